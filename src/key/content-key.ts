@@ -1,0 +1,113 @@
+import { bodyBytes } from "./body-bytes.ts";
+import { OPEN_BRACE } from "./json/ascii.ts";
+import { canonicalJson } from "./json/canonical-json.ts";
+import { KeyError } from "./key-error.ts";
+import { boundaryOf, isJson, mediaType } from "./media-type.ts";
+import { withoutBoundary } from "./multipart.ts";
+import { type KeyOptions, resolveRules } from "./options.ts";
+import { normalizeResource } from "./resource.ts";
+import { sha256Hex } from "./sha256.ts";
+import { decoder, encoder } from "./utf8.ts";
+
+export interface KeyInput {
+  /** The HTTP method. */
+  readonly operation: string;
+  /** The path and query. */
+  readonly resource: string;
+  /** Bytes or a string, as they will be sent. Any other value is keyed as its JSON. */
+  readonly body?: unknown;
+  /** Default: `application/json`. */
+  readonly contentType?: string;
+}
+
+export interface Explanation {
+  readonly key: string;
+  readonly operation: string;
+  readonly resource: string;
+  /** `json`, or `bytes:` and the media type. */
+  readonly form: string;
+  /** The canonical text, where the form is `json`. */
+  readonly canonical?: string;
+  /** Why the body was keyed as bytes, where it was. */
+  readonly why?: string;
+}
+
+interface Preimage {
+  readonly operation: string;
+  readonly resource: string;
+  readonly form: string;
+  readonly why?: string;
+  /** What is hashed. It may lie in a buffer that the next call reuses. */
+  readonly bytes: Uint8Array;
+  readonly payloadStart: number;
+}
+
+const VERSION = "wg1";
+
+/** The same key for the same write, however its JSON is spelled. `spec/key.md` defines it. */
+export function contentKey(input: KeyInput, options: KeyOptions = {}): string {
+  return keyOf(preimageOf(input, options));
+}
+
+/** The key, with all that went into it. */
+export function explainKey(input: KeyInput, options: KeyOptions = {}): Explanation {
+  const preimage = preimageOf(input, options);
+  const { operation, resource, form, why, bytes, payloadStart } = preimage;
+  const detail = why ? { why } : { canonical: decoder.decode(bytes.subarray(payloadStart)) };
+  return { key: keyOf(preimage), operation, resource, form, ...detail };
+}
+
+export interface Fingerprint {
+  readonly key: string;
+  readonly resource: string;
+  /** The payload is empty or `{}`. */
+  readonly blank: boolean;
+}
+
+/** The key, with what the gateway needs to know beside it. */
+export function fingerprint(input: KeyInput, options: KeyOptions): Fingerprint {
+  const preimage = preimageOf(input, options);
+  const { resource, form, bytes, payloadStart } = preimage;
+  const size = bytes.length - payloadStart;
+  const blank = size === 0 || (form === "json" && size === 2 && bytes[payloadStart] === OPEN_BRACE);
+  return { key: keyOf(preimage), resource, blank };
+}
+
+function keyOf(preimage: Preimage): string {
+  return `${VERSION}:${sha256Hex(preimage.bytes)}`;
+}
+
+function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
+  const operation = input.operation.toUpperCase();
+  const resource = normalizeResource(input.resource);
+  const rules = resolveRules(operation, options);
+  const body = bodyBytes(input.body);
+  const contentType = input.contentType ?? "application/json";
+  const type = body.length === 0 ? "" : mediaType(contentType);
+
+  const headFor = (form: string): string => `${VERSION}\n${operation}\n${resource}\n${form}\n`;
+  const asBytes = (why: string, payload: Uint8Array = body): Preimage => {
+    const form = `bytes:${type}`;
+    const head = encoder.encode(headFor(form));
+    const bytes = new Uint8Array(head.length + payload.length);
+    bytes.set(head);
+    bytes.set(payload, head.length);
+    return { operation, resource, form, why, bytes, payloadStart: head.length };
+  };
+
+  if (body.length === 0) return asBytes("the body is empty");
+  if (!isJson(type)) {
+    const boundary = type.startsWith("multipart/") && boundaryOf(contentType);
+    if (!boundary) return asBytes("the media type is not JSON");
+    return asBytes("the body is multipart; its boundary is left out", withoutBoundary(body, boundary));
+  }
+  try {
+    const json = canonicalJson(body, rules, headFor("json"));
+    if (json.unsafe !== undefined) return asBytes(`it has no safe canonical form: ${json.unsafe}`);
+    return { operation, resource, form: "json", bytes: json.bytes, payloadStart: json.start };
+  } catch (error) {
+    const invalid = error instanceof KeyError && error.code === "invalid_json";
+    if (invalid && rules.forwardInvalid) return asBytes(`it is not valid JSON: ${error.message}`);
+    throw error;
+  }
+}

@@ -1,0 +1,37 @@
+/** Spare bytes at the end, so that text can be read and written a word at a time. */
+export const PADDING = 8;
+
+/** Bytes that can also be addressed as words. */
+export class WordBuffer {
+  bytes: Uint8Array;
+  words: DataView;
+  length = 0;
+
+  constructor(capacity: number) {
+    this.bytes = new Uint8Array(capacity + PADDING);
+    this.words = new DataView(this.bytes.buffer);
+  }
+
+  /** Makes room for `size` bytes in all, and keeps those that are there. */
+  reserve(size: number): void {
+    if (size + PADDING <= this.bytes.length) return;
+    const bytes = new Uint8Array(Math.max(size + PADDING, Math.ceil(this.bytes.length * 1.5)));
+    bytes.set(this.bytes.subarray(0, this.length));
+    this.bytes = bytes;
+    this.words = new DataView(bytes.buffer);
+  }
+
+  /** Appends a span of another buffer. The room must be there. */
+  append(from: WordBuffer, start: number, end: number): void {
+    if (end - start > 256) {
+      this.bytes.set(from.bytes.subarray(start, end), this.length);
+    } else {
+      // Below that size, making the subarray costs more than this loop.
+      const { words } = this;
+      for (let at = start, to = this.length; at < end; at += 4, to += 4) {
+        words.setInt32(to, from.words.getInt32(at, true), true);
+      }
+    }
+    this.length += end - start;
+  }
+}

@@ -1,0 +1,48 @@
+const LONE_SURROGATE = /\p{Cs}/u;
+/** NFC is quadratic in the length of a run of marks. UAX #15 sets the same bound for safe text. */
+const LONG_RUN_OF_MARKS = /\p{M}{31}/u;
+/** Marks, and the Hangul vowels and final consonants, which join the character before them. */
+const COMBINING = /[\p{M}\u1160-\u11ff]/u;
+
+/** What makes this text unsafe to normalise, if anything does. */
+export function hazardIn(text: string): string | undefined {
+  if (LONE_SURROGATE.test(text)) return "a lone surrogate";
+  if (LONG_RUN_OF_MARKS.test(text)) return "more than 30 combining marks in a row";
+  return undefined;
+}
+
+const INERT = 1;
+const ACTIVE = 2;
+const learned = new Uint8Array(0x10000);
+
+/** True only for characters that NFC leaves alone, in any text made of such characters. */
+export function isInert(codePoint: number): boolean {
+  // Beyond the basic plane some letters combine too, so only the emoji blocks are vouched for.
+  if (codePoint > 0xffff) return codePoint >= 0x1f300 && codePoint <= 0x1faff;
+  if (learned[codePoint] === 0) {
+    const character = String.fromCharCode(codePoint);
+    const inert = !COMBINING.test(character) && character.normalize("NFC") === character;
+    learned[codePoint] = inert ? INERT : ACTIVE;
+  }
+  return learned[codePoint] === INERT;
+}
+
+/** Decodes a sequence of two to four bytes, or gives -1 if RFC 3629 forbids it. */
+export function codePointAt(bytes: Uint8Array, at: number): number {
+  const lead = bytes[at];
+  if (lead < 0xc2 || lead > 0xf4) return -1;
+  const size = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+  let codePoint = lead & (0x7f >> size);
+  for (let index = 1; index < size; index++) {
+    const byte = bytes[at + index];
+    if ((byte & 0xc0) !== 0x80) return -1;
+    codePoint = (codePoint << 6) | (byte & 0x3f);
+  }
+  const scalar = codePoint < 0xd800 || (codePoint > 0xdfff && codePoint <= 0x10ffff);
+  return scalar && utf8Length(codePoint) === size ? codePoint : -1;
+}
+
+/** For a code point beyond ASCII. */
+export function utf8Length(codePoint: number): number {
+  return codePoint < 0x800 ? 2 : codePoint < 0x10000 ? 3 : 4;
+}

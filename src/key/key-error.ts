@@ -1,0 +1,15 @@
+export type KeyErrorCode = "invalid_json" | "body_too_deep";
+
+/** A body that has no key. `code` is the reason that the gateway would answer with. */
+export class KeyError extends Error {
+  override readonly name = "KeyError";
+  readonly code: KeyErrorCode;
+  /** Where the fault is, in bytes from the start of the body. */
+  readonly offset: number;
+
+  constructor(code: KeyErrorCode, cause: string, offset: number) {
+    super(`${cause} at byte ${offset}`);
+    this.code = code;
+    this.offset = offset;
+  }
+}

@@ -1,0 +1,18 @@
+const PARAMETER = /;[ \t]*([^=;" \t]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|([^; \t]*))/g;
+
+/** A Content-Type in lower case, without its parameters. */
+export function mediaType(contentType: string): string {
+  const end = contentType.indexOf(";");
+  return (end === -1 ? contentType : contentType.slice(0, end)).trim().toLowerCase();
+}
+
+export function isJson(type: string): boolean {
+  return type === "application/json" || type.endsWith("+json");
+}
+
+export function boundaryOf(contentType: string): string | undefined {
+  for (const [, name, quoted, bare] of contentType.matchAll(PARAMETER)) {
+    if (name.toLowerCase() === "boundary") return bare ?? quoted.replace(/\\(.)/g, "$1");
+  }
+  return undefined;
+}

@@ -1,0 +1,35 @@
+import { encoder } from "./utf8.ts";
+
+/** A multipart body without its boundary: each piece behind its decimal length and an LF. */
+export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
+  // A length and its LF never take more room than the piece and its delimiter, plus two bytes.
+  const payload = new Uint8Array(2 * body.length + 2);
+  let length = 0;
+  for (const piece of split(body, encoder.encode(`--${boundary}`))) {
+    for (const character of `${piece.length}\n`) payload[length++] = character.charCodeAt(0);
+    payload.set(piece, length);
+    length += piece.length;
+  }
+  return payload.subarray(0, length);
+}
+
+/** Knuth-Morris-Pratt, because the sender chooses both texts and could make a plain search quadratic. */
+function* split(body: Uint8Array, delimiter: Uint8Array): Generator<Uint8Array> {
+  const fallback = new Int32Array(delimiter.length);
+  const extend = (matched: number, byte: number): number => {
+    let length = matched;
+    while (length > 0 && byte !== delimiter[length]) length = fallback[length - 1];
+    return byte === delimiter[length] ? length + 1 : 0;
+  };
+  for (let at = 1; at < delimiter.length; at++) fallback[at] = extend(fallback[at - 1], delimiter[at]);
+
+  let start = 0;
+  for (let at = 0, matched = 0; at < body.length; at++) {
+    matched = extend(matched, body[at]);
+    if (matched < delimiter.length) continue;
+    yield body.subarray(start, at + 1 - matched);
+    start = at + 1;
+    matched = 0;
+  }
+  yield body.subarray(start);
+}

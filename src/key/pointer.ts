@@ -1,0 +1,15 @@
+/** A JSON pointer (RFC 6901) as its unescaped steps. */
+export type Pointer = readonly string[];
+
+/** The empty pointer is left out: to ignore the whole body would give every write one key. */
+export const POINTER_SYNTAX = /^\/(?:[^~]|~[01])*$/;
+
+export function parsePointer(text: string): Pointer {
+  if (!POINTER_SYNTAX.test(text)) {
+    throw new TypeError(`${JSON.stringify(text)} is not a JSON pointer such as "/user/name"`);
+  }
+  return text
+    .slice(1)
+    .split("/")
+    .map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+}

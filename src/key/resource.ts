@@ -1,0 +1,42 @@
+import { encoder } from "./utf8.ts";
+
+const ORIGIN = /^https?:\/\/[^/?]*\/?/i;
+const MALFORMED_ESCAPE = /%(?![0-9a-f]{2})/i;
+const ESCAPE_OR_NON_ASCII = /%[0-9a-fA-F]{2}|[^\0-\x7f]+/g;
+const UNRESERVED = /^[A-Za-z0-9._~-]$/;
+const END_OF_NAME = /=|\[|%5B/;
+
+/** A target's path and query, which is all of it unless it is a whole URL. */
+export function withoutOrigin(target: string): string {
+  return target.startsWith("/") ? target : target.replace(ORIGIN, "/");
+}
+
+/** Gives one spelling to targets that RFC 3986 holds equal, and to a query in any order. */
+export function normalizeResource(target: string): string {
+  const raw = withoutOrigin(target);
+  if (MALFORMED_ESCAPE.test(raw)) return raw;
+  const resource = raw.replace(ESCAPE_OR_NON_ASCII, respell);
+  const mark = resource.indexOf("?");
+  if (mark === -1) return resource;
+  const path = resource.slice(0, mark);
+  const query = resource.slice(mark + 1);
+  return query === "" ? path : `${path}?${sortQuery(query)}`;
+}
+
+function respell(text: string): string {
+  if (!text.startsWith("%")) {
+    return Array.from(encoder.encode(text), (byte) => `%${byte.toString(16).toUpperCase()}`).join("");
+  }
+  const character = String.fromCharCode(Number.parseInt(text.slice(1), 16));
+  return UNRESERVED.test(character) ? character : text.toUpperCase();
+}
+
+/** Stable, and blind to brackets, because order matters in `a=1&a=2` and in `a[]=1&a[0]=2`. */
+function sortQuery(query: string): string {
+  return query
+    .split("&")
+    .map((part) => ({ part, name: part.split(END_OF_NAME, 1)[0] }))
+    .sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)))
+    .map(({ part }) => part)
+    .join("&");
+}

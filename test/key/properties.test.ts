@@ -1,0 +1,95 @@
+import oracle from "canonicalize";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { contentKey, explainKey } from "../../src/key/index.ts";
+import { isInert } from "../../src/key/json/unicode.ts";
+import { choices, spell, value } from "../support/spellings.ts";
+
+const RUNS = { seed: 8785, numRuns: 1500 };
+const request = (body) => ({ operation: "POST", resource: "/", body });
+const PLAIN = { nulls: "keep", unicode: "keep" };
+
+/** The obvious way to do what the scanner does on bytes. */
+function normalised(item) {
+  if (typeof item === "string") return item.normalize("NFC");
+  if (item === null || typeof item !== "object") return item;
+  if (Array.isArray(item)) return item.map(normalised);
+  const members = Object.entries(item).filter(([, member]) => member !== null);
+  return Object.fromEntries(members.map(([name, member]) => [name.normalize("NFC"), normalised(member)]));
+}
+
+/** Every copy of a value with one scalar in it changed. */
+function* mutations(item) {
+  if (typeof item === "string") yield `${item}x`;
+  else if (typeof item === "number") yield item === 0 ? 1 : -item;
+  else if (item === null || typeof item === "boolean") yield !item;
+  else {
+    for (const [name, member] of Object.entries(item)) {
+      for (const changed of mutations(member))
+        yield Array.isArray(item) ? item.with(name, changed) : { ...item, [name]: changed };
+    }
+  }
+}
+
+test("the byte-level path agrees with canonicalize", () => {
+  const property = fc.property(value, choices, (item, random) => {
+    expect(explainKey(request(spell(item, random)), PLAIN).canonical).toBe(oracle(item));
+    expect(explainKey(request(spell(item, random))).canonical).toBe(oracle(normalised(item)));
+  });
+  fc.assert(property, RUNS);
+});
+
+test("respelling a body never changes its key", () => {
+  const property = fc.property(value, choices, (item, random) => {
+    expect(contentKey(request(spell(item, random, true)))).toBe(contentKey(request(JSON.stringify(item))));
+  });
+  fc.assert(property, RUNS);
+});
+
+test("changing a value changes the key", () => {
+  const property = fc.property(value, (item) => {
+    const keys = [item, ...mutations(item)].map((each) => contentKey(request([each])));
+    expect(new Set(keys).size).toBe(keys.length);
+  });
+  fc.assert(property, RUNS);
+});
+
+test("neighbouring integers never share a key, however long", () => {
+  const property = fc.property(fc.bigInt({ min: -(10n ** 30n), max: 10n ** 30n }), (integer) => {
+    expect(contentKey(request([integer]))).not.toBe(contentKey(request([integer + 1n])));
+  });
+  fc.assert(property, RUNS);
+});
+
+test("a damaged body is refused exactly when JSON.parse refuses it", () => {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  const succeeds = (work) => {
+    try {
+      work();
+      return true;
+    } catch {
+      return false;
+    }
+  };
+  const byte = fc.oneof(fc.nat(255), fc.constantFrom(...Buffer.from('{}[]",:\\.-+e0u ')));
+  const property = fc.property(value, choices, fc.nat(), byte, (item, random, at, replacement) => {
+    const bytes = Buffer.from(spell(item, random));
+    bytes[at % bytes.length] = replacement;
+    expect(succeeds(() => contentKey(request(bytes)))).toBe(
+      succeeds(() => JSON.parse(decoder.decode(bytes))),
+    );
+  });
+  fc.assert(property, { ...RUNS, numRuns: 4000 });
+});
+
+test("no character that is copied unnormalised can join the one before it", () => {
+  const followers = new Set();
+  for (let codePoint = 0x80; codePoint <= 0x10ffff; codePoint++) {
+    const character = String.fromCodePoint(codePoint);
+    const parts = [...character.normalize("NFD")];
+    if (parts.length > 1 && character.normalize("NFC") === character)
+      followers.add(parts.at(-1).codePointAt(0));
+  }
+  expect(followers.size).toBeGreaterThan(100);
+  expect([...followers].filter(isInert)).toEqual([]);
+});
