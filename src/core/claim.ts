@@ -1,0 +1,103 @@
+import type { OwnVerdict } from "./decide.ts";
+import type { Change, Entry } from "./entry.ts";
+import { matchesToKeep, undoingsToKeep } from "./matches.ts";
+import { flightLimit, type Ms, type Policy } from "./policy.ts";
+import {
+  type AliasRecord,
+  expiryOf,
+  type IndexRecord,
+  type WriteFacts,
+  type WriteRecord,
+} from "./records.ts";
+import type { Found, View } from "./view.ts";
+import type { Write } from "./write.ts";
+
+/** The right to send one attempt. It holds once the store has acknowledged all of `changes`. */
+export interface Claim {
+  readonly key: string;
+  readonly facts: WriteFacts;
+  readonly policy: Policy;
+  readonly changes: readonly Change[];
+  /** The write's revision after `changes`. */
+  readonly revision: string;
+  /** What lay under the key before, to be put back if this attempt is refused. */
+  readonly previous: Entry | undefined;
+  /** The content record, if this claim began it. */
+  readonly ownIndex: Change | undefined;
+}
+
+export interface ClaimTerms {
+  /** Unique to this attempt. */
+  readonly token: string;
+  /** Whether the store applies several changes as one. */
+  readonly atomic: boolean;
+  /** When the store will no longer accept the claim. */
+  readonly deadline: Ms;
+  /** The unknown write that is to be sent again. */
+  readonly resends: Found | undefined;
+}
+
+export function entryOf(record: WriteRecord, policy: Policy, revision: string, body?: Uint8Array): Entry {
+  return { revision, value: JSON.stringify(record), body, expiresAt: expiryOf(record, policy) };
+}
+
+export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
+  const { policy } = write;
+  const { token, resends } = terms;
+  const key = resends?.key ?? write.key;
+  // No record can lie under an id that was minted a moment ago.
+  const previous = write.minted && !resends ? undefined : view.entry(key);
+  const { requestId, minted, contentKey } = resends?.record ?? write;
+  const { caller, operation, shownResource: resource, route } = write;
+  const facts = {
+    requestId,
+    minted,
+    contentKey,
+    caller,
+    operation,
+    resource,
+    route,
+    claim: token,
+    sentAt: view.now,
+  };
+
+  const join = (index: string | undefined, kept: Found[], lasts: Ms): Change | undefined => {
+    if (index === undefined) return undefined;
+    const before = view.entry(index);
+    const writes = [...kept.map((found) => found.key).filter((other) => other !== key), key];
+    const value = JSON.stringify({ writes } satisfies IndexRecord);
+    const expiresAt = Math.max(before?.expiresAt ?? 0, view.now + flightLimit(policy) + lasts);
+    return { key: index, expected: before?.revision, next: { revision: token, value, expiresAt } };
+  };
+  const content = join(write.contentIndex, matchesToKeep(write, view), policy.window + policy.unknownWindow);
+  const path = join(write.pathIndex, undoingsToKeep(write, view), policy.undoWindow);
+  const joins = [content, path].filter((change) => change !== undefined);
+
+  const sending = entryOf({ ...facts, state: "sending", leaseUntil: view.now + policy.lease }, policy, token);
+  const take = { key, expected: previous?.revision, next: sending, restartsTally: !resends };
+  let changes: Change[] = [take, ...joins];
+  if (!terms.atomic && !resends && joins.length > 0) {
+    // A crash between these steps must not leave the write unknown, for nothing was sent. So it is
+    // first only reserved, and a reservation that expires is simply gone.
+    const reserved = entryOf(
+      { ...facts, state: "reserved", leaseUntil: terms.deadline },
+      policy,
+      `${token}.r`,
+    );
+    changes = [{ ...take, next: reserved }, ...joins, { key, expected: reserved.revision, next: sending }];
+  }
+  const ownIndex = content?.expected === undefined ? content : undefined;
+  return { key, facts, policy, changes, revision: token, previous, ownIndex };
+}
+
+/** Makes a new request id stand for the write that it was found to duplicate. */
+export function planAlias(write: Write, view: View, own: OwnVerdict, revision: string): Change | undefined {
+  const { policy } = write;
+  const { first } = own;
+  if (own.by === "request-id" || write.minted || first.key === write.key) return undefined;
+  const alias: AliasRecord = { state: "alias", of: first.key, contentKey: first.record.contentKey };
+  const unsettledUntil = view.now + flightLimit(policy) + Math.max(policy.retention, policy.unknownRetention);
+  const expiresAt = first.record.state === "applied" ? first.entry.expiresAt : unsettledUntil;
+  const next = { revision, value: JSON.stringify(alias), expiresAt };
+  return { key: write.key, expected: view.entry(write.key)?.revision, next };
+}

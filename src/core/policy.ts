@@ -1,0 +1,32 @@
+/** A span of time, or a moment on the store's clock, in milliseconds. */
+export type Ms = number;
+
+/** The route options that decide what happens to a write. `docs/settings.md` describes each. */
+export interface Policy {
+  readonly window: Ms;
+  readonly unknownWindow: Ms;
+  readonly retention: Ms;
+  readonly unknownRetention: Ms;
+  readonly others: "collide" | "allow";
+  readonly newRequestId: "new-write" | "duplicate";
+  readonly onDuplicate: "conflict" | "replay";
+  readonly onMismatch: "reject" | "replay";
+  readonly onUnknown: "hold" | "resend";
+  readonly timeout: Ms;
+  readonly wait: Ms;
+  readonly lease: Ms;
+  /** The longest `window` of any route: for so long, a write may matter as the undoing of another. */
+  readonly undoWindow: Ms;
+}
+
+/** How long the gateway goes on listening after `timeout`. */
+const LISTEN_AFTER_TIMEOUT: Ms = 5 * 60_000;
+
+/** The longest that a write stays in flight. */
+export function flightLimit(policy: Policy): Ms {
+  return policy.timeout + LISTEN_AFTER_TIMEOUT;
+}
+
+export function matchesContent(policy: Policy): boolean {
+  return policy.window > 0 || policy.unknownWindow > 0;
+}

@@ -1,0 +1,99 @@
+import type { Ms, Policy } from "./policy.ts";
+
+// These shapes are stored as JSON, and are part of the format that `docs/store.md` describes.
+
+/** The part of the path to the API that produced a failure. */
+export type Layer = "gateway" | "store" | "network" | "upstream";
+
+export interface WriteFacts {
+  readonly requestId: string;
+  readonly minted: boolean;
+  readonly contentKey: string;
+  readonly caller: string;
+  readonly operation: string;
+  /** For people: credentials in the query are masked. */
+  readonly resource: string;
+  readonly route: string | undefined;
+  /** Names the attempt that was last sent. Only that attempt may record an answer. */
+  readonly claim: string;
+  readonly sentAt: Ms;
+}
+
+/** `reserved`: nothing was sent, and the entry expires with its lease. `sending`: something may have been. */
+export interface InFlight {
+  readonly state: "reserved" | "sending";
+  readonly leaseUntil: Ms;
+}
+
+export interface Unknown {
+  readonly state: "unknown";
+  readonly since: Ms;
+  readonly layer: Layer;
+  readonly cause: string;
+}
+
+export interface Applied {
+  readonly state: "applied";
+  readonly since: Ms;
+  /** The API's id as JSON text, which keeps a 64-bit number whole. */
+  readonly id: string | undefined;
+  /** The path records in which a DELETE of what this write created would show. */
+  readonly created: readonly string[];
+  /** Absent if the answer was not kept. Its bytes are the entry's `body`. */
+  readonly response: ResponseHead | undefined;
+}
+
+export interface ResponseHead {
+  readonly status: number;
+  /** Names and values in turn. */
+  readonly headers: readonly string[];
+}
+
+/** The only authority on the state of a write. */
+export type WriteRecord = WriteFacts & (InFlight | Unknown | Applied);
+
+/** A request id that stands for an earlier write, under `newRequestId: duplicate`. */
+export interface AliasRecord {
+  readonly state: "alias";
+  readonly of: string;
+  readonly contentKey: string;
+}
+
+/** A content or path record: the keys of writes, oldest first. Some may be gone. */
+export interface IndexRecord {
+  readonly writes: readonly string[];
+}
+
+export type Standing = "in-flight" | "unknown" | "applied";
+
+/** An expired lease is unknown, never free: the gateway may have died after sending. */
+export function standingOf(record: WriteRecord, now: Ms): Standing {
+  if (record.state === "applied" || record.state === "unknown") return record.state;
+  return record.state === "sending" && record.leaseUntil <= now ? "unknown" : "in-flight";
+}
+
+/** When the write's outcome became what it is, or will become unknown if nothing is heard. */
+export function settledAt(record: WriteRecord): Ms {
+  return "since" in record ? record.since : record.leaseUntil;
+}
+
+/** Until when the write answers to its request id. */
+export function idLastsUntil(record: WriteRecord, policy: Policy): Ms {
+  return settledAt(record) + (record.state === "applied" ? policy.retention : policy.unknownRetention);
+}
+
+/** Until when the write answers to its content, unless it is undone. */
+export function matchLastsUntil(record: WriteRecord, policy: Policy): Ms {
+  return settledAt(record) + (record.state === "applied" ? policy.window : policy.unknownWindow);
+}
+
+export function modifiesPath(operation: string): boolean {
+  return operation !== "POST";
+}
+
+/** Until when anything may still depend on the record. */
+export function expiryOf(record: WriteRecord, policy: Policy): Ms {
+  if (record.state === "reserved") return record.leaseUntil;
+  const asUndoing = settledAt(record) + (modifiesPath(record.operation) ? policy.undoWindow : 0);
+  return Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy), asUndoing);
+}

@@ -1,0 +1,76 @@
+import { type Claim, entryOf } from "./claim.ts";
+import type { Change, Entry } from "./entry.ts";
+import type { Ms } from "./policy.ts";
+import type { AliasRecord, Layer, ResponseHead, WriteRecord } from "./records.ts";
+
+export type Outcome = "applied" | "not-applied" | "unknown";
+
+/** What became of one attempt. */
+export type Result =
+  | { readonly outcome: "not-applied" }
+  | { readonly outcome: "unknown"; readonly layer: Layer; readonly cause: string }
+  | {
+      readonly outcome: "applied";
+      readonly id: string | undefined;
+      readonly created: readonly string[];
+      readonly response: { readonly head: ResponseHead; readonly body: Uint8Array } | undefined;
+    };
+
+/** Only a status that proves that no work was done releases a claim. */
+export function outcomeOf(status: number, notApplied: readonly number[]): Outcome {
+  if (notApplied.includes(status)) return "not-applied";
+  if ((status >= 200 && status < 300) || (status >= 301 && status <= 303)) return "applied";
+  if (status === 307 || status === 308) return "not-applied";
+  // A proxy behind the gateway sends 408 and 499 for requests that it has already passed on.
+  const refused = status >= 400 && status < 500 && status !== 408 && status !== 499;
+  return refused ? "not-applied" : "unknown";
+}
+
+/** Whether the write is still this claim's to settle: not resent, settled or forgotten meanwhile. */
+export function stillHolds(claim: Claim, entry: Entry): boolean {
+  const record = JSON.parse(entry.value) as WriteRecord | AliasRecord;
+  return "leaseUntil" in record && record.claim === claim.facts.claim;
+}
+
+export function renewed(claim: Claim, now: Ms, revision: string): Entry {
+  const { facts, policy } = claim;
+  return entryOf({ ...facts, state: "sending", leaseUntil: now + policy.lease }, policy, revision);
+}
+
+/** What takes the claim's place. A refusal puts back what was there before. */
+export function settled(claim: Claim, result: Result, now: Ms, revision: string): Entry | undefined {
+  const { facts, policy, previous } = claim;
+  switch (result.outcome) {
+    case "not-applied":
+      return previous && { ...previous, revision };
+    case "unknown": {
+      const { layer, cause } = result;
+      return entryOf({ ...facts, state: "unknown", since: now, layer, cause }, policy, revision);
+    }
+    case "applied": {
+      const { id, created, response } = result;
+      const record = {
+        ...facts,
+        state: "applied",
+        since: now,
+        id,
+        created,
+        response: response?.head,
+      } as const;
+      return entryOf(record, policy, revision, response?.body);
+    }
+  }
+}
+
+/**
+ * A content record is made to outlast the worst case. If no other write has joined it, it can go as
+ * soon as this one's match does. This only saves space, so it is tried once.
+ */
+export function tidying(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
+  const { ownIndex, policy } = claim;
+  if (ownIndex?.next === undefined || result.outcome === "unknown") return [];
+  if (result.outcome === "not-applied" && claim.previous !== undefined) return [];
+  const shortened = { ...ownIndex.next, revision, expiresAt: now + policy.window };
+  const next = result.outcome === "applied" ? shortened : undefined;
+  return [{ key: ownIndex.key, expected: ownIndex.next.revision, next }];
+}

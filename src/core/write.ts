@@ -1,0 +1,66 @@
+import { sha256Hex } from "../key/sha256.ts";
+import { encoder } from "../key/utf8.ts";
+import { matchesContent, type Policy } from "./policy.ts";
+import { modifiesPath } from "./records.ts";
+
+/** A guarded request, with nothing of HTTP left in it. */
+export interface WriteRequest {
+  readonly tenant: string;
+  /** A hash, never a credential. */
+  readonly caller: string;
+  readonly anonymous: boolean;
+  readonly operation: string;
+  /** Normalised, as in the content key. */
+  readonly resource: string;
+  /** The resource as it may be stored and logged. */
+  readonly shownResource: string;
+  readonly route: string | undefined;
+  readonly contentKey: string;
+  /** An empty body or `{}`, which says too little to collide across callers. */
+  readonly blank: boolean;
+  readonly requestId: string;
+  /** The request brought no id, so the gateway made this one. */
+  readonly minted: boolean;
+  /** The caller says that a new request id really means a new write. */
+  readonly repeat: boolean;
+  readonly policy: Policy;
+}
+
+/** A request, and where its records lie. */
+export interface Write extends WriteRequest {
+  readonly key: string;
+  readonly contentIndex: string | undefined;
+  readonly pathIndex: string | undefined;
+}
+
+export function locate(request: WriteRequest): Write {
+  const { tenant, caller, operation, resource, requestId, contentKey, policy } = request;
+  // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
+  const scope = policy.others === "collide" && !request.blank ? "" : caller;
+  const undoes = modifiesPath(operation) && policy.undoWindow > 0;
+  return {
+    ...request,
+    key: `w:${digest([tenant, caller, operation, resource, requestId])}`,
+    contentIndex: matchesContent(policy) ? `c:${digest([tenant, scope, contentKey])}` : undefined,
+    pathIndex: undoes ? pathIndexOf(tenant, resource) : undefined,
+  };
+}
+
+/** Spellings that an API is likely to take for one object share a record: `/a@b/` and `/a%40b`. */
+export function pathIndexOf(tenant: string, resource: string): string {
+  const segments = resource.split("?", 1)[0].split("/").filter(Boolean).map(decodeSegment);
+  return `p:${digest([tenant, ...segments])}`;
+}
+
+export function decodeSegment(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
+}
+
+/** 128 bits of SHA-256. JSON keeps the parts apart, whatever they hold. */
+export function digest(parts: readonly string[]): string {
+  return sha256Hex(encoder.encode(JSON.stringify(parts))).slice(0, 32);
+}

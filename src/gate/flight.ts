@@ -1,0 +1,112 @@
+import type { Claim } from "../core/claim.ts";
+import type { Change, Entry } from "../core/entry.ts";
+import type { Ms } from "../core/policy.ts";
+import { type Result, renewed, settled, stillHolds, tidying } from "../core/settle.ts";
+import { StoreError } from "../store/store.ts";
+import { type Runtime, STORE_PATIENCE, sleep } from "./runtime.ts";
+
+export const SAVE_RETRY: Ms = 100;
+
+export interface FlightHooks {
+  /** True once the gateway has given up on saving. */
+  abandoned(): boolean;
+  /** The claim is settled, or is no longer this gateway's to settle. */
+  ended(flight: Flight): void;
+}
+
+/** One claim, from the moment it is offered to the store until its outcome is saved. */
+export class Flight {
+  readonly claim: Claim;
+  private readonly runtime: Runtime;
+  private readonly hooks: FlightHooks;
+  private revision: string;
+  private revisions = 0;
+  private stopRenewing: (() => void) | undefined;
+
+  constructor(runtime: Runtime, claim: Claim, hooks: FlightHooks) {
+    this.runtime = runtime;
+    this.claim = claim;
+    this.hooks = hooks;
+    this.revision = claim.revision;
+  }
+
+  /** True if the write may now be sent. If a rival came first or the store fails, no claim is left behind. */
+  async takeOff(deadline: Ms): Promise<boolean> {
+    const { store } = this.runtime;
+    try {
+      if (await store.swap(this.claim.changes, deadline)) {
+        this.renewLater();
+        return true;
+      }
+      if (!store.atomic) await this.save({ outcome: "not-applied" }, deadline);
+      this.hooks.ended(this);
+      return false;
+    } catch (error) {
+      // The claim may have landed with its reply lost, or may yet land, until its deadline.
+      void this.keepTrying({ outcome: "not-applied" }, deadline + SAVE_RETRY);
+      throw error;
+    }
+  }
+
+  /** Resolves after the first try to save. If that fails, the tries go on while the caller is answered. */
+  settle(result: Result): Promise<void> {
+    this.stopRenewing?.();
+    this.stopRenewing = undefined;
+    return new Promise((tried) => void this.keepTrying(result, 0, tried));
+  }
+
+  private async keepTrying(result: Result, mayLandUntil: Ms, tried?: () => void): Promise<void> {
+    const { runtime, hooks } = this;
+    do {
+      const final = runtime.store.now() > mayLandUntil;
+      const saved = await this.save(result, runtime.store.now() + STORE_PATIENCE).catch(this.report);
+      if (saved === true || (saved === false && final)) break;
+      tried?.();
+      await sleep(runtime, SAVE_RETRY);
+    } while (!hooks.abandoned());
+    hooks.ended(this);
+    tried?.();
+  }
+
+  private save(result: Result, deadline: Ms): Promise<boolean> {
+    const now = this.runtime.store.now();
+    const revision = this.nextRevision();
+    const next = settled(this.claim, result, now, revision);
+    return this.replace(next, tidying(this.claim, result, now, revision), deadline);
+  }
+
+  /** Three renewals fit in a lease, so that one or two may fail. */
+  private renewLater(): void {
+    this.stopRenewing = this.runtime.after(this.claim.policy.lease / 3, () => {
+      const now = this.runtime.store.now();
+      this.renewLater();
+      this.replace(renewed(this.claim, now, this.nextRevision()), [], now + STORE_PATIENCE).catch(
+        this.report,
+      );
+    });
+  }
+
+  /** Replaces the write record for as long as this claim holds it. False if it does not. */
+  private async replace(next: Entry | undefined, extras: Change[], deadline: Ms): Promise<boolean> {
+    const { store } = this.runtime;
+    const { key } = this.claim;
+    let changes = [{ key, expected: this.revision, next }, ...extras];
+    while (!(await store.swap(changes, deadline))) {
+      // A renewal of our own may have crossed this change, or its reply may have been lost.
+      const [current] = await store.read([key], deadline);
+      if (current === undefined || !stillHolds(this.claim, current)) return false;
+      changes = [{ key, expected: current.revision, next }];
+    }
+    if (next) this.revision = next.revision;
+    return true;
+  }
+
+  private nextRevision(): string {
+    return `${this.claim.revision}.${++this.revisions}`;
+  }
+
+  private readonly report = (error: unknown): undefined => {
+    if (!(error instanceof StoreError)) throw error;
+    this.runtime.storeFailed(error);
+  };
+}

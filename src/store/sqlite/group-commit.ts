@@ -1,0 +1,70 @@
+import type { Ms } from "../../core/policy.ts";
+import { StoreError } from "../store.ts";
+import { type Connection, isBusy } from "./open.ts";
+
+interface Job {
+  readonly deadline: Ms;
+  /** Does the work, and returns what tells the caller once it is durable. */
+  readonly run: () => () => void;
+  readonly fail: (error: StoreError) => void;
+}
+
+const BUSY_RETRY: Ms = 1;
+
+/** Runs all the work of one turn of the event loop in one transaction, so that it shares one fsync. */
+export class GroupCommit {
+  private readonly db: Connection;
+  private readonly onBegin: () => void;
+  private jobs: Job[] = [];
+  private closed = false;
+
+  constructor(db: Connection, onBegin: () => void) {
+    this.db = db;
+    this.onBegin = onBegin;
+  }
+
+  /** Resolves once the work is on disk. If the work throws, the whole group fails. */
+  run<T>(work: () => T, deadline: Ms): Promise<T> {
+    return new Promise((resolve, fail) => {
+      const run = (): (() => void) => {
+        const result = work();
+        return () => resolve(result);
+      };
+      if (this.closed) fail(new StoreError("the store is closed"));
+      else if (this.jobs.push({ deadline, run, fail }) === 1) setImmediate(() => this.flush());
+    });
+  }
+
+  close(): void {
+    this.flush();
+    this.closed = true;
+    for (const job of this.jobs.splice(0)) job.fail(new StoreError("the store is closed"));
+  }
+
+  private flush(): void {
+    const { db } = this;
+    const jobs = this.jobs.splice(0);
+    if (jobs.length === 0) return;
+    try {
+      db.exec("BEGIN IMMEDIATE");
+      this.onBegin();
+      const acknowledgements = jobs.map((job) => job.run());
+      db.exec("COMMIT");
+      for (const acknowledge of acknowledgements) acknowledge();
+    } catch (error) {
+      if (db.inTransaction) db.exec("ROLLBACK");
+      if (isBusy(error)) this.retry(jobs);
+      else for (const job of jobs) job.fail(new StoreError((error as Error).message, { cause: error }));
+    }
+  }
+
+  /** SQLite's own busy timeout would hold up the event loop, and with it every read of the API. */
+  private retry(jobs: Job[]): void {
+    const now = Date.now();
+    for (const job of jobs) {
+      if (job.deadline > now) this.jobs.push(job);
+      else job.fail(new StoreError("another process holds the store's lock"));
+    }
+    if (this.jobs.length > 0) setTimeout(() => this.flush(), BUSY_RETRY);
+  }
+}

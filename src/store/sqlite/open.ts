@@ -1,0 +1,94 @@
+import { chmodSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Database from "libsql";
+import { StoreError } from "../store.ts";
+
+export type Connection = Database.Database;
+
+/** "wgat", so that another program's database is never taken for a store. */
+const APPLICATION_ID = 0x77676174;
+const FORMAT_VERSION = 1;
+const OPEN_ATTEMPTS = 100;
+
+const SCHEMA = `
+  CREATE TABLE entries (
+    key TEXT NOT NULL UNIQUE,
+    revision TEXT NOT NULL,
+    expires_at REAL NOT NULL,
+    tally INTEGER NOT NULL,
+    value TEXT NOT NULL,
+    body BLOB
+  );
+  CREATE INDEX entries_by_expiry ON entries (expires_at);
+  PRAGMA application_id = ${APPLICATION_ID};
+  PRAGMA user_version = ${FORMAT_VERSION};
+`;
+
+/** Opens the store's file, and makes it if it is new. Other processes may be doing the same. */
+export async function openDatabase(file: string): Promise<Connection> {
+  let db: Connection | undefined;
+  try {
+    createPrivately(file);
+    db = new Database(file);
+    for (let attempt = 1; !prepared(db, attempt === OPEN_ATTEMPTS); attempt++) await sleep(50);
+    return db;
+  } catch (error) {
+    db?.close();
+    throw new StoreError(`cannot open the store ${file}: ${(error as Error).message}`, { cause: error });
+  }
+}
+
+export function isBusy(error: unknown): boolean {
+  return String((error as { code?: unknown }).code).startsWith("SQLITE_BUSY");
+}
+
+/** The first row of a query that gives only numbers. */
+export function numbersFrom(db: Connection, sql: string): number[] {
+  return db.prepare(sql).raw().all()[0] as number[];
+}
+
+/** The file holds the API's answers. SQLite gives its -wal and -shm files the same mode. */
+function createPrivately(file: string): void {
+  mkdirSync(dirname(file), { recursive: true });
+  // An existing file is not opened here: closing it would drop this process's SQLite locks on it.
+  const existing = statSync(file, { throwIfNoEntry: false });
+  if (existing === undefined) writeFileSync(file, "", { flag: "a", mode: 0o600 });
+  else if (!existing.isFile()) throw new Error("it is not a file");
+  else if (existing.size === 0) chmodSync(file, 0o600);
+}
+
+function prepared(db: Connection, lastAttempt: boolean): boolean {
+  try {
+    // The format is checked first, so that a file which is not ours stays as it is.
+    const blank = isBlank(db);
+    if (blank) db.exec("PRAGMA auto_vacuum = INCREMENTAL");
+    db.exec("PRAGMA journal_mode = WAL");
+    db.exec("PRAGMA synchronous = FULL");
+    // On macOS a plain fsync stops at the drive's cache.
+    db.exec("PRAGMA fullfsync = ON");
+    db.exec("PRAGMA cache_size = -32768");
+    if (blank) db.transaction(() => isBlank(db) && db.exec(SCHEMA)).immediate();
+    return true;
+  } catch (error) {
+    if (lastAttempt || !isBusy(error)) throw error;
+    return false;
+  }
+}
+
+/** Throws for anything but an empty database or a store in this format. */
+function isBlank(db: Connection): boolean {
+  const [application, version, objects] = numbersFrom(
+    db,
+    "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version",
+  );
+  if (application === 0 && objects === 0) return true;
+  if (application !== APPLICATION_ID)
+    throw new Error("it is another program's database. Choose another file");
+  if (version !== FORMAT_VERSION) {
+    throw new Error(
+      `it is in format ${version}, and this version reads ${FORMAT_VERSION}. Upgrade writegate`,
+    );
+  }
+  return false;
+}

@@ -1,0 +1,34 @@
+import type { Change, Entry } from "../core/entry.ts";
+import type { Ms } from "../core/policy.ts";
+
+/**
+ * All that the gate asks of a store. No rule about writes lives behind it.
+ *
+ * Each call ends by its `deadline`, a moment on the store's clock, and fails with a StoreError.
+ * A swap that fails may have been applied, but never after both the failure and the deadline.
+ */
+export interface Store {
+  /** Whether `swap` applies all of its changes or none. If not, it stops at the first mismatch. */
+  readonly atomic: boolean;
+  /** The store's clock. It never gives the same moment twice, so it also orders writes. */
+  now(): Ms;
+  read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]>;
+  /** Applies the changes in order, durably. False if an entry is not at its expected revision. */
+  swap(changes: readonly Change[], deadline: Ms): Promise<boolean>;
+  /** Counts one more request for an entry, and leaves its revision alone. Undefined if it is absent. */
+  tally(key: string, deadline: Ms): Promise<number | undefined>;
+  close(): Promise<void>;
+}
+
+export class StoreError extends Error {
+  override readonly name = "StoreError";
+}
+
+/** Makes a clock that counts in milliseconds give a later moment on each call. */
+export function strictlyRising(clock: () => Ms): () => Ms {
+  let last = 0;
+  return () => {
+    last = Math.max(clock(), last + 0.001);
+    return last;
+  };
+}
