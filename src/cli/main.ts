@@ -1,0 +1,43 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { printable } from "../journal/terminal.ts";
+import { UsageError } from "./usage.ts";
+
+const HELP = `writegate stops duplicate writes to an API that you cannot change.
+
+Usage:
+  writegate serve --demo            try it, in front of a small bundled API
+  writegate serve --upstream URL    guard the API at URL, on http://127.0.0.1:8080
+  writegate key [FILE]              print the content key of a body
+
+Run writegate COMMAND --help for its options, or writegate --version.
+`;
+
+/** Each is loaded when it is asked for, so that `key` does not wait for the server's modules. */
+const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<number> }>>([
+  ["serve", () => import("./serve.ts")],
+  ["key", () => import("./key.ts")],
+]);
+
+/** Faults that the user can mend. Any other error is ours, and keeps its stack. */
+const EXIT_CODES: Record<string, number> = { UsageError: 2, SettingsError: 2, StoreError: 1 };
+
+async function main([name, ...args]: string[]): Promise<number> {
+  if (name === "--version" || name === "-v") {
+    console.log(createRequire(import.meta.url)("../../package.json").version);
+    return 0;
+  }
+  if (name === undefined || ["--help", "-h", "help"].includes(name)) {
+    (name ? process.stdout : process.stderr).write(HELP);
+    return name ? 0 : 2;
+  }
+  const load = COMMANDS.get(name);
+  if (!load) throw new UsageError(`there is no command "${name}". Use ${[...COMMANDS.keys()].join(" or ")}`);
+  return (await load()).run(args);
+}
+
+process.exitCode = await main(process.argv.slice(2)).catch((error: Error) => {
+  if (!(error.name in EXIT_CODES)) throw error;
+  for (const line of error.message.split("\n")) console.error(`writegate: ${printable(line)}`);
+  return EXIT_CODES[error.name];
+});

@@ -1,0 +1,41 @@
+import type { Route, Routes } from "./routes.ts";
+import type { Config } from "./schema.ts";
+import { formatDuration } from "./values.ts";
+
+const DURATIONS = ["window", "unknownWindow", "retention", "unknownRetention", "timeout", "wait"];
+const HEADLINE_OPTIONS = [
+  "mode",
+  "window",
+  "unknownWindow",
+  "retention",
+  "others",
+  "onDuplicate",
+  "onUnknown",
+];
+
+/** The address, the store and the policy in force, for the first lines of the log. */
+export function describe(config: Config, routes: Routes, url: string, store: string): string {
+  const usual = routes.unmatched("POST");
+  const noWindow = routes.unmatched("PUT").window === usual.window ? "" : " (window 0 for PUT and DELETE)";
+  const routeLines = config.routes.map(({ match, ...own }) => {
+    const mode = config.observe && own.mode === "enforce" ? { mode: "observe" } : {};
+    return `  route     ${match.name}: ${list({ ...own, ...mode }, Object.keys(own)) || "as above"}`;
+  });
+  return [
+    `writegate listening on ${url}`,
+    `  upstream  ${config.upstream.href}`,
+    `  store     ${store} (when it is down: ${config.onStoreDown})`,
+    `  policy    ${list(usual, [...new Set([...HEADLINE_OPTIONS, ...Object.keys(config.defaults)])])}${noWindow}`,
+    ...routeLines,
+  ].join("\n");
+}
+
+function list(options: Route | Record<string, unknown>, names: readonly string[]): string {
+  return names
+    .map((name) => {
+      const value = (options as Record<string, unknown>)[name];
+      if (DURATIONS.includes(name)) return `${name} ${formatDuration(value as number)}`;
+      return `${name} ${typeof value === "object" ? JSON.stringify(value) : value}`;
+    })
+    .join(", ");
+}

@@ -1,0 +1,64 @@
+import { parseSettings, type SettingPath } from "./parse.ts";
+import { type Config, settingsSchema } from "./schema.ts";
+import { readSettingsFile } from "./settings-file.ts";
+
+interface Override {
+  readonly source: string;
+  readonly path: readonly string[];
+  readonly value: unknown;
+}
+
+const NOT_SCALAR = ["$schema", "tls", "cors", "journal", "defaults", "routes"];
+const LISTS = ["WRITEGATE_CORS_ORIGINS", "WRITEGATE_TRUST_PROXY"];
+
+/** Each setting outside `defaults` and `routes` has a variable: `tls.cert` has WRITEGATE_TLS_CERT. */
+const VARIABLES = new Map(
+  [
+    ...Object.keys(settingsSchema.shape).filter((name) => !NOT_SCALAR.includes(name)),
+    ...["tls.cert", "tls.key", "cors.origins", "cors.credentials", "journal.arguments"],
+  ].map((name) => [`WRITEGATE_${name.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`, name.split(".")]),
+);
+
+type Environment = Readonly<Record<string, string | undefined>>;
+
+/** Flags override variables, which override the file. */
+export function loadSettings(
+  flags: Record<string, unknown>,
+  env: Environment,
+  file: string | undefined,
+): Config {
+  const fromFile = file ? readSettingsFile(file) : undefined;
+  const overrides = [...fromVariables(env), ...fromFlags(flags)];
+  const values = { ...fromFile?.values };
+  for (const { path, value } of overrides) {
+    const [name, inner] = path;
+    values[name] = inner === undefined ? value : { ...(values[name] as object), [inner]: value };
+  }
+  const whereabouts = (path: SettingPath): string | undefined =>
+    overrides.findLast((override) => override.path.every((step, index) => step === path[index]))?.source ??
+    fromFile?.whereabouts(path);
+  return parseSettings(values, whereabouts);
+}
+
+/** These only earn a warning, because Kubernetes makes such variables for a service called writegate. */
+export function unknownVariables(env: Environment): string[] {
+  const expected = /^WRITEGATE_(CONFIG$|SERVICE_|PORT(_\d|$))/;
+  return Object.keys(env).filter(
+    (name) => name.startsWith("WRITEGATE_") && !VARIABLES.has(name) && !expected.test(name),
+  );
+}
+
+function fromVariables(env: Environment): Override[] {
+  return [...VARIABLES].flatMap(([source, path]) => {
+    const text = env[source]?.trim();
+    if (!text) return [];
+    const list = LISTS.includes(source) && (path.length > 1 || text.includes(","));
+    return { source, path, value: list ? text.split(",").map((item) => item.trim()) : text };
+  });
+}
+
+function fromFlags(flags: Record<string, unknown>): Override[] {
+  return Object.entries(flags)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => ({ source: `--${name}`, path: [name], value }));
+}

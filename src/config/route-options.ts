@@ -1,0 +1,118 @@
+import { z } from "zod";
+import {
+  delay,
+  duration,
+  flag,
+  headerName,
+  listOf,
+  oneOf,
+  pointer,
+  positiveDelay,
+  size,
+  text,
+} from "./values.ts";
+
+const STATUS_ERROR = "use a status such as 503, or a JSON pointer such as /error";
+const status = z
+  .union([
+    z.int(),
+    z
+      .string()
+      .regex(/^\d{3}$/)
+      .transform(Number),
+  ])
+  .pipe(z.number().min(200, STATUS_ERROR).max(599, STATUS_ERROR));
+
+const caller = z.union(
+  [
+    oneOf("shared"),
+    z
+      .strictObject({
+        headers: listOf(headerName, "[X-User-Id]").default([]),
+        cookies: listOf(text, "[session]").default([]),
+      })
+      .refine(({ headers, cookies }) => headers.length + cookies.length > 0, "name a header or a cookie"),
+  ],
+  { error: "use shared, or { headers: [X-User-Id], cookies: [session] }" },
+);
+
+/** Every option may be left out, so that a route can be laid over `defaults`, and that over `USUAL`. */
+export const routeOptions = z
+  .strictObject({
+    mode: oneOf("enforce", "observe", "off").describe("observe only logs the verdict; off streams through."),
+    window: duration.describe("How long an applied write matches by content. 0: only request ids match."),
+    unknownWindow: duration.describe("How long a write with an unknown outcome matches by content."),
+    retention: duration.describe("How long an applied write answers to its request id."),
+    unknownRetention: duration.describe(
+      "How long a write with an unknown outcome answers to its request id.",
+    ),
+    caller: caller.describe("The headers and cookies that identify a caller. shared makes all callers one."),
+    tenantHeaders: listOf(headerName, "[X-Tenant-Id]").describe("Headers that change what a write means."),
+    others: oneOf("collide", "allow").describe("Whether two callers may send the same content."),
+    newRequestId: oneOf("new-write", "duplicate").describe("What a new request id with known content means."),
+    onDuplicate: oneOf("conflict", "replay").describe("The answer to a caller's own duplicate by content."),
+    onMismatch: oneOf("reject", "replay").describe("The answer to a known request id with other content."),
+    onUnknown: oneOf("hold", "resend").describe("Whether a retry of an unknown write is sent again."),
+    requireRequestId: flag.describe("Refuse a write that brings no request id."),
+    requestIdFrom: z
+      .union([pointer, z.strictObject({ header: headerName })], {
+        error: "use a JSON pointer such as /id, or { header: Webhook-Id }",
+      })
+      .describe("Where the request id is: a JSON pointer into the body, or a header."),
+    ignore: listOf(pointer, "[/note]").describe(
+      "JSON pointers to leave out of the key. * is any name or index.",
+    ),
+    only: listOf(pointer, "[/order]").describe("JSON pointers to the only values that enter the key."),
+    nulls: oneOf("omit", "keep").describe("Whether a null member counts. Default: omit, but keep for PATCH."),
+    unicode: oneOf("nfc", "keep").describe("Whether text is put in NFC."),
+    numbers: oneOf("jcs", "exact").describe("exact keeps the digits of every number."),
+    invalidJson: oneOf("reject", "forward").describe("forward keys malformed JSON as bytes."),
+    idFrom: pointer.describe("Where the id is in the API's answer."),
+    notApplied: listOf(z.union([status, pointer], { error: STATUS_ERROR }), "[503, /error]").describe(
+      "Statuses that the API sends only before doing any work, and pointers that mark a 2xx as a refusal.",
+    ),
+    annotate: oneOf("body", "headers").describe("headers leaves the body of an answer as it is."),
+    timeout: positiveDelay.describe("How long the API may take to begin its answer."),
+    wait: delay.describe("How long a request waits for a write in flight."),
+    maxBody: size
+      .refine((bytes) => bytes <= 2 ** 28, "use at most 256MiB")
+      .describe("The largest request body."),
+    maxStoredResponse: size
+      .refine((bytes) => bytes <= 2 ** 28, "use at most 256MiB")
+      .describe("The largest answer that is kept for replays. 0 keeps only the id."),
+  })
+  .partial();
+
+export type RouteOptions = z.output<typeof routeOptions>;
+
+/** The defaults that do not depend on the method. */
+export const USUAL = {
+  mode: "enforce",
+  retention: duration.parse("24h"),
+  unknownRetention: duration.parse("30d"),
+  tenantHeaders: [
+    "stripe-account",
+    "stripe-context",
+    "openai-organization",
+    "openai-project",
+    "x-tenant-id",
+    "x-amz-target",
+    "x-http-method-override",
+    "content-range",
+  ],
+  others: "collide",
+  newRequestId: "new-write",
+  onDuplicate: "conflict",
+  onMismatch: "reject",
+  onUnknown: "hold",
+  requireRequestId: false,
+  notApplied: [],
+  annotate: "body",
+  timeout: duration.parse("60s"),
+  wait: duration.parse("10s"),
+  maxBody: size.parse("10MiB"),
+  maxStoredResponse: size.parse("1MiB"),
+} satisfies RouteOptions;
+
+export const USUAL_WINDOW = duration.parse("5m");
+export const USUAL_UNKNOWN_WINDOW = duration.parse("1h");

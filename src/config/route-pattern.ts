@@ -1,0 +1,40 @@
+import { METHODS } from "node:http";
+import { z } from "zod";
+import { decodeSegment } from "../core/write.ts";
+
+/** A route's `match`, such as `POST /agents/:agent/subscribe` or `* /uploads/*`. */
+export interface RoutePattern {
+  readonly name: string;
+  readonly method: string;
+  readonly segments: readonly string[];
+}
+
+const ERROR = 'use a method and a path without a query, such as "POST /orders/:id" or "* /uploads/*"';
+
+export const routePattern = z.string({ error: ERROR }).transform((input, context): RoutePattern => {
+  const [, word = "", path = ""] = /^(\S+)\s+(\/[^\s?#]*)$/.exec(input.trim()) ?? [];
+  const method = word.toUpperCase();
+  const segments = segmentsOf(path);
+  const fail = (message: string): number => context.issues.push({ code: "custom", message, input });
+  if (method !== "*" && !METHODS.includes(method)) fail(ERROR);
+  // Either would be taken as plain text, and the route would silently never match.
+  if (/[{}]/.test(path)) fail("write a parameter as :name, not {name}");
+  if (segments.some((segment) => segment !== "*" && segment.includes("*")))
+    fail("use * only for a whole segment");
+  return { name: `${method} ${path}`, method, segments };
+});
+
+/** Most APIs serve `/orders/` as `/orders`, so a route covers both, however their text is escaped or composed. */
+export function segmentsOf(target: string): string[] {
+  const segments = target.split("?", 1)[0].replace(/\/$/, "").split("/").slice(1);
+  return segments.map((segment) => decodeSegment(segment).normalize("NFC"));
+}
+
+/** `:name` and `*` stand for one segment, and a last `*` for all that is left. */
+export function matches(pattern: RoutePattern, method: string, segments: readonly string[]): boolean {
+  if (pattern.method !== "*" && pattern.method !== method) return false;
+  const open = pattern.segments.at(-1) === "*";
+  const fixed = open ? pattern.segments.slice(0, -1) : pattern.segments;
+  if (open ? segments.length < fixed.length : segments.length !== fixed.length) return false;
+  return fixed.every((part, index) => part === segments[index] || part === "*" || part.startsWith(":"));
+}

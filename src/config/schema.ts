@@ -1,0 +1,107 @@
+import { z } from "zod";
+import { routeOptions } from "./route-options.ts";
+import { routePattern } from "./route-pattern.ts";
+import {
+  address,
+  apiUrl,
+  count,
+  delay,
+  flag,
+  listOf,
+  oneOf,
+  origin,
+  positiveDelay,
+  size,
+  text,
+} from "./values.ts";
+
+const proxyAddress = z.union([
+  z.ipv4(),
+  z.ipv6(),
+  z.cidrv4(),
+  z.cidrv6(),
+  oneOf("loopback", "linklocal", "uniquelocal"),
+]);
+
+export const settingsSchema = z.strictObject(
+  {
+    $schema: z.string().optional(),
+    upstream: apiUrl.describe("The API's URL. A path in it is put before every request's own."),
+    upstreamCa: text.optional().describe("The CA to trust for an https API: a PEM file, or PEM text."),
+    upstreamKeepAlive: delay
+      .prefault("1s")
+      .describe("How long an idle connection to the API is kept. 0 turns reuse off."),
+    preserveHost: flag
+      .default(false)
+      .describe("Send the caller's Host to the API. Each host is then a tenant."),
+    listen: address.prefault("127.0.0.1:8080").describe("HOST:PORT to listen on."),
+    tls: z
+      .strictObject({ cert: text, key: text })
+      .optional()
+      .describe("Serve https. Each is a PEM file, or PEM text."),
+    trustProxy: z
+      .union([flag, z.array(proxyAddress), proxyAddress], {
+        error: "use true, false, or the proxies' addresses, such as [10.0.0.0/8]",
+      })
+      .default(false)
+      .describe("Whose X-Forwarded-* headers to believe: true for any peer, or addresses and ranges."),
+    cors: z
+      .strictObject({
+        origins: listOf(origin, "[https://app.example.com]").describe(
+          "The origins whose pages may call the API.",
+        ),
+        credentials: flag.default(false).describe("Let those pages send cookies."),
+      })
+      .refine(
+        (cors) => !(cors.credentials && cors.origins.includes("*")),
+        'name the origins: with credentials, "*" lets any site act as the user',
+      )
+      .optional(),
+    store: text
+      .refine(
+        (store) => !store.includes("://") && store !== ":memory:",
+        "use the path of a file, such as ./writegate.db",
+      )
+      .default("./writegate.db")
+      .describe("The store's file."),
+    maxStoreSize: size.prefault("10GiB").describe("An embedded store of this size refuses new writes."),
+    onStoreDown: oneOf("refuse", "forward")
+      .default("refuse")
+      .describe("forward sends writes unguarded while the store is down."),
+    lease: positiveDelay
+      .prefault("10s")
+      .describe("A write whose gateway is silent for this long is unknown."),
+    maxBuffered: size.prefault("256MiB").describe("The most bytes held for all writes together."),
+    maxWaiters: count.default(1000).describe("The most requests that may wait for writes in flight."),
+    bodyTimeout: positiveDelay
+      .prefault("10s")
+      .describe("A write's body must end, or grow by 64 KiB, in each such period."),
+    drainTimeout: delay
+      .prefault("60s")
+      .describe("How long writes in flight may take to finish at a shutdown."),
+    observe: flag.default(false).describe("Turn every enforcing route to mode: observe."),
+    journal: z
+      .strictObject({ arguments: flag.default(false).describe("Add each write's body to its line.") })
+      .prefault({}),
+    defaults: routeOptions.prefault({}).describe("Route options for every route."),
+    routes: listOf(
+      z.strictObject({ match: routePattern.describe('Such as "POST /orders/:id".'), ...routeOptions.shape }),
+      '[{ match: "POST /orders" }]',
+    )
+      .default([])
+      .describe("The first match wins."),
+  },
+  { error: "use names and values, such as upstream: http://127.0.0.1:3000" },
+);
+
+/** Settings as a user writes them. */
+export type Settings = z.input<typeof settingsSchema>;
+
+/** Settings as they are in force. */
+export type Config = z.output<typeof settingsSchema>;
+
+/** For editors, which see only the file: `upstream` may come from a flag. */
+export function jsonSchema(): object {
+  const schema = settingsSchema.partial({ upstream: true }).meta({ title: "writegate settings" });
+  return z.toJSONSchema(schema, { io: "input", target: "draft-7" });
+}

@@ -1,0 +1,58 @@
+import { readFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { isMap, isNode, isScalar, LineCounter, parseDocument } from "yaml";
+import { SettingsError, type Whereabouts } from "./parse.ts";
+import { isPem } from "./pem.ts";
+
+export interface SettingsFile {
+  readonly values: Record<string, unknown>;
+  readonly whereabouts: Whereabouts;
+}
+
+const QUOTE_STARS = 'put a value that starts with * in quotes, as in match: "* /uploads/*"';
+const FILE_SETTINGS = [["store"], ["upstreamCa"], ["tls", "cert"], ["tls", "key"]];
+
+/** Reads YAML, and so JSON too. */
+export function readSettingsFile(file: string): SettingsFile {
+  const lines = new LineCounter();
+  const document = parseDocument(readText(file), { lineCounter: lines, prettyErrors: false, merge: true });
+  const place = (offset: number): string => `${file}:${lines.linePos(offset).line}`;
+  const [fault] = document.errors;
+  if (fault) {
+    const fix = fault.code === "BAD_ALIAS" ? QUOTE_STARS : fault.message;
+    throw new SettingsError(`${place(fault.pos[0])}: ${fix}`);
+  }
+
+  // Otherwise a start from another folder would open another store, which knows of no earlier write.
+  for (const path of FILE_SETTINGS) {
+    const node = document.getIn(path, true);
+    if (!isScalar(node) || typeof node.value !== "string") continue;
+    if (!isPem(node.value) && !/:\/\/|^:memory:$/.test(node.value))
+      node.value = resolve(dirname(file), node.value.trim());
+  }
+
+  const whereabouts: Whereabouts = (path) => {
+    const node = document.getIn(path, true);
+    if (isNode(node) && node.range) return place(node.range[0]);
+    return path.length > 1 ? whereabouts(path.slice(0, -1)) : undefined;
+  };
+  if (document.contents !== null && !isMap(document.contents)) {
+    throw new SettingsError(`${file}: use names and values, such as upstream: http://127.0.0.1:3000`);
+  }
+  try {
+    const { defaults, routes, ...rest } = document.toJS() ?? {};
+    // Either may stand above lines that are all commented out.
+    return { values: { ...rest, defaults: defaults ?? {}, routes: routes ?? [] }, whereabouts };
+  } catch (error) {
+    throw new SettingsError(`${file}: ${(error as Error).message}: ${QUOTE_STARS}`);
+  }
+}
+
+function readText(file: string): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file)).replace(/\r\n?/g, "\n");
+  } catch (error) {
+    const cause = error instanceof TypeError ? "it is not UTF-8. Save it as UTF-8" : (error as Error).message;
+    throw new SettingsError(`cannot read ${file}: ${cause}`);
+  }
+}

@@ -1,0 +1,32 @@
+/** The bytes that all writes together may hold in memory. */
+export class Budget {
+  private free: number;
+
+  constructor(maxBytes: number) {
+    this.free = maxBytes;
+  }
+
+  /** What one request holds. It must be closed. */
+  open(): Account {
+    let held = 0;
+    let closed = false;
+    return {
+      take: (bytes, regardless = false) => {
+        if (closed || (bytes > this.free && !regardless)) return false;
+        this.free -= bytes;
+        held += bytes;
+        return true;
+      },
+      close: () => {
+        if (!closed) this.free += held;
+        closed = true;
+      },
+    };
+  }
+}
+
+export interface Account {
+  /** False if there is no room. With `regardless` the budget is overdrawn, and others must wait for it. */
+  take(bytes: number, regardless?: boolean): boolean;
+  close(): void;
+}

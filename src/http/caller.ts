@@ -1,0 +1,70 @@
+import { parse as parseCookies } from "cookie";
+import type { Route } from "../config/routes.ts";
+import { digest } from "../core/write.ts";
+import type { Call } from "./call.ts";
+import type { Fields } from "./fields.ts";
+
+const CREDENTIAL_HEADERS = ["authorization", "x-api-key", "api-key", "x-auth-token"];
+
+/** Query parameters that are likely to hold a credential: `api_key`, `access_token`, `X-Amz-Signature`. */
+const CREDENTIAL_PARAMETER =
+  /([?&](?:[^=&]*(?:key|token|secret|password|passwd|signature|credentials?)|sig|auth|authorization|jwt|code|pwd)=)[^&]+/gi;
+
+export interface Identity {
+  readonly tenant: string;
+  readonly caller: string;
+  readonly anonymous: boolean;
+}
+
+export function identify(call: Call): Identity {
+  const { fields, route, config } = call;
+  const host = config.preserveHost ? ["host", fields.get("host")?.toLowerCase() ?? ""] : [];
+  const tenantParts = [...present(fields, route.tenantHeaders), ...host];
+  const tenant = tenantParts.length === 0 ? "" : digest(tenantParts);
+
+  const credentials = credentialsOf(fields, route.caller);
+  if (credentials.length > 0) return { tenant, caller: digest(credentials), anonymous: false };
+  // X-Forwarded-For from an unknown peer proves nothing, but it does tell that peer's clients apart.
+  const address = config.trustProxy
+    ? [call.clientAddress]
+    : [call.peerAddress, ...fields.all("x-forwarded-for")];
+  return { tenant, caller: digest(["", ...address]), anonymous: true };
+}
+
+/** Whether a header of this name may hold a credential, and so is never stored. */
+export function isCredential(name: string, route: Route): boolean {
+  if (name === "set-cookie" || name === "cookie" || CREDENTIAL_HEADERS.includes(name)) return true;
+  return typeof route.caller === "object" && route.caller.headers.includes(name);
+}
+
+export function maskCredentials(resource: string): string {
+  return resource.includes("?") ? resource.replace(CREDENTIAL_PARAMETER, "$1***") : resource;
+}
+
+function credentialsOf(fields: Fields, rule: Route["caller"]): string[] {
+  if (rule === "shared") return ["shared"];
+  if (rule === undefined) {
+    const headers = present(fields, CREDENTIAL_HEADERS);
+    return headers.length > 0 ? headers : present(fields, ["cookie"]);
+  }
+  const jar = parseCookies(fields.all("cookie").join("; "));
+  const cookies = rule.cookies.toSorted().flatMap((name) => (jar[name] ? [`cookie ${name}`, jar[name]] : []));
+  return [...present(fields, rule.headers), ...cookies];
+}
+
+/** Names and values in turn, in an order that the settings cannot change. */
+function present(fields: Fields, names: readonly string[]): string[] {
+  return names
+    .filter((name) => fields.get(name))
+    .sort()
+    .flatMap((name) => {
+      const value = fields.all(name).join("\n");
+      // RFC 9110, section 11.1: the scheme's letter case and the spacing after it mean nothing.
+      return [
+        name,
+        name === "authorization"
+          ? value.replace(/^\w+ +/, (scheme) => `${scheme.trim().toLowerCase()} `)
+          : value,
+      ];
+    });
+}

@@ -1,0 +1,77 @@
+import { idToTell } from "../core/decide.ts";
+import { standingOf } from "../core/records.ts";
+import type { Write } from "../core/write.ts";
+import type { Met } from "../gate/gate.ts";
+import { Answer } from "./answer.ts";
+import { COLLISION, explainMet, STORE_UNAVAILABLE } from "./explain.ts";
+import { Fields } from "./fields.ts";
+import { forward } from "./forward.ts";
+import type { GuardedCall } from "./guarded-call.ts";
+import { overloaded, Refusal, type WholeAnswer } from "./problems.ts";
+import { refuse } from "./refuse.ts";
+import type { Reply } from "./reply.ts";
+import { type Stamps, stamp } from "./stamps.ts";
+
+/** The path of a guarded write: take it in, ask the gate, then send it or answer in the API's place. */
+export async function enforce(guarded: GuardedCall, reply: Reply): Promise<void> {
+  const taken = await guarded.takeIn().catch((error: unknown) => {
+    if (!(error instanceof Refusal)) throw error;
+    refuse(guarded, reply, error.problem);
+  });
+  if (!taken) return;
+  const { write } = taken;
+  const admission = await guarded.services.gate.admit(write);
+  // These say nothing of any other write.
+  const own = { contentKey: write.contentKey, requestId: write.minted ? undefined : write.requestId };
+
+  switch (admission.action) {
+    case "forward":
+      return forward(guarded, reply, taken, admission);
+    case "third_party_collision":
+      return refuse(guarded, reply, COLLISION, own);
+    case "overloaded":
+      return refuse(guarded, reply, overloaded("Too many requests are waiting at the gateway."), own);
+    case "store_unavailable":
+      if (guarded.call.config.onStoreDown === "forward" && !admission.suspect)
+        return forward(guarded, reply, taken);
+      return refuse(guarded, reply, STORE_UNAVAILABLE, own);
+    default:
+      return answerFromFirst(guarded, reply, write, admission);
+  }
+}
+
+function answerFromFirst(guarded: GuardedCall, reply: Reply, write: Write, met: Met): void {
+  const { action, first, attempt, now } = met;
+  const standing = standingOf(first.record, now);
+  const stamps: Stamps = {
+    contentKey: write.contentKey,
+    requestId: idToTell(write, first),
+    attempt,
+    // The first write's outcome is not that of a request with other content.
+    outcome: standing === "in-flight" || action === "request_id_reused" ? undefined : standing,
+    replayed: action === "replay" || action === "self_duplicate",
+  };
+  const { requestId } = first.record;
+  const replay = action === "replay" ? replayOf(guarded, met, stamps) : undefined;
+  if (replay === undefined) {
+    refuse(guarded, reply, explainMet(write, met), stamps, requestId);
+    return;
+  }
+  stamp(replay.fields, stamps);
+  reply.send(replay);
+  const id = "id" in first.record ? first.record.id : undefined;
+  guarded.record({ verdict: "replayed", status: replay.status, outcome: "applied", requestId, attempt, id });
+}
+
+/** Undefined if the stored answer cannot be put in a coding that this request accepts. */
+function replayOf(
+  { call }: GuardedCall,
+  { first: { record, entry } }: Met,
+  stamps: Stamps,
+): WholeAnswer | undefined {
+  if (record.state !== "applied" || record.response === undefined) return undefined;
+  const head = { status: record.response.status, fields: new Fields(record.response.headers) };
+  const answer = new Answer(head, { bytes: entry.body ?? new Uint8Array(), whole: true }, call.route);
+  const members = { request_id: record.minted ? stamps.requestId : undefined, replayed: true };
+  return answer.annotatedFor(call.fields, call.route.annotate === "body" ? members : {});
+}

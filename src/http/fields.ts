@@ -1,0 +1,76 @@
+/** RFC 9110, section 7.6.1, and the headers that only a proxy's own client or server may set. */
+const HOP_BY_HOP = new Set([
+  "connection",
+  "keep-alive",
+  "proxy-authenticate",
+  "proxy-authorization",
+  "proxy-connection",
+  "te",
+  "trailer",
+  "transfer-encoding",
+  "upgrade",
+]);
+
+/** Header fields in their own order and spelling, repeats included. Names are asked for in lower case. */
+export class Fields {
+  /** Names and values in turn, as Node and undici take them. */
+  readonly flat: string[];
+  private readonly names: string[];
+
+  constructor(flat: readonly string[] = []) {
+    this.flat = [];
+    this.names = [];
+    for (let at = 0; at < flat.length; at += 2) this.add(flat[at], flat[at + 1]);
+  }
+
+  /** All values, joined as one list. */
+  get(name: string): string | undefined {
+    return this.names.includes(name) ? this.all(name).join(", ") : undefined;
+  }
+
+  all(name: string): string[] {
+    const values: string[] = [];
+    for (let at = this.names.indexOf(name); at !== -1; at = this.names.indexOf(name, at + 1)) {
+      values.push(this.flat[2 * at + 1]);
+    }
+    return values;
+  }
+
+  /** The items of a comma-separated header, in lower case. */
+  tokens(name: string): string[] {
+    const items = this.get(name)?.toLowerCase().split(",") ?? [];
+    return items.map((item) => item.trim()).filter(Boolean);
+  }
+
+  add(name: string, value: string): this {
+    this.names.push(name.toLowerCase());
+    this.flat.push(name, value);
+    return this;
+  }
+
+  /** Replaces a header. Undefined removes it. */
+  set(name: string, value: string | undefined): this {
+    const lower = name.toLowerCase();
+    for (let at = this.names.indexOf(lower); at !== -1; at = this.names.indexOf(lower, at)) {
+      this.names.splice(at, 1);
+      this.flat.splice(2 * at, 2);
+    }
+    return value === undefined ? this : this.add(name, value);
+  }
+
+  without(unwanted: (name: string) => boolean): Fields {
+    const copy = new Fields();
+    for (let at = 0; at < this.names.length; at++) {
+      if (unwanted(this.names[at])) continue;
+      copy.names.push(this.names[at]);
+      copy.flat.push(this.flat[2 * at], this.flat[2 * at + 1]);
+    }
+    return copy;
+  }
+
+  /** A copy with only what is meant for the far end. */
+  endToEnd(): Fields {
+    const named = new Set(this.tokens("connection"));
+    return this.without((name) => HOP_BY_HOP.has(name) || named.has(name));
+  }
+}

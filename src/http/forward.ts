@@ -1,0 +1,182 @@
+import type { Route } from "../config/routes.ts";
+import { idToTell } from "../core/decide.ts";
+import { flightLimit } from "../core/policy.ts";
+import type { WriteFacts } from "../core/records.ts";
+import { type Outcome, outcomeOf, type Result } from "../core/settle.ts";
+import type { Write } from "../core/write.ts";
+import type { Cleared } from "../gate/gate.ts";
+import { isJson, mediaType } from "../key/media-type.ts";
+import { Answer } from "./answer.ts";
+import type { Call } from "./call.ts";
+import { capture } from "./capture.ts";
+import { offerOnlyKnownCodings } from "./codings.ts";
+import { type Exchange, type Failure, type Head, TIMEOUT } from "./exchange.ts";
+import { lost, timedOut, unreachable } from "./explain.ts";
+import type { Fields } from "./fields.ts";
+import type { GuardedCall, Taken } from "./guarded-call.ts";
+import { pump } from "./pass-through.ts";
+import type { Problem } from "./problems.ts";
+import { refuse } from "./refuse.ts";
+import type { Reply } from "./reply.ts";
+import { headerForm } from "./request-id.ts";
+import { resultOf, resultOfFailure } from "./result.ts";
+import { type Stamps, stamp } from "./stamps.ts";
+
+/** Sends a write once, stores what became of it, and only then ends the caller's answer. Without `cleared` it goes unguarded. */
+export async function forward(
+  guarded: GuardedCall,
+  reply: Reply,
+  taken: Taken,
+  cleared?: Cleared,
+): Promise<void> {
+  try {
+    await new Attempt(guarded, reply, taken.write, cleared).run(taken.body);
+  } catch (error) {
+    // Otherwise the lease would be renewed for ever. If the write is already settled, this does nothing.
+    await cleared?.flight.settle({ outcome: "unknown", layer: "gateway", cause: "internal error" });
+    throw error;
+  }
+}
+
+class Attempt {
+  private readonly guarded: GuardedCall;
+  private readonly reply: Reply;
+  private readonly write: Write;
+  private readonly cleared: Cleared | undefined;
+  /** On a resend, these are the first attempt's. */
+  private readonly inForce: Pick<WriteFacts, "requestId" | "minted">;
+
+  constructor(guarded: GuardedCall, reply: Reply, write: Write, cleared: Cleared | undefined) {
+    this.guarded = guarded;
+    this.reply = reply;
+    this.write = write;
+    this.cleared = cleared;
+    this.inForce = cleared?.flight.claim.facts ?? write;
+  }
+
+  async run(body: Uint8Array): Promise<void> {
+    const { call, services } = this.guarded;
+    const fields = fieldsForApi(call, this.write, this.inForce.requestId);
+    const exchange = services.upstream.send({ method: call.method, target: call.target, fields, body });
+
+    let timer = setTimeout(() => {
+      if (!exchange.sent) return exchange.abort(TIMEOUT);
+      // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
+      this.refuse(timedOut(this.cleared && this.write), "unknown");
+      timer = setTimeout(() => exchange.abort(TIMEOUT), flightLimit(call.route) - call.route.timeout);
+    }, call.route.timeout);
+    const head = await exchange.head;
+    clearTimeout(timer);
+
+    if ("sent" in head) await this.fail(head);
+    else if (this.reply.started) await this.hearLate(exchange, head);
+    else await this.deliver(exchange, head);
+  }
+
+  private async fail(failure: Failure): Promise<void> {
+    const result = resultOfFailure(failure);
+    await this.cleared?.flight.settle(result);
+    if (this.reply.started) return;
+    const problem = failure.sent
+      ? lost(failure.cause, this.cleared && this.write)
+      : unreachable(failure.cause);
+    this.refuse(problem, result.outcome);
+  }
+
+  private async hearLate(exchange: Exchange, head: Head): Promise<void> {
+    const { result } = await this.settle(exchange, head);
+    exchange.abort("nobody is waiting");
+    const id = result.outcome === "applied" && result.id ? `, id ${result.id}` : "";
+    this.guarded.services.log.info(
+      `late answer for request ${this.inForce.requestId}: ${head.status}, ${result.outcome}${id}`,
+    );
+  }
+
+  private async deliver(exchange: Exchange, head: Head): Promise<void> {
+    const { reply, guarded } = this;
+    const { route } = guarded.call;
+    const live = isLive(head, route);
+    if (live) {
+      // Without a length, the caller cannot take the answer for ended before the outcome is stored.
+      const fields = head.fields.without((name) => name === "content-length");
+      reply.start(head.status, stamp(fields, this.stamps(outcomeOf(head.status, route.refusalStatuses))));
+      reply.flush();
+    }
+    const { answer, result } = await this.settle(
+      exchange,
+      head,
+      live ? (chunk) => reply.write(chunk) : undefined,
+    );
+    const stamps = this.stamps(result.outcome);
+    guarded.record({
+      verdict: "forwarded",
+      status: head.status,
+      requestId: this.inForce.requestId,
+      attempt: stamps.attempt,
+      outcome: stamps.outcome,
+      id: result.outcome === "applied" ? result.id : undefined,
+      layer: result.outcome === "applied" ? undefined : "upstream",
+      mode: stamps.unguarded ? "unguarded" : undefined,
+    });
+
+    if (!live && answer.body.whole) {
+      const hands = result.outcome === "applied" && this.inForce.minted && route.annotate === "body";
+      const whole = answer.annotated({ request_id: hands ? stamps.requestId : undefined });
+      stamp(whole.fields, stamps);
+      return reply.send(whole);
+    }
+    if (!live) {
+      reply.start(head.status, stamp(head.fields, stamps));
+      reply.write(answer.body.bytes);
+    }
+    await pump(exchange, reply);
+  }
+
+  private async settle(
+    exchange: Exchange,
+    head: Head,
+    onChunk?: (chunk: Buffer) => void,
+  ): Promise<{ answer: Answer; result: Result }> {
+    const { call, account, services } = this.guarded;
+    const answer = new Answer(head, await capture(call, exchange, account, onChunk), call.route);
+    const result = resultOf(answer, this.write, call.route, services.upstream);
+    await this.cleared?.flight.settle(result);
+    return { answer, result };
+  }
+
+  private refuse(problem: Problem, outcome: Outcome): void {
+    refuse(this.guarded, this.reply, problem, this.stamps(outcome), this.inForce.requestId);
+  }
+
+  private stamps(outcome: Outcome): Stamps {
+    const { write, cleared } = this;
+    const resends = cleared?.resends;
+    return {
+      contentKey: write.contentKey,
+      requestId: resends ? idToTell(write, resends) : write.requestId,
+      attempt: cleared?.attempt,
+      // A refused resend says nothing of the attempt before it.
+      outcome: resends && outcome === "not-applied" ? "unknown" : outcome,
+      unguarded: cleared === undefined,
+    };
+  }
+}
+
+function fieldsForApi(call: Call, write: Write, requestId: string): Fields {
+  const fields = call.forwardedFields().set("Write-Request-Id", headerForm(requestId));
+  offerOnlyKnownCodings(fields);
+  // Go's HTTP client takes Idempotency-Key as leave to resend a POST, so it is added only where the route gives that leave.
+  if (call.route.onUnknown === "resend" && (write.minted || write.requestId !== requestId)) {
+    fields.set("Idempotency-Key", headerForm(requestId));
+    if (fields.get("x-idempotency-key")) fields.set("X-Idempotency-Key", headerForm(requestId));
+  }
+  return fields;
+}
+
+/** Whether an answer is a stream, which the first caller gets as it arrives. Any other is held until it is whole. */
+function isLive({ status, fields }: Head, route: Route): boolean {
+  if (status === 204 || status === 304) return false;
+  const type = mediaType(fields.get("content-type") ?? "");
+  if (type === "text/event-stream") return true;
+  return fields.get("content-length") === undefined && !isJson(type) && route.refusalPointers.length === 0;
+}

@@ -1,0 +1,95 @@
+import type { Layer } from "../core/records.ts";
+import type { Outcome } from "../core/settle.ts";
+import type { Write } from "../core/write.ts";
+import { normalizeResource } from "../key/resource.ts";
+import type { Account } from "./budget.ts";
+import type { Call } from "./call.ts";
+import { type Identity, identify, maskCredentials } from "./caller.ts";
+import { plainBody, writeOf } from "./intake.ts";
+import { JsonDocument } from "./json-document.ts";
+import { readBody } from "./read-body.ts";
+import type { Services } from "./services.ts";
+
+/** How a request ended, for the journal. */
+export interface Ending {
+  readonly verdict: string;
+  readonly status: number | undefined;
+  /** Of the write that the request made or met. Default: the request's own. */
+  readonly requestId?: string;
+  readonly attempt?: number;
+  readonly id?: string;
+  readonly outcome?: Outcome;
+  readonly layer?: Layer;
+  readonly mode?: "observe" | "unguarded";
+  readonly firstId?: string;
+}
+
+export interface Taken {
+  readonly write: Write;
+  /** The caller's own bytes. */
+  readonly body: Uint8Array;
+}
+
+const ANONYMOUS =
+  "a write came without credentials, so its caller is known only by its address. " +
+  "Callers behind one address count as one: see `caller` and `trustProxy` in docs/settings.md";
+
+/** What enforcing and observing share: taking a write in, and its line in the journal. */
+export class GuardedCall {
+  readonly call: Call;
+  readonly services: Services;
+  readonly account: Account;
+  private readonly identity: Identity;
+  private write: Write | undefined;
+  private arguments: string | undefined;
+
+  constructor(call: Call, services: Services) {
+    this.call = call;
+    this.services = services;
+    this.account = services.budget.open();
+    this.identity = identify(call);
+    if (this.identity.anonymous) services.log.warnOnce(ANONYMOUS);
+  }
+
+  /** Undefined if the caller hangs up before the body ends. Throws a Refusal. */
+  async takeIn(): Promise<Taken | undefined> {
+    const { call } = this;
+    const body = await readBody(call, this.account);
+    if (body === undefined) return undefined;
+    const plain = plainBody(call, body);
+    if (call.config.journal.arguments) this.arguments = asJsonText(plain);
+    this.write = writeOf(call, this.identity, plain);
+    return { write: this.write, body };
+  }
+
+  record(ending: Ending): void {
+    const { call, write, services } = this;
+    services.journal.add({
+      time: new Date().toISOString(),
+      request_id: ending.requestId ?? write?.requestId ?? null,
+      minted: write?.minted ?? false,
+      attempt: ending.attempt ?? 1,
+      process: call.fields.get("write-process") || `${call.clientAddress}:${call.peerPort}`,
+      id: ending.id,
+      content_key: write?.contentKey ?? null,
+      caller: this.identity.caller.slice(0, 12),
+      gateway: services.journal.gateway,
+      operation: call.method,
+      resource: write?.shownResource ?? maskCredentials(normalizeResource(call.target)),
+      route: call.route.name ?? null,
+      verdict: ending.verdict,
+      outcome: ending.outcome ?? null,
+      status: ending.status ?? null,
+      layer: ending.layer ?? null,
+      ms: Math.round((performance.now() - call.startedAt) * 10) / 10,
+      mode: ending.mode,
+      first_id: ending.firstId,
+      arguments: this.arguments,
+    });
+  }
+}
+
+function asJsonText(body: Uint8Array): string {
+  const document = new JsonDocument(body);
+  return document.value === undefined ? JSON.stringify(document.text) : document.text;
+}

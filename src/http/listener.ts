@@ -1,0 +1,138 @@
+import { once } from "node:events";
+import type { AddressInfo, Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
+import { SettingsError } from "../config/parse.ts";
+import { readPem } from "../config/pem.ts";
+import { isGuarded, type Routes } from "../config/routes.ts";
+import type { Config } from "../config/schema.ts";
+import type { Ms } from "../core/policy.ts";
+import { Call } from "./call.ts";
+import { preflightAnswer } from "./cors.ts";
+import { enforce } from "./enforce.ts";
+import { GuardedCall } from "./guarded-call.ts";
+import { observe } from "./observe.ts";
+import { passThrough } from "./pass-through.ts";
+import { overloaded } from "./problems.ts";
+import { refuse } from "./refuse.ts";
+import { Reply } from "./reply.ts";
+import type { Services } from "./services.ts";
+import { GatewayRequest, responseOn, tunnel } from "./websocket.ts";
+
+/** At a shutdown reads get this long, because an event stream would never end by itself. */
+const READ_GRACE: Ms = 3000;
+/** For the last answers to leave their sockets. */
+const FLUSH_GRACE: Ms = 1000;
+
+/** Accepts requests, and sends each down its path. */
+export class Listener {
+  private readonly config: Config;
+  private readonly routes: Routes;
+  private readonly services: Services;
+  private readonly app: FastifyInstance;
+  private readonly tunnels = new Set<Socket>();
+  private readonly busy = { reads: 0, writes: 0 };
+  private draining = false;
+
+  constructor(config: Config, routes: Routes, services: Services) {
+    this.config = config;
+    this.routes = routes;
+    this.services = services;
+    this.app = createApp(config);
+    // The first hook takes over, so that no body is parsed and no method is left out.
+    this.app.addHook("onRequest", (request, reply) => void this.accept(request, reply));
+    this.app.server.on("upgrade", (request, socket: Socket, early) => {
+      this.tunnels.add(socket.once("close", () => this.tunnels.delete(socket)));
+      socket.unshift(early);
+      this.app.routing(request, responseOn(request, socket));
+    });
+  }
+
+  /** Returns the URL to call. */
+  async listen(): Promise<string> {
+    const { host, port } = this.config.listen;
+    await this.app.ready();
+    // Not Fastify's own `listen`: for localhost it starts a second server, which `drain` would not reach.
+    await once(this.app.server.listen(port, host), "listening").catch((error: Error) => {
+      throw new SettingsError(`listen: ${error.message}. Choose another address with --listen HOST:PORT`);
+    });
+    const bound = this.app.server.address() as AddressInfo;
+    const name = bound.family === "IPv6" ? `[${bound.address}]` : bound.address;
+    return `${this.config.tls ? "https" : "http"}://${name}:${bound.port}`;
+  }
+
+  /** Stops accepting, lets writes finish within `drainTimeout`, and records any that do not as unknown. */
+  async drain(): Promise<void> {
+    const { busy, config } = this;
+    const { server } = this.app;
+    this.draining = true;
+    let closed = false;
+    server.close(() => {
+      closed = true;
+    });
+    await Promise.all([
+      until(() => busy.writes === 0, config.drainTimeout),
+      until(() => busy.reads === 0, Math.min(READ_GRACE, config.drainTimeout)),
+    ]);
+    await this.services.upstream.close();
+    for (const socket of this.tunnels) socket.destroy();
+    await until(() => busy.writes === 0, READ_GRACE);
+    await until(() => {
+      server.closeIdleConnections();
+      return closed;
+    }, FLUSH_GRACE);
+    server.closeAllConnections();
+  }
+
+  private async accept(request: FastifyRequest, fastifyReply: FastifyReply): Promise<void> {
+    fastifyReply.hijack();
+    const kind = isGuarded(request.method) ? "writes" : "reads";
+    this.busy[kind]++;
+    try {
+      const call = new Call(request, this.config, this.routes);
+      await this.serve(call, new Reply(call, fastifyReply.raw, () => this.draining));
+    } catch (error) {
+      this.services.log.warn(`internal error, please report it: ${(error as Error).stack}`);
+      fastifyReply.raw.destroy();
+    } finally {
+      this.busy[kind]--;
+    }
+  }
+
+  private async serve(call: Call, reply: Reply): Promise<void> {
+    const { cors } = this.config;
+    const { upstream } = this.services;
+    const preflight = cors && preflightAnswer(cors, call.method, call.fields);
+    if (preflight) return reply.send(preflight);
+    if (this.tunnels.has(call.request.socket)) return tunnel(call, reply, upstream);
+    if (!isGuarded(call.method) || call.route.mode === "off") return passThrough(call, reply, upstream);
+
+    const guarded = new GuardedCall(call, this.services);
+    try {
+      if (call.route.mode === "observe") await observe(guarded, reply);
+      else if (this.draining) refuse(guarded, reply, overloaded("This gateway is shutting down."));
+      else await enforce(guarded, reply);
+    } finally {
+      // An answer stays in memory until its caller has taken it.
+      reply.onClose(guarded.account.close);
+    }
+  }
+}
+
+function createApp({ tls, trustProxy }: Config): FastifyInstance {
+  const server = { IncomingMessage: GatewayRequest };
+  // Fastify's router would refuse or decode a target that the API may well understand.
+  const options = { trustProxy, rewriteUrl: () => "/" };
+  if (!tls) return Fastify({ ...options, http: server });
+  const https = { ...server, cert: readPem("tls.cert", tls.cert), key: readPem("tls.key", tls.key) };
+  try {
+    return Fastify({ ...options, https });
+  } catch (error) {
+    throw new SettingsError(`tls: ${(error as Error).message}. Give a certificate and its own key`);
+  }
+}
+
+async function until(done: () => boolean, patience: Ms): Promise<void> {
+  const end = performance.now() + patience;
+  while (!done() && performance.now() < end) await sleep(5);
+}

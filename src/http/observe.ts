@@ -1,0 +1,99 @@
+import { outcomeOf, type Result } from "../core/settle.ts";
+import type { Write } from "../core/write.ts";
+import type { Admission } from "../gate/gate.ts";
+import { Answer } from "./answer.ts";
+import { capture } from "./capture.ts";
+import type { Failure } from "./exchange.ts";
+import type { Ending, GuardedCall } from "./guarded-call.ts";
+import { pump, sendAsItComes, unguardedProblem } from "./pass-through.ts";
+import { problemAnswer, Refusal } from "./problems.ts";
+import type { Reply } from "./reply.ts";
+import { resultOf, resultOfFailure } from "./result.ts";
+
+interface Judgement {
+  readonly write: Write;
+  readonly admission: Admission;
+}
+
+/**
+ * Streams a write through untouched, and beside that asks the gate what it would have done. The store
+ * ends up as if the route were enforced, so that turning it on later forgets nothing.
+ */
+export async function observe(guarded: GuardedCall, reply: Reply): Promise<void> {
+  const { call, services } = guarded;
+  const [{ heard, status, relayed }, judgement] = await Promise.all([listen(guarded, reply), judge(guarded)]);
+  if (judgement === undefined) return relayed;
+
+  if (judgement instanceof Refusal) {
+    const outcome =
+      heard instanceof Answer
+        ? outcomeOf(heard.status, call.route.refusalStatuses)
+        : resultOfFailure(heard).outcome;
+    guarded.record({ mode: "observe", verdict: judgement.problem.reason, status, outcome });
+    return relayed;
+  }
+  const { write, admission } = judgement;
+  const result =
+    heard instanceof Answer ? resultOf(heard, write, call.route, services.upstream) : resultOfFailure(heard);
+  if (admission.action === "forward") await admission.flight.settle(result);
+  guarded.record({ mode: "observe", status, ...verdictOf(admission), ...factsOf(result, heard) });
+  return relayed;
+}
+
+async function listen(
+  { call, account, services }: GuardedCall,
+  reply: Reply,
+): Promise<{ heard: Answer | Failure; status: number; relayed?: Promise<void> }> {
+  const exchange = sendAsItComes(call, services.upstream);
+  const head = await exchange.head;
+  if ("sent" in head) {
+    const answer = problemAnswer(unguardedProblem(call, head));
+    reply.send(answer);
+    return { heard: head, status: answer.status };
+  }
+  reply.start(
+    head.status,
+    head.fields.without(() => false),
+  );
+  if (!exchange.readable) reply.flush();
+  const body = await capture(call, exchange, account, (chunk) => reply.write(chunk));
+  return { heard: new Answer(head, body, call.route), status: head.status, relayed: pump(exchange, reply) };
+}
+
+async function judge(guarded: GuardedCall): Promise<Judgement | Refusal | undefined> {
+  try {
+    const taken = await guarded.takeIn();
+    return taken && { write: taken.write, admission: await guarded.services.gate.admit(taken.write) };
+  } catch (error) {
+    if (error instanceof Refusal) return error;
+    throw error;
+  }
+}
+
+function verdictOf(admission: Admission): Pick<Ending, "verdict" | "attempt" | "requestId" | "firstId"> {
+  if (admission.action === "forward") {
+    return {
+      verdict: "forwarded",
+      attempt: admission.attempt,
+      requestId: admission.flight.claim.facts.requestId,
+    };
+  }
+  if (!("first" in admission)) return { verdict: admission.action };
+  const {
+    action,
+    attempt,
+    first: { record },
+  } = admission;
+  const firstId = record.state === "applied" ? record.id : undefined;
+  return {
+    verdict: action === "replay" ? "replayed" : action,
+    attempt,
+    requestId: record.requestId,
+    firstId,
+  };
+}
+
+function factsOf(result: Result, heard: Answer | Failure): Pick<Ending, "outcome" | "id" | "layer"> {
+  if (result.outcome === "applied") return { outcome: "applied", id: result.id };
+  return { outcome: result.outcome, layer: heard instanceof Answer ? "upstream" : "network" };
+}

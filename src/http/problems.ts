@@ -1,0 +1,91 @@
+import type { Layer } from "../core/records.ts";
+import { withRawMembers } from "../journal/line.ts";
+import { Fields } from "./fields.ts";
+
+const PROBLEMS = {
+  invalid_json: [400, "Invalid JSON", "gateway"],
+  body_too_deep: [400, "Body too deep", "gateway"],
+  invalid_encoding: [400, "Invalid content encoding", "gateway"],
+  invalid_request_id: [400, "Invalid request id", "gateway"],
+  request_id_required: [400, "Request id required", "gateway"],
+  body_timeout: [408, "Body too slow", "gateway"],
+  self_duplicate: [409, "Duplicate write", "gateway"],
+  third_party_collision: [409, "Collision with another caller", "gateway"],
+  in_progress: [409, "Write in progress", "gateway"],
+  outcome_unknown: [409, "Outcome unknown", "gateway"],
+  body_too_large: [413, "Body too large", "gateway"],
+  request_id_reused: [422, "Request id reused", "gateway"],
+  upstream_unreachable: [502, "API unreachable", "network"],
+  upstream_lost: [502, "Answer lost", "network"],
+  store_unavailable: [503, "Store unavailable", "store"],
+  overloaded: [503, "Overloaded", "gateway"],
+  upstream_timeout: [504, "API too slow", "upstream"],
+} as const satisfies Record<string, readonly [status: number, title: string, layer: Layer]>;
+
+export type Reason = keyof typeof PROBLEMS;
+
+/** An answer of the gateway's own. */
+export interface Problem {
+  readonly reason: Reason;
+  /** What happened, and what to do. */
+  readonly detail: string;
+  /** The same request, with the same id, may get another answer. */
+  readonly retryable?: boolean;
+  readonly offset?: number;
+  /** The API's id, as JSON text. */
+  readonly id?: string;
+}
+
+/** Thrown while a request is taken in, before anything is claimed or sent. */
+export class Refusal extends Error {
+  readonly problem: Problem;
+
+  constructor(problem: Problem) {
+    super(problem.detail);
+    this.problem = problem;
+  }
+}
+
+export interface WholeAnswer {
+  readonly status: number;
+  readonly fields: Fields;
+  readonly body: Uint8Array;
+}
+
+export function layerOf(reason: Reason): Layer {
+  return PROBLEMS[reason][2];
+}
+
+export function overloaded(cause: string): Problem {
+  return { reason: "overloaded", detail: `${cause} Nothing was sent. Try again.`, retryable: true };
+}
+
+/** RFC 9457. */
+export function problemAnswer(problem: Problem, requestId?: string, contentKey?: string): WholeAnswer {
+  const { reason, detail, retryable = false, offset, id } = problem;
+  const [status, title] = PROBLEMS[reason];
+  const members = {
+    type: `urn:writegate:${reason}`,
+    title,
+    status,
+    detail,
+    reason,
+    retryable,
+    offset,
+    replayed: reason === "self_duplicate" || undefined,
+    request_id: requestId,
+    content_key: contentKey,
+    // Stripe's Node SDK takes a body without this member for a success.
+    error: { type: "writegate_error", code: reason, message: detail },
+  };
+  const body = Buffer.from(withRawMembers(members, { id }));
+  const fields = new Fields()
+    .add("Content-Type", "application/problem+json")
+    .add("Content-Length", String(body.length))
+    .add("Cache-Control", "no-store")
+    // Without these, the Stripe, OpenAI and Anthropic SDKs retry every 409.
+    .add("X-Should-Retry", String(retryable))
+    .add("Stripe-Should-Retry", String(retryable))
+    .set("Retry-After", retryable ? "1" : undefined);
+  return { status, fields, body };
+}

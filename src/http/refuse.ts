@@ -1,0 +1,27 @@
+import type { GuardedCall } from "./guarded-call.ts";
+import { layerOf, type Problem, problemAnswer } from "./problems.ts";
+import type { Reply } from "./reply.ts";
+import { type Stamps, stamp } from "./stamps.ts";
+
+/** Answers a guarded request with a problem. The journal gets `requestId` even if the caller does not. */
+export function refuse(
+  guarded: GuardedCall,
+  reply: Reply,
+  problem: Problem,
+  stamps: Stamps = {},
+  requestId?: string,
+): void {
+  const answer = problemAnswer(problem, stamps.requestId, stamps.contentKey);
+  stamp(answer.fields, stamps);
+  reply.send(answer);
+  guarded.record({
+    verdict: problem.reason,
+    status: answer.status,
+    layer: layerOf(problem.reason),
+    id: problem.id,
+    requestId,
+    attempt: stamps.attempt,
+    outcome: stamps.outcome,
+    mode: stamps.unguarded ? "unguarded" : undefined,
+  });
+}

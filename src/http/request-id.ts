@@ -1,0 +1,55 @@
+import type { Route } from "../config/routes.ts";
+import type { Fields } from "./fields.ts";
+import { JsonDocument } from "./json-document.ts";
+import { Refusal } from "./problems.ts";
+
+const HEADERS = ["idempotency-key", "x-idempotency-key"];
+const VALID = /^[\x20-\x7e]{1,255}$/;
+/** A string as RFC 8941 writes it, which is what the Idempotency-Key draft asks for. */
+const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
+
+/** The id that a request brings. The usual headers serve where the route's own place is empty. */
+export function requestIdOf(route: Route, fields: Fields, body: Uint8Array): string | undefined {
+  const from = route.requestIdFrom;
+  const own = typeof from === "string" ? fromBody(body, from) : from && fromHeaders(fields, [from.header]);
+  const id = own ?? fromHeaders(fields, HEADERS);
+  if (id === undefined && route.requireRequestId) {
+    const place =
+      typeof from === "string" ? `${from} in the body` : `the ${from?.header ?? "Idempotency-Key"} header`;
+    const detail = `This write needs a request id. Send a unique one as ${place}, and the same one on each retry.`;
+    throw new Refusal({ reason: "request_id_required", detail });
+  }
+  if (id !== undefined && !VALID.test(id))
+    throw invalid("A request id is 1 to 255 printable ASCII characters.");
+  return id;
+}
+
+/** The id as a header value that reads back as the same id. */
+export function headerForm(id: string): string {
+  return id !== id.trim() || QUOTED.test(id) ? `"${id.replace(/["\\]/g, "\\$&")}"` : id;
+}
+
+function fromHeaders(fields: Fields, names: readonly string[]): string | undefined {
+  const ids = names
+    .flatMap((name) => fields.all(name))
+    .map(unquote)
+    .filter(Boolean);
+  if (ids.some((id) => id !== ids[0])) throw invalid("The request has two different request ids. Send one.");
+  return ids[0];
+}
+
+function unquote(value: string): string {
+  return QUOTED.exec(value)?.[1].replace(/\\(.)/g, "$1") ?? value;
+}
+
+function fromBody(body: Uint8Array, pointer: string): string | undefined {
+  const text = new JsonDocument(body).textAt(pointer);
+  if (text === undefined) return undefined;
+  if (text.startsWith('"')) return JSON.parse(text) || undefined;
+  if (/^-?\d/.test(text)) return text;
+  throw invalid(`The request id at ${pointer} must be a string or a number.`);
+}
+
+function invalid(detail: string): Refusal {
+  return new Refusal({ reason: "invalid_request_id", detail });
+}

@@ -1,0 +1,65 @@
+import type { Route } from "../config/routes.ts";
+import { outcomeOf, type Result } from "../core/settle.ts";
+import { decodeSegment, pathIndexOf, type Write } from "../core/write.ts";
+import type { Answer } from "./answer.ts";
+import { isCredential } from "./caller.ts";
+import { type Failure, TIMEOUT } from "./exchange.ts";
+import type { Upstream } from "./upstream.ts";
+
+/** An API may echo these, and they must not reach a caller who is not to learn the request id. */
+const ECHOED_IDS = ["idempotency-key", "x-idempotency-key", "write-request-id"];
+
+export function resultOfFailure({ sent, cause }: Failure): Result {
+  return sent
+    ? { outcome: "unknown", layer: cause === TIMEOUT ? "upstream" : "network", cause }
+    : { outcome: "not-applied" };
+}
+
+/** What an answer says of a write, and what of it is to be kept. */
+export function resultOf(answer: Answer, write: Write, route: Route, upstream: Upstream): Result {
+  const { status, fields, body } = answer;
+  const outcome = outcomeOf(status, route.refusalStatuses);
+  if (outcome === "unknown") return { outcome, layer: "upstream", cause: `status ${status}` };
+  const refused =
+    status < 300 && route.refusalPointers.some((pointer) => answer.json?.textAt(pointer) !== undefined);
+  if (outcome === "not-applied" || refused) return { outcome: "not-applied" };
+
+  const location = pathAt(fields.get("location"), write, upstream);
+  const id = idIn(answer, route, location);
+  const created = write.operation === "POST" && write.contentIndex ? createdPaths(write, id, location) : [];
+  const keep = body.whole && route.maxStoredResponse > 0 && body.bytes.length <= route.maxStoredResponse;
+  const headers = fields.without((name) => isCredential(name, route) || ECHOED_IDS.includes(name)).flat;
+  return {
+    outcome,
+    id,
+    created,
+    response: keep ? { head: { status, headers }, body: body.bytes } : undefined,
+  };
+}
+
+function idIn({ json }: Answer, route: Route, location: string | undefined): string | undefined {
+  if (route.idFrom !== undefined) return json?.textAt(route.idFrom);
+  const segment = location?.split("/").findLast(Boolean);
+  return (
+    json?.textAt("/id") ?? json?.textAt("/data/id") ?? (segment && JSON.stringify(decodeSegment(segment)))
+  );
+}
+
+/** The path that a Location names, as a caller of the gateway would write it. */
+function pathAt(location: string | undefined, write: Write, { url, basePath }: Upstream): string | undefined {
+  const path = location && URL.parse(location, url.origin + basePath + write.resource)?.pathname;
+  return path?.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path;
+}
+
+function createdPaths(
+  { tenant, resource }: Write,
+  id: string | undefined,
+  location: string | undefined,
+): string[] {
+  const name = id?.startsWith('"') ? (JSON.parse(id) as string) : id;
+  // Escaped by hand, because encodeURIComponent throws on a lone surrogate.
+  const child =
+    name &&
+    `${resource.split("?", 1)[0]}/${name.replaceAll("%", "%25").replaceAll("/", "%2F").replaceAll("?", "%3F")}`;
+  return [...new Set([location, child].flatMap((path) => (path ? pathIndexOf(tenant, path) : [])))];
+}

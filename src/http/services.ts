@@ -1,0 +1,14 @@
+import type { Gate } from "../gate/gate.ts";
+import type { Journal } from "../journal/journal.ts";
+import type { Log } from "../journal/log.ts";
+import type { Budget } from "./budget.ts";
+import type { Upstream } from "./upstream.ts";
+
+/** What all requests share. */
+export interface Services {
+  readonly gate: Gate;
+  readonly upstream: Upstream;
+  readonly budget: Budget;
+  readonly journal: Journal;
+  readonly log: Log;
+}

@@ -1,0 +1,51 @@
+import { hostname } from "node:os";
+import type { Writable } from "node:stream";
+import type { WriteStream } from "node:tty";
+import { type JournalEntry, jsonLine } from "./line.ts";
+import type { Log } from "./log.ts";
+import { terminalLine } from "./terminal.ts";
+
+/** A reader that has stopped must not fill the gateway's memory. */
+const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
+
+/** One line for each guarded request: readable on a terminal, and JSON anywhere else. */
+export class Journal {
+  readonly gateway = `${hostname()}:${process.pid}`;
+  private readonly output: Writable;
+  private readonly log: Log;
+  private readonly format: (entry: JournalEntry) => string;
+  private pending = "";
+
+  constructor(output: Writable & Partial<Pick<WriteStream, "isTTY" | "hasColors">>, log: Log) {
+    this.output = output;
+    this.log = log;
+    const coloured = output.hasColors?.() ?? false;
+    this.format = output.isTTY ? (entry) => terminalLine(entry, coloured) : jsonLine;
+    output.on("error", this.onError);
+  }
+
+  add(entry: JournalEntry): void {
+    // The lines of one turn of the event loop share one system call.
+    if (this.pending === "") setImmediate(() => this.flush());
+    this.pending += `${this.format(entry)}\n`;
+  }
+
+  close(): void {
+    this.flush();
+    // A failure of that last write is reported a moment later.
+    setImmediate(() => this.output.off("error", this.onError));
+  }
+
+  private flush(): void {
+    const { output, pending } = this;
+    this.pending = "";
+    if (pending === "") return;
+    if (output.writableLength < MAX_BACKLOG_BYTES) output.write(pending);
+    else this.log.warnRarely("the journal is not being read, so lines are being dropped");
+  }
+
+  /** Dying of a closed pipe would turn every write in flight unknown. */
+  private readonly onError = (error: Error): void => {
+    this.log.warnRarely(`cannot write the journal: ${error.message}`);
+  };
+}

@@ -1,0 +1,114 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { answers, hangs, held, startApi } from "../support/api.ts";
+import { newStore, received, startGateway } from "../support/gateway.ts";
+import { serveWith } from "../support/process.ts";
+
+const ROW = { row: 1 };
+
+async function gatewayProcess(more = {}) {
+  const api = await startApi();
+  const settings = { upstream: api.url, ...newStore(), lease: "500ms", ...more };
+  return { api, settings, gate: await serveWith(settings) };
+}
+
+test("after kill -9, nothing acknowledged is lost and nothing in flight is free", async () => {
+  const { api, settings, gate } = await gatewayProcess();
+  const ids = Array.from({ length: 40 }, (_, at) => `K${at}`);
+  const acknowledged = await Promise.all(ids.map((id) => gate.post("/rows", { id }, { id })));
+  api.next(hangs);
+  const lost = gate.post("/rows", ROW).catch((error) => error.code);
+  await received(api, 41);
+  gate.child.kill("SIGKILL");
+  expect(await lost).toBe("ECONNRESET");
+
+  const restarted = await serveWith(settings);
+  const replays = await Promise.all(ids.map((id) => restarted.post("/rows", { id }, { id })));
+  expect(replays.map(({ body }) => body)).toEqual(
+    acknowledged.map(({ body }) => ({ ...body, replayed: true })),
+  );
+  expect((await restarted.post("/rows", ROW)).body.reason).toBe("outcome_unknown");
+  expect(api.writes).toHaveLength(41);
+});
+
+test("two processes on one store make each write once", async () => {
+  const { api, settings, gate } = await gatewayProcess({ lease: "10s" });
+  const gates = [gate, await serveWith(settings)];
+  for (let round = 0; round < 5; round++) {
+    const calls = Array.from({ length: 10 }, (_, row) =>
+      Promise.all(gates.map((each) => each.post("/rows", { round, row }))),
+    );
+    for (const [a, b] of await Promise.all(calls)) {
+      expect([a.status, b.status].sort()).toEqual([201, 409]);
+      expect(a.body.id).toBe(b.body.id);
+    }
+  }
+  expect(api.writes).toHaveLength(50);
+});
+
+test.each([
+  ["records its answer", "hold", "outcome_unknown", 1],
+  ["yields to a resend", "resend", undefined, 2],
+])("a gateway that outlives its lease %s", async (_name, onUnknown, reason, id) => {
+  const { api, settings, gate } = await gatewayProcess({ defaults: { onUnknown } });
+  const other = await startGateway(settings);
+  const answer = held();
+  api.next(answer);
+  const first = gate.post("/rows", ROW, { id: "K1" });
+  await received(api, 1);
+  gate.child.kill("SIGSTOP");
+  // A process that is stopped in the middle of a renewal holds the file's lock, so it gets another chance.
+  while (
+    (await other.post("/canary", {}, { id: crypto.randomUUID(), headers: { "x-tenant-id": "canary" } }))
+      .status === 503
+  ) {
+    gate.child.kill("SIGCONT");
+    await sleep(20);
+    gate.child.kill("SIGSTOP");
+  }
+  api.next(answers(201, { id: 2 }));
+  expect((await other.post("/rows", ROW, { id: "K1" })).body.reason).toBe(reason);
+
+  answer.release();
+  gate.child.kill("SIGCONT");
+  expect((await first).body).toEqual({ id: 1 });
+  expect((await other.post("/rows", ROW, { id: "K1" })).body).toEqual({ id, replayed: true });
+});
+
+test("SIGTERM stops accepting, and lets a write in flight finish", async () => {
+  const { api, settings, gate } = await gatewayProcess({ lease: "10s" });
+  const answer = held();
+  api.next(answer);
+  const first = gate.post("/rows", ROW, { id: "K1" });
+  await received(api, 1);
+  gate.child.kill("SIGTERM");
+  await expect.poll(() => gate.get("/").catch((error) => error.code)).toBe("ECONNREFUSED");
+  answer.release();
+
+  expect((await first).body).toEqual({ id: 1 });
+  expect(await gate.exited).toBe(0);
+  expect(await gate.journal(1)).toMatchObject([{ outcome: "applied" }]);
+  expect((await (await startGateway(settings)).post("/rows", ROW, { id: "K1" })).body).toEqual({
+    id: 1,
+    replayed: true,
+  });
+});
+
+test("a write that outlasts drainTimeout is stored as unknown, and its caller is told", async () => {
+  const { api, settings, gate } = await gatewayProcess({ drainTimeout: "50ms", lease: "1h" });
+  api.next(hangs);
+  const first = gate.post("/rows", ROW);
+  await received(api, 1);
+  gate.child.kill("SIGTERM");
+  expect((await first).body.reason).toBe("upstream_lost");
+  expect(await gate.exited).toBe(0);
+  expect((await (await startGateway(settings)).post("/rows", ROW)).body.reason).toBe("outcome_unknown");
+});
+
+test("a journal that nobody reads any more does not stop the gateway", async () => {
+  const { gate } = await gatewayProcess();
+  gate.child.stdout.destroy();
+  await gate.post("/rows", ROW);
+  await expect.poll(() => gate.output.stderr).toContain("cannot write the journal");
+  expect((await gate.post("/rows", ROW)).body.reason).toBe("self_duplicate");
+});

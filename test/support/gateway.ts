@@ -1,0 +1,46 @@
+import { Writable } from "node:stream";
+import { expect, onTestFinished } from "vitest";
+import { createGateway } from "../../src/index.ts";
+import { startApi } from "./api.ts";
+import { clientOf } from "./client.ts";
+import { scratch } from "./scratch.ts";
+
+export function collector() {
+  const stream = new Writable({
+    write(chunk, _encoding, done) {
+      stream.text += chunk;
+      done();
+    },
+  });
+  return Object.assign(stream, { text: "" });
+}
+
+/** Waits for `count` lines, since a line may follow its answer. */
+export async function journalLines(text, count) {
+  const lines = () => text().split("\n").slice(0, -1);
+  await expect.poll(lines).toHaveLength(count);
+  return lines().map((line) => JSON.parse(line));
+}
+
+export const newStore = () => ({ store: scratch("writegate.db") });
+
+export async function startGateway(settings) {
+  const outputs = { journal: collector(), log: collector() };
+  const gateway = await createGateway({ listen: "127.0.0.1:0", drainTimeout: 0, ...settings }, outputs);
+  onTestFinished(async () => {
+    await gateway.close();
+    expect(outputs.log.text).not.toContain("internal error");
+  });
+  const journal = (count) => journalLines(() => outputs.journal.text, count);
+  return { ...clientOf(gateway.url), close: gateway.close, outputs, journal };
+}
+
+/** An API, and a gateway in front of it with these route options. `another` adds one on the same store. */
+export async function guarded(defaults = {}, more = {}, apiOptions = {}) {
+  const api = await startApi(apiOptions);
+  const settings = { upstream: api.url, ...newStore(), defaults, ...more };
+  const another = (changes) => startGateway({ ...settings, ...changes });
+  return { api, gate: await another(), another, settings };
+}
+
+export const received = (api, count) => expect.poll(() => api.writes.length).toBe(count);
