@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { resolve } from "node:path";
+
 import type { Writable } from "node:stream";
 import { describe } from "./config/describe.ts";
 import { Routes } from "./config/routes.ts";
@@ -12,7 +12,7 @@ import { Listener } from "./http/listener.ts";
 import { Upstream } from "./http/upstream.ts";
 import { Journal } from "./journal/journal.ts";
 import { Log } from "./journal/log.ts";
-import { SqliteStore } from "./store/sqlite/sqlite-store.ts";
+import { openStore } from "./store/open-store.ts";
 import type { Store } from "./store/store.ts";
 
 export interface Gateway {
@@ -33,12 +33,15 @@ export interface Outputs {
 const LAST_SAVES: Ms = 5000;
 
 /** Puts the parts together and starts them. */
-export async function startGateway(config: Config, outputs: Outputs = {}): Promise<Gateway> {
-  const log = new Log(outputs.log ?? process.stderr);
+export async function startGateway(
+  config: Config,
+  outputs: Outputs = {},
+  quietStart = false,
+): Promise<Gateway> {
+  const log = new Log(outputs.log ?? process.stderr).holdBack(quietStart);
   const routes = new Routes(config);
   const upstream = new Upstream(config);
-  const file = resolve(config.store);
-  const store = await SqliteStore.open(file, config.maxStoreSize);
+  const store = await openStore(config, (message) => log.warnOnce(message));
   const gate = new Gate(runtimeOn(store, log), config.maxWaiters);
   const journal = new Journal(outputs.journal ?? process.stdout, log);
 
@@ -58,7 +61,7 @@ export async function startGateway(config: Config, outputs: Outputs = {}): Promi
       log,
     });
     const url = await listener.listen();
-    log.info(describe(config, routes, url, file));
+    log.begin(describe(config, routes, url));
     let closing: Promise<void> | undefined;
     return { url, close: () => (closing ??= listener.drain().then(release)) };
   } catch (error) {

@@ -1,12 +1,15 @@
-import { parseSettings } from "./config/parse.ts";
+import { parseSettings, SettingsError } from "./config/parse.ts";
 import type { Settings } from "./config/schema.ts";
 import { type Gateway, type Outputs, startGateway } from "./gateway.ts";
 
-export { SettingsError } from "./config/parse.ts";
 export { StoreError } from "./store/store.ts";
 export type { Gateway, Outputs, Settings };
+export { SettingsError };
 
 /** Starts a gateway, as `writegate serve` does. It reads no file of settings and no variables. */
 export async function createGateway(settings: Settings, outputs?: Outputs): Promise<Gateway> {
-  return startGateway(parseSettings(settings), outputs);
+  const config = parseSettings(settings);
+  if (config.workers > 1)
+    throw new SettingsError("workers: only writegate serve starts processes. In code, use node:cluster");
+  return startGateway(config, outputs);
 }

@@ -1,12 +1,26 @@
 import { defineConfig } from "vitest/config";
+import { hasRedis } from "./support/has-redis.ts";
+
+const scenariosOn = (store) => ({
+  extends: true,
+  test: {
+    name: store,
+    include: ["test/scenarios/{answers,crashes,duplicates,outcomes,probes,undoing}.test.ts"],
+    env: { TEST_STORE: store },
+  },
+});
 
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
     // Generous, because no test here measures speed: a timeout only ends one that hangs.
     testTimeout: 60_000,
     hookTimeout: 60_000,
     maxWorkers: 3,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 10 } },
+    globalSetup: hasRedis ? ["test/support/shared-redis.ts"] : [],
+    projects: [
+      { extends: true, test: { name: "all", include: ["test/**/*.test.ts"] } },
+      ...(hasRedis ? [scenariosOn("redis"), scenariosOn("cluster")] : []),
+    ],
   },
 });

@@ -1,8 +1,11 @@
+import cluster from "node:cluster";
 import { loadSettings, unknownVariables } from "../config/load.ts";
+import type { Config } from "../config/schema.ts";
 import { startGateway } from "../gateway.ts";
 import { Log } from "../journal/log.ts";
 import { demoTour, startDemo } from "./demo.ts";
 import { parseFlags, UsageError } from "./usage.ts";
+import { QUIET_WORKER, startWorkers, WorkerFailed } from "./workers.ts";
 
 const HELP = `Usage: writegate serve --upstream URL [options]
        writegate serve --demo
@@ -11,7 +14,8 @@ Runs the gateway in front of an API. Point your callers at the gateway instead.
 
   --upstream URL      the API, such as http://127.0.0.1:3000 or https://api.example.com/v1
   --listen HOST:PORT  where to listen (default 127.0.0.1:8080)
-  --store FILE        where writes are remembered (default ./writegate.db)
+  --store FILE|URL    where writes are remembered (default ./writegate.db), or redis://HOST
+  --workers N         how many processes serve the port (default 1)
   --config FILE       settings and routes, in YAML or JSON: see docs/settings.md
   --observe           only log what would be refused. Start with this on live traffic
   --demo              run in front of a small bundled API, and print requests to try
@@ -25,6 +29,7 @@ const OPTIONS = {
   listen: { type: "string" },
   store: { type: "string" },
   config: { type: "string" },
+  workers: { type: "string" },
   observe: { type: "boolean" },
   demo: { type: "boolean" },
   help: { type: "boolean", short: "h" },
@@ -55,18 +60,37 @@ export async function run(args: string[]): Promise<number> {
   process.stderr.on("error", () => undefined);
   const log = new Log(process.stderr);
   const stopRequested = stopSignal();
-  const demo = wantsDemo ? await startDemo() : undefined;
+  const demo = wantsDemo && cluster.isPrimary ? await startDemo() : undefined;
   try {
-    const given = demo ? { ...flags, upstream: demo.url, store: flags.store ?? demo.store } : flags;
-    const gateway = await startGateway(loadSettings(given, env, file));
+    const variables: Record<string, string> = demo
+      ? { WRITEGATE_UPSTREAM: demo.url, WRITEGATE_STORE: demo.store }
+      : {};
+    const config = loadSettings(flags, { ...env, ...variables }, file);
+    if (cluster.isWorker) return await work(config, stopRequested);
+    const gateway = await (config.workers > 1
+      ? startWorkers(config.workers, variables, log)
+      : startGateway(config));
     for (const name of unknownVariables(env)) log.warn(`${name} is not a setting, and is ignored`);
     if (demo) log.info(demoTour(gateway.url));
     log.info(`${await stopRequested}: finishing the writes in flight. Send it again to stop at once`);
     await gateway.close();
     return 0;
+  } catch (error) {
+    if (error instanceof WorkerFailed) return error.exitCode;
+    throw error;
   } finally {
     await demo?.close();
+    // The channel to the primary would keep a worker alive.
+    cluster.worker?.disconnect();
   }
+}
+
+async function work(config: Config, stopRequested: Promise<string>): Promise<number> {
+  const gateway = await startGateway(config, {}, Boolean(process.env[QUIET_WORKER]));
+  process.send?.(gateway.url);
+  await stopRequested;
+  await gateway.close();
+  return 0;
 }
 
 function stopSignal(): Promise<string> {

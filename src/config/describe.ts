@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Route, Routes } from "./routes.ts";
 import type { Config } from "./schema.ts";
 import { formatDuration } from "./values.ts";
@@ -14,7 +15,8 @@ const HEADLINE_OPTIONS = [
 ];
 
 /** The address, the store and the policy in force, for the first lines of the log. */
-export function describe(config: Config, routes: Routes, url: string, store: string): string {
+export function describe(config: Config, routes: Routes, url: string): string {
+  const store = typeof config.store === "string" ? resolve(config.store) : config.store.shown;
   const usual = routes.unmatched("POST");
   const noWindow = routes.unmatched("PUT").window === usual.window ? "" : " (window 0 for PUT and DELETE)";
   const routeLines = config.routes.map(({ match, ...own }) => {
@@ -34,6 +36,7 @@ function list(options: Route | Record<string, unknown>, names: readonly string[]
   return names
     .map((name) => {
       const value = (options as Record<string, unknown>)[name];
+      if (name === "probe") return "with a probe";
       if (DURATIONS.includes(name)) return `${name} ${formatDuration(value as number)}`;
       return `${name} ${typeof value === "object" ? JSON.stringify(value) : value}`;
     })

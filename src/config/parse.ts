@@ -19,6 +19,8 @@ const INNER_NAMES: Record<string, string[]> = {
   tls: ["cert", "key"],
   cors: ["origins", "credentials"],
   journal: ["arguments"],
+  probe: ["get", "idFrom", "absent", "after"],
+  caller: ["headers", "cookies"],
   defaults: ROUTE_NAMES,
   routes: ["match", ...ROUTE_NAMES],
 };
@@ -41,7 +43,10 @@ function faultsOf(issue: z.core.$ZodIssue): [SettingPath, string][] {
 function advice(parent: SettingPath, name: string): string {
   if (parent.length === 0 && ROUTE_NAMES.includes(name)) return "Put it under defaults, or in a route";
   if (parent.length > 0 && TOP_NAMES.includes(name)) return "Put it at the top level";
-  const known = parent.length === 0 ? TOP_NAMES : (INNER_NAMES[String(parent[0])] ?? []);
+  const known =
+    parent.length === 0
+      ? TOP_NAMES
+      : (INNER_NAMES[String(parent.findLast((step) => typeof step === "string"))] ?? []);
   const gap = (candidate: string): number => distance(candidate.toLowerCase(), name.toLowerCase());
   const [nearest] = known.toSorted((a, b) => gap(a) - gap(b));
   return nearest && gap(nearest) <= 2 ? `Did you mean ${nearest}?` : "See docs/settings.md";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { probe } from "./probe.ts";
 import {
   delay,
   duration,
@@ -9,19 +10,9 @@ import {
   pointer,
   positiveDelay,
   size,
+  statusOrPointer,
   text,
 } from "./values.ts";
-
-const STATUS_ERROR = "use a status such as 503, or a JSON pointer such as /error";
-const status = z
-  .union([
-    z.int(),
-    z
-      .string()
-      .regex(/^\d{3}$/)
-      .transform(Number),
-  ])
-  .pipe(z.number().min(200, STATUS_ERROR).max(599, STATUS_ERROR));
 
 const caller = z.union(
   [
@@ -53,6 +44,7 @@ export const routeOptions = z
     onDuplicate: oneOf("conflict", "replay").describe("The answer to a caller's own duplicate by content."),
     onMismatch: oneOf("reject", "replay").describe("The answer to a known request id with other content."),
     onUnknown: oneOf("hold", "resend").describe("Whether a retry of an unknown write is sent again."),
+    probe: probe.describe("How to ask the API whether an unknown write landed."),
     requireRequestId: flag.describe("Refuse a write that brings no request id."),
     requestIdFrom: z
       .union([pointer, z.strictObject({ header: headerName })], {
@@ -68,7 +60,7 @@ export const routeOptions = z
     numbers: oneOf("jcs", "exact").describe("exact keeps the digits of every number."),
     invalidJson: oneOf("reject", "forward").describe("forward keys malformed JSON as bytes."),
     idFrom: pointer.describe("Where the id is in the API's answer."),
-    notApplied: listOf(z.union([status, pointer], { error: STATUS_ERROR }), "[503, /error]").describe(
+    notApplied: listOf(statusOrPointer, "[503, /error]").describe(
       "Statuses that the API sends only before doing any work, and pointers that mark a 2xx as a refusal.",
     ),
     annotate: oneOf("body", "headers").describe("headers leaves the body of an answer as it is."),

@@ -38,3 +38,9 @@ export function matches(pattern: RoutePattern, method: string, segments: readonl
   if (open ? segments.length < fixed.length : segments.length !== fixed.length) return false;
   return fixed.every((part, index) => part === segments[index] || part === "*" || part.startsWith(":"));
 }
+
+/** The segment of a matching target that stands where the pattern has `:name`. */
+export function parameterIn(pattern: RoutePattern, name: string, target: string): string | undefined {
+  const index = pattern.segments.indexOf(`:${name}`);
+  return index === -1 ? undefined : decodeSegment(target.split("?", 1)[0].split("/")[index + 1] ?? "");
+}

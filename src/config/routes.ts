@@ -10,6 +10,8 @@ const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
 export interface Route extends Policy, Omit<RouteOptions, keyof Policy> {
   /** The route's `match`. Undefined where no route matched. */
   readonly name: string | undefined;
+  readonly pattern: RoutePattern | undefined;
+  readonly probe?: RouteOptions["probe"];
   readonly mode: "enforce" | "observe" | "off";
   readonly tenantHeaders: string[];
   readonly maxBody: number;
@@ -30,16 +32,16 @@ export class Routes {
   constructor(config: Config) {
     const windows = config.routes.map((route) => route.window ?? 0);
     const undoWindow = Math.max(config.defaults.window ?? USUAL_WINDOW, ...windows);
-    const resolveAll = (options: RouteOptions, name?: string): Map<string, Route> =>
+    const resolveAll = (options: RouteOptions, pattern?: RoutePattern): Map<string, Route> =>
       new Map(
         [...GUARDED_METHODS, "GET"].map((method) => [
           method,
-          { ...resolve(config, options, method), name, undoWindow },
+          { ...resolve(config, options, method), name: pattern?.name, pattern, undoWindow },
         ]),
       );
     this.table = config.routes.map(({ match, ...options }) => ({
       pattern: match,
-      byMethod: resolveAll(options, match.name),
+      byMethod: resolveAll(options, match),
     }));
     this.defaults = resolveAll({});
   }
@@ -60,7 +62,11 @@ function pick(byMethod: Map<string, Route>, method: string): Route {
   return byMethod.get(isGuarded(method) ? method : "GET") as Route;
 }
 
-function resolve(config: Config, own: RouteOptions, method: string): Omit<Route, "name" | "undoWindow"> {
+function resolve(
+  config: Config,
+  own: RouteOptions,
+  method: string,
+): Omit<Route, "name" | "pattern" | "undoWindow"> {
   const options = { ...USUAL, ...given(config.defaults), ...given(own) };
   // PUT and DELETE can be repeated by nature, and their content cannot tell a retry from a repeat.
   const window = options.window ?? (method === "PUT" || method === "DELETE" ? 0 : USUAL_WINDOW);

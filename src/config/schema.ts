@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { parseRedisUrl, type RedisAddress } from "../store/redis/address.ts";
+import { placeholdersIn } from "./probe.ts";
 import { routeOptions } from "./route-options.ts";
 import { routePattern } from "./route-pattern.ts";
 import {
@@ -23,6 +25,32 @@ const proxyAddress = z.union([
   oneOf("loopback", "linklocal", "uniquelocal"),
 ]);
 
+/** A file's name, or where Redis is. */
+const store = text.transform((input, context): string | RedisAddress => {
+  try {
+    if (input === ":memory:")
+      throw new Error("use a file: a store in memory would forget every write at a restart");
+    return /:\/\/|^rediss?[:+]/i.test(input) ? parseRedisUrl(input) : input;
+  } catch (error) {
+    context.issues.push({ code: "custom", message: (error as Error).message, input });
+    return z.NEVER;
+  }
+});
+
+const route = z
+  .strictObject({ match: routePattern.describe('Such as "POST /orders/:id".'), ...routeOptions.shape })
+  .superRefine(({ match, probe }, context) => {
+    const named = placeholdersIn(probe?.get ?? []).filter((name) => name.startsWith("params."));
+    for (const name of named.map((each) => each.replace("params.", ":"))) {
+      if (!match.segments.includes(name))
+        context.addIssue({
+          code: "custom",
+          path: ["probe", "get"],
+          message: `the route's match has no ${name}`,
+        });
+    }
+  });
+
 export const settingsSchema = z.strictObject(
   {
     $schema: z.string().optional(),
@@ -35,6 +63,10 @@ export const settingsSchema = z.strictObject(
       .default(false)
       .describe("Send the caller's Host to the API. Each host is then a tenant."),
     listen: address.prefault("127.0.0.1:8080").describe("HOST:PORT to listen on."),
+    workers: count
+      .refine((workers) => workers >= 1 && workers <= 256, "use 1 to 256")
+      .default(1)
+      .describe("How many processes serve the port."),
     tls: z
       .strictObject({ cert: text, key: text })
       .optional()
@@ -57,13 +89,10 @@ export const settingsSchema = z.strictObject(
         'name the origins: with credentials, "*" lets any site act as the user',
       )
       .optional(),
-    store: text
-      .refine(
-        (store) => !store.includes("://") && store !== ":memory:",
-        "use the path of a file, such as ./writegate.db",
-      )
-      .default("./writegate.db")
-      .describe("The store's file."),
+    store: store
+      .prefault("./writegate.db")
+      .describe("The store's file, or a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL."),
+    storeCa: text.optional().describe("The CA to trust for a rediss:// store: a PEM file, or PEM text."),
     maxStoreSize: size.prefault("10GiB").describe("An embedded store of this size refuses new writes."),
     onStoreDown: oneOf("refuse", "forward")
       .default("refuse")
@@ -84,12 +113,7 @@ export const settingsSchema = z.strictObject(
       .strictObject({ arguments: flag.default(false).describe("Add each write's body to its line.") })
       .prefault({}),
     defaults: routeOptions.prefault({}).describe("Route options for every route."),
-    routes: listOf(
-      z.strictObject({ match: routePattern.describe('Such as "POST /orders/:id".'), ...routeOptions.shape }),
-      '[{ match: "POST /orders" }]',
-    )
-      .default([])
-      .describe("The first match wins."),
+    routes: listOf(route, '[{ match: "POST /orders" }]').default([]).describe("The first match wins."),
   },
   { error: "use names and values, such as upstream: http://127.0.0.1:3000" },
 );

@@ -10,7 +10,7 @@ export interface SettingsFile {
 }
 
 const QUOTE_STARS = 'put a value that starts with * in quotes, as in match: "* /uploads/*"';
-const FILE_SETTINGS = [["store"], ["upstreamCa"], ["tls", "cert"], ["tls", "key"]];
+const FILE_SETTINGS = [["store"], ["storeCa"], ["upstreamCa"], ["tls", "cert"], ["tls", "key"]];
 
 /** Reads YAML, and so JSON too. */
 export function readSettingsFile(file: string): SettingsFile {
@@ -27,7 +27,7 @@ export function readSettingsFile(file: string): SettingsFile {
   for (const path of FILE_SETTINGS) {
     const node = document.getIn(path, true);
     if (!isScalar(node) || typeof node.value !== "string") continue;
-    if (!isPem(node.value) && !/:\/\/|^:memory:$/.test(node.value))
+    if (!isPem(node.value) && !/:\/\/|^:memory:$|^rediss?[:+]/i.test(node.value))
       node.value = resolve(dirname(file), node.value.trim());
   }
 

@@ -54,6 +54,18 @@ export const text = z.string({ error: "use a text" }).trim().min(1, "use a text 
 const POINTER_ERROR = "use a JSON pointer, which starts with a slash: /user/name";
 export const pointer = z.string({ error: POINTER_ERROR }).regex(POINTER_SYNTAX, POINTER_ERROR);
 
+const STATUS_ERROR = "use a status such as 503, or a JSON pointer such as /error";
+const status = z
+  .union([
+    z.int(),
+    z
+      .string()
+      .regex(/^\d{3}$/)
+      .transform(Number),
+  ])
+  .pipe(z.number().min(200, STATUS_ERROR).max(599, STATUS_ERROR));
+export const statusOrPointer = z.union([status, pointer], { error: STATUS_ERROR });
+
 export const headerName = text.toLowerCase().refine(isHeaderName, "use a header name such as X-Tenant-Id");
 
 export function listOf<T extends z.ZodType>(item: T, example: string) {

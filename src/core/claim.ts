@@ -24,6 +24,8 @@ export interface Claim {
   readonly previous: Entry | undefined;
   /** The content record, if this claim began it. */
   readonly ownIndex: Change | undefined;
+  /** The record for which rival claims will race, if there can be any. */
+  readonly contended: string | undefined;
 }
 
 export interface ClaimTerms {
@@ -59,6 +61,7 @@ export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
     route,
     claim: token,
     sentAt: view.now,
+    clues: write.clues || undefined,
   };
 
   const join = (index: string | undefined, kept: Found[], lasts: Ms): Change | undefined => {
@@ -87,7 +90,8 @@ export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
     changes = [{ ...take, next: reserved }, ...joins, { key, expected: reserved.revision, next: sending }];
   }
   const ownIndex = content?.expected === undefined ? content : undefined;
-  return { key, facts, policy, changes, revision: token, previous, ownIndex };
+  const contended = write.pathIndex ?? write.contentIndex ?? (write.minted ? undefined : key);
+  return { key, facts, policy, changes, revision: token, previous, ownIndex, contended };
 }
 
 /** Makes a new request id stand for the write that it was found to duplicate. */

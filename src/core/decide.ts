@@ -1,32 +1,53 @@
 import { inFlight, recentMatches, undoingsOf } from "./matches.ts";
-import { idLastsUntil, standingOf } from "./records.ts";
+import type { Ms } from "./policy.ts";
+import { absenceCountsFrom, canProbe, type Finding } from "./probe.ts";
+import { idLastsUntil, settledAt } from "./records.ts";
 import type { Found, View } from "./view.ts";
 import type { Write } from "./write.ts";
 
-export type OwnRefusal = "request_id_reused" | "in_progress" | "outcome_unknown" | "self_duplicate";
+/** What is known of a request beyond what the store holds. */
+export interface Progress {
+  /** When the route's `wait` is spent. */
+  readonly waitUntil: Ms;
+  /** From this request's latest probe. */
+  readonly finding?: Finding;
+}
+
+export type OwnAnswer = "replay" | "request_id_reused" | "in_progress" | "outcome_unknown" | "self_duplicate";
 
 /** What to do with a request that meets its own write. */
 export interface OwnVerdict {
-  readonly action: "replay" | "resend" | OwnRefusal;
+  /** `confirm`: a probe has found the write, so store it as applied and replay that. */
+  readonly action: OwnAnswer | "probe" | "confirm" | "resend";
   readonly first: Found;
   readonly by: "request-id" | "content";
+  /** With `outcome_unknown`: from when a probe may settle it. */
+  readonly retryAt?: Ms;
+}
+
+/** Judge the request afresh when this write changes, or at `until`. */
+export interface Wait {
+  readonly action: "wait";
+  readonly on: Found;
+  readonly until: Ms;
 }
 
 export type Decision =
-  | OwnVerdict
-  | { readonly action: "wait"; readonly on: Found }
-  | { readonly action: "third_party_collision" }
-  | { readonly action: "forward" };
+  OwnVerdict | Wait | { readonly action: "third_party_collision" } | { readonly action: "forward" };
 
-/** The table in `spec/protocol.md`, row by row. `mayWait` is false once the route's `wait` is spent. */
-export function decide(write: Write, view: View, mayWait: boolean): Decision {
+/** The table of verdicts in `spec/protocol.md`, row by row. */
+export function decide(write: Write, view: View, progress: Progress): Decision {
   const { policy } = write;
-  const waitFor = (found: Found): Decision | undefined =>
-    mayWait && inFlight(found, view) ? { action: "wait", on: found } : undefined;
+  const waitFor = (found: Found): Wait | undefined => {
+    if (view.now >= progress.waitUntil || !inFlight(found, view)) return undefined;
+    return { action: "wait", on: found, until: Math.min(settledAt(found.record), progress.waitUntil) };
+  };
 
-  const named = write.minted ? undefined : view.write(write.key);
+  // A request that has probed a write stays with that write, even if its content match ends meanwhile.
+  const namedKey = progress.finding?.about.key ?? (write.minted ? undefined : write.key);
+  const named = namedKey === undefined ? undefined : view.write(namedKey);
   if (named && (inFlight(named, view) || view.now < idLastsUntil(named.record, policy))) {
-    return waitFor(named) ?? meetOwn(write, view, named, "request-id");
+    return waitFor(named) ?? meetOwn(write, view, progress, { first: named, by: "request-id" });
   }
 
   const byContent = write.minted || (policy.newRequestId === "duplicate" && !write.repeat);
@@ -37,48 +58,57 @@ export function decide(write: Write, view: View, mayWait: boolean): Decision {
   for (const match of [...own, ...others]) {
     const undoings = undoingsOf(match, write, view);
     if (undoings.length === 0) {
-      if (own.includes(match)) return waitFor(match) ?? meetOwn(write, view, match, "content");
+      if (own.includes(match))
+        return waitFor(match) ?? meetOwn(write, view, progress, { first: match, by: "content" });
       return waitFor(match) ?? { action: "third_party_collision" };
     }
     // An undoing that is still in flight may yet be refused, and then the match would stand.
-    if (mayWait && undoings.every((undoing) => inFlight(undoing, view))) {
-      return { action: "wait", on: undoings[0] };
-    }
+    const wait = undoings.every((undoing) => inFlight(undoing, view)) && waitFor(undoings[0]);
+    if (wait) return wait;
   }
   return { action: "forward" };
 }
 
-function meetOwn(write: Write, view: View, first: Found, by: OwnVerdict["by"]): OwnVerdict {
-  const { policy } = write;
-  const { record } = first;
-  const verdict = (action: OwnVerdict["action"]): OwnVerdict => ({ action, first, by });
+type Meeting = Pick<OwnVerdict, "first" | "by">;
 
+function meetOwn(write: Write, view: View, progress: Progress, meeting: Meeting): OwnVerdict | Wait {
+  const { policy } = write;
+  const { record } = meeting.first;
   if (record.contentKey !== write.contentKey && policy.onMismatch === "reject") {
-    return verdict("request_id_reused");
+    return { ...meeting, action: "request_id_reused" };
   }
   if (record.state === "applied") {
-    const wantsReplay = by === "request-id" || policy.onDuplicate === "replay";
-    return verdict(wantsReplay && record.response ? "replay" : "self_duplicate");
+    const wantsReplay = meeting.by === "request-id" || policy.onDuplicate === "replay";
+    return { ...meeting, action: wantsReplay && record.response ? "replay" : "self_duplicate" };
   }
-  if (standingOf(record, view.now) === "in-flight") return verdict("in_progress");
-  return verdict(policy.onUnknown === "resend" ? "resend" : "outcome_unknown");
+  if (inFlight(meeting.first, view)) return { ...meeting, action: "in_progress" };
+  return meetUnknown(write, view, progress, meeting);
 }
 
-/**
- * The request id to tell the caller. An anonymous caller is known only by its address, which a
- * neighbour may share, so it is told no id that it did not bring.
- */
-export function idToTell(write: Write, first: Found): string | undefined {
-  if (!write.anonymous) return first.record.requestId;
-  return write.minted ? undefined : write.requestId;
-}
+function meetUnknown(
+  write: Write,
+  view: View,
+  { finding, waitUntil }: Progress,
+  meeting: Meeting,
+): OwnVerdict | Wait {
+  const { first } = meeting;
+  const unsettled = (retryAt?: Ms): OwnVerdict =>
+    write.policy.onUnknown === "resend"
+      ? { ...meeting, action: "resend" }
+      : { ...meeting, action: "outcome_unknown", retryAt };
 
-/** Whether the same request, sent again, would meet this write while it is in that state. */
-export function retryMeets(write: Write, standing: "in-flight" | "unknown"): boolean {
-  return !write.minted || (standing === "in-flight" ? write.policy.window : write.policy.unknownWindow) > 0;
-}
+  if (!canProbe(write, first.record)) return unsettled();
+  if (finding === undefined) return { ...meeting, action: "probe" };
+  if (finding.about.entry.revision !== first.entry.revision) {
+    return view.now < waitUntil ? { ...meeting, action: "probe" } : unsettled(view.now);
+  }
+  if (finding.sighting.saw === "write") return { ...meeting, action: "confirm" };
+  if (finding.sighting.saw === "nothing") return unsettled(view.now);
 
-/** Whether the same request, sent again, may turn an unknown outcome into a known one. */
-export function retrySettles(write: Write): boolean {
-  return write.policy.onUnknown === "resend" && retryMeets(write, "unknown");
+  const countsFrom = absenceCountsFrom(first.record, write.policy);
+  if (finding.askedAt >= countsFrom) return { ...meeting, action: "resend" };
+  if (countsFrom > waitUntil) return unsettled(countsFrom);
+  return view.now < countsFrom
+    ? { action: "wait", on: first, until: countsFrom }
+    : { ...meeting, action: "probe" };
 }

@@ -12,6 +12,7 @@ export interface Policy {
   readonly onDuplicate: "conflict" | "replay";
   readonly onMismatch: "reject" | "replay";
   readonly onUnknown: "hold" | "resend";
+  readonly probe?: { readonly after?: Ms; readonly absent?: number | string };
   readonly timeout: Ms;
   readonly wait: Ms;
   readonly lease: Ms;

@@ -17,6 +17,8 @@ export interface WriteFacts {
   /** Names the attempt that was last sent. Only that attempt may record an answer. */
   readonly claim: string;
   readonly sentAt: Ms;
+  /** A hash of what a probe takes from the request. */
+  readonly clues: string | undefined;
 }
 
 /** `reserved`: nothing was sent, and the entry expires with its lease. `sending`: something may have been. */
@@ -62,6 +64,11 @@ export interface AliasRecord {
 /** A content or path record: the keys of writes, oldest first. Some may be gone. */
 export interface IndexRecord {
   readonly writes: readonly string[];
+}
+
+export function factsOf(record: WriteRecord): WriteFacts {
+  const { requestId, minted, contentKey, caller, operation, resource, route, claim, sentAt, clues } = record;
+  return { requestId, minted, contentKey, caller, operation, resource, route, claim, sentAt, clues };
 }
 
 export type Standing = "in-flight" | "unknown" | "applied";

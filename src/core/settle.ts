@@ -32,6 +32,14 @@ export function stillHolds(claim: Claim, entry: Entry): boolean {
   return "leaseUntil" in record && record.claim === claim.facts.claim;
 }
 
+/**
+ * Whether the first byte may still go out. A gateway that was held up past its lease must not send
+ * where a probe may have found the write absent meanwhile, and let a retry through.
+ */
+export function maySend({ policy }: Claim, leaseUntil: Ms, now: Ms): boolean {
+  return policy.probe?.absent === undefined || now < leaseUntil;
+}
+
 export function renewed(claim: Claim, now: Ms, revision: string): Entry {
   const { facts, policy } = claim;
   return entryOf({ ...facts, state: "sending", leaseUntil: now + policy.lease }, policy, revision);

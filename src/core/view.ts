@@ -47,6 +47,10 @@ export class View {
     return writes.flatMap((write) => this.directWrite(write) ?? []);
   }
 
+  get sawEntries(): boolean {
+    return [...this.entries.values()].some((entry) => entry !== undefined);
+  }
+
   /** The keys that were asked for and not yet read. */
   takeUnread(): string[] {
     const keys = [...this.unread];

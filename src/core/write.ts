@@ -23,6 +23,8 @@ export interface WriteRequest {
   readonly minted: boolean;
   /** The caller says that a new request id really means a new write. */
   readonly repeat: boolean;
+  /** A hash of what the route's probe takes from this request: empty if nothing, undefined if it cannot probe. */
+  readonly clues: string | undefined;
   readonly policy: Policy;
 }
 

@@ -1,7 +1,7 @@
 import type { Claim } from "../core/claim.ts";
 import type { Change, Entry } from "../core/entry.ts";
 import type { Ms } from "../core/policy.ts";
-import { type Result, renewed, settled, stillHolds, tidying } from "../core/settle.ts";
+import { maySend, type Result, renewed, settled, stillHolds, tidying } from "../core/settle.ts";
 import { StoreError } from "../store/store.ts";
 import { type Runtime, STORE_PATIENCE, sleep } from "./runtime.ts";
 
@@ -21,6 +21,7 @@ export class Flight {
   private readonly hooks: FlightHooks;
   private revision: string;
   private revisions = 0;
+  private leaseUntil: Ms;
   private stopRenewing: (() => void) | undefined;
 
   constructor(runtime: Runtime, claim: Claim, hooks: FlightHooks) {
@@ -28,13 +29,14 @@ export class Flight {
     this.claim = claim;
     this.hooks = hooks;
     this.revision = claim.revision;
+    this.leaseUntil = claim.facts.sentAt + claim.policy.lease;
   }
 
   /** True if the write may now be sent. If a rival came first or the store fails, no claim is left behind. */
   async takeOff(deadline: Ms): Promise<boolean> {
     const { store } = this.runtime;
     try {
-      if (await store.swap(this.claim.changes, deadline)) {
+      if (await store.swap(this.claim.changes, deadline, true)) {
         this.renewLater();
         return true;
       }
@@ -46,6 +48,11 @@ export class Flight {
       void this.keepTrying({ outcome: "not-applied" }, deadline + SAVE_RETRY);
       throw error;
     }
+  }
+
+  /** To be asked right before the first byte goes out. If it says no, the write is settled as not applied. */
+  maySend(): boolean {
+    return maySend(this.claim, this.leaseUntil, this.runtime.store.now());
   }
 
   /** Resolves after the first try to save. If that fails, the tries go on while the caller is answered. */
@@ -77,12 +84,16 @@ export class Flight {
 
   /** Three renewals fit in a lease, so that one or two may fail. */
   private renewLater(): void {
-    this.stopRenewing = this.runtime.after(this.claim.policy.lease / 3, () => {
-      const now = this.runtime.store.now();
+    const { claim, runtime } = this;
+    this.stopRenewing = runtime.after(claim.policy.lease / 3, async () => {
+      const now = runtime.store.now();
       this.renewLater();
-      this.replace(renewed(this.claim, now, this.nextRevision()), [], now + STORE_PATIENCE).catch(
-        this.report,
-      );
+      const held = await this.replace(
+        renewed(claim, now, this.nextRevision()),
+        [],
+        now + STORE_PATIENCE,
+      ).catch(this.report);
+      if (held) this.leaseUntil = Math.max(this.leaseUntil, now + claim.policy.lease);
     });
   }
 

@@ -1,12 +1,14 @@
 import { type Claim, planAlias, planClaim } from "../core/claim.ts";
-import { type Decision, decide, type OwnVerdict } from "../core/decide.ts";
+import { type Decision, decide, type OwnAnswer, type OwnVerdict, type Wait } from "../core/decide.ts";
 import type { Change } from "../core/entry.ts";
 import type { Ms } from "../core/policy.ts";
-import { settledAt } from "../core/records.ts";
-import { type Found, View } from "../core/view.ts";
+import { confirmed, type Finding, type Sighting } from "../core/probe.ts";
+import type { WriteFacts } from "../core/records.ts";
+import type { Found, View } from "../core/view.ts";
 import type { Write } from "../core/write.ts";
 import { StoreError } from "../store/store.ts";
 import { Flight, type FlightHooks, SAVE_RETRY } from "./flight.ts";
+import { look } from "./look.ts";
 import { type Runtime, STORE_PATIENCE, sleep } from "./runtime.ts";
 import { Turns } from "./turns.ts";
 import { Watcher } from "./watcher.ts";
@@ -22,10 +24,11 @@ export interface Cleared {
 
 /** The request is answered from its own earlier write. */
 export interface Met {
-  readonly action: Exclude<OwnVerdict["action"], "resend">;
+  readonly action: OwnAnswer;
   readonly first: Found;
   readonly attempt: number;
   readonly now: Ms;
+  readonly retryAt: Ms | undefined;
 }
 
 export type Admission =
@@ -35,25 +38,34 @@ export type Admission =
   /** `suspect`: before the store failed, it showed a write that this request may duplicate. */
   | { readonly action: "store_unavailable"; readonly suspect: boolean };
 
+/** Asks the API about an unknown write. */
+export type Prober = (first: WriteFacts) => Promise<Sighting>;
+
 interface Plan {
   readonly decision: Decision;
-  readonly alias?: Change;
-  readonly claim?: Claim;
+  readonly alias: Change | undefined;
+  readonly claim: Claim | undefined;
 }
 
 /** What is remembered of a request from one round to the next. */
 interface Visit {
   readonly write: Write;
+  readonly prober: Prober | undefined;
   readonly waitUntil: Ms;
-  /** By when the store must have answered this round. */
+  /** By when the store must have answered. It starts again after each wait and each probe. */
   deadline: Ms;
-  suspect: boolean;
-  graceSpent: boolean;
+  finding?: Finding;
+  suspect?: boolean;
+  graceSpent?: boolean;
 }
+
+/** The request is to be judged afresh. */
+const AGAIN = undefined;
+type Step = Promise<Admission | typeof AGAIN>;
 
 /**
  * When the store comes back after an outage, leases have run out while their gateways are alive and
- * about to save. They get this long to do so, before a request is told that the outcome is unknown.
+ * about to save. They get this long to do so, before a request takes such a write for unknown.
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 
@@ -72,117 +84,136 @@ export class Gate {
     this.watcher = new Watcher(runtime);
   }
 
-  async admit(write: Write): Promise<Admission> {
+  async admit(write: Write, prober?: Prober): Promise<Admission> {
     const { store } = this.runtime;
     const now = store.now();
-    const waitUntil = now + write.policy.wait;
-    const visit = { write, waitUntil, deadline: now + STORE_PATIENCE, suspect: false, graceSpent: false };
+    const visit: Visit = {
+      write,
+      prober,
+      waitUntil: now + write.policy.wait,
+      deadline: now + STORE_PATIENCE,
+    };
     try {
       for (;;) {
         const admission = await this.round(visit);
-        if (admission) return admission;
+        if (admission !== AGAIN) return admission;
         if (store.now() >= visit.deadline) return { action: "overloaded" };
       }
     } catch (error) {
       if (!(error instanceof StoreError)) throw error;
       this.runtime.storeFailed(error);
-      return { action: "store_unavailable", suspect: visit.suspect };
+      return { action: "store_unavailable", suspect: visit.suspect === true };
     }
   }
 
   /** Gives outcomes that are not yet saved `patience` to reach the store. Returns how many did not. */
   async close(patience: Ms): Promise<number> {
-    const { store } = this.runtime;
-    const end = store.now() + patience;
-    while (this.flights.size > 0 && store.now() < end) await sleep(this.runtime, 10);
+    for (let waited = 0; this.flights.size > 0 && waited < patience; waited += 10)
+      await sleep(this.runtime, 10);
     this.closed = true;
     return this.flights.size;
   }
 
-  /** Undefined means that the request is to be judged afresh. */
-  private async round(visit: Visit): Promise<Admission | undefined> {
-    const { write } = visit;
-    const plan = await this.look(visit);
+  private async round(visit: Visit): Step {
+    const { store } = this.runtime;
+    const plan = await this.plan(visit);
     const { decision } = plan;
-    if (decision.action === "wait") return this.wait(visit, decision.on, settledAt(decision.on.record));
-
-    const lapsed = "first" in decision && decision.first.record.state === "sending";
-    const now = this.runtime.store.now();
-    if (lapsed && !visit.graceSpent && now < visit.waitUntil) {
+    if ("first" in decision && decision.first.record.state === "sending" && !visit.graceSpent) {
       visit.graceSpent = true;
-      return this.wait(visit, decision.first, now + LAPSED_LEASE_GRACE);
+      const until = Math.min(store.now() + LAPSED_LEASE_GRACE, visit.waitUntil);
+      if (until > store.now()) return this.wait(visit, { action: "wait", on: decision.first, until });
     }
-    if (!plan.claim) return this.carryOut(visit, plan);
+    if (plan.claim?.contended === undefined) return this.carryOut(visit, plan);
 
-    return this.turns.take(write.pathIndex ?? write.contentIndex ?? write.key, async (waited) => {
+    return this.turns.take(plan.claim.contended, async (waited) => {
       if (!waited) return this.carryOut(visit, plan);
-      if (this.runtime.store.now() >= visit.deadline) return undefined;
-      const fresh = await this.look(visit);
-      return fresh.claim && this.carryOut(visit, fresh);
+      if (store.now() >= visit.deadline) return AGAIN;
+      const fresh = await this.plan(visit);
+      return fresh.claim ? this.carryOut(visit, fresh) : AGAIN;
     });
   }
 
-  private async look(visit: Visit): Promise<Plan> {
-    const { store } = this.runtime;
-    const view = new View(store.now());
-    for (;;) {
-      const plan = this.plan(visit, view);
-      const keys = view.takeUnread();
-      if (keys.length === 0) {
-        visit.suspect = plan.decision.action !== "forward";
-        return plan;
-      }
-      const entries = await store.read(keys, visit.deadline);
-      view.add(keys, entries, store.now());
-      visit.suspect ||= entries.some((entry) => entry !== undefined);
-    }
-  }
-
-  private plan({ write, waitUntil, deadline }: Visit, view: View): Plan {
+  private plan(visit: Visit): Promise<Plan> {
     const { runtime } = this;
-    const decision = decide(write, view, view.now < waitUntil);
-    const own = "first" in decision ? decision : undefined;
-    const alias = own && planAlias(write, view, own, runtime.token());
-    if (decision.action !== "forward" && decision.action !== "resend") return { decision, alias };
-    const terms = { token: runtime.token(), atomic: runtime.store.atomic, deadline, resends: own?.first };
-    return { decision, alias, claim: planClaim(write, view, terms) };
+    const { write, deadline } = visit;
+    return look(runtime.store, deadline, (view: View): Plan => {
+      const decision = decide(write, view, visit);
+      const own = "first" in decision ? decision : undefined;
+      const sends = decision.action === "forward" || decision.action === "resend";
+      visit.suspect ||= decision.action !== "forward" || view.sawEntries;
+      const terms = { token: runtime.token(), atomic: runtime.store.atomic, deadline, resends: own?.first };
+      return {
+        decision,
+        alias: own && planAlias(write, view, own, terms.token),
+        claim: sends ? planClaim(write, view, terms) : undefined,
+      };
+    });
   }
 
-  private async carryOut(
-    { deadline }: Visit,
-    { decision, alias, claim }: Plan,
-  ): Promise<Admission | undefined> {
-    const { store } = this.runtime;
-    if (alias && !(await store.swap([alias], deadline))) return undefined;
-    const first = "first" in decision ? decision.first : undefined;
-
-    if (claim) {
-      const flight = new Flight(this.runtime, claim, this.flightHooks);
-      this.flights.add(flight);
-      if (!(await flight.takeOff(deadline))) return undefined;
-      return {
-        action: "forward",
-        flight,
-        attempt: first ? await this.count(first, deadline) : 1,
-        resends: first,
-      };
+  private async carryOut(visit: Visit, { decision, alias, claim }: Plan): Step {
+    if (alias && !(await this.runtime.store.swap([alias], visit.deadline))) return AGAIN;
+    if (claim) return this.clear(visit, claim, "first" in decision ? decision.first : undefined);
+    switch (decision.action) {
+      case "wait":
+        return this.wait(visit, decision);
+      case "probe":
+        return this.probe(visit, decision.first);
+      case "confirm":
+        return this.confirm(visit);
+      default:
+        return "first" in decision
+          ? this.answer(visit, decision as OwnVerdict & Pick<Met, "action">)
+          : { action: "third_party_collision" };
     }
-    if (!("first" in decision) || decision.action === "resend") return { action: "third_party_collision" };
-    const attempt = await this.count(decision.first, deadline);
-    return { action: decision.action, first: decision.first, attempt, now: store.now() };
+  }
+
+  private async clear(visit: Visit, claim: Claim, resends: Found | undefined): Step {
+    visit.suspect = resends !== undefined;
+    const flight = new Flight(this.runtime, claim, this.flightHooks);
+    this.flights.add(flight);
+    if (await flight.takeOff(visit.deadline)) {
+      return { action: "forward", flight, attempt: resends ? await this.count(visit, resends) : 1, resends };
+    }
+    visit.suspect = true;
+    return AGAIN;
+  }
+
+  private async wait(visit: Visit, { on, until }: Wait): Step {
+    const { store } = this.runtime;
+    if (this.watcher.size >= this.maxWaiters) return { action: "overloaded" };
+    await this.watcher.change(on, Math.ceil(until - store.now()));
+    visit.deadline = store.now() + STORE_PATIENCE;
+    return AGAIN;
+  }
+
+  private async probe(visit: Visit, about: Found): Step {
+    const { store } = this.runtime;
+    const askedAt = store.now();
+    visit.finding = { about, askedAt, sighting: (await visit.prober?.(about.record)) ?? { saw: "nothing" } };
+    visit.deadline = store.now() + STORE_PATIENCE;
+    return AGAIN;
+  }
+
+  private async confirm(visit: Visit): Step {
+    const { store, token } = this.runtime;
+    const { finding, write, deadline } = visit;
+    const first = finding && confirmed(finding, write.policy, store.now(), token());
+    const change = first && { key: first.key, expected: finding.about.entry.revision, next: first.entry };
+    if (!change || !(await store.swap([change], deadline))) return AGAIN;
+    this.watcher.wake(first.key);
+    return this.answer(visit, { action: "replay", first });
+  }
+
+  private async answer(
+    visit: Visit,
+    { action, first, retryAt }: Pick<Met, "action" | "first"> & { retryAt?: Ms },
+  ): Promise<Met> {
+    return { action, first, retryAt, attempt: await this.count(visit, first), now: this.runtime.store.now() };
   }
 
   /** The count is for people, so a store that cannot keep it must not cost the caller its answer. */
-  private async count(first: Found, deadline: Ms): Promise<number> {
+  private async count({ deadline }: Visit, first: Found): Promise<number> {
     return (await this.runtime.store.tally(first.key, deadline).catch(() => undefined)) ?? 2;
-  }
-
-  private async wait(visit: Visit, on: Found, until: Ms): Promise<Admission | undefined> {
-    const { store } = this.runtime;
-    if (this.watcher.size >= this.maxWaiters) return { action: "overloaded" };
-    await this.watcher.change(on, Math.ceil(Math.min(until, visit.waitUntil) - store.now()));
-    visit.deadline = store.now() + STORE_PATIENCE;
-    return undefined;
   }
 
   private readonly flightHooks: FlightHooks = {

@@ -1,4 +1,4 @@
-import { idToTell } from "../core/decide.ts";
+import { idToTell } from "../core/advice.ts";
 import { standingOf } from "../core/records.ts";
 import type { Write } from "../core/write.ts";
 import type { Met } from "../gate/gate.ts";
@@ -7,6 +7,7 @@ import { COLLISION, explainMet, STORE_UNAVAILABLE } from "./explain.ts";
 import { Fields } from "./fields.ts";
 import { forward } from "./forward.ts";
 import type { GuardedCall } from "./guarded-call.ts";
+import { probe } from "./probe.ts";
 import { overloaded, Refusal, type WholeAnswer } from "./problems.ts";
 import { refuse } from "./refuse.ts";
 import type { Reply } from "./reply.ts";
@@ -19,8 +20,11 @@ export async function enforce(guarded: GuardedCall, reply: Reply): Promise<void>
     refuse(guarded, reply, error.problem);
   });
   if (!taken) return;
-  const { write } = taken;
-  const admission = await guarded.services.gate.admit(write);
+  const { write, clues } = taken;
+  const admission = await guarded.services.gate.admit(
+    write,
+    clues && ((first) => probe(guarded, write, clues, first)),
+  );
   // These say nothing of any other write.
   const own = { contentKey: write.contentKey, requestId: write.minted ? undefined : write.requestId };
 

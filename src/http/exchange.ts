@@ -40,9 +40,11 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private readonly chunks: Buffer[] = [];
   private queuedBytes = 0;
   private wakeReader: (() => void) | undefined;
+  private readonly maySend: (() => boolean) | undefined;
   private readonly onFinish: (exchange: Exchange) => void;
 
-  constructor(onFinish: (exchange: Exchange) => void) {
+  constructor(onFinish: (exchange: Exchange) => void, maySend?: () => boolean) {
+    this.maySend = maySend;
     this.onFinish = onFinish;
     this.head = new Promise((resolve) => {
       this.announce = resolve;
@@ -82,6 +84,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.controller = controller;
     // It starts a request again only when pipelining, which is off. This holds even if that changes.
     if (this.sent) this.fail("restarted");
+    if (this.maySend?.() === false) this.fail("the gateway was held up past its lease");
     if (this.state === "open") this.sent = true;
     else controller.abort(new Error("aborted"));
   }

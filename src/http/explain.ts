@@ -1,4 +1,4 @@
-import { retryMeets, retrySettles } from "../core/decide.ts";
+import { retryMeets, retrySettles } from "../core/advice.ts";
 import { settledAt } from "../core/records.ts";
 import type { Write } from "../core/write.ts";
 import type { Met } from "../gate/gate.ts";
@@ -18,7 +18,7 @@ export const STORE_UNAVAILABLE: Problem = {
   retryable: true,
 };
 
-export function explainMet(write: Write, { action, first: { record }, now }: Met): Problem {
+export function explainMet(write: Write, { action, first: { record }, now, retryAt }: Met): Problem {
   const id = record.state === "applied" ? record.id : undefined;
   const repeat = `send a new Idempotency-Key${write.policy.newRequestId === "duplicate" ? " and Write-Repeat: true" : ""}`;
   switch (action) {
@@ -36,6 +36,10 @@ export function explainMet(write: Write, { action, first: { record }, now }: Met
         detail: "Your first attempt is still in progress. Send the same request again to learn its outcome.",
       };
     case "outcome_unknown":
+      if (retryAt !== undefined) {
+        const detail = `You sent this write ${ago(now - record.sentAt)}, and the API does not show yet whether it was applied. Send the same request again to settle it.`;
+        return { reason: action, detail, retryable: true, retryAfterMs: retryAt - now };
+      }
       return {
         reason: action,
         detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. Check with the API. If it was not, ${repeat}.`,

@@ -1,5 +1,5 @@
 import type { Route } from "../config/routes.ts";
-import { idToTell } from "../core/decide.ts";
+import { idToTell } from "../core/advice.ts";
 import { flightLimit } from "../core/policy.ts";
 import type { WriteFacts } from "../core/records.ts";
 import { type Outcome, outcomeOf, type Result } from "../core/settle.ts";
@@ -57,7 +57,14 @@ class Attempt {
   async run(body: Uint8Array): Promise<void> {
     const { call, services } = this.guarded;
     const fields = fieldsForApi(call, this.write, this.inForce.requestId);
-    const exchange = services.upstream.send({ method: call.method, target: call.target, fields, body });
+    const maySend = (): boolean => this.cleared?.flight.maySend() ?? true;
+    const exchange = services.upstream.send({
+      method: call.method,
+      target: call.target,
+      fields,
+      body,
+      maySend,
+    });
 
     let timer = setTimeout(() => {
       if (!exchange.sent) return exchange.abort(TIMEOUT);

@@ -5,6 +5,7 @@ import { normalizeResource } from "../key/resource.ts";
 import type { Account } from "./budget.ts";
 import type { Call } from "./call.ts";
 import { type Identity, identify, maskCredentials } from "./caller.ts";
+import { type Clues, cluesIn } from "./clues.ts";
 import { plainBody, writeOf } from "./intake.ts";
 import { JsonDocument } from "./json-document.ts";
 import { readBody } from "./read-body.ts";
@@ -28,6 +29,7 @@ export interface Taken {
   readonly write: Write;
   /** The caller's own bytes. */
   readonly body: Uint8Array;
+  readonly clues: Clues | undefined;
 }
 
 const ANONYMOUS =
@@ -58,8 +60,9 @@ export class GuardedCall {
     if (body === undefined) return undefined;
     const plain = plainBody(call, body);
     if (call.config.journal.arguments) this.arguments = asJsonText(plain);
-    this.write = writeOf(call, this.identity, plain);
-    return { write: this.write, body };
+    const clues = cluesIn(call, plain);
+    this.write = writeOf(call, this.identity, plain, clues);
+    return { write: this.write, body, clues };
   }
 
   record(ending: Ending): void {

@@ -4,6 +4,7 @@ import { type Fingerprint, fingerprint } from "../key/content-key.ts";
 import { KeyError } from "../key/key-error.ts";
 import type { Call } from "./call.ts";
 import { type Identity, maskCredentials } from "./caller.ts";
+import { type Clues, digestOf } from "./clues.ts";
 import { codingsOf, decode } from "./codings.ts";
 import { Refusal } from "./problems.ts";
 import { tooLarge } from "./read-body.ts";
@@ -22,7 +23,7 @@ export function plainBody({ fields, route }: Call, body: Uint8Array): Uint8Array
 }
 
 /** Turns a request into what the gate judges. Throws a Refusal. */
-export function writeOf(call: Call, identity: Identity, plain: Uint8Array): Write {
+export function writeOf(call: Call, identity: Identity, plain: Uint8Array, clues: Clues | undefined): Write {
   const { fields, route } = call;
   const { key, resource, blank } = keyOf(call, plain);
   const requestId = requestIdOf(route, fields, plain);
@@ -37,6 +38,7 @@ export function writeOf(call: Call, identity: Identity, plain: Uint8Array): Writ
     requestId: requestId ?? randomUUID(),
     minted: requestId === undefined,
     repeat: fields.tokens("write-repeat").includes("true"),
+    clues: clues && digestOf(clues),
     policy: route,
   });
 }

@@ -17,6 +17,7 @@ import { overloaded } from "./problems.ts";
 import { refuse } from "./refuse.ts";
 import { Reply } from "./reply.ts";
 import type { Services } from "./services.ts";
+import { refuseUnreadable } from "./unreadable.ts";
 import { GatewayRequest, responseOn, tunnel } from "./websocket.ts";
 
 /** At a shutdown reads get this long, because an event stream would never end by itself. */
@@ -122,7 +123,7 @@ export class Listener {
 function createApp({ tls, trustProxy }: Config): FastifyInstance {
   const server = { IncomingMessage: GatewayRequest };
   // Fastify's router would refuse or decode a target that the API may well understand.
-  const options = { trustProxy, rewriteUrl: () => "/" };
+  const options = { trustProxy, rewriteUrl: () => "/", clientErrorHandler: refuseUnreadable };
   if (!tls) return Fastify({ ...options, http: server });
   const https = { ...server, cert: readPem("tls.cert", tls.cert), key: readPem("tls.key", tls.key) };
   try {

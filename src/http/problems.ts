@@ -3,6 +3,7 @@ import { withRawMembers } from "../journal/line.ts";
 import { Fields } from "./fields.ts";
 
 const PROBLEMS = {
+  invalid_request: [400, "Invalid request", "gateway"],
   invalid_json: [400, "Invalid JSON", "gateway"],
   body_too_deep: [400, "Body too deep", "gateway"],
   invalid_encoding: [400, "Invalid content encoding", "gateway"],
@@ -31,6 +32,7 @@ export interface Problem {
   readonly detail: string;
   /** The same request, with the same id, may get another answer. */
   readonly retryable?: boolean;
+  readonly retryAfterMs?: number;
   readonly offset?: number;
   /** The API's id, as JSON text. */
   readonly id?: string;
@@ -62,7 +64,7 @@ export function overloaded(cause: string): Problem {
 
 /** RFC 9457. */
 export function problemAnswer(problem: Problem, requestId?: string, contentKey?: string): WholeAnswer {
-  const { reason, detail, retryable = false, offset, id } = problem;
+  const { reason, detail, retryable = false, retryAfterMs = 0, offset, id } = problem;
   const [status, title] = PROBLEMS[reason];
   const members = {
     type: `urn:writegate:${reason}`,
@@ -86,6 +88,6 @@ export function problemAnswer(problem: Problem, requestId?: string, contentKey?:
     // Without these, the Stripe, OpenAI and Anthropic SDKs retry every 409.
     .add("X-Should-Retry", String(retryable))
     .add("Stripe-Should-Retry", String(retryable))
-    .set("Retry-After", retryable ? "1" : undefined);
+    .set("Retry-After", retryable ? String(Math.max(1, Math.ceil(retryAfterMs / 1000))) : undefined);
   return { status, fields, body };
 }

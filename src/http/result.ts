@@ -26,7 +26,7 @@ export function resultOf(answer: Answer, write: Write, route: Route, upstream: U
 
   const location = pathAt(fields.get("location"), write, upstream);
   const id = idIn(answer, route, location);
-  const created = write.operation === "POST" && write.contentIndex ? createdPaths(write, id, location) : [];
+  const created = createdPaths(write, id, location);
   const keep = body.whole && route.maxStoredResponse > 0 && body.bytes.length <= route.maxStoredResponse;
   const headers = fields.without((name) => isCredential(name, route) || ECHOED_IDS.includes(name)).flat;
   return {
@@ -51,11 +51,13 @@ function pathAt(location: string | undefined, write: Write, { url, basePath }: U
   return path?.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path;
 }
 
-function createdPaths(
-  { tenant, resource }: Write,
+/** The path records in which a DELETE would end this write's content match. */
+export function createdPaths(
+  { tenant, operation, resource, policy }: Write,
   id: string | undefined,
   location: string | undefined,
 ): string[] {
+  if (operation !== "POST" || policy.window === 0) return [];
   const name = id?.startsWith('"') ? (JSON.parse(id) as string) : id;
   // Escaped by hand, because encodeURIComponent throws on a lone surrogate.
   const child =

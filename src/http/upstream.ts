@@ -14,6 +14,8 @@ export interface ApiRequest {
   /** From the end of the request to the head of the answer. Default: none. */
   readonly timeout?: Ms;
   readonly upgrade?: string;
+  /** Asked once there is a connection, right before the first byte is written. */
+  readonly maySend?: () => boolean;
 }
 
 /** Shorter than any server's idle timeout, yet long enough for reuse under load. */
@@ -60,8 +62,8 @@ export class Upstream {
     });
   }
 
-  send({ method, target, fields, body, timeout = 0, upgrade }: ApiRequest): Exchange {
-    const exchange = new Exchange(this.forget);
+  send({ method, target, fields, body, timeout = 0, upgrade, maySend }: ApiRequest): Exchange {
+    const exchange = new Exchange(this.forget, maySend);
     this.open.add(exchange);
     const options = {
       method,

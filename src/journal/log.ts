@@ -9,12 +9,28 @@ export class Log {
   private readonly output: Writable;
   private readonly lastSaid = new Map<string, number>();
 
+  /** Set until `begin`. */
+  private held: { readonly quiet: boolean; readonly messages: string[] } | undefined;
+
   constructor(output: Writable) {
     this.output = output;
   }
 
+  /** Keeps all messages until `begin`, so that the log starts with the address. If `quiet`, they are dropped. */
+  holdBack(quiet: boolean): this {
+    this.held = { quiet, messages: [] };
+    return this;
+  }
+
+  begin(heading: string): void {
+    const { held } = this;
+    this.held = undefined;
+    if (!held?.quiet) this.info([heading, ...(held?.messages ?? [])].join("\n"));
+  }
+
   info(message: string): void {
-    this.output.write(`${message.split("\n").map(printable).join("\n")}\n`);
+    if (this.held) this.held.messages.push(message);
+    else this.output.write(`${message.split("\n").map(printable).join("\n")}\n`);
   }
 
   warn(message: string): void {

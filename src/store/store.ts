@@ -13,8 +13,11 @@ export interface Store {
   /** The store's clock. It never gives the same moment twice, so it also orders writes. */
   now(): Ms;
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]>;
-  /** Applies the changes in order, durably. False if an entry is not at its expected revision. */
-  swap(changes: readonly Change[], deadline: Ms): Promise<boolean>;
+  /**
+   * Applies the changes in order, durably. False if an entry is not at its expected revision.
+   * A write is sent on the strength of a claim, so a store with replicas may wait for them.
+   */
+  swap(changes: readonly Change[], deadline: Ms, isClaim?: boolean): Promise<boolean>;
   /** Counts one more request for an entry, and leaves its revision alone. Undefined if it is absent. */
   tally(key: string, deadline: Ms): Promise<number | undefined>;
   close(): Promise<void>;
@@ -24,11 +27,20 @@ export class StoreError extends Error {
   override readonly name = "StoreError";
 }
 
+/** A full store refuses these and evicts nothing. It takes other changes, so that writes in flight are settled. */
+export function inserts(changes: readonly Change[]): boolean {
+  return changes.some(({ expected }) => expected === undefined);
+}
+
+/** A clock that was set back by more than this is followed, for otherwise time would stand still. */
+const SET_BACK: Ms = 1000;
+
 /** Makes a clock that counts in milliseconds give a later moment on each call. */
 export function strictlyRising(clock: () => Ms): () => Ms {
   let last = 0;
   return () => {
-    last = Math.max(clock(), last + 0.001);
+    const now = clock();
+    last = now < last - SET_BACK ? now : Math.max(now, last + 0.001);
     return last;
   };
 }

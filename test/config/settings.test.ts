@@ -131,6 +131,22 @@ describe("a wrong setting is named, with its place and the fix", () => {
     ["routes: [{ window: 0 }]", "gate.yaml:1: routes[0].match: use a method and a path"],
     ["routes: [{ match: 'POST /a/{id}' }]", "write a parameter as :name"],
     ["routes:\n  - match: * /uploads/*", "in quotes"],
+    [
+      "routes: [{ match: POST /a, probe: { get: 'http://b.example/{request_id}' } }]",
+      "probe.get: use a percent-encoded path on the API",
+    ],
+    ["defaults: { probe: { get: '//{request_id}' } }", "probe.get: use a percent-encoded path on the API"],
+    ["defaults: { probe: { get: '/a/{id}' } }", "use only the placeholders"],
+    ["defaults: { probe: { get: /a, absnt: 404 } }", "Did you mean absent?"],
+    [
+      "routes: [{ match: POST /a/:id, probe: { get: '/{params.ref}' } }]",
+      "routes[0].probe.get: the route's match has no :ref",
+    ],
+    ["store: postgres://db", "store: use a file, or a redis://"],
+    ["store: redis:6379", "store: use a file, or a redis://"],
+    ["store: redis://a,b", "use redis+sentinel:// or redis+cluster://"],
+    ["store: redis+sentinel://a,b", "name the master"],
+    ["store: redis://a?replica=1", "use only these parameters"],
     ["listen: localhost", "listen: use HOST:PORT"],
     ["trustProxy: [proxy]", "trustProxy: use true, false, or"],
     ["lease: 1s\nlease: 2s", "gate.yaml:2: Map keys must be unique"],
@@ -151,6 +167,42 @@ describe("a wrong setting is named, with its place and the fix", () => {
       /^(?!.*hunter2).*leave out the credentials/,
     );
   });
+});
+
+test.each([
+  [
+    "redis://cache",
+    {
+      topology: "single",
+      nodes: [{ host: "cache", port: 6379 }],
+      database: 0,
+      prefix: "writegate:",
+      replicas: 0,
+    },
+  ],
+  [
+    "REDISS://gate:p%2F:w@rd@[::1]:7000/3?prefix=a+b:",
+    {
+      tls: true,
+      nodes: [{ host: "::1", port: 7000 }],
+      database: 3,
+      prefix: "a+b:",
+      login: { username: "gate", password: "p/:w@rd" },
+    },
+  ],
+  [
+    "redis+sentinel://:pw@a, b:1/main/2?sentinelPassword=s",
+    {
+      nodes: [{ port: 26379 }, { host: "b", port: 1 }],
+      masterName: "main",
+      database: 2,
+      sentinelLogin: { password: "s" },
+      shown: "redis+sentinel://a, b:1/main/2, prefix writegate:",
+    },
+  ],
+  ["rediss+cluster://a:1,b:2?replicas=1", { topology: "cluster", tls: true, replicas: 1 }],
+])("the store %s", (store, expected) => {
+  expect(parseSettings({ upstream, store }).store).toMatchObject(expected);
 });
 
 test("the published schema is current, and an editor can use it", async () => {

@@ -61,6 +61,19 @@ test("a body that is declared too large is refused before it is sent", async () 
   await expect.poll(() => connection.socket.destroyed).toBe(true);
 });
 
+test.each([
+  ["POST /café HTTP/1.1\r\n\r\n", "Percent-encode the target"],
+  ["POST /a HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\nzz", "chunk size"],
+])("%j is not HTTP, and is told so", async (text, cause) => {
+  const { api, gate } = await guarded();
+  const connection = wire(gate.url);
+  connection.socket.write(text);
+  await expect
+    .poll(() => connection.received)
+    .toMatch(new RegExp(`^HTTP/1.1 400 .*problem\\+json.*${cause}.*invalid_request`, "s"));
+  expect(api.writes).toEqual([]);
+});
+
 test("a sender that trickles is refused", async () => {
   const { api, gate } = await guarded({}, { bodyTimeout: "200ms" });
   const connection = wire(gate.url);

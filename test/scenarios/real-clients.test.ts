@@ -1,16 +1,11 @@
 import { once } from "node:events";
-import { connect, createServer } from "node:net";
+
 import jsonServer from "json-server";
 import OpenAI from "openai";
 import Stripe from "stripe";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { newStore, startGateway } from "../support/gateway.ts";
-
-async function listening(server) {
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => void server.close());
-  return `http://127.0.0.1:${server.address().port}`;
-}
+import { linkTo } from "../support/link.ts";
 
 /** json-server as it comes, under /v1. With `failsOnce` its first answer is a 500, after the commit. */
 async function startJsonServer(failsOnce = false) {
@@ -34,15 +29,13 @@ async function startJsonServer(failsOnce = false) {
 }
 
 /** A network that loses the first answer. */
-function lossyLinkTo(url) {
-  let losses = 1;
-  const link = createServer((client) => {
-    const server = connect(Number(new URL(url).port), "127.0.0.1");
-    client.on("error", () => server.destroy()).pipe(server);
-    server.on("error", () => client.destroy());
-    server.on("data", (chunk) => (losses-- > 0 ? client.resetAndDestroy() : client.write(chunk)));
-  });
-  return listening(link);
+async function lossyLinkTo(url) {
+  const link = await linkTo(Number(new URL(url).port));
+  link.back = (_chunk, _deliver, client) => {
+    link.heal();
+    client.resetAndDestroy();
+  };
+  return `http://127.0.0.1:${link.port}`;
 }
 
 const SDKS = {

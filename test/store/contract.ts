@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { ANY } from "../../src/core/entry.ts";
 
 /** What every store must do. `open` gives two connections to one new store. */
 export function storeContract(open) {
@@ -36,6 +37,12 @@ export function storeContract(open) {
     ]).toEqual([true, false, false]);
     expect(await get("a")).toEqual(second);
     expect([await put("a", "r2", undefined), await get("a")]).toEqual([true, undefined]);
+  });
+
+  test("overwrites whatever is there when asked to", async () => {
+    const { entry, put, get } = await setUp();
+    expect([await put("a", ANY, entry("r1")), await put("a", ANY, entry("r2"))]).toEqual([true, true]);
+    expect((await get("a")).revision).toBe("r2");
   });
 
   test("lets one of many rivals win", async () => {

@@ -1,5 +1,6 @@
+import { randomUUID } from "node:crypto";
 import { Writable } from "node:stream";
-import { expect, onTestFinished } from "vitest";
+import { expect, inject, onTestFinished } from "vitest";
 import { createGateway } from "../../src/index.ts";
 import { startApi } from "./api.ts";
 import { clientOf } from "./client.ts";
@@ -22,7 +23,11 @@ export async function journalLines(text, count) {
   return lines().map((line) => JSON.parse(line));
 }
 
-export const newStore = () => ({ store: scratch("writegate.db") });
+/** An empty store. The scenarios run once on each kind, and their project says which. */
+export function newStore() {
+  const url = inject("redisUrls")?.[process.env.TEST_STORE];
+  return { store: url ? `${url}?prefix=${randomUUID()}:` : scratch("writegate.db") };
+}
 
 export async function startGateway(settings) {
   const outputs = { journal: collector(), log: collector() };

@@ -1,7 +1,7 @@
 import type Database from "libsql";
-import type { Change, Entry } from "../../core/entry.ts";
+import { ANY, type Change, type Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
-import { type Store, StoreError, strictlyRising } from "../store.ts";
+import { inserts, type Store, StoreError, strictlyRising } from "../store.ts";
 import { GroupCommit } from "./group-commit.ts";
 import { type Connection, numbersFrom, openDatabase } from "./open.ts";
 import { type Space, Sweeper } from "./sweeper.ts";
@@ -92,10 +92,10 @@ export class SqliteStore implements Store {
   private apply(changes: readonly Change[]): boolean | "full" {
     const now = Date.now();
     for (const { key, expected } of changes) {
+      if (expected === ANY) continue;
       if ((this.sql.revision.get([key, now]) as [string] | undefined)?.[0] !== expected) return false;
     }
-    // A full store takes nothing new and evicts nothing, but writes in flight can still be settled.
-    if (this.full && changes.some(({ expected }) => expected === undefined)) return "full";
+    if (this.full && inserts(changes)) return "full";
     for (const { key, expected, next, restartsTally } of changes) {
       if (next === undefined) {
         this.sql.remove.run([key]);

@@ -1,0 +1,36 @@
+import type { Row } from "./api.ts";
+import type { Job } from "./callers.ts";
+
+export interface Tally {
+  /** Rows beyond the first for one caller's job. */
+  readonly duplicates: number;
+  /** Jobs that were told of a row that is not theirs, or refused for good without cause. */
+  readonly swallowed: number;
+  /** Jobs that were told the id of another caller's row. */
+  readonly leaks: number;
+  /** Jobs that never learned their outcome, on the route with a probe and on the one without. */
+  readonly unsettledProbed: number;
+  readonly unsettledPlain: number;
+}
+
+export function audit(jobs: readonly Job[], rows: readonly Row[]): Tally {
+  const rowsToldTo = ({ answers }: Job): (Row | undefined)[] =>
+    answers.flatMap(({ id }) => (id === undefined ? [] : [rows[id - 1]]));
+  const refusedForGood = ({ answers, rival }: Job): boolean =>
+    answers.some(
+      ({ reason }) => reason === "request_id_reused" || (reason === "third_party_collision" && !rival),
+    );
+  const unsettled = jobs.filter(
+    ({ answers }) =>
+      !answers.some(({ id, reason }) => id !== undefined || reason === "third_party_collision"),
+  );
+  return {
+    duplicates: rows.length - new Set(rows.map(({ caller, job }) => `${caller} ${job}`)).size,
+    swallowed: jobs.filter(
+      (job) => refusedForGood(job) || rowsToldTo(job).some((row) => row?.job !== job.job),
+    ).length,
+    leaks: jobs.filter((job) => rowsToldTo(job).some((row) => row && row.caller !== job.caller)).length,
+    unsettledProbed: unsettled.filter(({ probed }) => probed).length,
+    unsettledPlain: unsettled.filter(({ probed }) => !probed).length,
+  };
+}

@@ -1,0 +1,43 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import { quietPort } from "../../test/support/redis-farm.ts";
+
+const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const SETTINGS = fileURLToPath(new URL("settings.yaml", import.meta.url));
+
+/** The built `writegate serve`, on a port that it keeps across restarts. */
+export class GatewayProcess {
+  readonly url = `http://127.0.0.1:${quietPort()}`;
+  private readonly args: string[];
+  private child: ChildProcess | undefined;
+
+  constructor(upstream: string, store: string) {
+    this.args = [
+      CLI,
+      "serve",
+      "--config",
+      SETTINGS,
+      "--upstream",
+      upstream,
+      "--store",
+      store,
+      "--listen",
+      new URL(this.url).host,
+    ];
+  }
+
+  async start(): Promise<void> {
+    const child = spawn(process.execPath, this.args, { stdio: ["ignore", "ignore", "pipe"] });
+    this.child = child;
+    child.stderr.on("data", (chunk) => /internal error/.test(chunk) && process.stderr.write(chunk));
+    const [first] = await once(child.stderr, "data");
+    if (!/listening on/.test(first)) throw new Error(String(first));
+  }
+
+  async stop(signal: NodeJS.Signals): Promise<void> {
+    const { child } = this;
+    this.child = undefined;
+    if (child?.kill(signal)) await once(child, "close");
+  }
+}

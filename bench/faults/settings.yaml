@@ -1,0 +1,6 @@
+# Shorter than the defaults, so that a run does not spend its time waiting.
+lease: 2s
+defaults: { timeout: 5s }
+routes:
+  - match: POST /probed
+    probe: { get: "/rows?request_id={request_id}", absent: 404, after: 1s }

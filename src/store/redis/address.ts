@@ -1,0 +1,102 @@
+export interface Node {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface Login {
+  readonly username: string | undefined;
+  readonly password: string | undefined;
+}
+
+/** What a store's URL says. `docs/redis.md` has the forms. */
+export interface RedisAddress {
+  readonly topology: "single" | "sentinel" | "cluster";
+  readonly tls: boolean;
+  /** The server, the sentinels, or some nodes of the cluster. */
+  readonly nodes: readonly Node[];
+  readonly masterName: string;
+  readonly database: number;
+  readonly login: Login;
+  readonly sentinelLogin: Login;
+  readonly prefix: string;
+  /** How many replicas must have a claim before its write is sent. */
+  readonly replicas: number;
+  /** The URL without its credentials. */
+  readonly shown: string;
+}
+
+// Not `new URL`, which takes only one host.
+const FORM =
+  /^redis(s?)(?:\+(sentinel|cluster))?:\/\/(?:([^/?#]*)@)?([^/?#@]+)((?:\/[^?#@]*)?)(?:\?([^#]*))?$/i;
+const NODE = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i;
+const PARAMETERS = ["prefix", "replicas", "sentinelUsername", "sentinelPassword"];
+
+/** Throws an Error that gives the fix. It never repeats the URL, which may hold a password. */
+export function parseRedisUrl(url: string): RedisAddress {
+  const match = FORM.exec(url);
+  if (!match) {
+    throw new Error(
+      "use a file, or a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL. Percent-encode / ? # in a password",
+    );
+  }
+  const [, secure, kind = "single", userinfo = "", hosts, path, query] = match;
+  const topology = kind.toLowerCase() as RedisAddress["topology"];
+  const nodes = hosts
+    .split(",")
+    .map((node) => parseNode(node.trim(), topology === "sentinel" ? 26379 : 6379));
+  if (topology === "single" && nodes.length > 1)
+    throw new Error("name one host, or use redis+sentinel:// or redis+cluster://");
+
+  const steps = path.split("/").filter(Boolean).map(decode);
+  const masterName = topology === "sentinel" ? steps.shift() : "";
+  if (masterName === undefined)
+    throw new Error("name the master, as in redis+sentinel://host1,host2/mymaster");
+  const database = wholeNumber(steps.join("/") || "0", "the database");
+  if (topology === "cluster" && database !== 0)
+    throw new Error("leave out the database: a cluster has only one");
+
+  const parameters = new URLSearchParams(query?.replaceAll("+", "%2B"));
+  if ([...parameters.keys()].some((name) => !PARAMETERS.includes(name))) {
+    throw new Error(`use only these parameters: ${PARAMETERS.join(", ")}`);
+  }
+  const [username, ...password] = userinfo.split(":").map(decode);
+  if (username && password.length === 0)
+    throw new Error("write the login as user:password@, or as :password@");
+  const prefix = parameters.get("prefix") ?? "writegate:";
+  return {
+    topology,
+    tls: secure !== "",
+    nodes,
+    masterName,
+    database,
+    login: { username: username || undefined, password: password.join(":") || undefined },
+    sentinelLogin: {
+      username: parameters.get("sentinelUsername") ?? undefined,
+      password: parameters.get("sentinelPassword") ?? undefined,
+    },
+    prefix,
+    replicas: wholeNumber(parameters.get("replicas") ?? "0", "replicas"),
+    shown: `${url.split("://", 1)[0]}://${hosts}${path}, prefix ${prefix}`,
+  };
+}
+
+function parseNode(text: string, usualPort: number): Node {
+  const [, ipv6, name, port = usualPort] = NODE.exec(text) ?? [];
+  const host = ipv6 ?? name;
+  if (!host || Number(port) > 65_535)
+    throw new Error("write each host as HOST or HOST:PORT, with commas between");
+  return { host, port: Number(port) };
+}
+
+function wholeNumber(text: string, what: string): number {
+  if (!/^\d+$/.test(text)) throw new Error(`use a whole number for ${what}`);
+  return Number(text);
+}
+
+function decode(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    throw new Error("write a % as %25");
+  }
+}

@@ -1,0 +1,17 @@
+import type { Ms } from "../../core/policy.ts";
+import { strictlyRising } from "../store.ts";
+
+/** Redis's clock, carried forward between readings by this process's monotonic one. */
+export class RedisClock {
+  /** The gateway's own wall clock serves only until Redis has first answered. */
+  private offset: Ms = performance.timeOrigin;
+  readonly now = strictlyRising(() => performance.now() + this.offset);
+
+  /** Redis read its clock somewhere between the question and the answer, so a slow answer corrects little. */
+  async correct(read: () => Promise<Ms>): Promise<void> {
+    const asked = performance.now();
+    const time = await read();
+    const answered = performance.now();
+    this.offset = Math.min(Math.max(this.offset, time - answered), time - asked);
+  }
+}

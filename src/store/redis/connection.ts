@@ -1,0 +1,170 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { ErrorReply } from "redis";
+import type { Ms } from "../../core/policy.ts";
+import { StoreError } from "../store.ts";
+import type { RedisAddress } from "./address.ts";
+import { RedisClock } from "./clock.ts";
+import { inspect } from "./inspect.ts";
+import { dial, findMaster, type Link } from "./link.ts";
+import { CLOCK, evaluate } from "./scripts.ts";
+
+export interface RedisOptions {
+  readonly address: RedisAddress;
+  /** PEM text. */
+  readonly ca?: string;
+  readonly warn: (message: string) => void;
+}
+
+const PULSE_INTERVAL: Ms = 1000;
+const DIAL_PATIENCE: Ms = 2000;
+const REDIAL_PAUSE: Ms = 100;
+/** A link that has been replaced stays open for the commands that are still under way on it. */
+const RETIREMENT: Ms = 2000;
+
+/** Replies that say that the server is not the one to talk to any more. */
+const MOVED_ON = /^(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOAUTH)/;
+/** Replies that a later try may not get. Any other, at the start, means that a setting is wrong. */
+const PASSING =
+  /^(LOADING|BUSY|TRYAGAIN|READONLY|MASTERDOWN|CLUSTERDOWN|NOREPLICAS|MISCONF|OOM|ERR max number)/;
+const ADVICE: [RegExp, string][] = [
+  [/^(MOVED|CROSSSLOT)/, "It is a cluster: use redis+cluster://"],
+  [/compiling script/, "Use Redis 7 or later, or Valkey"],
+];
+
+interface Held {
+  readonly link: Link;
+  readonly ending: AbortController;
+}
+
+/** Keeps a working link to Redis: it checks the link's pulse, and dials a new one at any sign of trouble. */
+export class Connection {
+  readonly clock = new RedisClock();
+  private readonly options: RedisOptions;
+  private readonly endings = new Set<AbortController>();
+  private held: Held | undefined;
+  private lastError: Error = new Error("not connected");
+
+  private redialling = false;
+  private closed = false;
+
+  constructor(options: RedisOptions) {
+    this.options = options;
+  }
+
+  /** Throws if Redis refuses the gateway. One that is merely down is waited for, so that reads can pass. */
+  async open(): Promise<void> {
+    const { address, warn } = this.options;
+    try {
+      await this.replaceLink();
+    } catch (error) {
+      const { message } = error as Error;
+      if (error instanceof ErrorReply && !PASSING.test(message)) {
+        const advice = ADVICE.find(([sign]) => sign.test(message))?.[1] ?? "See docs/redis.md";
+        throw new StoreError(
+          `cannot use the store ${address.shown}: ${message.replace(/\.$/, "")}. ${advice}`,
+        );
+      }
+      warn(`Redis cannot be used yet, and the gateway goes on trying: ${describe(error as Error)}`);
+      void this.redial();
+    }
+    void this.watch();
+  }
+
+  /** Runs `work` on the link, and gives up at the deadline. */
+  run<T>(deadline: Ms, work: (link: Link) => Promise<T>): Promise<T> {
+    const { held } = this;
+    if (held === undefined) return Promise.reject(new StoreError(describe(this.lastError)));
+    return within(deadline - this.clock.now(), work(held.link)).catch((error: Error) => {
+      const linkIsWell =
+        error instanceof StoreError || (error instanceof ErrorReply && !MOVED_ON.test(error.message));
+      if (!linkIsWell && held === this.held) void this.redial();
+      throw new StoreError(describe(error), { cause: error });
+    });
+  }
+
+  close(): void {
+    this.closed = true;
+    this.held = undefined;
+    this.lastError = new Error("the store is closed");
+    for (const ending of this.endings) ending.abort();
+  }
+
+  private async redial(): Promise<void> {
+    if (this.redialling) return;
+    this.redialling = true;
+    for (let done = false; !done && !this.closed; await sleep(REDIAL_PAUSE)) {
+      done = await this.replaceLink().then(
+        () => true,
+        () => false,
+      );
+    }
+    this.redialling = false;
+  }
+
+  private async replaceLink(): Promise<void> {
+    const { address, ca } = this.options;
+    const ending = new AbortController();
+    this.endings.add(ending);
+    ending.signal.addEventListener("abort", () => this.endings.delete(ending));
+    const onError = (): void => {
+      if (this.held?.ending === ending) void this.redial();
+    };
+    const ready = async (): Promise<Link> => {
+      const link = await dial({ address, ca, signal: ending.signal, onError });
+      await this.readClock(link);
+      return link;
+    };
+    try {
+      const link = await within(DIAL_PATIENCE, ready());
+      ending.signal.throwIfAborted();
+      const old = this.held;
+      this.held = { link, ending };
+      if (old) setTimeout(() => old.ending.abort(), RETIREMENT).unref();
+      await within(DIAL_PATIENCE, this.warnOfSettings(link)).catch(() => undefined);
+    } catch (error) {
+      ending.abort();
+      if (!this.closed) this.lastError = error as Error;
+      throw error;
+    }
+  }
+
+  private async warnOfSettings(link: Link): Promise<void> {
+    const warnings = await Promise.all((await link.masters()).map(inspect));
+    for (const warning of new Set(warnings.flat())) this.options.warn(warning);
+  }
+
+  private readClock(link: Link): Promise<void> {
+    const key = `${this.options.address.prefix}clock`;
+    return this.clock.correct(async () => (await evaluate<number>(link, CLOCK, [key])) / 1000);
+  }
+
+  private async watch(): Promise<void> {
+    while (!this.closed) {
+      // A failure here starts a redial, and that is all there is to do about it.
+      await this.run(this.clock.now() + PULSE_INTERVAL, (link) => this.readClock(link)).catch(
+        () => undefined,
+      );
+      if (this.options.address.topology === "sentinel") await this.followSentinels();
+      await sleep(PULSE_INTERVAL, undefined, { ref: false });
+    }
+  }
+
+  /** A master that has been voted out goes on taking writes for some seconds, and they will all be lost. */
+  private async followSentinels(): Promise<void> {
+    const { address, ca } = this.options;
+    const named = await findMaster({ address, ca }).catch(() => undefined);
+    if (named && this.held && `${named.host}:${named.port}` !== this.held.link.master) void this.redial();
+  }
+}
+
+function within<T>(patience: Ms, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Error("Redis did not answer in time")), Math.max(patience, 0));
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** A refused connection to a name with several addresses has no message of its own. */
+function describe(error: NodeJS.ErrnoException): string {
+  return error.message || (error.code ?? error.name);
+}

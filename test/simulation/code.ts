@@ -1,0 +1,6 @@
+// All that a simulation takes from the product. A test bundles this again with a fault planted in it.
+export { ANY } from "../../src/core/entry.ts";
+export { outcomeOf } from "../../src/core/settle.ts";
+export { locate } from "../../src/core/write.ts";
+export { Gate } from "../../src/gate/gate.ts";
+export { StoreError, strictlyRising } from "../../src/store/store.ts";

@@ -1,0 +1,298 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
+import { parseRedisUrl } from "../../src/store/redis/address.ts";
+import { RedisStore } from "../../src/store/redis/redis-store.ts";
+import { held } from "../support/api.ts";
+import { certificate } from "../support/certificate.ts";
+import { guarded, received } from "../support/gateway.ts";
+import { hasRedis } from "../support/has-redis.ts";
+import { linkTo } from "../support/link.ts";
+import { RedisFarm } from "../support/redis-farm.ts";
+import { scratch } from "../support/scratch.ts";
+import { storeContract } from "./contract.ts";
+
+const DURABLE = ["appendonly yes", "appendfsync always"];
+const K1 = { id: "K1" };
+const ROW = { n: 1 };
+
+function newFarm() {
+  const farm = new RedisFarm();
+  onTestFinished(() => farm.stop());
+  return farm;
+}
+
+async function open(url) {
+  const store = await RedisStore.open({ address: parseRedisUrl(url), warn: () => undefined });
+  onTestFinished(() => store.close());
+  return store;
+}
+
+async function onRedis(config = [], defaults = {}, more = {}) {
+  const redis = await newFarm().server(config);
+  return { redis, ...(await guarded(defaults, { store: redis.url, ...more })) };
+}
+
+/** A gateway that reaches Redis through a network that the test controls. */
+async function behindLink() {
+  const redis = await newFarm().server();
+  const link = await linkTo(redis.port);
+  const rig = await guarded({}, { store: `redis://127.0.0.1:${link.port}` });
+  await rig.gate.post("/warm-up", {});
+  return { redis, link, ...rig };
+}
+
+/** Sends a write again for as long as it gets a 503, as a caller would. */
+async function untilServed(gate, ...request) {
+  let answer = await gate.post(...request);
+  for (let tries = 0; answer.status === 503 && tries < 400; tries++)
+    answer = await sleep(100).then(() => gate.post(...request));
+  return answer;
+}
+
+const isClaim = (chunk) => chunk.includes('"state":"sending"');
+
+describe.runIf(hasRedis).each(["redis", "cluster"])("the contract, on %s", (kind) => {
+  storeContract(() => {
+    const url = `${inject("redisUrls")[kind]}?prefix=${randomUUID()}:`;
+    return Promise.all([open(url), open(url)]);
+  });
+});
+
+describe.runIf(hasRedis)("connecting", () => {
+  test("with the ACL user from the manual, over TLS, without CONFIG", async () => {
+    const tls = await certificate();
+    const redis = await newFarm().server(({ otherPort }) => [
+      `tls-port ${otherPort}`,
+      `tls-cert-file ${scratch("c.pem", tls.cert)}`,
+      `tls-key-file ${scratch("k.pem", tls.key)}`,
+      "tls-auth-clients no",
+      "maxmemory-policy allkeys-lru",
+      "user gate on >hunter2 ~shop:* +eval +evalsha +get +mget +getrange +set +setrange +del +time +select +wait +info +cluster|slots +asking",
+    ]);
+    const store = `rediss://gate:hunter2@127.0.0.1:${redis.otherPort}/2?prefix=shop:`;
+    const { api, gate } = await guarded({}, { store, storeCa: tls.cert });
+    await gate.post("/a", ROW);
+    expect([(await gate.post("/a", ROW)).headers["write-attempt"], api.writes.length]).toEqual(["2", 1]);
+    expect(await redis.call("INFO", "keyspace")).toContain("db2:keys=2,expires=2");
+    expect(gate.outputs.log.text).toMatch(
+      /^writegate listening.*rediss:\/\/127.*maxmemory-policy allkeys-lru/s,
+    );
+    expect(gate.outputs.log.text).not.toContain("hunter2");
+  });
+
+  test.each([
+    [["maxmemory-policy volatile-lru", ...DURABLE], ["maxmemory-policy volatile-lru"]],
+    [[], ["appendonly no"]],
+    [["appendonly yes"], ["appendfsync everysec"]],
+    [["user default on nopass ~* +@all -config -info"], ["settings cannot be read"]],
+    [DURABLE, []],
+  ])("to a Redis with %j warns of %j", async (config, expected) => {
+    const { gate } = await onRedis(config);
+    expect(gate.outputs.log.text.match(/^warning.*/gm) ?? []).toEqual(
+      expected.map((text) => expect.stringContaining(text)),
+    );
+    expect((await gate.post("/a", ROW)).status).toBe(201);
+  });
+
+  test("stops the start if Redis refuses the gateway", async () => {
+    const redis = await newFarm().server(["user gate on >right ~other:* +@all"]);
+    const at = `127.0.0.1:${redis.port}`;
+    await expect(open(`redis://gate:wrong@${at}`)).rejects.toThrow("WRONGPASS");
+    await expect(open(`redis://gate:right@${at}`)).rejects.toThrow("NOPERM");
+    await expect(open(`redis+cluster://${at}`)).rejects.toThrow("cluster support disabled");
+    for (const node of inject("redisUrls").cluster.split("//")[1].split(",")) {
+      await expect(open(`redis://${node}`)).rejects.toThrow("use redis+cluster://");
+    }
+  });
+
+  test("goes on if Redis is not up yet", async () => {
+    const redis = await newFarm().server();
+    await redis.kill();
+    const { gate } = await guarded({}, { store: redis.url });
+    expect(gate.outputs.log.text).toContain("ECONNREFUSED");
+    expect([(await gate.get("/a")).status, (await gate.post("/a", ROW)).status]).toEqual([201, 503]);
+    await redis.start();
+    expect((await untilServed(gate, "/a", ROW)).status).toBe(201);
+  });
+
+  test("takes its time from Redis, whatever this machine's clock says", async () => {
+    const shifted = vi
+      .spyOn(performance, "timeOrigin", "get")
+      .mockReturnValue(performance.timeOrigin + 86_400_000);
+    const store = await open(inject("redisUrls").redis);
+    shifted.mockRestore();
+    expect(Math.abs(store.now() - Date.now())).toBeLessThan(60_000);
+  });
+});
+
+describe.runIf(hasRedis)("when Redis fails", () => {
+  test("by stopping: writes get 503, reads pass, an outcome is saved late, and service resumes", async () => {
+    const { api, gate, redis } = await onRedis(DURABLE);
+    const slow = held();
+    api.next(slow);
+    const first = gate.post("/a", ROW, K1);
+    await received(api, 1);
+    await redis.kill();
+    slow.release();
+    expect((await first).body).toEqual({ id: 1 });
+    expect(await gate.post("/b", ROW)).toMatchObject({
+      status: 503,
+      body: { reason: "store_unavailable", retryable: true },
+    });
+    expect((await gate.get("/a")).status).toBe(201);
+
+    await redis.start();
+    expect((await untilServed(gate, "/a", ROW, K1)).body).toEqual({ id: 1, replayed: true });
+    expect([(await untilServed(gate, "/b", ROW)).status, api.writes.length]).toEqual([201, 2]);
+  });
+
+  test("by going silent for good on its connection: a new one is made", async () => {
+    const { api, gate, link } = await behindLink();
+    const dead = new Set();
+    link.out = (_chunk, _deliver, client) => dead.add(client);
+    expect([(await gate.post("/a", ROW)).body.reason, (await gate.get("/a")).status]).toEqual([
+      "store_unavailable",
+      201,
+    ]);
+    link.out = (_chunk, deliver, client) => dead.has(client) || deliver();
+    expect([(await untilServed(gate, "/a", ROW)).status, api.writes.length]).toEqual([201, 2]);
+  });
+
+  test("by losing the reply to a claim: the retry is sent, once", async () => {
+    const { api, gate, link, redis } = await behindLink();
+    link.out = (chunk, deliver) => {
+      if (isClaim(chunk)) link.back = () => undefined;
+      deliver();
+    };
+    expect((await gate.post("/a", ROW, K1)).status).toBe(503);
+    expect([await redis.call("DBSIZE"), api.writes.length]).toEqual([4, 1]);
+    link.heal();
+    expect([(await untilServed(gate, "/a", ROW, K1)).status, api.writes.length]).toEqual([201, 2]);
+  });
+
+  test("by getting a claim after its request was refused: it does not land", async () => {
+    const { gate, link, redis } = await behindLink();
+    const delayed = [];
+    link.out = (chunk, deliver) => (isClaim(chunk) || delayed.length > 0 ? delayed.push(deliver) : deliver());
+    expect((await gate.post("/a", ROW, K1)).status).toBe(503);
+    await sleep(100);
+    await redis.call("CONFIG", "RESETSTAT");
+    link.heal();
+    for (const deliver of delayed) deliver();
+    await expect.poll(() => redis.call("INFO", "commandstats")).toContain("cmdstat_evalsha");
+    expect(await redis.call("INFO", "commandstats")).not.toContain("cmdstat_set:");
+    expect((await untilServed(gate, "/a", ROW, K1)).status).toBe(201);
+  });
+
+  test("by being full: new claims are refused, and none is evicted or left unsettled", async () => {
+    const { api, gate, redis } = await onRedis();
+    const slow = held();
+    api.next(slow);
+    const first = gate.post("/a", ROW, K1);
+    await received(api, 1);
+    await redis.call("CONFIG", "SET", "maxmemory", "1");
+    expect((await gate.post("/b", ROW)).body.reason).toBe("store_unavailable");
+    slow.release();
+    await first;
+    expect((await gate.post("/a", ROW, K1)).body).toEqual({ id: 1, replayed: true });
+    await redis.call("CONFIG", "SET", "maxmemory", "0");
+    expect([(await gate.post("/b", ROW)).status, api.writes.length]).toEqual([201, 2]);
+  });
+
+  test("by forgetting its scripts: the next write succeeds", async () => {
+    const { gate, redis } = await onRedis();
+    await gate.post("/a", ROW);
+    await redis.call("SCRIPT", "FLUSH");
+    expect([(await gate.post("/b", ROW)).status, (await gate.post("/a", ROW)).status]).toEqual([201, 409]);
+  });
+});
+
+describe.runIf(hasRedis)("load on Redis", () => {
+  test("records drain as time passes", async () => {
+    const { gate, redis } = await onRedis([], { window: "1s", retention: "1s" });
+    await Promise.all(Array.from({ length: 30 }, (_, n) => gate.post("/a", { n })));
+    expect(await redis.call("DBSIZE")).toBeGreaterThan(0);
+    await expect.poll(() => redis.call("DBSIZE")).toBe(0);
+  });
+
+  test("waiters at another gateway share their polls", async () => {
+    const { api, gate, another, redis } = await onRedis();
+    const other = await another();
+    const slow = held();
+    api.next(slow);
+    const first = gate.post("/a", ROW, K1);
+    await received(api, 1);
+    await redis.call("CONFIG", "RESETSTAT");
+    const started = performance.now();
+    const waiters = Promise.all(Array.from({ length: 50 }, () => other.post("/a", ROW, K1)));
+    setTimeout(slow.release, 1000);
+    expect((await Promise.all([waiters, first]))[0].map(({ body }) => body.id)).toEqual(Array(50).fill(1));
+    const reads = Number(/cmdstat_mget:calls=(\d+)/.exec(await redis.call("INFO", "commandstats"))[1]);
+    expect(reads).toBeLessThan(50 * 6 + (performance.now() - started) / 10);
+  });
+});
+
+describe.runIf(hasRedis)("replicas", () => {
+  test("a claim waits for them, and is withdrawn if they are missing", async () => {
+    const farm = newFarm();
+    const master = await farm.server();
+    const { api, gate } = await guarded({}, { store: `${master.url}?replicas=1` });
+    expect([(await gate.post("/a", ROW, K1)).body.reason, api.writes]).toEqual(["store_unavailable", []]);
+
+    const replica = await farm.server([`replicaof 127.0.0.1 ${master.port}`]);
+    api.next(async (exchange) => exchange.response.end(String(await replica.call("DBSIZE"))));
+    expect((await untilServed(gate, "/a", ROW, K1)).text).toBe("2");
+  });
+
+  test("a Sentinel failover loses no claim, and service resumes", { timeout: 120_000 }, async () => {
+    const { url, servers, sentinels } = await newFarm().sentinelGroup();
+    const { api, gate } = await guarded({}, { store: `${url}?replicas=1` });
+    const slow = held();
+    api.next(slow);
+    const first = untilServed(gate, "/a", ROW, K1);
+    await received(api, 1);
+    await Promise.all([servers[0].kill(), sentinels[0].kill()]);
+    slow.release();
+    expect((await first).body).toEqual({ id: 1 });
+
+    expect((await untilServed(gate, "/b", ROW)).status).toBe(201);
+    expect((await untilServed(gate, "/a", ROW, K1)).body).toEqual({ id: 1, replayed: true });
+    expect(api.writes).toHaveLength(2);
+  });
+});
+
+test.runIf(hasRedis)(
+  "a hot route spreads over a cluster, follows its slots, and outlives a shard's restart",
+  async () => {
+    const { url, servers } = await newFarm().cluster();
+    const { api, gate } = await guarded({}, { store: url });
+    const ids = Array.from({ length: 60 }, (_, n) => n);
+    const sendAll = async () =>
+      (await Promise.all(ids.map((n) => gate.post("/hot", { n }, { id: `K${n}` })))).map(
+        ({ body }) => body.id,
+      );
+    const first = await sendAll();
+    for (const server of servers) expect(await server.call("DBSIZE")).toBeGreaterThan(10);
+
+    const [from, to] = servers;
+    const [fromId, toId] = await Promise.all([from, to].map((server) => server.call("CLUSTER", "MYID")));
+    const keys = await from.call("KEYS", "*");
+    const slots = [...new Set(await Promise.all(keys.map((key) => from.call("CLUSTER", "KEYSLOT", key))))];
+    for (const slot of slots) {
+      await to.call("CLUSTER", "SETSLOT", slot, "IMPORTING", fromId);
+      await from.call("CLUSTER", "SETSLOT", slot, "MIGRATING", toId);
+    }
+    for (const key of keys) await from.call("MIGRATE", "127.0.0.1", to.port, key, 0, 5000);
+    expect(await sendAll()).toEqual(first);
+    for (const slot of slots)
+      for (const server of [to, from]) await server.call("CLUSTER", "SETSLOT", slot, "NODE", toId);
+    expect(await sendAll()).toEqual(first);
+    expect(api.writes).toHaveLength(60);
+
+    await from.kill();
+    await from.start();
+    for (const n of ids.slice(0, 12))
+      expect((await untilServed(gate, "/hot", { later: n })).status).toBe(201);
+  },
+);
