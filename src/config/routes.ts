@@ -52,6 +52,11 @@ export class Routes {
     return pick(row?.byMethod ?? this.defaults, method);
   }
 
+  /** Each route, and last what holds where none matches, as for a POST. */
+  all(): Route[] {
+    return [...this.table.map(({ byMethod }) => pick(byMethod, "POST")), this.unmatched("POST")];
+  }
+
   /** What holds where no route matches. */
   unmatched(method: string): Route {
     return pick(this.defaults, method);

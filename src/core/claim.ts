@@ -1,14 +1,8 @@
 import type { OwnVerdict } from "./decide.ts";
 import type { Change, Entry } from "./entry.ts";
-import { matchesToKeep, undoingsToKeep } from "./matches.ts";
-import { flightLimit, type Ms, type Policy } from "./policy.ts";
-import {
-  type AliasRecord,
-  expiryOf,
-  type IndexRecord,
-  type WriteFacts,
-  type WriteRecord,
-} from "./records.ts";
+import { planJoins } from "./indexes.ts";
+import { flightLimit, type Ms, matchesContent, type Policy } from "./policy.ts";
+import { type AliasRecord, expiryOf, type WriteFacts, type WriteRecord } from "./records.ts";
 import type { Found, View } from "./view.ts";
 import type { Write } from "./write.ts";
 
@@ -64,22 +58,11 @@ export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
     clues: write.clues || undefined,
   };
 
-  const join = (index: string | undefined, kept: Found[], lasts: Ms): Change | undefined => {
-    if (index === undefined) return undefined;
-    const before = view.entry(index);
-    const writes = [...kept.map((found) => found.key).filter((other) => other !== key), key];
-    const value = JSON.stringify({ writes } satisfies IndexRecord);
-    const expiresAt = Math.max(before?.expiresAt ?? 0, view.now + flightLimit(policy) + lasts);
-    return { key: index, expected: before?.revision, next: { revision: token, value, expiresAt } };
-  };
-  const content = join(write.contentIndex, matchesToKeep(write, view), policy.window + policy.unknownWindow);
-  const path = join(write.pathIndex, undoingsToKeep(write, view), policy.undoWindow);
-  const joins = [content, path].filter((change) => change !== undefined);
-
+  const joins = planJoins(write, view, key, token);
   const sending = entryOf({ ...facts, state: "sending", leaseUntil: view.now + policy.lease }, policy, token);
   const take = { key, expected: previous?.revision, next: sending, restartsTally: !resends };
-  let changes: Change[] = [take, ...joins];
-  if (!terms.atomic && !resends && joins.length > 0) {
+  let changes: Change[] = [take, ...joins.all];
+  if (!terms.atomic && !resends) {
     // A crash between these steps must not leave the write unknown, for nothing was sent. So it is
     // first only reserved, and a reservation that expires is simply gone.
     const reserved = entryOf(
@@ -87,10 +70,14 @@ export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
       policy,
       `${token}.r`,
     );
-    changes = [{ ...take, next: reserved }, ...joins, { key, expected: reserved.revision, next: sending }];
+    changes = [
+      { ...take, next: reserved },
+      ...joins.all,
+      { key, expected: reserved.revision, next: sending },
+    ];
   }
-  const ownIndex = content?.expected === undefined ? content : undefined;
-  const contended = write.pathIndex ?? write.contentIndex ?? (write.minted ? undefined : key);
+  const ownIndex = view.entry(write.contentIndex) === undefined ? joins.content : undefined;
+  const contended = write.pathIndex ?? (matchesContent(policy) ? write.contentIndex : undefined);
   return { key, facts, policy, changes, revision: token, previous, ownIndex, contended };
 }
 

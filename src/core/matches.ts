@@ -1,9 +1,7 @@
-import { matchLastsUntil, modifiesPath, standingOf } from "./records.ts";
+import { matchesContent } from "./policy.ts";
+import { matchLastsUntil, modifiesPath, standingOf, type WriteRecord } from "./records.ts";
 import type { Found, View } from "./view.ts";
-import type { Write } from "./write.ts";
-
-/** Only the latest match is ever shown. The others are kept in case the later ones are deleted. */
-const SETTLED_MATCHES_KEPT = 8;
+import { ALL_CALLERS, contentIndexOf, type Write } from "./write.ts";
 
 export function inFlight(found: Found, view: View): boolean {
   return standingOf(found.record, view.now) === "in-flight";
@@ -11,6 +9,7 @@ export function inFlight(found: Found, view: View): boolean {
 
 /** The writes with this content that are in flight or within their window, oldest first. */
 export function recentMatches(write: Write, view: View): Found[] {
+  if (!matchesContent(write.policy)) return [];
   return view
     .indexed(write.contentIndex)
     .filter(({ record }) => record.contentKey === write.contentKey)
@@ -26,26 +25,17 @@ export function undoingsOf({ record }: Found, write: Write, view: View): Found[]
   return candidates.filter((other) => other.record.sentAt > record.sentAt);
 }
 
-/** What the content record must go on pointing at, when this write joins it. */
-export function matchesToKeep(write: Write, view: View): Found[] {
-  const all = recentMatches(write, view);
-  const settled = all.filter((found) => !inFlight(found, view));
-  const latestUnknown = settled.findLast(({ record }) => record.state !== "applied");
-  const kept = [latestUnknown, ...settled.slice(-SETTLED_MATCHES_KEPT)];
-  return all.filter((found) => inFlight(found, view) || kept.includes(found));
+export interface Asker {
+  readonly tenant: string;
+  readonly caller: string;
 }
 
-/**
- * What the path record must go on pointing at. If a write was followed by one with other content,
- * then it was followed by one of the last two that differ from each other.
- */
-export function undoingsToKeep(write: Write, view: View): Found[] {
-  const all = view.indexed(write.pathIndex);
-  const settled = all.filter((found) => !inFlight(found, view));
-  const latest = settled.at(-1);
-  const latestOther = settled.findLast(({ record }) => record.contentKey !== latest?.record.contentKey);
-  const kept = [latest, latestOther, settled.findLast(isDelete)];
-  return all.filter((found) => inFlight(found, view) || kept.includes(found));
+/** A caller's writes with this content, whether or not they still match. */
+export function writesOf({ tenant, caller }: Asker, contentKey: string, view: View): WriteRecord[] {
+  return [ALL_CALLERS, caller]
+    .flatMap((scope) => view.indexed(contentIndexOf(tenant, scope, contentKey)))
+    .map(({ record }) => record)
+    .filter((record) => record.caller === caller && record.contentKey === contentKey);
 }
 
 function isDelete({ record }: Found): boolean {

@@ -71,14 +71,16 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
 }
 
 /**
- * A content record is made to outlast the worst case. If no other write has joined it, it can go as
- * soon as this one's match does. This only saves space, so it is tried once.
+ * A content record is made to outlast the worst case. If no other write has joined it, it goes with a
+ * refusal, and is cut short where that saves most of its life. This only saves space, so it is tried once.
  */
 export function tidying(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
-  const { ownIndex, policy } = claim;
-  if (ownIndex?.next === undefined || result.outcome === "unknown") return [];
-  if (result.outcome === "not-applied" && claim.previous !== undefined) return [];
-  const shortened = { ...ownIndex.next, revision, expiresAt: now + policy.window };
-  const next = result.outcome === "applied" ? shortened : undefined;
-  return [{ key: ownIndex.key, expected: ownIndex.next.revision, next }];
+  const { ownIndex, policy, previous } = claim;
+  if (ownIndex?.next === undefined) return [];
+  const { key, next } = ownIndex;
+  if (result.outcome === "not-applied" && !previous)
+    return [{ key, expected: next.revision, next: undefined }];
+  const needed = Math.max(policy.window, policy.retention);
+  if (result.outcome !== "applied" || needed > (next.expiresAt - now) / 2) return [];
+  return [{ key, expected: next.revision, next: { ...next, revision, expiresAt: now + needed } }];
 }

@@ -39,12 +39,15 @@ export class View {
     return first?.record.contentKey === record.contentKey ? first : undefined;
   }
 
-  /** The writes that a content or path record points at, oldest first. */
-  indexed(key: string | undefined): Found[] {
-    const entry = key === undefined ? undefined : this.entry(key);
-    if (key === undefined || entry === undefined) return [];
-    const { writes } = this.parse(key, entry) as IndexRecord;
-    return writes.flatMap((write) => this.directWrite(write) ?? []);
+  /** The keys in a content or path record, oldest first. */
+  keysIn(index: string): readonly string[] {
+    const entry = this.entry(index);
+    return entry === undefined ? [] : (this.parse(index, entry) as IndexRecord).writes;
+  }
+
+  /** Those of its writes that are still there. */
+  indexed(index: string | undefined): Found[] {
+    return index === undefined ? [] : this.keysIn(index).flatMap((key) => this.directWrite(key) ?? []);
   }
 
   get sawEntries(): boolean {

@@ -31,21 +31,29 @@ export interface WriteRequest {
 /** A request, and where its records lie. */
 export interface Write extends WriteRequest {
   readonly key: string;
-  readonly contentIndex: string | undefined;
+  readonly contentIndex: string;
   readonly pathIndex: string | undefined;
 }
 
 export function locate(request: WriteRequest): Write {
   const { tenant, caller, operation, resource, requestId, contentKey, policy } = request;
   // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
-  const scope = policy.others === "collide" && !request.blank ? "" : caller;
+  const scope =
+    matchesContent(policy) && policy.others === "collide" && !request.blank ? ALL_CALLERS : caller;
   const undoes = modifiesPath(operation) && policy.undoWindow > 0;
   return {
     ...request,
     key: `w:${digest([tenant, caller, operation, resource, requestId])}`,
-    contentIndex: matchesContent(policy) ? `c:${digest([tenant, scope, contentKey])}` : undefined,
+    contentIndex: contentIndexOf(tenant, scope, contentKey),
     pathIndex: undoes ? pathIndexOf(tenant, resource) : undefined,
   };
+}
+
+export const ALL_CALLERS = "";
+
+/** `scope` is a caller, or ALL_CALLERS. */
+export function contentIndexOf(tenant: string, scope: string, contentKey: string): string {
+  return `c:${digest([tenant, scope, contentKey])}`;
 }
 
 /** Spellings that an API is likely to take for one object share a record: `/a@b/` and `/a%40b`. */

@@ -2,8 +2,8 @@ import type { Claim } from "../core/claim.ts";
 import type { Change, Entry } from "../core/entry.ts";
 import type { Ms } from "../core/policy.ts";
 import { maySend, type Result, renewed, settled, stillHolds, tidying } from "../core/settle.ts";
-import { StoreError } from "../store/store.ts";
-import { type Runtime, STORE_PATIENCE, sleep } from "./runtime.ts";
+
+import { type Runtime, report, STORE_PATIENCE, sleep } from "./runtime.ts";
 
 export const SAVE_RETRY: Ms = 100;
 
@@ -116,8 +116,5 @@ export class Flight {
     return `${this.claim.revision}.${++this.revisions}`;
   }
 
-  private readonly report = (error: unknown): undefined => {
-    if (!(error instanceof StoreError)) throw error;
-    this.runtime.storeFailed(error);
-  };
+  private readonly report = (error: unknown): undefined => report(this.runtime, error);
 }

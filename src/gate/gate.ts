@@ -1,45 +1,18 @@
 import { type Claim, planAlias, planClaim } from "../core/claim.ts";
-import { type Decision, decide, type OwnAnswer, type OwnVerdict, type Wait } from "../core/decide.ts";
+import { type Decision, decide, type OwnVerdict, type Wait } from "../core/decide.ts";
 import type { Change } from "../core/entry.ts";
+import { type Asker, writesOf } from "../core/matches.ts";
 import type { Ms } from "../core/policy.ts";
-import { confirmed, type Finding, type Sighting } from "../core/probe.ts";
-import type { WriteFacts } from "../core/records.ts";
+import { confirmed, type Finding } from "../core/probe.ts";
 import type { Found, View } from "../core/view.ts";
 import type { Write } from "../core/write.ts";
-import { StoreError } from "../store/store.ts";
+import type { Admission, Holdings, Met, Prober } from "./admission.ts";
+
 import { Flight, type FlightHooks, SAVE_RETRY } from "./flight.ts";
 import { look } from "./look.ts";
-import { type Runtime, STORE_PATIENCE, sleep } from "./runtime.ts";
+import { type Runtime, report, STORE_PATIENCE, sleep } from "./runtime.ts";
 import { Turns } from "./turns.ts";
 import { Watcher } from "./watcher.ts";
-
-/** The request is to be sent, once. Its flight must then be settled, whatever happens. */
-export interface Cleared {
-  readonly action: "forward";
-  readonly flight: Flight;
-  readonly attempt: number;
-  /** The unknown write that this request sends again. */
-  readonly resends: Found | undefined;
-}
-
-/** The request is answered from its own earlier write. */
-export interface Met {
-  readonly action: OwnAnswer;
-  readonly first: Found;
-  readonly attempt: number;
-  readonly now: Ms;
-  readonly retryAt: Ms | undefined;
-}
-
-export type Admission =
-  | Cleared
-  | Met
-  | { readonly action: "third_party_collision" | "overloaded" }
-  /** `suspect`: before the store failed, it showed a write that this request may duplicate. */
-  | { readonly action: "store_unavailable"; readonly suspect: boolean };
-
-/** Asks the API about an unknown write. */
-export type Prober = (first: WriteFacts) => Promise<Sighting>;
 
 interface Plan {
   readonly decision: Decision;
@@ -100,10 +73,20 @@ export class Gate {
         if (store.now() >= visit.deadline) return { action: "overloaded" };
       }
     } catch (error) {
-      if (!(error instanceof StoreError)) throw error;
-      this.runtime.storeFailed(error);
+      report(this.runtime, error);
       return { action: "store_unavailable", suspect: visit.suspect === true };
     }
+  }
+
+  /** The writes with this content of any of these callers. Undefined if the store fails. */
+  async writesOf(askers: readonly Asker[], contentKey: string): Promise<Holdings | undefined> {
+    const { store } = this.runtime;
+    return look(store, store.now() + STORE_PATIENCE, (view) => {
+      const writes = askers.flatMap((asker) =>
+        writesOf(asker, contentKey, view).map((record) => ({ record, asker })),
+      );
+      return { now: view.now, latestFirst: writes.sort((a, b) => b.record.sentAt - a.record.sentAt) };
+    }).catch((error: unknown) => report(this.runtime, error));
   }
 
   /** Gives outcomes that are not yet saved `patience` to reach the store. Returns how many did not. */

@@ -16,8 +16,8 @@ export interface Identity {
   readonly anonymous: boolean;
 }
 
-export function identify(call: Call): Identity {
-  const { fields, route, config } = call;
+export function identify(call: Call, route: Route = call.route): Identity {
+  const { fields, config } = call;
   const host = config.preserveHost ? ["host", fields.get("host")?.toLowerCase() ?? ""] : [];
   const tenantParts = [...present(fields, route.tenantHeaders), ...host];
   const tenant = tenantParts.length === 0 ? "" : digest(tenantParts);

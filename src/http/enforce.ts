@@ -1,7 +1,7 @@
 import { idToTell } from "../core/advice.ts";
 import { standingOf } from "../core/records.ts";
 import type { Write } from "../core/write.ts";
-import type { Met } from "../gate/gate.ts";
+import type { Met } from "../gate/admission.ts";
 import { Answer } from "./answer.ts";
 import { COLLISION, explainMet, STORE_UNAVAILABLE } from "./explain.ts";
 import { Fields } from "./fields.ts";

@@ -1,7 +1,7 @@
 import { retryMeets, retrySettles } from "../core/advice.ts";
 import { settledAt } from "../core/records.ts";
 import type { Write } from "../core/write.ts";
-import type { Met } from "../gate/gate.ts";
+import type { Met } from "../gate/admission.ts";
 import type { Problem } from "./problems.ts";
 
 // The words in which each verdict reaches a caller.

@@ -4,7 +4,7 @@ import { flightLimit } from "../core/policy.ts";
 import type { WriteFacts } from "../core/records.ts";
 import { type Outcome, outcomeOf, type Result } from "../core/settle.ts";
 import type { Write } from "../core/write.ts";
-import type { Cleared } from "../gate/gate.ts";
+import type { Cleared } from "../gate/admission.ts";
 import { isJson, mediaType } from "../key/media-type.ts";
 import { Answer } from "./answer.ts";
 import type { Call } from "./call.ts";

@@ -11,6 +11,7 @@ import { Call } from "./call.ts";
 import { preflightAnswer } from "./cors.ts";
 import { enforce } from "./enforce.ts";
 import { GuardedCall } from "./guarded-call.ts";
+import { isLookup, lookUp } from "./lookup.ts";
 import { observe } from "./observe.ts";
 import { passThrough } from "./pass-through.ts";
 import { overloaded } from "./problems.ts";
@@ -102,9 +103,10 @@ export class Listener {
 
   private async serve(call: Call, reply: Reply): Promise<void> {
     const { cors } = this.config;
-    const { upstream } = this.services;
+    const { upstream, gate } = this.services;
     const preflight = cors && preflightAnswer(cors, call.method, call.fields);
     if (preflight) return reply.send(preflight);
+    if (isLookup(call)) return reply.send(await lookUp(call, this.routes, gate));
     if (this.tunnels.has(call.request.socket)) return tunnel(call, reply, upstream);
     if (!isGuarded(call.method) || call.route.mode === "off") return passThrough(call, reply, upstream);
 

@@ -1,6 +1,6 @@
 import { outcomeOf, type Result } from "../core/settle.ts";
 import type { Write } from "../core/write.ts";
-import type { Admission } from "../gate/gate.ts";
+import type { Admission } from "../gate/admission.ts";
 import { Answer } from "./answer.ts";
 import { capture } from "./capture.ts";
 import type { Failure } from "./exchange.ts";

@@ -9,6 +9,7 @@ const PROBLEMS = {
   invalid_encoding: [400, "Invalid content encoding", "gateway"],
   invalid_request_id: [400, "Invalid request id", "gateway"],
   request_id_required: [400, "Request id required", "gateway"],
+  write_not_found: [404, "No such write", "gateway"],
   body_timeout: [408, "Body too slow", "gateway"],
   self_duplicate: [409, "Duplicate write", "gateway"],
   third_party_collision: [409, "Collision with another caller", "gateway"],

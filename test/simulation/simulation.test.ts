@@ -72,7 +72,7 @@ test.each([
   [
     "joining the content record unchecked",
     "twice",
-    "core/claim.ts",
+    "core/indexes.ts",
     "expected: before?.revision",
     'expected: "*"',
   ],

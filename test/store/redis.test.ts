@@ -165,8 +165,9 @@ describe.runIf(hasRedis)("when Redis fails", () => {
       if (isClaim(chunk)) link.back = () => undefined;
       deliver();
     };
-    expect((await gate.post("/a", ROW, K1)).status).toBe(503);
-    expect([await redis.call("DBSIZE"), api.writes.length]).toEqual([4, 1]);
+    await redis.call("CONFIG", "RESETSTAT");
+    expect([(await gate.post("/a", ROW, K1)).status, api.writes.length]).toEqual([503, 1]);
+    expect(await redis.call("INFO", "commandstats")).toContain("cmdstat_set:calls=2,");
     link.heal();
     expect([(await untilServed(gate, "/a", ROW, K1)).status, api.writes.length]).toEqual([201, 2]);
   });

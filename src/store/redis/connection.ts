@@ -112,6 +112,9 @@ export class Connection {
     const ready = async (): Promise<Link> => {
       const link = await dial({ address, ca, signal: ending.signal, onError });
       await this.readClock(link);
+      // One node of a cluster would pass for a whole Redis, until it met keys of two slots.
+      if (address.topology !== "cluster")
+        await link.send("", ["MGET", `${address.prefix}a`, `${address.prefix}b`]);
       return link;
     };
     try {
