@@ -1,5 +1,5 @@
 import { sha256Hex } from "../key/sha256.ts";
-import { encoder } from "../key/utf8.ts";
+
 import { matchesContent, type Policy } from "./policy.ts";
 import { modifiesPath } from "./records.ts";
 
@@ -72,5 +72,5 @@ export function decodeSegment(segment: string): string {
 
 /** 128 bits of SHA-256. JSON keeps the parts apart, whatever they hold. */
 export function digest(parts: readonly string[]): string {
-  return sha256Hex(encoder.encode(JSON.stringify(parts))).slice(0, 32);
+  return sha256Hex(JSON.stringify(parts)).slice(0, 32);
 }

@@ -1,8 +1,10 @@
 import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
 
+import { encoder } from "./utf8.ts";
+
 interface NodeCrypto {
-  hash(algorithm: "sha256", data: Uint8Array): string;
+  hash(algorithm: "sha256", data: Uint8Array | string): string;
 }
 
 interface Runtime {
@@ -12,6 +14,7 @@ interface Runtime {
 // Asked for at run time and not imported, so that a bundler has no Node module to resolve.
 const nativeHash = (globalThis as Runtime).process?.getBuiltinModule?.("node:crypto")?.hash;
 
-export function sha256Hex(bytes: Uint8Array): string {
-  return nativeHash ? nativeHash("sha256", bytes) : bytesToHex(sha256(bytes));
+export function sha256Hex(data: Uint8Array | string): string {
+  if (nativeHash) return nativeHash("sha256", data);
+  return bytesToHex(sha256(typeof data === "string" ? encoder.encode(data) : data));
 }

@@ -27,11 +27,6 @@ export class StoreError extends Error {
   override readonly name = "StoreError";
 }
 
-/** A full store refuses these and evicts nothing. It takes other changes, so that writes in flight are settled. */
-export function inserts(changes: readonly Change[]): boolean {
-  return changes.some(({ expected }) => expected === undefined);
-}
-
 /** A clock that was set back by more than this is followed, for otherwise time would stand still. */
 const SET_BACK: Ms = 1000;
 

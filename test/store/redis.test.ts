@@ -161,14 +161,15 @@ describe.runIf(hasRedis)("when Redis fails", () => {
 
   test("by losing the reply to a claim: the retry is sent, once", async () => {
     const { api, gate, link, redis } = await behindLink();
-    link.out = (chunk, deliver) => {
-      if (isClaim(chunk)) link.back = () => undefined;
+    let muted = null;
+    link.back = (_chunk, deliver, client) => client === muted || deliver();
+    link.out = (chunk, deliver, client) => {
+      if (isClaim(chunk)) muted ??= client;
       deliver();
     };
     await redis.call("CONFIG", "RESETSTAT");
     expect([(await gate.post("/a", ROW, K1)).status, api.writes.length]).toEqual([503, 1]);
     expect(await redis.call("INFO", "commandstats")).toContain("cmdstat_set:calls=2,");
-    link.heal();
     expect([(await untilServed(gate, "/a", ROW, K1)).status, api.writes.length]).toEqual([201, 2]);
   });
 

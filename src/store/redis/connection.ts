@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorReply } from "redis";
 import type { Ms } from "../../core/policy.ts";
+import { within } from "../batcher.ts";
 import { StoreError } from "../store.ts";
 import type { RedisAddress } from "./address.ts";
 import { RedisClock } from "./clock.ts";
@@ -158,13 +159,6 @@ export class Connection {
     const named = await findMaster({ address, ca }).catch(() => undefined);
     if (named && this.held && `${named.host}:${named.port}` !== this.held.link.master) void this.redial();
   }
-}
-
-function within<T>(patience: Ms, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error("Redis did not answer in time")), Math.max(patience, 0));
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }
 
 /** A refused connection to a name with several addresses has no message of its own. */

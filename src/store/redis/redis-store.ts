@@ -1,10 +1,24 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
-import { inserts, type Store, StoreError } from "../store.ts";
+import { Batcher, flattened } from "../batcher.ts";
+import { type Store, StoreError } from "../store.ts";
 import { Connection, type RedisOptions } from "./connection.ts";
 import type { Link, Server } from "./link.ts";
-import { entryIn, evaluate, INSERTING_SWAP, swapArguments, TALLY, UPDATING_SWAP } from "./scripts.ts";
+import {
+  entryIn,
+  evaluate,
+  INSERTING_SWAP,
+  type Script,
+  swapArguments,
+  TALLY,
+  UPDATING_SWAP,
+} from "./scripts.ts";
+
+interface Swap {
+  readonly changes: readonly Change[];
+  readonly isClaim: boolean;
+}
 
 /** Part of every key, so that a later format can lie beside this one. */
 const FORMAT_VERSION = 1;
@@ -19,6 +33,15 @@ export class RedisStore implements Store {
   private readonly prefix: string;
   private readonly replicas: number;
   private readonly nextWaits = new Map<Server, Promise<number>>();
+
+  private readonly reads = new Batcher(flattened((keys: string[], deadline) => this.get(keys, deadline)));
+  private readonly tallies = new Batcher((keys: string[], deadline) => this.count(keys, deadline));
+  private readonly inserts = new Batcher((swaps: Swap[], deadline) =>
+    this.apply(INSERTING_SWAP, swaps, deadline),
+  );
+  private readonly updates = new Batcher((swaps: Swap[], deadline) =>
+    this.apply(UPDATING_SWAP, swaps, deadline),
+  );
 
   static async open(options: RedisOptions): Promise<RedisStore> {
     const store = new RedisStore(options);
@@ -37,6 +60,35 @@ export class RedisStore implements Store {
   }
 
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
+    // On a cluster each call goes alone, so that a shard which is down fails only its own.
+    return this.atomic ? this.reads.add(keys, deadline) : this.get(keys, deadline);
+  }
+
+  async swap(changes: readonly Change[], deadline: Ms, isClaim = false): Promise<boolean> {
+    const inserts = ({ expected }: Change): boolean => expected === undefined;
+    if (this.atomic)
+      return (changes.some(inserts) ? this.inserts : this.updates).add({ changes, isClaim }, deadline);
+    for (const change of changes) {
+      const script = inserts(change) ? INSERTING_SWAP : UPDATING_SWAP;
+      const [applied] = await this.apply(script, [{ changes: [change], isClaim }], deadline);
+      if (applied instanceof StoreError) throw applied;
+      if (!applied) return false;
+    }
+    return true;
+  }
+
+  async tally(key: string, deadline: Ms): Promise<number | undefined> {
+    return (
+      (this.atomic ? await this.tallies.add(key, deadline) : (await this.count([key], deadline))[0]) ||
+      undefined
+    );
+  }
+
+  async close(): Promise<void> {
+    this.connection.close();
+  }
+
+  private get(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
     const names = keys.map((key) => this.prefix + key);
     return this.connection.run(deadline, async (link) => {
       const stored = await (this.atomic
@@ -46,38 +98,28 @@ export class RedisStore implements Store {
     });
   }
 
-  swap(changes: readonly Change[], deadline: Ms, isClaim = false): Promise<boolean> {
+  private count(keys: readonly string[], deadline: Ms): Promise<number[]> {
+    const names = keys.map((key) => this.prefix + key);
+    return this.connection.run(deadline, (link) => evaluate<number[]>(link, TALLY, names));
+  }
+
+  private apply(script: Script, swaps: readonly Swap[], deadline: Ms): Promise<(boolean | StoreError)[]> {
+    const lists = swaps.map(({ changes }) => changes);
+    const names = lists.flat().map(({ key }) => this.prefix + key);
     return this.connection.run(deadline, async (link) => {
-      for (const step of this.atomic ? [changes] : changes.map((change) => [change])) {
-        const keys = step.map(({ key }) => this.prefix + key);
-        const script = inserts(step) ? INSERTING_SWAP : UPDATING_SWAP;
-        const result = await evaluate<number>(link, script, keys, [
-          String(deadline),
-          ...step.flatMap(swapArguments),
-        ]);
-        if (result < 0) throw new StoreError("a change reached Redis after its deadline");
-        if (result === 0) return false;
-      }
-      if (isClaim && this.replicas > 0)
-        await Promise.all(changes.map(({ key }) => this.replicate(link, key)));
-      return true;
+      const results = await evaluate<number[] | null>(link, script, names, swapArguments(lists, deadline));
+      if (results === null) throw new StoreError("a change reached Redis after its deadline");
+      const claimed = swaps.map(({ isClaim }, at) => isClaim && results[at] === 1);
+      const shortfall =
+        this.replicas > 0 && claimed.includes(true) ? await this.replicate(link, names[0]) : undefined;
+      return results.map((result, at) => (claimed[at] && shortfall) || result === 1);
     });
   }
 
-  tally(key: string, deadline: Ms): Promise<number | undefined> {
-    return this.connection.run(
-      deadline,
-      async (link) => (await evaluate<number | null>(link, TALLY, [this.prefix + key])) ?? undefined,
-    );
-  }
-
-  async close(): Promise<void> {
-    this.connection.close();
-  }
-
-  private async replicate(link: Link, key: string): Promise<void> {
-    const master = await link.masterOf(this.prefix + key);
-    // The claims of one turn of the event loop share one WAIT.
+  /** Waits until the replicas have all that was sent to this key's master. */
+  private async replicate(link: Link, name: string): Promise<StoreError | undefined> {
+    const master = await link.masterOf(name);
+    // One WAIT serves all who ask in one turn of the event loop.
     let wait = this.nextWaits.get(master);
     if (wait === undefined) {
       wait = nextTurn().then(() => {
@@ -87,7 +129,8 @@ export class RedisStore implements Store {
       this.nextWaits.set(master, wait);
     }
     const reached = await wait;
-    if (reached < this.replicas)
-      throw new StoreError(`a claim reached ${reached} of ${this.replicas} replicas`);
+    return reached < this.replicas
+      ? new StoreError(`a claim reached ${reached} of ${this.replicas} replicas`)
+      : undefined;
   }
 }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { RedisArgument } from "redis";
 import { ANY, type Change, type Entry } from "../../core/entry.ts";
+import type { Ms } from "../../core/policy.ts";
 import type { Link } from "./link.ts";
 
 // An entry is one string, which takes less memory than a hash and lets one MGET read many:
@@ -20,28 +21,34 @@ function script(flags: string, body: string): Script {
 }
 
 const SWAP = `
--- ARGV: the deadline in ms, then four for each key: the expected revision ("" for absent), the new
--- entry without its tally ("" to delete), its expiry in ms, and "1" to restart its tally.
--- Returns 1 if all were applied, 0 on a mismatch, and -1 past the deadline.
+-- Makes many swaps, each all or nothing. ARGV is the deadline in ms, and then two for each key:
+--   its terms: "+" if the next key is of the same swap or else ".", 1 to restart its tally or else 0,
+--              the expiry in ms, a space, and the expected revision ("" for absent);
+--   the new entry without its tally, or "" to delete it.
+-- Returns 1 (applied) or 0 (mismatch) for each swap, or nil past the deadline.
 local time = redis.call("TIME")
-if time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[1]) then return -1 end
-local heads = {}
+if time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[1]) then return nil end
+local results, tallies, expiries, first, matches = {}, {}, {}, 1, true
 for i, key in ipairs(KEYS) do
-  heads[i] = redis.call("GETRANGE", key, 0, 127)
-  local expected = ARGV[4 * i - 2]
-  if expected ~= "${ANY}" and string.match(heads[i], "[^\\n]*", ${TALLY_DIGITS + 1}) ~= expected then return 0 end
-end
-for i, key in ipairs(KEYS) do
-  local entry = ARGV[4 * i - 1]
-  if entry == "" then
-    redis.call("DEL", key)
-  else
-    local fresh = heads[i] == "" or ARGV[4 * i + 1] == "1"
-    local tally = fresh and "${"1".padStart(TALLY_DIGITS, "0")}" or string.sub(heads[i], 1, ${TALLY_DIGITS})
-    redis.call("SET", key, tally .. entry, "PXAT", ARGV[4 * i])
+  local more, restart, expiry, expected = string.match(ARGV[2 * i], "(.)(.)(%d+) (.*)")
+  local head = redis.call("GETRANGE", key, 0, 127)
+  matches = matches and (expected == "${ANY}" or string.match(head, "[^\\n]*", ${TALLY_DIGITS + 1}) == expected)
+  tallies[i] = (head == "" or restart == "1") and "${"1".padStart(TALLY_DIGITS, "0")}" or string.sub(head, 1, ${TALLY_DIGITS})
+  expiries[i] = expiry
+  if more == "." then
+    for j = first, matches and i or 0 do
+      local entry = ARGV[2 * j + 1]
+      if entry == "" then
+        redis.call("DEL", KEYS[j])
+      else
+        redis.call("SET", KEYS[j], tallies[j] .. entry, "PXAT", expiries[j])
+      end
+    end
+    results[#results + 1] = matches and 1 or 0
+    first, matches = i + 1, true
   end
 end
-return 1`;
+return results`;
 
 /** A Redis at its `maxmemory` refuses this one, so it takes nothing new. */
 export const INSERTING_SWAP = script("", SWAP);
@@ -51,11 +58,13 @@ export const UPDATING_SWAP = script("flags=allow-oom", SWAP);
 export const TALLY = script(
   "flags=allow-oom",
   `
--- Returns the new tally of KEYS[1], or nil if it is absent.
-local tally = tonumber(redis.call("GETRANGE", KEYS[1], 0, ${TALLY_DIGITS - 1}))
-if not tally then return nil end
-redis.call("SETRANGE", KEYS[1], 0, string.format("%0${TALLY_DIGITS}d", tally + 1))
-return tally + 1`,
+-- Returns the new tally of each key, or 0 where it is absent.
+local tallies = {}
+for i, key in ipairs(KEYS) do
+  tallies[i] = (tonumber(redis.call("GETRANGE", key, 0, ${TALLY_DIGITS - 1})) or -1) + 1
+  if tallies[i] > 0 then redis.call("SETRANGE", key, 0, string.format("%0${TALLY_DIGITS}d", tallies[i])) end
+end
+return tallies`,
 );
 
 /** It does not promise to only read, so it also fails on a master that has become a replica. */
@@ -83,11 +92,23 @@ export async function evaluate<T>(
   }
 }
 
-export function swapArguments({ expected, next, restartsTally }: Change): RedisArgument[] {
-  if (next === undefined) return [expected ?? "", "", "", ""];
-  const head = `${next.revision}\n${next.expiresAt}\n${next.value}\n`;
-  const entry = next.body ? Buffer.concat([Buffer.from(head), next.body]) : head;
-  return [expected ?? "", entry, String(Math.ceil(next.expiresAt)), restartsTally ? "1" : ""];
+export function swapArguments(swaps: readonly (readonly Change[])[], deadline: Ms): RedisArgument[] {
+  const args: RedisArgument[] = [String(deadline)];
+  for (const changes of swaps) {
+    for (const [at, { expected = "", next, restartsTally }] of changes.entries()) {
+      const more = at + 1 < changes.length ? "+" : ".";
+      args.push(
+        `${more}${restartsTally ? 1 : 0}${Math.ceil(next?.expiresAt ?? 0)} ${expected}`,
+        next ? packed(next) : "",
+      );
+    }
+  }
+  return args;
+}
+
+function packed({ revision, expiresAt, value, body }: Entry): RedisArgument {
+  const head = `${revision}\n${expiresAt}\n${value}\n`;
+  return body ? Buffer.concat([Buffer.from(head), body]) : head;
 }
 
 export function entryIn(stored: Buffer | null): Entry | undefined {

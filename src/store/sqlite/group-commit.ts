@@ -14,13 +14,12 @@ const BUSY_RETRY: Ms = 1;
 /** Runs all the work of one turn of the event loop in one transaction, so that it shares one fsync. */
 export class GroupCommit {
   private readonly db: Connection;
-  private readonly onBegin: () => void;
+
   private jobs: Job[] = [];
   private closed = false;
 
-  constructor(db: Connection, onBegin: () => void) {
+  constructor(db: Connection) {
     this.db = db;
-    this.onBegin = onBegin;
   }
 
   /** Resolves once the work is on disk. If the work throws, the whole group fails. */
@@ -43,11 +42,15 @@ export class GroupCommit {
 
   private flush(): void {
     const { db } = this;
-    const jobs = this.jobs.splice(0);
+    const now = Date.now();
+    const queued = this.jobs.splice(0);
+    const jobs = queued.filter((job) => job.deadline > now);
+    for (const job of queued)
+      if (job.deadline <= now) job.fail(new StoreError("the store's file was locked or slow"));
     if (jobs.length === 0) return;
     try {
       db.exec("BEGIN IMMEDIATE");
-      this.onBegin();
+
       const acknowledgements = jobs.map((job) => job.run());
       db.exec("COMMIT");
       for (const acknowledge of acknowledgements) acknowledge();
@@ -58,13 +61,9 @@ export class GroupCommit {
     }
   }
 
-  /** SQLite's own busy timeout would hold up the event loop, and with it every read of the API. */
+  /** SQLite's own busy timeout would hold up reads, which need no lock. */
   private retry(jobs: Job[]): void {
-    const now = Date.now();
-    for (const job of jobs) {
-      if (job.deadline > now) this.jobs.push(job);
-      else job.fail(new StoreError("another process holds the store's lock"));
-    }
-    if (this.jobs.length > 0) setTimeout(() => this.flush(), BUSY_RETRY);
+    this.jobs = jobs;
+    setTimeout(() => this.flush(), BUSY_RETRY);
   }
 }

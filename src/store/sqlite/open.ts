@@ -27,15 +27,21 @@ const SCHEMA = `
 
 /** Opens the store's file, and makes it if it is new. Other processes may be doing the same. */
 export async function openDatabase(file: string): Promise<Connection> {
-  let db: Connection | undefined;
-  try {
-    createPrivately(file);
-    db = new Database(file);
-    for (let attempt = 1; !prepared(db, attempt === OPEN_ATTEMPTS); attempt++) await sleep(50);
-    return db;
-  } catch (error) {
-    db?.close();
-    throw new StoreError(`cannot open the store ${file}: ${(error as Error).message}`, { cause: error });
+  for (let attempt = 1; ; attempt++) {
+    let db: Connection | undefined;
+    try {
+      createPrivately(file);
+      db = new Database(file);
+      prepare(db);
+      return db;
+    } catch (error) {
+      // Each try has a new connection, because libsql leaves a statement that met a lock unfinished.
+      db?.close();
+      if (!isBusy(error) || attempt === OPEN_ATTEMPTS) {
+        throw new StoreError(`cannot open the store ${file}: ${(error as Error).message}`, { cause: error });
+      }
+      await sleep(10 + Math.random() * 80);
+    }
   }
 }
 
@@ -58,22 +64,16 @@ function createPrivately(file: string): void {
   else if (existing.size === 0) chmodSync(file, 0o600);
 }
 
-function prepared(db: Connection, lastAttempt: boolean): boolean {
-  try {
-    // The format is checked first, so that a file which is not ours stays as it is.
-    const blank = isBlank(db);
-    if (blank) db.exec("PRAGMA auto_vacuum = INCREMENTAL");
-    db.exec("PRAGMA journal_mode = WAL");
-    db.exec("PRAGMA synchronous = FULL");
-    // On macOS a plain fsync stops at the drive's cache.
-    db.exec("PRAGMA fullfsync = ON");
-    db.exec("PRAGMA cache_size = -32768");
-    if (blank) db.transaction(() => isBlank(db) && db.exec(SCHEMA)).immediate();
-    return true;
-  } catch (error) {
-    if (lastAttempt || !isBusy(error)) throw error;
-    return false;
-  }
+function prepare(db: Connection): void {
+  // The format is checked first, so that a file which is not ours stays as it is.
+  const blank = isBlank(db);
+  if (blank) db.exec("PRAGMA auto_vacuum = INCREMENTAL");
+  db.exec("PRAGMA journal_mode = WAL");
+  db.exec("PRAGMA synchronous = FULL");
+  // On macOS a plain fsync stops at the drive's cache.
+  db.exec("PRAGMA fullfsync = ON");
+  db.exec("PRAGMA cache_size = -32768");
+  if (blank) db.transaction(() => isBlank(db) && db.exec(SCHEMA)).immediate();
 }
 
 /** Throws for anything but an empty database or a store in this format. */

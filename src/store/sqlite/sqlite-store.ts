@@ -1,114 +1,91 @@
-import type Database from "libsql";
-import { ANY, type Change, type Entry } from "../../core/entry.ts";
+import { once } from "node:events";
+import { createRequire } from "node:module";
+import { Worker } from "node:worker_threads";
+import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
-import { inserts, type Store, StoreError, strictlyRising } from "../store.ts";
-import { GroupCommit } from "./group-commit.ts";
-import { type Connection, numbersFrom, openDatabase } from "./open.ts";
-import { type Space, Sweeper } from "./sweeper.ts";
+import { Batcher, flattened, within } from "../batcher.ts";
+import { type Store, StoreError, strictlyRising } from "../store.ts";
+import { entryOf, OPENED, type Operations, type Reply, rowChangeOf, type ThreadOptions } from "./messages.ts";
 
-const LIVE = "key = ? AND expires_at > ?";
-const SQL = {
-  entry: `SELECT revision, expires_at, value, body FROM entries WHERE ${LIVE}`,
-  revision: `SELECT revision FROM entries WHERE ${LIVE}`,
-  tally: `SELECT tally FROM entries WHERE ${LIVE}`,
-  pages: "SELECT * FROM pragma_page_count, pragma_freelist_count",
-  count: `UPDATE entries SET tally = tally + 1 WHERE ${LIVE}`,
-  remove: "DELETE FROM entries WHERE key = ?",
-  put: `INSERT INTO entries VALUES (?1, ?2, ?3, 1, ?4, ?5) ON CONFLICT (key) DO UPDATE
-        SET revision = ?2, expires_at = ?3, value = ?4, body = ?5, tally = iif(?6, 1, tally)`,
-};
-
-type Row = [revision: string, expiresAt: Ms, value: string, body: Uint8Array | null];
+/** Named in package.json, so that it is the built file even when this one runs from source. */
+const THREAD = createRequire(import.meta.url).resolve("#sqlite-thread");
+const CLOSE_PATIENCE: Ms = 30_000;
 
 /** The embedded store. The processes of one machine may share its file. */
 export class SqliteStore implements Store {
   readonly atomic = true;
   readonly now = strictlyRising(Date.now);
-  private readonly db: Connection;
-  private readonly sql: Record<keyof typeof SQL, Database.Statement>;
-  private readonly commits: GroupCommit;
-  private readonly sweeper: Sweeper;
-  private readonly pageSize: number;
-  private full = false;
+  private readonly thread: Worker;
+  private readonly awaited = new Map<number, (reply: Reply) => void>();
+  private lastId = OPENED;
+  private closed = false;
+
+  private readonly reads = new Batcher(
+    flattened(async (keys: string[], deadline) => (await this.ask("read", keys, deadline)).map(entryOf)),
+  );
+  private readonly tallies = new Batcher((keys: string[], deadline) => this.ask("tally", keys, deadline));
+  private readonly swaps = new Batcher(async (swaps: (readonly Change[])[], deadline) => {
+    const results = await this.ask(
+      "swap",
+      swaps.map((changes) => changes.map(rowChangeOf)),
+      deadline,
+    );
+    return results.map((result) =>
+      result === "full" ? new StoreError("the store has reached maxStoreSize") : result,
+    );
+  });
 
   static async open(file: string, maxBytes: number): Promise<SqliteStore> {
-    return new SqliteStore(await openDatabase(file), maxBytes);
-  }
-
-  private constructor(db: Connection, maxBytes: number) {
-    this.db = db;
-    this.sql = {
-      entry: db.prepare(SQL.entry).raw(),
-      revision: db.prepare(SQL.revision).raw(),
-      tally: db.prepare(SQL.tally).raw(),
-      pages: db.prepare(SQL.pages).raw(),
-      count: db.prepare(SQL.count),
-      remove: db.prepare(SQL.remove),
-      put: db.prepare(SQL.put),
-    };
-    [this.pageSize] = numbersFrom(db, "PRAGMA page_size");
-    this.commits = new GroupCommit(db, () => {
-      this.full = this.space().usedBytes >= maxBytes;
+    // The host program's own flags, such as --input-type, could keep the thread from starting.
+    const thread = new Worker(THREAD, {
+      workerData: { file, maxBytes } satisfies ThreadOptions,
+      execArgv: [],
     });
-    this.sweeper = new Sweeper(db, this.commits, () => this.space());
+    const [reply] = (await once(thread, "message")) as [Reply];
+    if ("failure" in reply) throw new StoreError(reply.failure);
+    return new SqliteStore(thread);
   }
 
-  async read(keys: readonly string[]): Promise<(Entry | undefined)[]> {
-    if (!this.db.open) throw new StoreError("the store is closed");
-    const now = Date.now();
-    try {
-      return keys.map((key) => {
-        const row = this.sql.entry.get([key, now]) as Row | undefined;
-        return row && { revision: row[0], expiresAt: row[1], value: row[2], body: row[3] ?? undefined };
-      });
-    } catch (error) {
-      throw new StoreError((error as Error).message, { cause: error });
-    }
+  private constructor(thread: Worker) {
+    this.thread = thread;
+    thread.on("message", (reply: Reply) => {
+      this.awaited.get(reply.id)?.(reply);
+      this.awaited.delete(reply.id);
+    });
   }
 
-  async swap(changes: readonly Change[], deadline: Ms): Promise<boolean> {
-    const result = await this.commits.run(() => this.apply(changes), deadline);
-    if (result === "full") throw new StoreError("the store has reached maxStoreSize");
-    return result;
+  read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
+    return this.reads.add(keys, deadline);
+  }
+
+  swap(changes: readonly Change[], deadline: Ms): Promise<boolean> {
+    return this.swaps.add(changes, deadline);
   }
 
   tally(key: string, deadline: Ms): Promise<number | undefined> {
-    return this.commits.run(() => {
-      const live = [key, Date.now()];
-      this.sql.count.run(live);
-      return (this.sql.tally.get(live) as [number] | undefined)?.[0];
-    }, deadline);
+    return this.tallies.add(key, deadline);
   }
 
   async close(): Promise<void> {
-    if (!this.db.open) return;
-    this.sweeper.stop();
-    this.commits.close();
-    // libsql closes the file only when its statements are collected, too late for SQLite to do this.
-    this.db.exec("PRAGMA wal_checkpoint(TRUNCATE)");
-    this.db.close();
+    if (this.closed) return;
+    const closing = this.ask("close", [], this.now() + CLOSE_PATIENCE);
+    this.closed = true;
+    await closing.finally(() => this.thread.terminate());
   }
 
-  private apply(changes: readonly Change[]): boolean | "full" {
-    const now = Date.now();
-    for (const { key, expected } of changes) {
-      if (expected === ANY) continue;
-      if ((this.sql.revision.get([key, now]) as [string] | undefined)?.[0] !== expected) return false;
-    }
-    if (this.full && inserts(changes)) return "full";
-    for (const { key, expected, next, restartsTally } of changes) {
-      if (next === undefined) {
-        this.sql.remove.run([key]);
-      } else {
-        const restart = Number(restartsTally === true || expected === undefined);
-        this.sql.put.run([key, next.revision, next.expiresAt, next.value, next.body ?? null, restart]);
-      }
-    }
-    return true;
-  }
-
-  private space(): Space {
-    const [pages, free] = this.sql.pages.get([]) as [number, number];
-    return { usedBytes: (pages - free) * this.pageSize, freeBytes: free * this.pageSize };
+  private async ask<Kind extends keyof Operations>(
+    kind: Kind,
+    items: Operations[Kind][0][],
+    deadline: Ms,
+  ): Promise<Operations[Kind][1][]> {
+    if (this.closed) throw new StoreError("the store is closed");
+    const id = ++this.lastId;
+    this.thread.postMessage({ id, kind, items, deadline });
+    const replied = new Promise<Reply>((resolve) => this.awaited.set(id, resolve));
+    const reply = await within(deadline - this.now(), replied).catch((error: Error) => ({
+      failure: error.message,
+    }));
+    if ("failure" in reply) throw new StoreError(reply.failure);
+    return reply.results as Operations[Kind][1][];
   }
 }

@@ -2,32 +2,28 @@ import type Database from "libsql";
 import type { Ms } from "../../core/policy.ts";
 import type { GroupCommit } from "./group-commit.ts";
 import type { Connection } from "./open.ts";
+import type { Table } from "./table.ts";
 
 const INTERVAL: Ms = 1000;
-/** The sweep runs on the event loop, so a step is cut off after this long. */
+/** Writes wait for the sweep, so a step is cut off after this long. */
 const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
-
-export interface Space {
-  readonly usedBytes: number;
-  readonly freeBytes: number;
-}
 
 /** Deletes expired entries and hands their space back to the file system, a little at a time. */
 export class Sweeper {
   private readonly db: Connection;
   private readonly commits: GroupCommit;
-  private readonly space: () => Space;
+  private readonly table: Table;
   private readonly anyExpired: Database.Statement;
   private readonly deleteExpired: Database.Statement;
   private timer: NodeJS.Timeout | undefined;
   private shrinking = false;
 
-  constructor(db: Connection, commits: GroupCommit, space: () => Space) {
+  constructor(db: Connection, commits: GroupCommit, table: Table) {
     this.db = db;
     this.commits = commits;
-    this.space = space;
+    this.table = table;
     const expired = "SELECT rowid FROM entries WHERE expires_at <= ?";
     this.anyExpired = db.prepare(`${expired} LIMIT 1`);
     this.deleteExpired = db.prepare(`DELETE FROM entries WHERE rowid IN (${expired} LIMIT ${ROWS_AT_ONCE})`);
@@ -55,7 +51,7 @@ export class Sweeper {
       if (unfinished) return true;
     }
     // Under a steady load free pages are soon used again, so only a file that is largely empty shrinks.
-    const { usedBytes, freeBytes } = this.space();
+    const { usedBytes, freeBytes } = this.table.space();
     if (freeBytes > usedBytes / 2) this.shrinking = true;
     if (!this.shrinking) return false;
     this.shrinking = await this.briefly(() => this.releasePages());
@@ -65,7 +61,7 @@ export class Sweeper {
 
   private releasePages(): boolean {
     this.db.prepare(`PRAGMA incremental_vacuum(${PAGES_AT_ONCE})`).all();
-    return this.space().freeBytes > 0;
+    return this.table.space().freeBytes > 0;
   }
 
   /** Repeats `work` for one step. True if it was cut off. */

@@ -1,0 +1,79 @@
+import type { Ms } from "../core/policy.ts";
+import { StoreError } from "./store.ts";
+
+/** Calls whose deadlines are this close share one, rounded down. */
+const DEADLINE_STEP: Ms = 50;
+/** So that one batch never holds the store for long. */
+const MAX_BATCH = 256;
+
+/** Does all that is asked, and gives a result or a StoreError for each, in order. */
+export type Carrier<Call, Result> = (
+  calls: Call[],
+  deadline: Ms,
+) => Promise<readonly (Result | StoreError)[]>;
+
+interface Batch<Call, Result> {
+  readonly calls: Call[];
+  readonly callers: { resolve(result: Result): void; reject(error: unknown): void }[];
+}
+
+/** Sends the calls of one turn of the event loop to the store as one, since a message costs more than its content. */
+export class Batcher<Call, Result> {
+  private readonly carry: Carrier<Call, Result>;
+  private readonly open = new Map<Ms, Batch<Call, Result>>();
+
+  constructor(carry: Carrier<Call, Result>) {
+    this.carry = carry;
+  }
+
+  add(call: Call, exactDeadline: Ms): Promise<Result> {
+    const deadline = Math.floor(exactDeadline / DEADLINE_STEP) * DEADLINE_STEP;
+    const { calls, callers } = this.open.get(deadline) ?? this.begin(deadline);
+    if (calls.push(call) === MAX_BATCH) this.open.delete(deadline);
+    return new Promise((resolve, reject) => callers.push({ resolve, reject }));
+  }
+
+  private begin(deadline: Ms): Batch<Call, Result> {
+    const batch: Batch<Call, Result> = { calls: [], callers: [] };
+    this.open.set(deadline, batch);
+    setImmediate(async () => {
+      if (this.open.get(deadline) === batch) this.open.delete(deadline);
+      try {
+        const results = await this.carry(batch.calls, deadline);
+        for (const [at, caller] of batch.callers.entries()) {
+          const result = results[at];
+          if (result instanceof StoreError) caller.reject(result);
+          else caller.resolve(result);
+        }
+      } catch (error) {
+        for (const caller of batch.callers) caller.reject(error);
+      }
+    });
+    return batch;
+  }
+}
+
+/** Makes a carrier of lists out of one that takes them joined. */
+export function flattened<Item, Result>(
+  carry: (items: Item[], deadline: Ms) => Promise<Result[]>,
+): Carrier<readonly Item[], Result[]> {
+  return async (lists, deadline) => {
+    const results = await carry(lists.flat(), deadline);
+    let end = 0;
+    return lists.map(({ length }) => {
+      end += length;
+      return results.slice(end - length, end);
+    });
+  };
+}
+
+/** Gives up on `work` after `patience`. */
+export function within<T>(patience: Ms, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(
+      () => reject(new Error("the store did not answer in time")),
+      Math.max(patience, 0),
+    );
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}

@@ -1,0 +1,43 @@
+import type { Change, Entry } from "../../core/entry.ts";
+import type { Ms } from "../../core/policy.ts";
+
+// What crosses between the gateway's thread and the store's. Flat lists of plain values cross the
+// fastest. A body goes as Latin-1 text, because a Buffer would drag the whole of its pool along.
+
+export interface ThreadOptions {
+  readonly file: string;
+  readonly maxBytes: number;
+}
+
+export type Row = [revision: string, expiresAt: Ms, value: string, body: string | null];
+export type RowChange = [key: string, expected: string | null, restartsTally: boolean, ...(Row | [])];
+
+/** For each kind of request, one item and its result. A request has many items. */
+export interface Operations {
+  read: [key: string, row: Row | null];
+  swap: [changes: RowChange[], applied: boolean | "full"];
+  tally: [key: string, tally: number | undefined];
+  close: [never, never];
+}
+
+export type Request = {
+  [Kind in keyof Operations]: { id: number; kind: Kind; items: Operations[Kind][0][]; deadline: Ms };
+}[keyof Operations];
+
+/** The reply with this id comes unasked, once the file is open. */
+export const OPENED = 0;
+
+export type Reply = { id: number; results: unknown[] } | { id: number; failure: string };
+
+export function rowChangeOf({ key, expected, next, restartsTally = false }: Change): RowChange {
+  if (next === undefined) return [key, expected ?? null, restartsTally];
+  const { revision, expiresAt, value, body } = next;
+  const text = body ? Buffer.from(body.buffer, body.byteOffset, body.length).toString("latin1") : null;
+  return [key, expected ?? null, restartsTally, revision, expiresAt, value, text];
+}
+
+export function entryOf(row: Row | null): Entry | undefined {
+  if (row === null) return undefined;
+  const [revision, expiresAt, value, body] = row;
+  return { revision, expiresAt, value, body: body === null ? undefined : Buffer.from(body, "latin1") };
+}

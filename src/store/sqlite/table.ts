@@ -1,0 +1,75 @@
+import type Database from "libsql";
+import { ANY } from "../../core/entry.ts";
+import type { Row, RowChange } from "./messages.ts";
+import { type Connection, numbersFrom } from "./open.ts";
+
+export interface Space {
+  readonly usedBytes: number;
+  readonly freeBytes: number;
+}
+
+const LIVE = "key = ? AND expires_at > ?";
+
+/** The entries of the embedded store. What changes them must run in a transaction. */
+export class Table {
+  private readonly sql: Record<
+    "row" | "revision" | "tally" | "pages" | "count" | "remove" | "put",
+    Database.Statement
+  >;
+  private readonly pageSize: number;
+
+  constructor(db: Connection) {
+    this.sql = {
+      row: db.prepare(`SELECT revision, expires_at, value, body FROM entries WHERE ${LIVE}`).raw(),
+      revision: db.prepare(`SELECT revision FROM entries WHERE ${LIVE}`).raw(),
+      tally: db.prepare(`SELECT tally FROM entries WHERE ${LIVE}`).raw(),
+      pages: db.prepare("SELECT * FROM pragma_page_count, pragma_freelist_count").raw(),
+      count: db.prepare(`UPDATE entries SET tally = tally + 1 WHERE ${LIVE}`),
+      remove: db.prepare("DELETE FROM entries WHERE key = ?"),
+      put: db.prepare(`INSERT INTO entries VALUES (?1, ?2, ?3, 1, ?4, ?5) ON CONFLICT (key) DO UPDATE
+        SET revision = ?2, expires_at = ?3, value = ?4, body = ?5, tally = iif(?6, 1, tally)`),
+    };
+    [this.pageSize] = numbersFrom(db, "PRAGMA page_size");
+  }
+
+  read(key: string): Row | null {
+    const row = this.sql.row.get([key, Date.now()]) as [string, number, string, Buffer | null] | undefined;
+    return row ? [row[0], row[1], row[2], row[3]?.toString("latin1") ?? null] : null;
+  }
+
+  /** A `full` table takes nothing new and evicts nothing, but writes in flight can still be settled. */
+  swap(changes: readonly RowChange[], full: boolean): boolean | "full" {
+    const now = Date.now();
+    for (const [key, expected] of changes) {
+      if (expected === ANY) continue;
+      const [revision] = (this.sql.revision.get([key, now]) ?? [null]) as [string | null];
+      if (revision !== expected) return false;
+    }
+    if (full && changes.some(([, expected]) => expected === null)) return "full";
+    for (const [key, expected, restartsTally, revision, expiresAt, value, body] of changes) {
+      const bytes = typeof body === "string" ? Buffer.from(body, "latin1") : null;
+      if (revision === undefined) this.sql.remove.run([key]);
+      else
+        this.sql.put.run([
+          key,
+          revision,
+          expiresAt,
+          value,
+          bytes,
+          Number(restartsTally || expected === null),
+        ]);
+    }
+    return true;
+  }
+
+  tally(key: string): number | undefined {
+    const live = [key, Date.now()];
+    this.sql.count.run(live);
+    return (this.sql.tally.get(live) as [number] | undefined)?.[0];
+  }
+
+  space(): Space {
+    const [pages, free] = this.sql.pages.get([]) as [number, number];
+    return { usedBytes: (pages - free) * this.pageSize, freeBytes: free * this.pageSize };
+  }
+}
