@@ -9,6 +9,7 @@ Usage:
   writegate serve --demo            try it, in front of a small bundled API
   writegate serve --upstream URL    guard the API at URL, on http://127.0.0.1:8080
   writegate key [FILE]              print the content key of a body
+  writegate conform -- COMMAND      test a port of the key, or any RFC 8785 library
 
 Run writegate COMMAND --help for its options, or writegate --version.
 `;
@@ -17,10 +18,16 @@ Run writegate COMMAND --help for its options, or writegate --version.
 const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<number> }>>([
   ["serve", () => import("./serve.ts")],
   ["key", () => import("./key.ts")],
+  ["conform", () => import("./conform.ts")],
 ]);
 
 /** Faults that the user can mend. Any other error is ours, and keeps its stack. */
-const EXIT_CODES: Record<string, number> = { UsageError: 2, SettingsError: 2, StoreError: 1 };
+const EXIT_CODES: Record<string, number> = {
+  UsageError: 2,
+  SettingsError: 2,
+  ProgramError: 2,
+  StoreError: 1,
+};
 
 async function main([name, ...args]: string[]): Promise<number> {
   if (name === "--version" || name === "-v") {
@@ -32,7 +39,8 @@ async function main([name, ...args]: string[]): Promise<number> {
     return name ? 0 : 2;
   }
   const load = COMMANDS.get(name);
-  if (!load) throw new UsageError(`there is no command "${name}". Use ${[...COMMANDS.keys()].join(" or ")}`);
+  if (!load)
+    throw new UsageError(`there is no command "${name}". Use one of ${[...COMMANDS.keys()].join(", ")}`);
   return (await load()).run(args);
 }
 

@@ -1,0 +1,90 @@
+import fc from "fast-check";
+
+/** Unicode 14 assigns all of these, so Python 3.11 and every later runtime normalise them alike. */
+const RANGES = [
+  [0x0, 0x7f],
+  [0x80, 0x377], // Latin, and its combining marks
+  [0x3a3, 0x52f], // Greek and Cyrillic
+  [0x591, 0x5c7], // Hebrew points, of many combining classes
+  [0x620, 0x6ff], // Arabic
+  [0x900, 0x97f], // Devanagari, with letters that NFC takes apart
+  [0xf71, 0xf97], // Tibetan vowels
+  [0x1100, 0x11ff], // Hangul jamo
+  [0x1e00, 0x1f15], // letters with several marks
+  [0x2000, 0x2064], // spaces, separators and format characters
+  [0x2100, 0x218b], // signs that NFC or NFKC replace
+  [0x3041, 0x3096], // hiragana
+  [0xac00, 0xd7a3], // Hangul syllables
+  [0xf900, 0xfa6d], // compatibility ideographs
+  [0xff01, 0xffbe], // wide and narrow forms
+  [0x11080, 0x110c2], // Kaithi, which composes beyond the basic plane
+  [0x1d15e, 0x1d1c0], // musical symbols, which decompose there
+  [0x1f300, 0x1f64f], // emoji
+  [0x20000, 0x200ff], // ideographs whose low 16 bits are Latin letters
+  [0x2f800, 0x2fa1d], // compatibility ideographs, some of which NFC moves to the basic plane
+];
+
+/** What JSON must escape, and what some writers escape though they need not. */
+const ESCAPED = [..."\"\\/\b\f\n\r\t\0\x1f\x7f<>&'\x85\u{2028}\u{2029}\u{feff}\u{fffd}"];
+
+/** UTF-16 sorts the last three before the two in front of them. Code points and UTF-8 do not. */
+const ORDERED = [..."aB1 \u{e9}\u{d7fb}\u{e000}\u{ff21}\u{10000}\u{1f600}\u{20041}"];
+
+const MARKS = [..."\u{301}\u{323}\u{308}\u{327}\u{338}\u{344}\u{5b0}\u{93c}\u{f73}\u{3099}\u{1d165}"];
+
+const NORMALISED = [
+  ...["e\u{301}", "A\u{30a}", "\u{1e69}", "s\u{307}\u{323}", "\u{304b}\u{3099}", "\u{11099}\u{110ba}"],
+  // Two vowel signs that compose, though both are starters.
+  "\u{b47}\u{b3e}",
+  // NFC replaces these, or takes them apart for good.
+  ..."\u{212b}\u{2126}\u{37e}\u{958}\u{fb1d}\u{2adc}",
+  // Only NFKC changes these.
+  ..."\u{fb01}\u{b2}\u{a0}\u{2460}\u{ff76}\u{ff9e}",
+];
+
+/** U+11A7 and U+11C3 lie just outside the final consonants, and U+1113 and U+1176 outside the others. */
+const HANGUL = [
+  ...["\u{1112}\u{1161}", "\u{1112}\u{1161}\u{11ab}", "\u{d558}\u{11ab}", "\u{d558}\u{11a7}"],
+  ..."\u{d55c}\u{ac00}\u{1100}\u{1113}\u{1161}\u{1176}\u{11a8}\u{11c2}\u{11c3}\u{3131}",
+];
+
+/** Names that mean something to JavaScript or to a JSON pointer, or that look like numbers. */
+const SPECIAL = ["__proto__", "toJSON", "constructor", "10", "9", "0", "01", "-", "*", "a/b", "~1", "null"];
+
+const character = fc.oneof(
+  ...RANGES.map(([min, max]) => fc.integer({ min, max }).map((point) => String.fromCodePoint(point))),
+);
+
+const joined = (piece: fc.Arbitrary<string>, maxLength: number): fc.Arbitrary<string> =>
+  fc.array(piece, { maxLength }).map((pieces) => pieces.join(""));
+
+const piece = fc.oneof(
+  { withCrossShrink: true },
+  ...[ORDERED, ESCAPED, MARKS, NORMALISED, HANGUL].map((pool) => fc.constantFrom(...pool)),
+  { arbitrary: character, weight: 2 },
+);
+
+/** A short string of whole characters, as a value and not yet as JSON. */
+export const text: fc.Arbitrary<string> = fc.oneof(
+  { withCrossShrink: true },
+  { arbitrary: joined(fc.constantFrom(...ORDERED), 2), weight: 3 },
+  { arbitrary: joined(piece, 6), weight: 5 },
+  joined(fc.constantFrom(..."ab !"), 7),
+  fc.constantFrom(...SPECIAL),
+);
+
+/** About 30 marks in a row: the border of unsafe JSON, and where stream-safe normalisers add a joiner. */
+export const runOfMarks: fc.Arbitrary<string> = fc
+  .tuple(
+    fc.constantFrom("a", "", "\u{1e69}", "\u{d55c}"),
+    // A spacing mark and an enclosing one count towards the 30. The jamo and the narrow sound mark do not.
+    fc.array(fc.constantFrom(...MARKS, ..."\u{903}\u{20dd}\u{1161}\u{ff9e}"), { minLength: 1, maxLength: 3 }),
+    fc.integer({ min: 28, max: 33 }),
+  )
+  .map(
+    ([base, marks, length]) => base + Array.from({ length }, (_, at) => marks[at % marks.length]).join(""),
+  );
+
+export const brokenText: fc.Arbitrary<string> = fc
+  .tuple(text, fc.constantFrom("\ud800", "\udbff", "\udc00", "\udfff", "\ude00\ud83d", "\ud83d\ud83d"), text)
+  .map((parts) => parts.join(""));

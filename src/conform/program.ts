@@ -1,0 +1,145 @@
+import { once } from "node:events";
+import { type Child, startChild } from "./child.ts";
+import { type Answer, type Case, type Port, parseAnswer, requestLine, resultName } from "./protocol.ts";
+
+/** The program cannot be run, hangs, or does not speak the protocol. */
+export class ProgramError extends Error {
+  override readonly name = "ProgramError";
+}
+
+interface Question {
+  readonly cases: readonly Case[];
+  readonly answers: Answer[];
+  readonly timer: NodeJS.Timeout;
+  resolve(answers: Answer[]): void;
+  reject(error: ProgramError): void;
+}
+
+/** Far beyond any answer, so that output without line ends cannot fill the memory. */
+const MAX_LINE = 1024 * 1024;
+/** How much of the program's own text a message quotes. */
+const QUOTED = 2000;
+/** How long a program gets to wind up once its input is closed. */
+const WIND_UP_MS = 2000;
+
+/** A port in another process, which speaks `spec/conformance.md` on its standard input and output. */
+export class Program implements Port {
+  private readonly child: Child;
+  private readonly timeoutMs: number;
+  private question: Question | undefined;
+  private fault: ProgramError | undefined;
+  /** How the process ended, once it has. */
+  private ending: string | undefined;
+  /** Set once an answer is overdue. The input is then closed, to see whether that brings it out. */
+  private overdue = false;
+  private partialLine = "";
+  private stderrTail = "";
+
+  constructor(command: readonly string[], timeoutMs: number) {
+    this.timeoutMs = timeoutMs;
+    this.child = startChild(command);
+    const { process } = this.child;
+    process.on("error", (error) => this.fail(`cannot be started: ${error.message}`));
+    process.on("close", (status, signal) => {
+      this.ending = signal ? `was ended by ${signal}` : `exited with status ${status}`;
+      if (this.question) this.failUnanswered();
+    });
+    // A broken pipe says less than the exit or the silence that follows it.
+    process.stdin.on("error", () => undefined);
+    process.stdout.setEncoding("utf8").on("data", (chunk: string) => this.read(chunk));
+    process.stderr.setEncoding("utf8").on("data", (chunk: string) => {
+      this.stderrTail = (this.stderrTail + chunk).slice(-QUOTED);
+    });
+  }
+
+  ask(cases: readonly Case[]): Promise<Answer[]> {
+    if (this.fault) return Promise.reject(this.fault);
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => this.probe(), this.timeoutMs);
+      this.question = { cases, answers: [], timer, resolve, reject };
+      if (this.ending) this.failUnanswered();
+      else this.child.process.stdin.write(`${cases.map(requestLine).join("\n")}\n`);
+    });
+  }
+
+  /** Lets the program end by itself. Throws if it has broken the protocol at any time. */
+  async finish(): Promise<void> {
+    if (!this.fault) await this.windUp();
+    if (this.partialLine) this.fail("wrote more than it was asked for", this.partialLine);
+    if (this.fault) throw this.fault;
+  }
+
+  kill(): void {
+    this.child.kill();
+  }
+
+  private read(chunk: string): void {
+    const lines = (this.partialLine + chunk).split("\n");
+    this.partialLine = lines.pop() ?? "";
+    for (const line of lines) this.take(line);
+    if (this.partialLine.length > MAX_LINE) this.fail("floods its output with one endless line");
+  }
+
+  private take(line: string): void {
+    const { question } = this;
+    if (!question) {
+      this.fail("wrote more lines than it was asked for", line);
+      return;
+    }
+    const { cases, answers, timer } = question;
+    const input = cases[answers.length];
+    const answer = parseAnswer(line, input);
+    if (!answer) {
+      this.fail(`wrote a line that is not {"${resultName(input)}": "…"} or {"error": …}`, line);
+    } else if (this.overdue) {
+      this.fail(
+        `answered only after ${this.timeoutMs / 1000} s, when its input was closed. It seems to buffer ` +
+          "its output or its input: answer each line as it comes, and flush",
+      );
+    } else if (answers.push(answer) < cases.length) {
+      timer.refresh();
+    } else {
+      clearTimeout(timer);
+      this.question = undefined;
+      question.resolve(answers);
+    }
+  }
+
+  private async probe(): Promise<void> {
+    this.overdue = true;
+    await this.windUp();
+    this.failUnanswered();
+  }
+
+  private async windUp(): Promise<void> {
+    if (this.ending) return;
+    const { process } = this.child;
+    process.stdin.end();
+    await once(process, "close", { signal: AbortSignal.timeout(WIND_UP_MS) }).catch(() => undefined);
+  }
+
+  private failUnanswered(): void {
+    if (this.partialLine) this.fail("did not end its line", this.partialLine);
+    else if (this.overdue)
+      this.fail(`gave no answer in ${this.timeoutMs / 1000} s. If it is slow, raise --timeout`);
+    else this.fail(`${this.ending} before it answered`);
+  }
+
+  /** The first fault stands, because later ones follow from it. */
+  private fail(what: string, output?: string): void {
+    if (this.fault) return;
+    const { question } = this;
+    const started = this.child.process.pid !== undefined;
+    const stderr = this.stderrTail.split(/\r?\n/).filter(Boolean);
+    const lines = [
+      `the program ${what}`,
+      ...(question && started ? [`  input   ${requestLine(question.cases[question.answers.length])}`] : []),
+      ...(output === undefined ? [] : [`  output  ${output.slice(0, QUOTED)}`]),
+      ...stderr.map((line) => `  stderr  ${line}`),
+    ];
+    this.fault = new ProgramError(lines.join("\n"));
+    this.question = undefined;
+    clearTimeout(question?.timer);
+    question?.reject(this.fault);
+  }
+}
