@@ -1,0 +1,3 @@
+export { type Client, type ClientOptions, createClient } from "./client.ts";
+export type { LookupInit, LookupResult } from "./lookup.ts";
+export type { WriteInit, WriteResult } from "./write.ts";

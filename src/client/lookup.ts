@@ -1,0 +1,58 @@
+import { contentKey, type KeyOptions } from "../key/index.ts";
+import { type Answer, readAnswer, textOf } from "./answer.ts";
+import { type Description, fixRequest, type Gateway, headersFor } from "./request.ts";
+
+export interface LookupInit extends Description {
+  /** The route's own, if it has options that shape the key. */
+  readonly keyOptions?: KeyOptions;
+}
+
+export type LookupResult = { readonly contentKey: string } & (
+  | { readonly outcome: "applied"; readonly id: string | undefined; readonly requestId: string | undefined }
+  | { readonly outcome: "unknown"; readonly inProgress: boolean; readonly requestId: string | undefined }
+  /** The gateway has no such write of this caller's on record. */
+  | { readonly outcome: "not-found" }
+  /** The question got no answer, which is not a "no". */
+  | { readonly outcome: "unanswered"; readonly response?: Response; readonly error?: unknown }
+);
+
+const CONTENT_KEY = /^wg1:[0-9a-f]{64}$/;
+
+export async function lookup(
+  gateway: Gateway,
+  keyOrPath: string,
+  { keyOptions, ...init }: LookupInit,
+): Promise<LookupResult> {
+  const key = CONTENT_KEY.test(keyOrPath) ? keyOrPath : await keyOf(gateway, keyOrPath, init, keyOptions);
+  const url = new URL(`/.well-known/writegate/writes/${key}`, gateway.baseUrl);
+  // All of the write's headers go along, because any of them may name the caller or the tenant.
+  const request = { ...init, method: "GET", headers: headersFor(gateway, init), body: undefined };
+  try {
+    return resultOf(await readAnswer(await gateway.fetch(url.href, request)), key);
+  } catch (error) {
+    return { outcome: "unanswered", contentKey: key, error };
+  }
+}
+
+async function keyOf(
+  gateway: Gateway,
+  path: string,
+  init: Description,
+  options?: KeyOptions,
+): Promise<string> {
+  const { url, method, headers, body } = await fixRequest(gateway, path, init);
+  const contentType = headers.get("content-type") ?? "";
+  return contentKey({ operation: method, resource: url.pathname + url.search, body, contentType }, options);
+}
+
+function resultOf({ response, members, reason }: Answer, contentKey: string): LookupResult {
+  if (reason === "write_not_found") return { outcome: "not-found", contentKey };
+  // Where there is no gateway, an API may answer any path with a 200.
+  if (response.status === 200 && members.content_key === contentKey) {
+    const facts = { contentKey, requestId: textOf(members.request_id) };
+    if (members.outcome === "applied") return { outcome: "applied", id: textOf(members.id), ...facts };
+    if (members.outcome === "unknown")
+      return { outcome: "unknown", inProgress: members.in_progress === true, ...facts };
+  }
+  return { outcome: "unanswered", contentKey, response };
+}

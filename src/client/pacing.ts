@@ -1,0 +1,55 @@
+export interface Pacing {
+  /** The most times that one write is sent. Default: 5. */
+  readonly attempts: number;
+  /** The first pause is up to this long, and each next one up to twice as long. Default: 500. */
+  readonly backoffMs: number;
+  /** No pause is longer. An answer whose `Retry-After` asks for more is final. Default: 60,000. */
+  readonly maxPauseMs: number;
+}
+
+/** A timer fires at once if it is asked for more. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export function resolvePacing({
+  attempts = 5,
+  backoffMs = 500,
+  maxPauseMs = 60_000,
+}: Partial<Pacing>): Pacing {
+  if (!Number.isInteger(attempts) || attempts < 1)
+    throw new RangeError("attempts is a whole number, from 1.");
+  if (![backoffMs, maxPauseMs].every((ms) => ms >= 0 && ms <= MAX_TIMER_MS))
+    throw new RangeError(`backoffMs and maxPauseMs are from 0 to ${MAX_TIMER_MS}.`);
+  return { attempts, backoffMs, maxPauseMs };
+}
+
+/** The pause after the attempt of this number. Undefined if there is to be no other. */
+export function pauseMsAfter(
+  attempt: number,
+  response: Response | undefined,
+  pacing: Pacing,
+): number | undefined {
+  const askedMs = retryAfterMs(response?.headers.get("retry-after") ?? "");
+  if (attempt >= pacing.attempts || askedMs > pacing.maxPauseMs) return undefined;
+  // The jitter comes on top, or all the callers that were told one time would come back together.
+  const spanMs = Math.min(pacing.backoffMs * 2 ** (attempt - 1), pacing.maxPauseMs - askedMs);
+  return askedMs + spanMs * (0.5 + Math.random() / 2);
+}
+
+/** RFC 9110, 10.2.3: seconds, or a date. */
+function retryAfterMs(value: string): number {
+  const ms = /^\d+(?:\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+  return Number.isNaN(ms) ? 0 : Math.max(ms, 0);
+}
+
+/** Ends early if the signal aborts. */
+export function pause(ms: number, signal: AbortSignal | null | undefined): Promise<void> {
+  return new Promise((resolve) => {
+    const end = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      resolve();
+    };
+    const timer = setTimeout(end, signal?.aborted ? 0 : ms);
+    signal?.addEventListener("abort", end);
+  });
+}
