@@ -37,7 +37,12 @@ export class Program implements Port {
 
   constructor(command: readonly string[], timeoutMs: number) {
     this.timeoutMs = timeoutMs;
-    this.child = startChild(command);
+    try {
+      this.child = startChild(command);
+    } catch (error) {
+      // Node reports the common reasons in an event, and throws the others.
+      throw new ProgramError(`the program cannot be started: ${(error as Error).message}`);
+    }
     const { process } = this.child;
     process.on("error", (error) => this.fail(`cannot be started: ${error.message}`));
     process.on("close", (status, signal) => {

@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { Hoisting } from "./hoisting.ts";
 import { doubleText, numberText } from "./numbers.ts";
 import { text } from "./text.ts";
 
@@ -49,13 +50,21 @@ function containers(scalar: fc.Arbitrary<Tree>, depth: number): fc.Arbitrary<Tre
   });
 }
 
+function documents(scalar: fc.Arbitrary<Tree>): fc.Arbitrary<Tree> {
+  return new Hoisting(containers(scalar, 4), (tree) =>
+    childrenOf(tree)
+      .map(([, child]) => child)
+      .filter((child) => childrenOf(child).length > 0),
+  );
+}
+
 export const scalar: fc.Arbitrary<Tree> = scalars(numberText);
 
 /** An object or array that has a canonical form. */
-export const safeTree: fc.Arbitrary<Tree> = containers(scalar, 4);
+export const safeTree: fc.Arbitrary<Tree> = documents(scalar);
 
 /** The same, with no number that I-JSON (RFC 7493) warns against. */
-export const portableTree: fc.Arbitrary<Tree> = containers(scalars(doubleText), 4);
+export const portableTree: fc.Arbitrary<Tree> = documents(scalars(doubleText));
 
 /** Each of `trees`, up to three levels down among other values. */
 export function planted(trees: fc.Arbitrary<Tree>): fc.Arbitrary<Tree> {
