@@ -1,13 +1,17 @@
 import oracle from "canonicalize";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { jsonValue, spellingOf } from "../../src/conform/generators/index.ts";
 import { contentKey, explainKey } from "../../src/key/index.ts";
 import { isInert } from "../../src/key/json/unicode.ts";
-import { choices, spell, value } from "../support/spellings.ts";
 
 const RUNS = { seed: 8785, numRuns: 1500 };
 const request = (body) => ({ operation: "POST", resource: "/", body });
 const PLAIN = { nulls: "keep", unicode: "keep" };
+
+/** Ports are spared the characters that are newer than Unicode 14, but this implementation is not. */
+const value = fc.oneof({ arbitrary: jsonValue, weight: 4 }, fc.array(fc.string({ unit: "binary" })));
+const spelled = (options) => value.chain((item) => spellingOf(item, options).map((text) => [item, text]));
 
 /** The obvious way to do what the scanner does on bytes. */
 function normalised(item) {
@@ -32,16 +36,16 @@ function* mutations(item) {
 }
 
 test("the byte-level path agrees with canonicalize", () => {
-  const property = fc.property(value, choices, (item, random) => {
-    expect(explainKey(request(spell(item, random)), PLAIN).canonical).toBe(oracle(item));
-    expect(explainKey(request(spell(item, random))).canonical).toBe(oracle(normalised(item)));
+  const property = fc.property(spelled(), ([item, text]) => {
+    expect(explainKey(request(text), PLAIN).canonical).toBe(oracle(item));
+    expect(explainKey(request(text)).canonical).toBe(oracle(normalised(item)));
   });
   fc.assert(property, RUNS);
 });
 
 test("respelling a body never changes its key", () => {
-  const property = fc.property(value, choices, (item, random) => {
-    expect(contentKey(request(spell(item, random, true)))).toBe(contentKey(request(JSON.stringify(item))));
+  const property = fc.property(spelled({ loosely: true }), ([item, text]) => {
+    expect(contentKey(request(text))).toBe(contentKey(request(JSON.stringify(item))));
   });
   fc.assert(property, RUNS);
 });
@@ -72,8 +76,8 @@ test("a damaged body is refused exactly when JSON.parse refuses it", () => {
     }
   };
   const byte = fc.oneof(fc.nat(255), fc.constantFrom(...Buffer.from('{}[]",:\\.-+e0u ')));
-  const property = fc.property(value, choices, fc.nat(), byte, (item, random, at, replacement) => {
-    const bytes = Buffer.from(spell(item, random));
+  const property = fc.property(spelled({ loosely: true }), fc.nat(), byte, ([, text], at, replacement) => {
+    const bytes = Buffer.from(text);
     bytes[at % bytes.length] = replacement;
     expect(succeeds(() => contentKey(request(bytes)))).toBe(
       succeeds(() => JSON.parse(decoder.decode(bytes))),
