@@ -18,7 +18,8 @@ interface Question {
 /** Far beyond any answer, so that output without line ends cannot fill the memory. */
 const MAX_LINE = 1024 * 1024;
 /** How much of the program's own text a message quotes. */
-const QUOTED = 2000;
+const QUOTED_CHARACTERS = 2000;
+const QUOTED_LINES = 20;
 /** How long a program gets to wind up once its input is closed. */
 const WIND_UP_MS = 2000;
 
@@ -53,7 +54,7 @@ export class Program implements Port {
     process.stdin.on("error", () => undefined);
     process.stdout.setEncoding("utf8").on("data", (chunk: string) => this.read(chunk));
     process.stderr.setEncoding("utf8").on("data", (chunk: string) => {
-      this.stderrTail = (this.stderrTail + chunk).slice(-QUOTED);
+      this.stderrTail = (this.stderrTail + chunk).slice(-QUOTED_CHARACTERS);
     });
   }
 
@@ -135,11 +136,11 @@ export class Program implements Port {
     if (this.fault) return;
     const { question } = this;
     const started = this.child.process.pid !== undefined;
-    const stderr = this.stderrTail.split(/\r?\n/).filter(Boolean);
+    const stderr = this.stderrTail.split(/\r?\n/).filter(Boolean).slice(-QUOTED_LINES);
     const lines = [
       `the program ${what}`,
       ...(question && started ? [`  input   ${requestLine(question.cases[question.answers.length])}`] : []),
-      ...(output === undefined ? [] : [`  output  ${output.slice(0, QUOTED)}`]),
+      ...(output === undefined ? [] : [`  output  ${output.slice(0, QUOTED_CHARACTERS)}`]),
       ...stderr.map((line) => `  stderr  ${line}`),
     ];
     this.fault = new ProgramError(lines.join("\n"));
