@@ -1,0 +1,3 @@
+import { forward, serve } from "./forwarder.ts";
+
+await serve(forward);

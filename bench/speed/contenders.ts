@@ -1,0 +1,31 @@
+import type { Api } from "../rig/api.ts";
+import { proxyConfig } from "../rig/nginx.ts";
+import type { Rig } from "../rig/rig.ts";
+
+export const SERVER_NAMES = [
+  "writegate-redis",
+  "writegate-embedded",
+  "node-idempotency",
+  "powertools",
+  "fastify-undici",
+  "http-proxy",
+  "nginx",
+  "direct",
+] as const;
+export type ServerName = (typeof SERVER_NAMES)[number];
+
+/** Starts a contender in front of the API, and gives its URL. */
+export async function startContender(name: ServerName, rig: Rig, api: Api, redis: string): Promise<string> {
+  switch (name) {
+    case "writegate-redis":
+      return (await rig.gateway(name, { upstream: api.url, store: redis })).url;
+    case "writegate-embedded":
+      return (await rig.gateway(name, { upstream: api.url })).url;
+    case "nginx":
+      return rig.nginx((port) => proxyConfig(port, api.url));
+    case "direct":
+      return api.url;
+    default:
+      return (await rig.peer(name, api.url, redis)).url;
+  }
+}

@@ -1,0 +1,85 @@
+import type { RedisServer } from "../../test/support/redis-farm.ts";
+import type { Comparison } from "../report/comparison.ts";
+import { median, pairedRatio, spreadOf, spreadText } from "../report/spread.ts";
+import { figure, printTable, type Row } from "../report/table.ts";
+import type { Api } from "../rig/api.ts";
+import { interleave } from "../rig/interleave.ts";
+import { type Figures, measure } from "../rig/load.ts";
+import type { Rig } from "../rig/rig.ts";
+import { Writes } from "../rig/writes.ts";
+import { type ServerName, startContender } from "./contenders.ts";
+import type { Plan } from "./plan.ts";
+import type { Workload } from "./workloads.ts";
+
+/** Races the proxies against each other. Each is started when it is first needed, and then kept. */
+export class Proxies {
+  private readonly urls = new Map<ServerName, string>();
+  private readonly rig: Rig;
+  private readonly api: Api;
+  private readonly redis: RedisServer;
+
+  constructor(rig: Rig, api: Api, redis: RedisServer) {
+    this.rig = rig;
+    this.api = api;
+    this.redis = redis;
+  }
+
+  async compare(workload: Workload, plan: Plan): Promise<Comparison[]> {
+    const { connections, peer } = workload;
+    const names = workload.contenders.filter((name) => plan.contenders.includes(name));
+    const turn = (seconds: number) => async (name: ServerName) => {
+      const url = await this.urlOf(name);
+      await this.redis.call("FLUSHALL", "SYNC");
+      return measure(this.api, await workload.load(url), { seconds, connections });
+    };
+    // A round to warm up in, which is longer for a server that has only just started.
+    await interleave(names, 1, (name) => turn(this.urls.has(name) ? 1 : plan.seconds)(name));
+    // With no queue to build up, one connection needs less time.
+    const seconds = connections === 1 ? Math.ceil(plan.seconds / 2) : plan.seconds;
+    const results = await interleave(names, plan.rounds, turn(seconds));
+
+    const theirs = results.get(peer);
+    printTable(
+      workload.title,
+      [...results].map(([name, own]) => ({
+        ...rowOf(name, own),
+        ...(theirs && (connections === 1 ? added(own, theirs) : beside(peer, own, theirs))),
+      })),
+    );
+    return workload.targets.flatMap(({ work, ours, target }) => {
+      const own = results.get(ours);
+      return own && theirs ? { work, peer, target, ratio: pairedRatio(rates(own), rates(theirs)) } : [];
+    });
+  }
+
+  private async urlOf(name: ServerName): Promise<string> {
+    const known = this.urls.get(name);
+    if (known) return known;
+    const url = await startContender(name, this.rig, this.api, this.redis.url);
+    this.urls.set(name, url);
+    // wrk does not read the answers, so one is checked here.
+    await new Writes().send(url, 1, 1);
+    return url;
+  }
+}
+
+const rates = (runs: readonly Figures[]): number[] => runs.map((run) => run.perSecond);
+
+function rowOf(name: ServerName, runs: readonly Figures[]): Row {
+  return {
+    Contender: name,
+    "Requests/s": figure(median(rates(runs))),
+    "p50, ms": figure(median(runs.map((run) => run.p50Ms)), 2),
+    "p99, ms": figure(median(runs.map((run) => run.p99Ms)), 2),
+  };
+}
+
+function beside(peer: ServerName, own: readonly Figures[], theirs: readonly Figures[]): Row {
+  return { [`Beside ${peer}`]: spreadText(pairedRatio(rates(own), rates(theirs))) };
+}
+
+function added(own: readonly Figures[], direct: readonly Figures[]): Row {
+  const at = (percentile: "p50Ms" | "p99Ms"): string =>
+    spreadText(spreadOf(own.map((run, round) => run[percentile] - direct[round][percentile])), "");
+  return { "Added at p50, ms": at("p50Ms"), "Added at p99, ms": at("p99Ms") };
+}
