@@ -6,8 +6,9 @@ import { redisUrl } from "./launch.ts";
 
 const client = await createClient({ url: redisUrl }).connect();
 
-// Like the other guards, it finds a write by its request id, and checks that the body is the same.
-const config = new IdempotencyConfig({ eventKeyJmesPath: "id", payloadValidationJmesPath: "body" });
+// The body is part of the key. With `payloadValidationJmesPath` every replay would be refused, because the
+// cache layer of version 2.35 drops the body's hash when it saves an answer.
+const config = new IdempotencyConfig({ eventKeyJmesPath: "[id, body]" });
 // Outside Lambda nothing tells it how long a claim lasts, and it would log a warning for each write.
 config.registerLambdaContext({ getRemainingTimeInMillis: () => 60_000 });
 

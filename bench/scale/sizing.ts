@@ -31,6 +31,7 @@ export async function sizing(rig: Rig, api: Api, count: number): Promise<void> {
     await new Writes().send(url, CONNECTIONS, CONNECTIONS);
     const busy = await costs(api, group, url, count, CONNECTIONS);
     // Under load many commands share a packet, so round trips are counted with one request at a time.
+    // They are Redis's reads from a socket: those to different shards may overlap, and each counts.
     const alone = await costs(api, group, url, Math.ceil(count / 10), 1);
     for (const request of ["write", "replay"] as const) {
       rows.push({ Store: name, Request: request, ...cells(busy[request], alone[request]) });
