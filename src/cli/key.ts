@@ -56,7 +56,7 @@ export async function run(args: string[]): Promise<number> {
 
   try {
     const explanation = explainKey(
-      { operation, resource, body, contentType: values["content-type"] },
+      { operation, resource, body, contentType: values["content-type"]?.trim() },
       options,
     );
     console.log(values.explain ? explained(explanation) : explanation.key);

@@ -1,6 +1,6 @@
 import { METHODS } from "node:http";
 import { z } from "zod";
-import { decodeSegment } from "../core/write.ts";
+import { decodeSegment, pathOf } from "../core/write.ts";
 
 /** A route's `match`, such as `POST /agents/:agent/subscribe` or `* /uploads/*`. */
 export interface RoutePattern {
@@ -26,7 +26,7 @@ export const routePattern = z.string({ error: ERROR }).transform((input, context
 
 /** Most APIs serve `/orders/` as `/orders`, so a route covers both, however their text is escaped or composed. */
 export function segmentsOf(target: string): string[] {
-  const segments = target.split("?", 1)[0].replace(/\/$/, "").split("/").slice(1);
+  const segments = pathOf(target).replace(/\/$/, "").split("/").slice(1);
   return segments.map((segment) => decodeSegment(segment).normalize("NFC"));
 }
 
@@ -42,5 +42,5 @@ export function matches(pattern: RoutePattern, method: string, segments: readonl
 /** The segment of a matching target that stands where the pattern has `:name`. */
 export function parameterIn(pattern: RoutePattern, name: string, target: string): string | undefined {
   const index = pattern.segments.indexOf(`:${name}`);
-  return index === -1 ? undefined : decodeSegment(target.split("?", 1)[0].split("/")[index + 1] ?? "");
+  return index === -1 ? undefined : decodeSegment(pathOf(target).split("/")[index + 1] ?? "");
 }

@@ -59,14 +59,14 @@ export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
   };
 
   const joins = planJoins(write, view, key, token);
-  const sending = entryOf({ ...facts, state: "sending", leaseUntil: view.now + policy.lease }, policy, token);
+  const sending = entryOf({ state: "sending", leaseUntil: view.now + policy.lease, ...facts }, policy, token);
   const take = { key, expected: previous?.revision, next: sending, restartsTally: !resends };
   let changes: Change[] = [take, ...joins.all];
   if (!terms.atomic && !resends) {
     // A crash between these steps must not leave the write unknown, for nothing was sent. So it is
     // first only reserved, and a reservation that expires is simply gone.
     const reserved = entryOf(
-      { ...facts, state: "reserved", leaseUntil: terms.deadline },
+      { state: "reserved", leaseUntil: terms.deadline, ...facts },
       policy,
       `${token}.r`,
     );

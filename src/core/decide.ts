@@ -75,13 +75,13 @@ function meetOwn(write: Write, view: View, progress: Progress, meeting: Meeting)
   const { policy } = write;
   const { record } = meeting.first;
   if (record.contentKey !== write.contentKey && policy.onMismatch === "reject") {
-    return { ...meeting, action: "request_id_reused" };
+    return { action: "request_id_reused", ...meeting };
   }
   if (record.state === "applied") {
     const wantsReplay = meeting.by === "request-id" || policy.onDuplicate === "replay";
-    return { ...meeting, action: wantsReplay && record.response ? "replay" : "self_duplicate" };
+    return { action: wantsReplay && record.response ? "replay" : "self_duplicate", ...meeting };
   }
-  if (inFlight(meeting.first, view)) return { ...meeting, action: "in_progress" };
+  if (inFlight(meeting.first, view)) return { action: "in_progress", ...meeting };
   return meetUnknown(write, view, progress, meeting);
 }
 
@@ -94,21 +94,21 @@ function meetUnknown(
   const { first } = meeting;
   const unsettled = (retryAt?: Ms): OwnVerdict =>
     write.policy.onUnknown === "resend"
-      ? { ...meeting, action: "resend" }
-      : { ...meeting, action: "outcome_unknown", retryAt };
+      ? { action: "resend", ...meeting }
+      : { action: "outcome_unknown", retryAt, ...meeting };
 
   if (!canProbe(write, first.record)) return unsettled();
-  if (finding === undefined) return { ...meeting, action: "probe" };
+  if (finding === undefined) return { action: "probe", ...meeting };
   if (finding.about.entry.revision !== first.entry.revision) {
-    return view.now < waitUntil ? { ...meeting, action: "probe" } : unsettled(view.now);
+    return view.now < waitUntil ? { action: "probe", ...meeting } : unsettled(view.now);
   }
-  if (finding.sighting.saw === "write") return { ...meeting, action: "confirm" };
+  if (finding.sighting.saw === "write") return { action: "confirm", ...meeting };
   if (finding.sighting.saw === "nothing") return unsettled(view.now);
 
   const countsFrom = absenceCountsFrom(first.record, write.policy);
-  if (finding.askedAt >= countsFrom) return { ...meeting, action: "resend" };
+  if (finding.askedAt >= countsFrom) return { action: "resend", ...meeting };
   if (countsFrom > waitUntil) return unsettled(countsFrom);
   return view.now < countsFrom
     ? { action: "wait", on: first, until: countsFrom }
-    : { ...meeting, action: "probe" };
+    : { action: "probe", ...meeting };
 }

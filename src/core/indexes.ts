@@ -57,6 +57,7 @@ export function planJoins(write: Write, view: View, key: string, revision: strin
 /** Each other caller's latest write that is pruned from a shared record moves to that caller's own. */
 function pruneMatches(write: Write, view: View): { kept: Found[]; displaced: Found[] } {
   const all = view.indexed(write.contentIndex).filter(({ record }) => record.contentKey === write.contentKey);
+  if (all.length === 0) return { kept: [], displaced: [] };
   const settled = recentMatches(write, view).filter((found) => !inFlight(found, view));
   const latestUnknown = settled.findLast(({ record }) => record.state !== "applied");
   const latestOf = new Map(

@@ -1,7 +1,7 @@
 import { matchesContent } from "./policy.ts";
 import { matchLastsUntil, modifiesPath, standingOf, type WriteRecord } from "./records.ts";
 import type { Found, View } from "./view.ts";
-import { ALL_CALLERS, contentIndexOf, type Write } from "./write.ts";
+import { ALL_CALLERS, contentIndexOf, pathIndexOf, type Write } from "./write.ts";
 
 export function inFlight(found: Found, view: View): boolean {
   return standingOf(found.record, view.now) === "in-flight";
@@ -21,7 +21,7 @@ export function undoingsOf({ record }: Found, write: Write, view: View): Found[]
   if (record.state !== "applied") return [];
   const candidates = modifiesPath(record.operation)
     ? view.indexed(write.pathIndex).filter((other) => other.record.contentKey !== record.contentKey)
-    : record.created.flatMap((path) => view.indexed(path)).filter(isDelete);
+    : record.created.flatMap((path) => view.indexed(pathIndexOf(write.tenant, path))).filter(isDelete);
   return candidates.filter((other) => other.record.sentAt > record.sentAt);
 }
 

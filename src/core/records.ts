@@ -39,7 +39,7 @@ export interface Applied {
   readonly since: Ms;
   /** The API's id as JSON text, which keeps a 64-bit number whole. */
   readonly id: string | undefined;
-  /** The path records in which a DELETE of what this write created would show. */
+  /** The paths of what this write created. A DELETE of one undoes it. */
   readonly created: readonly string[];
   /** Absent if the answer was not kept. Its bytes are the entry's `body`. */
   readonly response: ResponseHead | undefined;

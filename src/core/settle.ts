@@ -42,7 +42,7 @@ export function maySend({ policy }: Claim, leaseUntil: Ms, now: Ms): boolean {
 
 export function renewed(claim: Claim, now: Ms, revision: string): Entry {
   const { facts, policy } = claim;
-  return entryOf({ ...facts, state: "sending", leaseUntil: now + policy.lease }, policy, revision);
+  return entryOf({ state: "sending", leaseUntil: now + policy.lease, ...facts }, policy, revision);
 }
 
 /** What takes the claim's place. A refusal puts back what was there before. */
@@ -53,17 +53,17 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
       return previous && { ...previous, revision };
     case "unknown": {
       const { layer, cause } = result;
-      return entryOf({ ...facts, state: "unknown", since: now, layer, cause }, policy, revision);
+      return entryOf({ state: "unknown", since: now, layer, cause, ...facts }, policy, revision);
     }
     case "applied": {
       const { id, created, response } = result;
       const record = {
-        ...facts,
         state: "applied",
         since: now,
         id,
         created,
         response: response?.head,
+        ...facts,
       } as const;
       return entryOf(record, policy, revision, response?.body);
     }

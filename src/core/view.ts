@@ -15,6 +15,7 @@ export interface Found {
  */
 export class View {
   now: Ms;
+  sawEntries = false;
   private readonly entries = new Map<string, Entry | undefined>();
   private readonly parsed = new Map<string, unknown>();
   private readonly unread = new Set<string>();
@@ -50,10 +51,6 @@ export class View {
     return index === undefined ? [] : this.keysIn(index).flatMap((key) => this.directWrite(key) ?? []);
   }
 
-  get sawEntries(): boolean {
-    return [...this.entries.values()].some((entry) => entry !== undefined);
-  }
-
   /** The keys that were asked for and not yet read. */
   takeUnread(): string[] {
     const keys = [...this.unread];
@@ -63,6 +60,7 @@ export class View {
 
   add(keys: readonly string[], entries: readonly (Entry | undefined)[], now: Ms): void {
     for (const [index, key] of keys.entries()) this.entries.set(key, entries[index]);
+    this.sawEntries ||= entries.some((entry) => entry !== undefined);
     this.now = now;
   }
 

@@ -54,17 +54,18 @@ function credentialsOf(fields: Fields, rule: Route["caller"]): string[] {
 
 /** Names and values in turn, in an order that the settings cannot change. */
 function present(fields: Fields, names: readonly string[]): string[] {
-  return names
-    .filter((name) => fields.get(name))
-    .sort()
-    .flatMap((name) => {
-      const value = fields.all(name).join("\n");
-      // RFC 9110, section 11.1: the scheme's letter case and the spacing after it mean nothing.
-      return [
-        name,
-        name === "authorization"
-          ? value.replace(/^\w+ +/, (scheme) => `${scheme.trim().toLowerCase()} `)
-          : value,
-      ];
-    });
+  const parts: string[] = [];
+  for (const name of names.filter((each) => fields.get(each)).sort()) {
+    const value = fields.all(name).join("\n");
+    parts.push(name, name === "authorization" ? withPlainScheme(value) : value);
+  }
+  return parts;
+}
+
+/** RFC 9110, section 11.1: the scheme's letter case and the spacing after it mean nothing. */
+function withPlainScheme(authorization: string): string {
+  const end = authorization.indexOf(" ");
+  return end === -1
+    ? authorization
+    : `${authorization.slice(0, end).toLowerCase()} ${authorization.slice(end).trimStart()}`;
 }

@@ -11,6 +11,20 @@ const HOP_BY_HOP = new Set([
   "upgrade",
 ]);
 
+/** Traffic uses few names, and a string that is reused compares and hashes faster than a new one. */
+const lowerCased = new Map<string, string>();
+const MAX_REMEMBERED_NAMES = 500;
+
+function lowerCase(name: string): string {
+  let lower = lowerCased.get(name);
+  if (lower === undefined) {
+    if (lowerCased.size === MAX_REMEMBERED_NAMES) lowerCased.clear();
+    lower = name.toLowerCase();
+    lowerCased.set(name, lower);
+  }
+  return lower;
+}
+
 /** Header fields in their own order and spelling, repeats included. Names are asked for in lower case. */
 export class Fields {
   /** Names and values in turn, as Node and undici take them. */
@@ -25,7 +39,9 @@ export class Fields {
 
   /** All values, joined as one list. */
   get(name: string): string | undefined {
-    return this.names.includes(name) ? this.all(name).join(", ") : undefined;
+    const at = this.names.indexOf(name);
+    if (at === -1) return undefined;
+    return this.names.includes(name, at + 1) ? this.all(name).join(", ") : this.flat[2 * at + 1];
   }
 
   all(name: string): string[] {
@@ -38,19 +54,25 @@ export class Fields {
 
   /** The items of a comma-separated header, in lower case. */
   tokens(name: string): string[] {
-    const items = this.get(name)?.toLowerCase().split(",") ?? [];
-    return items.map((item) => item.trim()).filter(Boolean);
+    const list = this.get(name)?.toLowerCase();
+    if (!list) return [];
+    return list.includes(",")
+      ? list
+          .split(",")
+          .map((item) => item.trim())
+          .filter(Boolean)
+      : [list.trim()];
   }
 
   add(name: string, value: string): this {
-    this.names.push(name.toLowerCase());
+    this.names.push(lowerCase(name));
     this.flat.push(name, value);
     return this;
   }
 
   /** Replaces a header. Undefined removes it. */
   set(name: string, value: string | undefined): this {
-    const lower = name.toLowerCase();
+    const lower = lowerCase(name);
     for (let at = this.names.indexOf(lower); at !== -1; at = this.names.indexOf(lower, at)) {
       this.names.splice(at, 1);
       this.flat.splice(2 * at, 2);
@@ -70,7 +92,7 @@ export class Fields {
 
   /** A copy with only what is meant for the far end. */
   endToEnd(): Fields {
-    const named = new Set(this.tokens("connection"));
-    return this.without((name) => HOP_BY_HOP.has(name) || named.has(name));
+    const named = this.tokens("connection");
+    return this.without((name) => HOP_BY_HOP.has(name) || named.includes(name));
   }
 }

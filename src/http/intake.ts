@@ -28,7 +28,9 @@ export function writeOf(call: Call, identity: Identity, plain: Uint8Array, clues
   const { key, resource, blank } = keyOf(call, plain);
   const requestId = requestIdOf(route, fields, plain);
   return locate({
-    ...identity,
+    tenant: identity.tenant,
+    caller: identity.caller,
+    anonymous: identity.anonymous,
     operation: call.method,
     resource,
     shownResource: maskCredentials(resource),

@@ -1,6 +1,6 @@
 import type { Routes } from "../config/routes.ts";
 import { standingOf } from "../core/records.ts";
-import { decodeSegment } from "../core/write.ts";
+import { decodeSegment, pathOf } from "../core/write.ts";
 import type { Gate } from "../gate/gate.ts";
 import { withRawMembers } from "../journal/line.ts";
 import type { Call } from "./call.ts";
@@ -27,7 +27,7 @@ export function isLookup({ method, target }: Call): boolean {
 
 /** "Did my write land?" Another caller's write looks exactly like none. */
 export async function lookUp(call: Call, routes: Routes, gate: Gate): Promise<WholeAnswer> {
-  const contentKey = decodeSegment(call.target.slice(PATH.length).split("?", 1)[0]).trim().toLowerCase();
+  const contentKey = decodeSegment(pathOf(call.target).slice(PATH.length)).trim().toLowerCase();
   // A mistyped key must not read as "no", on which a caller would send the write again.
   if (!/^wg1:[0-9a-f]{64}$/.test(contentKey)) return problemAnswer(NO_KEY);
 

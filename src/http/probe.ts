@@ -1,7 +1,7 @@
 import type { Template } from "../config/probe.ts";
 import type { Sighting } from "../core/probe.ts";
 import type { WriteFacts } from "../core/records.ts";
-import type { Write } from "../core/write.ts";
+import { pathOf, type Write } from "../core/write.ts";
 import { Answer } from "./answer.ts";
 import { capture } from "./capture.ts";
 import type { Clues } from "./clues.ts";
@@ -59,6 +59,6 @@ function fill(template: Template, values: Clues): string | undefined {
     .map((part, at) => (at % 2 === 0 ? part : encodeURIComponent(values.get(part) ?? "")))
     .join("");
   // Some servers decode %2F and %5C before they resolve a path.
-  const segments = target.split("?", 1)[0].split(/\/|%2F|%5C/);
+  const segments = pathOf(target).split(/\/|%2F|%5C/);
   return segments.some((segment) => /^\.\.?(%3B|$)/.test(segment)) ? undefined : target;
 }

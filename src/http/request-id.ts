@@ -30,10 +30,8 @@ export function headerForm(id: string): string {
 }
 
 function fromHeaders(fields: Fields, names: readonly string[]): string | undefined {
-  const ids = names
-    .flatMap((name) => fields.all(name))
-    .map(unquote)
-    .filter(Boolean);
+  const ids: string[] = [];
+  for (const name of names) ids.push(...fields.all(name).map(unquote).filter(Boolean));
   if (ids.some((id) => id !== ids[0])) throw invalid("The request has two different request ids. Send one.");
   return ids[0];
 }

@@ -1,6 +1,6 @@
 import type { Route } from "../config/routes.ts";
 import { outcomeOf, type Result } from "../core/settle.ts";
-import { decodeSegment, pathIndexOf, type Write } from "../core/write.ts";
+import { decodeSegment, pathOf, type Write } from "../core/write.ts";
 import type { Answer } from "./answer.ts";
 import { isCredential } from "./caller.ts";
 import { type Failure, TIMEOUT } from "./exchange.ts";
@@ -51,17 +51,17 @@ function pathAt(location: string | undefined, write: Write, { url, basePath }: U
   return path?.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path;
 }
 
-/** The path records in which a DELETE would end this write's content match. */
+/** The paths at which a DELETE would end this write's content match. */
 export function createdPaths(
-  { tenant, operation, resource, policy }: Write,
+  { operation, resource, policy }: Write,
   id: string | undefined,
   location: string | undefined,
 ): string[] {
   if (operation !== "POST" || policy.window === 0) return [];
+  const paths = location ? [location] : [];
   const name = id?.startsWith('"') ? (JSON.parse(id) as string) : id;
-  // Escaped by hand, because encodeURIComponent throws on a lone surrogate.
-  const child =
-    name &&
-    `${resource.split("?", 1)[0]}/${name.replaceAll("%", "%25").replaceAll("/", "%2F").replaceAll("?", "%3F")}`;
-  return [...new Set([location, child].flatMap((path) => (path ? pathIndexOf(tenant, path) : [])))];
+  // Only what would change the path's shape is escaped, because encodeURIComponent throws on a lone surrogate.
+  const child = name && `${pathOf(resource)}/${name.replace(/[%/?]/g, encodeURIComponent)}`;
+  if (child && child !== location) paths.push(child);
+  return paths;
 }

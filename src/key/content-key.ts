@@ -86,7 +86,10 @@ function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
   const type = body.length === 0 ? "" : mediaType(contentType);
 
   const headFor = (form: string): string => `${VERSION}\n${operation}\n${resource}\n${form}\n`;
-  const asBytes = (why: string, payload: Uint8Array = body): Preimage => {
+  const asBytes = (cause: string): Preimage => {
+    const boundary = type.startsWith("multipart/") && boundaryOf(contentType);
+    const payload = boundary ? withoutBoundary(body, boundary) : body;
+    const why = boundary ? `${cause}; its multipart boundary is left out` : cause;
     const form = `bytes:${type}`;
     const head = encoder.encode(headFor(form));
     const bytes = new Uint8Array(head.length + payload.length);
@@ -96,11 +99,7 @@ function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
   };
 
   if (body.length === 0) return asBytes("the body is empty");
-  if (!isJson(type)) {
-    const boundary = type.startsWith("multipart/") && boundaryOf(contentType);
-    if (!boundary) return asBytes("the media type is not JSON");
-    return asBytes("the body is multipart; its boundary is left out", withoutBoundary(body, boundary));
-  }
+  if (!isJson(type)) return asBytes("the media type is not JSON");
   try {
     const json = canonicalJson(body, rules, headFor("json"));
     if (json.unsafe !== undefined) return asBytes(`it has no safe canonical form: ${json.unsafe}`);

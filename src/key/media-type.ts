@@ -1,9 +1,11 @@
 const PARAMETER = /;[ \t]*([^=;" \t]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|([^; \t]*))/g;
 
+const OUTER_SPACE = /^[ \t]+|(?<![ \t])[ \t]+$/g;
+
 /** A Content-Type in lower case, without its parameters. */
 export function mediaType(contentType: string): string {
   const end = contentType.indexOf(";");
-  return (end === -1 ? contentType : contentType.slice(0, end)).trim().toLowerCase();
+  return (end === -1 ? contentType : contentType.slice(0, end)).replace(OUTER_SPACE, "").toLowerCase();
 }
 
 export function isJson(type: string): boolean {

@@ -1,6 +1,7 @@
 import { encoder } from "./utf8.ts";
 
 const ORIGIN = /^https?:\/\/[^/?]*\/?/i;
+const MAY_CHANGE = /[%?\x80-\uffff]/;
 const MALFORMED_ESCAPE = /%(?![0-9a-f]{2})/i;
 const ESCAPE_OR_NON_ASCII = /%[0-9a-fA-F]{2}|[^\0-\x7f]+/g;
 const UNRESERVED = /^[A-Za-z0-9._~-]$/;
@@ -14,7 +15,7 @@ export function withoutOrigin(target: string): string {
 /** Gives one spelling to targets that RFC 3986 holds equal, and to a query in any order. */
 export function normalizeResource(target: string): string {
   const raw = withoutOrigin(target);
-  if (MALFORMED_ESCAPE.test(raw)) return raw;
+  if (!MAY_CHANGE.test(raw) || MALFORMED_ESCAPE.test(raw)) return raw;
   const resource = raw.replace(ESCAPE_OR_NON_ASCII, respell);
   const mark = resource.indexOf("?");
   if (mark === -1) return resource;

@@ -58,7 +58,7 @@ export function flattened<Item, Result>(
   carry: (items: Item[], deadline: Ms) => Promise<Result[]>,
 ): Carrier<readonly Item[], Result[]> {
   return async (lists, deadline) => {
-    const results = await carry(lists.flat(), deadline);
+    const results = await carry(([] as Item[]).concat(...lists), deadline);
     let end = 0;
     return lists.map(({ length }) => {
       end += length;

@@ -65,6 +65,26 @@ test("neighbouring integers never share a key, however long", () => {
   fc.assert(property, RUNS);
 });
 
+test("a long fraction is copied only if it is what its double prints as", () => {
+  const fractions = fc.tuple(
+    fc.noBias(fc.bigInt({ min: 10n ** 15n, max: 10n ** 17n - 1n })),
+    fc.integer({ min: 1, max: 24 }),
+  );
+  const property = fc.property(fractions, fc.integer({ min: -20, max: 52 }), ([digits, places], power) => {
+    const padded = String(digits).padStart(places + 1, "0");
+    const random = `${padded.slice(0, -places)}.${padded.slice(-places)}`;
+    const printed = [Number(random), 2 ** power, 2 ** power * (1 - 2 ** -53)].flatMap((double) => [
+      String(double),
+      double.toPrecision(16),
+      double.toPrecision(17),
+    ]);
+    // Integers keep their digits, by another rule.
+    const texts = [random, ...printed].filter((text) => /\.\d*[1-9]/.test(text));
+    expect(explainKey(request(`[${texts}]`)).canonical).toBe(JSON.stringify(texts.map(Number)));
+  });
+  fc.assert(property, { ...RUNS, numRuns: 10_000 });
+});
+
 test("a damaged body is refused exactly when JSON.parse refuses it", () => {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   const succeeds = (work) => {

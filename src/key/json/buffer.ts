@@ -1,3 +1,5 @@
+import { encoder } from "../utf8.ts";
+
 /** Spare bytes at the end, so that text can be read and written a word at a time. */
 export const PADDING = 8;
 
@@ -19,6 +21,17 @@ export class WordBuffer {
     bytes.set(this.bytes.subarray(0, this.length));
     this.bytes = bytes;
     this.words = new DataView(bytes.buffer);
+  }
+
+  /** Appends text as UTF-8. The room must be there. */
+  appendText(text: string): void {
+    // A call to the encoder costs more than copying a short text that is all ASCII.
+    let copied = 0;
+    for (; copied < text.length && text.length <= 64 && text.charCodeAt(copied) < 0x80; copied++) {
+      this.bytes[this.length++] = text.charCodeAt(copied);
+    }
+    if (copied < text.length)
+      this.length += encoder.encodeInto(text.slice(copied), this.bytes.subarray(this.length)).written;
   }
 
   /** Appends a span of another buffer. The room must be there. */

@@ -1,4 +1,3 @@
-import { encoder } from "../utf8.ts";
 import { WordBuffer } from "./buffer.ts";
 import type { Source } from "./source.ts";
 
@@ -35,7 +34,7 @@ export class Draft extends WordBuffer {
   /** Writes a token that may be longer than it was, and keeps room to copy the rest of the source. */
   write(token: string, source: Source): void {
     this.reserve(this.length + 3 * token.length + source.length - source.at);
-    this.length += encoder.encodeInto(token, this.bytes.subarray(this.length)).written;
+    this.appendText(token);
   }
 
   /** Begins a new piece, which follows the last one until it is linked otherwise. */
@@ -62,8 +61,8 @@ export class Draft extends WordBuffer {
     const { rows } = this;
     into.length = 0;
     into.reserve(3 * head.length + this.length);
-    const start = encoder.encodeInto(head, into.bytes).written;
-    into.length = start;
+    into.appendText(head);
+    const start = into.length;
     for (let piece = 0; piece !== end; piece = rows[piece + NEXT]) {
       into.append(this, rows[piece + START], rows[piece + ROW + START]);
     }

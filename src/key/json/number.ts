@@ -1,9 +1,12 @@
 import { DOT, LOWER_E, MINUS, NINE, PLUS, UPPER_E, ZERO } from "./ascii.ts";
 import type { Draft } from "./draft.ts";
+import { isShortest } from "./shortest.ts";
 import type { Source } from "./source.ts";
 
 /** ECMAScript prints up to this many digits before the point, and then turns to an exponent. */
 const INTEGER_DIGITS = 21;
+/** And it does so for a fraction whose first digit comes after this place. */
+const LEADING_PLACES = 6;
 /** A decimal of this many digits survives the trip through a double. */
 const SAFE_DIGITS = 15;
 /** No double needs more digits than this, so a longer number was not printed from one. */
@@ -28,7 +31,7 @@ export function draftNumber(source: Source, draft: Draft, exact: boolean): void 
     const copyable =
       last === point
         ? point - whole <= INTEGER_DIGITS && !(belowOne && whole > start)
-        : last - whole - 1 <= SAFE_DIGITS && !(belowOne && isTiny(bytes, point));
+        : isCanonicalFraction(bytes, whole, point, last, exact);
     if (copyable) {
       draft.append(source, start, last);
       return;
@@ -48,11 +51,28 @@ function skipDigits(source: Source, start: number, expected: string): number {
   return at;
 }
 
-/** Below 10^-6, ECMAScript turns to an exponent. */
-function isTiny(bytes: Uint8Array, point: number): boolean {
-  let zeros = 0;
-  while (zeros < 6 && bytes[point + 1 + zeros] === ZERO) zeros++;
-  return zeros === 6;
+/** For digits from `whole` to `last` that have a point among them, and do not end in 0. */
+function isCanonicalFraction(
+  bytes: Uint8Array,
+  whole: number,
+  point: number,
+  last: number,
+  exact: boolean,
+): boolean {
+  let first = whole;
+  while (bytes[first] === ZERO || first === point) first++;
+  if (point - whole > INTEGER_DIGITS || first - point > LEADING_PLACES) return false;
+  const count = last - first - (first < point ? 1 : 0);
+  if (count <= SAFE_DIGITS || count > DOUBLE_DIGITS || exact) return true;
+
+  let high = 0;
+  let low = 0;
+  for (let at = first, left = count; at < last; at++) {
+    if (at === point) continue;
+    if (left-- > 8) high = high * 10 + bytes[at] - ZERO;
+    else low = low * 10 + bytes[at] - ZERO;
+  }
+  return isShortest(high, low, last - point - 1);
 }
 
 /** Undefined for a number that a double would turn into zero or infinity. */
@@ -77,7 +97,7 @@ function canonicalNumber(text: string, exact: boolean): string | undefined {
 
 /** ECMAScript's Number::toString, for the value 0.`digits` × 10^`point`. */
 function layOut(digits: string, point: number): string {
-  if (point > INTEGER_DIGITS || point <= -6) {
+  if (point > INTEGER_DIGITS || point <= -LEADING_PLACES) {
     const fraction = digits.length > 1 ? `.${digits.slice(1)}` : "";
     return `${digits[0]}${fraction}e${point > 0 ? "+" : "-"}${Math.abs(point - 1)}`;
   }

@@ -3,6 +3,8 @@ import { decoder } from "../utf8.ts";
 import { CR, LF, SPACE, TAB } from "./ascii.ts";
 import { PADDING, WordBuffer } from "./buffer.ts";
 
+const FOUR_SPACES = 0x20202020;
+
 /** The text being read. Zeros follow it, and a zero is valid nowhere, so no loop checks for the end. */
 export class Source extends WordBuffer {
   at = 0;
@@ -21,7 +23,9 @@ export class Source extends WordBuffer {
     let at = this.at;
     let byte = bytes[at];
     while (byte <= SPACE && (byte === SPACE || byte === LF || byte === CR || byte === TAB)) {
-      byte = bytes[++at];
+      at++;
+      while (this.words.getInt32(at, true) === FOUR_SPACES) at += 4;
+      byte = bytes[at];
     }
     this.at = at;
     return byte;

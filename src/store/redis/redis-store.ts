@@ -105,7 +105,7 @@ export class RedisStore implements Store {
 
   private apply(script: Script, swaps: readonly Swap[], deadline: Ms): Promise<(boolean | StoreError)[]> {
     const lists = swaps.map(({ changes }) => changes);
-    const names = lists.flat().map(({ key }) => this.prefix + key);
+    const names = ([] as Change[]).concat(...lists).map(({ key }) => this.prefix + key);
     return this.connection.run(deadline, async (link) => {
       const results = await evaluate<number[] | null>(link, script, names, swapArguments(lists, deadline));
       if (results === null) throw new StoreError("a change reached Redis after its deadline");

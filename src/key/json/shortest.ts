@@ -1,0 +1,44 @@
+// Most long fractions were printed from a double, and so are canonical already. Proving that takes a
+// few multiplications, where parsing the number and printing it again takes ten times as long.
+
+/** All of these are exact as doubles. */
+const POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
+/** Splits a double into halves whose products are exact (Dekker, 1971). */
+const SPLITTER = 2 ** 27 + 1;
+/** `x + NUDGE * x` is the next double above x, and `x - NUDGE * x` the next below. */
+const NUDGE = 2 ** -53 + 2 ** -105;
+/** Far more than the rounding in the sums below. A case this close is left to the slow path. */
+const MARGIN = 1e-6;
+
+/**
+ * True only if ECMAScript prints the double nearest to `(high × 10^8 + low) / 10^places` with just these
+ * digits, of which there are at most 17 and the last is not 0. Distances are in units of that last digit.
+ */
+export function isShortest(high: number, low: number, places: number): boolean {
+  if (places >= POWERS_OF_TEN.length) return false;
+  const scale = POWERS_OF_TEN[places];
+  const digits = high * 1e8 + low;
+  const lostDigits = low - (digits - high * 1e8);
+
+  const guess = digits / scale;
+  const guessError = digits - guess * scale - productError(guess, scale) + lostDigits;
+  const double = guess + guessError / scale;
+  const error = guessError - (double - guess) * scale;
+
+  const gap = double + NUDGE * double - double;
+  // Below a power of two the gap is half as wide.
+  if (gap !== double - (double - NUDGE * double)) return false;
+  const reach = (gap * scale) / 2;
+  const pastShorter = (low % 10) - error;
+  const nearest = Math.abs(error) < Math.min(reach, 0.5) - MARGIN;
+  return nearest && Math.min(pastShorter, 10 - pastShorter) > reach + MARGIN;
+}
+
+/** What `a * b` loses to rounding, exactly. */
+function productError(a: number, b: number): number {
+  const aHigh = a * SPLITTER - (a * SPLITTER - a);
+  const bHigh = b * SPLITTER - (b * SPLITTER - b);
+  const aLow = a - aHigh;
+  const bLow = b - bHigh;
+  return aHigh * bHigh - a * b + aHigh * bLow + aLow * bHigh + aLow * bLow;
+}
