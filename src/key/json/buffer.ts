@@ -40,9 +40,11 @@ export class WordBuffer {
       this.bytes.set(from.bytes.subarray(start, end), this.length);
     } else {
       // Below that size, making the subarray costs more than this loop.
-      const { words } = this;
-      for (let at = start, to = this.length; at < end; at += 4, to += 4) {
-        words.setInt32(to, from.words.getInt32(at, true), true);
+      const source = from.words;
+      const target = this.words;
+      for (let at = start, to = this.length; at < end; at += 8, to += 8) {
+        target.setInt32(to, source.getInt32(at, true), true);
+        target.setInt32(to + 4, source.getInt32(at + 4, true), true);
       }
     }
     this.length += end - start;

@@ -3,6 +3,7 @@ import type { Draft } from "./draft.ts";
 import type { Source } from "./source.ts";
 import { codePointAt, hazardIn, isInert, utf8Length } from "./unicode.ts";
 
+const TOP_BITS = 0x80808080 | 0;
 /** What may follow a backslash in canonical text, besides `u` (RFC 8785, section 3.2.2.2). */
 const SHORT_ESCAPES = Array.from('"\\bfnrt', (character) => character.charCodeAt(0));
 
@@ -29,7 +30,7 @@ export function draftString(source: Source, draft: Draft, nfc: boolean): boolean
       to += 4;
       continue;
     }
-    const ordinary = (31 - Math.clz32(special & -special)) >> 3;
+    const ordinary = (31 - Math.clz32(special & (-special | 0))) >> 3;
     at += ordinary;
     to += ordinary;
     const byte = source.bytes[at];
@@ -64,10 +65,10 @@ export function draftString(source: Source, draft: Draft, nfc: boolean): boolean
  * A borrow can flag bytes above a true one as well, so only the lowest flag is to be trusted.
  */
 function specialBytes(word: number): number {
-  const control = word - 0x20202020;
-  const quote = (word ^ 0x22222222) - 0x01010101;
-  const backslash = (word ^ 0x5c5c5c5c) - 0x01010101;
-  return (control | quote | backslash | word) & 0x80808080;
+  const control = (word - 0x20202020) | 0;
+  const quote = ((word ^ 0x22222222) - 0x01010101) | 0;
+  const backslash = ((word ^ 0x5c5c5c5c) - 0x01010101) | 0;
+  return (control | quote | backslash | word) & TOP_BITS;
 }
 
 function escapeLength(source: Source, at: number): number {
