@@ -155,6 +155,9 @@ describe("keyed as bytes", () => {
       ).key;
     const expected = sha256("wg1\nPOST\n/\nbytes:multipart/form-data\n0\n8\n\r\nhi-\r\n-2\n--");
     expect(keyWith("one", "boundary=one")).toBe(expected);
+    expect(
+      explain("--b", { invalidJson: "forward" }, { contentType: "multipart/x+json; boundary=b" }).key,
+    ).toBe(sha256("wg1\nPOST\n/\nbytes:multipart/x+json\n0\n0\n"));
     expect(keyWith("--a; b", 'x="; boundary=no"; BOUNDARY="--a; b"')).toBe(expected);
   });
 });

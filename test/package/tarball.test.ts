@@ -8,7 +8,7 @@ import { scratch } from "../support/scratch.ts";
 test("the tarball installs elsewhere, and serves", { timeout: 300_000 }, async () => {
   // Packing builds, and must not rewrite the files that other tests are running.
   const copy = scratch();
-  for (const name of ["package.json", "tsconfig.json", "src"])
+  for (const name of ["package.json", "tsconfig.json", "src", "spec/vectors"])
     cpSync(join(ROOT, name), join(copy, name), { recursive: true });
   symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
   const tarball = (await run("npm", ["pack", "--silent"], { cwd: copy })).stdout.trim();
@@ -26,9 +26,14 @@ test("the tarball installs elsewhere, and serves", { timeout: 300_000 }, async (
   const first = await gate.post("/a", { n: 1 });
   expect([(await gate.post("/a", { n: 1 })).body.reason, api.writes.length]).toEqual(["self_duplicate", 1]);
 
+  const conform = ["conform", "--runs", "10", "--", process.execPath, join(ROOT, "test/conform/port.mjs")];
+  expect(await run(join(cwd, "node_modules/.bin/writegate"), conform, { cwd })).toMatchObject({ code: 0 });
+
   const program = `
     import { createGateway } from "writegate";
     import { contentKey } from "writegate/key";
+    import "writegate/client";
+    import "writegate/generators";
     await (await createGateway({ upstream: "${api.url}", listen: 0 })).close();
     console.log(contentKey({ operation: "POST", resource: "/a", body: { n: 1 } }));`;
   expect((await run(process.execPath, ["--input-type=module", "-e", program], { cwd })).stdout).toBe(
