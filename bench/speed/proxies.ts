@@ -11,6 +11,9 @@ import { type ServerName, startContender } from "./contenders.ts";
 import type { Plan } from "./plan.ts";
 import type { Workload } from "./workloads.ts";
 
+/** Node goes on compiling for about this long under load, and is slower meanwhile. */
+const WARM_UP_SECONDS = 8;
+
 /** Races the proxies against each other. Each is started when it is first needed, and then kept. */
 export class Proxies {
   private readonly urls = new Map<ServerName, string>();
@@ -33,7 +36,7 @@ export class Proxies {
       return measure(this.api, await workload.load(url), { seconds, connections });
     };
     // A round to warm up in, which is longer for a server that has only just started.
-    await interleave(names, 1, (name) => turn(this.urls.has(name) ? 1 : plan.seconds)(name));
+    await interleave(names, 1, (name) => turn(this.urls.has(name) ? plan.seconds : WARM_UP_SECONDS)(name));
     // With no queue to build up, one connection needs less time.
     const seconds = connections === 1 ? Math.ceil(plan.seconds / 2) : plan.seconds;
     const results = await interleave(names, plan.rounds, turn(seconds));

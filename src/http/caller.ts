@@ -8,7 +8,7 @@ const CREDENTIAL_HEADERS = ["authorization", "x-api-key", "api-key", "x-auth-tok
 
 /** Query parameters that are likely to hold a credential: `api_key`, `access_token`, `X-Amz-Signature`. */
 const CREDENTIAL_PARAMETER =
-  /([?&](?:[^=&]*(?:key|token|secret|password|passwd|signature|credentials?)|sig|auth|authorization|jwt|code|pwd)=)[^&]+/gi;
+  /([?&](?:[^=&?]*(?:key|token|secret|password|passwd|signature|credentials?)|sig|auth|authorization|jwt|code|pwd)=)[^&]+/gi;
 
 export interface Identity {
   readonly tenant: string;

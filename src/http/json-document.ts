@@ -37,7 +37,17 @@ export class JsonDocument {
     const { text } = this;
     let spelling: string | undefined;
     try {
+      // Nothing deeper than the pointer can be it, and a path costs its length for each value.
+      const leadsOn = (
+        _offset: number,
+        _length: number,
+        _line: number,
+        _column: number,
+        pathOf: () => unknown[],
+      ): boolean => pathOf().length < steps.length;
       visit(text, {
+        onObjectBegin: leadsOn,
+        onArrayBegin: leadsOn,
         onLiteralValue: (value, offset, length, _line, _column, pathOf) => {
           const path = pathOf();
           if (path.length !== steps.length || steps.some((step, index) => step !== String(path[index])))

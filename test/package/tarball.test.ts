@@ -26,7 +26,7 @@ test("the tarball installs elsewhere, and serves", { timeout: 300_000 }, async (
   const first = await gate.post("/a", { n: 1 });
   expect([(await gate.post("/a", { n: 1 })).body.reason, api.writes.length]).toEqual(["self_duplicate", 1]);
 
-  const conform = ["conform", "--runs", "10", "--", process.execPath, join(ROOT, "test/conform/port.mjs")];
+  const conform = ["conform", "--runs", "10", "--", process.execPath, join(ROOT, "test/conform/program.mjs")];
   expect(await run(join(cwd, "node_modules/.bin/writegate"), conform, { cwd })).toMatchObject({ code: 0 });
 
   const program = `
