@@ -79,5 +79,5 @@ function undoingsToKeep(pathIndex: string, view: View): Found[] {
 }
 
 function keysOf(writes: readonly (Found | undefined)[]): string[] {
-  return writes.flatMap((found) => found?.key ?? []);
+  return writes.filter((found) => found !== undefined).map(({ key }) => key);
 }

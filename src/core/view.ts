@@ -48,7 +48,14 @@ export class View {
 
   /** Those of its writes that are still there. */
   indexed(index: string | undefined): Found[] {
-    return index === undefined ? [] : this.keysIn(index).flatMap((key) => this.directWrite(key) ?? []);
+    const keys = index === undefined ? [] : this.keysIn(index);
+    return keys.map((key) => this.directWrite(key)).filter((found) => found !== undefined);
+  }
+
+  /** Whether these keys, and all that were asked for before, have been read. */
+  knows(keys: readonly (string | undefined)[]): boolean {
+    for (const key of keys) if (key !== undefined) this.entry(key);
+    return this.unread.size === 0;
   }
 
   /** The keys that were asked for and not yet read. */

@@ -128,7 +128,11 @@ export class Gate {
       return {
         decision,
         alias: own && planAlias(write, view, own, terms.token),
-        claim: sends ? planClaim(write, view, terms) : undefined,
+        // Until its records are read, a claim would be planned for nothing.
+        claim:
+          sends && view.knows([write.contentIndex, write.pathIndex])
+            ? planClaim(write, view, terms)
+            : undefined,
       };
     });
   }

@@ -24,7 +24,7 @@ export class JsonDocument {
 
   /** The value at a pointer, as JSON text. Undefined if it is absent or null. */
   textAt(pointer: string): string | undefined {
-    const steps = parsePointer(pointer);
+    const steps = stepsOf(pointer);
     if (this.value === undefined) return this.partial ? this.spellingAt(steps) : undefined;
     const value = steps.reduce(childOf, this.value);
     if (value === undefined || value === null) return undefined;
@@ -66,6 +66,15 @@ export class JsonDocument {
     }
     return spelling;
   }
+}
+
+/** Pointers come from the settings alone, so there are few. */
+const parsedPointers = new Map<string, Pointer>();
+
+function stepsOf(pointer: string): Pointer {
+  const steps = parsedPointers.get(pointer) ?? parsePointer(pointer);
+  parsedPointers.set(pointer, steps);
+  return steps;
 }
 
 function childOf(parent: unknown, step: string): unknown {

@@ -29,16 +29,30 @@ export interface JournalEntry {
   readonly arguments?: string;
 }
 
-export function jsonLine({ id, first_id, arguments: body, ...plain }: JournalEntry): string {
-  return withRawMembers(plain, { id: id ?? "null", first_id, arguments: body });
+const NEEDS_ESCAPES = /[^ !#-[\]-~]/;
+
+/** Written out, because that is faster than JSON.stringify on the whole. */
+export function jsonLine(entry: JournalEntry): string {
+  const { time, minted, attempt, caller, operation, verdict, status, ms } = entry;
+  const quoted = (text: string | null): string =>
+    text === null ? "null" : NEEDS_ESCAPES.test(text) ? JSON.stringify(text) : `"${text}"`;
+  return (
+    `{"time":"${time}","request_id":${quoted(entry.request_id)},"minted":${minted},"attempt":${attempt}` +
+    `,"process":${quoted(entry.process)},"content_key":${quoted(entry.content_key)},"caller":"${caller}"` +
+    `,"gateway":${quoted(entry.gateway)},"operation":"${operation}","resource":${quoted(entry.resource)}` +
+    `,"route":${quoted(entry.route)},"verdict":"${verdict}","outcome":${quoted(entry.outcome)}` +
+    `,"status":${status},"layer":${quoted(entry.layer)},"ms":${ms}${entry.mode ? `,"mode":"${entry.mode}"` : ""}` +
+    `${rawMember("id", entry.id ?? "null")}${rawMember("first_id", entry.first_id)}${rawMember("arguments", entry.arguments)}}`
+  );
 }
 
 /** JSON.stringify of an object that is not empty, with more members given as JSON text, which keeps 64-bit numbers whole. */
 export function withRawMembers(plain: object, raw: Record<string, string | undefined>): string {
-  let text = JSON.stringify(plain).slice(0, -1);
-  for (const [name, value] of Object.entries(raw)) {
-    // In valid JSON a line break can only be spacing.
-    if (value !== undefined) text += `,"${name}":${value.replace(/[\r\n]+/g, " ")}`;
-  }
-  return `${text}}`;
+  const members = Object.entries(raw).map(([name, value]) => rawMember(name, value));
+  return `${JSON.stringify(plain).slice(0, -1)}${members.join("")}}`;
+}
+
+function rawMember(name: string, json: string | undefined): string {
+  // In valid JSON a line break can only be spacing.
+  return json === undefined ? "" : `,"${name}":${json.replace(/[\r\n]+/g, " ")}`;
 }

@@ -5,7 +5,7 @@ import { strictlyRising } from "../store.ts";
 export class RedisClock {
   /** The gateway's own wall clock serves only until Redis has first answered. */
   private offset: Ms = performance.timeOrigin;
-  readonly now = strictlyRising(() => performance.now() + this.offset);
+  readonly now = strictlyRising(() => Math.floor(performance.now() + this.offset));
 
   /** Redis read its clock somewhere between the question and the answer, so a slow answer corrects little. */
   async correct(read: () => Promise<Ms>): Promise<void> {

@@ -73,6 +73,8 @@ function prepare(db: Connection): void {
   // On macOS a plain fsync stops at the drive's cache.
   db.exec("PRAGMA fullfsync = ON");
   db.exec("PRAGMA cache_size = -32768");
+  // Keys are random, so a longer log lets a checkpoint write each index page once for many commits.
+  db.exec("PRAGMA wal_autocheckpoint = 8000");
   if (blank) db.transaction(() => isBlank(db) && db.exec(SCHEMA)).immediate();
 }
 
