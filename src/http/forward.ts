@@ -38,13 +38,15 @@ export async function forward(
   }
 }
 
+type IdInForce = Pick<WriteFacts, "requestId" | "minted">;
+
 class Attempt {
   private readonly guarded: GuardedCall;
   private readonly reply: Reply;
   private readonly write: Write;
   private readonly cleared: Cleared | undefined;
   /** On a resend, these are the first attempt's. */
-  private readonly inForce: Pick<WriteFacts, "requestId" | "minted">;
+  private readonly inForce: IdInForce;
 
   constructor(guarded: GuardedCall, reply: Reply, write: Write, cleared: Cleared | undefined) {
     this.guarded = guarded;
@@ -56,7 +58,7 @@ class Attempt {
 
   async run(body: Uint8Array): Promise<void> {
     const { call, services } = this.guarded;
-    const fields = fieldsForApi(call, this.write, this.inForce.requestId);
+    const fields = fieldsForApi(call, this.write, this.inForce);
     const maySend = (): boolean => this.cleared?.flight.maySend() ?? true;
     const exchange = services.upstream.send({
       method: call.method,
@@ -169,11 +171,13 @@ class Attempt {
   }
 }
 
-function fieldsForApi(call: Call, write: Write, requestId: string): Fields {
+function fieldsForApi(call: Call, write: Write, { requestId, minted }: IdInForce): Fields {
   const fields = call.forwardedFields().set("Write-Request-Id", headerForm(requestId));
   offerOnlyKnownCodings(fields);
-  // Go's HTTP client takes Idempotency-Key as leave to resend a POST, so it is added only where the route gives that leave.
-  if (call.route.onUnknown === "resend" && (write.minted || write.requestId !== requestId)) {
+  // Go's HTTP client takes Idempotency-Key as leave to resend a POST, so a minted id goes there only
+  // where the route gives that leave.
+  const brought = !write.minted && write.requestId === requestId;
+  if (!brought && (!minted || call.route.onUnknown === "resend")) {
     fields.set("Idempotency-Key", headerForm(requestId));
     if (fields.get("x-idempotency-key")) fields.set("X-Idempotency-Key", headerForm(requestId));
   }

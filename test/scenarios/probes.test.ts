@@ -87,6 +87,15 @@ describe("a probe that shows the write absent", () => {
     expect(api.writes.map(({ headers }) => headers["write-request-id"])).toEqual(["K1", "K1"]);
   });
 
+  test.each([
+    [K1, "K1"],
+    [{}, undefined],
+  ])("sends a retry without an id as the first attempt went (%j)", async (request, sent) => {
+    const { api, retry } = await unknownWrite(BY_ID, NONE, { request });
+    await retry({});
+    expect(api.writes.map(({ headers }) => headers["idempotency-key"])).toEqual([sent, sent]);
+  });
+
   test("does not count before `after`, and says when to come back", async () => {
     const { api, retry } = await unknownWrite({ ...BY_ID, after: undefined }, NONE, {
       options: { timeout: "1h" },
