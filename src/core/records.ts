@@ -71,6 +71,11 @@ export function factsOf(record: WriteRecord): WriteFacts {
   return { requestId, minted, contentKey, caller, operation, resource, route, claim, sentAt, clues };
 }
 
+/** The API's id as JSON text, if the write was applied and has one. */
+export function apiIdOf(record: WriteRecord): string | undefined {
+  return record.state === "applied" ? record.id : undefined;
+}
+
 export type Standing = "in-flight" | "unknown" | "applied";
 
 /** An expired lease is unknown, never free: the gateway may have died after sending. */

@@ -2,7 +2,7 @@ import { placeholdersIn } from "../config/probe.ts";
 import { parameterIn } from "../config/route-pattern.ts";
 import { digest } from "../core/write.ts";
 import type { Call } from "./call.ts";
-import { JsonDocument } from "./json-document.ts";
+import { JsonDocument, plainText } from "./json-document.ts";
 
 /** The values for a probe's placeholders that come from the request itself. */
 export type Clues = ReadonlyMap<string, string>;
@@ -30,5 +30,5 @@ export function digestOf(clues: Clues): string {
 
 function scalarText(json: string | undefined): string | undefined {
   if (json === undefined || /^[[{]/.test(json)) return undefined;
-  return json.startsWith('"') ? (JSON.parse(json) as string) : json;
+  return plainText(json);
 }

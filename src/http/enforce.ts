@@ -1,5 +1,5 @@
 import { idToTell } from "../core/advice.ts";
-import { standingOf } from "../core/records.ts";
+import { apiIdOf, standingOf } from "../core/records.ts";
 import type { Write } from "../core/write.ts";
 import type { Met } from "../gate/admission.ts";
 import { Answer } from "./answer.ts";
@@ -63,7 +63,7 @@ function answerFromFirst(guarded: GuardedCall, reply: Reply, write: Write, met: 
   }
   stamp(replay.fields, stamps);
   reply.send(replay);
-  const id = "id" in first.record ? first.record.id : undefined;
+  const id = apiIdOf(first.record);
   guarded.record({ verdict: "replayed", status: replay.status, outcome: "applied", requestId, attempt, id });
 }
 

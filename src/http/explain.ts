@@ -1,5 +1,5 @@
 import { retryMeets, retrySettles } from "../core/advice.ts";
-import { settledAt } from "../core/records.ts";
+import { apiIdOf, settledAt } from "../core/records.ts";
 import type { Write } from "../core/write.ts";
 import type { Met } from "../gate/admission.ts";
 import type { Problem } from "./problems.ts";
@@ -19,7 +19,7 @@ export const STORE_UNAVAILABLE: Problem = {
 };
 
 export function explainMet(write: Write, { action, first: { record }, now, retryAt }: Met): Problem {
-  const id = record.state === "applied" ? record.id : undefined;
+  const id = apiIdOf(record);
   const repeat = `send a new Idempotency-Key${write.policy.newRequestId === "duplicate" ? " and Write-Repeat: true" : ""}`;
   switch (action) {
     case "request_id_reused":

@@ -1,5 +1,5 @@
 import type { Routes } from "../config/routes.ts";
-import { standingOf } from "../core/records.ts";
+import { apiIdOf, standingOf } from "../core/records.ts";
 import { decodeSegment, pathOf } from "../core/write.ts";
 import type { Gate } from "../gate/gate.ts";
 import { withRawMembers } from "../journal/line.ts";
@@ -46,9 +46,7 @@ export async function lookUp(call: Call, routes: Routes, gate: Gate): Promise<Wh
       request_id: own.anonymous ? undefined : record.requestId,
       content_key: contentKey,
     };
-    const body = Buffer.from(
-      withRawMembers(members, { id: record.state === "applied" ? record.id : undefined }),
-    );
+    const body = Buffer.from(withRawMembers(members, { id: apiIdOf(record) }));
     const fields = new Fields([
       "Content-Type",
       "application/json",

@@ -1,9 +1,11 @@
+import { apiIdOf } from "../core/records.ts";
 import { outcomeOf, type Result } from "../core/settle.ts";
 import type { Write } from "../core/write.ts";
 import type { Admission } from "../gate/admission.ts";
 import { Answer } from "./answer.ts";
 import { capture } from "./capture.ts";
 import type { Failure } from "./exchange.ts";
+import { Fields } from "./fields.ts";
 import type { Ending, GuardedCall } from "./guarded-call.ts";
 import { pump, sendAsItComes, unguardedProblem } from "./pass-through.ts";
 import { problemAnswer, Refusal } from "./problems.ts";
@@ -51,10 +53,8 @@ async function listen(
     reply.send(answer);
     return { heard: head, status: answer.status };
   }
-  reply.start(
-    head.status,
-    head.fields.without(() => false),
-  );
+  // A copy, because the reply adds headers that must not be stored.
+  reply.start(head.status, new Fields(head.fields.flat));
   if (!exchange.readable) reply.flush();
   const body = await capture(call, exchange, account, (chunk) => reply.write(chunk));
   return { heard: new Answer(head, body, call.route), status: head.status, relayed: pump(exchange, reply) };
@@ -84,7 +84,7 @@ function verdictOf(admission: Admission): Pick<Ending, "verdict" | "attempt" | "
     attempt,
     first: { record },
   } = admission;
-  const firstId = record.state === "applied" ? record.id : undefined;
+  const firstId = apiIdOf(record);
   return {
     verdict: action === "replay" ? "replayed" : action,
     attempt,

@@ -1,9 +1,9 @@
 import type { Route } from "../config/routes.ts";
 import type { Fields } from "./fields.ts";
-import { JsonDocument } from "./json-document.ts";
+import { JsonDocument, plainText } from "./json-document.ts";
 import { Refusal } from "./problems.ts";
 
-const HEADERS = ["idempotency-key", "x-idempotency-key"];
+export const REQUEST_ID_HEADERS = ["idempotency-key", "x-idempotency-key"];
 const VALID = /^[\x20-\x7e]{1,255}$/;
 /** A string as RFC 8941 writes it, which is what the Idempotency-Key draft asks for. */
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
@@ -12,7 +12,7 @@ const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
 export function requestIdOf(route: Route, fields: Fields, body: Uint8Array): string | undefined {
   const from = route.requestIdFrom;
   const own = typeof from === "string" ? fromBody(body, from) : from && fromHeaders(fields, [from.header]);
-  const id = own ?? fromHeaders(fields, HEADERS);
+  const id = own ?? fromHeaders(fields, REQUEST_ID_HEADERS);
   if (id === undefined && route.requireRequestId) {
     const place =
       typeof from === "string" ? `${from} in the body` : `the ${from?.header ?? "Idempotency-Key"} header`;
@@ -43,8 +43,7 @@ function unquote(value: string): string {
 function fromBody(body: Uint8Array, pointer: string): string | undefined {
   const text = new JsonDocument(body).textAt(pointer);
   if (text === undefined) return undefined;
-  if (text.startsWith('"')) return JSON.parse(text) || undefined;
-  if (/^-?\d/.test(text)) return text;
+  if (/^("|-?\d)/.test(text)) return plainText(text) || undefined;
   throw invalid(`The request id at ${pointer} must be a string or a number.`);
 }
 

@@ -4,10 +4,12 @@ import { decodeSegment, pathOf, type Write } from "../core/write.ts";
 import type { Answer } from "./answer.ts";
 import { isCredential } from "./caller.ts";
 import { type Failure, TIMEOUT } from "./exchange.ts";
+import { plainText } from "./json-document.ts";
+import { REQUEST_ID_HEADERS } from "./request-id.ts";
 import type { Upstream } from "./upstream.ts";
 
 /** An API may echo these, and they must not reach a caller who is not to learn the request id. */
-const ECHOED_IDS = ["idempotency-key", "x-idempotency-key", "write-request-id"];
+const ECHOED_IDS = [...REQUEST_ID_HEADERS, "write-request-id"];
 
 export function resultOfFailure({ sent, cause }: Failure): Result {
   return sent
@@ -59,7 +61,7 @@ export function createdPaths(
 ): string[] {
   if (operation !== "POST" || policy.window === 0) return [];
   const paths = location ? [location] : [];
-  const name = id?.startsWith('"') ? (JSON.parse(id) as string) : id;
+  const name = id && plainText(id);
   // Only what would change the path's shape is escaped, because encodeURIComponent throws on a lone surrogate.
   const child = name && `${pathOf(resource)}/${name.replace(/[%/?]/g, encodeURIComponent)}`;
   if (child && child !== location) paths.push(child);
