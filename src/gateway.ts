@@ -6,6 +6,7 @@ import { Routes } from "./config/routes.ts";
 import type { Config } from "./config/schema.ts";
 import type { Ms } from "./core/policy.ts";
 import { Gate } from "./gate/gate.ts";
+import { Notes } from "./gate/notes.ts";
 import type { Runtime } from "./gate/runtime.ts";
 import { Budget } from "./http/budget.ts";
 import { Listener } from "./http/listener.ts";
@@ -42,7 +43,8 @@ export async function startGateway(
   const routes = new Routes(config);
   const upstream = new Upstream(config);
   const store = await openStore(config, (message) => log.warnOnce(message));
-  const gate = new Gate(runtimeOn(store, log), config.maxWaiters);
+  const runtime = runtimeOn(store, log);
+  const gate = new Gate(runtime, config.maxWaiters);
   const journal = new Journal(outputs.journal ?? process.stdout, log);
 
   const release = async (): Promise<void> => {
@@ -53,8 +55,10 @@ export async function startGateway(
   };
 
   try {
-    const listener = new Listener(config, routes, {
+    const listener = new Listener(config, {
+      routes,
       gate,
+      notes: new Notes(runtime),
       upstream,
       budget: new Budget(config.maxBuffered),
       journal,

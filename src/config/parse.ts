@@ -20,7 +20,9 @@ const INNER_NAMES: Record<string, string[]> = {
   cors: ["origins", "credentials"],
   journal: ["arguments"],
   probe: ["get", "idFrom", "absent", "after"],
-  caller: ["headers", "cookies"],
+  caller: ["headers", "cookies", "jwt"],
+  jwt: ["jwks", "issuer", "audience", "claim", "tenantClaim"],
+  admin: ["listen", "token"],
   defaults: ROUTE_NAMES,
   routes: ["match", ...ROUTE_NAMES],
 };

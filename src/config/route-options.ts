@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { caller } from "./caller.ts";
 import { probe } from "./probe.ts";
 import {
   delay,
@@ -11,21 +12,7 @@ import {
   positiveDelay,
   size,
   statusOrPointer,
-  text,
 } from "./values.ts";
-
-const caller = z.union(
-  [
-    oneOf("shared"),
-    z
-      .strictObject({
-        headers: listOf(headerName, "[X-User-Id]").default([]),
-        cookies: listOf(text, "[session]").default([]),
-      })
-      .refine(({ headers, cookies }) => headers.length + cookies.length > 0, "name a header or a cookie"),
-  ],
-  { error: "use shared, or { headers: [X-User-Id], cookies: [session] }" },
-);
 
 /** Every option may be left out, so that a route can be laid over `defaults`, and that over `USUAL`. */
 export const routeOptions = z
@@ -37,7 +24,9 @@ export const routeOptions = z
     unknownRetention: duration.describe(
       "How long a write with an unknown outcome answers to its request id.",
     ),
-    caller: caller.describe("The headers and cookies that identify a caller. shared makes all callers one."),
+    caller: caller.describe(
+      "The headers and cookies, or the JWT, that identify a caller. shared makes all callers one.",
+    ),
     tenantHeaders: listOf(headerName, "[X-Tenant-Id]").describe("Headers that change what a write means."),
     others: oneOf("collide", "allow").describe("Whether two callers may send the same content."),
     newRequestId: oneOf("new-write", "duplicate").describe("What a new request id with known content means."),

@@ -44,13 +44,14 @@ export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
   // No record can lie under an id that was minted a moment ago.
   const previous = write.minted && !resends ? undefined : view.entry(key);
   const { requestId, minted, contentKey } = resends?.record ?? write;
-  const { caller, operation, shownResource: resource, route } = write;
+  const { caller, operation, action, shownResource: resource, route } = write;
   const facts = {
     requestId,
     minted,
     contentKey,
     caller,
     operation,
+    action,
     resource,
     route,
     claim: token,

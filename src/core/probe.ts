@@ -1,15 +1,12 @@
-import { encoder } from "../key/utf8.ts";
-import { entryOf } from "./claim.ts";
-import type { Entry } from "./entry.ts";
+import { confirmedAs } from "./confirm.ts";
 import type { Ms, Policy } from "./policy.ts";
-import { factsOf, settledAt, type WriteRecord } from "./records.ts";
+import { settledAt, type WriteRecord } from "./records.ts";
 import type { Found } from "./view.ts";
 import type { Write } from "./write.ts";
 
 /** What the API showed when it was asked about an unknown write. */
 export type Sighting =
-  | { readonly saw: "write"; readonly id: string; readonly created: readonly string[] }
-  | { readonly saw: "absence" | "nothing" };
+  { readonly saw: "write"; readonly id: string } | { readonly saw: "absence" | "nothing" };
 
 export interface Finding {
   readonly sighting: Sighting;
@@ -33,7 +30,7 @@ export function absenceCountsFrom(record: WriteRecord, policy: Policy): Ms {
   return settledAt(record) + (policy.probe?.after ?? policy.timeout);
 }
 
-/** The write as applied, with an answer that stands in for the one that was lost. */
+/** The write as applied, if the probe saw it. */
 export function confirmed(
   { about, sighting }: Finding,
   policy: Policy,
@@ -41,20 +38,5 @@ export function confirmed(
   revision: string,
 ): Found | undefined {
   if (sighting.saw !== "write") return undefined;
-  const { id, created } = sighting;
-  const body = encoder.encode(`{"id":${id},"replayed":true}`);
-  const response = {
-    status: 200,
-    headers: ["Content-Type", "application/json", "Content-Length", String(body.length)],
-  };
-  const record: WriteRecord = {
-    ...factsOf(about.record),
-    state: "applied",
-    since: now,
-    id,
-    created,
-    response,
-  };
-  const entry: Entry = entryOf(record, policy, revision, body);
-  return { key: about.key, entry, record };
+  return confirmedAs(about, { id: sighting.id, confirmedBy: "probe" }, policy, now, revision);
 }

@@ -11,6 +11,7 @@ export interface WriteFacts {
   readonly contentKey: string;
   readonly caller: string;
   readonly operation: string;
+  readonly action: string | undefined;
   /** For people: credentials in the query are masked. */
   readonly resource: string;
   readonly route: string | undefined;
@@ -43,6 +44,8 @@ export interface Applied {
   readonly created: readonly string[];
   /** Absent if the answer was not kept. Its bytes are the entry's `body`. */
   readonly response: ResponseHead | undefined;
+  /** Who found the write applied after its answer was lost. `response` then only stands in for that answer. */
+  readonly confirmedBy?: "probe" | "operator";
 }
 
 export interface ResponseHead {
@@ -67,8 +70,9 @@ export interface IndexRecord {
 }
 
 export function factsOf(record: WriteRecord): WriteFacts {
-  const { requestId, minted, contentKey, caller, operation, resource, route, claim, sentAt, clues } = record;
-  return { requestId, minted, contentKey, caller, operation, resource, route, claim, sentAt, clues };
+  const { requestId, minted, contentKey, caller, operation, action, resource, route, claim, sentAt, clues } =
+    record;
+  return { requestId, minted, contentKey, caller, operation, action, resource, route, claim, sentAt, clues };
 }
 
 /** The API's id as JSON text, if the write was applied and has one. */

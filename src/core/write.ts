@@ -10,6 +10,8 @@ export interface WriteRequest {
   readonly caller: string;
   readonly anonymous: boolean;
   readonly operation: string;
+  /** The tool or the mutation, where the body and not the URL says what is done. */
+  readonly action?: string;
   /** Normalised, as in the content key. */
   readonly resource: string;
   /** The resource as it may be stored and logged. */
@@ -36,14 +38,16 @@ export interface Write extends WriteRequest {
 }
 
 export function locate(request: WriteRequest): Write {
-  const { tenant, caller, operation, resource, requestId, contentKey, policy } = request;
+  const { tenant, caller, operation, action, resource, requestId, contentKey, policy } = request;
+  const owner = [tenant, caller, operation, resource, requestId];
+  if (action !== undefined) owner.push(action);
   // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
   const scope =
     matchesContent(policy) && policy.others === "collide" && !request.blank ? ALL_CALLERS : caller;
   const undoes = modifiesPath(operation) && policy.undoWindow > 0;
   // Here and on all hot paths the spread comes last: before other members, Node 20 takes microseconds over it.
   return {
-    key: `w:${digest([tenant, caller, operation, resource, requestId])}`,
+    key: `w:${digest(owner)}`,
     contentIndex: contentIndexOf(tenant, scope, contentKey),
     pathIndex: undoes ? pathIndexOf(tenant, resource) : undefined,
     ...request,

@@ -5,6 +5,9 @@ import type { Config } from "../config/schema.ts";
 import { withoutOrigin } from "../key/resource.ts";
 import { Fields } from "./fields.ts";
 
+/** W3C Trace Context. A later version may add parts. */
+const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}(?=-|$)/i;
+
 /** A request as it arrived, with the settings that hold for it. */
 export class Call {
   readonly startedAt = performance.now();
@@ -40,6 +43,12 @@ export class Call {
   get hasBody(): boolean {
     const { headers } = this.request;
     return headers["transfer-encoding"] !== undefined || Number(headers["content-length"]) > 0;
+  }
+
+  /** Only if it is well formed, so that the journal takes no other text from this header. */
+  get traceparent(): string | undefined {
+    const header = this.fields.get("traceparent");
+    return header && TRACEPARENT.exec(header)?.[0].toLowerCase();
   }
 
   /** The headers for the API. */

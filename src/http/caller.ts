@@ -43,7 +43,7 @@ export function maskCredentials(resource: string): string {
 
 function credentialsOf(fields: Fields, rule: Route["caller"]): string[] {
   if (rule === "shared") return ["shared"];
-  if (rule === undefined) {
+  if (rule === undefined || rule.headers.length + rule.cookies.length === 0) {
     const headers = present(fields, CREDENTIAL_HEADERS);
     return headers.length > 0 ? headers : present(fields, ["cookie"]);
   }

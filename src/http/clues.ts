@@ -1,8 +1,9 @@
 import { placeholdersIn } from "../config/probe.ts";
 import { parameterIn } from "../config/route-pattern.ts";
+import { plainText } from "../core/json-text.ts";
 import { digest } from "../core/write.ts";
 import type { Call } from "./call.ts";
-import { JsonDocument, plainText } from "./json-document.ts";
+import { JsonDocument } from "./json-document.ts";
 
 /** The values for a probe's placeholders that come from the request itself. */
 export type Clues = ReadonlyMap<string, string>;

@@ -23,7 +23,7 @@ export async function enforce(guarded: GuardedCall, reply: Reply): Promise<void>
   const { write, clues } = taken;
   const admission = await guarded.services.gate.admit(
     write,
-    clues && ((first) => probe(guarded, write, clues, first)),
+    clues && ((first) => probe(guarded, clues, first)),
   );
   // These say nothing of any other write.
   const own = { contentKey: write.contentKey, requestId: write.minted ? undefined : write.requestId };

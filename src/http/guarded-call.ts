@@ -8,6 +8,7 @@ import { type Identity, identify, maskCredentials } from "./caller.ts";
 import { type Clues, cluesIn } from "./clues.ts";
 import { plainBody, writeOf } from "./intake.ts";
 import { JsonDocument } from "./json-document.ts";
+import { usesJwt, verifiedIdentity } from "./jwt.ts";
 import { readBody } from "./read-body.ts";
 import type { Services } from "./services.ts";
 
@@ -41,7 +42,7 @@ export class GuardedCall {
   readonly call: Call;
   readonly services: Services;
   readonly account: Account;
-  private readonly identity: Identity;
+  private identity: Identity;
   private write: Write | undefined;
   private arguments: string | undefined;
 
@@ -50,7 +51,6 @@ export class GuardedCall {
     this.services = services;
     this.account = services.budget.open();
     this.identity = identify(call);
-    if (this.identity.anonymous) services.log.warnOnce(ANONYMOUS);
   }
 
   /** Undefined if the caller hangs up before the body ends. Throws a Refusal. */
@@ -58,6 +58,8 @@ export class GuardedCall {
     const { call } = this;
     const body = await readBody(call, this.account);
     if (body === undefined) return undefined;
+    if (usesJwt(call.route)) this.identity = await verifiedIdentity(call, call.route, this.services.log);
+    if (this.identity.anonymous) this.services.log.warnOnce(ANONYMOUS);
     const plain = plainBody(call, body);
     if (call.config.journal.arguments) this.arguments = asJsonText(plain);
     const clues = cluesIn(call, plain);
@@ -86,6 +88,7 @@ export class GuardedCall {
       layer: ending.layer ?? null,
       ms: Math.round((performance.now() - call.startedAt) * 10) / 10,
       mode: ending.mode,
+      traceparent: call.traceparent,
       first_id: ending.firstId,
       arguments: this.arguments,
     });

@@ -4,22 +4,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import { SettingsError } from "../config/parse.ts";
 import { readPem } from "../config/pem.ts";
-import { isGuarded, type Routes } from "../config/routes.ts";
+import { isGuarded } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
 import { Call } from "./call.ts";
-import { preflightAnswer } from "./cors.ts";
-import { enforce } from "./enforce.ts";
-import { GuardedCall } from "./guarded-call.ts";
-import { isLookup, lookUp } from "./lookup.ts";
-import { observe } from "./observe.ts";
-import { passThrough } from "./pass-through.ts";
-import { overloaded } from "./problems.ts";
-import { refuse } from "./refuse.ts";
 import { Reply } from "./reply.ts";
+import { serve } from "./serve.ts";
 import type { Services } from "./services.ts";
 import { refuseUnreadable } from "./unreadable.ts";
-import { GatewayRequest, responseOn, tunnel } from "./websocket.ts";
+import { GatewayRequest, responseOn } from "./websocket.ts";
 
 /** At a shutdown reads get this long, because an event stream would never end by itself. */
 const READ_GRACE: Ms = 3000;
@@ -29,16 +22,16 @@ const FLUSH_GRACE: Ms = 1000;
 /** Accepts requests, and sends each down its path. */
 export class Listener {
   private readonly config: Config;
-  private readonly routes: Routes;
+
   private readonly services: Services;
   private readonly app: FastifyInstance;
   private readonly tunnels = new Set<Socket>();
   private readonly busy = { reads: 0, writes: 0 };
   private draining = false;
 
-  constructor(config: Config, routes: Routes, services: Services) {
+  constructor(config: Config, services: Services) {
     this.config = config;
-    this.routes = routes;
+
     this.services = services;
     this.app = createApp(config);
     // The first hook takes over, so that no body is parsed and no method is left out.
@@ -91,33 +84,17 @@ export class Listener {
     const kind = isGuarded(request.method) ? "writes" : "reads";
     this.busy[kind]++;
     try {
-      const call = new Call(request, this.config, this.routes);
-      await this.serve(call, new Reply(call, fastifyReply.raw, () => this.draining));
+      const call = new Call(request, this.config, this.services.routes);
+      const reply = new Reply(call, fastifyReply.raw, () => this.draining);
+      await serve(call, reply, this.services, {
+        draining: this.draining,
+        upgrading: this.tunnels.has(call.request.socket),
+      });
     } catch (error) {
       this.services.log.warn(`internal error, please report it: ${(error as Error).stack}`);
       fastifyReply.raw.destroy();
     } finally {
       this.busy[kind]--;
-    }
-  }
-
-  private async serve(call: Call, reply: Reply): Promise<void> {
-    const { cors } = this.config;
-    const { upstream, gate } = this.services;
-    const preflight = cors && preflightAnswer(cors, call.method, call.fields);
-    if (preflight) return reply.send(preflight);
-    if (isLookup(call)) return reply.send(await lookUp(call, this.routes, gate));
-    if (this.tunnels.has(call.request.socket)) return tunnel(call, reply, upstream);
-    if (!isGuarded(call.method) || call.route.mode === "off") return passThrough(call, reply, upstream);
-
-    const guarded = new GuardedCall(call, this.services);
-    try {
-      if (call.route.mode === "observe") await observe(guarded, reply);
-      else if (this.draining) refuse(guarded, reply, overloaded("This gateway is shutting down."));
-      else await enforce(guarded, reply);
-    } finally {
-      // An answer stays in memory until its caller has taken it.
-      reply.onClose(guarded.account.close);
     }
   }
 }

@@ -1,13 +1,12 @@
-import type { Routes } from "../config/routes.ts";
 import { apiIdOf, standingOf } from "../core/records.ts";
 import { decodeSegment, pathOf } from "../core/write.ts";
-import type { Gate } from "../gate/gate.ts";
 import { withRawMembers } from "../journal/line.ts";
 import type { Call } from "./call.ts";
 import { type Identity, identify } from "./caller.ts";
 import { STORE_UNAVAILABLE } from "./explain.ts";
 import { Fields } from "./fields.ts";
 import { type Problem, problemAnswer, type WholeAnswer } from "./problems.ts";
+import type { Services } from "./services.ts";
 
 const PATH = "/.well-known/writegate/writes/";
 
@@ -26,7 +25,7 @@ export function isLookup({ method, target }: Call): boolean {
 }
 
 /** "Did my write land?" Another caller's write looks exactly like none. */
-export async function lookUp(call: Call, routes: Routes, gate: Gate): Promise<WholeAnswer> {
+export async function lookUp(call: Call, { routes, gate }: Services): Promise<WholeAnswer> {
   const contentKey = decodeSegment(pathOf(call.target).slice(PATH.length)).trim().toLowerCase();
   // A mistyped key must not read as "no", on which a caller would send the write again.
   if (!/^wg1:[0-9a-f]{64}$/.test(contentKey)) return problemAnswer(NO_KEY);

@@ -1,13 +1,12 @@
 import type { Template } from "../config/probe.ts";
 import type { Sighting } from "../core/probe.ts";
 import type { WriteFacts } from "../core/records.ts";
-import { pathOf, type Write } from "../core/write.ts";
+import { pathOf } from "../core/write.ts";
 import { Answer } from "./answer.ts";
 import { capture } from "./capture.ts";
 import type { Clues } from "./clues.ts";
 import { TIMEOUT } from "./exchange.ts";
 import type { GuardedCall } from "./guarded-call.ts";
-import { createdPaths } from "./result.ts";
 
 const MAX_PATIENCE_MS = 10_000;
 /** Headers that describe the write's body, or that would make the GET conditional or no GET at all. */
@@ -17,7 +16,7 @@ const OF_THE_WRITE =
 /** Asks the API, with this request's credentials, whether the first attempt landed. */
 export async function probe(
   guarded: GuardedCall,
-  write: Write,
+
   clues: Clues,
   first: WriteFacts,
 ): Promise<Sighting> {
@@ -39,7 +38,7 @@ export async function probe(
   const { idFrom, absent } = route.probe;
   const json = answer && answer.status >= 200 && answer.status < 300 ? answer.json : undefined;
   const id = json?.textAt(idFrom);
-  if (id !== undefined) return { saw: "write", id, created: createdPaths(write, id, undefined) };
+  if (id !== undefined) return { saw: "write", id };
   const missing =
     typeof absent === "string"
       ? answer?.body.whole && json?.textAt(absent) === "[]"

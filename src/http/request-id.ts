@@ -1,6 +1,7 @@
 import type { Route } from "../config/routes.ts";
+import { plainText } from "../core/json-text.ts";
 import type { Fields } from "./fields.ts";
-import { JsonDocument, plainText } from "./json-document.ts";
+import { JsonDocument } from "./json-document.ts";
 import { Refusal } from "./problems.ts";
 
 export const REQUEST_ID_HEADERS = ["idempotency-key", "x-idempotency-key"];

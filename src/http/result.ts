@@ -1,10 +1,11 @@
 import type { Route } from "../config/routes.ts";
+import { createdPaths } from "../core/created.ts";
 import { outcomeOf, type Result } from "../core/settle.ts";
-import { decodeSegment, pathOf, type Write } from "../core/write.ts";
+import { decodeSegment, type Write } from "../core/write.ts";
 import type { Answer } from "./answer.ts";
 import { isCredential } from "./caller.ts";
 import { type Failure, TIMEOUT } from "./exchange.ts";
-import { plainText } from "./json-document.ts";
+
 import { REQUEST_ID_HEADERS } from "./request-id.ts";
 import type { Upstream } from "./upstream.ts";
 
@@ -28,7 +29,7 @@ export function resultOf(answer: Answer, write: Write, route: Route, upstream: U
 
   const location = pathAt(fields.get("location"), write, upstream);
   const id = idIn(answer, route, location);
-  const created = createdPaths(write, id, location);
+  const created = createdPaths(write, write.policy, id, location);
   const keep = body.whole && route.maxStoredResponse > 0 && body.bytes.length <= route.maxStoredResponse;
   const headers = fields.without((name) => isCredential(name, route) || ECHOED_IDS.includes(name)).flat;
   return {
@@ -51,19 +52,4 @@ function idIn({ json }: Answer, route: Route, location: string | undefined): str
 function pathAt(location: string | undefined, write: Write, { url, basePath }: Upstream): string | undefined {
   const path = location && URL.parse(location, url.origin + basePath + write.resource)?.pathname;
   return path?.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path;
-}
-
-/** The paths at which a DELETE would end this write's content match. */
-export function createdPaths(
-  { operation, resource, policy }: Write,
-  id: string | undefined,
-  location: string | undefined,
-): string[] {
-  if (operation !== "POST" || policy.window === 0) return [];
-  const paths = location ? [location] : [];
-  const name = id && plainText(id);
-  // Only what would change the path's shape is escaped, because encodeURIComponent throws on a lone surrogate.
-  const child = name && `${pathOf(resource)}/${name.replace(/[%/?]/g, encodeURIComponent)}`;
-  if (child && child !== location) paths.push(child);
-  return paths;
 }

@@ -14,7 +14,10 @@ export interface JournalEntry {
   readonly content_key: string | null;
   readonly caller: string;
   readonly gateway: string;
+  /** The method or, under `protocol`, the tool or the mutation. */
   readonly operation: string;
+  readonly protocol?: "mcp" | "graphql";
+  readonly traceparent?: string;
   readonly resource: string;
   readonly route: string | null;
   readonly verdict: string;
@@ -33,15 +36,16 @@ const NEEDS_ESCAPES = /[^ !#-[\]-~]/;
 
 /** Written out, because that is faster than JSON.stringify on the whole. */
 export function jsonLine(entry: JournalEntry): string {
-  const { time, minted, attempt, caller, operation, verdict, status, ms } = entry;
+  const { time, minted, attempt, caller, verdict, status, ms } = entry;
   const quoted = (text: string | null): string =>
     text === null ? "null" : NEEDS_ESCAPES.test(text) ? JSON.stringify(text) : `"${text}"`;
   return (
     `{"time":"${time}","request_id":${quoted(entry.request_id)},"minted":${minted},"attempt":${attempt}` +
     `,"process":${quoted(entry.process)},"content_key":${quoted(entry.content_key)},"caller":"${caller}"` +
-    `,"gateway":${quoted(entry.gateway)},"operation":"${operation}","resource":${quoted(entry.resource)}` +
+    `,"gateway":${quoted(entry.gateway)},"operation":${quoted(entry.operation)},"resource":${quoted(entry.resource)}` +
     `,"route":${quoted(entry.route)},"verdict":"${verdict}","outcome":${quoted(entry.outcome)}` +
-    `,"status":${status},"layer":${quoted(entry.layer)},"ms":${ms}${entry.mode ? `,"mode":"${entry.mode}"` : ""}` +
+    `,"status":${status},"layer":${quoted(entry.layer)},"ms":${ms}${textMember("mode", entry.mode)}` +
+    `${textMember("protocol", entry.protocol)}${textMember("traceparent", entry.traceparent)}` +
     `${rawMember("id", entry.id ?? "null")}${rawMember("first_id", entry.first_id)}${rawMember("arguments", entry.arguments)}}`
   );
 }
@@ -50,6 +54,10 @@ export function jsonLine(entry: JournalEntry): string {
 export function withRawMembers(plain: object, raw: Record<string, string | undefined>): string {
   const members = Object.entries(raw).map(([name, value]) => rawMember(name, value));
   return `${JSON.stringify(plain).slice(0, -1)}${members.join("")}}`;
+}
+
+function textMember(name: string, text: string | undefined): string {
+  return text === undefined ? "" : `,"${name}":${JSON.stringify(text)}`;
 }
 
 function rawMember(name: string, json: string | undefined): string {

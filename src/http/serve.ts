@@ -1,0 +1,41 @@
+import { isGuarded } from "../config/routes.ts";
+import type { Call } from "./call.ts";
+import { preflightAnswer } from "./cors.ts";
+import { enforce } from "./enforce.ts";
+import { GuardedCall } from "./guarded-call.ts";
+import { isLookup, lookUp } from "./lookup.ts";
+import { observe } from "./observe.ts";
+import { passThrough } from "./pass-through.ts";
+import { overloaded } from "./problems.ts";
+import { refuse } from "./refuse.ts";
+import type { Reply } from "./reply.ts";
+import type { Services } from "./services.ts";
+import { tunnel } from "./websocket.ts";
+
+export interface Arrival {
+  /** The gateway is shutting down. */
+  readonly draining: boolean;
+  /** The caller asks for a WebSocket. */
+  readonly upgrading: boolean;
+}
+
+/** Sends a request down its path. */
+export async function serve(call: Call, reply: Reply, services: Services, arrival: Arrival): Promise<void> {
+  const { cors } = call.config;
+  const { upstream } = services;
+  const preflight = cors && preflightAnswer(cors, call.method, call.fields);
+  if (preflight) return reply.send(preflight);
+  if (isLookup(call)) return reply.send(await lookUp(call, services));
+  if (arrival.upgrading) return tunnel(call, reply, upstream);
+  if (!isGuarded(call.method) || call.route.mode === "off") return passThrough(call, reply, upstream);
+
+  const guarded = new GuardedCall(call, services);
+  try {
+    if (call.route.mode === "observe") await observe(guarded, reply);
+    else if (arrival.draining) refuse(guarded, reply, overloaded("This gateway is shutting down."));
+    else await enforce(guarded, reply);
+  } finally {
+    // An answer stays in memory until its caller has taken it.
+    reply.onClose(guarded.account.close);
+  }
+}
