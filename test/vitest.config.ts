@@ -5,7 +5,9 @@ const scenariosOn = (store) => ({
   extends: true,
   test: {
     name: store,
-    include: ["test/scenarios/{answers,crashes,duplicates,lookup,outcomes,probes,undoing}.test.ts"],
+    include: [
+      "test/scenarios/{admin,answers,crashes,duplicates,ledger,lookup,outcomes,probes,undoing}.test.ts",
+    ],
     env: { TEST_STORE: store },
   },
 });

@@ -1,3 +1,4 @@
+import { cardOf, type Membership } from "./catalogue.ts";
 import type { OwnVerdict } from "./decide.ts";
 import type { Change, Entry } from "./entry.ts";
 import { planJoins } from "./indexes.ts";
@@ -12,6 +13,8 @@ export interface Claim {
   readonly facts: WriteFacts;
   readonly policy: Policy;
   readonly changes: readonly Change[];
+  /** Lets an operator find the write, whatever becomes of this gateway. */
+  readonly card: Membership;
   /** The write's revision after `changes`. */
   readonly revision: string;
   /** What lay under the key before, to be put back if this attempt is refused. */
@@ -25,6 +28,8 @@ export interface Claim {
 export interface ClaimTerms {
   /** Unique to this attempt. */
   readonly token: string;
+  /** The set in which this gateway keeps the cards of its claims. */
+  readonly desk: string;
   /** Whether the store applies several changes as one. */
   readonly atomic: boolean;
   /** When the store will no longer accept the claim. */
@@ -79,7 +84,12 @@ export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
   }
   const ownIndex = view.entry(write.contentIndex) === undefined ? joins.content : undefined;
   const contended = write.pathIndex ?? (matchesContent(policy) ? write.contentIndex : undefined);
-  return { key, facts, policy, changes, revision: token, previous, ownIndex, contended };
+  const card = {
+    set: terms.desk,
+    member: cardOf(key, view.now),
+    until: sending.expiresAt + flightLimit(policy),
+  };
+  return { key, facts, policy, changes, card, revision: token, previous, ownIndex, contended };
 }
 
 /** Makes a new request id stand for the write that it was found to duplicate. */

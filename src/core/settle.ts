@@ -2,6 +2,7 @@ import { type Claim, entryOf } from "./claim.ts";
 import type { Change, Entry } from "./entry.ts";
 import type { Ms } from "./policy.ts";
 import type { AliasRecord, Layer, ResponseHead, WriteRecord } from "./records.ts";
+import type { Found } from "./view.ts";
 
 export type Outcome = "applied" | "not-applied" | "unknown";
 
@@ -33,11 +34,11 @@ export function stillHolds(claim: Claim, entry: Entry): boolean {
 }
 
 /**
- * Whether the first byte may still go out. A gateway that was held up past its lease must not send
- * where a probe may have found the write absent meanwhile, and let a retry through.
+ * Whether the first byte may still go out. A gateway that was held up past its lease must not send,
+ * because a probe or an operator may have found the write absent meanwhile, and let a retry through.
  */
-export function maySend({ policy }: Claim, leaseUntil: Ms, now: Ms): boolean {
-  return policy.probe?.absent === undefined || now < leaseUntil;
+export function maySend(leaseUntil: Ms, now: Ms): boolean {
+  return now < leaseUntil;
 }
 
 export function renewed(claim: Claim, now: Ms, revision: string): Entry {
@@ -45,29 +46,34 @@ export function renewed(claim: Claim, now: Ms, revision: string): Entry {
   return entryOf({ state: "sending", leaseUntil: now + policy.lease, ...facts }, policy, revision);
 }
 
-/** What takes the claim's place. A refusal puts back what was there before. */
-export function settled(claim: Claim, result: Result, now: Ms, revision: string): Entry | undefined {
-  const { facts, policy, previous } = claim;
-  switch (result.outcome) {
-    case "not-applied":
-      return previous && { ...previous, revision };
-    case "unknown": {
-      const { layer, cause } = result;
-      return entryOf({ state: "unknown", since: now, layer, cause, ...facts }, policy, revision);
-    }
-    case "applied": {
-      const { id, created, response } = result;
-      const record = {
-        state: "applied",
-        since: now,
-        id,
-        created,
-        response: response?.head,
-        ...facts,
-      } as const;
-      return entryOf(record, policy, revision, response?.body);
-    }
+/** What takes the claim's place. A refusal puts back what was there before, which may be no write. */
+export function settled(
+  claim: Claim,
+  result: Result,
+  now: Ms,
+  revision: string,
+): { entry?: Entry; write?: Found } {
+  const { key, facts, policy, previous } = claim;
+  if (result.outcome === "not-applied") {
+    if (previous === undefined) return {};
+    const entry = { ...previous, revision };
+    const record = JSON.parse(entry.value) as WriteRecord | AliasRecord;
+    return { entry, write: record.state === "alias" ? undefined : { key, entry, record } };
   }
+  const response = result.outcome === "applied" ? result.response : undefined;
+  const record: WriteRecord =
+    result.outcome === "applied"
+      ? {
+          state: "applied",
+          since: now,
+          id: result.id,
+          created: result.created,
+          response: response?.head,
+          ...facts,
+        }
+      : { state: "unknown", since: now, layer: result.layer, cause: result.cause, ...facts };
+  const entry = entryOf(record, policy, revision, response?.body);
+  return { entry, write: { key, entry, record } };
 }
 
 /**

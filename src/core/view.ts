@@ -71,7 +71,8 @@ export class View {
     this.now = now;
   }
 
-  private directWrite(key: string): Found | undefined {
+  /** The write under this very key. */
+  directWrite(key: string): Found | undefined {
     const entry = this.entry(key);
     if (entry === undefined) return undefined;
     const record = this.parse(key, entry) as WriteRecord | AliasRecord;

@@ -3,6 +3,7 @@ import type { Change, Entry } from "../core/entry.ts";
 import type { Ms } from "../core/policy.ts";
 import { maySend, type Result, renewed, settled, stillHolds, tidying } from "../core/settle.ts";
 
+import type { Found } from "../core/view.ts";
 import { type Runtime, report, STORE_PATIENCE, sleep } from "./runtime.ts";
 
 export const SAVE_RETRY: Ms = 100;
@@ -10,6 +11,8 @@ export const SAVE_RETRY: Ms = 100;
 export interface FlightHooks {
   /** True once the gateway has given up on saving. */
   abandoned(): boolean;
+  /** The claim's outcome is in the store, where it left `write`. */
+  saved(claim: Claim, write: Found | undefined): void;
   /** The claim is settled, or is no longer this gateway's to settle. */
   ended(flight: Flight): void;
 }
@@ -36,11 +39,12 @@ export class Flight {
   async takeOff(deadline: Ms): Promise<boolean> {
     const { store } = this.runtime;
     try {
-      if (await store.swap(this.claim.changes, deadline, true)) {
+      if (await store.swap(this.claim.changes, deadline, this.claim.card)) {
         this.renewLater();
         return true;
       }
-      if (!store.atomic) await this.save({ outcome: "not-applied" }, deadline);
+      if (!store.atomic && !(await this.save({ outcome: "not-applied" }, deadline)))
+        this.hooks.saved(this.claim, undefined);
       this.hooks.ended(this);
       return false;
     } catch (error) {
@@ -52,7 +56,7 @@ export class Flight {
 
   /** To be asked right before the first byte goes out. If it says no, the write is settled as not applied. */
   maySend(): boolean {
-    return maySend(this.claim, this.leaseUntil, this.runtime.store.now());
+    return maySend(this.leaseUntil, this.runtime.store.now());
   }
 
   /** Resolves after the first try to save. If that fails, the tries go on while the caller is answered. */
@@ -75,11 +79,13 @@ export class Flight {
     tried?.();
   }
 
-  private save(result: Result, deadline: Ms): Promise<boolean> {
+  private async save(result: Result, deadline: Ms): Promise<boolean> {
     const now = this.runtime.store.now();
     const revision = this.nextRevision();
-    const next = settled(this.claim, result, now, revision);
-    return this.replace(next, tidying(this.claim, result, now, revision), deadline);
+    const { entry, write } = settled(this.claim, result, now, revision);
+    const held = await this.replace(entry, tidying(this.claim, result, now, revision), deadline);
+    if (held) this.hooks.saved(this.claim, write);
+    return held;
   }
 
   /** Three renewals fit in a lease, so that one or two may fail. */

@@ -1,3 +1,4 @@
+import { cardOf, UNKNOWNS } from "../core/catalogue.ts";
 import { type Claim, planAlias, planClaim } from "../core/claim.ts";
 import { type Decision, decide, type OwnVerdict, type Wait } from "../core/decide.ts";
 import type { Change } from "../core/entry.ts";
@@ -8,6 +9,7 @@ import type { Found, View } from "../core/view.ts";
 import type { Write } from "../core/write.ts";
 import type { Admission, Holdings, Met, Prober } from "./admission.ts";
 
+import { Filer } from "./filer.ts";
 import { Flight, type FlightHooks, SAVE_RETRY } from "./flight.ts";
 import { look } from "./look.ts";
 import { type Runtime, report, STORE_PATIENCE, sleep } from "./runtime.ts";
@@ -47,6 +49,7 @@ export class Gate {
   private readonly runtime: Runtime;
   private readonly maxWaiters: number;
   private readonly watcher: Watcher;
+  private readonly filer: Filer;
   private readonly turns = new Turns();
   private readonly flights = new Set<Flight>();
   private closed = false;
@@ -55,6 +58,7 @@ export class Gate {
     this.runtime = runtime;
     this.maxWaiters = maxWaiters;
     this.watcher = new Watcher(runtime);
+    this.filer = new Filer(runtime);
   }
 
   async admit(write: Write, prober?: Prober): Promise<Admission> {
@@ -94,6 +98,7 @@ export class Gate {
     for (let waited = 0; this.flights.size > 0 && waited < patience; waited += 10)
       await sleep(this.runtime, 10);
     this.closed = true;
+    await this.filer.flush();
     return this.flights.size;
   }
 
@@ -124,7 +129,13 @@ export class Gate {
       const own = "first" in decision ? decision : undefined;
       const sends = decision.action === "forward" || decision.action === "resend";
       visit.suspect ||= decision.action !== "forward" || view.sawEntries;
-      const terms = { token: runtime.token(), atomic: runtime.store.atomic, deadline, resends: own?.first };
+      const terms = {
+        token: runtime.token(),
+        desk: this.filer.desk,
+        atomic: runtime.store.atomic,
+        deadline,
+        resends: own?.first,
+      };
       return {
         decision,
         alias: own && planAlias(write, view, own, terms.token),
@@ -188,6 +199,7 @@ export class Gate {
     const change = first && { key: first.key, expected: finding.about.entry.revision, next: first.entry };
     if (!change || !(await store.swap([change], deadline))) return AGAIN;
     this.watcher.wake(first.key);
+    this.filer.file(first, { set: UNKNOWNS, member: cardOf(first.key, first.record.sentAt) });
     return this.answer(visit, { action: "replay", first });
   }
 
@@ -205,6 +217,7 @@ export class Gate {
 
   private readonly flightHooks: FlightHooks = {
     abandoned: () => this.closed,
+    saved: (claim, write) => this.filer.file(write, claim.card),
     ended: (flight) => {
       this.flights.delete(flight);
       this.watcher.wake(flight.claim.key);

@@ -9,6 +9,7 @@ const PROBLEMS = {
   invalid_encoding: [400, "Invalid content encoding", "gateway"],
   invalid_request_id: [400, "Invalid request id", "gateway"],
   request_id_required: [400, "Request id required", "gateway"],
+  token_expired: [401, "Token expired", "gateway"],
   write_not_found: [404, "No such write", "gateway"],
   body_timeout: [408, "Body too slow", "gateway"],
   self_duplicate: [409, "Duplicate write", "gateway"],
@@ -90,6 +91,7 @@ export function problemAnswer(problem: Problem, requestId?: string, contentKey?:
     // Without these, the Stripe, OpenAI and Anthropic SDKs retry every 409.
     .add("X-Should-Retry", String(retryable))
     .add("Stripe-Should-Retry", String(retryable))
+    .set("WWW-Authenticate", reason === "token_expired" ? 'Bearer error="invalid_token"' : undefined)
     .set("Retry-After", retryable ? String(Math.max(1, Math.ceil(retryAfterMs / 1000))) : undefined);
   return { status, fields, body };
 }

@@ -1,3 +1,4 @@
+import type { Membership } from "../core/catalogue.ts";
 import type { Change, Entry } from "../core/entry.ts";
 import type { Ms } from "../core/policy.ts";
 
@@ -15,12 +16,37 @@ export interface Store {
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]>;
   /**
    * Applies the changes in order, durably. False if an entry is not at its expected revision.
-   * A write is sent on the strength of a claim, so a store with replicas may wait for them.
+   * A claim comes with a `card`, which is in its set by the time that the last change is applied. A write
+   * is sent on the strength of a claim, so a store with replicas may wait for them.
    */
-  swap(changes: readonly Change[], deadline: Ms, isClaim?: boolean): Promise<boolean>;
+  swap(changes: readonly Change[], deadline: Ms, card?: Membership): Promise<boolean>;
   /** Counts one more request for an entry, and leaves its revision alone. Undefined if it is absent. */
   tally(key: string, deadline: Ms): Promise<number | undefined>;
+  readonly sets: Sets;
   close(): Promise<void>;
+}
+
+/** Sets of ASCII texts without spaces, in the order of their bytes. A set expires whole. */
+export interface Sets {
+  /** The set then lasts at least until `until`. */
+  add(set: string, members: readonly string[], until: Ms, deadline: Ms): Promise<void>;
+  remove(set: string, members: readonly string[], deadline: Ms): Promise<void>;
+  range(set: string, range: Range, deadline: Ms): Promise<string[]>;
+  size(set: string, deadline: Ms): Promise<number>;
+}
+
+/** The first `limit` members between two texts, both left out. */
+export interface Range {
+  readonly above: string;
+  readonly below: string;
+  readonly limit: number;
+  readonly descending?: boolean;
+}
+
+/** What one call of `swap` asks for. */
+export interface Swap {
+  readonly changes: readonly Change[];
+  readonly card: Membership | undefined;
 }
 
 export class StoreError extends Error {

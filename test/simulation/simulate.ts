@@ -51,11 +51,20 @@ export async function simulate(code, seed, trace = undefined) {
     }
   };
 
+  /** Reading the catalogue also mends it, and that must lose nothing whenever it happens. */
+  const browse = () => new GatewayProcess(world).ledger.census().catch(() => undefined);
+
   const story = async () => {
+    scheduler.after(scheduler.between(0, 30_000), browse);
     const jobs = [1, 2].flatMap((content) => jobsAround(`c${content}`, scheduler));
     await Promise.all(jobs.map(pursue));
     world.faults = {};
     await scheduler.sleep(60_000);
+    const { ledger } = new GatewayProcess(world);
+    for (const standing of ["unknown", "applied"]) {
+      const { writes } = await ledger.list({ standing, limit: 100 });
+      auditor.listed(standing, writes, world);
+    }
     for (const job of jobs) {
       const answer = await attempt(job);
       auditor.concluded(
@@ -104,6 +113,7 @@ function requestFor(job, serial) {
     caller,
     operation,
     resource: `/${content}`,
+    shownResource: `/${content}`,
     contentKey: content,
     requestId: `${content}-${requestId}`,
     minted: id === "none",

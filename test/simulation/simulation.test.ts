@@ -9,7 +9,7 @@ import { FAULTS, simulate } from "./simulate.ts";
 const SEEDS = 600;
 
 async function firstViolation(product, promise = "") {
-  for (let seed = 1; seed <= SEEDS; seed++) {
+  for (let seed = 1; seed <= 5 * SEEDS; seed++) {
     const violation = (await simulate(product, seed)).violations.find((text) => text.startsWith(promise));
     if (violation) return violation;
   }
@@ -83,7 +83,7 @@ test.each([
     "finding.askedAt >= countsFrom",
     "view.now >= countsFrom",
   ],
-  ["sending after the lease", "twice", "core/settle.ts", "|| now < leaseUntil", "|| true"],
+  ["sending after the lease", "twice", "core/settle.ts", "return now < leaseUntil", "return true"],
   [
     "settling another attempt's claim",
     "twice",
@@ -105,6 +105,7 @@ test.each([
     "byContent = write.minted ||",
     "byContent = true ||",
   ],
+  ["claiming without a card", "hidden", "gate/flight.ts", "deadline, this.claim.card)", "deadline)"],
   [
     "not withdrawing a claim whose reply was lost",
     "blocked",

@@ -5,6 +5,7 @@ export const TIMES = { lease: 3000, wait: 2500, timeout: TIMEOUT };
 
 export class World {
   entries = new Map();
+  sets = new Map();
   records = [];
   /** The chance of each kind of fault, at each step where it can happen. */
   faults = {};
@@ -25,6 +26,20 @@ export class World {
   live(key) {
     const entry = this.entries.get(key);
     return entry?.expiresAt > this.scheduler.now ? entry : undefined;
+  }
+
+  set(name) {
+    if (!this.sets.has(name)) this.sets.set(name, new Set());
+    return this.sets.get(name);
+  }
+
+  enlist(name, members) {
+    for (const member of members) this.set(name).add(member);
+  }
+
+  range(name, { above, below, limit, descending }) {
+    const members = [...this.set(name)].filter((member) => member > above && member < below).sort();
+    return (descending ? members.reverse() : members).slice(0, limit);
   }
 
   /** One atomic step of a swap. */
@@ -67,7 +82,7 @@ export class World {
     const record = this.records.find((each) => each.caller === caller && each.requestId === requestId);
     await this.scheduler.sleep(this.strikes("slow probe") ? this.scheduler.between(0, TIMEOUT) : 1);
     if (this.strikes("failed probe")) return { saw: "nothing" };
-    return record ? { saw: "write", id: String(record.id), created: [] } : { saw: "absence" };
+    return record ? { saw: "write", id: String(record.id) } : { saw: "absence" };
   }
 }
 
@@ -86,7 +101,14 @@ export class GatewayProcess {
       now: world.clock,
       read: (keys, deadline) => this.ask(deadline, () => keys.map((key) => world.live(key))),
       tally: (_key, deadline) => this.ask(deadline, () => 2),
-      swap: async (changes, deadline) => {
+      sets: {
+        add: (set, members, _until, deadline) => this.ask(deadline, () => world.enlist(set, members)),
+        remove: (set, members, deadline) =>
+          this.ask(deadline, () => members.map((member) => world.set(set).delete(member))),
+        range: (set, range, deadline) => this.ask(deadline, () => world.range(set, range)),
+      },
+      swap: async (changes, deadline, card) => {
+        if (card) world.enlist(card.set, [card.member]);
         for (const step of world.atomic ? [changes] : changes.map((change) => [change])) {
           if (!(await this.ask(deadline, () => world.apply(step, deadline)))) return false;
         }
@@ -101,10 +123,9 @@ export class GatewayProcess {
         cancel();
       };
     };
-    this.gate = new world.code.Gate(
-      { store, after, token: () => this.name + tokens++, storeFailed: () => undefined },
-      100,
-    );
+    const runtime = { store, after, token: () => this.name + tokens++, storeFailed: () => undefined };
+    this.gate = new world.code.Gate(runtime, 100);
+    this.ledger = new world.code.Ledger(runtime);
   }
 
   deliver(run) {

@@ -91,6 +91,57 @@ export function storeContract(open) {
     expect(await store.tally("a", soon())).toBe(2);
   });
 
+  const EVERYTHING = { above: "", below: "~", limit: 10_000 };
+
+  test("keeps sets in order, and gives any range of one from either end", async () => {
+    const { store, other, soon } = await setUp();
+    await store.sets.add("s", ["b", "D", "a:1", "c", "b"], soon(), soon());
+    await other.sets.add("t", ["bb"], soon(), soon());
+    const range = (ends) => other.sets.range("s", { ...EVERYTHING, ...ends }, soon());
+    expect([
+      await range({}),
+      await range({ above: "D", below: "c" }),
+      await range({ descending: true, limit: 2 }),
+    ]).toEqual([
+      ["D", "a:1", "b", "c"],
+      ["a:1", "b"],
+      ["c", "b"],
+    ]);
+    await store.sets.remove("s", ["b", "bb", "D"], soon());
+    expect([
+      await range({}),
+      await other.sets.size("s", soon()),
+      await other.sets.size("none", soon()),
+    ]).toEqual([["a:1", "c"], 2, 0]);
+  });
+
+  test("takes many members at once", async () => {
+    const { store, soon } = await setUp();
+    const members = Array.from({ length: 9001 }, (_, n) => `m${n}`);
+    await store.sets.add("s", members, soon(), soon());
+    expect(await store.sets.range("s", EVERYTHING, soon())).toEqual(members.sort());
+  });
+
+  test("keeps a set for as long as the longest that was asked", async () => {
+    const { store, soon } = await setUp();
+    await store.sets.add("long", ["a"], soon() + 60_000, soon());
+    for (const set of ["long", "short"]) await store.sets.add(set, ["b"], store.now() + 50, soon());
+    await expect.poll(() => store.sets.range("short", EVERYTHING, soon())).toEqual([]);
+    expect(await store.sets.range("long", EVERYTHING, soon())).toEqual(["a", "b"]);
+  });
+
+  test("puts a claim's card in its set", async () => {
+    const { store, other, soon, entry } = await setUp();
+    const claim = (key) =>
+      store.swap([{ key, expected: undefined, next: entry("r1") }], soon(), {
+        set: "s",
+        member: key,
+        until: soon(),
+      });
+    expect([await Promise.all(["a", "b"].map(claim)), await claim("a")]).toEqual([[true, true], false]);
+    expect(await other.sets.range("s", EVERYTHING, soon())).toEqual(["a", "b"]);
+  });
+
   test("has a clock that never repeats itself", async () => {
     const { store } = await setUp();
     const moments = Array.from({ length: 1000 }, () => store.now());

@@ -68,13 +68,15 @@ describe.runIf(hasRedis)("connecting", () => {
       `tls-key-file ${scratch("k.pem", tls.key)}`,
       "tls-auth-clients no",
       "maxmemory-policy allkeys-lru",
-      "user gate on >hunter2 ~shop:* +eval +evalsha +get +mget +getrange +set +setrange +del +time +select +wait +info +cluster|slots +asking",
+      "user gate on >hunter2 ~shop:* +eval +evalsha +get +mget +getrange +set +setrange +del +zadd +zrem +zrange +zcard +pexpiretime +pexpireat +time +select +wait +info +cluster|slots +asking",
     ]);
     const store = `rediss://gate:hunter2@127.0.0.1:${redis.otherPort}/2?prefix=shop:`;
     const { api, gate } = await guarded({}, { store, storeCa: tls.cert });
     await gate.post("/a", ROW);
     expect([(await gate.post("/a", ROW)).headers["write-attempt"], api.writes.length]).toEqual(["2", 1]);
-    expect(await redis.call("INFO", "keyspace")).toContain("db2:keys=2,expires=2");
+    await gate.close();
+    expect(await redis.call("INFO", "keyspace")).toContain("db2:keys=4,expires=4");
+    expect(gate.outputs.log.text).not.toContain("the store failed");
     expect(gate.outputs.log.text).toMatch(
       /^writegate listening.*rediss:\/\/127.*maxmemory-policy allkeys-lru/s,
     );
@@ -244,7 +246,7 @@ describe.runIf(hasRedis)("replicas", () => {
 
     const replica = await farm.server([`replicaof 127.0.0.1 ${master.port}`]);
     api.next(async (exchange) => exchange.response.end(String(await replica.call("DBSIZE"))));
-    expect((await untilServed(gate, "/a", ROW, K1)).text).toBe("2");
+    expect((await untilServed(gate, "/a", ROW, K1)).text).toBe("3");
   });
 
   test("a Sentinel failover loses no claim, and service resumes", { timeout: 120_000 }, async () => {

@@ -1,8 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Membership } from "../../core/catalogue.ts";
 import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
 import { Batcher, flattened } from "../batcher.ts";
-import { type Store, StoreError } from "../store.ts";
+import { type Store, StoreError, type Swap } from "../store.ts";
 import { Connection, type RedisOptions } from "./connection.ts";
 import type { Link, Server } from "./link.ts";
 import {
@@ -14,11 +15,7 @@ import {
   TALLY,
   UPDATING_SWAP,
 } from "./scripts.ts";
-
-interface Swap {
-  readonly changes: readonly Change[];
-  readonly isClaim: boolean;
-}
+import { RedisSets } from "./sets.ts";
 
 /** Part of every key, so that a later format can lie beside this one. */
 const FORMAT_VERSION = 1;
@@ -29,6 +26,7 @@ const REPLICA_PATIENCE: Ms = 500;
 export class RedisStore implements Store {
   readonly atomic: boolean;
   readonly now: () => Ms;
+  readonly sets: RedisSets;
   private readonly connection: Connection;
   private readonly prefix: string;
   private readonly replicas: number;
@@ -57,6 +55,7 @@ export class RedisStore implements Store {
     this.now = this.connection.clock.now;
     this.prefix = `${prefix}${FORMAT_VERSION}:`;
     this.replicas = replicas;
+    this.sets = new RedisSets(this.connection, this.prefix);
   }
 
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
@@ -64,17 +63,9 @@ export class RedisStore implements Store {
     return this.atomic ? this.reads.add(keys, deadline) : this.get(keys, deadline);
   }
 
-  async swap(changes: readonly Change[], deadline: Ms, isClaim = false): Promise<boolean> {
-    const inserts = ({ expected }: Change): boolean => expected === undefined;
-    if (this.atomic)
-      return (changes.some(inserts) ? this.inserts : this.updates).add({ changes, isClaim }, deadline);
-    for (const change of changes) {
-      const script = inserts(change) ? INSERTING_SWAP : UPDATING_SWAP;
-      const [applied] = await this.apply(script, [{ changes: [change], isClaim }], deadline);
-      if (applied instanceof StoreError) throw applied;
-      if (!applied) return false;
-    }
-    return true;
+  swap(changes: readonly Change[], deadline: Ms, card?: Membership): Promise<boolean> {
+    if (!this.atomic) return this.swapInSteps(changes, deadline, card);
+    return (changes.some(inserts) ? this.inserts : this.updates).add({ changes, card }, deadline);
   }
 
   async tally(key: string, deadline: Ms): Promise<number | undefined> {
@@ -103,15 +94,35 @@ export class RedisStore implements Store {
     return this.connection.run(deadline, (link) => evaluate<number[]>(link, TALLY, names));
   }
 
-  private apply(script: Script, swaps: readonly Swap[], deadline: Ms): Promise<(boolean | StoreError)[]> {
-    const lists = swaps.map(({ changes }) => changes);
-    const names = ([] as Change[]).concat(...lists).map(({ key }) => this.prefix + key);
+  private async swapInSteps(changes: readonly Change[], deadline: Ms, card?: Membership): Promise<boolean> {
+    if (card) await this.sets.add(card.set, [card.member], card.until, deadline);
+    for (const change of changes) {
+      const script = inserts(change) ? INSERTING_SWAP : UPDATING_SWAP;
+      const [applied] = await this.apply(
+        script,
+        [{ changes: [change], card: undefined }],
+        deadline,
+        card !== undefined,
+      );
+      if (applied instanceof StoreError) throw applied;
+      if (!applied) return false;
+    }
+    return true;
+  }
+
+  private apply(
+    script: Script,
+    swaps: readonly Swap[],
+    deadline: Ms,
+    stepOfClaim = false,
+  ): Promise<(boolean | StoreError)[]> {
+    const { keys, args } = swapArguments(swaps, this.prefix, deadline);
     return this.connection.run(deadline, async (link) => {
-      const results = await evaluate<number[] | null>(link, script, names, swapArguments(lists, deadline));
+      const results = await evaluate<number[] | null>(link, script, keys, args);
       if (results === null) throw new StoreError("a change reached Redis after its deadline");
-      const claimed = swaps.map(({ isClaim }, at) => isClaim && results[at] === 1);
+      const claimed = swaps.map(({ card }, at) => (stepOfClaim || card !== undefined) && results[at] === 1);
       const shortfall =
-        this.replicas > 0 && claimed.includes(true) ? await this.replicate(link, names[0]) : undefined;
+        this.replicas > 0 && claimed.includes(true) ? await this.replicate(link, keys[0]) : undefined;
       return results.map((result, at) => (claimed[at] && shortfall) || result === 1);
     });
   }
@@ -133,4 +144,8 @@ export class RedisStore implements Store {
       ? new StoreError(`a claim reached ${reached} of ${this.replicas} replicas`)
       : undefined;
   }
+}
+
+function inserts({ expected }: Change): boolean {
+  return expected === undefined;
 }

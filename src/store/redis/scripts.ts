@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import type { RedisArgument } from "redis";
-import { ANY, type Change, type Entry } from "../../core/entry.ts";
+import { ANY, type Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
+import type { Swap } from "../store.ts";
 import type { Link } from "./link.ts";
 
 // An entry is one string, which takes less memory than a hash and lets one MGET read many:
@@ -20,23 +21,46 @@ function script(flags: string, body: string): Script {
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }
 
+/** Lua's stack holds 8,000 values, so the members go in by the thousand. */
+const ADD_MEMBERS = `
+local function add(set, members, expiry)
+  for first = 1, #members, 1000 do
+    local args = {}
+    for i = first, math.min(first + 999, #members) do
+      args[#args + 1] = "0"
+      args[#args + 1] = members[i]
+    end
+    redis.call("ZADD", set, unpack(args))
+  end
+  if redis.call("PEXPIRETIME", set) < tonumber(expiry) then redis.call("PEXPIREAT", set, expiry) end
+end`;
+
 const SWAP = `
 -- Makes many swaps, each all or nothing. ARGV is the deadline in ms, and then two for each key:
 --   its terms: "+" if the next key is of the same swap or else ".", 1 to restart its tally or else 0,
 --              the expiry in ms, a space, and the expected revision ("" for absent);
 --   the new entry without its tally, or "" to delete it.
+-- A swap may end with a card: its key is the set, its terms are ".c" and the expiry, and its entry is the member.
 -- Returns 1 (applied) or 0 (mismatch) for each swap, or nil past the deadline.
 local time = redis.call("TIME")
 if time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[1]) then return nil end
-local results, tallies, expiries, first, matches = {}, {}, {}, 1, true
+${ADD_MEMBERS}
+local results, tallies, expiries, cards, first, matches = {}, {}, {}, {}, 1, true
 for i, key in ipairs(KEYS) do
-  local more, restart, expiry, expected = string.match(ARGV[2 * i], "(.)(.)(%d+) (.*)")
-  local head = redis.call("GETRANGE", key, 0, 127)
-  matches = matches and (expected == "${ANY}" or string.match(head, "[^\\n]*", ${TALLY_DIGITS + 1}) == expected)
-  tallies[i] = (head == "" or restart == "1") and "${"1".padStart(TALLY_DIGITS, "0")}" or string.sub(head, 1, ${TALLY_DIGITS})
-  expiries[i] = expiry
+  local more, kind, expiry, expected = string.match(ARGV[2 * i], "(.)(.)(%d+) (.*)")
+  if kind ~= "c" then
+    local head = redis.call("GETRANGE", key, "0", "127")
+    matches = matches and (expected == "${ANY}" or string.match(head, "[^\\n]*", ${TALLY_DIGITS + 1}) == expected)
+    tallies[i] = (head == "" or kind == "1") and "${"1".padStart(TALLY_DIGITS, "0")}" or string.sub(head, 1, ${TALLY_DIGITS})
+    expiries[i] = expiry
+  elseif matches then
+    local set = cards[key] or { expiry = expiry }
+    if tonumber(expiry) > tonumber(set.expiry) then set.expiry = expiry end
+    set[#set + 1] = ARGV[2 * i + 1]
+    cards[key] = set
+  end
   if more == "." then
-    for j = first, matches and i or 0 do
+    for j = first, matches and (kind == "c" and i - 1 or i) or 0 do
       local entry = ARGV[2 * j + 1]
       if entry == "" then
         redis.call("DEL", KEYS[j])
@@ -48,12 +72,23 @@ for i, key in ipairs(KEYS) do
     first, matches = i + 1, true
   end
 end
+for key, set in pairs(cards) do add(key, set, set.expiry) end
 return results`;
 
 /** A Redis at its `maxmemory` refuses this one, so it takes nothing new. */
 export const INSERTING_SWAP = script("", SWAP);
 /** And it runs this one, so that writes in flight can still be settled. */
 export const UPDATING_SWAP = script("flags=allow-oom", SWAP);
+
+export const ADD = script(
+  "",
+  `
+-- Adds members to a set. ARGV is the least expiry in ms, and the members with a space between each.
+local members = {}
+for member in string.gmatch(ARGV[2], "%S+") do members[#members + 1] = member end
+${ADD_MEMBERS}
+add(KEYS[1], members, ARGV[1])`,
+);
 
 export const TALLY = script(
   "flags=allow-oom",
@@ -92,18 +127,28 @@ export async function evaluate<T>(
   }
 }
 
-export function swapArguments(swaps: readonly (readonly Change[])[], deadline: Ms): RedisArgument[] {
+export function swapArguments(
+  swaps: readonly Swap[],
+  prefix: string,
+  deadline: Ms,
+): { keys: string[]; args: RedisArgument[] } {
+  const keys: string[] = [];
   const args: RedisArgument[] = [String(deadline)];
-  for (const changes of swaps) {
-    for (const [at, { expected = "", next, restartsTally }] of changes.entries()) {
-      const more = at + 1 < changes.length ? "+" : ".";
+  for (const { changes, card } of swaps) {
+    for (let at = 0; at < changes.length; at++) {
+      const { key, expected = "", next, restartsTally } = changes[at];
+      const more = card || at + 1 < changes.length ? "+" : ".";
+      keys.push(prefix + key);
       args.push(
         `${more}${restartsTally ? 1 : 0}${Math.ceil(next?.expiresAt ?? 0)} ${expected}`,
         next ? packed(next) : "",
       );
     }
+    if (card === undefined) continue;
+    keys.push(prefix + card.set);
+    args.push(`.c${Math.ceil(card.until)} `, card.member);
   }
-  return args;
+  return { keys, args };
 }
 
 function packed({ revision, expiresAt, value, body }: Entry): RedisArgument {

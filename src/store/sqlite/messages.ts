@@ -1,5 +1,7 @@
+import type { Membership } from "../../core/catalogue.ts";
 import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
+import type { Range } from "../store.ts";
 
 // What crosses between the gateway's thread and the store's. Flat lists of plain values cross the
 // fastest. A body goes as Latin-1 text, because a Buffer would drag the whole of its pool along.
@@ -15,8 +17,12 @@ export type RowChange = [key: string, expected: string | null, restartsTally: bo
 /** For each kind of request, one item and its result. A request has many items. */
 export interface Operations {
   read: [key: string, row: Row | null];
-  swap: [changes: RowChange[], applied: boolean | "full"];
+  swap: [swap: [changes: RowChange[], card: Membership | undefined], applied: boolean | "full"];
   tally: [key: string, tally: number | undefined];
+  add: [addition: [set: string, members: readonly string[], until: Ms], done: unknown];
+  remove: [removal: [set: string, members: readonly string[]], done: unknown];
+  range: [query: [set: string, range: Range], members: string[]];
+  size: [set: string, size: number];
   close: [never, never];
 }
 

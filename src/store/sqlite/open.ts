@@ -25,6 +25,17 @@ const SCHEMA = `
   PRAGMA user_version = ${FORMAT_VERSION};
 `;
 
+/** A file from before there were sets gains them, and a version that has none leaves them alone. */
+const SETS = `
+  CREATE TABLE IF NOT EXISTS sets (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, expires_at REAL NOT NULL);
+  CREATE INDEX IF NOT EXISTS sets_by_expiry ON sets (expires_at);
+  CREATE TABLE IF NOT EXISTS members (
+    set_id INTEGER NOT NULL,
+    member TEXT NOT NULL,
+    PRIMARY KEY (set_id, member)
+  ) WITHOUT ROWID;
+`;
+
 /** Opens the store's file, and makes it if it is new. Other processes may be doing the same. */
 export async function openDatabase(file: string): Promise<Connection> {
   for (let attempt = 1; ; attempt++) {
@@ -76,6 +87,7 @@ function prepare(db: Connection): void {
   // Keys are random, so a longer log lets a checkpoint write each index page once for many commits.
   db.exec("PRAGMA wal_autocheckpoint = 8000");
   if (blank) db.transaction(() => isBlank(db) && db.exec(SCHEMA)).immediate();
+  db.exec(SETS);
 }
 
 /** Throws for anything but an empty database or a store in this format. */

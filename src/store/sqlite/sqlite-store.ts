@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
+import type { Membership } from "../../core/catalogue.ts";
 import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
 import { Batcher, flattened, within } from "../batcher.ts";
-import { type Store, StoreError, strictlyRising } from "../store.ts";
+import { type Sets, type Store, StoreError, type Swap, strictlyRising } from "../store.ts";
 import { entryOf, OPENED, type Operations, type Reply, rowChangeOf, type ThreadOptions } from "./messages.ts";
 
 /** Named in package.json, so that it is the built file even when this one runs from source. */
@@ -24,16 +25,24 @@ export class SqliteStore implements Store {
     flattened(async (keys: string[], deadline) => (await this.ask("read", keys, deadline)).map(entryOf)),
   );
   private readonly tallies = new Batcher((keys: string[], deadline) => this.ask("tally", keys, deadline));
-  private readonly swaps = new Batcher(async (swaps: (readonly Change[])[], deadline) => {
+  private readonly swaps = new Batcher(async (swaps: Swap[], deadline) => {
     const results = await this.ask(
       "swap",
-      swaps.map((changes) => changes.map(rowChangeOf)),
+      swaps.map(({ changes, card }) => [changes.map(rowChangeOf), card]),
       deadline,
     );
     return results.map((result) =>
       result === "full" ? new StoreError("the store has reached maxStoreSize") : result,
     );
   });
+
+  readonly sets: Sets = {
+    add: async (set, members, until, deadline) =>
+      void (await this.ask("add", [[set, members, until]], deadline)),
+    remove: async (set, members, deadline) => void (await this.ask("remove", [[set, members]], deadline)),
+    range: async (set, range, deadline) => (await this.ask("range", [[set, range]], deadline))[0],
+    size: async (set, deadline) => (await this.ask("size", [set], deadline))[0],
+  };
 
   static async open(file: string, maxBytes: number): Promise<SqliteStore> {
     // The host program's own flags, such as --input-type, could keep the thread from starting.
@@ -58,8 +67,8 @@ export class SqliteStore implements Store {
     return this.reads.add(keys, deadline);
   }
 
-  swap(changes: readonly Change[], deadline: Ms): Promise<boolean> {
-    return this.swaps.add(changes, deadline);
+  swap(changes: readonly Change[], deadline: Ms, card?: Membership): Promise<boolean> {
+    return this.swaps.add({ changes, card }, deadline);
   }
 
   tally(key: string, deadline: Ms): Promise<number | undefined> {

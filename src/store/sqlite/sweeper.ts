@@ -2,6 +2,7 @@ import type Database from "libsql";
 import type { Ms } from "../../core/policy.ts";
 import type { GroupCommit } from "./group-commit.ts";
 import type { Connection } from "./open.ts";
+import type { SetTable } from "./set-table.ts";
 import type { Table } from "./table.ts";
 
 const INTERVAL: Ms = 1000;
@@ -10,20 +11,22 @@ const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
 
-/** Deletes expired entries and hands their space back to the file system, a little at a time. */
+/** Deletes expired entries and sets, and hands their space back to the file system, a little at a time. */
 export class Sweeper {
   private readonly db: Connection;
   private readonly commits: GroupCommit;
   private readonly table: Table;
+  private readonly sets: SetTable;
   private readonly anyExpired: Database.Statement;
   private readonly deleteExpired: Database.Statement;
   private timer: NodeJS.Timeout | undefined;
   private shrinking = false;
 
-  constructor(db: Connection, commits: GroupCommit, table: Table) {
+  constructor(db: Connection, commits: GroupCommit, table: Table, sets: SetTable) {
     this.db = db;
     this.commits = commits;
     this.table = table;
+    this.sets = sets;
     const expired = "SELECT rowid FROM entries WHERE expires_at <= ?";
     this.anyExpired = db.prepare(`${expired} LIMIT 1`);
     this.deleteExpired = db.prepare(`DELETE FROM entries WHERE rowid IN (${expired} LIMIT ${ROWS_AT_ONCE})`);
@@ -46,8 +49,11 @@ export class Sweeper {
   /** True if there is more to do right away. */
   private async step(): Promise<boolean> {
     const now = Date.now();
-    if (this.anyExpired.get([now]) !== undefined) {
-      const unfinished = await this.briefly(() => this.deleteExpired.run([now]).changes === ROWS_AT_ONCE);
+    if (this.anyExpired.get([now]) !== undefined || this.sets.anyExpired(now)) {
+      const unfinished = await this.briefly(() => {
+        const moreEntries = this.deleteExpired.run([now]).changes === ROWS_AT_ONCE;
+        return this.sets.sweep(now) || moreEntries;
+      });
       if (unfinished) return true;
     }
     // Under a steady load free pages are soon used again, so only a file that is largely empty shrinks.

@@ -1,7 +1,8 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { GroupCommit } from "./group-commit.ts";
-import { OPENED, type Reply, type Request, type ThreadOptions } from "./messages.ts";
+import { OPENED, type Operations, type Reply, type Request, type ThreadOptions } from "./messages.ts";
 import { openDatabase } from "./open.ts";
+import { SetTable } from "./set-table.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Table } from "./table.ts";
 
@@ -20,21 +21,34 @@ async function reply(id: number, work: () => Promise<unknown[]>): Promise<void> 
 async function start({ file, maxBytes }: ThreadOptions): Promise<[]> {
   const db = await openDatabase(file);
   const table = new Table(db);
+  const sets = new SetTable(db);
   const commits = new GroupCommit(db);
-  const sweeper = new Sweeper(db, commits, table);
+  const sweeper = new Sweeper(db, commits, table, sets);
   const readAll = db.transaction((keys: string[]) => keys.map((key) => table.read(key)));
+
+  const swapAll = (swaps: Operations["swap"][0][]): (boolean | "full")[] => {
+    const full = table.space().usedBytes >= maxBytes;
+    const results = swaps.map(([changes]) => table.swap(changes, full));
+    sets.addCards(swaps.flatMap(([, card], at) => (card && results[at] === true ? card : [])));
+    return results;
+  };
 
   const serve = async (request: Request): Promise<unknown[]> => {
     switch (request.kind) {
       case "read":
         return readAll(request.items);
       case "swap":
-        return commits.run(() => {
-          const full = table.space().usedBytes >= maxBytes;
-          return request.items.map((changes) => table.swap(changes, full));
-        }, request.deadline);
+        return commits.run(() => swapAll(request.items), request.deadline);
       case "tally":
         return commits.run(() => request.items.map((key) => table.tally(key)), request.deadline);
+      case "add":
+        return commits.run(() => request.items.map((addition) => sets.add(...addition)), request.deadline);
+      case "remove":
+        return commits.run(() => request.items.map((removal) => sets.remove(...removal)), request.deadline);
+      case "range":
+        return request.items.map((query) => sets.range(...query));
+      case "size":
+        return request.items.map((set) => sets.size(set));
       case "close":
         sweeper.stop();
         commits.close();

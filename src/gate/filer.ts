@@ -1,0 +1,127 @@
+import {
+  cardOf,
+  DESKS,
+  EVERY_WRITE,
+  labelOf,
+  type Membership,
+  namesOf,
+  type Span,
+  spanOf,
+  UNKNOWNS,
+  VOLUMES,
+  volumeName,
+} from "../core/catalogue.ts";
+import type { Ms } from "../core/policy.ts";
+import type { Found } from "../core/view.ts";
+import { type Runtime, report, STORE_PATIENCE } from "./runtime.ts";
+
+/** No caller waits for the filing, so it is gathered for this long. */
+const FILING_DELAY: Ms = 50;
+/** Redis frees a set in one step when it expires, and stands still meanwhile. */
+const WRITES_IN_A_VOLUME = 8192;
+const OPEN_VOLUMES = 64;
+const PRUNED_AT_ONCE = 32;
+
+export type Card = Pick<Membership, "set" | "member">;
+
+interface Volume extends Span {
+  readonly name: string;
+  writes: number;
+  /** Whether it has made room for its name, by pruning those of expired volumes. */
+  pruned: boolean;
+}
+
+/** Moves settled writes from the desk to where operators look for them. What it fails to move, a reader will. */
+export class Filer {
+  private readonly runtime: Runtime;
+  private volumes: Volume[] = [];
+  private writes: Found[] = [];
+  private spent: Card[] = [];
+  private cancelTimer: (() => void) | undefined;
+  private flushed: Promise<void> = Promise.resolve();
+  readonly desk: string;
+
+  constructor(runtime: Runtime) {
+    this.runtime = runtime;
+    this.desk = DESKS[Number.parseInt(labelOf(runtime.token()), 32) % DESKS.length];
+  }
+
+  /** Files `write` as it now is, if there is one, and only then takes the `spent` cards away. */
+  file(write: Found | undefined, ...spent: Card[]): void {
+    if (write) this.writes.push(write);
+    this.spent.push(...spent);
+    this.cancelTimer ??= this.runtime.after(FILING_DELAY, () => void this.flush());
+  }
+
+  /** Resolves when all that was handed in so far has been tried. */
+  flush(): Promise<void> {
+    const { runtime, writes, spent } = this;
+    this.cancelTimer?.();
+    this.cancelTimer = undefined;
+    this.writes = [];
+    this.spent = [];
+    const moved = this.move(writes, spent).catch((error: unknown) => report(runtime, error));
+    this.flushed = this.flushed.then(() => moved);
+    return this.flushed;
+  }
+
+  private async move(writes: readonly Found[], spent: readonly Card[]): Promise<void> {
+    const { store } = this.runtime;
+    const deadline = store.now() + STORE_PATIENCE;
+    const shelved = new Map<Volume, string[]>();
+    const unknown: string[] = [];
+    let unknownUntil = 0;
+    for (const { key, record, entry } of writes) {
+      const card = cardOf(key, record.sentAt);
+      const members = listIn(shelved, this.volumeFor(spanOf(record.sentAt, entry.expiresAt)));
+      members.push(EVERY_WRITE + card);
+      for (const name of namesOf(record)) members.push(labelOf(name) + card);
+      if (record.state === "applied") continue;
+      unknown.push(card);
+      unknownUntil = Math.max(unknownUntil, entry.expiresAt);
+    }
+    await Promise.all([
+      ...Array.from(shelved, ([volume, members]) => this.shelve(volume, members, deadline)),
+      unknown.length > 0 && store.sets.add(UNKNOWNS, unknown, unknownUntil, deadline),
+    ]);
+
+    const bySet = new Map<string, string[]>();
+    for (const { set, member } of spent) listIn(bySet, set).push(member);
+    await Promise.all(Array.from(bySet, ([set, members]) => store.sets.remove(set, members, deadline)));
+  }
+
+  private volumeFor({ sentBefore, expiresAt }: Span): Volume {
+    const hasRoom = (volume: Volume): boolean => volume.writes < WRITES_IN_A_VOLUME;
+    let volume = this.volumes.find(
+      (each) => each.sentBefore === sentBefore && each.expiresAt === expiresAt && hasRoom(each),
+    );
+    if (volume === undefined) {
+      const name = volumeName({ sentBefore, expiresAt }, this.runtime.token());
+      volume = { name, sentBefore, expiresAt, writes: 0, pruned: false };
+      this.volumes = [volume, ...this.volumes.filter(hasRoom).slice(0, OPEN_VOLUMES)];
+    }
+    volume.writes++;
+    return volume;
+  }
+
+  private async shelve(volume: Volume, members: string[], deadline: Ms): Promise<void> {
+    const { sets } = this.runtime.store;
+    const { name, expiresAt } = volume;
+    // The name goes in each time, because a failover may have lost it.
+    await Promise.all([
+      sets.add(name, members, expiresAt, deadline),
+      sets.add(VOLUMES, [name], expiresAt, deadline),
+    ]);
+    if (volume.pruned) return;
+    volume.pruned = true;
+    const below = volumeName({ expiresAt: this.runtime.store.now(), sentBefore: 0 });
+    const expired = await sets.range(VOLUMES, { above: "", below, limit: PRUNED_AT_ONCE }, deadline);
+    if (expired.length > 0) await sets.remove(VOLUMES, expired, deadline);
+  }
+}
+
+function listIn<Key>(lists: Map<Key, string[]>, key: Key): string[] {
+  const list = lists.get(key) ?? [];
+  lists.set(key, list);
+  return list;
+}
