@@ -34,17 +34,16 @@ export interface ClaimTerms {
   readonly atomic: boolean;
   /** When the store will no longer accept the claim. */
   readonly deadline: Ms;
-  /** The unknown write that is to be sent again. */
-  readonly resends: Found | undefined;
 }
 
 export function entryOf(record: WriteRecord, policy: Policy, revision: string, body?: Uint8Array): Entry {
   return { revision, value: JSON.stringify(record), body, expiresAt: expiryOf(record, policy) };
 }
 
-export function planClaim(write: Write, view: View, terms: ClaimTerms): Claim {
+/** `resends` is the unknown write that is to be sent again. */
+export function planClaim(write: Write, view: View, terms: ClaimTerms, resends: Found | undefined): Claim {
   const { policy } = write;
-  const { token, resends } = terms;
+  const { token } = terms;
   const key = resends?.key ?? write.key;
   // No record can lie under an id that was minted a moment ago.
   const previous = write.minted && !resends ? undefined : view.entry(key);

@@ -10,20 +10,22 @@ export interface Progress {
   /** When the route's `wait` is spent. */
   readonly waitUntil: Ms;
   /** From this request's latest probe. */
-  readonly finding?: Finding;
+  readonly finding?: Finding | undefined;
 }
 
 export type OwnAnswer = "replay" | "request_id_reused" | "in_progress" | "outcome_unknown" | "self_duplicate";
 
 /** What to do with a request that meets its own write. */
-export interface OwnVerdict {
-  /** `confirm`: a probe has found the write, so store it as applied and replay that. */
-  readonly action: OwnAnswer | "probe" | "confirm" | "resend";
+interface Verdict<Action> {
+  readonly action: Action;
   readonly first: Found;
   readonly by: "request-id" | "content";
   /** With `outcome_unknown`: from when a probe may settle it. */
   readonly retryAt?: Ms;
 }
+
+/** `confirm`: a probe has found the write, so store it as applied and replay that. */
+export type OwnVerdict = Verdict<OwnAnswer> | Verdict<"probe" | "confirm"> | Verdict<"resend">;
 
 /** Judge the request afresh when this write changes, or at `until`. */
 export interface Wait {
@@ -50,8 +52,9 @@ export function decide(write: Write, view: View, progress: Progress): Decision {
     return waitFor(named) ?? meetOwn(write, view, progress, { first: named, by: "request-id" });
   }
 
-  const byContent = write.minted || (policy.newRequestId === "duplicate" && !write.repeat);
   const latestFirst = recentMatches(write, view).reverse();
+  if (latestFirst.length === 0) return { action: "forward" };
+  const byContent = write.minted || (policy.newRequestId === "duplicate" && !write.repeat);
   const own = byContent ? latestFirst.filter(({ record }) => record.caller === write.caller) : [];
   const others = latestFirst.filter(({ record }) => record.caller !== write.caller);
 

@@ -9,7 +9,7 @@ export function inFlight(found: Found, view: View): boolean {
 
 /** The writes with this content that are in flight or within their window, oldest first. */
 export function recentMatches(write: Write, view: View): Found[] {
-  if (!matchesContent(write.policy)) return [];
+  if (!matchesContent(write.policy) || view.entry(write.contentIndex) === undefined) return [];
   return view
     .indexed(write.contentIndex)
     .filter(({ record }) => record.contentKey === write.contentKey)

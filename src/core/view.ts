@@ -9,6 +9,11 @@ export interface Found {
   readonly record: WriteRecord;
 }
 
+interface Slot {
+  entry: Entry | undefined;
+  parsed: unknown;
+}
+
 /**
  * What has been read of the store. A key that has not been read looks absent, and is noted. So the
  * rules stay plain functions: the gate runs them, reads what they asked for, and runs them again.
@@ -16,17 +21,23 @@ export interface Found {
 export class View {
   now: Ms;
   sawEntries = false;
-  private readonly entries = new Map<string, Entry | undefined>();
-  private readonly parsed = new Map<string, unknown>();
-  private readonly unread = new Set<string>();
+  private readonly slots = new Map<string, Slot>();
+  private unread: string[] = [];
+  private storeIsEmpty = false;
 
   constructor(now: Ms) {
     this.now = now;
   }
 
+  /** A view in which every key is known to be absent. */
+  static ofEmptyStore(now: Ms): View {
+    const view = new View(now);
+    view.storeIsEmpty = true;
+    return view;
+  }
+
   entry(key: string): Entry | undefined {
-    if (!this.entries.has(key)) this.unread.add(key);
-    return this.entries.get(key);
+    return this.storeIsEmpty ? undefined : this.slot(key).entry;
   }
 
   /** The write under this key, or the one that it stands for. */
@@ -55,19 +66,21 @@ export class View {
   /** Whether these keys, and all that were asked for before, have been read. */
   knows(keys: readonly (string | undefined)[]): boolean {
     for (const key of keys) if (key !== undefined) this.entry(key);
-    return this.unread.size === 0;
+    return this.unread.length === 0;
   }
 
   /** The keys that were asked for and not yet read. */
   takeUnread(): string[] {
-    const keys = [...this.unread];
-    this.unread.clear();
+    const keys = this.unread;
+    this.unread = [];
     return keys;
   }
 
   add(keys: readonly string[], entries: readonly (Entry | undefined)[], now: Ms): void {
-    for (const [index, key] of keys.entries()) this.entries.set(key, entries[index]);
-    this.sawEntries ||= entries.some((entry) => entry !== undefined);
+    for (let at = 0; at < keys.length; at++) {
+      this.slot(keys[at]).entry = entries[at];
+      this.sawEntries ||= entries[at] !== undefined;
+    }
     this.now = now;
   }
 
@@ -79,8 +92,19 @@ export class View {
     return record.state === "alias" ? undefined : { key, entry, record };
   }
 
+  private slot(key: string): Slot {
+    let slot = this.slots.get(key);
+    if (slot === undefined) {
+      slot = { entry: undefined, parsed: undefined };
+      this.slots.set(key, slot);
+      this.unread.push(key);
+    }
+    return slot;
+  }
+
   private parse(key: string, entry: Entry): unknown {
-    if (!this.parsed.has(key)) this.parsed.set(key, JSON.parse(entry.value));
-    return this.parsed.get(key);
+    const slot = this.slot(key);
+    slot.parsed ??= JSON.parse(entry.value);
+    return slot.parsed;
   }
 }

@@ -15,8 +15,8 @@ import type { Ms } from "../core/policy.ts";
 import type { Found } from "../core/view.ts";
 import { type Runtime, report, STORE_PATIENCE } from "./runtime.ts";
 
-/** No caller waits for the filing, so it is gathered for this long. */
-const FILING_DELAY: Ms = 50;
+/** No caller waits for the filing, and the more goes into a volume at once, the fewer pages each write dirties. */
+const FILING_DELAY: Ms = 250;
 /** Redis frees a set in one step when it expires, and stands still meanwhile. */
 const WRITES_IN_A_VOLUME = 8192;
 const OPEN_VOLUMES = 64;
@@ -31,12 +31,20 @@ interface Volume extends Span {
   pruned: boolean;
 }
 
+/** What waits to be filed. It holds no record, because an answer may be large. */
+class Pile {
+  readonly members = new Map<Volume, string[]>();
+  readonly unknown: string[] = [];
+  unknownUntil: Ms = 0;
+  /** By their sets. */
+  readonly spent = new Map<string, string[]>();
+}
+
 /** Moves settled writes from the desk to where operators look for them. What it fails to move, a reader will. */
 export class Filer {
   private readonly runtime: Runtime;
   private volumes: Volume[] = [];
-  private writes: Found[] = [];
-  private spent: Card[] = [];
+  private pile = new Pile();
   private cancelTimer: (() => void) | undefined;
   private flushed: Promise<void> = Promise.resolve();
   readonly desk: string;
@@ -46,48 +54,41 @@ export class Filer {
     this.desk = DESKS[Number.parseInt(labelOf(runtime.token()), 32) % DESKS.length];
   }
 
-  /** Files `write` as it now is, if there is one, and only then takes the `spent` cards away. */
-  file(write: Found | undefined, ...spent: Card[]): void {
-    if (write) this.writes.push(write);
-    this.spent.push(...spent);
+  /** Files `write` as it now is, if there is one, and only then takes the `spent` card away. */
+  file(write: Found | undefined, spent: Card): void {
+    const { pile } = this;
+    listIn(pile.spent, spent.set).push(spent.member);
     this.cancelTimer ??= this.runtime.after(FILING_DELAY, () => void this.flush());
+    if (write === undefined) return;
+
+    const { key, record, entry } = write;
+    const card = cardOf(key, record.sentAt);
+    const members = listIn(pile.members, this.volumeFor(spanOf(record.sentAt, entry.expiresAt)));
+    members.push(EVERY_WRITE + card);
+    for (const name of namesOf(record)) members.push(labelOf(name) + card);
+    if (record.state === "applied") return;
+    pile.unknown.push(card);
+    pile.unknownUntil = Math.max(pile.unknownUntil, entry.expiresAt);
   }
 
   /** Resolves when all that was handed in so far has been tried. */
   flush(): Promise<void> {
-    const { runtime, writes, spent } = this;
+    const moved = this.move(this.pile).catch((error: unknown) => report(this.runtime, error));
+    this.pile = new Pile();
     this.cancelTimer?.();
     this.cancelTimer = undefined;
-    this.writes = [];
-    this.spent = [];
-    const moved = this.move(writes, spent).catch((error: unknown) => report(runtime, error));
     this.flushed = this.flushed.then(() => moved);
     return this.flushed;
   }
 
-  private async move(writes: readonly Found[], spent: readonly Card[]): Promise<void> {
+  private async move({ members, unknown, unknownUntil, spent }: Pile): Promise<void> {
     const { store } = this.runtime;
     const deadline = store.now() + STORE_PATIENCE;
-    const shelved = new Map<Volume, string[]>();
-    const unknown: string[] = [];
-    let unknownUntil = 0;
-    for (const { key, record, entry } of writes) {
-      const card = cardOf(key, record.sentAt);
-      const members = listIn(shelved, this.volumeFor(spanOf(record.sentAt, entry.expiresAt)));
-      members.push(EVERY_WRITE + card);
-      for (const name of namesOf(record)) members.push(labelOf(name) + card);
-      if (record.state === "applied") continue;
-      unknown.push(card);
-      unknownUntil = Math.max(unknownUntil, entry.expiresAt);
-    }
     await Promise.all([
-      ...Array.from(shelved, ([volume, members]) => this.shelve(volume, members, deadline)),
+      ...Array.from(members, ([volume, own]) => this.shelve(volume, own, deadline)),
       unknown.length > 0 && store.sets.add(UNKNOWNS, unknown, unknownUntil, deadline),
     ]);
-
-    const bySet = new Map<string, string[]>();
-    for (const { set, member } of spent) listIn(bySet, set).push(member);
-    await Promise.all(Array.from(bySet, ([set, members]) => store.sets.remove(set, members, deadline)));
+    await Promise.all(Array.from(spent, ([set, cards]) => store.sets.remove(set, cards, deadline)));
   }
 
   private volumeFor({ sentBefore, expiresAt }: Span): Volume {

@@ -4,33 +4,66 @@ import type { Ms } from "../core/policy.ts";
 import { maySend, type Result, renewed, settled, stillHolds, tidying } from "../core/settle.ts";
 
 import type { Found } from "../core/view.ts";
+import type { Filer } from "./filer.ts";
 import { type Runtime, report, STORE_PATIENCE, sleep } from "./runtime.ts";
+import type { Watcher } from "./watcher.ts";
 
 export const SAVE_RETRY: Ms = 100;
 
-export interface FlightHooks {
+/** The claims that this gateway has yet to settle. */
+export class Flights {
   /** True once the gateway has given up on saving. */
-  abandoned(): boolean;
+  abandoned = false;
+  private readonly runtime: Runtime;
+  private readonly watcher: Watcher;
+  private readonly filer: Filer;
+  private readonly open = new Set<Flight>();
+
+  constructor(runtime: Runtime, watcher: Watcher, filer: Filer) {
+    this.runtime = runtime;
+    this.watcher = watcher;
+    this.filer = filer;
+  }
+
+  begin(claim: Claim): Flight {
+    const flight = new Flight(this.runtime, claim, this);
+    this.open.add(flight);
+    return flight;
+  }
+
   /** The claim's outcome is in the store, where it left `write`. */
-  saved(claim: Claim, write: Found | undefined): void;
+  saved(claim: Claim, write: Found | undefined): void {
+    this.filer.file(write, claim.card);
+  }
+
   /** The claim is settled, or is no longer this gateway's to settle. */
-  ended(flight: Flight): void;
+  ended(flight: Flight): void {
+    this.open.delete(flight);
+    this.watcher.wake(flight.claim.key);
+  }
+
+  /** Returns how many were still open after `patience`. */
+  async close(patience: Ms): Promise<number> {
+    for (let waited = 0; this.open.size > 0 && waited < patience; waited += 10) await sleep(this.runtime, 10);
+    this.abandoned = true;
+    return this.open.size;
+  }
 }
 
 /** One claim, from the moment it is offered to the store until its outcome is saved. */
 export class Flight {
   readonly claim: Claim;
   private readonly runtime: Runtime;
-  private readonly hooks: FlightHooks;
+  private readonly flights: Flights;
   private revision: string;
   private revisions = 0;
   private leaseUntil: Ms;
   private stopRenewing: (() => void) | undefined;
 
-  constructor(runtime: Runtime, claim: Claim, hooks: FlightHooks) {
+  constructor(runtime: Runtime, claim: Claim, flights: Flights) {
     this.runtime = runtime;
     this.claim = claim;
-    this.hooks = hooks;
+    this.flights = flights;
     this.revision = claim.revision;
     this.leaseUntil = claim.facts.sentAt + claim.policy.lease;
   }
@@ -44,8 +77,8 @@ export class Flight {
         return true;
       }
       if (!store.atomic && !(await this.save({ outcome: "not-applied" }, deadline)))
-        this.hooks.saved(this.claim, undefined);
-      this.hooks.ended(this);
+        this.flights.saved(this.claim, undefined);
+      this.flights.ended(this);
       return false;
     } catch (error) {
       // The claim may have landed with its reply lost, or may yet land, until its deadline.
@@ -67,15 +100,18 @@ export class Flight {
   }
 
   private async keepTrying(result: Result, mayLandUntil: Ms, tried?: () => void): Promise<void> {
-    const { runtime, hooks } = this;
+    const { runtime, flights } = this;
     do {
-      const final = runtime.store.now() > mayLandUntil;
-      const saved = await this.save(result, runtime.store.now() + STORE_PATIENCE).catch(this.report);
-      if (saved === true || (saved === false && final)) break;
+      const now = runtime.store.now();
+      try {
+        if ((await this.save(result, now + STORE_PATIENCE)) || now > mayLandUntil) break;
+      } catch (error) {
+        report(runtime, error);
+      }
       tried?.();
       await sleep(runtime, SAVE_RETRY);
-    } while (!hooks.abandoned());
-    hooks.ended(this);
+    } while (!flights.abandoned);
+    flights.ended(this);
     tried?.();
   }
 
@@ -84,7 +120,7 @@ export class Flight {
     const revision = this.nextRevision();
     const { entry, write } = settled(this.claim, result, now, revision);
     const held = await this.replace(entry, tidying(this.claim, result, now, revision), deadline);
-    if (held) this.hooks.saved(this.claim, write);
+    if (held) this.flights.saved(this.claim, write);
     return held;
   }
 
@@ -98,7 +134,7 @@ export class Flight {
         renewed(claim, now, this.nextRevision()),
         [],
         now + STORE_PATIENCE,
-      ).catch(this.report);
+      ).catch((error: unknown) => report(runtime, error));
       if (held) this.leaseUntil = Math.max(this.leaseUntil, now + claim.policy.lease);
     });
   }
@@ -121,6 +157,4 @@ export class Flight {
   private nextRevision(): string {
     return `${this.claim.revision}.${++this.revisions}`;
   }
-
-  private readonly report = (error: unknown): undefined => report(this.runtime, error);
 }

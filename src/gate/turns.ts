@@ -5,17 +5,22 @@
 export class Turns {
   private readonly queues = new Map<string, (() => void)[]>();
 
-  /** `work` learns whether it had to wait, in which case what it read before is stale. */
-  async take<T>(key: string, work: (waited: boolean) => Promise<T>): Promise<T> {
+  isTaken(key: string): boolean {
+    return this.queues.has(key);
+  }
+
+  /** Undefined if the turn is had at once. Otherwise it comes later, and what was read before is stale. */
+  take(key: string): Promise<void> | undefined {
     const queue = this.queues.get(key);
-    if (queue) await new Promise<void>((resolve) => queue.push(resolve));
-    else this.queues.set(key, []);
-    try {
-      return await work(queue !== undefined);
-    } finally {
-      const next = this.queues.get(key)?.shift();
-      if (next) next();
-      else this.queues.delete(key);
-    }
+    if (queue) return new Promise((resolve) => queue.push(resolve));
+    this.queues.set(key, []);
+    return undefined;
+  }
+
+  /** Ends a turn. */
+  pass(key: string): void {
+    const next = this.queues.get(key)?.shift();
+    if (next) next();
+    else this.queues.delete(key);
   }
 }

@@ -41,7 +41,7 @@ export class Watcher {
   }
 
   wake(key: string): void {
-    for (const waiter of this.waiters.get(key) ?? []) waiter.wake();
+    if (this.size > 0) for (const waiter of this.waiters.get(key) ?? []) waiter.wake();
   }
 
   private pollSoon(): void {

@@ -65,6 +65,6 @@ export class Call {
 }
 
 /** A listener on `::` sees an IPv4 peer as `::ffff:a.b.c.d`, and it is the same caller. */
-function unmapped(address: string | undefined): string {
-  return address?.replace(/^::ffff:(?=\d+\.)/, "") ?? "";
+function unmapped(address = ""): string {
+  return address.startsWith("::") ? address.replace(/^::ffff:(?=\d+\.)/, "") : address;
 }

@@ -65,3 +65,7 @@ export function strictlyRising(clock: () => Ms): () => Ms {
     return last;
   };
 }
+
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}

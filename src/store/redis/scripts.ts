@@ -1,14 +1,16 @@
+import { isAscii } from "node:buffer";
 import { createHash } from "node:crypto";
 import type { RedisArgument } from "redis";
 import { ANY, type Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
-import type { Swap } from "../store.ts";
+import { asBuffer, type Swap } from "../store.ts";
 import type { Link } from "./link.ts";
 
 // An entry is one string, which takes less memory than a hash and lets one MGET read many:
 //   ten digits of tally, revision LF expiresAt LF value LF body
 
 const TALLY_DIGITS = 10;
+const FIRST_TALLY = "1".padStart(TALLY_DIGITS, "0");
 const LF = 0x0a;
 
 export interface Script {
@@ -26,10 +28,7 @@ const ADD_MEMBERS = `
 local function add(set, members, expiry)
   for first = 1, #members, 1000 do
     local args = {}
-    for i = first, math.min(first + 999, #members) do
-      args[#args + 1] = "0"
-      args[#args + 1] = members[i]
-    end
+    for i = 1, math.min(1000, #members - first + 1) do args[2 * i - 1], args[2 * i] = "0", members[first + i - 1] end
     redis.call("ZADD", set, unpack(args))
   end
   if redis.call("PEXPIRETIME", set) < tonumber(expiry) then redis.call("PEXPIREAT", set, expiry) end
@@ -39,7 +38,7 @@ const SWAP = `
 -- Makes many swaps, each all or nothing. ARGV is the deadline in ms, and then two for each key:
 --   its terms: "+" if the next key is of the same swap or else ".", 1 to restart its tally or else 0,
 --              the expiry in ms, a space, and the expected revision ("" for absent);
---   the new entry without its tally, or "" to delete it.
+--   the new entry with a tally of 1, or "" to delete it.
 -- A swap may end with a card: its key is the set, its terms are ".c" and the expiry, and its entry is the member.
 -- Returns 1 (applied) or 0 (mismatch) for each swap, or nil past the deadline.
 local time = redis.call("TIME")
@@ -50,8 +49,9 @@ for i, key in ipairs(KEYS) do
   local more, kind, expiry, expected = string.match(ARGV[2 * i], "(.)(.)(%d+) (.*)")
   if kind ~= "c" then
     local head = redis.call("GETRANGE", key, "0", "127")
-    matches = matches and (expected == "${ANY}" or string.match(head, "[^\\n]*", ${TALLY_DIGITS + 1}) == expected)
-    tallies[i] = (head == "" or kind == "1") and "${"1".padStart(TALLY_DIGITS, "0")}" or string.sub(head, 1, ${TALLY_DIGITS})
+    local revision = head == "" and "" or string.sub(head, ${TALLY_DIGITS + 1}, string.find(head, "\\n", 1, true) - 1)
+    matches = matches and (expected == revision or expected == "${ANY}")
+    tallies[i] = (head == "" or kind == "1") and "${FIRST_TALLY}" or string.sub(head, 1, ${TALLY_DIGITS})
     expiries[i] = expiry
   elseif matches then
     local set = cards[key] or { expiry = expiry }
@@ -65,7 +65,8 @@ for i, key in ipairs(KEYS) do
       if entry == "" then
         redis.call("DEL", KEYS[j])
       else
-        redis.call("SET", KEYS[j], tallies[j] .. entry, "PXAT", expiries[j])
+        if tallies[j] ~= "${FIRST_TALLY}" then entry = tallies[j] .. string.sub(entry, ${TALLY_DIGITS + 1}) end
+        redis.call("SET", KEYS[j], entry, "PXAT", expiries[j])
       end
     end
     results[#results + 1] = matches and 1 or 0
@@ -84,8 +85,11 @@ export const ADD = script(
   "",
   `
 -- Adds members to a set. ARGV is the least expiry in ms, and the members with a space between each.
-local members = {}
-for member in string.gmatch(ARGV[2], "%S+") do members[#members + 1] = member end
+local members, text, from = {}, ARGV[2] .. " ", 1
+while from < #text do
+  local space = string.find(text, " ", from, true)
+  members[#members + 1], from = string.sub(text, from, space - 1), space + 1
+end
 ${ADD_MEMBERS}
 add(KEYS[1], members, ARGV[1])`,
 );
@@ -152,8 +156,10 @@ export function swapArguments(
 }
 
 function packed({ revision, expiresAt, value, body }: Entry): RedisArgument {
-  const head = `${revision}\n${expiresAt}\n${value}\n`;
-  return body ? Buffer.concat([Buffer.from(head), body]) : head;
+  const head = `${FIRST_TALLY}${revision}\n${expiresAt}\n${value}\n`;
+  if (body === undefined) return head;
+  // The client joins texts into one write, and sends each Buffer apart.
+  return isAscii(body) ? head + asBuffer(body).toString("latin1") : Buffer.concat([Buffer.from(head), body]);
 }
 
 export function entryIn(stored: Buffer | null): Entry | undefined {

@@ -1,7 +1,7 @@
 import type { Membership } from "../../core/catalogue.ts";
 import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
-import type { Range } from "../store.ts";
+import { asBuffer, type Range } from "../store.ts";
 
 // What crosses between the gateway's thread and the store's. Flat lists of plain values cross the
 // fastest. A body goes as Latin-1 text, because a Buffer would drag the whole of its pool along.
@@ -38,7 +38,7 @@ export type Reply = { id: number; results: unknown[] } | { id: number; failure: 
 export function rowChangeOf({ key, expected, next, restartsTally = false }: Change): RowChange {
   if (next === undefined) return [key, expected ?? null, restartsTally];
   const { revision, expiresAt, value, body } = next;
-  const text = body ? Buffer.from(body.buffer, body.byteOffset, body.length).toString("latin1") : null;
+  const text = body ? asBuffer(body).toString("latin1") : null;
   return [key, expected ?? null, restartsTally, revision, expiresAt, value, text];
 }
 
