@@ -82,7 +82,7 @@ async function filledGateway(rig: Rig, api: Api, size: number): Promise<Subject>
   file.fill(size);
   const { url } = await start();
   // This warms the gateway up, and adds the surplus that expires in the first run.
-  await measure(api, newWrites(url), { seconds: 8, watch: (ended) => readUntil(ended, url, []) });
+  await measure(api, newWrites(url), { seconds: 20, watch: (ended) => readUntil(ended, url, []) });
   return { url, folder, file };
 }
 

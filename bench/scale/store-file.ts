@@ -3,6 +3,7 @@ import { join } from "node:path";
 import Database from "libsql";
 
 const DAY_MS = 86_400_000;
+const WRITES_IN_A_VOLUME = 8192;
 
 const fileIn = (folder: string): string => join(folder, "writegate.db");
 
@@ -30,7 +31,7 @@ export class StoreFile {
     return this.number(`SELECT count(*) FROM entries WHERE expires_at <= ${Date.now() + ms}`);
   }
 
-  /** Adds copies of the real entries, under random keys of the same shape, until there are `total`. */
+  /** Adds copies of the real entries, under random keys of the same shape, until there are `total`, and files the writes among them. */
   fill(total: number): void {
     this.db.exec(`
       PRAGMA cache_size = -400000;
@@ -40,6 +41,10 @@ export class StoreFile {
         SELECT substr(key, 1, length(key) - 32) || lower(hex(randomblob(16))),
                revision, ${Date.now() + DAY_MS / 2} + n, tally, value, body
         FROM copies CROSS JOIN originals LIMIT ${Math.max(0, total - this.count())};
+      CREATE TEMP TABLE writes AS SELECT -1 - rowid / ${2 * WRITES_IN_A_VOLUME} AS volume, key FROM entries WHERE key GLOB 'w:*';
+      INSERT INTO sets SELECT DISTINCT volume, 'v:' || volume, ${Date.now() + DAY_MS} FROM writes;
+      INSERT INTO members
+        SELECT volume, hex(randomblob(11)) || key FROM writes, json_each('[1, 2, 3, 4]') ORDER BY 1, 2;
       PRAGMA wal_checkpoint(TRUNCATE);
       PRAGMA cache_size = -2000;
     `);

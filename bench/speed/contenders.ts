@@ -8,6 +8,7 @@ export const SERVER_NAMES = [
   "node-idempotency",
   "powertools",
   "fastify-undici",
+  "fastify-alone",
   "http-proxy",
   "nginx",
   "direct",

@@ -12,7 +12,7 @@ import type { Plan } from "./plan.ts";
 import type { Workload } from "./workloads.ts";
 
 /** Node goes on compiling for about this long under load, and is slower meanwhile. */
-const WARM_UP_SECONDS = 8;
+const WARM_UP_SECONDS = 20;
 
 /** Races the proxies against each other. Each is started when it is first needed, and then kept. */
 export class Proxies {

@@ -29,7 +29,7 @@ export const WORKLOADS = {
     title: `Replays, ${CONNECTIONS} connections`,
     load: replays,
     connections: CONNECTIONS,
-    contenders: GUARDS,
+    contenders: [...GUARDS, "fastify-alone"],
     peer: "node-idempotency",
     targets: [{ work: "replays, Redis", ours: "writegate-redis", target: 1.7 }],
   },

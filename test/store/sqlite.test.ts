@@ -52,6 +52,16 @@ describe("the file", () => {
     expect(readFileSync(file)).toEqual(before);
   });
 
+  test("from before there were sets gains them, and keeps its writes", async () => {
+    const { api, gate, another, settings } = await guarded();
+    await gate.post("/a", { n: 1 }, { id: "K1" });
+    await gate.close();
+    new Database(settings.store).exec("DROP TABLE sets; DROP TABLE members");
+    const later = await another();
+    expect((await later.post("/a", { n: 1 }, { id: "K1" })).body).toEqual({ id: 1, replayed: true });
+    expect([(await later.post("/a", { n: 2 })).status, api.writes.length]).toEqual([201, 2]);
+  });
+
   test("drains as time passes", async () => {
     const { gate, settings } = await guarded({ window: "1s", retention: "1s" }, {}, { usually: bulky });
     await Promise.all(Array.from({ length: 60 }, (_, n) => gate.post("/a", { n })));
