@@ -1,31 +1,47 @@
 import { z } from "zod";
+import { POINTER_SYNTAX } from "../key/pointer.ts";
+import { keySource } from "./key-set.ts";
 import { headerName, listOf, oneOf, text } from "./values.ts";
 
-const JWKS_ERROR = "use the URL of the issuer's keys, such as https://id.example.com/.well-known/jwks.json";
+const claim = text.refine(
+  (name) => !name.startsWith("/") || POINTER_SYNTAX.test(name),
+  "use a claim's name, such as sub, or a JSON pointer, such as /org/id",
+);
 
-const jwt = z.strictObject({
-  jwks: z.url({ protocol: /^https?$/, error: JWKS_ERROR }).describe("Where the issuer's keys are."),
-  issuer: text.optional().describe("The iss that a token must have."),
-  audience: text.optional().describe("The aud that a token must have."),
-  claim: text.default("sub").describe("The claim that names the caller."),
-  tenantClaim: text.optional().describe("The claim that names the tenant."),
-});
+const jwt = z.strictObject(
+  {
+    jwks: keySource.describe("The issuer's public keys: a URL, a file, or the key set itself."),
+    issuer: text.optional().describe("The iss that a token must have."),
+    audience: text.optional().describe("The aud that a token must have."),
+    claim: claim.default("sub").describe("The claim that names the caller, or a JSON pointer to it."),
+    tenantClaim: claim.optional().describe("The claim that names the tenant, or a JSON pointer to it."),
+  },
+  "use { jwks: https://id.example.com/.well-known/jwks.json }",
+);
 
 export type JwtRule = z.output<typeof jwt>;
 
-export const caller = z.union(
-  [
-    oneOf("shared"),
-    z
-      .strictObject({
-        headers: listOf(headerName, "[X-User-Id]").default([]),
-        cookies: listOf(text, "[session]").default([]),
-        jwt: jwt.optional(),
-      })
-      .refine(
-        ({ headers, cookies, jwt }) => jwt || headers.length + cookies.length > 0,
-        "name a header or a cookie",
-      ),
-  ],
-  { error: "use shared, or { headers: [X-User-Id], cookies: [session] }" },
-);
+const named = z
+  .strictObject({
+    headers: listOf(headerName, "[X-User-Id]").default([]),
+    cookies: listOf(text, "[session]").default([]),
+    jwt: jwt.optional(),
+  })
+  .refine(
+    ({ headers, cookies, jwt }) => jwt || headers.length + cookies.length > 0,
+    "name a header or a cookie, or set jwt",
+  );
+
+export const caller = z
+  .union(
+    [oneOf("shared"), named],
+    "use shared, or { headers: [X-User-Id], cookies: [session], jwt: { jwks } }",
+  )
+  .superRefine(showInnerFaults, { when: () => true });
+
+/** A union says only that nothing fitted. Where the value is an object, the faults inside it say more. */
+function showInnerFaults(_value: unknown, { issues }: z.RefinementCtx): void {
+  const [issue] = issues;
+  const inner = issue?.code === "invalid_union" ? issue.errors[1] : [];
+  if (inner.some(({ path }) => path.length > 0)) issues.splice(0, 1, ...(inner as typeof issues));
+}

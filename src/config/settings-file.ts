@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { isMap, isNode, isScalar, LineCounter, parseDocument } from "yaml";
+import { isMap, isNode, isScalar, LineCounter, parseDocument, visit } from "yaml";
 import { SettingsError, type Whereabouts } from "./parse.ts";
 import { isPem } from "./pem.ts";
 
@@ -23,9 +23,14 @@ export function readSettingsFile(file: string): SettingsFile {
     throw new SettingsError(`${place(fault.pos[0])}: ${fix}`);
   }
 
+  const files = FILE_SETTINGS.map((path) => document.getIn(path, true));
+  visit(document, {
+    Pair: (_place, { key, value }) => {
+      if (isScalar(key) && key.value === "jwks") files.push(value);
+    },
+  });
   // Otherwise a start from another folder would open another store, which knows of no earlier write.
-  for (const path of FILE_SETTINGS) {
-    const node = document.getIn(path, true);
+  for (const node of files) {
     if (!isScalar(node) || typeof node.value !== "string") continue;
     if (!isPem(node.value) && !/:\/\/|^:memory:$|^rediss?[:+]/i.test(node.value))
       node.value = resolve(dirname(file), node.value.trim());

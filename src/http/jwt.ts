@@ -1,35 +1,40 @@
-import { createRemoteJWKSet, errors, jwtVerify } from "jose";
+import type { JwtRule } from "../config/caller.ts";
 import type { Route } from "../config/routes.ts";
-import { digest } from "../core/write.ts";
+import type { Config } from "../config/schema.ts";
 import type { Log } from "../journal/log.ts";
 import type { Call } from "./call.ts";
-import { type Identity, identify } from "./caller.ts";
-import { Refusal } from "./problems.ts";
+import { type Identity, identify, identifyBearer } from "./caller.ts";
+import type { TokenVerifier } from "./token-verifier.ts";
 
-const keySets = new Map<string, ReturnType<typeof createRemoteJWKSet>>();
+const BEARER = /^bearer\s+(\S+)$/i;
 
-export function usesJwt({ caller }: Route): boolean {
-  return typeof caller === "object" && caller.jwt !== undefined;
+const verifiers = new WeakMap<JwtRule, Promise<TokenVerifier>>();
+
+export function usesJwt(route: Route): boolean {
+  return ruleOf(route) !== undefined;
 }
 
 /** The caller that a bearer token's claims name, if it verifies. Throws a Refusal if that cannot be told. */
 export async function verifiedIdentity(call: Call, route: Route, log: Log): Promise<Identity> {
-  const plain = identify(call, route);
-  const rule = typeof route.caller === "object" ? route.caller.jwt : undefined;
-  const token = /^bearer\s+(\S+)$/i.exec(call.fields.get("authorization") ?? "")?.[1];
-  if (!rule || !token) return plain;
-  const keys = keySets.get(rule.jwks) ?? createRemoteJWKSet(new URL(rule.jwks));
-  keySets.set(rule.jwks, keys);
-  try {
-    const { payload } = await jwtVerify(token, keys, { issuer: rule.issuer, audience: rule.audience });
-    if (payload[rule.claim] == null) return plain;
-    const claim = (name: string): string => JSON.stringify(payload[name] ?? null);
-    const tenant = rule.tenantClaim ? digest([plain.tenant, claim(rule.tenantClaim)]) : plain.tenant;
-    return { tenant, caller: digest(["jwt", claim("iss"), claim(rule.claim)]), anonymous: false };
-  } catch (error) {
-    if (error instanceof errors.JOSEError && !(error instanceof errors.JWKSTimeout)) return plain;
-    log.warnRarely(`cannot fetch the keys for caller.jwt: ${(error as Error).message}`);
-    const detail = "The gateway cannot verify your token just now, so nothing was sent. Try again.";
-    throw new Refusal({ reason: "identity_unavailable", detail, retryable: true });
+  const rule = ruleOf(route);
+  const token = rule && BEARER.exec(call.fields.get("authorization") ?? "")?.[1];
+  const bearer = token && (await (await verifierFor(rule, call.config, log)).bearerOf(token));
+  return bearer ? identifyBearer(call, route, bearer) : identify(call, route);
+}
+
+function ruleOf({ caller }: Partial<Pick<Route, "caller">>): JwtRule | undefined {
+  return typeof caller === "object" ? caller.jwt : undefined;
+}
+
+function verifierFor(rule: JwtRule, { defaults, routes }: Config, log: Log): Promise<TokenVerifier> {
+  let verifier = verifiers.get(rule);
+  if (verifier === undefined) {
+    // Imported here, so that a gateway without such a rule never loads jose.
+    verifier = import("./token-verifier.ts").then(({ TokenVerifier }) => new TokenVerifier(rule, log));
+    // Routes that repeat a rule share its keys.
+    for (const other of [defaults, ...routes].map(ruleOf)) {
+      if (other && JSON.stringify(other) === JSON.stringify(rule)) verifiers.set(other, verifier);
+    }
   }
+  return verifier;
 }

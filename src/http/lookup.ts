@@ -1,11 +1,13 @@
+import type { Route } from "../config/routes.ts";
 import { apiIdOf, standingOf } from "../core/records.ts";
 import { decodeSegment, pathOf } from "../core/write.ts";
 import { withRawMembers } from "../journal/line.ts";
 import type { Call } from "./call.ts";
-import { type Identity, identify } from "./caller.ts";
+import type { Identity } from "./caller.ts";
 import { STORE_UNAVAILABLE } from "./explain.ts";
 import { Fields } from "./fields.ts";
-import { type Problem, problemAnswer, type WholeAnswer } from "./problems.ts";
+import { verifiedIdentity } from "./jwt.ts";
+import { type Problem, problemAnswer, Refusal, type WholeAnswer } from "./problems.ts";
 import type { Services } from "./services.ts";
 
 const PATH = "/.well-known/writegate/writes/";
@@ -25,19 +27,32 @@ export function isLookup({ method, target }: Call): boolean {
 }
 
 /** "Did my write land?" Another caller's write looks exactly like none. */
-export async function lookUp(call: Call, { routes, gate }: Services): Promise<WholeAnswer> {
+export async function lookUp(call: Call, { routes, gate, log }: Services): Promise<WholeAnswer> {
   const contentKey = decodeSegment(pathOf(call.target).slice(PATH.length)).trim().toLowerCase();
   // A mistyped key must not read as "no", on which a caller would send the write again.
   if (!/^wg1:[0-9a-f]{64}$/.test(contentKey)) return problemAnswer(NO_KEY);
 
   // A key does not show its route, and each route may tell callers apart in its own way.
-  const identities = routes.all().map((route) => identify(call, route));
-  const found = await gate.writesOf(identities, contentKey);
+  const rules = new Map(routes.all().map((route) => [callerRuleOf(route), route]));
+  const identities = new Map<string, Identity>();
+  let whyNot = NOT_FOUND;
+  await Promise.all(
+    Array.from(rules, async ([rule, route]) => {
+      try {
+        identities.set(rule, await verifiedIdentity(call, route, log));
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        // The write may lie under the identity that is missing, so finding none is not a "no".
+        whyNot = error.problem;
+      }
+    }),
+  );
+  const found = await gate.writesOf([...identities.values()], contentKey);
   if (found === undefined) return problemAnswer(STORE_UNAVAILABLE, undefined, contentKey);
 
   for (const { record, asker } of found.latestFirst) {
-    const own = identify(call, routes.find(record.operation, record.resource));
-    if (!same(own, asker)) continue;
+    const own = identities.get(callerRuleOf(routes.find(record.operation, record.resource)));
+    if (!own || !same(own, asker)) continue;
     const standing = standingOf(record, found.now);
     const members = {
       outcome: standing === "applied" ? standing : "unknown",
@@ -56,7 +71,16 @@ export async function lookUp(call: Call, { routes, gate }: Services): Promise<Wh
     ]);
     return { status: 200, fields, body };
   }
-  return problemAnswer(NOT_FOUND, undefined, contentKey);
+  return problemAnswer(whyNot, undefined, contentKey);
+}
+
+const callerRules = new WeakMap<Route, string>();
+
+/** Equal for routes that tell callers and tenants apart in the same way. */
+function callerRuleOf(route: Route): string {
+  const rule = callerRules.get(route) ?? JSON.stringify([route.caller, route.tenantHeaders]);
+  callerRules.set(route, rule);
+  return rule;
 }
 
 function same(a: Pick<Identity, "tenant" | "caller">, b: Pick<Identity, "tenant" | "caller">): boolean {
