@@ -1,5 +1,4 @@
 import { sha256 } from "@noble/hashes/sha2.js";
-import { bytesToHex } from "@noble/hashes/utils.js";
 
 import { encoder } from "./utf8.ts";
 
@@ -16,5 +15,7 @@ const nativeHash = (globalThis as Runtime).process?.getBuiltinModule?.("node:cry
 
 export function sha256Hex(data: Uint8Array | string): string {
   if (nativeHash) return nativeHash("sha256", data);
-  return bytesToHex(sha256(typeof data === "string" ? encoder.encode(data) : data));
+  const hash = sha256(typeof data === "string" ? encoder.encode(data) : data);
+  // The library's own function for this would take 1% of the browser bundle.
+  return Array.from(hash, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

@@ -11,36 +11,64 @@ const LEADING_PLACES = 6;
 const SAFE_DIGITS = 15;
 /** No double needs more digits than this, so a longer number was not printed from one. */
 const DOUBLE_DIGITS = 17;
+/** Within this many places of the point, a double neither overflows nor loses precision. */
+const SAFE_PLACES = 306;
 
-/** Drafts the number at the cursor. The common spellings are copied without being parsed. */
-export function draftNumber(source: Source, draft: Draft, exact: boolean): void {
-  const { bytes } = source;
-  const start = source.at;
+/** Drafts the number at `start`, and returns its end. Few numbers need to be parsed for that. */
+export function draftNumber(draft: Draft, start: number, exact: boolean): number {
+  const { bytes } = draft;
   const whole = bytes[start] === MINUS ? start + 1 : start;
-  const belowOne = bytes[whole] === ZERO;
-  const point = belowOne ? whole + 1 : skipDigits(source, whole, whole === start ? "a value" : "a digit");
-  const end = bytes[point] === DOT ? skipDigits(source, point + 1, "a digit") : point;
-  source.at = end;
-
+  const point =
+    bytes[whole] === ZERO ? whole + 1 : skipDigits(draft, whole, whole === start ? "a value" : "a digit");
+  const digitsEnd = bytes[point] === DOT ? skipDigits(draft, point + 1, "a digit") : point;
+  let end = digitsEnd;
+  let exponent = 0;
   if (bytes[end] === LOWER_E || bytes[end] === UPPER_E) {
-    const signed = bytes[end + 1] === PLUS || bytes[end + 1] === MINUS;
-    source.at = skipDigits(source, end + (signed ? 2 : 1), "a digit");
-  } else {
-    let last = end;
-    while (last > point && (bytes[last - 1] === ZERO || last - 1 === point)) last--;
-    const copyable =
-      last === point
-        ? point - whole <= INTEGER_DIGITS && !(belowOne && whole > start)
-        : isCanonicalFraction(bytes, whole, point, last, exact);
-    if (copyable) {
-      draft.append(source, start, last);
-      return;
+    const sign = bytes[end + 1];
+    const from = end + (sign === PLUS || sign === MINUS ? 2 : 1);
+    end = skipDigits(draft, from, "a digit");
+    for (let at = from; at < end; at++) exponent = 10 * exponent + bytes[at] - ZERO;
+    if (sign === MINUS) exponent = 0 - exponent;
+  } else if (end === point && whole === start && point - whole <= INTEGER_DIGITS) {
+    return end;
+  }
+
+  let first = whole;
+  while (first < digitsEnd && (bytes[first] === ZERO || first === point)) first++;
+  if (first === digitsEnd) {
+    draft.cut(start, whole);
+    draft.cut(whole + 1, end);
+    return end;
+  }
+  let last = digitsEnd;
+  while (bytes[last - 1] === ZERO || last - 1 === point) last--;
+  // The value is 0.DIGITS × 10^place, with `count` digits from `first` to `last`.
+  const count = last - first - (first < point && point < last ? 1 : 0);
+  const place = point - first + (first > point ? 1 : 0) + exponent;
+
+  const rounded = !exact && count <= DOUBLE_DIGITS && !(count <= place && place <= INTEGER_DIGITS);
+  if (
+    Math.abs(place) > SAFE_PLACES ||
+    (rounded && count > SAFE_DIGITS && !printsAsItself(bytes, first, count, place))
+  ) {
+    const double = Number(draft.textOf(whole, end));
+    if (double === 0 || !Number.isFinite(double))
+      draft.unsafe ??= `the number at byte ${start} is beyond the range of a double`;
+    if (rounded || draft.unsafe) {
+      draft.replace(whole, end, String(double));
+      return end;
     }
   }
 
-  const canonical = canonicalNumber(source.textFrom(start), exact);
-  if (canonical !== undefined) draft.write(canonical, source);
-  else draft.unsafe ??= `the number at byte ${start} is beyond the range of a double`;
+  const scientific = place > INTEGER_DIGITS || place <= -LEADING_PLACES;
+  if (scientific || exponent !== 0) {
+    const from = draft.length;
+    layOut(draft, first, count, scientific ? 1 : place);
+    draft.replace(whole, end, scientific ? `e${place > 0 ? "+" : ""}${place - 1}` : "", from);
+  } else if (Math.max(last, point) < end) {
+    draft.cut(Math.max(last, point), end);
+  }
+  return end;
 }
 
 function skipDigits(source: Source, start: number, expected: string): number {
@@ -51,57 +79,27 @@ function skipDigits(source: Source, start: number, expected: string): number {
   return at;
 }
 
-/** For digits from `whole` to `last` that have a point among them, and do not end in 0. */
-function isCanonicalFraction(
-  bytes: Uint8Array,
-  whole: number,
-  point: number,
-  last: number,
-  exact: boolean,
-): boolean {
-  let first = whole;
-  while (bytes[first] === ZERO || first === point) first++;
-  if (point - whole > INTEGER_DIGITS || first - point > LEADING_PLACES) return false;
-  const count = last - first - (first < point ? 1 : 0);
-  if (count <= SAFE_DIGITS || count > DOUBLE_DIGITS || exact) return true;
-
+/** True only if the nearest double prints with just these digits. */
+function printsAsItself(bytes: Uint8Array, first: number, count: number, place: number): boolean {
   let high = 0;
   let low = 0;
-  for (let at = first, left = count; at < last; at++) {
-    if (at === point) continue;
+  for (let at = first, left = count; left > 0; at++) {
+    if (bytes[at] === DOT) continue;
     if (left-- > 8) high = high * 10 + bytes[at] - ZERO;
     else low = low * 10 + bytes[at] - ZERO;
   }
-  return isShortest(high, low, last - point - 1);
+  return isShortest(high, low, count - place);
 }
 
-/** Undefined for a number that a double would turn into zero or infinity. */
-function canonicalNumber(text: string, exact: boolean): string | undefined {
-  const sign = text.startsWith("-") ? "-" : "";
-  const [mantissa, exponent = "0"] = text.slice(sign.length).split(/[eE]/);
-  const [whole, fraction = ""] = mantissa.split(".");
-  const padded = whole + fraction;
-  const first = padded.search(/[1-9]/);
-  if (first === -1) return "0";
-  let last = padded.length;
-  while (padded[last - 1] === "0") last--;
-
-  const double = Number(text);
-  if (double === 0 || !Number.isFinite(double)) return undefined;
-
-  const digits = padded.slice(first, last);
-  const point = whole.length - first + Number(exponent);
-  const integer = digits.length <= point && point <= INTEGER_DIGITS;
-  return exact || integer || digits.length > DOUBLE_DIGITS ? sign + layOut(digits, point) : String(double);
-}
-
-/** ECMAScript's Number::toString, for the value 0.`digits` × 10^`point`. */
-function layOut(digits: string, point: number): string {
-  if (point > INTEGER_DIGITS || point <= -LEADING_PLACES) {
-    const fraction = digits.length > 1 ? `.${digits.slice(1)}` : "";
-    return `${digits[0]}${fraction}e${point > 0 ? "+" : "-"}${Math.abs(point - 1)}`;
+/** Appends `count` digits from `first` on, with the point after `place` of them, and the zeros which that takes. */
+function layOut(source: Source, first: number, count: number, place: number): void {
+  source.reserve(count + INTEGER_DIGITS);
+  const { bytes } = source;
+  let to = source.length;
+  for (let index = Math.min(place - 1, 0), at = first; index < count || index < place; index++) {
+    if (index === place) bytes[to++] = DOT;
+    if (bytes[at] === DOT) at++;
+    bytes[to++] = index >= 0 && index < count ? bytes[at++] : ZERO;
   }
-  if (point <= 0) return `0.${"0".repeat(-point)}${digits}`;
-  if (point >= digits.length) return digits.padEnd(point, "0");
-  return `${digits.slice(0, point)}.${digits.slice(point)}`;
+  source.length = to;
 }

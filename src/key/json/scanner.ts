@@ -1,146 +1,174 @@
 import { KeyError } from "../key-error.ts";
 import type { Rules } from "../options.ts";
-import {
-  CLOSE_BRACE,
-  CLOSE_BRACKET,
-  COLON,
-  COMMA,
-  LOWER_F,
-  LOWER_N,
-  LOWER_T,
-  OPEN_BRACE,
-  OPEN_BRACKET,
-  QUOTE,
-} from "./ascii.ts";
 import type { Draft } from "./draft.ts";
-import { Members } from "./members.ts";
+import type { Members } from "./members.ts";
 import { draftNumber } from "./number.ts";
 import { enter, REMOVED, type Selection, select } from "./selection.ts";
-import type { Source } from "./source.ts";
-import { draftString } from "./string.ts";
+import { draftString, skipPlain, stringAt } from "./string.ts";
+
+// Not imported, because V8 folds only a module's own constants, and these are read for every token.
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const COLON = 0x3a;
+const OPEN_BRACKET = 0x5b;
+const CLOSE_BRACKET = 0x5d;
+const LOWER_F = 0x66;
+const LOWER_N = 0x6e;
+const LOWER_T = 0x74;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
 
 export const MAX_DEPTH = 512;
 
-/** One pass over a JSON text (RFC 8259) that checks it and drafts its canonical form. */
+/**
+ * One pass over a JSON text (RFC 8259) that checks it and drafts its canonical form.
+ * Each method takes the position of a token, and returns the position after its value.
+ */
 export class Scanner {
-  private readonly source: Source;
-  private readonly draft: Draft;
-  private readonly rules: Rules;
-  private readonly members: Members;
+  readonly #draft: Draft;
+  readonly #members: Members;
+  readonly #rules: Rules;
+  /** Whether the pointers left the last selected value out. */
+  #removed = false;
   /** Whether an `only` pointer has reached a value other than null. */
   found = false;
 
-  constructor(source: Source, draft: Draft, rules: Rules) {
-    this.source = source;
-    this.draft = draft;
-    this.rules = rules;
-    this.members = new Members(draft);
+  constructor(draft: Draft, members: Members, rules: Rules) {
+    this.#draft = draft;
+    this.#members = members;
+    this.#rules = rules;
   }
 
   document(): void {
-    const { source, rules } = this;
-    this.value(0, select(rules.only, rules.ignore));
-    source.peek();
-    if (source.at < source.length) throw source.expected("the end of the body");
+    const draft = this.#draft;
+    const byteOrderMark = draft.words.getInt32(0) >>> 8 === 0xefbbbf;
+    const start = draft.skipSpace(byteOrderMark ? 3 : 0);
+    draft.cut(0, start);
+    const end = draft.next(this.#value(start, 0, select(this.#rules.only, this.#rules.ignore)));
+    if (end < draft.size) throw draft.expected("the end of the body", end);
   }
 
-  /** Drafts the next value. Returns its first byte, which tells its type. */
-  private value(depth: number, selection: Selection | undefined): number {
-    const first = this.source.peek();
-    if (first === QUOTE) draftString(this.source, this.draft, this.rules.nfc);
-    else if (first === OPEN_BRACE) this.object(depth + 1, selection);
-    else if (first === OPEN_BRACKET) this.array(depth + 1, selection);
-    else if (first === LOWER_N) this.literal("null");
-    else if (first === LOWER_T) this.literal("true");
-    else if (first === LOWER_F) this.literal("false");
-    else draftNumber(this.source, this.draft, this.rules.exactNumbers);
-    return first;
+  #value(at: number, depth: number, selection: Selection | undefined): number {
+    const draft = this.#draft;
+    const first = draft.bytes[at];
+    if (first === QUOTE) {
+      const stop = skipPlain(draft.words, at + 1);
+      return draft.bytes[stop] === QUOTE ? stop + 1 : draftString(draft, at, stop, this.#rules.nfc);
+    }
+    if (first === OPEN_BRACE || first === OPEN_BRACKET) {
+      if (depth === MAX_DEPTH)
+        throw new KeyError("body_too_deep", `more than ${MAX_DEPTH} levels of nesting`, at);
+      return first === OPEN_BRACE
+        ? this.#object(at, depth + 1, selection)
+        : this.#array(at, depth + 1, selection);
+    }
+    if (first === LOWER_N) return this.#literal(at, "null");
+    if (first === LOWER_T) return this.#literal(at, "true");
+    if (first === LOWER_F) return this.#literal(at, "false");
+    return draftNumber(draft, at, this.#rules.exactNumbers);
   }
 
-  /** Like `value`, but returns REMOVED if the pointers leave this member or item out. */
-  private selected(depth: number, outer: Selection, name: string): number | typeof REMOVED {
+  /** Like `value`, for a member or item that the pointers may leave out. */
+  #selected(at: number, depth: number, outer: Selection, name: string): number {
+    const first = this.#draft.bytes[at];
     const inner = enter(outer, name);
-    const first = this.value(depth, inner === REMOVED ? undefined : inner);
-    if (inner === REMOVED) return REMOVED;
-    if (inner !== undefined && inner.only.length > 0) {
-      return first === OPEN_BRACE || first === OPEN_BRACKET ? first : REMOVED;
+    const end = this.#value(at, depth, inner === REMOVED ? undefined : inner);
+    if (inner === REMOVED) {
+      this.#removed = true;
+    } else if (inner?.only.length) {
+      this.#removed = first !== OPEN_BRACE && first !== OPEN_BRACKET;
+    } else {
+      this.#removed = false;
+      if (outer.only.length > 0 && first !== LOWER_N) this.found = true;
     }
-    if (outer.only.length > 0 && first !== LOWER_N) this.found = true;
-    return first;
+    return end;
   }
 
-  private object(depth: number, selection: Selection | undefined): void {
-    const { source, draft, members, rules } = this;
-    let anyKept = false;
-    if (this.open(depth, CLOSE_BRACE)) {
-      const base = members.count;
-      const before = draft.piece;
-      do {
-        if (source.peek() !== QUOTE) throw source.expected("a name in double quotes");
-        const member = draft.cut();
-        draft.push(COMMA);
-        members.add(member, draftString(source, draft, rules.nfc));
-        if (source.peek() !== COLON) throw source.expected("':'");
-        source.at++;
-        draft.push(COLON);
-        const first = selection
-          ? this.selected(depth, selection, members.name(member))
-          : this.value(depth, undefined);
-        members.end(member, first !== REMOVED && !(first === LOWER_N && rules.omitNulls));
-      } while (this.more(CLOSE_BRACE));
-      anyKept = members.chain(base, before);
-    }
-    if (anyKept) draft.push(CLOSE_BRACE);
-    else draft.write("{}", source);
-  }
+  #object(open: number, depth: number, selection: Selection | undefined): number {
+    const draft = this.#draft;
+    const members = this.#members;
+    const base = members.top;
+    const before = draft.piece;
+    let hash = 0;
+    // Of the last member.
+    let end = open;
+    let at = draft.skipSpace(open + 1);
 
-  private array(depth: number, selection: Selection | undefined): void {
-    const { source, draft } = this;
-    draft.push(OPEN_BRACKET);
-    for (let index = 0, more = this.open(depth, CLOSE_BRACKET); more; index++) {
-      const { length, piece } = draft;
-      if (selection === undefined) {
-        this.value(depth, undefined);
-      } else if (this.selected(depth, selection, String(index)) === REMOVED) {
-        // A null keeps the place, so that the other items keep their meaning.
-        draft.length = length;
-        draft.piece = piece;
-        draft.write("null", source);
+    for (let more = draft.bytes[at] !== CLOSE_BRACE; more; ) {
+      const { bytes, words } = draft;
+      if (bytes[at] !== QUOTE) throw draft.expected("a name in double quotes", at);
+      // The byte before a name is a brace, a comma or a space, so it is free to take.
+      bytes[at - 1] = COMMA;
+      const piece = draft.cut(end, at - 1);
+      let name = at;
+      let prefix = 0;
+      at = skipPlain(words, name + 1);
+      if (bytes[at] === QUOTE) {
+        // The first four bytes, as a number that sorts as they do. It decides most comparisons.
+        const size = at++ - name - 1;
+        prefix = words.getInt32(name + 1) & (size < 4 ? ~(-1 >>> (8 * size)) : -1);
+      } else {
+        at = draftString(draft, name, at, this.#rules.nfc);
+        name = draft.lastString;
       }
-      more = this.more(CLOSE_BRACKET);
-      if (more) draft.push(COMMA);
+      hash = Math.imul(hash ^ prefix, 0x9e3779b1) + 1;
+
+      if (bytes[at] !== COLON) {
+        at = draft.next(at);
+        if (bytes[at] !== COLON) throw draft.expected("':'", at);
+      }
+      at = draft.next(at + 1);
+      let kept = !(bytes[at] === LOWER_N && this.#rules.omitNulls);
+      if (selection === undefined) {
+        end = this.#value(at, depth, undefined);
+      } else {
+        end = this.#selected(at, depth, selection, JSON.parse(stringAt(draft, name)));
+        kept &&= !this.#removed;
+      }
+      members.add(piece, name, prefix, kept);
+
+      at = draft.skipSpace(end);
+      more = bytes[at] === COMMA;
+      if (more) at = draft.skipSpace(at + 1);
+      else if (bytes[at] !== CLOSE_BRACE) throw draft.expected("',' or '}'", at);
     }
-    draft.push(CLOSE_BRACKET);
+
+    draft.cut(end, at);
+    if (!members.chain(base, before, hash)) {
+      // No member is left to lend its comma, or to need the byte before the closing brace.
+      draft.bytes[at - 1] = OPEN_BRACE;
+      draft.cut(at, at - 1);
+    }
+    return at + 1;
   }
 
-  /** Steps into an object or array, and out again if it is empty. True if it has content. */
-  private open(depth: number, close: number): boolean {
-    const { source } = this;
-    if (depth > MAX_DEPTH) {
-      throw new KeyError("body_too_deep", `more than ${MAX_DEPTH} levels of nesting`, source.at);
+  #array(open: number, depth: number, selection: Selection | undefined): number {
+    const draft = this.#draft;
+    let at = draft.next(open + 1);
+    if (draft.bytes[at] === CLOSE_BRACKET) return at + 1;
+    for (let index = 0; ; index++) {
+      const { piece } = draft;
+      const end = selection
+        ? this.#selected(at, depth, selection, String(index))
+        : this.#value(at, depth, undefined);
+      if (selection && this.#removed) {
+        // A null keeps the place, so that the other items keep their meaning.
+        draft.piece = piece;
+        draft.replace(at, end, "null");
+      }
+      at = draft.next(end);
+      if (draft.bytes[at] === CLOSE_BRACKET) return at + 1;
+      if (draft.bytes[at] !== COMMA) throw draft.expected("',' or ']'", at);
+      at = draft.next(at + 1);
     }
-    source.at++;
-    if (source.peek() !== close) return true;
-    source.at++;
-    return false;
   }
 
-  /** Steps over a comma (true) or the closing bracket (false). */
-  private more(close: number): boolean {
-    const { source } = this;
-    const byte = source.peek();
-    if (byte !== COMMA && byte !== close) throw source.expected(`',' or '${String.fromCharCode(close)}'`);
-    source.at++;
-    return byte === COMMA;
-  }
-
-  private literal(word: string): void {
-    const { source, draft } = this;
-    for (let index = 0; index < word.length; index++) {
-      const byte = source.bytes[source.at];
-      if (byte !== word.charCodeAt(index)) throw source.expected(`the rest of '${word}'`);
-      source.at++;
-      draft.push(byte);
+  #literal(at: number, word: string): number {
+    const draft = this.#draft;
+    for (let index = 1; index < word.length; index++) {
+      if (draft.bytes[at + index] !== word.charCodeAt(index))
+        throw draft.expected(`the rest of '${word}'`, at + index);
     }
+    return at + word.length;
   }
 }

@@ -15,7 +15,7 @@ const MARGIN = 1e-6;
  * digits, of which there are at most 17 and the last is not 0. Distances are in units of that last digit.
  */
 export function isShortest(high: number, low: number, places: number): boolean {
-  if (places >= POWERS_OF_TEN.length) return false;
+  if (places < 0 || places >= POWERS_OF_TEN.length) return false;
   const scale = POWERS_OF_TEN[places];
   const digits = high * 1e8 + low;
   const lostDigits = low - (digits - high * 1e8);

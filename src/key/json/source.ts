@@ -1,56 +1,98 @@
 import { KeyError } from "../key-error.ts";
-import { decoder } from "../utf8.ts";
-import { CR, LF, SPACE, TAB } from "./ascii.ts";
-import { PADDING, WordBuffer } from "./buffer.ts";
+import { decoder, encoder } from "../utf8.ts";
 
-const FOUR_SPACES = 0x20202020;
+const TAB = 0x09;
+const LF = 0x0a;
+const CR = 0x0d;
+const SPACE = 0x20;
 
-/** The text being read. Zeros follow it, and a zero is valid nowhere, so no loop checks for the end. */
-export class Source extends WordBuffer {
-  at = 0;
+/** Spare bytes, so that text can be read and written eight bytes at a time. */
+const PADDING = 8;
+/** Up to this length, a loop over ASCII costs less than a call to the encoder or the decoder. */
+const SHORT_TEXT = 40;
+
+/**
+ * A copy of the text being read, and behind it room for what is written. Zeros follow the text, and a
+ * zero is valid nowhere, so no loop checks for the end. Growing replaces `bytes` and `words`.
+ */
+export class Source {
+  bytes = new Uint8Array();
+  words = new DataView(this.bytes.buffer);
+  /** Of the text. */
+  size = 0;
+  /** Of all that is in use. */
+  length = 0;
 
   load(body: Uint8Array): void {
-    const { bytes } = this;
-    bytes.set(body);
-    bytes.fill(0, body.length, body.length + PADDING);
-    this.length = body.length;
-    this.at = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0;
+    this.length = 0;
+    this.reserve(2 * body.length + 1024);
+    this.bytes.set(body);
+    this.size = this.length = body.length;
+    this.pad();
   }
 
-  /** Moves to the next token, and returns its first byte. */
-  peek(): number {
-    const { bytes } = this;
-    let at = this.at;
-    let byte = bytes[at];
-    while (byte <= SPACE && (byte === SPACE || byte === LF || byte === CR || byte === TAB)) {
-      at++;
-      while (this.words.getInt32(at, true) === FOUR_SPACES) at += 4;
-      byte = bytes[at];
+  pad(): void {
+    this.words.setFloat64(this.length, 0);
+    this.length += PADDING;
+  }
+
+  /** Makes room to append `count` bytes, and padding. */
+  reserve(count: number): void {
+    const needed = this.length + count + 2 * PADDING;
+    if (needed <= this.bytes.length) return;
+    const bytes = new Uint8Array(Math.max(needed, 2 * this.length));
+    bytes.set(this.bytes.subarray(0, this.length));
+    this.bytes = bytes;
+    this.words = new DataView(bytes.buffer);
+  }
+
+  /** Appends text as UTF-8. */
+  append(text: string): void {
+    this.reserve(3 * text.length);
+    const { bytes, length } = this;
+    let copied = 0;
+    for (; copied < text.length && text.length <= SHORT_TEXT && text.charCodeAt(copied) < 0x80; copied++) {
+      bytes[length + copied] = text.charCodeAt(copied);
     }
-    this.at = at;
-    return byte;
+    this.length += copied < text.length ? encoder.encodeInto(text, bytes.subarray(length)).written : copied;
   }
 
-  /** The text from `start` to the cursor. */
-  textFrom(start: number): string {
-    return decoder.decode(this.bytes.subarray(start, this.at));
+  textOf(start: number, end: number): string {
+    const { bytes } = this;
+    let text = "";
+    for (let at = start; at < end; at++) {
+      if (end - start > SHORT_TEXT || bytes[at] >= 0x80) return decoder.decode(bytes.subarray(start, end));
+      text += String.fromCharCode(bytes[at]);
+    }
+    return text;
   }
 
-  expected(what: string, at: number = this.at): KeyError {
-    return this.invalid(`expected ${what} but found ${this.describe(at)}`, at);
+  /** Where the first token from `at` on begins. */
+  skipSpace(at: number): number {
+    for (;;) {
+      const byte = this.bytes[at];
+      if (byte > SPACE || (byte !== SPACE && byte !== LF && byte !== CR && byte !== TAB)) return at;
+      at += 1 + lowZeroBytes(this.words.getInt32(at + 1, true) ^ 0x20202020);
+    }
   }
 
-  invalid(cause: string, at: number): KeyError {
+  expected(what: string, at: number): KeyError {
     // What Windows tools save as "Unicode" fails at its first bytes, for a cause that is hard to see.
     const [first, second] = this.bytes;
-    const utf16 = this.length >= 2 && (first + second === 0xff + 0xfe || (first === 0) !== (second === 0));
-    return new KeyError("invalid_json", utf16 ? "expected UTF-8 but found UTF-16" : cause, at);
+    const utf16 = this.size >= 2 && (first + second === 0xff + 0xfe || (first === 0) !== (second === 0));
+    const cause = utf16 ? "UTF-8 but found UTF-16" : `${what} but found ${this.#describe(at)}`;
+    return new KeyError("invalid_json", `expected ${cause}`, at);
   }
 
-  private describe(at: number): string {
-    if (at >= this.length) return "the end of the body";
+  #describe(at: number): string {
+    if (at >= this.size) return "the end of the body";
     const byte = this.bytes[at];
     if (byte > SPACE && byte < 0x7f) return `'${String.fromCharCode(byte)}'`;
     return `the byte 0x${byte.toString(16).padStart(2, "0")}`;
   }
+}
+
+/** How many of a word's bytes are zero, from the lowest up to the first that is not. */
+export function lowZeroBytes(word: number): number {
+  return (32 - Math.clz32(~word & (word - 1))) >> 3;
 }

@@ -1,63 +1,20 @@
-import { BACKSLASH, LOWER_U, QUOTE, SLASH, SPACE } from "./ascii.ts";
+import { BACKSLASH, LOWER_U, QUOTE, SPACE } from "./ascii.ts";
 import type { Draft } from "./draft.ts";
-import type { Source } from "./source.ts";
-import { codePointAt, hazardIn, isInert, utf8Length } from "./unicode.ts";
+import { lowZeroBytes, type Source } from "./source.ts";
+import { codePointAt, hazardIn, isInert, isSurrogate, putCodePoint, utf8Length } from "./unicode.ts";
 
-const TOP_BITS = 0x80808080 | 0;
-/** What may follow a backslash in canonical text, besides `u` (RFC 8785, section 3.2.2.2). */
-const SHORT_ESCAPES = Array.from('"\\bfnrt', (character) => character.charCodeAt(0));
+const ESCAPE_LETTERS = '"\\/bfnrt';
+const ESCAPED = '"\\/\b\f\n\r\t';
 
-/**
- * Drafts the string at the cursor. Most strings are canonical as they stand, so it is copied while it
- * is checked, and rewritten only if need be. Returns whether it is plain: ASCII without escapes.
- */
-export function draftString(source: Source, draft: Draft, nfc: boolean): boolean {
-  const start = source.at;
-  const from = source.words;
-  const into = draft.words;
-  let at = start + 1;
-  let to = draft.length + 1;
-  let plain = true;
-  let canonical = true;
-  draft.bytes[to - 1] = QUOTE;
-
+/** Where the run of plain bytes from `at` ends. Plain is ASCII that needs no escape. */
+export function skipPlain(words: DataView, at: number): number {
   for (;;) {
-    const word = from.getInt32(at, true);
-    into.setInt32(to, word, true);
-    const special = specialBytes(word);
-    if (special === 0) {
-      at += 4;
-      to += 4;
-      continue;
-    }
-    const ordinary = (31 - Math.clz32(special & (-special | 0))) >> 3;
-    at += ordinary;
-    to += ordinary;
-    const byte = source.bytes[at];
-    if (byte === QUOTE) break;
-
-    plain = false;
-    let size: number;
-    if (byte === BACKSLASH) {
-      size = escapeLength(source, at);
-      canonical &&= size === 2 && source.bytes[at + 1] !== SLASH;
-    } else if (byte < SPACE) {
-      throw source.expected(at < source.length ? "an escape for a control character" : "'\"'", at);
-    } else {
-      const codePoint = codePointAt(source.bytes, at);
-      if (codePoint < 0) throw source.expected("UTF-8", at);
-      size = utf8Length(codePoint);
-      canonical &&= isInert(codePoint);
-    }
-    into.setInt32(to, from.getInt32(at, true), true);
-    at += size;
-    to += size;
+    let special = specialBytes(words.getInt32(at, true));
+    if (special !== 0) return at + lowZeroBytes(special);
+    special = specialBytes(words.getInt32(at + 4, true));
+    if (special !== 0) return at + 4 + lowZeroBytes(special);
+    at += 8;
   }
-
-  source.at = at + 1;
-  if (canonical) draft.length = to + 1;
-  else rewrite(source, start, draft, nfc);
-  return plain;
 }
 
 /**
@@ -65,27 +22,114 @@ export function draftString(source: Source, draft: Draft, nfc: boolean): boolean
  * A borrow can flag bytes above a true one as well, so only the lowest flag is to be trusted.
  */
 function specialBytes(word: number): number {
-  const control = (word - 0x20202020) | 0;
-  const quote = ((word ^ 0x22222222) - 0x01010101) | 0;
-  const backslash = ((word ^ 0x5c5c5c5c) - 0x01010101) | 0;
-  return (control | quote | backslash | word) & TOP_BITS;
+  // Flipping this bit swaps the quote with the space, and so puts it next to the control characters.
+  return (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101) | word) & 0x80808080;
 }
 
-function escapeLength(source: Source, at: number): number {
-  const kind = source.bytes[at + 1];
-  if (kind === SLASH || SHORT_ESCAPES.includes(kind)) return 2;
-  if (kind !== LOWER_U) throw source.expected("a valid escape", at + 1);
-  for (let digit = at + 2; digit < at + 6; digit++) {
-    const value = Number.parseInt(String.fromCharCode(source.bytes[digit]), 16);
-    if (Number.isNaN(value)) throw source.expected("a hex digit", digit);
+/**
+ * Drafts the string at `start`, which is plain only up to `at`, and returns its end. A needless escape
+ * is longer than its character, so it is undone in place.
+ */
+export function draftString(draft: Draft, start: number, at: number, nfc: boolean): number {
+  const { bytes, words } = draft;
+  let canonical = true;
+  // The bytes from `pending` on have yet to be moved down to `to`.
+  let pending = start;
+  let to = start;
+
+  for (let byte = bytes[at]; byte !== QUOTE; byte = bytes[at]) {
+    if (byte >= 0x80) {
+      const codePoint = codePointAt(bytes, at);
+      if (codePoint < 0) throw draft.expected("UTF-8", at);
+      canonical &&= isInert(codePoint);
+      at += utf8Length(codePoint);
+    } else if (byte === BACKSLASH) {
+      const codePoint = escapedAt(draft, at);
+      const end = escapeEnd(bytes, at);
+      if (codePoint < SPACE || codePoint === QUOTE || codePoint === BACKSLASH || isSurrogate(codePoint)) {
+        canonical &&= end === at + 2;
+      } else {
+        while (pending < at) bytes[to++] = bytes[pending++];
+        to = putCodePoint(bytes, to, codePoint);
+        pending = end;
+        canonical &&= isInert(codePoint);
+      }
+      at = end;
+    } else if (byte < SPACE) {
+      throw draft.expected(at < draft.size ? "an escape for a control character" : "'\"'", at);
+    } else {
+      at = skipPlain(words, at);
+    }
   }
-  return 6;
+
+  const end = at + 1;
+  if (to === pending) to = end;
+  else while (pending < end) bytes[to++] = bytes[pending++];
+  draft.lastString = canonical ? start : draft.length;
+  if (canonical) {
+    if (to < end) draft.cut(to, end);
+  } else {
+    const text = JSON.parse(draft.textOf(start, to)) as string;
+    const hazard = hazardIn(text);
+    if (hazard) draft.unsafe ??= `the string at byte ${start} has ${hazard}`;
+    // RFC 8785 escapes as JSON.stringify does.
+    draft.replace(start, end, JSON.stringify(nfc && !hazard ? text.normalize("NFC") : text));
+  }
+  return end;
 }
 
-function rewrite(source: Source, start: number, draft: Draft, nfc: boolean): void {
-  const text = JSON.parse(source.textFrom(start)) as string;
-  const hazard = hazardIn(text);
-  if (hazard) draft.unsafe ??= `the string at byte ${start} has ${hazard}`;
-  // RFC 8785 escapes as JSON.stringify does.
-  draft.write(JSON.stringify(nfc && !hazard ? text.normalize("NFC") : text), source);
+/** The UTF-16 code unit that the escape at `at` stands for. */
+function escapedAt(source: Source, at: number): number {
+  const { bytes } = source;
+  if (bytes[at + 1] !== LOWER_U) {
+    const index = ESCAPE_LETTERS.indexOf(String.fromCharCode(bytes[at + 1]));
+    if (index === -1) throw source.expected("a valid escape", at + 1);
+    return ESCAPED.charCodeAt(index);
+  }
+  let unit = 0;
+  for (let digit = at + 2; digit < at + 6; digit++) {
+    const byte = bytes[digit];
+    const letter = (byte | 0x20) - 0x61;
+    if (byte >= 0x30 && byte <= 0x39) unit = 16 * unit + byte - 0x30;
+    else if (letter >= 0 && letter < 6) unit = 16 * unit + letter + 10;
+    else throw source.expected("a hex digit", digit);
+  }
+  return unit;
+}
+
+function escapeEnd(bytes: Uint8Array, at: number): number {
+  return at + (bytes[at + 1] === LOWER_U ? 6 : 2);
+}
+
+/** The JSON text of the canonical string at `start`. */
+export function stringAt(source: Source, start: number): string {
+  const { bytes } = source;
+  let at = start + 1;
+  while (bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  return source.textOf(start, at + 1);
+}
+
+/** Orders the canonical strings at `a` and `b` by their UTF-16 code units (RFC 8785, section 3.2.3). */
+export function compareStrings(source: Source, a: number, b: number): number {
+  const { bytes } = source;
+  const distance = b - a;
+  for (let at = a + 1; ; ) {
+    const byte = bytes[at];
+    if (byte === bytes[at + distance] && byte !== BACKSLASH) {
+      if (byte === QUOTE) return 0;
+      at++;
+    } else {
+      const order = rankAt(source, at) - rankAt(source, at + distance);
+      if (order !== 0) return order;
+      at = escapeEnd(bytes, at);
+    }
+  }
+}
+
+function rankAt(source: Source, at: number): number {
+  const byte = source.bytes[at];
+  if (byte === QUOTE) return -1;
+  if (byte === BACKSLASH) return escapedAt(source, at);
+  // UTF-8 sorts as UTF-16 does, except that U+E000 to U+FFFF come after the surrogates of higher planes.
+  return byte === 0xee || byte === 0xef ? byte + 0x10 : byte;
 }

@@ -38,11 +38,22 @@ export function codePointAt(bytes: Uint8Array, at: number): number {
     if ((byte & 0xc0) !== 0x80) return -1;
     codePoint = (codePoint << 6) | (byte & 0x3f);
   }
-  const scalar = codePoint < 0xd800 || (codePoint > 0xdfff && codePoint <= 0x10ffff);
-  return scalar && utf8Length(codePoint) === size ? codePoint : -1;
+  return codePoint <= 0x10ffff && !isSurrogate(codePoint) && utf8Length(codePoint) === size ? codePoint : -1;
 }
 
-/** For a code point beyond ASCII. */
+export function isSurrogate(codePoint: number): boolean {
+  return codePoint >> 11 === 0xd800 >> 11;
+}
+
 export function utf8Length(codePoint: number): number {
-  return codePoint < 0x800 ? 2 : codePoint < 0x10000 ? 3 : 4;
+  return codePoint < 0x80 ? 1 : codePoint < 0x800 ? 2 : codePoint < 0x10000 ? 3 : 4;
+}
+
+/** Writes a code point as UTF-8, and returns where it ends. */
+export function putCodePoint(bytes: Uint8Array, at: number, codePoint: number): number {
+  const size = utf8Length(codePoint);
+  let rest = codePoint;
+  for (let index = size - 1; index > 0; index--, rest >>= 6) bytes[at + index] = 0x80 | (rest & 0x3f);
+  bytes[at] = size === 1 ? rest : (0xf00 >> size) | rest;
+  return at + size;
 }
