@@ -117,3 +117,77 @@ test("no character that is copied unnormalised can join the one before it", () =
   expect(followers.size).toBeGreaterThan(100);
   expect([...followers].filter(isInert)).toEqual([]);
 });
+
+const canonical = (text, options) => explainKey(request(text), options).canonical;
+
+/** spec/key.md's rule for a number, on strings. Undefined where there is no safe form. */
+function obviousNumber(text, exact) {
+  const [, sign, whole, fraction = "", exponent = "0"] = /^(-?)(\d+)(?:\.(\d+))?(?:e(.+))?$/i.exec(text);
+  const significant = (whole + fraction).replace(/^0+/, "");
+  const digits = significant.replace(/0+$/, "");
+  if (digits === "") return "0";
+  if (Number(text) === 0 || !Number.isFinite(Number(text))) return undefined;
+  const point = significant.length - fraction.length + Number(exponent);
+  if (point >= digits.length && point <= 21) return sign + digits.padEnd(point, "0");
+  if (!exact && digits.length <= 17) return String(Number(text));
+  if (point > 21 || point <= -6)
+    return `${sign}${digits.replace(/^.(?=.)/, "$&.")}e${point > 0 ? "+" : ""}${point - 1}`;
+  return (
+    sign +
+    (point > 0 ? `${digits.slice(0, point)}.${digits.slice(point)}` : `0.${"0".repeat(-point)}${digits}`)
+  );
+}
+
+test("a number that is laid out on the bytes follows the rule, up to the ends of a double's range", () => {
+  const mantissa = fc.stringMatching(/^-?(0|[1-9]\d{0,16}0{0,7})(\.0{0,8}\d{1,18}0{0,2})?$/);
+  const power = fc.oneof(
+    fc.nat(30),
+    fc.integer({ min: 280, max: 345 }),
+    fc.bigInt({ min: 0n, max: 10n ** 25n }),
+  );
+  const exponent = fc.tuple(fc.constantFrom("e", "E+", "e-", "E-0"), power).map((parts) => parts.join(""));
+  const number = fc.oneof(
+    mantissa,
+    fc.tuple(mantissa, exponent).map((parts) => parts.join("")),
+    fc
+      .tuple(fc.double({ noNaN: true, noDefaultInfinity: true }), fc.integer({ min: 13, max: 17 }))
+      .map(([double, places]) => double.toExponential(places)),
+  );
+  const property = fc.property(fc.noBias(number), (text) => {
+    expect(canonical(text)).toBe(obviousNumber(text, false));
+    expect(canonical(text, { numbers: "exact" })).toBe(obviousNumber(text, true));
+  });
+  fc.assert(property, { ...RUNS, numRuns: 10_000 });
+});
+
+test("every UTF-16 code unit means the same as an escape, in either letter case", () => {
+  const units = Array.from({ length: 0x10000 }, (_, unit) => unit).filter(
+    (unit) => unit < 0xd800 || unit > 0xdfff,
+  );
+  const hex = (unit) => unit.toString(16).padStart(4, "0");
+  const text = `[${units.map((unit) => `"a\\u${hex(unit)}-\\/\\u${hex(unit).toUpperCase()}z"`)}]`;
+  expect(canonical(text) === oracle(normalised(JSON.parse(text)))).toBe(true);
+});
+
+test("names that differ late, or in an escape, sort by UTF-16 whatever order was seen before", () => {
+  const unit = fc.constantFrom(...'a !#[]"\\\n\t\0\x1f\x7fé\ud7ff\ue000\uffff😀\u{10ffff}');
+  const name = fc
+    .tuple(fc.constantFrom("", "abc", "abcd"), fc.string({ unit, maxLength: 3 }))
+    .map((parts) => parts.join(""));
+  const objects = fc.array(fc.array(name, { maxLength: 5 }), { maxLength: 4 });
+  const property = fc.property(objects, (lists) => {
+    const text = `[${lists.map((names) => `{${names.map((each, at) => `${JSON.stringify(each)}:${at}`)}}`)}]`;
+    const repeats = lists.some((names) => new Set(names).size < names.length);
+    expect(canonical(text)).toBe(repeats ? undefined : oracle(JSON.parse(text)));
+  });
+  fc.assert(property, { ...RUNS, numRuns: 4000 });
+});
+
+test("a body that grows as it is keyed is right at every size, also past the shared buffer", () => {
+  const item = (at) =>
+    `{ "z\u0344${at}": 1e20, "\x7f": "${"\x7f😀".repeat(at % 40)}", "\u0958": [1e-6, {"a": null}] }`;
+  for (const count of [1, 3, 10, 30, 100, 400, 3000, 2]) {
+    const text = `[${Array.from({ length: count }, (_, at) => item(at))}]`;
+    expect(canonical(text) === oracle(normalised(JSON.parse(text))), `${count} items`).toBe(true);
+  }
+});

@@ -13,11 +13,12 @@ const DROPPED = -1;
 /** In place of a prefix, where a name's bytes may not sort as its UTF-16 code units do. */
 const NOT_PLAIN = 0;
 
+const SLOT_BITS = 10;
 /**
  * Objects with the same names come again and again, so the order of the last object with each hash of
  * names is kept. It is only a guess, and checking it takes one comparison for each member.
  */
-const guesses = new Array<number[] | undefined>(1024);
+const guesses = new Array<number[] | undefined>(2 ** SLOT_BITS);
 const MAX_GUESSED_MEMBERS = 256;
 
 /**
@@ -34,7 +35,7 @@ export class Members {
     this.#draft = draft;
   }
 
-  /** Notes a member that has just been drafted. `prefix` is 0 unless the name is plain. */
+  /** Notes a member that has just been drafted. `name` is where its canonical name begins. */
   add(firstPiece: number, name: number, prefix: number, kept: boolean): void {
     const member = this.top;
     if (member === this.#rows.length) this.#rows = doubled(this.#rows);
@@ -65,18 +66,15 @@ export class Members {
     return last !== before;
   }
 
+  /** The members' rows, less `base`, in the order of their names. */
   #orderFrom(base: number, hash: number): number[] {
     const count = (this.top - base) / ROW;
-    const slot = hash >>> 22;
+    const slot = hash >>> (32 - SLOT_BITS);
     const guess = guesses[slot];
     if (guess?.length === count && this.#firstMisplaced(base, guess) === 0) return guess;
-    return this.#sort(base, count, slot);
-  }
-
-  #sort(base: number, count: number, slot: number): number[] {
     const draft = this.#draft;
-    if (draft.unsafe !== undefined) return [];
     const order: number[] = [];
+    if (draft.unsafe !== undefined) return order;
     for (let index = 0; index < count; index++) order.push(index * ROW);
     order.sort((a, b) => this.#compare(base + a, base + b));
     const repeat = this.#firstMisplaced(base, order);

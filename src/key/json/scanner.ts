@@ -90,7 +90,7 @@ export class Scanner {
     const base = members.top;
     const before = draft.piece;
     let hash = 0;
-    // Of the last member.
+    // Where the last member ends.
     let end = open;
     let at = draft.skipSpace(open + 1);
 
@@ -101,10 +101,10 @@ export class Scanner {
       bytes[at - 1] = COMMA;
       const piece = draft.cut(end, at - 1);
       let name = at;
+      // The first four bytes of a plain name, as a number that sorts as they do. It decides most comparisons.
       let prefix = 0;
       at = skipPlain(words, name + 1);
       if (bytes[at] === QUOTE) {
-        // The first four bytes, as a number that sorts as they do. It decides most comparisons.
         const size = at++ - name - 1;
         prefix = words.getInt32(name + 1) & (size < 4 ? ~(-1 >>> (8 * size)) : -1);
       } else {
@@ -127,7 +127,7 @@ export class Scanner {
       }
       members.add(piece, name, prefix, kept);
 
-      at = draft.skipSpace(end);
+      at = bytes[end] === COMMA ? end : draft.skipSpace(end);
       more = bytes[at] === COMMA;
       if (more) at = draft.skipSpace(at + 1);
       else if (bytes[at] !== CLOSE_BRACE) throw draft.expected("',' or '}'", at);
