@@ -23,12 +23,6 @@ export class Draft extends Source {
   /** The first reason found why this text has no safe canonical form. */
   unsafe: string | undefined;
 
-  override load(body: Uint8Array): void {
-    super.load(body);
-    this.piece = 0;
-    this.unsafe = undefined;
-  }
-
   /** Ends the open piece at `end`, and opens one at `start`, which follows it until it is linked otherwise. */
   cut(end: number, start: number): number {
     const piece = this.piece + ROW;

@@ -36,8 +36,7 @@ export function draftNumber(draft: Draft, start: number, exact: boolean): number
   let first = whole;
   while (first < digitsEnd && (bytes[first] === ZERO || first === point)) first++;
   if (first === digitsEnd) {
-    draft.cut(start, whole);
-    draft.cut(whole + 1, end);
+    draft.replace(start, end, "0");
     return end;
   }
   let last = digitsEnd;

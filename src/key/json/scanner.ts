@@ -1,51 +1,54 @@
 import { KeyError } from "../key-error.ts";
 import type { Rules } from "../options.ts";
-import type { Draft } from "./draft.ts";
-import type { Members } from "./members.ts";
+import {
+  CLOSE_BRACE,
+  CLOSE_BRACKET,
+  COLON,
+  COMMA,
+  LOWER_F,
+  LOWER_N,
+  LOWER_T,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+} from "./ascii.ts";
+import { Draft } from "./draft.ts";
+import { Members } from "./members.ts";
 import { draftNumber } from "./number.ts";
 import { enter, REMOVED, type Selection, select } from "./selection.ts";
 import { draftString, skipPlain, stringAt } from "./string.ts";
-
-// Not imported, because V8 folds only a module's own constants, and these are read for every token.
-const QUOTE = 0x22;
-const COMMA = 0x2c;
-const COLON = 0x3a;
-const OPEN_BRACKET = 0x5b;
-const CLOSE_BRACKET = 0x5d;
-const LOWER_F = 0x66;
-const LOWER_N = 0x6e;
-const LOWER_T = 0x74;
-const OPEN_BRACE = 0x7b;
-const CLOSE_BRACE = 0x7d;
 
 export const MAX_DEPTH = 512;
 
 /**
  * One pass over a JSON text (RFC 8259) that checks it and drafts its canonical form.
- * Each method takes the position of a token, and returns the position after its value.
+ * Each private method takes the position of a token, and returns the position after its value.
  */
 export class Scanner {
-  readonly #draft: Draft;
-  readonly #members: Members;
-  readonly #rules: Rules;
+  readonly #draft = new Draft();
+  readonly #members = new Members(this.#draft);
+  #rules!: Rules;
   /** Whether the pointers left the last selected value out. */
   #removed = false;
   /** Whether an `only` pointer has reached a value other than null. */
-  found = false;
+  #found = false;
 
-  constructor(draft: Draft, members: Members, rules: Rules) {
-    this.#draft = draft;
-    this.#members = members;
-    this.#rules = rules;
-  }
-
-  document(): void {
+  /** The draft is good until the next call. */
+  scan(body: Uint8Array, rules: Rules, only = rules.only): Draft {
     const draft = this.#draft;
+    draft.load(body);
+    draft.piece = this.#members.top = 0;
+    draft.unsafe = undefined;
+    this.#rules = rules;
+    this.#found = false;
+
     const byteOrderMark = draft.words.getInt32(0) >>> 8 === 0xefbbbf;
     const start = draft.skipSpace(byteOrderMark ? 3 : 0);
     draft.cut(0, start);
-    const end = draft.next(this.#value(start, 0, select(this.#rules.only, this.#rules.ignore)));
+    const end = draft.next(this.#value(start, 0, select(only, rules.ignore)));
     if (end < draft.size) throw draft.expected("the end of the body", end);
+    // An `only` that finds nothing would give one key to every such body.
+    return only.length > 0 && !this.#found ? this.scan(body, rules, []) : draft;
   }
 
   #value(at: number, depth: number, selection: Selection | undefined): number {
@@ -79,7 +82,7 @@ export class Scanner {
       this.#removed = first !== OPEN_BRACE && first !== OPEN_BRACKET;
     } else {
       this.#removed = false;
-      if (outer.only.length > 0 && first !== LOWER_N) this.found = true;
+      if (outer.only.length > 0 && first !== LOWER_N) this.#found = true;
     }
     return end;
   }

@@ -1,10 +1,6 @@
 import { KeyError } from "../key-error.ts";
 import { decoder, encoder } from "../utf8.ts";
-
-const TAB = 0x09;
-const LF = 0x0a;
-const CR = 0x0d;
-const SPACE = 0x20;
+import { CR, LF, SPACE, TAB } from "./ascii.ts";
 
 /** Spare bytes, so that text can be read and written eight bytes at a time. */
 const PADDING = 8;
