@@ -17,11 +17,14 @@ const HEADLINE_OPTIONS = [
 /** The address, the store and the policy in force, for the first lines of the log. */
 export function describe(config: Config, routes: Routes, url: string): string {
   const store = typeof config.store === "string" ? resolve(config.store) : config.store.shown;
-  const usual = routes.unmatched("POST");
+  const unmatched = routes.unmatched("POST");
+  const usual = unmatched.toolRoutes?.others ?? unmatched;
   const noWindow = routes.unmatched("PUT").window === usual.window ? "" : " (window 0 for PUT and DELETE)";
   const routeLines = config.routes.map(({ match, ...own }) => {
     const mode = config.observe && own.mode === "enforce" ? { mode: "observe" } : {};
-    return `  route     ${match.name}: ${list({ ...own, ...mode }, Object.keys(own)) || "as above"}`;
+    const replays = own.protocol === "mcp" && { onDuplicate: config.defaults.onDuplicate ?? "replay" };
+    const options = { ...replays, ...own, ...mode };
+    return `  route     ${match.name}: ${list(options, Object.keys({ ...own, ...replays })) || "as above"}`;
   });
   return [
     `writegate listening on ${url}`,
@@ -37,6 +40,7 @@ function list(options: Route | Record<string, unknown>, names: readonly string[]
     .map((name) => {
       const value = (options as Record<string, unknown>)[name];
       if (name === "probe") return "with a probe";
+      if (name === "tools") return `tools [${Object.keys(value ?? {}).join(", ")}]`;
       if (DURATIONS.includes(name)) return `${name} ${formatDuration(value as number)}`;
       return `${name} ${typeof value === "object" ? JSON.stringify(value) : value}`;
     })

@@ -1,6 +1,6 @@
 import { distance } from "fastest-levenshtein";
 import type { z } from "zod";
-import { routeOptions } from "./route-options.ts";
+import { type RouteOptions, routeOptions } from "./route-options.ts";
 import { type Config, settingsSchema } from "./schema.ts";
 
 /** A setting is wrong. The message names the place and the fix, one fault a line. */
@@ -29,11 +29,23 @@ const INNER_NAMES: Record<string, string[]> = {
 
 export function parseSettings(settings: unknown, whereabouts: Whereabouts = () => undefined): Config {
   const parsed = settingsSchema.safeParse(settings);
-  if (parsed.success) return parsed.data;
-  const lines = parsed.error.issues.flatMap(faultsOf).map(([path, fix]) => {
+  const faults = parsed.success ? strayTools(parsed.data) : parsed.error.issues.flatMap(faultsOf);
+  if (parsed.success && faults.length === 0) return parsed.data;
+  const lines = faults.map(([path, fix]) => {
     return [whereabouts(path), nameOf(path), fix].filter(Boolean).join(": ");
   });
   throw new SettingsError(lines.join("\n"));
+}
+
+/** Tools on a route that knows of none would silently do nothing. */
+function strayTools({ defaults, routes }: Config): [SettingPath, string][] {
+  const fix = "set protocol: mcp, without which there are no tools";
+  const speaksMcp = ({ protocol = defaults.protocol }: RouteOptions): boolean => protocol === "mcp";
+  const faults = routes.flatMap((route, index): [SettingPath, string][] =>
+    route.tools && !speaksMcp(route) ? [[["routes", index, "tools"], fix]] : [],
+  );
+  if (defaults.tools && ![defaults, ...routes].some(speaksMcp)) faults.push([["defaults", "tools"], fix]);
+  return faults;
 }
 
 /** The value itself is never repeated, because it may hold a credential. */
@@ -45,10 +57,10 @@ function faultsOf(issue: z.core.$ZodIssue): [SettingPath, string][] {
 function advice(parent: SettingPath, name: string): string {
   if (parent.length === 0 && ROUTE_NAMES.includes(name)) return "Put it under defaults, or in a route";
   if (parent.length > 0 && TOP_NAMES.includes(name)) return "Put it at the top level";
-  const known =
-    parent.length === 0
-      ? TOP_NAMES
-      : (INNER_NAMES[String(parent.findLast((step) => typeof step === "string"))] ?? []);
+  const ofTool = parent.at(-2) === "tools";
+  if (ofTool && ROUTE_NAMES.includes(name)) return "Put it in the route";
+  const holder = ofTool ? "routes" : String(parent.findLast((step) => typeof step === "string"));
+  const known = parent.length === 0 ? TOP_NAMES : (INNER_NAMES[holder] ?? []);
   const gap = (candidate: string): number => distance(candidate.toLowerCase(), name.toLowerCase());
   const [nearest] = known.toSorted((a, b) => gap(a) - gap(b));
   return nearest && gap(nearest) <= 2 ? `Did you mean ${nearest}?` : "See docs/settings.md";

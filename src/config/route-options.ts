@@ -14,8 +14,8 @@ import {
   statusOrPointer,
 } from "./values.ts";
 
-/** Every option may be left out, so that a route can be laid over `defaults`, and that over `USUAL`. */
-export const routeOptions = z
+/** Every option may be left out, so that a tool can be laid over its route, that over `defaults`, and that over `USUAL`. */
+const toolOptions = z
   .strictObject({
     mode: oneOf("enforce", "observe", "off").describe("observe only logs the verdict; off streams through."),
     window: duration.describe("How long an applied write matches by content. 0: only request ids match."),
@@ -64,11 +64,24 @@ export const routeOptions = z
   })
   .partial();
 
+export const routeOptions = toolOptions.extend({
+  protocol: oneOf("http", "mcp", "graphql")
+    .optional()
+    .describe("mcp guards tool calls, and graphql mutations. All other POSTs on such a route pass."),
+  tools: z
+    .record(z.string(), toolOptions, {
+      error: "use tools' names and their options, such as { search: { mode: off } }",
+    })
+    .optional()
+    .describe("Under protocol: mcp, options for single tools. The hints of a tool named here do not count."),
+});
+
 export type RouteOptions = z.output<typeof routeOptions>;
 
-/** The defaults that do not depend on the method. */
+/** The defaults that depend on neither the method nor the protocol. */
 export const USUAL = {
   mode: "enforce",
+  protocol: "http",
   retention: duration.parse("24h"),
   unknownRetention: duration.parse("30d"),
   tenantHeaders: [
@@ -83,7 +96,6 @@ export const USUAL = {
   ],
   others: "collide",
   newRequestId: "new-write",
-  onDuplicate: "conflict",
   onMismatch: "reject",
   onUnknown: "hold",
   requireRequestId: false,

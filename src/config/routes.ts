@@ -1,10 +1,12 @@
 import type { Policy } from "../core/policy.ts";
+import type { WriteFacts } from "../core/records.ts";
 import type { KeyOptions } from "../key/options.ts";
 import { type RouteOptions, USUAL, USUAL_UNKNOWN_WINDOW, USUAL_WINDOW } from "./route-options.ts";
 import { matches, type RoutePattern, segmentsOf } from "./route-pattern.ts";
 import type { Config } from "./schema.ts";
 
 const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
+const STRICTEST_FIRST = ["enforce", "observe", "off"] as const;
 
 /** The options in force for one method on one route. */
 export interface Route extends Policy, Omit<RouteOptions, keyof Policy> {
@@ -13,16 +15,27 @@ export interface Route extends Policy, Omit<RouteOptions, keyof Policy> {
   readonly pattern: RoutePattern | undefined;
   readonly probe?: RouteOptions["probe"];
   readonly mode: "enforce" | "observe" | "off";
+  readonly protocol: "http" | "mcp" | "graphql";
   readonly tenantHeaders: string[];
   readonly maxBody: number;
   readonly maxStoredResponse: number;
   readonly keyOptions: KeyOptions;
   readonly refusalStatuses: readonly number[];
   readonly refusalPointers: readonly string[];
+  /**
+   * Where `tools` is set. The route itself then has the strictest `mode` and the largest `maxBody` among
+   * these, because it holds only until the body has named a tool.
+   */
+  readonly toolRoutes?: { readonly named: ReadonlyMap<string, Route>; readonly others: Route };
 }
 
 export function isGuarded(method: string): boolean {
   return GUARDED_METHODS.includes(method);
+}
+
+/** The options in force for a call of one tool. */
+export function routeOfTool(route: Route, tool: string): Route {
+  return route.toolRoutes?.named.get(tool) ?? route.toolRoutes?.others ?? route;
 }
 
 export class Routes {
@@ -36,13 +49,21 @@ export class Routes {
       new Map(
         [...GUARDED_METHODS, "GET"].map((method) => [
           method,
-          { ...resolve(config, options, method), name: pattern?.name, pattern, undoWindow },
+          withTools(overlay(given(config.defaults), options), (each) => ({
+            ...resolve(config, each, method),
+            name: pattern?.name,
+            pattern,
+            undoWindow,
+          })),
         ]),
       );
-    this.table = config.routes.map(({ match, ...options }) => ({
-      pattern: match,
-      byMethod: resolveAll(options, match),
-    }));
+    this.table = config.routes.flatMap(({ match, ...options }) => {
+      const byMethod = resolveAll(options, match);
+      // The DELETE that ends an MCP session belongs with that session's calls.
+      const endsSessions = match.method === "POST" && pick(byMethod, "POST").protocol === "mcp";
+      const patterns = endsSessions ? [match, { ...match, method: "DELETE" }] : [match];
+      return patterns.map((pattern) => ({ pattern, byMethod }));
+    });
     this.defaults = resolveAll({});
   }
 
@@ -52,9 +73,23 @@ export class Routes {
     return pick(row?.byMethod ?? this.defaults, method);
   }
 
-  /** Each route, and last what holds where none matches, as for a POST. */
+  /** What holds for a stored write, with its tool's own options. */
+  of({
+    operation,
+    resource,
+    action,
+  }: Pick<WriteFacts, "operation" | "resource"> & { action?: string }): Route {
+    const route = this.find(operation, resource);
+    return action === undefined ? route : routeOfTool(route, action);
+  }
+
+  /** Each route and each of its tools, and last what holds where none matches, as for a POST. */
   all(): Route[] {
-    return [...this.table.map(({ byMethod }) => pick(byMethod, "POST")), this.unmatched("POST")];
+    const routes = new Set([
+      ...this.table.map(({ byMethod }) => pick(byMethod, "POST")),
+      this.unmatched("POST"),
+    ]);
+    return [...routes].flatMap((route) => [...(route.toolRoutes?.named.values() ?? []), route]);
   }
 
   /** What holds where no route matches. */
@@ -67,23 +102,48 @@ function pick(byMethod: Map<string, Route>, method: string): Route {
   return byMethod.get(isGuarded(method) ? method : "GET") as Route;
 }
 
+function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Route): Route {
+  const others = routeOf(options);
+  if (others.protocol !== "mcp" || options.tools === undefined) return others;
+  const named = new Map(
+    Object.entries(options.tools).map(([name, own]) => [name, routeOf(overlay(options, own))]),
+  );
+  const all = [others, ...named.values()];
+  return {
+    ...others,
+    mode: STRICTEST_FIRST.find((mode) => all.some((route) => route.mode === mode)) ?? others.mode,
+    maxBody: Math.max(...all.map((route) => route.maxBody)),
+    toolRoutes: { named, others },
+  };
+}
+
+function overlay(inherited: RouteOptions, own: RouteOptions): RouteOptions {
+  // What turns content matching off does not inherit it back for unknown writes.
+  return { ...inherited, ...(own.window === 0 && { unknownWindow: undefined }), ...given(own) };
+}
+
 function resolve(
   config: Config,
-  own: RouteOptions,
+  chosen: RouteOptions,
   method: string,
 ): Omit<Route, "name" | "pattern" | "undoWindow"> {
-  const options = { ...USUAL, ...given(config.defaults), ...given(own) };
+  const options = { ...USUAL, ...chosen };
+  const spoken = method === "POST" || (method === "DELETE" && options.protocol === "mcp");
+  const protocol = spoken ? options.protocol : "http";
   // PUT and DELETE can be repeated by nature, and their content cannot tell a retry from a repeat.
   const window = options.window ?? (method === "PUT" || method === "DELETE" ? 0 : USUAL_WINDOW);
-  // A route that turns content matching off does not inherit it back for unknown writes.
-  const inherited = own.window === 0 ? own.unknownWindow : options.unknownWindow;
-  const { nulls, unicode, numbers, only, ignore = [], invalidJson, requestIdFrom, notApplied } = options;
+  // In GraphQL, as in a PATCH, null means "clear this field".
+  const nulls = options.nulls ?? (protocol === "graphql" ? "keep" : undefined);
+  const { unicode, numbers, only, ignore = [], invalidJson, requestIdFrom, notApplied } = options;
   const leftOut = typeof requestIdFrom === "string" ? [...ignore, requestIdFrom] : ignore;
   return {
     ...options,
     mode: config.observe && options.mode === "enforce" ? "observe" : options.mode,
+    protocol,
     window,
-    unknownWindow: inherited ?? (window === 0 ? 0 : USUAL_UNKNOWN_WINDOW),
+    unknownWindow: options.unknownWindow ?? (window === 0 ? 0 : USUAL_UNKNOWN_WINDOW),
+    // A model that is refused tends to reword its call, and so to make the write after all.
+    onDuplicate: options.onDuplicate ?? (protocol === "mcp" ? "replay" : "conflict"),
     lease: config.lease,
     keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },
     refusalStatuses: notApplied.filter((sign) => typeof sign === "number"),

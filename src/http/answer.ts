@@ -17,7 +17,7 @@ export class Answer {
   readonly body: Captured;
   private readonly codings: string[];
   /** Undefined if the codings cannot be undone. */
-  private readonly plain: Uint8Array | undefined;
+  readonly plain: Uint8Array | undefined;
   private parsed: JsonDocument | undefined;
 
   constructor({ status, fields }: Head, body: Captured, route: Route) {
@@ -35,23 +35,20 @@ export class Answer {
     return this.parsed;
   }
 
-  /** The answer with `members` spliced in, as far as it is a JSON object that lacks them. */
-  annotated(members: Record<string, unknown>): WholeAnswer {
-    const plain = this.spliced(members);
-    return plain ? this.withBody(plain, this.codings) : this.asItWas();
-  }
-
-  /** The same, in a coding that this request accepts. Undefined if there is none. */
-  annotatedFor(request: Fields, members: Record<string, unknown>): WholeAnswer | undefined {
-    if (accepts(request, this.codings)) return this.annotated(members);
-    return this.plain && this.withBody(this.spliced(members) ?? this.plain, []);
-  }
-
-  private asItWas(): WholeAnswer {
+  /** The answer with `plain` as its body, in its own coding. Without `plain`, as it was. */
+  rewritten(plain: Uint8Array | undefined): WholeAnswer {
+    if (plain) return this.withBody(plain, this.codings);
     return { status: this.status, fields: this.fields, body: this.body.bytes };
   }
 
-  private spliced(members: Record<string, unknown>): Uint8Array | undefined {
+  /** The same, in a coding that this request accepts. Undefined if there is none. */
+  rewrittenFor(request: Fields, plain: Uint8Array | undefined): WholeAnswer | undefined {
+    if (accepts(request, this.codings)) return this.rewritten(plain);
+    return this.plain && this.withBody(plain ?? this.plain, []);
+  }
+
+  /** The body with `members` spliced in, if it is a JSON object that lacks any of them. */
+  spliced(members: Record<string, unknown>): Uint8Array | undefined {
     const { plain } = this;
     const offered = Object.entries(members).filter(([, value]) => value !== undefined);
     if (!plain || offered.length === 0 || !isJson(mediaType(this.fields.get("content-type") ?? "")))

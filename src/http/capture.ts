@@ -1,7 +1,6 @@
 import type { Route } from "../config/routes.ts";
 import { flightLimit } from "../core/policy.ts";
 import type { Account } from "./budget.ts";
-import type { Call } from "./call.ts";
 import type { Exchange } from "./exchange.ts";
 
 /** The body of an answer, or its beginning. */
@@ -11,10 +10,15 @@ export interface Captured {
 }
 
 const MIN_READ_BYTES = 4 * 2 ** 20;
+/** Where the outcome is in the body, only a whole answer shows it. */
+const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 
 /** An answer that is too large to store is still read this far, to find its id and to annotate it. */
 export function readLimit(route: Route): number {
-  return Math.max(route.maxStoredResponse, MIN_READ_BYTES);
+  return Math.max(
+    route.maxStoredResponse,
+    route.protocol === "http" ? MIN_READ_BYTES : MIN_PROTOCOL_READ_BYTES,
+  );
 }
 
 /**
@@ -22,12 +26,11 @@ export function readLimit(route: Route): number {
  * caller's pace, because a slow caller must not keep a write in flight.
  */
 export async function capture(
-  call: Call,
+  route: Route,
   exchange: Exchange,
   account: Account,
   onChunk?: (chunk: Buffer) => void,
 ): Promise<Captured> {
-  const { route } = call;
   const chunks: Buffer[] = [];
   let size = 0;
   const deadline =

@@ -1,15 +1,15 @@
 import { placeholdersIn } from "../config/probe.ts";
 import { parameterIn } from "../config/route-pattern.ts";
+import type { Route } from "../config/routes.ts";
 import { plainText } from "../core/json-text.ts";
 import { digest } from "../core/write.ts";
-import type { Call } from "./call.ts";
 import { JsonDocument } from "./json-document.ts";
 
 /** The values for a probe's placeholders that come from the request itself. */
 export type Clues = ReadonlyMap<string, string>;
 
 /** Undefined if the route has no probe, or the request lacks a value that it needs. */
-export function cluesIn({ route, target }: Call, body: Uint8Array): Clues | undefined {
+export function cluesIn(route: Route, target: string, body: Uint8Array): Clues | undefined {
   if (route.probe === undefined) return undefined;
   const clues = new Map<string, string>();
   let document: JsonDocument | undefined;

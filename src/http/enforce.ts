@@ -6,20 +6,16 @@ import { Answer } from "./answer.ts";
 import { COLLISION, explainMet, STORE_UNAVAILABLE } from "./explain.ts";
 import { Fields } from "./fields.ts";
 import { forward } from "./forward.ts";
-import type { GuardedCall } from "./guarded-call.ts";
+import type { GuardedCall, Taken } from "./guarded-call.ts";
 import { probe } from "./probe.ts";
 import { overloaded, Refusal, type WholeAnswer } from "./problems.ts";
 import { refuse } from "./refuse.ts";
 import type { Reply } from "./reply.ts";
 import { type Stamps, stamp } from "./stamps.ts";
 
-/** The path of a guarded write: take it in, ask the gate, then send it or answer in the API's place. */
-export async function enforce(guarded: GuardedCall, reply: Reply): Promise<void> {
-  const taken = await guarded.takeIn().catch((error: unknown) => {
-    if (!(error instanceof Refusal)) throw error;
-    refuse(guarded, reply, error.problem);
-  });
-  if (!taken) return;
+/** The path of a write that has been taken in: ask the gate, then send it or answer in the API's place. */
+export async function enforce(guarded: GuardedCall, reply: Reply, taken: Taken | Refusal): Promise<void> {
+  if (taken instanceof Refusal) return refuse(guarded, reply, taken.problem);
   const { write, clues } = taken;
   const admission = await guarded.services.gate.admit(
     write,
@@ -67,15 +63,14 @@ function answerFromFirst(guarded: GuardedCall, reply: Reply, write: Write, met: 
   guarded.record({ verdict: "replayed", status: replay.status, outcome: "applied", requestId, attempt, id });
 }
 
-/** Undefined if the stored answer cannot be put in a coding that this request accepts. */
 function replayOf(
-  { call }: GuardedCall,
-  { first: { record, entry } }: Met,
+  guarded: GuardedCall,
+  { first: { record, entry }, now }: Met,
   stamps: Stamps,
 ): WholeAnswer | undefined {
   if (record.state !== "applied" || record.response === undefined) return undefined;
   const head = { status: record.response.status, fields: new Fields(record.response.headers) };
-  const answer = new Answer(head, { bytes: entry.body ?? new Uint8Array(), whole: true }, call.route);
-  const members = { request_id: record.minted ? stamps.requestId : undefined, replayed: true };
-  return answer.annotatedFor(call.fields, call.route.annotate === "body" ? members : {});
+  const answer = new Answer(head, { bytes: entry.body ?? new Uint8Array(), whole: true }, guarded.route);
+  const mintedId = record.minted ? stamps.requestId : undefined;
+  return guarded.dialect.replay({ answer, record, mintedId, now }, guarded);
 }

@@ -2,7 +2,7 @@ import { retryMeets, retrySettles } from "../core/advice.ts";
 import { apiIdOf, settledAt } from "../core/records.ts";
 import type { Write } from "../core/write.ts";
 import type { Met } from "../gate/admission.ts";
-import type { Problem } from "./problems.ts";
+import { overloaded, type Problem } from "./problems.ts";
 
 // The words in which each verdict reaches a caller.
 
@@ -17,6 +17,8 @@ export const STORE_UNAVAILABLE: Problem = {
   detail: "The gateway cannot use its store, so nothing was sent. Try again.",
   retryable: true,
 };
+
+export const SHUTTING_DOWN = overloaded("This gateway is shutting down.");
 
 export function explainMet(write: Write, { action, first: { record }, now, retryAt }: Met): Problem {
   const id = apiIdOf(record);
@@ -86,7 +88,7 @@ export function timedOut(write: Write | undefined): Problem {
   };
 }
 
-function ago(ms: number): string {
+export function ago(ms: number): string {
   const seconds = Math.max(0, Math.round(ms / 1000));
   if (seconds < 120) return `${seconds} s ago`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min ago` : `${Math.round(seconds / 3600)} h ago`;

@@ -7,19 +7,19 @@ import type { Write } from "../core/write.ts";
 import type { Cleared } from "../gate/admission.ts";
 import { isJson, mediaType } from "../key/media-type.ts";
 import { Answer } from "./answer.ts";
-import type { Call } from "./call.ts";
 import { capture } from "./capture.ts";
 import { offerOnlyKnownCodings } from "./codings.ts";
+import type { AnswerStream } from "./dialect.ts";
 import { type Exchange, type Failure, type Head, TIMEOUT } from "./exchange.ts";
 import { lost, timedOut, unreachable } from "./explain.ts";
 import type { Fields } from "./fields.ts";
 import type { GuardedCall, Taken } from "./guarded-call.ts";
 import { pump } from "./pass-through.ts";
-import type { Problem } from "./problems.ts";
+import type { Problem, WholeAnswer } from "./problems.ts";
 import { refuse } from "./refuse.ts";
 import type { Reply } from "./reply.ts";
 import { headerForm } from "./request-id.ts";
-import { resultOf, resultOfFailure } from "./result.ts";
+import { resultOfFailure } from "./result.ts";
 import { type Stamps, stamp } from "./stamps.ts";
 
 /** Sends a write once, stores what became of it, and only then ends the caller's answer. Without `cleared` it goes unguarded. */
@@ -57,8 +57,8 @@ class Attempt {
   }
 
   async run(body: Uint8Array): Promise<void> {
-    const { call, services } = this.guarded;
-    const fields = fieldsForApi(call, this.write, this.inForce);
+    const { call, route, dialect, services } = this.guarded;
+    const fields = fieldsForApi(this.guarded, this.write, this.inForce);
     const maySend = (): boolean => this.cleared?.flight.maySend() ?? true;
     const exchange = services.upstream.send({
       method: call.method,
@@ -72,12 +72,14 @@ class Attempt {
       if (!exchange.sent) return exchange.abort(TIMEOUT);
       // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
       this.refuse(timedOut(this.cleared && this.write), "unknown");
-      timer = setTimeout(() => exchange.abort(TIMEOUT), flightLimit(call.route) - call.route.timeout);
-    }, call.route.timeout);
+      timer = setTimeout(() => exchange.abort(TIMEOUT), flightLimit(route) - route.timeout);
+    }, route.timeout);
     const head = await exchange.head;
     clearTimeout(timer);
 
-    if ("sent" in head) await this.fail(head);
+    if ("sent" in head) return this.fail(head);
+    const stream = dialect.streamOf?.(exchange, head);
+    if (stream) await this.follow(stream, head);
     else if (this.reply.started) await this.hearLate(exchange, head);
     else await this.deliver(exchange, head);
   }
@@ -95,6 +97,10 @@ class Attempt {
   private async hearLate(exchange: Exchange, head: Head): Promise<void> {
     const { result } = await this.settle(exchange, head);
     exchange.abort("nobody is waiting");
+    this.logLate(head, result);
+  }
+
+  private logLate(head: Head, result: Result): void {
     const id = result.outcome === "applied" && result.id ? `, id ${result.id}` : "";
     this.guarded.services.log.info(
       `late answer for request ${this.inForce.requestId}: ${head.status}, ${result.outcome}${id}`,
@@ -103,34 +109,21 @@ class Attempt {
 
   private async deliver(exchange: Exchange, head: Head): Promise<void> {
     const { reply, guarded } = this;
-    const { route } = guarded.call;
+    const { route } = guarded;
     const live = isLive(head, route);
-    if (live) {
-      // Without a length, the caller cannot take the answer for ended before the outcome is stored.
-      const fields = head.fields.without((name) => name === "content-length");
-      reply.start(head.status, stamp(fields, this.stamps(outcomeOf(head.status, route.refusalStatuses))));
-      reply.flush();
-    }
+    if (live)
+      this.begin(head, route.protocol === "http" ? outcomeOf(head.status, route.refusalStatuses) : undefined);
     const { answer, result } = await this.settle(
       exchange,
       head,
       live ? (chunk) => reply.write(chunk) : undefined,
     );
-    const stamps = this.stamps(result.outcome);
-    guarded.record({
-      verdict: "forwarded",
-      status: head.status,
-      requestId: this.inForce.requestId,
-      attempt: stamps.attempt,
-      outcome: stamps.outcome,
-      id: result.outcome === "applied" ? result.id : undefined,
-      layer: result.outcome === "applied" ? undefined : "upstream",
-      mode: stamps.unguarded ? "unguarded" : undefined,
-    });
+    if (!live && exchange.state === "broken" && route.protocol !== "http" && result.outcome === "unknown")
+      return this.refuse(lost("cut short", this.cleared && this.write), "unknown");
+    const stamps = this.record("forwarded", head, result);
 
     if (!live && answer.body.whole) {
-      const hands = result.outcome === "applied" && this.inForce.minted && route.annotate === "body";
-      const whole = answer.annotated({ request_id: hands ? stamps.requestId : undefined });
+      const whole = this.annotated(answer, result, stamps);
       stamp(whole.fields, stamps);
       return reply.send(whole);
     }
@@ -141,23 +134,87 @@ class Attempt {
     await pump(exchange, reply);
   }
 
+  /** Passes a stream's events on as they come, and the one that answers the write once that is stored. */
+  private async follow(stream: AnswerStream, head: Head): Promise<void> {
+    const { reply, guarded, cleared } = this;
+    const late = reply.started;
+    if (!late) this.begin(head, undefined);
+    // Past its limit the write is unknown, but a caller who still listens gets the rest.
+    const limit = setTimeout(
+      () => {
+        void cleared?.flight.settle(resultOfFailure({ sent: true, cause: TIMEOUT }));
+        reply.onClose(() => stream.abort(TIMEOUT));
+      },
+      stream.startedAt + flightLimit(guarded.route) - performance.now(),
+    );
+    const heard = await stream.answer(late ? undefined : reply).finally(() => clearTimeout(limit));
+    const result = "sent" in heard ? resultOfFailure(heard) : await this.judge(heard);
+    await cleared?.flight.settle(result);
+    stream.abort("the answer has come");
+    if (late) return this.logLate(head, result);
+
+    const stamps = this.record("sent" in heard ? "upstream_lost" : "forwarded", head, result);
+    const last =
+      "sent" in heard
+        ? guarded.dialect.refusal(lost(heard.cause, cleared && this.write), stamps)
+        : this.annotated(heard, result, stamps);
+    reply.write(stream.lastEvent(last.body));
+    reply.end();
+  }
+
+  private begin(head: Head, outcome: Outcome | undefined): void {
+    // Without a length, the caller cannot take the answer for ended before the outcome is stored.
+    const fields = head.fields.without((name) => name === "content-length");
+    this.reply.start(head.status, stamp(fields, this.stamps(outcome)));
+    this.reply.flush();
+  }
+
   private async settle(
     exchange: Exchange,
     head: Head,
     onChunk?: (chunk: Buffer) => void,
   ): Promise<{ answer: Answer; result: Result }> {
-    const { call, account, services } = this.guarded;
-    const answer = new Answer(head, await capture(call, exchange, account, onChunk), call.route);
-    const result = resultOf(answer, this.write, call.route, services.upstream);
+    const { route, account, dialect } = this.guarded;
+    const answer = new Answer(head, await capture(route, exchange, account, onChunk), route);
+    if (dialect.learn) await dialect.learn(answer);
+    const result = dialect.resultOf(answer, this.write, this.guarded);
     await this.cleared?.flight.settle(result);
     return { answer, result };
+  }
+
+  private async judge(answer: Answer): Promise<Result> {
+    const { dialect } = this.guarded;
+    await dialect.learn?.(answer);
+    return dialect.resultOf(answer, this.write, this.guarded);
+  }
+
+  private annotated(answer: Answer, { outcome }: Result, { requestId }: Stamps): WholeAnswer {
+    const { route, dialect } = this.guarded;
+    const hands = requestId !== undefined && this.inForce.minted && route.annotate === "body";
+    return answer.rewritten(hands ? dialect.withMintedId(answer, requestId, outcome) : undefined);
+  }
+
+  private record(verdict: string, head: Head, result: Result): Stamps {
+    const stamps = this.stamps(result.outcome);
+    this.guarded.record({
+      verdict,
+      status: head.status,
+      requestId: this.inForce.requestId,
+      attempt: stamps.attempt,
+      outcome: stamps.outcome,
+      id: result.outcome === "applied" ? result.id : undefined,
+      layer:
+        result.outcome === "applied" ? undefined : result.outcome === "unknown" ? result.layer : "upstream",
+      mode: stamps.unguarded ? "unguarded" : undefined,
+    });
+    return stamps;
   }
 
   private refuse(problem: Problem, outcome: Outcome): void {
     refuse(this.guarded, this.reply, problem, this.stamps(outcome), this.inForce.requestId);
   }
 
-  private stamps(outcome: Outcome): Stamps {
+  private stamps(outcome: Outcome | undefined): Stamps {
     const { write, cleared } = this;
     const resends = cleared?.resends;
     return {
@@ -171,13 +228,15 @@ class Attempt {
   }
 }
 
-function fieldsForApi(call: Call, write: Write, { requestId, minted }: IdInForce): Fields {
+function fieldsForApi({ call, route }: GuardedCall, write: Write, { requestId, minted }: IdInForce): Fields {
   const fields = call.forwardedFields().set("Write-Request-Id", headerForm(requestId));
-  offerOnlyKnownCodings(fields);
+  // A compressed stream could not be read event by event.
+  if (route.protocol === "mcp") fields.set("Accept-Encoding", "identity");
+  else offerOnlyKnownCodings(fields);
   // Go's HTTP client takes Idempotency-Key as leave to resend a POST, so a minted id goes there only
   // where the route gives that leave.
   const brought = !write.minted && write.requestId === requestId;
-  if (!brought && (!minted || call.route.onUnknown === "resend")) {
+  if (!brought && (!minted || route.onUnknown === "resend")) {
     fields.set("Idempotency-Key", headerForm(requestId));
     if (fields.get("x-idempotency-key")) fields.set("X-Idempotency-Key", headerForm(requestId));
   }

@@ -1,3 +1,4 @@
+import type { Route } from "../config/routes.ts";
 import type { Layer } from "../core/records.ts";
 import type { Outcome } from "../core/settle.ts";
 import type { Write } from "../core/write.ts";
@@ -6,9 +7,11 @@ import type { Account } from "./budget.ts";
 import type { Call } from "./call.ts";
 import { type Identity, identify, maskCredentials } from "./caller.ts";
 import { type Clues, cluesIn } from "./clues.ts";
-import { plainBody, writeOf } from "./intake.ts";
+import { type Dialect, PLAIN_HTTP } from "./dialect.ts";
+import { type Content, contentOf, plainBody, writeOf } from "./intake.ts";
 import { JsonDocument } from "./json-document.ts";
 import { usesJwt, verifiedIdentity } from "./jwt.ts";
+import { Refusal } from "./problems.ts";
 import { readBody } from "./read-body.ts";
 import type { Services } from "./services.ts";
 
@@ -42,6 +45,11 @@ export class GuardedCall {
   readonly call: Call;
   readonly services: Services;
   readonly account: Account;
+  /** Under `protocol` these three change once the body has been read. */
+  route: Route;
+  dialect: Dialect = PLAIN_HTTP;
+  /** What the journal calls this write. */
+  operation: string;
   private identity: Identity;
   private write: Write | undefined;
   private arguments: string | undefined;
@@ -50,25 +58,51 @@ export class GuardedCall {
     this.call = call;
     this.services = services;
     this.account = services.budget.open();
+    this.route = call.route;
+    this.operation = call.method;
     this.identity = identify(call);
   }
 
-  /** Undefined if the caller hangs up before the body ends. Throws a Refusal. */
-  async takeIn(): Promise<Taken | undefined> {
+  /** Of a plain HTTP write. Undefined if the caller hangs up before the body ends. */
+  async takeIn(): Promise<Taken | Refusal | undefined> {
     const { call } = this;
-    const body = await readBody(call, this.account);
-    if (body === undefined) return undefined;
-    if (usesJwt(call.route)) this.identity = await verifiedIdentity(call, call.route, this.services.log);
-    if (this.identity.anonymous) this.services.log.warnOnce(ANONYMOUS);
-    const plain = plainBody(call, body);
-    if (call.config.journal.arguments) this.arguments = asJsonText(plain);
-    const clues = cluesIn(call, plain);
-    this.write = writeOf(call, this.identity, plain, clues);
+    try {
+      const body = await readBody(call, this.account);
+      if (body === undefined) return undefined;
+      if (usesJwt(call.route)) await this.identify();
+      const plain = plainBody(call, body);
+      this.showArguments(plain);
+      return this.take(body, contentOf(call, plain));
+    } catch (error) {
+      if (error instanceof Refusal) return error;
+      throw error;
+    }
+  }
+
+  /** Who is asking, by the options now in force. Throws a Refusal. */
+  async identify(): Promise<Identity> {
+    const { call, route, services } = this;
+    this.identity = usesJwt(route)
+      ? await verifiedIdentity(call, route, services.log)
+      : identify(call, route);
+    return this.identity;
+  }
+
+  showArguments(bytes: Uint8Array): void {
+    if (this.call.config.journal.arguments) this.arguments = asJsonText(bytes);
+  }
+
+  take(body: Uint8Array, content: Content): Taken {
+    const { call, route, identity } = this;
+    if (identity.anonymous) this.services.log.warnOnce(ANONYMOUS);
+    const clues = cluesIn(route, call.target, content.payload);
+    this.write = writeOf(call, route, identity, content, clues);
     return { write: this.write, body, clues };
   }
 
   record(ending: Ending): void {
     const { call, write, services } = this;
+    const { protocol } = call.route;
     services.journal.add({
       time: new Date().toISOString(),
       request_id: ending.requestId ?? write?.requestId ?? null,
@@ -79,7 +113,8 @@ export class GuardedCall {
       content_key: write?.contentKey ?? null,
       caller: this.identity.caller.slice(0, 12),
       gateway: services.journal.gateway,
-      operation: call.method,
+      operation: this.operation,
+      protocol: protocol === "http" ? undefined : protocol,
       resource: write?.shownResource ?? maskCredentials(normalizeResource(call.target)),
       route: call.route.name ?? null,
       verdict: ending.verdict,

@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
+import type { Route } from "../config/routes.ts";
 import { locate, type Write } from "../core/write.ts";
-import { type Fingerprint, fingerprint } from "../key/content-key.ts";
+import { type Fingerprint, fingerprint, type KeyInput } from "../key/content-key.ts";
 import { KeyError } from "../key/key-error.ts";
+import type { KeyOptions } from "../key/options.ts";
 import type { Call } from "./call.ts";
 import { type Identity, maskCredentials } from "./caller.ts";
 import { type Clues, digestOf } from "./clues.ts";
@@ -22,33 +24,61 @@ export function plainBody({ fields, route }: Call, body: Uint8Array): Uint8Array
   return plain;
 }
 
-/** Turns a request into what the gate judges. Throws a Refusal. */
-export function writeOf(call: Call, identity: Identity, plain: Uint8Array, clues: Clues | undefined): Write {
-  const { fields, route } = call;
-  const { key, resource, blank } = keyOf(call, plain);
-  const requestId = requestIdOf(route, fields, plain);
+/** What a request says that it does. */
+export interface Content {
+  readonly print: Fingerprint;
+  readonly requestId: string | undefined;
+  /** Where the pointers of a probe start. */
+  readonly payload: Uint8Array;
+  /** The tool or the mutation. */
+  readonly action?: string;
+}
+
+/** Of a plain HTTP write. Throws a Refusal. */
+export function contentOf(call: Call, plain: Uint8Array): Content {
+  return {
+    print: keyOfRequest(call, plain),
+    requestId: requestIdOf(call.route, call.fields, plain),
+    payload: plain,
+  };
+}
+
+/** Turns a request into what the gate judges. */
+export function writeOf(
+  call: Call,
+  route: Route,
+  identity: Identity,
+  { print, requestId, action }: Content,
+  clues: Clues | undefined,
+): Write {
   return locate({
     tenant: identity.tenant,
     caller: identity.caller,
     anonymous: identity.anonymous,
     operation: call.method,
-    resource,
-    shownResource: maskCredentials(resource),
+    action,
+    resource: print.resource,
+    shownResource: maskCredentials(print.resource),
     route: route.name,
-    contentKey: key,
-    blank,
+    contentKey: print.key,
+    blank: print.blank,
     requestId: requestId ?? randomUUID(),
     minted: requestId === undefined,
-    repeat: fields.tokens("write-repeat").includes("true"),
+    repeat: call.fields.tokens("write-repeat").includes("true"),
     clues: clues && digestOf(clues),
     policy: route,
   });
 }
 
-function keyOf({ method, target, fields, route }: Call, body: Uint8Array): Fingerprint {
+export function keyOfRequest({ method, target, fields, route }: Call, body: Uint8Array): Fingerprint {
   const [contentType = ""] = fields.all("content-type");
+  return keyOf({ operation: method, resource: target, body, contentType }, route.keyOptions);
+}
+
+/** Throws a Refusal if the body has no key. */
+export function keyOf(input: KeyInput, options: KeyOptions): Fingerprint {
   try {
-    return fingerprint({ operation: method, resource: target, body, contentType }, route.keyOptions);
+    return fingerprint(input, options);
   } catch (error) {
     if (!(error instanceof KeyError)) throw error;
     const fault = error.code === "invalid_json" ? "is not valid JSON" : "is too deep";

@@ -4,13 +4,13 @@ import type { Write } from "../core/write.ts";
 import type { Admission } from "../gate/admission.ts";
 import { Answer } from "./answer.ts";
 import { capture } from "./capture.ts";
-import type { Failure } from "./exchange.ts";
+import type { Exchange, Failure } from "./exchange.ts";
 import { Fields } from "./fields.ts";
-import type { Ending, GuardedCall } from "./guarded-call.ts";
-import { pump, sendAsItComes, unguardedProblem } from "./pass-through.ts";
+import type { Ending, GuardedCall, Taken } from "./guarded-call.ts";
+import { pump, unguardedProblem } from "./pass-through.ts";
 import { problemAnswer, Refusal } from "./problems.ts";
 import type { Reply } from "./reply.ts";
-import { resultOf, resultOfFailure } from "./result.ts";
+import { resultOfFailure } from "./result.ts";
 
 interface Judgement {
   readonly write: Write;
@@ -21,32 +21,40 @@ interface Judgement {
  * Streams a write through untouched, and beside that asks the gate what it would have done. The store
  * ends up as if the route were enforced, so that turning it on later forgets nothing.
  */
-export async function observe(guarded: GuardedCall, reply: Reply): Promise<void> {
-  const { call, services } = guarded;
-  const [{ heard, status, relayed }, judgement] = await Promise.all([listen(guarded, reply), judge(guarded)]);
+export async function observe(
+  guarded: GuardedCall,
+  reply: Reply,
+  exchange: Exchange,
+  intake: Promise<Taken | Refusal | undefined> | Taken | Refusal,
+): Promise<void> {
+  const { route, dialect } = guarded;
+  const [{ heard, status, relayed }, judgement] = await Promise.all([
+    listen(guarded, reply, exchange),
+    judge(guarded, intake),
+  ]);
   if (judgement === undefined) return relayed;
 
   if (judgement instanceof Refusal) {
     const outcome =
       heard instanceof Answer
-        ? outcomeOf(heard.status, call.route.refusalStatuses)
+        ? outcomeOf(heard.status, route.refusalStatuses)
         : resultOfFailure(heard).outcome;
     guarded.record({ mode: "observe", verdict: judgement.problem.reason, status, outcome });
     return relayed;
   }
   const { write, admission } = judgement;
-  const result =
-    heard instanceof Answer ? resultOf(heard, write, call.route, services.upstream) : resultOfFailure(heard);
+  const result = heard instanceof Answer ? dialect.resultOf(heard, write, guarded) : resultOfFailure(heard);
+  if (heard instanceof Answer) await dialect.learn?.(heard);
   if (admission.action === "forward") await admission.flight.settle(result);
   guarded.record({ mode: "observe", status, ...verdictOf(admission), ...factsOf(result, heard) });
   return relayed;
 }
 
 async function listen(
-  { call, account, services }: GuardedCall,
+  { call, route, account }: GuardedCall,
   reply: Reply,
+  exchange: Exchange,
 ): Promise<{ heard: Answer | Failure; status: number; relayed?: Promise<void> }> {
-  const exchange = sendAsItComes(call, services.upstream);
   const head = await exchange.head;
   if ("sent" in head) {
     const answer = problemAnswer(unguardedProblem(call, head));
@@ -56,18 +64,17 @@ async function listen(
   // A copy, because the reply adds headers that must not be stored.
   reply.start(head.status, new Fields(head.fields.flat));
   if (!exchange.readable) reply.flush();
-  const body = await capture(call, exchange, account, (chunk) => reply.write(chunk));
-  return { heard: new Answer(head, body, call.route), status: head.status, relayed: pump(exchange, reply) };
+  const body = await capture(route, exchange, account, (chunk) => reply.write(chunk));
+  return { heard: new Answer(head, body, route), status: head.status, relayed: pump(exchange, reply) };
 }
 
-async function judge(guarded: GuardedCall): Promise<Judgement | Refusal | undefined> {
-  try {
-    const taken = await guarded.takeIn();
-    return taken && { write: taken.write, admission: await guarded.services.gate.admit(taken.write) };
-  } catch (error) {
-    if (error instanceof Refusal) return error;
-    throw error;
-  }
+async function judge(
+  { services }: GuardedCall,
+  intake: Promise<Taken | Refusal | undefined> | Taken | Refusal,
+): Promise<Judgement | Refusal | undefined> {
+  const taken = await intake;
+  if (taken === undefined || taken instanceof Refusal) return taken;
+  return { write: taken.write, admission: await services.gate.admit(taken.write) };
 }
 
 function verdictOf(admission: Admission): Pick<Ending, "verdict" | "attempt" | "requestId" | "firstId"> {

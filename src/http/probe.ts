@@ -11,17 +11,11 @@ import type { GuardedCall } from "./guarded-call.ts";
 const MAX_PATIENCE_MS = 10_000;
 /** Headers that describe the write's body, or that would make the GET conditional or no GET at all. */
 const OF_THE_WRITE =
-  /^(content-|if-|accept$|accept-encoding$|range$|digest$|repr-digest$|(x-)?idempotency-key$|write-|x-(http-)?method)/;
+  /^(content-|if-|accept$|accept-encoding$|range$|digest$|repr-digest$|(x-)?idempotency-key$|write-|mcp-|x-(http-)?method)/;
 
 /** Asks the API, with this request's credentials, whether the first attempt landed. */
-export async function probe(
-  guarded: GuardedCall,
-
-  clues: Clues,
-  first: WriteFacts,
-): Promise<Sighting> {
-  const { call, account, services } = guarded;
-  const { route } = call;
+export async function probe(guarded: GuardedCall, clues: Clues, first: WriteFacts): Promise<Sighting> {
+  const { call, route, account, services } = guarded;
   const values = new Map(clues).set("request_id", first.requestId).set("content_key", first.contentKey);
   const target = route.probe && fill(route.probe.get, values);
   if (!route.probe || target === undefined) return { saw: "nothing" };
@@ -31,7 +25,8 @@ export async function probe(
   const exchange = services.upstream.send({ method: "GET", target, fields });
   const timer = setTimeout(() => exchange.abort(TIMEOUT), Math.min(route.timeout, MAX_PATIENCE_MS));
   const head = await exchange.head;
-  const answer = "sent" in head ? undefined : new Answer(head, await capture(call, exchange, account), route);
+  const answer =
+    "sent" in head ? undefined : new Answer(head, await capture(route, exchange, account), route);
   clearTimeout(timer);
   exchange.abort("the probe has what it needs");
 

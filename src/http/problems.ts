@@ -57,6 +57,10 @@ export interface WholeAnswer {
   readonly body: Uint8Array;
 }
 
+export function statusOf(reason: Reason): number {
+  return PROBLEMS[reason][0];
+}
+
 export function layerOf(reason: Reason): Layer {
   return PROBLEMS[reason][2];
 }

@@ -1,5 +1,5 @@
 import type { GuardedCall } from "./guarded-call.ts";
-import { layerOf, type Problem, problemAnswer } from "./problems.ts";
+import { layerOf, type Problem } from "./problems.ts";
 import type { Reply } from "./reply.ts";
 import { type Stamps, stamp } from "./stamps.ts";
 
@@ -11,7 +11,7 @@ export function refuse(
   stamps: Stamps = {},
   requestId?: string,
 ): void {
-  const answer = problemAnswer(problem, stamps.requestId, stamps.contentKey);
+  const answer = guarded.dialect.refusal(problem, stamps);
   stamp(answer.fields, stamps);
   reply.send(answer);
   guarded.record({

@@ -9,14 +9,31 @@ const VALID = /^[\x20-\x7e]{1,255}$/;
 /** A string as RFC 8941 writes it, which is what the Idempotency-Key draft asks for. */
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
 
-/** The id that a request brings. The usual headers serve where the route's own place is empty. */
-export function requestIdOf(route: Route, fields: Fields, body: Uint8Array): string | undefined {
+/** An id that a protocol carries in a place of its own. */
+export interface Enclosed {
+  readonly place: string;
+  readonly json: string | undefined;
+}
+
+/** The id that a request brings. The usual places serve where the route's own is empty. */
+export function requestIdOf(
+  route: Route,
+  fields: Fields,
+  body: Uint8Array,
+  enclosed?: Enclosed,
+): string | undefined {
   const from = route.requestIdFrom;
-  const own = typeof from === "string" ? fromBody(body, from) : from && fromHeaders(fields, [from.header]);
-  const id = own ?? fromHeaders(fields, REQUEST_ID_HEADERS);
+  const own =
+    typeof from === "string"
+      ? fromJson(new JsonDocument(body).textAt(from), from)
+      : from && fromHeaders(fields, [from.header]);
+  const id =
+    own ?? fromHeaders(fields, REQUEST_ID_HEADERS, enclosed && fromJson(enclosed.json, enclosed.place));
   if (id === undefined && route.requireRequestId) {
     const place =
-      typeof from === "string" ? `${from} in the body` : `the ${from?.header ?? "Idempotency-Key"} header`;
+      typeof from === "string"
+        ? `${from} in the body`
+        : (!from && enclosed?.place) || `the ${from?.header ?? "Idempotency-Key"} header`;
     const detail = `This write needs a request id. Send a unique one as ${place}, and the same one on each retry.`;
     throw new Refusal({ reason: "request_id_required", detail });
   }
@@ -30,8 +47,8 @@ export function headerForm(id: string): string {
   return id !== id.trim() || QUOTED.test(id) ? `"${id.replace(/["\\]/g, "\\$&")}"` : id;
 }
 
-function fromHeaders(fields: Fields, names: readonly string[]): string | undefined {
-  const ids: string[] = [];
+function fromHeaders(fields: Fields, names: readonly string[], beside?: string): string | undefined {
+  const ids = beside === undefined ? [] : [beside];
   for (const name of names) ids.push(...fields.all(name).map(unquote).filter(Boolean));
   if (ids.some((id) => id !== ids[0])) throw invalid("The request has two different request ids. Send one.");
   return ids[0];
@@ -41,11 +58,10 @@ function unquote(value: string): string {
   return QUOTED.exec(value)?.[1].replace(/\\(.)/g, "$1") ?? value;
 }
 
-function fromBody(body: Uint8Array, pointer: string): string | undefined {
-  const text = new JsonDocument(body).textAt(pointer);
-  if (text === undefined) return undefined;
+function fromJson(text: string | undefined, place: string): string | undefined {
+  if (text === undefined || text === "null") return undefined;
   if (/^("|-?\d)/.test(text)) return plainText(text) || undefined;
-  throw invalid(`The request id at ${pointer} must be a string or a number.`);
+  throw invalid(`The request id at ${place} must be a string or a number.`);
 }
 
 function invalid(detail: string): Refusal {

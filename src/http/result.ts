@@ -5,7 +5,6 @@ import { decodeSegment, type Write } from "../core/write.ts";
 import type { Answer } from "./answer.ts";
 import { isCredential } from "./caller.ts";
 import { type Failure, TIMEOUT } from "./exchange.ts";
-
 import { REQUEST_ID_HEADERS } from "./request-id.ts";
 import type { Upstream } from "./upstream.ts";
 
@@ -20,7 +19,7 @@ export function resultOfFailure({ sent, cause }: Failure): Result {
 
 /** What an answer says of a write, and what of it is to be kept. */
 export function resultOf(answer: Answer, write: Write, route: Route, upstream: Upstream): Result {
-  const { status, fields, body } = answer;
+  const { status, fields } = answer;
   const outcome = outcomeOf(status, route.refusalStatuses);
   if (outcome === "unknown") return { outcome, layer: "upstream", cause: `status ${status}` };
   const refused =
@@ -29,11 +28,19 @@ export function resultOf(answer: Answer, write: Write, route: Route, upstream: U
 
   const location = pathAt(fields.get("location"), write, upstream);
   const id = idIn(answer, route, location);
-  const created = createdPaths(write, write.policy, id, location);
+  return applied(answer, route, id, createdPaths(write, write.policy, id, location));
+}
+
+export function applied(
+  { status, fields, body }: Answer,
+  route: Route,
+  id: string | undefined,
+  created: readonly string[],
+): Result {
   const keep = body.whole && route.maxStoredResponse > 0 && body.bytes.length <= route.maxStoredResponse;
   const headers = fields.without((name) => isCredential(name, route) || ECHOED_IDS.includes(name)).flat;
   return {
-    outcome,
+    outcome: "applied",
     id,
     created,
     response: keep ? { head: { status, headers }, body: body.bytes } : undefined,

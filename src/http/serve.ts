@@ -2,11 +2,12 @@ import { isGuarded } from "../config/routes.ts";
 import type { Call } from "./call.ts";
 import { preflightAnswer } from "./cors.ts";
 import { enforce } from "./enforce.ts";
+import { SHUTTING_DOWN } from "./explain.ts";
 import { GuardedCall } from "./guarded-call.ts";
 import { isLookup, lookUp } from "./lookup.ts";
 import { observe } from "./observe.ts";
-import { passThrough } from "./pass-through.ts";
-import { overloaded } from "./problems.ts";
+import { passThrough, sendAsItComes } from "./pass-through.ts";
+import { serveProtocol } from "./protocols/serve-protocol.ts";
 import { refuse } from "./refuse.ts";
 import type { Reply } from "./reply.ts";
 import type { Services } from "./services.ts";
@@ -31,9 +32,14 @@ export async function serve(call: Call, reply: Reply, services: Services, arriva
 
   const guarded = new GuardedCall(call, services);
   try {
-    if (call.route.mode === "observe") await observe(guarded, reply);
-    else if (arrival.draining) refuse(guarded, reply, overloaded("This gateway is shutting down."));
-    else await enforce(guarded, reply);
+    if (call.route.protocol !== "http") await serveProtocol(guarded, reply, arrival.draining);
+    else if (call.route.mode === "observe")
+      await observe(guarded, reply, sendAsItComes(call, upstream), guarded.takeIn());
+    else if (arrival.draining) refuse(guarded, reply, SHUTTING_DOWN);
+    else {
+      const taken = await guarded.takeIn();
+      if (taken) await enforce(guarded, reply, taken);
+    }
   } finally {
     // An answer stays in memory until its caller has taken it.
     reply.onClose(guarded.account.close);

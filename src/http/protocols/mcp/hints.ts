@@ -1,0 +1,81 @@
+import { randomUUID } from "node:crypto";
+import type { Ms } from "../../../core/policy.ts";
+import type { Notes } from "../../../gate/notes.ts";
+import type { Identity } from "../../caller.ts";
+import { isRecord } from "../answers.ts";
+
+/** Each `tools/list` starts this afresh. */
+const LIFETIME: Ms = 30 * 86_400_000;
+
+export interface ListedTool {
+  readonly name: string;
+  /** By `readOnlyHint` or `idempotentHint`. */
+  readonly marked: boolean;
+  /** It has an output schema. */
+  readonly structured: boolean;
+}
+
+/** The latest time that a list showed a tool, with a hint or without one. */
+interface Sighting {
+  readonly id: string;
+  readonly structured: boolean;
+}
+
+export function toolsIn(list: unknown): ListedTool[] {
+  return (Array.isArray(list) ? list : []).filter(isRecord).flatMap(({ name, annotations, outputSchema }) => {
+    const { readOnlyHint, idempotentHint } = isRecord(annotations) ? annotations : {};
+    const marked = readOnlyHint === true || idempotentHint === true;
+    return typeof name === "string" ? { name, marked, structured: outputSchema != null } : [];
+  });
+}
+
+/**
+ * What `tools/list` has said of one endpoint's tools, within one tenant. Each tool has its own notes, so a
+ * page of a list, or a list that shows a caller only some tools, says nothing of the rest.
+ *
+ * A hint may be withdrawn, or shown only to some callers. So a tool that anyone has seen without one is
+ * guarded for all, except those whose own list has marked it since.
+ */
+export class Hints {
+  private readonly notes: Notes;
+  private readonly endpoint: readonly string[];
+  private readonly caller: string;
+
+  constructor(notes: Notes, resource: string, { tenant, caller }: Identity) {
+    this.notes = notes;
+    this.endpoint = [tenant, resource];
+    this.caller = caller;
+  }
+
+  async learn({ name, marked, structured }: ListedTool): Promise<void> {
+    const { notes } = this;
+    const sighting: Sighting = { id: randomUUID(), structured };
+    const [unmarked] = await Promise.all([
+      marked ? this.sighting("unmarked", name) : undefined,
+      notes.write(this.subject(marked ? "marked" : "unmarked", name), sighting, LIFETIME),
+    ]);
+    if (unmarked) await notes.write(this.subject(`marked for ${this.caller}`, name), unmarked, LIFETIME);
+  }
+
+  /** A tool of which nothing is known, or nothing can be read, is not marked. */
+  async of(name: string): Promise<ListedTool> {
+    const [marked, unmarked] = await Promise.all([
+      this.sighting("marked", name),
+      this.sighting("unmarked", name),
+    ]);
+    const structured = marked?.structured === true || unmarked?.structured === true;
+    if (!marked || unmarked === undefined) return { name, marked: false, structured };
+    const overruled = unmarked && (await this.sighting(`marked for ${this.caller}`, name));
+    return { name, marked: unmarked === null || overruled?.id === unmarked.id, structured };
+  }
+
+  /** Null if there is none, and undefined if the store fails. */
+  private async sighting(kind: string, name: string): Promise<Sighting | null | undefined> {
+    const note = await this.notes.read(this.subject(kind, name));
+    return note && ((note.value as Sighting | undefined) ?? null);
+  }
+
+  private subject(kind: string, name: string): string[] {
+    return ["tool", kind, name, ...this.endpoint];
+  }
+}

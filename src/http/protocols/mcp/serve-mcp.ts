@@ -1,0 +1,101 @@
+import { routeOfTool } from "../../../config/routes.ts";
+import { Fields } from "../../fields.ts";
+import type { GuardedCall } from "../../guarded-call.ts";
+import { relay } from "../../pass-through.ts";
+import { Refusal } from "../../problems.ts";
+import { tooLarge } from "../../read-body.ts";
+import { requestIdOf } from "../../request-id.ts";
+import { bounded, type Envelope, invalidRequest } from "../envelope.ts";
+import { isList, itemsOf, objectOf } from "../raw-json.ts";
+import { JSON_RPC, ToolDialect } from "./dialect.ts";
+import { hintsFor, passListing } from "./listing.ts";
+import { type Message, messageOf, REQUEST_ID_META, type ToolRequest, toolRequestOf } from "./message.ts";
+import { Rounds } from "./rounds.ts";
+import { isShielded, sessionIdle, shielded } from "./running.ts";
+
+/** MCP over Streamable HTTP: a `tools/call` is a write, and all else passes. Throws a Refusal. */
+export async function serveMcp(envelope: Envelope): Promise<void> {
+  const { guarded } = envelope;
+  guarded.dialect = JSON_RPC;
+  if (!(await envelope.open())) return;
+  if (guarded.call.method === "DELETE") return endSession(envelope);
+  const json = envelope.json();
+  if (json === undefined) return envelope.pass();
+  if (isList(json)) return passBatch(envelope, itemsOf(json).map(messageOf));
+
+  const message = messageOf(json);
+  if (message.method === "tools/call") return callTool(envelope, toolRequestOf(message));
+  if (message.method === "tools/list" && message.id !== undefined) return passListing(envelope, message.id);
+  if (message.method === "notifications/cancelled") return cancel(envelope, message);
+  return envelope.pass();
+}
+
+async function callTool(envelope: Envelope, request: ToolRequest): Promise<void> {
+  const { guarded } = envelope;
+  const { call } = guarded;
+  const route = routeOfTool(call.route, request.tool);
+  const dialect = new ToolDialect(guarded, request);
+  guarded.dialect = dialect;
+  guarded.operation = bounded(request.tool);
+  if (route.mode === "off") {
+    guarded.route = route;
+    return envelope.pass();
+  }
+  // Hints are kept by the endpoint's own idea of a caller, which a tool's options may change.
+  const listed = await hintsFor(guarded)
+    .then((hints) => hints.of(request.tool))
+    .finally(() => {
+      guarded.route = route;
+    });
+  if (listed.marked && !isNamed(guarded, request.tool)) return envelope.pass();
+  if (envelope.plain.length > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
+
+  const payload = Buffer.from(request.arguments);
+  guarded.showArguments(payload);
+  const enclosed = { place: `_meta["${REQUEST_ID_META}"]`, json: request.requestId };
+  const requestId = requestIdOf(route, call.fields, payload, enclosed);
+  dialect.structured = listed.structured;
+  dialect.rounds = new Rounds(guarded, request, await guarded.identify());
+  const content = {
+    print: await dialect.rounds.key(requestId),
+    requestId,
+    payload,
+    action: guarded.operation,
+  };
+  if (route.mode === "observe") return envelope.guard(content);
+  return shielded(guarded, request.id, () => envelope.guard(content));
+}
+
+/** MCP has had no batches since 2025-06-18, but servers still take them, and would run a call unguarded. */
+async function passBatch(envelope: Envelope, messages: readonly Message[]): Promise<void> {
+  const { guarded } = envelope;
+  const calls = messages.filter(({ method }) => method === "tools/call");
+  for (const tool of new Set(calls.map((message) => toolRequestOf(message).tool))) {
+    const route = routeOfTool(guarded.call.route, tool);
+    if (route.mode !== "enforce" && (route.mode === "off" || !envelope.sent)) continue;
+    if (!isNamed(guarded, tool) && (await (await hintsFor(guarded)).of(tool)).marked) continue;
+    guarded.operation = bounded(tool);
+    throw invalidRequest(
+      "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.",
+    );
+  }
+  return envelope.pass();
+}
+
+async function cancel(envelope: Envelope, { params }: Message): Promise<void> {
+  const id = objectOf(params).get("requestId");
+  if (envelope.sent || id === undefined || !(await isShielded(envelope.guarded, id))) return envelope.pass();
+  // A receiver may ignore the cancellation of a request that cannot be cancelled.
+  const fields = new Fields(["Content-Length", "0", "Write-Cancellation", "ignored"]);
+  envelope.reply.send({ status: 202, fields, body: new Uint8Array() });
+}
+
+/** The DELETE is sent even if its caller has not waited. */
+async function endSession(envelope: Envelope): Promise<void> {
+  await sessionIdle(envelope.guarded);
+  await relay(envelope.guarded.call, envelope.send(), envelope.reply);
+}
+
+function isNamed({ call }: GuardedCall, tool: string): boolean {
+  return call.route.toolRoutes?.named.has(tool) === true;
+}
