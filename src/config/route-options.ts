@@ -69,7 +69,7 @@ export const routeOptions = toolOptions.extend({
     .optional()
     .describe("mcp guards tool calls, and graphql mutations. All other POSTs on such a route pass."),
   tools: z
-    .record(z.string(), toolOptions, {
+    .record(z.string(), z.strictObject(toolOptions.shape, { error: "use options, such as { mode: off }" }), {
       error: "use tools' names and their options, such as { search: { mode: off } }",
     })
     .optional()

@@ -1,8 +1,6 @@
 import type { Route } from "../config/routes.ts";
-import { idToTell } from "../core/advice.ts";
 import { flightLimit } from "../core/policy.ts";
-import type { WriteFacts } from "../core/records.ts";
-import { type Outcome, outcomeOf, type Result } from "../core/settle.ts";
+import { outcomeOf, type Result } from "../core/settle.ts";
 import type { Write } from "../core/write.ts";
 import type { Cleared } from "../gate/admission.ts";
 import { isJson, mediaType } from "../key/media-type.ts";
@@ -13,14 +11,13 @@ import type { AnswerStream } from "./dialect.ts";
 import { type Exchange, type Failure, type Head, TIMEOUT } from "./exchange.ts";
 import { lost, timedOut, unreachable } from "./explain.ts";
 import type { Fields } from "./fields.ts";
+import { FirstCaller, type IdInForce } from "./first-caller.ts";
 import type { GuardedCall, Taken } from "./guarded-call.ts";
 import { pump } from "./pass-through.ts";
-import type { Problem, WholeAnswer } from "./problems.ts";
-import { refuse } from "./refuse.ts";
 import type { Reply } from "./reply.ts";
 import { headerForm } from "./request-id.ts";
 import { resultOfFailure } from "./result.ts";
-import { type Stamps, stamp } from "./stamps.ts";
+import { stamp } from "./stamps.ts";
 
 /** Sends a write once, stores what became of it, and only then ends the caller's answer. Without `cleared` it goes unguarded. */
 export async function forward(
@@ -38,27 +35,24 @@ export async function forward(
   }
 }
 
-type IdInForce = Pick<WriteFacts, "requestId" | "minted">;
-
 class Attempt {
   private readonly guarded: GuardedCall;
   private readonly reply: Reply;
   private readonly write: Write;
   private readonly cleared: Cleared | undefined;
-  /** On a resend, these are the first attempt's. */
-  private readonly inForce: IdInForce;
+  private readonly caller: FirstCaller;
 
   constructor(guarded: GuardedCall, reply: Reply, write: Write, cleared: Cleared | undefined) {
     this.guarded = guarded;
     this.reply = reply;
     this.write = write;
     this.cleared = cleared;
-    this.inForce = cleared?.flight.claim.facts ?? write;
+    this.caller = new FirstCaller(guarded, reply, write, cleared);
   }
 
   async run(body: Uint8Array): Promise<void> {
     const { call, route, dialect, services } = this.guarded;
-    const fields = fieldsForApi(this.guarded, this.write, this.inForce);
+    const fields = fieldsForApi(this.guarded, this.write, this.caller.inForce);
     const maySend = (): boolean => this.cleared?.flight.maySend() ?? true;
     const exchange = services.upstream.send({
       method: call.method,
@@ -71,7 +65,7 @@ class Attempt {
     let timer = setTimeout(() => {
       if (!exchange.sent) return exchange.abort(TIMEOUT);
       // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
-      this.refuse(timedOut(this.cleared && this.write), "unknown");
+      this.caller.refuse(timedOut(this.cleared && this.write), "unknown");
       timer = setTimeout(() => exchange.abort(TIMEOUT), flightLimit(route) - route.timeout);
     }, route.timeout);
     const head = await exchange.head;
@@ -91,7 +85,7 @@ class Attempt {
     const problem = failure.sent
       ? lost(failure.cause, this.cleared && this.write)
       : unreachable(failure.cause);
-    this.refuse(problem, result.outcome);
+    this.caller.refuse(problem, result.outcome);
   }
 
   private async hearLate(exchange: Exchange, head: Head): Promise<void> {
@@ -103,7 +97,7 @@ class Attempt {
   private logLate(head: Head, result: Result): void {
     const id = result.outcome === "applied" && result.id ? `, id ${result.id}` : "";
     this.guarded.services.log.info(
-      `late answer for request ${this.inForce.requestId}: ${head.status}, ${result.outcome}${id}`,
+      `late answer for request ${this.caller.inForce.requestId}: ${head.status}, ${result.outcome}${id}`,
     );
   }
 
@@ -111,19 +105,20 @@ class Attempt {
     const { reply, guarded } = this;
     const { route } = guarded;
     const live = isLive(head, route);
+    const statusDecides = route.protocol === "http";
     if (live)
-      this.begin(head, route.protocol === "http" ? outcomeOf(head.status, route.refusalStatuses) : undefined);
+      this.caller.begin(head, statusDecides ? outcomeOf(head.status, route.refusalStatuses) : undefined);
     const { answer, result } = await this.settle(
       exchange,
       head,
       live ? (chunk) => reply.write(chunk) : undefined,
     );
-    if (!live && exchange.state === "broken" && route.protocol !== "http" && result.outcome === "unknown")
-      return this.refuse(lost("cut short", this.cleared && this.write), "unknown");
-    const stamps = this.record("forwarded", head, result);
+    if (!live && exchange.state === "broken" && !statusDecides && result.outcome === "unknown")
+      return this.caller.refuse(lost("cut short", this.cleared && this.write), "unknown");
+    const stamps = this.caller.record("forwarded", head, result);
 
     if (!live && answer.body.whole) {
-      const whole = this.annotated(answer, result, stamps);
+      const whole = this.caller.annotated(answer, result, stamps);
       stamp(whole.fields, stamps);
       return reply.send(whole);
     }
@@ -138,7 +133,7 @@ class Attempt {
   private async follow(stream: AnswerStream, head: Head): Promise<void> {
     const { reply, guarded, cleared } = this;
     const late = reply.started;
-    if (!late) this.begin(head, undefined);
+    if (!late) this.caller.begin(head, undefined);
     // Past its limit the write is unknown, but a caller who still listens gets the rest.
     const limit = setTimeout(
       () => {
@@ -153,20 +148,13 @@ class Attempt {
     stream.abort("the answer has come");
     if (late) return this.logLate(head, result);
 
-    const stamps = this.record("sent" in heard ? "upstream_lost" : "forwarded", head, result);
+    const stamps = this.caller.record("sent" in heard ? "upstream_lost" : "forwarded", head, result);
     const last =
       "sent" in heard
         ? guarded.dialect.refusal(lost(heard.cause, cleared && this.write), stamps)
-        : this.annotated(heard, result, stamps);
+        : this.caller.annotated(heard, result, stamps);
     reply.write(stream.lastEvent(last.body));
     reply.end();
-  }
-
-  private begin(head: Head, outcome: Outcome | undefined): void {
-    // Without a length, the caller cannot take the answer for ended before the outcome is stored.
-    const fields = head.fields.without((name) => name === "content-length");
-    this.reply.start(head.status, stamp(fields, this.stamps(outcome)));
-    this.reply.flush();
   }
 
   private async settle(
@@ -186,45 +174,6 @@ class Attempt {
     const { dialect } = this.guarded;
     await dialect.learn?.(answer);
     return dialect.resultOf(answer, this.write, this.guarded);
-  }
-
-  private annotated(answer: Answer, { outcome }: Result, { requestId }: Stamps): WholeAnswer {
-    const { route, dialect } = this.guarded;
-    const hands = requestId !== undefined && this.inForce.minted && route.annotate === "body";
-    return answer.rewritten(hands ? dialect.withMintedId(answer, requestId, outcome) : undefined);
-  }
-
-  private record(verdict: string, head: Head, result: Result): Stamps {
-    const stamps = this.stamps(result.outcome);
-    this.guarded.record({
-      verdict,
-      status: head.status,
-      requestId: this.inForce.requestId,
-      attempt: stamps.attempt,
-      outcome: stamps.outcome,
-      id: result.outcome === "applied" ? result.id : undefined,
-      layer:
-        result.outcome === "applied" ? undefined : result.outcome === "unknown" ? result.layer : "upstream",
-      mode: stamps.unguarded ? "unguarded" : undefined,
-    });
-    return stamps;
-  }
-
-  private refuse(problem: Problem, outcome: Outcome): void {
-    refuse(this.guarded, this.reply, problem, this.stamps(outcome), this.inForce.requestId);
-  }
-
-  private stamps(outcome: Outcome | undefined): Stamps {
-    const { write, cleared } = this;
-    const resends = cleared?.resends;
-    return {
-      contentKey: write.contentKey,
-      requestId: resends ? idToTell(write, resends) : write.requestId,
-      attempt: cleared?.attempt,
-      // A refused resend says nothing of the attempt before it.
-      outcome: resends && outcome === "not-applied" ? "unknown" : outcome,
-      unguarded: cleared === undefined,
-    };
   }
 }
 

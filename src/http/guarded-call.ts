@@ -51,6 +51,7 @@ export class GuardedCall {
   /** What the journal calls this write. */
   operation: string;
   private identity: Identity;
+  private identifiedBy: Route | undefined;
   private write: Write | undefined;
   private arguments: string | undefined;
 
@@ -69,7 +70,7 @@ export class GuardedCall {
     try {
       const body = await readBody(call, this.account);
       if (body === undefined) return undefined;
-      if (usesJwt(call.route)) await this.identify();
+      if (usesJwt(call.route)) await this.identify(call.route);
       const plain = plainBody(call, body);
       this.showArguments(plain);
       return this.take(body, contentOf(call, plain));
@@ -79,12 +80,15 @@ export class GuardedCall {
     }
   }
 
-  /** Who is asking, by the options now in force. Throws a Refusal. */
-  async identify(): Promise<Identity> {
-    const { call, route, services } = this;
-    this.identity = usesJwt(route)
-      ? await verifiedIdentity(call, route, services.log)
-      : identify(call, route);
+  /** Settles who is asking, by these options. Throws a Refusal. */
+  async identify(route: Route): Promise<Identity> {
+    const { call, services } = this;
+    if (route !== this.identifiedBy) {
+      this.identity = usesJwt(route)
+        ? await verifiedIdentity(call, route, services.log)
+        : identify(call, route);
+      this.identifiedBy = route;
+    }
     return this.identity;
   }
 

@@ -37,7 +37,7 @@ export interface Content {
 /** Of a plain HTTP write. Throws a Refusal. */
 export function contentOf(call: Call, plain: Uint8Array): Content {
   return {
-    print: keyOfRequest(call, plain),
+    print: keyOfRequest(call, plain, call.route.keyOptions),
     requestId: requestIdOf(call.route, call.fields, plain),
     payload: plain,
   };
@@ -70,9 +70,13 @@ export function writeOf(
   });
 }
 
-export function keyOfRequest({ method, target, fields, route }: Call, body: Uint8Array): Fingerprint {
+export function keyOfRequest(
+  { method, target, fields }: Call,
+  body: Uint8Array,
+  options: KeyOptions,
+): Fingerprint {
   const [contentType = ""] = fields.all("content-type");
-  return keyOf({ operation: method, resource: target, body, contentType }, route.keyOptions);
+  return keyOf({ operation: method, resource: target, body, contentType }, options);
 }
 
 /** Throws a Refusal if the body has no key. */

@@ -23,8 +23,8 @@ export class JsonDocument {
   }
 
   /** The value at a pointer, as JSON text. Undefined if it is absent or null. */
-  textAt(pointer: string): string | undefined {
-    const steps = stepsOf(pointer);
+  textAt(pointer: string | Pointer): string | undefined {
+    const steps = typeof pointer === "string" ? stepsOf(pointer) : pointer;
     if (this.value === undefined) return this.partial ? this.spellingAt(steps) : undefined;
     const value = steps.reduce(childOf, this.value);
     if (value === undefined || value === null) return undefined;

@@ -69,9 +69,14 @@ export function overloaded(cause: string): Problem {
   return { reason: "overloaded", detail: `${cause} Nothing was sent. Try again.`, retryable: true };
 }
 
+/** In whole seconds. */
+export function retryAfterOf({ retryable, retryAfterMs = 0 }: Problem): string | undefined {
+  return retryable ? String(Math.max(1, Math.ceil(retryAfterMs / 1000))) : undefined;
+}
+
 /** RFC 9457. */
 export function problemAnswer(problem: Problem, requestId?: string, contentKey?: string): WholeAnswer {
-  const { reason, detail, retryable = false, retryAfterMs = 0, offset, id } = problem;
+  const { reason, detail, retryable = false, offset, id } = problem;
   const [status, title] = PROBLEMS[reason];
   const members = {
     type: `urn:writegate:${reason}`,
@@ -96,6 +101,6 @@ export function problemAnswer(problem: Problem, requestId?: string, contentKey?:
     .add("X-Should-Retry", String(retryable))
     .add("Stripe-Should-Retry", String(retryable))
     .set("WWW-Authenticate", reason === "token_expired" ? 'Bearer error="invalid_token"' : undefined)
-    .set("Retry-After", retryable ? String(Math.max(1, Math.ceil(retryAfterMs / 1000))) : undefined);
+    .set("Retry-After", retryAfterOf(problem));
   return { status, fields, body };
 }

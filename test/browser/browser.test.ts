@@ -1,6 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { vectorsFor } from "../../src/conform/vectors.ts";
+import { toolCallKey } from "../../src/key/index.ts";
 import { behindHop, cuts, delivers } from "../client/hop.ts";
 import { answers } from "../support/api.ts";
 import { bundle, hasChromium, pageWith } from "./chromium.ts";
@@ -35,6 +36,17 @@ describe.runIf(hasChromium)("in Chromium", () => {
       const anyReason = "error" in expected && !("operation" in input);
       expect.soft(actual[index], name).toEqual(anyReason ? { error: expect.any(String) } : expected);
     }
+  });
+
+  test("writegate/key gives a tool call the key that it has in Node", async () => {
+    const page = await pageWith("writegate/key");
+    const call = {
+      resource: "/mcp",
+      name: "Rückgabe",
+      arguments: { order: 41 },
+      inputResponses: { sure: true },
+    };
+    expect(await page.evaluate((given) => writegate.toolCallKey(given), call)).toBe(toolCallKey(call));
   });
 
   test("writegate/client recovers a cut answer from another origin, and follows no redirect", async () => {

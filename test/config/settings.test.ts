@@ -67,6 +67,25 @@ test.each([
   expect(routeFor({ routes }, method, target).name).toBe(name);
 });
 
+test("a tool's options lie over its route's, and a stored write finds them", () => {
+  const tools = { refund: { retention: "1h", onDuplicate: "conflict" }, search: { window: 0 } };
+  const routes = new Routes(
+    parseSettings({
+      upstream,
+      defaults: { unknownWindow: "2s" },
+      routes: [{ match: "POST /mcp", protocol: " MCP", wait: "1s", tools }],
+    }),
+  );
+  const of = (action) => routes.of({ operation: "POST", resource: "/mcp?v=1", action });
+  expect([of("refund"), of("search"), of("constructor")]).toMatchObject([
+    { name: "POST /mcp", wait: 1000, retention: 3_600_000, onDuplicate: "conflict", unknownWindow: 2000 },
+    { window: 0, unknownWindow: 0 },
+    { wait: 1000, retention: 86_400_000, onDuplicate: "replay" },
+  ]);
+  expect(routes.all()).toContain(of("refund"));
+  expect(["DELETE", "PUT"].map((method) => routes.find(method, "/mcp").protocol)).toEqual(["mcp", "http"]);
+});
+
 test("flags override variables, which override the file", () => {
   const env = {
     WRITEGATE_LISTEN: "[::1]:2",
@@ -142,6 +161,19 @@ describe("a wrong setting is named, with its place and the fix", () => {
       "routes: [{ match: POST /a/:id, probe: { get: '/{params.ref}' } }]",
       "routes[0].probe.get: the route's match has no :ref",
     ],
+    ["defaults: { protocol: grpc }", "defaults.protocol: use http or mcp or graphql"],
+    [
+      "routes:\n  - match: POST /mcp\n    tools: { a: {} }",
+      "gate.yaml:3: routes[0].tools: set protocol: mcp",
+    ],
+    ["defaults: { tools: { a: {} } }", "defaults.tools: set protocol: mcp"],
+    ["defaults: { protocol: mcp, tools: [search] }", "defaults.tools: use tools' names and their options"],
+    [
+      "defaults: { protocol: mcp, tools: { a: off } }",
+      "defaults.tools.a: use options, such as { mode: off }",
+    ],
+    ["defaults: { protocol: mcp, tools: { a: { ignor: [] } } }", "Did you mean ignore?"],
+    ["defaults: { protocol: mcp, tools: { a: { protocol: http } } }", "Put it in the route"],
     ["store: postgres://db", "store: use a file, or a redis://"],
     ["store: redis:6379", "store: use a file, or a redis://"],
     ["store: redis://a,b", "use redis+sentinel:// or redis+cluster://"],

@@ -1,8 +1,11 @@
+import { randomUUID } from "node:crypto";
 import { gzipSync } from "node:zlib";
-import { describe, expect, test } from "vitest";
+import { describe, expect, inject, test } from "vitest";
 import { toolCallKey } from "../../src/key/index.ts";
 import { answers, held, json, resets } from "../support/api.ts";
 import { guarded, received } from "../support/gateway.ts";
+import { hasRedis } from "../support/has-redis.ts";
+import { linkTo } from "../support/link.ts";
 
 // What the SDKs never send, against a server that answers as the test says.
 
@@ -321,6 +324,42 @@ describe("hints", () => {
     await list(lists(unmarked));
     expect(await forBoth()).toEqual([false, false]);
   });
+});
+
+test.runIf(hasRedis)(
+  "while the store is down, marked tools pass and other calls are told to try again",
+  async () => {
+    const url = new URL(inject("redisUrls").redis);
+    const link = await linkTo(Number(url.port));
+    const { api, call, list } = await start(
+      {},
+      { store: `redis://127.0.0.1:${link.port}?prefix=${randomUUID()}:` },
+    );
+    await list(lists({ name: "read", annotations: { readOnlyHint: true } }));
+    link.out = () => undefined;
+    const [, refused] = await Promise.all([call("read"), call("pay")]);
+    link.heal();
+    expect([verdictOf(refused), refused.body.result._meta["writegate/retryable"]]).toEqual([
+      "store_unavailable",
+      true,
+    ]);
+    expect(api.writes.slice(1).map(({ body }) => JSON.parse(body).params.name)).toEqual(["read"]);
+  },
+);
+
+test("calls that arrive together at two gateways run once, and a host can look the call up", async () => {
+  const { api, gate, another } = await guarded({ protocol: "mcp" }, {}, { usually: returns(DONE) });
+  const gates = [gate, await another()];
+  const results = await Promise.all(
+    [0, 1, 2, 3].map((id) => gates[id % 2].post("/mcp", callText("pay", '{"n":1}', String(id)))),
+  );
+  expect(results.map(({ body }) => body.id)).toEqual([0, 1, 2, 3]);
+  expect([results.map(verdictOf).sort(), api.writes.length]).toEqual([
+    ["forwarded", "replayed", "replayed", "replayed"],
+    1,
+  ]);
+  const key = toolCallKey({ resource: "/mcp", name: "pay", arguments: { n: 1 } });
+  expect((await gate.get(`/.well-known/writegate/writes/${key}`)).body.outcome).toBe("applied");
 });
 
 describe("modes", () => {

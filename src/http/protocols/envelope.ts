@@ -11,9 +11,10 @@ import { relay, sendAsItComes } from "../pass-through.ts";
 import { Refusal } from "../problems.ts";
 import { readBody } from "../read-body.ts";
 import type { Reply } from "../reply.ts";
-import { membersOf, type RawObject } from "./raw-json.ts";
+import { itemsOf, membersOf, type RawObject } from "./raw-json.ts";
 
 const MAX_NAME_LENGTH = 128;
+const MAX_BATCH = 1000;
 const decoder = new TextDecoder();
 
 /** A POST whose body says whether it is a write. An adapter reads it, and then has it passed or guarded. */
@@ -127,6 +128,14 @@ export function unambiguous(json: string | undefined, known: readonly string[]):
     members.set(name, value);
   }
   return members;
+}
+
+/** The requests in a list. Throws a Refusal if there are too many to read, or to refuse one by one. */
+export function batchIn(json: string): string[] {
+  const batch = itemsOf(json);
+  if (batch.length > MAX_BATCH)
+    throw invalidRequest(`A batch may hold ${MAX_BATCH} requests. Send fewer at once.`);
+  return batch;
 }
 
 export function invalidRequest(detail: string): Refusal {

@@ -4,11 +4,23 @@ import type { Reply } from "../reply.ts";
 import { Envelope } from "./envelope.ts";
 import { serveMcp } from "./mcp/serve-mcp.ts";
 
+type Adapter = (envelope: Envelope) => Promise<void>;
+
+let graphql: Promise<Adapter> | undefined;
+
+/** Its parser is large, so it is loaded only by a gateway that needs it. */
+function graphqlAdapter(): Promise<Adapter> {
+  graphql ??= import("./graphql/serve-graphql.ts").then(({ serveGraphql }) => serveGraphql);
+  return graphql;
+}
+
 /** The path of a request on a route with `protocol: mcp` or `protocol: graphql`. */
 export async function serveProtocol(guarded: GuardedCall, reply: Reply, draining: boolean): Promise<void> {
+  const serve = guarded.route.protocol === "mcp" ? serveMcp : await graphqlAdapter();
+  if (reply.closed) return;
   const envelope = new Envelope(guarded, reply, draining);
   try {
-    await serveMcp(envelope);
+    await serve(envelope);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     await envelope.judge(error);

@@ -1,11 +1,16 @@
 import { randomUUID } from "node:crypto";
 import type { Ms } from "../../../core/policy.ts";
+import { digest } from "../../../core/write.ts";
 import type { Notes } from "../../../gate/notes.ts";
 import type { Identity } from "../../caller.ts";
 import { isRecord } from "../answers.ts";
 
 /** Each `tools/list` starts this afresh. */
 const LIFETIME: Ms = 30 * 86_400_000;
+
+/** The tools that each gateway last found marked, so that reads still pass while the store is down. */
+const lastMarked = new WeakMap<Notes, Set<string>>();
+const MAX_REMEMBERED = 100_000;
 
 export interface ListedTool {
   readonly name: string;
@@ -39,34 +44,55 @@ export function toolsIn(list: unknown): ListedTool[] {
 export class Hints {
   private readonly notes: Notes;
   private readonly endpoint: readonly string[];
-  private readonly caller: string;
+  private readonly ownKind: string;
+  private readonly lastMarked: Set<string>;
 
   constructor(notes: Notes, resource: string, { tenant, caller }: Identity) {
     this.notes = notes;
     this.endpoint = [tenant, resource];
-    this.caller = caller;
+    this.ownKind = `marked for ${caller}`;
+    this.lastMarked = lastMarked.get(notes) ?? new Set();
+    lastMarked.set(notes, this.lastMarked);
   }
 
-  async learn({ name, marked, structured }: ListedTool): Promise<void> {
+  async learn(tool: ListedTool): Promise<void> {
     const { notes } = this;
+    const { name, marked, structured } = tool;
+    this.remember(tool);
     const sighting: Sighting = { id: randomUUID(), structured };
     const [unmarked] = await Promise.all([
       marked ? this.sighting("unmarked", name) : undefined,
       notes.write(this.subject(marked ? "marked" : "unmarked", name), sighting, LIFETIME),
     ]);
-    if (unmarked) await notes.write(this.subject(`marked for ${this.caller}`, name), unmarked, LIFETIME);
+    if (unmarked) await notes.write(this.subject(this.ownKind, name), unmarked, LIFETIME);
   }
 
-  /** A tool of which nothing is known, or nothing can be read, is not marked. */
-  async of(name: string): Promise<ListedTool> {
+  /** A tool that no list has shown is not marked. Undefined if the store fails, unless this process knows better. */
+  async of(name: string): Promise<ListedTool | undefined> {
     const [marked, unmarked] = await Promise.all([
       this.sighting("marked", name),
       this.sighting("unmarked", name),
     ]);
-    const structured = marked?.structured === true || unmarked?.structured === true;
-    if (!marked || unmarked === undefined) return { name, marked: false, structured };
-    const overruled = unmarked && (await this.sighting(`marked for ${this.caller}`, name));
-    return { name, marked: unmarked === null || overruled?.id === unmarked.id, structured };
+    const overruled = marked && unmarked ? await this.sighting(this.ownKind, name) : null;
+    if (marked === undefined || unmarked === undefined || overruled === undefined)
+      return this.lastMarked.has(this.localKey(name)) ? { name, marked: true, structured: false } : undefined;
+    return this.remember({
+      name,
+      marked: marked !== null && (unmarked === null || overruled?.id === unmarked.id),
+      structured: marked?.structured === true || unmarked?.structured === true,
+    });
+  }
+
+  private remember(tool: ListedTool): ListedTool {
+    const { lastMarked } = this;
+    if (lastMarked.size >= MAX_REMEMBERED) lastMarked.clear();
+    if (tool.marked) lastMarked.add(this.localKey(tool.name));
+    else lastMarked.delete(this.localKey(tool.name));
+    return tool;
+  }
+
+  private localKey(name: string): string {
+    return digest(this.subject(this.ownKind, name));
   }
 
   /** Null if there is none, and undefined if the store fails. */

@@ -19,9 +19,13 @@ const MAX_LOGGED_TOOLS = 1000;
 
 const loggedTools = new WeakMap<Log, Set<string>>();
 
-/** Throws a Refusal. */
+/** By the endpoint's idea of a caller, not a tool's own, because a list is for all tools. Throws a Refusal. */
 export async function hintsFor(guarded: GuardedCall): Promise<Hints> {
-  return new Hints(guarded.services.notes, normalizeResource(guarded.call.target), await guarded.identify());
+  return new Hints(
+    guarded.services.notes,
+    normalizeResource(guarded.call.target),
+    await guarded.identify(guarded.call.route),
+  );
 }
 
 /** Passes a `tools/list` unchanged. Its hints are stored before the caller, who may call at once, has the list. */

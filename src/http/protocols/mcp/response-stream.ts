@@ -82,7 +82,7 @@ export class ResponseStream implements AnswerStream {
     const { call, route, services } = this.guarded;
     const { lastEventId, retryMs = 0 } = this.search;
     if (this.aborted || !lastEventId || /[^ -~]/.test(lastEventId)) return false;
-    await sleep(Math.min(Math.max(retryMs, MIN_PAUSE), MAX_PAUSE));
+    await sleep(Math.min(Math.max(retryMs, MIN_PAUSE), MAX_PAUSE), undefined, { ref: false });
     if (this.aborted) return false;
     const fields = call
       .forwardedFields()

@@ -1,12 +1,13 @@
 import { routeOfTool } from "../../../config/routes.ts";
+import { STORE_UNAVAILABLE } from "../../explain.ts";
 import { Fields } from "../../fields.ts";
 import type { GuardedCall } from "../../guarded-call.ts";
 import { relay } from "../../pass-through.ts";
 import { Refusal } from "../../problems.ts";
 import { tooLarge } from "../../read-body.ts";
 import { requestIdOf } from "../../request-id.ts";
-import { bounded, type Envelope, invalidRequest } from "../envelope.ts";
-import { isList, itemsOf, objectOf } from "../raw-json.ts";
+import { batchIn, bounded, type Envelope, invalidRequest } from "../envelope.ts";
+import { isList, objectOf } from "../raw-json.ts";
 import { JSON_RPC, ToolDialect } from "./dialect.ts";
 import { hintsFor, passListing } from "./listing.ts";
 import { type Message, messageOf, REQUEST_ID_META, type ToolRequest, toolRequestOf } from "./message.ts";
@@ -21,7 +22,7 @@ export async function serveMcp(envelope: Envelope): Promise<void> {
   if (guarded.call.method === "DELETE") return endSession(envelope);
   const json = envelope.json();
   if (json === undefined) return envelope.pass();
-  if (isList(json)) return passBatch(envelope, itemsOf(json).map(messageOf));
+  if (isList(json)) return passBatch(envelope, batchIn(json).map(messageOf));
 
   const message = messageOf(json);
   if (message.method === "tools/call") return callTool(envelope, toolRequestOf(message));
@@ -37,25 +38,20 @@ async function callTool(envelope: Envelope, request: ToolRequest): Promise<void>
   const dialect = new ToolDialect(guarded, request);
   guarded.dialect = dialect;
   guarded.operation = bounded(request.tool);
-  if (route.mode === "off") {
-    guarded.route = route;
-    return envelope.pass();
-  }
-  // Hints are kept by the endpoint's own idea of a caller, which a tool's options may change.
-  const listed = await hintsFor(guarded)
-    .then((hints) => hints.of(request.tool))
-    .finally(() => {
-      guarded.route = route;
-    });
-  if (listed.marked && !isNamed(guarded, request.tool)) return envelope.pass();
+  guarded.route = route;
+  if (route.mode === "off") return envelope.pass();
+  const listed = await (await hintsFor(guarded)).of(request.tool);
+  if (listed?.marked && !isNamed(guarded, request.tool)) return envelope.pass();
+  // The store has failed once, and the caller is not kept waiting for it to fail again.
+  if (!listed && call.config.onStoreDown === "refuse") throw new Refusal(STORE_UNAVAILABLE);
   if (envelope.plain.length > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
 
   const payload = Buffer.from(request.arguments);
   guarded.showArguments(payload);
   const enclosed = { place: `_meta["${REQUEST_ID_META}"]`, json: request.requestId };
   const requestId = requestIdOf(route, call.fields, payload, enclosed);
-  dialect.structured = listed.structured;
-  dialect.rounds = new Rounds(guarded, request, await guarded.identify());
+  dialect.structured = listed?.structured ?? false;
+  dialect.rounds = new Rounds(guarded, request, await guarded.identify(route));
   const content = {
     print: await dialect.rounds.key(requestId),
     requestId,
@@ -72,8 +68,9 @@ async function passBatch(envelope: Envelope, messages: readonly Message[]): Prom
   const calls = messages.filter(({ method }) => method === "tools/call");
   for (const tool of new Set(calls.map((message) => toolRequestOf(message).tool))) {
     const route = routeOfTool(guarded.call.route, tool);
-    if (route.mode !== "enforce" && (route.mode === "off" || !envelope.sent)) continue;
-    if (!isNamed(guarded, tool) && (await (await hintsFor(guarded)).of(tool)).marked) continue;
+    // Unless the whole route only observes, a refusal would be real.
+    if (route.mode !== guarded.route.mode) continue;
+    if (!isNamed(guarded, tool) && (await (await hintsFor(guarded)).of(tool))?.marked) continue;
     guarded.operation = bounded(tool);
     throw invalidRequest(
       "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.",

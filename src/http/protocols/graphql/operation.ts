@@ -1,0 +1,116 @@
+import {
+  type DocumentNode,
+  type ExecutableDefinitionNode,
+  type FragmentDefinitionNode,
+  GraphQLError,
+  Kind,
+  type OperationDefinitionNode,
+  OperationTypeNode,
+  parse,
+  type Token,
+  TokenKind,
+  visit,
+} from "graphql";
+
+/** Parsing holds up every other request, so documents that are longer than this, together, are not read. */
+export const MAX_PARSED_LENGTH = 256 * 1024;
+
+const KEYWORD = /\bmutation\b/;
+
+export interface Mutation {
+  /** The names of its root fields. */
+  readonly fields: readonly string[];
+  /** The operation and then its fragments by name, without spacing, commas and comments. */
+  readonly tokens: readonly string[];
+  readonly hasArguments: boolean;
+}
+
+/** `unreadable` does not mean invalid: a server may know syntax that this parser does not. */
+export type Selected = Mutation | "read" | "unreadable";
+
+/** The operation that a request runs. */
+export function select(query: string, operationName: string | undefined): Selected {
+  // Without a brace it is no document, but may be the name of a persisted one.
+  if (!KEYWORD.test(query)) return query.includes("{") ? "read" : "unreadable";
+  const document = parsed(query);
+  if (document === undefined) return "unreadable";
+  const operations = document.definitions.filter((node) => node.kind === Kind.OPERATION_DEFINITION);
+  const isMutation = ({ operation }: OperationDefinitionNode): boolean =>
+    operation === OperationTypeNode.MUTATION;
+  if (!operations.some(isMutation)) return "read";
+  // Some servers run a document's only operation whatever name is asked for.
+  const chosen =
+    operations.length === 1 ? operations : operations.filter(({ name }) => name?.value === operationName);
+  if (chosen.length !== 1) return "unreadable";
+  if (!isMutation(chosen[0])) return "read";
+
+  const definitions = document.definitions.filter((node) => node.kind === Kind.FRAGMENT_DEFINITION);
+  const fragments = new Map(definitions.map((node) => [node.name.value, node]));
+  return fragments.size < definitions.length ? "unreadable" : mutationOf(chosen[0], fragments);
+}
+
+/** Of any text, GraphQL or not. */
+export function mayHoldMutation(text: string): boolean {
+  return KEYWORD.test(text) && select(text, undefined) !== "read";
+}
+
+function parsed(query: string): DocumentNode | undefined {
+  try {
+    return query.length > MAX_PARSED_LENGTH ? undefined : parse(query);
+  } catch (error) {
+    // The parser recurses.
+    if (error instanceof GraphQLError || error instanceof RangeError) return undefined;
+    throw error;
+  }
+}
+
+type Fragments = ReadonlyMap<string, FragmentDefinitionNode>;
+
+function mutationOf(operation: OperationDefinitionNode, fragments: Fragments): Mutation {
+  let hasArguments = false;
+  const used = new Set<ExecutableDefinitionNode>([operation]);
+  for (const definition of used) {
+    visit(definition, {
+      Argument: () => {
+        hasArguments = true;
+      },
+      FragmentSpread: ({ name }) => void used.add(fragments.get(name.value) ?? operation),
+    });
+  }
+  const byName = [...fragments.keys()].sort().flatMap((name) => fragments.get(name) ?? []);
+  const tokens = [operation, ...byName.filter((fragment) => used.has(fragment))].flatMap(tokensOf);
+  return { fields: rootFieldsOf(operation, fragments), tokens, hasArguments };
+}
+
+function rootFieldsOf(operation: OperationDefinitionNode, fragments: Fragments): string[] {
+  const fields = new Set<string>();
+  const roots = new Set([operation.selectionSet]);
+  for (const { selections } of roots) {
+    for (const node of selections) {
+      if (node.kind === Kind.FIELD) fields.add(node.name.value);
+      else
+        roots.add(
+          ((node.kind === Kind.INLINE_FRAGMENT ? node : fragments.get(node.name.value)) ?? operation)
+            .selectionSet,
+        );
+    }
+  }
+  // Clients add this one of their own accord.
+  if (fields.size > 1) fields.delete("__typename");
+  return [...fields];
+}
+
+/** Not the library's `print`, whose indentation takes quadratic time. An operation's name changes nothing, so it is left out. */
+function tokensOf(definition: ExecutableDefinitionNode): string[] {
+  const { loc, kind, name } = definition;
+  const label = kind === Kind.OPERATION_DEFINITION ? name?.loc?.startToken : undefined;
+  const tokens: string[] = [];
+  for (let token = loc?.startToken ?? null; token && token !== loc?.endToken.next; token = token.next) {
+    if (token !== label && token.kind !== TokenKind.COMMENT) tokens.push(textOf(token));
+  }
+  return tokens;
+}
+
+function textOf({ kind, value }: Token): string {
+  return kind === TokenKind.STRING || kind === TokenKind.BLOCK_STRING ? `"${value}` : (value ?? kind);
+}

@@ -1,0 +1,43 @@
+import { mediaType } from "../../../key/media-type.ts";
+import type { Answer } from "../../answer.ts";
+import type { JsonDocument } from "../../json-document.ts";
+import { isRecord, type Report } from "../answers.ts";
+
+/** What the answer to a mutation, or to a batch, says of it. `body` is its first payload. */
+export function reportOf(answer: Answer, body: JsonDocument | undefined): Report {
+  // A server turns to incremental delivery only once it has data.
+  const incremental =
+    mediaType(answer.fields.get("content-type") ?? "") === "multipart/mixed" && answer.body.whole;
+  if (incremental) return { says: "done", keep: answer, id: undefined };
+
+  const verdicts = [body?.value].flat().map(verdictOf);
+  if (verdicts.includes("done") && verdicts.includes("unclear"))
+    return { says: "failed", cause: "a part of the batch failed" };
+  if (verdicts.includes("done")) return { says: "done", keep: answer, id: idIn(body) };
+  const refused = verdicts.length > 0 && verdicts.every((verdict) => verdict === "never ran");
+  return refused ? { says: "never ran" } : { says: "unclear", cause: "no data" };
+}
+
+function verdictOf(response: unknown): "done" | "never ran" | "unclear" {
+  if (!isRecord(response)) return "unclear";
+  const { data } = response;
+  const errors = Array.isArray(response.errors) ? response.errors : [];
+  if (errors.length === 0) return isRecord(data) ? "done" : "unclear";
+  if (rootFieldWithValue(data) !== undefined) return "done";
+  // An error with a path comes from a resolver, which can commit and then throw.
+  const executed = errors.some(
+    (error) => isRecord(error) && Array.isArray(error.path) && error.path.length > 0,
+  );
+  return data === undefined && !executed ? "never ran" : "unclear";
+}
+
+function rootFieldWithValue(data: unknown): string | undefined {
+  return isRecord(data)
+    ? Object.keys(data).find((name) => data[name] !== null && name !== "__typename")
+    : undefined;
+}
+
+function idIn(body: JsonDocument | undefined): string | undefined {
+  const field = isRecord(body?.value) ? rootFieldWithValue(body.value.data) : undefined;
+  return field === undefined ? undefined : body?.textAt(["data", field, "id"]);
+}
