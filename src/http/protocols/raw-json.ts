@@ -1,5 +1,3 @@
-import { createScanner } from "jsonc-parser";
-
 // Takes JSON apart one level at a time, and puts it together again. Values stay text, so that no number
 // is rounded. All of this expects well-formed JSON.
 
@@ -9,9 +7,9 @@ export type RawObject = Map<string, string>;
 /** The members in their order, repeated names included. None, unless the value is an object. */
 export function membersOf(json: string | undefined): [name: string, json: string][] {
   const parts = partsOf(json, "{");
-  return parts.flatMap((part, at): [string, string][] =>
-    at % 2 === 0 ? [[JSON.parse(part), parts[at + 1]]] : [],
-  );
+  const members: [string, string][] = [];
+  for (let at = 0; at < parts.length; at += 2) members.push([JSON.parse(parts[at]), parts[at + 1]]);
+  return members;
 }
 
 export function objectOf(json: string | undefined): RawObject {
@@ -41,23 +39,29 @@ export function jsonOf(members: Iterable<readonly [name: string, json: string | 
   return `{${given.map(([name, json]) => `${JSON.stringify(name)}:${json}`).join(",")}}`;
 }
 
-/** The texts between the commas and colons of the outermost object or array. */
+/**
+ * The texts between the commas and colons of the outermost object or array. A tokenizer such as
+ * jsonc-parser's builds every string on the way, which takes seconds for a large body.
+ */
 function partsOf(json: string | undefined, opening: string): string[] {
   if (!json?.trimStart().startsWith(opening)) return [];
-  const scanner = createScanner(json, true);
   const parts: string[] = [];
   let start = json.indexOf(opening) + 1;
-  let depth = 0;
-  do {
-    scanner.scan();
-    const at = scanner.getTokenOffset();
-    const token = json[at];
-    if (depth === 1 && ",:]}".includes(token)) {
+  for (let at = start, depth = 1; depth > 0 && at < json.length; at++) {
+    const character = json[at];
+    if (character === '"') at = endOfString(json, at);
+    else if (character === "{" || character === "[") depth++;
+    else if (character === "}" || character === "]") depth--;
+    if (depth === 0 || (depth === 1 && (character === "," || character === ":"))) {
       parts.push(json.slice(start, at).trim());
       start = at + 1;
     }
-    if (token === "{" || token === "[") depth++;
-    else if (token === "}" || token === "]") depth--;
-  } while (depth > 0 && scanner.getTokenOffset() < json.length);
+  }
   return parts[0] === "" ? [] : parts;
+}
+
+function endOfString(json: string, opening: number): number {
+  let at = opening + 1;
+  while (at < json.length && json[at] !== '"') at += json[at] === "\\" ? 2 : 1;
+  return at;
 }
