@@ -26,16 +26,19 @@ export async function forward(
   taken: Taken,
   cleared?: Cleared,
 ): Promise<void> {
+  const attempt = new Attempt(guarded, reply, taken.write, cleared);
   try {
-    await new Attempt(guarded, reply, taken.write, cleared).run(taken.body);
+    await attempt.run(taken.body);
   } catch (error) {
-    // Otherwise the lease would be renewed for ever. If the write is already settled, this does nothing.
-    await cleared?.flight.settle({ outcome: "unknown", layer: "gateway", cause: "internal error" });
+    // Otherwise the lease would be renewed for ever.
+    if (!attempt.settled)
+      await cleared?.flight.settle({ outcome: "unknown", layer: "gateway", cause: "internal error" });
     throw error;
   }
 }
 
 class Attempt {
+  settled = false;
   private readonly guarded: GuardedCall;
   private readonly reply: Reply;
   private readonly write: Write;
@@ -80,7 +83,7 @@ class Attempt {
 
   private async fail(failure: Failure): Promise<void> {
     const result = resultOfFailure(failure);
-    await this.cleared?.flight.settle(result);
+    await this.store(result);
     if (this.reply.started) return;
     const problem = failure.sent
       ? lost(failure.cause, this.cleared && this.write)
@@ -134,7 +137,7 @@ class Attempt {
     const { reply, guarded, cleared } = this;
     const late = reply.started;
     if (!late) this.caller.begin(head, undefined);
-    // Past its limit the write is unknown, but a caller who still listens gets the rest.
+    // Past its limit the write is unknown. The stream is read on only for a caller who still listens.
     const limit = setTimeout(
       () => {
         void cleared?.flight.settle(resultOfFailure({ sent: true, cause: TIMEOUT }));
@@ -144,7 +147,7 @@ class Attempt {
     );
     const heard = await stream.answer(late ? undefined : reply).finally(() => clearTimeout(limit));
     const result = "sent" in heard ? resultOfFailure(heard) : await this.judge(heard);
-    await cleared?.flight.settle(result);
+    await this.store(result);
     stream.abort("the answer has come");
     if (late) return this.logLate(head, result);
 
@@ -166,8 +169,13 @@ class Attempt {
     const answer = new Answer(head, await capture(route, exchange, account, onChunk), route);
     if (dialect.learn) await dialect.learn(answer);
     const result = dialect.resultOf(answer, this.write, this.guarded);
-    await this.cleared?.flight.settle(result);
+    await this.store(result);
     return { answer, result };
+  }
+
+  private store(result: Result): Promise<void> | undefined {
+    this.settled = true;
+    return this.cleared?.flight.settle(result);
   }
 
   private async judge(answer: Answer): Promise<Result> {

@@ -248,6 +248,11 @@ test("the published schema is current, and an editor can use it", async () => {
     expect(valid({ defaults: wrong })).toBe(false);
 });
 
+test.each(["mcp", "graphql"])("the settings on the page for %s are valid", (protocol) => {
+  const blocks = [...readFileSync(`${ROOT}docs/${protocol}.md`, "utf8").matchAll(/```yaml\r?\n(.*?)```/gs)];
+  expect(new Set(blocks.map(([, text]) => load(text).routes[0].protocol))).toEqual(new Set([protocol]));
+});
+
 test("every setting is in the manual", () => {
   const manual = readFileSync(`${ROOT}docs/settings.md`, "utf8");
   const names = [...Object.keys(settingsSchema.shape), ...Object.keys(routeOptions.shape)];

@@ -243,6 +243,16 @@ describe("on the wire", () => {
       "unknown",
     ],
     ["errors in a 500", answers(500, { errors }), "unknown"],
+    [
+      "a resolver's error in a 400",
+      answers(400, { data: null, errors: [{ message: "no", path: ["pay"] }] }),
+      "unknown",
+    ],
+    [
+      "a resolver's error in a 401",
+      answers(401, { data: null, errors: [{ message: "no", path: ["pay"] }] }),
+      "not-applied",
+    ],
     ["data in a 400", answers(400, { ...DATA, errors }), "unknown"],
     ["a page", streams("text/html", "<p>Hello"), "unknown"],
     ["a reset", resets, "unknown"],

@@ -11,14 +11,16 @@ export function reportOf(answer: Answer, body: JsonDocument | undefined): Report
   if (incremental) return { says: "done", keep: answer, id: undefined };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  if (verdicts.includes("done") && verdicts.includes("unclear"))
-    return { says: "failed", cause: "a part of the batch failed" };
+  // Some servers send a 400 whenever there is no data. Any other 4xx was a resolver's own choice.
+  const failed = verdicts.includes("failed") && answer.status <= 400;
+  if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
+    return { says: "failed", cause: "errors" };
   if (verdicts.includes("done")) return { says: "done", keep: answer, id: idIn(body) };
   const refused = verdicts.length > 0 && verdicts.every((verdict) => verdict === "never ran");
   return refused ? { says: "never ran" } : { says: "unclear", cause: "no data" };
 }
 
-function verdictOf(response: unknown): "done" | "never ran" | "unclear" {
+function verdictOf(response: unknown): Report["says"] {
   if (!isRecord(response)) return "unclear";
   const { data } = response;
   const errors = Array.isArray(response.errors) ? response.errors : [];
@@ -28,7 +30,8 @@ function verdictOf(response: unknown): "done" | "never ran" | "unclear" {
   const executed = errors.some(
     (error) => isRecord(error) && Array.isArray(error.path) && error.path.length > 0,
   );
-  return data === undefined && !executed ? "never ran" : "unclear";
+  if (executed) return "failed";
+  return data === undefined ? "never ran" : "unclear";
 }
 
 function rootFieldWithValue(data: unknown): string | undefined {

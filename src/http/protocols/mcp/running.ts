@@ -37,8 +37,11 @@ export async function shielded(guarded: GuardedCall, id: string, run: () => Prom
 export async function isShielded(guarded: GuardedCall, id: string): Promise<boolean> {
   const session = sessionOf(guarded);
   const wanted = looseId(id);
-  if (callsOf(guarded).some((call) => call.id === wanted)) return true;
-  return session !== "" && (await guarded.services.notes.read(subjectOf(session, id)))?.value === true;
+  const runsHere = (): boolean => callsOf(guarded).some((call) => call.id === wanted);
+  if (runsHere()) return true;
+  const note = session === "" ? undefined : await guarded.services.notes.read(subjectOf(session, id));
+  // A call that was still being read a moment ago may have begun meanwhile.
+  return note?.value === true || runsHere();
 }
 
 /** Resolves once this gateway has none left of the session's calls that it has now. */
