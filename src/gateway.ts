@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
-
 import type { Writable } from "node:stream";
+import type { Admin, Phase } from "./admin/admin.ts";
+import { type Meter, sampleOf } from "./admin/meter.ts";
 import { describe } from "./config/describe.ts";
 import { Routes } from "./config/routes.ts";
 import type { Config } from "./config/schema.ts";
@@ -12,6 +13,7 @@ import { Budget } from "./http/budget.ts";
 import { Listener } from "./http/listener.ts";
 import { Upstream } from "./http/upstream.ts";
 import { Journal } from "./journal/journal.ts";
+import type { JournalEntry } from "./journal/line.ts";
 import { Log } from "./journal/log.ts";
 import { openStore } from "./store/open-store.ts";
 import type { Store } from "./store/store.ts";
@@ -19,6 +21,8 @@ import type { Store } from "./store/store.ts";
 export interface Gateway {
   /** Where it listens, with the real port if `listen` asked for port 0. */
   readonly url: string;
+  /** Where the admin listener is, if `admin` is set. */
+  readonly adminUrl: string | undefined;
   /** Stops accepting, lets writes in flight finish, and stores their outcomes. */
   close(): Promise<void>;
 }
@@ -30,6 +34,13 @@ export interface Outputs {
   readonly log?: Writable;
 }
 
+/** How one of several processes on a port differs from a gateway on its own. It has no admin listener. */
+export interface AsWorker {
+  /** It leaves the start-up lines to another. */
+  readonly quiet: boolean;
+  readonly meter: Meter | undefined;
+}
+
 /** How long a shutdown waits for a store that is down. */
 const LAST_SAVES: Ms = 5000;
 
@@ -37,19 +48,24 @@ const LAST_SAVES: Ms = 5000;
 export async function startGateway(
   config: Config,
   outputs: Outputs = {},
-  quietStart = false,
+  worker?: AsWorker,
 ): Promise<Gateway> {
-  const log = new Log(outputs.log ?? process.stderr).holdBack(quietStart);
+  const log = new Log(outputs.log ?? process.stderr).holdBack(worker?.quiet ?? false);
   const routes = new Routes(config);
   const upstream = new Upstream(config);
+  const admin = worker ? undefined : await adminFor(config);
+  const meter = worker?.meter ?? admin;
   const store = await openStore(config, (message) => log.warnOnce(message));
-  const runtime = runtimeOn(store, log);
+  const runtime = runtimeOn(store, log, meter);
   const gate = new Gate(runtime, config.maxWaiters);
-  const journal = new Journal(outputs.journal ?? process.stdout, log);
+  const watch = meter && ((entry: JournalEntry) => meter.count(sampleOf(entry)));
+  const journal = new Journal(outputs.journal ?? process.stdout, log, watch);
+  let phase: Phase = "starting";
 
   const release = async (): Promise<void> => {
     const unsaved = await gate.close(LAST_SAVES);
     if (unsaved > 0) log.warn(`${unsaved} outcomes could not be saved, so those writes count as unknown`);
+    await admin?.close();
     await store.close();
     journal.close();
   };
@@ -64,17 +80,63 @@ export async function startGateway(
       journal,
       log,
     });
+    // This one goes first, so that no write is taken in by a gateway that then fails to start.
+    const adminUrl = await admin?.listen({ runtime, journal, log, phase: () => phase });
     const url = await listener.listen();
-    log.begin(describe(config, routes, url));
+    phase = "ready";
+    log.begin(describe(config, routes, url) + (adminUrl ? `\n  admin     ${adminUrl}` : ""));
     let closing: Promise<void> | undefined;
-    return { url, close: () => (closing ??= listener.drain().then(release)) };
+    const close = (): Promise<void> => {
+      phase = "draining";
+      closing ??= listener.drain().then(release);
+      return closing;
+    };
+    return { url, adminUrl, close };
   } catch (error) {
     await release();
     throw error;
   }
 }
 
-function runtimeOn(store: Store, log: Log): Runtime {
+export interface LoneAdmin {
+  readonly url: string;
+  readonly meter: Meter;
+  close(): Promise<void>;
+}
+
+/** The admin listener with no proxy beside it, for the process that looks after workers. */
+export async function startLoneAdmin(
+  config: Config,
+  log: Log,
+  phase: () => Phase,
+): Promise<LoneAdmin | undefined> {
+  const admin = await adminFor(config);
+  if (!admin) return undefined;
+  // The workers open this store too, and pass on its warnings.
+  const store = await openStore(config, () => undefined);
+  const journal = new Journal(process.stdout, log);
+  const close = async (): Promise<void> => {
+    await admin.close();
+    await store.close();
+    journal.close();
+  };
+  try {
+    const url = await admin.listen({ runtime: runtimeOn(store, log, admin), journal, log, phase });
+    return { url, meter: admin, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+/** Its modules are loaded only if it is on. */
+async function adminFor(config: Config): Promise<Admin | undefined> {
+  if (!config.admin) return undefined;
+  const { Admin } = await import("./admin/admin.ts");
+  return new Admin(config, config.admin);
+}
+
+function runtimeOn(store: Store, log: Log, meter: Meter | undefined): Runtime {
   const prefix = randomBytes(9).toString("base64url");
   let tokens = 0;
   return {
@@ -84,6 +146,9 @@ function runtimeOn(store: Store, log: Log): Runtime {
       const timer = setTimeout(run, delay);
       return () => clearTimeout(timer);
     },
-    storeFailed: (error) => log.warnRarely(`the store failed: ${error.message}`),
+    storeFailed: (error) => {
+      log.warnRarely(`the store failed: ${error.message}`);
+      meter?.countStoreErrors(1);
+    },
   };
 }

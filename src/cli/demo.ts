@@ -1,7 +1,13 @@
+import { randomBytes } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import Fastify from "fastify";
+import type { Gateway } from "../gateway.ts";
+
+/** What holds unless the settings say otherwise. */
+export const DEMO_ADMIN = { listen: "127.0.0.1:0", token: randomBytes(12).toString("hex") };
 
 export interface Demo {
   readonly url: string;
@@ -10,15 +16,21 @@ export interface Demo {
   close(): Promise<void>;
 }
 
-/** An API with no guard of its own: each POST makes a refund. */
+/** An API with no guard of its own: each POST makes a refund, or a payout whose answer it drops. */
 export async function startDemo(): Promise<Demo> {
   const refunds: object[] = [];
+  const payouts: object[] = [];
   const api = Fastify();
   api.get("/refunds", async () => refunds);
   api.post("/refunds", async (request, reply) => {
     const refund = { ...(request.body as object), id: `re_${refunds.length + 1}` };
     refunds.push(refund);
     return reply.code(201).send(refund);
+  });
+  api.get("/payouts", async () => payouts);
+  api.post("/payouts", (request) => {
+    payouts.push({ ...(request.body as object), id: `po_${payouts.length + 1}` });
+    request.socket.resetAndDestroy();
   });
   const url = await api.listen({ host: "127.0.0.1", port: 0 });
   const folder = await mkdtemp(join(tmpdir(), "writegate-demo-"));
@@ -29,28 +41,48 @@ export async function startDemo(): Promise<Demo> {
   return { url, store: join(folder, "writegate.db"), close };
 }
 
-export function demoTour(gateway: string): string {
-  const curl = `curl -w '\\n' ${gateway}/refunds`;
-  const post = (token: string, body: string, more = ""): string =>
-    `${curl} -H 'Authorization: Bearer ${token}'${more} -H 'Content-Type: application/json' -d '${body}'`;
+export function demoTour({ url, adminUrl }: Gateway, adminToken: string | undefined): string {
+  const curl = (path: string): string => `curl -w '\\n' ${url}${path}`;
+  const post = (path: string, token: string, body: string, id?: string): string =>
+    `${curl(path)} -H 'Authorization: Bearer ${token}'${id ? ` -H 'Idempotency-Key: ${id}'` : ""} -H 'Content-Type: application/json' -d '${body}'`;
   const body = '{"order":41,"cents":500}';
-  const withId = post("billing", body, " -H 'Idempotency-Key: refund-41'");
+  const refund = post("/refunds", "billing", body, "refund-41");
+  const payout = post("/payouts", "billing", '{"seller":7,"cents":9900}', "payout-7");
+
+  // A token that the user chose may open more than this demo, so only the demo's own is printed.
+  const token = adminToken === DEMO_ADMIN.token ? adminToken : undefined;
+  const program = fileURLToPath(new URL("main.js", import.meta.url)).replaceAll("'", "'\\''");
+  const writes = (args: string): string =>
+    `${token ? `WRITEGATE_ADMIN_TOKEN=${token} ` : ""}node '${program}' writes ${args} --admin ${adminUrl}`;
   return `
+The console is at ${adminUrl}/${token ? `#token=${token}` : ""}
+
 Try these in another terminal.
 
 # A refund: 201, with the id re_1
-${withId}
+${refund}
 
 # A retry with the same request id: a replay, marked "replayed": true
-${withId}
+${refund}
 
 # The same write without its id, and spelled another way: 409 self_duplicate, with the id re_1
-${post("billing", '{"cents":5e2, "note":null, "order":41}')}
+${post("/refunds", "billing", '{"cents":5e2, "note":null, "order":41}')}
 
 # The same write from another caller: 409 third_party_collision, and nothing about the first
-${post("support", body)}
+${post("/refunds", "support", body)}
 
 # What the API stored: one refund
-${curl}
+${curl("/refunds")}
+
+# A payout whose answer is lost: 502 upstream_lost. Its retry is held back: 409 outcome_unknown
+${payout}
+${payout}
+
+# The API shows that it landed, as po_1. Say so in the console, or with the second line
+${curl("/payouts")}
+${writes("resolve payout-7 --applied --id po_1")}
+
+# Now the retry gets its id, and nothing was paid twice
+${payout}
 `;
 }

@@ -1,9 +1,10 @@
 import cluster from "node:cluster";
+import { Relay } from "../admin/relay.ts";
 import { loadSettings, unknownVariables } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import { startGateway } from "../gateway.ts";
 import { Log } from "../journal/log.ts";
-import { demoTour, startDemo } from "./demo.ts";
+import { DEMO_ADMIN, demoTour, startDemo } from "./demo.ts";
 import { parseFlags, UsageError } from "./usage.ts";
 import { QUIET_WORKER, startWorkers, WorkerFailed } from "./workers.ts";
 
@@ -18,9 +19,10 @@ Runs the gateway in front of an API. Point your callers at the gateway instead.
   --workers N         how many processes serve the port (default 1)
   --config FILE       settings and routes, in YAML or JSON: see docs/settings.md
   --observe           only log what would be refused. Start with this on live traffic
-  --demo              run in front of a small bundled API, and print requests to try
+  --demo              run in front of a small bundled API, with the console, and print requests to try
 
 Flags override variables such as WRITEGATE_UPSTREAM, which override the file.
+WRITEGATE_ADMIN_LISTEN and WRITEGATE_ADMIN_TOKEN turn on health, metrics and the console: see docs/admin.md.
 The journal goes to standard output, one line for each write. All else goes to standard error.
 `;
 
@@ -65,13 +67,11 @@ export async function run(args: string[]): Promise<number> {
     const variables: Record<string, string> = demo
       ? { WRITEGATE_UPSTREAM: demo.url, WRITEGATE_STORE: demo.store }
       : {};
-    const config = loadSettings(flags, { ...env, ...variables }, file);
+    const config = loadSettings(flags, { ...env, ...variables }, file, wantsDemo ? DEMO_ADMIN : undefined);
     if (cluster.isWorker) return await work(config, stopRequested);
-    const gateway = await (config.workers > 1
-      ? startWorkers(config.workers, variables, log)
-      : startGateway(config));
+    const gateway = await (config.workers > 1 ? startWorkers(config, variables, log) : startGateway(config));
     for (const name of unknownVariables(env)) log.warn(`${name} is not a setting, and is ignored`);
-    if (demo) log.info(demoTour(gateway.url));
+    if (demo) log.info(demoTour(gateway, config.admin?.token));
     log.info(`${await stopRequested}: finishing the writes in flight. Send it again to stop at once`);
     await gateway.close();
     return 0;
@@ -86,7 +86,8 @@ export async function run(args: string[]): Promise<number> {
 }
 
 async function work(config: Config, stopRequested: Promise<string>): Promise<number> {
-  const gateway = await startGateway(config, {}, Boolean(process.env[QUIET_WORKER]));
+  const quiet = Boolean(process.env[QUIET_WORKER]);
+  const gateway = await startGateway(config, {}, { quiet, meter: config.admin && new Relay() });
   process.send?.(gateway.url);
   await stopRequested;
   await gateway.close();

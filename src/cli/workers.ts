@@ -2,7 +2,10 @@ import cluster, { type Worker } from "node:cluster";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Gateway } from "../gateway.ts";
+import type { Phase } from "../admin/admin.ts";
+import { type Batch, deliver } from "../admin/relay.ts";
+import type { Config } from "../config/schema.ts";
+import { type Gateway, startLoneAdmin } from "../gateway.ts";
 import type { Log } from "../journal/log.ts";
 
 /** Set in a worker that is to leave the start-up lines to the first one. */
@@ -21,11 +24,17 @@ export class WorkerFailed extends Error {
   }
 }
 
-/** Runs this command in `count` processes that share one port. Each is a whole gateway, and they meet only in the store. */
-export async function startWorkers(count: number, env: Record<string, string>, log: Log): Promise<Gateway> {
+/**
+ * Runs this command in processes that share one port. Each is a whole gateway, and they meet only in the store.
+ * The admin listener stays in this process, so that its counts cover every worker and outlive any.
+ */
+export async function startWorkers(config: Config, env: Record<string, string>, log: Log): Promise<Gateway> {
   const { stdout } = process;
   const exits = new Map<Worker, Promise<unknown>>();
+  const serving = new Set<Worker>();
   let closing = false;
+  const phase = (): Phase => (closing ? "draining" : serving.size > 0 ? "ready" : "starting");
+  const admin = await startLoneAdmin(config, log, phase);
   // Long writes of several processes to one pipe can mix, so there the journal goes through this one.
   cluster.setupPrimary({ stdio: ["ignore", stdout.isTTY ? "inherit" : "pipe", "inherit", "ipc"] });
   stdout.on("error", (error) => log.warnRarely(`cannot write the journal: ${error.message}`));
@@ -39,14 +48,22 @@ export async function startWorkers(count: number, env: Record<string, string>, l
       worker,
       exit.finally(() => exits.delete(worker)),
     );
+    const listening = new Promise<string>((resolve) => {
+      worker.on("message", (message: string | Batch) => {
+        if (typeof message === "string") resolve(message);
+        else if (admin) deliver(message, admin.meter);
+      });
+    });
 
-    const ready = await Promise.race([once(worker, "message").then(([url]) => url as string), exit]);
+    const ready = await Promise.race([listening, exit]);
     if (typeof ready === "number") throw new WorkerFailed(ready);
+    serving.add(worker);
     void exit.then(() => replace(worker));
     return ready;
   };
 
   const replace = async (worker: Worker): Promise<void> => {
+    serving.delete(worker);
     if (!closing) log.warn(`worker ${worker.process.pid} ended, and another is being started`);
     for (let started = false; !started && !closing; ) {
       started = await start(true).then(
@@ -60,14 +77,16 @@ export async function startWorkers(count: number, env: Record<string, string>, l
     closing = true;
     for (const worker of exits.keys()) worker.process.kill("SIGTERM");
     await Promise.all(exits.values());
+    await admin?.close();
   };
 
   try {
     // One goes first, so that a wrong setting is reported once.
     const url = await start(false);
-    await Promise.all(Array.from({ length: count - 1 }, () => start(true)));
+    await Promise.all(Array.from({ length: config.workers - 1 }, () => start(true)));
+    if (admin) log.info(`  admin     ${admin.url}`);
     log.info(`  workers   ${[...exits.keys()].map((worker) => worker.process.pid).join(", ")}`);
-    return { url, close };
+    return { url, adminUrl: admin?.url, close };
   } catch (error) {
     await close();
     throw error;

@@ -1,5 +1,5 @@
 import { parseSettings, type SettingPath } from "./parse.ts";
-import { type Config, settingsSchema } from "./schema.ts";
+import { type Config, type Settings, settingsSchema } from "./schema.ts";
 import { readSettingsFile } from "./settings-file.ts";
 
 interface Override {
@@ -8,7 +8,7 @@ interface Override {
   readonly value: unknown;
 }
 
-const NOT_SCALAR = ["$schema", "tls", "cors", "journal", "defaults", "routes"];
+const NOT_SCALAR = ["$schema", "tls", "cors", "admin", "journal", "defaults", "routes"];
 const LISTS = ["WRITEGATE_CORS_ORIGINS", "WRITEGATE_TRUST_PROXY"];
 
 /** Each setting outside `defaults` and `routes` has a variable: `tls.cert` has WRITEGATE_TLS_CERT. */
@@ -16,21 +16,26 @@ const VARIABLES = new Map(
   [
     ...Object.keys(settingsSchema.shape).filter((name) => !NOT_SCALAR.includes(name)),
     ...["tls.cert", "tls.key", "cors.origins", "cors.credentials", "journal.arguments"],
+    ...["admin.listen", "admin.token"],
   ].map((name) => [`WRITEGATE_${name.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`, name.split(".")]),
 );
 
 type Environment = Readonly<Record<string, string | undefined>>;
 
-/** Flags override variables, which override the file. */
+/** Flags override variables, which override the file. `usualAdmin` fills in what they leave out. */
 export function loadSettings(
   flags: Record<string, unknown>,
   env: Environment,
   file: string | undefined,
+  usualAdmin?: Settings["admin"],
 ): Config {
   const fromFile = file ? readSettingsFile(file) : undefined;
   const overrides = [...fromVariables(env), ...fromFlags(flags)];
   const values = { ...fromFile?.values };
-  for (const { path, value } of overrides) {
+  if (usualAdmin) values.admin = { ...usualAdmin, ...(values.admin as object) };
+  for (const { source, path, value } of overrides) {
+    // `writegate writes` reads this variable too, so by itself it asks for no listener.
+    if (source === "WRITEGATE_ADMIN_TOKEN" && values.admin === undefined) continue;
     const [name, inner] = path;
     values[name] = inner === undefined ? value : { ...(values[name] as object), [inner]: value };
   }

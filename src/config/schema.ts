@@ -51,7 +51,20 @@ const route = z
     }
   });
 
-export const settingsSchema = z.strictObject(
+const TOKEN_ERROR = "use a long random text, without spaces, as from `openssl rand -hex 24`";
+const admin = z.strictObject(
+  {
+    listen: address.describe("HOST:PORT for the console, the operators' API, health and metrics."),
+    token: z
+      .string({ error: `${TOKEN_ERROR}. Give it here, or in WRITEGATE_ADMIN_TOKEN` })
+      .trim()
+      .regex(/^[!-~]+$/, TOKEN_ERROR)
+      .describe("The bearer token of the operators' API."),
+  },
+  { error: "use names and values, such as listen: 127.0.0.1:9090" },
+);
+
+const settings = z.strictObject(
   {
     $schema: z.string().optional(),
     upstream: apiUrl.describe("The API's URL. A path in it is put before every request's own."),
@@ -109,6 +122,7 @@ export const settingsSchema = z.strictObject(
       .prefault("60s")
       .describe("How long writes in flight may take to finish at a shutdown."),
     observe: flag.default(false).describe("Turn every enforcing route to mode: observe."),
+    admin: admin.optional(),
     journal: z
       .strictObject({ arguments: flag.default(false).describe("Add each write's body to its line.") })
       .prefault({}),
@@ -118,14 +132,26 @@ export const settingsSchema = z.strictObject(
   { error: "use names and values, such as upstream: http://127.0.0.1:3000" },
 );
 
+export const settingsSchema = settings.refine(
+  ({ admin, listen }) => !admin?.listen.port || admin.listen.port !== listen.port,
+  {
+    path: ["admin", "listen"],
+    error: "use another port than listen, which callers can reach",
+    when: ({ issues }) => issues.length === 0,
+  },
+);
+
 /** Settings as a user writes them. */
 export type Settings = z.input<typeof settingsSchema>;
 
 /** Settings as they are in force. */
 export type Config = z.output<typeof settingsSchema>;
 
-/** For editors, which see only the file: `upstream` may come from a flag. */
+/** For editors, which see only the file: `upstream` may come from a flag, and `admin.token` from a variable. */
 export function jsonSchema(): object {
-  const schema = settingsSchema.partial({ upstream: true }).meta({ title: "writegate settings" });
+  const schema = settings
+    .partial({ upstream: true })
+    .extend({ admin: admin.partial().optional() })
+    .meta({ title: "writegate settings" });
   return z.toJSONSchema(schema, { io: "input", target: "draft-7" });
 }

@@ -14,17 +14,30 @@ export class Journal {
   private readonly output: Writable;
   private readonly log: Log;
   private readonly format: (entry: JournalEntry) => string;
+  private readonly watch: ((entry: JournalEntry) => void) | undefined;
   private pending = "";
 
-  constructor(output: Writable & Partial<Pick<WriteStream, "isTTY" | "hasColors">>, log: Log) {
+  /** `watch` sees the entry of each request. */
+  constructor(
+    output: Writable & Partial<Pick<WriteStream, "isTTY" | "hasColors">>,
+    log: Log,
+    watch?: (entry: JournalEntry) => void,
+  ) {
     this.output = output;
     this.log = log;
+    this.watch = watch;
     const coloured = output.hasColors?.() ?? false;
     this.format = output.isTTY ? (entry) => terminalLine(entry, coloured) : jsonLine;
     output.on("error", this.onError);
   }
 
   add(entry: JournalEntry): void {
+    this.print(entry);
+    this.watch?.(entry);
+  }
+
+  /** Adds a line that stands for no request, such as an operator's ruling. */
+  print(entry: JournalEntry): void {
     // The lines of one turn of the event loop share one system call.
     if (this.pending === "") setImmediate(() => this.flush());
     this.pending += `${this.format(entry)}\n`;

@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
 import type { JournalEntry } from "./line.ts";
 
-type Colour = "green" | "cyan" | "yellow" | "red" | "dim";
+type Colour = "green" | "cyan" | "yellow" | "red" | "magenta" | "dim";
 
 /** Callers choose much of what is printed, and must not be able to steer the terminal with it. */
 export function printable(text: string): string {
@@ -31,6 +31,7 @@ export function terminalLine(entry: JournalEntry, coloured: boolean): string {
 }
 
 function colourOf({ verdict, outcome, status }: JournalEntry): Colour {
+  if (verdict === "resolved" || verdict === "forgotten") return "magenta";
   if (outcome === "unknown" || (status ?? 0) >= 500) return "red";
   if (verdict === "replayed") return "cyan";
   return verdict === "forwarded" && outcome === "applied" ? "green" : "yellow";

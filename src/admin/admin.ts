@@ -1,0 +1,118 @@
+import { once } from "node:events";
+import type { AddressInfo } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import Fastify from "fastify";
+import { SettingsError } from "../config/parse.ts";
+import { Routes } from "../config/routes.ts";
+import type { Config } from "../config/schema.ts";
+import type { Ms } from "../core/policy.ts";
+import { Ledger } from "../gate/ledger.ts";
+import type { Runtime } from "../gate/runtime.ts";
+import type { Journal } from "../journal/journal.ts";
+import type { Log } from "../journal/log.ts";
+import { Activity } from "./activity.ts";
+import { api } from "./api.ts";
+import type { Overview } from "./contract.ts";
+import type { Meter, Sample } from "./meter.ts";
+import { Metrics } from "./metrics.ts";
+import { Names } from "./names.ts";
+import { pages, SAFETY_HEADERS } from "./pages.ts";
+import { Vitals } from "./vitals.ts";
+import { Writes } from "./writes.ts";
+
+export type Phase = "starting" | "ready" | "draining";
+
+/** What the admin listener needs of the gateway. */
+export interface Surroundings {
+  readonly runtime: Runtime;
+  readonly journal: Journal;
+  readonly log: Log;
+  phase(): Phase;
+}
+
+type AdminConfig = NonNullable<Config["admin"]>;
+
+/** At a shutdown, for a ruling that is under way to reach the journal. */
+const CLOSE_GRACE: Ms = 3000;
+
+/** The listener for operators: health, metrics, the console and its API. */
+export class Admin implements Meter {
+  private readonly config: Config;
+  private readonly own: AdminConfig;
+  private readonly routes: Routes;
+  private readonly activity: Activity;
+  private readonly metrics = new Metrics();
+  private readonly actions = new Names();
+  private readonly app = Fastify({ requestTimeout: 30_000 });
+
+  constructor(config: Config, own: AdminConfig) {
+    this.config = config;
+    this.own = own;
+    this.routes = new Routes(config);
+    this.activity = new Activity(this.routes.all());
+  }
+
+  count(sample: Sample): void {
+    const action = sample.isAction ? (this.actions.admit(sample.operation, sample) ?? "(other)") : undefined;
+    this.metrics.count(sample, action);
+    this.activity.count(sample, action);
+  }
+
+  countStoreErrors(errors: number): void {
+    this.metrics.storeErrors.inc(errors);
+  }
+
+  /** Returns the URL to call. */
+  async listen(surroundings: Surroundings): Promise<string> {
+    const { app } = this;
+    const { host, port } = this.own.listen;
+    this.addRoutes(surroundings);
+    await app.ready();
+    await once(app.server.listen(port, host), "listening").catch((error: Error) => {
+      throw new SettingsError(`admin.listen: ${error.message}. Choose another address`);
+    });
+    const bound = app.server.address() as AddressInfo;
+    return `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
+  }
+
+  async close(): Promise<void> {
+    const { server } = this.app;
+    const closed = new Promise((resolve) => server.close(resolve));
+    await Promise.race([closed, sleep(CLOSE_GRACE, undefined, { ref: false })]);
+    server.closeAllConnections();
+  }
+
+  private addRoutes({ runtime, journal, log, phase }: Surroundings): void {
+    const { app, config, routes, metrics, activity } = this;
+    const ledger = new Ledger(runtime, ({ operation, resource }) => routes.find(operation, resource));
+    const vitals = new Vitals(ledger, runtime);
+    const startedAt = new Date().toISOString();
+    // Such a gateway goes on serving without its store, so a load balancer must not drop it.
+    const needsStore = !config.observe && config.onStoreDown === "refuse";
+
+    app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFETY_HEADERS));
+    app.get("/healthz", async () => "alive\n");
+    app.get("/readyz", async (_request, reply) => {
+      const storeWorks = phase() === "ready" && (await vitals.storeWorks());
+      if (phase() !== "ready") return reply.code(503).send(`${phase()}\n`);
+      if (storeWorks) return "ready\n";
+      return reply.code(needsStore ? 503 : 200).send("the store is unavailable\n");
+    });
+    app.get("/metrics", async (_request, reply) =>
+      reply.type(metrics.contentType).send(await metrics.text(await vitals.census())),
+    );
+
+    const overview = async (): Promise<Overview> => ({
+      unknown: (await vitals.census()) ?? null,
+      gateway: journal.gateway,
+      upstream: config.upstream.href,
+      phase: phase(),
+      started_at: startedAt,
+      timelines: activity.timelines(),
+      routes: activity.table(),
+    });
+    const writes = new Writes(ledger, routes, journal);
+    app.register(api, { prefix: "/api", token: this.own.token, writes, routes, overview, runtime, log });
+    app.register(pages);
+  }
+}

@@ -1,0 +1,82 @@
+import type { Overview } from "../contract.ts";
+import { call, hasToken, keepToken, Unauthorized } from "./api.ts";
+import { drawVerdicts } from "./chart.ts";
+import { compare } from "./compare.ts";
+import { fill, moment, one, span } from "./dom.ts";
+import { drawRoutes } from "./routes.ts";
+import { WriteList } from "./writes.ts";
+
+const REFRESH_MS = 2000;
+
+const writes = new WriteList(refresh);
+let timer: number | undefined;
+let latest = 0;
+
+async function refresh(): Promise<void> {
+  clearTimeout(timer);
+  if (!hasToken()) return askForToken("");
+  const turn = ++latest;
+  const [overview] = await Promise.all([
+    call<Overview>("overview").catch((error: Error) => error),
+    writes.refresh(),
+  ]);
+  if (turn !== latest) return;
+  if (overview instanceof Unauthorized) return askForToken(overview.message);
+  if (overview instanceof Error) showHealth(overview.message);
+  else draw(overview);
+  // A tab that nobody looks at asks nothing of the store.
+  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+}
+
+function draw({ gateway, upstream, phase, started_at, timelines, routes, unknown }: Overview): void {
+  if (one("main").hidden) void compare();
+  one("main").hidden = false;
+  one("#sign-in").hidden = true;
+  fill(one("#whereabouts"), `${gateway}, in front of ${upstream}`);
+  fill(one("#since"), `At this gateway, since ${moment(started_at)}`);
+  showHealth(unknown ? phase : "the store is unavailable");
+  drawVerdicts(timelines[Number(one<HTMLInputElement>("#range :checked").value)]);
+  drawRoutes(routes);
+
+  const { count = 0, oldest_age_ms: age = 0 } = unknown ?? {};
+  const textContent = `${count.toLocaleString()} unsettled, the oldest for ${span(age)}`;
+  Object.assign(one("#unknown-count"), { textContent, className: "badge fault", hidden: count === 0 });
+  document.title = count > 0 ? `(${count}) writegate` : "writegate";
+}
+
+function showHealth(state: string): void {
+  fill(
+    Object.assign(one("#health"), {
+      className: `badge ${state === "ready" ? "good" : "fault"}`,
+      hidden: false,
+    }),
+    state,
+  );
+}
+
+function askForToken(fault: string): void {
+  one("main").hidden = true;
+  one("#health").hidden = true;
+  one("#sign-in").hidden = false;
+  one("#sign-in-fault").textContent = fault;
+  one("#token").focus();
+}
+
+/** A link may bring the token in its fragment, which a browser sends to no server. */
+function start(): void {
+  const [, token] = /^#token=(.+)/.exec(location.hash) ?? [];
+  if (token) keepToken(token);
+  history.replaceState(null, "", location.pathname);
+  void refresh();
+}
+
+one<HTMLFormElement>("#sign-in").addEventListener("submit", function (event) {
+  event.preventDefault();
+  keepToken(one<HTMLInputElement>("#token").value);
+  this.reset();
+  void refresh();
+});
+one("#range").addEventListener("change", refresh);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+window.addEventListener("hashchange", start);
+start();

@@ -1,0 +1,109 @@
+// What the admin API and its two clients, the command and the console, agree on. It also runs in a browser.
+
+/** What names one write. */
+export const HANDLE = /^w:[\da-f]{32}$/i;
+
+export const OUTCOMES = ["unknown", "in-flight", "applied"] as const;
+
+/** `docs/admin.md` describes each member. On the wire it also has `id`, which is `id_json` as a value. */
+export interface WriteItem {
+  readonly write: string;
+  readonly outcome: (typeof OUTCOMES)[number];
+  readonly operation: string;
+  readonly resource: string;
+  readonly route: string | null;
+  readonly request_id: string;
+  readonly minted: boolean;
+  readonly content_key: string;
+  readonly caller: string;
+  readonly sent_at: string;
+  readonly settled_at: string | null;
+  readonly expires_at: string;
+  readonly layer: string | null;
+  readonly cause: string | null;
+  readonly confirmed_by: string | null;
+  /** The API's id as JSON text, for readers whose JSON parser would round a 64-bit number. */
+  readonly id_json: string | null;
+}
+
+export interface WritePage {
+  readonly writes: readonly WriteItem[];
+  readonly next: string | null;
+}
+
+export interface Census {
+  readonly count: number;
+  readonly oldest_age_ms: number;
+}
+
+/** Verdicts, in the groups that the console draws. */
+export const KINDS = ["forwarded", "replayed", "duplicate", "collision", "unknown", "other"] as const;
+export type Kind = (typeof KINDS)[number];
+export type Counts = Record<Kind, number>;
+
+export interface Timeline {
+  readonly step_ms: number;
+  /** When the first step began, in Unix milliseconds. */
+  readonly start: number;
+  readonly steps: readonly Counts[];
+}
+
+export interface RouteRow {
+  readonly route: string;
+  /** The tool or the mutation. */
+  readonly action: string | null;
+  readonly mode: string;
+  readonly counts: Counts;
+  readonly total_ms: number;
+}
+
+export interface Overview {
+  readonly gateway: string;
+  readonly upstream: string;
+  readonly phase: string;
+  readonly started_at: string;
+  readonly timelines: readonly Timeline[];
+  readonly routes: readonly RouteRow[];
+  /** Null while the store is down. */
+  readonly unknown: Census | null;
+}
+
+export interface KeyedBody {
+  readonly key?: string;
+  readonly canonical?: string;
+  /** Why it is keyed as bytes. */
+  readonly why?: string;
+  /** Why it has no key. */
+  readonly error?: string;
+}
+
+/** The two values at a pointer, as JSON text. Null where a body has none. */
+export interface Difference {
+  readonly pointer: string;
+  readonly a: string | null;
+  readonly b: string | null;
+}
+
+export interface Comparison {
+  readonly equal: boolean;
+  readonly route: string | null;
+  readonly reasons: readonly string[];
+  readonly differences: readonly Difference[];
+  readonly a: KeyedBody;
+  readonly b: KeyedBody;
+}
+
+/**
+ * An id as an operator types it, as JSON text: `41` is a number, and `re_41` or `"41"` a string.
+ * So are `007` and `12e3`, which would not come back from a number as they were typed.
+ */
+export function idAsJson(typed: string): string {
+  const text = typed.trim();
+  if (/^(0|-?[1-9]\d*)$/.test(text)) return text;
+  return JSON.stringify(/^"(.*)"$/s.exec(text)?.[1] ?? text);
+}
+
+/** The body that resolves a write. It is written out, so that a 64-bit id stays whole. */
+export function resolution(outcome: "applied" | "not-applied", typedId?: string): string {
+  return `{"outcome":"${outcome}"${typedId ? `,"id":${idAsJson(typedId)}` : ""}}`;
+}

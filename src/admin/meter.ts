@@ -1,0 +1,23 @@
+import { pathOf } from "../core/write.ts";
+import type { JournalEntry } from "../journal/line.ts";
+
+/** What is counted of one request. It is small, because a worker sends it to its primary. */
+export interface Sample
+  extends Pick<JournalEntry, "route" | "operation" | "verdict" | "outcome" | "mode" | "ms"> {
+  /** The operation is a tool or a mutation, not a method. */
+  readonly isAction: boolean;
+  /** Only where no route matched. */
+  readonly path: string | undefined;
+}
+
+/** Where a gateway reports what it does, if the admin listener is on. */
+export interface Meter {
+  count(sample: Sample): void;
+  countStoreErrors(errors: number): void;
+}
+
+export function sampleOf(entry: JournalEntry): Sample {
+  const { route, operation, verdict, outcome, mode, ms } = entry;
+  const path = route === null ? pathOf(entry.resource) : undefined;
+  return { route, operation, verdict, outcome, mode, ms, path, isAction: entry.protocol !== undefined };
+}

@@ -1,0 +1,72 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Census } from "./contract.ts";
+import type { Sample } from "./meter.ts";
+
+/** From a replay on loopback to the default `timeout`. */
+const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
+
+/** What Prometheus reads. It needs no token, so no label holds a path, an id or a caller. */
+export class Metrics {
+  /** Not the global one, which belongs to a program that embeds the gateway. */
+  private readonly registry = new Registry();
+  readonly contentType = this.registry.contentType;
+
+  private readonly requests = new Counter({
+    name: "writegate_requests_total",
+    help: "Guarded requests, by the route's match, the tool or mutation if there is one, and the verdict.",
+    labelNames: ["route", "action", "verdict"],
+    registers: [this.registry],
+  });
+  private readonly duration = new Histogram({
+    name: "writegate_request_duration_seconds",
+    help: "How long guarded requests took, with the API's own time.",
+    labelNames: ["route"],
+    buckets: SECONDS,
+    registers: [this.registry],
+  });
+  private readonly unguarded = new Counter({
+    name: "writegate_unguarded_requests_total",
+    help: "Writes sent without a guard, under onStoreDown: forward.",
+    registers: [this.registry],
+  });
+  readonly storeErrors = new Counter({
+    name: "writegate_store_errors_total",
+    help: "Calls to the store that failed.",
+    registers: [this.registry],
+  });
+  private readonly storeUp = new Gauge({
+    name: "writegate_store_up",
+    help: "1 if the store could be read for this scrape.",
+    registers: [this.registry],
+  });
+  private readonly unknown = new Gauge({
+    name: "writegate_unknown_writes",
+    help: "Writes in the store whose outcome is unknown, from all gateways.",
+    registers: [this.registry],
+  });
+  private readonly oldestUnknown = new Gauge({
+    name: "writegate_unknown_oldest_age_seconds",
+    help: "The age of the oldest of them, or 0.",
+    registers: [this.registry],
+  });
+
+  count({ route, verdict, mode, ms }: Sample, action: string | undefined): void {
+    const name = route ?? "(unmatched)";
+    this.requests.inc(action === undefined ? { route: name, verdict } : { route: name, action, verdict });
+    this.duration.observe({ route: name }, ms / 1000);
+    if (mode === "unguarded") this.unguarded.inc();
+  }
+
+  /** `census` is undefined while the store is down. Its gauges are then left out, because 0 would say that all is well. */
+  text(census: Census | undefined): Promise<string> {
+    this.storeUp.set(census ? 1 : 0);
+    if (census) {
+      this.unknown.set(census.count);
+      this.oldestUnknown.set(census.oldest_age_ms / 1000);
+    } else {
+      this.unknown.remove();
+      this.oldestUnknown.remove();
+    }
+    return this.registry.metrics();
+  }
+}

@@ -1,0 +1,40 @@
+import { readFile } from "node:fs/promises";
+import { extname } from "node:path";
+import type { FastifyInstance } from "fastify";
+
+/** The browser itself refuses outside resources, inline code, framing, and text that is taken for markup. */
+export const SAFETY_HEADERS = {
+  "Content-Security-Policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  "X-Content-Type-Options": "nosniff",
+  "Referrer-Policy": "no-referrer",
+  "Cache-Control": "no-store",
+};
+
+/** A browser needs the built files, also when this module runs from `src`. */
+const BUILT = new URL("../../dist/admin/", import.meta.url);
+
+const SCRIPTS = ["main", "api", "chart", "compare", "dom", "routes", "writes"];
+const FILES = [
+  "contract.js",
+  "console/style.css",
+  "console/icon.svg",
+  ...SCRIPTS.map((name) => `console/${name}.js`),
+];
+const TYPES: Record<string, string> = {
+  ".html": "text/html",
+  ".js": "text/javascript",
+  ".css": "text/css",
+  ".svg": "image/svg+xml",
+};
+
+/** The console's files. They hold no data, so they need no token. */
+export async function pages(app: FastifyInstance): Promise<void> {
+  const serve = (path: string, file: string): unknown =>
+    app.get(path, async (_request, reply) =>
+      reply.type(`${TYPES[extname(file)]}; charset=utf-8`).send(await readFile(new URL(file, BUILT))),
+    );
+  serve("/", "console/index.html");
+  for (const file of FILES) serve(`/${file}`, file);
+}

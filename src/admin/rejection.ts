@@ -1,0 +1,24 @@
+import type { z } from "zod";
+
+/** The admin API's "no". The message says what happened and what to do. */
+export class Rejection extends Error {
+  readonly status: number;
+  readonly reason: string;
+
+  constructor(status: number, reason: string, detail: string) {
+    super(detail);
+    this.status = status;
+    this.reason = reason;
+  }
+}
+
+export function invalid(detail: string): Rejection {
+  return new Rejection(400, "invalid_request", detail);
+}
+
+export function parsed<T extends z.ZodType>(schema: T, input: unknown): z.output<T> {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  const [{ path, message }] = result.error.issues;
+  throw invalid([...path, message].join(": "));
+}

@@ -1,0 +1,124 @@
+import type { Routes } from "../config/routes.ts";
+import type { Ms } from "../core/policy.ts";
+import { apiIdOf } from "../core/records.ts";
+import type { Ledger, Listed, Query, Resolution, Ruling } from "../gate/ledger.ts";
+import type { Journal } from "../journal/journal.ts";
+import type { JournalEntry } from "../journal/line.ts";
+import { HANDLE, type WriteItem, type WritePage } from "./contract.ts";
+import { protocolOf } from "./protocol.ts";
+import { invalid, Rejection } from "./rejection.ts";
+
+type Decision = Pick<JournalEntry, "verdict" | "process"> & Partial<Pick<JournalEntry, "outcome" | "id">>;
+
+/** The store's writes as operators see them, and the journal's record of what they decide. */
+export class Writes {
+  private readonly ledger: Ledger;
+  private readonly routes: Routes;
+  private readonly journal: Journal;
+
+  constructor(ledger: Ledger, routes: Routes, journal: Journal) {
+    this.ledger = ledger;
+    this.routes = routes;
+    this.journal = journal;
+  }
+
+  async list(query: Query): Promise<WritePage> {
+    const { writes, next } = await this.ledger.list(query);
+    return { writes: writes.map(itemOf), next: next ?? null };
+  }
+
+  async show(handle: string): Promise<WriteItem> {
+    const write = await this.ledger.show(keyOf(handle));
+    if (!write) throw notFound();
+    return itemOf(write);
+  }
+
+  resolve(handle: string, resolution: Resolution, operator: string): Promise<void> {
+    const decision = { verdict: "resolved", process: operator, ...resolution };
+    return this.rule(() => this.ledger.resolve(keyOf(handle), resolution), decision);
+  }
+
+  forget(handle: string, operator: string): Promise<void> {
+    return this.rule(() => this.ledger.forget(keyOf(handle)), { verdict: "forgotten", process: operator });
+  }
+
+  private async rule(carryOut: () => Promise<Ruling>, decision: Decision): Promise<void> {
+    const startedAt = performance.now();
+    const ruling = await carryOut();
+    if (!ruling.done) throw refusalOf(ruling);
+
+    const { record, standing, failure } = ruling.write;
+    const item = itemOf(ruling.write);
+    this.journal.print({
+      request_id: item.request_id,
+      minted: item.minted,
+      content_key: item.content_key,
+      caller: item.caller,
+      operation: item.operation,
+      resource: item.resource,
+      route: item.route,
+      time: new Date().toISOString(),
+      attempt: 0,
+      gateway: this.journal.gateway,
+      protocol: protocolOf(this.routes.find(record.operation, record.resource)),
+      id: apiIdOf(record),
+      outcome: standing === "applied" ? standing : "unknown",
+      status: null,
+      layer: failure?.layer ?? null,
+      ms: Math.round((performance.now() - startedAt) * 10) / 10,
+      ...decision,
+    });
+  }
+}
+
+/** Each member is named, so that the stored answer, which is only for its caller, cannot slip out. */
+function itemOf({ key, record, standing, failure, expiresAt }: Listed): WriteItem {
+  const settledAt = record.state === "applied" ? record.since : failure?.since;
+  return {
+    write: key,
+    outcome: standing,
+    operation: record.action ?? record.operation,
+    resource: record.resource,
+    route: record.route ?? null,
+    request_id: record.requestId,
+    minted: record.minted,
+    content_key: record.contentKey,
+    caller: record.caller.slice(0, 12),
+    sent_at: isoTime(record.sentAt),
+    settled_at: settledAt === undefined ? null : isoTime(settledAt),
+    expires_at: isoTime(expiresAt),
+    layer: failure?.layer ?? null,
+    cause: failure?.cause ?? null,
+    confirmed_by: (record.state === "applied" && record.confirmedBy) || null,
+    id_json: apiIdOf(record) ?? null,
+  };
+}
+
+/** A `retention` may reach past the last moment that a Date can hold. */
+function isoTime(moment: Ms): string {
+  return new Date(Math.min(moment, 8.64e15)).toISOString();
+}
+
+function keyOf(handle: string): string {
+  if (!HANDLE.test(handle)) throw invalid("Name a write by its handle: w: and 32 hex digits.");
+  return handle.toLowerCase();
+}
+
+function notFound(): Rejection {
+  const detail =
+    "There is no such write. It may have expired, been forgotten, or turned out not to be applied.";
+  return new Rejection(404, "write_not_found", detail);
+}
+
+function refusalOf({ why, write }: Extract<Ruling, { done: false }>): Rejection {
+  if (why === "not-found") return notFound();
+  if (why === "in-flight")
+    return new Rejection(
+      409,
+      "in_progress",
+      "This write is in flight. Wait for its outcome. Nothing was changed.",
+    );
+  const id = write && apiIdOf(write.record);
+  const detail = `This write is known to be applied${id ? `, with the id ${id}` : ""}. Nothing was changed.`;
+  return new Rejection(409, "already_applied", detail);
+}
