@@ -8,6 +8,7 @@ const HELP = `writegate stops duplicate writes to an API that you cannot change.
 Usage:
   writegate serve --demo            try it, in front of a small bundled API
   writegate serve --upstream URL    guard the API at URL, on http://127.0.0.1:8080
+  writegate writes list             find a gateway's writes, and settle unknown ones
   writegate key [FILE]              print the content key of a body
   writegate conform -- COMMAND      test a port of the key, or any RFC 8785 library
 
@@ -17,6 +18,7 @@ Run writegate COMMAND --help for its options, or writegate --version.
 /** Each is loaded when it is asked for, so that `key` does not wait for the server's modules. */
 const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<number> }>>([
   ["serve", () => import("./serve.ts")],
+  ["writes", () => import("./writes.ts")],
   ["key", () => import("./key.ts")],
   ["conform", () => import("./conform.ts")],
 ]);
@@ -27,6 +29,7 @@ const EXIT_CODES: Record<string, number> = {
   SettingsError: 2,
   ProgramError: 2,
   StoreError: 1,
+  AdminError: 1,
 };
 
 async function main([name, ...args]: string[]): Promise<number> {
