@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { contentKey } from "../../src/key/index.ts";
 import { startApi } from "../support/api.ts";
+import { clientOf } from "../support/client.ts";
 import { run, serve, writegate } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
 
@@ -54,14 +55,13 @@ test("serve starts by naming its address, store and policy, and a second one nam
   expect([clash.code, clash.stderr]).toEqual([2, expect.stringContaining("address already in use")]);
 });
 
-test("the demo's curl lines do what they say", async () => {
+test("the demo's lines do what they say, and its link opens the console's API", async () => {
   const gate = await serve(["--demo"]);
-  await expect.poll(() => gate.output.stderr).toContain("What the API stored");
+  await expect.poll(() => gate.output.stderr).toContain("nothing was paid twice");
   const results = [];
-  for (const line of gate.output.stderr.match(/^curl .*/gm)) {
-    results.push(
-      JSON.parse((await run("sh", ["-c", line], { env: { ...process.env, no_proxy: "*" } })).stdout),
-    );
+  for (const line of gate.output.stderr.match(/^(curl|WRITEGATE_ADMIN_TOKEN)\b.*/gm)) {
+    const { stdout } = await run("sh", ["-c", line], { env: { ...process.env, no_proxy: "*" } });
+    results.push(line.startsWith("curl") ? JSON.parse(stdout) : stdout);
   }
   expect(results).toMatchObject([
     { id: "re_1" },
@@ -69,5 +69,20 @@ test("the demo's curl lines do what they say", async () => {
     { reason: "self_duplicate", id: "re_1" },
     { reason: "third_party_collision" },
     [{ id: "re_1" }],
+    { reason: "upstream_lost" },
+    { reason: "outcome_unknown" },
+    [{ id: "po_1" }],
+    expect.stringContaining('is applied, with the id "po_1"'),
+    { id: "po_1", replayed: true },
   ]);
+  const [, url, token] = /console is at (\S+)\/#token=(\S+)/.exec(gate.output.stderr);
+  expect((await clientOf(url).get("/api/writes", { token })).body.writes).toHaveLength(2);
+});
+
+test("the demo uses a token of the user's own, and does not print it", async () => {
+  const gate = await serve(["--demo"], { env: { WRITEGATE_ADMIN_TOKEN: "hunter2" } });
+  await expect.poll(() => gate.output.stderr).toContain("nothing was paid twice");
+  const [, url] = /console is at (\S+)/.exec(gate.output.stderr);
+  expect((await clientOf(url).get("/api/writes", { token: "hunter2" })).status).toBe(200);
+  expect(gate.output.stderr).not.toContain("hunter2");
 });

@@ -57,6 +57,23 @@ test("each write has one line, and reads have none", async () => {
   });
 });
 
+test("traceparent reaches the API as it came, and is journalled if it is well formed", async () => {
+  const { api, gate } = await guarded();
+  const traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+  await gate.post("/a", { n: 1 }, { headers: { traceparent, tracestate: "vendor=1" } });
+  await gate.post("/a", { n: 1 }, { headers: { traceparent } });
+  await gate.post("/a", { n: 2 }, { headers: { traceparent: "any text" } });
+  expect(api.writes.map(({ headers }) => headers)).toMatchObject([
+    { traceparent, tracestate: "vendor=1" },
+    { traceparent: "any text" },
+  ]);
+  expect((await gate.journal(3)).map((line) => line.traceparent)).toEqual([
+    traceparent,
+    traceparent,
+    undefined,
+  ]);
+});
+
 test("no credential is stored or logged", async () => {
   const { api, gate, settings } = await guarded();
   api.next(answers(201, { id: "findable" }, { "Set-Cookie": "s=hunter2", "X-Auth-Token": "hunter2" }));

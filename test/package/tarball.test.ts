@@ -1,6 +1,7 @@
 import { cpSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ADMIN_VARIABLES, adminOf } from "../support/admin.ts";
 import { startApi } from "../support/api.ts";
 import { ROOT, run, serve } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
@@ -21,10 +22,15 @@ test("the tarball installs elsewhere, and serves", { timeout: 300_000 }, async (
   const api = await startApi();
   const gate = await serve(["--upstream", api.url], {
     command: [join(cwd, "node_modules/.bin/writegate")],
+    env: ADMIN_VARIABLES,
     cwd,
   });
   const first = await gate.post("/a", { n: 1 });
   expect([(await gate.post("/a", { n: 1 })).body.reason, api.writes.length]).toEqual(["self_duplicate", 1]);
+
+  const admin = await adminOf(gate);
+  for (const file of ["/", "/console/main.js", "/console/style.css"])
+    expect((await admin.get(file)).status).toBe(200);
 
   const conform = ["conform", "--runs", "10", "--", process.execPath, join(ROOT, "test/conform/program.mjs")];
   expect(await run(join(cwd, "node_modules/.bin/writegate"), conform, { cwd })).toMatchObject({ code: 0 });

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Writable } from "node:stream";
 import { expect, inject, onTestFinished } from "vitest";
 import { createGateway } from "../../src/index.ts";
+import { adminAt } from "./admin.ts";
 import { startApi } from "./api.ts";
 import { clientOf } from "./client.ts";
 import { scratch } from "./scratch.ts";
@@ -37,7 +38,8 @@ export async function startGateway(settings) {
     expect(outputs.log.text).not.toContain("internal error");
   });
   const journal = (count) => journalLines(() => outputs.journal.text, count);
-  return { ...clientOf(gateway.url), close: gateway.close, outputs, journal };
+  const admin = gateway.adminUrl && adminAt(gateway.adminUrl);
+  return { ...clientOf(gateway.url), close: gateway.close, outputs, journal, admin };
 }
 
 /** An API, and a gateway in front of it with these route options. `another` adds one on the same store. */
