@@ -84,7 +84,7 @@ export class Admin implements Meter {
 
   private addRoutes({ runtime, journal, log, phase }: Surroundings): void {
     const { app, config, routes, metrics, activity } = this;
-    const ledger = new Ledger(runtime, ({ operation, resource }) => routes.find(operation, resource));
+    const ledger = new Ledger(runtime, (facts) => routes.of(facts));
     const vitals = new Vitals(ledger, runtime);
     const startedAt = new Date().toISOString();
     // Such a gateway goes on serving without its store, so a load balancer must not drop it.

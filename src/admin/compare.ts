@@ -4,7 +4,7 @@ import type { Route, Routes } from "../config/routes.ts";
 import { matchesContent } from "../core/policy.ts";
 import { explainKey, KeyError, type KeyOptions } from "../key/index.ts";
 import type { Comparison, Difference, KeyedBody } from "./contract.ts";
-import { protocolOf } from "./protocol.ts";
+
 import { invalid } from "./rejection.ts";
 
 const METHOD_ERROR = "use POST, PUT, PATCH or DELETE";
@@ -38,10 +38,9 @@ const RULES: readonly (readonly [off: KeyOptions, says: (options: KeyOptions) =>
 export function compare(asked: z.output<typeof comparisonSchema>, routes: Routes): Comparison {
   const { operation, resource, content_type: contentType } = asked;
   const route = routes.find(operation, resource);
-  const protocol = protocolOf(route);
+  const { protocol } = route;
   // Keys of the whole bodies would not be the gateway's, and might differ where its own are equal.
-  if (protocol)
-    throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
+  if (protocol !== "http") throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
   const keyBoth = (changes: KeyOptions): KeyedBody[] =>
     [asked.a, asked.b].map((body) => {
       try {

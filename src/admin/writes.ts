@@ -5,7 +5,7 @@ import type { Ledger, Listed, Query, Resolution, Ruling } from "../gate/ledger.t
 import type { Journal } from "../journal/journal.ts";
 import type { JournalEntry } from "../journal/line.ts";
 import { HANDLE, type WriteItem, type WritePage } from "./contract.ts";
-import { protocolOf } from "./protocol.ts";
+
 import { invalid, Rejection } from "./rejection.ts";
 
 type Decision = Pick<JournalEntry, "verdict" | "process"> & Partial<Pick<JournalEntry, "outcome" | "id">>;
@@ -49,6 +49,7 @@ export class Writes {
 
     const { record, standing, failure } = ruling.write;
     const item = itemOf(ruling.write);
+    const { protocol } = this.routes.of(record);
     this.journal.print({
       request_id: item.request_id,
       minted: item.minted,
@@ -60,7 +61,7 @@ export class Writes {
       time: new Date().toISOString(),
       attempt: 0,
       gateway: this.journal.gateway,
-      protocol: protocolOf(this.routes.find(record.operation, record.resource)),
+      protocol: protocol === "http" ? undefined : protocol,
       id: apiIdOf(record),
       outcome: standing === "applied" ? standing : "unknown",
       status: null,

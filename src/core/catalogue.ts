@@ -78,7 +78,7 @@ export function spanOf(sentAt: Ms, expiresAt: Ms): Span {
 
 /** Volumes sort by their expiry. Without a token, this sorts before all that expire from then on. */
 export function volumeName({ expiresAt, sentBefore }: Span, token = ""): string {
-  return `v:${timeText(expiresAt)}:${timeText(sentBefore)}:${token}`;
+  return `v:${String(Math.floor(expiresAt)).padStart(TIME_DIGITS, "0")}:${timeText(sentBefore)}:${token}`;
 }
 
 export function sentBeforeIn(volume: string): Ms {

@@ -51,7 +51,7 @@ export async function lookUp(call: Call, { routes, gate, log }: Services): Promi
   if (found === undefined) return problemAnswer(STORE_UNAVAILABLE, undefined, contentKey);
 
   for (const { record, asker } of found.latestFirst) {
-    const own = identities.get(callerRuleOf(routes.find(record.operation, record.resource)));
+    const own = identities.get(callerRuleOf(routes.of(record)));
     if (!own || !same(own, asker)) continue;
     const standing = standingOf(record, found.now);
     const members = {

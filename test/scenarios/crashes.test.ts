@@ -13,7 +13,8 @@ async function gatewayProcess(more = {}) {
 }
 
 test("after kill -9, nothing acknowledged is lost and nothing in flight is free", async () => {
-  const { api, settings, gate } = await gatewayProcess();
+  // A gateway does not send past its lease, and one that has just started is slow.
+  const { api, settings, gate } = await gatewayProcess({ lease: "3s" });
   const ids = Array.from({ length: 40 }, (_, at) => `K${at}`);
   const acknowledged = await Promise.all(ids.map((id) => gate.post("/rows", { id }, { id })));
   api.next(hangs);

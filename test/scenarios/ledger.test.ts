@@ -19,18 +19,18 @@ async function withLedger(...options) {
   };
   const routes = new Routes(config);
   const runtime = { store, after, token: randomUUID, storeFailed: () => undefined };
-  const ledger = new Ledger(runtime, (facts) => routes.find(facts.operation, facts.resource));
+  const ledger = new Ledger(runtime, (facts) => routes.of(facts));
   const ids = async (query) =>
     (await ledger.list({ limit: 1000, ...query })).writes.map(({ record }) => record.requestId);
   return { ledger, ids, ...rig };
 }
 
 test("pages through all gateways' writes, latest first, before and after they are filed", async () => {
-  const routes = [{ match: "POST /brief", retention: "1h" }];
+  const routes = [{ match: "POST /lasting", retention: "900000d" }];
   const { gate, another, ledger } = await withLedger({}, { routes });
   const gates = [gate, await another()];
   const sent = Array.from({ length: 130 }, (_, n) => `K${n}`);
-  await Promise.all(sent.map((id, n) => gates[n % 2].post(n % 3 ? "/a" : "/brief", { n }, { id })));
+  await Promise.all(sent.map((id, n) => gates[n % 2].post(n % 3 ? "/a" : "/lasting", { n }, { id })));
   const walk = async () => {
     const first = await ledger.list({ limit: 65 });
     const second = await ledger.list({ limit: 65, cursor: first.next });
