@@ -11,6 +11,9 @@ Usage:
   writegate writes list             find a gateway's writes, and settle unknown ones
   writegate key [FILE]              print the content key of a body
   writegate conform -- COMMAND      test a port of the key, or any RFC 8785 library
+  writegate report [JOURNAL...]     show which writes run twice, and suggest settings
+  writegate check --config FILE     check settings, and reach the store and the API
+  writegate routes OPENAPI-FILE     draft routes from an OpenAPI document
 
 Run writegate COMMAND --help for its options, or writegate --version.
 `;
@@ -21,6 +24,9 @@ const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<nu
   ["writes", () => import("./writes.ts")],
   ["key", () => import("./key.ts")],
   ["conform", () => import("./conform.ts")],
+  ["report", () => import("./report.ts")],
+  ["check", () => import("./check.ts")],
+  ["routes", () => import("./routes.ts")],
 ]);
 
 /** Faults that the user can mend. Any other error is ours, and keeps its stack. */
