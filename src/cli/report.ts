@@ -1,0 +1,98 @@
+import { createReadStream, type Stats } from "node:fs";
+import { stat, writeFile } from "node:fs/promises";
+import { showStatus } from "../conform/status-line.ts";
+import { printable } from "../journal/terminal.ts";
+import type { Journal } from "../report/journals.ts";
+import { asJson } from "../report/json.ts";
+import { asPage } from "../report/page.ts";
+import { reportOn, scopeOf } from "../report/report.ts";
+import { asText } from "../report/text.ts";
+import { counted, percent } from "../report/words.ts";
+import { print } from "./print.ts";
+import { parseFlags, UsageError } from "./usage.ts";
+
+const HELP = `Usage: writegate report [--json | --html FILE] [JOURNAL...]
+
+Shows which writes run twice and what the API did about it, and suggests settings.
+It reads journals, plain or gzipped, or standard input. Name those of all your gateways at once.
+It learns most from a day of: writegate serve --observe > journal.jsonl
+
+  --json        print the report as JSON, with the ids of every second record
+  --html FILE   write it as one page with charts
+
+See docs/report.md.
+`;
+
+const OPTIONS = {
+  json: { type: "boolean" },
+  html: { type: "string" },
+  help: { type: "boolean", short: "h" },
+} as const;
+
+/** A log is not redrawn, so there progress comes rarely. */
+const PROGRESS_MS = { terminal: 100, log: 2000 };
+
+export async function run(args: string[]): Promise<number> {
+  const { values, positionals } = parseFlags("report", { args, options: OPTIONS, allowPositionals: true });
+  if (values.help) {
+    process.stdout.write(HELP);
+    return 0;
+  }
+  const { json, html } = values;
+  if (json && html !== undefined) throw new UsageError("use either --json or --html, not both");
+  // Leaving out FILE is an easy slip, and would put the page in the journal's place.
+  if (html !== undefined && !/\.html?$/i.test(html) && (await stat(html).catch(() => undefined))?.size)
+    throw new UsageError(
+      `--html would overwrite ${html}. Name the page first, as in --html report.html JOURNAL`,
+    );
+  if (positionals.length === 0 && process.stdin.isTTY)
+    throw new UsageError("name a journal, or pipe one in. See writegate report --help");
+
+  const names = [...new Set(positionals.length > 0 ? positionals : ["-"])];
+  const progress = new Progress();
+  const journals = await Promise.all(names.map((name) => journalAt(name, progress)));
+  const report = await reportOn(journals, progress.show).finally(() => showStatus(""));
+
+  if (html === undefined)
+    print(json ? asJson(report) : asText(report, process.stdout.hasColors?.() ?? false));
+  else {
+    await writeFile(html, asPage(report)).catch((error: Error) => {
+      throw new UsageError(`cannot write the page: ${error.message}`);
+    });
+    console.error(printable(`Wrote ${html}: ${scopeOf(report)}`));
+  }
+  for (const fault of report.faults) console.error(`writegate: ${printable(fault)}`);
+  return report.faults.length > 0 ? 1 : 0;
+}
+
+async function journalAt(name: string, progress: Progress): Promise<Journal> {
+  if (name === "-") return { name: "standard input", bytes: progress.follow(() => process.stdin) };
+  const file = await stat(name).catch((error: Error) => {
+    throw new UsageError(`cannot read the journal: ${error.message}`);
+  });
+  if (file.isDirectory())
+    throw new UsageError(`${name} is a folder. Name the journals in it, as in ${name}/*`);
+  return { name, bytes: progress.follow(() => createReadStream(name), file) };
+}
+
+class Progress {
+  private size = 0;
+  private read = 0;
+  private shownAt = performance.now();
+
+  async *follow(open: () => AsyncIterable<Buffer>, file?: Stats): AsyncGenerator<Buffer> {
+    this.size += file?.isFile() ? file.size : Infinity;
+    for await (const chunk of open()) {
+      this.read += chunk.length;
+      yield chunk;
+    }
+  }
+
+  readonly show = (lines: number): void => {
+    const { isTTY } = process.stderr;
+    if (performance.now() - this.shownAt < PROGRESS_MS[isTTY ? "terminal" : "log"]) return;
+    this.shownAt = performance.now();
+    const done = this.size === Infinity ? "" : ` (${percent(this.read / this.size)})`;
+    (isTTY ? showStatus : console.error)(`Read ${counted(lines, "line")}${done}`);
+  };
+}

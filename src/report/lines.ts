@@ -1,0 +1,50 @@
+import { pipeline, Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+
+/** Room for every field of a line but `arguments`, which may be as large as a body. */
+export const MAX_LINE_BYTES = 256 * 1024;
+
+const LF = 0x0a;
+const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
+
+/**
+ * The lines of a stream, a batch for each chunk. Of a line only the first MAX_LINE_BYTES are kept, which
+ * is why this is not node:readline: that holds a line of any length.
+ */
+export async function* linesOf(source: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
+  let unfinished: Buffer = Buffer.alloc(0);
+  const joined = (more: Buffer): Buffer => {
+    const room = MAX_LINE_BYTES - unfinished.length;
+    return room > 0 ? Buffer.concat([unfinished, more.subarray(0, room)]) : unfinished;
+  };
+  for await (const chunk of await gunzipped(source)) {
+    const [first, last] = [chunk.indexOf(LF), chunk.lastIndexOf(LF)];
+    if (first === -1) {
+      unfinished = joined(chunk);
+      continue;
+    }
+    const lines = chunk.toString("utf8", first, last).split("\n");
+    lines[0] = joined(chunk.subarray(0, first)).toString();
+    unfinished = chunk.subarray(last + 1);
+    yield lines;
+  }
+  if (unfinished.length > 0) yield [unfinished.toString()];
+}
+
+/** Gzip is told by its first bytes, because standard input has no name. */
+async function gunzipped(source: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
+  const chunks = source[Symbol.asyncIterator]();
+  let head = Buffer.alloc(0);
+  while (head.length < GZIP_MAGIC.length) {
+    const { done, value } = await chunks.next();
+    if (done) break;
+    head = Buffer.concat([head, value]);
+  }
+  const whole = (async function* () {
+    yield head;
+    yield* { [Symbol.asyncIterator]: () => chunks };
+  })();
+  if (!head.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) return whole;
+  // A failure reaches the reader through the stream that it iterates.
+  return pipeline(Readable.from(whole), createGunzip({ chunkSize: 64 * 1024 }), () => undefined);
+}

@@ -1,0 +1,23 @@
+/** Text that is already HTML. Only `html` makes it, so whatever else goes into a page is escaped. */
+class Markup {
+  readonly source: string;
+
+  constructor(source: string) {
+    this.source = source;
+  }
+}
+
+export type { Markup };
+
+type Content = Markup | string | number | false | readonly Content[];
+
+export function html(literals: TemplateStringsArray, ...contents: Content[]): Markup {
+  return new Markup(String.raw({ raw: literals }, ...contents.map(sourceOf)));
+}
+
+function sourceOf(content: Content): string {
+  if (content instanceof Markup) return content.source;
+  if (typeof content === "object") return content.map(sourceOf).join("");
+  if (content === false) return "";
+  return String(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+}

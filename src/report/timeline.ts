@@ -1,0 +1,53 @@
+export interface Period {
+  readonly start: number;
+  writes: number;
+  duplicates: number;
+}
+
+const MAX_PERIODS = 120;
+/** From a second to a day, and then on by doubling. Each divides the next, so that periods can be joined. */
+const WIDTHS_MS = [1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 86_400].map(
+  (seconds) => seconds * 1000,
+);
+
+/** Counts over time, in periods that widen as the journal turns out to be longer. */
+export class Timeline {
+  widthMs = WIDTHS_MS[0];
+  from = Infinity;
+  to = -Infinity;
+  private byIndex = new Map<number, Period>();
+
+  at(time: number): Period {
+    this.from = Math.min(this.from, time);
+    this.to = Math.max(this.to, time);
+    while (this.to - this.from > this.widthMs * MAX_PERIODS) this.widen();
+    const index = Math.floor(time / this.widthMs);
+    const period = this.byIndex.get(index) ?? this.empty(index);
+    this.byIndex.set(index, period);
+    return period;
+  }
+
+  /** From the first to the last, with the quiet ones. */
+  periods(): Period[] {
+    const [first, last] = [this.from, this.to].map((time) => Math.floor(time / this.widthMs));
+    const length = Math.max(last - first + 1, 0);
+    return Array.from({ length }, (_, at) => this.byIndex.get(first + at) ?? this.empty(first + at));
+  }
+
+  private empty(index: number): Period {
+    return { start: index * this.widthMs, writes: 0, duplicates: 0 };
+  }
+
+  private widen(): void {
+    const narrow = this.byIndex.values();
+    this.widthMs = WIDTHS_MS.find((width) => width > this.widthMs) ?? this.widthMs * 2;
+    this.byIndex = new Map();
+    for (const { start, writes, duplicates } of narrow) {
+      const index = Math.floor(start / this.widthMs);
+      const period = this.byIndex.get(index) ?? this.empty(index);
+      period.writes += writes;
+      period.duplicates += duplicates;
+      this.byIndex.set(index, period);
+    }
+  }
+}
