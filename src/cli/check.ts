@@ -1,0 +1,69 @@
+import { type Check, checksFor } from "../check/checks.ts";
+import { hiddenRoutes, readNamedFiles } from "../check/settings.ts";
+import { loadSettings, unknownVariables } from "../config/load.ts";
+import { printable } from "../journal/terminal.ts";
+import { parseFlags, UsageError } from "./usage.ts";
+
+const HELP = `Usage: writegate check --config FILE [options]
+
+Validates the settings as serve would, and reaches the store, the API and any caller.jwt.jwks.
+The store gets one test entry, which is removed. The API gets one GET. No port is opened,
+so it can run beside a gateway.
+
+It takes serve's variables, and its flags: --upstream, --listen, --store, --workers and --observe.
+It exits with 2 if a setting is wrong, and with 1 if something cannot be used.
+`;
+
+const OPTIONS = {
+  upstream: { type: "string" },
+  listen: { type: "string" },
+  store: { type: "string" },
+  config: { type: "string" },
+  workers: { type: "string" },
+  observe: { type: "boolean" },
+  help: { type: "boolean", short: "h" },
+} as const;
+
+interface Finding {
+  readonly grade: "ok" | "warning" | "failed";
+  readonly name: string;
+  readonly text: string;
+}
+
+export async function run(args: string[]): Promise<number> {
+  const { help, config: configFlag, ...flags } = parseFlags("check", { args, options: OPTIONS }).values;
+  if (help) {
+    process.stdout.write(HELP);
+    return 0;
+  }
+  const { env } = process;
+  const file = configFlag ?? env.WRITEGATE_CONFIG;
+  if (!(file || flags.upstream || env.WRITEGATE_UPSTREAM))
+    throw new UsageError("name the settings with --config FILE. See writegate check --help");
+  const config = loadSettings(flags, env, file);
+  readNamedFiles(config);
+
+  const { length } = config.routes;
+  const summary = `${length} ${length === 1 ? "route" : "routes"}${config.observe ? ", observing" : ""}`;
+  show({ grade: "ok", name: "settings", text: `${file || "flags and variables"}: ${summary}` });
+  const strangers = unknownVariables(env).map((name) => `${name} is not a setting, and is ignored`);
+  for (const text of [...strangers, ...hiddenRoutes(config)])
+    show({ grade: "warning", name: "settings", text });
+
+  const findings = (await Promise.all(checksFor(config).map(findingsOf))).flat();
+  findings.forEach(show);
+  return findings.some(({ grade }) => grade === "failed") ? 1 : 0;
+}
+
+async function findingsOf({ name, subject, run }: Check): Promise<Finding[]> {
+  const warnings: Finding[] = [];
+  const result = await run((text) => warnings.push({ grade: "warning", name, text })).then(
+    (found): Finding => ({ grade: "ok", name, text: `${subject}: ${found}` }),
+    (error: Error): Finding => ({ grade: "failed", name, text: `${subject}: ${error.message}` }),
+  );
+  return [result, ...warnings];
+}
+
+function show({ grade, name, text }: Finding): void {
+  console.log(`${grade.padEnd(8)} ${name.padEnd(9)} ${printable(text)}`);
+}
