@@ -26,9 +26,11 @@ export interface Entry {
   readonly firstId: string | undefined;
 }
 
+type IdName = "id" | "first_id";
+
 const MAX_ID_LENGTH = 200;
 const LAST_MEMBER = ',"arguments":';
-const NUMBER_MEMBERS = /"(?:first_)?id"\s*:\s*(-?\d[\d.eE+-]*)/g;
+const NUMBER_AT = { id: /"id"\s*:\s*([\d.eE+-]+)/, first_id: /"first_id"\s*:\s*([\d.eE+-]+)/ };
 
 /** Undefined for a line that is not the journal's. Text before it, such as a BOM or a container's name, is passed over. */
 export function entryOf(line: string): Entry | undefined {
@@ -69,8 +71,8 @@ function fromJson(json: string): Entry | undefined {
       outcome: text(line.outcome),
       status: count(line.status),
       layer: text(line.layer),
-      id: idText(line.id, "/id", json),
-      firstId: idText(line.first_id, "/first_id", json),
+      id: idText(line.id, "id", json),
+      firstId: idText(line.first_id, "first_id", json),
     };
   } catch {
     return undefined;
@@ -85,24 +87,25 @@ function count(value: unknown): number | undefined {
   return typeof value === "number" && value >= 0 && value < 2 ** 32 ? value : undefined;
 }
 
-function idText(value: unknown, pointer: string, json: string): string | undefined {
+function idText(value: unknown, name: IdName, json: string): string | undefined {
   if (value === undefined || value === null) return undefined;
   const rounded = typeof value === "number" && !Number.isSafeInteger(value);
-  const id = (rounded && spellingOf(value, pointer, json)) || JSON.stringify(value);
+  const id = (rounded && spellingOf(name, json)) || JSON.stringify(value);
   if (id.length <= MAX_ID_LENGTH) return id;
   // The hash keeps two long ids apart.
   return JSON.stringify(`${String(value).slice(0, MAX_ID_LENGTH / 2)}…${hash("sha256", id).slice(0, 16)}`);
 }
 
-/** Some APIs have such an id on every line, so the slow parser is asked only where two spellings could be it. */
-function spellingOf(value: number, pointer: string, json: string): string | undefined {
-  const spellings = Array.from(json.matchAll(NUMBER_MEMBERS), ([, digits]) => digits);
-  const likely = new Set(spellings.filter((digits) => Number(digits) === value));
-  const [spelling] = likely.size === 1 ? likely : [new JsonDocument(Buffer.from(json)).textAt(pointer)];
+/** Some APIs have such an id on every line, so the slow parser is asked only if the name also stands in `arguments`. */
+function spellingOf(name: IdName, json: string): string | undefined {
+  const alone = json.indexOf(`"${name}"`) === json.lastIndexOf(`"${name}"`);
+  const spelling = alone
+    ? NUMBER_AT[name].exec(json)?.[1]
+    : new JsonDocument(Buffer.from(json)).textAt(`/${name}`);
   return spelling && detached(spelling);
 }
 
 /** A part of a string keeps all of that string in memory, and a copy does not. */
 export function detached(part: string): string {
-  return structuredClone(part);
+  return JSON.parse(JSON.stringify(part));
 }

@@ -54,7 +54,7 @@ export class Inventory {
 
   finish(): Findings {
     const { timeline, observed, decisions } = this;
-    this.kin.release();
+    this.kin.close();
     const rows = this.rows.finish();
     const total = rows.reduce((sum, { tally }) => sum.absorb(tally), new Tally());
     return { rows, total, timeline, observed, decisions };

@@ -30,6 +30,7 @@ export class Judge {
   private write(attempts: Attempt[]): void {
     const [{ tally }] = attempts;
     if (attempts.some(({ unknown }) => unknown)) tally.counts.unknowns++;
+    if (attempts.length === 1 && attempts[0].role !== "duplicate") return;
     for (let at = 1; at < attempts.length; at++)
       tally.gaps.add(attempts[at].startedAt - attempts[at - 1].startedAt);
 

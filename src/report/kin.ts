@@ -1,14 +1,11 @@
 import type { Attempt } from "./attempt.ts";
 
-/** Two attempts are sure to be brought together if they lie within this many of each other. */
-export const REACH = 100_000;
-/** Attempts are let go a tenth at a time, so that little more than REACH is ever held. */
-const GENERATIONS = 10;
+/** A family takes attempts until this many others have been read since its first. */
+export const REACH = 50_000;
 
-class Generation {
-  readonly byKey = new Map<string, Attempt[]>();
-  readonly families: Attempt[][] = [];
-  attempts = 0;
+interface Family {
+  readonly content: string;
+  readonly attempts: Attempt[];
 }
 
 /**
@@ -16,37 +13,43 @@ class Generation {
  * when its request ends, so a duplicate may come before its first: nothing is judged until all are in.
  */
 export class Kin {
-  /** The latest first. */
-  private readonly generations = [new Generation()];
-  private readonly judge: (family: Attempt[]) => void;
+  private readonly byKey = new Map<string, Family>();
+  /** A ring, with the family that each of the latest attempts began. */
+  private readonly begun = new Array<Family | undefined>(REACH);
+  private readonly judge: (attempts: Attempt[]) => void;
+  private next = 0;
 
-  constructor(judge: (family: Attempt[]) => void) {
+  constructor(judge: (attempts: Attempt[]) => void) {
     this.judge = judge;
   }
 
   add(attempt: Attempt, content: string): void {
-    const { generations } = this;
-    const { write } = attempt;
-    const home =
-      generations.find(({ byKey }) => byKey.has(write)) ??
-      generations.find(({ byKey }) => byKey.has(content)) ??
-      generations[0];
-    let family = home.byKey.get(write) ?? home.byKey.get(content);
-    if (family) family.push(attempt);
+    const { byKey } = this;
+    const slot = this.freeSlot();
+    let family = byKey.get(attempt.write) ?? byKey.get(content);
+    if (family) family.attempts.push(attempt);
     else {
-      family = [attempt];
-      home.families.push(family);
+      family = { content, attempts: [attempt] };
+      this.begun[slot] = family;
+      byKey.set(content, family);
     }
-    home.byKey.set(write, family).set(content, family);
-
-    if (++generations[0].attempts === REACH / GENERATIONS) {
-      generations.unshift(new Generation());
-      this.release(GENERATIONS + 1);
-    }
+    byKey.set(attempt.write, family);
   }
 
-  /** Judges all but the latest `kept` generations. */
-  release(kept = 0): void {
-    for (const { families } of this.generations.splice(kept).reverse()) families.forEach(this.judge);
+  /** Judges all that are left. */
+  close(): void {
+    for (let left = REACH; left > 0; left--) this.freeSlot();
+  }
+
+  private freeSlot(): number {
+    const slot = this.next++ % REACH;
+    const oldest = this.begun[slot];
+    if (oldest) {
+      this.begun[slot] = undefined;
+      this.byKey.delete(oldest.content);
+      for (const { write } of oldest.attempts) this.byKey.delete(write);
+      this.judge(oldest.attempts);
+    }
+    return slot;
   }
 }

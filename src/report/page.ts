@@ -69,7 +69,7 @@ function badge(guard: Guard): Markup {
 
 function tile(guard: Guard, rows: readonly Row[]): Markup {
   const routes = rows.filter(({ tally }) => tally.guard === guard).length;
-  return html`<div>${badge(guard)}<b>${counted(routes, "route")}</b><p>${GUARD_MEANINGS[guard]}</p></div>`;
+  return html`<div>guard ${badge(guard)}<b>${counted(routes, "route")}</b><p>${GUARD_MEANINGS[guard]}</p></div>`;
 }
 
 function table(rows: readonly Row[]): Markup {

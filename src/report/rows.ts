@@ -45,7 +45,7 @@ export class Rows {
     return row.tally;
   }
 
-  /** The weakest guard first, and then the most duplicates. */
+  /** The weakest guard first, and then the most harm. */
   finish(): Row[] {
     const joined = new Map<string, Row>();
     for (const row of [...this.byName.values(), this.others]) {
@@ -73,6 +73,7 @@ function rowOf(match: string | undefined, like: Pick<Row, "configured" | "protoc
 function worstFirst({ tally: a, name }: Row, { tally: b, name: other }: Row): number {
   return (
     GUARDS.indexOf(a.guard) - GUARDS.indexOf(b.guard) ||
+    b.counts.secondRecord - a.counts.secondRecord ||
     b.counts.duplicates - a.counts.duplicates ||
     b.counts.writes - a.counts.writes ||
     (name < other ? -1 : 1)

@@ -34,7 +34,7 @@ section { min-width: 0; margin-top: 1rem; }
 .unobserved { --tone: var(--soft); }
 i { display: block; background: var(--tone); print-color-adjust: exact; }
 
-.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(13rem, 1fr)); gap: 1rem; }
+.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(10rem, 1fr)); gap: 1rem; }
 .tiles b { display: block; margin-top: .4rem; font-size: 1.6rem; }
 .tiles p { color: var(--soft); font-size: .87rem; }
 .guard {

@@ -3,7 +3,7 @@ import type { Fate, Guard } from "./tally.ts";
 /** What each guard means, for the reader of a report. */
 export const GUARD_MEANINGS: Record<Guard, string> = {
   none: "the API ran a duplicate again",
-  incidental: "the API refused it, perhaps only by luck",
+  incidental: "the API refused a duplicate, perhaps only by luck",
   idempotent: "the API returned the same id",
   unobserved: "no duplicate put the API to the test",
 };

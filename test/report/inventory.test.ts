@@ -65,7 +65,8 @@ describe.each([
 });
 
 test("ids keep their digits, whatever else the line holds", async () => {
-  const text = line(retry({ arguments: { id: "NEAR" }, first_id: "FIRST", id: "SECOND" }))
+  const text = line(retry({ first_id: "FIRST", id: "SECOND" }))
+    .replace("{", '{"arguments":{"id":"NEAR"},')
     .replace('"FIRST"', "9007199254740992")
     .replace('"SECOND"', "9007199254740993");
   for (const near of ["7", "9007199254740992.5"]) {
@@ -209,9 +210,9 @@ describe("input", () => {
   });
 });
 
-test("attempts are held for their reach, and little longer, even those of one busy write", () => {
+test("attempts are held for their reach, and no longer, even those of one busy write", () => {
   const sizes = [];
   const kin = new Kin((family) => sizes.push(family.length));
   for (let n = 0; n < 3 * REACH; n++) kin.add({ write: "w" }, "c");
-  expect(sizes).toEqual([REACH * 1.1, REACH * 1.1].map(Math.round));
+  expect(sizes).toEqual([REACH, REACH]);
 });
