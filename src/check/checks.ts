@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { createRemoteJWKSet } from "jose";
+import { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
 import { TIMEOUT } from "../http/exchange.ts";
@@ -94,10 +95,10 @@ async function checkApi(config: Config): Promise<string> {
   return `a GET was answered with ${head.status} in ${ms} ms`;
 }
 
-function keySetsIn({ defaults, routes }: Config): URL[] {
-  const urls = [defaults, ...routes].flatMap(
-    ({ caller }) => (typeof caller === "object" && caller.jwt?.jwks) || [],
-  );
+function keySetsIn(config: Config): URL[] {
+  const urls = new Routes(config)
+    .all()
+    .flatMap(({ caller }) => (typeof caller === "object" && caller.jwt?.jwks) || []);
   return [...new Set(urls)].map((url) => new URL(url));
 }
 

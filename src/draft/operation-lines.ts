@@ -4,8 +4,7 @@ import type { Line } from "./draft.ts";
 import type { OpenApi, Operation } from "./openapi.ts";
 
 // These are tested on names in lower case, without their hyphens and underscores.
-const REQUEST_ID =
-  /idempotency(key|token|id)$|^(x?client(request)?token|repeatabilityrequestid|paypalrequestid)$/;
+const REQUEST_ID = /idempotency(key|token|id)$|^(clientrequesttoken|repeatabilityrequestid|paypalrequestid)$/;
 const SECRET =
   /^(access|refresh|api|auth|id|client|private|secret)?(token|secret|password)$|^(api|private|secret)key$/;
 
@@ -78,7 +77,11 @@ function requestIdLines({ headers, body }: Operation): Line[] {
   );
   if (header) return [from({ header: header.name }), ...requires(header.name, header.required)];
   const member = [...body.properties.keys()].find((name) => REQUEST_ID.test(bare(name)));
-  return member ? [from(pointerTo(member)), ...requires(member, body.required.includes(member))] : [];
+  if (member) return [from(pointerTo(member)), ...requires(member, body.required.includes(member))];
+  // In some APIs this is a request id. In others it is a credential, which must not be journalled.
+  const token = [...body.properties.keys()].find((name) => bare(name) === "clienttoken");
+  const reason = "if it is new for each write, and no credential";
+  return token ? [{ ...from(pointerTo(token)), reason, tentative: true }] : [];
 }
 
 function idLines({ method, path, answer: { properties } }: Operation, api: OpenApi): Line[] {

@@ -89,6 +89,7 @@ test.each([
   ["/orders", header("idempotency-key", false), {}, { onUnknown: "resend" }],
   ["/orders", header("PayPal-Request-Id", true), { requestIdFrom: { header: "PayPal-Request-Id" }, requireRequestId: true }, {}],
   ["/orders", { requestBody: inJson(object({ idempotency_key: {} })) }, { requestIdFrom: "/idempotency_key" }, {}],
+  ["/orders", { requestBody: inJson(object({ clientToken: {} })) }, {}, { requestIdFrom: "/clientToken" }],
   ["/orders", answering(object({ id: {}, order_id: {} })), {}, {}],
   ["/orders", answering(object({ data: object({ id: {} }) })), {}, {}],
   ["/orders", answering(object({ customer: object({ id: {} }), order: object({ id: {} }) })), { idFrom: "/order/id" }, {}],
@@ -134,13 +135,13 @@ host: 127.0.0.1:1
 basePath: /api
 schemes: [http]
 securityDefinitions: { key: { type: apiKey, in: header, name: x-api-key } }
-parameters: { pet: { in: body, name: pet, schema: { required: [clientToken], properties: { clientToken: {} } } } }
+parameters: { pet: { in: body, name: pet, schema: { required: [idempotencyKey], properties: { idempotencyKey: {} } } } }
 paths:
   /pets:
     parameters: [{ $ref: "#/parameters/pet" }]
     post: { responses: { 200: { schema: { properties: { uuid: {} } } } } }
 `;
-  const options = { requestIdFrom: "/clientToken", requireRequestId: true, idFrom: "/uuid" };
+  const options = { requestIdFrom: "/idempotencyKey", requireRequestId: true, idFrom: "/uuid" };
   for (const [flags, match] of [
     [[], "POST /api/pets"],
     [["--base", "/"], "POST /pets"],
