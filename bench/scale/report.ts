@@ -57,7 +57,7 @@ const JOURNALS = {
   gzip: day,
   paths: (n: number) => line(n, n, { resource: `/${word(n % 1000)}/${word(n)}` }),
   doubles: (n: number) => {
-    const write = n - (n % 2);
+    const write = n % 5 === 4 ? n - 1 : n;
     const [id, firstId] = [n, write].map((each) => String(2n ** 63n + BigInt(each)));
     return line(n, write, { id, first_id: n === write ? undefined : firstId });
   },

@@ -96,12 +96,12 @@ function idText(value: unknown, name: IdName, json: string): string | undefined 
   return JSON.stringify(`${String(value).slice(0, MAX_ID_LENGTH / 2)}…${hash("sha256", id).slice(0, 16)}`);
 }
 
-/** Some APIs have such an id on every line, so the slow parser is asked only if the name also stands in `arguments`. */
+/** Some APIs have such an id on every line, so the slow parser is asked only where a match may be nested. */
 function spellingOf(name: IdName, json: string): string | undefined {
-  const alone = json.indexOf(`"${name}"`) === json.lastIndexOf(`"${name}"`);
-  const spelling = alone
-    ? NUMBER_AT[name].exec(json)?.[1]
-    : new JsonDocument(Buffer.from(json)).textAt(`/${name}`);
+  const match = NUMBER_AT[name].exec(json);
+  const nested = json.indexOf("{", 1);
+  if (match && (nested === -1 || match.index < nested)) return detached(match[1]);
+  const spelling = new JsonDocument(Buffer.from(json)).textAt(`/${name}`);
   return spelling && detached(spelling);
 }
 

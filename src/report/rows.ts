@@ -32,7 +32,8 @@ export class Rows {
     const shape = route === undefined ? this.shapes.fold(resource) : undefined;
     const match = route ?? (shape && `${protocol ? "POST" : operation} ${shape}`);
     if (match === undefined) return this.others.tally;
-    const action = protocol && operation;
+    // A call that was refused before its body was read has only its method for a name.
+    const action = protocol && operation !== "POST" ? operation : undefined;
     const name = nameOf(match, action);
     const known = this.byName.get(name);
     if (known) return known.tally;

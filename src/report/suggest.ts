@@ -78,7 +78,11 @@ function routeFor({ pattern, rows }: Candidate): DraftRoute {
   for (const row of notable) {
     for (const line of linesFor(row).filter(({ option }) => !byOption.has(option))) {
       const tentative = line.tentative || (line.option !== "mode" && rows.length > 1);
-      byOption.set(line.option, { ...line, tentative, reason: `${row.action}: ${line.reason}` });
+      byOption.set(line.option, {
+        ...line,
+        tentative,
+        reason: `${row.action ?? "unread calls"}: ${line.reason}`,
+      });
     }
   }
   return { pattern, reason, lines: [...protocolOf(named), ...byOption.values()] };

@@ -82,6 +82,7 @@ test("each tool and mutation has its row, and operators' lines are no writes", a
     call("create_issue"),
     call("create_issue", retry({ id: 2 })),
     call("send_mail"),
+    call("POST", { verdict: "body_too_large" }),
     line({ protocol: "graphql", resource: "/graphql", operation: "addStar" }),
     call("send_mail", { verdict: "resolved" }),
     line({ verdict: "forgotten" }),
@@ -96,6 +97,7 @@ test("each tool and mutation has its row, and operators' lines are no writes", a
       guard: "none",
     },
     { route: "POST /graphql addStar", writes: 1 },
+    { route: "POST /mcp", writes: 1 },
     { route: "POST /mcp send_mail", writes: 1 },
   ]);
 });
