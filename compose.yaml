@@ -5,7 +5,7 @@ services:
     environment:
       WRITEGATE_UPSTREAM: ${WRITEGATE_UPSTREAM:?set it to the URL of the API}
       WRITEGATE_OBSERVE: ${WRITEGATE_OBSERVE:-true}
-      WRITEGATE_STORE: redis://:${REDIS_PASSWORD}@redis:6379
+      WRITEGATE_STORE: redis://:${REDIS_PASSWORD:?}@redis:6379
       WRITEGATE_ADMIN_LISTEN: 0.0.0.0:9090
       WRITEGATE_ADMIN_TOKEN: ${WRITEGATE_ADMIN_TOKEN:?set it to a long random text}
       # WRITEGATE_CONFIG: /etc/writegate.yaml
@@ -38,9 +38,9 @@ services:
       - --appendfsync
       - always
       - --requirepass
-      - ${REDIS_PASSWORD:?set it to a long random text of letters and digits}
+      - ${REDIS_PASSWORD:?} # letters and digits, because it goes into a URL
     environment:
-      REDISCLI_AUTH: ${REDIS_PASSWORD}
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?}
     volumes:
       - redis:/data
     healthcheck:

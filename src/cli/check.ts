@@ -45,7 +45,7 @@ export async function run(args: string[]): Promise<number> {
 
   const { length } = config.routes;
   const summary = `${length} ${length === 1 ? "route" : "routes"}${config.observe ? ", observing" : ""}`;
-  show({ grade: "ok", name: "settings", text: `${file || "flags and variables"}: ${summary}` });
+  show({ grade: "ok", name: "settings", text: `${file || "flags and variables"} - ${summary}` });
   const strangers = unknownVariables(env).map((name) => `${name} is not a setting, and is ignored`);
   for (const text of [...strangers, ...hiddenRoutes(config)])
     show({ grade: "warning", name: "settings", text });
@@ -58,8 +58,8 @@ export async function run(args: string[]): Promise<number> {
 async function findingsOf({ name, subject, run }: Check): Promise<Finding[]> {
   const warnings: Finding[] = [];
   const result = await run((text) => warnings.push({ grade: "warning", name, text })).then(
-    (found): Finding => ({ grade: "ok", name, text: `${subject}: ${found}` }),
-    (error: Error): Finding => ({ grade: "failed", name, text: `${subject}: ${error.message}` }),
+    (found): Finding => ({ grade: "ok", name, text: `${subject} - ${found}` }),
+    (error: Error): Finding => ({ grade: "failed", name, text: `${subject} - ${error.message}` }),
   );
   return [result, ...warnings];
 }

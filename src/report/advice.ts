@@ -32,9 +32,10 @@ export function adviceFor({ tally, protocol }: Row): Line[] {
   const consider = (option: string, value: Value, reason: string): number =>
     lines.push({ option, value, reason, tentative: true });
 
-  if (counts.acceptedCollisions > 0) {
-    const times = counted(counts.acceptedCollisions, "time");
-    set("others", "allow", `the API accepted one body from several callers, ${times}`);
+  if (counts.acceptedCollisions > 1) {
+    set("others", "allow", `the API accepted one body from several callers, ${figure(counts.acceptedCollisions)} times`);
+  } else if (counts.acceptedCollisions === 1) {
+    consider("others", "allow", "if it was no accident: the API once accepted one body from two callers");
   } else if (counts.stoppedCollisions > 0) {
     const refused = counted(counts.stoppedCollisions, "collision");
     consider("others", "allow", `if callers rightly send the same body: the gateway refused ${refused}`);

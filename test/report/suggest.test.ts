@@ -4,17 +4,18 @@ import { parse } from "yaml";
 import { loaded, routesOf, uncommented } from "../draft/load.ts";
 import { inventory, line } from "./journal.ts";
 
-const suggested = async (lines) => (await inventory(lines.map(line))).suggestedConfig;
-const collision = (fields) => ({ verdict: "third_party_collision", caller: "bob", ...fields });
+const suggested = async (lines) => (await inventory(lines.flat().map(line))).suggestedConfig;
+const collisions = (fields) => ["bob", "carol"].map((caller) => ({ verdict: "third_party_collision", caller, ...fields }));
 const byContent = (fields) => ({ at: 900, verdict: "self_duplicate", minted: true, first_id: 1, ...fields });
 const NO_IDS = { id: null, first_id: undefined };
 const PROBE = { get: "/lookup?request_id={request_id}" };
 
 // biome-ignore format: one case a row
 test.each([
-  ["accepted collisions", [collision()], { others: "allow" }, {}],
-  ["collisions that the API refused", [collision({ outcome: "not-applied", status: 409 })], {}, {}],
-  ["collisions that the gateway refused", [collision({ mode: undefined, outcome: null, status: 409 })], {}, { others: "allow" }],
+  ["accepted collisions", [collisions()], { others: "allow" }, {}],
+  ["a single one", [collisions()[0]], {}, { others: "allow" }],
+  ["collisions that the API refused", [collisions({ outcome: "not-applied", status: 409 })], {}, {}],
+  ["collisions that the gateway refused", [collisions({ mode: undefined, outcome: null, status: 409 })], {}, { others: "allow" }],
   ["an idempotent API", [{}, byContent()], { onDuplicate: "replay" }, {}],
   ["second records", [{}, byContent({ id: 2 })], {}, { onDuplicate: "replay" }],
   ["duplicates far apart", [{}, byContent({ id: 2, at: 120_000 })], {}, { onDuplicate: "replay", window: 0 }],
@@ -41,7 +42,7 @@ test("with nothing to suggest it still loads", async () => {
 
 test("an option does not spill from a folded route onto another that was seen", async () => {
   const routes = routesOf(
-    await suggested([collision({ resource: "/orders/41" }), { resource: "/orders/bulk" }]),
+    await suggested([collisions({ resource: "/orders/41" }), { resource: "/orders/bulk" }]),
   );
   expect(["/orders/7", "/orders/bulk"].map((path) => routes.find("POST", path).others)).toEqual([
     "allow",
@@ -53,11 +54,11 @@ test("a tool's options go under its name, and one mutation's are not forced on t
   const mcp = { protocol: "mcp", resource: "/mcp", route: "POST /mcp" };
   const graphql = { protocol: "graphql", resource: "/graphql", route: "POST /graphql" };
   const yaml = await suggested([
-    collision({ ...mcp, operation: "star" }),
-    collision({ ...mcp, operation: "404" }),
-    collision({ ...mcp, operation: "x:\n  mode: off" }),
+    collisions({ ...mcp, operation: "star" }),
+    collisions({ ...mcp, operation: "404" }),
+    collisions({ ...mcp, operation: "x:\n  mode: off" }),
     { ...mcp, operation: "quiet" },
-    collision({ ...graphql, operation: "addStar" }),
+    collisions({ ...graphql, operation: "addStar" }),
     { ...graphql, operation: "pay" },
   ]);
   const allowed = { mode: "enforce", others: "allow" };
@@ -93,7 +94,7 @@ test("no path that a caller sends can break the file, or widen a rule", async ()
   ];
   const paths = fc.string({ unit: fc.constantFrom(...pieces), maxLength: 6 }).map((path) => `/${path}`);
   const yaml = await suggested(
-    fc.sample(paths, { seed: 1, numRuns: 190 }).map((resource) => collision({ resource })),
+    fc.sample(paths, { seed: 1, numRuns: 190 }).map((resource) => collisions({ resource })),
   );
   const { routes } = loaded(yaml);
   expect(routes.length).toBeGreaterThan(20);
