@@ -8,7 +8,7 @@ const ROW = { row: 1 };
 
 async function gatewayProcess(more = {}) {
   const api = await startApi();
-  const settings = { upstream: api.url, ...newStore(), lease: "500ms", ...more };
+  const settings = { upstream: api.url, ...newStore(), lease: "1500ms", ...more };
   return { api, settings, gate: await serveWith(settings) };
 }
 
