@@ -33,7 +33,11 @@ export function adviceFor({ tally, protocol }: Row): Line[] {
     lines.push({ option, value, reason, tentative: true });
 
   if (counts.acceptedCollisions > 1) {
-    set("others", "allow", `the API accepted one body from several callers, ${figure(counts.acceptedCollisions)} times`);
+    set(
+      "others",
+      "allow",
+      `the API accepted one body from several callers, ${figure(counts.acceptedCollisions)} times`,
+    );
   } else if (counts.acceptedCollisions === 1) {
     consider("others", "allow", "if it was no accident: the API once accepted one body from two callers");
   } else if (counts.stoppedCollisions > 0) {

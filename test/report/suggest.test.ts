@@ -5,7 +5,8 @@ import { loaded, routesOf, uncommented } from "../draft/load.ts";
 import { inventory, line } from "./journal.ts";
 
 const suggested = async (lines) => (await inventory(lines.flat().map(line))).suggestedConfig;
-const collisions = (fields) => ["bob", "carol"].map((caller) => ({ verdict: "third_party_collision", caller, ...fields }));
+const collisions = (fields) =>
+  ["bob", "carol"].map((caller) => ({ verdict: "third_party_collision", caller, ...fields }));
 const byContent = (fields) => ({ at: 900, verdict: "self_duplicate", minted: true, first_id: 1, ...fields });
 const NO_IDS = { id: null, first_id: undefined };
 const PROBE = { get: "/lookup?request_id={request_id}" };
