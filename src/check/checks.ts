@@ -2,13 +2,15 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { createRemoteJWKSet } from "jose";
+import { PassThrough } from "node:stream";
 import { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
 import { TIMEOUT } from "../http/exchange.ts";
 import { Fields } from "../http/fields.ts";
+import { IssuerKeys } from "../http/issuer-keys.ts";
 import { Upstream } from "../http/upstream.ts";
+import { Log } from "../journal/log.ts";
 import { openStore } from "../store/open-store.ts";
 
 /** One thing that the gateway depends on. `run` says what it found, or throws what is wrong. */
@@ -31,10 +33,10 @@ export function checksFor(config: Config): Check[] {
       run: (warn) => checkStore(config, warn),
     },
     { name: "api", subject: upstream.href, run: () => checkApi(config) },
-    ...keySetsIn(config).map((url) => ({
+    ...keySourcesIn(config).map((source) => ({
       name: "jwks",
-      subject: url.origin + url.pathname,
-      run: () => checkKeySet(url),
+      subject: withoutQuery(source),
+      run: () => checkKeys(source),
     })),
   ];
 }
@@ -95,19 +97,30 @@ async function checkApi(config: Config): Promise<string> {
   return `a GET was answered with ${head.status} in ${ms} ms`;
 }
 
-function keySetsIn(config: Config): URL[] {
-  const urls = new Routes(config)
+/** URLs and files. Keys that stand in the settings were checked with them. */
+function keySourcesIn(config: Config): string[] {
+  const sources = new Routes(config)
     .all()
-    .flatMap(({ caller }) => (typeof caller === "object" && caller.jwt?.jwks) || []);
-  return [...new Set(urls)].map((url) => new URL(url));
+    .map(({ caller }) => typeof caller === "object" && caller.jwt?.jwks);
+  return [...new Set(sources.filter((source) => typeof source === "string"))];
 }
 
-async function checkKeySet(url: URL): Promise<string> {
-  const keySet = createRemoteJWKSet(url, { timeoutDuration: PATIENCE });
-  await keySet.reload().catch((error: Error) => {
-    throw new Error((error.cause as NodeJS.ErrnoException | undefined)?.code ?? error.message);
-  });
-  const count = keySet.jwks()?.keys.length ?? 0;
-  if (count === 0) throw new Error("it has no keys");
-  return `it has ${count} ${count === 1 ? "key" : "keys"}`;
+/** The keys are read as a gateway reads them, and it tells only its log why it could not. */
+async function checkKeys(source: string): Promise<string> {
+  const log = new PassThrough({ encoding: "utf8" });
+  const keys = await new IssuerKeys(source, new Log(log)).latest();
+  if (keys === undefined)
+    throw new Error(
+      String(log.read())
+        .split(`${withoutQuery(source)}: `)
+        .at(-1)
+        ?.trim(),
+    );
+  const { length } = keys.jwks().keys;
+  return `it has ${length} ${length === 1 ? "key" : "keys"}`;
+}
+
+/** A query may hold a credential. */
+function withoutQuery(source: string): string {
+  return source.split("?")[0];
 }

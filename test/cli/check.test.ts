@@ -56,11 +56,16 @@ test("each failure has its line", async () => {
   const settings = {
     upstream: api.url,
     store: "settings.json",
-    defaults: { caller: { jwt: { jwks: issuer.url } } },
+    defaults: { caller: { jwt: { jwks: `${issuer.url}/?token=t` } } },
   };
   expect(await check(settings)).toMatchObject({
     code: 1,
-    lines: like(/^ok/, /^failed +store .*not a database/, /^failed +api .*upstreamCa/, /^failed +jwks .*200/),
+    lines: like(
+      /^ok/,
+      /^failed +store .*not a database/,
+      /^failed +api .*upstreamCa/,
+      /^failed +jwks +http:[^?]* - it answered 404$/,
+    ),
   });
 });
 

@@ -67,6 +67,7 @@ test("a tool's options go under its name, and one mutation's are not forced on t
     { match: "POST /graphql", protocol: "graphql", mode: "enforce" },
     { match: "POST /mcp", protocol: "mcp", tools: { star: allowed, 404: allowed } },
   ]);
+  expect(loaded(uncommented(yaml)).routes).toHaveLength(2);
   expect(yaml).toMatch(/# others: allow +# addStar: /);
 });
 
