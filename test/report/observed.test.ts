@@ -2,6 +2,7 @@ import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { loaded, uncommented } from "../draft/load.ts";
+import { guardedShop } from "../protocols/mcp-peers.ts";
 import { held, json, resets } from "../support/api.ts";
 import { guarded, newStore, received } from "../support/gateway.ts";
 import { writegate } from "../support/process.ts";
@@ -110,4 +111,25 @@ test("an unknown write counts once, however often it is retried", async () => {
   expect((await reported(gate.outputs.journal.text)).routes).toMatchObject([
     { writes: 3, duplicates: 2, unknowns: 1, guard: "unobserved" },
   ]);
+});
+
+test("an MCP server's doubled tool is named, and its suggested options stop the double and only that", async () => {
+  const refunds = async (options) => {
+    const { shop, gate, connect } = await guardedShop({ sessions: true }, options);
+    for (const [at, token] of ["alice", "alice", "bob", "carol"].entries()) {
+      await (await connect(gate, { token })).call("refund", { order: 41 });
+      await gate.journal(at + 1);
+    }
+    return { made: shop.refunds.length, ...(await reported(gate.outputs.journal.text)) };
+  };
+  const observed = await refunds({ mode: "observe" });
+  expect(observed).toMatchObject({
+    made: 4,
+    routes: [{ route: "POST /mcp refund", guard: "none", pairs: [["re_1", "re_2"]] }],
+  });
+  const [suggested] = parse(observed.suggestedConfig).routes;
+  expect(await refunds({ mode: "observe", ...suggested })).toMatchObject({
+    made: 3,
+    routes: [{ guard: "unobserved", fates: { stopped: 1 } }],
+  });
 });
