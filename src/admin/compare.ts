@@ -40,7 +40,8 @@ export function compare(asked: z.output<typeof comparisonSchema>, routes: Routes
   const route = routes.find(operation, resource);
   const { protocol } = route;
   // Keys of the whole bodies would not be the gateway's, and might differ where its own are equal.
-  if (protocol !== "http") throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
+  if (protocol !== "http")
+    throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
   const keyBoth = (changes: KeyOptions): KeyedBody[] =>
     [asked.a, asked.b].map((body) => {
       try {

@@ -15,7 +15,13 @@ export interface Finding {
 }
 
 /** Only an enforced route gives these, and it may give them without stamps. */
-const TURNED_AWAY = ["body_timeout", "overloaded", "store_unavailable", "identity_unavailable", "token_expired"];
+const TURNED_AWAY = [
+  "body_timeout",
+  "overloaded",
+  "store_unavailable",
+  "identity_unavailable",
+  "token_expired",
+];
 /** The verdicts that come from the store, and carry no Write-Outcome. */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 

@@ -48,6 +48,9 @@ export class JsonDocument {
       visit(text, {
         onObjectBegin: leadsOn,
         onArrayBegin: leadsOn,
+        // The parser stops skipping at an end only if it has someone to tell.
+        onObjectEnd: () => undefined,
+        onArrayEnd: () => undefined,
         onLiteralValue: (value, offset, length, _line, _column, pathOf) => {
           const path = pathOf();
           if (path.length !== steps.length || steps.some((step, index) => step !== String(path[index])))

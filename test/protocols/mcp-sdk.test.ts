@@ -166,7 +166,8 @@ test("the README's agent times out, calls again, and is told that it is done", a
   const said = content.map(({ text }) => text.replace(/\d+ s ago/, "2 s ago"));
   expect(said).toEqual(["Refunded: re_1", expect.stringMatching(ALREADY_DONE)]);
   expect(shop.refunds).toHaveLength(1);
-  for (const page of ["README.md", "docs/mcp.md"]) for (const line of said) expect(readFileSync(ROOT + page, "utf8")).toContain(line);
+  for (const page of ["README.md", "docs/mcp.md"])
+    for (const line of said) expect(readFileSync(ROOT + page, "utf8")).toContain(line);
 });
 
 test("a cancellation that reaches another gateway does not stop the call either", async () => {
