@@ -78,7 +78,8 @@ function named(fields: Fields, headers: readonly string[], cookies: readonly str
 /** Names and values in turn, in an order that the settings cannot change. */
 function present(fields: Fields, names: readonly string[]): string[] {
   const parts: string[] = [];
-  for (const name of names.filter((each) => fields.get(each)).sort()) {
+  const found = names.filter((each) => fields.get(each));
+  for (const name of found.length > 1 ? found.sort() : found) {
     const value = fields.all(name).join("\n");
     parts.push(name, name === "authorization" ? withPlainScheme(value) : value);
   }

@@ -1,6 +1,7 @@
 import type { Duplex } from "node:stream";
 import type { Dispatcher } from "undici";
 import { Fields } from "./fields.ts";
+import { together } from "./together.ts";
 
 export interface Head {
   readonly status: number;
@@ -36,6 +37,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   /** `open` until `next` has nothing more to wait for. */
   state: "open" | "complete" | "broken" = "open";
   private announce!: (head: Head | Failure) => void;
+  private answered = false;
   private controller: Dispatcher.DispatchController | undefined;
   private readonly chunks: Buffer[] = [];
   private queuedBytes = 0;
@@ -100,7 +102,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   onResponseStart(controller: Dispatcher.DispatchController, status: number): void {
-    if (status >= 200) this.announce({ status, fields: fieldsOf(controller) });
+    if (status < 200) return;
+    this.answered = true;
+    together(() => this.announce({ status, fields: fieldsOf(controller) }));
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
@@ -121,7 +125,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   private fail(cause: string): void {
-    this.announce({ sent: this.sent, cause });
+    if (!this.answered) this.announce({ sent: this.sent, cause });
     this.finish("broken");
   }
 

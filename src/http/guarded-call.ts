@@ -2,6 +2,7 @@ import type { Route } from "../config/routes.ts";
 import type { Layer } from "../core/records.ts";
 import type { Outcome } from "../core/settle.ts";
 import type { Write } from "../core/write.ts";
+import { timeNow } from "../journal/line.ts";
 import { normalizeResource } from "../key/resource.ts";
 import type { Account } from "./budget.ts";
 import type { Call } from "./call.ts";
@@ -108,7 +109,7 @@ export class GuardedCall {
     const { call, write, services } = this;
     const { protocol } = call.route;
     services.journal.add({
-      time: new Date().toISOString(),
+      time: timeNow(),
       request_id: ending.requestId ?? write?.requestId ?? null,
       minted: write?.minted ?? false,
       attempt: ending.attempt ?? 1,

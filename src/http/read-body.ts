@@ -1,6 +1,7 @@
 import type { Account } from "./budget.ts";
 import type { Call } from "./call.ts";
 import { overloaded, type Problem, Refusal } from "./problems.ts";
+import { together } from "./together.ts";
 
 /** What a body must grow by in each `bodyTimeout`, so that a trickle cannot hold memory for long. */
 const MIN_PROGRESS_BYTES = 64 * 1024;
@@ -47,7 +48,7 @@ export function readBody(call: Call, account: Account): Promise<Buffer | undefin
     };
     const onEnd = (): void => {
       stop();
-      resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks, size));
+      together(() => resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks, size)));
     };
     const onClose = (): void => {
       stop();

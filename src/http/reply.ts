@@ -3,6 +3,7 @@ import type { Call } from "./call.ts";
 import { addCorsHeaders } from "./cors.ts";
 import type { Fields } from "./fields.ts";
 import type { WholeAnswer } from "./problems.ts";
+import { behindOthers } from "./together.ts";
 
 /** How long a caller that is still sending gets to notice its answer. */
 const LINGER_MS = 2000;
@@ -48,7 +49,7 @@ export class Reply {
     const { request, hasBody } = this.call;
     if (request.complete || !hasBody) {
       this.start(status, fields);
-      this.response.end(body);
+      behindOthers(() => this.response.end(body));
       return;
     }
     // Closing on a caller that is still sending resets the connection, and the answer is lost with it.

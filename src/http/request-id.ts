@@ -48,10 +48,15 @@ export function headerForm(id: string): string {
 }
 
 function fromHeaders(fields: Fields, names: readonly string[], beside?: string): string | undefined {
-  const ids = beside === undefined ? [] : [beside];
-  for (const name of names) ids.push(...fields.all(name).map(unquote).filter(Boolean));
-  if (ids.some((id) => id !== ids[0])) throw invalid("The request has two different request ids. Send one.");
-  return ids[0];
+  let found = beside;
+  for (const name of names) {
+    for (const value of fields.all(name)) {
+      const id = unquote(value) || found;
+      if (id !== (found ?? id)) throw invalid("The request has two different request ids. Send one.");
+      found = id;
+    }
+  }
+  return found;
 }
 
 function unquote(value: string): string {

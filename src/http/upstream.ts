@@ -5,6 +5,7 @@ import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
 import { Exchange } from "./exchange.ts";
 import type { Fields } from "./fields.ts";
+import { behindOthers } from "./together.ts";
 
 export interface ApiRequest {
   readonly method: string;
@@ -77,7 +78,8 @@ export class Upstream {
       // A constant, or undici would reconnect whenever the Host header changes.
       servername: this.url.hostname,
     };
-    (performance.now() < this.waryUntil ? this.wary : this.usual).dispatch(options, exchange);
+    const pool = exchange.startedAt < this.waryUntil ? this.wary : this.usual;
+    behindOthers(() => pool.dispatch(options, exchange));
     return exchange;
   }
 

@@ -15,7 +15,7 @@ export class Journal {
   private readonly log: Log;
   private readonly format: (entry: JournalEntry) => string;
   private readonly watch: ((entry: JournalEntry) => void) | undefined;
-  private pending = "";
+  private pending: JournalEntry[] = [];
 
   /** `watch` sees the entry of each request. */
   constructor(
@@ -38,9 +38,8 @@ export class Journal {
 
   /** Adds a line that stands for no request, such as an operator's ruling. */
   print(entry: JournalEntry): void {
-    // The lines of one turn of the event loop share one system call.
-    if (this.pending === "") setImmediate(() => this.flush());
-    this.pending += `${this.format(entry)}\n`;
+    // The lines of one turn of the event loop are made in one go, and share one system call.
+    if (this.pending.push(entry) === 1) setImmediate(() => this.flush());
   }
 
   close(): void {
@@ -51,9 +50,9 @@ export class Journal {
 
   private flush(): void {
     const { output, pending } = this;
-    this.pending = "";
-    if (pending === "") return;
-    if (output.writableLength < MAX_BACKLOG_BYTES) output.write(pending);
+    this.pending = [];
+    if (pending.length === 0) return;
+    if (output.writableLength < MAX_BACKLOG_BYTES) output.write(`${pending.map(this.format).join("\n")}\n`);
     else this.log.warnRarely("the journal is not being read, so lines are being dropped");
   }
 

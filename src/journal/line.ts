@@ -37,8 +37,7 @@ const NEEDS_ESCAPES = /[^ !#-[\]-~]/;
 /** Written out, because that is faster than JSON.stringify on the whole. */
 export function jsonLine(entry: JournalEntry): string {
   const { time, minted, attempt, caller, verdict, status, ms } = entry;
-  const quoted = (text: string | null): string =>
-    text === null ? "null" : NEEDS_ESCAPES.test(text) ? JSON.stringify(text) : `"${text}"`;
+
   return (
     `{"time":"${time}","request_id":${quoted(entry.request_id)},"minted":${minted},"attempt":${attempt}` +
     `,"process":${quoted(entry.process)},"content_key":${quoted(entry.content_key)},"caller":"${caller}"` +
@@ -54,6 +53,20 @@ export function jsonLine(entry: JournalEntry): string {
 export function withRawMembers(plain: object, raw: Record<string, string | undefined>): string {
   const members = Object.entries(raw).map(([name, value]) => rawMember(name, value));
   return `${JSON.stringify(plain).slice(0, -1)}${members.join("")}}`;
+}
+
+function quoted(text: string | null): string {
+  if (text === null) return "null";
+  return NEEDS_ESCAPES.test(text) ? JSON.stringify(text) : `"${text}"`;
+}
+
+let lastTime = { ms: 0, text: "" };
+
+/** A line's `time`. Under load many lines share one, and it is slow to make. */
+export function timeNow(): string {
+  const ms = Date.now();
+  if (ms !== lastTime.ms) lastTime = { ms, text: new Date(ms).toISOString() };
+  return lastTime.text;
 }
 
 function textMember(name: string, text: string | undefined): string {
