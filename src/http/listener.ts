@@ -7,6 +7,7 @@ import { readPem } from "../config/pem.ts";
 import { isGuarded } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
+import type { Arrival } from "./arrival.ts";
 import { Call } from "./call.ts";
 import { Reply } from "./reply.ts";
 import { serve } from "./serve.ts";
@@ -26,7 +27,7 @@ export class Listener {
   private readonly services: Services;
   private readonly app: FastifyInstance;
   private readonly tunnels = new Set<Socket>();
-  private readonly busy = { reads: 0, writes: 0 };
+  private readonly busy = new Set<Arrival>();
   private draining = false;
 
   constructor(config: Config, services: Services) {
@@ -58,7 +59,7 @@ export class Listener {
 
   /** Stops accepting, lets writes finish within `drainTimeout`, and records any that do not as unknown. */
   async drain(): Promise<void> {
-    const { busy, config } = this;
+    const { config } = this;
     const { server } = this.app;
     this.draining = true;
     let closed = false;
@@ -66,12 +67,12 @@ export class Listener {
       closed = true;
     });
     await Promise.all([
-      until(() => busy.writes === 0, config.drainTimeout),
-      until(() => busy.reads === 0, Math.min(READ_GRACE, config.drainTimeout)),
+      until(() => this.hasNo("write"), config.drainTimeout),
+      until(() => this.hasNo("read"), Math.min(READ_GRACE, config.drainTimeout)),
     ]);
     await this.services.upstream.close();
     for (const socket of this.tunnels) socket.destroy();
-    await until(() => busy.writes === 0, READ_GRACE);
+    await until(() => this.hasNo("write"), READ_GRACE);
     await until(() => {
       server.closeIdleConnections();
       return closed;
@@ -79,22 +80,27 @@ export class Listener {
     server.closeAllConnections();
   }
 
+  private hasNo(kind: Arrival["kind"]): boolean {
+    return ![...this.busy].some((arrival) => arrival.kind === kind);
+  }
+
   private async accept(request: FastifyRequest, fastifyReply: FastifyReply): Promise<void> {
     fastifyReply.hijack();
-    const kind = isGuarded(request.method) ? "writes" : "reads";
-    this.busy[kind]++;
+    const arrival: Arrival = {
+      draining: this.draining,
+      upgrading: this.tunnels.has(request.raw.socket),
+      kind: isGuarded(request.method) ? "write" : "read",
+    };
+    this.busy.add(arrival);
     try {
       const call = new Call(request, this.config, this.services.routes);
       const reply = new Reply(call, fastifyReply.raw, () => this.draining);
-      await serve(call, reply, this.services, {
-        draining: this.draining,
-        upgrading: this.tunnels.has(call.request.socket),
-      });
+      await serve(call, reply, this.services, arrival);
     } catch (error) {
       this.services.log.warn(`internal error, please report it: ${(error as Error).stack}`);
       fastifyReply.raw.destroy();
     } finally {
-      this.busy[kind]--;
+      this.busy.delete(arrival);
     }
   }
 }

@@ -1,4 +1,5 @@
 import { isGuarded } from "../config/routes.ts";
+import type { Arrival } from "./arrival.ts";
 import type { Call } from "./call.ts";
 import { preflightAnswer } from "./cors.ts";
 import { enforce } from "./enforce.ts";
@@ -13,13 +14,6 @@ import type { Reply } from "./reply.ts";
 import type { Services } from "./services.ts";
 import { tunnel } from "./websocket.ts";
 
-export interface Arrival {
-  /** The gateway is shutting down. */
-  readonly draining: boolean;
-  /** The caller asks for a WebSocket. */
-  readonly upgrading: boolean;
-}
-
 /** Sends a request down its path. */
 export async function serve(call: Call, reply: Reply, services: Services, arrival: Arrival): Promise<void> {
   const { cors } = call.config;
@@ -32,7 +26,7 @@ export async function serve(call: Call, reply: Reply, services: Services, arriva
 
   const guarded = new GuardedCall(call, services);
   try {
-    if (call.route.protocol !== "http") await serveProtocol(guarded, reply, arrival.draining);
+    if (call.route.protocol !== "http") await serveProtocol(guarded, reply, arrival);
     else if (call.route.mode === "observe")
       await observe(guarded, reply, sendAsItComes(call, upstream), guarded.takeIn());
     else if (arrival.draining) refuse(guarded, reply, SHUTTING_DOWN);

@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import Fastify from "fastify";
 import mercurius from "mercurius";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { answers, json, resets } from "../support/api.ts";
-import { guarded, newStore, startGateway } from "../support/gateway.ts";
+import { answers, held, json, resets } from "../support/api.ts";
+import { guarded, newStore, received, startGateway } from "../support/gateway.ts";
 
 const schema = `
   type Refund { id: ID!, order: Int, note: String }
@@ -393,6 +394,23 @@ describe("on the wire", () => {
     expect(Buffer.from((await reader.read()).value).toString()).toBe("data: 1\n\n");
     await reader.cancel();
     await expect.poll(() => closed).toBe(true);
+  });
+
+  test("a shutdown waits for what may be a mutation, and not for a subscription", async () => {
+    const { api, gate } = await guarded({ protocol: "graphql" }, { drainTimeout: "1h" });
+    const persisted = held(answers(200, DATA));
+    api.next(
+      ({ response }) => response.writeHead(200, { "Content-Type": "text/event-stream" }).write(":\n\n"),
+      persisted,
+    );
+    await fetch(`${gate.url}/graphql`, { method: "POST", body: '{"query":"subscription { paid }"}' });
+    const doubtful = gate.post("/graphql", { documentId: "pay" });
+    await received(api, 2);
+    const closed = gate.close();
+    await sleep(3200);
+    persisted.release();
+    expect((await doubtful).body).toEqual(DATA);
+    await closed;
   });
 
   test("observe changes nothing, and other methods are plain writes", async () => {

@@ -1,6 +1,7 @@
 import { flightLimit } from "../../core/policy.ts";
 import { digest } from "../../core/write.ts";
 import { isJson, mediaType } from "../../key/media-type.ts";
+import type { Arrival } from "../arrival.ts";
 import { enforce } from "../enforce.ts";
 import type { Exchange } from "../exchange.ts";
 import { SHUTTING_DOWN } from "../explain.ts";
@@ -23,14 +24,14 @@ export class Envelope {
   readonly reply: Reply;
   /** The body without its Content-Encoding, once it is open. */
   plain: Uint8Array = new Uint8Array();
-  private readonly draining: boolean;
+  private readonly arrival: Arrival;
   private body: Uint8Array = new Uint8Array();
   private exchange: Exchange | undefined;
 
-  constructor(guarded: GuardedCall, reply: Reply, draining: boolean) {
+  constructor(guarded: GuardedCall, reply: Reply, arrival: Arrival) {
     this.guarded = guarded;
     this.reply = reply;
-    this.draining = draining;
+    this.arrival = arrival;
   }
 
   get mediaType(): string {
@@ -98,8 +99,15 @@ export class Envelope {
     await relay(guarded.call, exchange, reply);
   }
 
+  /** For what is known not to write. A subscription never ends, so a shutdown must not wait for it. */
+  passAsRead(): Promise<void> {
+    this.arrival.kind = "read";
+    return this.pass();
+  }
+
   guard(content: Content): Promise<void> {
-    if (this.draining && this.guarded.route.mode === "enforce") return this.judge(new Refusal(SHUTTING_DOWN));
+    if (this.arrival.draining && this.guarded.route.mode === "enforce")
+      return this.judge(new Refusal(SHUTTING_DOWN));
     return this.judge(this.guarded.take(this.body, content));
   }
 

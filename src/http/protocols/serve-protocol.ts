@@ -1,3 +1,4 @@
+import type { Arrival } from "../arrival.ts";
 import type { GuardedCall } from "../guarded-call.ts";
 import { Refusal } from "../problems.ts";
 import type { Reply } from "../reply.ts";
@@ -15,10 +16,10 @@ function graphqlAdapter(): Promise<Adapter> {
 }
 
 /** The path of a request on a route with `protocol: mcp` or `protocol: graphql`. */
-export async function serveProtocol(guarded: GuardedCall, reply: Reply, draining: boolean): Promise<void> {
+export async function serveProtocol(guarded: GuardedCall, reply: Reply, arrival: Arrival): Promise<void> {
   const serve = guarded.route.protocol === "mcp" ? serveMcp : await graphqlAdapter();
   if (reply.closed) return;
-  const envelope = new Envelope(guarded, reply, draining);
+  const envelope = new Envelope(guarded, reply, arrival);
   try {
     await serve(envelope);
   } catch (error) {

@@ -35,7 +35,7 @@ export async function serveGraphql(envelope: Envelope): Promise<void> {
   guarded.dialect = dialect;
   if (!(await envelope.open())) return;
   const reading = read(envelope, dialect);
-  if (reading === undefined) return envelope.pass();
+  if (reading === undefined) return envelope.passAsRead();
 
   const { action, fields, variables, key, matchedBy, doubtful } = reading;
   dialect.understood = true;

@@ -28,7 +28,7 @@ export async function serveMcp(envelope: Envelope): Promise<void> {
   if (message.method === "tools/call") return callTool(envelope, toolRequestOf(message));
   if (message.method === "tools/list" && message.id !== undefined) return passListing(envelope, message.id);
   if (message.method === "notifications/cancelled") return cancel(envelope, message);
-  return envelope.pass();
+  return envelope.passAsRead();
 }
 
 async function callTool(envelope: Envelope, request: ToolRequest): Promise<void> {
