@@ -1,5 +1,6 @@
 import type { Route } from "../config/routes.ts";
 import type { Ms } from "../core/policy.ts";
+import { ID, isId } from "../report/shapes.ts";
 import type { Counts, Kind, RouteRow, Timeline } from "./contract.ts";
 import type { Sample } from "./meter.ts";
 import { Names } from "./names.ts";
@@ -97,7 +98,6 @@ function noCounts(): Counts {
   return { forwarded: 0, replayed: 0, duplicate: 0, collision: 0, unknown: 0, other: 0 };
 }
 
-/** A segment with a digit in it is taken for an id, unless it is a version such as `v2`. */
 function foldIds(path: string): string {
-  return path.replace(/(?<=\/)(?!v\d+(?:\/|$))[^/\d]*\d[^/]*/g, ":id");
+  return path.replace(/[^/]+/g, (segment) => (isId(segment) ? ID : segment)).replace(/(?<=.)\/$/, "");
 }

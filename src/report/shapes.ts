@@ -70,7 +70,8 @@ export class Shapes {
   }
 }
 
-function isId(segment: string): boolean {
+/** The console folds paths by this too, so that its routes are the report's. */
+export function isId(segment: string): boolean {
   if (segment.length > MAX_NAME_LENGTH) return true;
   return LOOKS_LIKE_ID.some((form) => form.test(segment)) && !STANDARD_NAMES.test(segment);
 }

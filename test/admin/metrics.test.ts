@@ -24,7 +24,7 @@ test("requests are counted by route and verdict, for Prometheus and for the cons
     await gate.post("/rows/1", { n: 1 }, options);
   await gate.post("/rows/2", "{oops");
   api.next(answers(500));
-  await gate.post("/orders/41/lines?draft=1", { n: 1 });
+  await gate.post("/s3/orders/41/users/ann@example.com/?draft=1", { n: 1 });
   await gate.get("/rows/1");
   await gate.journal(7);
 
@@ -43,7 +43,7 @@ test("requests are counted by route and verdict, for Prometheus and for the cons
   expect(routes).toMatchObject([
     { route: "POST /rows/:row", counts: { forwarded: 1, replayed: 1, duplicate: 2, collision: 1, other: 1 } },
     { route: "PUT /idle", mode: "enforce", counts: { forwarded: 0 } },
-    { route: "POST /orders/:id/lines", counts: { forwarded: 0, unknown: 1 } },
+    { route: "POST /s3/orders/:id/users/:id", counts: { forwarded: 0, unknown: 1 } },
   ]);
   expect(timelines.map(({ steps }) => steps.reduce((sum, { duplicate }) => sum + duplicate, 0))).toEqual([
     2, 2, 2,
