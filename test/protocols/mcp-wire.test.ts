@@ -64,6 +64,13 @@ test("the envelope and the session are no part of a call, and the session is nev
   expect(api.writes.map((write) => String(write.body))).toEqual([body]);
 });
 
+test.each(["\r\r", "\n", ""])("a response counts where its stream ends in %j", async (ending) => {
+  const { api, call } = await start();
+  api.next(streams((body) => `data: ${message(body, "result", DONE)}${ending}`));
+  expect((await call("pay")).text).toMatch(/^data: .*"text":"done".*\n\n$/);
+  expect([verdictOf(await call("pay")), api.writes.length]).toEqual(["replayed", 1]);
+});
+
 test("calls that differ share no key, though they share a JSON-RPC id", async () => {
   const { api, call } = await start({ only: ["/n"] });
   const calls = [

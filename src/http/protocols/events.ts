@@ -16,11 +16,12 @@ export class EventSearch {
   pendingBytes = 0;
   private readonly parser: EventSourceParser;
   private decoder = new TextDecoder();
+  private finishing = false;
 
   /** `onOther` gets all else that the stream says before that message, as text that can be sent on. */
   constructor(wanted: Wanted, onOther?: (text: string) => void) {
     const pass = (text: string): void => {
-      if (!this.found) onOther?.(text);
+      if (!this.found && !this.finishing) onOther?.(text);
     };
     this.parser = createParser({
       onComment: (comment) => pass(`: ${comment}\n\n`),
@@ -42,6 +43,17 @@ export class EventSearch {
     this.pendingBytes += chunk.length;
     const text = this.decoder.decode(chunk, { stream: true });
     this.parser.feed(text);
+    return this;
+  }
+
+  /** For a stream that is over. A message that is whole proves its outcome, even with no empty line behind it. */
+  finish(): this {
+    const { lastEventId } = this;
+    this.finishing = true;
+    this.parser.feed("\n\n");
+    this.finishing = false;
+    // Half an event must come again if the stream is resumed.
+    this.lastEventId = lastEventId;
     return this;
   }
 
@@ -69,6 +81,7 @@ export function isPlainEventStream(head: Head): boolean {
 
 /** The wanted message of an answer that has been read, be that JSON or an event stream. */
 export function messageIn(answer: Answer, wanted: Wanted): JsonDocument | undefined {
-  if (isEventStream(answer)) return answer.plain && new EventSearch(wanted).feed(answer.plain).found?.message;
+  if (isEventStream(answer))
+    return answer.plain && new EventSearch(wanted).feed(answer.plain).finish().found?.message;
   return wanted(answer.json?.value) ? answer.json : undefined;
 }

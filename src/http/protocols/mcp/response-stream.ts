@@ -41,6 +41,8 @@ export class ResponseStream implements AnswerStream {
         if (found) return asAnswer(found.message, this.guarded.route);
         if (!this.hasRoomForEvent()) this.abort("too large to read");
       }
+      const { found } = search.finish();
+      if (found) return asAnswer(found.message, this.guarded.route);
     } while (await this.resume());
     return { sent: true, cause: this.aborted ?? "the stream ended early" };
   }
