@@ -39,7 +39,15 @@ export function heardIn(entry: Entry): Heard {
   if (outcome === "applied") return "accepted";
   const aboutContent =
     status < 500 && !(status >= 300 && status < 400) && !NOT_ABOUT_CONTENT.includes(status);
-  return outcome === "not-applied" && layer !== "network" && aboutContent ? "refused" : "nothing";
+  const declined = outcome === "not-applied" || isFailedRepeat(entry);
+  return declined && layer !== "network" && aboutContent ? "refused" : "nothing";
+}
+
+/** A tool or a resolver has no 409. It refuses what it has done before by failing, which the journal calls unknown. */
+function isFailedRepeat({ protocol, verdict, layer }: Entry): boolean {
+  return (
+    protocol !== undefined && layer === "upstream" && (verdict === "replayed" || verdict === "self_duplicate")
+  );
 }
 
 /** A line without `mode` may still show an answer that the gateway never gives with its verdict. */

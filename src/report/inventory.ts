@@ -63,7 +63,8 @@ export class Inventory {
   private remember(entry: Entry, heard: Heard, tally: Tally): void {
     const { caller, operation, resource, requestId, contentKey, minted, id, firstId } = entry;
     const role = roleOf(entry);
-    const unknown = entry.outcome === "unknown" || entry.verdict === "outcome_unknown";
+    const unknown =
+      (entry.outcome === "unknown" && heard !== "refused") || entry.verdict === "outcome_unknown";
     if (role === undefined) {
       if (unknown && heard !== "unasked") tally.counts.unknowns++;
       return;

@@ -102,6 +102,21 @@ test("each tool and mutation has its row, and operators' lines are no writes", a
   ]);
 });
 
+test.each([
+  ["mcp", "replayed", 200, "incidental", 0],
+  ["graphql", "self_duplicate", 200, "incidental", 0],
+  ["mcp", "replayed", 500, "unobserved", 1],
+  ["mcp", "outcome_unknown", 200, "unobserved", 1],
+])(
+  "under %s, an error for a duplicate (%s, %i) shows the guard %s",
+  async (protocol, verdict, status, guard, unknowns) => {
+    const failure = { protocol, operation: "spawn", status, outcome: "unknown", layer: "upstream", id: null };
+    const first = verdict === "outcome_unknown" ? failure : { protocol, operation: "spawn" };
+    const { routes } = await reported([line(first), line({ ...failure, verdict, attempt: 2, at: 5 })]);
+    expect(routes).toMatchObject([{ duplicates: 1, guard, unknowns }]);
+  },
+);
+
 describe("paths", () => {
   const namesFor = async (resources) =>
     (await reported(resources.map((resource) => line({ resource })))).routes.map(({ route, writes }) => [
