@@ -12,6 +12,8 @@ export interface WriteRequest {
   readonly operation: string;
   /** The tool or the mutation, where the body and not the URL says what is done. */
   readonly action?: string;
+  /** One write may go by several names, so its request id does not belong to `action`. */
+  readonly idSpansActions?: boolean;
   /** Normalised, as in the content key. */
   readonly resource: string;
   /** The resource as it may be stored and logged. */
@@ -40,7 +42,7 @@ export interface Write extends WriteRequest {
 export function locate(request: WriteRequest): Write {
   const { tenant, caller, operation, action, resource, requestId, contentKey, policy } = request;
   const owner = [tenant, caller, operation, resource, requestId];
-  if (action !== undefined) owner.push(action);
+  if (action !== undefined && !request.idSpansActions) owner.push(action);
   // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
   const scope =
     matchesContent(policy) && policy.others === "collide" && !request.blank ? ALL_CALLERS : caller;

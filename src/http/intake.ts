@@ -57,6 +57,8 @@ export function writeOf(
     anonymous: identity.anonymous,
     operation: call.method,
     action,
+    // A mutation may come again as a hash, as text or in a batch, and only its request id shows that.
+    idSpansActions: route.protocol === "graphql",
     resource: print.resource,
     shownResource: maskCredentials(print.resource),
     route: route.name,

@@ -197,6 +197,16 @@ describe("in front of mercurius", () => {
     expect(writes).toHaveLength(3);
   });
 
+  test("a retry in another form is not run again", async () => {
+    const { writes, post } = await start();
+    const plain = { query: REFUND, variables: { order: 41 } };
+    const sha256Hash = createHash("sha256").update(REFUND).digest("hex");
+    await post({ ...plain, extensions: { persistedQuery: { version: 1, sha256Hash } } }, { id: "K1" });
+    await post([plain], { id: "K2" });
+    for (const id of ["K1", "K2"]) expect(codeOf(await post(plain, { id }))).toBe("request_id_reused");
+    expect(writes).toHaveLength(2);
+  });
+
   test("a batch is matched by request id alone", async () => {
     const { writes, gate, post } = await start();
     const batch = [{ query: REFUND, variables: { order: 41 } }, { query: "{ count }" }];

@@ -11,9 +11,9 @@ import { type Parameters, parametersIn } from "./request.ts";
 
 /** What the gateway makes of a request that is, or may be, a mutation. */
 interface Reading {
-  /** What its request id belongs to. */
+  /** Its name for operators. */
   readonly action: string;
-  /** For the journal, where the request says more than `action`. */
+  /** A better name, where the request shows its root fields. */
   readonly fields?: readonly string[];
   /** JSON text. Pointers start here. */
   readonly variables?: string;
@@ -47,7 +47,7 @@ export async function serveGraphql(envelope: Envelope): Promise<void> {
   guarded.showArguments(envelope.plain);
   await guarded.identify(call.route);
   const print = key?.() ?? keyOfRequest(call, envelope.plain, { nulls: "keep", invalidJson: "forward" });
-  return envelope.guard({ print, requestId, payload, action: bounded(action) });
+  return envelope.guard({ print, requestId, payload, action: guarded.operation });
 }
 
 /** Undefined for a request that only reads. */
