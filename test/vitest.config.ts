@@ -18,6 +18,8 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 60_000,
     maxWorkers: 3,
+    // Loading the gateway afresh for each file would take a fifth of the run.
+    isolate: false,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 10 } },
     globalSetup: hasRedis ? ["test/support/shared-redis.ts"] : [],
     projects: [

@@ -27,8 +27,12 @@ export function outcomeOf(status: number, notApplied: readonly number[]): Outcom
   return refused ? "not-applied" : "unknown";
 }
 
-/** Whether the write is still this claim's to settle: not resent, settled or forgotten meanwhile. */
-export function stillHolds(claim: Claim, entry: Entry): boolean {
+/**
+ * Whether this claim may put its `outcome` (a renewal has none) in the place of `entry`: not if the write was resent or settled meanwhile.
+ * But where an operator has freed it and no retry has come yet, the API's word that it was applied stops one.
+ */
+export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
+  if (entry === undefined) return outcome === "applied";
   const record = JSON.parse(entry.value) as WriteRecord | AliasRecord;
   return "leaseUntil" in record && record.claim === claim.facts.claim;
 }

@@ -1,7 +1,7 @@
 import type { Claim } from "../core/claim.ts";
 import type { Change, Entry } from "../core/entry.ts";
 import type { Ms } from "../core/policy.ts";
-import { maySend, type Result, renewed, settled, stillHolds, tidying } from "../core/settle.ts";
+import { mayRecord, maySend, type Outcome, type Result, renewed, settled, tidying } from "../core/settle.ts";
 
 import type { Found } from "../core/view.ts";
 import type { Filer } from "./filer.ts";
@@ -119,7 +119,12 @@ export class Flight {
     const now = this.runtime.store.now();
     const revision = this.nextRevision();
     const { entry, write } = settled(this.claim, result, now, revision);
-    const held = await this.replace(entry, tidying(this.claim, result, now, revision), deadline);
+    const held = await this.replace(
+      entry,
+      tidying(this.claim, result, now, revision),
+      deadline,
+      result.outcome,
+    );
     if (held) this.flights.saved(this.claim, write);
     return held;
   }
@@ -140,15 +145,20 @@ export class Flight {
   }
 
   /** Replaces the write record for as long as this claim holds it. False if it does not. */
-  private async replace(next: Entry | undefined, extras: Change[], deadline: Ms): Promise<boolean> {
+  private async replace(
+    next: Entry | undefined,
+    extras: Change[],
+    deadline: Ms,
+    outcome?: Outcome,
+  ): Promise<boolean> {
     const { store } = this.runtime;
     const { key } = this.claim;
-    let changes = [{ key, expected: this.revision, next }, ...extras];
+    let changes: Change[] = [{ key, expected: this.revision, next }, ...extras];
     while (!(await store.swap(changes, deadline))) {
       // A renewal of our own may have crossed this change, or its reply may have been lost.
       const [current] = await store.read([key], deadline);
-      if (current === undefined || !stillHolds(this.claim, current)) return false;
-      changes = [{ key, expected: current.revision, next }];
+      if (!mayRecord(this.claim, outcome, current)) return false;
+      changes = [{ key, expected: current?.revision, next }];
     }
     if (next) this.revision = next.revision;
     return true;

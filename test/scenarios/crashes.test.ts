@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { ADMIN } from "../support/admin.ts";
 import { answers, hangs, held, startApi } from "../support/api.ts";
 import { newStore, received, startGateway } from "../support/gateway.ts";
 import { serveWith } from "../support/process.ts";
@@ -10,6 +11,18 @@ async function gatewayProcess(more = {}) {
   const api = await startApi();
   const settings = { upstream: api.url, ...newStore(), lease: "1500ms", ...more };
   return { api, settings, gate: await serveWith(settings) };
+}
+
+/** A process that is stopped in the middle of a renewal holds the file's lock, so it gets another chance. */
+async function pause({ child }, other) {
+  const canary = () =>
+    other.post("/canary", {}, { id: crypto.randomUUID(), headers: { "x-tenant-id": "canary" } });
+  child.kill("SIGSTOP");
+  while ((await canary()).status === 503) {
+    child.kill("SIGCONT");
+    await sleep(20);
+    child.kill("SIGSTOP");
+  }
 }
 
 test("after kill -9, nothing acknowledged is lost and nothing in flight is free", async () => {
@@ -57,16 +70,7 @@ test.each([
   api.next(answer);
   const first = gate.post("/rows", ROW, { id: "K1" });
   await received(api, 1);
-  gate.child.kill("SIGSTOP");
-  // A process that is stopped in the middle of a renewal holds the file's lock, so it gets another chance.
-  while (
-    (await other.post("/canary", {}, { id: crypto.randomUUID(), headers: { "x-tenant-id": "canary" } }))
-      .status === 503
-  ) {
-    gate.child.kill("SIGCONT");
-    await sleep(20);
-    gate.child.kill("SIGSTOP");
-  }
+  await pause(gate, other);
   api.next(answers(201, { id: 2 }));
   expect((await other.post("/rows", ROW, { id: "K1" })).body.reason).toBe(reason);
 
@@ -74,6 +78,29 @@ test.each([
   gate.child.kill("SIGCONT");
   expect((await first).body).toEqual({ id: 1 });
   expect((await other.post("/rows", ROW, { id: "K1" })).body).toEqual({ id, replayed: true });
+});
+
+test("an answer that comes after an operator's decision stops the retry, and leaves a given id alone", async () => {
+  const { api, settings, gate } = await gatewayProcess();
+  const other = await startGateway({ ...settings, ...ADMIN });
+  const decisions = { K1: { outcome: "not-applied" }, K2: { outcome: "applied", id: "given" } };
+  const answer = held(answers(201, { id: "late" }));
+  api.next(answer, answer);
+  const sendBoth = (to) => Promise.all(Object.keys(decisions).map((id) => to.post("/rows", { id }, { id })));
+  const firsts = sendBoth(gate);
+  await received(api, 2);
+  await pause(gate, other);
+  await expect.poll(() => other.admin.list({ outcome: "unknown" })).toHaveLength(2);
+  for (const write of await other.admin.list({ outcome: "unknown" })) {
+    expect(write.layer).toBe("gateway");
+    expect((await other.admin.resolve(write, decisions[write.request_id])).status).toBe(204);
+  }
+
+  answer.release();
+  gate.child.kill("SIGCONT");
+  await firsts;
+  expect((await sendBoth(other)).map(({ body }) => body.id)).toEqual(["late", "given"]);
+  expect(api.writes.filter(({ url }) => url === "/rows")).toHaveLength(2);
 });
 
 test("SIGTERM stops accepting, and lets a write in flight finish", async () => {
