@@ -17,7 +17,7 @@ export class Flights {
   private readonly runtime: Runtime;
   private readonly watcher: Watcher;
   private readonly filer: Filer;
-  private readonly open = new Set<Flight>();
+  private open = 0;
 
   constructor(runtime: Runtime, watcher: Watcher, filer: Filer) {
     this.runtime = runtime;
@@ -26,9 +26,8 @@ export class Flights {
   }
 
   begin(claim: Claim): Flight {
-    const flight = new Flight(this.runtime, claim, this);
-    this.open.add(flight);
-    return flight;
+    this.open++;
+    return new Flight(this.runtime, claim, this);
   }
 
   /** The claim's outcome is in the store, where it left `write`. */
@@ -37,16 +36,16 @@ export class Flights {
   }
 
   /** The claim is settled, or is no longer this gateway's to settle. */
-  ended(flight: Flight): void {
-    this.open.delete(flight);
-    this.watcher.wake(flight.claim.key);
+  ended(claim: Claim, wasOpen: boolean): void {
+    if (wasOpen) this.open--;
+    this.watcher.wake(claim.key);
   }
 
   /** Returns how many were still open after `patience`. */
   async close(patience: Ms): Promise<number> {
-    for (let waited = 0; this.open.size > 0 && waited < patience; waited += 10) await sleep(this.runtime, 10);
+    for (let waited = 0; this.open > 0 && waited < patience; waited += 10) await sleep(this.runtime, 10);
     this.abandoned = true;
-    return this.open.size;
+    return this.open;
   }
 }
 
@@ -57,6 +56,7 @@ export class Flight {
   private readonly flights: Flights;
   private revision: string;
   private revisions = 0;
+  private hasEnded = false;
   private leaseUntil: Ms;
   private stopRenewing: (() => void) | undefined;
 
@@ -78,7 +78,7 @@ export class Flight {
       }
       if (!store.atomic && !(await this.save({ outcome: "not-applied" }, deadline)))
         this.flights.saved(this.claim, undefined);
-      this.flights.ended(this);
+      this.end();
       return false;
     } catch (error) {
       // The claim may have landed with its reply lost, or may yet land, until its deadline.
@@ -111,7 +111,7 @@ export class Flight {
       tried?.();
       await sleep(runtime, SAVE_RETRY);
     } while (!flights.abandoned);
-    flights.ended(this);
+    this.end();
     tried?.();
   }
 
@@ -162,6 +162,12 @@ export class Flight {
     }
     if (next) this.revision = next.revision;
     return true;
+  }
+
+  /** A flight may be settled again, when an answer comes after it was given up as unknown. */
+  private end(): void {
+    this.flights.ended(this.claim, !this.hasEnded);
+    this.hasEnded = true;
   }
 
   private nextRevision(): string {

@@ -25,6 +25,7 @@ const PLAIN_CAUSES: Record<string, string> = {
   UND_ERR_HEADERS_TIMEOUT: TIMEOUT,
   UND_ERR_CONNECT_TIMEOUT: TIMEOUT,
   UND_ERR_SOCKET: "connection closed",
+  UND_ERR_DESTROYED: "the gateway stopped",
 };
 
 const HIGH_WATER_BYTES = 64 * 1024;
@@ -43,11 +44,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private queuedBytes = 0;
   private wakeReader: (() => void) | undefined;
   private readonly maySend: (() => boolean) | undefined;
-  private readonly onFinish: (exchange: Exchange) => void;
 
-  constructor(onFinish: (exchange: Exchange) => void, maySend?: () => boolean) {
+  constructor(maySend?: () => boolean) {
     this.maySend = maySend;
-    this.onFinish = onFinish;
+
     this.head = new Promise((resolve) => {
       this.announce = resolve;
     });
@@ -132,7 +132,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private finish(state: "complete" | "broken"): void {
     if (this.state !== "open") return;
     this.state = state;
-    this.onFinish(this);
+
     this.interrupt();
   }
 }

@@ -7,7 +7,7 @@ import { readPem } from "../config/pem.ts";
 import { isGuarded } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
-import type { Arrival } from "./arrival.ts";
+import { Arrival, type Busy } from "./arrival.ts";
 import { Call } from "./call.ts";
 import { Reply } from "./reply.ts";
 import { serve } from "./serve.ts";
@@ -27,7 +27,8 @@ export class Listener {
   private readonly services: Services;
   private readonly app: FastifyInstance;
   private readonly tunnels = new Set<Socket>();
-  private readonly busy = new Set<Arrival>();
+  /** Counts, because a set that requests pass through keeps many of them alive until a full collection. */
+  private readonly busy: Busy = { reads: 0, writes: 0 };
   private draining = false;
 
   constructor(config: Config, services: Services) {
@@ -59,7 +60,7 @@ export class Listener {
 
   /** Stops accepting, lets writes finish within `drainTimeout`, and records any that do not as unknown. */
   async drain(): Promise<void> {
-    const { config } = this;
+    const { busy, config } = this;
     const { server } = this.app;
     this.draining = true;
     let closed = false;
@@ -67,12 +68,12 @@ export class Listener {
       closed = true;
     });
     await Promise.all([
-      until(() => this.hasNo("write"), config.drainTimeout),
-      until(() => this.hasNo("read"), Math.min(READ_GRACE, config.drainTimeout)),
+      until(() => busy.writes === 0, config.drainTimeout),
+      until(() => busy.reads === 0, Math.min(READ_GRACE, config.drainTimeout)),
     ]);
     await this.services.upstream.close();
     for (const socket of this.tunnels) socket.destroy();
-    await until(() => this.hasNo("write"), READ_GRACE);
+    await until(() => busy.writes === 0, READ_GRACE);
     await until(() => {
       server.closeIdleConnections();
       return closed;
@@ -80,18 +81,10 @@ export class Listener {
     server.closeAllConnections();
   }
 
-  private hasNo(kind: Arrival["kind"]): boolean {
-    return ![...this.busy].some((arrival) => arrival.kind === kind);
-  }
-
   private async accept(request: FastifyRequest, fastifyReply: FastifyReply): Promise<void> {
     fastifyReply.hijack();
-    const arrival: Arrival = {
-      draining: this.draining,
-      upgrading: this.tunnels.has(request.raw.socket),
-      kind: isGuarded(request.method) ? "write" : "read",
-    };
-    this.busy.add(arrival);
+    const kind = isGuarded(request.method) ? "writes" : "reads";
+    const arrival = new Arrival(this.busy, kind, this.draining, this.tunnels.has(request.raw.socket));
     try {
       const call = new Call(request, this.config, this.services.routes);
       const reply = new Reply(call, fastifyReply.raw, () => this.draining);
@@ -100,7 +93,7 @@ export class Listener {
       this.services.log.warn(`internal error, please report it: ${(error as Error).stack}`);
       fastifyReply.raw.destroy();
     } finally {
-      this.busy.delete(arrival);
+      arrival.leave();
     }
   }
 }

@@ -38,7 +38,7 @@ export class Upstream {
   private readonly usual: Pool;
   private readonly wary: Pool;
   private readonly reuse: boolean;
-  private readonly open = new Set<Exchange>();
+
   private waryUntil = 0;
 
   constructor({ upstream, upstreamCa, upstreamKeepAlive }: Config) {
@@ -64,8 +64,7 @@ export class Upstream {
   }
 
   send({ method, target, fields, body, timeout = 0, upgrade, maySend }: ApiRequest): Exchange {
-    const exchange = new Exchange(this.forget, maySend);
-    this.open.add(exchange);
+    const exchange = new Exchange(maySend);
     const options = {
       method,
       path: this.basePath + target,
@@ -85,11 +84,6 @@ export class Upstream {
 
   /** Breaks off whatever is still under way. */
   async close(): Promise<void> {
-    for (const exchange of this.open) exchange.abort("the gateway stopped");
     await Promise.all([this.usual.destroy(), this.wary.destroy()]);
   }
-
-  private readonly forget = (exchange: Exchange): void => {
-    this.open.delete(exchange);
-  };
 }

@@ -101,7 +101,7 @@ export class Envelope {
 
   /** For what is known not to write. A subscription never ends, so a shutdown must not wait for it. */
   passAsRead(): Promise<void> {
-    this.arrival.kind = "read";
+    this.arrival.countAsRead();
     return this.pass();
   }
 
