@@ -289,3 +289,11 @@ test.each([
   expect(api.writes.map(({ url, body }) => [url, body.toString()])).toEqual(sent);
   expect(keys.size).toBe(writes.length);
 });
+
+test("through a run of retries each is counted once, and a new write among them is sent", async () => {
+  const { api, gate } = await guarded();
+  const attempts = [];
+  for (const id of [..."AAAAAAAABAAB"])
+    attempts.push((await gate.post("/a", { id }, { id })).headers["write-attempt"]);
+  expect([attempts.join(), api.writes.length]).toEqual(["1,2,3,4,5,6,7,8,1,9,10,2", 2]);
+});

@@ -204,6 +204,13 @@ describe.runIf(hasRedis)("when Redis fails", () => {
     expect([(await gate.post("/b", ROW)).status, api.writes.length]).toEqual([201, 2]);
   });
 
+  test("by being full when a retry is taken for a new write: it is still replayed", async () => {
+    const { gate, redis } = await onRedis();
+    await gate.post("/a", ROW, K1);
+    await redis.call("CONFIG", "SET", "maxmemory", "1");
+    expect((await gate.post("/a", ROW, K1)).body).toEqual({ id: 1, replayed: true });
+  });
+
   test("by forgetting its scripts: the next write succeeds", async () => {
     const { gate, redis } = await onRedis();
     await gate.post("/a", ROW);

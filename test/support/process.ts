@@ -2,8 +2,9 @@ import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
+import { startApi } from "./api.ts";
 import { clientOf } from "./client.ts";
-import { journalLines } from "./gateway.ts";
+import { journalLines, newStore } from "./gateway.ts";
 import { scratch } from "./scratch.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -51,3 +52,10 @@ export async function serve(args, { command = [process.execPath, CLI], env = {},
 
 export const serveWith = (settings) =>
   serve(["--config", scratch("settings.json", JSON.stringify(settings))]);
+
+/** An API, and a gateway process in front of it whose lease soon runs out. */
+export async function gatewayProcess(more = {}) {
+  const api = await startApi();
+  const settings = { upstream: api.url, ...newStore(), lease: "1500ms", ...more };
+  return { api, settings, gate: await serveWith(settings) };
+}
