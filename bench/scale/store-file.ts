@@ -44,7 +44,7 @@ export class StoreFile {
       CREATE TEMP TABLE writes AS SELECT -1 - rowid / ${2 * WRITES_IN_A_VOLUME} AS volume, key FROM entries WHERE key GLOB 'w:*';
       INSERT INTO sets SELECT DISTINCT volume, 'v:' || volume, ${Date.now() + DAY_MS} FROM writes;
       INSERT INTO members
-        SELECT volume, hex(randomblob(11)) || key FROM writes, json_each('[1, 2, 3, 4]') ORDER BY 1, 2;
+        SELECT volume, hex(randomblob(11)) || writes.key FROM writes, json_each('[1, 2, 3, 4]') ORDER BY 1, 2;
       PRAGMA wal_checkpoint(TRUNCATE);
       PRAGMA cache_size = -2000;
     `);
