@@ -2,6 +2,7 @@ import { type Check, checksFor } from "../check/checks.ts";
 import { hiddenRoutes, readNamedFiles } from "../check/settings.ts";
 import { loadSettings, unknownVariables } from "../config/load.ts";
 import { printable } from "../journal/terminal.ts";
+import { SETTING_FLAGS } from "./setting-flags.ts";
 import { parseFlags, UsageError } from "./usage.ts";
 
 const HELP = `Usage: writegate check --config FILE [options]
@@ -14,16 +15,6 @@ It takes serve's variables, and its flags: --upstream, --listen, --store, --work
 It exits with 2 if a setting is wrong, and with 1 if something cannot be used.
 `;
 
-const OPTIONS = {
-  upstream: { type: "string" },
-  listen: { type: "string" },
-  store: { type: "string" },
-  config: { type: "string" },
-  workers: { type: "string" },
-  observe: { type: "boolean" },
-  help: { type: "boolean", short: "h" },
-} as const;
-
 interface Finding {
   readonly grade: "ok" | "warning" | "failed";
   readonly name: string;
@@ -31,7 +22,7 @@ interface Finding {
 }
 
 export async function run(args: string[]): Promise<number> {
-  const { help, config: configFlag, ...flags } = parseFlags("check", { args, options: OPTIONS }).values;
+  const { help, config: configFlag, ...flags } = parseFlags("check", { args, options: SETTING_FLAGS }).values;
   if (help) {
     process.stdout.write(HELP);
     return 0;

@@ -5,6 +5,7 @@ import type { Config } from "../config/schema.ts";
 import { startGateway } from "../gateway.ts";
 import { Log } from "../journal/log.ts";
 import { DEMO_ADMIN, demoTour, startDemo } from "./demo.ts";
+import { SETTING_FLAGS } from "./setting-flags.ts";
 import { parseFlags, UsageError } from "./usage.ts";
 import { QUIET_WORKER, startWorkers, WorkerFailed } from "./workers.ts";
 
@@ -26,16 +27,7 @@ WRITEGATE_ADMIN_LISTEN and WRITEGATE_ADMIN_TOKEN turn on health, metrics and the
 The journal goes to standard output, one line for each write. All else goes to standard error.
 `;
 
-const OPTIONS = {
-  upstream: { type: "string" },
-  listen: { type: "string" },
-  store: { type: "string" },
-  config: { type: "string" },
-  workers: { type: "string" },
-  observe: { type: "boolean" },
-  demo: { type: "boolean" },
-  help: { type: "boolean", short: "h" },
-} as const;
+const OPTIONS = { ...SETTING_FLAGS, demo: { type: "boolean" } } as const;
 
 /** Ctrl-C under `npm start` arrives twice, from the terminal and from npm. That is one request to stop. */
 const SAME_SIGNAL_MS = 500;
