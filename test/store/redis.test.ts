@@ -98,10 +98,14 @@ describe.runIf(hasRedis)("connecting", () => {
   });
 
   test("stops the start if Redis refuses the gateway", async () => {
-    const redis = await newFarm().server(["user gate on >right ~other:* +@all"]);
+    const redis = await newFarm().server([
+      "user gate on >right ~other:* +@all",
+      "user setless on >right ~* +@all -@sortedset",
+    ]);
     const at = `127.0.0.1:${redis.port}`;
     await expect(open(`redis://gate:wrong@${at}`)).rejects.toThrow("WRONGPASS");
     await expect(open(`redis://gate:right@${at}`)).rejects.toThrow("NOPERM");
+    await expect(open(`redis://setless:right@${at}`)).rejects.toThrow("zcard");
     await expect(open(`redis+cluster://${at}`)).rejects.toThrow("cluster support disabled");
     for (const node of inject("redisUrls").cluster.split("//")[1].split(",")) {
       await expect(open(`redis://${node}`)).rejects.toThrow("use redis+cluster://");

@@ -113,6 +113,8 @@ export class Connection {
     const ready = async (): Promise<Link> => {
       const link = await dial({ address, ca, signal: ending.signal, onError });
       await this.readClock(link);
+      // A user without the sorted sets' commands would otherwise fail in the middle of each claim.
+      await link.send(`${address.prefix}a`, ["ZCARD", `${address.prefix}a`]);
       // One node of a cluster would pass for a whole Redis, until it met keys of two slots.
       if (address.topology !== "cluster")
         await link.send("", ["MGET", `${address.prefix}a`, `${address.prefix}b`]);
