@@ -1,5 +1,3 @@
-import { once } from "node:events";
-import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import Fastify from "fastify";
 import { SettingsError } from "../config/parse.ts";
@@ -8,6 +6,7 @@ import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
 import { Ledger } from "../gate/ledger.ts";
 import type { Runtime } from "../gate/runtime.ts";
+import { bind } from "../http/bind.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
 import { Activity } from "./activity.ts";
@@ -65,14 +64,12 @@ export class Admin implements Meter {
   /** Returns the URL to call. */
   async listen(surroundings: Surroundings): Promise<string> {
     const { app } = this;
-    const { host, port } = this.own.listen;
     this.addRoutes(surroundings);
     await app.ready();
-    await once(app.server.listen(port, host), "listening").catch((error: Error) => {
+    const address = await bind(app.server, this.own.listen).catch((error: Error) => {
       throw new SettingsError(`admin.listen: ${error.message}. Choose another address`);
     });
-    const bound = app.server.address() as AddressInfo;
-    return `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
+    return `http://${address}`;
   }
 
   async close(): Promise<void> {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { Route, Routes } from "../config/routes.ts";
 import { matchesContent } from "../core/policy.ts";
 import { explainKey, KeyError, type KeyOptions } from "../key/index.ts";
+import { escapeStep } from "../key/pointer.ts";
 import type { Comparison, Difference, KeyedBody } from "./contract.ts";
 
 import { invalid } from "./rejection.ts";
@@ -110,11 +111,7 @@ function differencesOf(a: string, b: string): Difference[] {
     if (left?.children && right?.children && left.type === right.type) {
       const [lefts, rights] = [childrenOf(left), childrenOf(right)];
       for (const step of new Set([...lefts.keys(), ...rights.keys()]))
-        walk(
-          `${pointer}/${step.replaceAll("~", "~0").replaceAll("/", "~1")}`,
-          lefts.get(step),
-          rights.get(step),
-        );
+        walk(`${pointer}/${escapeStep(step)}`, lefts.get(step), rights.get(step));
       return;
     }
     const difference = { pointer, a: textOf(a, left), b: textOf(b, right) };

@@ -1,5 +1,6 @@
 import { headerName } from "../config/values.ts";
 import { REQUEST_ID_HEADERS } from "../http/request-id.ts";
+import { escapeStep } from "../key/pointer.ts";
 import type { Line } from "./draft.ts";
 import type { OpenApi, Operation } from "./openapi.ts";
 
@@ -127,5 +128,5 @@ function bare(name: string): string {
 }
 
 function pointerTo(...names: string[]): string {
-  return names.map((name) => `/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
+  return names.map((name) => `/${escapeStep(name)}`).join("");
 }

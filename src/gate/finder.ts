@@ -126,12 +126,11 @@ export class Finder {
     }
     const { record } = write;
     if (standingOf(record, now) === "in-flight" || now - settledAt(record) < LEFT_BEHIND) return;
-    if (isOn(card.member, write)) {
-      if (card.set !== UNKNOWNS || record.state === "applied") this.filer.file(write, card);
-    } else if (record.state !== "sending") {
-      // Until a resend is settled, its refusal may bring the earlier attempt back.
-      this.filer.file(write, card);
-    }
+    // An earlier attempt's card stays until the resend is settled, whose refusal may bring that attempt back.
+    const stays = isOn(card.member, write)
+      ? card.set === UNKNOWNS && record.state !== "applied"
+      : record.state === "sending";
+    if (!stays) this.filer.file(write, card);
   }
 }
 

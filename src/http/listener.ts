@@ -1,5 +1,4 @@
-import { once } from "node:events";
-import type { AddressInfo, Socket } from "node:net";
+import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import { SettingsError } from "../config/parse.ts";
@@ -8,6 +7,7 @@ import { isGuarded } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
 import { Arrival, type Busy } from "./arrival.ts";
+import { bind } from "./bind.ts";
 import { Call } from "./call.ts";
 import { Reply } from "./reply.ts";
 import { serve } from "./serve.ts";
@@ -47,15 +47,11 @@ export class Listener {
 
   /** Returns the URL to call. */
   async listen(): Promise<string> {
-    const { host, port } = this.config.listen;
     await this.app.ready();
-    // Not Fastify's own `listen`: for localhost it starts a second server, which `drain` would not reach.
-    await once(this.app.server.listen(port, host), "listening").catch((error: Error) => {
+    const address = await bind(this.app.server, this.config.listen).catch((error: Error) => {
       throw new SettingsError(`listen: ${error.message}. Choose another address with --listen HOST:PORT`);
     });
-    const bound = this.app.server.address() as AddressInfo;
-    const name = bound.family === "IPv6" ? `[${bound.address}]` : bound.address;
-    return `${this.config.tls ? "https" : "http"}://${name}:${bound.port}`;
+    return `${this.config.tls ? "https" : "http"}://${address}`;
   }
 
   /** Stops accepting, lets writes finish within `drainTimeout`, and records any that do not as unknown. */

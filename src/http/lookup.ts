@@ -5,9 +5,9 @@ import { withRawMembers } from "../journal/line.ts";
 import type { Call } from "./call.ts";
 import type { Identity } from "./caller.ts";
 import { STORE_UNAVAILABLE } from "./explain.ts";
-import { Fields } from "./fields.ts";
+
 import { verifiedIdentity } from "./jwt.ts";
-import { type Problem, problemAnswer, Refusal, type WholeAnswer } from "./problems.ts";
+import { jsonAnswer, type Problem, problemAnswer, Refusal, type WholeAnswer } from "./problems.ts";
 import type { Services } from "./services.ts";
 
 const PATH = "/.well-known/writegate/writes/";
@@ -60,16 +60,7 @@ export async function lookUp(call: Call, { routes, gate, log }: Services): Promi
       request_id: own.anonymous ? undefined : record.requestId,
       content_key: contentKey,
     };
-    const body = Buffer.from(withRawMembers(members, { id: apiIdOf(record) }));
-    const fields = new Fields([
-      "Content-Type",
-      "application/json",
-      "Content-Length",
-      String(body.length),
-      "Cache-Control",
-      "no-store",
-    ]);
-    return { status: 200, fields, body };
+    return jsonAnswer(200, withRawMembers(members, { id: apiIdOf(record) }));
   }
   return problemAnswer(whyNot, undefined, contentKey);
 }

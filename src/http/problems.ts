@@ -74,6 +74,16 @@ export function retryAfterOf({ retryable, retryAfterMs = 0 }: Problem): string |
   return retryable ? String(Math.max(1, Math.ceil(retryAfterMs / 1000))) : undefined;
 }
 
+/** An answer of the gateway's own. */
+export function jsonAnswer(status: number, json: string, type = "application/json"): WholeAnswer {
+  const body = Buffer.from(json);
+  const fields = new Fields()
+    .add("Content-Type", type)
+    .add("Content-Length", String(body.length))
+    .add("Cache-Control", "no-store");
+  return { status, fields, body };
+}
+
 /** RFC 9457. */
 export function problemAnswer(problem: Problem, requestId?: string, contentKey?: string): WholeAnswer {
   const { reason, detail, retryable = false, offset, id } = problem;
@@ -92,15 +102,12 @@ export function problemAnswer(problem: Problem, requestId?: string, contentKey?:
     // Stripe's Node SDK takes a body without this member for a success.
     error: { type: "writegate_error", code: reason, message: detail },
   };
-  const body = Buffer.from(withRawMembers(members, { id }));
-  const fields = new Fields()
-    .add("Content-Type", "application/problem+json")
-    .add("Content-Length", String(body.length))
-    .add("Cache-Control", "no-store")
+  const answer = jsonAnswer(status, withRawMembers(members, { id }), "application/problem+json");
+  answer.fields
     // Without these, the Stripe, OpenAI and Anthropic SDKs retry every 409.
     .add("X-Should-Retry", String(retryable))
     .add("Stripe-Should-Retry", String(retryable))
     .set("WWW-Authenticate", reason === "token_expired" ? 'Bearer error="invalid_token"' : undefined)
     .set("Retry-After", retryAfterOf(problem));
-  return { status, fields, body };
+  return answer;
 }

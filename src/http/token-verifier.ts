@@ -11,6 +11,7 @@ import type { JwtRule } from "../config/caller.ts";
 import type { Ms } from "../core/policy.ts";
 import { digest } from "../core/write.ts";
 import type { Log } from "../journal/log.ts";
+import { escapeStep } from "../key/pointer.ts";
 import { sha256Hex } from "../key/sha256.ts";
 import { IssuerKeys, type Keys } from "./issuer-keys.ts";
 import { JsonDocument } from "./json-document.ts";
@@ -158,5 +159,5 @@ export class TokenVerifier {
 }
 
 function pointerTo(claim: string): string {
-  return claim.startsWith("/") ? claim : `/${claim.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+  return claim.startsWith("/") ? claim : `/${escapeStep(claim)}`;
 }

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import type { KeyOptions } from "../../key/index.ts";
+import { escapeStep } from "../../key/pointer.ts";
 import { choice, chooser, type Style } from "./style.ts";
 import { childrenOf, type Tree } from "./tree.ts";
 
@@ -41,6 +42,6 @@ function pointerInto(tree: Tree, walk: Style): string {
   // A name with a lone surrogate could not travel in a request.
   const children = childrenOf(tree).filter(([name]) => !/\p{Cs}/u.test(name));
   const [name, child] = children.length > 0 ? choose(children) : ["0", tree];
-  const step = choose(STEPS)(name).replaceAll("~", "~0").replaceAll("/", "~1");
+  const step = escapeStep(choose(STEPS)(name));
   return `/${step}${pointerInto(child, walk.slice(1))}`;
 }

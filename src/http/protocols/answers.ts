@@ -1,9 +1,9 @@
 import type { Route } from "../../config/routes.ts";
 import { outcomeOf, type Result } from "../../core/settle.ts";
 import type { Answer } from "../answer.ts";
-import { Fields } from "../fields.ts";
+
 import type { JsonDocument } from "../json-document.ts";
-import type { WholeAnswer } from "../problems.ts";
+
 import { applied } from "../result.ts";
 
 /** What the body of an answer says of its write, in a protocol that reports failure inside a 200. */
@@ -32,19 +32,6 @@ export function resultOfReport(
   if (report.says === "never ran") return { outcome: "not-applied" };
   if (report.says !== "done") return { outcome: "unknown", layer: "upstream", cause: report.cause };
   return applied(report.keep, route, route.idFrom === undefined ? report.id : body?.textAt(route.idFrom), []);
-}
-
-export function jsonAnswer(status: number, json: string, type = "application/json"): WholeAnswer {
-  const body = Buffer.from(json);
-  const fields = new Fields([
-    "Content-Type",
-    type,
-    "Content-Length",
-    String(body.length),
-    "Cache-Control",
-    "no-store",
-  ]);
-  return { status, fields, body };
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {

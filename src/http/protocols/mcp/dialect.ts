@@ -5,9 +5,9 @@ import { type AnswerStream, type Dialect, PLAIN_HTTP, type Stored } from "../../
 import type { Exchange, Head } from "../../exchange.ts";
 import type { GuardedCall } from "../../guarded-call.ts";
 import type { JsonDocument } from "../../json-document.ts";
-import { type Problem, statusOf, type WholeAnswer } from "../../problems.ts";
+import { jsonAnswer, type Problem, statusOf, type WholeAnswer } from "../../problems.ts";
 import type { Stamps } from "../../stamps.ts";
-import { isRecord, jsonAnswer, resultOfReport } from "../answers.ts";
+import { isRecord, resultOfReport } from "../answers.ts";
 import { isEventStream, isPlainEventStream, messageIn, type Wanted } from "../events.ts";
 import { itemsOf, jsonOf, objectOf, present, type RawObject } from "../raw-json.ts";
 import { REQUEST_ID_META, responseTo, type ToolRequest } from "./message.ts";
