@@ -2,10 +2,11 @@ import type { Phase } from "./admin/admin.ts";
 import type { Meter } from "./admin/meter.ts";
 import { checkChange } from "./config/changes.ts";
 import { describe } from "./config/describe.ts";
+import { checkMovedRoutes } from "./config/moved-routes.ts";
 import { SettingsError } from "./config/parse.ts";
 import { Routes } from "./config/routes.ts";
 import type { Config } from "./config/schema.ts";
-import { checkStoredWrites } from "./config/stored-writes.ts";
+import { shareSecret } from "./gate/store-secret.ts";
 import { UnknownWrites } from "./gate/unknown-writes.ts";
 import { Breakers } from "./guard/breakers.ts";
 import { Settler } from "./guard/settler.ts";
@@ -70,8 +71,8 @@ export async function startGateway(
 
     const prepare = async (nextConfig: Config): Promise<() => void> => {
       const next = new ProxySettings(nextConfig, new Routes(nextConfig));
-      checkChange(settings, next);
-      await checkStoredWrites(store, settings.routes, next.routes).catch((error: unknown) => {
+      checkChange(settings.config, nextConfig);
+      await checkMovedRoutes(store, settings.routes, next.routes).catch((error: unknown) => {
         throw error instanceof StoreError ? new SettingsError(`the store failed: ${error.message}`) : error;
       });
       await deps.protocols.loadFor(next.routes.all());
@@ -119,7 +120,9 @@ export async function startLoneAdmin(
   // The workers open this store too, and pass on its warnings.
   const store = await openStore(config, runtime, () => undefined);
   const journal = new Journal(process.stdout, log);
+  const stopSharing = await shareSecret(journal.pseudonyms, store, runtime);
   const close = async (): Promise<void> => {
+    stopSharing();
     await admin.close();
     await store.close();
     journal.close();

@@ -7,6 +7,7 @@ import type { Ms } from "./core/policy.ts";
 import { Gate } from "./gate/gate.ts";
 import { Registry } from "./gate/registry.ts";
 import { SharedCache } from "./gate/shared-cache.ts";
+import { shareSecret } from "./gate/store-secret.ts";
 import type { GuardDeps } from "./guard/context.ts";
 import { Identifier } from "./guard/identity/identifier.ts";
 import { Peers } from "./guard/peers.ts";
@@ -69,7 +70,9 @@ export async function openParts(
     log,
   );
 
+  const sharing = shareSecret(journal.pseudonyms, store, runtime);
   const close = async (): Promise<void> => {
+    (await sharing)();
     const unsaved = await gate.close(LAST_SAVES);
     if (unsaved > 0) log.warn(`${unsaved} outcomes could not be saved, so those writes count as unknown`);
     inspector.close();
@@ -79,7 +82,7 @@ export async function openParts(
   };
   try {
     await protocols.loadFor(routes.all());
-    await peers.start();
+    await Promise.all([peers.start(), sharing]);
   } catch (error) {
     await close();
     throw error;

@@ -5,7 +5,7 @@ const QUICK = [
   "test/{core,gate,guard,json,config,http}/*.test.ts",
   "test/library/{once,fetch,frameworks}.test.ts",
   "test/key/{content-key,properties}.test.ts",
-  "test/scenarios/!(crashes|jwt|shutdown|real-clients|crowds|heavy|behind-nginx|own-probes|changed-settings|rulings|limit|write-admin).test.ts",
+  "test/scenarios/!(crashes|jwt|shutdown|real-clients|crowds|heavy|behind-nginx|own-probes|changed-settings|rulings|limit|write-admin|large-bodies|small-heap).test.ts",
   "test/simulation/short.test.ts",
   "test/store/memory.test.ts",
   "test/upgrade/sqlite.test.ts",
@@ -16,7 +16,7 @@ const scenariosOn = (store) => ({
   test: {
     name: store,
     include: [
-      "test/scenarios/{admin,answers,crashes,answered,changed-settings,credentials,crowds,duplicates,lookup,outcomes,probes,own-probes,rulings,undoing,write-admin}.test.ts",
+      "test/scenarios/{admin,answers,crashes,answered,changed-settings,credentials,crowds,duplicates,lookup,lost-answers,outcomes,probes,own-probes,pseudonyms,rulings,undoing,write-admin}.test.ts",
     ],
     env: { TEST_STORE: store },
   },
@@ -27,7 +27,7 @@ const scenariosIn = (framework) => ({
   test: {
     name: framework,
     include: [
-      "test/scenarios/{answered,content,credentials,duplicates,lookup,no-writes,outcomes,probes,write-admin}.test.ts",
+      "test/scenarios/{answered,content,credentials,duplicates,large-bodies,lookup,lost-answers,no-writes,outcomes,probes,write-admin}.test.ts",
     ],
     env: { TEST_FRAMEWORK: framework },
   },

@@ -43,7 +43,7 @@ type OneWrite = { Params: { write: string } };
 /** All that lies under `/api`, behind the token. `docs/admin.md` describes it. */
 export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> {
   const { writeAdmin, routes, journal, overview } = parts;
-  const writes = new Writes(writeAdmin);
+  const writes = new Writes(writeAdmin, journal.pseudonyms);
   const rulings = new Rulings(writeAdmin, routes, journal);
   const expected = sha256(parts.token);
 

@@ -73,13 +73,13 @@ export class Rulings {
     if (!result.done) return result;
 
     const { record, state, failure } = result.write;
-    const item = itemOf(result.write);
+    const item = itemOf(result.write, journal.pseudonyms);
     const { protocol } = this.routes.of(record);
     const lastOutcome = state === "applied" ? state : "unknown";
     journal.print({
       request_id: item.request_id,
       minted: item.minted,
-      content_key: item.content_key,
+      content_key: journal.pseudonyms.contentKey(record),
       caller: item.caller,
       operation: item.operation,
       resource: item.resource,

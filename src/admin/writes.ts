@@ -1,6 +1,7 @@
 import type { Ms } from "../core/policy.ts";
 import { apiIdOf } from "../core/records.ts";
 import type { Listed, WriteAdmin } from "../gate/write-admin.ts";
+import type { Pseudonyms } from "../journal/pseudonyms.ts";
 import { withNewMembers } from "../json/text.ts";
 import { namesOf } from "../store/listing.ts";
 import { HANDLE, type Matches, type WriteItem, type WritePage } from "./contract.ts";
@@ -14,20 +15,22 @@ const SEARCHED = 5000;
 /** The store's writes as operators see them. */
 export class Writes {
   private readonly writeAdmin: WriteAdmin;
+  private readonly itemOf: (write: Listed) => WriteItem;
 
-  constructor(writeAdmin: WriteAdmin) {
+  constructor(writeAdmin: WriteAdmin, pseudonyms: Pseudonyms) {
     this.writeAdmin = writeAdmin;
+    this.itemOf = (write) => itemOf(write, pseudonyms);
   }
 
   async list(query: SelectingQuery): Promise<WritePage> {
     const { writes, next } = await select(this.writeAdmin, query);
-    return { writes: writes.map(itemOf), next: next ?? null };
+    return { writes: writes.map(this.itemOf), next: next ?? null };
   }
 
   async show(handle: string): Promise<WriteItem> {
     const write = await this.writeAdmin.show(keyOf(handle));
     if (!write) throw notFound();
-    return itemOf(write);
+    return this.itemOf(write);
   }
 
   /** Whole names come first, then unknown writes, which may be far older than the latest others. */
@@ -48,7 +51,7 @@ export class Writes {
     const found = byHandle ? [byHandle] : pages.flatMap(({ writes }) => writes);
     const distinct = [...new Map(found.map((write) => [write.key, write])).values()];
     return {
-      writes: distinct.slice(0, MATCHES_SHOWN).map(itemOf),
+      writes: distinct.slice(0, MATCHES_SHOWN).map(this.itemOf),
       more: distinct.length > MATCHES_SHOWN,
       searched_all: pages.every(({ next }) => next === undefined),
     };
@@ -56,7 +59,10 @@ export class Writes {
 }
 
 /** Each member is named, so that the stored answer, which is only for its caller, cannot slip out. */
-export function itemOf({ key, record, state, failure, expiresAt }: Listed): WriteItem {
+export function itemOf(
+  { key, record, state, failure, expiresAt }: Listed,
+  pseudonyms: Pseudonyms,
+): WriteItem {
   const settledAt = record.state === "applied" ? record.since : failure?.since;
   return {
     write: key,
@@ -67,7 +73,7 @@ export function itemOf({ key, record, state, failure, expiresAt }: Listed): Writ
     request_id: record.requestId,
     minted: record.minted,
     content_key: record.contentKey,
-    caller: record.caller.slice(0, 12),
+    caller: pseudonyms.caller(record.caller),
     sent_at: isoTime(record.sentAt),
     settled_at: settledAt === undefined ? null : isoTime(settledAt),
     expires_at: isoTime(expiresAt),

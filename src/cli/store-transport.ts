@@ -8,6 +8,7 @@ import { loadSettings } from "../config/load.ts";
 import { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import { Registry } from "../gate/registry.ts";
+import { shareSecret } from "../gate/store-secret.ts";
 import { WriteAdmin } from "../gate/write-admin.ts";
 import { Journal } from "../journal/journal.ts";
 import { Log } from "../journal/log.ts";
@@ -36,11 +37,13 @@ export async function storeTransport(
   const journalFile = path === undefined ? undefined : appendingTo(`${path}.journal`);
   const journal = new Journal(journalFile ?? process.stderr, log);
   const store = await openStore(
-    config,
+    // An operator guards no write, and may need to see into just such a store.
+    { ...config, storeMayForget: true },
     runtime,
     (message) => log.warnOnce(message),
     (message) => log.info(message),
   );
+  const stopSharing = await shareSecret(journal.pseudonyms, store, runtime);
   const routes = (!file && (await notedRoutes(new Registry(store, runtime), config))) || new Routes(config);
   const writeAdmin = new WriteAdmin(store, runtime, (facts) => routes.of(facts));
   const app = Fastify().register(api, { token, writeAdmin, routes, journal, runtime, log });
@@ -51,6 +54,7 @@ export async function storeTransport(
       return { status: reply.statusCode, text: reply.body };
     },
     async close() {
+      stopSharing();
       await store.close();
       journal.close();
       journalFile?.end();

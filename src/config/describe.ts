@@ -23,6 +23,7 @@ const HEADLINE_OPTIONS = [
   "onDuplicate",
   "onUnknown",
   "preset",
+  "breaker",
 ];
 
 /** The address, the store and the policy in force, for the first lines of the log. */
@@ -35,7 +36,6 @@ export function describeSettings(config: Config, routes: Routes): string {
   const unmatched = routes.unmatched("POST");
   const usual = unmatched.toolRoutes?.others ?? unmatched;
   const noWindow = routes.unmatched("PUT").window === usual.window ? "" : " (window 0 for PUT and DELETE)";
-  const headline = [...HEADLINE_OPTIONS, ...(usual.breaker ? ["breaker"] : [])];
   const routeLines = config.routes.map(({ match, ...own }) => {
     const mode = config.observe && own.mode === "enforce" ? { mode: "observe" } : {};
     const replays = own.protocol === "mcp" && { onDuplicate: config.defaults.onDuplicate ?? "replay" };
@@ -47,7 +47,7 @@ export function describeSettings(config: Config, routes: Routes): string {
   return [
     `  upstream  ${shownUpstream(config)}`,
     `  store     ${store} (when it is down: ${config.onStoreDown})`,
-    `  policy    ${list(usual, [...new Set([...headline, ...Object.keys(config.defaults)])])}${noWindow}`,
+    `  policy    ${list(usual, [...new Set([...HEADLINE_OPTIONS, ...Object.keys(config.defaults)])])}${noWindow}`,
     ...routeLines,
   ].join("\n");
 }

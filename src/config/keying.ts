@@ -1,24 +1,32 @@
-import { digest } from "../core/write.ts";
+import { shownUpstream } from "./describe.ts";
 import { parseSettings, SettingsError } from "./parse.ts";
 import type { RouteOptions } from "./route-options.ts";
-import { type Route, Routes } from "./routes.ts";
+import { keyAlike, Routes } from "./routes.ts";
 import type { Config } from "./schema.ts";
+import { upstreamIdOf } from "./values.ts";
 
 // The part of the settings that decides under which keys a write is stored. It is kept in the store as a user would
 // write it, so that a later version reads it as it does a file of settings.
 
+/** It rises when a default of these options changes. A keying without one is of version 1. */
+const VERSION = 2;
+const KEY_HEADERS_OF_VERSION_1 =
+  "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
+
 const OF_FORMAT_1 =
-  "protocol others ignore only nulls unicode numbers invalidJson requestIdFrom maxBody".split(" ");
+  "protocol others ignore only nulls unicode numbers invalidJson requestIdFrom maxBody tenantHeaders".split(
+    " ",
+  );
 const OPTIONS = [...OF_FORMAT_1, "preset", "forms", "ignoreQuery", "keyHeaders", "onMismatch"];
+
+/** A former rule's tokens are never verified, and the address of its keys may hold a credential. */
+const NO_KEYS = "https://keys.invalid";
 
 export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
-  return { api, preset, upstream: schemeOf(upstream), ...withOptions(config, OPTIONS) };
-}
-
-/** Under `transparent` the scheme decides whether Host counts. The path may hold a credential, and is not stored. */
-function schemeOf(upstream: URL | undefined): string | undefined {
-  return upstream && `${upstream.protocol}//api.invalid`;
+  // Under `transparent` the scheme decides whether Host counts. The rest of the address may change freely.
+  const scheme = `${upstream.protocol}//api.invalid`;
+  return { version: VERSION, api, preset, upstream: scheme, ...withOptions(config, OPTIONS) };
 }
 
 /** What a version that noted no settings is likely to have had: these, as far as it knew them. */
@@ -26,17 +34,26 @@ export function legacyKeyingOf(config: Config): object {
   return withOptions(config, OF_FORMAT_1);
 }
 
-function withOptions({ preserveHost, defaults, routes }: Config, names: readonly string[]): object {
-  const pick = ({ tools, ...options }: RouteOptions): object => ({
+function withOptions(config: Config, names: readonly string[]): object {
+  const { preserveHost, defaults, routes, secrets } = config;
+  const pick = ({ tools, caller, ...options }: RouteOptions): object => ({
     ...Object.fromEntries(Object.entries(options).filter(([name]) => names.includes(name))),
+    caller:
+      typeof caller === "object" && caller.jwt
+        ? { ...caller, jwt: { ...caller.jwt, jwks: NO_KEYS } }
+        : caller,
     tools: tools && Object.fromEntries(Object.entries(tools).map(([name, own]) => [name, pick(own)])),
   });
+  const ownUpstream = (upstream = config.upstream): string | undefined =>
+    upstreamIdOf(upstream) === upstreamIdOf(config.upstream)
+      ? undefined
+      : shownUpstream({ upstream, secrets });
   return {
     preserveHost,
     defaults: pick(defaults),
     routes: routes.map((route) => ({
       match: route.match.name,
-      upstream: schemeOf(route.upstream),
+      upstream: ownUpstream(route.upstream),
       ...pick(route),
     })),
   };
@@ -44,12 +61,23 @@ function withOptions({ preserveHost, defaults, routes }: Config, names: readonly
 
 /** Undefined if they are of a later version, and this one cannot read them. */
 export function routesOfKeying(keying: unknown, { upstream }: Config): Routes | undefined {
+  const { version = 1, ...settings } = keying as { version?: number };
   try {
-    return new Routes(parseSettings({ upstream: upstream.href, ...(keying as object) }));
+    const config = parseSettings({ upstream: upstream.href, ...settings });
+    return new Routes(config, version === 1 ? (chosen) => defaultsOfVersion1(config, chosen) : undefined);
   } catch (error) {
     if (error instanceof SettingsError) return undefined;
     throw error;
   }
+}
+
+function defaultsOfVersion1(config: Config, chosen: RouteOptions): RouteOptions {
+  const { preset = config.preset, ignore = [], only = [], requestIdFrom } = chosen;
+  const pointsIntoBody = ignore.length + only.length > 0 || typeof requestIdFrom === "string";
+  return {
+    keyHeaders: KEY_HEADERS_OF_VERSION_1.split(" "),
+    forms: preset === "transparent" || pointsIntoBody ? "fields" : "bytes",
+  };
 }
 
 /** The routes, by name, on which the two key a write differently. */
@@ -60,38 +88,7 @@ export function differencesOf(ours: Routes, theirs: Routes): string[] {
     const [a, b] = [ours, theirs].map((routes) =>
       name ? routes.find(method, path) : routes.unmatched("POST"),
     );
-    return a.rules !== b.rules;
+    return !keyAlike(a, b);
   };
   return [...names].filter(differs).map((name) => name ?? "defaults");
-}
-
-/** Equal for settings that tell callers and tenants apart in the same way. */
-export function callersOf(routes: Routes): string {
-  const rules = routes.all().map((route) => {
-    const { caller, tenantHeaders, upstream } = identityRuleOf(route);
-    const parts = [...caller, tenantHeaders];
-    return { name: route.name, rule: JSON.stringify(upstream ? [...parts, upstream] : parts) };
-  });
-  const usual = rules.at(-1)?.rule ?? "";
-  return digest([
-    usual,
-    ...rules
-      .filter(({ rule }) => rule !== usual)
-      .map(({ name, rule }) => `${name} ${rule}`)
-      .sort(),
-  ]);
-}
-
-export interface IdentityRule extends Record<string, unknown> {
-  readonly caller: readonly unknown[];
-}
-
-/** What counts of each option by which a route tells callers and tenants apart. Who signs a token does not. */
-export function identityRuleOf({ caller, tenantHeaders, ownUpstreamId }: Route): IdentityRule {
-  const { jwt, ...named } = typeof caller === "object" ? caller : { jwt: undefined, caller };
-  return {
-    caller: [named, jwt?.claim, jwt?.tenantClaim],
-    tenantHeaders: tenantHeaders.toSorted(),
-    upstream: ownUpstreamId,
-  };
 }

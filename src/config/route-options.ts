@@ -22,7 +22,7 @@ export const preset = oneOf("strict", "transparent").describe(
   "strict stops any equal write within window. transparent stops only evident retries.",
 );
 
-const refusalSign = z.union(
+const sign = z.union(
   [
     statusOrPointer,
     z.strictObject({ at: pointer, is: z.union([z.string(), z.number(), z.boolean(), z.null()]) }),
@@ -79,17 +79,20 @@ const toolOptions = z
     keyHeaders: listOf(headerName, "[If-Match]").describe(
       "Writes that differ in one of these do not match by content.",
     ),
-    onOversize: oneOf("reject", "forward").describe("forward streams a body past maxBody, unguarded."),
+    onOversize: oneOf("reject", "forward").describe("forward streams a body past the limit, unguarded."),
     idFrom: pointer.describe("Where the id is in the API's answer."),
-    notApplied: listOf(refusalSign, "[503, /error]").describe(
+    notApplied: listOf(sign, "[503, /error]").describe(
       "Statuses that the API sends only before doing any work, and pointers that mark a 2xx as a refusal.",
+    ),
+    mayBeApplied: listOf(sign, "[400]").describe(
+      "Statuses and pointers that mark an answer which the API may send after doing part of the work.",
     ),
     annotate: oneOf("body", "headers").describe("headers leaves the body of an answer as it is."),
     timeout: positiveDelay.describe("How long the API may take to begin its answer."),
     wait: delay.describe("How long a request waits for a write in flight."),
     maxBody: size
       .refine((bytes) => bytes <= 2 ** 28, "use at most 256MiB")
-      .describe("The largest request body."),
+      .describe("The largest request body. Default: 1GiB, of which up to 10MiB are parsed."),
     maxStoredResponse: size
       .refine((bytes) => bytes <= 2 ** 28, "use at most 256MiB")
       .describe("The largest answer that is kept for replays. 0 keeps only the id."),
@@ -139,9 +142,14 @@ export const DEFAULT_OPTIONS = {
     "x-amz-copy-source",
     "x-shopify-topic",
     "x-github-event",
+    "x-gitlab-event",
+    "next-action",
+    "soapaction",
   ],
+  forms: "fields",
   ignoreQuery: [],
   onOversize: "reject",
+  breaker: DEFAULT_BREAKER,
   recognize: true,
   others: "collide",
   newRequestId: "new-write",
@@ -151,10 +159,10 @@ export const DEFAULT_OPTIONS = {
   onUnknown: "hold",
   requireRequestId: false,
   notApplied: [],
+  mayBeApplied: [],
   annotate: "body",
   timeout: duration.parse("60s"),
   wait: duration.parse("10s"),
-  maxBody: size.parse("10MiB"),
   maxStoredResponse: size.parse("1MiB"),
 } satisfies RouteOptions;
 
@@ -167,12 +175,11 @@ export const PRESETS = {
     others: "allow",
     annotate: "headers",
     invalidJson: "forward",
-    forms: "fields",
-    onOversize: "forward",
     modelMayRepeat: true,
-    breaker: DEFAULT_BREAKER,
   },
 } satisfies Record<z.output<typeof preset>, RouteOptions>;
 
+/** A tool call cannot be matched by its bytes, which hold its JSON-RPC id. So a larger one is parsed, and none is spooled. */
+export const DEFAULT_MAX_BODY = { http: 10 * 2 ** 20, graphql: 10 * 2 ** 20, mcp: 64 * 2 ** 20 };
 export const DEFAULT_WINDOW = duration.parse("5m");
 export const DEFAULT_UNKNOWN_WINDOW = duration.parse("1h");

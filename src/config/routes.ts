@@ -1,5 +1,5 @@
 import type { Secrets } from "../core/mask.ts";
-import type { RefusalSigns } from "../core/outcome.ts";
+import type { OutcomeSigns, Signs } from "../core/outcome.ts";
 import { LATE_ANSWER_WAIT, type Ms, type Policy } from "../core/policy.ts";
 import type { WriteFacts } from "../core/records.ts";
 import { digest } from "../core/write.ts";
@@ -7,6 +7,7 @@ import type { KeyOptions } from "../key/options.ts";
 import { withoutOrigin } from "../key/resource.ts";
 import { placeholdersOf } from "./probe.ts";
 import {
+  DEFAULT_MAX_BODY,
   DEFAULT_OPTIONS,
   DEFAULT_UNKNOWN_WINDOW,
   DEFAULT_WINDOW,
@@ -24,12 +25,14 @@ import {
 import type { Config } from "./schema.ts";
 import { upstreamIdOf } from "./values.ts";
 
+export const MAX_SPOOLED_BODY = 2 ** 30;
+
 const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i;
 const STRICTEST_FIRST = ["enforce", "observe", "off"] as const;
 
 /** The options in force for one method on one route. */
-export interface Route extends Policy, RefusalSigns, Omit<RouteOptions, keyof Policy | "undoneBy"> {
+export interface Route extends Policy, OutcomeSigns, Omit<RouteOptions, keyof Policy | "undoneBy"> {
   /** The route's `match`. Undefined where no route matched. */
   readonly name: string | undefined;
   readonly pattern: RoutePattern | undefined;
@@ -41,6 +44,8 @@ export interface Route extends Policy, RefusalSigns, Omit<RouteOptions, keyof Po
   readonly tellsReplays: boolean;
   /** Names the options that decide under which keys a write is stored. */
   readonly rules: string;
+  /** Names the options that tell callers and tenants apart. */
+  readonly callerRules: string;
   /** These are the gateway's own settings, so that a request needs nothing but its route. */
   readonly api: string | undefined;
   readonly storeKey: string | undefined;
@@ -65,7 +70,10 @@ export interface Route extends Policy, RefusalSigns, Omit<RouteOptions, keyof Po
   readonly undoneBy: readonly UndoLink[];
   readonly undoLinks: readonly UndoLink[];
   readonly tenantHeaders: string[];
+  /** The largest body that is parsed. */
   readonly maxBody: number;
+  /** A larger one is kept on disk, and matched by its request id or its bytes. */
+  readonly spools: boolean;
   readonly maxStoredResponse: number;
   readonly keyOptions: KeyOptions;
   /**
@@ -95,11 +103,22 @@ export function routeOfTool(route: Route, tool: string): Route {
   return route.toolRoutes?.named.get(tool) ?? route.toolRoutes?.others ?? route;
 }
 
+/** The largest body that is guarded. */
+export function bodyLimitOf({ spools, maxBody }: Route): number {
+  return spools ? MAX_SPOOLED_BODY : maxBody;
+}
+
+/** Whether two routes store a request under the same keys. */
+export function keyAlike(a: Route, b: Route): boolean {
+  return a.rules === b.rules && a.callerRules === b.callerRules;
+}
+
 export class Routes {
   private table: { pattern: RoutePattern; byMethod: Map<string, Route> }[];
   private defaults: Map<string, Route>;
 
-  constructor(config: Config) {
+  /** `otherDefaults` gives those that another version had, for a route with these options. */
+  constructor(config: Config, otherDefaults?: (chosen: RouteOptions) => RouteOptions) {
     const undoWindow = Math.max(
       ...[{}, ...config.routes].map((own) => longestMatchOf(overlay(given(config.defaults), own))),
     );
@@ -109,7 +128,7 @@ export class Routes {
         [...GUARDED_METHODS, "GET"].map((method) => [
           method,
           withTools(overlay(given(config.defaults), options), (each) => ({
-            ...withRules(resolve(config, each, method)),
+            ...withRules(resolve(config, { ...otherDefaults?.(each), ...given(each) }, method)),
             name: pattern?.name,
             pattern,
             undoWindow,
@@ -178,14 +197,17 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
     Object.entries(options.tools).map(([name, own]) => [name, routeOf(overlay(options, own))]),
   );
   const all = [others, ...named.values()];
+  const joined = (kind: "rules" | "callerRules"): string =>
+    digest([
+      others[kind],
+      ...[...named].flatMap(([name, own]) => (own[kind] === others[kind] ? [] : [name, own[kind]])),
+    ]).slice(0, RULES_LENGTH);
   return {
     ...others,
     mode: STRICTEST_FIRST.find((mode) => all.some((route) => route.mode === mode)) ?? others.mode,
     maxBody: Math.max(...all.map((route) => route.maxBody)),
-    rules: digest([
-      others.rules,
-      ...[...named].flatMap(([name, { rules }]) => (rules === others.rules ? [] : [name, rules])),
-    ]).slice(0, RULES_LENGTH),
+    rules: joined("rules"),
+    callerRules: joined("callerRules"),
     toolRoutes: { named, others },
   };
 }
@@ -200,12 +222,13 @@ function overlay(inherited: RouteOptions, own: RouteOptions): RouteOptions {
   return { ...inherited, ...(own.window === 0 && { unknownWindow: undefined }), ...given(own) };
 }
 
-type Resolved = Omit<Route, "name" | "pattern" | "undoWindow" | "undoneBy" | "undoLinks" | "rules">;
+type Rules = "rules" | "callerRules";
+type Resolved = Omit<Route, "name" | "pattern" | "undoWindow" | "undoneBy" | "undoLinks" | Rules>;
 
 /** It is stored with each write, so it is short. */
 const RULES_LENGTH = 8;
 
-function withRules(route: Resolved): Resolved & Pick<Route, "rules"> {
+function withRules(route: Resolved): Resolved & Pick<Route, Rules> {
   const { protocol, others, keyOptions, forms, ignoreQuery, keyHeaders, requestIdFrom, tenantHost, api } =
     route;
   const rules = [
@@ -220,7 +243,17 @@ function withRules(route: Resolved): Resolved & Pick<Route, "rules"> {
     api,
   ];
   const idSpansContent = route.onMismatch !== "new-write";
-  return { ...route, rules: digest([JSON.stringify([...rules, idSpansContent])]).slice(0, RULES_LENGTH) };
+  return { ...route, rules: nameOf([...rules, idSpansContent]), callerRules: nameOf(callerRulesOf(route)) };
+}
+
+/** Who signs a token does not count. */
+function callerRulesOf({ caller, tenantHeaders }: Resolved): unknown[] {
+  const { jwt, ...named } = typeof caller === "object" ? caller : { jwt: undefined, caller };
+  return [named, jwt?.claim, jwt?.tenantClaim, tenantHeaders.toSorted()];
+}
+
+function nameOf(rules: readonly unknown[]): string {
+  return digest([JSON.stringify(rules)]).slice(0, RULES_LENGTH);
 }
 
 function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, method: string): Resolved {
@@ -232,7 +265,7 @@ function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, meth
   const window = options.window ?? (method === "PUT" || method === "DELETE" ? 0 : DEFAULT_WINDOW);
   // In GraphQL and in a MERGE, as in a PATCH, null means "clear this field".
   const nulls = options.nulls ?? (protocol === "graphql" || !isGuarded(method) ? "keep" : undefined);
-  const { unicode, numbers, only, ignore = [], invalidJson, requestIdFrom, notApplied, probe } = options;
+  const { unicode, numbers, only, ignore = [], invalidJson, requestIdFrom, probe } = options;
   const leftOut = typeof requestIdFrom === "string" ? [...ignore, requestIdFrom] : ignore;
   const probed = placeholdersOf(options.probe).filter((name) => name.startsWith("body"));
   const bodyPointers = [...leftOut, ...(only ?? []), ...probed.map((name) => name.slice("body".length))];
@@ -251,15 +284,17 @@ function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, meth
     answeredWindow: options.answeredWindow ?? window,
     queryAnsweredWindow: options.answeredWindow ?? 0,
     bodyPointers,
+    maxBody: options.maxBody ?? DEFAULT_MAX_BODY[protocol],
+    spools: options.maxBody === undefined && protocol !== "mcp",
     // A COPY or a MOVE has no body, and says in this header what it does.
     keyHeaders: isGuarded(method) ? options.keyHeaders : [...options.keyHeaders, "destination"],
-    forms: options.forms ?? (bodyPointers.length > 0 ? "fields" : "bytes"),
     mode: config.observe && options.mode === "enforce" ? "observe" : options.mode,
     protocol,
     window,
     unknownWindow: options.unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW),
     // A model that is refused tends to reword its call, and so to make the write after all.
     onDuplicate: options.onDuplicate ?? (protocol === "mcp" ? "replay" : "conflict"),
+    replaysLost: options.onDuplicate === undefined && protocol !== "mcp",
     lease: config.lease,
     onStoreDown: config.onStoreDown,
     lateAnswerWait: config.lateAnswerWait ?? LATE_ANSWER_WAIT,
@@ -280,8 +315,15 @@ function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, meth
     tenantHost: config.preserveHost ? "whole" : preserveHost ? "name" : undefined,
     journalsArguments: config.journal.arguments,
     keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },
-    refusalStatuses: notApplied.filter((sign) => typeof sign === "number"),
-    refusalPointers: notApplied.flatMap((sign) => {
+    refusalSigns: signsIn(options.notApplied),
+    doubtSigns: signsIn(options.mayBeApplied),
+  };
+}
+
+function signsIn(list: NonNullable<RouteOptions["notApplied"]>): Signs {
+  return {
+    statuses: list.filter((sign) => typeof sign === "number"),
+    pointers: list.flatMap((sign) => {
       if (typeof sign === "number") return [];
       return typeof sign === "string" ? { at: sign } : { at: sign.at, is: JSON.stringify(sign.is) };
     }),

@@ -151,6 +151,9 @@ const settings = z.strictObject(
       .min(16, RANDOM_TEXT)
       .optional()
       .describe("A secret that seals every stored answer. All gateways on a store need the same one."),
+    storeMayForget: flag
+      .default(false)
+      .describe("Accept a Redis or Postgres that is set up to lose writes. For development only."),
     maxStoreSize: size.prefault("10GiB").describe("An embedded store of this size refuses new writes."),
     onStoreDown: oneOf("refuse", "forward")
       .default("refuse")

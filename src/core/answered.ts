@@ -1,8 +1,8 @@
 import type { Entry } from "./entry.ts";
 import { flightLimit, type Ms, type Policy } from "./policy.ts";
-import type { AnswerRecord, WriteRecord } from "./records.ts";
+import type { AnswerRecord, Applied, WriteRecord } from "./records.ts";
 import type { Snapshot } from "./snapshot.ts";
-import type { Write } from "./write.ts";
+import { digest, type Write } from "./write.ts";
 
 // A caller who has had its answer, and sends the same again, means a new write. Doubt counts as not answered.
 
@@ -16,9 +16,9 @@ export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
 
 /**
  * What has happened to an attempt since its outcome. `answered`: its result has reached the caller. `failed`: so has the
- * error of its tool. `lifted`: the caller's next equal call may run.
+ * error of its tool. `lost`: the caller left before its result had gone out. `lifted`: its next equal call may run.
  */
-export type Mark = "answered" | "failed" | "lifted";
+export type Mark = "answered" | "failed" | "lost" | "lifted";
 
 /** It is apart from the write record, so that the answer need not be stored twice, and a stream can have one at once. */
 export function answerKeyOf(claim: string, mark: Mark = "answered"): string {
@@ -43,14 +43,33 @@ export function isMarked(record: WriteRecord, mark: Mark, snapshot: Snapshot): b
   return markedAt(record, mark, snapshot) !== undefined;
 }
 
+/** Whether the write's first answer is known to be lost, and no replay has been delivered since. */
+export function isOwedAnswer(record: WriteRecord & Applied, snapshot: Snapshot): boolean {
+  const answered = isMarked(record, "answered", snapshot);
+  return (record.lost === true || isMarked(record, "lost", snapshot)) && !answered;
+}
+
+/** Holds the arrival of the caller's latest first attempt with this content that was turned away. */
+export function refusalKeyOf({ tenant, caller, contentKey, form, headers }: Write): string {
+  return `t:${digest([tenant, caller, form?.key ?? contentKey, headers])}`;
+}
+
+/** Whether a later request that calls itself a retry could mean this one, and be taken for an earlier write's. */
+export function notesRefusal(write: Write): boolean {
+  return mayRepeat(write) && (write.minted || !write.idMeansNew);
+}
+
 /** Whether the request came so long after an answer at that moment that their equal content means nothing. */
 export function repeatsAt(write: Write, answeredAt: Ms): boolean {
   return mayRepeat(write) && write.arrivedAt >= answeredAt + write.policy.answeredWindow;
 }
 
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
-  const at = mayRepeat(write) ? markedAt(record, "answered", snapshot) : undefined;
-  return at !== undefined && repeatsAt(write, at);
+  const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
+  if (at === undefined) return false;
+  // A request that calls itself a retry continues the latest attempt that was turned away, if there is one.
+  const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
+  return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
 
 function mayRepeat(write: Write): boolean {

@@ -13,10 +13,18 @@ export interface BreakerOptions {
 export const DEFAULT_BREAKER: BreakerOptions = { after: 10, pause: 1000 };
 export const MAX_PAUSE: Ms = 30_000;
 
+/** Who sends a write, and to what. In a scope, a part that is absent stands for all. */
+export interface Scope {
+  readonly caller?: string;
+  readonly route?: string;
+}
+
 /** What is known of one upstream. Its moments may be on any one clock. */
 export interface BreakerState {
   /** In a row, of reads and writes. */
   readonly failures: number;
+  /** What the writes among those failures have in common. Only writes within it are refused. */
+  readonly scope?: Scope;
   /** When it last opened or closed. A request sent before that says nothing of the time since. */
   readonly since: Ms;
   readonly open?: { readonly pause: Ms; readonly trialAt: Ms };
@@ -49,25 +57,43 @@ export function healthByRead(heard: Heard): Health {
 }
 
 /**
- * `options` are those of a write's route, if that has the breaker. Only such a write opens it, so that
- * one broken page cannot stop the writes of an API that works.
+ * `write` is absent for a read, and its `options` where its route has no breaker. Only a write with them opens it,
+ * so that one broken page cannot stop the writes of an API that works.
  */
 export function afterRequest(
   state: BreakerState,
   health: Health,
   sentAt: Ms,
   now: Ms,
-  options?: BreakerOptions,
+  write?: { readonly scope: Scope; readonly options: BreakerOptions | undefined },
 ): BreakerState {
-  if (health === undefined || sentAt < state.since) return state;
+  if (health === undefined) return state;
+  const isNews = sentAt >= state.since;
   if (health === "up")
-    return state.failures === 0 ? state : { failures: 0, since: state.open ? now : state.since };
-  const failures = state.failures + 1;
-  if (state.open || options === undefined || failures < options.after) return { ...state, failures };
-  return { failures, since: now, open: { pause: options.pause, trialAt: now + options.pause } };
+    return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
+  // A write that was under way when the breaker opened still shows how far the trouble reaches.
+  if (!isNews && !state.open) return state;
+  const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
+  const failed = { ...state, scope, failures: state.failures + 1 };
+  if (write?.options === undefined) return failed;
+  const { after, pause } = write.options;
+  // Those who are newly refused do not inherit the long pause of the others.
+  const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
+  return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
 
-/** How long until a write may be sent. 0 if this one may. */
+function commonTo(a: Scope, b: Scope): Scope {
+  return {
+    caller: a.caller === b.caller ? a.caller : undefined,
+    route: a.route === b.route ? a.route : undefined,
+  };
+}
+
+export function covers({ scope: { caller, route } = {} }: BreakerState, write: Scope): boolean {
+  return (caller ?? write.caller) === write.caller && (route ?? write.route) === write.route;
+}
+
+/** How long until a write that it covers may be sent. 0 if this one may. */
 export function refusesFor({ open }: BreakerState, now: Ms): Ms {
   return open ? Math.max(0, open.trialAt - now) : 0;
 }

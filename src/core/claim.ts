@@ -30,8 +30,8 @@ export interface Claim {
   readonly revision: string;
   /** What lay under the key before, to be put back if this attempt is refused. */
   readonly previous: Entry | undefined;
-  /** The content record, if this claim began it. */
-  readonly ownIndex: Change | undefined;
+  /** The content record and the id record, where this claim began them. */
+  readonly ownIndexes: readonly Change[];
   /** The changes that point its topics at it. */
   readonly started: readonly Change[];
   /** The record for which rival claims will race, if there can be any. */
@@ -70,7 +70,8 @@ export function planClaim(
   const key = resends?.key ?? write.key;
   // No record can lie under an id that was minted a moment ago.
   const previous = write.minted && !resends ? undefined : snapshot.entry(key);
-  const { requestId, minted, contentKey, caller, rules, quoted } = resends?.record ?? write;
+  const { requestId, minted, contentKey, caller, rules, localId, holdsSecret, quoted } =
+    resends?.record ?? write;
   const { operation, action, shownResource: resource, route } = write;
   const facts = {
     requestId,
@@ -88,6 +89,8 @@ export function planClaim(
     form: resends?.record.form ?? write.form?.key,
     rules,
     quoted: quoted || undefined,
+    localId: localId || undefined,
+    holdsSecret: holdsSecret || undefined,
     session: write.session,
     resent: resends && (true as const),
   };
@@ -107,7 +110,10 @@ export function planClaim(
     const reserved = entryIn({ state: "reserved", leaseUntil: terms.deadline }, subject, `${token}.r`);
     changes = [{ ...take, next: reserved }, ...pointers, { key, expected: reserved.revision, next: sending }];
   }
-  const ownIndex = snapshot.entry(write.contentIndex) === undefined ? joins.content : undefined;
+  const ownIndexes = joins.all.filter(
+    ({ key: index, expected }) =>
+      expected === undefined && (index === write.contentIndex || index === write.idIndex),
+  );
   const { contended } = joins;
   const listedUntil = sending.expiresAt + flightLimit(policy);
   return {
@@ -122,7 +128,7 @@ export function planClaim(
     listedUntil,
     revision: token,
     previous,
-    ownIndex,
+    ownIndexes,
     contended,
   };
 }

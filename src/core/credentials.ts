@@ -61,7 +61,7 @@ export function awsKeyIdIn(authorization: string): string | undefined {
 }
 
 const SECRET_PARAMETER =
-  /(key|signature)$|\b(sig|hmac|code|code verifier|otp|pin|passcode|passphrase)$|sess(ion)? ?id/;
+  /(key|signature)$|\b(sig|hmac|code|code verifier|otp|pin|passcode|passphrase|cv[cv]2?|ssn|card number)$|sess(ion)? ?id/;
 
 /** For the name of a query parameter, or of a member of a body. */
 export function namesSecret(name: string): boolean {

@@ -1,4 +1,4 @@
-import { answerExpectedAt, repeatsAnswered } from "./answered.ts";
+import { answerExpectedAt, isOwedAnswer, repeatsAnswered } from "./answered.ts";
 import { provesOwnership } from "./disclose.ts";
 import {
   answersToId,
@@ -38,6 +38,8 @@ interface Verdict<Kind> {
   /** For a tool call that matches by content: its result has reached the caller, and other calls have come since. */
   readonly answered?: boolean;
   readonly overtaken?: boolean;
+  /** The write's first answer is known not to have reached its caller. */
+  readonly lost?: boolean;
 }
 
 /** `confirm`: a probe has found the write, so store it as applied and replay that. */
@@ -50,11 +52,34 @@ export interface Wait {
   readonly until: Ms;
 }
 
-export type Decision =
-  OwnVerdict | Wait | { readonly kind: "third_party_collision" } | { readonly kind: "forward" };
+export interface Collision {
+  readonly kind: "third_party_collision";
+  /** The request looks like a retry of the write that it met, under another identity. */
+  readonly callerChanged?: true;
+}
+
+export type Decision = OwnVerdict | Wait | Collision | { readonly kind: "forward" };
+
+const CALLER_CHANGED: Collision = { kind: "third_party_collision", callerChanged: true };
 
 /** The table of verdicts in `spec/protocol.md`, row by row. */
 export function decide(write: Write, snapshot: Snapshot, progress: Progress): Decision {
+  const decision = decideAs(write, snapshot, progress);
+  if (decision.kind !== "forward") return decision;
+  for (const former of write.formerSelves) {
+    const before = decideAs(judgedLike(write, former), snapshot, { waitUntil: progress.waitUntil });
+    if (before.kind === "wait") return before;
+    if (before.kind !== "forward" && before.kind !== "request_id_reused") return CALLER_CHANGED;
+  }
+  return decision;
+}
+
+/** A former self keeps its own keys, and is asked only whether the request is its retry by today's options. */
+function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
+  return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
+}
+
+function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decision {
   const waitFor = (found: StoredWrite): Wait | undefined => {
     if (snapshot.now >= progress.waitUntil || !inFlight(found, snapshot)) return undefined;
     return { kind: "wait", on: found, until: Math.min(settledAt(found.record), progress.waitUntil) };
@@ -68,7 +93,7 @@ export function decide(write: Write, snapshot: Snapshot, progress: Progress): De
     return waitFor(named) ?? meetOwn(write, snapshot, progress, { first: named, by: "request-id" });
   }
   const twin = twinOf(write, snapshot);
-  if (twin) return waitFor(twin) ?? { kind: "third_party_collision" };
+  if (twin) return waitFor(twin) ?? CALLER_CHANGED;
 
   const latestFirst = recentMatches(write, snapshot).reverse();
   if (latestFirst.length === 0) return { kind: "forward" };
@@ -115,11 +140,13 @@ function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: 
     const byContent = meeting.by === "content";
     const answered = byContent && wasAnswered(write, record, snapshot);
     const overtaken = byContent && isOvertaken(write, record, snapshot);
-    const wantsReplay = !byContent || (policy.onDuplicate === "replay" && !overtaken);
+    const lost = policy.replaysLost && (byContent ? isOwedAnswer(record, snapshot) : record.lost === true);
+    const wantsReplay = !byContent || lost || (policy.onDuplicate === "replay" && !overtaken);
     return {
       kind: wantsReplay && (record.response || record.seal) ? "replay" : "self_duplicate",
       answered,
       overtaken,
+      lost,
       ...meeting,
     };
   }

@@ -5,7 +5,7 @@ import type { IndexRecord } from "./records.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { contentIndexOf, type Write } from "./write.ts";
 
-// How a claim joins the content and path records, and what it prunes from them so that they stay small.
+// How a claim joins the content, id and path records, and what it prunes from them so that they stay small.
 
 /** Only the latest match is ever shown. The others are kept in case the later ones are deleted or refused. */
 const SETTLED_KEPT = 8;
@@ -25,7 +25,6 @@ export interface ClaimTerms {
 }
 
 export interface Joins {
-  readonly content: Change | undefined;
   readonly all: readonly Change[];
   /** The record for which rival claims will race, if there can be any. */
   readonly contended: string | undefined;
@@ -66,7 +65,11 @@ export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: 
   const path = joinsPath
     ? [join(pathIndex, keysOf(undoingsToKeep(pathIndex, snapshot)), policy.undoWindow)]
     : [];
-  const twins = idIndex === undefined ? [] : [join(idIndex, [], lasts)];
+  // Many callers may share a local id, and one of their writes is enough to stop a request that names no caller.
+  const namesakes = write.localId ? snapshot.indexed(idIndex) : [];
+  const twins = namesakes.some((found) => inFlight(found, snapshot))
+    ? []
+    : [join(idIndex, keysOf(namesakes).slice(1 - SETTLED_KEPT), policy.unknownRetention + policy.retention)];
   if (!matchesContent(policy)) {
     // Only lookups read this record, and in a crowd they find one of the caller's equal writes.
     const listed = snapshot.keysIn(contentIndex);
@@ -74,7 +77,7 @@ export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: 
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
     const content = terms.crowded && listed.length > 0 ? undefined : join(contentIndex, kept, lasts);
     const all = [...path, ...(content ? [content] : []), ...twins];
-    return { content, all, contended: all[0]?.key, pathIsCrowded };
+    return { all, contended: all[0]?.key, pathIsCrowded };
   }
 
   // A gateway of format 1 looks for this content under the caller that it knows.
@@ -106,7 +109,7 @@ export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: 
         ];
   if ((variantIndex !== undefined || isCovered(contentIndex)) && isCrowded(contentIndex)) {
     const all = [...path, ...legacy, ...variant, ...twins];
-    return { content: undefined, all, contended: all[0]?.key, pathIsCrowded };
+    return { all, contended: all[0]?.key, pathIsCrowded };
   }
 
   const { kept, displaced } = pruneMatches(contentIndex, write, snapshot);
@@ -117,7 +120,6 @@ export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: 
   const content = join(contentIndex, keysOf(kept), lasts);
   const contended = path[0]?.key ?? legacy[0]?.key ?? contentIndex;
   return {
-    content,
     all: [...moves, content, ...variant, ...legacy, ...twins, ...path],
     contended,
     pathIsCrowded,

@@ -1,5 +1,6 @@
 import { decodeSegment, pathOf } from "../key/path.ts";
 import { isToken, namesSecret } from "./credentials.ts";
+import { memoize } from "./memoize.ts";
 
 // Takes credentials out of what is stored and logged.
 
@@ -50,6 +51,18 @@ export function maskMembers(json: string, secrets: Secrets): string {
   return json.replace(STRING_MEMBER, (member, name: string, colon: string) =>
     namesSecretMember(name, secrets) ? `"${name}"${colon}"${MASK}"` : member,
   );
+}
+
+/** A name with a value behind it, in JSON, JSON inside a string, GraphQL, XML or a form of either kind. */
+const ANY_MEMBER = /(?<![\w.%[\]-])([\w.%[\]-]{2,128})(?:\\{0,3}"\s{0,9}:(?!\s{0,9}null)|"\r\n|[:=>])/g;
+const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
+
+/** It errs toward yes, because nothing is masked on its word. */
+export function hasSecretMember(text: string, { names }: Secrets): boolean {
+  ANY_MEMBER.lastIndex = 0;
+  for (let found = ANY_MEMBER.exec(text); found; found = ANY_MEMBER.exec(text))
+    if (looksSecret(found[1]) || (names.length > 0 && names.includes(found[1].toLowerCase()))) return true;
+  return false;
 }
 
 export function namesSecretMember(name: string, { names }: Secrets): boolean {

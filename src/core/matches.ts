@@ -43,12 +43,13 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
   return undefined;
 }
 
-/** Another caller's write with this content and this long request id: a retry whose credentials have changed. */
+/** Another caller's write with this content and request id, of which this is a retry whose credentials have changed. */
 export function twinOf(write: Write, snapshot: Snapshot): StoredWrite | undefined {
-  return snapshot
-    .indexed(write.idIndex)
+  return viewsOf(write)
+    .flatMap((view) => (view.minted ? [] : snapshot.indexed(view.idIndex)))
     .find(
       (found) =>
+        !(write.localId && found.record.localId) &&
         !sameCaller(found.record, write) &&
         sameContent(found.record, write) &&
         answersToId(found, write, snapshot),

@@ -10,11 +10,18 @@ export type NotKnownApplied =
   | { readonly outcome: "not-applied" }
   | { readonly outcome: "unknown"; readonly layer: Layer; readonly cause: string };
 
-/** The route's `notApplied`: signs by which the API says that it did no work. */
-export interface RefusalSigns {
-  readonly refusalStatuses: readonly number[];
+/** What marks an answer as being of one kind. */
+export interface Signs {
+  readonly statuses: readonly number[];
   /** `is` is JSON text. Without it, any value counts but null and false. */
-  readonly refusalPointers: readonly { readonly at: string; readonly is?: string }[];
+  readonly pointers: readonly { readonly at: string; readonly is?: string }[];
+}
+
+export interface OutcomeSigns {
+  /** The route's `notApplied`: the API did no work. */
+  readonly refusalSigns: Signs;
+  /** The route's `mayBeApplied`: it may have done some. These win over the others. */
+  readonly doubtSigns: Signs;
 }
 
 /** What the body of an answer says, in a protocol that reports failure inside a 200. */
@@ -44,12 +51,9 @@ export const CANCELLED = "cancelled";
 export const NOT_APPLIED = { outcome: "not-applied" } as const;
 
 /** Only a status that proves that no work was done releases a claim. */
-export function outcomeOfStatus(
-  status: number,
-  refusalStatuses: readonly number[],
-  redirect?: Redirect,
-): Outcome {
-  if (refusalStatuses.includes(status)) return "not-applied";
+export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?: Redirect): Outcome {
+  if (signs?.doubtSigns.statuses.includes(status)) return "unknown";
+  if (signs?.refusalSigns.statuses.includes(status)) return "not-applied";
   if (status >= 200 && status < 300) return "applied";
   if (status === 302 || status === 303)
     return redirect && turnsAway(status, redirect) ? "not-applied" : "applied";
@@ -59,17 +63,24 @@ export function outcomeOfStatus(
   return refused ? "not-applied" : "unknown";
 }
 
+export function readsBody({ refusalSigns, doubtSigns }: OutcomeSigns): boolean {
+  return refusalSigns.pointers.length + doubtSigns.pointers.length > 0;
+}
+
 export function outcomeOfAnswer(
   { status, redirect, inBody, json }: Evidence,
-  { refusalStatuses, refusalPointers }: RefusalSigns,
+  { refusalSigns, doubtSigns }: OutcomeSigns,
 ): NotKnownApplied | { readonly outcome: "applied" } {
-  const shows = ({ at, is }: RefusalSigns["refusalPointers"][number]): boolean =>
+  const shows = ({ at, is }: Signs["pointers"][number]): boolean =>
     json
       ?.textsAt(at)
       .some((value) => (is === undefined ? value !== "null" && value !== "false" : value === is)) === true;
-  if (refusalStatuses.includes(status) || (status < 300 && refusalPointers.some(shows))) return NOT_APPLIED;
+  if (doubtSigns.statuses.includes(status) || doubtSigns.pointers.some(shows))
+    return { outcome: "unknown", layer: "upstream", cause: `status ${status}` };
+  if (refusalSigns.statuses.includes(status) || (status < 300 && refusalSigns.pointers.some(shows)))
+    return NOT_APPLIED;
 
-  const byStatus = outcomeOfStatus(status, [], redirect);
+  const byStatus = outcomeOfStatus(status, undefined, redirect);
   const began = inBody?.says === "done" || inBody?.says === "failed";
   if (byStatus === "not-applied" && !began) return NOT_APPLIED;
   if (byStatus !== "applied") return { outcome: "unknown", layer: "upstream", cause: `status ${status}` };

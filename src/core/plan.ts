@@ -1,5 +1,12 @@
 import { type Claim, planAlias, planClaim } from "./claim.ts";
-import { decide, type OwnAnswer, type OwnVerdict, type Progress, type Wait } from "./decide.ts";
+import {
+  type Collision,
+  decide,
+  type OwnAnswer,
+  type OwnVerdict,
+  type Progress,
+  type Wait,
+} from "./decide.ts";
 import type { Change } from "./entry.ts";
 import type { ClaimTerms } from "./indexes.ts";
 import type { Ms } from "./policy.ts";
@@ -39,7 +46,7 @@ export type Step =
   | Answering
   | Wait
   | { readonly kind: "probe" | "confirm"; readonly first: StoredWrite }
-  | { readonly kind: "third_party_collision" };
+  | Collision;
 
 /** A decision, with the changes that it takes. */
 export interface Plan {
@@ -62,7 +69,8 @@ export function plan(
   const met = own?.first;
   const alias = own && planAlias(write, snapshot, own, terms.token);
   if (decision.kind !== "forward" && decision.kind !== "resend") return { step: decision, met, alias };
-  if (!snapshot.knows([write.contentIndex, write.variantIndex, write.pathIndex])) return undefined;
+  if (!snapshot.knows([write.contentIndex, write.variantIndex, write.pathIndex, write.idIndex]))
+    return undefined;
   return {
     step: { kind: "send", claim: planClaim(write, snapshot, terms, met), resends: met },
     met,

@@ -11,6 +11,8 @@ export interface Policy {
   readonly others: "collide" | "allow";
   readonly newRequestId: "new-write" | "duplicate";
   readonly onDuplicate: "conflict" | "replay";
+  /** Under `onDuplicate: conflict`, a write whose answer never left the gateway is replayed even so. */
+  readonly replaysLost: boolean;
   readonly onMismatch: "reject" | "replay" | "new-write";
   readonly onUnknown: "hold" | "resend";
   readonly probe?: { readonly after?: Ms; readonly absent?: number | string };

@@ -84,7 +84,9 @@ export function exchangesCredentials(
   const subject = subjectOfLogin(verb);
   const given = fields.filter(({ name, value }) => value !== "" && !isCsrfToken(name));
   const names = given.map(({ name }) => wordsOf(name).join(" "));
-  const labelled = names.some((name) => LABELS.includes(name));
+  // CouchDB's `/_session` takes the user's `name` beside a password. A token, or one of many sessions, is given a name.
+  const namesUser = /^(session|auth)$/.test(verb.words.join(" ")) && names.includes("password");
+  const labelled = names.some((name) => LABELS.includes(name) && !(namesUser && name === "name"));
 
   const grant = given.find(({ name }) => name === "grant_type")?.value;
   if (grant !== undefined && (subject !== undefined || (OAUTH_GRANT.test(grant) && !labelled))) return true;

@@ -28,6 +28,10 @@ export interface WriteFacts {
   readonly rules?: string;
   /** The first attempt had its request id in quotes, and a resend must spell it the same. */
   readonly quoted?: true;
+  /** Its request id is short, and a `caller` rule named its caller. Another person may pick the same id. */
+  readonly localId?: true;
+  /** Its content may hold a secret that is short enough to guess, so the journal does not show its key. */
+  readonly holdsSecret?: true;
   /** For a tool call: a hash of its caller and its session. */
   readonly session?: string;
   /** An earlier attempt was sent, and its outcome stayed unknown. */
@@ -61,6 +65,8 @@ export interface Applied {
   readonly response: StoredHead | undefined;
   /** What opens the entry's `body`, which then has the head too. A version that knows no seals sees no answer. */
   readonly seal?: Seal;
+  /** Its caller had gone, or had been told of a failure, by the time that this was known. */
+  readonly lost?: true;
   /** Who found the write applied after its answer was lost. `response` then only stands in for that answer. */
   readonly confirmedBy?: "probe" | "operator";
   /** When a write that was confirmed had become unknown. */
@@ -108,7 +114,7 @@ export type FreedRecord = Pick<WriteFacts, "claim">;
 export function factsOf(record: WriteRecord): WriteFacts {
   const { requestId, minted, contentKey, caller, operation, action, resource, route, claim, sentAt, clues } =
     record;
-  const { headers, form, rules, quoted, session, resent } = record;
+  const { headers, form, rules, quoted, localId, holdsSecret, session, resent } = record;
   return {
     requestId,
     minted,
@@ -125,6 +131,8 @@ export function factsOf(record: WriteRecord): WriteFacts {
     form,
     rules,
     quoted,
+    localId,
+    holdsSecret,
     session,
     resent,
   };

@@ -1,4 +1,4 @@
-import { decodeSegment, segmentsOf } from "../key/path.ts";
+import { decodeSegment, pathOf, segmentsOf } from "../key/path.ts";
 import { normalizeResource } from "../key/resource.ts";
 import { subjectOfLogin } from "./recognize.ts";
 import { verbOf, wordsOf } from "./verbs.ts";
@@ -20,7 +20,7 @@ const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (ne
 
 export function turnsAway(status: number, redirect: Redirect): boolean {
   const { from, to } = redirect;
-  if (isLogin(to) && !isLogin(from)) {
+  if ((isLogin(to) || startsSingleSignOn(to)) && !isLogin(from)) {
     // `/login?next=/orders` is to bring the caller back, so the request is still to be made.
     const comesBack = to
       .split(/[?&]/)
@@ -29,6 +29,13 @@ export function turnsAway(status: number, redirect: Redirect): boolean {
     return comesBack || (status === 302 && !endsAtLogin(from));
   }
   return status === 302 && respells(redirect);
+}
+
+/** OAuth and OpenID Connect, SAML and WS-Federation each name their request in the query, on whatever path. */
+function startsSingleSignOn(target: string): boolean {
+  const query = new URLSearchParams(target.slice(pathOf(target).length));
+  const isOauth = query.has("client_id") && (query.has("response_type") || query.has("request_uri"));
+  return isOauth || query.has("SAMLRequest") || query.get("wa") === "wsignin1.0";
 }
 
 function isLogin(target: string): boolean {

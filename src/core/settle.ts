@@ -34,6 +34,8 @@ export type Result =
       readonly id: string | undefined;
       readonly created: readonly string[];
       readonly response: KeptAnswer | undefined;
+      /** The caller can no longer be given this answer. */
+      readonly lost?: boolean;
     };
 
 /**
@@ -83,6 +85,7 @@ export function settled(
           since: now,
           id: result.id,
           created: result.created,
+          lost: result.lost || undefined,
           response: response?.head,
           seal: response?.seal,
         }
@@ -112,20 +115,22 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 }
 
 /**
- * A content record is made to outlast the worst case. If no other write has joined it, it goes with a
+ * A content or id record is made to outlast the worst case. If no other write has joined it, it goes with a
  * refusal, and is cut short where that saves most of its life. This only saves space, so it is tried once.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
-  const { ownIndex, policy, previous } = claim;
+  const { ownIndexes, policy, previous } = claim;
   if (result.outcome === "not-applied" && !previous) {
-    const own = ownIndex ? [ownIndex, ...claim.started] : claim.started;
+    const own = [...ownIndexes, ...claim.started];
     return own.map(({ key, next }) => ({ key, expected: next?.revision, next: undefined }));
   }
-  if (ownIndex?.next === undefined) return [];
-  const { key, next } = ownIndex;
+  if (result.outcome !== "applied") return [];
   const needed = Math.max(policy.window, policy.retention);
-  if (result.outcome !== "applied" || needed > (next.expiresAt - now) / 2) return [];
-  return [{ key, expected: next.revision, next: { ...next, revision, expiresAt: now + needed } }];
+  return ownIndexes.flatMap(({ key, next }) =>
+    next && needed <= (next.expiresAt - now) / 2
+      ? { key, expected: next.revision, next: { ...next, revision, expiresAt: now + needed } }
+      : [],
+  );
 }
 
 /** An unknown write as applied, with an answer that stands in for the one that was lost. */
@@ -148,6 +153,7 @@ export function confirmedAs(
       status: 200,
       headers: ["Content-Type", "application/json", "Content-Length", String(body.length)],
     },
+    lost: true,
     confirmedBy,
     unknownSince: (before.state === "applied" && before.unknownSince) || settledAt(before),
   };

@@ -16,6 +16,8 @@ export interface Identity extends Owner {
   readonly anonymous: boolean;
   /** The caller is known only by the access key id in a signature that the gateway cannot verify. */
   readonly signed?: boolean;
+  /** The route's `caller` rule found its value, so this caller stays the same when its credentials change. */
+  readonly named?: boolean;
   /** Whom a gateway of format 1, which knows fewer credentials, takes this caller for. Absent if that is the same. */
   readonly legacy?: Owner;
   /** What the caller brings with each attempt, and nobody else knows. It is never stored. */
@@ -35,6 +37,8 @@ export interface WriteRequest extends Omit<Identity, "secret"> {
   readonly shownResource: string;
   readonly route: string | undefined;
   readonly contentKey: string;
+  /** Its body or its target may hold a secret that is short enough to guess. */
+  readonly holdsSecret?: boolean;
   /** An empty body or `{}`, which says too little to collide across callers. */
   readonly blank: boolean;
   /** Under `forms: fields`: the key of a form's fields, and whether it has none. */
@@ -78,13 +82,21 @@ export interface Write extends WriteRequest {
   /** A second content record, where a form's fields or key headers say what matches, and not the content key alone. */
   readonly variantIndex: string | undefined;
   readonly pathIndex: string | undefined;
-  /** Where callers cannot collide by content, they still do by content and a long request id together. */
-  readonly idIndex: string | undefined;
+  /** Lists the write with this request id and content, whoever its caller is. */
+  readonly idIndex: string;
+  /** Its request id is short and its caller is named, so another named caller may pick the same id. */
+  readonly localId: boolean;
   /** The same request as a gateway of format 1 sees it, if it takes the caller for another. */
   readonly asLegacy: Write | undefined;
   /** The same request as gateways with other settings see it. */
   readonly counterparts: readonly Write[];
+  /** The same request under other rules for callers and tenants. It may be refused for their sake, and is told nothing. */
+  readonly formerSelves: readonly Write[];
 }
+
+export type OtherViews = Pick<Write, "counterparts" | "formerSelves">;
+
+export const NO_OTHER_VIEWS: OtherViews = { counterparts: [], formerSelves: [] };
 
 /** Two callers do not pick an id of this length by chance. */
 export const UNIQUE_ID_LENGTH = 20;
@@ -104,12 +116,11 @@ export function writeKeyOf(request: Named): string {
 }
 
 /** Completes the very object that it is given, because Node 20 takes microseconds to copy one of this size. */
-export function locate(request: WriteRequest, counterparts: readonly Write[] = []): Write {
+export function locate(request: WriteRequest, { counterparts, formerSelves } = NO_OTHER_VIEWS): Write {
   const { tenant, caller, operation, resource, requestId, contentKey, policy } = request;
   // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
   const scope = matchesContent(policy) && mayCollide(request) ? ALL_CALLERS : caller;
   const { form, headers, legacy } = request;
-  const isUnique = policy.others === "allow" && !request.minted && requestId.length >= UNIQUE_ID_LENGTH;
   const varies = matchesContent(policy) && (form !== undefined || headers !== "");
   const undoes = modifiesPath(operation) && policy.undoWindow > 0;
   return Object.assign(request, {
@@ -120,11 +131,11 @@ export function locate(request: WriteRequest, counterparts: readonly Write[] = [
       ? contentIndexOf(tenant, form?.blank ? caller : scope, `${form?.key ?? contentKey} ${headers}`)
       : undefined,
     pathIndex: undoes ? pathIndexOf(tenant, resource) : undefined,
-    idIndex: isUnique
-      ? contentIndexOf(tenant, ALL_CALLERS, `${form?.key ?? contentKey}\n${requestId}`)
-      : undefined,
+    idIndex: contentIndexOf(tenant, ALL_CALLERS, `${form?.key ?? contentKey}\n${requestId}`),
+    localId: request.named === true && requestId.length < UNIQUE_ID_LENGTH,
     asLegacy: legacy && locate({ ...request, ...legacy, ...UNKNOWN_TO_LEGACY }),
     counterparts,
+    formerSelves,
   });
 }
 

@@ -1,5 +1,5 @@
 import { type Claim, planClaim } from "../core/claim.ts";
-import type { Progress, Wait } from "../core/decide.ts";
+import type { Collision, Progress, Wait } from "../core/decide.ts";
 import type { ClaimTerms } from "../core/indexes.ts";
 import { type Answering, type Duplicate, type Plan, plan, type Sending } from "../core/plan.ts";
 import { type Ms, matchesContent } from "../core/policy.ts";
@@ -8,13 +8,14 @@ import type { WriteFacts } from "../core/records.ts";
 import { Snapshot, type StoredWrite } from "../core/snapshot.ts";
 import type { Write } from "../core/write.ts";
 import { logStoreError } from "../store/runtime.ts";
-import { type Conflict, readUntilComplete, STORE_TIMEOUT } from "../store/store.ts";
+import { type Conflict, readUntilComplete, STORE_TIMEOUT, StoreError } from "../store/store.ts";
 import type { Answers } from "./answers.ts";
 import type { KeyedMutex } from "./keyed-mutex.ts";
 import { Lease, type LeaseDeps, SAVE_RETRY } from "./lease.ts";
 
 export interface GateDeps extends LeaseDeps {
-  readonly maxWaiters: number;
+  /** When the store last took a claim of this gate's. */
+  readonly lastClaim: { at: Ms };
   readonly mutex: KeyedMutex;
   readonly answers: Answers;
 }
@@ -33,7 +34,9 @@ export interface Claimed {
 
 export type Refused =
   | Duplicate
-  | { readonly kind: "third_party_collision" | "overloaded" }
+  | Collision
+  /** `behind`: the gateway could not keep up with its work. Otherwise there was no place to wait. */
+  | { readonly kind: "overloaded"; readonly behind?: true }
   /** `suspect`: before the store failed, it showed a write that this request may duplicate. */
   | { readonly kind: "store_unavailable"; readonly suspect: boolean };
 
@@ -51,6 +54,10 @@ const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /** A blind claim that fails leaves time for a read. */
 const BLIND_CLAIM_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
+/** A store that has kept an idle gateway waiting for this long is slow by itself. */
+const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
+const BEHIND = { kind: "overloaded", behind: true } as const;
+
 /** Up to so many requests take turns at one record. */
 const CROWD = 8;
 
@@ -62,7 +69,8 @@ export class Admitter implements Progress {
   private readonly write: Write;
   private readonly prober: Prober | undefined;
   /** By when the store must have answered. It starts again after each wait, each probe and each rival's turn. */
-  private deadline: Ms;
+  private deadline: Ms = 0;
+  private idleAtStart: Ms = 0;
   private suspect = false;
   private graceSpent = false;
   /** How many requests have been ahead of this one at a record. */
@@ -73,12 +81,11 @@ export class Admitter implements Progress {
   private counted: Conflict | undefined;
 
   constructor(deps: GateDeps, write: Write, prober: Prober | undefined) {
-    const now = deps.store.now();
     this.deps = deps;
     this.write = write;
     this.prober = prober;
-    this.waitUntil = now + write.policy.wait;
-    this.deadline = now + STORE_TIMEOUT;
+    this.waitUntil = deps.store.now() + write.policy.wait;
+    this.startRound();
   }
 
   async admit(): Promise<Admission> {
@@ -86,25 +93,39 @@ export class Admitter implements Progress {
     try {
       let admission = this.mayClaimBlindly() ? await this.claimBlindly() : AGAIN;
       while (admission === AGAIN) {
-        if (store.now() >= this.deadline) return { kind: "overloaded" };
+        if (store.now() >= this.deadline) return BEHIND;
         admission = await this.follow(await this.plan());
       }
       return admission;
     } catch (error) {
+      if (error instanceof StoreError && this.fellBehind()) return BEHIND;
       logStoreError(runtime, error);
       return { kind: "store_unavailable", suspect: this.suspect };
     }
   }
 
+  private startRound(): void {
+    this.deadline = this.deps.store.now() + STORE_TIMEOUT;
+    this.idleAtStart = this.deps.runtime.idleTime();
+  }
+
+  /** Whether a round has run out of time through the gateway's own load, while the store may be well. */
+  private fellBehind(): boolean {
+    const { store, runtime, lastClaim } = this.deps;
+    const startedAt = this.deadline - STORE_TIMEOUT;
+    if (store.now() < startedAt + 2 * IDLE_WAIT) return false;
+    return runtime.idleTime() - this.idleAtStart < IDLE_WAIT || lastClaim.at > startedAt + IDLE_WAIT;
+  }
+
   /** Only where a wrong guess changes nothing: its claim must fail whole, and at any record that is there. */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
-    const { policy, pathIndex, contentIndex, counterparts } = this.write;
+    const { policy, pathIndex, contentIndex, counterparts, formerSelves } = this.write;
     return (
       store.atomic &&
       matchesContent(policy) &&
       pathIndex === undefined &&
-      counterparts.length === 0 &&
+      counterparts.length + formerSelves.length === 0 &&
       mutex.waiting(contentIndex) === undefined
     );
   }
@@ -160,7 +181,7 @@ export class Admitter implements Progress {
   }
 
   private async underLock(contended: string, planned: Plan): Round {
-    const { mutex, store } = this.deps;
+    const { mutex } = this.deps;
     const waiting = mutex.waiting(contended);
     if (waiting === undefined) return await mutex.hold(contended, () => this.carryOut(planned));
     const wasCrowded = this.rivals > CROWD;
@@ -169,7 +190,7 @@ export class Admitter implements Progress {
     if (!wasCrowded && this.rivals > CROWD) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
     // Time spent behind a rival is no failure of the store. In a crowd it still counts, so that the turns end.
-    if (storeAnswered && !wasCrowded) this.deadline = store.now() + STORE_TIMEOUT;
+    if (storeAnswered && !wasCrowded) this.startRound();
     return AGAIN;
   }
 
@@ -198,18 +219,20 @@ export class Admitter implements Progress {
     this.suspect = resends !== undefined;
     const lease = new Lease(this.deps, claim);
     this.conflict = await lease.acquire(deadline);
-    if (this.conflict === undefined)
+    if (this.conflict === undefined) {
+      this.deps.lastClaim.at = this.deps.store.now();
       return { kind: "claimed", lease, attempt: resends ? await this.count(resends) : 1, resends };
+    }
     if (this.conflict.count !== undefined) this.counted = this.conflict;
     this.suspect = true;
     return AGAIN;
   }
 
   private async wait({ on, until }: Wait): Round {
-    const { store, waiters, maxWaiters } = this.deps;
-    if (waiters.size >= maxWaiters) return { kind: "overloaded" };
-    await waiters.change(on, Math.ceil(until - store.now()));
-    this.deadline = store.now() + STORE_TIMEOUT;
+    const { store, waiters } = this.deps;
+    if (!(await waiters.change(on, this.write.caller, Math.ceil(until - store.now()))))
+      return { kind: "overloaded" };
+    this.startRound();
     return AGAIN;
   }
 
@@ -217,7 +240,7 @@ export class Admitter implements Progress {
     const { store } = this.deps;
     const askedAt = store.now();
     this.lastProbe = { about, askedAt, result: (await this.prober?.(about.record)) ?? { saw: "nothing" } };
-    this.deadline = store.now() + STORE_TIMEOUT;
+    this.startRound();
     return AGAIN;
   }
 
@@ -231,7 +254,8 @@ export class Admitter implements Progress {
     if (await store.swap([change], this.deadline, { kind: "resolve", key, sentAt: record.sentAt, write }))
       return AGAIN;
     waiters.wake(key);
-    return this.answer({ kind: "replay", first: write, by: this.write.minted ? "content" : "request-id" });
+    const by = this.write.minted ? "content" : "request-id";
+    return this.answer({ kind: "replay", first: write, by, lost: true });
   }
 
   private async answer(answering: Answering): Promise<Duplicate> {

@@ -1,4 +1,4 @@
-import { answerEntry, answerKeyOf, type Mark, notesAnswers } from "../core/answered.ts";
+import { answerEntry, answerKeyOf, type Mark, notesRefusal } from "../core/answered.ts";
 import { writesOf } from "../core/matches.ts";
 import { outcomeOfFailure, TIMEOUT } from "../core/outcome.ts";
 import type { Attempt } from "../core/plan.ts";
@@ -42,12 +42,12 @@ export class Gate {
   private readonly deps: GateDeps;
 
   constructor(store: Store, runtime: Runtime, maxWaiters: number) {
-    const waiters = new Waiters(store, runtime);
+    const waiters = new Waiters(store, runtime, maxWaiters);
     const leases = { open: 0, failed: 0, abandoned: false };
     this.deps = {
       store,
       runtime,
-      maxWaiters,
+      lastClaim: { at: 0 },
       waiters,
       leases,
       mutex: new KeyedMutex(),
@@ -65,11 +65,15 @@ export class Gate {
    * is not called. If `execute` throws, the write is unknown, and the error is thrown again.
    */
   async run<Value>(write: Write, execute: Execute<Value>, prober?: Prober): Promise<Verdict<Value>> {
-    const { runtime } = this.deps;
+    const { runtime, answers } = this.deps;
     const admission = await new Admitter(this.deps, write, prober).admit();
     const unguarded =
       admission.kind === "store_unavailable" && goesOnWithoutStore(write.policy, admission.suspect);
-    if (admission.kind !== "claimed" && !unguarded) return admission;
+    if (admission.kind !== "claimed" && !unguarded) {
+      const isTurnedAway = admission.kind === "store_unavailable" || admission.kind === "overloaded";
+      if (isTurnedAway && notesRefusal(write)) answers.addRefusal(write);
+      return admission;
+    }
 
     const claimed = admission.kind === "claimed" ? admission : undefined;
     let atLimit: (() => void) | undefined;
@@ -88,21 +92,18 @@ export class Gate {
       return { kind: "executed", value };
     } finally {
       cancelLimit();
+      if (result.outcome === "not-applied" && notesRefusal(write) && !isFirstOfItsContent(claimed))
+        answers.addRefusal(write);
       await claimed?.lease.settle(result);
     }
   }
 
-  /** Notes that the answer of the write with this claim reached its caller `at` that time, unless that caller has `cancelled`. */
-  answered(claim: string, policy: Policy, at: Ms, cancelled?: Promise<boolean>, mark?: Mark): void {
-    if (notesAnswers(policy)) this.deps.answers.add(claim, policy, at, cancelled, mark);
+  /** Notes what has happened to the attempt with this claim, unless its caller turns out to have `cancelled`. */
+  mark(claim: string, policy: Policy, mark: Mark, at = this.now(), cancelled?: Promise<boolean>): void {
+    this.deps.answers.add(claim, policy, at, cancelled, mark);
   }
 
-  /** Lets the caller's next equal call run, after the attempt with this claim. */
-  lift(claim: string, policy: Policy): void {
-    this.deps.answers.add(claim, policy, this.now(), undefined, "lifted");
-  }
-
-  /** The same, for the attempt that a ticket names. `policyOf` gives undefined where tickets do not count. Undefined if the store fails. */
+  /** Lifts the attempt that a ticket names. `policyOf` gives undefined where tickets do not count. Undefined if the store fails. */
   async redeem(
     ticket: string,
     identity: Identity,
@@ -158,6 +159,12 @@ export class Gate {
     await answers.close();
     return leases.open;
   }
+}
+
+function isFirstOfItsContent(claimed: Claimed | undefined): boolean {
+  const claim = claimed?.lease.claim;
+  // A form's earlier writes may have had other bytes, and so lie in another content record.
+  return !claim?.write.form && claim?.ownIndexes.some(({ key }) => key === claim.write.contentIndex) === true;
 }
 
 function attemptOf(write: Write, claimed: Claimed | undefined, onLimit: LiveAttempt["onLimit"]): LiveAttempt {

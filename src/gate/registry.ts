@@ -11,8 +11,6 @@ export interface Registration {
   /** A hash, and a form for people. */
   readonly upstream: string;
   readonly shownUpstream: string;
-  /** A hash of the rules that tell callers apart. Absent if they are not known. */
-  readonly callers: string | undefined;
   readonly seenAt: Ms;
   /** For how long after that its applied writes are remembered. */
   readonly retention: Ms;

@@ -8,7 +8,7 @@ const POLL_INTERVAL: Ms = 12;
 
 interface Waiter {
   readonly revision: string;
-  readonly wake: () => void;
+  readonly wake: (displaced?: boolean) => void;
 }
 
 /** The requests that are waiting for a write in flight. */
@@ -16,28 +16,32 @@ export class Waiters {
   private readonly store: Store;
   private readonly runtime: Runtime;
   private readonly byKey = new Map<string, Set<Waiter>>();
+  private readonly byCaller = new Map<string, Set<Waiter>>();
+  private readonly maxWaiters: number;
   private polling = false;
-  size = 0;
+  private size = 0;
 
-  constructor(store: Store, runtime: Runtime) {
+  constructor(store: Store, runtime: Runtime, maxWaiters: number) {
+    this.maxWaiters = maxWaiters;
     this.store = store;
     this.runtime = runtime;
   }
 
-  /** Resolves when the write has changed, when the store fails, or after `timeout`. */
-  change({ key, entry }: StoredWrite, timeout: Ms): Promise<void> {
+  /** Resolves when the write has changed, when the store fails, or after `timeout`. False if there is no place to wait. */
+  change({ key, entry }: StoredWrite, caller: string, timeout: Ms): Promise<boolean> {
+    if (this.size >= this.maxWaiters && !this.makePlaceFor(caller)) return Promise.resolve(false);
     return new Promise((resolve) => {
-      const group = this.byKey.get(key) ?? new Set();
-      const wake = (): void => {
-        if (!group.delete(waiter)) return;
-        if (group.size === 0) this.byKey.delete(key);
+      const wake = (displaced = false): void => {
+        if (!leave(this.byKey, key, waiter)) return;
+        leave(this.byCaller, caller, waiter);
         this.size--;
         cancel();
-        resolve();
+        resolve(!displaced);
       };
       const waiter = { revision: entry.revision, wake };
       const cancel = this.runtime.after(timeout, wake);
-      this.byKey.set(key, group.add(waiter));
+      join(this.byKey, key, waiter);
+      join(this.byCaller, caller, waiter);
       this.size++;
       this.pollSoon();
     });
@@ -45,6 +49,15 @@ export class Waiters {
 
   wake(key: string): void {
     if (this.size > 0) for (const waiter of this.byKey.get(key) ?? []) waiter.wake();
+  }
+
+  /** The caller with the most waiters gives one up, so that no caller can take all the places. */
+  private makePlaceFor(caller: string): boolean {
+    const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());
+    if (most.size <= (this.byCaller.get(caller)?.size ?? 0) + 1) return false;
+    const [oldest] = most;
+    oldest.wake(true);
+    return true;
   }
 
   private pollSoon(): void {
@@ -69,4 +82,16 @@ export class Waiters {
       }
     }
   }
+}
+
+function join(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): void {
+  groups.set(name, (groups.get(name) ?? new Set<Waiter>()).add(waiter));
+}
+
+/** False if the waiter had left already. */
+function leave(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): boolean {
+  const group = groups.get(name);
+  if (!group?.delete(waiter)) return false;
+  if (group.size === 0) groups.delete(name);
+  return true;
 }

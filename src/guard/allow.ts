@@ -25,7 +25,7 @@ export async function allow(
       status: response.status,
       attempt: 0,
       requestId: record?.requestId,
-      contentKey: record?.contentKey,
+      content: record,
     },
   };
 }

@@ -3,18 +3,20 @@ import type { Route, Routes } from "../config/routes.ts";
 import {
   afterRequest,
   afterSending,
-  type BreakerOptions,
   CLOSED,
-  DEFAULT_BREAKER,
+  covers,
   type Health,
   healthByRead,
   healthByWrite,
   type OpenBreakers,
   refusesFor,
+  type Scope,
 } from "../core/breaker.ts";
 import type { Failure } from "../core/outcome.ts";
 import type { Ms } from "../core/policy.ts";
+import type { Write } from "../core/write.ts";
 import type { Log } from "../journal/log.ts";
+import { segmentsOf } from "../key/path.ts";
 import type { Head, UpstreamCall } from "../message/channel.ts";
 
 /** One breaker for each upstream. They outlast a change of settings. */
@@ -55,8 +57,6 @@ export class Breaker {
   private readonly log: Log;
   private readonly onChange: () => void;
   private state = CLOSED;
-  /** How many writes the present run of failures has left unknown, on routes without the breaker. */
-  private unknownWrites = 0;
 
   constructor(name: string, log: Log, onChange: () => void) {
     this.name = name;
@@ -69,8 +69,8 @@ export class Breaker {
   }
 
   /** 0 if the write is to be sent now. Otherwise, how long its caller should wait. */
-  admit(route: Route): Ms {
-    if (!route.breaker || !this.isOpen) return 0;
+  admit(route: Route, write: Write): Ms {
+    if (!route.breaker || !this.isOpen || !covers(this.state, scopeOf(route, write))) return 0;
     const now = performance.now();
     const wait = refusesFor(this.state, now);
     if (wait === 0) this.state = afterSending(this.state, now);
@@ -78,19 +78,16 @@ export class Breaker {
   }
 
   /** Returns what to tell of the write's answer, or of its timeout. A write fails only once, but may still succeed late. */
-  watchWrite(route: Route, { startedAt }: UpstreamCall): (heard: Head | Failure) => void {
+  watchWrite(route: Route, write: Write, { startedAt }: UpstreamCall): (heard: Head | Failure) => void {
     let failed = false;
     return (heard) => {
       const health = healthByWrite(heard);
       if (failed && health === "down") return;
       failed = health === "down";
-      this.note(health, startedAt, route.breaker || undefined);
-      const isUnknown = failed && ("sent" in heard || !route.refusalStatuses.includes(heard.status));
-      if (isUnknown && !route.breaker && ++this.unknownWrites === DEFAULT_BREAKER.after)
-        this.log.warnRarely(
-          `${this.name} is failing, and has left ${this.unknownWrites} writes in a row unknown. With ` +
-            "breaker: true, further writes would be refused unsent, and could be retried",
-        );
+      const failure = failed
+        ? { scope: scopeOf(route, write), options: route.breaker || undefined }
+        : undefined;
+      this.note(health, startedAt, failure);
     };
   }
 
@@ -98,13 +95,22 @@ export class Breaker {
     void head.then((heard) => this.note(healthByRead(heard), startedAt));
   }
 
-  private note(health: Health, sentAt: Ms, options?: BreakerOptions): void {
+  private note(health: Health, sentAt: Ms, write?: Parameters<typeof afterRequest>[4]): void {
     const wasOpen = this.isOpen;
-    this.state = afterRequest(this.state, health, sentAt, performance.now(), options);
-    if (this.state.failures === 0) this.unknownWrites = 0;
+    this.state = afterRequest(this.state, health, sentAt, performance.now(), write);
     if (this.isOpen === wasOpen) return;
     if (wasOpen) this.log.info(`${this.name} answers again: the breaker is closed`);
-    else this.log.warn(`${this.name} is failing: the breaker is open, and new writes are refused`);
+    else
+      this.log.warn(
+        `${this.name} is failing: the breaker is open, and writes like those that failed are refused`,
+      );
     this.onChange();
   }
+}
+
+/** A route's `match` names one endpoint unless it has a `*`. Elsewhere a segment with a digit is taken for an id. */
+function scopeOf({ pattern }: Route, { caller, resource, action }: Write): Scope {
+  const named = pattern && !pattern.segments.includes("*") ? pattern.segments : undefined;
+  const segments = named ?? segmentsOf(resource).map((each) => (/\d/.test(each) ? ":id" : each));
+  return { caller, route: [...segments, action].join("/") };
 }

@@ -1,10 +1,9 @@
 import type { Route, Routes } from "../config/routes.ts";
-import { notesAnswers } from "../core/answered.ts";
 import { maskCredentials } from "../core/mask.ts";
 import type { Outcome } from "../core/outcome.ts";
 import type { Ms } from "../core/policy.ts";
 import type { Rule } from "../core/recognize.ts";
-import type { Layer } from "../core/records.ts";
+import type { Layer, WriteFacts } from "../core/records.ts";
 import type { Result } from "../core/settle.ts";
 import type { Identity, Write } from "../core/write.ts";
 import type { Refused } from "../gate/admit.ts";
@@ -68,7 +67,7 @@ export interface Line {
   readonly status: number | undefined;
   /** Of the write that the request made or met. Default: the request's own. */
   readonly requestId?: string;
-  readonly contentKey?: string;
+  readonly content?: Pick<WriteFacts, "contentKey" | "holdsSecret">;
   readonly attempt?: number;
   readonly id?: string;
   readonly outcome?: Outcome;
@@ -90,8 +89,7 @@ export class Context {
   readonly log: Log;
   /** On the store's clock. */
   readonly arrivedAt: Ms;
-  /** Only where it counts whether the answer arrives. */
-  readonly delivery: Delivery | undefined;
+  readonly delivery: Delivery;
   readonly breaker: Breaker | undefined;
   body: BufferedBody | undefined;
   operation: Operation;
@@ -114,9 +112,7 @@ export class Context {
     const { method, route } = request;
     const protocol = protocols.of(route);
     this.arrivedAt = gate.now();
-    // The rule for `query` is not known yet.
-    const mayTrack = notesAnswers(route) || request.verb?.readRule;
-    this.delivery = mayTrack || route.mode === "observe" ? new Delivery(gate, channel.reply) : undefined;
+    this.delivery = new Delivery(gate, channel.reply);
     this.request = request;
     this.channel = channel;
     this.protocol = protocol;
@@ -127,6 +123,7 @@ export class Context {
     this.operation = { name: request.action ?? method, route, codec: protocol.codecFor(request) };
     // Good enough for the journal until a token has been verified.
     this.identity = identify(request, route);
+    channel.memory.caller = this.identity.caller;
     this.identifiedBy = jwtRuleOf(route) ? undefined : route;
   }
 
@@ -156,12 +153,13 @@ export class Context {
   end(line: Line): void {
     const { journal } = this;
     this.journal = undefined;
-    journal?.add(this.entryOf(line, journal.gateway));
+    journal?.add(this.entryOf(line, journal));
   }
 
-  private entryOf(line: Line, gateway: string): JournalEntry {
+  private entryOf(line: Line, { gateway, pseudonyms }: Journal): JournalEntry {
     const { request, operation, write } = this;
     const { headers, route } = request;
+    const content = line.content ?? write;
     const traceparent = headers.get("traceparent");
     return {
       time: timeNow(),
@@ -170,8 +168,8 @@ export class Context {
       attempt: line.attempt ?? 1,
       process: headers.get("write-process") || request.peer,
       id: line.id,
-      content_key: line.contentKey ?? write?.contentKey ?? null,
-      caller: this.identity.caller.slice(0, 12),
+      content_key: content ? pseudonyms.contentKey(content) : null,
+      caller: pseudonyms.caller(this.identity.caller),
       gateway,
       operation: operation.name,
       protocol: route.protocol === "http" ? undefined : route.protocol,

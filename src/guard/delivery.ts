@@ -1,10 +1,11 @@
-import type { Mark } from "../core/answered.ts";
+import { type Mark, notesAnswers } from "../core/answered.ts";
+import type { Duplicate } from "../core/plan.ts";
 import type { Ms, Policy } from "../core/policy.ts";
 import type { Gate } from "../gate/gate.ts";
 import type { Reply } from "../message/channel.ts";
 
 /**
- * Tells the gate when a write's answer has reached its caller. An observer's answer may be gone before the gate
+ * Tells the gate when a write's answer has reached its caller, or never will. An observer's answer may be gone before the gate
  * has said whose it is, so the two facts come in either order.
  */
 export class Delivery {
@@ -24,6 +25,11 @@ export class Delivery {
     this.watch(reply);
   }
 
+  /** The caller has left without its answer. */
+  get isLost(): boolean {
+    return this.at === undefined && this.reply.closed;
+  }
+
   /** Also for a caller that has come back on another connection. */
   watch(reply: Reply): void {
     reply.onDelivered(() => this.goneOut());
@@ -32,8 +38,15 @@ export class Delivery {
   /** The answer to this request is that of the write with this claim, which gets `marks` once it has arrived. */
   answers(claim: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
     if (claim === undefined || this.write !== undefined) return;
-    this.write = { claim, policy, marks };
-    this.tell();
+    if (policy.replaysLost && marks.includes("answered"))
+      this.reply.onClose(() => this.isLost && this.gate.mark(claim, policy, "lost"));
+    this.expect(claim, policy, notesAnswers(policy) ? marks : []);
+  }
+
+  /** The answer to this request is a replay. */
+  replays({ first, lost }: Pick<Duplicate, "first" | "lost">, policy: Policy): void {
+    if (this.write === undefined && (lost || notesAnswers(policy)))
+      this.expect(first.record.claim, policy, ["answered"]);
   }
 
   /** A stream may never end, so it counts from its head. */
@@ -55,6 +68,11 @@ export class Delivery {
     return this.at ?? (this.reply.closed ? null : undefined);
   }
 
+  private expect(claim: string, policy: Policy, marks: readonly Mark[]): void {
+    this.write = { claim, policy, marks };
+    this.tell();
+  }
+
   private goneOut(): void {
     if (this.at !== undefined) return;
     this.at = this.gate.now();
@@ -66,6 +84,6 @@ export class Delivery {
     const { at, write } = this;
     if (at === undefined || !write) return;
     const cancelled = this.cancelled?.();
-    for (const mark of write.marks) this.gate.answered(write.claim, write.policy, at, cancelled, mark);
+    for (const mark of write.marks) this.gate.mark(write.claim, write.policy, mark, at, cancelled);
   }
 }

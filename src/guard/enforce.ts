@@ -10,7 +10,7 @@ import type { Refused } from "../gate/admit.ts";
 import type { LiveAttempt } from "../gate/gate.ts";
 import { Answer } from "../message/answer.ts";
 import type { Response } from "../message/channel.ts";
-import { explainDuplicate, REFUSALS, unavailable } from "../message/explain.ts";
+import { BEHIND, CALLER_CHANGED, explainDuplicate, REFUSALS, unavailable } from "../message/explain.ts";
 import { HeaderList } from "../message/header-list.ts";
 import type { Problem } from "../message/problems.ts";
 import { setWriteHeaders } from "../message/write-headers.ts";
@@ -35,7 +35,7 @@ export class Enforcer implements Mode {
   execute(write: Write, attempt: LiveAttempt): Promise<Executed> {
     const { context } = this;
     // Asked after the claim, so that a duplicate still gets its verdict. The result releases the claim.
-    const wait = context.breaker?.admit(context.operation.route);
+    const wait = context.breaker?.admit(context.operation.route, write);
     if (!wait) return new Forwarder(context, write, attempt).send();
     const disclosure = discloseAttempt(write, attempt, "not-applied");
     const finish = (): Ending => refuse(context, unavailable(wait), disclosure, attempt.requestId);
@@ -44,7 +44,7 @@ export class Enforcer implements Mode {
 
   stop(write: Write, verdict: Refused): Ending {
     const { context } = this;
-    if (!("first" in verdict)) return refuse(context, REFUSALS[verdict.kind], discloseNothing(write));
+    if (!("first" in verdict)) return refuse(context, problemOf(verdict), discloseNothing(write));
 
     const { record } = verdict.first;
     const { requestId } = record;
@@ -56,7 +56,8 @@ export class Enforcer implements Mode {
       verdict.kind === "replay" && answer ? this.replayOf(verdict, answer, disclosure) : undefined;
     if (replay === undefined) return this.refuseDuplicate(write, verdict, answer, disclosure);
     setWriteHeaders(replay.headers, disclosure);
-    context.delivery?.answers(record.claim, write.policy);
+    context.delivery.replays(verdict, write.policy);
+    context.channel.memory.take(replay.body.length, true);
     context.channel.reply.send(replay);
     const { attempt } = verdict;
     return {
@@ -105,9 +106,14 @@ export class Enforcer implements Mode {
     };
     // The refusal repeats the tool's error, which this caller may not have seen before.
     if (problem.reason === "outcome_unknown" && answer)
-      context.delivery?.answers(record.claim, write.policy, ["failed"]);
+      context.delivery.answers(record.claim, write.policy, ["failed"]);
     return refuse(context, problem, disclosure, record.requestId, isHeld ? met : undefined);
   }
+}
+
+function problemOf(verdict: Exclude<Refused, Duplicate>): Problem {
+  if ("callerChanged" in verdict) return CALLER_CHANGED;
+  return "behind" in verdict ? BEHIND : REFUSALS[verdict.kind];
 }
 
 /** Undefined if none was kept, or this request cannot open it. */

@@ -17,7 +17,7 @@ const DELIVERY_WAIT_MS = 1000;
 
 export async function evidenceOf(context: Context, { requestId, location }: Line): Promise<Evidence> {
   const { request, operation, write, delivery, arrivedAt, timelessKey } = context;
-  const answeredAt = write && (await delivery?.outcome(DELIVERY_WAIT_MS));
+  const answeredAt = write && (await delivery.outcome(DELIVERY_WAIT_MS));
   const broughtId = write?.minted === false;
   return {
     arrived_at: rounded(arrivedAt),
@@ -25,8 +25,9 @@ export async function evidenceOf(context: Context, { requestId, location }: Line
     says_retry: saysRetry(request.headers) || undefined,
     new_request_id: (broughtId && requestId !== undefined && requestId !== write.requestId) || undefined,
     guest: (write?.anonymous && (write.form ?? write).blank) || undefined,
-    // What a route leaves out of the key may be a secret, so it must not enter another hash.
-    timeless_key: write && operation.route.bodyPointers.length === 0 ? timelessKey : undefined,
+    // A secret must not enter a plain hash, and what a route leaves out of the key may be one.
+    timeless_key:
+      write && !write.holdsSecret && operation.route.bodyPointers.length === 0 ? timelessKey : undefined,
     location,
     preserve_host: operation.route.preserveHost || undefined,
     preset: operation.route.preset === "transparent" ? "transparent" : undefined,

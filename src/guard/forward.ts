@@ -1,7 +1,14 @@
 import type { Route } from "../config/routes.ts";
 import type { Mark } from "../core/answered.ts";
 import { type Disclosure, discloseAttempt } from "../core/disclose.ts";
-import { CANCELLED, type Failure, type Outcome, outcomeOfFailure, TIMEOUT } from "../core/outcome.ts";
+import {
+  CANCELLED,
+  type Failure,
+  type Outcome,
+  outcomeOfFailure,
+  readsBody,
+  TIMEOUT,
+} from "../core/outcome.ts";
 import type { Ms } from "../core/policy.ts";
 import type { Result } from "../core/settle.ts";
 import type { Write } from "../core/write.ts";
@@ -56,7 +63,7 @@ export class Forwarder {
     });
     attempt.onLimit(() => call.abort(TIMEOUT));
     this.onStop(call);
-    const tellBreaker = context.breaker?.watchWrite(this.route, call);
+    const tellBreaker = context.breaker?.watchWrite(this.route, this.write, call);
     const timer = channel.callerWaits
       ? undefined
       : setTimeout(() => {
@@ -102,17 +109,19 @@ export class Forwarder {
       this.beginStream(head, Buffer.concat(held.splice(0)));
     };
     const isEvents = isEventStream(head);
-    if (!late && isStream(head) && (isEvents || route.refusalPointers.length === 0)) goLive();
+    if (!late && isStream(head) && (isEvents || !readsBody(route))) goLive();
     const mayNeverEnd =
       !late && !live && statusDecides && call.state === "open" && !head.headers.get("content-length");
     const holding = mayNeverEnd ? setTimeout(goLive, WHOLE_ANSWER_WAIT) : undefined;
     this.attempt.onLimit(() => call.interrupt());
-    const answer = await readAnswer(call, head, route, context.channel.memory, (chunk) =>
-      live ? reply.write(chunk) : held.push(chunk),
-    );
+    const answer = await readAnswer(call, head, route, context.channel.memory, {
+      onChunk: (chunk) => (live ? reply.write(chunk) : held.push(chunk)),
+      isLive: () => live,
+    });
+    held.length = 0;
     clearTimeout(holding);
     const problem = context.operation.codec.learn && (await context.operation.codec.learn(answer));
-    const result = resultOf(answer, this.write, context);
+    const result = resultOf(answer, this.write, context, late);
 
     const finish = (): Ending => {
       if (late) return this.logLate(call, head, result);
@@ -149,7 +158,7 @@ export class Forwarder {
     const heard = await stream.answer(late ? undefined : reply);
     const problem =
       "sent" in heard ? lost(heard.cause, this.guardedWrite) : await operation.codec.learn?.(heard);
-    const result = resultOf(heard, this.write, this.context);
+    const result = resultOf(heard, this.write, this.context, late);
 
     const finish = (): Ending => {
       if (late) return this.logLate(stream, head, result);
@@ -160,7 +169,7 @@ export class Forwarder {
         : this.annotated(heard as Answer, result, disclosure);
       this.noteAnswer(marksOf(result, this.context));
       const listener = stream.reply ?? reply;
-      if (listener !== reply) this.context.delivery?.watch(listener);
+      if (listener !== reply) this.context.delivery.watch(listener);
       listener.write(stream.lastEvent(last.body));
       listener.end();
       return { line: this.lineOf(problem?.reason ?? "forwarded", head, result, disclosure) };
@@ -193,14 +202,13 @@ export class Forwarder {
     const outcome = outcomeOfHead(head, this.context);
     this.begin(head, outcome);
     if (soFar.length > 0) this.reply.write(soFar);
-    const { delivery } = this.context;
-    if (!delivery || outcome !== "applied" || !beginsStream(soFar)) return;
+    if (outcome !== "applied" || !beginsStream(soFar)) return;
     this.noteAnswer(["answered"]);
-    delivery.streamBegan();
+    this.context.delivery.streamBegan();
   }
 
   private noteAnswer(marks: readonly Mark[]): void {
-    if (marks.length > 0) this.context.delivery?.answers(this.attempt.claim, this.route, marks);
+    if (marks.length > 0) this.context.delivery.answers(this.attempt.claim, this.route, marks);
   }
 
   /** Sends the head of an answer that is passed on as it comes. */

@@ -1,5 +1,5 @@
 import type { StoredWrite } from "../core/snapshot.ts";
-import type { Write } from "../core/write.ts";
+import { NO_OTHER_VIEWS, type OtherViews } from "../core/write.ts";
 import type { Verdict } from "../gate/gate.ts";
 import type { Channel, Request } from "../message/channel.ts";
 import { SHUTTING_DOWN } from "../message/explain.ts";
@@ -13,7 +13,7 @@ import { evidenceOf, timelessKeyOf } from "./evidence.ts";
 import { Observer } from "./observe.ts";
 import { pass, sendUnchanged } from "./pass.ts";
 import { probe } from "./probe.ts";
-import { counterpartsOf, writeOf } from "./write.ts";
+import { otherViewsOf, writeOf } from "./write.ts";
 
 const ANONYMOUS =
   "a write came without credentials, so its caller is known only by its address. " +
@@ -69,7 +69,7 @@ async function serve(deps: GuardDeps, context: Context): Promise<Ending> {
   context.operation = parsed.operation;
   const { route } = parsed.operation;
   const others = parsed.kind === "write" ? deps.peers.routesOf(request) : [];
-  const counterparts = others.length > 0 ? await counterpartsOf(deps, context, others) : [];
+  const views = others.length > 0 ? await otherViewsOf(deps, context, others) : NO_OTHER_VIEWS;
   if (sent) context.body = undefined;
   const observes = route.mode !== "enforce";
   const mode = observes
@@ -77,7 +77,7 @@ async function serve(deps: GuardDeps, context: Context): Promise<Ending> {
     : new Enforcer(context);
   if (parsed.kind === "refuse") return mode.refuse(parsed.problem);
   if (channel.draining && !observes) return mode.refuse(SHUTTING_DOWN);
-  const run = (): Promise<Ending> => runWrite(deps, context, parsed, mode, counterparts);
+  const run = (): Promise<Ending> => runWrite(deps, context, parsed, mode, views);
   return await (parsed.around ? parsed.around(run) : run());
 }
 
@@ -88,7 +88,7 @@ async function parse({ inspector }: GuardDeps, context: Context): Promise<Parsed
     if (channel.draining && protocol.onlyWrites && request.route.mode === "enforce")
       throw new Refusal(SHUTTING_DOWN);
     const raw = await channel.readBody();
-    if (raw && request.route.mode === "observe" && protocol.onlyWrites)
+    if (raw instanceof Uint8Array && request.route.mode === "observe" && protocol.onlyWrites)
       context.timelessKey = timelessKeyOf(raw);
     context.body = raw && new BufferedBody(raw, inspector, channel.memory);
     return context.body && (await protocol.parse(request, context.body, context.identify));
@@ -99,7 +99,10 @@ async function parse({ inspector }: GuardDeps, context: Context): Promise<Parsed
 
 function orOversize(context: Context, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
-  if (parsed.operation.route.onOversize !== "forward") return parsed;
+  const { onOversize, spools, mode } = parsed.operation.route;
+  // Of a body that outgrows its spool on the way, too much has been read to send it as it comes.
+  const wasSpooled = spools && mode !== "observe" && !context.request.headers.get("content-length");
+  if (onOversize !== "forward" || wasSpooled) return parsed;
   context.operation = parsed.operation;
   return { kind: "pass", route: parsed.operation.route, unguarded: true, outlivesCaller: true };
 }
@@ -109,12 +112,12 @@ async function runWrite(
   context: Context,
   parsed: ParsedWrite,
   mode: Mode,
-  counterparts: readonly Write[],
+  views: OtherViews,
 ): Promise<Ending> {
   if (parsed.identity.anonymous && context.request.origin === undefined) log.warnOnce(ANONYMOUS);
   const params = parsed.content.probeParams;
-  const write = writeOf(context.request, context.arrivedAt, parsed, counterparts);
-  if (context.delivery) context.delivery.cancelled = parsed.cancelled;
+  const write = writeOf(context.request, context.arrivedAt, parsed, views);
+  context.delivery.cancelled = parsed.cancelled;
   context.parsed = parsed;
   context.write = write;
   const run = (): Promise<Verdict<Executed>> =>
@@ -125,7 +128,7 @@ async function runWrite(
     );
   let verdict = await run();
   if (mode.probes && "first" in verdict && verdict.answered && (await isVoid(verdict.first, context))) {
-    gate.lift(verdict.first.record.claim, write.policy);
+    gate.mark(verdict.first.record.claim, write.policy, "lifted");
     verdict = await run();
   }
   return verdict.kind === "executed" ? verdict.value.finish() : mode.stop(write, verdict);

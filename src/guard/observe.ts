@@ -1,3 +1,4 @@
+import type { Mark } from "../core/answered.ts";
 import { type Failure, outcomeOfFailure } from "../core/outcome.ts";
 import type { Rule } from "../core/recognize.ts";
 import { apiIdOf } from "../core/records.ts";
@@ -63,30 +64,31 @@ export class Observer implements Mode {
   execute(write: Write, { claim, number, requestId }: LiveAttempt): Promise<Executed> {
     return this.hear(
       write,
-      claim,
+      (marks) => this.context.delivery.answers(claim, write.policy, marks),
       claim ? { verdict: "forwarded", attempt: number, requestId } : { verdict: "store_unavailable" },
     );
   }
 
   async stop(write: Write, verdict: Refused): Promise<Ending> {
-    return (
-      await this.hear(
-        write,
-        verdict.kind === "replay" ? verdict.first.record.claim : undefined,
-        verdictOf(verdict),
-      )
-    ).finish();
+    const onAnswer = (marks: readonly Mark[]): void => {
+      if (verdict.kind === "replay" && marks.includes("answered"))
+        this.context.delivery.replays(verdict, write.policy);
+    };
+    return (await this.hear(write, onAnswer, verdictOf(verdict))).finish();
   }
 
-  /** `claim` is that of the write whose answer the caller would have had. */
-  private async hear(write: Write, claim: string | undefined, verdict: Verdict): Promise<Executed> {
-    const { delivery, operation } = this.context;
-    if (delivery && isAppliedStream(await this.call.head, this.context))
-      delivery.answers(claim, write.policy);
+  /** `onAnswer` is told what it will mean that the caller has the API's answer. */
+  private async hear(
+    write: Write,
+    onAnswer: (marks: readonly Mark[]) => void,
+    verdict: Verdict,
+  ): Promise<Executed> {
+    const { operation } = this.context;
+    if (isAppliedStream(await this.call.head, this.context)) onAnswer(["answered"]);
     const { heard, status, rest } = await this.relaying;
     if (!("sent" in heard)) await operation.codec.learn?.(heard);
     const result = resultOf(heard, write, this.context);
-    delivery?.answers(claim, write.policy, marksOf(result, this.context));
+    onAnswer(marksOf(result, this.context));
     const facts = factsOf(result, heard);
     const location = facts.id && locationOfId(heard as Answer, facts.id, write, this.context);
     const line: Line = { mode: "observe", status, location, ...verdict, ...facts };
@@ -106,11 +108,14 @@ async function relayAndRead(context: Context, call: UpstreamCall): Promise<Relay
   // A copy, because the reply adds headers that must not be stored.
   reply.start(head.status, new HeaderList(head.headers.flat));
   if (!call.readable) reply.flush();
-  if (isAppliedStream(head, context)) delivery?.streamBegan();
+  if (isAppliedStream(head, context)) delivery.streamBegan();
   const heard = await interruptAtLimit(
     call,
     operation.route,
-    readAnswer(call, head, operation.route, memory, (chunk) => reply.write(chunk)),
+    readAnswer(call, head, operation.route, memory, {
+      onChunk: (chunk) => reply.write(chunk),
+      isLive: () => true,
+    }),
   );
   return { heard, status: head.status, rest: pump(call, reply) };
 }

@@ -1,9 +1,10 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { shownUpstream } from "../config/describe.ts";
-import { callersOf, differencesOf, keyingOf, legacyKeyingOf, routesOfKeying } from "../config/keying.ts";
+import { differencesOf, keyingOf, legacyKeyingOf, routesOfKeying } from "../config/keying.ts";
+import { movedRoutes } from "../config/moved-routes.ts";
 import { SettingsError } from "../config/parse.ts";
-import type { Route, Routes } from "../config/routes.ts";
+import { keyAlike, type Route, type Routes } from "../config/routes.ts";
 import { type Config, DEFAULT_STORE } from "../config/schema.ts";
 import type { Ms } from "../core/policy.ts";
 import { digest } from "../core/write.ts";
@@ -16,9 +17,6 @@ const HEARTBEAT: Ms = 10_000;
 /** Each costs a write on a changed route one more parse. */
 const MAX_OTHER_SETTINGS = 8;
 
-const OTHER_CALLERS =
-  "another gateway on this store has, or had, other caller or tenantHeaders settings, or another upstream on a " +
-  "route. A retry of one of its writes is not recognised here, and may be applied again";
 const TOO_MANY_CHANGES =
   `the store already holds writes that were keyed in ${MAX_OTHER_SETTINGS} other ways, and retries of the oldest would ` +
   "no longer be recognised. Wait until they are past their retention, or restart";
@@ -93,7 +91,7 @@ export class Peers {
   routesOf({ method, target, route }: Request): Route[] {
     const found = this.differing.map((routes) => routes.find(method, target));
     return found.filter(
-      ({ rules }, at) => rules !== route.rules && found.findIndex((each) => each.rules === rules) === at,
+      (other, at) => !keyAlike(other, route) && found.findIndex((each) => keyAlike(each, other)) === at,
     );
   }
 
@@ -161,7 +159,6 @@ export class Peers {
         ...added[0],
         id: `${own.id}.1`,
         api: undefined,
-        callers: undefined,
         process: undefined,
       };
       if (await registry.putSettings(legacy.id, legacyKeyingOf(config))) added.push(legacy);
@@ -225,8 +222,14 @@ export class Peers {
         `this store also serves the upstream ${other.shownUpstream}. If that is another API, each takes the ` +
           "other's writes for its own: name each with the setting api, or give each its own store",
       );
-    if (other.callers !== undefined && other.callers !== own.registration.callers)
-      log.warnOnce(OTHER_CALLERS);
+    // Version 1 noted no route's upstream.
+    for (const name of keyed.routes && "version" in (keying as object)
+      ? movedRoutes(keyed.routes, own.routes)
+      : [])
+      log.warnOnce(
+        `another gateway on this store sends, or sent, ${name} to another upstream. That counts as another API, so ` +
+          "a retry of one of its writes is not recognised here",
+      );
     if (differences.length > 0 && this.isRunning(other))
       log.warnOnce(
         `a running gateway on this store has other settings for keying ${differences.slice(0, 5).join(", ")}. Retries are ` +
@@ -255,14 +258,12 @@ export class Peers {
 
 function ownOf(config: Config, routes: Routes): Own {
   const upstream = digest([config.upstream.href]);
-  const callers = callersOf(routes);
   const keying = JSON.stringify(keyingOf(config));
   const registration = {
-    id: digest([upstream, callers, keying]),
+    id: digest([upstream, keying]),
     api: config.api,
     upstream,
     shownUpstream: shownUpstream(config),
-    callers,
     retention: Math.max(...routes.all().map(({ retention, window }) => Math.max(retention, window))),
     process: { host: hostname(), pid: process.pid },
   };

@@ -9,6 +9,7 @@ import {
   outcomeOfAnswer,
   outcomeOfFailure,
   outcomeOfStatus,
+  readsBody,
 } from "../core/outcome.ts";
 import type { Redirect } from "../core/redirect.ts";
 import type { Result } from "../core/settle.ts";
@@ -22,17 +23,17 @@ import { keep } from "./seal.ts";
 
 /** What the head of an answer says, leaving its body aside. */
 export function outcomeByStatus(head: Head, context: Context): Outcome {
-  return outcomeOfStatus(head.status, context.operation.route.refusalStatuses, redirectIn(head, context));
+  return outcomeOfStatus(head.status, context.operation.route, redirectIn(head, context));
 }
 
 /** Undefined where only the body can tell. */
 export function outcomeOfHead(head: Head, context: Context): Outcome | undefined {
-  const { protocol, refusalPointers } = context.operation.route;
-  return protocol === "http" && refusalPointers.length === 0 ? outcomeByStatus(head, context) : undefined;
+  const { route } = context.operation;
+  return route.protocol === "http" && !readsBody(route) ? outcomeByStatus(head, context) : undefined;
 }
 
-/** What became of a write, and what of its answer is to be stored. */
-export function resultOf(heard: Answer | Failure, write: Write, context: Context): Result {
+/** What became of a write, and what of its answer is to be stored. A `late` answer comes after the caller's 504. */
+export function resultOf(heard: Answer | Failure, write: Write, context: Context, late = false): Result {
   if ("sent" in heard) return outcomeOfFailure(heard);
   const { route, codec } = context.operation;
   const reading = codec.read(heard, write);
@@ -68,6 +69,7 @@ export function resultOf(heard: Answer | Failure, write: Write, context: Context
     id,
     created: createdPaths(write, route, id, location).filter(isClean),
     response: fits ? keep(reading.keep, head, write.resource, context) : undefined,
+    lost: late || context.delivery.isLost,
   };
 }
 

@@ -5,41 +5,39 @@ import { tracksAnswers } from "../core/answered.ts";
 import { maskCredentials } from "../core/mask.ts";
 import type { Ms } from "../core/policy.ts";
 import { verbOf } from "../core/verbs.ts";
-import { locate, type Write } from "../core/write.ts";
+import { locate, type OtherViews, type Write } from "../core/write.ts";
 import type { Request } from "../message/channel.ts";
 import { digestOf } from "../message/probe-params.ts";
 import { saysRetry } from "../message/request-id.ts";
 import { type Body, valueOfLazy } from "../protocols/inspect/content.ts";
 import { type Identify, type ParsedWrite, refused } from "../protocols/protocol.ts";
 import type { Context, GuardDeps } from "./context.ts";
-import { digestOfHeaders } from "./identity/caller.ts";
+import { digestOfHeaders, presumeIdentity } from "./identity/caller.ts";
 
 /** Turns a request into what the gate judges. */
-export function writeOf(
-  request: Request,
-  arrivedAt: Ms,
-  parsed: ParsedWrite,
-  counterparts?: readonly Write[],
-): Write {
+export function writeOf(request: Request, arrivedAt: Ms, parsed: ParsedWrite, views?: OtherViews): Write {
   const { method, target, headers, verb } = request;
   const { identity, content, operation } = parsed;
   const { print, requestId, probeParams } = content;
   const { route } = operation;
   const repeat = headers.tokens("write-repeat");
+  const masked = maskCredentials(print.resource, route.secrets);
   return locate(
     {
       tenant: identity.tenant,
       caller: identity.caller,
       anonymous: identity.anonymous,
       signed: identity.signed,
+      named: identity.named,
       legacy: identity.legacy,
       operation: method,
       action: parsed.action,
       idSpansActions: parsed.idSpansActions,
       resource: print.resource,
-      shownResource: (request.origin ?? "") + maskCredentials(print.resource, route.secrets),
+      shownResource: (request.origin ?? "") + masked,
       route: route.name,
       contentKey: print.key,
+      holdsSecret: content.holdsSecret || masked !== print.resource,
       blank: print.blank,
       form: content.form,
       // A tool's call is all in its body.
@@ -60,20 +58,21 @@ export function writeOf(
       policy: route,
       rules: request.route.rules,
     },
-    counterparts,
+    views,
   );
 }
 
-/** The request as gateways with these routes would see it. Their rules for telling callers apart do not count. */
-export async function counterpartsOf(
+/** The request as gateways with these routes would see it: as this caller's, and as that of whom they take it for. */
+export async function otherViewsOf(
   { protocols, identifier }: GuardDeps,
   { request, body, operation, arrivedAt }: Context,
   routes: readonly Route[],
-): Promise<Write[]> {
+): Promise<OtherViews> {
   const identify: Identify = ({ tenantHost, api, protocol }) =>
     identifier.identify(request, { ...operation.route, tenantHost, api, protocol });
   await protocols.loadFor(routes);
-  const writes: Write[] = [];
+  const counterparts: Write[] = [];
+  const formerSelves: Write[] = [];
   for (const route of routes) {
     const verb = request.method === "POST" && route.protocol === "http" ? verbOf(request.target) : undefined;
     const seen = { ...request, route, verb };
@@ -81,7 +80,12 @@ export async function counterpartsOf(
       .of(route)
       .parse(seen, body as Body, identify)
       .catch((error: unknown) => refused(operation, error));
-    if (parsed.kind === "write") writes.push(writeOf(seen, arrivedAt, parsed));
+    if (parsed.kind !== "write") continue;
+    if (route.rules !== request.route.rules) counterparts.push(writeOf(seen, arrivedAt, parsed));
+    if (route.callerRules === request.route.callerRules) continue;
+    const { secrets, ownUpstreamId } = request.route;
+    const identity = presumeIdentity(request, { ...parsed.operation.route, secrets, ownUpstreamId });
+    formerSelves.push(writeOf(seen, arrivedAt, { ...parsed, identity }));
   }
-  return writes;
+  return { counterparts, formerSelves };
 }

@@ -4,6 +4,7 @@ import type { WriteStream } from "node:tty";
 import { Backlog } from "./backlog.ts";
 import { type JournalEntry, jsonLine } from "./line.ts";
 import type { Log } from "./log.ts";
+import { Pseudonyms } from "./pseudonyms.ts";
 import { terminalLine } from "./terminal.ts";
 
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
@@ -19,6 +20,7 @@ export function journalBacklog(output: Writable, log: Log): Backlog {
 /** One line for each guarded request: readable on a terminal, and JSON anywhere else. */
 export class Journal {
   readonly gateway = `${hostname()}:${process.pid}`;
+  readonly pseudonyms = new Pseudonyms();
   private readonly output: Writable;
   private readonly backlog: Backlog;
   private readonly log: Log;

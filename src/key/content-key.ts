@@ -42,7 +42,12 @@ interface Preimage {
   readonly payloadStart: number;
 }
 
-const VERSION = "wg1";
+export const KEY_VERSION = "wg1";
+
+/** What is hashed before the payload. */
+export function headOf(operation: string, resource: string, form: string): string {
+  return `${KEY_VERSION}\n${operation}\n${resource}\n${form}\n`;
+}
 
 /** The same key for the same write, however its JSON is spelled. `spec/key.md` defines it. */
 export function contentKey(input: KeyInput, options: KeyOptions = {}): string {
@@ -74,7 +79,7 @@ export function fingerprint(input: KeyInput, options: KeyOptions): Fingerprint {
 }
 
 function keyOf(preimage: Preimage): string {
-  return `${VERSION}:${sha256Hex(preimage.bytes)}`;
+  return `${KEY_VERSION}:${sha256Hex(preimage.bytes)}`;
 }
 
 function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
@@ -87,13 +92,12 @@ function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
   const contentType = input.contentType ?? "application/json";
   const type = body.length === 0 ? "" : mediaType(contentType);
 
-  const headFor = (form: string): string => `${VERSION}\n${operation}\n${resource}\n${form}\n`;
   const asBytes = (cause: string): Preimage => {
     const boundary = type.startsWith("multipart/") && boundaryOf(contentType);
     const payload = boundary ? withoutBoundary(body, boundary) : body;
     const why = boundary ? `${cause}; its multipart boundary is left out` : cause;
     const form = `bytes:${type}`;
-    const head = encoder.encode(headFor(form));
+    const head = encoder.encode(headOf(operation, resource, form));
     const bytes = new Uint8Array(head.length + payload.length);
     bytes.set(head);
     bytes.set(payload, head.length);
@@ -103,7 +107,7 @@ function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
   if (body.length === 0) return asBytes("the body is empty");
   if (!isJson(type)) return asBytes("the media type is not JSON");
   try {
-    const json = canonicalJson(body, rules, headFor("json"));
+    const json = canonicalJson(body, rules, headOf(operation, resource, "json"));
     if (json.unsafe !== undefined) return asBytes(`it has no safe canonical form: ${json.unsafe}`);
     return { operation, resource, form: "json", bytes: json.bytes, payloadStart: json.start };
   } catch (error) {

@@ -3,7 +3,7 @@ import { latin1Of } from "../core/bytes.ts";
 import { isRecord, JsonDocument } from "../json/document.ts";
 import { type RawMembers, withNewMembers } from "../json/text.ts";
 import { isJson, mediaType } from "../key/media-type.ts";
-import type { Head, Response } from "./channel.ts";
+import { type Head, type Response, SMALL_BODY } from "./channel.ts";
 import { accepts, codingsOf, decode, encode } from "./codings.ts";
 import type { HeaderList } from "./header-list.ts";
 
@@ -28,7 +28,7 @@ export function readLimit(route: Route): number {
 /** These describe the bytes as the API sent them, and would be false for any others. */
 const DIGESTS = ["content-md5", "content-digest", "repr-digest", "digest"];
 
-/** An answer of the API's, fresh or from the store, that is decoded and parsed at most once. */
+/** An answer of the API's, fresh or from the store, that is decoded at most once. */
 export class Answer {
   readonly status: number;
   readonly headers: HeaderList;
@@ -51,7 +51,13 @@ export class Answer {
 
   /** Whatever the Content-Type says, since many APIs send JSON as text/plain. */
   get json(): JsonDocument | undefined {
-    if (this.plain?.length) this.parsed ??= new JsonDocument(this.plain, !this.body.whole);
+    if (this.parsed || !this.plain?.length) return this.parsed;
+    this.parsed = new JsonDocument(this.plain, !this.body.whole);
+    // A parsed document takes many times its size, on the heap. A large one must not stay while the store is awaited.
+    if (this.plain.length > SMALL_BODY)
+      queueMicrotask(() => {
+        this.parsed = undefined;
+      });
     return this.parsed;
   }
 

@@ -3,6 +3,7 @@ import type { Failure } from "../core/outcome.ts";
 import type { Ms } from "../core/policy.ts";
 import type { Verb } from "../core/verbs.ts";
 import type { HeaderList } from "./header-list.ts";
+import type { RequestBody } from "./large-body.ts";
 
 // The seam. A transport hands the guard a Request and a Channel, and keeps its sockets to itself.
 
@@ -57,7 +58,7 @@ export interface Channel {
    * The whole body, or undefined if the caller hangs up before its end. Throws a Refusal past a limit.
    * After one for its size, under `onOversize: forward`, `sendAsItComes` still sends all of it.
    */
-  readBody(): Promise<Uint8Array | undefined>;
+  readBody(): Promise<RequestBody | undefined>;
   /** The request's headers as the API is to get them. Each call gives a new list. */
   upstreamHeaders(): HeaderList;
   /** Sends a request to the API, once. The memory that its body was charged comes back when that has gone out. */
@@ -72,7 +73,7 @@ export interface UpstreamRequest {
   readonly method: string;
   readonly target: string;
   readonly headers: HeaderList;
-  readonly body?: Uint8Array;
+  readonly body?: RequestBody;
   /** From the end of the request to the head of the answer. Default: none. */
   readonly timeout?: Ms;
   /** Asked once there is a connection, right before the first byte is written. */
@@ -120,12 +121,23 @@ export interface Reply {
 }
 
 /** For what is bounded in another way. */
-export const UNCOUNTED: Reservation = { take: () => true, close: () => undefined };
+export const UNCOUNTED: Reservation = {
+  caller: "",
+  take: () => true,
+  waitFor: async () => true,
+  giveBack: () => undefined,
+  close: () => undefined,
+};
 
 /** One request's share of `maxBuffered`. */
 export interface Reservation {
+  /** Whose share of the limit it counts against. It is set before anything is taken. */
+  caller: string;
   /** False if there is no room. With `regardless` the limit is overdrawn, and others must wait. */
   take(bytes: number, regardless?: boolean): boolean;
+  /** Takes the bytes once there is room. False if there is none for a long time. */
+  waitFor(bytes: number): Promise<boolean>;
+  giveBack(bytes: number): void;
   /** Gives back all that was taken. */
   close(): void;
 }

@@ -1,4 +1,4 @@
-import { isSafe } from "../config/routes.ts";
+import { isSafe, MAX_SPOOLED_BODY } from "../config/routes.ts";
 import { retryMeets, retrySettles } from "../core/disclose.ts";
 import { type Failure, TIMEOUT } from "../core/outcome.ts";
 import type { Duplicate } from "../core/plan.ts";
@@ -21,7 +21,17 @@ export const REFUSALS = {
   overloaded: overloaded("Too many requests are waiting at the gateway.", "maxWaiters"),
 } satisfies Record<string, Problem>;
 
+export const CALLER_CHANGED: Problem = {
+  reason: "third_party_collision",
+  detail:
+    "This same write was already sent by what looks like another caller, so yours was not sent. If this is a retry " +
+    "whose credentials have changed, check with the API: the write may be done. If it is a new write, send a new Idempotency-Key." +
+    setting("caller, to name what stays the same when credentials change"),
+};
+
 export const NO_ROOM = overloaded("The gateway holds too many writes at once.", "maxBuffered");
+export const BEHIND = overloaded("The gateway has more writes at once than it can keep up with.");
+export const NO_DISK = overloaded("The gateway holds too many large bodies at once.");
 export const SHUTTING_DOWN = overloaded("This gateway is shutting down.");
 
 export function explainDuplicate(
@@ -72,10 +82,11 @@ function duplicateSetting(
   return "preset: transparent, answeredWindow: 0 or window: 0; onDuplicate: replay returns the first answer";
 }
 
-export function tooLarge(maxBody: number, when = ""): Problem {
+export function tooLarge(limit: number, when = ""): Problem {
+  const options = limit === MAX_SPOOLED_BODY ? "mode: off" : "a larger maxBody, or onOversize: forward";
   return {
     reason: "body_too_large",
-    detail: `The body is over the limit of ${maxBody} bytes${when}. Send less.${setting("a larger maxBody, or onOversize: forward")}`,
+    detail: `The body is over the limit of ${limit} bytes${when}. Send less.${setting(options)}`,
   };
 }
 

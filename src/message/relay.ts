@@ -4,6 +4,7 @@ import { type Failure, TIMEOUT } from "../core/outcome.ts";
 import { flightLimit, type Ms } from "../core/policy.ts";
 import { isJson, mediaType } from "../key/media-type.ts";
 import { Answer, readLimit } from "./answer.ts";
+import { AnswerRoom } from "./answer-room.ts";
 import type {
   Channel,
   Head,
@@ -62,18 +63,28 @@ export async function pump(call: UpstreamCall, reply: Reply): Promise<void> {
   else reply.cut();
 }
 
+/** How `readAnswer` serves a caller while it reads. */
+export interface Relaying {
+  onChunk(chunk: Uint8Array): void;
+  /** The caller gets each chunk as it comes, so the reading must not wait for room. */
+  isLive(): boolean;
+}
+
 /**
- * Reads an answer to its end, or until it is too large or is interrupted. It does
- * not keep to the caller's pace, because a slow caller must not keep a write in flight.
+ * Reads an answer to its end, or until it is too large or is interrupted. It does not keep to the caller's
+ * pace, because a slow caller must not keep a write in flight.
  */
 export async function readAnswer(
   call: UpstreamCall,
   head: Head,
   route: Route,
   memory: Reservation,
-  onChunk?: (chunk: Uint8Array) => void,
+  relaying?: Relaying,
 ): Promise<Answer> {
   const chunks: Uint8Array[] = [];
+  const limit = readLimit(route);
+  const expected = Math.min(Number(head.headers.get("content-length")), limit) || undefined;
+  const room = new AnswerRoom(memory);
   let size = 0;
   let chunk: Uint8Array | undefined;
   for (;;) {
@@ -81,9 +92,14 @@ export async function readAnswer(
     if (chunk === undefined) break;
     chunks.push(chunk);
     size += chunk.length;
-    onChunk?.(chunk);
-    if (size > readLimit(route) || !memory.take(chunk.length, size <= route.maxStoredResponse)) break;
+    relaying?.onChunk(chunk);
+    if (size > limit) break;
+    const waiting = relaying?.isLive() ? undefined : room.waitAt(size, expected);
+    if (waiting) await waiting;
+    if (!room.growTo(size)) break;
   }
+  const turn = room.endAt(size);
+  if (turn) await turn;
   const bytes = chunks.length === 1 ? chunks[0] : Buffer.concat(chunks, size);
   return new Answer(head, { bytes, whole: chunk === undefined && call.state === "complete" }, route);
 }

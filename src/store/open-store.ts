@@ -18,16 +18,16 @@ interface Opened extends Pick<Store, "now"> {
 
 /** Opens the store that the settings name. Only that store's driver is loaded. */
 export async function openStore(config: Config, runtime: Runtime, warn: Say, inform?: Say): Promise<Store> {
-  const { store } = config;
+  const { store, storeMayForget: mayForget } = config;
   if (typeof store === "string")
     return new IndexedStore(await announced(await openFile(store, config), inform), runtime);
   const certificates = readCertificates(config);
   if ("schema" in store) {
     const { PostgresStore } = await import("./postgres/postgres-store.ts");
-    return announced(await PostgresStore.open({ address: store, certificates, warn }), inform);
+    return announced(await PostgresStore.open({ address: store, certificates, mayForget, warn }), inform);
   }
   const { RedisBackend } = await import("./redis/backend.ts");
-  const backend = await RedisBackend.open({ address: store, certificates, warn });
+  const backend = await RedisBackend.open({ address: store, certificates, mayForget, warn });
   return new IndexedStore(await announced(backend, inform), runtime);
 }
 

@@ -7,6 +7,8 @@ export interface Runtime {
   after(delay: Ms, run: () => void, weak?: boolean): () => void;
   /** A text that no gateway has used before. */
   token(): string;
+  /** For how long, in all, this process has had nothing to do but wait. */
+  idleTime(): Ms;
   storeFailed(error: StoreError): void;
 }
 
@@ -20,6 +22,7 @@ export function systemRuntime(storeFailed: Runtime["storeFailed"]): Runtime {
       return () => clearTimeout(timer);
     },
     token: () => prefix + (tokens++).toString(36),
+    idleTime: () => performance.nodeTiming.idleTime,
     storeFailed,
   };
 }

@@ -36,10 +36,9 @@ export interface Conflict {
   readonly count?: number;
 }
 
-/** What a swap does to the attempt that was sent at `sentAt`, for a store that keeps an index for `list`. */
+/** What a swap does to the attempt that was sent at `sentAt`. A store indexes it for `list`, and waits for its replicas. */
 export type WriteEvent = { readonly key: string; readonly sentAt: Ms } & (
-  | /** A write is sent on the strength of this swap, so a store with replicas may wait for them. */
-  { readonly kind: "claim"; readonly until: Ms }
+  | { readonly kind: "claim"; readonly until: Ms }
   /** `settle` ends this gateway's own claim, and `resolve` an unknown outcome. `write` is what is left. */
   | { readonly kind: "settle" | "resolve"; readonly write: StoredWrite<Findable> | undefined }
 );
@@ -66,6 +65,11 @@ export interface UnknownCount {
 
 export class StoreError extends Error {
   override readonly name = "StoreError";
+}
+
+/** Why a store that is set up to lose writes is not used. `fix` has the lines that set it up properly. */
+export function forgetful(cause: string, fix: string): string {
+  return `${cause}, and a write that it forgets is made twice. ${fix}. For development, set storeMayForget: true (WRITEGATE_STORE_MAY_FORGET)`;
 }
 
 /** How long one round of work may wait for the store. A caller must have its 503 within 2 s. */

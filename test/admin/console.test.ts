@@ -9,7 +9,7 @@ const newPage = () => pageWith("writegate/key");
 
 /** The console of a gateway whose API loses every answer, after these writes. */
 async function withConsole(width, ids, defaults = {}) {
-  const rig = await guarded(defaults, ADMIN, { usually: resets });
+  const rig = await guarded({ breaker: false, ...defaults }, ADMIN, { usually: resets });
   const send = (id, path = `/${id.toLowerCase()}`) => rig.gate.post(path, { id }, { id });
   for (const id of ids) await send(id);
   const page = await newPage();

@@ -98,17 +98,20 @@ test.each([
 });
 
 describe.runIf(hasRedis)("on Redis", () => {
-  test("it warns of eviction, and fails on a missing replica or a Redis that is down", async () => {
+  test("it fails on eviction, a missing replica or a Redis that is down", async () => {
     const farm = new RedisFarm();
     onTestFinished(() => farm.stop());
     const [api, redis] = await Promise.all([startApi(), farm.server(["maxmemory-policy allkeys-lru"])]);
     const on = (store) => check({ upstream: api.url, store });
 
-    const well = await on(redis.url);
-    expect([well.code, well.stdout]).toEqual([
-      0,
-      expect.stringMatching(/ok +store.*\nwarning +store .*noeviction/),
+    const evicting = await on(redis.url);
+    expect([evicting.code, evicting.stdout]).toEqual([
+      1,
+      expect.stringMatching(/failed +store .*noeviction/),
     ]);
+    await redis.call("CONFIG", "SET", "maxmemory-policy", "noeviction");
+    const well = await on(redis.url);
+    expect([well.code, well.stdout]).toEqual([0, expect.stringMatching(/ok +store/)]);
     expect(await redis.call("DBSIZE")).toBe(0);
     expect((await on(`${redis.url}?replicas=1`)).stdout).toMatch(/failed +store .*0 of 1 replicas/);
     await redis.kill();

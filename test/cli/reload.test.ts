@@ -112,7 +112,7 @@ describe.each([1, 2])("with %i workers", (workers) => {
       [{ upstream, defaults: { windw: 0 } }, /refused.*Did you mean window/],
       [{ upstream, upstreamCa: "missing.pem" }, /refused.*upstreamCa: cannot read/],
       [{ upstream, maxWaiters: 5 }, /refused.*maxWaiters: a change needs a restart/],
-      [{ upstream, defaults: { caller: "shared" } }, /refused.*defaults.caller: .* not be recognised/],
+      [{ upstream, api: "other" }, /refused.*api: .* not be recognised/],
       [
         { routes: [{ match: "* /orders", upstream }] },
         /refused.*\* \/orders: upstream: .* not be recognised/,

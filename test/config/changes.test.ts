@@ -1,14 +1,16 @@
 import { expect, test } from "vitest";
 import { checkChange } from "../../src/config/changes.ts";
+import { checkMovedRoutes } from "../../src/config/moved-routes.ts";
 import { parseSettings } from "../../src/config/parse.ts";
 import { Routes } from "../../src/config/routes.ts";
+import { MemoryStore } from "../../src/store/memory.ts";
 
-function change(...both) {
-  const [before, after] = both.map((settings) => {
-    const config = parseSettings({ upstream: "http://a.example", ...settings });
-    return { config, routes: new Routes(config) };
-  });
-  return () => checkChange(before, after);
+async function change(...both) {
+  const [before, after] = both.map((settings) =>
+    parseSettings({ upstream: "http://a.example", ...settings }),
+  );
+  checkChange(before, after);
+  await checkMovedRoutes(new MemoryStore(), new Routes(before), new Routes(after));
 }
 
 const route = (options, match = "POST /a") => ({ routes: [{ match, ...options }] });
@@ -23,18 +25,10 @@ test.each([
   [{}, { storeKey: "0123456789abcdef" }, "storeKey: after this change, retries"],
   [{ api: "shop" }, { api: "bank" }, "api: after"],
   [{}, { secrets: { names: ["pin"] } }, "secrets.names: after"],
-  [route({}), { ...route({}), defaults: { caller: "shared" } }, /^defaults.caller: [^\n]*$/],
-  [jwt({}), jwt({ claim: "oid" }), "defaults.caller: after"],
-  [route({}), route({ tenantHeaders: ["X-Shop"] }), "POST /a: tenantHeaders: after"],
   [route({ upstream }), route({ upstream: "http://c.example" }), "POST /a: upstream: after"],
   [route({ upstream }), { ...route({ upstream }), upstream }, "POST /a: upstream: after"],
-  [
-    route({ protocol: "mcp" }),
-    route({ protocol: "mcp", tools: { t: { caller: "shared" } } }),
-    "POST /a: caller",
-  ],
-])("%j cannot become %j", (before, after, reason) => {
-  expect(change(before, after)).toThrow(reason);
+])("%j cannot become %j", async (before, after, reason) => {
+  await expect(change(before, after)).rejects.toThrow(reason);
 });
 
 test.each([
@@ -45,6 +39,9 @@ test.each([
   [route({}), route({ upstream: "http://a.example/" })],
   [route({}, "GET /a"), route({ upstream }, "GET /a")],
   [{}, route({ upstream })],
-])("%j can become %j", (before, after) => {
-  expect(change(before, after)).not.toThrow();
+  [route({}), { ...route({}), defaults: { caller: "shared" } }],
+  [jwt({}), jwt({ claim: "oid" })],
+  [route({}), route({ tenantHeaders: ["X-Shop"] })],
+])("%j can become %j", async (before, after) => {
+  await expect(change(before, after)).resolves.toBeUndefined();
 });

@@ -219,7 +219,7 @@ test.each([
       nodes: [{ host: "cache", port: 6379 }],
       database: 0,
       prefix: "writegate:",
-      replicas: 0,
+      replicas: undefined,
     },
   ],
   [

@@ -3,13 +3,15 @@ import {
   afterRequest,
   afterSending,
   CLOSED,
+  covers,
   healthByRead,
   healthByWrite,
   refusesFor,
 } from "../../src/core/breaker.ts";
 
-const OPTIONS = { after: 3, pause: 1000 };
-const failedWrite = (state, now) => afterRequest(state, "down", now, now, OPTIONS);
+const writeOf = (caller, route) => ({ scope: { caller, route }, options: { after: 3, pause: 1000 } });
+const WRITE = writeOf("ann", "a");
+const failedWrite = (state, now) => afterRequest(state, "down", now, now, WRITE);
 const OPENED_AT_30 = [10, 20, 30].reduce(failedWrite, CLOSED);
 
 test.each([
@@ -53,6 +55,29 @@ test("each trial doubles the pause, up to 30 s", () => {
 test("a request from before it opened does not close it, and one from before it closed does not open it", () => {
   expect(afterRequest(OPENED_AT_30, "up", 29, 40)).toBe(OPENED_AT_30);
   const closed = afterRequest(OPENED_AT_30, "up", 35, 40);
-  const late = [50, 60, 70].reduce((state, now) => afterRequest(state, "down", 39, now, OPTIONS), closed);
+  const late = [50, 60, 70].reduce((state, now) => afterRequest(state, "down", 39, now, WRITE), closed);
   expect([closed.open, late.open]).toEqual([undefined, undefined]);
+});
+
+test.each([
+  ["ann a, ann a, ann a", "ann a"],
+  ["ann a, bob a, ann a", "ann a, bob a, cy a"],
+  ["ann a, ann b, ann a", "ann a, ann b, ann c"],
+  ["ann a, ann a, ann a, bob b", "ann a, ann b, ann c, bob a, bob b, bob c, cy a, cy b, cy c"],
+])("failures of %s refuse only %s", (failures, refused) => {
+  const state = failures
+    .split(", ")
+    .reduce(
+      (before, each, now) => afterRequest(before, "down", now, now, writeOf(...each.split(" "))),
+      CLOSED,
+    );
+  const all = ["ann", "bob", "cy"].flatMap((caller) => ["a", "b", "c"].map((route) => ({ caller, route })));
+  const covered = all.filter((write) => state.open && covers(state, write));
+  expect(covered.map(({ caller, route }) => `${caller} ${route}`).join(", ")).toBe(refused);
+});
+
+test("a caller who is newly refused starts with the shortest pause", () => {
+  const slow = [1, 2, 3].reduce(afterSending, OPENED_AT_30);
+  const widened = afterRequest(slow, "down", 40, 40, writeOf("bob", "a"));
+  expect([slow.open.pause, refusesFor(widened, 40)]).toEqual([8000, 1000]);
 });

@@ -1,6 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { Gate } from "../../src/gate/gate.ts";
 import { guard } from "../../src/guard/guard.ts";
+import { Pseudonyms } from "../../src/journal/pseudonyms.ts";
 import { HeaderList } from "../../src/message/header-list.ts";
 import { Rest } from "../../src/protocols/rest/rest.ts";
 import { MemoryStore } from "../../src/store/memory.ts";
@@ -14,7 +15,7 @@ function withoutSockets(mode, head) {
     protocols: { of: () => new Rest() },
     peers: { routesOf: () => [] },
     gate: new Gate(store, quietRuntime(), 10),
-    journal: { gateway: "test", add: (entry) => lines.push(entry) },
+    journal: { gateway: "test", pseudonyms: new Pseudonyms(), add: (entry) => lines.push(entry) },
   };
   const send = vi.fn(() => {
     const chunks = [Buffer.from('{"id":7}')];
@@ -35,6 +36,7 @@ function withoutSockets(mode, head) {
       write: vi.fn(),
       end: vi.fn(),
       onDelivered: vi.fn(),
+      onClose: vi.fn(),
     };
     await guard(
       deps,

@@ -29,7 +29,6 @@ const STORIES = {
   "a retry after a 429": [({ refusedWith, post }) => inTurn(() => refusedWith(429), post), 1, {}],
   "a retry after a 503": [({ refusedWith, post }) => inTurn(() => refusedWith(503), post), 1, { retried: 1 }],
   "three voters": [({ post }) => inTurn(...["a", "b", "c"].map((token) => () => post(under(token)))), 3, {}],
-  "two voters who each count from 1": [({ post }) => inTurn(...["a", "b"].map((token) => () => post(under(token, { id: "1" })))), 2, {}],
   "two guests who each open a cart": [({ post }) => twice(() => post(under(null), {})), 2, { meant: 1 }],
   "malformed JSON that the API takes": [({ post }) => post({}, "{yes}"), 1, {}],
 };

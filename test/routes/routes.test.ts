@@ -97,7 +97,7 @@ test.each([
   ["/entries", answering(object({ entry_id: {} })), { idFrom: "/entry_id" }, {}],
   ["/keys", answering(object({ id: {}, client_secret: {} })), { maxStoredResponse: 0 }, {}],
   ["/jobs", answering(object({ id: {}, next_page_token: {} }, { additionalProperties: false })), { annotate: "headers" }, {}],
-  ["/files", { requestBody: { content: { "multipart/form-data": {} } } }, {}, { maxBody: "100MiB" }],
+  ["/files", { requestBody: { content: { "multipart/form-data": {} } } }, {}, {}],
   ["/saved/search", answering({}), {}, {}],
   ["/reports", { operationId: "listReports" }, {}, { window: 0 }],
   ["/streams", { operationId: "listen" }, {}, {}],
@@ -142,12 +142,6 @@ test("under a draft, an update by POST can be taken back, and a refusal in a 200
   api.next(answers(200, { ok: false }));
   for (const _ of [1, 2, 3]) await gate.post("/chat.send", { text: "C" });
   expect(api.writes.map(({ body }) => JSON.parse(body).text).join("")).toBe("ABACC");
-});
-
-test("Swagger 2's root consumes holds where an operation has none", () => {
-  const paths = { "/files": { post: {}, put: { consumes: ["application/json"] } } };
-  const yaml = drafted({ openapi: undefined, swagger: "2.0", consumes: ["multipart/form-data"], paths });
-  expect(parse(uncommented(yaml)).routes.map(({ maxBody }) => maxBody)).toEqual(["100MiB", undefined]);
 });
 
 test("odd paths load, and a match that covers two operations keeps only what suits both", () => {

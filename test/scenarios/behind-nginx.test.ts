@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { held } from "../support/api.ts";
+import { created, held, resets, startApi } from "../support/api.ts";
 import { answerTo, open } from "../support/client.ts";
-import { guarded } from "../support/gateway.ts";
+import { guarded, newStore, startGateway } from "../support/gateway.ts";
 import { hasNginx, startNginx } from "../support/nginx.ts";
 import { ROOT } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
@@ -54,3 +55,67 @@ describe.runIf(hasNginx)("transparent, with one strict route, behind nginx", () 
     },
   );
 });
+
+test.runIf(hasNginx)(
+  "with answers lost on both sides of the gateway, the defaults make no duplicate",
+  async () => {
+    const fates = [
+      "none",
+      "api resets",
+      "api is slow",
+      "nginx gives up",
+      "lost beyond nginx",
+      "caller hangs up",
+    ];
+    const seen = new Set();
+    const api = await startApi({
+      usually: async (exchange) => {
+        const { job, fate } = JSON.parse(exchange.body);
+        seen.add(job);
+        if (fate === "api resets") return resets(exchange);
+        if (fate !== "none" && fate !== "lost beyond nginx")
+          await sleep(fate === "api is slow" ? 2500 : 1000);
+        return created(exchange);
+      },
+    });
+    const inner = await startNginx(`location / { proxy_pass ${api.url}; proxy_read_timeout 2s; }`);
+    const gate = await startGateway({ upstream: inner, ...newStore() });
+    const outer = await startNginx(
+      `location / { proxy_pass ${gate.url}; } location /hasty { proxy_pass ${gate.url}; proxy_read_timeout 300ms; }`,
+    );
+
+    const pursue = async (job) => {
+      const fate = fates[job % fates.length];
+      const path = fate === "nginx gives up" ? "/hasty" : "/orders";
+      for (let tries = 0; tries < 40; tries++) {
+        const id = job % 4 < 2 ? `job-${job}` : undefined;
+        const request = open(outer, "POST", path, { id, token: `user${job}` }).end(
+          JSON.stringify({ job, fate }),
+        );
+        if (tries === 0 && fate === "caller hangs up")
+          void expect
+            .poll(() => seen.has(job))
+            .toBe(true)
+            .then(() => request.destroy());
+        const answer = await answerTo(request).catch(() => undefined);
+        const isLost = !answer || (tries === 0 && fate === "lost beyond nginx");
+        if (!isLost && answer.status < 500 && !answer.body.retryable)
+          return [fate, answer.body.reason ?? answer.status];
+        await sleep(100);
+      }
+      return [fate, "gave up"];
+    };
+    const ends = await Promise.all(Array.from({ length: 48 }, (_, job) => pursue(job)));
+    expect([api.writes.length, seen.size]).toEqual([48, 48]);
+    const endsOf = (fate) =>
+      [...new Set(ends.filter(([each]) => each === fate).map(([, end]) => end))].sort();
+    expect(fates.map(endsOf)).toEqual([
+      [201],
+      ["outcome_unknown"],
+      ["outcome_unknown"],
+      [201],
+      [201, "self_duplicate"],
+      [201],
+    ]);
+  },
+);

@@ -71,7 +71,9 @@ test("a resend that it refuses stays unknown", async () => {
 });
 
 test.each([
-  [{}, 201],
+  [{}, 503],
+  [{ breaker: false }, 201],
+  [{ preset: "transparent", routes: [{ match: "POST /orders", preset: "strict" }] }, 503],
   [{ breaker: true }, 503],
   [{ defaults: { breaker: true } }, 503],
   [{ preset: "transparent" }, 503],
@@ -88,17 +90,42 @@ test.each([
 test("routes to one upstream share it, but one that observes is not refused", async () => {
   const routes = [{ match: "POST /watched", mode: "observe" }];
   const { api, gate } = await guarded({ breaker }, { routes });
-  await fail(api, gate, [down, down]);
+  await fail(api, gate, [down]);
+  await fail(api, gate, [down], "/refunds");
   expect([(await gate.post("/notes", {})).status, (await gate.post("/watched", {})).status]).toEqual([
     503, 201,
   ]);
 });
 
+test("an outage under the manual's settings for a real API leaves most keyed writes free to be retried", async () => {
+  const { api, gate } = await guarded(
+    {},
+    { preset: "transparent", routes: [{ match: "POST /payments", preset: "strict" }] },
+  );
+  const payAll = async () => {
+    const answered = [];
+    for (let n = 0; n < 30; n++) answered.push(await gate.post("/payments", { n }, { id: `K${n}` }));
+    return answered;
+  };
+  api.next(...Array(30).fill(down));
+  await payAll();
+  const held = api.writes.length;
+  api.forgetScript();
+  await gate.get("/");
+  const retries = (await payAll()).map(({ status, body }) => body.reason ?? status);
+  expect(held).toBeLessThan(15);
+  expect(retries.filter((each) => each === "outcome_unknown")).toHaveLength(held);
+  expect(retries.filter((each) => each === 201)).toHaveLength(30 - held);
+});
+
 test.each([
-  [{}, 1],
-  [{ notApplied: [502] }, 0],
-])("without it, under %j, a run of failures is logged %i times", async (defaults, times) => {
-  const { api, gate } = await guarded(defaults);
-  await fail(api, gate, Array(25).fill(down));
-  expect(gate.outputs.log.text.split("breaker: true").length - 1).toBe(times);
+  ["another caller on another route", "bob", "/orders", 201],
+  ["another caller on that route", "bob", "/reports/7", 201],
+  ["that caller on another route", "alice", "/orders", 201],
+  ["that caller on that route, whatever its id", "alice", "/reports/99", 503],
+])("after one caller's failures on one route, %s gets its due", async (_who, token, path, status) => {
+  const { api, gate } = await guarded({ breaker }, { preset: "transparent" });
+  await fail(api, gate, [down], "/reports/1");
+  await fail(api, gate, [down], "/reports/2");
+  expect((await gate.post(path, { n: 1 }, { token })).status).toBe(status);
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { answers, startApi } from "../support/api.ts";
-import { guarded } from "../support/gateway.ts";
+import { abandon, guarded } from "../support/gateway.ts";
 
 const BODY = { event: "e1", note: "first", gift: null };
 const PATH = "/orders?_=1";
@@ -64,13 +64,39 @@ test("running gateways with clashing settings say so, and recognise each other's
   expect(api.writes).toHaveLength(1);
 });
 
-test("a change that cannot be bridged is logged, and a harmless one is not", async () => {
-  const { gate, another } = await guarded();
-  await gate.close();
-  const harmless = await another({ routes: [{ match: "POST /a", timeout: "5s" }] });
-  expect(harmless.outputs.log.text).not.toContain("this store");
-  const changed = await another({ defaults: { caller: { headers: ["X-User"] } } });
-  expect(changed.outputs.log.text).toContain("other caller or tenantHeaders settings");
+describe.each(["added", "removed"])("a rule for callers that is %s", (way) => {
+  const sent = { headers: { "x-org": "a", "x-user": "ann" } };
+
+  test.each([
+    [{ tenantHeaders: ["X-Org"] }],
+    [{ caller: { headers: ["X-User"] } }],
+    [{ caller: "shared" }],
+    [{ caller: { headers: ["X-User"] }, tenantHeaders: ["X-Org"] }],
+  ])("%j sends no retry, and tells it nothing", async (change) => {
+    const [before, after] = way === "added" ? [{}, change] : [change, {}];
+    const { api, gate, another } = await guarded(before, { preset: "transparent" });
+    for (let n = 0; n < 20; n++) await gate.post("/orders", { n }, { ...sent, id: `K${n}` });
+    await abandon(api, gate, "/orders", { lost: true }, sent);
+    await gate.post("/orders", { answered: true }, sent);
+    await gate.close();
+
+    const changed = await another({ defaults: after });
+    const retries = [await changed.post("/orders", { lost: true }, sent)];
+    for (let n = 0; n < 20; n++) retries.push(await changed.post("/orders", { n }, { ...sent, id: `K${n}` }));
+    expect(retries.map(({ body }) => [body.reason, body.id])).toEqual(
+      Array(21).fill(["third_party_collision", undefined]),
+    );
+    expect(api.writes).toHaveLength(22);
+
+    const news = [
+      [{ answered: true }, {}],
+      [{ n: 0 }, { id: "new" }],
+      [{ n: 0 }, { id: "newer" }],
+      [{ n: 99 }, { id: "K1" }],
+    ];
+    for (const [body, more] of news)
+      expect((await changed.post("/orders", body, { ...sent, ...more })).status).toBe(201);
+  });
 });
 
 test("two APIs on one store are warned of, and stand apart once they are named", async () => {

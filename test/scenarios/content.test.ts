@@ -23,7 +23,8 @@ async function multipart(...fields) {
 
 describe("forms", () => {
   test.each([
-    [{}, "a=1&b=2", "b=2&a=1", 2],
+    [{}, "a=1&b=2", "b=2&a=1", 1],
+    [{ forms: "bytes" }, "a=1&b=2", "b=2&a=1", 2],
     [FIELDS, "a=1&b=x+y", "b=x%20y&a=1", 1],
     [FIELDS, "a=1&csrfmiddlewaretoken=x", "a=1&csrfmiddlewaretoken=y", 1],
     [FIELDS, "a=1&token=x", "a=1&token=y", 2],
@@ -184,3 +185,14 @@ test("each refusal names the setting that would have let it through", async () =
   expect(await detail("/a", "x".repeat(200))).toContain("onOversize: forward");
   expect(await detail("/id", {})).toContain("requireRequestId");
 });
+
+test.each(["strict", "transparent"])(
+  "under %s, two server actions on one page are two writes",
+  async (preset) => {
+    const { api, gate } = await guarded({}, { preset });
+    api.next(answers(500));
+    const act = async (action) =>
+      (await gate.post("/page", [], { headers: { "next-action": action } })).status;
+    expect([await act("7f3a"), await act("c09e"), await act("7f3a")]).toEqual([500, 201, 409]);
+  },
+);

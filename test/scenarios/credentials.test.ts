@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { answers } from "../support/api.ts";
 import { guarded } from "../support/gateway.ts";
@@ -36,12 +37,11 @@ describe("when in doubt, two callers", () => {
   test.each(PAIRS)("under %j, %j and %j each get their own answer", async (options, ann, bob) => {
     const { api, gate } = await guarded({ others: "allow", onDuplicate: "replay", ...options });
     const ids = [];
-    for (const [body, id] of [
-      [ORDER, "1"],
-      [{ item: "milk" }, undefined],
-    ])
-      for (const headers of [ann, bob, ann, bob])
-        ids.push((await gate.post("/orders", body, by(headers, id))).body.id);
+    for (const bodyOf of [(headers) => ({ isAnn: headers === ann }), () => ORDER])
+      for (const headers of [ann, bob, ann, bob]) {
+        const body = bodyOf(headers);
+        ids.push((await gate.post("/orders", body, by(headers, body === ORDER ? undefined : "1"))).body.id);
+      }
     expect(ids).toEqual([1, 2, 1, 2, 3, 4, 3, 4]);
     expect(api.writes).toHaveLength(4);
   });
@@ -128,42 +128,93 @@ describe.each(["collide", "allow"])("an AWS signature, under others: %s", (other
   });
 });
 
-describe("under others: allow, a retry whose credentials have changed", () => {
-  test.each(["POST", "PUT"])("is a collision, by its long request id (%s)", async (method) => {
-    const { api, gate } = await guarded({ others: "allow" });
-    const id = "x".repeat(20);
-    await gate.send(method, "/orders", ORDER, { token: "old", id });
-    const retry = await gate.send(method, "/orders", ORDER, { token: "new", id });
-    expect([retry.status, retry.body.reason, retry.body.id]).toEqual([
+describe.each([
+  ["strict", {}],
+  ["strict, past its window", { window: "1ms" }],
+  ["transparent", { preset: "transparent" }],
+  ["others: allow", { others: "allow" }],
+  ["window: 0", { window: 0 }],
+])("under %s, a retry whose credentials have changed", (_name, options) => {
+  const byAddress = (last) => ({ token: null, headers: { "x-forwarded-for": `192.0.2.${last}` } });
+  const byBalancer = (name) => ({ token: null, headers: { "x-amzn-oidc-data": jwt(name) } });
+
+  test.each([
+    ["a refreshed token, with an empty body", {}, randomUUID(), { token: "old" }, { token: "new" }],
+    ["a refreshed token, with a short id", ORDER, "order-1a2b3c", { token: "old" }, { token: "new" }],
+    ["another address", ORDER, "7", byAddress(1), byAddress(2)],
+    ["a balancer's new assertion", {}, "7", byBalancer("one"), byBalancer("two")],
+  ])("is not sent: %s", async (_case, body, id, first, retry) => {
+    const { api, gate } = await guarded(options);
+    api.next(answers(201, { id: "re_41" }));
+    await gate.post("/orders/7/refund", body, { id, ...first });
+    await sleep(5);
+    const refusal = await gate.post("/orders/7/refund", body, { id, ...retry });
+    expect([refusal.status, refusal.body.reason, api.writes.length]).toEqual([
       409,
       "third_party_collision",
-      undefined,
+      1,
     ]);
-    expect(api.writes).toHaveLength(1);
+    expect(refusal.body.detail).toMatch(/setting to allow this: caller/);
+    expect(refusal.text).not.toContain("re_41");
   });
 
-  test("is sent if the first was refused, the id is short, or the content differs", async () => {
-    const { api, gate } = await guarded({ others: "allow" });
-    const [long, short] = [randomUUID(), "x".repeat(19)];
+  test("is not sent under the id that the gateway minted", async () => {
+    const { api, gate } = await guarded(options);
+    api.next(answers(502));
+    const id = (await gate.post("/orders", {}, { token: "old" })).headers["idempotency-key"];
+    expect((await gate.post("/orders", {}, { token: "new", id })).body.reason).toBe("third_party_collision");
+  });
+
+  test("is sent if the first was refused, or its content differs", async () => {
+    const { api, gate } = await guarded(options);
     api.next(answers(401));
-    const steps = [
-      ["old", long, ORDER],
-      ["new", long, ORDER],
-      ["bob", long, {}],
-      ["old", short, ORDER],
-      ["new", short, ORDER],
-    ];
     const statuses = [];
-    for (const [token, id, body] of steps)
-      statuses.push((await gate.post("/orders", body, { token, id })).status);
-    expect(statuses).toEqual([401, 201, 201, 201, 201]);
+    for (const [token, body] of [
+      ["old", ORDER],
+      ["new", ORDER],
+      ["bob", {}],
+    ])
+      statuses.push((await gate.post("/orders", body, { token, id: "K1" })).status);
+    expect(statuses).toEqual([401, 201, 201]);
   });
 
   test("is sent once if both come at once", async () => {
-    const { api, gate, another } = await guarded({ others: "allow" });
+    const { api, gate, another } = await guarded(options);
     const gates = [gate, await another()];
-    const id = randomUUID();
-    await Promise.all(gates.map((each, at) => each.post("/orders", ORDER, { token: `t${at}`, id })));
+    await Promise.all(
+      gates.map((each, at) => each.send("PUT", "/orders/1", {}, { token: `t${at}`, id: "K1" })),
+    );
     expect(api.writes).toHaveLength(1);
+  });
+});
+
+test("an unknown write stops a retry with other credentials for as long as its id is remembered", async () => {
+  const { api, gate } = await guarded({ window: 0, retention: "1ms" });
+  api.next(answers(502));
+  for (const path of ["/unknown", "/applied"]) await gate.post(path, {}, { token: "old", id: "K1" });
+  await sleep(10);
+  const retry = async (path) => (await gate.post(path, {}, { token: "new", id: "K1" })).status;
+  expect([await retry("/unknown"), await retry("/applied")]).toEqual([409, 201]);
+});
+
+describe("where a caller rule finds its value", () => {
+  const RULE = { caller: { headers: ["X-User"] }, others: "allow" };
+  const as = (user, id) => ({ id, headers: { "x-user": user } });
+
+  test.each([
+    ["ann", "bob", "x".repeat(19), 201],
+    ["ann", "bob", "x".repeat(20), 409],
+    ["ann", undefined, "1", 409],
+    [undefined, "ann", "1", 409],
+  ])("after %s, %s with the id %s gets %i", async (first, second, id, status) => {
+    const { gate } = await guarded(RULE);
+    await gate.post("/orders", ORDER, as(first, id));
+    expect((await gate.post("/orders", ORDER, as(second, id))).status).toBe(status);
+  });
+
+  test("a crowd with one short id and one body all get through", async () => {
+    const { api, gate } = await guarded(RULE);
+    await Promise.all(Array.from({ length: 40 }, (_, user) => gate.post("/likes", {}, as(`u${user}`, "1"))));
+    expect(api.writes).toHaveLength(40);
   });
 });

@@ -44,3 +44,40 @@ test("equal POSTs that differ in a key header all pass, and each still matches",
   const { gate } = await crowd(upload);
   expect((await gate.post("/counters/a", ...upload(77).slice(1))).body.reason).toBe("self_duplicate");
 });
+
+test("2,000 PATCHes of one path at once pass or are overloaded, and never blame the store", async () => {
+  const { api, gate } = await guarded();
+  const all = await Promise.all(
+    Array.from({ length: 2000 }, (_, n) => gate.send("PATCH", "/counters/a", { n })),
+  );
+  expect(all.map(({ body }) => body.reason).filter((reason) => reason && reason !== "overloaded")).toEqual(
+    [],
+  );
+  expect(api.writes).toHaveLength(all.filter(({ status }) => status === 201).length);
+});
+
+test("one caller's 1,200 equal requests leave another caller's duplicate a place to wait", async () => {
+  const slow = held();
+  const { api, gate } = await guarded({ wait: "50s" }, {}, { usually: slow });
+  const post = (token) => gate.post("/orders", { token }, { token, id: token });
+  const firsts = [post("ann"), post("bob")];
+  await received(api, 2);
+  const refusals = [];
+  const flood = Array.from({ length: 1200 }, () =>
+    post("ann").then(({ body }) => body.reason && refusals.push(body.reason)),
+  );
+  await expect.poll(() => refusals.length).toBeGreaterThanOrEqual(200);
+  const duplicate = post("bob");
+  // On a busy machine some of the flood is refused before it waits, and then there is a place anyway.
+  await Promise.race([
+    expect
+      .poll(() => refusals.length, { timeout: 2000 })
+      .toBe(201)
+      .catch(() => undefined),
+    duplicate,
+  ]);
+  slow.release();
+  expect((await duplicate).body.replayed).toBe(true);
+  await Promise.all([...firsts, ...flood]);
+  expect(api.writes).toHaveLength(2);
+});

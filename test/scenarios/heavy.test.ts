@@ -113,7 +113,11 @@ test("large bodies leave room for small writes", async () => {
 test("writes that time out on a hung route leave sockets for the others", async () => {
   const usually = (exchange) => (exchange.request.url === "/hung" ? undefined : answers(200)(exchange));
   const api = await startApi({ usually });
-  const settings = { upstream: api.url, ...newStore(), routes: [{ match: "POST /hung", timeout: "100ms" }] };
+  const settings = {
+    upstream: api.url,
+    ...newStore(),
+    routes: [{ match: "POST /hung", timeout: "100ms", breaker: false }],
+  };
   const command = ["bash", "-c", 'ulimit -n 256 && exec "$@"', "bash", process.execPath, CLI];
   const gate = await serve(["--config", scratch("settings.json", JSON.stringify(settings))], { command });
   for (let round = 0; round < 12; round++)

@@ -45,12 +45,18 @@ async function behindIssuer(rule = {}, caller = {}, options = {}) {
   };
   issuer.publish(key);
   const jwt = { jwks: `${issuer.url}/keys`, ...EXPECTED, ...rule };
-  const { api, gate, another } = await guarded({ others: "allow", caller: { jwt, ...caller }, ...options });
-  const book = async (token, headers = {}) =>
-    gate.post("/bookings", SEAT, { token: await token, id: "K1", headers });
+  const { api, gate, another } = await guarded({
+    others: "allow",
+    onDuplicate: "replay",
+    caller: { jwt, ...caller },
+    ...options,
+  });
+  const book = async (token, headers = {}, id = "K1") =>
+    gate.post("/bookings", SEAT, { token: await token, id, headers });
   const idsOf = async (...attempts) => {
     const ids = [];
-    for (const attempt of attempts) ids.push((await book(...[attempt].flat())).body.id);
+    for (const [token, headers] of attempts.map((attempt) => [attempt].flat()))
+      ids.push((await book(token, headers, null)).body.id);
     return ids;
   };
   return { api, gate, another, issuer, jwt, book, idsOf };
@@ -73,10 +79,7 @@ test.each(["RS256", "PS256", "ES256", "EdDSA"])(
     expect((await book(signer.sign())).body).toEqual({ id: 1, replayed: true });
     const other = await another();
     const headers = { authorization: `bearer   ${await signer.sign()}` };
-    expect((await other.post("/bookings", SEAT, { headers })).body).toMatchObject({
-      reason: "self_duplicate",
-      id: 1,
-    });
+    expect((await other.post("/bookings", SEAT, { headers })).body).toMatchObject({ id: 1, replayed: true });
     expect((await book(signer.sign({ sub: "bob" }))).body).toEqual({ id: 2 });
 
     expect([api.writes.length, api.writes[0].headers.authorization]).toEqual([2, `Bearer ${token}`]);

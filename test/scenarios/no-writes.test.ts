@@ -10,6 +10,8 @@ const PART = '--b\r\nContent-Disposition: form-data; name="password"\r\n\r\nhunt
 
 test.each([
   ["credentials", "/api/token/", LOGIN],
+  ["credentials", "/_session", { name: "u", password: "hunter2" }],
+  ["credentials", "/_session", "name=u&password=hunter2", FORM],
   ["credentials", "/o/token/", "grant_type=client_credentials", FORM],
   ["credentials", "/o/token/?grant_type=client_credentials", ""],
   ["credentials", "/login", PART, typed("multipart/form-data; boundary=b")],
@@ -53,7 +55,7 @@ test("an observer keeps nothing of them either", async () => {
 test.each(["/login", "/search"])("with a request id, %s is guarded by that alone", async (path) => {
   const { gate } = await guarded();
   const ids = [];
-  for (const [id, token] of [["K1"], ["K1"], ["K2"], ["K1", "bob"]])
+  for (const [id, token] of [["K1"], ["K1"], ["K2"], ["K3", "bob"]])
     ids.push((await gate.post(path, LOGIN, { id, token })).body.id);
   expect(ids).toEqual([1, 1, 2, 3]);
 });

@@ -216,3 +216,18 @@ test.each([
   for (const id of [first, retry, retry]) await gate.post("/refunds", REFUND, { id });
   expect(api.writes.map(({ headers }) => headers["idempotency-key"])).toEqual([first, first, first]);
 });
+
+test.each([
+  [{}, 400, {}, "not-applied"],
+  [{ mayBeApplied: [400] }, 400, {}, "unknown"],
+  [{ mayBeApplied: [400] }, 422, {}, "not-applied"],
+  [{ mayBeApplied: [400], notApplied: [400] }, 400, {}, "unknown"],
+  [{ mayBeApplied: ["/stored"] }, 400, { stored: 1 }, "unknown"],
+  [{ mayBeApplied: ["/stored"] }, 400, { stored: null }, "not-applied"],
+])("under %j, an import that answers %i %j is %s", async (options, status, body, outcome) => {
+  const { api, gate } = await guarded(options, {}, { usually: answers(status, body) });
+  const post = () => gate.post("/imports", { items: [1, "bad"] }, { id: "K1" });
+  expect(await post()).toMatchObject({ status, headers: { "write-outcome": outcome } });
+  await post();
+  expect(api.writes).toHaveLength(outcome === "unknown" ? 1 : 2);
+});

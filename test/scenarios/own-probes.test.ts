@@ -124,7 +124,10 @@ test("an absence does not free an attempt that was sent while the probe was unde
 });
 
 test("gateways take turns of ten probes, and settle each write once", async () => {
-  const { api, gate, another, post, unknown } = await probing({ seesAll: true, after: "1s" });
+  const { api, gate, another, post, unknown } = await probing(
+    { seesAll: true, after: "1s" },
+    { breaker: false },
+  );
   const gates = [gate, await another(), await another()];
   const looks = [];
   let most = 0;

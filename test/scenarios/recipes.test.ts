@@ -22,7 +22,7 @@ recipe("A create that may be repeated on purpose", async ({ api, gate }) => {
     await fare("out"),
     await fare("out"),
     await fare("back"),
-    await fare("out", "bob"),
+    await fare("bob-out", "bob"),
     await fare(),
   ]).toMatchObject([
     { id: 1 },

@@ -116,7 +116,7 @@ test("a write whose answer may still come is neither resolved nor forgotten", as
 });
 
 test("one command settles more writes than one call does, on the store itself, and journals each", async () => {
-  const { gate, ids, settings } = await withWriteAdmin({}, {}, { usually: answers(503) });
+  const { gate, ids, settings } = await withWriteAdmin({}, { breaker: false }, { usually: answers(503) });
   for (let round = 0; round < 21; round++)
     await Promise.all(Array.from({ length: 50 }, (_, row) => gate.post("/rows", { round, row })));
   await gate.post("/others", {}, { id: "K1" });

@@ -1,5 +1,5 @@
 import { History } from "./history.ts";
-import { mayRun, mustRun } from "./lapses.ts";
+import { isOwedReplay, mayRun, mustRun } from "./lapses.ts";
 
 export const DONE = ["applied", "replay", "self_duplicate"];
 
@@ -50,8 +50,10 @@ export class Auditor {
       this.violated("leaked", job, `was told the request id ${requestId}`);
     if (verdict === "request_id_reused")
       this.violated("swallowed", job, "was refused for an id that it alone uses");
-    if (verdict === "third_party_collision" && !history.requests.some((each) => rivals(each.job, job)))
+    if (verdict === "third_party_collision" && !history.requests.some((each) => collide(each, request)))
       this.violated("swallowed", job, "collided with nobody");
+    if (verdict === "self_duplicate" && isOwedReplay(history, request, history.commit(id)))
+      this.violated("blocked", job, "was refused the answer that it had lost");
     history.answered(request, answer, delivered);
   }
 
@@ -59,6 +61,8 @@ export class Auditor {
     const { job } = request;
     const commit = this.history.commit(id);
     if (commit === undefined) return this.violated("swallowed", job, "was told of a write that was not made");
+    if (commit.request.write.caller !== request.write.caller && commit.job.caller === job.caller)
+      return this.violated("leaked", job, "was told of a write that was made with other credentials");
     if (commit.job === job) return;
     const told = `was told the id of ${commit.job.name}`;
     if (commit.job.caller !== job.caller) return this.violated("leaked", job, told);
@@ -70,6 +74,8 @@ export class Auditor {
   /** When nothing is in flight any more, an operator must see exactly the writes that the store holds. */
   listed(state, writes, world) {
     const states = state === "applied" ? ["applied"] : ["unknown", "sending"];
+    // A failover may lose index entries. Their writes are still guarded.
+    if (this.history.rolledBackAt > 0) return;
     const held = [...world.entries.keys()].filter((key) =>
       states.includes(JSON.parse(world.live(key)?.value ?? "{}").state),
     );
@@ -88,7 +94,8 @@ export class Auditor {
     const { probe, onUnknown, unknownWindow } = job.route;
     const inDoubt = (blocks) =>
       !ruled && requests.some((request) => blocks(request.job) && this.leftDoubt(request, stored));
-    const isRival = (other) => rivals(other, job);
+    const isRival = (other) =>
+      rivals(other, job) || ((other.credentials || job.credentials) && collideIfTwoCallers(other, job));
     const isHeld = !probe && onUnknown === "hold" && (job.keepsId || unknownWindow > calm);
     const excused =
       verdict === "third_party_collision"
@@ -108,7 +115,7 @@ export class Auditor {
     const isOrphan = ({ state, claim, requestId }) =>
       state === "sending" &&
       requestId === request.write.requestId &&
-      history.dead.some((name) => claim.startsWith(name));
+      (history.dead.some((name) => claim.startsWith(name)) || request.arrivedAt < history.rolledBackAt);
     return stored.some((text) => isOrphan(JSON.parse(text)));
   }
 }
@@ -120,4 +127,13 @@ function lookAlike(a, b) {
 
 function rivals(a, b) {
   return a.content === b.content && a.caller !== b.caller && a.route.others === "collide";
+}
+
+function collideIfTwoCallers(a, b) {
+  return a === b || (a.content === b.content && a.route.others === "collide");
+}
+
+/** Two requests that the gateway must take for two callers' equal writes. */
+function collide(a, b) {
+  return a.write.caller !== b.write.caller && collideIfTwoCallers(a.job, b.job);
 }

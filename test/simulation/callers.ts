@@ -15,6 +15,9 @@ export class Callers {
     const { world, gateways } = this;
     const at = world.scheduler.pick(0, 1, 2);
     if (gateways[at].dead) gateways[at] = new GatewayProcess(world);
+    // Without a request id, nothing could show that a request with new credentials is a retry.
+    if (isRetry && job.keepsId && !job.named && world.strikes("changed credentials"))
+      job.credentials = `${job.caller}+${this.requests}`;
     const request = requestFor(job, ++this.requests, isRetry, world.code);
     world.history.asked(request);
     return { request, heard: gateways[at].serve(request) };

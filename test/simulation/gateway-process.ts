@@ -17,14 +17,17 @@ export class GatewayProcess {
       count: (_key, deadline) => this.ask(deadline, () => 2),
       sets: {
         add: (set, members, _until, deadline) => this.ask(deadline, () => world.enlist(set, members)),
-        remove: (set, members, deadline) =>
-          this.ask(deadline, () => members.map((member) => world.set(set).delete(member))),
+        remove: (set, members, deadline) => this.ask(deadline, () => world.unlist(set, members)),
         range: (set, range, deadline) => this.ask(deadline, () => world.range(set, range)),
       },
-      swap: async (changes, deadline, pending) => {
+      swap: async (changes, deadline, pending, settles) => {
         if (pending) world.enlist(pending.set, [pending.member]);
         for (const step of world.atomic ? [changes] : changes.map((change) => [change])) {
-          const conflict = await this.ask(deadline, () => world.apply(step, deadline), true);
+          const conflict = await this.ask(
+            deadline,
+            () => world.apply(step, deadline),
+            pending || settles ? "awaited" : "change",
+          );
           if (conflict) return conflict;
         }
         return undefined;
@@ -38,7 +41,12 @@ export class GatewayProcess {
         cancel();
       };
     };
-    this.runtime = { after, token: () => this.name + tokens++, storeFailed: () => undefined };
+    this.runtime = {
+      after,
+      token: () => this.name + tokens++,
+      idleTime: () => world.scheduler.now,
+      storeFailed: () => undefined,
+    };
     this.store = new world.code.IndexedStore(backend, this.runtime);
     this.gate = new world.code.Gate(this.store, this.runtime, 100);
   }
@@ -76,7 +84,7 @@ export class GatewayProcess {
     return new Promise((resolve) => news.then((value) => this.deliver(() => resolve(value))));
   }
 
-  ask(deadline, operate, isChange = false) {
+  ask(deadline, operate, kind = "read") {
     const { world } = this;
     const { scheduler } = world;
     return new Promise((resolve, reject) => {
@@ -93,15 +101,19 @@ export class GatewayProcess {
       // The connection breaks, and what was sent on it may still arrive.
       if (this.suffers("broken connection")) scheduler.after(0.05, fail);
       // A busy store is still healthy, but lets a read overtake a change.
-      const queueing = isChange && world.strikes("busy store") ? scheduler.between(10, 30) : 0;
+      const queueing = kind !== "read" && world.strikes("busy store") ? scheduler.between(10, 30) : 0;
       scheduler.after(queueing + latency(), () => {
         const result = operate();
         if (this.suffers("lost store reply")) return;
-        scheduler.after(latency(), () => {
-          cancelTimeout();
-          if (result === "failed") fail();
-          else this.deliver(() => resolve(result));
-        });
+        const reply = (isKept) =>
+          scheduler.after(latency(), () => {
+            cancelTimeout();
+            if (result === "failed" || !isKept) fail();
+            else this.deliver(() => resolve(result));
+          });
+        if (kind !== "awaited" || result !== undefined) return reply(true);
+        if (world.replicatedAt > scheduler.now) world.history.troubled(this.name, world.replicatedAt);
+        world.whenReplicated(reply);
       });
     });
   }
@@ -124,25 +136,33 @@ export class GatewayProcess {
     const { code, scheduler } = world;
     const { policy } = request.write;
     world.history.arrived(request, this.name);
-    let goneOut = () => undefined;
-    const onDelivered = (listener) => {
-      goneOut = listener;
-    };
-    const delivery = new code.Delivery(this.gate, { onDelivered });
+    const listeners = { delivered: [], close: [] };
+    let hasEnded = false;
+    const delivery = new code.Delivery(this.gate, {
+      onDelivered: (listener) => listeners.delivered.push(listener),
+      onClose: (listener) => listeners.close.push(listener),
+      get closed() {
+        return hasEnded || request.gaveUp === "hung up";
+      },
+    });
     delivery.cancelled = async () => request.gaveUp === "cancelled";
     const write = code.locate({ ...request.write, arrivedAt: this.gate.now() });
-    const { claim, ...answer } = await this.judge(request, write);
-    if (["applied", "replay"].includes(answer.verdict)) delivery.answers(claim, policy);
+    const { claim, duplicate, ...answer } = await this.judge(request, write, delivery);
+    if (answer.verdict === "applied") delivery.answers(claim, policy);
+    if (answer.verdict === "replay") delivery.replays(duplicate, policy);
 
     await this.hears(scheduler.sleep(scheduler.between(0, 1)));
     const connected = request.gaveUp !== "hung up" && !world.strikes("answer lost at the socket");
-    if (connected) goneOut();
+    for (const listener of connected ? listeners.delivered : []) listener();
+    hasEnded = true;
+    for (const listener of listeners.close) listener();
+    request.wasCutOff = !connected;
     const delivered = connected && request.gaveUp === undefined;
     world.auditor.answered(request, answer, delivered);
     return delivered && !world.strikes("answer lost further on") ? answer : LOST;
   }
 
-  async judge(request, write) {
+  async judge(request, write, delivery) {
     const { world } = this;
     const { code, scheduler } = world;
     const execute = async (attempt) => {
@@ -151,7 +171,7 @@ export class GatewayProcess {
       const { status, id } = sends
         ? await this.hears(world.receive(request, attempt.requestId))
         : { status: 429 };
-      const outcome = status ? code.outcomeOfStatus(status, []) : "unknown";
+      const outcome = status ? code.outcomeOfStatus(status) : "unknown";
       const idText = id && String(id);
       return {
         id,
@@ -161,16 +181,16 @@ export class GatewayProcess {
           id: idText,
           created: code.createdPaths(write, write.policy, idText),
           response: { head: { status, headers: [] }, body: new Uint8Array() },
+          lost: delivery.isLost,
           layer: "upstream",
           cause: "simulated",
         },
       };
     };
-    const { kind, value, first } = await this.gate.run(write, execute, (facts) =>
-      this.hears(world.lookUp(facts)),
-    );
+    const verdict = await this.gate.run(write, execute, (facts) => this.hears(world.lookUp(facts)));
+    const { kind, value, first } = verdict;
     if (kind === "executed") return { verdict: value.result.outcome, id: value.id, claim: value.claim };
     const told = first?.record;
-    return { verdict: kind, id: told?.id && Number(told.id), requestId: told?.requestId, claim: told?.claim };
+    return { verdict: kind, id: told?.id && Number(told.id), requestId: told?.requestId, duplicate: verdict };
   }
 }

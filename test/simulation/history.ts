@@ -6,6 +6,8 @@ export class History {
   /** When each gateway was dead, paused or let down by the store. */
   troubles = [];
   dead = [];
+  /** When a failover last lost changes. No gateway was told that a claim or an outcome among them was stored. */
+  rolledBackAt = 0;
 
   constructor(scheduler) {
     this.scheduler = scheduler;
@@ -37,13 +39,18 @@ export class History {
 
   /** `delivered`: it went out to a caller who was still connected and had not cancelled. */
   answered(request, { verdict, id }, delivered) {
-    request.endedAt = this.scheduler.now;
+    Object.assign(request, { endedAt: this.scheduler.now, verdict });
     this.answers.push({ request, verdict, id, delivered, at: this.scheduler.now });
     this.scheduler.note(`${request.name} is ${delivered ? "" : "not "}told ${verdict} ${id ?? ""}`);
   }
 
   troubled(gateway, until = this.scheduler.now) {
     this.troubles.push({ gateway, from: this.scheduler.now, until });
+  }
+
+  rolledBack(from) {
+    this.rolledBackAt = this.scheduler.now;
+    this.troubles.push({ from, until: this.scheduler.now });
   }
 
   crashed(gateway) {
@@ -60,7 +67,9 @@ export class History {
   }
 
   wasTroubled(gateway, from, until) {
-    return this.troubles.some((each) => each.gateway === gateway && each.from <= until && each.until >= from);
+    return this.troubles.some(
+      (each) => (each.gateway ?? gateway) === gateway && each.from <= until && each.until >= from,
+    );
   }
 
   /** Whether a fault met the request's gateway while it had the request. */
@@ -70,7 +79,8 @@ export class History {
 
   /** The first moment by which the store surely knew of this commit. Infinity if there is none. */
   storedBy(commit) {
-    const shows = ({ verdict, request }) => verdict !== "applied" || !this.metTrouble(request);
+    const shows = ({ verdict, request }) =>
+      request.arrivedAt > this.rolledBackAt && (verdict !== "applied" || !this.metTrouble(request));
     return this.answersAbout(commit).find(shows)?.at ?? Infinity;
   }
 }

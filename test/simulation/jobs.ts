@@ -57,7 +57,8 @@ export function crowd(area, { code, scheduler }) {
     ...(preset === "strict" && { others }),
     newRequestId: ids === "per-attempt" ? "duplicate" : "new-write",
   });
-  const write = { operation: scheduler.pick("POST", "PATCH"), path: "" };
+  // Only callers that a rule names may share a short request id.
+  const write = { operation: scheduler.pick("POST", "PATCH"), path: "", named: scheduler.chance(0.4) };
   const callers = ["ann", "ben"].slice(0, scheduler.pick(1, 2));
   const repeats = ids === "own" ? scheduler.pick(["K1"], ["K1", "K2"]) : [ids];
   return callers.flatMap((caller) => repeats.map((id) => jobOf(area, id, { ...write, caller, id }, terms)));
@@ -99,6 +100,7 @@ function termsOf(code, scheduler, preset, named) {
     onUnknown: scheduler.pick("hold", "hold", "hold", "resend"),
     probe: scheduler.pick(undefined, { absent: 404 }),
   };
+  defaults.replaysLost = preset === "strict" && defaults.onDuplicate === "conflict" && scheduler.chance(0.7);
   return {
     route: { ...defaults, ...PROMISED[preset], ...named },
     policy: { ...defaults, ...code.PRESETS[preset], ...named },
@@ -123,17 +125,18 @@ function jobOf(area, label, write, terms) {
 
 /** One request for a job. Its `write` is what the guard would make of it. */
 export function requestFor(job, serial, isRetry, code) {
-  const { area, caller, content, id, operation, resource, body, policy } = job;
+  const { area, caller, content, id, operation, resource, body, policy, named } = job;
   const saysRetry = isRetry && job.marksRetries;
   const inArea = (links = []) => links.map((link) => `${area} ${link}`);
   const write = {
     tenant: "",
-    caller,
+    caller: job.credentials ?? caller,
+    named,
     operation,
     resource,
     shownResource: resource,
     contentKey: content,
-    requestId: job.keepsId ? `${area}-${id}` : `${area}-${id}-${serial}`,
+    requestId: job.keepsId ? `${area}-${id}${named ? "" : caller}` : `${area}-${id}-${serial}`,
     minted: id === "none",
     clues: policy.probe && "",
     headers: "",

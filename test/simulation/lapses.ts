@@ -26,8 +26,9 @@ function excuseOf(history, request, commit, sentAt) {
   if (age + TICK >= (commit.disclosed ? window : unknownWindow)) return "after its window";
 
   const [answer] = deliveries(history, commit);
-  const repeats = answer && request.arrivedAt >= answer.at + Math.max(answeredWindow - TICK, 0);
-  if (repeats && !request.saysRetry) return "after its answer";
+  const repeats = ({ arrivedAt }) => answer && arrivedAt >= answer.at + Math.max(answeredWindow - TICK, 0);
+  if (repeats(request) && !request.saysRetry) return "after its answer";
+  if (turnedAwayBefore(history, request).some(repeats)) return "after a repeat was turned away";
 
   const mayHaveUndone = (other) =>
     other.job.undoes?.(commit) &&
@@ -38,6 +39,7 @@ function excuseOf(history, request, commit, sentAt) {
 
 /** Why the request must not be answered with this commit, if it must not. */
 export function mustRun(history, request, commit) {
+  if (commit.request.arrivedAt < history.rolledBackAt) return undefined;
   const storedBy = history.storedBy(commit);
   const { window, unknownWindow } = request.job.route;
   // Without a first answer it may have been confirmed late, and then matches for as long as an unknown write.
@@ -56,10 +58,41 @@ export function mustRun(history, request, commit) {
 function surelyRepeats(history, request, commit) {
   const { answeredWindow, window } = request.job.route;
   const answers = deliveries(history, commit);
-  if (answeredWindow >= window || answers.length === 0 || request.saysRetry) return false;
+  if (answeredWindow >= window || answers.length === 0) return false;
   // Of several answers, any may be the first to reach the store.
   const repeatsFrom = answers.at(-1).at + (answeredWindow && answeredWindow + TICK);
-  return request.arrivedAt >= repeatsFrom && canKnowOf(history, request, answers[0]);
+  const isNoted = (first) =>
+    first.gateway === request.gateway && first.endedAt <= request.arrivedAt && first.refused === true;
+  const firsts = request.saysRetry ? turnedAwayBefore(history, request).filter(isNoted) : [request];
+  const isCalm = (first) =>
+    first === request || !history.wasTroubled(first.gateway, first.arrivedAt, Infinity);
+  return firsts.some(
+    (first) => first.arrivedAt >= repeatsFrom && isCalm(first) && canKnowOf(history, request, answers[0]),
+  );
+}
+
+/** The first attempts with this request's content that were not applied, of which it may be the retry. */
+function turnedAwayBefore(history, { job, saysRetry }) {
+  const wasTurnedAway = ({ verdict, refused }) =>
+    refused === true || ["not-applied", "store_unavailable", "overloaded", undefined].includes(verdict);
+  const isAlike = (other) => other.content === job.content && other.caller === job.caller;
+  return history.requests.filter(
+    (other) =>
+      saysRetry && !other.saysRetry && other.refused !== false && isAlike(other.job) && wasTurnedAway(other),
+  );
+}
+
+/** Whether the commit's first answer is known to have been lost, and none has gone out since. */
+export function isOwedReplay(history, request, commit) {
+  if (!request.job.route.replaysLost || commit === undefined) return false;
+  const first = commit.request;
+  const isKnown =
+    first.verdict === "applied" && first.wasCutOff && request.arrivedAt > first.endedAt + STORE_TRIP;
+  const isCalm = !history.wasTroubled(first.gateway, first.arrivedAt, request.arrivedAt);
+  const isReplayed = history
+    .answersAbout(commit)
+    .some((each) => each.verdict === "replay" && !each.request.wasCutOff);
+  return isKnown && isCalm && !isReplayed;
 }
 
 /** Whether the request's gateway can know that this answer was delivered. */

@@ -56,6 +56,7 @@ test("the promises hold through every fault", async () => {
   ];
   const events = [
     "ran again after its answer",
+    "ran again after a repeat was turned away",
     "ran again after its undoing",
     "ran again after its window",
     "resend honoured",

@@ -60,13 +60,38 @@ export const PLANTED_FAULTS = [
     "false && this.takeBack(",
   ],
 
+  [
+    "sending before the replica has the claim",
+    "twice",
+    "store/index/indexed-store.ts",
+    "if (event === undefined)",
+    'if (event === undefined || event.kind === "claim")',
+  ],
+  ["sending a retry whose credentials have changed", "twice", "core/decide.ts", "if (twin)", "if (false)"],
+  [
+    "taking a named caller's short id for another's",
+    "swallowed",
+    "core/write.ts",
+    "request.named === true &&",
+    "false &&",
+  ],
+
   // Answers
+  ["refusing a lost answer", "blocked", "core/decide.ts", "!byContent || lost ||", "!byContent ||"],
+  ["not noting an answer that is lost late", "blocked", "guard/delivery.ts", "this.isLost &&", "false &&"],
+  [
+    "forgetting that a repeat was turned away",
+    "swallowed",
+    "core/answered.ts",
+    "return mayRepeat(write) && (write.minted",
+    "return false && (write.minted",
+  ],
   [
     "taking an unanswered write for answered",
     "twice",
     "core/answered.ts",
-    "return at !== undefined && repeatsAt",
-    "return (mayRepeat(write) && at === undefined) || repeatsAt",
+    "if (at === undefined) return false;",
+    "if (at === undefined) return mayRepeat(write);",
   ],
   [
     "noting an answer before it has gone out",
@@ -80,16 +105,16 @@ export const PLANTED_FAULTS = [
     "taking a request that came before the answer for a repeat",
     "twice",
     "core/answered.ts",
-    "&& repeatsAt(write, at)",
-    "&& repeatsAt({ ...write, arrivedAt: snapshot.now }, at)",
+    "?.at : write.arrivedAt",
+    "?.at : snapshot.now",
   ],
-  ["ignoring a retry's header", "twice", "core/answered.ts", "&& !write.saysRetry", ""],
+  ["ignoring a retry's header", "twice", "core/answered.ts", "= write.saysRetry ?", "= false ?"],
   [
     "ending a match before answeredWindow",
     "twice",
     "core/answered.ts",
-    "answeredAt + write.policy.answeredWindow",
-    "answeredAt",
+    "beganAt >= at + write.policy.answeredWindow",
+    "beganAt >= at",
   ],
   [
     "a transparent preset that stops repeats",
@@ -102,7 +127,7 @@ export const PLANTED_FAULTS = [
     "overlooking the gateway's own unsaved answers",
     "swallowed",
     "gate/answers.ts",
-    "entry ?? own[at]",
+    "entry ?? own[at]?.entry",
     "entry",
   ],
   [
@@ -218,13 +243,7 @@ export const PLANTED_FAULTS = [
   ],
 
   // Resending
-  [
-    "resending under a new request id",
-    "twice",
-    "core/claim.ts",
-    "quoted } = resends?.record ?? write",
-    "quoted } = write",
-  ],
+  ["resending under a new request id", "twice", "core/claim.ts", "resends?.record ?? write;", "write;"],
   [
     "releasing an unknown write whose resend was refused",
     "twice",

@@ -13,10 +13,13 @@ const GATEWAY_FAULTS = {
   "slow store": 0.08,
   "lost store reply": 0.08,
   "broken connection": 0.08,
+  "stalled replication": 0.04,
 };
 /** The highest chance of each fault. Each run takes its own mix, so that no fault always masks another. */
 export const FAULTS = {
   ...GATEWAY_FAULTS,
+  failover: 0.8,
+  "changed credentials": 0.5,
   "busy store": 0.4,
   "API unreachable": 0.1,
   "slow API": 0.5,
@@ -59,7 +62,7 @@ export async function simulate(code, seed, trace = undefined) {
     ]);
     world.faults = {};
     await scheduler.sleep(CALM);
-    const ruled = hasOperator && scheduler.chance(0.5);
+    const ruled = hasOperator && scheduler.chance(0.5) && auditor.history.rolledBackAt === 0;
     if (ruled) await ruleOnUnknownWrites(world);
     const { store } = new GatewayProcess(world);
     for (const state of ["unknown", "applied"]) {

@@ -1,11 +1,20 @@
 // The parts around the gateways: a store and an API. Each fails only as its contract allows.
 
 const TIMEOUT = 4000;
+const REPLICA_TIMEOUT = 500;
 export const TIMES = { lease: 3000, wait: 2500, timeout: TIMEOUT, lateAnswerWait: 300_000 };
+
+/** A caller's credentials may change, as from `ann` to `ann+7`, and the API knows that both are Ann's. */
+const personOf = (caller) => caller.split("+")[0];
 
 export class World {
   entries = new Map();
   sets = new Map();
+  /** The replica has all changes but those in `backlog`. */
+  replica = { entries: new Map(), sets: new Map() };
+  backlog = [];
+  replicatedAt = 0;
+  failovers = 0;
   /** What the API has taken on. Each gets its `id` when it is committed. */
   records = [];
   lastId = 0;
@@ -31,17 +40,59 @@ export class World {
     return entry?.expiresAt > this.scheduler.now ? entry : undefined;
   }
 
-  set(name) {
-    if (!this.sets.has(name)) this.sets.set(name, new Set());
-    return this.sets.get(name);
+  enlist(name, members) {
+    this.change(({ sets }) => sets.set(name, new Set([...(sets.get(name) ?? []), ...members])));
   }
 
-  enlist(name, members) {
-    for (const member of members) this.set(name).add(member);
+  unlist(name, members) {
+    const others = (set = []) => [...set].filter((member) => !members.includes(member));
+    this.change(({ sets }) => sets.set(name, new Set(others(sets.get(name)))));
+  }
+
+  /** Changes the master now, and the replica later, in order. Replication may stall, and the master may then fail. */
+  change(make) {
+    const { scheduler } = this;
+    make(this);
+    if (scheduler.now >= this.replicatedAt && this.strikes("stalled replication")) {
+      const stall = scheduler.between(50, 1500);
+      this.replicatedAt = scheduler.now + stall;
+      scheduler.note(`replication stalls for ${Math.round(stall)}`);
+      if (this.strikes("failover")) scheduler.after(stall * scheduler.random(), () => this.failOver());
+      scheduler.after(stall, () => this.replicate());
+    }
+    this.backlog.push({ make, at: scheduler.now });
+    if (scheduler.now >= this.replicatedAt) this.replicate();
+  }
+
+  replicate() {
+    if (this.scheduler.now >= this.replicatedAt)
+      for (const { make } of this.backlog.splice(0)) make(this.replica);
+  }
+
+  failOver() {
+    const lost = this.backlog.splice(0);
+    this.scheduler.note(`the replica takes over, without ${lost.length} changes`);
+    Object.assign(this, { entries: new Map(this.replica.entries), sets: new Map(this.replica.sets) });
+    this.replicatedAt = 0;
+    this.failovers++;
+    if (lost.length > 0) this.history.rolledBack(lost[0].at);
+  }
+
+  /** As Redis's WAIT: calls back with whether the replica got all changes so far in time. */
+  whenReplicated(done) {
+    const { scheduler, failovers } = this;
+    const lag = this.replicatedAt - scheduler.now;
+    if (lag <= 0) done(true);
+    else
+      scheduler.after(Math.min(lag, REPLICA_TIMEOUT), () =>
+        done(lag < REPLICA_TIMEOUT && failovers === this.failovers),
+      );
   }
 
   range(name, { above, below, limit, descending }) {
-    const members = [...this.set(name)].filter((member) => member > above && member < below).sort();
+    const members = [...(this.sets.get(name) ?? [])]
+      .filter((member) => member > above && member < below)
+      .sort();
     return (descending ? members.reverse() : members).slice(0, limit);
   }
 
@@ -52,8 +103,8 @@ export class World {
       if (expected !== this.code.ANY && this.live(key)?.revision !== expected)
         return { key, entry: this.live(key) };
     }
+    this.change(({ entries }) => changes.map(({ key, next }) => entries.set(key, next)));
     for (const { key, next } of changes) {
-      this.entries.set(key, next);
       this.scheduler.note(
         `store ${key.slice(0, 8)} = ${next?.value.replace(/"(contentKey|caller|operation|resource)":"[^"]*",/g, "")}`,
       );
@@ -94,7 +145,7 @@ export class World {
   }
 
   recordOf({ caller, requestId }) {
-    return this.records.find((each) => each.caller === caller && each.requestId === requestId);
+    return this.records.find((each) => each.caller === personOf(caller) && each.requestId === requestId);
   }
 
   async lookUp(write) {

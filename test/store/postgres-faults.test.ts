@@ -123,14 +123,10 @@ describe.runIf(hasPostgres)("when Postgres fails", () => {
     expect(gate.outputs.log.text).toContain("ECONNREFUSED");
     expect([(await gate.get("/a")).status, (await gate.post("/a", ROW)).status]).toEqual([201, 503]);
 
-    server.settings = { fsync: "off" };
     await server.start();
     expect((await untilServed(gate, "/a", ROW)).status).toBe(201);
     const up = await writegate(flags);
-    expect([up.code, up.stdout]).toEqual([
-      0,
-      expect.stringMatching(/ok +store.*\nwarning +store .*fsync = off/),
-    ]);
+    expect([up.code, up.stdout]).toEqual([0, expect.stringMatching(/ok +store/)]);
     expect(JSON.stringify([down, up, gate.outputs.log.text])).not.toContain("hunter2");
   });
 
@@ -168,6 +164,49 @@ describe.runIf(hasPostgres)("when Postgres fails", () => {
       .poll(async () => (await gate.post("/a", ROW, K1)) && gate.outputs.log.text)
       .toContain("does not exist");
     expect([(await gate.post("/a", ROW, K1)).status, api.writes.length]).toEqual([503, 1]);
+  });
+
+  async function withSetting(name, value) {
+    const set = async (statement) => {
+      await server.sql(statement);
+      await server.sql("SELECT pg_reload_conf()");
+    };
+    const reset = () => set(`ALTER SYSTEM RESET ${name}`);
+    onTestFinished(reset);
+    await set(`ALTER SYSTEM SET ${name} = '${value}'`);
+    await expect.poll(() => server.sql(`SHOW ${name}`)).toEqual([{ [name]: value }]);
+    return reset;
+  }
+
+  test("by being set to fsync = off: it is refused, at the start and later, unless it may forget", async () => {
+    const { gate, another } = await guarded({}, { store: newStore() });
+    const reset = await withSetting("fsync", "off");
+    await expect(another()).rejects.toThrow('"fsync = on"');
+    let n = 0;
+    await expect.poll(async () => (await gate.post("/a", { n: n++ })).body.reason).toBe("store_unavailable");
+    expect((await (await another({ storeMayForget: true })).post("/b", {})).status).toBe(201);
+    await reset();
+    expect((await untilServed(gate, "/c", {})).status).toBe(201);
+  });
+
+  test("by committing a claim without its standby, when the wait is cancelled: the write is not sent", async () => {
+    const { api, gate } = await guarded({}, { store: newStore() });
+    const reset = await withSetting("synchronous_standby_names", "absent");
+    const cancelWaits = () =>
+      server.sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
+    // The checkpointer tells the other processes of the setting a moment after the reload.
+    let [n, before, reason] = [0, 0, undefined];
+    while (reason === undefined && n < 100) {
+      before = api.writes.length;
+      const answer = gate.post("/a", { n: ++n });
+      const cancelled = [];
+      const timer = setInterval(() => cancelled.push(cancelWaits()), 20);
+      ({ reason } = (await answer.finally(() => clearInterval(timer))).body);
+      if ((await Promise.all(cancelled)).flat().length > 0) break;
+    }
+    expect([reason, api.writes.length]).toEqual(["store_unavailable", before]);
+    await reset();
+    expect((await untilServed(gate, "/a", { n })).status).toBe(201);
   });
 
   test("a standby that may lag is warned of, and is not read until it is promoted", async () => {

@@ -1,13 +1,15 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { certificate } from "../support/certificate.ts";
 import { guarded } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
 import { newName } from "../support/postgres.ts";
 import { PostgresFarm } from "../support/postgres-farm.ts";
+import { scratch } from "../support/scratch.ts";
 
 const LOGINS = [
   "host all postgres 127.0.0.1/32 trust",
   "hostssl all gate 127.0.0.1/32 scram-sha-256",
+  "hostnossl all plain 127.0.0.1/32 scram-sha-256",
   "hostssl all client 127.0.0.1/32 cert",
 ];
 
@@ -26,7 +28,8 @@ describe.runIf(hasPostgres)("a Postgres that wants TLS", () => {
       hba_file: each.file("hba.conf", LOGINS.join("\n")),
     }));
     await server.sql(`CREATE ROLE gate LOGIN PASSWORD 'hunter2'; CREATE ROLE client LOGIN;
-      GRANT CREATE ON DATABASE postgres TO gate, client`);
+      CREATE ROLE plain LOGIN PASSWORD 'hunter2';
+      GRANT CREATE ON DATABASE postgres TO gate, client, plain`);
   });
   afterAll(() => farm.stop());
 
@@ -59,8 +62,42 @@ describe.runIf(hasPostgres)("a Postgres that wants TLS", () => {
     await expect(start(settings)).rejects.toThrow("Set storeTls.cert");
   });
 
+  test.each([undefined, "prefer", "allow"])(
+    "under sslmode %s, is reached in the way that it allows",
+    async (mode) => {
+      for (const user of ["gate", "plain"])
+        expect(await start({ login: `${user}:hunter2`, mode })).toMatch(/^201/);
+    },
+  );
+
+  test("is trusted by sslrootcert", async () => {
+    const trusting = ({ cert }) => start({ mode: `verify-full&sslrootcert=${scratch("ca.pem", cert)}` });
+    expect([await trusting(own), await trusting(client)]).toEqual([
+      expect.stringMatching(/^201/),
+      expect.stringMatching(/^503/),
+    ]);
+  });
+
+  test("under channel_binding=require, gets the password only if that is bound to the channel", async () => {
+    const mode = "prefer&channel_binding=require";
+    expect(await start({ mode })).toMatch(/^201/);
+    await expect(start({ mode, login: "plain:hunter2" })).rejects.toThrow("without channel binding");
+  });
+
+  test("libpq's variables stand in for what the URL leaves out", async () => {
+    onTestFinished(() => void vi.unstubAllEnvs());
+    vi.stubEnv("PGPASSWORD", "hunter2").stubEnv("PGSSLMODE", "verify-full");
+    expect(await start({ login: "gate" })).toMatch(/^503.*self.signed/s);
+    expect(await start({ login: "plain", mode: "disable" })).toMatch(/^201/);
+    vi.stubEnv("PGSSLMODE", "require");
+    expect(await start({ login: "gate" })).toMatch(/^201/);
+    await expect(start({ login: "plain" })).rejects.toThrow("pg_hba.conf");
+    vi.stubEnv("PGSSLMODE", "verify-full").stubEnv("PGSSLROOTCERT", scratch("ca.pem", own.cert));
+    expect(await start({ login: "gate" })).toMatch(/^201/);
+  });
+
   test("stops the start without TLS or the right password", async () => {
-    await expect(start({})).rejects.toThrow(/^(?!.*hunter2).*sslmode=verify-full/);
+    await expect(start({ mode: "disable" })).rejects.toThrow(/^(?!.*hunter2).*sslmode=verify-full/);
     for (const login of ["gate", "gate:hunter2x"])
       await expect(start({ login, storeCa: own.cert })).rejects.toThrow(
         /^(?!.*hunter2).*password authentication failed/,

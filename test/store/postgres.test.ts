@@ -48,6 +48,14 @@ describe("the URL", () => {
         shown: "postgresql://[::1]:6432/my%20shop, schema a+b",
       },
     ],
+    [
+      "postgresql://gate:pw@db/shop?sslmode=require&channel_binding=require",
+      { sslMode: "require", channelBinding: "require" },
+    ],
+    [
+      "postgres://gate@db/shop?sslmode=prefer&sslrootcert=ca.pem",
+      { sslMode: "prefer", sslFiles: { ca: "ca.pem" } },
+    ],
     ["postgres://gate@%2Frun%2Fpostgresql/shop", { host: "/run/postgresql" }],
   ])("%s", (url, address) => {
     expect(parse(url)).toMatchObject(address);
@@ -62,7 +70,7 @@ describe("the URL", () => {
     ["postgres://gate:hunter2%@db/shop", "write a % as %25"],
     ["postgres://gate%00options:hunter2@db/shop", "%00"],
     ["postgres://gate@db/shop?password=hunter2", "use only these parameters"],
-    ["postgres://gate:hunter2@db/shop?sslmode=prefer", "verify-full"],
+    ["postgres://gate:hunter2@db/shop?sslmode=maybe", "verify-full"],
     ["postgres://gate:hunter2@db/shop?schema=%00", "control characters"],
     [`postgres://gate:hunter2@db/shop?schema=${"é".repeat(32)}`, "63 bytes"],
   ])("%s is refused, and not repeated", (url, advice) => {
@@ -114,10 +122,24 @@ describe.runIf(hasPostgres)("setting up", () => {
     expect(await sharedSql("SELECT FROM pg_tables WHERE schemaname = $1", [schema])).toHaveLength(2);
   });
 
-  test("synchronous_commit = off is warned of", async () => {
-    const { gate } = await guarded({}, { store: await newRole("synchronous_commit = off") });
-    expect(gate.outputs.log.text).toMatch(/^warning: .*synchronous_commit = off/m);
+  test.each([
+    ["off", "on"],
+    ["local", "on"],
+    ["remote_apply", "remote_apply"],
+  ])("under synchronous_commit = %s, the gateway's own commits have %s", async (usual, own) => {
+    const store = await newRole(`synchronous_commit = ${usual}`);
+    const { gate } = await guarded({}, { store });
+    const schema = new URL(store).searchParams.get("schema");
+    // A deferred trigger runs as the transaction commits.
+    await sharedSql(`SET search_path = ${schema};
+      CREATE TABLE seen (setting text); GRANT ALL ON seen TO PUBLIC;
+      CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN INSERT INTO ${schema}.seen VALUES (current_setting(''synchronous_commit'')); RETURN NULL; END';
+      CREATE CONSTRAINT TRIGGER noting AFTER INSERT OR UPDATE ON entries INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION note()`);
     expect((await gate.post("/a", ROW)).status).toBe(201);
+    expect(await sharedSql(`SELECT DISTINCT setting FROM ${schema}.seen`)).toEqual([{ setting: own }]);
+    expect(gate.outputs.log.text).not.toContain("warning");
   });
 
   test("a later format, or another program's table, stops the start and is left alone", async () => {

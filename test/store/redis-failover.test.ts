@@ -55,9 +55,9 @@ describe.runIf(hasRedis)("a planned failover runs no write twice", { timeout: 12
     expect(await twiceDuring(store, () => sentinelFailover(group))).toBe(0);
   });
 
-  test("under sentinels that allow only one command, if every replica must have a claim", async () => {
+  test("under sentinels that allow only one command, with no parameters", async () => {
     const group = await newFarm().sentinelGroup([], ["user gate on >secret +sentinel|master"]);
-    const store = `${group.url}?replicas=2&${LOGIN}`;
+    const store = `${group.url}?${LOGIN}`;
     const { gate } = await guarded({}, { store });
     await expect.poll(() => gate.outputs.log.text).toMatch(/warning: .*SUBSCRIBE/);
     expect(await twiceDuring(store, () => sentinelFailover(group))).toBe(0);
@@ -89,17 +89,45 @@ test.runIf(hasRedis)(
   },
 );
 
-test.runIf(hasRedis)("the gateway warns of a `replicas` with which a failover can lose a claim", async () => {
-  const { url, servers } = await newFarm().sentinelGroup();
-  const warned = async (store) => {
-    const { gate } = await guarded({}, { store });
-    // This warning comes with the other.
-    await expect.poll(() => gate.outputs.log.text).toContain("appendonly no");
-    return /^warning: with replicas=.*Set it to (.*?),/m.exec(gate.outputs.log.text)?.[1];
+describe.runIf(hasRedis)("a failover while replication is 300 ms late", { timeout: 120_000 }, () => {
+  const twiceUnder = async (parameters) => {
+    const pair = await newFarm().pair();
+    return twiceDuring(pair.url + parameters, async () => {
+      pair.delayReplication(300);
+      await sleep(1000);
+      await pair.failOver();
+    });
   };
-  const stores = [url, servers[0].url].flatMap((base) => [0, 1, 2].map((n) => `${base}?replicas=${n}`));
-  expect(await Promise.all(stores.map(warned))).toEqual([
-    ...["the number of replicas", "the number of replicas", undefined],
-    ...["1", undefined, undefined],
-  ]);
+
+  test("runs no write twice, and the new master takes writes although it has no replica", async () => {
+    expect(await twiceUnder("")).toBe(0);
+  });
+
+  test("runs some twice under replicas=0", async () => {
+    expect(await twiceUnder("?replicas=0")).toBeGreaterThan(0);
+  });
+});
+
+test.runIf(hasRedis)(
+  "the gateway warns only of a `replicas` that is set below the number attached",
+  async () => {
+    const { url } = await newFarm().sentinelGroup();
+    const warns = async (parameters) =>
+      (await guarded({}, { store: url + parameters })).gate.outputs.log.text.includes(
+        "warning: with replicas=",
+      );
+    expect(await Promise.all(["", "?replicas=1", "?replicas=2"].map(warns))).toEqual([false, true, false]);
+  },
+);
+
+test.runIf(hasRedis)("writes go on by themselves after a replica is lost", async () => {
+  const farm = newFarm();
+  const master = await farm.server();
+  const replica = await farm.server([`replicaof 127.0.0.1 ${master.port}`]);
+  await expect.poll(() => master.call("INFO", "replication")).toContain("state=online");
+  const { api, gate } = await guarded({}, { store: master.url });
+  await replica.kill();
+  const post = async () => (await gate.post("/a", {}, { id: "K1" })).status;
+  await expect.poll(post).toBe(201);
+  expect(api.writes).toHaveLength(1);
 });

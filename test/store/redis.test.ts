@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { parseRedisUrl } from "../../src/store/redis/address.ts";
@@ -8,11 +9,15 @@ import { certificate } from "../support/certificate.ts";
 import { guarded, received } from "../support/gateway.ts";
 import { hasRedis } from "../support/has-redis.ts";
 import { linkTo } from "../support/link.ts";
+import { ROOT } from "../support/process.ts";
 import { RedisFarm } from "../support/redis-farm.ts";
 import { scratch } from "../support/scratch.ts";
 import { backendContract } from "./backend-contract.ts";
 
 const DURABLE = ["appendonly yes", "appendfsync always"];
+const ACL = /^user gate on >PASSWORD .*$/m
+  .exec(readFileSync(`${ROOT}docs/redis.md`, "utf8"))[0]
+  .replace("PASSWORD", "hunter2");
 const K1 = { id: "K1" };
 const ROW = { n: 1 };
 
@@ -60,40 +65,93 @@ describe.runIf(hasRedis).each(["redis", "cluster"])("the contract, on %s", (kind
 });
 
 describe.runIf(hasRedis)("connecting", () => {
-  test("with the ACL user from the manual, over TLS, without CONFIG", async () => {
+  test("with the ACL user from the manual, over TLS", async () => {
     const tls = await certificate();
     const redis = await newFarm().server(({ otherPort }) => [
       `tls-port ${otherPort}`,
       `tls-cert-file ${scratch("c.pem", tls.cert)}`,
       `tls-key-file ${scratch("k.pem", tls.key)}`,
       "tls-auth-clients no",
-      "maxmemory-policy allkeys-lru",
-      "user gate on >hunter2 ~shop:* +eval +evalsha +get +mget +getrange +set +setrange +del +zadd +zrem +zrange +zcard +pexpiretime +pexpireat +time +select +wait +info +cluster|slots +asking",
+      ACL.replace("~writegate:", "~shop:"),
     ]);
     const store = `rediss://gate:hunter2@127.0.0.1:${redis.otherPort}/2?prefix=shop:`;
     const { api, gate } = await guarded({}, { store, storeCa: tls.cert });
     await gate.post("/a", ROW);
     expect([(await gate.post("/a", ROW)).headers["write-attempt"], api.writes.length]).toEqual(["2", 1]);
     await gate.close();
-    expect(await redis.call("INFO", "keyspace")).toContain("db2:keys=6,expires=6");
-    expect(gate.outputs.log.text).not.toContain("the store failed");
-    expect(gate.outputs.log.text).toMatch(
-      /^writegate listening.*rediss:\/\/127.*maxmemory-policy allkeys-lru/s,
-    );
-    expect(gate.outputs.log.text).not.toContain("hunter2");
+    expect(await redis.call("INFO", "keyspace")).toMatch(/db2:keys=(\d+),expires=\1,/);
+    expect(gate.outputs.log.text).toMatch(/^writegate listening.*rediss:\/\/127/s);
+    expect(gate.outputs.log.text).not.toMatch(/warning|hunter2/);
   });
 
   test.each([
-    [["maxmemory-policy volatile-lru", ...DURABLE], ["maxmemory-policy volatile-lru"]],
-    [[], ["appendonly no"]],
-    [["appendonly yes"], ["appendfsync everysec"]],
-    [["user default on nopass ~* +@all -config -info"], ["settings cannot be read"]],
-    [DURABLE, []],
-  ])("to a Redis with %j warns of %j", async (config, expected) => {
-    const { gate } = await onRedis(config);
-    expect(gate.outputs.log.text.match(/^warning.*/gm) ?? []).toEqual(
-      expected.map((text) => expect.stringContaining(text)),
-    );
+    [["appendonly no", "appendfsync everysec"], '"appendonly yes", "appendfsync always"'],
+    [["appendfsync no"], "(appendfsync no, and no replica)"],
+    [["no-appendfsync-on-rewrite yes"], '"no-appendfsync-on-rewrite no"'],
+    [["maxmemory-policy volatile-lru", "maxmemory 3mb"], '"maxmemory-policy noeviction"'],
+    [["appendonly no", 'rename-command CONFIG ""'], "(appendonly no, and no replica)"],
+  ])("to a Redis with %j is refused, unless the store may forget", async (config, advice) => {
+    const { port } = await newFarm().server([
+      ...config,
+      ACL.replace(/ \+config\S+/, config[1]?.includes("CONFIG") ? "" : "$&"),
+    ]);
+    const store = `redis://gate:hunter2@127.0.0.1:${port}`;
+    await expect(guarded({}, { store })).rejects.toThrow(advice);
+    const { gate } = await guarded({}, { store, storeMayForget: true });
+    expect([(await gate.post("/a", ROW)).status, gate.outputs.log.text.includes("warning")]).toEqual([
+      201,
+      false,
+    ]);
+  });
+
+  test.each([
+    ["-config", "(appendfsync, no-appendfsync-on-rewrite)"],
+    ["-config -info", "(maxmemory-policy, appendonly, appendfsync, no-appendfsync-on-rewrite)"],
+  ])("with %s, what Redis hides counts in its favour, and is said", async (rules, hidden) => {
+    const { gate } = await onRedis(["appendfsync no", `user default on nopass ~* +@all ${rules}`]);
+    expect(gate.outputs.log.text.match(/^warning.*/gm)).toEqual([expect.stringContaining(hidden)]);
+    expect((await gate.post("/a", ROW)).status).toBe(201);
+  });
+
+  test("a Redis that is changed to forget takes no new write until it is changed back", async () => {
+    const { api, gate, redis } = await onRedis();
+    await gate.post("/a", ROW, K1);
+    await redis.call("CONFIG", "SET", "appendfsync", "everysec");
+    let n = 0;
+    await expect.poll(async () => (await gate.post("/b", { n: n++ })).body.reason).toBe("store_unavailable");
+    expect(gate.outputs.log.text).toContain('"appendfsync always"');
+    expect([(await gate.post("/a", ROW, K1)).body.replayed, api.writes.length]).toEqual([true, n]);
+    await redis.call("CONFIG", "SET", "appendfsync", "always");
+    expect((await untilServed(gate, "/c", ROW)).status).toBe(201);
+  });
+
+  test("a Redis that was down at the start is asked before it gets a claim", async () => {
+    const redis = await newFarm().server(["appendonly no"]);
+    await redis.kill();
+    const { api, gate } = await guarded({}, { store: redis.url });
+    await redis.start();
+    await expect
+      .poll(() => gate.post("/a", ROW).then(() => gate.outputs.log.text))
+      .toContain('"appendonly yes"');
+    expect(api.writes).toEqual([]);
+  });
+
+  // Redis Enterprise is not to be had here. One node of a cluster is made to allow MGET across slots, as it does.
+  test("stops the start if only scripts may not span slots, and takes a hash tag", async () => {
+    const node = await newFarm().server(({ otherPort }) => [
+      "cluster-enabled yes",
+      `cluster-port ${otherPort}`,
+    ]);
+    await node.call("CLUSTER", "ADDSLOTSRANGE", 0, 16_383);
+    await expect.poll(() => node.call("CLUSTER", "INFO")).toContain("cluster_state:ok");
+    const link = await linkTo(node.port);
+    link.out = (chunk, deliver, client) =>
+      chunk.includes("$4\r\nMGET\r\n") && !chunk.includes("{")
+        ? client.write("*2\r\n$-1\r\n$-1\r\n")
+        : deliver();
+    const store = `redis://127.0.0.1:${link.port}`;
+    await expect(open(store)).rejects.toThrow("?prefix={writegate}:");
+    const { gate } = await guarded({}, { store: `${store}?prefix={writegate}:` });
     expect((await gate.post("/a", ROW)).status).toBe(201);
   });
 
@@ -175,7 +233,7 @@ describe.runIf(hasRedis)("when Redis fails", () => {
     };
     await redis.call("CONFIG", "RESETSTAT");
     expect([(await gate.post("/a", ROW, K1)).status, api.writes.length]).toEqual([503, 1]);
-    expect(await redis.call("INFO", "commandstats")).toContain("cmdstat_set:calls=2,");
+    expect(await redis.call("INFO", "commandstats")).toContain("cmdstat_set:calls=3,");
     expect([(await untilServed(gate, "/a", ROW, K1)).status, api.writes.length]).toEqual([201, 2]);
   });
 
@@ -261,8 +319,8 @@ describe.runIf(hasRedis)("replicas", () => {
     expect([(await gate.post("/a", ROW, K1)).body.reason, api.writes]).toEqual(["store_unavailable", []]);
 
     const replica = await farm.server([`replicaof 127.0.0.1 ${master.port}`]);
-    api.next(async (exchange) => exchange.response.end(String(await replica.call("DBSIZE"))));
-    expect((await untilServed(gate, "/a", ROW, K1)).text).toBe("5");
+    api.next(async (exchange) => exchange.response.end(String((await replica.call("KEYS", "*:w:*")).length)));
+    expect((await untilServed(gate, "/a", ROW, K1)).text).toBe("1");
   });
 
   test("a Sentinel failover loses no claim, and service resumes", { timeout: 120_000 }, async () => {

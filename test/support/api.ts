@@ -37,7 +37,13 @@ export const apis = new Map();
 /** An API with no guard. It keeps every write that it receives, and answers as the test's script says. */
 export async function startApi({ usually = created, tls = undefined, port = 0 } = {}) {
   const script = [];
-  const api = { writes: [], reads: [], connections: 0, next: (...steps) => script.push(...steps) };
+  const api = {
+    writes: [],
+    reads: [],
+    connections: 0,
+    next: (...steps) => script.push(...steps),
+    forgetScript: () => script.splice(0),
+  };
   const serve = async (request, response) => {
     const body = await buffer(request).catch(() => undefined);
     if (body === undefined) return;

@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -76,6 +77,52 @@ export class RedisServer {
   }
 }
 
+/** A port that leads to another, which may change. What comes back may be held up. */
+class Forwarder {
+  target: number;
+  delay = 0;
+  private readonly sockets = new Set<Socket>();
+  private readonly listener: Server = createServer((client) => {
+    const server = connect(this.target, "127.0.0.1");
+    let due = 0;
+    for (const socket of [client, server]) {
+      this.sockets.add(socket.setNoDelay());
+      socket.on("error", () => undefined).on("close", () => this.sockets.delete(socket));
+    }
+    client.pipe(server).on("close", () => client.destroy());
+    let sent = Promise.resolve();
+    server.on("data", (chunk) => {
+      due = Math.max(due, Date.now() + this.delay);
+      const at = due;
+      sent = sent.then(async () => {
+        if (at > Date.now()) await sleep(at - Date.now());
+        client.write(chunk);
+      });
+    });
+  });
+
+  constructor(target: number) {
+    this.target = target;
+  }
+
+  async listen(): Promise<number> {
+    await once(this.listener.listen(0, "127.0.0.1"), "listening");
+    return (this.listener.address() as AddressInfo).port;
+  }
+
+  close(): void {
+    this.listener.close();
+    for (const socket of this.sockets) socket.destroy();
+  }
+}
+
+/** A master and its replica behind one address, as a managed service has them. Neither writes to disk. */
+export interface Pair extends Group {
+  delayReplication(ms: number): void;
+  /** Kills the master, with whatever is on its way to the replica, and moves the address. */
+  failOver(): Promise<void>;
+}
+
 export interface Group {
   readonly url: string;
   /** For a Sentinel group, the first is the master at the start. */
@@ -85,9 +132,10 @@ export interface Group {
 /** Starts servers in each arrangement, and ends them all. */
 export class RedisFarm {
   private readonly servers: RedisServer[] = [];
+  private readonly forwarders: Forwarder[] = [];
 
   server(config: string[] | ((server: RedisServer) => string[]) = []): Promise<RedisServer> {
-    const usual = ['save ""', "repl-diskless-sync-delay 0"];
+    const usual = ['save ""', "repl-diskless-sync-delay 0", "appendonly yes", "appendfsync always"];
     return this.launch((server) => [...usual, ...(Array.isArray(config) ? config : config(server))], []);
   }
 
@@ -166,7 +214,32 @@ export class RedisFarm {
     return { servers: [master, ...replicas], sentinels, url: `redis+sentinel://${hostsOf(sentinels)}/main` };
   }
 
+  async pair(): Promise<Pair> {
+    const master = await this.server(["appendonly no"]);
+    const [address, replication] = [new Forwarder(master.port), new Forwarder(master.port)];
+    this.forwarders.push(address, replication);
+    const replica = await this.server(["appendonly no", `replicaof 127.0.0.1 ${await replication.listen()}`]);
+    await until(
+      async () => (await master.call("INFO", "replication")).includes("state=online"),
+      "the replica",
+    );
+    return {
+      url: `redis://127.0.0.1:${await address.listen()}`,
+      servers: [master, replica],
+      delayReplication: (ms) => {
+        replication.delay = ms;
+      },
+      async failOver() {
+        await master.kill();
+        replication.close();
+        await replica.call("REPLICAOF", "NO", "ONE");
+        address.target = replica.port;
+      },
+    };
+  }
+
   async stop(): Promise<void> {
+    for (const forwarder of this.forwarders.splice(0)) forwarder.close();
     for (const server of this.servers.splice(0)) {
       await server.kill();
       rmSync(server.folder, { recursive: true, force: true });

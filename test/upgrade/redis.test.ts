@@ -8,11 +8,13 @@ import { pinned, upgradeSuite } from "./suite.ts";
 async function restoredRedis() {
   const farm = new RedisFarm();
   onTestFinished(() => farm.stop());
-  const { url } = await farm.server(({ folder }) => {
+  const redis = await farm.server(({ folder }) => {
     writeFileSync(join(folder, "dump.rdb"), pinned("redis.rdb"));
-    return [];
+    // With its log on, Redis would not read the snapshot.
+    return ["appendonly no"];
   });
-  return url;
+  await redis.call("CONFIG", "SET", "appendonly", "yes");
+  return redis.url;
 }
 
 describe.runIf(hasRedis)("on Redis", () => upgradeSuite("redis.json", restoredRedis));

@@ -201,7 +201,14 @@ export function upgradeSuite(listingFile, copyStore) {
   test("an operator sees every write as the release showed it", async () => {
     const { gate, names } = await start();
     const newestFirst = Object.keys(WRITES).reverse();
-    expect(await gate.admin.list()).toMatchObject(newestFirst.map((name) => listing[name]));
+    const listed = await gate.admin.list();
+    expect(listed).toMatchObject(
+      newestFirst.map((name) => ({ ...listing[name], caller: expect.any(String) })),
+    );
+    // Callers are shown under a secret of the store's, so only which of them are equal stays.
+    const firstOfItsCaller = (items) =>
+      items.map(({ caller }) => items.findIndex((each) => each.caller === caller));
+    expect(firstOfItsCaller(listed)).toEqual(firstOfItsCaller(newestFirst.map((name) => listing[name])));
     expect(await names({ outcome: "unknown" })).toEqual(UNKNOWN);
     expect(await names({ outcome: "applied" })).toEqual(
       newestFirst.filter((name) => !UNKNOWN.includes(name)),

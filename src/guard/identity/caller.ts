@@ -5,8 +5,8 @@ import { CREDENTIAL_HEADERS } from "../../core/disclose.ts";
 import { digest, type Identity } from "../../core/write.ts";
 import type { Request } from "../../message/channel.ts";
 import type { HeaderList } from "../../message/header-list.ts";
+import { type Bearer, bearerNamedBy, tokenIn } from "./bearer.ts";
 import { credentialsIn, present, proofIn } from "./credentials.ts";
-import type { Bearer } from "./token-verifier.ts";
 
 /** No header has these names, so nothing that a caller sends can pass for them. */
 const VERIFIED = "verified claim";
@@ -32,6 +32,8 @@ export function identify(request: Request, route: Route): Identity {
     return withTenant(request, route, undefined, legacyCaller, {
       caller: legacyCaller,
       anonymous: false,
+      // Where a token does not verify, it is part of the caller, and so may change.
+      named: jwtRuleOf(route) === undefined,
       secret,
     });
   }
@@ -48,6 +50,14 @@ export function identify(request: Request, route: Route): Identity {
   });
 }
 
+/** Takes a token at its word. That is enough to refuse a request, and never to answer one. */
+export function presumeIdentity(request: Request, route: Route): Identity {
+  const rule = jwtRuleOf(route);
+  const token = rule && tokenIn(request.headers);
+  const bearer = token && bearerNamedBy(token, rule);
+  return bearer ? identifyBearer(request, route, bearer) : identify(request, route);
+}
+
 export function jwtRuleOf({ caller }: Route): JwtRule | undefined {
   return typeof caller === "object" ? caller.jwt : undefined;
 }
@@ -57,7 +67,7 @@ export function identifyBearer(request: Request, route: Route, { subject, tenant
   const { headers = [], cookies = [] } = typeof route.caller === "object" ? route.caller : {};
   const others = headers.filter((name) => name !== "authorization");
   const caller = digest([VERIFIED, subject, ...named(request.headers, others, cookies)]);
-  const identity = withTenant(request, route, tenant, caller, { caller, anonymous: false });
+  const identity = withTenant(request, route, tenant, caller, { caller, anonymous: false, named: true });
   if (/^bearer/i.test(request.headers.get("authorization") ?? "")) return identity;
   const unverified = identify(request, route);
   return {
@@ -112,6 +122,7 @@ function withTenant(
     caller,
     anonymous,
     signed,
+    named: who.named,
     secret,
     legacy: caller === legacyCaller ? undefined : legacy,
   };

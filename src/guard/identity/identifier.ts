@@ -3,11 +3,10 @@ import type { Route } from "../../config/routes.ts";
 import type { Identity } from "../../core/write.ts";
 import type { Log } from "../../journal/log.ts";
 import type { Request } from "../../message/channel.ts";
+import { tokenIn } from "./bearer.ts";
 import { identify, identifyBearer, jwtRuleOf } from "./caller.ts";
 import type { ReadKeySet } from "./issuer-keys.ts";
 import type { TokenVerifier } from "./token-verifier.ts";
-
-const BEARER = /^(?:bearer|dpop)\s+(\S+)$/i;
 
 /** Tells who is asking, and verifies a bearer token where the route has `caller.jwt`. */
 export class Identifier {
@@ -25,7 +24,7 @@ export class Identifier {
   /** Throws a Refusal if that cannot be told. */
   async identify(request: Request, route: Route): Promise<Identity> {
     const rule = jwtRuleOf(route);
-    const token = rule && BEARER.exec(request.headers.get("authorization") ?? "")?.[1];
+    const token = rule && tokenIn(request.headers);
     const bearer =
       token && (await (await (this.verifiers.get(rule) ?? this.verifierFor(rule))).bearerOf(token));
     return bearer ? identifyBearer(request, route, bearer) : identify(request, route);

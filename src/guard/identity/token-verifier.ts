@@ -1,20 +1,10 @@
-import {
-  base64url,
-  type CryptoKey,
-  decodeJwt,
-  errors,
-  type JWTPayload,
-  type JWTVerifyOptions,
-  jwtVerify,
-} from "jose";
+import { type CryptoKey, decodeJwt, errors, type JWTPayload, type JWTVerifyOptions, jwtVerify } from "jose";
 import type { JwtRule } from "../../config/caller.ts";
 import type { Ms } from "../../core/policy.ts";
-import { digest } from "../../core/write.ts";
 import type { Log } from "../../journal/log.ts";
-import { JsonDocument } from "../../json/document.ts";
-import { escapeStep } from "../../key/pointer.ts";
 import { sha256Hex } from "../../key/sha256.ts";
 import { type Problem, Refusal } from "../../message/problems.ts";
+import { type Bearer, bearerNamedBy } from "./bearer.ts";
 import { IssuerKeys, type Keys, type ReadKeySet } from "./issuer-keys.ts";
 
 /** An API may accept a token this far outside its lifetime. The widest common default is that of ASP.NET. */
@@ -38,11 +28,7 @@ const EXPIRED: Problem = {
   detail: "Your token has expired, so nothing was sent. Send the same request with a new token.",
 };
 
-/** Whom a verified token names. */
-export interface Bearer {
-  /** A hash of the issuer and the claim. */
-  readonly subject: string;
-  readonly tenant: string | undefined;
+interface Verified extends Bearer {
   readonly validFrom: Ms;
   readonly validUntil: Ms;
 }
@@ -56,7 +42,7 @@ export class TokenVerifier {
   private readonly issuerKeys: IssuerKeys;
   private readonly log: Log;
   /** By the token's hash, and each good only with the keys that verified it. */
-  private readonly remembered = new Map<string, { bearer: Bearer; keys: Keys }>();
+  private readonly remembered = new Map<string, { bearer: Verified; keys: Keys }>();
 
   constructor(rule: JwtRule, readKeySet: ReadKeySet, log: Log) {
     this.rule = rule;
@@ -82,7 +68,7 @@ export class TokenVerifier {
     return bearer;
   }
 
-  private async verify(token: string, hash: string, atHand: Keys | undefined): Promise<Bearer | undefined> {
+  private async verify(token: string, hash: string, atHand: Keys | undefined): Promise<Verified | undefined> {
     if (!this.mayBeIssuers(token)) return undefined;
     let keys = atHand;
     let claims = keys ? await this.claimsOf(token, keys) : NO_FIT;
@@ -136,28 +122,19 @@ export class TokenVerifier {
 
   private namedBy(
     token: string,
-    { iss, nbf = 0, exp = Number.POSITIVE_INFINITY }: JWTPayload,
-  ): Bearer | undefined {
+    { nbf = 0, exp = Number.POSITIVE_INFINITY }: JWTPayload,
+  ): Verified | undefined {
     const { claim, tenantClaim } = this.rule;
-    // Read from the text, because two 64-bit ids may round to one double.
-    const claims = new JsonDocument(base64url.decode(token.split(".")[1]));
-    const name = claims.textAt(pointerTo(claim));
-    if (name === undefined || !/^(?:"[^"]|[-\d])/.test(name))
-      return this.unverified(`it has no text or number as its "${claim}" claim`);
-    const tenant = tenantClaim && claims.textAt(pointerTo(tenantClaim));
-    if (tenantClaim && tenant === undefined)
+    const bearer = bearerNamedBy(token, this.rule);
+    if (bearer === undefined) return this.unverified(`it has no text or number as its "${claim}" claim`);
+    if (tenantClaim && bearer.tenant === undefined)
       this.log.warnOnce(
         `caller.jwt: a token has no "${tenantClaim}" claim. All such tokens share one tenant`,
       );
-    const subject = digest([JSON.stringify(iss ?? null), name]);
-    return { subject, tenant, validFrom: nbf * 1000, validUntil: exp * 1000 };
+    return { ...bearer, validFrom: nbf * 1000, validUntil: exp * 1000 };
   }
 
   private unverified(cause: string): undefined {
     this.log.warnRarely(`caller.jwt: a token counts as a caller of its own, because ${cause}`);
   }
-}
-
-function pointerTo(claim: string): string {
-  return claim.startsWith("/") ? claim : `/${escapeStep(claim)}`;
 }

@@ -14,7 +14,7 @@ import {
   refused,
 } from "../protocol.ts";
 import { graphqlCodec } from "./codec.ts";
-import { inspectGraphql } from "./inspect.ts";
+import { inspectGraphql, unparsedGraphql } from "./inspect.ts";
 import { PersistedQueries } from "./persisted.ts";
 
 /** GraphQL over HTTP: a mutation is a write, and queries and subscriptions pass. */
@@ -32,7 +32,7 @@ export class Graphql implements Protocol {
 
   async parse(request: Request, body: Body, identify: Identify): Promise<Parsed> {
     const { route, headers } = request;
-    const found = await body.inspect(inspectGraphql, request);
+    const found = await body.inspectAnySize(inspectGraphql, request, unparsedGraphql);
     const kind = found.persisted ? await this.persisted.kindOf(found.persisted, found.kind) : found.kind;
     if (kind === undefined) return PASS_AS_READ;
 

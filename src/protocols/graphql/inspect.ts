@@ -1,3 +1,4 @@
+import { hasSecretMember } from "../../core/mask.ts";
 import { JsonDocument } from "../../json/document.ts";
 import { isList, objectOf, stringIn } from "../../json/text.ts";
 import type { Fingerprint } from "../../key/content-key.ts";
@@ -55,9 +56,17 @@ export async function inspectGraphql(request: Request, raw: Uint8Array): Promise
     const requestId = requestIdOf(route, headers, payload);
     if (kind.doubtful && !persisted && requestId === undefined) return undefined;
     const print = key?.() ?? keyOfRequest(request, body, { nulls: "keep", invalidJson: "forward" });
-    return { print, requestId, ...factsOfPayload(route, target, payload) };
+    const facts = factsOfPayload(route, target, payload);
+    // The document may have a secret among its literal arguments.
+    const holdsSecret = facts.holdsSecret || hasSecretMember(textOf(body), route.secrets);
+    return { print, requestId, ...facts, holdsSecret };
   });
   return { size, arguments: argumentsOf(route, body), content, kind, persisted, batchLength: batch?.length };
+}
+
+/** So large a request is an upload or an import, and no query. */
+export function unparsedGraphql(found: Inspection): GraphqlInspection {
+  return { ...found, kind: { name: UNREAD, matchedBy: "content" } };
 }
 
 async function read(request: Request, body: Uint8Array, json: string | undefined): Promise<Candidate> {

@@ -1,5 +1,6 @@
 import type { Route } from "../../config/routes.ts";
-import { maskMembers, maskParameters } from "../../core/mask.ts";
+import { latin1Of } from "../../core/bytes.ts";
+import { hasSecretMember, maskMembers, maskParameters } from "../../core/mask.ts";
 import type { Field } from "../../core/recognize.ts";
 import { JsonDocument } from "../../json/document.ts";
 import type { Fingerprint } from "../../key/content-key.ts";
@@ -39,6 +40,8 @@ export interface Content {
   readonly fields?: Lazy<readonly Field[]>;
   /** A hash of the payload. Unlike the content key, it is never stored. */
   readonly digest: Lazy<string>;
+  /** The payload has a member that looks secret, or could not be searched for one. */
+  readonly holdsSecret: boolean;
 }
 
 /** A request's body, as a protocol gets it. */
@@ -47,6 +50,12 @@ export interface Body {
     inspect: Inspect<Found>,
     request: Request,
     rounds?: readonly string[],
+  ): Found | Promise<Found>;
+  /** The same, but a body that is too large to parse is keyed as bytes, and `unparsed` completes what is found. */
+  inspectAnySize<Found extends Inspection>(
+    inspect: Inspect<Found>,
+    request: Request,
+    unparsed: (found: Inspection, request: Request) => Found,
   ): Found | Promise<Found>;
 }
 
@@ -59,8 +68,12 @@ export function factsOfPayload(
   route: Route,
   target: string,
   payload: Uint8Array,
-): Pick<Content, "probeParams" | "digest"> {
-  return { probeParams: probeParamsIn(route, target, payload), digest: () => sha256Hex(payload) };
+): Pick<Content, "probeParams" | "digest" | "holdsSecret"> {
+  return {
+    probeParams: probeParamsIn(route, target, payload),
+    digest: () => sha256Hex(payload),
+    holdsSecret: hasSecretMember(latin1Of(payload), route.secrets),
+  };
 }
 
 export function argumentsOf({ journalsArguments, secrets }: Route, payload: Uint8Array): string | undefined {

@@ -4,9 +4,11 @@ import { NO_BYTES } from "../../core/bytes.ts";
 import type { Ms } from "../../core/policy.ts";
 import { type Request, type Reservation, SMALL_BODY } from "../../message/channel.ts";
 import { codingsOf, decode } from "../../message/codings.ts";
-import { NO_ROOM } from "../../message/explain.ts";
+import { NO_ROOM, tooLarge } from "../../message/explain.ts";
+import { asLargeBody, type RequestBody } from "../../message/large-body.ts";
 import { overloaded, Refusal } from "../../message/problems.ts";
 import type { Body, Inspect, Inspection } from "./content.ts";
+import { contentOfLarge } from "./large.ts";
 import { type Job, jobOf, type Report } from "./messages.ts";
 
 /** Named in package.json, so that it is the built file even when this one runs from source. */
@@ -100,12 +102,12 @@ export class Inspector {
 /** A body that has been read. It is charged as what it inflates to, from its first inspection until it is sent. */
 export class BufferedBody implements Body {
   /** The caller's own bytes, until they are taken. */
-  private raw: Uint8Array;
+  private raw: RequestBody;
   private charged: number;
   private readonly inspector: Inspector;
   private readonly memory: Reservation;
 
-  constructor(raw: Uint8Array, inspector: Inspector, memory: Reservation) {
+  constructor(raw: RequestBody, inspector: Inspector, memory: Reservation) {
     this.raw = raw;
     this.charged = raw.length;
     this.inspector = inspector;
@@ -118,6 +120,8 @@ export class BufferedBody implements Body {
     rounds?: readonly string[],
   ): Found | Promise<Found> {
     const { raw } = this;
+    if (!(raw instanceof Uint8Array) || raw.length > request.route.maxBody)
+      return Promise.reject(new Refusal(tooLarge(request.route.maxBody)));
     const isSmall =
       raw.length <= SMALL_BODY && decode(raw, codingsOf(request.headers), SMALL_BODY) !== "too-large";
     if (isSmall) return inspect(request, raw, rounds);
@@ -129,8 +133,21 @@ export class BufferedBody implements Body {
     });
   }
 
+  inspectAnySize<Found extends Inspection>(
+    inspect: Inspect<Found>,
+    request: Request,
+    unparsed: (found: Inspection, request: Request) => Found,
+  ): Found | Promise<Found> {
+    const found = this.inspect(inspect, request);
+    if (!(found instanceof Promise && request.route.spools)) return found;
+    return found.catch(async (error: unknown) => {
+      if (!(error instanceof Refusal && error.problem.reason === "body_too_large")) throw error;
+      return unparsed({ size: 0, content: await contentOfLarge(request, asLargeBody(this.raw)) }, request);
+    });
+  }
+
   /** For sending. Nothing else holds a large body, so it can be collected once it has gone out. */
-  take(): Uint8Array {
+  take(): RequestBody {
     const { raw } = this;
     this.raw = NO_BYTES;
     return raw;

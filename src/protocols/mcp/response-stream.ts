@@ -3,6 +3,7 @@ import type { Route } from "../../config/routes.ts";
 import type { Failure } from "../../core/outcome.ts";
 import type { Ms } from "../../core/policy.ts";
 import { type Answer, readLimit } from "../../message/answer.ts";
+import { AnswerRoom } from "../../message/answer-room.ts";
 import type { Channel, Reply, UpstreamCall } from "../../message/channel.ts";
 import { pump } from "../../message/relay.ts";
 import { EventSearch, eventText, isPlainEventStream, type Wanted } from "../events.ts";
@@ -27,14 +28,17 @@ export class ResponseStream implements AnswerStream {
   private readonly eventIds = new Set<string>();
   private resumer: Channel | undefined;
   private aborted: string | undefined;
-  /** What a slow caller has left unread, the most that it ever has, and the most that one event has needed. */
-  private readonly held = { backlog: 0, mostBacklog: 0, event: 0 };
+  /** What a slow caller has left unread, and the most that it ever has. */
+  private readonly held = { backlog: 0, mostBacklog: 0 };
+  /** For the largest event. */
+  private readonly room: AnswerRoom;
 
   constructor(call: UpstreamCall, channel: Channel, target: string, route: Route, isResponse: Wanted) {
     this.channel = channel;
     this.target = target;
     this.route = route;
     this.call = call;
+    this.room = new AnswerRoom(channel.memory);
     this.search = new EventSearch(isResponse, (text) => this.passOn(text));
   }
 
@@ -45,7 +49,7 @@ export class ResponseStream implements AnswerStream {
       for (let chunk = await this.call.next(); chunk; chunk = await this.call.next()) {
         const { found } = search.feed(chunk);
         if (found) return asAnswer(found.message, this.route);
-        if (!this.hasRoomForEvent()) this.abort("too large to read");
+        if (!(await this.hasRoomForEvent())) this.abort("too large to read");
       }
       const { found } = search.finish();
       if (found) return asAnswer(found.message, this.route);
@@ -99,13 +103,11 @@ export class ResponseStream implements AnswerStream {
     if (eventIds.size > MAX_EVENT_IDS) eventIds.delete(eventIds.values().next().value as string);
   }
 
-  private hasRoomForEvent(): boolean {
-    const { route, channel } = this;
+  private async hasRoomForEvent(): Promise<boolean> {
     const size = this.search.pendingBytes;
-    const more = size - this.held.event;
-    if (more <= 0) return true;
-    this.held.event = size;
-    return size <= readLimit(route) && channel.memory.take(more, size <= route.maxStoredResponse);
+    if (size > readLimit(this.route)) return false;
+    await this.room.waitAt(size);
+    return this.room.growTo(size);
   }
 
   /**

@@ -66,7 +66,7 @@ function inspectAs(request: Request, shape: Shape, form: Form | undefined): Rest
     const payload = byFields && form ? Buffer.from(form.json) : body;
     const requestId = requestIdOf(route, headers, payload);
     if (rule !== undefined && rule !== "query" && requestId === undefined) return undefined;
-    const { probeParams, digest } = factsOfPayload(route, target, payload);
+    const { probeParams, digest, holdsSecret } = factsOfPayload(route, target, payload);
     return {
       print: plain ? keyOfPlain(request, route, plain) : keyOfBytes(request, raw),
       form: byFields && form?.lossless ? keyOfForm(request, form) : undefined,
@@ -74,11 +74,16 @@ function inspectAs(request: Request, shape: Shape, form: Form | undefined): Rest
       fields: () => fields().filter(mayBeName),
       probeParams,
       digest,
+      holdsSecret: holdsSecret || plain === undefined,
     };
   });
   // A password must not reach the journal.
   const shown = rule === "credentials" ? undefined : argumentsOf(route, body);
   return { size: body.length, arguments: shown, content, rule, type, byFields };
+}
+
+export function unparsedRest(found: Inspection, request: Request): RestInspection {
+  return { ...found, rule: headRuleOf(request), type: "", byFields: false };
 }
 
 export function headRuleOf(request: Request): Rule | undefined {

@@ -15,7 +15,7 @@ import {
 } from "../protocol.ts";
 import { REST_CODEC } from "./codec.ts";
 import { MULTIPART, URL_ENCODED } from "./form.ts";
-import { headRuleOf, inspectRest, routeUnder } from "./inspect.ts";
+import { headRuleOf, inspectRest, routeUnder, unparsedRest } from "./inspect.ts";
 
 /** Plain HTTP: the method and the URL say what is done, and the status says how it went. */
 export class Rest implements Protocol {
@@ -40,7 +40,7 @@ export class Rest implements Protocol {
 
   async parse(request: Request, body: Body, identify: Identify): Promise<Parsed> {
     const { method, action, headers } = request;
-    const found = await body.inspect(inspectRest, request);
+    const found = await body.inspectAnySize(inspectRest, request, unparsedRest);
     const { rule, type, byFields } = found;
     const route = routeUnder(rule, request.route);
     let operation: Operation = {

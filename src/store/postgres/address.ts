@@ -1,7 +1,9 @@
-const SSL_MODES = ["disable", "no-verify", "verify-ca", "require", "verify-full"] as const;
-export type SslMode = (typeof SSL_MODES)[number];
+const SSL_MODES = ["disable", "allow", "prefer", "no-verify", "verify-ca", "require", "verify-full"] as const;
+/** `encrypt` is libpq's `require`, which checks the certificate only if it is given a CA. */
+export type SslMode = (typeof SSL_MODES)[number] | "encrypt";
+const BINDINGS = ["disable", "prefer", "require"] as const;
 
-/** What a store's URL says. `docs/postgres.md` has the form. */
+/** What a store's URL says, with libpq's variables for what it leaves out. `docs/postgres.md` has the form. */
 export interface PostgresAddress {
   readonly host: string;
   readonly port: number;
@@ -10,51 +12,90 @@ export interface PostgresAddress {
   readonly database: string;
   readonly schema: string;
   readonly sslMode: SslMode | undefined;
+  /** The files in `sslrootcert`, `sslcert` and `sslkey`. */
+  readonly sslFiles: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+  readonly channelBinding: (typeof BINDINGS)[number];
+  readonly applicationName: string;
+  readonly options: string | undefined;
   /** The URL without its credentials. */
   readonly shown: string;
 }
 
-const PARAMETERS = ["schema", "sslmode"];
+/** Each parameter, and the variable that stands in for it. */
+const PARAMETERS: Record<string, string | undefined> = {
+  schema: undefined,
+  sslmode: "PGSSLMODE",
+  sslrootcert: "PGSSLROOTCERT",
+  sslcert: "PGSSLCERT",
+  sslkey: "PGSSLKEY",
+  channel_binding: "PGCHANNELBINDING",
+  application_name: "PGAPPNAME",
+  options: "PGOPTIONS",
+};
 /** Postgres cuts a longer name short, so two schemas could become one. */
 const MAX_NAME_BYTES = 63;
+/** The protocol ends a name at a NUL, and would read the rest as further settings. */
+const NO_NUL = "leave out the %00";
 
 export function isPostgresUrl(text: string): boolean {
   return /^postgres(ql)?:/i.test(text);
 }
 
 /** Throws an Error that gives the fix. It never repeats the URL, which may hold a password. */
-export function parsePostgresUrl(text: string): PostgresAddress {
+export function parsePostgresUrl(text: string, env = process.env): PostgresAddress {
   const url = URL.canParse(text) ? new URL(text) : undefined;
+  const user = url?.username ? decode(url.username) : env.PGUSER;
   // An @ after the host shows that a part of the password was taken for the host.
-  if (!url?.username || !/^\/[^/@]+$/.test(url.pathname) || /[@,]/.test(url.host + url.search) || url.hash) {
+  if (
+    !url?.host ||
+    !user ||
+    !/^\/[^/@]+$/.test(url.pathname) ||
+    /[@,]/.test(url.host + url.search) ||
+    url.hash
+  ) {
     throw new Error(
       "use postgres://USER:PASSWORD@HOST:PORT/DATABASE, with one host. Percent-encode / ? # in a password",
     );
   }
   const parameters = new URLSearchParams(url.search.replaceAll("+", "%2B"));
-  if ([...parameters.keys()].some((name) => !PARAMETERS.includes(name)))
-    throw new Error(`use only these parameters: ${PARAMETERS.join(", ")}`);
+  if ([...parameters.keys()].some((name) => !Object.hasOwn(PARAMETERS, name)))
+    throw new Error(`use only these parameters: ${Object.keys(PARAMETERS).join(", ")}`);
   const schema = parameters.get("schema") ?? "writegate";
   if (schema === "" || /\p{Cc}/u.test(schema) || Buffer.byteLength(schema) > MAX_NAME_BYTES)
     throw new Error(`give the schema a name of 1 to ${MAX_NAME_BYTES} bytes, without control characters`);
-  const sslMode = SSL_MODES.find((mode) => mode === parameters.get("sslmode"));
-  if (parameters.has("sslmode") && sslMode === undefined)
-    throw new Error(`use one of these for sslmode: ${SSL_MODES.join(", ")}`);
+  if (url.search.includes("%00")) throw new Error(NO_NUL);
+
+  const given = (name: string): string | undefined =>
+    parameters.get(name) ?? (env[PARAMETERS[name] ?? ""]?.trim() || undefined);
+  const choice = <Choice extends string>(name: string, choices: readonly Choice[]): Choice | undefined => {
+    const chosen = choices.find((each) => each === given(name)?.toLowerCase());
+    if (chosen !== undefined || given(name) === undefined) return chosen;
+    throw new Error(
+      `use one of these for ${parameters.has(name) ? name : PARAMETERS[name]}: ${choices.join(", ")}`,
+    );
+  };
+  const sslMode = choice("sslmode", SSL_MODES);
+  const port = Number(url.port || env.PGPORT || 5432);
+  if (!(Number.isInteger(port) && port > 0 && port <= 65_535)) throw new Error("use a port from 1 to 65535");
   return {
     host: decode(url.hostname).replace(/^\[(.*)\]$/, "$1"),
-    port: Number(url.port || 5432),
-    user: decode(url.username),
-    password: decode(url.password) || undefined,
+    port,
+    user,
+    password: decode(url.password) || env.PGPASSWORD || undefined,
     database: decode(url.pathname.slice(1)),
     schema,
-    sslMode,
+    // The variable is set for libpq's programs too, so it means what it means to them.
+    sslMode: sslMode === "require" && !parameters.has("sslmode") ? "encrypt" : sslMode,
+    sslFiles: { ca: given("sslrootcert"), cert: given("sslcert"), key: given("sslkey") },
+    channelBinding: choice("channel_binding", BINDINGS) ?? "prefer",
+    applicationName: given("application_name") ?? "writegate",
+    options: given("options"),
     shown: `${url.protocol}//${url.host}${url.pathname}, schema ${schema}`,
   };
 }
 
 function decode(text: string): string {
-  // The protocol ends a name at a NUL, and would read the rest as further settings.
-  if (text.includes("%00")) throw new Error("leave out the %00");
+  if (text.includes("%00")) throw new Error(NO_NUL);
   try {
     return decodeURIComponent(text);
   } catch {

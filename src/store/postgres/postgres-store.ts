@@ -2,9 +2,18 @@ import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
 import type { StoredWrite } from "../../core/snapshot.ts";
 import { flattened } from "../batcher.ts";
-import { type Conflict, type Page, type Query, type Store, StoreError, type UnknownCount } from "../store.ts";
+import {
+  type Conflict,
+  type Page,
+  type Query,
+  type Store,
+  StoreError,
+  type UnknownCount,
+  type WriteEvent,
+} from "../store.ts";
 import { BatchQueue, MAX_BATCH_SIZE } from "./batch-queue.ts";
 import { Database, type PostgresOptions } from "./database.ts";
+import { SYNCHRONOUS_COMMIT } from "./durability.ts";
 import { countUnknownWrites, listWrites } from "./lists.ts";
 import { ENTRY_COLUMNS, type EntryRow, entryIn, fieldsOf } from "./rows.ts";
 import { STATEMENT_TIME } from "./schema.ts";
@@ -58,8 +67,11 @@ export class PostgresStore implements Store {
     return (await Promise.all(parts.map((part) => this.reads.add(part, part.length, deadline)))).flat();
   }
 
-  async swap(changes: readonly Change[], deadline: Ms): Promise<Conflict | undefined> {
+  async swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined> {
     if (changes.length === 0) return undefined;
+    // Writes in flight are still settled in a store that is found to forget.
+    const isNew = event ? event.kind === "claim" : changes[0].expected === undefined;
+    if (isNew && this.database.fault) throw new StoreError(this.database.fault);
     const size = changes.reduce((sum, { next }) => sum + 1 + (next?.body?.length ?? 0) / BYTES_AS_KEY, 0);
     return this.swaps.add({ changes: changes.map(fieldsOf), deadline }, size, deadline);
   }
@@ -101,7 +113,9 @@ export class PostgresStore implements Store {
       ...changes[0].map((_, field) => changes.map((fields) => fields[field])),
     ];
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
-    for (const row of await this.call<UnappliedRow>("*", "swap_entries", arrays, deadline)) {
+    // An argument is worked out before the call, whatever rows that returns.
+    const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
+    for (const row of await this.call<UnappliedRow>("*", "swap_entries", arrays, deadline, sizes)) {
       results[row.swap] =
         row.key === null
           ? new StoreError("a change reached Postgres after its deadline")
@@ -115,8 +129,14 @@ export class PostgresStore implements Store {
     return rows.map(({ requests }) => requests ?? undefined);
   }
 
-  private call<Row>(columns: string, name: string, values: unknown[], deadline: Ms): Promise<Row[]> {
-    const parameters = values.map((_, at) => `$${at + 1}`);
+  private call<Row>(
+    columns: string,
+    name: string,
+    values: unknown[],
+    deadline: Ms,
+    first = "$1",
+  ): Promise<Row[]> {
+    const parameters = values.map((_, at) => (at === 0 ? first : `$${at + 1}`));
     const text = `SELECT ${columns} FROM ${this.database.schema}.${name}(${parameters})`;
     return this.database.query(text, values, deadline);
   }

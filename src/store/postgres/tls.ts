@@ -1,20 +1,40 @@
 import type { ConnectionOptions } from "node:tls";
 import { SettingsError } from "../../config/parse.ts";
+import { readPem } from "../../config/pem.ts";
 import type { Certificates } from "../redis/tls.ts";
-import type { SslMode } from "./address.ts";
+import type { PostgresAddress } from "./address.ts";
 
-/** `require` checks the server's certificate, as it does in `pg`, though not in libpq. */
-export function tlsOptions(mode: SslMode | undefined, certificates: Certificates): ConnectionOptions | false {
-  switch (mode ?? (certificates.ca || certificates.cert ? "verify-full" : "disable")) {
-    case "disable":
-      return false;
+/** False stands for plain text. */
+export type Encryption = ConnectionOptions | false;
+
+/** The ways to connect that the address allows, the preferred one first. The settings' certificates win over its own. */
+export function encryptionsFor({ sslMode, sslFiles }: PostgresAddress, own: Certificates): Encryption[] {
+  if (sslMode === "disable") return [false];
+  const trustsSystem = sslFiles.ca === "system";
+  const read = (name: string, file: string | undefined): string | undefined =>
+    file && readPem(`store: ${name}`, file);
+  const certificates = {
+    ca: own.ca ?? (trustsSystem ? undefined : read("sslrootcert", sslFiles.ca)),
+    cert: own.cert ?? read("sslcert", sslFiles.cert),
+    key: own.key ?? read("sslkey", sslFiles.key),
+  };
+  const unchecked = { ...certificates, rejectUnauthorized: false };
+  const anyName = { ...certificates, checkServerIdentity: () => undefined };
+  const atLeastEncrypted = certificates.ca ? anyName : unchecked;
+  switch (sslMode ?? (certificates.ca || own.cert || trustsSystem ? "verify-full" : "prefer")) {
+    case "allow":
+      return [false, atLeastEncrypted];
+    case "prefer":
+      return [atLeastEncrypted, false];
+    case "encrypt":
+      return [atLeastEncrypted];
     case "no-verify":
-      return { ...certificates, rejectUnauthorized: false };
+      return [unchecked];
     case "verify-ca":
       // Anyone can get a certificate for some name from a public CA.
-      if (!certificates.ca) throw new SettingsError("store: sslmode=verify-ca needs storeCa");
-      return { ...certificates, checkServerIdentity: () => undefined };
+      if (!certificates.ca) throw new SettingsError("store: sslmode=verify-ca needs storeCa or sslrootcert");
+      return [anyName];
     default:
-      return { ...certificates };
+      return [certificates];
   }
 }

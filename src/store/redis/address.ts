@@ -19,8 +19,8 @@ export interface RedisAddress {
   readonly login: Login;
   readonly sentinelLogin: Login;
   readonly prefix: string;
-  /** How many replicas must have a claim before its write is sent. */
-  readonly replicas: number;
+  /** How many replicas must have a claim before its write is sent. Default: all that are attached. */
+  readonly replicas: number | undefined;
   /** The URL without its credentials. */
   readonly shown: string;
 }
@@ -63,6 +63,7 @@ export function parseRedisUrl(url: string): RedisAddress {
   if (username && password.length === 0)
     throw new Error("write the login as user:password@, or as :password@");
   const prefix = parameters.get("prefix") ?? "writegate:";
+  const replicas = parameters.get("replicas");
   return {
     topology,
     tls: secure !== "",
@@ -75,7 +76,7 @@ export function parseRedisUrl(url: string): RedisAddress {
       password: parameters.get("sentinelPassword") ?? undefined,
     },
     prefix,
-    replicas: wholeNumber(parameters.get("replicas") ?? "0", "replicas"),
+    replicas: replicas === null ? undefined : wholeNumber(replicas, "replicas"),
     shown: `${url.split("://", 1)[0]}://${hosts}${path}, prefix ${prefix}`,
   };
 }

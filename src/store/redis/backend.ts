@@ -6,7 +6,7 @@ import type { Backend, Membership, Range, Sets, Swap } from "../index/backend.ts
 import { PENDING_SETS, SEGMENTS } from "../index/format.ts";
 import { type Conflict, StoreError } from "../store.ts";
 import { Connection, type RedisOptions } from "./connection.ts";
-import type { Link, Server } from "./link.ts";
+import type { Server } from "./link.ts";
 import {
   ADD,
   entryIn,
@@ -32,7 +32,6 @@ export class RedisBackend implements Backend {
   readonly sets: Sets;
   private readonly connection: Connection;
   private readonly prefix: string;
-  private readonly replicas: number;
   private readonly nextWaits = new Map<Server, Promise<number>>();
 
   private readonly reads = new Batcher(flattened((keys: string[], deadline) => this.get(keys, deadline)));
@@ -51,13 +50,12 @@ export class RedisBackend implements Backend {
   }
 
   private constructor(options: RedisOptions) {
-    const { topology, prefix, replicas } = options.address;
+    const { topology, prefix } = options.address;
     this.connection = new Connection(options);
     // On a cluster the keys of one write lie in different slots, which is what spreads a hot route.
     this.atomic = topology !== "cluster";
     this.now = this.connection.clock.now;
     this.prefix = `${prefix}${FORMAT_VERSION}:`;
-    this.replicas = replicas;
     this.sets = new RedisSets(this.connection, this.prefix);
   }
 
@@ -74,7 +72,7 @@ export class RedisBackend implements Backend {
   ): Promise<Conflict | undefined> {
     if (!this.atomic) return this.swapInSteps({ changes, pending, settles }, deadline);
     return (!settles && changes.some(mayInsert) ? this.inserts : this.updates).add(
-      { changes, pending },
+      { changes, pending, settles },
       deadline,
     );
   }
@@ -131,7 +129,7 @@ export class RedisBackend implements Backend {
       const script = !settles && mayInsert(change) ? INSERTING_SWAP : UPDATING_SWAP;
       const [conflict] = await this.apply(
         script,
-        [{ changes: [change], pending: undefined }],
+        [{ changes: [change], pending: undefined, settles }],
         deadline,
         pending !== undefined,
       );
@@ -149,36 +147,39 @@ export class RedisBackend implements Backend {
   ): Promise<(Conflict | undefined | StoreError)[]> {
     const { keys, args } = swapArguments(swaps, this.prefix, deadline);
     return this.connection.run(deadline, async (link) => {
+      const master = await link.masterOf(keys[0]);
+      const { fault, replicas } = await this.connection.durability.of(master);
+      const isClaim = ({ pending }: Swap): boolean => stepOfClaim || pending !== undefined;
+      // Writes in flight are still settled in a store that is found to forget.
+      if (fault && (script === INSERTING_SWAP || swaps.some(isClaim))) throw new StoreError(fault);
       const results = await evaluate<SwapReply[] | null>(link, script, keys, args);
       if (results === null) throw new StoreError("a change reached Redis after its deadline");
-      const claimed = swaps.map(
-        ({ pending }, at) => (stepOfClaim || pending !== undefined) && results[at] === 1,
-      );
+      // A failover that lost a claim would let its retry through, and one that lost an outcome would leave it unknown.
+      const awaited = swaps.map((swap, at) => (isClaim(swap) || swap.settles) && results[at] === 1);
       const shortfall =
-        this.replicas > 0 && claimed.includes(true) ? await this.replicate(link, keys[0]) : undefined;
+        replicas > 0 && awaited.includes(true) ? await this.replicate(master, replicas) : undefined;
       return results.map((result, at) => {
-        if (result === 1) return claimed[at] ? shortfall : undefined;
+        if (result === 1) return awaited[at] ? shortfall : undefined;
         const [place, stored, count] = result;
         return { key: swaps[at].changes[place - 1].key, entry: entryIn(stored), count };
       });
     });
   }
 
-  /** Waits until the replicas have all that was sent to this key's master. */
-  private async replicate(link: Link, name: string): Promise<StoreError | undefined> {
-    const master = await link.masterOf(name);
+  /** Waits until the replicas have all that was sent to their master. */
+  private async replicate(master: Server, replicas: number): Promise<StoreError | undefined> {
     // One WAIT serves all who ask in one turn of the event loop.
     let wait = this.nextWaits.get(master);
     if (wait === undefined) {
       wait = nextTurn().then(() => {
         this.nextWaits.delete(master);
-        return master.sendCommand<number>(["WAIT", String(this.replicas), String(REPLICA_TIMEOUT)]);
+        return master.sendCommand<number>(["WAIT", String(replicas), String(REPLICA_TIMEOUT)]);
       });
       this.nextWaits.set(master, wait);
     }
     const reached = await wait;
-    return reached < this.replicas
-      ? new StoreError(`a claim reached ${reached} of ${this.replicas} replicas`)
+    return reached < replicas
+      ? new StoreError(`a change reached ${reached} of ${replicas} replicas`)
       : undefined;
   }
 }

@@ -5,16 +5,15 @@ import { within } from "../batcher.ts";
 import { ServerClock } from "../server-clock.ts";
 import { StoreError } from "../store.ts";
 import type { Node, RedisAddress } from "./address.ts";
-import { inspect } from "./inspect.ts";
+import { Durability, type DurabilityOptions } from "./durability.ts";
 import { type Dialling, dialCluster, dialServer, type Link } from "./link.ts";
-import { CLOCK, evaluate } from "./scripts.ts";
+import { CLOCK, EXISTS, evaluate } from "./scripts.ts";
 import { findMaster, PROMOTING, PromotionWatch } from "./sentinels.ts";
 import { type Certificates, withTlsAdvice } from "./tls.ts";
 
-export interface RedisOptions {
+export interface RedisOptions extends DurabilityOptions {
   readonly address: RedisAddress;
   readonly certificates?: Certificates;
-  readonly warn: (message: string) => void;
 }
 
 const PULSE_INTERVAL: Ms = 1000;
@@ -29,7 +28,10 @@ const MOVED_ON = /^(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOAUTH)/;
 const PASSING =
   /^(LOADING|BUSY|TRYAGAIN|READONLY|MASTERDOWN|CLUSTERDOWN|NOREPLICAS|MISCONF|OOM|ERR max number)/;
 const ADVICE: [RegExp, string][] = [
-  [/^(MOVED|CROSSSLOT)/, "It is a cluster: use redis+cluster://"],
+  [
+    /^MOVED|CROSSSLOT/,
+    "It is a cluster: use redis+cluster://. Behind one address, as in Redis Enterprise, add ?prefix={writegate}: instead",
+  ],
   [/compiling script/, "Use Redis 7 or later, or Valkey"],
 ];
 
@@ -41,6 +43,7 @@ interface Held {
 /** Keeps a working link to Redis: it checks the link's pulse, and dials a new one at any sign of trouble. */
 export class Connection {
   readonly clock = new ServerClock();
+  readonly durability: Durability;
   private readonly options: RedisOptions;
   private readonly endings = new Set<AbortController>();
   private readonly promotions: PromotionWatch | undefined;
@@ -52,6 +55,7 @@ export class Connection {
 
   constructor(options: RedisOptions) {
     this.options = options;
+    this.durability = new Durability(options);
     if (options.address.topology !== "sentinel") return;
     this.promotions = new PromotionWatch(options, (oldMaster) => {
       // Without a link, one to the old master may be half made.
@@ -76,6 +80,11 @@ export class Connection {
       }
       warn(`Redis cannot be used yet, and the gateway goes on trying: ${this.describe(error as Error)}`);
       void this.redial();
+    }
+    const fault = await this.inspect();
+    if (fault) {
+      this.close();
+      throw new StoreError(`cannot use the store ${address.shown}: ${fault}`);
     }
     void this.watch();
   }
@@ -144,9 +153,9 @@ export class Connection {
       await this.readClock(link);
       // A user without the sorted sets' commands would otherwise fail in the middle of each claim.
       await link.send(`${address.prefix}a`, ["ZCARD", `${address.prefix}a`]);
-      // One node of a cluster would pass for a whole Redis, until it met keys of two slots.
+      // A cluster would pass for one Redis, until a script met keys of two slots.
       if (address.topology !== "cluster")
-        await link.send("", ["MGET", `${address.prefix}a`, `${address.prefix}b`]);
+        await evaluate(link, EXISTS, [`${address.prefix}a`, `${address.prefix}b`]);
       return link;
     };
     try {
@@ -155,7 +164,6 @@ export class Connection {
       const old = this.held;
       this.held = { link, ending };
       if (old) setTimeout(() => old.ending.abort(), RETIREMENT).unref();
-      await within(DIAL_TIMEOUT, this.warnOfSettings(link)).catch(() => undefined);
     } catch (error) {
       ending.abort();
       if (!this.closed) this.lastError = error as Error;
@@ -163,10 +171,13 @@ export class Connection {
     }
   }
 
-  private async warnOfSettings(link: Link): Promise<void> {
-    const { address, warn } = this.options;
-    const warnings = await Promise.all((await link.masters()).map((master) => inspect(master, address)));
-    for (const warning of new Set(warnings.flat())) warn(warning);
+  /** Gives the first reason why a master must take no claim. One that cannot be asked now is asked before its first. */
+  private async inspect(): Promise<string | undefined> {
+    const all = this.held?.link
+      .masters()
+      .then((masters) => Promise.all(masters.map((master) => this.durability.inspect(master))));
+    const terms = all && (await within(DIAL_TIMEOUT, all).catch(() => undefined));
+    return terms?.find(({ fault }) => fault)?.fault;
   }
 
   private readClock(link: Link): Promise<void> {
@@ -180,6 +191,7 @@ export class Connection {
       await this.run(this.clock.now() + PULSE_INTERVAL, (link) => this.readClock(link)).catch(
         () => undefined,
       );
+      void this.inspect();
       if (this.promotions) await Promise.all([this.promotions.keepListening(), this.followSentinels()]);
       await sleep(PULSE_INTERVAL, undefined, { ref: false });
     }

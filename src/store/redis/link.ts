@@ -18,6 +18,7 @@ export interface Link {
   /** Sends to the master that has `key`. Text in the reply comes as bytes. */
   send<T>(key: string, args: RedisArgument[]): Promise<T>;
   masterOf(key: string): Promise<Server>;
+  /** Those that can be reached. */
   masters(): Promise<Server[]>;
   /** HOST:PORT, unless this is a cluster. */
   readonly master?: string;
@@ -94,7 +95,10 @@ export async function dialCluster(dialling: Dialling): Promise<Link> {
   return {
     send: (key, args) => cluster.sendCommand(key, false, args, AS_BYTES),
     masterOf: (key) => cluster.getNodeClientForKey(key),
-    masters: () => Promise.all(cluster.masters.map((master) => cluster.nodeClient(master))),
+    masters: async () => {
+      const dialled = await Promise.allSettled(cluster.masters.map((master) => cluster.nodeClient(master)));
+      return dialled.flatMap((each) => (each.status === "fulfilled" ? each.value : []));
+    },
   };
 }
 

@@ -14,6 +14,8 @@ import type { Link } from "./link.ts";
 const COUNT_DIGITS = 10;
 const FIRST_COUNT = "1".padStart(COUNT_DIGITS, "0");
 const LF = 0x0a;
+/** A text lies on the heap, which is far smaller than the memory for bytes. */
+const MAX_JOINED_BYTES = 32 * 1024;
 
 export interface Script {
   readonly source: string;
@@ -140,6 +142,13 @@ local time = redis.call("TIME")
 return time[1] * 1000000 + time[2]`,
 );
 
+export const EXISTS = script(
+  "flags=no-writes",
+  `
+-- Returns 1 if the first key exists. It is run to see whether a script may have these keys together.
+return redis.call("MGET", unpack(KEYS))[1] and 1 or 0`,
+);
+
 export async function evaluate<T>(
   link: Link,
   { sha, source }: Script,
@@ -186,7 +195,9 @@ function packed({ revision, value, body }: Entry, expiry: string): RedisArgument
   const head = `${FIRST_COUNT}${revision}\n${expiry}\n${value}\n`;
   if (body === undefined) return head;
   // The client joins texts into one write, and sends each Buffer apart.
-  return isAscii(body) ? head + latin1Of(body) : Buffer.concat([Buffer.from(head), body]);
+  return body.length <= MAX_JOINED_BYTES && isAscii(body)
+    ? head + latin1Of(body)
+    : Buffer.concat([Buffer.from(head), body]);
 }
 
 export function entryIn(stored: Buffer | null): Entry | undefined {

@@ -1,10 +1,15 @@
-import { latin1Of } from "../../core/bytes.ts";
+import { asBuffer, latin1Of } from "../../core/bytes.ts";
 import type { Change, Entry } from "../../core/entry.ts";
 import type { Ms } from "../../core/policy.ts";
 import type { Membership, Range } from "../index/backend.ts";
 
 // What crosses between the gateway's thread and the store's. Flat lists of plain values cross the
-// fastest. A body goes as Latin-1 text, because a Buffer would drag the whole of its pool along.
+// fastest. A small body goes as Latin-1 text, because a Buffer would drag the whole of its pool along.
+// A large one goes as bytes, which stay off the heap.
+
+const MAX_TEXT_BYTES = 32 * 1024;
+
+type RowBody = string | Uint8Array | null;
 
 export interface ThreadOptions {
   readonly file: string;
@@ -13,7 +18,7 @@ export interface ThreadOptions {
   readonly fileId?: string;
 }
 
-export type Row = [revision: string, expiresAt: Ms, value: string, body: string | null];
+export type Row = [revision: string, expiresAt: Ms, value: string, body: RowBody];
 export type RowChange = [key: string, expected: string | null, restartsCount: boolean, ...(Row | [])];
 
 export type RowSwap = [changes: RowChange[], pending: Membership | undefined, settles: boolean];
@@ -44,12 +49,20 @@ export type Reply = { id: number; results: unknown[] } | { id: number; failure: 
 export function rowChangeOf({ key, expected, next, restartsCount = false }: Change): RowChange {
   if (next === undefined) return [key, expected ?? null, restartsCount];
   const { revision, expiresAt, value, body } = next;
-  const text = body ? latin1Of(body) : null;
-  return [key, expected ?? null, restartsCount, revision, expiresAt, value, text];
+  return [key, expected ?? null, restartsCount, revision, expiresAt, value, rowBodyOf(body)];
 }
 
 export function entryOf(row: Row | null): Entry | undefined {
   if (row === null) return undefined;
   const [revision, expiresAt, value, body] = row;
-  return { revision, expiresAt, value, body: body === null ? undefined : Buffer.from(body, "latin1") };
+  return { revision, expiresAt, value, body: bytesOf(body) };
+}
+
+export function rowBodyOf(body: Uint8Array | null | undefined): RowBody {
+  if (!body) return null;
+  return body.length <= MAX_TEXT_BYTES ? latin1Of(body) : body;
+}
+
+export function bytesOf(body: RowBody | undefined): Buffer | undefined {
+  return typeof body === "string" ? Buffer.from(body, "latin1") : body ? asBuffer(body) : undefined;
 }

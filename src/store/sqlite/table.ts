@@ -1,6 +1,6 @@
 import type Database from "libsql";
 import { ANY } from "../../core/entry.ts";
-import type { Row, RowSwap, SwapResult } from "./messages.ts";
+import { bytesOf, type Row, type RowSwap, rowBodyOf, type SwapResult } from "./messages.ts";
 import { type Connection, numbersFrom } from "./open.ts";
 
 export interface Space {
@@ -38,7 +38,7 @@ export class Table {
 
   read(key: string): Row | null {
     const row = this.sql.row.get([key, Date.now()]) as [string, number, string, Buffer | null] | undefined;
-    return row ? [row[0], row[1], row[2], row[3]?.toString("latin1") ?? null] : null;
+    return row ? [row[0], row[1], row[2], rowBodyOf(row[3])] : null;
   }
 
   /** A `full` table takes no new key unless that settles a write, and evicts nothing. */
@@ -68,7 +68,7 @@ export class Table {
       return "full";
     for (const [key, expected, restartsCount, revision, expiresAt, value, body] of changes) {
       revisions.set(key, revision);
-      const bytes = typeof body === "string" ? Buffer.from(body, "latin1") : null;
+      const bytes = bytesOf(body) ?? null;
       if (revision === undefined) this.sql.remove.run([key]);
       else
         this.sql.put.run([

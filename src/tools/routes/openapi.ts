@@ -16,7 +16,6 @@ export interface Operation {
   readonly operationId: string;
   readonly summary: string;
   readonly headers: readonly { name: string; required: boolean }[];
-  readonly mediaTypes: readonly string[];
   readonly body: Schema;
   readonly statuses: readonly string[];
   /** Of its first 2xx answer in JSON. */
@@ -114,7 +113,6 @@ export class OpenApi {
     const request = own.requestBody
       ? this.follow(own.requestBody)
       : parameters.find((each) => each.in === "body");
-    const consumes = own.consumes ?? (method.toLowerCase() === "delete" ? [] : this.root.consumes);
     const responses = partOf(own.responses);
     const answers = Object.keys(responses)
       .filter((status) => status.startsWith("2"))
@@ -128,7 +126,6 @@ export class OpenApi {
       headers: parameters
         .filter((each) => each.in === "header")
         .map(({ name, required }) => ({ name: textOf(name), required: required === true })),
-      mediaTypes: [...Object.keys(partOf(request?.content)), ...listOf(consumes).map(textOf)].map(mediaType),
       body: this.schema(request && jsonSchemaIn(request)),
       statuses: Object.keys(responses),
       answer: this.schema(answers.find(Boolean)),

@@ -22,7 +22,6 @@ const SECRET =
   /^(access|refresh|api|auth|id|client|private|secret)?(token|secret|password)$|^(api|private|secret)key$/;
 
 const SUCCESS_FLAGS = ["ok", "success"];
-const UPLOADS = ["multipart/form-data", "application/octet-stream"];
 
 /** The options that an operation's description speaks for. `posts` has the `verbName` of every POST. */
 export function linesFor(operation: Operation, api: OpenApi, posts: ReadonlySet<string>): Line[] {
@@ -118,7 +117,7 @@ function idLines({ method, path, answer: { properties } }: Operation, api: OpenA
   return value ? [{ option: "idFrom", value, reason: "the answer has no id at /id" }] : [];
 }
 
-function answerLines({ answer, mediaTypes }: Operation): Line[] {
+function answerLines({ answer }: Operation): Line[] {
   const secret = answer.possible.find((name) => SECRET.test(bare(name)));
   const flag = SUCCESS_FLAGS.find((name) => answer.possible.includes(name));
   const lines: (Line | false)[] = [
@@ -137,12 +136,6 @@ function answerLines({ answer, mediaTypes }: Operation): Line[] {
       option: "annotate",
       value: "headers",
       reason: "the answer's schema allows no other members",
-    },
-    mediaTypes.some((type) => UPLOADS.includes(type)) && {
-      option: "maxBody",
-      value: "100MiB",
-      reason: "if uploads can be over 10MiB",
-      tentative: true,
     },
   ];
   return lines.filter((line) => line !== false);

@@ -1,5 +1,5 @@
 import type { UnderlyingSource } from "node:stream/web";
-import { isGuarded, type Route } from "../../config/routes.ts";
+import { bodyLimitOf, isGuarded, type Route } from "../../config/routes.ts";
 import { verbOf } from "../../core/verbs.ts";
 import { Breaker } from "../../guard/breakers.ts";
 import type { GuardDeps } from "../../guard/context.ts";
@@ -104,7 +104,7 @@ export class Outbound {
       memory,
       draining: host.draining,
       readBody: async () => {
-        if (body.length > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
+        if (body.length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
         return body;
       },
       upstreamHeaders: () => headers.endToEnd(),

@@ -2,25 +2,25 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../../config/schema.ts";
 import type { GuardDeps } from "../../guard/context.ts";
 import { guard } from "../../guard/guard.ts";
-import type { Channel, Request, Reservation } from "../../message/channel.ts";
-import { MemoryLimit } from "../memory-limit.ts";
+import type { Channel, Request } from "../../message/channel.ts";
+import { Budget, type Share } from "../budget.ts";
 
 /** What a function, `fetch` and the middleware share: the guard behind them, and a count of what is under way. */
 export class Host {
   readonly config: Config;
   readonly deps: GuardDeps;
   draining = false;
-  private readonly memoryLimit: MemoryLimit;
+  private readonly buffer: Budget;
   private busy = 0;
 
   constructor(config: Config, deps: GuardDeps) {
     this.config = config;
     this.deps = deps;
-    this.memoryLimit = new MemoryLimit(config.maxBuffered);
+    this.buffer = new Budget(config.maxBuffered);
   }
 
-  reserve(): Reservation {
-    return this.memoryLimit.reserve();
+  reserve(): Share {
+    return this.buffer.reserve();
   }
 
   async guard(request: Request, channel: Channel, deps = this.deps): Promise<void> {

@@ -4,18 +4,13 @@ import { verbOf } from "../../core/verbs.ts";
 import { siteOf } from "../../guard/identity/caller.ts";
 import { isLookup, lookUp } from "../../guard/lookup.ts";
 import { withoutOrigin } from "../../key/resource.ts";
-import type {
-  Channel,
-  Request,
-  Reservation,
-  Response,
-  UpstreamCall,
-  UpstreamRequest,
-} from "../../message/channel.ts";
+import type { Channel, Request, Response, UpstreamCall, UpstreamRequest } from "../../message/channel.ts";
 import { HeaderList } from "../../message/header-list.ts";
+import type { RequestBody } from "../../message/large-body.ts";
 import { LocalCall } from "../../message/local-call.ts";
 import { jsonAnswer } from "../../message/problems.ts";
 import { HUNG_UP } from "../../message/relay.ts";
+import type { Share } from "../budget.ts";
 import { HttpReply } from "../proxy/reply.ts";
 import { Diversion } from "./diversion.ts";
 import { fetchCall } from "./fetch-call.ts";
@@ -90,14 +85,14 @@ function requestOf({ config, deps }: Host, raw: AppRequest, ip: string | undefin
 
 class HandlerChannel implements Channel {
   readonly reply: HandlerReply;
-  readonly memory: Reservation;
+  readonly memory: Share;
   readonly draining: boolean;
   private readonly request: Request;
   private readonly raw: IncomingMessage;
   private readonly response: ServerResponse;
   private readonly app: Application;
   private reading: Promise<unknown> | undefined;
-  private body: Uint8Array | undefined;
+  private body: RequestBody | undefined;
 
   constructor(
     host: Host,
@@ -115,8 +110,8 @@ class HandlerChannel implements Channel {
     this.app = app;
   }
 
-  async readBody(): Promise<Uint8Array | undefined> {
-    const reading = peekBody(this.raw, this.request.route.maxBody, this.memory);
+  async readBody(): Promise<RequestBody | undefined> {
+    const reading = peekBody(this.raw, this.request.route, this.memory);
     this.reading = reading.catch(() => undefined);
     this.body = await reading;
     return this.body;

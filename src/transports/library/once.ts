@@ -1,5 +1,5 @@
 import type { Probe } from "../../config/probe.ts";
-import { type Route, Routes } from "../../config/routes.ts";
+import { bodyLimitOf, type Route, Routes } from "../../config/routes.ts";
 import { delay } from "../../config/values.ts";
 import type { Ms } from "../../core/policy.ts";
 import { JsonDocument } from "../../json/document.ts";
@@ -162,7 +162,8 @@ class FunctionChannel implements Channel {
   }
 
   async readBody(): Promise<Uint8Array> {
-    if (this.body.length > this.route.maxBody) throw new Refusal(tooLarge(this.route.maxBody));
+    const limit = bodyLimitOf(this.route);
+    if (this.body.length > limit) throw new Refusal(tooLarge(limit));
     return this.body;
   }
 

@@ -11,8 +11,9 @@ import type { Log } from "../../journal/log.ts";
 import { withoutOrigin } from "../../key/resource.ts";
 import { type Channel, type Request, SMALL_BODY, type UpstreamRequest } from "../../message/channel.ts";
 import { HeaderList } from "../../message/header-list.ts";
+import type { RequestBody } from "../../message/large-body.ts";
 import { HUNG_UP, relayTimeout } from "../../message/relay.ts";
-import type { MemoryLimit, Share } from "../memory-limit.ts";
+import type { Budget, Share } from "../budget.ts";
 import { PRESERVE_HOST, pointAtGateway, wantsCallersHost } from "./addresses.ts";
 import { addCorsHeaders } from "./cors.ts";
 import type { LateCalls } from "./late-calls.ts";
@@ -20,7 +21,7 @@ import { hasBody, OVERHEAD_BYTES, readBody } from "./read-body.ts";
 import { HttpReply } from "./reply.ts";
 import type { ProxySettings } from "./settings.ts";
 import { uploadOf } from "./upload.ts";
-import type { Upstream } from "./upstream.ts";
+import type { HttpRequest, Upstream } from "./upstream.ts";
 import type { HttpCall } from "./upstream-call.ts";
 
 /** Lets the caller have its 504 before an upload that has stalled is broken off. */
@@ -29,7 +30,7 @@ const STALL_GRACE: Ms = 100;
 /** What all of a listener's requests share. */
 export interface ProxyState {
   readonly breakers: GuardDeps["breakers"];
-  readonly memoryLimit: MemoryLimit;
+  readonly buffer: Budget;
   readonly lateCalls: LateCalls;
   readonly log: Log;
   /**
@@ -86,13 +87,13 @@ export class ProxyChannel implements Channel {
     this.fastify = fastify;
     this.raw = raw;
     this.reply = new HttpReply(response, (status, answerHeaders) => this.finishHead(status, answerHeaders));
-    this.memory = proxy.memoryLimit.reserve();
+    this.memory = proxy.buffer.reserve();
     this.draining = proxy.draining;
     this.counted = isGuarded(method, route) ? "writes" : "reads";
     proxy.busy[this.counted]++;
   }
 
-  readBody(): Promise<Uint8Array | undefined> {
+  readBody(): Promise<RequestBody | undefined> {
     const { request, settings } = this;
     const body = readBody(this.raw, request.route, settings.config.bodyTimeout, this.memory);
     const handover = settings.handoverFor(request);
@@ -115,15 +116,16 @@ export class ProxyChannel implements Channel {
 
   send(request: UpstreamRequest): HttpCall {
     const { body } = request;
-    if (body === undefined) return this.reported(request.method, this.upstream.send(request));
+    if (body === undefined) return this.reported(request.method, this.upstream.send(request as HttpRequest));
     const { memory, upstream } = this;
     const charged = memory.held - OVERHEAD_BYTES;
-    const call = charged > SMALL_BODY ? this.sendLarge(request, body, charged) : upstream.send(request);
+    const isSmall = charged <= SMALL_BODY && body instanceof Uint8Array;
+    const call = isSmall ? upstream.send(request as HttpRequest) : this.sendLarge(request, body, charged);
     this.whenUnattended(call);
     return call;
   }
 
-  private sendLarge(request: UpstreamRequest, bytes: Uint8Array, charged: number): HttpCall {
+  private sendLarge(request: UpstreamRequest, bytes: RequestBody, charged: number): HttpCall {
     const { timeout, journalsArguments } = this.request.route;
     const body = uploadOf(bytes, timeout + STALL_GRACE, () => call.abort(TIMEOUT));
     // The journal's copy of the body stays until the write has its line.

@@ -1,9 +1,13 @@
 import type { IncomingMessage } from "node:http";
-import type { Route } from "../../config/routes.ts";
+import { PassThrough } from "node:stream";
+import { bodyLimitOf, type Route } from "../../config/routes.ts";
 import type { Ms } from "../../core/policy.ts";
-import { type Reservation, SMALL_BODY } from "../../message/channel.ts";
+import { SMALL_BODY } from "../../message/channel.ts";
 import { NO_ROOM, tooLarge } from "../../message/explain.ts";
+import type { RequestBody } from "../../message/large-body.ts";
 import { type Problem, Refusal, setting } from "../../message/problems.ts";
+import type { Share } from "../budget.ts";
+import { Spool } from "../spool.ts";
 import { endOfTurn } from "./turn.ts";
 
 /** What a body must grow by in each `bodyTimeout`, so that a trickle cannot hold memory for long. */
@@ -28,11 +32,12 @@ export async function readBody(
   request: IncomingMessage,
   route: Route,
   timeout: Ms,
-  memory: Reservation,
-): Promise<Buffer | undefined> {
+  memory: Share,
+): Promise<RequestBody | undefined> {
   const length = Number(request.headers["content-length"]);
-  if (length > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
+  if (length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
   if (!memory.take(OVERHEAD_BYTES)) throw new Refusal(NO_ROOM);
+  if (length > route.maxBody) return spool(request, [], timeout, memory);
   // Most bodies come in the packet of their head. Node hands such a body over before the next microtask, so it needs
   // no listeners and no timer.
   const mayComeAtOnce = length > 0 && length <= SMALL_BODY && request.readableFlowing === null;
@@ -44,7 +49,7 @@ export async function readBody(
   return body;
 }
 
-function takeWhole(request: IncomingMessage, memory: Reservation): Buffer {
+function takeWhole(request: IncomingMessage, memory: Share): Buffer {
   if (!memory.take(request.readableLength)) throw new Refusal(NO_ROOM);
   const body = request.read() as Buffer;
   // Node says so a moment later, and an answer before then would close the connection.
@@ -55,14 +60,13 @@ function takeWhole(request: IncomingMessage, memory: Reservation): Buffer {
 
 function collect(
   request: IncomingMessage,
-  { maxBody, onOversize, mode }: Route,
+  { maxBody, spools, onOversize, mode }: Route,
   timeout: Ms,
-  memory: Reservation,
-): Promise<Buffer | undefined> {
+  memory: Share,
+): Promise<RequestBody | undefined> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    let sizeAtLastCheck = 0;
 
     const stop = (): void => {
       clearInterval(progress);
@@ -74,7 +78,10 @@ function collect(
     };
     const onData = (chunk: Buffer): void => {
       size += chunk.length;
-      if (size > maxBody) {
+      if (size > maxBody && spools) {
+        stop();
+        resolve(spool(request, [...chunks.splice(0), chunk], timeout, memory));
+      } else if (size > maxBody) {
         refuse(tooLarge(maxBody));
         // What has been read goes back, to be sent with the rest. An observer has sent it already.
         if (onOversize === "forward" && mode !== "observe")
@@ -94,10 +101,47 @@ function collect(
       stop();
       resolve(undefined);
     };
-    const progress = setInterval(() => {
-      if (size - sizeAtLastCheck < MIN_PROGRESS_BYTES) refuse(TOO_SLOW);
-      sizeAtLastCheck = size;
-    }, timeout);
+    const progress = watchProgress(
+      () => size,
+      timeout,
+      () => refuse(TOO_SLOW),
+    );
     request.on("data", onData).on("end", onEnd).on("close", onClose);
   });
+}
+
+/** Puts the body on disk, beginning with the `chunks` that have been read. */
+async function spool(
+  request: IncomingMessage,
+  chunks: Buffer[],
+  timeout: Ms,
+  memory: Share,
+): Promise<Spool | undefined> {
+  if (request.destroyed) return undefined;
+  const body = new Spool(memory);
+  // A pipe, because an observer is sending the same request on, and the slower of the two must set the pace.
+  const source = new PassThrough();
+  for (const chunk of chunks.splice(0)) source.write(chunk);
+  request.once("close", () => request.readableEnded || source.destroy()).pipe(source);
+  const progress = watchProgress(
+    () => body.length,
+    timeout,
+    () => source.destroy(new Refusal(TOO_SLOW)),
+  );
+  try {
+    return (await body.fill(source, Number(request.headers["content-length"]) || 0)) ? body : undefined;
+  } finally {
+    clearInterval(progress);
+    memory.giveBack(memory.held - OVERHEAD_BYTES);
+    // What is left of a refused body is dropped, and must not hold an observer's copy back.
+    source.resume();
+  }
+}
+
+function watchProgress(size: () => number, timeout: Ms, onSlow: () => void): NodeJS.Timeout {
+  let sizeAtLastCheck = 0;
+  return setInterval(() => {
+    if (size() - sizeAtLastCheck < MIN_PROGRESS_BYTES) onSlow();
+    sizeAtLastCheck = size();
+  }, timeout);
 }

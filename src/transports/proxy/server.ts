@@ -11,7 +11,7 @@ import type { GuardDeps } from "../../guard/context.ts";
 import { guard, resume } from "../../guard/guard.ts";
 import { isLookup, lookUp } from "../../guard/lookup.ts";
 import { HUNG_UP, relay } from "../../message/relay.ts";
-import { MemoryLimit } from "../memory-limit.ts";
+import { Budget } from "../budget.ts";
 import { ProxyChannel, type ProxyState } from "./channel.ts";
 import { preflightAnswer } from "./cors.ts";
 import { LateCalls } from "./late-calls.ts";
@@ -39,7 +39,7 @@ export class Listener {
     const { config } = settings;
     this.proxy = {
       breakers: deps.breakers,
-      memoryLimit: new MemoryLimit(config.maxBuffered),
+      buffer: new Budget(config.maxBuffered),
       lateCalls: new LateCalls(deps.log),
       log: deps.log,
       busy: { reads: 0, writes: 0 },

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkProbeHeaders } from "../../config/probe-headers.ts";
-import type { Route, Routes } from "../../config/routes.ts";
+import { keyAlike, type Route, type Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Ms } from "../../core/policy.ts";
 import type { Request, UpstreamCall, UpstreamRequest } from "../../message/channel.ts";
@@ -30,7 +30,7 @@ export class ProxySettings {
   }
 
   /** For a request that has no caller. It is broken off once these settings are no longer used. */
-  send(route: Route, request: UpstreamRequest): UpstreamCall {
+  send(route: Route, request: Omit<UpstreamRequest, "body">): UpstreamCall {
     return this.upstreams.of(route).send(request);
   }
 
@@ -48,6 +48,6 @@ export class ProxySettings {
   handoverFor({ method, target, route }: Request): Promise<void> | undefined {
     const { handover } = this;
     if (handover === undefined || route.mode !== "enforce") return undefined;
-    return handover.from.find(method, target).rules === route.rules ? undefined : handover.done;
+    return keyAlike(handover.from.find(method, target), route) ? undefined : handover.done;
   }
 }

@@ -7,7 +7,7 @@ import type { UpstreamRequest } from "../../message/channel.ts";
 import { behindOthers } from "./turn.ts";
 import { HttpCall } from "./upstream-call.ts";
 
-interface HttpRequest extends Omit<UpstreamRequest, "body"> {
+export interface HttpRequest extends Omit<UpstreamRequest, "body"> {
   readonly body?: Uint8Array | Readable;
   readonly upgrade?: string;
 }

@@ -65,7 +65,8 @@ export class StdioChannel implements Channel {
     return new HeaderList();
   }
 
-  send({ body = new Uint8Array(), maySend }: UpstreamRequest): UpstreamCall {
+  send({ body, maySend }: UpstreamRequest): UpstreamCall {
+    if (!(body instanceof Uint8Array)) throw new TypeError("a message of MCP is one line in memory");
     if (body !== this.line) return this.server.send(body, envelopeOf(body));
     this.isPending = maySend !== undefined || this.route.mode === "observe";
     this.dispatch();

@@ -1,0 +1,52 @@
+import type { Store } from "../store/store.ts";
+import { UNRECOGNISED } from "./changes.ts";
+import { SettingsError } from "./parse.ts";
+import { mayWrite } from "./route-pattern.ts";
+import type { Routes } from "./routes.ts";
+
+// A route's own `upstream` is part of its writes' tenant, so a route that is given another forgets them.
+
+const PAGE = 500;
+const MAX_PAGES = 20;
+
+/** The routes, by name, that write to another API in one than in the other. */
+export function movedRoutes(before: Routes, after: Routes): string[] {
+  const next = new Map(after.all().map((route) => [route.name, route]));
+  return before.all().flatMap(({ name, pattern, ownUpstreamId }) => {
+    const successor = next.get(name);
+    const isMoved =
+      successor && pattern && mayWrite(pattern.method) && successor.ownUpstreamId !== ownUpstreamId;
+    return isMoved ? pattern.name : [];
+  });
+}
+
+/**
+ * Throws a SettingsError if a route has moved. One that is added, removed or reordered may also take a path to
+ * another API, which is harmless unless one of the latest writes, or of the latest unknown ones, went to that path.
+ */
+export async function checkMovedRoutes(
+  store: Pick<Store, "list">,
+  before: Routes,
+  after: Routes,
+): Promise<void> {
+  const refusal = (name: string | undefined): Error =>
+    new SettingsError(`${name}: upstream: ${UNRECOGNISED}`);
+  const [moved] = movedRoutes(before, after);
+  if (moved) throw refusal(moved);
+  const [old, now] = [before, after].map((routes) => routes.all().map(({ name }) => name));
+  const hasOneApi = [...before.all(), ...after.all()].every(
+    ({ ownUpstreamId }) => ownUpstreamId === undefined,
+  );
+  if (hasOneApi || old.join("\n") === now.join("\n")) return;
+  for (const state of ["unknown", undefined] as const) {
+    let cursor: string | undefined;
+    for (let pages = 0; pages === 0 || (cursor && pages < MAX_PAGES); pages++) {
+      const { writes, next } = await store.list({ state, limit: PAGE, cursor });
+      cursor = next;
+      for (const { record } of writes) {
+        const [from, to] = [before.of(record), after.of(record)];
+        if (from.ownUpstreamId !== to.ownUpstreamId) throw refusal(to.name ?? from.name);
+      }
+    }
+  }
+}

@@ -1,0 +1,32 @@
+import { createHmac, randomBytes } from "node:crypto";
+import { memoize } from "../core/memoize.ts";
+
+const CALLER_DIGITS = 12;
+
+/**
+ * What the journal shows in the place of a plain hash, against which its reader could test guesses at a password
+ * or a PIN. Gateways with the same secret show the same.
+ */
+export class Pseudonyms {
+  /** Until it is replaced by the store's, lines give nothing away, but do not match those of other gateways. */
+  secret = randomBytes(32).toString("base64url");
+  caller = this.callersUnder(this.secret);
+
+  use(secret: string): void {
+    if (secret === this.secret) return;
+    this.secret = secret;
+    this.caller = this.callersUnder(secret);
+  }
+
+  contentKey({ contentKey, holdsSecret }: { contentKey: string; holdsSecret?: boolean }): string {
+    return holdsSecret ? `keyed:${keyed(this.secret, contentKey)}` : contentKey;
+  }
+
+  private callersUnder(secret: string): (caller: string) => string {
+    return memoize((caller) => keyed(secret, caller).slice(0, CALLER_DIGITS));
+  }
+}
+
+function keyed(secret: string, hash: string): string {
+  return createHmac("sha256", secret).update(hash).digest("hex");
+}

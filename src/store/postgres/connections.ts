@@ -1,0 +1,109 @@
+import { Socket } from "node:net";
+import pg from "pg";
+import type { Ms } from "../../core/policy.ts";
+import { within } from "../batcher.ts";
+import type { PostgresAddress } from "./address.ts";
+import { NO_CHANNEL_BINDING, wantsOtherEncryption } from "./errors.ts";
+import type { Encryption } from "./tls.ts";
+
+export const CONNECT_TIMEOUT: Ms = 2000;
+const MAX_CONNECTIONS = 10;
+const CLOSE_TIMEOUT: Ms = 250;
+/** Given none, `pg` gives up by itself when it is asked for a password, and leaves the socket open. */
+const NO_PASSWORD = " ";
+/** The server's function that warns when a commit stops waiting for its standby. Its message may be in any language. */
+const STANDBY_WAIT = "SyncRepWaitForLSN";
+
+/** A pool of connections to one server. */
+export class Connections {
+  private readonly pool: pg.Pool;
+  private readonly sockets = new Set<Socket>();
+  /** New connections use the first. */
+  private readonly encryptions: Encryption[];
+
+  constructor(address: PostgresAddress, encryptions: readonly Encryption[]) {
+    const { host, port, user, password = NO_PASSWORD, database, options, channelBinding } = address;
+    const settingsNow = (): pg.ClientConfig => ({
+      ...{ host, port, user, password, database, options },
+      ssl: this.encryptions[0],
+      enableChannelBinding: channelBinding !== "disable",
+      application_name: address.applicationName,
+      stream: () => this.newSocket(),
+    });
+    class Client extends pg.Client {
+      constructor() {
+        super(settingsNow());
+        if (channelBinding === "require") withholdPassword(this);
+        // A connection that fails in a query fails that query. Without a listener, it would also end the process.
+        this.on("error", () => undefined);
+      }
+    }
+    this.encryptions = [...encryptions];
+    this.pool = new pg.Pool({
+      Client,
+      max: MAX_CONNECTIONS,
+      connectionTimeoutMillis: CONNECT_TIMEOUT,
+      allowExitOnIdle: true,
+    }).on("error", () => undefined);
+  }
+
+  /** Runs one statement as a transaction. It fails if its commit may not have reached the synchronous standby. */
+  async query<Row>(text: string, values: unknown[], timeout: Ms): Promise<Row[]> {
+    const client = await this.connect();
+    let unreplicated = false;
+    const onNotice = ({ routine }: { routine?: string }): void => {
+      unreplicated ||= routine === STANDBY_WAIT;
+    };
+    let rows: unknown[];
+    try {
+      const query = { text, values, query_timeout: Math.max(timeout, 0) + 1 };
+      ({ rows } = await client.on("notice", onNotice).query(query));
+    } catch (error) {
+      // The connection is closed, because it may have gone silent.
+      client.release(true);
+      throw error;
+    }
+    client.off("notice", onNotice);
+    client.release();
+    if (unreplicated) throw new Error("a commit's wait for the standby was cancelled");
+    return rows as Row[];
+  }
+
+  async close(): Promise<void> {
+    // The pool waits for statements that are under way, and a socket for the server's end of it.
+    await within(CLOSE_TIMEOUT, this.pool.end()).catch(() => undefined);
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  /** Under `prefer` and `allow`, a server that refuses one way is tried in the other. */
+  private async connect(): Promise<pg.PoolClient> {
+    const { encryptions, pool } = this;
+    const [tried] = encryptions;
+    try {
+      return await pool.connect();
+    } catch (error) {
+      if (encryptions.length === 1 || !wantsOtherEncryption(error as Error)) throw error;
+      if (encryptions[0] === tried) encryptions.reverse();
+      return pool.connect();
+    }
+  }
+
+  private newSocket(): Socket {
+    const socket = new Socket();
+    this.sockets.add(socket);
+    // Having said goodbye, `pg` would wait without limit for a silent server to hang up.
+    socket.once("finish", () => socket.destroy());
+    return socket.once("close", () => this.sockets.delete(socket));
+  }
+}
+
+/** `pg` only prefers channel binding. This hangs up on a server that asks for the password in any other way. */
+function withholdPassword({ connection }: pg.Client): void {
+  const hangUp = (): void => void connection.stream.destroy(new Error(NO_CHANNEL_BINDING));
+  connection
+    .on("authenticationCleartextPassword", hangUp)
+    .on("authenticationMD5Password", hangUp)
+    .on("authenticationSASL", ({ mechanisms }: { mechanisms: string[] }) => {
+      if (!mechanisms.includes("SCRAM-SHA-256-PLUS") || !("encrypted" in connection.stream)) hangUp();
+    });
+}

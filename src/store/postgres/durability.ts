@@ -1,0 +1,29 @@
+import { forgetful } from "../store.ts";
+
+export interface Durability {
+  readonly fsync: string;
+  readonly hasUnawaitedStandby: boolean;
+}
+
+/** A role without privileges can read all of this. A logical subscriber is not a standby. */
+export const DURABILITY = `SELECT
+  current_setting('fsync') AS fsync,
+  current_setting('synchronous_standby_names') = '' AND EXISTS (
+    SELECT FROM pg_stat_replication
+    WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE active_pid = pid AND slot_type = 'logical')
+  ) AS "hasUnawaitedStandby"`;
+
+/** SQL that makes this one transaction wait for the disk and for any synchronous standby. It leaves nothing in the session. */
+export const SYNCHRONOUS_COMMIT = `set_config(
+  'synchronous_commit',
+  CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END,
+  true
+)`;
+
+export const NO_FSYNC = forgetful(
+  "Postgres has fsync = off, so a power cut can lose any claim",
+  'Put in postgresql.conf: "fsync = on"',
+);
+
+export const UNAWAITED_STANDBY =
+  "Postgres does not wait for its standby. If that is promoted it may lack the last claims, and those writes can be made twice. See docs/postgres.md";

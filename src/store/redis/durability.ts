@@ -1,0 +1,127 @@
+import { ErrorReply } from "redis";
+import type { Ms } from "../../core/policy.ts";
+import { forgetful } from "../store.ts";
+import type { RedisAddress } from "./address.ts";
+import { pairs, type Server } from "./link.ts";
+
+/** A replica that detaches may have been promoted, and the sentinels say so within this time. Until then it still counts. */
+const DETACH_GRACE: Ms = 3000;
+const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
+const SYNCED = ["appendonly yes", "appendfsync always", "no-appendfsync-on-rewrite no"];
+
+/** What it takes for one master to keep a claim. */
+export interface Terms {
+  /** Why it must be given none. */
+  readonly fault: string | undefined;
+  readonly replicas: number;
+}
+
+export interface DurabilityOptions {
+  readonly address: Pick<RedisAddress, "replicas">;
+  readonly mayForget?: boolean;
+  readonly warn: (message: string) => void;
+}
+
+/** What a master shows of itself. A setting is undefined where the host hides it. */
+interface Report {
+  readonly settings: Readonly<Record<string, string | undefined>>;
+  readonly attached: number;
+  /** Those that have finished their first sync, and so can confirm a claim. */
+  readonly online: number;
+  /** It has taken over from another master, whose replicas may not have followed yet. */
+  readonly promoted: boolean;
+}
+
+/** Keeps track of whether each master would keep a claim through a crash, and of how many replicas must have it. */
+export class Durability {
+  private readonly options: DurabilityOptions;
+  private readonly known = new WeakMap<Server, Terms & { readonly seenAt: Ms }>();
+
+  constructor(options: DurabilityOptions) {
+    this.options = options;
+  }
+
+  /** As last seen. A master that is new here is asked first. */
+  async of(master: Server): Promise<Terms> {
+    return this.known.get(master) ?? this.inspect(master);
+  }
+
+  async inspect(master: Server): Promise<Terms> {
+    const { address, mayForget, warn } = this.options;
+    const report = await reportOf(master);
+    const { settings, attached, online, promoted } = report;
+    if (!mayForget) for (const warning of warningsAbout(report, address)) warn(warning);
+
+    const needsReplica = !mayForget && !promoted && unsynced(settings).length > 0;
+    const wanted = address.replicas ?? Math.max(online, needsReplica && attached > 0 ? 1 : 0);
+    const [before, now] = [this.known.get(master), performance.now()];
+    const lingers = before !== undefined && before.replicas > wanted && now < before.seenAt + DETACH_GRACE;
+    const terms = {
+      ...(lingers ? before : { replicas: wanted, seenAt: now }),
+      fault: mayForget ? undefined : faultIn(settings, needsReplica && attached === 0),
+    };
+    this.known.set(master, terms);
+    return terms;
+  }
+}
+
+async function reportOf(master: Server): Promise<Report> {
+  // Hosted Redis often forbids CONFIG, and an ACL may forbid INFO too. INFO shows all but how often Redis syncs.
+  const [info = "", config = []] = await Promise.all([
+    master.sendCommand<string>(["INFO"]).catch(unlessForbidden),
+    master.sendCommand<string[]>(["CONFIG", "GET", ...SETTINGS]).catch(unlessForbidden),
+  ]);
+  const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, "m").exec(info)?.[1];
+  const shown = {
+    "maxmemory-policy": field("maxmemory_policy"),
+    appendonly: { 0: "no", 1: "yes" }[field("aof_enabled") ?? ""],
+  };
+  return {
+    settings: { ...shown, ...pairs(config) },
+    attached: Number(field("connected_slaves") ?? 0),
+    online: info.match(/^slave\d+:.*state=online/gm)?.length ?? 0,
+    promoted: Number(field("second_repl_offset") ?? -1) > 0,
+  };
+}
+
+function unlessForbidden(error: unknown): undefined {
+  if (!(error instanceof ErrorReply)) throw error;
+}
+
+/** The settings, with their values, under which a crash loses what Redis has acknowledged. */
+function unsynced(settings: Report["settings"]): string[] {
+  return SYNCED.map((line) => line.split(" "))
+    .filter(([name, safe]) => (settings[name] ?? safe) !== safe)
+    .map(([name]) => `${name} ${settings[name]}`);
+}
+
+function faultIn(settings: Report["settings"], hasNoCopy: boolean): string | undefined {
+  const policy = settings["maxmemory-policy"] ?? "noeviction";
+  const evicts = policy !== "noeviction";
+  if (!evicts && !hasNoCopy) return undefined;
+  const causes = [
+    ...(evicts ? [`evicts when it is full (maxmemory-policy ${policy})`] : []),
+    ...(hasNoCopy
+      ? [`loses its last changes in a crash (${unsynced(settings).join(", ")}, and no replica)`]
+      : []),
+  ];
+  const lines = [...(evicts ? ["maxmemory-policy noeviction"] : []), ...(hasNoCopy ? SYNCED : [])];
+  return forgetful(`Redis ${causes.join(" and ")}`, `Put in redis.conf: "${lines.join('", "')}"`);
+}
+
+function warningsAbout(report: Report, { replicas }: DurabilityOptions["address"]): string[] {
+  const { settings, attached, promoted } = report;
+  const hidden = SETTINGS.filter((name) => settings[name] === undefined);
+  const warnings: string[] = [];
+  if (hidden.length > 0)
+    warnings.push(
+      `Redis's settings cannot be read (${hidden.join(", ")}), and are taken to be safe. Allow INFO and CONFIG GET, or check them against docs/redis.md`,
+    );
+  if (replicas !== undefined && replicas < attached)
+    warnings.push(
+      `with replicas=${replicas}, a failover can promote a replica that lacks a claim, and that write can be made twice. Leave replicas out to wait for all`,
+    );
+  if (promoted && attached === 0 && unsynced(settings).length > 0)
+    warnings.push("after a failover Redis has no replica, so a second crash would lose claims. Attach one");
+  return warnings;
+}
