@@ -30,7 +30,7 @@ const VERDICTS: Record<Stop, RegExp> = {
   // A browser whose cookies have changed counts as another caller.
   repeat: /^(self_duplicate|third_party_collision) /,
   collision: /^third_party_collision /,
-  limit: /^(body_too_large|invalid_json|self_duplicate) /,
+  limit: /^(invalid_json|self_duplicate) /,
 };
 
 export function compare(reference: Run, run: Run, strict: boolean): Difference[] {

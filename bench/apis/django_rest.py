@@ -62,7 +62,6 @@ def rest_operations() -> list[Operation]:
                 "POST", notes, data={"title": "video"}, files={"file": ("a.bin", noise(12 * MB))}
             ),
             stored("video"),
-            "limit",
         ),
         Operation(
             "REST: stream a 3 MB export", lambda: alice.call("POST", f"{notes}export/", json={"rows": 3000})

@@ -206,7 +206,7 @@ observe(
         Operation("put a file as zstd", put("zst", noise(100), ContentEncoding="zstd"), stored("zst")),
         Operation("put a file as aws-chunked", put_with_trailer, stored("trailer")),
         Operation("put an empty file under an odd key", put(ODD_KEY, b""), stored(ODD_KEY)),
-        Operation("put 12 MB at once", put("big", noise(12 * MB)), stored("big"), "limit"),
+        Operation("put 12 MB at once", put("big", noise(12 * MB)), stored("big")),
         Operation("copy A, B, A to one key", toggle(copy("a"), copy("b")), stored("current")),
         Operation("tag A, B, A", toggle(tag("A"), tag("B")), call(owner.get_object_tagging, Key="seed/a")),
         Operation("upload two equal parts", upload_in_parts, stored("parts")),

@@ -7,7 +7,7 @@ export const MB = 1024 * 1024;
 
 /**
  * Why `strict` may stop an operation: its caller's equal request just before, another caller's, or a stated limit.
- * The limits are `maxBody`, malformed JSON, and a repeat after an undo that no path or verb shows.
+ * The limits are malformed JSON, and a repeat after an undo that no path or verb shows.
  */
 export type Stop = "repeat" | "collision" | "limit";
 

@@ -39,7 +39,8 @@ export class CountingApi {
   }
 
   private async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const caller = request.headers.authorization ?? "";
+    // A token is the caller's name, and after a dot the number of its refresh.
+    const [caller] = (request.headers.authorization ?? "").split(".");
     const answer = (status: number, body: object): void => {
       response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
     };

@@ -13,14 +13,17 @@ export interface Tally {
   readonly unsettledPlain: number;
   /** Jobs that were committed, and had a request that got no answer. */
   readonly lostAnswer: number;
+  /** Jobs that were committed, and were retried with another token. */
+  readonly changedCredentials: number;
 }
 
 export function audit(jobs: readonly Job[], rows: readonly Row[]): Tally {
   const rowsToldTo = ({ answers }: Job): (Row | undefined)[] =>
     answers.flatMap(({ id }) => (id === undefined ? [] : [rows[id - 1]]));
-  const refusedForGood = ({ answers, rival }: Job): boolean =>
+  const refusedForGood = ({ answers, rival, refreshes }: Job): boolean =>
     answers.some(
-      ({ reason }) => reason === "request_id_reused" || (reason === "third_party_collision" && !rival),
+      ({ reason }) =>
+        reason === "request_id_reused" || (reason === "third_party_collision" && !rival && !refreshes),
     );
   const unsettled = jobs.filter(
     ({ answers }) =>
@@ -36,6 +39,7 @@ export function audit(jobs: readonly Job[], rows: readonly Row[]): Tally {
     unsettledProbed: unsettled.filter(({ probed }) => probed).length,
     unsettledPlain: unsettled.filter(({ probed }) => !probed).length,
     lostAnswer: jobs.filter((job) => job.lostAnswer && committed.has(nameOf(job))).length,
+    changedCredentials: jobs.filter((job) => job.refreshes && committed.has(nameOf(job))).length,
   };
 }
 

@@ -13,6 +13,8 @@ export interface Job {
   readonly answers: Answer[];
   /** A connection ended before its answer came. */
   lostAnswer?: boolean;
+  /** How often its token has been refreshed between attempts. */
+  refreshes?: number;
 }
 
 export interface Answer {
@@ -26,10 +28,12 @@ const MAX_ATTEMPTS = 150;
 const DOUBLE_DISPATCH_RATE = 0.02;
 const HANG_UP_RATE = 0.02;
 const HANG_UP_AFTER = 10;
+const REFRESH_RATE = 0.2;
 const RIVAL_RATE = 0.02;
 
 /**
  * Makes `count` writes as careless clients do: half without a request id, retrying blindly at any origin.
+ * Those with an id sometimes refresh their token first.
  *
  * Under `transparent` none has an id. There a request that arrives after a whole answer is a new write, so those
  * callers send one request at a time, and stop at such an answer. Any duplicate is then the gateway's fault.
@@ -43,6 +47,7 @@ export async function makeWrites(
   const agent = new Agent({ headersTimeout: 30_000 });
   const jobs: Job[] = [];
   const transparent = preset === "transparent";
+  const hasId = ({ job }: Job): boolean => !transparent && job % 4 < 2;
 
   const send = async (post: Post, hangsUp: boolean): Promise<Reply> => {
     if (hangsUp && transparent) return postAndHangUp(post, HANG_UP_AFTER);
@@ -55,9 +60,9 @@ export async function makeWrites(
     const { job, caller, probed, answers } = write;
     const origin = origins[Math.floor(Math.random() * origins.length)];
     const headers = {
-      authorization: caller,
+      authorization: `${caller}.${write.refreshes ?? 0}`,
       "content-type": "application/json",
-      "idempotency-key": !transparent && job % 4 < 2 ? `K${job}` : "",
+      "idempotency-key": hasId(write) ? `K${job}` : "",
     };
     const body =
       Math.random() < 0.5 ? `{"job":${job},"cents":500}` : `{ "cents": 5e2, "note": null, "job": ${job} }`;
@@ -80,6 +85,7 @@ export async function makeWrites(
     await copy;
     for (let attempts = 1; !done && attempts < MAX_ATTEMPTS; attempts++) {
       await sleep(Math.min(attempts * 20, 300));
+      if (hasId(job) && Math.random() < REFRESH_RATE) job.refreshes = (job.refreshes ?? 0) + 1;
       done = await attempt(job);
     }
   };

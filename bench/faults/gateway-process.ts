@@ -12,9 +12,11 @@ export type Preset = "strict" | "transparent";
 export class GatewayProcess {
   readonly url = `http://127.0.0.1:${quietPort()}`;
   private readonly args: string[];
+  private readonly env: NodeJS.ProcessEnv;
   private child: ChildProcess | undefined;
 
-  constructor(upstream: string, store: string, preset: Preset) {
+  constructor(upstream: string, store: string, preset: Preset, mayForget: boolean) {
+    this.env = { ...process.env, WRITEGATE_STORE_MAY_FORGET: String(mayForget) };
     this.args = [
       CLI,
       "serve",
@@ -32,7 +34,7 @@ export class GatewayProcess {
   }
 
   async start(): Promise<void> {
-    const child = spawn(process.execPath, this.args, { stdio: ["ignore", "ignore", "pipe"] });
+    const child = spawn(process.execPath, this.args, { env: this.env, stdio: ["ignore", "ignore", "pipe"] });
     this.child = child;
     child.stderr.on("data", (chunk) => /internal error/.test(chunk) && process.stderr.write(chunk));
     const [first] = await once(child.stderr, "data");

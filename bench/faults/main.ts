@@ -24,7 +24,10 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
         ? startPostgres(postgresFarm)
         : startStore(farm, phase.store, phase.replicas),
     ]);
-    if (store.url) gateways.push(...[1, 2].map(() => new GatewayProcess(upstream, store.url, preset)));
+    if (store.url)
+      gateways.push(
+        ...[1, 2].map(() => new GatewayProcess(upstream, store.url, preset, phase.store === "volatile")),
+      );
     await Promise.all(gateways.map((gateway) => gateway.start()));
 
     let done = 0;
@@ -68,14 +71,10 @@ const { values } = parseArgs({
   options: {
     writes: { type: "string", default: "24000" },
     total: { type: "string" },
-    replicas: { type: "string" },
     only: { type: "string", default: "" },
   },
 });
-const replicas = values.replicas === undefined ? undefined : wholeNumber("replicas", values.replicas, 0);
-const phases = PHASES.filter(({ name }) => name.includes(values.only)).map((phase) =>
-  phase.replicas === undefined ? phase : { ...phase, replicas: replicas ?? phase.replicas },
-);
+const phases = PHASES.filter(({ name }) => name.includes(values.only));
 if (phases.length === 0) throw new Error(`no row has "${values.only}" in its name`);
 const writes =
   values.total === undefined
@@ -85,9 +84,9 @@ const writes =
       );
 
 console.log(
-  "| Faults | Writes | Duplicates | Swallowed | Leaks | Unsettled, with a probe | Unsettled, without | Lost an answer |",
+  "| Faults | Writes | Duplicates | Swallowed | Leaks | Unsettled, with a probe | Unsettled, without | Lost an answer | Changed credentials |",
 );
-console.log("| --- | --- | --- | --- | --- | --- | --- | --- |");
+console.log("| --- | --- | --- | --- | --- | --- | --- | --- | --- |");
 for (const phase of phases) {
   const tally = await run(phase, writes);
   const name = phase.replicas === undefined ? phase.name : `${phase.name}, replicas=${phase.replicas}`;

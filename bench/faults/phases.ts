@@ -14,7 +14,7 @@ export interface Rig extends RunningStore {
 export interface Phase {
   readonly name: string;
   readonly store: StoreKind;
-  /** How many replicas must have a claim before its write is sent. */
+  /** How many replicas must have a claim before its write is sent. Default: all, as for any store. */
   readonly replicas?: number;
   readonly preset?: Preset;
   /** The API does not fail, so that any unknown write is the gateway's doing. */
@@ -47,9 +47,8 @@ export const PHASES: readonly Phase[] = [
     strike: restartGateway("SIGTERM"),
   },
   {
-    name: "transparent, 502 for 12 s",
+    name: "502 for 12 s",
     store: "durable",
-    preset: "transparent",
     calmApi: true,
     // Those in flight, and at each gateway the ten that open the breaker and a few trials.
     mayStayUnknown: CONCURRENCY + 2 * 16,
@@ -59,15 +58,23 @@ export const PHASES: readonly Phase[] = [
   },
   { name: "Redis killed, with AOF", store: "durable", strikes: 2, strike: restartStore },
   { name: "Postgres killed", store: "postgres", strikes: 2, strike: restartStore },
-  { name: "Sentinel master killed", store: "sentinel", replicas: 1, strikes: 1, strike: killMaster },
-  { name: "planned Sentinel failover", store: "sentinel", replicas: 1, strikes: 1, strike: failOverSentinel },
-  { name: "planned cluster failover", store: "cluster", replicas: 1, strikes: 3, strike: failOverShard },
+  { name: "Sentinel master killed", store: "sentinel", strikes: 1, strike: killMaster },
+  { name: "planned Sentinel failover", store: "sentinel", strikes: 1, strike: failOverSentinel },
+  { name: "planned cluster failover", store: "cluster", strikes: 3, strike: failOverShard },
+  { name: "replication stalled, then a failover", store: "pair", strikes: 1, strike: stallAndFailOver },
+  {
+    name: "replication stalled, then a failover",
+    store: "pair",
+    replicas: 0,
+    strikes: 1,
+    strike: stallAndFailOver,
+  },
   { name: "Redis killed, no persistence", store: "volatile", strikes: 2, strike: restartStore },
 ];
 
 /** The other rows are controls, which show that the count can fail. */
-export function makesPromises({ store }: Phase): boolean {
-  return store !== "none" && store !== "volatile";
+export function makesPromises({ store, replicas }: Phase): boolean {
+  return store !== "none" && store !== "volatile" && replicas !== 0;
 }
 
 function restartGateway(signal: NodeJS.Signals): Phase["strike"] {
@@ -88,6 +95,12 @@ async function restartStore({ servers: [redis], postgres }: Rig): Promise<void> 
   await server.kill();
   await sleep(1000);
   await server.start();
+}
+
+async function stallAndFailOver({ pair }: Rig): Promise<void> {
+  pair?.delayReplication(300);
+  await sleep(2000);
+  await pair?.failOver();
 }
 
 function killMaster({ servers: [master] }: Rig): Promise<void> {

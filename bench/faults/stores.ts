@@ -1,7 +1,7 @@
 import type { PostgresFarm, PostgresServer } from "../../test/support/postgres-farm.ts";
-import { type RedisFarm, type RedisServer, until } from "../../test/support/redis-farm.ts";
+import { type Pair, type RedisFarm, type RedisServer, until } from "../../test/support/redis-farm.ts";
 
-export type StoreKind = "none" | "durable" | "volatile" | "sentinel" | "cluster" | "postgres";
+export type StoreKind = "none" | "durable" | "volatile" | "pair" | "sentinel" | "cluster" | "postgres";
 
 export interface RunningStore {
   readonly url: string;
@@ -10,6 +10,7 @@ export interface RunningStore {
   readonly sentinels?: readonly RedisServer[];
   /** In a cluster, one replica of each master. */
   readonly standbys?: readonly RedisServer[];
+  readonly pair?: Pair;
   readonly postgres?: PostgresServer;
 }
 
@@ -18,25 +19,21 @@ export async function startPostgres(farm: PostgresFarm): Promise<RunningStore> {
   return { url: postgres.url, servers: [], postgres };
 }
 
-/** `replicas` is the parameter of the store's URL. */
-export async function startStore(farm: RedisFarm, kind: StoreKind, replicas = 0): Promise<RunningStore> {
+/** `replicas` is the parameter of the store's URL, if that is to have one. */
+export async function startStore(farm: RedisFarm, kind: StoreKind, replicas?: number): Promise<RunningStore> {
   if (kind === "none") return { url: "", servers: [] };
   if (kind === "durable" || kind === "volatile") {
-    const server = await farm.server(kind === "durable" ? ["appendonly yes", "appendfsync always"] : []);
+    const server = await farm.server(kind === "durable" ? [] : ["appendonly no"]);
     return { url: server.url, servers: [server] };
   }
-  const group = await (kind === "sentinel"
-    ? farm.sentinelGroup()
-    : replicatedCluster(farm, Math.max(replicas, 1)));
-  return { ...group, url: `${group.url}?replicas=${replicas}` };
+  const pair = kind === "pair" ? await farm.pair() : undefined;
+  const group = pair ?? (await (kind === "sentinel" ? farm.sentinelGroup() : replicatedCluster(farm)));
+  return { ...group, pair, url: replicas === undefined ? group.url : `${group.url}?replicas=${replicas}` };
 }
 
-async function replicatedCluster(farm: RedisFarm, perMaster: number): Promise<RunningStore> {
+async function replicatedCluster(farm: RedisFarm): Promise<RunningStore> {
   const { url, servers: masters } = await farm.cluster();
-  const addReplicas = (): Promise<RedisServer[]> =>
-    Promise.all(masters.map((master) => addReplica(farm, master)));
-  const rounds = await Promise.all(Array.from({ length: perMaster }, addReplicas));
-  const replicas = rounds.flat();
+  const replicas = await Promise.all(masters.map((master) => addReplica(farm, master)));
   const servers = [...masters, ...replicas];
   // A master votes only for a node that it knows to be a replica.
   for (const server of servers) {
@@ -45,7 +42,7 @@ async function replicatedCluster(farm: RedisFarm, perMaster: number): Promise<Ru
       "the cluster to know its replicas",
     );
   }
-  return { url, servers, standbys: rounds[0] };
+  return { url, servers, standbys: replicas };
 }
 
 async function addReplica(farm: RedisFarm, master: RedisServer): Promise<RedisServer> {

@@ -21,7 +21,7 @@ async function placeOrder(): Promise<object> {
 
 async function withWritegate(): Promise<Guarded> {
   const { createGuard } = await built<Library>("library.js");
-  const { once } = await createGuard({ store: `${redisUrl}?prefix=writeonce:` });
+  const { once } = await createGuard({ store: `${redisUrl}?prefix=writeonce:`, storeMayForget: true });
   return (requestId, input) => once({ operation: "order", input, requestId }, placeOrder);
 }
 

@@ -50,4 +50,9 @@ for (const [name, takeOut] of Object.entries(STAGES)) {
   if (name === contender) break;
 }
 const { createGateway } = await built<{ createGateway(settings: object): Promise<unknown> }>("index.js");
-await createGateway({ upstream: upstreamUrl, store: `${redisUrl}?prefix=writeless:`, listen: "127.0.0.1:0" });
+await createGateway({
+  upstream: upstreamUrl,
+  store: `${redisUrl}?prefix=writeless:`,
+  storeMayForget: true,
+  listen: "127.0.0.1:0",
+});

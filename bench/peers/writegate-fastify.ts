@@ -7,5 +7,7 @@ type Library = { createGuard(settings: object): Promise<{ fastify: FastifyPlugin
 
 const { createGuard } = await built<Library>("library.js");
 const app = Fastify();
-await app.register((await createGuard({ store: `${redisUrl}?prefix=writeplug:` })).fastify);
+await app.register(
+  (await createGuard({ store: `${redisUrl}?prefix=writeplug:`, storeMayForget: true })).fastify,
+);
 await serveShop(app);

@@ -12,6 +12,9 @@ const pathOf = (relative: string): string => fileURLToPath(new URL(relative, imp
 /** Not the system's temporary folder, which may be in memory, where a sync costs nothing. */
 const SCRATCH = pathOf("../scratch");
 
+/** A benchmark may ask for a Redis that does not sync. */
+const USUAL = { listen: "127.0.0.1:0", storeMayForget: true };
+
 /** What docs/redis.md asks for. */
 export const DURABLE_FSYNC = "always";
 
@@ -58,7 +61,7 @@ export class Rig {
     folder = this.folder(),
     nodeFlags: string[] = [],
   ): Promise<Listening> {
-    writeFileSync(join(folder, "settings.json"), JSON.stringify({ listen: "127.0.0.1:0", ...settings }));
+    writeFileSync(join(folder, "settings.json"), JSON.stringify({ ...USUAL, ...settings }));
     const profiler = this.profiles
       ? ["--cpu-prof", `--cpu-prof-dir=${this.profiles}`, `--cpu-prof-name=${name}.cpuprofile`]
       : [];

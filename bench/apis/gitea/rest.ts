@@ -123,6 +123,6 @@ export function restOperations(alice: Rest, bob: Rest, owner: Rest): Operation[]
       act: () => twice(() => alice.call("POST", "markdown", { text: "**bold**" })),
     },
     { name: "attach 2 MB", ...attach(4, 2 * MB) },
-    { name: "attach 12 MB", stop: "limit", ...attach(5, 12 * MB) },
+    { name: "attach 12 MB", ...attach(5, 12 * MB) },
   ];
 }
