@@ -64,7 +64,7 @@ export async function openParts(
   const journal = new Journal(output, log, meter && ((entry) => meter.count(sampleOf(entry))));
   const peers = new Peers(new Registry(store, runtime), config, routes, log);
   const inspector = new Inspector();
-  const protocols = new Protocols(new SharedCache(store, runtime), log);
+  const protocols = new Protocols(new SharedCache(store, runtime), gate, log);
   const identifier = new Identifier(
     async (source) => (await import("./transports/jwks.ts")).readKeySet(source),
     log,

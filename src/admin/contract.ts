@@ -3,6 +3,12 @@
 /** What names one write. */
 export const HANDLE = /^w:[\da-f]{32}$/i;
 
+/** A model's ticket begins with the digits of its write's handle. */
+export function handleIn(name: string): string | undefined {
+  const digits = /^(?:w:([\da-f]{32})|([\da-f]{32})[\da-f]{12})$/i.exec(name)?.slice(1).join("");
+  return digits && `w:${digits.toLowerCase()}`;
+}
+
 export const OUTCOMES = ["unknown", "in-flight", "applied"] as const;
 
 /** `docs/admin.md` describes each member. On the wire it also has `id`, which is `id_json` as a value. */
@@ -22,6 +28,8 @@ export interface WriteItem {
   readonly layer: string | null;
   readonly cause: string | null;
   readonly confirmed_by: string | null;
+  readonly server: string | null;
+  readonly error: string | null;
   /** The API's id as JSON text, for readers whose JSON parser would round a 64-bit number. */
   readonly id_json: string | null;
 }

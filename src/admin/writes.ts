@@ -4,7 +4,7 @@ import type { Listed, WriteAdmin } from "../gate/write-admin.ts";
 import type { Pseudonyms } from "../journal/pseudonyms.ts";
 import { withNewMembers } from "../json/text.ts";
 import { namesOf } from "../store/listing.ts";
-import { HANDLE, type Matches, type WriteItem, type WritePage } from "./contract.ts";
+import { HANDLE, handleIn, type Matches, type WriteItem, type WritePage } from "./contract.ts";
 import { invalid, Rejection } from "./rejection.ts";
 import { type SelectingQuery, select } from "./selection.ts";
 
@@ -23,6 +23,9 @@ export class Writes {
   }
 
   async list(query: SelectingQuery): Promise<WritePage> {
+    const named = await this.writeAdmin.show(handleIn(query.find ?? "") ?? "");
+    if (named && (query.state ?? named.state) === named.state)
+      return { writes: [this.itemOf(named)], next: null };
     const { writes, next } = await select(this.writeAdmin, query);
     return { writes: writes.map(this.itemOf), next: next ?? null };
   }
@@ -43,7 +46,7 @@ export class Writes {
         name.toLowerCase().startsWith(start),
       );
     const [byHandle, ...pages] = await Promise.all([
-      writeAdmin.show(start),
+      writeAdmin.show(handleIn(start) ?? ""),
       writeAdmin.list({ find: prefix, limit }),
       select(writeAdmin, { state: "unknown", limit }, begins, SEARCHED),
       select(writeAdmin, { limit }, begins, SEARCHED),
@@ -80,6 +83,8 @@ export function itemOf(
     layer: failure?.layer ?? null,
     cause: failure?.cause ?? null,
     confirmed_by: (record.state === "applied" && record.confirmedBy) || null,
+    server: record.call?.server ?? null,
+    error: (record.state === "unknown" && record.error) || null,
     id_json: apiIdOf(record) ?? null,
   };
 }

@@ -1,37 +1,46 @@
 import { existsSync } from "node:fs";
-import { homedir } from "node:os";
-import { basename, isAbsolute, join } from "node:path";
+import { basename, isAbsolute } from "node:path";
 import { loadSettings } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import { duration } from "../config/values.ts";
 import { namesSecretMember } from "../core/mask.ts";
 import { digest } from "../core/write.ts";
+import { usualStore } from "./state-folder.ts";
 
 // What `writegate mcp` assumes where it is told nothing.
 
 /** A host has a timeout of its own, and some tools run for long. */
 const TIMEOUT = duration.parse("1h");
 
-export function stateFolder(): string {
-  const { XDG_STATE_HOME, LOCALAPPDATA } = process.env;
-  const usual = process.platform === "darwin" ? "Library/Application Support" : ".local/state";
-  return join(XDG_STATE_HOME || LOCALAPPDATA || join(homedir(), usual), "writegate");
+/** The program, and its script or package. Any other word may be a password. */
+export function shownCommand([program, ...args]: readonly string[]): string {
+  const subject = args.find(
+    (word) => /^[\w@./\\-]+$/.test(word) && /^[^-].*\.(py|[cm]?[jt]s|jar)$|^(?!-).*(mcp|server)/i.test(word),
+  );
+  return [basename(program), subject?.startsWith("@") ? subject : subject && basename(subject)]
+    .filter(Boolean)
+    .join(" ");
 }
 
 export function mcpSettings(
   flags: Record<string, unknown>,
   file: string | undefined,
   command: readonly string[],
+  warn: (message: string) => void,
 ): Config {
   const usual = {
     preset: "transparent",
-    store: join(stateFolder(), "mcp.db"),
+    store: usualStore(),
     // A command line may hold a password.
     api: `${basename(command[0])} ${digest(command)}`,
   };
   const fixed = { ...flags, upstream: "http://stdio.invalid", protocol: "mcp" };
   const config = loadSettings(fixed, process.env, file, undefined, usual);
   const { defaults } = config;
+  if (config.routes.length > 0)
+    warn(
+      `${file}: routes has no effect here. Put the options under defaults, and those of one tool under defaults.tools`,
+    );
   return {
     ...config,
     routes: [],

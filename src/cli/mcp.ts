@@ -13,7 +13,8 @@ import { openParts } from "../parts.ts";
 import { Bridge } from "../transports/stdio/bridge.ts";
 import { ServerLink } from "../transports/stdio/server.ts";
 import { parseFlags, UsageError } from "./flags.ts";
-import { callerHeaders, mcpSettings, stateFolder } from "./mcp-settings.ts";
+import { callerHeaders, mcpSettings, shownCommand } from "./mcp-settings.ts";
+import { stateFolder, usualStore } from "./state-folder.ts";
 import { adopt } from "./stdio.ts";
 
 const HELP = `Usage: writegate mcp [options] -- COMMAND [ARGS...]
@@ -23,7 +24,7 @@ In mcp.json, put "writegate mcp --" before the server's own command.
 
   --preset NAME     transparent (default) stops only evident retries; strict stops any equal call
   --config FILE     settings, in YAML or JSON. Options for tools go under defaults: see docs/mcp.md
-  --store FILE|URL  where calls are remembered (default ${join(stateFolder(), "mcp.db")})
+  --store FILE|URL  where calls are remembered (default ${usualStore()})
   --journal FILE    where each call gets a line (default: the store's file, plus .journal)
   --observe         only log what would be refused
 `;
@@ -60,8 +61,8 @@ export async function run(args: string[]): Promise<number> {
   if (!command[0] || positionals.length > 0)
     throw new UsageError("name the server behind --, as in writegate mcp -- uvx mcp-server-git");
 
-  const config = mcpSettings(flags, file, command);
   const log = new Log(adopt("log", process.stderr));
+  const config = mcpSettings(flags, file, command, (message) => log.warn(message));
   const journalFile = resolve(
     journalFlag ?? `${typeof config.store === "string" ? config.store : join(stateFolder(), "mcp")}.journal`,
   );
@@ -78,7 +79,7 @@ export async function run(args: string[]): Promise<number> {
   );
 
   const host = adopt("journal", process.stdout);
-  const server = new ServerLink(child.stdin as Writable);
+  const server = new ServerLink(child.stdin as Writable, shownCommand(command));
   const bridge = new Bridge(parts.deps, server, host, callerHeaders(command, config));
   const warn = (error: Error): void => void (child.stdout?.destroyed || log.warn(error.message));
   const output = server.read(child.stdout as Readable, host).catch(warn);
@@ -111,7 +112,22 @@ async function start([program, ...args]: readonly string[]): Promise<ChildProces
       `cannot start ${program}: ${cause}. Give the program and each argument as a word of its own`,
     );
   });
+  tieToGateway(child);
   return child;
+}
+
+/**
+ * A host that loses patience kills the gateway with a signal that cannot be passed on. So a shell waits for the end of a
+ * pipe from this process, and then kills the server. On Windows, Node's children end with it anyway.
+ */
+function tieToGateway(server: ChildProcess): void {
+  if (process.platform === "win32") return;
+  const script = 'trap "" HUP INT TERM; read -r line || kill -KILL "$0"';
+  const watcher = spawn("/bin/sh", ["-c", script, String(server.pid)], {
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  watcher.on("error", () => undefined).unref();
+  server.once("exit", () => watcher.stdin.on("error", () => undefined).end("\n"));
 }
 
 /** Several gateways may append to one file. One that has grown large is set aside, in the place of the one before. */

@@ -1,10 +1,13 @@
+import { existsSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { idAsJson, OUTCOMES, resolution, type WriteItem } from "../admin/contract.ts";
 import { itemJson } from "../admin/writes.ts";
+import { DEFAULT_STORE } from "../config/schema.ts";
 import { printable } from "../journal/terminal.ts";
 import { AdminClient, type Parameters, queryOf } from "./admin-client.ts";
 import { AdminError, ListenerTransport, type Transport } from "./admin-transport.ts";
 import { UsageError } from "./flags.ts";
+import { usualStore } from "./state-folder.ts";
 import {
   type Flags,
   outcomeIn,
@@ -24,13 +27,14 @@ const HELP = `Usage: writegate writes list [--outcome O] [--find TEXT] [--limit 
        writegate writes forget WRITE [--sent-at TIME]
 
 Finds the writes in a gateway's store, and settles those whose outcome is unknown.
-WRITE is a handle from the list, or a request id, content key or API's id that only one write has.
+WRITE is a handle from the list, a model's ticket, or a request id, content key or API's id that only one write has.
+With none of the next three options, it opens ./writegate.db, or else the store of writegate mcp.
 
   --admin URL     the admin listener (default WRITEGATE_ADMIN_LISTEN). Its token goes in WRITEGATE_ADMIN_TOKEN
   --store S       instead of a listener, open the store: a file, or a Redis or Postgres URL
   --config FILE   the same, with the store and the routes in these settings
   --outcome O     unknown, in-flight or applied
-  --find TEXT     a request id, a content key or the API's id
+  --find TEXT     a request id, a content key, the API's id or a ticket
   --limit N       only the newest N (default 100, and all with --json)
   --incidents     unknown writes, grouped by time, route and cause
   --applied       the API has the write: retries are answered with its id
@@ -54,7 +58,7 @@ interface Action {
   /** Any other is refused: `forget --outcome unknown` must not look as if it were careful. */
   readonly flags: readonly string[];
   readonly takesWrite?: true;
-  run(admin: AdminClient, flags: Flags, name: string): Promise<void>;
+  run(admin: AdminClient, flags: Flags & { heldFirst: boolean }, name: string): Promise<void>;
 }
 
 const VERBS = ["list", "show", "resolve", "forget"];
@@ -97,13 +101,24 @@ export async function run(args: string[]): Promise<number> {
   if (action.takesWrite && (names.length !== 1 || names[0] === ""))
     throw new UsageError(`name one write: ${verb} WRITE`);
 
-  const transport = await transportFor(values);
+  const atHand = storeAtHand(values);
+  const transport = await transportFor({ ...values, store: store ?? atHand });
   try {
-    await action.run(new AdminClient(transport), values, names[0]);
+    await action.run(new AdminClient(transport), { ...values, heldFirst: atHand !== undefined }, names[0]);
   } finally {
     await transport.close?.();
   }
   return 0;
+}
+
+/** Where nothing names a gateway or a store: the one that `serve` or `mcp` would have made. */
+function storeAtHand({ admin, store, config }: Flags): string | undefined {
+  const { WRITEGATE_ADMIN_LISTEN, WRITEGATE_STORE } = process.env;
+  if ((admin ?? store ?? config ?? (WRITEGATE_ADMIN_LISTEN || undefined)) !== undefined) return undefined;
+  if (WRITEGATE_STORE) return WRITEGATE_STORE;
+  const found = [DEFAULT_STORE, usualStore()].find((file) => existsSync(file));
+  if (found) console.error(printable(`Store: ${found}`));
+  return found;
 }
 
 async function transportFor({ admin, store, config }: Flags): Promise<Transport> {
@@ -115,7 +130,10 @@ async function transportFor({ admin, store, config }: Flags): Promise<Transport>
   return (await import("./store-transport.ts")).storeTransport(store, config);
 }
 
-async function list(admin: AdminClient, { find, json, ...flags }: Flags): Promise<void> {
+async function list(
+  admin: AdminClient,
+  { find, json, heldFirst, ...flags }: Flags & { heldFirst: boolean },
+): Promise<void> {
   const outcome = flags.outcome?.trim().toLowerCase();
   if (outcome !== undefined && !OUTCOMES.some((each) => each === outcome))
     throw new UsageError(`--outcome: use ${OUTCOMES.join(" or ")}. A write that was not applied is not kept`);
@@ -125,9 +143,15 @@ async function list(admin: AdminClient, { find, json, ...flags }: Flags): Promis
 
   const selection = selectionIn(flags);
 
+  async function* items(): AsyncGenerator<WriteItem> {
+    const regroups = heldFirst && !json && outcome === undefined;
+    if (regroups) yield* admin.list({ outcome: "unknown", find, ...selection });
+    for await (const item of admin.list({ outcome, find, ...selection }))
+      if (!regroups || item.outcome !== "unknown") yield item;
+  }
   async function* lines(): AsyncGenerator<string> {
     let count = 0;
-    for await (const item of admin.list({ outcome, find, ...selection })) {
+    for await (const item of items()) {
       if (count === limit) {
         console.error(`These are the newest ${limit}. For more, raise --limit.`);
         break;
@@ -198,22 +222,29 @@ async function theOne(admin: AdminClient, name: string): Promise<WriteItem> {
   );
 }
 
-function nameOf({ write, operation, resource }: WriteItem): string {
-  return `${write} (${operation} ${resource})`;
+function nameOf(item: WriteItem): string {
+  return `${item.write} (${requestOf(item)})`;
+}
+
+function requestOf({ operation, resource, server }: WriteItem): string {
+  return server
+    ? `${operation} on ${server}${resource === "/" ? "" : ` ${resource}`}`
+    : `${operation} ${resource}`;
 }
 
 const HEADING = `${"WRITE".padEnd(34)}  ${"SENT".padEnd(24)}  ${"OUTCOME".padEnd(9)}  REQUEST`;
 
 function rowOf(item: WriteItem): string {
-  const { write, sent_at, outcome, operation, resource, request_id, id_json, layer, cause } = item;
+  const { write, sent_at, outcome, request_id, id_json, layer, cause, error } = item;
   const cells = [
     write,
     sent_at,
     outcome.padEnd(9),
-    `${operation} ${resource}`,
+    requestOf(item),
     `request_id=${request_id}`,
     id_json && `id=${id_json}`,
     layer && `(${layer}: ${cause})`,
+    error && JSON.stringify(error),
   ];
   return printable(cells.filter(Boolean).join("  "));
 }

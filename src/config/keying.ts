@@ -72,9 +72,10 @@ export function routesOfKeying(keying: unknown, { upstream }: Config): Routes | 
 }
 
 function defaultsOfVersion1(config: Config, chosen: RouteOptions): RouteOptions {
-  const { preset = config.preset, ignore = [], only = [], requestIdFrom } = chosen;
+  const { preset = config.preset ?? "strict", ignore = [], only = [], requestIdFrom } = chosen;
   const pointsIntoBody = ignore.length + only.length > 0 || typeof requestIdFrom === "string";
   return {
+    preset,
     keyHeaders: KEY_HEADERS_OF_VERSION_1.split(" "),
     forms: preset === "transparent" || pointsIntoBody ? "fields" : "bytes",
   };

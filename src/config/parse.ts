@@ -1,5 +1,5 @@
-import { distance } from "fastest-levenshtein";
 import type { z } from "zod";
+import { nearestTo } from "./nearest.ts";
 import { type RouteOptions, routeOptions } from "./route-options.ts";
 import { type Config, settingsSchema } from "./schema.ts";
 
@@ -70,9 +70,8 @@ function advice(parent: SettingPath, name: string): string {
   if (ofTool && ROUTE_NAMES.includes(name)) return "Put it in the route";
   const holder = ofTool ? "routes" : String(parent.findLast((step) => typeof step === "string"));
   const known = parent.length === 0 ? TOP_NAMES : (INNER_NAMES[holder] ?? []);
-  const gap = (candidate: string): number => distance(candidate.toLowerCase(), name.toLowerCase());
-  const [nearest] = known.toSorted((a, b) => gap(a) - gap(b));
-  return nearest && gap(nearest) <= 2 ? `Did you mean ${nearest}?` : "See docs/settings.md";
+  const nearest = nearestTo(name, known, 2);
+  return nearest ? `Did you mean ${nearest}?` : "See docs/settings.md";
 }
 
 function nameOf(path: SettingPath): string {

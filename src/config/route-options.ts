@@ -19,7 +19,7 @@ import {
 } from "./values.ts";
 
 export const preset = oneOf("strict", "transparent").describe(
-  "strict stops any equal write within window. transparent stops only evident retries.",
+  "strict stops any equal write within window. transparent stops only evident retries. Default: strict, but transparent under protocol: mcp.",
 );
 
 const sign = z.union(

@@ -257,7 +257,7 @@ function nameOf(rules: readonly unknown[]): string {
 }
 
 function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, method: string): Resolved {
-  const preset = chosen.preset ?? config.preset;
+  const preset = chosen.preset ?? config.preset ?? (chosen.protocol === "mcp" ? "transparent" : "strict");
   const options = { ...DEFAULT_OPTIONS, ...(PRESETS[preset] as RouteOptions), ...chosen };
   const spoken = method === "POST" || (method === "DELETE" && options.protocol === "mcp");
   const protocol = spoken ? options.protocol : "http";

@@ -105,7 +105,7 @@ const settings = z.strictObject(
       .describe(
         "Send the caller's Host to the API. Default: only under preset: transparent, to an http upstream.",
       ),
-    preset: preset.default("strict"),
+    preset: preset.optional(),
     breaker: breaker.optional(),
     listen: address.prefault("127.0.0.1:8080").describe("HOST:PORT to listen on."),
     workers: count

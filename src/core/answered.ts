@@ -1,6 +1,6 @@
 import type { Entry } from "./entry.ts";
 import { flightLimit, type Ms, type Policy } from "./policy.ts";
-import type { AnswerRecord, Applied, WriteRecord } from "./records.ts";
+import { type AnswerRecord, type Applied, matchLastsUntil, type WriteRecord } from "./records.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { digest, type Write } from "./write.ts";
 
@@ -9,6 +9,8 @@ import { digest, type Write } from "./write.ts";
 /** The gateway that answered a write has this long to store that fact, before another takes it for unanswered. */
 const RECORDING_TIME: Ms = 200;
 const RECORDING_POLL: Ms = 10;
+/** A framework that starts a process for each call dispatches the two copies of one call at most this far apart. */
+export const DOUBLE_DISPATCH: Ms = 2000;
 
 export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
   return answeredWindow < window;
@@ -16,9 +18,10 @@ export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
 
 /**
  * What has happened to an attempt since its outcome. `answered`: its result has reached the caller. `failed`: so has the
- * error of its tool. `lost`: the caller left before its result had gone out. `lifted`: its next equal call may run.
+ * error of its tool. `lost`: the caller gave up before its result had gone out. `lifted`: its next equal call may run.
+ * `mended`: another tool has since changed what made it fail. `distinguished`: calls that resemble it may run.
  */
-export type Mark = "answered" | "failed" | "lost" | "lifted";
+export type Mark = "answered" | "failed" | "lost" | "lifted" | "mended" | "distinguished";
 
 /** It is apart from the write record, so that the answer need not be stored twice, and a stream can have one at once. */
 export function answerKeyOf(claim: string, mark: Mark = "answered"): string {
@@ -31,7 +34,7 @@ export function notesAnswers(policy: Policy): boolean {
 }
 
 export function answerEntry(at: Ms, policy: Policy, revision: string): Entry {
-  const expiresAt = at + flightLimit(policy) + Math.max(policy.window, policy.unknownWindow);
+  const expiresAt = at + flightLimit(policy) + policy.window + policy.unknownWindow;
   return { revision, value: JSON.stringify({ at } satisfies AnswerRecord), expiresAt };
 }
 
@@ -67,9 +70,25 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
+  if (isFromOtherProcess(write, record) && write.arrivedAt < at + DOUBLE_DISPATCH) return false;
   // A request that calls itself a retry continues the latest attempt that was turned away, if there is one.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
+}
+
+function isFromOtherProcess({ session, call }: Write, record: WriteRecord): boolean {
+  return (
+    session !== record.session || (call?.dispatch !== undefined && call.dispatch === record.call?.dispatch)
+  );
+}
+
+/** Until when a write answers to its content. A tool's result waits for its host as long as an unknown outcome does. */
+export function matchEndsAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms {
+  const { policy } = write;
+  const usual = matchLastsUntil(record, policy);
+  if (write.session === undefined || record.state !== "applied") return usual;
+  const at = markedAt(record, "answered", snapshot);
+  return Math.max(usual, at === undefined ? record.since + policy.unknownWindow : at + policy.window);
 }
 
 function mayRepeat(write: Write): boolean {

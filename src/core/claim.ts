@@ -92,6 +92,7 @@ export function planClaim(
     localId: localId || undefined,
     holdsSecret: holdsSecret || undefined,
     session: write.session,
+    call: write.call,
     resent: resends && (true as const),
   };
 
@@ -157,7 +158,7 @@ export function planAlias(
 ): Change | undefined {
   const { policy } = write;
   const { first } = own;
-  if (own.by === "request-id" || write.minted || first.key === write.key) return undefined;
+  if (own.by !== "content" || write.minted || first.key === write.key) return undefined;
   const alias: AliasRecord = { state: "alias", of: first.key, contentKey: first.record.contentKey };
   const unsettledUntil =
     snapshot.now + flightLimit(policy) + Math.max(policy.retention, policy.unknownRetention);

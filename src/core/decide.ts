@@ -10,6 +10,7 @@ import {
   twinOf,
   viewsFor,
 } from "./matches.ts";
+import { type NearMatch, nearMatchOf } from "./near-match.ts";
 import type { Ms } from "./policy.ts";
 import { absenceCountsFrom, canProbe, type ProbeRun } from "./probe.ts";
 import { settledAt, type WriteRecord } from "./records.ts";
@@ -32,7 +33,7 @@ export type OwnAnswer = "replay" | "request_id_reused" | "in_progress" | "outcom
 interface Verdict<Kind> {
   readonly kind: Kind;
   readonly first: StoredWrite;
-  readonly by: "request-id" | "content";
+  readonly by: "request-id" | "content" | "gist";
   /** With `outcome_unknown`: from when a probe may settle it. */
   readonly retryAt?: Ms;
   /** For a tool call that matches by content: its result has reached the caller, and other calls have come since. */
@@ -71,7 +72,26 @@ export function decide(write: Write, snapshot: Snapshot, progress: Progress): De
     if (before.kind === "wait") return before;
     if (before.kind !== "forward" && before.kind !== "request_id_reused") return CALLER_CHANGED;
   }
-  return decision;
+  const near =
+    write.gistIndex === undefined || isWaived(write, snapshot) ? undefined : nearMatchOf(write, snapshot);
+  return (near && meetNear(near, snapshot, progress)) ?? decision;
+}
+
+/** Whether the caller has handed back a ticket for its latest equal call. */
+function isWaived(write: Write, snapshot: Snapshot): boolean {
+  const latest = recentMatches(write, snapshot).findLast(({ record }) => sameCaller(record, write));
+  return latest !== undefined && isLifted(write, latest.record, snapshot);
+}
+
+function meetNear(
+  { first, inDoubt }: NearMatch,
+  snapshot: Snapshot,
+  { waitUntil }: Progress,
+): Decision | undefined {
+  if (inFlight(first, snapshot) && snapshot.now < waitUntil)
+    return { kind: "wait", on: first, until: Math.min(settledAt(first.record), waitUntil) };
+  if (inDoubt) return undefined;
+  return { kind: first.record.state === "applied" ? "self_duplicate" : "outcome_unknown", first, by: "gist" };
 }
 
 /** A former self keeps its own keys, and is asked only whether the request is its retry by today's options. */

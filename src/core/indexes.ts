@@ -1,5 +1,6 @@
 import type { Change } from "./entry.ts";
 import { inFlight, recentIn, sameContent } from "./matches.ts";
+import { openCalls } from "./near-match.ts";
 import { flightLimit, type Ms, matchesContent } from "./policy.ts";
 import type { IndexRecord } from "./records.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
@@ -37,6 +38,19 @@ export interface Joins {
  * write stays out of those that can do without it.
  */
 export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
+  const joins = planUsualJoins(write, snapshot, key, terms);
+  const { gistIndex, policy } = write;
+  if (gistIndex === undefined || terms.crowded) return joins;
+  const value = JSON.stringify({
+    writes: [...keysOf(openCalls(write, snapshot)), key],
+  } satisfies IndexRecord);
+  const expiresAt = snapshot.now + flightLimit(policy) + policy.unknownWindow;
+  const next = { revision: terms.token, value, expiresAt };
+  const gist = { key: gistIndex, expected: snapshot.entry(gistIndex)?.revision, next };
+  return { ...joins, all: [...joins.all, gist], contended: gistIndex };
+}
+
+function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const { policy, contentIndex, variantIndex, pathIndex, idIndex, asLegacy } = write;
   const revision = terms.token;
   const isCrowded = (index: string): boolean =>
@@ -136,12 +150,14 @@ function pruneMatches(
   if (all.length === 0) return { kept: [], displaced: [] };
   const settled = recentIn(index, write, snapshot).filter((found) => !inFlight(found, snapshot));
   const latestUnknown = settled.findLast(({ record }) => record.state !== "applied");
+  const latestOwed = settled.findLast(({ record }) => "lost" in record);
   const latestConfirmed = settled.findLast(({ record }) => "unknownSince" in record);
   const latestOf = new Map(
     all.filter((found) => !inFlight(found, snapshot)).map((found) => [found.record.caller, found]),
   );
   const wanted = keysOf([
     latestUnknown,
+    latestOwed,
     latestConfirmed,
     latestOf.get(write.caller),
     ...settled.slice(-SETTLED_KEPT),

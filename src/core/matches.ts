@@ -1,5 +1,6 @@
+import { matchEndsAt } from "./answered.ts";
 import { matchesContent } from "./policy.ts";
-import { idLastsUntil, matchLastsUntil, stateOf, type WriteFacts, type WriteRecord } from "./records.ts";
+import { idLastsUntil, stateOf, type WriteFacts, type WriteRecord } from "./records.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { ALL_CALLERS, contentIndexOf, type Identity, type Owner, viewsOf, type Write } from "./write.ts";
 
@@ -63,7 +64,7 @@ export function recentIn(index: string, write: Write, snapshot: Snapshot): Store
     .indexed(index)
     .filter(({ record }) => sameContent(record, write))
     .filter(
-      (found) => inFlight(found, snapshot) || snapshot.now < matchLastsUntil(found.record, write.policy),
+      (found) => inFlight(found, snapshot) || snapshot.now < matchEndsAt(write, found.record, snapshot),
     );
 }
 

@@ -69,7 +69,9 @@ export function plan(
   const met = own?.first;
   const alias = own && planAlias(write, snapshot, own, terms.token);
   if (decision.kind !== "forward" && decision.kind !== "resend") return { step: decision, met, alias };
-  if (!snapshot.knows([write.contentIndex, write.variantIndex, write.pathIndex, write.idIndex]))
+  if (
+    !snapshot.knows([write.contentIndex, write.variantIndex, write.pathIndex, write.idIndex, write.gistIndex])
+  )
     return undefined;
   return {
     step: { kind: "send", claim: planClaim(write, snapshot, terms, met), resends: met },

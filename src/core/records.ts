@@ -34,8 +34,19 @@ export interface WriteFacts {
   readonly holdsSecret?: true;
   /** For a tool call: a hash of its caller and its session. */
   readonly session?: string;
+  readonly call?: CallFacts;
   /** An earlier attempt was sent, and its outcome stayed unknown. */
   readonly resent?: true;
+}
+
+/** What else is kept of a tool call. */
+export interface CallFacts {
+  /** For people: the server that has the tool. */
+  readonly server?: string;
+  /** Where the server has no sessions: a hash of the JSON-RPC id, which one client does not use twice. */
+  readonly dispatch?: string;
+  /** Hashes of the arguments in which a near match may differ, by their names. */
+  readonly wording?: Readonly<Record<string, string>>;
 }
 
 /** `reserved`: nothing was sent, and the entry expires with its lease. `sending`: something may have been. */
@@ -49,6 +60,8 @@ export interface Unknown {
   readonly since: Ms;
   readonly layer: Layer;
   readonly cause: string;
+  /** For people: how the error of a tool begins, unless it may hold a credential. */
+  readonly error?: string;
   /** As for an applied write. Only the error of a tool is kept. */
   readonly response?: StoredHead;
   readonly seal?: Seal;
@@ -67,6 +80,8 @@ export interface Applied {
   readonly seal?: Seal;
   /** Its caller had gone, or had been told of a failure, by the time that this was known. */
   readonly lost?: true;
+  /** The answer is only the handle of a task, whose result is still to come. */
+  readonly deferred?: true;
   /** Who found the write applied after its answer was lost. `response` then only stands in for that answer. */
   readonly confirmedBy?: "probe" | "operator";
   /** When a write that was confirmed had become unknown. */
@@ -114,7 +129,7 @@ export type FreedRecord = Pick<WriteFacts, "claim">;
 export function factsOf(record: WriteRecord): WriteFacts {
   const { requestId, minted, contentKey, caller, operation, action, resource, route, claim, sentAt, clues } =
     record;
-  const { headers, form, rules, quoted, localId, holdsSecret, session, resent } = record;
+  const { headers, form, rules, quoted, localId, holdsSecret, session, call, resent } = record;
   return {
     requestId,
     minted,
@@ -134,6 +149,7 @@ export function factsOf(record: WriteRecord): WriteFacts {
     localId,
     holdsSecret,
     session,
+    call,
     resent,
   };
 }
@@ -181,5 +197,7 @@ export function modifiesPath(operation: string): boolean {
 export function expiryOf(record: WriteStatus, policy: Policy, operation: string): Ms {
   if (record.state === "reserved") return record.leaseUntil;
   const asUndoing = settledAt(record) + (modifiesPath(operation) ? policy.undoWindow : 0);
-  return Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy), asUndoing);
+  const unanswered =
+    settledAt(record) + (policy.protocol === "mcp" ? policy.unknownWindow + policy.window : 0);
+  return Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy), asUndoing, unanswered);
 }

@@ -3,7 +3,7 @@ import { ANY, type Change } from "./entry.ts";
 import type { Ms, Policy } from "./policy.ts";
 import type { AnswerRecord, WriteRecord } from "./records.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
-import { digest, type Identity, type Write } from "./write.ts";
+import type { Write } from "./write.ts";
 
 // An agent works in loops, so what its session has done since a call says what an equal call means.
 
@@ -42,38 +42,13 @@ export function stillStanding(
   if (write.session === undefined) return own;
   const lifted = own.findIndex(({ record }) => isLifted(write, record, snapshot));
   return (lifted === -1 ? own : own.slice(0, lifted)).filter(
-    ({ record }, at) => !isMended(write, record, at > 0, snapshot),
+    ({ record }) => !isMended(write, record, snapshot),
   );
 }
 
-/** The caller has seen the tool fail, and has since changed something. A probe knows better, if there is one. */
-function isMended(write: Write, record: WriteRecord, ranAgain: boolean, snapshot: Snapshot): boolean {
+/** The caller has seen the tool fail, and has since changed what it depends on. A probe knows better, if there is one. */
+export function isMended(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state !== "unknown" || write.clues !== undefined) return false;
   const seenAt = markedAt(record, "failed", snapshot);
-  return (
-    seenAt !== undefined &&
-    repeatsAt(write, seenAt) &&
-    (ranAgain || calledSince(write.session, seenAt, snapshot))
-  );
-}
-
-/** It names the write, and shows that its holder was told of this very attempt, whose claim no caller sees. */
-export function ticketFor({ key, record }: StoredWrite): string {
-  return key.slice("w:".length) + digest(["ticket", record.claim]).slice(0, 12);
-}
-
-export interface Redeemed {
-  readonly result: "allowed" | "used" | "invalid";
-  readonly record?: WriteRecord;
-}
-
-export function isTicketFor(ticket: string, found: StoredWrite, { caller, legacy }: Identity): boolean {
-  const { record } = found;
-  const isOwn = record.caller === caller || (record.rules === undefined && record.caller === legacy?.caller);
-  return isOwn && ticket === ticketFor(found);
-}
-
-/** Undefined if the text is no ticket. */
-export function keyInTicket(ticket: string): string | undefined {
-  return /^[\da-f]{44}$/.test(ticket) ? `w:${ticket.slice(0, 32)}` : undefined;
+  return seenAt !== undefined && repeatsAt(write, seenAt) && isMarked(record, "mended", snapshot);
 }

@@ -11,6 +11,7 @@ import {
   type Seal,
   type StoredHead,
   settledAt,
+  type Unknown,
   type WriteRecord,
   type WriteStatus,
 } from "./records.ts";
@@ -28,7 +29,7 @@ export interface KeptAnswer {
 /** What became of one attempt. */
 export type Result =
   /** `response` is the error of a tool. */
-  | (NotKnownApplied & { readonly response?: KeptAnswer })
+  | (NotKnownApplied & { readonly response?: KeptAnswer; readonly error?: string })
   | {
       readonly outcome: "applied";
       readonly id: string | undefined;
@@ -36,6 +37,8 @@ export type Result =
       readonly response: KeptAnswer | undefined;
       /** The caller can no longer be given this answer. */
       readonly lost?: boolean;
+      /** The answer is only the handle of a task. */
+      readonly deferred?: boolean;
     };
 
 /**
@@ -86,6 +89,7 @@ export function settled(
           id: result.id,
           created: result.created,
           lost: result.lost || undefined,
+          deferred: result.deferred || undefined,
           response: response?.head,
           seal: response?.seal,
         }
@@ -94,6 +98,7 @@ export function settled(
           since: now,
           layer: result.layer,
           cause: result.cause,
+          error: result.error,
           response: response?.head,
           seal: response?.seal,
         };
@@ -124,13 +129,32 @@ export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: strin
     const own = [...ownIndexes, ...claim.started];
     return own.map(({ key, next }) => ({ key, expected: next?.revision, next: undefined }));
   }
-  if (result.outcome !== "applied") return [];
+  if (result.outcome !== "applied" || claim.write.session !== undefined) return [];
   const needed = Math.max(policy.window, policy.retention);
   return ownIndexes.flatMap(({ key, next }) =>
     next && needed <= (next.expiresAt - now) / 2
       ? { key, expected: next.revision, next: { ...next, revision, expiresAt: now + needed } }
       : [],
   );
+}
+
+/** A call that was stored as applied with the handle of a task, once that task has failed. */
+export function failedAs(
+  { key, record: before }: StoredWrite,
+  { cause, error }: Pick<Unknown, "cause" | "error">,
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): StoredWrite {
+  const record: WriteRecord = {
+    ...factsOf(before),
+    state: "unknown",
+    since: now,
+    layer: "upstream",
+    cause,
+    error,
+  };
+  return { key, record, entry: entryOf(record, policy, revision) };
 }
 
 /** An unknown write as applied, with an answer that stands in for the one that was lost. */

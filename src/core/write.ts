@@ -2,7 +2,7 @@ import { decodeSegment, segmentsOf } from "../key/path.ts";
 import { sha256Hex } from "../key/sha256.ts";
 import { type Ms, matchesContent, type Policy } from "./policy.ts";
 import type { Field } from "./recognize.ts";
-import { modifiesPath } from "./records.ts";
+import { type CallFacts, modifiesPath } from "./records.ts";
 import type { Verb } from "./verbs.ts";
 
 /** Who is asking. Both names are hashes, never credentials. */
@@ -56,6 +56,9 @@ export interface WriteRequest extends Omit<Identity, "secret"> {
   readonly repeat: boolean | undefined;
   /** For a tool call: a hash of its caller and its session. */
   readonly session?: string;
+  readonly call?: CallFacts;
+  /** For a tool call: the key of its arguments without their free text and their defaults. */
+  readonly gist?: string;
   /** A hash of what the route's probe takes from this request: empty if nothing, undefined if it cannot probe. */
   readonly clues: string | undefined;
   /** A header says that this request is a retry. */
@@ -84,6 +87,8 @@ export interface Write extends WriteRequest {
   readonly pathIndex: string | undefined;
   /** Lists the write with this request id and content, whoever its caller is. */
   readonly idIndex: string;
+  /** Lists the caller's tool calls with this gist. */
+  readonly gistIndex: string | undefined;
   /** Its request id is short and its caller is named, so another named caller may pick the same id. */
   readonly localId: boolean;
   /** The same request as a gateway of format 1 sees it, if it takes the caller for another. */
@@ -132,6 +137,10 @@ export function locate(request: WriteRequest, { counterparts, formerSelves } = N
       : undefined,
     pathIndex: undoes ? pathIndexOf(tenant, resource) : undefined,
     idIndex: contentIndexOf(tenant, ALL_CALLERS, `${form?.key ?? contentKey}\n${requestId}`),
+    gistIndex:
+      request.gist !== undefined && policy.unknownWindow > 0
+        ? contentIndexOf(tenant, caller, `gist ${request.gist}`)
+        : undefined,
     localId: request.named === true && requestId.length < UNIQUE_ID_LENGTH,
     asLegacy: legacy && locate({ ...request, ...legacy, ...UNKNOWN_TO_LEGACY }),
     counterparts,

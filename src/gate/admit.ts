@@ -120,11 +120,12 @@ export class Admitter implements Progress {
   /** Only where a wrong guess changes nothing: its claim must fail whole, and at any record that is there. */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
-    const { policy, pathIndex, contentIndex, counterparts, formerSelves } = this.write;
+    const { policy, pathIndex, gistIndex, contentIndex, counterparts, formerSelves } = this.write;
     return (
       store.atomic &&
       matchesContent(policy) &&
       pathIndex === undefined &&
+      gistIndex === undefined &&
       counterparts.length + formerSelves.length === 0 &&
       mutex.waiting(contentIndex) === undefined
     );

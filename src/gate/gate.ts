@@ -3,9 +3,10 @@ import { writesOf } from "../core/matches.ts";
 import { outcomeOfFailure, TIMEOUT } from "../core/outcome.ts";
 import type { Attempt } from "../core/plan.ts";
 import { flightLimit, goesOnWithoutStore, type Ms, type Policy } from "../core/policy.ts";
-import type { WriteRecord } from "../core/records.ts";
-import { isTicketFor, keyInTicket, type Redeemed, sessionChange } from "../core/session.ts";
-import type { Result } from "../core/settle.ts";
+import type { Unknown, WriteRecord } from "../core/records.ts";
+import { sessionChange } from "../core/session.ts";
+import { failedAs, type Result } from "../core/settle.ts";
+import { keyInTicket, type Redeemed, waiverOf } from "../core/tickets.ts";
 import type { Identity, Write } from "../core/write.ts";
 import { logStoreError, type Runtime, sleep } from "../store/runtime.ts";
 import { readUntilComplete, STORE_TIMEOUT, type Store } from "../store/store.ts";
@@ -117,17 +118,39 @@ export class Gate {
         key === undefined
           ? undefined
           : await readUntilComplete(store, deadline, (snapshot) => snapshot.directWrite(key));
-      const policy = found && isTicketFor(ticket, found, identity) && policyOf(found.record);
+      const waiver = found && waiverOf(ticket, found, identity);
+      const policy = waiver && policyOf(found.record);
       if (!policy) return { result: "invalid" };
       const { record } = found;
       const next = answerEntry(store.now(), policy, runtime.token());
       const used = await store.swap(
-        [{ key: answerKeyOf(record.claim, "lifted"), expected: undefined, next }],
+        [{ key: answerKeyOf(record.claim, waiver), expected: undefined, next }],
         deadline,
       );
       return { result: used ? "used" : "allowed", record };
     } catch (error) {
       return logStoreError(runtime, error);
+    }
+  }
+
+  /** Makes the attempt that began a task unknown. False if the store fails. */
+  async failTask(
+    { key, claim }: { readonly key: string; readonly claim: string },
+    failure: Pick<Unknown, "cause" | "error">,
+    policy: Policy,
+  ): Promise<boolean> {
+    const { store, runtime } = this.deps;
+    const deadline = store.now() + STORE_TIMEOUT;
+    try {
+      const found = await readUntilComplete(store, deadline, (snapshot) => snapshot.directWrite(key));
+      if (found?.record.claim !== claim || found.record.state !== "applied" || found.record.confirmedBy)
+        return true;
+      const write = failedAs(found, failure, policy, store.now(), runtime.token());
+      const change = { key, expected: found.entry.revision, next: write.entry };
+      await store.swap([change], deadline, { kind: "settle", key, sentAt: write.record.sentAt, write });
+      return true;
+    } catch (error) {
+      return logStoreError(runtime, error) ?? false;
     }
   }
 

@@ -95,6 +95,8 @@ export class Context {
   operation: Operation;
   parsed: ParsedWrite | undefined;
   write: Write | undefined;
+  /** For a tool call: notes that it has ended for its caller, though it runs on. */
+  giveUp: (() => void) | undefined;
   /** These two are set only under observe. */
   timelessKey: string | undefined;
   evidence: Evidence | undefined;

@@ -45,7 +45,8 @@ export class Delivery {
 
   /** The answer to this request is a replay. */
   replays({ first, lost }: Pick<Duplicate, "first" | "lost">, policy: Policy): void {
-    if (this.write === undefined && (lost || notesAnswers(policy)))
+    const isHandle = "deferred" in first.record;
+    if (this.write === undefined && !isHandle && (lost || notesAnswers(policy)))
       this.expect(first.record.claim, policy, ["answered"]);
   }
 

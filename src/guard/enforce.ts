@@ -1,10 +1,11 @@
 import { NO_BYTES } from "../core/bytes.ts";
 import { type Disclosure, discloseAttempt, discloseDuplicate, discloseNothing } from "../core/disclose.ts";
+import { differences } from "../core/near-match.ts";
 import { NOT_APPLIED } from "../core/outcome.ts";
 import type { Duplicate } from "../core/plan.ts";
 import { apiIdOf } from "../core/records.ts";
-import { ticketFor } from "../core/session.ts";
 import type { StoredWrite } from "../core/snapshot.ts";
+import { ticketFor } from "../core/tickets.ts";
 import type { Write } from "../core/write.ts";
 import type { Refused } from "../gate/admit.ts";
 import type { LiveAttempt } from "../gate/gate.ts";
@@ -72,18 +73,20 @@ export class Enforcer implements Mode {
     };
   }
 
-  private replayOf(
-    { first: { record }, by, answered = false, now }: Duplicate,
-    answer: Answer,
-    disclosure: Disclosure,
-  ): Response | undefined {
+  private ticketFor({ first, by }: Duplicate): string | undefined {
+    if (!this.context.operation.route.modelMayRepeat) return undefined;
+    return ticketFor(first, by === "gist" ? "distinguished" : "lifted");
+  }
+
+  private replayOf(verdict: Duplicate, answer: Answer, disclosure: Disclosure): Response | undefined {
+    const { first, by, answered = false, now } = verdict;
+    const { record } = first;
     if (record.state !== "applied") return undefined;
     const { operation, request } = this.context;
     const mintedId = record.minted ? disclosure.requestId : undefined;
-    return operation.codec.replay(
-      { answer, record, mintedId, byContent: by === "content", answered, now },
-      request,
-    );
+    const byContent = by === "content";
+    const ticket = byContent ? this.ticketFor(verdict) : undefined;
+    return operation.codec.replay({ answer, record, mintedId, byContent, answered, ticket, now }, request);
   }
 
   private refuseDuplicate(
@@ -93,16 +96,19 @@ export class Enforcer implements Mode {
     disclosure: Disclosure,
   ): Ending {
     const { context } = this;
-    const { first, now, overtaken = false } = verdict;
+    const { first, by, now, overtaken = false } = verdict;
     const { record } = first;
     const problem = explainDuplicate(write, verdict);
-    const isHeld = problem.reason === "self_duplicate" || problem.reason === "outcome_unknown";
+    const isHeld =
+      problem.reason === "self_duplicate" || problem.reason === "outcome_unknown" || by === "content";
     const met: Met = {
       answer: record.state === "applied" && record.confirmedBy ? undefined : answer,
       age: now - record.sentAt,
       cause: record.state === "unknown" ? record.cause : undefined,
+      error: record.state === "unknown" ? record.error : undefined,
       overtaken,
-      ticket: context.operation.route.modelMayRepeat ? ticketFor(first) : undefined,
+      differences: by === "gist" ? differences(record.call, write.call) : undefined,
+      ticket: this.ticketFor(verdict),
     };
     // The refusal repeats the tool's error, which this caller may not have seen before.
     if (problem.reason === "outcome_unknown" && answer)

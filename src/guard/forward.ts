@@ -70,6 +70,7 @@ export class Forwarder {
           tellBreaker?.({ sent: call.sent, cause: TIMEOUT });
           // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
           this.hasTimedOut = true;
+          context.giveUp?.();
           if (call.sent) context.end(this.refuse(timedOut(this.guardedWrite), "unknown").line);
           else call.abort(TIMEOUT);
         }, this.route.timeout);

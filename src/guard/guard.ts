@@ -1,7 +1,6 @@
-import type { StoredWrite } from "../core/snapshot.ts";
-import { NO_OTHER_VIEWS, type OtherViews } from "../core/write.ts";
-import type { Verdict } from "../gate/gate.ts";
-import type { Channel, Request } from "../message/channel.ts";
+import { NO_OTHER_VIEWS, type OtherViews, type Write } from "../core/write.ts";
+import type { Gate, LiveAttempt, Verdict } from "../gate/gate.ts";
+import { type Channel, onLeave, type Request } from "../message/channel.ts";
 import { SHUTTING_DOWN } from "../message/explain.ts";
 import { Refusal } from "../message/problems.ts";
 import { BufferedBody } from "../protocols/inspect/inspector.ts";
@@ -123,18 +122,28 @@ async function runWrite(
   const run = (): Promise<Verdict<Executed>> =>
     gate.run(
       write,
-      (attempt) => mode.execute(write, attempt),
+      (attempt) => {
+        if (attempt.claim && parsed.onClaim) watchCaller(gate, context, write, attempt);
+        return mode.execute(write, attempt);
+      },
       params && mode.probes ? (first) => probe(context, params, first) : undefined,
     );
   let verdict = await run();
-  if (mode.probes && "first" in verdict && verdict.answered && (await isVoid(verdict.first, context))) {
-    gate.mark(verdict.first.record.claim, write.policy, "lifted");
-    verdict = await run();
+  if (mode.probes && "first" in verdict && write.session !== undefined) {
+    const { key, record } = verdict.first;
+    const answer = record.state === "applied" ? storedAnswer(verdict.first, context) : undefined;
+    const failure = answer && (await context.operation.codec.failureOf?.(answer, context.channel));
+    if (failure) {
+      const isStored = await gate.failTask({ key, claim: record.claim }, failure, write.policy);
+      verdict = isStored ? await run() : { kind: "store_unavailable", suspect: true };
+    }
   }
   return verdict.kind === "executed" ? verdict.value.finish() : mode.stop(write, verdict);
 }
 
-async function isVoid(first: StoredWrite, context: Context): Promise<boolean> {
-  const answer = storedAnswer(first, context);
-  return answer !== undefined && (await context.operation.codec.isVoid?.(answer, context.channel)) === true;
+/** The store learns at once that the caller of a tool has given up, so that its retry is not taken for an overlapping call. */
+function watchCaller(gate: Gate, context: Context, write: Write, { claim = "", resends }: LiveAttempt): void {
+  context.parsed?.onClaim?.({ key: resends?.key ?? write.key, claim });
+  context.giveUp = () => gate.mark(claim, write.policy, "lost");
+  onLeave(context.channel, context.giveUp);
 }

@@ -25,6 +25,7 @@ export async function pass(context: Context, how: Pass, call: UpstreamCall): Pro
   const { request, channel } = context;
   const { reply, memory } = channel;
   const { rule, unguarded } = how;
+  how.onSend?.(channel);
   if (how.reads) channel.countAsRead();
   if (how.reads || rule) context.breaker?.watchRead(call);
   if (!how.outlivesCaller) reply.onClose(() => call.abort(HUNG_UP));

@@ -43,6 +43,7 @@ export function resultOf(heard: Answer | Failure, write: Write, context: Context
     const { status, headers } = reading.error;
     return {
       ...judged,
+      error: reading.errorText,
       response: keep(reading.error, { status, headers: headers.flat }, write.resource, context),
     };
   }
@@ -70,15 +71,16 @@ export function resultOf(heard: Answer | Failure, write: Write, context: Context
     created: createdPaths(write, route, id, location).filter(isClean),
     response: fits ? keep(reading.keep, head, write.resource, context) : undefined,
     lost: late || context.delivery.isLost,
+    deferred: reading.deferred,
   };
 }
 
 /** What it will mean that the caller has this answer. */
-export function marksOf({ outcome, response }: Result, { parsed }: Context): Mark[] {
-  if (outcome === "not-applied" || (outcome === "unknown" && !response)) return [];
-  const mark = outcome === "applied" ? "answered" : "failed";
-  // The user has said no, so the next equal call is a new question.
-  return parsed?.declined?.() ? [mark, "lifted"] : [mark];
+export function marksOf(result: Result, { parsed }: Context): Mark[] {
+  if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
+  if (result.outcome === "not-applied" || !result.response) return [];
+  // The tool has failed because its user said no, so the next equal call is a new question.
+  return parsed?.declined?.() ? ["failed", "lifted"] : ["failed"];
 }
 
 function redirectIn({ status, headers }: Head, { request, channel }: Context): Redirect | undefined {

@@ -27,6 +27,8 @@ export interface Request {
   readonly peer: string;
   /** Set by a transport whose connection is itself a session, which no other gateway sees. */
   readonly session?: string;
+  /** For people: the MCP server behind such a connection. */
+  readonly server?: string;
   /** Set by a transport that serves several APIs or sites, whose writes stand apart: where it goes, and the site that it is for. */
   readonly origin?: string;
   readonly site?: string;
@@ -52,6 +54,8 @@ export interface Channel {
   readonly draining: boolean;
   /** The caller cannot be answered before the work has ended, so `timeout` does not apply. */
   readonly callerWaits?: boolean;
+  /** For a caller that can leave without its reply closing. The listener runs at once if it has left already. */
+  onLeave?(listener: () => void): void;
   /** In the place of a probe's request: the answer that an unknown write would have had, or undefined if it is absent. */
   check?(): Promise<Response | undefined>;
   /**
@@ -67,6 +71,17 @@ export interface Channel {
   sendAsItComes(): UpstreamCall;
   /** For a POST that only reads. It may be a subscription, so a shutdown must not wait for it. */
   countAsRead(): void;
+}
+
+/** Calls the listener if the caller leaves without its answer. */
+export function onLeave(channel: Channel, listener: () => void): void {
+  let isDelivered = false;
+  channel.reply.onDelivered(() => {
+    isDelivered = true;
+  });
+  const unlessDelivered = (): void => void (isDelivered || listener());
+  if (channel.onLeave) channel.onLeave(unlessDelivered);
+  else channel.reply.onClose(unlessDelivered);
 }
 
 export interface UpstreamRequest {

@@ -3,8 +3,8 @@ import type { Disclosure } from "../core/disclose.ts";
 import type { Evidence, Failure, Outcome } from "../core/outcome.ts";
 import type { Ms } from "../core/policy.ts";
 import type { Rule } from "../core/recognize.ts";
-import type { Applied } from "../core/records.ts";
-import type { Redeemed } from "../core/session.ts";
+import type { Applied, Unknown } from "../core/records.ts";
+import type { Redeemed } from "../core/tickets.ts";
 import type { Identity, Write } from "../core/write.ts";
 import type { JsonDocument } from "../json/document.ts";
 import type { Answer } from "../message/answer.ts";
@@ -63,7 +63,15 @@ export interface ParsedWrite {
   /** The caller wants the write broken off, and the route allows that. It may also say so by hanging up. */
   readonly stopped?: AbortSignal;
   readonly stopsByHangingUp?: boolean;
-  readonly session?: Write["session"];
+  readonly call?: Pick<Write, "session" | "call" | "gist">;
+  /** Told of the attempt that is about to be sent. */
+  onClaim?(attempt: AttemptName): void;
+}
+
+/** Where one attempt of a write is stored. */
+export interface AttemptName {
+  readonly key: string;
+  readonly claim: string;
 }
 
 /** A model hands back the ticket of a refusal. */
@@ -90,6 +98,8 @@ export interface Pass {
   readonly changesSession?: Write["session"];
   /** It is not cancelled when its caller hangs up. */
   readonly outlivesCaller?: boolean;
+  /** Called as the request goes out. */
+  onSend?(channel: Channel): void;
   /** Passes on a 200 from which the protocol has something to learn. */
   relay?(call: UpstreamCall, head: Head, channel: Channel): Promise<void>;
 }
@@ -111,8 +121,8 @@ export interface Codec {
   /** Undefined if the stored answer cannot serve this request, which is then a `self_duplicate`. */
   replay(stored: Stored, request: Request): Response | undefined;
   refusal(problem: Problem, disclosure: Disclosure, met?: Met): Response;
-  /** Asks the API whether the work that a stored answer promised has come to nothing. */
-  isVoid?(stored: Answer, channel: Channel): Promise<boolean>;
+  /** Asks the API about the work that a stored answer only promised. Undefined unless that has failed or is lost. */
+  failureOf?(stored: Answer, channel: Channel): Promise<Pick<Unknown, "cause" | "error"> | undefined>;
   /** For a probe. Gives the response and the data in it, or nothing if the tool fails. `json` has the arguments. */
   callTool?(channel: Channel, name: string, json: string): Promise<JsonDocument[]>;
   /** Notes what later requests must know of an answer. If it returns a problem, the caller gets that instead. */
@@ -131,6 +141,10 @@ export interface Reading extends Evidence {
   readonly keep: Answer;
   /** The error of a tool, cut short, for a later refusal to repeat. */
   readonly error?: Answer;
+  /** Its beginning, for the owner's list. */
+  readonly errorText?: string;
+  /** The answer is only the handle of a task. */
+  readonly deferred?: boolean;
 }
 
 /** The earlier write for whose sake a request is held back. */
@@ -139,6 +153,10 @@ export interface Met {
   readonly age: Ms;
   /** Why its outcome is unknown, if it is. */
   readonly cause: string | undefined;
+  /** How its error began, where that is not in `answer`. */
+  readonly error: string | undefined;
+  /** For a near match: the arguments in which the request differs. */
+  readonly differences: readonly string[] | undefined;
   /** Its caller has had its result, and other calls have come since. */
   readonly overtaken: boolean;
   readonly ticket: string | undefined;
@@ -152,6 +170,7 @@ export interface Stored {
   readonly byContent: boolean;
   /** The caller has had this answer before. */
   readonly answered: boolean;
+  readonly ticket: string | undefined;
   readonly now: Ms;
 }
 

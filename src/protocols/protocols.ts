@@ -1,5 +1,6 @@
 import type { Route } from "../config/routes.ts";
 import type { Log } from "../journal/log.ts";
+import type { Ledger } from "./mcp/ledger.ts";
 import { Mcp } from "./mcp/mcp.ts";
 import type { Cache, Protocol } from "./protocol.ts";
 import { Rest } from "./rest/rest.ts";
@@ -10,9 +11,9 @@ export class Protocols {
   private readonly cache: Cache;
   private readonly loaded: Partial<Record<Route["protocol"], Protocol>>;
 
-  constructor(cache: Cache, log: Log) {
+  constructor(cache: Cache, ledger: Ledger, log: Log) {
     this.cache = cache;
-    this.mcp = new Mcp(cache, log);
+    this.mcp = new Mcp(cache, ledger, log);
     this.loaded = { http: new Rest(log), mcp: this.mcp };
   }
 

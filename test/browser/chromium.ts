@@ -7,7 +7,7 @@ import { startApi } from "../support/api.ts";
 import { need } from "../support/need.ts";
 import { ROOT } from "../support/process.ts";
 
-const executablePath =
+export const executablePath =
   process.env.CHROMIUM ||
   (process.env.PATH ?? "")
     .split(delimiter)

@@ -1,7 +1,11 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { onTestFinished } from "vitest";
-import { CLI } from "../support/process.ts";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { expect, onTestFinished } from "vitest";
+import { CLI, serve } from "../support/process.ts";
 
 /** The line in mcp.json. */
 export const through = (store, command, flags = []) => [
@@ -15,11 +19,14 @@ export const through = (store, command, flags = []) => [
   ...command,
 ];
 
-/** A host on the official SDK, which has listed the tools of the server that it has started. */
-export async function host([command, ...args], { env = {}, capabilities = {} } = {}) {
-  const transport = new StdioClientTransport({ command, args, env, stderr: "pipe" });
+/** A host on the official SDK, which has listed the tools of a server: a command that it starts, or a URL. */
+export async function host(target, { env = {}, capabilities = {} } = {}) {
+  const transport =
+    typeof target === "string"
+      ? new StreamableHTTPClientTransport(new URL(target))
+      : new StdioClientTransport({ command: target[0], args: target.slice(1), env, stderr: "pipe" });
   const output = { stderr: "" };
-  transport.stderr.on("data", (chunk) => {
+  transport.stderr?.on("data", (chunk) => {
     output.stderr += chunk;
   });
   const client = new Client({ name: "host", version: "1" }, { capabilities });
@@ -29,6 +36,33 @@ export async function host([command, ...args], { env = {}, capabilities = {} } =
   const call = (name, args = {}, options = {}) =>
     client.callTool({ name, arguments: args }, undefined, options);
   return { client, call, tools, output };
+}
+
+/** Starts the HTTP server that `commandFor` gives for a port, with the manual's command in front. Returns the URL for hosts. */
+export async function behindServe(commandFor) {
+  const probe = createServer();
+  await once(probe.listen(0, "127.0.0.1"), "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  const [program, ...args] = commandFor(String(port));
+  const server = spawn(program, args, { stdio: "ignore" });
+  const exited = once(server, "exit");
+  const upstream = `http://127.0.0.1:${port}`;
+  onTestFinished(() => server.kill("SIGKILL") && exited);
+  const [gate] = await Promise.all([
+    serve(["--upstream", upstream, "--protocol", "mcp"]),
+    expect
+      .poll(
+        () =>
+          fetch(upstream).then(
+            () => true,
+            () => false,
+          ),
+        { timeout: 50_000 },
+      )
+      .toBe(true),
+  ]);
+  return `${gate.url}/mcp`;
 }
 
 export const textOf = ({ content }) => content.map(({ text }) => text).join("\n");

@@ -1,20 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { need } from "../support/need.ts";
 import { ROOT, run } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
 import { host, through, verdictOf } from "./host.ts";
+import { hasPython, PYTHON } from "./python.ts";
 
 // Each loop runs directly and through the gateway, and the servers' own state is compared.
 
-const PYTHON = `${ROOT}test/mcp/.venv/bin/python`;
-const hasPython = need(
-  existsSync(PYTHON),
-  "the Python SDK for MCP",
-  "python3 -m venv test/mcp/.venv && test/mcp/.venv/bin/pip install -r test/mcp/requirements.txt",
-);
 const reference = (name) => [
   process.execPath,
   `${ROOT}node_modules/@modelcontextprotocol/server-${name}/dist/index.js`,

@@ -1,5 +1,5 @@
 // A stdio server on the official SDK, with no guard of its own. Its state is the files in the folder that it is given.
-import { appendFileSync, existsSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InMemoryTaskStore } from "@modelcontextprotocol/sdk/experimental/tasks/index.js";
@@ -31,11 +31,15 @@ const server = new McpServer(
 );
 const order = { inputSchema: { order: z.number() } };
 
-server.registerTool("refund", order, async (args, { signal }) => {
-  const id = commit(args);
-  await hold(signal);
-  return text(`Refunded: ${id}`);
-});
+server.registerTool(
+  "refund",
+  { inputSchema: { order: z.number(), reason: z.string().optional() } },
+  async (args, { signal }) => {
+    const id = commit(args);
+    await hold(signal);
+    return text(`Refunded: ${id}`);
+  },
+);
 for (const [name, schema] of [
   ["open", z.looseObject],
   ["closed", z.object],
@@ -53,6 +57,18 @@ server.registerTool(
   { inputSchema: { agent: z.number(), since: z.iso.datetime() }, annotations: { readOnlyHint: true } },
   ({ agent }) => text(JSON.stringify({ items: rows().filter((row) => row.agent === agent) })),
 );
+server.registerTool("move", { ...order, annotations: { openWorldHint: false } }, () =>
+  text("No such folder", { isError: true }),
+);
+server.registerTool("mkdir", { annotations: { idempotentHint: true } }, () =>
+  text("Made", { isError: existsSync(path("down")) }),
+);
+server.registerTool("stubborn", {}, () => {
+  process.on("SIGTERM", () => undefined);
+  setInterval(() => undefined, 1000);
+  writeFileSync(path("pid"), String(process.pid));
+  return new Promise(() => undefined);
+});
 server.registerTool("count", { annotations: { readOnlyHint: true } }, () => text(String(rows().length)));
 server.registerTool("crash", order, (args) => commit(args) && process.exit(7));
 server.registerTool("wipe", {}, async () => {
@@ -60,7 +76,15 @@ server.registerTool("wipe", {}, async () => {
     message: "Sure?",
     requestedSchema: { type: "object", properties: {} },
   });
-  return text(action === "accept" ? `Wiped: ${commit({})}` : "Nothing was wiped");
+  return action === "accept" ? text(`Wiped: ${commit({})}`) : text("Nothing was wiped", { isError: true });
+});
+server.registerTool("refund_with_receipt", order, async (args) => {
+  const id = commit(args);
+  await server.server.elicitInput({
+    message: "A receipt?",
+    requestedSchema: { type: "object", properties: {} },
+  });
+  return text(`Refunded: ${id}`);
 });
 server.registerTool("chatty", {}, async ({ _meta, sendNotification }) => {
   await sendNotification({
@@ -71,10 +95,27 @@ server.registerTool("chatty", {}, async ({ _meta, sendNotification }) => {
   process.stderr.write("a line of the server's\n");
   return text((await server.server.listRoots()).roots[0].uri);
 });
-server.experimental.tasks.registerToolTask("export", order, {
-  createTask: async (args, { taskStore }) =>
-    commit(args) && { task: await taskStore.createTask({ ttl: null }) },
-  getTask: (_args, { taskId, taskStore }) => taskStore.getTask(taskId),
-  getTaskResult: (_args, { taskId, taskStore }) => taskStore.getTaskResult(taskId),
-});
+server.experimental.tasks.registerToolTask(
+  "export",
+  { inputSchema: { order: z.number(), note: z.string().optional() } },
+  {
+    async createTask(args, { taskStore }) {
+      const id = commit(args);
+      const task = await taskStore.createTask({ ttl: null, pollInterval: 10 });
+      const isError = existsSync(path("down"));
+      void hold({})
+        .then(() =>
+          taskStore.storeTaskResult(
+            task.taskId,
+            "completed",
+            text(isError ? "The disk is full" : `Exported: ${id}`, { isError }),
+          ),
+        )
+        .catch(() => undefined);
+      return { task };
+    },
+    getTask: (_args, { taskId, taskStore }) => taskStore.getTask(taskId),
+    getTaskResult: (_args, { taskId, taskStore }) => taskStore.getTaskResult(taskId),
+  },
+);
 await server.connect(new StdioServerTransport());

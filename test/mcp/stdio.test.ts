@@ -4,10 +4,11 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { getDefaultEnvironment } from "@modelcontextprotocol/sdk/client/stdio.js";
 import {
-  CreateTaskResultSchema,
+  CallToolResultSchema,
   ElicitRequestSchema,
   ListRootsRequestSchema,
   LoggingMessageNotificationSchema,
+  ResultSchema,
 } from "@modelcontextprotocol/sdk/types.js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CLI, ROOT, run, writegate } from "../support/process.ts";
@@ -104,8 +105,8 @@ describe("a call runs once", () => {
     child.kill("SIGTERM");
     server.release();
     await exited;
-    expect(textOf(await (await server.connect()).call("refund", ORDER))).toContain(
-      "first call.\nRefunded: r1",
+    expect(textOf(await (await server.connect()).call("refund", ORDER))).toMatch(
+      /first call\..*\nRefunded: r1/,
     );
     await expect
       .poll(() => server.journal().map(({ verdict }) => verdict))
@@ -269,16 +270,28 @@ describe("a model", () => {
   test.each([
     [undefined, "ran"],
     [STRICT, "outcome_unknown"],
-  ])("under %j, after a failure and a change in its own session, gets: %s", async (settings, verdict) => {
-    const server = shop(settings);
-    const [agent, other] = [await server.connect(), await server.connect()];
-    await agent.call("subscribe", AGENT);
-    await other.call("refund", ORDER);
-    expect(verdictOf(await agent.call("subscribe", AGENT))).toBe("outcome_unknown");
-    await agent.call("refund", { order: 42 });
-    expect(verdictOf(await agent.call("subscribe", AGENT))).toBe(verdict);
-    expect(verdictOf(await agent.call("subscribe", AGENT))).toBe("outcome_unknown");
-  });
+  ])(
+    "under %j, after a closed tool's failure and another's success in its session, gets: %s",
+    async (settings, verdict) => {
+      const server = shop(settings);
+      const [agent, other] = [await server.connect(), await server.connect()];
+      const verdicts = async () => [
+        verdictOf(await agent.call("move", ORDER)),
+        verdictOf(await agent.call("subscribe", AGENT)),
+      ];
+      await verdicts();
+      await other.call("mkdir");
+      await agent.call("count");
+      await agent.call("move", { order: 42 });
+      writeFileSync(server.path("down"), "");
+      await agent.call("mkdir");
+      rmSync(server.path("down"));
+      expect(await verdicts()).toEqual(["outcome_unknown", "outcome_unknown"]);
+      await agent.call("mkdir");
+      expect(await verdicts()).toEqual([verdict, "outcome_unknown"]);
+      expect(await verdicts()).toEqual(["outcome_unknown", "outcome_unknown"]);
+    },
+  );
 
   test("under strict, gets no success for a call that others have overtaken, also in a new session", async () => {
     const server = shop(STRICT);
@@ -346,18 +359,158 @@ describe.each([[undefined], [STRICT]])("under %j", (settings) => {
     expect(results.map(textOf)).toEqual(["Nothing was wiped", "Nothing was wiped", "Wiped: r1"]);
   });
 
-  test("a task that was cancelled is started again", async () => {
+  test("a question that is declined frees no call that then succeeds", async () => {
     const server = shop(settings);
-    const { client } = await server.connect();
-    const params = { name: "export", arguments: ORDER, task: {} };
-    const start = async () =>
-      (await client.request({ method: "tools/call", params }, CreateTaskResultSchema)).task.taskId;
-    const [first, twin] = await Promise.all([start(), start()]);
-    expect(twin).toBe(first);
-    if (settings) expect(await start()).toBe(first);
-    await client.experimental.tasks.cancelTask(first);
-    expect([(await start()) === first, server.rows()]).toEqual([false, 2]);
+    const capabilities = { elicitation: { form: {} } };
+    const agents = await Promise.all([0, 1].map(() => server.connect({ capabilities })));
+    for (const { client } of agents)
+      client.setRequestHandler(ElicitRequestSchema, () => ({ action: "decline" }));
+    await agents[0].call("refund_with_receipt", ORDER);
+    expect([
+      verdictOf(await agents[settings ? 0 : 1].call("refund_with_receipt", ORDER)),
+      server.rows(),
+    ]).toEqual(["replayed", 1]);
   });
+
+  describe("a task", () => {
+    const start = ({ client }, args = ORDER) =>
+      client.request(
+        { method: "tools/call", params: { name: "export", arguments: args, task: {} } },
+        ResultSchema,
+      );
+    const resultOf = ({ client }, { task }, options = {}) =>
+      client.experimental.tasks.getTaskResult(task.taskId, CallToolResultSchema, options);
+
+    test("is in flight until its result has reached the host", async () => {
+      const server = shop(settings);
+      const agent = await server.connect();
+      server.hold();
+      const first = await start(agent);
+      expect(verdictOf(await start(agent, { ...ORDER, note: "one more beside it" }))).toBe("ran");
+      await expect(resultOf(agent, first, { timeout: 50 })).rejects.toThrow("timed out");
+      await agent.client.ping();
+      for (const _ of [1, 2]) expect((await start(agent)).task.taskId).toBe(first.task.taskId);
+      expect(verdictOf(await start(agent, { ...ORDER, note: "in other words" }))).toBe("self_duplicate");
+      server.release();
+      expect(textOf(await resultOf(agent, first))).toBe("Exported: r1");
+      expect([verdictOf(await start(agent)), server.rows()]).toEqual(
+        settings ? ["self_duplicate", 2] : ["ran", 3],
+      );
+    });
+
+    test.each([
+      [
+        "is cancelled",
+        "hold",
+        (agent, { task }) => agent.client.experimental.tasks.cancelTask(task.taskId),
+        "was cancelled",
+      ],
+      ["fails", "down", resultOf, "The disk is full"],
+    ])("that %s is held", async (_name, file, end, said) => {
+      const server = shop(settings);
+      const agent = await server.connect();
+      writeFileSync(server.path(file), "");
+      await end(agent, await start(agent));
+      const retry = await start(agent);
+      expect([verdictOf(retry), textOf(retry), server.rows()]).toEqual([
+        "outcome_unknown",
+        expect.stringContaining(said),
+        1,
+      ]);
+      rmSync(server.path(file));
+    });
+
+    test("that a restart has lost is unknown", async () => {
+      const server = shop(settings);
+      const first = await server.connect();
+      await start(first);
+      await first.client.close();
+      const retry = await start(await server.connect());
+      expect([verdictOf(retry), textOf(retry), server.rows()]).toEqual([
+        "outcome_unknown",
+        expect.stringContaining("has lost its task"),
+        1,
+      ]);
+    });
+  });
+});
+
+test("a call whose gateway is killed is a near match, though it still looks in flight", async () => {
+  const server = shop({ lease: "1500ms" });
+  const next = await server.connect();
+  server.hold();
+  const { child, refund, exited } = started(server.command);
+  refund(1, { ...ORDER, reason: "it came late" });
+  await server.committed(1);
+  child.kill("SIGKILL");
+  await exited;
+  expect([verdictOf(await next.call("refund", { ...ORDER, reason: "it was late" })), server.rows()]).toEqual([
+    "outcome_unknown",
+    1,
+  ]);
+});
+
+test("calls that resemble each other and overlap both run, in one process or two", async () => {
+  const server = shop({ lease: "3s" });
+  const [one, other] = await Promise.all([server.connect(), server.connect()]);
+  server.hold();
+  const calls = [];
+  for (const [agent, reason] of [
+    [one, "the first item"],
+    [one, "the second item"],
+    [other, "the third item"],
+  ])
+    await server.committed(calls.push(agent.call("refund", { ...ORDER, reason })));
+  server.release();
+  expect((await Promise.all(calls)).map(verdictOf)).toEqual(["ran", "ran", "ran"]);
+});
+
+test("a server does not outlive a gateway that its host kills", async () => {
+  const server = shop();
+  const { call, client } = await server.connect();
+  call("stubborn").catch(() => undefined);
+  await expect
+    .poll(() => existsSync(server.path("pid")) && readFileSync(server.path("pid"), "utf8"))
+    .toMatch(/\d/);
+  const status = `/proc/${readFileSync(server.path("pid"), "utf8")}/status`;
+  await client.close();
+  await expect.poll(() => !existsSync(status) || /zombie/.test(readFileSync(status, "utf8"))).toBe(true);
+});
+
+test("options that fit no tool get a warning that names the nearest", async () => {
+  const tools = { refunds: {}, refund: { ignore: ["/reasons"] }, export: { ignore: ["/note"] } };
+  const { output } = await shop({ defaults: { tools }, routes: [{ match: "POST /mcp" }] }).connect();
+  await expect
+    .poll(() => output.stderr.match(/warning: .*/g))
+    .toEqual([
+      expect.stringMatching(/routes has no effect here.* defaults\.tools/),
+      expect.stringMatching(/no tool refunds\. The nearest is refund$/),
+      expect.stringMatching(/tools\.refund: \/reasons has no effect.* The nearest is reason$/),
+    ]);
+});
+
+test("with no flags, an owner sees the held calls, finds one by its ticket, and settles it", async () => {
+  const [state, folder] = [scratch(), scratch()];
+  const env = { XDG_STATE_HOME: state };
+  const { call } = await host(
+    [process.execPath, CLI, "mcp", "--", process.execPath, `${ROOT}test/mcp/shop.mjs`, folder],
+    { env },
+  );
+  await call("subscribe", { agent: 7 });
+  await call("move", ORDER);
+  const ticket = (await call("subscribe", { agent: 7 }))._meta["writegate/ticket"];
+  await call("refund", ORDER);
+  const writes = async (...args) => (await writegate(["writes", ...args], { env, cwd: folder })).stdout;
+  expect((await writes("list")).trim().split("\n").slice(1)).toEqual([
+    expect.stringMatching(/\dZ +unknown +move on shop \(node shop\.mjs\) .*"No such folder"$/),
+    expect.stringMatching(/\dZ +unknown +subscribe on shop .*"Provisioning failed\. Try again\."$/),
+    expect.stringMatching(/applied +refund on shop/),
+  ]);
+  expect(JSON.parse(await writes("list", "--find", ticket, "--json"))).toMatchObject([
+    { operation: "subscribe" },
+  ]);
+  expect(await writes("resolve", ticket, "--not-applied")).toContain("The next retry will be sent");
+  expect(verdictOf(await call("subscribe", { agent: 7 }))).toBe("ran");
 });
 
 test("with no flag, the store and the journal lie in the state folder, and hold no password of the command line", async () => {

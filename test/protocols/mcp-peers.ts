@@ -87,7 +87,7 @@ export async function guardedShop(kind, options = {}) {
   const settings = {
     upstream: `http://127.0.0.1:${server.address().port}`,
     ...newStore(),
-    routes: [{ match: "POST /mcp", protocol: "mcp", ...options }],
+    routes: [{ match: "POST /mcp", protocol: "mcp", preset: "strict", ...options }],
   };
   const another = () => startGateway(settings);
   const gate = await another();

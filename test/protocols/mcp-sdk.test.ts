@@ -171,7 +171,7 @@ test("the README's agent times out, calls again, and is told that it is done", a
   expect(said).toEqual(["Refunded: re_1", expect.stringMatching(ALREADY_DONE)]);
   expect(shop.refunds).toHaveLength(1);
   for (const page of ["README.md", "docs/mcp.md"])
-    for (const line of said) expect(readFileSync(ROOT + page, "utf8")).toContain(line);
+    for (const line of said) expect(readFileSync(ROOT + page, "utf8").replace(/\n\s+/g, " ")).toContain(line);
 });
 
 test("a cancellation that reaches another gateway does not stop the call either", async () => {
@@ -295,13 +295,15 @@ describe.each([
   });
 
   test("a probe can call a tool", async () => {
-    const probe = { tool: "find", arguments: { order: "{body/order}" } };
+    const probe = { tool: "find", arguments: { order: "{body/order}", region: "Zürich" } };
+    const region = z.string().meta({ "x-mcp-header": "Region" });
     const { shop, connect } = await guardedShop(kind, { tools: { refund: { probe } } });
     const find = ({ order }) => ({ content: [], structuredContent: { id: `for ${order + 1}` } });
     shop.more = (server) =>
-      server.registerTool("find", { inputSchema: z.object({ order: z.number() }) }, find);
+      server.registerTool("find", { inputSchema: z.object({ order: z.number(), region }) }, find);
     shop.after = () => Promise.reject(new Error("no receipt"));
-    const { call } = await connect();
+    const { call, client } = await connect();
+    await client.listTools();
     await call("refund", { order: 41 });
     expect([(await call("refund", { order: 41 }))._meta["writegate/id"], shop.refunds.length]).toEqual([
       "for 42",

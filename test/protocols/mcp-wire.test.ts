@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { describe, expect, inject, test } from "vitest";
 import { toolCallKey } from "../../src/key/index.ts";
@@ -8,6 +9,8 @@ import { open } from "../support/client.ts";
 import { guarded, received } from "../support/gateway.ts";
 import { hasRedis } from "../support/has-redis.ts";
 import { linkTo } from "../support/link.ts";
+import { scratch } from "../support/scratch.ts";
+import { storedBytes } from "../support/stored.ts";
 
 // What the SDKs never send, against a server that answers as the test says.
 
@@ -20,9 +23,9 @@ const returns =
   ({ response, body }) =>
     json(response, 200, message(body, "result", result), headers);
 const fails =
-  (code, status = 200) =>
+  (code, status = 200, text = "no") =>
   ({ response, body }) =>
-    json(response, status, message(body, "error", { code, message: "no" }));
+    json(response, status, message(body, "error", { code, message: text }));
 const streams =
   (textOf, { next = (response) => response.end(), headers = {} } = {}) =>
   ({ response, body }) =>
@@ -35,7 +38,7 @@ const callText = (name, args = "{}", id = "1", more = "") =>
   `{"jsonrpc":"2.0","id":${id},"method":"tools/call","params":{"name":"${name}","arguments":${args}${more}}}`;
 
 async function start(options = {}, more = {}) {
-  const routes = [{ match: "* /mcp", protocol: "mcp", ...options }];
+  const routes = [{ match: "* /mcp", protocol: "mcp", preset: "strict", ...options }];
   const { api, gate } = await guarded({}, { routes, ...more }, { usually: returns(DONE) });
   const post = (body, extra = {}) => gate.post("/mcp", body, extra);
   const call = (name, args = '{"n":1}', extra = {}) => post(callText(name, args), extra);
@@ -141,8 +144,14 @@ const cutShort = ({ response }) =>
     .write("{", () => response.destroy());
 
 test.each([
-  ["an unknown tool", fails(-32602), "not-applied"],
-  ["an unknown method", fails(-32601, 404), "not-applied"],
+  ["an unknown tool", fails(-32602, 200, "Unknown tool: pay"), "not-applied"],
+  ["wrong arguments", fails(-32602, 400, "Invalid arguments for tool pay: n is missing"), "not-applied"],
+  ["a request that was not read", answers(400, { id: null, error: { code: -32600 } }), "not-applied"],
+  ["a host without sampling", fails(-32601, 200, "Method not found"), "unknown"],
+  ["the same in a 404", fails(-32601, 404, "Method not found"), "unknown"],
+  ["a Python host without sampling", fails(-32600, 200, "Sampling not supported"), "unknown"],
+  ["a capability that the tool missed", fails(-32021, 400), "unknown"],
+  ["another server's unknown tool", fails(-32602, 200, "Unknown tool: notify"), "unknown"],
   ["a session that has ended", fails(-32001, 404), "not-applied"],
   ["a 401", answers(401), "not-applied"],
   ["a request for input", returns({ resultType: "input_required", requestState: "s" }), "not-applied"],
@@ -244,7 +253,8 @@ test("a replay suits the revision of the retry, and never gives a task for a res
   const modern = ',"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}';
   expect((await post(callText("pay", '{"n":1}', "2", modern))).body.result.resultType).toBe("complete");
 
-  api.next(returns({ task: { taskId: "t1" } }));
+  const working = returns({ taskId: "t1", status: "working" });
+  api.next(returns({ task: { taskId: "t1" } }), working, working);
   const asTask = callText("export", '{"n":1}', "1", ',"task":{}');
   await post(asTask);
   expect((await post(asTask)).body.result).toEqual({
@@ -422,8 +432,9 @@ test("without sessions, one caller's call does not swallow another's cancellatio
   await running;
 });
 
-test("a call whose input was declined runs again, even under its request id", async () => {
+test("a call that fails because its input was declined runs again, even under its request id", async () => {
   const { api, post } = await start();
+  api.next(returns({ ...DONE, isError: true }), returns({ ...DONE, isError: true }));
   const answering = (action) =>
     post(callText("wipe", "{}", "1", `,"inputResponses":{"sure":{"action":"${action}"}}`), { id: "K1" });
   const verdicts = [
@@ -445,7 +456,11 @@ test("behind a trusted proxy, a local server still gets its own Host", async () 
 });
 
 test("calls that arrive together at two gateways run once, and a host can look the call up", async () => {
-  const { api, gate, another } = await guarded({ protocol: "mcp" }, {}, { usually: returns(DONE) });
+  const { api, gate, another } = await guarded(
+    { protocol: "mcp", preset: "strict" },
+    {},
+    { usually: returns(DONE) },
+  );
   const gates = [gate, await another()];
   const results = await Promise.all(
     [0, 1, 2, 3].map((id) => gates[id % 2].post("/mcp", callText("pay", '{"n":1}', String(id)))),
@@ -511,4 +526,108 @@ test("the journal bounds a tool's name, and shows the arguments without their en
     [128, "forwarded"],
   ]);
   expect(lines[0].arguments).toEqual({ n: 1 });
+});
+
+describe("with no preset", () => {
+  const FAILED = returns({ content: [{ type: "text", text: "Try again" }], isError: true });
+  const inputSchema = {
+    $defs: { Size: { enum: ["extra large", "extra small"] } },
+    required: ["title"],
+    properties: {
+      title: { type: "string" },
+      size: { anyOf: [{ $ref: "#/$defs/Size" }, { type: "null" }] },
+      at: { type: "string", format: "date-time" },
+      options: { default: {}, properties: { draft: { default: false } } },
+      lines: { items: { properties: { count: { default: 1 } } } },
+    },
+  };
+  const FIRST =
+    '{"title":"a b","id":9007199254740993,"size":"extra large","lines":[{"sku":"x","note":"a b"}]}';
+  const changed = (old, text) => FIRST.replace(old, text);
+
+  test("a failed call holds those that differ only in free text and defaults", async () => {
+    const { api, call, list } = await start({ preset: undefined });
+    await list(lists({ name: "pay", inputSchema }));
+    api.next(FAILED);
+    await call("pay", FIRST);
+    const differing = async (args) =>
+      /differs only in (.*)\./.exec((await call("pay", args)).body.result.content[0].text)?.[1];
+    for (const [args, names] of [
+      [changed('"a b"', '"c d"'), '"title"'],
+      [changed(',"note":"a b"', ',"count":1.0'), '"lines"'],
+      [changed("{", '{"options":{"draft":false},"why":"no reason",'), '"options", "why"'],
+      [changed("993", "992"), undefined],
+      [changed("large", "small"), undefined],
+      [changed("{", '{"at":"2026-01-01 10:00:00Z",'), undefined],
+      [changed("{", '{"options":{"draft":true},'), undefined],
+      [changed('"title":"a b",', ""), undefined],
+      [changed('"x"', '"y"'), undefined],
+    ])
+      expect(await differing(args), args).toBe(names);
+    expect(api.writes).toHaveLength(8);
+    for (const other of [{ token: "bob" }, { id: "K1" }])
+      expect(verdictOf(await call("pay", changed('"a b"', '"c d"'), other))).toBe("forwarded");
+  });
+
+  test("a wrong guess costs one ticket, which leaves the failed call held, and the store has no arguments", async () => {
+    const store = scratch("store.db");
+    const { api, call } = await start({ preset: undefined }, { store });
+    const say = (text) => call("say", JSON.stringify({ to: "ops", text }));
+    api.next(FAILED);
+    await say("the first message");
+    const ticket = (await say("the second message")).body.result._meta["writegate/ticket"];
+    await call("writegate_allow", JSON.stringify({ ticket }));
+    const verdicts = [
+      await say("the second message"),
+      await say("the third message"),
+      await say("the first message"),
+    ];
+    expect(verdicts.map(verdictOf)).toEqual(["forwarded", "forwarded", "outcome_unknown"]);
+    expect(storedBytes(store)).not.toMatch(/first message|"ops"/);
+  });
+
+  test("a result that never reached its host outlasts window, until it has", async () => {
+    const { api, gate, call } = await start({ preset: undefined, window: "1ms", timeout: "50ms" });
+    const late = held(returns(DONE));
+    api.next(late);
+    await call("pay");
+    late.release();
+    await expect.poll(() => gate.outputs.log.text).toContain("late answer");
+    await sleep(5);
+    const [retry, repeat] = [await call("pay"), await call("pay")];
+    expect([verdictOf(retry), verdictOf(repeat), api.writes.length]).toEqual(["replayed", "forwarded", 2]);
+    expect(retry.body.result.content[0].text).toContain(retry.body.result._meta["writegate/ticket"]);
+  });
+
+  test("a sample in other words is a near match, and another answer of the user's is not", async () => {
+    const { api, post } = await start({ preset: undefined });
+    const round = (text, amount) => {
+      const sample = { role: "assistant", model: "m", content: { type: "text", text } };
+      const inputs = { sample, ask: { action: "accept", content: { amount } } };
+      return post(callText("pay", "{}", "1", `,"inputResponses":${JSON.stringify(inputs)}`));
+    };
+    api.next(resets);
+    await round("Yes", 5);
+    expect([await round("Sure", 5), await round("Sure", 7)].map(verdictOf)).toEqual([
+      "outcome_unknown",
+      "forwarded",
+    ]);
+  });
+
+  test.each([
+    [{ status: "completed", result: DONE }, "forwarded"],
+    [{ status: "working" }, "replayed"],
+    [{ status: "completed", result: { ...DONE, isError: true } }, "outcome_unknown"],
+    [{ status: "failed", error: { code: -32603, message: "no" } }, "outcome_unknown"],
+    [{ status: "cancelled" }, "outcome_unknown"],
+  ])("in 2026-07-28, after a poll of its task shows %j, an equal call is %s", async (state, verdict) => {
+    const { api, post } = await start({ preset: undefined });
+    const call = () =>
+      post(callText("pay", "{}", "1", ',"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}'));
+    const polled = returns({ resultType: "complete", taskId: "t1", ...state });
+    api.next(returns({ resultType: "task", taskId: "t1", status: "working" }), polled, polled);
+    await call();
+    await post({ jsonrpc: "2.0", id: 2, method: "tasks/get", params: { taskId: "t1" } });
+    expect(verdictOf(await call())).toBe(verdict);
+  });
 });

@@ -8,15 +8,16 @@ import { sha256Hex } from "../../key/sha256.ts";
 import type { Request } from "../../message/channel.ts";
 import { type ProbeParams, probeParamsIn } from "../../message/probe-params.ts";
 import { type Problem, Refusal } from "../../message/problems.ts";
+import type { KnownOfCall } from "../mcp/inspect.ts";
 
 // All the work that grows with a body is done by one function for each protocol. It takes and returns plain
 // values, so that it can run on another thread, and it keeps nothing of a large body.
 
-/** `rounds` is for MCP alone: the inputs of a call's earlier rounds. May throw a Refusal. */
+/** May throw a Refusal. */
 export type Inspect<Found extends Inspection> = (
   request: Request,
   raw: Uint8Array,
-  rounds?: readonly string[],
+  known?: KnownOfCall,
 ) => Found | Promise<Found>;
 
 export interface Inspection {
@@ -49,7 +50,7 @@ export interface Body {
   inspect<Found extends Inspection>(
     inspect: Inspect<Found>,
     request: Request,
-    rounds?: readonly string[],
+    known?: KnownOfCall,
   ): Found | Promise<Found>;
   /** The same, but a body that is too large to parse is keyed as bytes, and `unparsed` completes what is found. */
   inspectAnySize<Found extends Inspection>(

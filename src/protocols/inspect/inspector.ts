@@ -7,6 +7,7 @@ import { codingsOf, decode } from "../../message/codings.ts";
 import { NO_ROOM, tooLarge } from "../../message/explain.ts";
 import { asLargeBody, type RequestBody } from "../../message/large-body.ts";
 import { overloaded, Refusal } from "../../message/problems.ts";
+import type { KnownOfCall } from "../mcp/inspect.ts";
 import type { Body, Inspect, Inspection } from "./content.ts";
 import { contentOfLarge } from "./large.ts";
 import { type Job, jobOf, type Report } from "./messages.ts";
@@ -35,13 +36,13 @@ export class Inspector {
   private current: Queued | undefined;
   private idle: NodeJS.Timeout | undefined;
 
-  async inspect(request: Request, raw: Uint8Array, rounds?: readonly string[]): Promise<Inspection> {
+  async inspect(request: Request, raw: Uint8Array, known?: KnownOfCall): Promise<Inspection> {
     const cost = codingsOf(request.headers).length > 0 ? request.route.maxBody : raw.length;
     const report = await new Promise<Report>((finish) => {
       // The cheapest goes first, so that an ordinary upload waits for at most one of the worst.
       const at = this.queue.findLastIndex((queued) => queued.cost <= cost) + 1;
       this.queue.splice(at, 0, {
-        job: jobOf(request, raw, rounds),
+        job: jobOf(request, raw, known),
         cost,
         queuedAt: performance.now(),
         finish,
@@ -117,15 +118,15 @@ export class BufferedBody implements Body {
   inspect<Found extends Inspection>(
     inspect: Inspect<Found>,
     request: Request,
-    rounds?: readonly string[],
+    known?: KnownOfCall,
   ): Found | Promise<Found> {
     const { raw } = this;
     if (!(raw instanceof Uint8Array) || raw.length > request.route.maxBody)
       return Promise.reject(new Refusal(tooLarge(request.route.maxBody)));
     const isSmall =
       raw.length <= SMALL_BODY && decode(raw, codingsOf(request.headers), SMALL_BODY) !== "too-large";
-    if (isSmall) return inspect(request, raw, rounds);
-    return this.inspector.inspect(request, raw, rounds).then((found) => {
+    if (isSmall) return inspect(request, raw, known);
+    return this.inspector.inspect(request, raw, known).then((found) => {
       if (found.size > this.charged && !this.memory.take(found.size - this.charged))
         throw new Refusal(NO_ROOM);
       this.charged = Math.max(this.charged, found.size);

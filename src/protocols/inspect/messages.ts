@@ -2,6 +2,7 @@ import type { Route } from "../../config/routes.ts";
 import type { Request } from "../../message/channel.ts";
 import { HeaderList } from "../../message/header-list.ts";
 import type { Problem } from "../../message/problems.ts";
+import type { KnownOfCall } from "../mcp/inspect.ts";
 import type { Inspection } from "./content.ts";
 
 /** What the thread is sent. Neither a URL nor a HeaderList can cross to it as it is. */
@@ -10,14 +11,14 @@ export interface Job {
   readonly headers: readonly string[];
   readonly route: Route;
   readonly raw: Uint8Array;
-  readonly rounds: readonly string[] | undefined;
+  readonly known: KnownOfCall | undefined;
 }
 
 export type Report =
   { readonly found: Inspection } | { readonly problem: Problem } | { readonly error: Error };
 
-export function jobOf({ headers, route, ...request }: Request, raw: Uint8Array, rounds: Job["rounds"]): Job {
-  return { request, headers: headers.flat, route: withoutUpstream(route), raw, rounds };
+export function jobOf({ headers, route, ...request }: Request, raw: Uint8Array, known: Job["known"]): Job {
+  return { request, headers: headers.flat, route: withoutUpstream(route), raw, known };
 }
 
 export function requestIn({ request, headers, route }: Job): Request {

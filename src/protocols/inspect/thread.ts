@@ -16,7 +16,7 @@ async function inspectorOf({ protocol }: Route): Promise<Inspect<Inspection>> {
 async function reportOn(job: Job): Promise<Report> {
   const request = requestIn(job);
   try {
-    const found = await (await inspectorOf(request.route))(request, job.raw, job.rounds);
+    const found = await (await inspectorOf(request.route))(request, job.raw, job.known);
     const { content } = found;
     if (content === undefined || "reason" in content) return { found };
     const { fields, digest } = content;

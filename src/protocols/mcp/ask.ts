@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { JsonDocument } from "../../json/document.ts";
-import { type RawMembers, withMembers } from "../../json/text.ts";
+import { objectOf, plainText, present, type RawMembers, withMembers } from "../../json/text.ts";
 import type { Channel, Request } from "../../message/channel.ts";
+import type { HeaderList } from "../../message/header-list.ts";
 import { fetchAnswer } from "../../message/relay.ts";
 import { messageIn } from "../events.ts";
 import { responseTo, type ToolCall } from "./message.ts";
+import type { Parameter } from "./schema.ts";
 
 const OF_THE_CALL = /^(content-|accept|(x-)?idempotency-key$|write-|mcp-(method|name|param-)|last-event-id$)/;
 
@@ -13,6 +15,8 @@ export interface Question {
   /** Of the tool or the task. */
   readonly name: string;
   readonly params: RawMembers;
+  /** Of the tool, some of whose arguments must be mirrored in headers. */
+  readonly parameters?: Parameter;
 }
 
 /** Sends a request of the gateway's own, in the session and with the credentials of `call`. Returns its response. */
@@ -20,7 +24,7 @@ export async function ask(
   channel: Channel,
   { target, route }: Request,
   call: ToolCall,
-  { method, name, params }: Question,
+  { method, name, params, parameters }: Question,
 ): Promise<JsonDocument | undefined> {
   const id = `"writegate-${randomUUID()}"`;
   const members = withMembers("{}", { ...params, _meta: call.protocolMeta });
@@ -30,7 +34,24 @@ export async function ask(
     .without((header) => OF_THE_CALL.test(header))
     .add("Content-Type", "application/json")
     .add("Accept", "application/json, text/event-stream");
-  if (call.wantsResultType && /^[!-~]+$/.test(name)) headers.add("Mcp-Method", method).add("Mcp-Name", name);
+  if (call.wantsResultType) {
+    headers.add("Mcp-Method", method).add("Mcp-Name", headerValueOf(name));
+    mirror(params.arguments, parameters, headers);
+  }
   const answer = await fetchAnswer(channel, route, { method: "POST", target, headers, body });
   return "sent" in answer ? undefined : messageIn(answer, responseTo(id));
+}
+
+/** 2026-07-28, "Custom Headers from Tool Parameters". */
+function mirror(json: string | undefined, parameter: Parameter | undefined, headers: HeaderList): void {
+  if (json === undefined || parameter === undefined) return;
+  if (parameter.header && /^[\w!#$%&'*+.^`|~-]+$/.test(parameter.header))
+    headers.add(`Mcp-Param-${parameter.header}`, headerValueOf(plainText(json)));
+  const given = objectOf(json);
+  for (const [name, member] of parameter.members ?? []) mirror(present(given.get(name)), member, headers);
+}
+
+function headerValueOf(text: string): string {
+  const isPlain = /^[ -~]*$/.test(text) && text === text.trim() && !/^=\?base64\?.*\?=$/.test(text);
+  return isPlain ? text : `=?base64?${Buffer.from(text).toString("base64")}?=`;
 }

@@ -10,12 +10,12 @@ import { isEventStream, isPlainEventStream, messageIn, type Wanted } from "../ev
 import type { AnswerStream, Codec, Met, Reading, Stored } from "../protocol.ts";
 import { REST_CODEC } from "../rest/codec.ts";
 import { ask } from "./ask.ts";
-import { excerptOf, readingOf, resultIn, taskIn } from "./evidence.ts";
-import type { ListedTool } from "./hints.ts";
+import { excerptOf, readingOf, resultIn, type ToolFailure, taskIn } from "./evidence.ts";
+import type { Hints, ListedTool } from "./hints.ts";
 import { REQUEST_ID_META, responseTo, type ToolCall } from "./message.ts";
 import { ResponseStream } from "./response-stream.ts";
-import type { Rounds } from "./rounds.ts";
 import type { Running } from "./running.ts";
+import { failureOfTask } from "./tasks.ts";
 import { adviceFor, alreadyDone, doneWithoutResult } from "./wording.ts";
 
 const PARSE_ERROR = -32700;
@@ -44,8 +44,10 @@ export const JSON_RPC: Codec = {
 /** What is known of a call once it has been found to be a write. */
 interface Known {
   readonly tool: ListedTool | undefined;
-  readonly rounds: Rounds;
+  readonly hints: Hints;
   readonly running: Running;
+  /** Notes what later requests must know of the call's response. */
+  learn(response: JsonDocument | undefined): Promise<Problem | undefined>;
 }
 
 /** Reads the response to one tool call, and answers that call with tool results. */
@@ -72,13 +74,11 @@ export class ToolCodec implements Codec {
   }
 
   async learn(answer: Answer): Promise<Problem | undefined> {
-    const result = resultIn(messageIn(answer, this.isResponse));
-    if (result?.resultType !== "input_required" || typeof result.requestState !== "string") return undefined;
-    return this.known?.rounds.continueUnder(result.requestState);
+    return this.known?.learn(messageIn(answer, this.isResponse));
   }
 
   read(answer: Answer): Reading {
-    return readingOf(answer, messageIn(answer, this.isResponse));
+    return readingOf(answer, messageIn(answer, this.isResponse), this.call.tool);
   }
 
   withMintedId(answer: Answer, requestId: string, outcome: Outcome): Uint8Array | undefined {
@@ -91,12 +91,16 @@ export class ToolCodec implements Codec {
   }
 
   replay(stored: Stored): Response | undefined {
-    const { answer, record, mintedId } = stored;
+    const { answer, record, mintedId, ticket } = stored;
     const { wantsTask, wantsResultType } = this.call;
-    const marks = { "writegate/replayed": "true", [REQUEST_ID_META]: JSON.stringify(mintedId) };
+    const marks = {
+      "writegate/replayed": "true",
+      "writegate/ticket": JSON.stringify(ticket),
+      [REQUEST_ID_META]: JSON.stringify(mintedId),
+    };
     if (record.confirmedBy !== undefined) {
       if (this.known?.tool?.structured || wantsTask) return undefined;
-      const standIn = `{"content":[${textBlock(doneWithoutResult(record.id))}]}`;
+      const standIn = `{"content":[${textBlock(doneWithoutResult(record.id, ticket))}]}`;
       return this.respond(withMeta(standIn, { ...marks, "writegate/id": record.id }));
     }
 
@@ -113,7 +117,7 @@ export class ToolCodec implements Codec {
   refusal(problem: Problem, { requestId, replayed }: Disclosure, met?: Met): Response {
     // Only a 401 makes a client fetch a new token.
     if (problem.reason === "token_expired") return JSON_RPC.refusal(problem, {});
-    const first = met && { ...met, said: excerptOf(met.answer?.json) };
+    const first = met && { ...met, said: excerptOf(met.answer?.json) || met.error };
     return this.respond(
       withMeta(textResult(adviceFor(problem, first), true), {
         "writegate/reason": JSON.stringify(problem.reason),
@@ -126,18 +130,19 @@ export class ToolCodec implements Codec {
     );
   }
 
-  /** A task that has failed or was cancelled stands for no work, though it was stored as a success. */
-  async isVoid(stored: Answer, channel: Channel): Promise<boolean> {
+  async failureOf(stored: Answer, channel: Channel): Promise<ToolFailure | undefined> {
     const taskId = taskIn(resultIn(stored.json))?.taskId;
-    if (typeof taskId !== "string") return false;
+    if (typeof taskId !== "string") return undefined;
     const question = { method: "tasks/get", name: taskId, params: { taskId: JSON.stringify(taskId) } };
-    const status = resultIn(await ask(channel, this.request, this.call, question))?.status;
-    return status === "failed" || status === "cancelled";
+    const response = await ask(channel, this.request, this.call, question);
+    const failure = failureOfTask(question.method, response, this.route);
+    return failure ?? (resultIn(response) ? undefined : { cause: "the server does not show its task" });
   }
 
   async callTool(channel: Channel, name: string, json: string): Promise<JsonDocument[]> {
     const question = { method: "tools/call", name, params: { name: JSON.stringify(name), arguments: json } };
-    const response = await ask(channel, this.request, this.call, question);
+    const parameters = (await this.known?.hints.of(name))?.parameters;
+    const response = await ask(channel, this.request, this.call, { ...question, parameters });
     const result = resultIn(response);
     if (!response || !result || result.isError === true) return [];
     const [block] = Array.isArray(result.content) ? result.content : [];
@@ -155,8 +160,11 @@ export class ToolCodec implements Codec {
   }
 
   /** Undefined if a host that shows only `structuredContent` could not be shown the notice. */
-  private withNotice(result: string, { record, byContent, answered, now }: Stored): string | undefined {
-    const notice = alreadyDone(now - record.since);
+  private withNotice(
+    result: string,
+    { record, byContent, answered, ticket, now }: Stored,
+  ): string | undefined {
+    const notice = alreadyDone(now - record.since, ticket);
     const members = objectOf(result);
     const blocks = itemsOf(members.get("content"));
     // Programs that were written for a strict route over HTTP rely on the first block, and on their retry's result.

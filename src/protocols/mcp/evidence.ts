@@ -1,41 +1,62 @@
 import type { Route } from "../../config/routes.ts";
+import { holdsCredential } from "../../core/credentials.ts";
 import type { BodyOutcome } from "../../core/outcome.ts";
+import type { Unknown } from "../../core/records.ts";
 import { isRecord, type JsonDocument } from "../../json/document.ts";
 import { plainText } from "../../json/text.ts";
 import { Answer } from "../../message/answer.ts";
 import { HeaderList } from "../../message/header-list.ts";
 import type { Reading } from "../protocol.ts";
 
-const MAX_EXCERPT = 2000;
-const INTERNAL_ERROR = -32603;
+export type ToolFailure = Pick<Unknown, "cause" | "error">;
 
-/** The JSON-RPC errors that turn a request away, or ask for something before it can be served. */
+const MAX_EXCERPT = 2000;
+const MAX_ERROR_FOR_OWNER = 200;
+
+/** The JSON-RPC errors that come before any tool is chosen, or ask for something before the call can be served. */
 const REFUSALS = [
   -32700, // parse error
-  -32600, // invalid request
-  -32601, // method not found
-  -32602, // invalid params, and so an unknown tool
   -32020, // header mismatch
-  -32021, // missing client capability
   -32022, // unsupported protocol version
   -32042, // URL elicitation required
 ];
 
-/** The TypeScript SDK also says "invalid params" of a tool that has run and returned something malformed. */
-const OF_THE_OUTPUT = /(tools\/call|task creation) result|output (validation|schema)|structured content/i;
+/** A server refuses a call with these. But a tool that has run also passes them on, from its host or another server. */
+const AMBIGUOUS = [
+  -32600, // invalid request
+  -32601, // method not found
+  -32602, // invalid params, and so an unknown tool
+  -32021, // missing client capability
+];
+const INTERNAL_ERROR = -32603;
 
-/** What the answer to a tool call shows. `response` is the JSON-RPC response in it. */
-export function readingOf(answer: Answer, response: JsonDocument | undefined): Reading {
+/** How the SDKs refuse a call to a tool, whose name is then in the message too. */
+const OF_THE_CALL =
+  /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;
+
+/** What the answer to a call of this tool shows. `response` is the JSON-RPC response in it. */
+export function readingOf(answer: Answer, response: JsonDocument | undefined, tool: string): Reading {
   const id = response?.textAt("/result/structuredContent/id");
   const keep = response ? asAnswer(response, answer.route) : answer;
-  const inBody = outcomeIn(response);
+  const inBody = outcomeIn(response, tool);
   const message =
     "cause" in inBody && response && (answer.route.maxStoredResponse > 0 ? excerptOf(response) : "");
   const error =
     typeof message === "string"
       ? asAnswer({ text: JSON.stringify({ error: { message } }) }, answer.route)
       : undefined;
-  return { status: answer.status, inBody, json: response, id, keep, error };
+  const errorText = error && errorForOwner(response, answer.route);
+  const deferred = taskIn(resultIn(response)) !== undefined;
+  return { status: answer.status, inBody, json: response, id, keep, error, errorText, deferred };
+}
+
+/** How an error begins, for the list of writes. Undefined where the settings or its text say that it is not to be read there. */
+export function errorForOwner(response: JsonDocument | undefined, route: Route): string | undefined {
+  const text = excerptOf(response).replace(/\s+/g, " ");
+  const isSecret =
+    holdsCredential(text) || route.secrets.names.some((name) => text.toLowerCase().includes(name));
+  if (isSecret || route.storeKey !== undefined || route.maxStoredResponse === 0) return undefined;
+  return cut(text, MAX_ERROR_FOR_OWNER) || undefined;
 }
 
 export function resultIn(response: JsonDocument | undefined): Record<string, unknown> | undefined {
@@ -59,20 +80,27 @@ export function excerptOf(response: JsonDocument | undefined): string {
   const other =
     response?.textAt("/result/structuredContent") ??
     response?.textAt("/result/task") ??
+    response?.textAt("/result/statusMessage") ??
     response?.textAt("/error/message");
-  const text = texts.join("\n") || plainText(other ?? "");
-  return text.length > MAX_EXCERPT ? `${text.slice(0, MAX_EXCERPT).replace(/\p{Cs}$/u, "")}…` : text;
+  return cut(texts.join("\n") || plainText(other ?? ""), MAX_EXCERPT);
 }
 
-function outcomeIn(response: JsonDocument | undefined): BodyOutcome {
+function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length).replace(/\p{Cs}$/u, "")}…` : text;
+}
+
+export function outcomeIn(response: JsonDocument | undefined, tool: string): BodyOutcome {
   if (response === undefined) return { says: "unclear", cause: "no JSON-RPC response" };
-  const { result, error } = response.value as Record<string, unknown>;
+  const { id, result, error } = response.value as Record<string, unknown>;
   if (isRecord(error)) {
     const code = Number(error.code);
     const cause = `JSON-RPC error ${code}`;
-    if (code === INTERNAL_ERROR || OF_THE_OUTPUT.test(JSON.stringify(error.message) ?? ""))
-      return { says: "failed", cause };
-    return REFUSALS.includes(code) ? { says: "never ran" } : { says: "unclear", cause };
+    if (REFUSALS.includes(code)) return { says: "never ran" };
+    if (!AMBIGUOUS.includes(code)) return { says: code === INTERNAL_ERROR ? "failed" : "unclear", cause };
+    const message = String(error.message);
+    // An error without an id is about a request that the server has not read.
+    const isRefusal = id == null || (OF_THE_CALL.test(message) && message.includes(tool));
+    return isRefusal ? { says: "never ran" } : { says: "failed", cause };
   }
   const { resultType, isError } = result as Record<string, unknown>;
   if (resultType === "input_required") return { says: "never ran" };

@@ -3,11 +3,14 @@ import type { Ms } from "../../core/policy.ts";
 import { digest, type Identity } from "../../core/write.ts";
 import { isRecord } from "../../json/document.ts";
 import type { Cache } from "../protocol.ts";
+import { type Parameter, parametersOf } from "./schema.ts";
 
 /** Each `tools/list` starts this afresh. */
 const LIFETIME: Ms = 30 * 86_400_000;
 
 const MAX_REMEMBERED = 100_000;
+/** Of one page. Any more stay guarded. */
+const MAX_TOOLS = 5000;
 
 export interface ListedTool {
   readonly name: string;
@@ -18,15 +21,14 @@ export interface ListedTool {
   readonly structured: boolean;
   /** That schema may forbid a further member. */
   readonly closed: boolean;
+  /** By `openWorldHint: false`: what makes it fail lies within its server's reach. */
+  readonly closedWorld: boolean;
+  readonly parameters: Parameter | undefined;
 }
 
 /** The latest time that a list showed a tool, with a hint or without one. */
-interface Listing {
+interface Listing extends Partial<ListedTool> {
   readonly id: string;
-  readonly structured: boolean;
-  /** These two are absent if an earlier version stored it. */
-  readonly closed?: boolean;
-  readonly readOnly?: boolean;
 }
 
 const MAY_FORBID = [
@@ -54,19 +56,23 @@ export interface HintMemory {
 }
 
 export function toolsIn(list: unknown): ListedTool[] {
-  return (Array.isArray(list) ? list : []).filter(isRecord).flatMap(({ name, annotations, outputSchema }) => {
-    const { readOnlyHint, idempotentHint } = isRecord(annotations) ? annotations : {};
-    const marked = readOnlyHint === true || idempotentHint === true;
-    return typeof name === "string"
-      ? {
-          name,
-          marked,
-          readOnly: readOnlyHint === true,
-          structured: outputSchema != null,
-          closed: isClosed(outputSchema),
-        }
-      : [];
-  });
+  return (Array.isArray(list) ? list.slice(0, MAX_TOOLS) : [])
+    .filter(isRecord)
+    .flatMap(({ name, annotations, inputSchema, outputSchema }) => {
+      const { readOnlyHint, idempotentHint, openWorldHint } = isRecord(annotations) ? annotations : {};
+      const marked = readOnlyHint === true || idempotentHint === true;
+      return typeof name === "string"
+        ? {
+            name,
+            marked,
+            readOnly: readOnlyHint === true,
+            structured: outputSchema != null,
+            closed: isClosed(outputSchema),
+            closedWorld: openWorldHint === false,
+            parameters: parametersOf(inputSchema),
+          }
+        : [];
+    });
 }
 
 /**
@@ -114,7 +120,15 @@ export class Hints {
     const overruled = marked && unmarked ? await this.listing(this.ownKind, name) : null;
     if (marked === undefined || unmarked === undefined || overruled === undefined)
       return this.memory.lastMarked.has(this.localKey(name))
-        ? { name, marked: true, readOnly: true, structured: false, closed: false }
+        ? {
+            name,
+            marked: true,
+            readOnly: true,
+            structured: false,
+            closed: false,
+            closedWorld: false,
+            parameters: undefined,
+          }
         : undefined;
     return this.remember({
       name,
@@ -123,6 +137,8 @@ export class Hints {
       readOnly: marked !== null && marked.readOnly !== false,
       closed: [marked, unmarked].some((listing) => listing?.closed ?? listing?.structured),
       structured: marked?.structured === true || unmarked?.structured === true,
+      closedWorld: (unmarked ?? marked)?.closedWorld === true,
+      parameters: (unmarked ?? marked)?.parameters,
     });
   }
 

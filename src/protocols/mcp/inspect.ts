@@ -1,5 +1,6 @@
 import { routeOfTool } from "../../config/routes.ts";
 import { isList, objectOf, stringIn } from "../../json/text.ts";
+import type { Fingerprint } from "../../key/content-key.ts";
 import { roundOf, toolOperation } from "../../key/tool-call.ts";
 import type { Request } from "../../message/channel.ts";
 import { plainBody } from "../../message/codings.ts";
@@ -8,6 +9,7 @@ import { Refusal } from "../../message/problems.ts";
 import { requestIdOf } from "../../message/request-id.ts";
 import { batchIn, jsonIn, keyOf, resourceOf } from "../body.ts";
 import { argumentsOf, type Content, factsOfPayload, type Inspection, orProblem } from "../inspect/content.ts";
+import { gistOf, gistOfInputs, hashOf, wordingOf } from "./gist.ts";
 import {
   isDeclined,
   MAX_ID_LENGTH,
@@ -17,14 +19,28 @@ import {
   type ToolCall,
   toolCallOf,
 } from "./message.ts";
+import type { Parameter } from "./schema.ts";
 import { ALLOW_TOOL } from "./wording.ts";
+
+/** What the store knows of a call, once a first inspection has named its tool. */
+export interface KnownOfCall {
+  readonly rounds: Inputs;
+  readonly parameters: Parameter | undefined;
+}
+
+/** What the inputs of some rounds add to a call's key, and to its gist. */
+export interface Inputs {
+  readonly keys: readonly string[];
+  readonly gists: readonly string[];
+}
 
 export interface CallInspection extends Inspection {
   readonly is: "call";
   readonly call: ToolCall;
   readonly content: NonNullable<Inspection["content"]>;
-  /** What the inputs of this round add to the key. */
-  readonly round: readonly string[];
+  readonly round: Inputs;
+  /** Only once the tool's parameters are known. */
+  readonly gist: { readonly key: string; readonly wording: Record<string, string> } | undefined;
   /** In a call of the gateway's own tool. */
   readonly ticket: string | undefined;
 }
@@ -35,11 +51,16 @@ export type McpInspection =
   | (Inspection &
       (
         | { readonly is: "list" | "cancellation"; readonly id: string }
+        | { readonly is: "task"; readonly id: string; readonly method: string; readonly taskId: string }
         | { readonly is: "batch"; readonly tools: readonly string[] }
         | { readonly is: "decline" | "other message" | "no message" }
       ));
 
-export function inspectMcp(request: Request, raw: Uint8Array, rounds: readonly string[] = []): McpInspection {
+const TASK_METHODS = ["tasks/get", "tasks/result", "tasks/cancel"];
+/** The name under which a near match reports that the inputs of its rounds differ. */
+const INPUTS = "inputResponses";
+
+export function inspectMcp(request: Request, raw: Uint8Array, known?: KnownOfCall): McpInspection {
   const body = plainBody(request, raw);
   const size = body.length;
   const json = jsonIn(request, body);
@@ -53,8 +74,10 @@ export function inspectMcp(request: Request, raw: Uint8Array, rounds: readonly s
 
   const message = messageOf(json);
   const { method, id, params } = message;
-  if (method === "tools/call") return inspectCall(request, message, size, rounds);
+  if (method === "tools/call") return inspectCall(request, message, size, known);
   if (method === "tools/list" && id !== undefined) return { is: "list", size, id };
+  const taskId = TASK_METHODS.includes(method ?? "") ? stringIn(objectOf(params).get("taskId")) : undefined;
+  if (method && taskId !== undefined && id !== undefined) return { is: "task", size, id, method, taskId };
   const cancelled = method === "notifications/cancelled" ? objectOf(params).get("requestId") : undefined;
   if (cancelled !== undefined && cancelled.length <= MAX_ID_LENGTH)
     return { is: "cancellation", size, id: cancelled };
@@ -68,22 +91,29 @@ function inspectCall(
   request: Request,
   message: Message,
   size: number,
-  rounds: readonly string[],
+  known: KnownOfCall | undefined,
 ): CallInspection {
   const { arguments: json, inputResponses, requestId: enclosed, ...call } = toolCallOf(message);
   const route = routeOfTool(request.route, call.tool);
   const payload = Buffer.from(json);
+  const printOf = (body: Uint8Array | string, rounds: readonly string[]): Fingerprint =>
+    keyOf(
+      { operation: toolOperation(call.tool, rounds), resource: resourceOf(request, route), body },
+      route.keyOptions,
+    );
+  const gistBy = ({ rounds, parameters }: KnownOfCall): CallInspection["gist"] => ({
+    key: printOf(gistOf(json, parameters), rounds.gists).key,
+    wording: {
+      ...wordingOf(json, parameters),
+      ...(rounds.keys.length > 0 && { [INPUTS]: hashOf(JSON.stringify(rounds.keys)) }),
+    },
+  });
   const content = orProblem((): Content => {
     if (size > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
     const place = `_meta["${REQUEST_ID_META}"]`;
     const requestId = requestIdOf(route, request.headers, payload, { place, json: enclosed });
-    const input = {
-      operation: toolOperation(call.tool, rounds),
-      resource: resourceOf(request, route),
-      body: payload,
-    };
     return {
-      print: keyOf(input, route.keyOptions),
+      print: printOf(payload, known?.rounds.keys ?? []),
       requestId,
       ...factsOfPayload(route, request.target, payload),
     };
@@ -96,7 +126,11 @@ function inspectCall(
     content,
     ticket:
       call.tool === ALLOW_TOOL ? stringIn(objectOf(json).get("ticket"))?.trim().toLowerCase() : undefined,
-    round: inputResponses ? roundOf(inputResponses) : [],
+    round: {
+      keys: inputResponses ? roundOf(inputResponses) : [],
+      gists: inputResponses ? roundOf(gistOfInputs(inputResponses)) : [],
+    },
+    gist: known && gistBy(known),
     arguments: shown,
   };
 }

@@ -1,15 +1,17 @@
-import { routeOfTool } from "../../config/routes.ts";
+import { type Route, routeOfTool } from "../../config/routes.ts";
 import { goesOnWithoutStore } from "../../core/policy.ts";
 import { digest } from "../../core/write.ts";
 import type { Log } from "../../journal/log.ts";
+import type { JsonDocument } from "../../json/document.ts";
 import { normalizeResource } from "../../key/resource.ts";
-import type { Channel, Request } from "../../message/channel.ts";
+import { type Channel, onLeave, type Request } from "../../message/channel.ts";
 import { REFUSALS } from "../../message/explain.ts";
 import { HeaderList } from "../../message/header-list.ts";
-import { Refusal } from "../../message/problems.ts";
+import { type Problem, Refusal } from "../../message/problems.ts";
 import { bounded, invalidRequest } from "../body.ts";
 import { type Body, unlessRefused } from "../inspect/content.ts";
 import {
+  type AttemptName,
   type Cache,
   type Codec,
   type Identify,
@@ -18,16 +20,23 @@ import {
   PASS_AS_READ,
   type Parsed,
   type ParsedAllow,
-  type ParsedWrite,
+  type Pass,
   type Protocol,
   refused,
 } from "../protocol.ts";
 import { offersAllow } from "./allow.ts";
 import { JSON_RPC, ToolCodec, textResult } from "./codec.ts";
-import { type CallInspection, inspectMcp } from "./inspect.ts";
+import { outcomeIn, resultIn, taskIn } from "./evidence.ts";
+import { hashOf } from "./gist.ts";
+import { type CallInspection, inspectMcp, type McpInspection } from "./inspect.ts";
+import type { Ledger } from "./ledger.ts";
 import { ToolLists } from "./listing.ts";
+import { Mending } from "./mending.ts";
+import type { ToolCall } from "./message.ts";
 import { Rounds } from "./rounds.ts";
 import { RunningCalls, runningOf, type Session } from "./running.ts";
+import { Tasks } from "./tasks.ts";
+import { watching } from "./watch.ts";
 import { ALLOW_ANSWERS, ALLOW_TOOL } from "./wording.ts";
 
 /** MCP, over any transport: a `tools/call` is a write, and all else passes. */
@@ -36,11 +45,15 @@ export class Mcp implements Protocol {
   private readonly cache: Cache;
   private readonly lists: ToolLists;
   private readonly running: RunningCalls;
+  private readonly ledger: Ledger;
+  private readonly tasks: Tasks;
 
-  constructor(cache: Cache, log: Log) {
+  constructor(cache: Cache, ledger: Ledger, log: Log) {
     this.cache = cache;
+    this.ledger = ledger;
     this.lists = new ToolLists(cache, log);
-    this.running = new RunningCalls(cache);
+    this.running = new RunningCalls(cache, ledger);
+    this.tasks = new Tasks(cache, ledger);
   }
 
   codecFor(): Codec {
@@ -61,6 +74,8 @@ export class Mcp implements Protocol {
         return this.batch(request, found.tools, identify);
       case "list":
         return this.lists.pass(request, found.id, identify);
+      case "task":
+        return this.aboutTask(request, found, identify);
       case "cancellation":
         return this.cancellation(request, found.id, identify);
       case "decline":
@@ -100,39 +115,85 @@ export class Mcp implements Protocol {
         };
       }
       if (route.mode === "off") return { kind: "pass", route };
-      const listed = await (await this.lists.hintsFor(request, identify)).of(call.tool);
+      const hints = await this.lists.hintsFor(request, identify);
+      const listed = await hints.of(call.tool);
       const session = await sessionOf(request, identify);
-      const { tenant, caller } = await identify(request.route);
-      const sessionKey = digest([tenant, caller, normalizeResource(request.target), session.id]);
+      const owner = await identify(request.route);
+      const sessionKey = digest([owner.tenant, owner.caller, normalizeResource(request.target), session.id]);
+      const mending = new Mending(this.cache, this.ledger, request.route, sessionKey);
       if (listed?.marked && !isNamed(request, call.tool))
-        return { kind: "pass", route, changesSession: listed.readOnly ? undefined : sessionKey };
+        return listed.readOnly ? { kind: "pass", route } : passIdempotent(route, call, sessionKey, mending);
       // The store has failed once, and the caller is not kept waiting for it to fail again.
       if (!listed && !goesOnWithoutStore(route)) throw new Refusal(REFUSALS.store_unavailable);
 
       const content = unlessRefused(found.content);
       const identity = await identify(route);
       const rounds = new Rounds(this.cache, route, content, identity);
-      const print = await rounds.key(found, async (inputs) => {
-        const again = (await body.inspect(inspectMcp, request, inputs)) as CallInspection;
-        return unlessRefused(again.content).print;
-      });
+      const known = { rounds: await rounds.inputsOf(found), parameters: listed?.parameters };
+      const { content: whole, gist } = (await body.inspect(inspectMcp, request, known)) as CallInspection;
+      const print = await rounds.key(unlessRefused(whole).print);
       const running = runningOf(call, route);
-      const codec = new ToolCodec(request, route, call, { tool: listed, rounds, running });
-      const write: ParsedWrite = {
+      let attempt: AttemptName | undefined;
+
+      const learn = async (response: JsonDocument | undefined): Promise<Problem | undefined> => {
+        const result = resultIn(response);
+        if (result?.resultType === "input_required" && typeof result.requestState === "string")
+          return rounds.continueUnder(result.requestState);
+        const { taskId } = taskIn(result) ?? {};
+        const { says } = outcomeIn(response, call.tool);
+        if (typeof taskId === "string") {
+          if (attempt) await this.tasks.begin(taskId, owner, { ...attempt, tool: call.tool }, route);
+        } else if (says === "done" && !listed?.readOnly) await mending.succeeded(call.tool);
+        else if (says === "failed" && attempt && listed?.closedWorld)
+          await mending.failed({ tool: call.tool, claim: attempt.claim });
+        return undefined;
+      };
+      return {
         kind: "write",
-        operation: { ...operation, codec },
+        operation: {
+          ...operation,
+          codec: new ToolCodec(request, route, call, { tool: listed, hints, running, learn }),
+        },
         identity,
         content: { ...content, print },
         action: name,
-        session: sessionKey,
+        call: {
+          session: sessionKey,
+          gist: gist?.key,
+          call: { server: serverOf(request), dispatch: dispatchOf(request, call), wording: gist?.wording },
+        },
+        onClaim: (claimed) => {
+          attempt = claimed;
+          this.running.claimed(session, running, claimed.claim);
+        },
         // Since 2026-07-28, that is how a call is cancelled over HTTP.
         stopsByHangingUp: call.wantsResultType,
+        ...(route.mode !== "observe" && this.running.shield(session, route, running)),
       };
-      if (route.mode === "observe") return write;
-      return { ...write, ...this.running.shield(session, route, running) };
     } catch (error) {
       return refused(operation, error);
     }
+  }
+
+  /** Passes a request about a task, and notes what its response says of the call that began the task. */
+  private async aboutTask(
+    request: Request,
+    { id, method, taskId }: McpInspection & { is: "task" },
+    identify: Identify,
+  ): Promise<Parsed> {
+    const task = await this.tasks.of(taskId, await identify(request.route), request.route);
+    if (task === undefined) return PASS_AS_READ;
+    const session = await sessionOf(request, identify);
+    const running = { ...runningOf({ id, declines: false }, task.route, true), claim: task.origin.claim };
+    const onSend = (channel: Channel): void => {
+      if (method !== "tasks/result") return;
+      channel.reply.onClose(this.running.add(session, running));
+      onLeave(channel, () => this.running.giveUp(running));
+    };
+    const relay = watching(task.route, id, {
+      learn: (response, reply) => task.learn(method, response, reply, () => !running.cancelled),
+    });
+    return { ...PASS_AS_READ, onSend, relay };
   }
 
   /** MCP has had no batches since 2025-06-18, but servers still take them, and would run a call unguarded. */
@@ -176,4 +237,22 @@ async function sessionOf({ headers, route, session }: Request, identify: Identif
 
 function isNamed({ route }: Request, tool: string): boolean {
   return route.toolRoutes?.named.has(tool) === true;
+}
+
+/** A tool that is marked idempotent is not guarded, but may change something. */
+function passIdempotent(route: Route, { id, tool }: ToolCall, session: string, mending: Mending): Pass {
+  const learn = async (response: JsonDocument | undefined): Promise<void> => {
+    if (outcomeIn(response, tool).says === "done") await mending.succeeded(tool);
+  };
+  return { kind: "pass", route, changesSession: session, relay: watching(route, id, { learn }) };
+}
+
+function serverOf({ server, route }: Request): string {
+  return server ?? route.api ?? route.upstream.host;
+}
+
+/** An SDK counts its JSON-RPC ids up from the same start. So where there are no sessions, an equal id shows another process. */
+function dispatchOf({ headers, session }: Request, { id }: ToolCall): string | undefined {
+  const isSessionless = session === undefined && !headers.get("mcp-session-id");
+  return isSessionless && headers.get("mcp-protocol-version") ? hashOf(id) : undefined;
 }

@@ -6,7 +6,7 @@ import { REFUSALS } from "../../message/explain.ts";
 import { type Problem, Refusal } from "../../message/problems.ts";
 import type { Content } from "../inspect/content.ts";
 import type { Cache } from "../protocol.ts";
-import type { CallInspection } from "./inspect.ts";
+import type { CallInspection, Inputs } from "./inspect.ts";
 
 /**
  * The key of a call that may take several rounds (2026-07-28, "Multi Round-Trip Requests").
@@ -21,7 +21,7 @@ export class Rounds {
   private readonly content: Content;
   /** Names this call of this caller's, in whatever round. */
   private readonly subject: readonly string[];
-  private inputs: readonly string[] = [];
+  private inputs: Inputs = { keys: [], gists: [] };
 
   constructor(cache: Cache, route: Route, content: Content, { tenant, caller }: Identity) {
     this.cache = cache;
@@ -30,14 +30,19 @@ export class Rounds {
     this.subject = [tenant, caller, content.print.key];
   }
 
-  /** `keyAfter` gives the key of the call with these inputs. Throws a Refusal. */
-  async key(
-    { call, round }: CallInspection,
-    keyAfter: (inputs: readonly string[]) => Promise<Fingerprint>,
-  ): Promise<Fingerprint> {
+  /** The inputs of this round and all before it. Throws a Refusal. */
+  async inputsOf({ call, round }: CallInspection): Promise<Inputs> {
+    const [keys, gists] = await Promise.all(
+      ["state", "gist of state"].map((kind) => this.earlier(kind, call.requestState)),
+    );
+    this.inputs = { keys: [...keys, ...round.keys], gists: [...gists, ...round.gists] };
+    return this.inputs;
+  }
+
+  /** `withInputs` is the key of the call with those inputs. Throws a Refusal. */
+  async key(withInputs: Fingerprint): Promise<Fingerprint> {
     const { print: first, requestId } = this.content;
-    this.inputs = [...(await this.earlierInputs(call.requestState)), ...round];
-    const print = this.inputs.length === 0 ? first : { ...(await keyAfter(this.inputs)), blank: false };
+    const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
     // A retry starts again at the first round, and must meet the last one that went under its request id.
@@ -52,17 +57,18 @@ export class Rounds {
 
   /** The server has asked for another round. Without this note, that round and its retry would get different keys. */
   async continueUnder(requestState: string): Promise<Problem | undefined> {
-    const saved = await this.cache.write(
-      ["state", requestState, ...this.subject],
-      this.inputs,
-      this.route.retention,
-    );
-    return saved || goesOnWithoutStore(this.route) ? undefined : REFUSALS.store_unavailable;
+    const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
+      this.cache.write([kind, requestState, ...this.subject], inputs, this.route.retention);
+    const saved = await Promise.all([
+      save("state", this.inputs.keys),
+      save("gist of state", this.inputs.gists),
+    ]);
+    return !saved.includes(false) || goesOnWithoutStore(this.route) ? undefined : REFUSALS.store_unavailable;
   }
 
-  private async earlierInputs(requestState: string | undefined): Promise<readonly string[]> {
+  private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
-    const inputs = (await this.read(["state", requestState, ...this.subject])) as string[] | undefined;
+    const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
     // A state that the gateway has not seen could hold anything.
     return inputs ?? [digest([requestState])];
   }

@@ -2,6 +2,7 @@ import type { Route } from "../../config/routes.ts";
 import { flightLimit, type Ms } from "../../core/policy.ts";
 import type { Channel, Request } from "../../message/channel.ts";
 import type { Cache, ParsedWrite } from "../protocol.ts";
+import type { Ledger } from "./ledger.ts";
 import { looseId, type ToolCall } from "./message.ts";
 import type { ResponseStream } from "./response-stream.ts";
 
@@ -21,6 +22,9 @@ export interface Running {
   declined: boolean;
   /** Set under `onCancel: stop`. */
   readonly stop: AbortController | undefined;
+  /** Of the attempt whose result the caller awaits. */
+  claim?: string;
+  readonly route: Route;
   stream?: ResponseStream;
   ended?: Promise<unknown>;
 }
@@ -31,10 +35,33 @@ export interface Running {
  */
 export class RunningCalls {
   private readonly cache: Cache;
+  private readonly ledger: Ledger;
   private readonly bySession = new Map<string, Set<Running>>();
 
-  constructor(cache: Cache) {
+  constructor(cache: Cache, ledger: Ledger) {
     this.cache = cache;
+    this.ledger = ledger;
+  }
+
+  /** For when the call has its claim. From then on, the store learns at once if its caller gives up. */
+  claimed(session: Session, call: Running, claim: string): void {
+    const { route } = call;
+    call.claim = claim;
+    if (call.cancelled) this.giveUp(call);
+    if (session.isShared) void this.cache.write(["claim", session.id, call.id], claim, flightLimit(route));
+  }
+
+  /** Makes a request that is not guarded known, until the result is called. */
+  add(session: Session, call: Running): () => void {
+    const { bySession } = this;
+    const calls = bySession.get(session.id) ?? new Set();
+    bySession.set(session.id, calls.add(call));
+    return () => calls.delete(call) && calls.size === 0 && bySession.delete(session.id);
+  }
+
+  giveUp(call: Running): void {
+    call.cancelled = true;
+    if (call.claim !== undefined) this.ledger.mark(call.claim, call.route, "lost");
   }
 
   /** What shields a call while it runs, and what tells afterwards what its caller did meanwhile. */
@@ -43,10 +70,9 @@ export class RunningCalls {
     route: Route,
     call: Running,
   ): Pick<ParsedWrite, "around" | "cancelled" | "declined" | "stopped"> {
-    const { cache, bySession } = this;
+    const { cache } = this;
     const around = async <T>(run: () => Promise<T>): Promise<T> => {
-      const calls = bySession.get(session.id) ?? new Set();
-      bySession.set(session.id, calls.add(call));
+      const remove = this.add(session, call);
       // The cancellation may reach another gateway.
       const noted =
         session.isShared &&
@@ -58,8 +84,7 @@ export class RunningCalls {
       const work = run();
       call.ended = Promise.allSettled([work, noted]);
       await call.ended;
-      calls.delete(call);
-      if (calls.size === 0) bySession.delete(session.id);
+      remove();
       return work;
     };
     const cancelled = async (): Promise<boolean> => {
@@ -74,14 +99,19 @@ export class RunningCalls {
     const cancelHere = (): boolean | undefined => {
       const calls = this.callsOf(session).filter((call) => call.id === looseId(id));
       for (const call of calls) {
-        call.cancelled = true;
+        this.giveUp(call);
         call.stop?.abort();
       }
       return calls.length === 0 ? undefined : calls.every(({ stop }) => stop === undefined);
     };
     const here = cancelHere();
     if (here !== undefined || !session.isShared) return here === true;
-    const shielded = (await this.cache.read(["running", session.id, looseId(id)]))?.value;
+    const [shielded, claim] = await Promise.all(
+      ["running", "claim"].map(
+        async (kind) => (await this.cache.read([kind, session.id, looseId(id)]))?.value,
+      ),
+    );
+    if (typeof claim === "string") this.ledger.mark(claim, route, "lost");
     if (shielded !== undefined)
       await this.cache.write(["cancelled", session.id, looseId(id)], true, longestCallOn(route));
     // A call that was still being read a moment ago may have begun meanwhile.
@@ -104,7 +134,7 @@ export class RunningCalls {
   /** The caller is leaving. Resolves once the calls that this gateway has of its session have ended. */
   async endSession(id: string): Promise<void> {
     const calls = this.callsOf({ id });
-    for (const call of calls) call.cancelled = true;
+    for (const call of calls) this.giveUp(call);
     await Promise.all(calls.map(({ ended }) => ended));
   }
 
@@ -113,9 +143,13 @@ export class RunningCalls {
   }
 }
 
-export function runningOf(call: ToolCall, { onCancel }: Route): Running {
-  const stop = onCancel === "stop" ? new AbortController() : undefined;
-  return { id: looseId(call.id), cancelled: false, declined: call.declines, stop };
+export function runningOf(
+  call: Pick<ToolCall, "id" | "declines">,
+  route: Route,
+  stops = route.onCancel === "stop",
+): Running {
+  const stop = stops ? new AbortController() : undefined;
+  return { id: looseId(call.id), route, cancelled: false, declined: call.declines, stop };
 }
 
 function longestCallOn(route: Route): Ms {

@@ -22,27 +22,30 @@ export interface FirstCall {
   /** Why it has no result, if it has no error either. */
   readonly cause: string | undefined;
   readonly overtaken: boolean;
+  /** For a near match: the arguments in which this call differs from it. */
+  readonly differences: readonly string[] | undefined;
   readonly ticket: string | undefined;
 }
 
-export function alreadyDone(age: Ms): string {
-  return `${NOT_RUN}. This was already done ${ago(age)}, and was not done again. This is the result of that first call.`;
+export function alreadyDone(age: Ms, ticket: string | undefined): string {
+  return `${NOT_RUN}. This was already done ${ago(age)}, and was not done again. This is the result of that first call.${again(ticket)}`;
 }
 
-export function doneWithoutResult(id: string | undefined): string {
-  return `${NOT_RUN}: it was already done${idNote(id)}. The result of that first call is not available. Do not call again: carry on from here.`;
+export function doneWithoutResult(id: string | undefined, ticket?: string): string {
+  return `${NOT_RUN}: it was already done${idNote(id)}. The result of that first call is not available. Carry on from here.${again(ticket)}`;
 }
 
 export function adviceFor(problem: Problem, first: FirstCall | undefined): string {
   const { reason, detail, retryable } = problem;
   const next = retryable ? CALL_AGAIN : `${CHECK} ${NO_REWORDING}`;
+  if (first?.differences) return nearMatch(problem, first, first.differences);
   switch (reason) {
     case "self_duplicate":
       return first ? duplicate(problem, first) : doneWithoutResult(problem.id);
     case "third_party_collision":
       return `${NOT_RUN}: someone else has just made the same call. Read the current state before you act again.`;
     case "in_progress":
-      return `${NOT_RUN}: your earlier, equal call is still running. ${next}`;
+      return `${NOT_RUN}: your earlier, equal call is still running. ${next}${again(first?.ticket)}`;
     case "outcome_unknown":
       return unknown(first, next, retryable === true);
     case "upstream_lost":
@@ -83,6 +86,38 @@ function unknown(first: FirstCall | undefined, next: string, retryable: boolean)
   return `${NOT_RUN}: you made the same call ${when}, and it may have taken effect.\n${result}\n${next}${wayOut ? ` ${wayOut}` : ""}`;
 }
 
+function nearMatch(
+  { reason, id }: Problem,
+  { age, said, cause, ticket }: FirstCall,
+  names: readonly string[],
+): string {
+  const differs =
+    names.length > 0 ? `only in ${names.map((name) => JSON.stringify(name)).join(", ")}` : "only in wording";
+  const opening = `${NOT_RUN}: it looks like a retry of your call ${ago(age)}, from which it differs ${differs}.`;
+  const wayOut = (when: string): string =>
+    ticket
+      ? `${when}, ${allow(ticket)}`
+      : `${when}, tell the user that it was held back as a possible duplicate.`;
+  if (reason === "self_duplicate")
+    return [
+      opening,
+      `That first call succeeded${idNote(id)}, but its result did not reach you. ${said ? `It returned: ${said}` : "The result is not available."}`,
+      `If you were retrying, it is done: carry on from here. ${wayOut("If this is a different action")}`,
+    ].join("\n");
+  const result = said
+    ? `returned this error: ${said}`
+    : `got no result (${cause ?? "none has come so far"}).`;
+  return [
+    opening,
+    `That first call may have taken effect. It ${result}`,
+    `${CHECK} ${NO_REWORDING} ${wayOut("If it had no effect, or this is a different action")}`,
+  ].join("\n");
+}
+
+function again(ticket: string | undefined): string {
+  return ticket ? ` Only if you mean to do it a second time, ${allow(ticket)}` : "";
+}
+
 function allow(ticket: string): string {
   return `call ${ALLOW_TOOL} with {"ticket":"${ticket}"}, and then make this call again.`;
 }
@@ -92,8 +127,8 @@ function idNote(id: string | undefined): string {
 }
 
 export const ALLOW_DESCRIPTION =
-  "Lets one tool call run again after it was refused as a duplicate, or because its first attempt may have taken effect. " +
-  "Use it only with the ticket from that refusal, and only once you are sure that the call should run again. It runs nothing itself.";
+  "Lets one tool call run again after it was stopped as a duplicate, or because its first attempt may have taken effect. " +
+  "Use it only with the ticket from that answer, and only once you are sure that the call should run again. It runs nothing itself.";
 
 export const ALLOW_ANSWERS = {
   allowed:

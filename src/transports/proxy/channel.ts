@@ -103,11 +103,12 @@ export class ProxyChannel implements Channel {
   upstreamHeaders(): HeaderList {
     const { request, fastify } = this;
     const headers = request.headers.endToEnd();
-    const host =
-      request.route.preserveHost || hasForeignHost(request) ? request.headers.first("host") : undefined;
+    const { preserveHost, isLocalMcp } = request.route;
+    // A local MCP server accepts only its own address as Host.
+    const keepsHost = isLocalMcp ? hasForeignHost(request) : preserveHost;
     const earlier = headers.get("x-forwarded-for");
     return headers
-      .set("Host", host)
+      .set("Host", keepsHost ? request.headers.first("host") : undefined)
       .set("Expect", undefined)
       .set("X-Forwarded-For", earlier === undefined ? this.peerAddress : `${earlier}, ${this.peerAddress}`)
       .set("X-Forwarded-Proto", fastify.protocol)

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Ms } from "../../core/policy.ts";
@@ -19,7 +20,8 @@ export class Bridge {
   private readonly session = randomUUID();
   /** Each message that the guard still has, with the id by which it can be cancelled. */
   private readonly open = new Map<StdioChannel, string | undefined>();
-  private hostIsThere = true;
+  /** Aborted once the host has closed its end. */
+  private readonly host = new AbortController();
   private draining = false;
 
   /** `output` goes to the host. `caller` has the names and values of headers that say who is asking. */
@@ -28,6 +30,7 @@ export class Bridge {
     this.server = server;
     this.output = output;
     this.headers = ["Content-Type", "application/json", ...caller];
+    setMaxListeners(0, this.host.signal);
   }
 
   /** Takes the host's messages, until it closes its end. */
@@ -40,14 +43,14 @@ export class Bridge {
         await this.server.drained();
       }
     } finally {
-      this.hostIsThere = false;
+      this.host.abort();
     }
   }
 
   /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
   async drain(timeout: Ms): Promise<void> {
     // The last calls of a host that has closed its end were made before, and may still be on their way in.
-    this.draining = this.hostIsThere;
+    this.draining = !this.host.signal.aborted;
     await this.until(({ isPending }) => !isPending, timeout);
   }
 
@@ -65,7 +68,15 @@ export class Bridge {
     const { deps, open, session } = this;
     const { kind, id, cancels } = envelope;
     const route = deps.routes.unmatched("POST");
-    const channel = new StdioChannel(line, envelope, route, this.server, this.toHost, this.draining);
+    const channel = new StdioChannel(
+      line,
+      envelope,
+      route,
+      this.server,
+      this.toHost,
+      this.draining,
+      this.host.signal,
+    );
     const cancelled = cancels === undefined ? [] : [...open].filter(([, key]) => key === keyOfId(cancels));
     open.set(channel, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
@@ -85,6 +96,7 @@ export class Bridge {
           addresses: [],
           peer,
           session,
+          server: this.server.name,
         },
         channel,
       );
@@ -99,7 +111,7 @@ export class Bridge {
 
   private readonly toHost: ToHost = (line, done) => {
     writeLine(this.output, line, (error) => {
-      if (!error && this.hostIsThere) done();
+      if (!error && !this.host.signal.aborted) done();
     });
   };
 }

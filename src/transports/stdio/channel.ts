@@ -28,6 +28,8 @@ export class StdioChannel implements Channel {
   isPending = true;
   /** The host has cancelled its request. */
   isUnwanted = false;
+  private readonly host: AbortSignal;
+  private readonly finished = new AbortController();
   private readonly line: Uint8Array;
   private readonly envelope: Envelope;
   private readonly route: Route;
@@ -41,7 +43,9 @@ export class StdioChannel implements Channel {
     server: ServerLink,
     toHost: ToHost,
     draining: boolean,
+    host: AbortSignal,
   ) {
+    this.host = host;
     this.line = line;
     this.envelope = envelope;
     this.route = route;
@@ -54,6 +58,11 @@ export class StdioChannel implements Channel {
     this.dispatched = new Promise((resolve) => {
       this.dispatch = resolve;
     });
+  }
+
+  onLeave(listener: () => void): void {
+    if (this.host.aborted) listener();
+    else this.host.addEventListener("abort", listener, { signal: this.finished.signal });
   }
 
   async readBody(): Promise<Uint8Array> {
@@ -83,6 +92,7 @@ export class StdioChannel implements Channel {
 
   /** The guard is done with it. */
   finish(): void {
+    this.finished.abort();
     this.isPending = false;
     this.dispatch();
   }

@@ -1,6 +1,6 @@
 import type { Writable } from "node:stream";
 import { isRecord, JsonDocument } from "../../json/document.ts";
-import { withMembers } from "../../json/text.ts";
+import { stringIn, withMembers } from "../../json/text.ts";
 
 /** As much of a JSON-RPC message as it takes to pair a response with its request. Each id is JSON text. */
 export interface Envelope {
@@ -8,8 +8,11 @@ export interface Envelope {
   readonly id: string | undefined;
   /** The request that a cancellation is for. */
   readonly cancels: string | undefined;
+  /** What the server calls itself, where its response says so. */
+  readonly serverName: string | undefined;
 }
 
+const SERVER_NAMES = ["/result/serverInfo/name", "/result/_meta/io.modelcontextprotocol~1serverInfo/name"];
 const LINE_FEED = Buffer.from("\n");
 
 export function envelopeOf(line: Uint8Array): Envelope {
@@ -17,7 +20,9 @@ export function envelopeOf(line: Uint8Array): Envelope {
   const { method } = isRecord(document.value) ? document.value : { method: "" };
   const id = method === "" ? undefined : document.textAt("/id");
   const cancels = method === "notifications/cancelled" ? document.textAt("/params/requestId") : undefined;
-  return { kind: id === undefined ? "other" : method === undefined ? "response" : "request", id, cancels };
+  const kind = id === undefined ? "other" : method === undefined ? "response" : "request";
+  const serverName = SERVER_NAMES.map((pointer) => stringIn(document.textAt(pointer))).find(Boolean);
+  return { kind, id, cancels, serverName };
 }
 
 /** A server in JavaScript rounds a long number, so an id is looked up as that server would echo it. */

@@ -7,6 +7,7 @@ import { LocalCall } from "../../message/local-call.ts";
 import { linesOf } from "./lines.ts";
 import { drained, type Envelope, envelopeOf, keyOfId, withId, writeLine } from "./message.ts";
 
+const MAX_NAME_LENGTH = 64;
 const ENDED = "the server ended";
 
 interface Awaited {
@@ -17,12 +18,17 @@ interface Awaited {
 
 /** The server's side: sends it messages, and pairs its responses with the requests that wait for them. */
 export class ServerLink {
+  /** For people. It gains the name that the server gives itself. */
+  name: string;
+  private readonly command: string;
   private readonly input: Writable;
   private readonly awaited = new Map<string, Awaited>();
   private ended = false;
 
-  /** `input` is the server's standard input. */
-  constructor(input: Writable) {
+  /** `input` is the server's standard input, and `command` as much of its command line as may be shown. */
+  constructor(input: Writable, command: string) {
+    this.name = command;
+    this.command = command;
     this.input = input.on("error", () => undefined);
   }
 
@@ -30,7 +36,8 @@ export class ServerLink {
   async read(output: Readable, host: Writable): Promise<void> {
     try {
       for await (const line of linesOf(output)) {
-        const { kind, id } = envelopeOf(line);
+        const { kind, id, serverName } = envelopeOf(line);
+        if (serverName) this.name = `${serverName.slice(0, MAX_NAME_LENGTH)} (${this.command})`;
         const awaited = kind === "response" && id !== undefined ? this.awaited.get(keyOfId(id)) : undefined;
         if (awaited) {
           const headers = new HeaderList(["Content-Type", "application/json"]);

@@ -1,0 +1,13 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+
+/** Where `writegate mcp` keeps its files, because a host starts it in any folder. */
+export function stateFolder(): string {
+  const { XDG_STATE_HOME, LOCALAPPDATA } = process.env;
+  const usual = process.platform === "darwin" ? "Library/Application Support" : ".local/state";
+  return join(XDG_STATE_HOME || LOCALAPPDATA || join(homedir(), usual), "writegate");
+}
+
+export function usualStore(): string {
+  return join(stateFolder(), "mcp.db");
+}

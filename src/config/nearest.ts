@@ -1,0 +1,12 @@
+import { distance } from "fastest-levenshtein";
+
+/** The name that was most likely meant. Undefined if none is within `maxEdits`. */
+export function nearestTo(
+  typed: string,
+  known: readonly string[],
+  maxEdits = Number.POSITIVE_INFINITY,
+): string | undefined {
+  const gaps = known.map((name) => distance(name.toLowerCase(), typed.toLowerCase()));
+  const least = gaps.reduce((a, b) => Math.min(a, b), maxEdits);
+  return known[gaps.indexOf(least)];
+}
