@@ -43,8 +43,8 @@ describe.each([
     ]);
     const retry = await restarted.call("refund", { order: 41 }, { id: minted });
     expect(retry.content).toEqual([
-      ...first.content,
       { type: "text", text: expect.stringMatching(ALREADY_DONE) },
+      ...first.content,
     ]);
     expect(retry.structuredContent).toEqual({ id: "re_1" });
     expect(retry._meta).toMatchObject({ "writegate/replayed": true, "writegate/request_id": minted });
@@ -168,7 +168,7 @@ test("the README's agent times out, calls again, and is told that it is done", a
   hold.release();
   const { content } = await call("refund", { order: 41 });
   const said = content.map(({ text }) => text.replace(/\d+ s ago/, "2 s ago"));
-  expect(said).toEqual(["Refunded: re_1", expect.stringMatching(ALREADY_DONE)]);
+  expect(said).toEqual([expect.stringMatching(ALREADY_DONE), "Refunded: re_1"]);
   expect(shop.refunds).toHaveLength(1);
   for (const page of ["README.md", "docs/mcp.md"])
     for (const line of said) expect(readFileSync(ROOT + page, "utf8").replace(/\n\s+/g, " ")).toContain(line);
@@ -389,7 +389,7 @@ describe("a tool that asks for input", () => {
     const { given, gate, donate } = await donations(true);
     await donate(5, "K1");
     expect(await donate(5, "K1")).toMatchObject({
-      content: [{ text: "Gave 5" }, {}],
+      content: [{}, { text: "Gave 5" }],
       _meta: { "writegate/replayed": true },
     });
     expect([given, (await gate.journal(4))[3].verdict]).toEqual([[5], "replayed"]);

@@ -32,6 +32,8 @@ test("an unknown write shows when it was sent and what failed, at any gateway", 
     layer: "network",
     cause: "ECONNRESET",
     confirmed_by: null,
+    server: null,
+    error: null,
     id: null,
     id_json: null,
   });

@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { answers, hangs, resets } from "../support/api.ts";
 
-// The writes that the files in format-1/ hold. Those files are never written again, so a request here
+// The writes that the files in 5401493/ and dd1ce75/ hold, which are named after the releases that wrote them. Those files are never written again, so a request here
 // must not change, and a setting only where the same thing gets another spelling.
 
 const CENTURY = "36500d";
@@ -11,7 +11,7 @@ export const SETTINGS = {
   routes: [
     { match: "POST /tickets", newRequestId: "duplicate" },
     { match: "POST /graphql", protocol: "graphql" },
-    { match: "POST /mcp", protocol: "mcp" },
+    { match: "POST /mcp", protocol: "mcp", preset: "strict" },
   ],
 };
 
@@ -167,3 +167,53 @@ export function send(gate, { request }, changes = {}) {
   const { method = "POST", path, body, ...options } = { ...request, ...changes };
   return gate.send(method, path, body, options);
 }
+
+const SECRET = { id: "key_1", secret: "s3cr3t-0123456789abcdef" };
+
+/** Only dd1ce75's stores hold what follows, under the names that end in -later. */
+export const LATER_WRITES = {
+  sealedByCaller: {
+    request: { path: "/api-keys", body: { name: "a" }, id: "K-sealed" },
+    api: answers(201, SECRET),
+  },
+  sealedByRequest: {
+    request: { path: "/api-keys", body: { name: "b" }, id: "K-guest", token: null },
+    api: answers(201, SECRET),
+  },
+  sessionCookie: {
+    request: {
+      path: "/notes",
+      body: { n: 1 },
+      id: "K-session",
+      headers: { cookie: "sid=abcdef0123456789abcdef" },
+    },
+    api: answers(201, { id: "note_1" }),
+  },
+};
+
+export const FUNCTIONS = {
+  byId: [
+    { operation: "refund", input: { order: 41, note: null }, requestId: "job-41", caller: "ann" },
+    { id: "re_41" },
+  ],
+  byContent: [{ operation: "send mail", input: { to: "ops", cc: null } }, "sent"],
+  bytes: [{ operation: "upload", input: BYTES, requestId: 7 }, undefined],
+  sealed: [{ operation: "rotate", input: "db", requestId: "job-42" }, SECRET],
+  failed: [{ operation: "refund", input: { order: 42 }, requestId: "job-43" }, new Error("no receipt")],
+};
+
+/** A stdio server that needs no file. It fails each call of `subscribe`. */
+export const STDIO_SERVER = [
+  "node",
+  "-e",
+  `require("readline").createInterface(process.stdin).on("line", (line) => {
+    const { id, params } = JSON.parse(line);
+    const result = { content: [{ type: "text", text: "Ran " + params.name }], isError: params.name === "subscribe" };
+    console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
+  })`,
+];
+export const STDIO_CALLS = ["refund", "subscribe"].map((name, id) => ({
+  ...rpc("tools/call", { name, arguments: { n: 1 } }),
+  id,
+}));
+export const STDIO_SETTINGS = { preset: "strict", defaults: SETTINGS.defaults };

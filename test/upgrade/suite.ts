@@ -1,12 +1,25 @@
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { createGuard } from "../../src/library.ts";
 import { ADMIN } from "../support/admin.ts";
 import { startApi } from "../support/api.ts";
-import { startGateway } from "../support/gateway.ts";
-import { BYTES, SETTINGS, send, WRITES } from "./cases.ts";
+import { collector, startGateway } from "../support/gateway.ts";
+import { CLI, run } from "../support/process.ts";
+import { scratch } from "../support/scratch.ts";
+import {
+  BYTES,
+  FUNCTIONS,
+  LATER_WRITES,
+  SETTINGS,
+  STDIO_CALLS,
+  STDIO_SERVER,
+  STDIO_SETTINGS,
+  send,
+  WRITES,
+} from "./cases.ts";
 
-export const pinned = (name) => readFileSync(new URL(`format-1/${name}`, import.meta.url));
+export const pinned = (name) => readFileSync(new URL(name, import.meta.url));
 
 const REPLAYS = {
   plain: [201, '{"id":"ord_1","replayed":true}'],
@@ -41,6 +54,8 @@ const reasonOf = ({ body }) =>
 export function upgradeSuite(listingFile, copyStore) {
   // Minted ids and times differ between the stores, so each has the release's own listing beside it.
   const listing = JSON.parse(pinned(listingFile));
+  // The first release noted no sessions, and read no SDK's own request id.
+  const isFirst = listingFile.startsWith("5401493");
   const writes = Object.entries(WRITES).map(([name, write]) => ({ name, listed: listing[name], ...write }));
   const nameOf = ({ write }) => writes.find(({ listed }) => listed.write === write)?.name;
 
@@ -87,7 +102,7 @@ export function upgradeSuite(listingFile, copyStore) {
     for (const write of writes.filter(({ undone }) => !undone)) {
       const { name, listed, unknown, apiId } = write;
       const answer = await send(gate, write, { id: undefined });
-      const duplicate = name === "tool" ? undefined : "self_duplicate";
+      const duplicate = name === "tool" && isFirst ? undefined : "self_duplicate";
       expect(answer.headers, name).toMatchObject(writeHeadersOf(write));
       expect(reasonOf(answer), name).toBe(unknown ? "outcome_unknown" : duplicate);
       expect(answer.status, name).toBe(["mutation", "tool", "toolError"].includes(name) ? 200 : 409);
@@ -114,13 +129,13 @@ export function upgradeSuite(listingFile, copyStore) {
     expect(api.writes).toEqual([]);
   });
 
-  test.each([["K-tool"], [undefined]])("a tool call with the request id %s gets its result", async (id) => {
+  test.each(isFirst ? [["K-tool"], [undefined]] : [["K-tool"]])("a tool call with the request id %s gets its result", async (id) => {
     const { api, gate } = await start();
     const body = { ...WRITES.tool.request.body, id: "later" };
     expect((await send(gate, WRITES.tool, { id, body })).body).toMatchObject({
       id: "later",
       result: {
-        content: [{ text: "Booked" }, { text: expect.stringContaining("already done") }],
+        content: [{ text: expect.stringContaining("already done") }, { text: "Booked" }],
         structuredContent: { id: "bk_1" },
         _meta: { "writegate/replayed": true },
       },
@@ -148,8 +163,8 @@ export function upgradeSuite(listingFile, copyStore) {
       id: "ch_1",
     });
     const paypal = await send(gate, WRITES.minted, { headers: { "paypal-request-id": "p1" } });
-    expect(paypal.body).toMatchObject({ reason: "self_duplicate", id: "ord_2" });
-    expect(api.writes).toEqual([]);
+    expect(paypal.body).toMatchObject(isFirst ? { reason: "self_duplicate", id: "ord_2" } : { id: 1 });
+    expect(api.writes).toHaveLength(isFirst ? 0 : 1);
   });
 
   test("another caller collides, and learns nothing", async () => {
@@ -237,5 +252,52 @@ export function upgradeSuite(listingFile, copyStore) {
     expect((await send(gate, WRITES.failed)).body).toEqual({ id: "tr_1", replayed: true });
     expect((await send(gate, WRITES.reset)).status).toBe(201);
     expect(api.writes.map(({ body }) => String(body))).toEqual(['{"amount":2}']);
+  });
+}
+
+/** The same for what only dd1ce75 could store. */
+export function laterSuite(copyStore) {
+  test("a sealed answer is replayed to its caller alone, and so is a write with a session cookie", async () => {
+    const api = await startApi();
+    const gate = await startGateway({ ...SETTINGS, upstream: api.url, store: await copyStore() });
+    const replays = [];
+    for (const write of Object.values(LATER_WRITES)) replays.push((await send(gate, write)).body);
+    const sealed = { id: "key_1", secret: "s3cr3t-0123456789abcdef", replayed: true };
+    expect(replays).toEqual([sealed, sealed, { id: "note_1", replayed: true }]);
+    expect((await send(gate, LATER_WRITES.sealedByCaller, { token: "bob" })).text).not.toContain("s3cr3t");
+    expect(api.writes).toEqual([]);
+  });
+
+  test("a function's value is replayed, and its failure is held", async () => {
+    const guard = await createGuard(
+      { store: await copyStore(), defaults: SETTINGS.defaults },
+      { journal: collector(), log: collector() },
+    );
+    onTestFinished(guard.close);
+    for (const [name, [options, value]] of Object.entries(FUNCTIONS)) {
+      const result = await guard.once(options, () => "ran again").catch(({ reason }) => reason);
+      expect(result, name).toEqual(value instanceof Error ? "outcome_unknown" : { value, replayed: true });
+    }
+  });
+
+  test("a call over stdio is replayed, and its failure is held", async () => {
+    const settings = scratch("stdio.json", JSON.stringify({ ...STDIO_SETTINGS, store: await copyStore() }));
+    const { stdout } = await run(
+      process.execPath,
+      [CLI, "mcp", "--config", settings, "--journal", scratch("journal"), "--", ...STDIO_SERVER],
+      {
+        env: { PATH: process.env.PATH, SHOP_TOKEN: "ann" },
+        input: STDIO_CALLS.map((call) => `${JSON.stringify(call)}\n`).join(""),
+      },
+    );
+    const results = stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line))
+      .sort((a, b) => a.id - b.id);
+    expect(results.map(({ result }) => result.content.map(({ text }) => text).join())).toEqual([
+      expect.stringMatching(/already done.*Ran refund/s),
+      expect.stringMatching(/may have taken effect.*Ran subscribe/s),
+    ]);
   });
 }

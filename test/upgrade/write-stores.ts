@@ -1,13 +1,13 @@
-// Has a release write the stores in format-1/, and saves beside each how that release lists its writes.
+// Has a release write the stores in the folder with its name, and saves beside each how that release lists its writes.
 //
 //   git worktree add ../release 5401493 && (cd ../release && npm ci)
-//   npx tsx test/upgrade/write-stores.ts ../release
+//   npx tsx test/upgrade/write-stores.ts ../release 5401493
 //
 // It needs redis-server 7.0, whose dumps all later versions and Valkey can load. Never run it to make a
 // failing test pass: the files stand for the stores that users already have.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -17,15 +17,27 @@ import { buffer } from "node:stream/consumers";
 import Database from "libsql";
 import { ADMIN, adminAt } from "../support/admin.ts";
 import { clientOf } from "../support/client.ts";
+import { PostgresFarm, PROGRAM_ENV } from "../support/postgres-farm.ts";
 import { RedisFarm, until } from "../support/redis-farm.ts";
-import { SETTINGS, send, TOOL_LIST, WRITES } from "./cases.ts";
+import {
+  FUNCTIONS,
+  LATER_WRITES,
+  SETTINGS,
+  STDIO_CALLS,
+  STDIO_SERVER,
+  STDIO_SETTINGS,
+  send,
+  TOOL_LIST,
+  WRITES,
+} from "./cases.ts";
 
-const [release] = process.argv.slice(2);
-assert(release, "give the path of a built checkout of the release");
+const [release, commit] = process.argv.slice(2);
+assert(commit, "give the path of a built checkout of the release, and its commit");
 
-const output = (name) => new URL(`format-1/${name}`, import.meta.url);
+const output = (name) => new URL(`${commit}/${name}`, import.meta.url);
 const folder = mkdtempSync(join(tmpdir(), "writegate-upgrade-"));
 const farm = new RedisFarm();
+const postgresFarm = new PostgresFarm();
 const children = [];
 
 const script = [];
@@ -97,35 +109,84 @@ async function saveListing(store, name) {
   writeFileSync(output(name), `${JSON.stringify(listing, null, 2)}\n`);
 }
 
-async function writeSqlite() {
-  const file = join(folder, "writegate.db");
-  await fill(file);
+async function fillWithLater(store) {
+  const gate = await serve(store);
+  for (const write of Object.values(LATER_WRITES)) {
+    script.push(write.api);
+    await send(gate, write);
+  }
+  await gate.stop("SIGTERM");
+
+  const { createGuard } = await import(resolve(release, "dist/library.js"));
+  const guard = await createGuard({ store, defaults: SETTINGS.defaults });
+  for (const [options, value] of Object.values(FUNCTIONS))
+    await guard
+      .once(options, () => (value instanceof Error ? Promise.reject(value) : value))
+      .catch(() => undefined);
+  await guard.close();
+
+  const file = join(folder, "stdio.json");
+  writeFileSync(file, JSON.stringify({ ...STDIO_SETTINGS, store }));
+  const command = [
+    resolve(release, "dist/cli/main.js"),
+    "mcp",
+    "--config",
+    file,
+    "--journal",
+    join(folder, "journal"),
+  ];
+  execFileSync(process.execPath, [...command, "--", ...STDIO_SERVER], {
+    env: { PATH: process.env.PATH, SHOP_TOKEN: "ann" },
+    input: STDIO_CALLS.map((call) => `${JSON.stringify(call)}\n`).join(""),
+  });
+}
+
+async function writeSqlite(name, write) {
+  const file = join(folder, `${name}.db`);
+  await write(file);
   const db = new Database(file);
   db.exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
   db.close();
-  writeFileSync(output("sqlite.db"), readFileSync(file));
-  await saveListing(file, "sqlite.json");
+  writeFileSync(output(`${name}.db`), readFileSync(file));
+  return file;
 }
 
-async function writeRedis() {
+async function writeRedis(name, write) {
   // Without compression, `strings` shows all that the dump holds.
   const redis = await farm.server(["rdbcompression no"]);
-  await fill(redis.url);
+  await write(redis.url);
   await redis.call("SAVE");
   const dump = join(redis.folder, "dump.rdb");
   assert.equal(readFileSync(dump, "latin1").slice(0, 9), "REDIS0010", "use redis-server 7.0");
-  copyFileSync(dump, output("redis.rdb"));
-  await saveListing(redis.url, "redis.json");
+  copyFileSync(dump, output(`${name}.rdb`));
+  return redis.url;
+}
+
+async function writePostgres(name, write) {
+  const { url } = await postgresFarm.server();
+  await write(url);
+  const dump = execFileSync("pg_dump", ["--inserts", "--no-owner", url], { env: PROGRAM_ENV });
+  writeFileSync(
+    output(`${name}.sql`),
+    String(dump)
+      .replace(/^(--|\\).*\n/gm, "")
+      .replace(/\n{3,}/g, "\n\n"),
+  );
+  return url;
 }
 
 try {
   await once(api.listen(0, "127.0.0.1"), "listening");
-  await writeSqlite();
-  await writeRedis();
+  const isFirst = commit === "5401493";
+  const writers = { sqlite: writeSqlite, redis: writeRedis, ...(!isFirst && { postgres: writePostgres }) };
+  for (const [name, writeStore] of Object.entries(writers)) {
+    await saveListing(await writeStore(name, fill), `${name}.json`);
+    if (!isFirst) await writeStore(`${name}-later`, fillWithLater);
+  }
 } finally {
   for (const child of children) child.kill("SIGKILL");
   api.close();
   api.closeAllConnections();
-  await farm.stop();
+  await Promise.all([farm.stop(), postgresFarm.stop()]);
   rmSync(folder, { recursive: true, force: true });
 }

@@ -160,20 +160,14 @@ export class ToolCodec implements Codec {
   }
 
   /** Undefined if a host that shows only `structuredContent` could not be shown the notice. */
-  private withNotice(
-    result: string,
-    { record, byContent, answered, ticket, now }: Stored,
-  ): string | undefined {
+  private withNotice(result: string, { record, byContent, ticket, now }: Stored): string | undefined {
     const notice = alreadyDone(now - record.since, ticket);
     const members = objectOf(result);
     const blocks = itemsOf(members.get("content"));
-    // Programs that were written for a strict route over HTTP rely on the first block, and on their retry's result.
-    const servesPrograms = this.route.preset === "strict" && this.request.session === undefined;
-    const content = servesPrograms ? [...blocks, textBlock(notice)] : [textBlock(notice), ...blocks];
-    const told = withMembers(result, { content: `[${content.join(",")}]` });
+    const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
     // By its request id the host has said that this is the same call, so no model can be misled.
-    if (structured === undefined || !byContent || (servesPrograms && !answered)) return told;
+    if (structured === undefined || !byContent) return told;
     if (this.known?.tool?.closed || !structured.startsWith("{")) return undefined;
     return withMembers(told, {
       structuredContent: withMembers(structured, { [NOTICE]: JSON.stringify(notice) }),
