@@ -6,17 +6,18 @@ import { checkMovedRoutes } from "./config/moved-routes.ts";
 import { SettingsError } from "./config/parse.ts";
 import { Routes } from "./config/routes.ts";
 import type { Config } from "./config/schema.ts";
-import { shareSecret } from "./gate/store-secret.ts";
-import { UnknownWrites } from "./gate/unknown-writes.ts";
-import { Breakers } from "./guard/breakers.ts";
-import { Settler } from "./guard/settler.ts";
+import { StoreError } from "./engine/store-error.ts";
+import { shareSecret } from "./engine/store-secret.ts";
+import { UnknownWrites } from "./engine/unknown-writes.ts";
+import { Breakers } from "./http/breakers.ts";
+import { Settler } from "./http/settler.ts";
 import { Journal } from "./journal/journal.ts";
 import { Log } from "./journal/log.ts";
-import { adminFor, type Outputs, openParts, runtimeFor } from "./parts.ts";
+import { withHttp } from "./protocols.ts";
+import { Listener } from "./proxy/server.ts";
+import { ProxySettings } from "./proxy/settings.ts";
+import { adminFor, type Outputs, openServices, runtimeFor } from "./services.ts";
 import { openStore } from "./store/open-store.ts";
-import { StoreError } from "./store/store.ts";
-import { Listener } from "./transports/proxy/server.ts";
-import { ProxySettings } from "./transports/proxy/settings.ts";
 
 export interface Gateway {
   /** Where it listens, with the real port if `listen` asked for port 0. */
@@ -44,7 +45,7 @@ export interface AsWorker {
 
 export const SHUTTING_DOWN = "the gateway is shutting down";
 
-/** Puts the parts together and starts them. */
+/** Opens the services, and starts the proxy in front of them. */
 export async function startGateway(
   config: Config,
   outputs: Outputs = {},
@@ -52,8 +53,9 @@ export async function startGateway(
 ): Promise<RunningGateway> {
   const log = new Log(outputs.log ?? process.stderr).holdBack(worker?.quiet ?? false);
   let settings = new ProxySettings(config, new Routes(config));
-  const parts = await openParts(config, outputs.journal ?? process.stdout, log, worker);
-  const { deps, store, runtime, peers, admin, meter } = parts;
+  const services = await openServices(config, outputs.journal ?? process.stdout, log, worker);
+  const deps = await withHttp(services);
+  const { store, runtime, formerRoutes, admin, meter } = services;
   const { routes } = settings;
   let phase: Phase = "starting";
 
@@ -63,7 +65,7 @@ export async function startGateway(
     const settler = new Settler(new UnknownWrites(store, runtime), { ...deps, breakers });
     const listener = new Listener(settings, { ...deps, routes, breakers });
     // This one goes first, so that no write is taken in by a gateway that then fails to start.
-    const adminUrl = await parts.listenToOperators(() => phase);
+    const adminUrl = await services.listenToOperators(() => phase);
     const url = await listener.listen();
     phase = "ready";
     settler.use(settings);
@@ -76,13 +78,13 @@ export async function startGateway(
         throw error instanceof StoreError ? new SettingsError(`the store failed: ${error.message}`) : error;
       });
       await deps.protocols.loadFor(next.routes.all());
-      const changePeers = await peers.prepare(nextConfig, next.routes);
+      const takeKeying = await formerRoutes.prepare(nextConfig, next.routes);
       if (phase !== "ready") throw new SettingsError(SHUTTING_DOWN);
       return () => {
         if (phase !== "ready") return;
         settings = next;
         listener.use(next);
-        changePeers();
+        takeKeying();
         breakers.use(next.routes);
         settler.use(next);
         admin?.use(nextConfig);
@@ -91,12 +93,15 @@ export async function startGateway(
     let closing: Promise<void> | undefined;
     const close = (): Promise<void> => {
       phase = "draining";
-      closing ??= Promise.all([settler.close(), listener.drain()]).then(parts.close);
+      closing ??= Promise.all([settler.close(), listener.drain()]).then(() => {
+        deps.inspector.close();
+        return services.close();
+      });
       return closing;
     };
     return { url, adminUrl, prepare, close };
   } catch (error) {
-    await parts.close();
+    await services.close();
     throw error;
   }
 }
@@ -118,7 +123,7 @@ export async function startLoneAdmin(
   if (!admin) return undefined;
   const runtime = runtimeFor(log, admin);
   // The workers open this store too, and pass on its warnings.
-  const store = await openStore(config, runtime, () => undefined);
+  const store = await openStore(config, () => undefined);
   const journal = new Journal(process.stdout, log);
   const stopSharing = await shareSecret(journal.pseudonyms, store, runtime);
   const close = async (): Promise<void> => {

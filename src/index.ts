@@ -1,9 +1,9 @@
 import { parseSettings, SettingsError } from "./config/parse.ts";
 import type { Settings } from "./config/schema.ts";
 import { type Gateway, startGateway } from "./gateway.ts";
-import type { Outputs } from "./parts.ts";
+import type { Outputs } from "./services.ts";
 
-export { StoreError } from "./store/store.ts";
+export { StoreError } from "./engine/store-error.ts";
 export type { Gateway, Outputs, Settings };
 export { SettingsError };
 

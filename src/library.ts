@@ -3,15 +3,19 @@ import type { FastifyPluginCallback } from "fastify";
 import { parseSettings, SettingsError } from "./config/parse.ts";
 import type { Settings } from "./config/schema.ts";
 import { Log } from "./journal/log.ts";
-import { type Outputs, openParts } from "./parts.ts";
-import { Outbound } from "./transports/library/fetch.ts";
-import { Host } from "./transports/library/host.ts";
-import { type AppRequest, guardRequest } from "./transports/library/middleware.ts";
-import { Functions, type OnceOptions, type OnceResult, type Work } from "./transports/library/once.ts";
+import { Outbound } from "./library/fetch.ts";
+import { FunctionWrites } from "./library/function-write.ts";
+import { InProcess } from "./library/in-process.ts";
+import { type AppRequest, guardRequest } from "./library/middleware.ts";
+import { Once } from "./library/once.ts";
+import type { OnceOptions, OnceResult, Work } from "./library/once-options.ts";
+import { checkedCall } from "./library/once-options.ts";
+import { withHttp } from "./protocols.ts";
+import { type Outputs, openServices } from "./services.ts";
 
-export { StoreError } from "./store/store.ts";
-export { NotApplied, WriteRefused } from "./transports/library/errors.ts";
-export type { AsJson } from "./transports/library/once.ts";
+export { StoreError } from "./engine/store-error.ts";
+export { NotApplied, WriteRefused } from "./library/errors.ts";
+export type { AsJson } from "./library/once-options.ts";
 export type { OnceOptions, OnceResult, Outputs };
 export { SettingsError };
 
@@ -63,36 +67,36 @@ export async function createGuard(settings: GuardSettings = {}, outputs: Outputs
   if ([config.defaults, ...config.routes].some(({ probe }) => probe?.headers))
     throw new SettingsError("probe.headers: only a gateway probes with credentials of its own. Leave it out");
 
-  const parts = await openParts(
-    config,
-    outputs.journal ?? process.stdout,
-    new Log(outputs.log ?? process.stderr),
-  );
-  const host = new Host(config, parts.deps);
-  const adminUrl = await parts
+  const services = await openServices(config, outputs.journal, new Log(outputs.log ?? process.stderr));
+  const host = new InProcess(config, await withHttp(services));
+  const adminUrl = await services
     .listenToOperators(() => (host.draining ? "draining" : "ready"))
     .catch(async (error: unknown) => {
-      await parts.close();
+      await services.close();
       throw error;
     });
-  parts.admin?.unref();
-  const [functions, outbound] = [new Functions(host), new Outbound(host)];
+  services.admin?.unref();
+  const functions = new FunctionWrites(services, config);
+  const outbound = new Outbound(host);
   let closing: Promise<void> | undefined;
   return {
-    once: (options, work) => functions.once(options, work),
+    once: <Value>(options: OnceOptions<Value>, work: Work<Value>) =>
+      host.track(() =>
+        new Once(services, functions, checkedCall(options, work), work).run(host.draining),
+      ) as Promise<OnceResult<Value>>,
     fetch: (input, init) => outbound.fetch(input, init),
     middleware: (request: AppRequest, response, next) =>
       guardRequest(host, request, response, { next, ip: request.ip }),
     fastify: pluginFor(host),
     adminUrl,
     close: () => {
-      closing ??= host.drain().then(() => parts.close());
+      closing ??= host.drain().then(services.close);
       return closing;
     },
   };
 }
 
-function pluginFor(host: Host): FastifyPluginCallback {
+function pluginFor(host: InProcess): FastifyPluginCallback {
   const plugin: FastifyPluginCallback = (app, _options, registered) => {
     app.addHook("onRequest", ({ raw, ip }, reply, next) => {
       const takeOver = (): void => {

@@ -2,7 +2,7 @@ import { defineConfig } from "vitest/config";
 
 /** What `npm test` runs. These need nothing but Node. */
 const QUICK = [
-  "test/{core,gate,guard,json,config,http}/*.test.ts",
+  "test/{engine,json,config,http}/*.test.ts",
   "test/library/{once,fetch,frameworks}.test.ts",
   "test/key/{content-key,properties}.test.ts",
   "test/scenarios/!(crashes|jwt|shutdown|real-clients|crowds|heavy|behind-nginx|own-probes|changed-settings|rulings|limit|write-admin|large-bodies|small-heap).test.ts",

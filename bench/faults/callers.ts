@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Agent } from "undici";
 import { type Post, postAndHangUp, type Reply } from "./hang-up.ts";
-import type { Phase } from "./phases.ts";
 
 /** One thing that one caller wants done once, and all that it was told. */
 export interface Job {
@@ -41,7 +40,7 @@ const RIVAL_RATE = 0.02;
 export async function makeWrites(
   origins: string[],
   count: number,
-  { preset = "strict", noProbe }: Pick<Phase, "preset" | "noProbe">,
+  { preset = "strict", noProbe }: { readonly preset?: string; readonly noProbe?: boolean },
   onProgress: (done: number) => void,
 ): Promise<Job[]> {
   const agent = new Agent({ headersTimeout: 30_000 });

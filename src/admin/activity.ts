@@ -1,5 +1,5 @@
 import type { Route } from "../config/routes.ts";
-import type { Ms } from "../core/policy.ts";
+import type { Ms } from "../engine/policy.ts";
 import type { Counts, Kind, RouteRow, Timeline } from "./contract.ts";
 import { Names, type Sample } from "./meter.ts";
 import { foldIds } from "./route-names.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Route, Routes } from "../config/routes.ts";
-import { matchesContent } from "../core/policy.ts";
+import { matchesContent } from "../engine/policy.ts";
 import { childrenOf } from "../json/text.ts";
 import { explainKey, KeyError, type KeyOptions } from "../key/index.ts";
 import { mediaType } from "../key/media-type.ts";

@@ -1,5 +1,5 @@
-import type { WriteAdmin } from "../gate/write-admin.ts";
-import { logStoreError, type Runtime } from "../store/runtime.ts";
+import { logStoreError, type Runtime } from "../engine/runtime.ts";
+import type { WriteAdmin } from "../engine/write-admin.ts";
 import type { UnknownCount } from "./contract.ts";
 
 /** Questions to the store that anybody can cause. Those who ask at once share one answer. */

@@ -1,5 +1,5 @@
-import type { Ms } from "../core/policy.ts";
-import type { Listed, WriteAdmin } from "../gate/write-admin.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Incidents } from "./contract.ts";
 import type { Selection } from "./requests.ts";
 import { routeNameOf, tidy } from "./route-names.ts";

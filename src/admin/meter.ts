@@ -1,4 +1,4 @@
-import type { OpenBreakers } from "../core/breaker.ts";
+import type { OpenBreakers } from "../http/breaker.ts";
 import type { JournalEntry } from "../journal/line.ts";
 import { pathOf } from "../key/path.ts";
 

@@ -1,5 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import type { OpenBreakers } from "../core/breaker.ts";
+import type { OpenBreakers } from "../http/breaker.ts";
 import type { UnknownCount } from "./contract.ts";
 import type { Sample } from "./meter.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { duration } from "../config/values.ts";
-import type { Ms } from "../core/policy.ts";
+import type { Ms } from "../engine/policy.ts";
 
 // Times as operators type them.
 

@@ -1,4 +1,4 @@
-import type { OpenBreakers } from "../core/breaker.ts";
+import type { OpenBreakers } from "../http/breaker.ts";
 import type { Meter, Sample } from "./meter.ts";
 
 export interface Batch {

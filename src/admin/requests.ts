@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { flag, oneOf } from "../config/values.ts";
-import type { Subject } from "../core/ruling.ts";
+import type { Subject } from "../engine/rules/ruling.ts";
 import { OUTCOMES } from "./contract.ts";
 import { exactOrPastTime, exactTime } from "./moments.ts";
 

@@ -1,4 +1,4 @@
-import type { WriteFacts } from "../core/records.ts";
+import type { WriteFacts } from "../engine/record.ts";
 import { pathOf } from "../key/path.ts";
 import { ID, isId } from "../tools/report/shapes.ts";
 

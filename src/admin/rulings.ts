@@ -1,7 +1,7 @@
 import type { Routes } from "../config/routes.ts";
-import { apiIdOf } from "../core/records.ts";
-import { type Resolution, type Ruling, rulingOnOneOf, type Subject } from "../core/ruling.ts";
-import type { Listed, RulingResult, WriteAdmin } from "../gate/write-admin.ts";
+import { apiIdOf } from "../engine/record.ts";
+import { type Resolution, type Ruling, rulingOnOneOf, type Subject } from "../engine/rules/ruling.ts";
+import type { Listed, RulingResult, WriteAdmin } from "../engine/write-admin.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Settled } from "./contract.ts";
 import { invalid, Rejection } from "./rejection.ts";

@@ -1,8 +1,8 @@
-import type { Ms } from "../core/policy.ts";
-import type { UnknownCause } from "../core/ruling.ts";
-import type { Listed, WriteAdmin } from "../gate/write-admin.ts";
-import { cursorBefore, positionOf } from "../store/listing.ts";
-import type { Page, Query } from "../store/store.ts";
+import { cursorBefore, positionOf } from "../engine/listing.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { UnknownCause } from "../engine/rules/ruling.ts";
+import type { Page, Query } from "../engine/store.ts";
+import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Selection } from "./requests.ts";
 import { isOnRoute } from "./route-names.ts";
 

@@ -1,9 +1,9 @@
-import type { Ms } from "../core/policy.ts";
-import { apiIdOf } from "../core/records.ts";
-import type { Listed, WriteAdmin } from "../gate/write-admin.ts";
+import { listingOf } from "../engine/listing.ts";
+import type { Ms } from "../engine/policy.ts";
+import { apiIdOf } from "../engine/record.ts";
+import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Pseudonyms } from "../journal/pseudonyms.ts";
 import { withNewMembers } from "../json/text.ts";
-import { namesOf } from "../store/listing.ts";
 import { HANDLE, handleIn, type Matches, type WriteItem, type WritePage } from "./contract.ts";
 import { invalid, Rejection } from "./rejection.ts";
 import { type SelectingQuery, select } from "./selection.ts";
@@ -42,8 +42,8 @@ export class Writes {
     const limit = MATCHES_SHOWN + 1;
     const start = prefix.toLowerCase();
     const begins = ({ key, record }: Listed): boolean =>
-      [key, record.resource, record.contentKey.replace(/^\w+:/, ""), ...namesOf(record)].some((name) =>
-        name.toLowerCase().startsWith(start),
+      [key, record.resource, record.contentKey.replace(/^\w+:/, ""), ...listingOf(record, record).names].some(
+        (name) => name.toLowerCase().startsWith(start),
       );
     const [byHandle, ...pages] = await Promise.all([
       writeAdmin.show(handleIn(start) ?? ""),

@@ -3,8 +3,9 @@ import { basename, isAbsolute } from "node:path";
 import { loadSettings } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import { duration } from "../config/values.ts";
-import { namesSecretMember } from "../core/mask.ts";
-import { digest } from "../core/write.ts";
+import type { HostFacts } from "../mcp/stdio/host.ts";
+import { namesSecretMember } from "../secrets/mask.ts";
+import { digest } from "../util/digest.ts";
 import { usualStore } from "./state-folder.ts";
 
 // What `writegate mcp` assumes where it is told nothing.
@@ -56,8 +57,8 @@ const TARGET =
 const AMBIENT =
   /^(WRITEGATE|XDG|VSCODE|SSH|GPG|TERM|DBUS|NODE|NPM|NVM|PIP|UV|PYENV|PYTHON|CARGO|RUSTUP|CONDA|MAMBA|HF|GIT|TF)_|SSL|CERT|CACHE|TMP/i;
 
-/** One command line may act for two accounts, on two databases or in two projects. These headers tell such callers apart. */
-export function callerHeaders(command: readonly string[], { secrets }: Config): string[] {
+/** One command line may act for two accounts, on two databases or in two projects. This tells such callers apart. */
+export function hostFacts(command: readonly string[], { secrets }: Config): HostFacts {
   const isSecret = (name: string): boolean =>
     namesSecretMember(name, secrets) && !name.startsWith("WRITEGATE_");
   const isTarget = (name: string): boolean =>
@@ -65,5 +66,5 @@ export function callerHeaders(command: readonly string[], { secrets }: Config): 
   const names = Object.keys(process.env).filter((name) => isSecret(name) || isTarget(name));
   const isRelative = command.some((word) => !isAbsolute(word) && existsSync(word));
   const facts = [isRelative && process.cwd(), ...names.sort().map((name) => `${name}=${process.env[name]}`)];
-  return [names.some(isSecret) ? "X-Secret" : "X-User", digest([JSON.stringify(facts)])];
+  return { hash: digest([JSON.stringify(facts)]), isSecret: names.some(isSecret) };
 }

@@ -1,6 +1,6 @@
 import type { Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import type { Ms } from "../core/policy.ts";
+import type { Ms } from "../engine/policy.ts";
 
 // A gateway's standard output and error, whose readers must not be able to hold it up.
 

@@ -5,15 +5,15 @@ import Fastify from "fastify";
 import { api } from "../admin/api.ts";
 import { routesOfKeying } from "../config/keying.ts";
 import { loadSettings } from "../config/load.ts";
+import { Registry } from "../config/registry.ts";
 import { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
-import { Registry } from "../gate/registry.ts";
-import { shareSecret } from "../gate/store-secret.ts";
-import { WriteAdmin } from "../gate/write-admin.ts";
+import { systemRuntime } from "../engine/runtime.ts";
+import { shareSecret } from "../engine/store-secret.ts";
+import { WriteAdmin } from "../engine/write-admin.ts";
 import { Journal } from "../journal/journal.ts";
 import { Log } from "../journal/log.ts";
 import { openStore } from "../store/open-store.ts";
-import { systemRuntime } from "../store/runtime.ts";
 import { AdminError, type Transport } from "./admin-transport.ts";
 
 /** The settings need one, and nothing is sent to it. */
@@ -39,7 +39,6 @@ export async function storeTransport(
   const store = await openStore(
     // An operator guards no write, and may need to see into just such a store.
     { ...config, storeMayForget: true },
-    runtime,
     (message) => log.warnOnce(message),
     (message) => log.info(message),
   );

@@ -4,7 +4,7 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import type { Collector } from "../admin/relay.ts";
 import type { Values } from "../config/load.ts";
-import type { Ms } from "../core/policy.ts";
+import type { Ms } from "../engine/policy.ts";
 import type { Backlog } from "../journal/backlog.ts";
 import type { Log } from "../journal/log.ts";
 import { type FromWorker, IS_WORKER, type ToWorker } from "./worker.ts";

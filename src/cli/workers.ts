@@ -5,11 +5,11 @@ import { Collector } from "../admin/relay.ts";
 import { withCertificates } from "../config/certificates.ts";
 import type { Loaded } from "../config/load.ts";
 import { SettingsError } from "../config/parse.ts";
+import { StoreError } from "../engine/store-error.ts";
 import { type Gateway, SHUTTING_DOWN, startLoneAdmin } from "../gateway.ts";
 import { journalBacklog } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
 import { type HeldStore, holdStoreFile } from "../store/open-store.ts";
-import { StoreError } from "../store/store.ts";
 import { WORKER_STDIO } from "./worker-outputs.ts";
 import { WorkerProcess } from "./worker-process.ts";
 

@@ -1,6 +1,16 @@
 import { z } from "zod";
-import { type BreakerOptions, DEFAULT_BREAKER, MAX_PAUSE } from "../core/breaker.ts";
+import type { Ms } from "../engine/policy.ts";
 import { count, duration, flag } from "./values.ts";
+
+export interface BreakerOptions {
+  /** How many failures in a row open it. */
+  readonly after: number;
+  /** Until the first trial write. */
+  readonly pause: Ms;
+}
+
+export const DEFAULT_BREAKER: BreakerOptions = { after: 10, pause: 1000 };
+export const MAX_PAUSE: Ms = 30_000;
 
 const options = z.strictObject({
   after: count

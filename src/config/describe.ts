@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { maskCredentials } from "../core/mask.ts";
+import { maskCredentials } from "../secrets/mask.ts";
 import { mayWrite } from "./route-pattern.ts";
 import type { Route, Routes } from "./routes.ts";
 import type { Config } from "./schema.ts";

@@ -1,4 +1,5 @@
 import { shownUpstream } from "./describe.ts";
+import { FIRST_KEYING, KEYING } from "./former-defaults.ts";
 import { parseSettings, SettingsError } from "./parse.ts";
 import type { RouteOptions } from "./route-options.ts";
 import { keyAlike, Routes } from "./routes.ts";
@@ -8,16 +9,11 @@ import { upstreamIdOf } from "./values.ts";
 // The part of the settings that decides under which keys a write is stored. It is kept in the store as a user would
 // write it, so that a later version reads it as it does a file of settings.
 
-/** It rises when a default of these options changes. A keying without one is of version 1. */
-const VERSION = 2;
-const KEY_HEADERS_OF_VERSION_1 =
-  "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
-
-const OF_FORMAT_1 =
+const OF_FIRST_KEYING =
   "protocol others ignore only nulls unicode numbers invalidJson requestIdFrom maxBody tenantHeaders".split(
     " ",
   );
-const OPTIONS = [...OF_FORMAT_1, "preset", "forms", "ignoreQuery", "keyHeaders", "onMismatch"];
+const OPTIONS = [...OF_FIRST_KEYING, "preset", "forms", "ignoreQuery", "keyHeaders", "onMismatch"];
 
 /** A former rule's tokens are never verified, and the address of its keys may hold a credential. */
 const NO_KEYS = "https://keys.invalid";
@@ -26,12 +22,12 @@ export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
   // Under `transparent` the scheme decides whether Host counts. The rest of the address may change freely.
   const scheme = `${upstream.protocol}//api.invalid`;
-  return { version: VERSION, api, preset, upstream: scheme, ...withOptions(config, OPTIONS) };
+  return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, OPTIONS) };
 }
 
-/** What a version that noted no settings is likely to have had: these, as far as it knew them. */
-export function legacyKeyingOf(config: Config): object {
-  return withOptions(config, OF_FORMAT_1);
+/** The first release noted no settings. It is taken to have had these, as far as it knew them. */
+export function firstKeyingOf(config: Config): object {
+  return withOptions(config, OF_FIRST_KEYING);
 }
 
 function withOptions(config: Config, names: readonly string[]): object {
@@ -60,25 +56,16 @@ function withOptions(config: Config, names: readonly string[]): object {
 }
 
 /** Undefined if they are of a later version, and this one cannot read them. */
-export function routesOfKeying(keying: unknown, { upstream }: Config): Routes | undefined {
-  const { version = 1, ...settings } = keying as { version?: number };
+export function routesOfKeying(keying: object, { upstream }: Config): Routes | undefined {
+  // Keying 1 noted no version, and that of the first release has no upstream either.
+  const { version = "upstream" in keying ? 1 : FIRST_KEYING, ...settings } = keying as { version?: number };
+  if (version > KEYING) return undefined;
   try {
-    const config = parseSettings({ upstream: upstream.href, ...settings });
-    return new Routes(config, version === 1 ? (chosen) => defaultsOfVersion1(config, chosen) : undefined);
+    return new Routes(parseSettings({ upstream: upstream.href, ...settings }), version);
   } catch (error) {
     if (error instanceof SettingsError) return undefined;
     throw error;
   }
-}
-
-function defaultsOfVersion1(config: Config, chosen: RouteOptions): RouteOptions {
-  const { preset = config.preset ?? "strict", ignore = [], only = [], requestIdFrom } = chosen;
-  const pointsIntoBody = ignore.length + only.length > 0 || typeof requestIdFrom === "string";
-  return {
-    preset,
-    keyHeaders: KEY_HEADERS_OF_VERSION_1.split(" "),
-    forms: preset === "transparent" || pointsIntoBody ? "fields" : "bytes",
-  };
 }
 
 /** The routes, by name, on which the two key a write differently. */

@@ -1,4 +1,4 @@
-import type { Store } from "../store/store.ts";
+import type { Store } from "../engine/store.ts";
 import { UNRECOGNISED } from "./changes.ts";
 import { SettingsError } from "./parse.ts";
 import { mayWrite } from "./route-pattern.ts";

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { DEFAULT_BREAKER } from "../core/breaker.ts";
-import { breaker } from "./breaker.ts";
+import { breaker, DEFAULT_BREAKER } from "./breaker.ts";
 import { caller } from "./caller.ts";
 import { probe } from "./probe.ts";
 import { routePattern } from "./route-pattern.ts";

@@ -1,10 +1,11 @@
-import type { Secrets } from "../core/mask.ts";
-import type { OutcomeSigns, Signs } from "../core/outcome.ts";
-import { LATE_ANSWER_WAIT, type Ms, type Policy } from "../core/policy.ts";
-import type { WriteFacts } from "../core/records.ts";
-import { digest } from "../core/write.ts";
+import { LATE_ANSWER_WAIT, type Ms, type Policy } from "../engine/policy.ts";
+import type { WriteFacts } from "../engine/record.ts";
+import { FIRST_RULES } from "../engine/record-text.ts";
 import type { KeyOptions } from "../key/options.ts";
 import { withoutOrigin } from "../key/resource.ts";
+import type { Secrets } from "../secrets/mask.ts";
+import { digest } from "../util/digest.ts";
+import { FIRST_KEYING, KEYING, optionsUnder } from "./former-defaults.ts";
 import { placeholdersOf } from "./probe.ts";
 import {
   DEFAULT_MAX_BODY,
@@ -31,6 +32,20 @@ const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i;
 const STRICTEST_FIRST = ["enforce", "observe", "off"] as const;
 
+/** What marks an answer as being of one kind. */
+export interface Signs {
+  readonly statuses: readonly number[];
+  /** `is` is JSON text. Without it, any value counts but null and false. */
+  readonly pointers: readonly { readonly at: string; readonly is?: string }[];
+}
+
+export interface OutcomeSigns {
+  /** The route's `notApplied`, which shows that the API did no work. */
+  readonly refusalSigns: Signs;
+  /** The route's `mayBeApplied`, which shows that it may have done some. These win over the others. */
+  readonly doubtSigns: Signs;
+}
+
 /** The options in force for one method on one route. */
 export interface Route extends Policy, OutcomeSigns, Omit<RouteOptions, keyof Policy | "undoneBy"> {
   /** The route's `match`. Undefined where no route matched. */
@@ -44,6 +59,8 @@ export interface Route extends Policy, OutcomeSigns, Omit<RouteOptions, keyof Po
   readonly tellsReplays: boolean;
   /** Names the options that decide under which keys a write is stored. */
   readonly rules: string;
+  /** The version of the defaults under which those options are read. See `keying.ts`. */
+  readonly keying: number;
   /** Names the options that tell callers and tenants apart. */
   readonly callerRules: string;
   /** These are the gateway's own settings, so that a request needs nothing but its route. */
@@ -110,15 +127,15 @@ export function bodyLimitOf({ spools, maxBody }: Route): number {
 
 /** Whether two routes store a request under the same keys. */
 export function keyAlike(a: Route, b: Route): boolean {
-  return a.rules === b.rules && a.callerRules === b.callerRules;
+  return a.rules === b.rules && a.callerRules === b.callerRules && a.keying === b.keying;
 }
 
 export class Routes {
   private table: { pattern: RoutePattern; byMethod: Map<string, Route> }[];
   private defaults: Map<string, Route>;
 
-  /** `otherDefaults` gives those that another version had, for a route with these options. */
-  constructor(config: Config, otherDefaults?: (chosen: RouteOptions) => RouteOptions) {
+  /** With an earlier `keying`, the routes show how the writes that a release has stored were keyed. */
+  constructor(config: Config, keying = KEYING) {
     const undoWindow = Math.max(
       ...[{}, ...config.routes].map((own) => longestMatchOf(overlay(given(config.defaults), own))),
     );
@@ -128,7 +145,7 @@ export class Routes {
         [...GUARDED_METHODS, "GET"].map((method) => [
           method,
           withTools(overlay(given(config.defaults), options), (each) => ({
-            ...withRules(resolve(config, { ...otherDefaults?.(each), ...given(each) }, method)),
+            ...withRules(resolve(config, optionsUnder(keying, given(each), config.preset), method), keying),
             name: pattern?.name,
             pattern,
             undoWindow,
@@ -206,7 +223,7 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
     ...others,
     mode: STRICTEST_FIRST.find((mode) => all.some((route) => route.mode === mode)) ?? others.mode,
     maxBody: Math.max(...all.map((route) => route.maxBody)),
-    rules: joined("rules"),
+    rules: others.keying === FIRST_KEYING ? FIRST_RULES : joined("rules"),
     callerRules: joined("callerRules"),
     toolRoutes: { named, others },
   };
@@ -222,13 +239,13 @@ function overlay(inherited: RouteOptions, own: RouteOptions): RouteOptions {
   return { ...inherited, ...(own.window === 0 && { unknownWindow: undefined }), ...given(own) };
 }
 
-type Rules = "rules" | "callerRules";
+type Rules = "rules" | "callerRules" | "keying";
 type Resolved = Omit<Route, "name" | "pattern" | "undoWindow" | "undoneBy" | "undoLinks" | Rules>;
 
 /** It is stored with each write, so it is short. */
 const RULES_LENGTH = 8;
 
-function withRules(route: Resolved): Resolved & Pick<Route, Rules> {
+function withRules(route: Resolved, keying: number): Resolved & Pick<Route, Rules> {
   const { protocol, others, keyOptions, forms, ignoreQuery, keyHeaders, requestIdFrom, tenantHost, api } =
     route;
   const rules = [
@@ -243,7 +260,8 @@ function withRules(route: Resolved): Resolved & Pick<Route, Rules> {
     api,
   ];
   const idSpansContent = route.onMismatch !== "new-write";
-  return { ...route, rules: nameOf([...rules, idSpansContent]), callerRules: nameOf(callerRulesOf(route)) };
+  const name = keying === FIRST_KEYING ? FIRST_RULES : nameOf([...rules, idSpansContent]);
+  return { ...route, keying, rules: name, callerRules: nameOf(callerRulesOf(route)) };
 }
 
 /** Who signs a token does not count. */
@@ -295,6 +313,8 @@ function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, meth
     // A model that is refused tends to reword its call, and so to make the write after all.
     onDuplicate: options.onDuplicate ?? (protocol === "mcp" ? "replay" : "conflict"),
     replaysLost: options.onDuplicate === undefined && protocol !== "mcp",
+    changesTarget: method !== "POST",
+    hasSessions: protocol === "mcp",
     lease: config.lease,
     onStoreDown: config.onStoreDown,
     lateAnswerWait: config.lateAnswerWait ?? LATE_ANSWER_WAIT,

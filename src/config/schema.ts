@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { Ms } from "../core/policy.ts";
-import { isPostgresUrl, type PostgresAddress, parsePostgresUrl } from "../store/postgres/address.ts";
-import { parseRedisUrl, type RedisAddress } from "../store/redis/address.ts";
+import type { Ms } from "../engine/policy.ts";
 import { breaker } from "./breaker.ts";
+import { isPostgresUrl, type PostgresAddress, parsePostgresUrl } from "./postgres-url.ts";
 import { placeholdersOf } from "./probe.ts";
+import { parseRedisUrl, type RedisAddress } from "./redis-url.ts";
 import { preset, routeOptions } from "./route-options.ts";
 import { plainSegmentsOf, routePattern } from "./route-pattern.ts";
 import {

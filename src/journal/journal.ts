@@ -21,8 +21,10 @@ export function journalBacklog(output: Writable, log: Log): Backlog {
 export class Journal {
   readonly gateway = `${hostname()}:${process.pid}`;
   readonly pseudonyms = new Pseudonyms();
-  private readonly output: Writable;
-  private readonly backlog: Backlog;
+  /** Whether anything takes its entries. If not, they need not be made. */
+  readonly isRead: boolean;
+  private readonly output: Writable | undefined;
+  private readonly backlog: Backlog | undefined;
   private readonly log: Log;
   private readonly format: (entry: JournalEntry) => string;
   private readonly watch: ((entry: JournalEntry) => void) | undefined;
@@ -30,17 +32,18 @@ export class Journal {
 
   /** `watch` sees the entry of each request. */
   constructor(
-    output: Writable & Partial<Pick<WriteStream, "isTTY" | "hasColors">>,
+    output: (Writable & Partial<Pick<WriteStream, "isTTY" | "hasColors">>) | undefined,
     log: Log,
     watch?: (entry: JournalEntry) => void,
   ) {
     this.output = output;
-    this.backlog = journalBacklog(output, log);
+    this.isRead = output !== undefined || watch !== undefined;
+    this.backlog = output && journalBacklog(output, log);
     this.log = log;
     this.watch = watch;
-    const coloured = output.hasColors?.() ?? false;
-    this.format = output.isTTY ? (entry) => terminalLine(entry, coloured) : jsonLine;
-    output.on("error", this.onError);
+    const coloured = output?.hasColors?.() ?? false;
+    this.format = output?.isTTY ? (entry) => terminalLine(entry, coloured) : jsonLine;
+    output?.on("error", this.onError);
   }
 
   add(entry: JournalEntry): void {
@@ -51,20 +54,20 @@ export class Journal {
   /** Adds a line that stands for no request, such as an operator's ruling. */
   print(entry: JournalEntry): void {
     // The lines of one turn of the event loop are made in one go, and share one system call.
-    if (this.pending.push(entry) === 1) setImmediate(() => this.flush());
+    if (this.output && this.pending.push(entry) === 1) setImmediate(() => this.flush());
   }
 
   close(): void {
     this.flush();
-    this.backlog.endGap();
+    this.backlog?.endGap();
     // A failure of that last write is reported a moment later.
-    setImmediate(() => this.output.off("error", this.onError));
+    setImmediate(() => this.output?.off("error", this.onError));
   }
 
   private flush(): void {
     const { pending } = this;
     this.pending = [];
-    if (pending.length > 0) this.backlog.write(pending.map(this.format));
+    if (pending.length > 0) this.backlog?.write(pending.map(this.format));
   }
 
   /** Dying of a closed pipe would turn every write in flight unknown. */

@@ -1,6 +1,7 @@
-import type { Outcome } from "../core/outcome.ts";
-import type { Rule } from "../core/recognize.ts";
-import type { Layer } from "../core/records.ts";
+import type { Layer, Outcome } from "../engine/outcome.ts";
+
+/** `query` is guarded, but only against evident retries. The others are guarded only by a request id. */
+export type Rule = "credentials" | "git" | "read" | "query";
 
 /** What the journal says of one guarded request. `docs/journal.md` describes each field. */
 export interface JournalEntry {

@@ -1,5 +1,5 @@
 import { createHmac, randomBytes } from "node:crypto";
-import { memoize } from "../core/memoize.ts";
+import { memoize } from "../util/memoize.ts";
 
 const CALLER_DIGITS = 12;
 

@@ -74,3 +74,6 @@ function childOf(parent: unknown, step: string): unknown {
     ? (parent as Record<string, unknown>)[step]
     : undefined;
 }
+
+/** Picks one message out of those that an answer holds. */
+export type Wanted = (message: unknown) => boolean;

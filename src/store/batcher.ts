@@ -1,5 +1,5 @@
-import type { Ms } from "../core/policy.ts";
-import { StoreError } from "./store.ts";
+import type { Ms } from "../engine/policy.ts";
+import { StoreError } from "../engine/store-error.ts";
 
 /** Calls whose deadlines are this close share one, rounded down. */
 const DEADLINE_STEP: Ms = 50;

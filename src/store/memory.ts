@@ -1,16 +1,16 @@
-import { ANY, type Change, type Entry } from "../core/entry.ts";
-import type { Ms } from "../core/policy.ts";
-import { type StoredWrite, writeIn } from "../core/snapshot.ts";
-import { fits, pageOf, unknownAmong } from "./listing.ts";
+import { ANY, type Change, type Entry } from "../engine/entry.ts";
+import { pageOf, scanFor, unknownAmong } from "../engine/listing.ts";
+import type { Ms } from "../engine/policy.ts";
+import { type StoredWrite, writeIn } from "../engine/rules/snapshot.ts";
 import {
   type Conflict,
   type Page,
   type Query,
   type Store,
-  StoreError,
   strictlyRising,
   type UnknownCount,
-} from "./store.ts";
+} from "../engine/store.ts";
+import { StoreError } from "../engine/store-error.ts";
 
 export type MemoryRows = Map<string, { readonly entry: Entry; count: number }>;
 
@@ -52,8 +52,8 @@ export class MemoryStore implements Store {
   }
 
   async list(query: Query): Promise<Page<StoredWrite>> {
-    const fitting = this.writes().filter((write) => fits(write, query, this.now()));
-    return pageOf(fitting, query.limit);
+    const scan = async (): Promise<Page<StoredWrite>> => ({ writes: this.writes(), next: undefined });
+    return pageOf(await scanFor(query, this.now(), scan), query.limit);
   }
 
   async countUnknown(): Promise<UnknownCount> {

@@ -3,39 +3,40 @@ import { createSecureContext } from "node:tls";
 import { SettingsError } from "../config/parse.ts";
 import { readPem } from "../config/pem.ts";
 import type { Config } from "../config/schema.ts";
-import type { Ms } from "../core/policy.ts";
-import type { Backend } from "./index/backend.ts";
-import { IndexedStore } from "./index/indexed-store.ts";
+import type { Ms } from "../engine/policy.ts";
+import { STORE_TIMEOUT, type Store } from "../engine/store.ts";
 import type { Certificates } from "./redis/tls.ts";
-import type { Runtime } from "./runtime.ts";
-import { STORE_TIMEOUT, type Store } from "./store.ts";
 
+type StoreSettings = Pick<Config, "store" | "storeMayForget" | "maxStoreSize" | "storeCa" | "storeTls">;
 type Say = (message: string) => void;
 
-interface Opened extends Pick<Store, "now"> {
+interface Opened extends Store {
   holdsWrites(deadline: Ms): Promise<boolean>;
 }
 
-/** Opens the store that the settings name. Only that store's driver is loaded. */
-export async function openStore(config: Config, runtime: Runtime, warn: Say, inform?: Say): Promise<Store> {
-  const { store, storeMayForget: mayForget } = config;
-  if (typeof store === "string")
-    return new IndexedStore(await announced(await openFile(store, config), inform), runtime);
-  const certificates = readCertificates(config);
-  if ("schema" in store) {
-    const { PostgresStore } = await import("./postgres/postgres-store.ts");
-    return announced(await PostgresStore.open({ address: store, certificates, mayForget, warn }), inform);
-  }
-  const { RedisBackend } = await import("./redis/backend.ts");
-  const backend = await RedisBackend.open({ address: store, certificates, mayForget, warn });
-  return new IndexedStore(await announced(backend, inform), runtime);
-}
-
-async function announced<Kind extends Opened>(store: Kind, inform: Say | undefined): Promise<Kind> {
+/** Opens the store that the settings name. */
+export async function openStore(settings: StoreSettings, warn: Say, inform?: Say): Promise<Store> {
+  const store = await open(settings, warn);
   // A store that is down has been reported, and may well hold writes.
   if (inform && !(await store.holdsWrites(store.now() + STORE_TIMEOUT).catch(() => true)))
     inform("The store is new or empty, so it knows of no earlier write.");
   return store;
+}
+
+/** Only the driver of the one store is loaded. */
+async function open(settings: StoreSettings, warn: Say): Promise<Opened> {
+  const { store: address, storeMayForget: mayForget, maxStoreSize } = settings;
+  if (typeof address === "string") {
+    const { SqliteStore } = await import("./sqlite/sqlite-store.ts");
+    return SqliteStore.open(resolve(address), maxStoreSize);
+  }
+  const certificates = readCertificates(settings);
+  if ("schema" in address) {
+    const { PostgresStore } = await import("./postgres/postgres-store.ts");
+    return PostgresStore.open({ address, certificates, mayForget, warn });
+  }
+  const { RedisStore } = await import("./redis/redis-store.ts");
+  return RedisStore.open({ address, certificates, mayForget, warn });
 }
 
 export interface HeldStore {
@@ -45,18 +46,13 @@ export interface HeldStore {
 }
 
 /** For the process that starts workers. A worker would take a lost file's successor for the store, and forget every write. */
-export async function holdStoreFile(config: Config): Promise<HeldStore | undefined> {
-  if (typeof config.store !== "string") return undefined;
-  const backend = await openFile(config.store, config);
-  return { check: () => backend.read([], backend.now() + STORE_TIMEOUT), close: () => backend.close() };
+export async function holdStoreFile(settings: StoreSettings): Promise<HeldStore | undefined> {
+  if (typeof settings.store !== "string") return undefined;
+  const store = await open(settings, () => undefined);
+  return { check: () => store.read([], store.now() + STORE_TIMEOUT), close: () => store.close() };
 }
 
-async function openFile(file: string, { maxStoreSize }: Config): Promise<Backend & Opened> {
-  const { SqliteBackend } = await import("./sqlite/backend.ts");
-  return SqliteBackend.open(resolve(file), maxStoreSize);
-}
-
-function readCertificates({ storeCa, storeTls }: Config): Certificates {
+function readCertificates({ storeCa, storeTls }: StoreSettings): Certificates {
   const ca = storeCa && readPem("storeCa", storeCa);
   if (!storeTls) return { ca };
   const pair = { cert: readPem("storeTls.cert", storeTls.cert), key: readPem("storeTls.key", storeTls.key) };

@@ -1,5 +1,5 @@
-import type { Ms } from "../core/policy.ts";
-import { strictlyRising } from "./store.ts";
+import type { Ms } from "../engine/policy.ts";
+import { strictlyRising } from "../engine/store.ts";
 
 /** The server's clock, carried forward between readings by this process's monotonic one. */
 export class ServerClock {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { LateCalls } from "../../src/transports/proxy/late-calls.ts";
+import { LateCalls } from "../../src/proxy/late-calls.ts";
 
 test("a hung upstream gives up its own late answers, and not an older one of another", () => {
   const lateCalls = new LateCalls({ warnRarely: () => undefined });

@@ -255,23 +255,30 @@ describe("TLS", () => {
 });
 
 describe("idle connections", () => {
-  const closesWhenIdle = (exchange) => {
-    const { socket } = exchange.request;
-    clearTimeout(socket.idle);
-    socket.idle = setTimeout(() => socket.destroy(), 100);
-    created(exchange);
-  };
+  test("that the API closes just as a write comes cause no resend", async () => {
+    const { api, gate } = await guarded({}, { upstreamKeepAlive: "1h" });
+    api.next(({ request, ...exchange }) => {
+      request.socket.prependListener("data", () => request.socket.destroy());
+      created(exchange);
+    });
+    await gate.post("/a", { n: 1 });
+    const crossed = await gate.post("/a", { n: 2 });
+    expect([crossed.body.reason, crossed.headers["write-outcome"], api.connections]).toEqual([
+      "upstream_lost",
+      "unknown",
+      1,
+    ]);
+  });
 
-  test("that the API closes just as writes come cause no resend, and few unknowns", async () => {
-    const { api, gate } = await guarded({}, {}, { usually: closesWhenIdle });
-    const statuses = [];
-    for (let n = 0; n < 30; n++) {
-      statuses.push((await gate.post("/a", { n })).status);
-      await sleep(94 + (n % 6));
-    }
-    const bodies = api.writes.map(({ body }) => body.toString());
-    expect(new Set(bodies).size).toBe(bodies.length);
-    expect(statuses.filter((status) => status !== 201).length).toBeLessThanOrEqual(2);
+  test("are closed by the gateway first, once the API has been seen to close one", async () => {
+    const { api, gate } = await guarded({}, { upstreamKeepAlive: "1h" });
+    api.server.keepAliveTimeout = 0;
+    const sockets = [];
+    api.server.on("connection", (socket) => sockets.push(socket));
+    await gate.post("/a", { n: 1 });
+    await once(sockets[0].end(), "close");
+    expect((await gate.post("/a", { n: 2 })).status).toBe(201);
+    await expect.poll(() => sockets[1].destroyed).toBe(true);
   });
 
   test.each([

@@ -1,7 +1,7 @@
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
-import { Budget } from "../../src/transports/budget.ts";
-import { readBody } from "../../src/transports/proxy/read-body.ts";
+import { Budget } from "../../src/http/body/budget.ts";
+import { readBody } from "../../src/proxy/read-body.ts";
 
 // Streams, because sockets cannot be made to deliver chunks in a chosen order within one turn.
 test("of three uploads that reach the memory limit together, the two that fit are read", async () => {

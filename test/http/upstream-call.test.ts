@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { HttpCall } from "../../src/transports/proxy/upstream-call.ts";
+import { HttpCall } from "../../src/proxy/upstream-call.ts";
 
 const controller = { rawHeaders: [Buffer.from("Location"), Buffer.from("/orders/1")] };
 const reset = Object.assign(new Error("reset"), { code: "ECONNRESET" });

@@ -21,7 +21,7 @@ test("a function runs once, and its value comes back as its JSON", async () => {
   const work = counter();
   const all = await Promise.all([
     once(REFUND, work),
-    once({ ...REFUND, input: { note: null, order: 41.0 } }, work),
+    once({ ...REFUND, input: { note: undefined, order: 41.0 } }, work),
   ]);
   expect(all).toEqual([
     { value: FIRST, replayed: false },
@@ -118,7 +118,7 @@ test("check settles an unknown write with its whole value, and an absence counts
   });
   expect(work).not.toHaveBeenCalled();
   expect((await once({ ...absent, after: 0 }, work)).replayed).toBe(false);
-  expect(work).toHaveBeenCalledExactlyOnceWith({ requestId: ids[1] });
+  expect(work).toHaveBeenCalledExactlyOnceWith({ requestId: ids[1], signal: expect.any(AbortSignal) });
 });
 
 test("a function may take longer than timeout, and close waits for it", async () => {

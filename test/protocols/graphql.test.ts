@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import Fastify from "fastify";
 import mercurius from "mercurius";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { answers, held, json, resets } from "../support/api.ts";
 import { guarded, newStore, received, startGateway } from "../support/gateway.ts";
 
@@ -467,7 +467,10 @@ describe("on the wire", () => {
     const doubtful = gate.post("/graphql", { documentId: "pay" });
     await received(api, 2);
     const closed = gate.close();
-    await sleep(3200);
+    // A subscription's time is up, and the drain has had many turns in which to see that.
+    const now = performance.now.bind(performance);
+    const later = vi.spyOn(performance, "now").mockImplementation(() => now() + 60_000);
+    await sleep(50).finally(() => later.mockRestore());
     persisted.release();
     expect((await doubtful).body).toEqual(DATA);
     await closed;

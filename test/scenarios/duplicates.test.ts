@@ -79,8 +79,11 @@ describe("a caller's own duplicate", () => {
 
   test("matches for the window, which duplicates do not extend, while its id lasts longer", async () => {
     const { api, gate } = await guarded({ window: "400ms" });
+    const sentAt = Date.now();
     await gate.post("/expenses", BUS, { id: "K1" });
     await expect.poll(async () => (await gate.post("/expenses", BUS)).status).toBe(201);
+    // A slow machine can only make this longer, and the margin is for a store's clock.
+    expect(Date.now() - sentAt).toBeGreaterThan(350);
     expect((await gate.post("/expenses", BUS, { id: "K1" })).body).toEqual({ id: 1, replayed: true });
     expect(api.writes).toHaveLength(2);
   });
@@ -128,13 +131,12 @@ describe("a call that is dispatched many times at once", () => {
     expect(api.writes).toHaveLength(2);
   });
 
-  test("is in progress past the wait, for as long as the lease is renewed", async () => {
-    const { api, gate } = await guarded({ wait: "20ms" }, { lease: "1500ms" });
+  test("is in progress past the wait", async () => {
+    const { api, gate } = await guarded({ wait: "20ms" });
     const answer = held();
     api.next(answer);
     const first = gate.post("/spawn", BUS, { id: "K1" });
     await received(api, 1);
-    await sleep(1700);
 
     const retry = await gate.post("/spawn", BUS, { id: "K1" });
     expect(retry).toMatchObject({

@@ -2,16 +2,16 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseSettings } from "../../src/config/parse.ts";
 import { Routes } from "../../src/config/routes.ts";
-import { verbOf } from "../../src/core/verbs.ts";
-import { Gate } from "../../src/gate/gate.ts";
-import { Breakers } from "../../src/guard/breakers.ts";
-import { guard } from "../../src/guard/guard.ts";
+import { Engine } from "../../src/engine/engine.ts";
+import { Breakers } from "../../src/http/breakers.ts";
+import { UNCOUNTED } from "../../src/http/channel.ts";
+import { guard } from "../../src/http/guard.ts";
+import { HeaderList } from "../../src/http/message/header-list.ts";
+import { Rest } from "../../src/http/rest/rest.ts";
+import { verbOf } from "../../src/http/rest/verbs.ts";
 import { Pseudonyms } from "../../src/journal/pseudonyms.ts";
-import { UNCOUNTED } from "../../src/message/channel.ts";
-import { HeaderList } from "../../src/message/header-list.ts";
-import { LocalCall } from "../../src/message/local-call.ts";
-import { LocalReply } from "../../src/message/local-reply.ts";
-import { Rest } from "../../src/protocols/rest/rest.ts";
+import { LocalCall } from "../../src/library/local-call.ts";
+import { LocalReply } from "../../src/library/local-reply.ts";
 import { MemoryStore } from "../../src/store/memory.ts";
 import { quietRuntime } from "../support/writes.ts";
 
@@ -36,8 +36,8 @@ function gatewayUnder(preset, write) {
   breakers.use(routes);
   const deps = {
     protocols: { of: () => new Rest(silent) },
-    peers: { routesOf: () => [] },
-    gate: new Gate(store, quietRuntime(), 10),
+    formerRoutes: { routesOf: () => [] },
+    engine: new Engine(store, quietRuntime(), 10),
     journal: { pseudonyms: new Pseudonyms(), add: () => undefined },
     breakers,
     log: silent,

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { digest } from "../../src/core/write.ts";
+import { digest } from "../../src/util/digest.ts";
 import { ADMIN } from "../support/admin.ts";
 import { answers } from "../support/api.ts";
 import { guarded } from "../support/gateway.ts";

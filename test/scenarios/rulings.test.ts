@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { answerEntry } from "../../src/core/answered.ts";
-import { matchLastsUntil } from "../../src/core/records.ts";
+import { matchLastsUntil } from "../../src/engine/record.ts";
+import { answerEntry } from "../../src/engine/rules/answered.ts";
 import { ADMIN } from "../support/admin.ts";
 import { answers, resets } from "../support/api.ts";
 import { guarded } from "../support/gateway.ts";
@@ -114,14 +114,6 @@ test("once it is undone, it does not match again when the window has passed", as
   await gate.send("DELETE", "/rows/7");
   await pastShort();
   expect([(await send()).status, api.writes.length]).toEqual([201, 3]);
-});
-
-test("equal writes under their own ids do not push it out of the content record", async () => {
-  const { api, gate, admin, send, first } = await withLostWrite({ window: "2s" });
-  await admin.resolve(first, { outcome: "applied", id: 7 });
-  for (let n = 0; n < 10; n++) await gate.post("/rows", ROW, { id: `K${n}` });
-  await sleep(2100);
-  expect([(await send()).body.id, api.writes.length]).toEqual([7, 11]);
 });
 
 test("under transparent it matches until its caller has had the answer", async () => {

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { parseSettings } from "../../src/config/parse.ts";
 import { Routes } from "../../src/config/routes.ts";
-import { WriteAdmin } from "../../src/gate/write-admin.ts";
+import { WriteAdmin } from "../../src/engine/write-admin.ts";
 import { openStore } from "../../src/store/open-store.ts";
 import { answers, held, resets } from "../support/api.ts";
 import { guarded, received } from "../support/gateway.ts";

@@ -74,11 +74,9 @@ export class Auditor {
   /** When nothing is in flight any more, an operator must see exactly the writes that the store holds. */
   listed(state, writes, world) {
     const states = state === "applied" ? ["applied"] : ["unknown", "sending"];
-    // A failover may lose index entries. Their writes are still guarded.
+    // A failover may lose members of the lists. Their writes are still guarded.
     if (this.history.rolledBackAt > 0) return;
-    const held = [...world.entries.keys()].filter((key) =>
-      states.includes(JSON.parse(world.live(key)?.value ?? "{}").state),
-    );
+    const held = world.writes().flatMap((write) => (states.includes(write.state) ? write.key : []));
     const shown = writes.map(({ key }) => key);
     if (String(held.sort()) !== String(shown.sort()))
       this.violated("hidden", { name: state }, `lists ${shown}, not ${held}`);
@@ -86,7 +84,7 @@ export class Auditor {
 
   /**
    * After the faults have ended and `calm` has passed, a job has had a last try. `stored` is the store's
-   * records, as text. `ruled`: an operator has been through the unknown writes.
+   * writes. `ruled`: an operator has been through the unknown writes.
    */
   concluded(job, { verdict }, { stored, calm, ruled }) {
     if (DONE.includes(verdict)) return;
@@ -116,7 +114,7 @@ export class Auditor {
       state === "sending" &&
       requestId === request.write.requestId &&
       (history.dead.some((name) => claim.startsWith(name)) || request.arrivedAt < history.rolledBackAt);
-    return stored.some((text) => isOrphan(JSON.parse(text)));
+    return stored.some(isOrphan);
   }
 }
 

@@ -1,12 +1,14 @@
 // All that a simulation takes from the product. A test bundles this again with a fault planted in it.
 export { PRESETS } from "../../src/config/route-options.ts";
-export { ANY } from "../../src/core/entry.ts";
-export { outcomeOfStatus } from "../../src/core/outcome.ts";
-export { createdPaths } from "../../src/core/undo.ts";
-export { verbOf } from "../../src/core/verbs.ts";
-export { locate } from "../../src/core/write.ts";
-export { Gate } from "../../src/gate/gate.ts";
-export { WriteAdmin } from "../../src/gate/write-admin.ts";
-export { Delivery } from "../../src/guard/delivery.ts";
-export { IndexedStore } from "../../src/store/index/indexed-store.ts";
-export { StoreError, strictlyRising } from "../../src/store/store.ts";
+export { Delivery } from "../../src/engine/delivery.ts";
+export { Engine } from "../../src/engine/engine.ts";
+export { ANY } from "../../src/engine/entry.ts";
+export { strictlyRising } from "../../src/engine/store.ts";
+export { StoreError } from "../../src/engine/store-error.ts";
+export { locate } from "../../src/engine/write.ts";
+export { WriteAdmin } from "../../src/engine/write-admin.ts";
+export { outcomeOfStatus } from "../../src/http/outcome.ts";
+export { RestUndo } from "../../src/http/rest/undo.ts";
+export { verbOf } from "../../src/http/rest/verbs.ts";
+export { Lists } from "../../src/store/redis/lists.ts";
+export { moveOf } from "../../src/store/redis/members.ts";

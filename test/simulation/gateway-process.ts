@@ -1,6 +1,6 @@
 const LOST = { verdict: "lost" };
 
-/** A process with a real gate in it. It may crash or be paused whenever anything is about to happen to it. */
+/** A process with a real engine in it. It may crash or be paused whenever anything is about to happen to it. */
 export class GatewayProcess {
   dead = false;
   pausedUntil = 0;
@@ -10,29 +10,38 @@ export class GatewayProcess {
     this.world = world;
     this.name = `g${++world.processes}-`;
     let tokens = 0;
-    const backend = {
+    // It is a Redis or a cluster, with the product's own lists on top.
+    const isCluster = !world.atomic;
+    const soon = () => world.scheduler.now + 1500;
+    const sets = {
+      add: (set, members) => this.ask(soon(), () => world.enlist(set, members)),
+      remove: (set, members) => this.ask(soon(), () => world.unlist(set, members)),
+      range: (set, range) => this.ask(soon(), () => world.range(set, range)),
+    };
+    this.store = {
       atomic: world.atomic,
       now: world.clock,
       read: (keys, deadline) => this.ask(deadline, () => keys.map((key) => world.live(key))),
       count: (_key, deadline) => this.ask(deadline, () => 2),
-      sets: {
-        add: (set, members, _until, deadline) => this.ask(deadline, () => world.enlist(set, members)),
-        remove: (set, members, deadline) => this.ask(deadline, () => world.unlist(set, members)),
-        range: (set, range, deadline) => this.ask(deadline, () => world.range(set, range)),
-      },
-      swap: async (changes, deadline, pending, settles) => {
-        if (pending) world.enlist(pending.set, [pending.member]);
-        for (const step of world.atomic ? [changes] : changes.map((change) => [change])) {
-          const conflict = await this.ask(
-            deadline,
-            () => world.apply(step, deadline),
-            pending || settles ? "awaited" : "change",
-          );
+      list: (query) => lists.list(query),
+      countUnknown: () => lists.countUnknown(),
+      swap: async (changes, deadline, event) => {
+        const { add, remove } = event ? world.code.moveOf(event, changes, isCluster) : {};
+        const move = () => {
+          if (add) world.enlist(add.set, [add.text]);
+          if (remove) world.unlist(remove.set, [remove.text]);
+        };
+        if (isCluster && event?.kind === "claim") move();
+        for (const step of isCluster ? changes.map((change) => [change]) : [changes]) {
+          const apply = () => world.apply(step, deadline) ?? (isCluster ? undefined : move());
+          const conflict = await this.ask(deadline, apply, event ? "awaited" : "change");
           if (conflict) return conflict;
         }
+        if (isCluster && event?.kind === "outcome") await this.ask(deadline, move).catch(() => undefined);
         return undefined;
       },
     };
+    const lists = new world.code.Lists(this.store, sets, isCluster);
     const after = (delay, run) => {
       let cancelled = false;
       const cancel = world.scheduler.after(delay, () => this.deliver(() => cancelled || run()));
@@ -47,8 +56,7 @@ export class GatewayProcess {
       idleTime: () => world.scheduler.now,
       storeFailed: () => undefined,
     };
-    this.store = new world.code.IndexedStore(backend, this.runtime);
-    this.gate = new world.code.Gate(this.store, this.runtime, 100);
+    this.engine = new world.code.Engine(this.store, this.runtime, 100);
   }
 
   /** Whether this fault of the store's strikes now. */
@@ -138,7 +146,7 @@ export class GatewayProcess {
     world.history.arrived(request, this.name);
     const listeners = { delivered: [], close: [] };
     let hasEnded = false;
-    const delivery = new code.Delivery(this.gate, {
+    const delivery = new code.Delivery(this.engine, {
       onDelivered: (listener) => listeners.delivered.push(listener),
       onClose: (listener) => listeners.close.push(listener),
       get closed() {
@@ -146,7 +154,8 @@ export class GatewayProcess {
       },
     });
     delivery.cancelled = async () => request.gaveUp === "cancelled";
-    const write = code.locate({ ...request.write, arrivedAt: this.gate.now() });
+    const undo = new code.RestUndo(request.write);
+    const write = code.locate({ ...request.write, undo, arrivedAt: this.engine.now() });
     const { claim, duplicate, ...answer } = await this.judge(request, write, delivery);
     if (answer.verdict === "applied") delivery.answers(claim, policy);
     if (answer.verdict === "replay") delivery.replays(duplicate, policy);
@@ -179,7 +188,6 @@ export class GatewayProcess {
         result: {
           outcome,
           id: idText,
-          created: code.createdPaths(write, write.policy, idText),
           response: { head: { status, headers: [] }, body: new Uint8Array() },
           lost: delivery.isLost,
           layer: "upstream",
@@ -187,7 +195,7 @@ export class GatewayProcess {
         },
       };
     };
-    const verdict = await this.gate.run(write, execute, (facts) => this.hears(world.lookUp(facts)));
+    const verdict = await this.engine.run(write, execute, (facts) => this.hears(world.lookUp(facts)));
     const { kind, value, first } = verdict;
     if (kind === "executed") return { verdict: value.result.outcome, id: value.id, claim: value.claim };
     const told = first?.record;

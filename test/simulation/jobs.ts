@@ -120,6 +120,7 @@ function jobOf(area, label, write, terms) {
     keepsId: id.startsWith("K"),
     ...write,
     ...terms,
+    policy: { ...terms.policy, changesTarget: operation !== "POST" },
   };
 }
 
@@ -139,7 +140,8 @@ export function requestFor(job, serial, isRetry, code) {
     requestId: job.keepsId ? `${area}-${id}${named ? "" : caller}` : `${area}-${id}-${serial}`,
     minted: id === "none",
     clues: policy.probe && "",
-    headers: "",
+    variant: "",
+    rules: "r1",
     saysRetry,
     verb: operation === "POST" ? code.verbOf(resource) : undefined,
     fields: () => (body ? [{ name: "name", value: body }] : []),

@@ -36,7 +36,7 @@ export const FAULTS = {
 /** Time for all that is in flight to end, and then for a short window to pass. */
 const CALM = 120_000;
 
-/** One run of the real gate and core, given as `code`. The same seed gives the same run. */
+/** One run of the real engine, given as `code`. The same seed gives the same run. */
 export async function simulate(code, seed, trace = undefined) {
   const scheduler = Object.assign(new Scheduler(seed), { trace });
   const auditor = new Auditor(scheduler);
@@ -47,7 +47,7 @@ export async function simulate(code, seed, trace = undefined) {
   const callers = new Callers(world);
   const hasOperator = scheduler.chance(0.3);
 
-  /** Reading the write index also repairs it, and that must lose nothing whenever it happens. */
+  /** Reading the lists also repairs them, and that must lose nothing whenever it happens. */
   const browse = () => new GatewayProcess(world).store.countUnknown().catch(() => undefined);
 
   const story = async () => {
@@ -71,7 +71,7 @@ export async function simulate(code, seed, trace = undefined) {
     }
     for (const job of jobs.flat()) {
       const answer = await callers.send(job, true).heard;
-      const stored = [...world.entries.keys()].flatMap((key) => world.live(key)?.value ?? []);
+      const stored = world.writes();
       auditor.concluded(job, answer, { stored, calm: CALM, ruled });
     }
   };

@@ -40,6 +40,14 @@ export class World {
     return entry?.expiresAt > this.scheduler.now ? entry : undefined;
   }
 
+  /** The write records in the store, read as the format describes them and not by the product. */
+  writes() {
+    return [...this.entries.keys()].flatMap((key) => {
+      const stored = key.startsWith("w:") && JSON.parse(this.live(key)?.value ?? "{}");
+      return Array.isArray(stored) ? { key, requestId: stored[0], claim: stored[5], state: stored[9] } : [];
+    });
+  }
+
   enlist(name, members) {
     this.change(({ sets }) => sets.set(name, new Set([...(sets.get(name) ?? []), ...members])));
   }
@@ -93,7 +101,8 @@ export class World {
     const members = [...(this.sets.get(name) ?? [])]
       .filter((member) => member > above && member < below)
       .sort();
-    return (descending ? members.reverse() : members).slice(0, limit);
+    const first = (descending ? members.reverse() : members).slice(0, limit);
+    return { members: first, last: first.at(limit - 1) };
   }
 
   /** One atomic step of a swap. */
@@ -105,9 +114,7 @@ export class World {
     }
     this.change(({ entries }) => changes.map(({ key, next }) => entries.set(key, next)));
     for (const { key, next } of changes) {
-      this.scheduler.note(
-        `store ${key.slice(0, 8)} = ${next?.value.replace(/"(contentKey|caller|operation|resource)":"[^"]*",/g, "")}`,
-      );
+      this.scheduler.note(`store ${key.slice(0, 8)} = ${next?.value}`);
     }
     return undefined;
   }

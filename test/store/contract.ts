@@ -1,7 +1,10 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ANY } from "../../src/core/entry.ts";
-import { Gate } from "../../src/gate/gate.ts";
-import { pending, quietRuntime, returning, writeOf } from "../support/writes.ts";
+import { Engine } from "../../src/engine/engine.ts";
+import { ANY } from "../../src/engine/entry.ts";
+import { factsText } from "../../src/engine/record-text.ts";
+import { entryOf } from "../../src/engine/rules/claim.ts";
+import { pending, quietRuntime, returning, routeWith, writeOf } from "../support/writes.ts";
 
 /** What every store must do. `open` gives two connections to one new store. */
 export function storeContract(open) {
@@ -104,7 +107,7 @@ export function storeContract(open) {
 
   test("counts each retry once, whether or not it does so with the claim that fails", async () => {
     const { store, other } = await setUp();
-    const gates = [store, other].map((each) => new Gate(each, quietRuntime(), 100));
+    const gates = [store, other].map((each) => new Engine(each, quietRuntime(), 100));
     const applied = returning({ outcome: "applied", id: "1", created: [] });
     const attempt = async (n) => (await gates[n % 2].run(writeOf({ requestId: "K1" }), applied)).attempt;
     await attempt(0);
@@ -152,7 +155,7 @@ export function storeContract(open) {
 
   test("lists and counts the writes of all connections, from their claims on", async () => {
     const { store, other } = await setUp();
-    const gate = new Gate(store, quietRuntime(), 0);
+    const gate = new Engine(store, quietRuntime(), 0);
     const run = (requestId, execute) =>
       gate.run(writeOf({ requestId, contentKey: `of ${requestId}` }), execute);
     const ids = async (query) =>
@@ -173,6 +176,41 @@ export function storeContract(open) {
     expect([await ids({ cursor }), (await other.countUnknown()).unknown]).toEqual([["K1"], 1]);
     slow.finish({ outcome: "not-applied" });
     await inFlight;
+  });
+
+  test("lists and finds many writes in order, whoever settled them and however long they live", async () => {
+    const { store, other, soon } = await setUp();
+    const began = Math.floor(store.now()) - 3_600_000;
+    const gaps = fc.sample(fc.constantFrom(0, 1, 1, 3, 120, 20_000), { seed: 17, numRuns: 400 });
+    const numbers = gaps.map((_, n) => n);
+    const put = (n) => {
+      const key = `w:${n.toString(16).padStart(32, "0")}`;
+      const sentAt = began + gaps.slice(0, n + 1).reduce((sum, gap) => sum + gap);
+      const facts = { requestId: `K${n}`, contentKey: `c${n % 3}`, sentAt, rules: "r1" };
+      const status =
+        n % 7 === 0
+          ? { state: "unknown", since: sentAt }
+          : { state: "applied", since: sentAt, id: `"re_${n}"` };
+      const policy = { ...routeWith(), retention: (1 + (n % 4)) * 86_400_000 };
+      const next = entryOf(status, { facts, factsText: factsText(facts), policy }, "r1");
+      const event = { kind: "outcome", key, attempt: facts };
+      return [store, other][n % 2].swap([{ key, expected: undefined, next }], soon() + 20_000, event);
+    };
+    await Promise.all(numbers.map(put));
+    const walk = async (query, cursor) => {
+      const { writes, next } = await other.list({ ...query, cursor });
+      return [...writes.map(({ record }) => record.requestId), ...(next ? await walk(query, next) : [])];
+    };
+    const latestFirst = (fits) =>
+      numbers
+        .filter(fits)
+        .map((n) => `K${n}`)
+        .reverse();
+    expect(await walk({ limit: 70 })).toEqual(latestFirst(() => true));
+    expect(await walk({ limit: 60, find: "c1" })).toEqual(latestFirst((n) => n % 3 === 1));
+    expect(await walk({ limit: 20, state: "unknown" })).toEqual(latestFirst((n) => n % 7 === 0));
+    for (const n of [1, 23, 200, 398])
+      for (const find of [`K${n}`, `re_${n}`]) expect(await walk({ limit: 5, find })).toEqual([`K${n}`]);
   });
 
   test("has a clock that never repeats itself", async () => {

@@ -1,11 +1,10 @@
 import { describe, expect, onTestFinished, test } from "vitest";
-import { ANY } from "../../src/core/entry.ts";
-import { SharedCache } from "../../src/gate/shared-cache.ts";
-import { IndexedStore } from "../../src/store/index/indexed-store.ts";
-import { parseRedisUrl } from "../../src/store/redis/address.ts";
-import { RedisBackend } from "../../src/store/redis/backend.ts";
-import { systemRuntime } from "../../src/store/runtime.ts";
-import { SqliteBackend } from "../../src/store/sqlite/backend.ts";
+import { parseRedisUrl } from "../../src/config/redis-url.ts";
+import { ANY } from "../../src/engine/entry.ts";
+import { Notes } from "../../src/engine/notes.ts";
+import { systemRuntime } from "../../src/engine/runtime.ts";
+import { RedisStore } from "../../src/store/redis/redis-store.ts";
+import { SqliteStore } from "../../src/store/sqlite/sqlite-store.ts";
 import { guarded } from "../support/gateway.ts";
 import { hasRedis } from "../support/has-redis.ts";
 import { RedisFarm } from "../support/redis-farm.ts";
@@ -21,13 +20,13 @@ function redisServer() {
 
 const sqlite = {
   place: async () => scratch("store.db"),
-  open: (file) => SqliteBackend.open(file, 2 ** 30),
-  full: () => SqliteBackend.open(scratch("store.db"), 1),
+  open: (file) => SqliteStore.open(file, 2 ** 30),
+  full: () => SqliteStore.open(scratch("store.db"), 1),
 };
 
 const redis = {
   place: async () => `${(await redisServer()).url}?prefix=[a]:`,
-  open: (url) => RedisBackend.open({ address: parseRedisUrl(url), warn: () => undefined }),
+  open: (url) => RedisStore.open({ address: parseRedisUrl(url), warn: () => undefined }),
   full: async () => {
     const server = await redisServer();
     await server.call("CONFIG", "SET", "maxmemory", "1");
@@ -46,19 +45,11 @@ describe.each(Object.entries(hasRedis ? { sqlite, redis } : { sqlite }))("%s", (
     expect((await another()).outputs.log.text).not.toContain(NEW);
   });
 
-  test("a store from a version without the index is not taken for new", async () => {
-    const place = await kind.place();
-    const old = await kind.open(place);
-    await old.swap([{ key: "w:1", expected: undefined, next: entryOn(old) }], old.now() + 10_000);
-    await old.close();
-    expect((await guarded({}, { store: place })).gate.outputs.log.text).not.toContain(NEW);
-  });
-
   test("a full store takes no note, but takes every key of an outcome", async () => {
     const runtime = systemRuntime(() => undefined);
-    const store = new IndexedStore(await kind.full(), runtime);
+    const store = await kind.full();
     onTestFinished(() => store.close());
-    const cache = new SharedCache(store, runtime);
+    const cache = new Notes(store, runtime);
     await cache.write(["tool"], true, 60_000);
     expect(await cache.read(["tool"])).toEqual({ value: undefined });
 
@@ -68,7 +59,11 @@ describe.each(Object.entries(hasRedis ? { sqlite, redis } : { sqlite }))("%s", (
       { key: "w:1", expected: undefined, next },
       { key: "f:1", expected: ANY, next },
     ];
-    const event = { kind: "settle", key: "w:1", sentAt: store.now(), write: undefined };
+    const event = {
+      kind: "outcome",
+      key: "w:1",
+      attempt: { sentAt: store.now(), requestId: "K1", contentKey: "c1" },
+    };
     await store.swap(changes, store.now() + 10_000, event);
     expect(await store.read(["w:1", "f:1"], store.now() + 10_000)).toMatchObject([next, next]);
   });

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { ANY } from "../../src/core/entry.ts";
+import { ANY } from "../../src/engine/entry.ts";
 import { held, startApi } from "../support/api.ts";
 import { guarded, received } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
@@ -144,7 +144,7 @@ describe.runIf(hasPostgres)("when Postgres fails", () => {
         .swap([{ ...insertion(store, "a"), expected: ANY }], store.now() + 300)
         .catch(() => undefined);
       const waiting =
-        "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%swap_entries%'";
+        "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%change_entries%'";
       return (await server.sql(waiting)).length > 0;
     };
     await expect.poll(isHeldUp).toBe(true);

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { parseSettings } from "../../src/config/parse.ts";
-import { Gate } from "../../src/gate/gate.ts";
+import { Engine } from "../../src/engine/engine.ts";
 import { hashOf } from "../../src/store/postgres/rows.ts";
 import { guarded } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
@@ -176,7 +176,7 @@ describe.runIf(hasPostgres)("setting up", () => {
 describe.runIf(hasPostgres)("rows", () => {
   async function withWrites(requestIds) {
     const store = await openPostgres(sharedUrl());
-    const gate = new Gate(store, quietRuntime(), 0);
+    const gate = new Engine(store, quietRuntime(), 0);
     for (const [n, requestId] of requestIds.entries())
       await gate.run(writeOf({ requestId, contentKey: `c${n}` }), APPLIED);
     return async (query) => (await store.list(query)).writes.map(({ record }) => record.requestId);

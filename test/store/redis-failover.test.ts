@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { parseRedisUrl } from "../../src/store/redis/address.ts";
+import { parseRedisUrl } from "../../src/config/redis-url.ts";
 import { findMaster } from "../../src/store/redis/sentinels.ts";
 import { guarded } from "../support/gateway.ts";
 import { hasRedis } from "../support/has-redis.ts";

@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
-import { parseRedisUrl } from "../../src/store/redis/address.ts";
-import { RedisBackend } from "../../src/store/redis/backend.ts";
+import { parseRedisUrl } from "../../src/config/redis-url.ts";
+import { RedisStore } from "../../src/store/redis/redis-store.ts";
 import { held } from "../support/api.ts";
 import { certificate } from "../support/certificate.ts";
 import { guarded, received } from "../support/gateway.ts";
@@ -12,7 +12,7 @@ import { linkTo } from "../support/link.ts";
 import { ROOT } from "../support/process.ts";
 import { RedisFarm } from "../support/redis-farm.ts";
 import { scratch } from "../support/scratch.ts";
-import { backendContract } from "./backend-contract.ts";
+import { storeContract } from "./contract.ts";
 
 const DURABLE = ["appendonly yes", "appendfsync always"];
 const ACL = /^user gate on >PASSWORD .*$/m
@@ -28,7 +28,7 @@ function newFarm() {
 }
 
 async function open(url) {
-  const store = await RedisBackend.open({ address: parseRedisUrl(url), warn: () => undefined });
+  const store = await RedisStore.open({ address: parseRedisUrl(url), warn: () => undefined });
   onTestFinished(() => store.close());
   return store;
 }
@@ -55,10 +55,10 @@ async function untilServed(gate, ...request) {
   return answer;
 }
 
-const isClaim = (chunk) => chunk.includes('"state":"sending"');
+const isClaim = (chunk) => chunk.includes(',"sending",');
 
 describe.runIf(hasRedis).each(["redis", "cluster"])("the contract, on %s", (kind) => {
-  backendContract(() => {
+  storeContract(() => {
     const url = `${inject("redisUrls")[kind]}?prefix=${randomUUID()}:`;
     return Promise.all([open(url), open(url)]);
   });
@@ -233,7 +233,7 @@ describe.runIf(hasRedis)("when Redis fails", () => {
     };
     await redis.call("CONFIG", "RESETSTAT");
     expect([(await gate.post("/a", ROW, K1)).status, api.writes.length]).toEqual([503, 1]);
-    expect(await redis.call("INFO", "commandstats")).toContain("cmdstat_set:calls=3,");
+    expect(await redis.call("INFO", "commandstats")).toContain("cmdstat_set:calls=2,");
     expect([(await untilServed(gate, "/a", ROW, K1)).status, api.writes.length]).toEqual([201, 2]);
   });
 
@@ -288,9 +288,9 @@ describe.runIf(hasRedis)("load on Redis", () => {
     const { gate, redis } = await onRedis([], { window: "1s", retention: "1s" });
     await Promise.all(Array.from({ length: 30 }, (_, n) => gate.post("/a", { n })));
     expect(await redis.call("DBSIZE")).toBeGreaterThan(30);
-    // What is left says which gateways use the store.
+    // What is left says which gateways use the store, and in which format.
     await expect
-      .poll(async () => (await redis.call("KEYS", "*")).filter((key) => !key.includes(":g:")))
+      .poll(async () => (await redis.call("KEYS", "*")).filter((key) => !/:(g:|d:|a$)/.test(key)))
       .toEqual([]);
   });
 

@@ -143,7 +143,7 @@ describe("checkpoints", () => {
   test("leave every write in the file itself at close", async () => {
     const { gate, another, settings } = await guarded();
     const reader = new Database(settings.store);
-    reader.exec("SELECT 1 FROM entries");
+    reader.exec("SELECT 1 FROM records");
     await gate.post("/a", ROW, K1);
     await gate.close();
     const later = await another({ store: scratch("copy.db", readFileSync(settings.store)) });

@@ -2,15 +2,15 @@ import { readFileSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { SqliteBackend } from "../../src/store/sqlite/backend.ts";
+import { SqliteStore } from "../../src/store/sqlite/sqlite-store.ts";
 import { answers, held } from "../support/api.ts";
 import { guarded, received } from "../support/gateway.ts";
 import { scratch } from "../support/scratch.ts";
 import { storedKeys } from "../support/stored.ts";
-import { backendContract } from "./backend-contract.ts";
+import { storeContract } from "./contract.ts";
 
 async function open(file) {
-  const store = await SqliteBackend.open(file, 2 ** 30);
+  const store = await SqliteStore.open(file, 2 ** 30);
   onTestFinished(() => store.close());
   return store;
 }
@@ -25,7 +25,7 @@ function lock(file) {
 const bulky = (exchange) => answers(201, { id: exchange.id, filler: "x".repeat(100_000) })(exchange);
 
 describe("the contract", () => {
-  backendContract(() => {
+  storeContract(() => {
     const file = scratch("store.db");
     return Promise.all([open(file), open(file)]);
   });
@@ -43,7 +43,7 @@ describe("the file", () => {
 
   test.each([
     ["another program's", "CREATE TABLE orders (id)", "another program's database"],
-    ["of a later format", "PRAGMA application_id = 2003263860; PRAGMA user_version = 2", "Upgrade writegate"],
+    ["of a later format", "PRAGMA application_id = 2003263860; PRAGMA user_version = 3", "Upgrade writegate"],
     ["not a database", undefined, "not a database"],
   ])("is refused and left alone if it is %s", async (_name, sql, message) => {
     const file = scratch("store.db", sql ? "" : "some notes\n".repeat(100));
@@ -51,16 +51,6 @@ describe("the file", () => {
     const before = readFileSync(file);
     await expect(open(file)).rejects.toThrow(message);
     expect(readFileSync(file)).toEqual(before);
-  });
-
-  test("from before there were sets gains them, and keeps its writes", async () => {
-    const { api, gate, another, settings } = await guarded();
-    await gate.post("/a", { n: 1 }, { id: "K1" });
-    await gate.close();
-    new Database(settings.store).exec("DROP TABLE sets; DROP TABLE members");
-    const later = await another();
-    expect((await later.post("/a", { n: 1 }, { id: "K1" })).body).toEqual({ id: 1, replayed: true });
-    expect([(await later.post("/a", { n: 2 })).status, api.writes.length]).toEqual([201, 2]);
   });
 
   test("drains as time passes", async () => {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inject, onTestFinished } from "vitest";
-import { parsePostgresUrl } from "../../src/store/postgres/address.ts";
+import { parsePostgresUrl } from "../../src/config/postgres-url.ts";
 import { PostgresStore } from "../../src/store/postgres/postgres-store.ts";
 import { sql } from "./postgres-farm.ts";
 

@@ -5,7 +5,7 @@ import Database from "libsql";
 export function storedKeys(file) {
   const db = new Database(file);
   try {
-    return db.prepare("SELECT key FROM entries WHERE key NOT LIKE 'g:%'").pluck().all();
+    return db.prepare("SELECT key FROM records WHERE key NOT LIKE 'g:%'").pluck().all();
   } finally {
     db.close();
   }

@@ -1,8 +1,9 @@
 import { parseSettings } from "../../src/config/parse.ts";
 import { Routes } from "../../src/config/routes.ts";
-import { verbOf } from "../../src/core/verbs.ts";
-import { locate } from "../../src/core/write.ts";
-import { systemRuntime } from "../../src/store/runtime.ts";
+import { systemRuntime } from "../../src/engine/runtime.ts";
+import { locate } from "../../src/engine/write.ts";
+import { RestUndo } from "../../src/http/rest/undo.ts";
+import { verbOf } from "../../src/http/rest/verbs.ts";
 
 export const quietRuntime = () => systemRuntime(() => undefined);
 
@@ -11,9 +12,9 @@ export function routeWith(defaults = {}, method = "POST", more = {}) {
   return new Routes(parseSettings({ upstream: "http://127.0.0.1", defaults, ...more })).unmatched(method);
 }
 
-/** A write as the guard would hand it to the gate. Without `requestId` its id is a minted one. */
+/** A write as an adapter would hand it to the engine. Without `requestId` its id is a minted one. */
 export function writeOf({ operation = "POST", resource = "/a", requestId, options, ...rest } = {}) {
-  return locate({
+  const draft = {
     tenant: "",
     caller: "ann",
     anonymous: false,
@@ -23,7 +24,7 @@ export function writeOf({ operation = "POST", resource = "/a", requestId, option
     contentKey: "c1",
     requestId: requestId ?? crypto.randomUUID(),
     minted: requestId === undefined,
-    headers: "",
+    variant: "",
     verb: operation === "POST" ? verbOf(resource) : undefined,
     fields: () => [],
     undoes: [],
@@ -31,10 +32,11 @@ export function writeOf({ operation = "POST", resource = "/a", requestId, option
     rules: "r1",
     policy: routeWith(options, operation),
     ...rest,
-  });
+  };
+  return locate({ ...draft, undo: draft.action === undefined ? new RestUndo(draft) : undefined });
 }
 
-/** An `execute` for the gate. */
+/** An `execute` for the engine. */
 export const returning = (result) => async () => ({ result });
 
 /** An `execute` that runs until the test gives it its result. `started` resolves with its attempt. */

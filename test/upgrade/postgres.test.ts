@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { describe, inject } from "vitest";
+import { describe, expect, inject, test } from "vitest";
+import { guarded } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
 import { sql } from "../support/postgres-farm.ts";
 import { laterSuite, pinned, upgradeSuite } from "./suite.ts";
@@ -15,4 +16,13 @@ const restored = (dump) => async () => {
 describe.runIf(hasPostgres)("on Postgres", () => {
   upgradeSuite("dd1ce75/postgres.json", restored("dd1ce75/postgres.sql"));
   laterSuite(restored("dd1ce75/postgres-later.sql"));
+
+  test("a gateway of format 1 can neither start nor go on once this one has opened its store", async () => {
+    const store = await restored("dd1ce75/postgres.sql")();
+    const read = () => sql(store, "SELECT FROM writegate.read_entries('{}')");
+    await read();
+    await guarded({}, { store });
+    await expect(read()).rejects.toThrow("does not exist");
+    expect(await sql(store, "SELECT version FROM writegate.writegate_format")).toEqual([{ version: 2 }]);
+  });
 });

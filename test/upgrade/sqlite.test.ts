@@ -1,4 +1,7 @@
-import { describe } from "vitest";
+import Database from "libsql";
+import { describe, expect, test } from "vitest";
+import { ADMIN } from "../support/admin.ts";
+import { guarded } from "../support/gateway.ts";
 import { scratch } from "../support/scratch.ts";
 import { laterSuite, pinned, upgradeSuite } from "./suite.ts";
 
@@ -8,3 +11,15 @@ describe.each(["5401493", "dd1ce75"])("of %s", (release) =>
   upgradeSuite(`${release}/sqlite.json`, copyOf(`${release}/sqlite.db`)),
 );
 laterSuite(copyOf("dd1ce75/sqlite-later.db"));
+
+test("a gateway of format 1 that still has the file open can no longer use it, nor spoil it as it stops", async () => {
+  const store = copyOf("dd1ce75/sqlite.db")();
+  const old = new Database(store);
+  const claim = old.prepare("INSERT INTO entries VALUES ('w:1', 'r1', 0, 1, '{}', NULL)");
+  const { gate, another } = await guarded({}, { store, ...ADMIN });
+  expect(() => claim.run()).toThrow("no such table");
+  const listed = await gate.admin.list();
+  await gate.close();
+  old.exec("PRAGMA user_version = 1");
+  expect(await (await another()).admin.list()).toEqual(listed);
+});

@@ -107,7 +107,7 @@ export function upgradeSuite(listingFile, copyStore) {
       expect(reasonOf(answer), name).toBe(unknown ? "outcome_unknown" : duplicate);
       expect(answer.status, name).toBe(["mutation", "tool", "toolError"].includes(name) ? 200 : 409);
       expect(answer.headers["idempotency-key"] === listed.request_id, name).toBe(name !== "anonymous");
-      if (apiId) expect(answer.text, name).toContain(`"id":${apiId}`);
+      if (apiId) expect(answer.text, name).toMatch(new RegExp(`"(writegate/)?id":${apiId}`));
     }
     expect([api.writes, api.reads]).toEqual([[], []]);
   });
@@ -129,19 +129,22 @@ export function upgradeSuite(listingFile, copyStore) {
     expect(api.writes).toEqual([]);
   });
 
-  test.each(isFirst ? [["K-tool"], [undefined]] : [["K-tool"]])("a tool call with the request id %s gets its result", async (id) => {
-    const { api, gate } = await start();
-    const body = { ...WRITES.tool.request.body, id: "later" };
-    expect((await send(gate, WRITES.tool, { id, body })).body).toMatchObject({
-      id: "later",
-      result: {
-        content: [{ text: expect.stringContaining("already done") }, { text: "Booked" }],
-        structuredContent: { id: "bk_1" },
-        _meta: { "writegate/replayed": true },
-      },
-    });
-    expect(api.writes).toEqual([]);
-  });
+  test.each(isFirst ? [["K-tool"], [undefined]] : [["K-tool"]])(
+    "a tool call with the request id %s gets its result",
+    async (id) => {
+      const { api, gate } = await start();
+      const body = { ...WRITES.tool.request.body, id: "later" };
+      expect((await send(gate, WRITES.tool, { id, body })).body).toMatchObject({
+        id: "later",
+        result: {
+          content: [{ text: expect.stringContaining("already done") }, { text: "Booked" }],
+          structuredContent: { id: "bk_1" },
+          _meta: { "writegate/replayed": true },
+        },
+      });
+      expect(api.writes).toEqual([]);
+    },
+  );
 
   test("a request id is still bound to its content, and an alias to its first write", async () => {
     const { api, gate } = await start();

@@ -1,6 +1,6 @@
-import type { Ms } from "../../core/policy.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { StoreError } from "../../engine/store-error.ts";
 import { type Carrier, within } from "../batcher.ts";
-import { StoreError } from "../store.ts";
 
 /** A transaction locks each of its keys, and by default Postgres has room for 64 locks to a connection. */
 export const MAX_BATCH_SIZE = 64;

@@ -1,8 +1,8 @@
 import { Socket } from "node:net";
 import pg from "pg";
-import type { Ms } from "../../core/policy.ts";
+import type { PostgresAddress } from "../../config/postgres-url.ts";
+import type { Ms } from "../../engine/policy.ts";
 import { within } from "../batcher.ts";
-import type { PostgresAddress } from "./address.ts";
 import { NO_CHANNEL_BINDING, wantsOtherEncryption } from "./errors.ts";
 import type { Encryption } from "./tls.ts";
 

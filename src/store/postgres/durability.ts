@@ -1,4 +1,4 @@
-import { forgetful } from "../store.ts";
+import { forgetful } from "../../engine/store-error.ts";
 
 export interface Durability {
   readonly fsync: string;

@@ -1,8 +1,8 @@
-import type { Ms } from "../../core/policy.ts";
-import type { WriteState } from "../../core/records.ts";
-import { type StoredWrite, writeIn } from "../../core/snapshot.ts";
-import { fits, pageOf, positionOf, TIME_DIGITS } from "../listing.ts";
-import { type Page, type Query, STORE_TIMEOUT, type UnknownCount } from "../store.ts";
+import { pageOf, positionOf, scanFor, TIME_DIGITS } from "../../engine/listing.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { WriteState } from "../../engine/record.ts";
+import { type StoredWrite, writeIn } from "../../engine/rules/snapshot.ts";
+import { type Page, type Query, STORE_TIMEOUT, type UnknownCount } from "../../engine/store.ts";
 import type { Database } from "./database.ts";
 import { ENTRY_COLUMNS, type EntryRow, entryIn, hashOf } from "./rows.ts";
 
@@ -20,14 +20,12 @@ const IN_STATE: Record<WriteState, string> = {
 export async function listWrites(database: Database, query: Query): Promise<Page<StoredWrite>> {
   const now = database.clock.now();
   const limit = Math.min(query.limit + 1, ROWS_AT_ONCE);
-  const found: StoredWrite[] = [];
-  for (let { cursor } = query; ; ) {
+  const found = await scanFor(query, now, async (cursor) => {
     const writes = await candidates(database, { ...query, cursor, limit }, now);
-    found.push(...writes.filter((write) => fits(write, query, now)));
-    if (writes.length < limit || found.length > query.limit) return pageOf(found, query.limit);
-    const last = writes[limit - 1];
-    cursor = positionOf(last.key, last.record.sentAt);
-  }
+    const last = writes.at(limit - 1);
+    return { writes, next: last && positionOf(last.key, last.record.sentAt) };
+  });
+  return pageOf(found, query.limit);
 }
 
 async function candidates(database: Database, query: Query, now: Ms): Promise<StoredWrite[]> {

@@ -1,28 +1,24 @@
-import type { Change, Entry } from "../../core/entry.ts";
-import type { Ms } from "../../core/policy.ts";
-import type { StoredWrite } from "../../core/snapshot.ts";
+import type { Change, Entry } from "../../engine/entry.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { StoredWrite } from "../../engine/rules/snapshot.ts";
+import type { Conflict, Page, Query, Store, UnknownCount, WriteEvent } from "../../engine/store.ts";
+import { STORE_TIMEOUT } from "../../engine/store.ts";
+import { StoreError } from "../../engine/store-error.ts";
 import { flattened } from "../batcher.ts";
-import {
-  type Conflict,
-  type Page,
-  type Query,
-  type Store,
-  StoreError,
-  type UnknownCount,
-  type WriteEvent,
-} from "../store.ts";
+import { keepSweeping } from "../sweep.ts";
 import { BatchQueue, MAX_BATCH_SIZE } from "./batch-queue.ts";
 import { Database, type PostgresOptions } from "./database.ts";
 import { SYNCHRONOUS_COMMIT } from "./durability.ts";
 import { countUnknownWrites, listWrites } from "./lists.ts";
 import { ENTRY_COLUMNS, type EntryRow, entryIn, fieldsOf } from "./rows.ts";
 import { STATEMENT_TIME } from "./schema.ts";
-import { Sweeper } from "./sweeper.ts";
 
 /** Batches at a time. They leave connections over for the clock, the sweep and lists. */
 const CONCURRENCY = { reads: 3, swaps: 3, counts: 1 };
 /** So many bytes of a body count as one more key, which keeps a batch to a few megabytes. */
 const BYTES_AS_KEY = 65_536;
+/** A claim on a key that is being deleted waits for the step. */
+const SWEPT_AT_ONCE = 500;
 
 interface Swap {
   /** The fields of each change. */
@@ -40,7 +36,7 @@ export class PostgresStore implements Store {
   readonly atomic = true;
   readonly now: () => Ms;
   private readonly database: Database;
-  private readonly sweeper: Sweeper;
+  private readonly stopSweeping: () => void;
   private readonly reads: BatchQueue<readonly string[], (Entry | undefined)[]>;
   private readonly swaps: BatchQueue<Swap, Conflict | undefined>;
   private readonly counts: BatchQueue<string, number | undefined>;
@@ -54,7 +50,7 @@ export class PostgresStore implements Store {
   private constructor(database: Database) {
     this.database = database;
     this.now = database.clock.now;
-    this.sweeper = new Sweeper(database);
+    this.stopSweeping = keepSweeping(() => this.sweep());
     this.reads = new BatchQueue(this.now, CONCURRENCY.reads, flattened(this.get.bind(this)));
     this.swaps = new BatchQueue(this.now, CONCURRENCY.swaps, this.apply.bind(this));
     this.counts = new BatchQueue(this.now, CONCURRENCY.counts, this.increment.bind(this));
@@ -95,12 +91,26 @@ export class PostgresStore implements Store {
   }
 
   close(): Promise<void> {
-    this.sweeper.stop();
+    this.stopSweeping();
     return this.database.close();
   }
 
+  /** Deletes a few expired entries, and says whether there may be more. It skips locked rows, so it waits for nobody. */
+  private async sweep(): Promise<boolean> {
+    const { schema } = this.database;
+    const deleted = await this.database.query(
+      `DELETE FROM ${schema}.entries WHERE key = ANY (ARRAY(
+        SELECT key FROM ${schema}.entries WHERE expires_at <= ${STATEMENT_TIME}
+        ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} FOR UPDATE SKIP LOCKED
+      )) RETURNING true`,
+      [],
+      this.now() + STORE_TIMEOUT,
+    );
+    return deleted.length === SWEPT_AT_ONCE;
+  }
+
   private async get(keys: string[], deadline: Ms): Promise<(Entry | undefined)[]> {
-    const rows = await this.call<EntryRow>(ENTRY_COLUMNS, "read_entries", [keys], deadline);
+    const rows = await this.call<EntryRow>(ENTRY_COLUMNS, "get_entries", [keys], deadline);
     const entries = new Map(rows.map((row) => [row.key, entryIn(row)]));
     return keys.map((key) => entries.get(key));
   }
@@ -115,7 +125,7 @@ export class PostgresStore implements Store {
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
     // An argument is worked out before the call, whatever rows that returns.
     const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
-    for (const row of await this.call<UnappliedRow>("*", "swap_entries", arrays, deadline, sizes)) {
+    for (const row of await this.call<UnappliedRow>("*", "change_entries", arrays, deadline, sizes)) {
       results[row.swap] =
         row.key === null
           ? new StoreError("a change reached Postgres after its deadline")

@@ -1,9 +1,7 @@
 import { createHash } from "node:crypto";
-import type { Change, Entry } from "../../core/entry.ts";
-import type { Ms } from "../../core/policy.ts";
-import { settledAt, stateOf, type WriteRecord } from "../../core/records.ts";
-import { writeIn } from "../../core/snapshot.ts";
-import { namesOf, timeText } from "../listing.ts";
+import type { Change, Entry } from "../../engine/entry.ts";
+import { timeText } from "../../engine/listing.ts";
+import type { Ms } from "../../engine/policy.ts";
 
 export const ENTRY_COLUMNS = "key, revision, expires_at, value, body";
 
@@ -19,9 +17,9 @@ export function entryIn({ revision, expires_at: expiresAt, value, body }: EntryR
   return { revision, expiresAt, value, body: body ?? undefined };
 }
 
-/** One item for each of the arrays that `swap_entries` takes for its changes. */
+/** One item for each of the arrays that `change_entries` takes for its changes. */
 export function fieldsOf({ key, expected, restartsCount = false, next }: Change): unknown[] {
-  const record = next && key.startsWith("w:") ? writeIn(key, next)?.record : undefined;
+  const listing = next?.listing;
   return [
     key,
     expected,
@@ -30,19 +28,13 @@ export function fieldsOf({ key, expected, restartsCount = false, next }: Change)
     next?.expiresAt,
     next?.value,
     next?.body,
-    record && timeText(record.sentAt),
-    record && unknownAt(record),
-    record && `{${namesOf(record).map(hashOf)}}`,
+    listing && timeText(listing.sentAt),
+    listing?.unknownAt,
+    listing && `{${listing.names.map(hashOf)}}`,
   ];
 }
 
 /** A caller's text may be too long for an index, or hold a NUL, which `text` cannot. */
 export function hashOf(name: string): number {
   return createHash("sha256").update(name).digest().readInt32BE();
-}
-
-/** From when the write is unknown, if its record stays as it is. An applied write has no such time. */
-function unknownAt(record: WriteRecord): Ms | undefined {
-  const never = Number.POSITIVE_INFINITY;
-  return { applied: undefined, unknown: settledAt(record), "in-flight": never }[stateOf(record, never)];
 }

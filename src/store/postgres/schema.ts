@@ -1,12 +1,12 @@
 import pg from "pg";
-import { ANY } from "../../core/entry.ts";
-import type { Ms } from "../../core/policy.ts";
-import { STORE_TIMEOUT } from "../store.ts";
+import { ANY } from "../../engine/entry.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { STORE_TIMEOUT } from "../../engine/store.ts";
 
-// Format 1: two tables, and the functions that read and change entries. Each call is one statement, and so
+// The store is two tables, and the functions that read and change entries. Each call is one statement, and so
 // one transaction that waits for no gateway and leaves nothing in its session, as PgBouncer needs.
 
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 export const SET_UP_TIMEOUT: Ms = 5000;
 
 /** SQL for the server's time in milliseconds. */
@@ -71,7 +71,7 @@ END`,
 
 const readEntries = (schema: string): string =>
   routine(
-    `${schema}.read_entries(keys text[]) RETURNS SETOF ${schema}.entries`,
+    `${schema}.get_entries(keys text[]) RETURNS SETOF ${schema}.entries`,
     `
 BEGIN
   PERFORM ${schema}.lock_keys(keys, true);
@@ -85,7 +85,7 @@ END`,
  */
 const swapEntries = (schema: string): string =>
   routine(
-    `${schema}.swap_entries(
+    `${schema}.change_entries(
       sizes integer[], deadlines float8[], keys text[], expected text[], restarts boolean[], revisions text[],
       expiries float8[], texts text[], bodies bytea[], sent bigint[], unknown_from float8[], name_lists text[]
     ) RETURNS TABLE (swap integer, key text, revision text, expires_at float8, value text, body bytea)`,
@@ -150,6 +150,12 @@ BEGIN
 END`,
   );
 
+/** The rows stay as they are. A gateway of format 1 that still runs finds its functions gone, and so takes no write. */
+const fromFormat1 = (schema: string): string => `
+ALTER FUNCTION ${schema}.read_entries RENAME TO get_entries;
+ALTER FUNCTION ${schema}.swap_entries RENAME TO change_entries;
+UPDATE ${schema}.writegate_format SET version = ${FORMAT_VERSION};`;
+
 /** A statement that makes the store if it is not there, and fails if what is there cannot be used. */
 export function setUpStatement(schemaName: string): string {
   const [schema, name] = [pg.escapeIdentifier(schemaName), pg.escapeLiteral(schemaName)];
@@ -169,9 +175,11 @@ BEGIN
     EXECUTE ${pg.escapeLiteral(parts.join("\n"))};
   END IF;
   SELECT version INTO stored FROM ${schema}.writegate_format;
-  IF stored IS DISTINCT FROM ${FORMAT_VERSION} THEN
+  IF stored = 1 THEN
+    EXECUTE ${pg.escapeLiteral(fromFormat1(schema))};
+  ELSIF stored IS DISTINCT FROM ${FORMAT_VERSION} THEN
     RAISE 'it has format %, and this version of writegate knows only format ${FORMAT_VERSION}', stored;
   END IF;
-  PERFORM ${schema}.read_entries('{}');
+  PERFORM ${schema}.get_entries('{}');
 END`)}`;
 }

@@ -1,8 +1,8 @@
 import type { ConnectionOptions } from "node:tls";
 import { SettingsError } from "../../config/parse.ts";
 import { readPem } from "../../config/pem.ts";
+import type { PostgresAddress } from "../../config/postgres-url.ts";
 import type { Certificates } from "../redis/tls.ts";
-import type { PostgresAddress } from "./address.ts";
 
 /** False stands for plain text. */
 export type Encryption = ConnectionOptions | false;

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorReply } from "redis";
-import type { Ms } from "../../core/policy.ts";
+import type { Node, RedisAddress } from "../../config/redis-url.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { StoreError } from "../../engine/store-error.ts";
 import { within } from "../batcher.ts";
 import { ServerClock } from "../server-clock.ts";
-import { StoreError } from "../store.ts";
-import type { Node, RedisAddress } from "./address.ts";
 import { Durability, type DurabilityOptions } from "./durability.ts";
 import { type Dialling, dialCluster, dialServer, type Link } from "./link.ts";
 import { CLOCK, EXISTS, evaluate } from "./scripts.ts";
@@ -152,7 +152,7 @@ export class Connection {
       );
       await this.readClock(link);
       // A user without the sorted sets' commands would otherwise fail in the middle of each claim.
-      await link.send(`${address.prefix}a`, ["ZCARD", `${address.prefix}a`]);
+      await link.send(`${address.prefix}b`, ["ZCARD", `${address.prefix}b`]);
       // A cluster would pass for one Redis, until a script met keys of two slots.
       if (address.topology !== "cluster")
         await evaluate(link, EXISTS, [`${address.prefix}a`, `${address.prefix}b`]);

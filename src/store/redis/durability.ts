@@ -1,7 +1,7 @@
 import { ErrorReply } from "redis";
-import type { Ms } from "../../core/policy.ts";
-import { forgetful } from "../store.ts";
-import type { RedisAddress } from "./address.ts";
+import type { RedisAddress } from "../../config/redis-url.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /** A replica that detaches may have been promoted, and the sentinels say so within this time. Until then it still counts. */

@@ -1,5 +1,5 @@
 import { createClient, createCluster, RESP_TYPES, type RedisArgument } from "redis";
-import type { Login, Node, RedisAddress } from "./address.ts";
+import type { Login, Node, RedisAddress } from "../../config/redis-url.ts";
 import { type Certificates, tlsOptions } from "./tls.ts";
 
 export interface Server {

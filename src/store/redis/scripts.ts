@@ -1,12 +1,15 @@
 import { isAscii } from "node:buffer";
 import { createHash } from "node:crypto";
 import type { RedisArgument } from "redis";
-import { latin1Of } from "../../core/bytes.ts";
-import { ANY, type Entry } from "../../core/entry.ts";
-import type { Ms } from "../../core/policy.ts";
-import type { Membership, Swap } from "../index/backend.ts";
-import { digitsOf } from "../listing.ts";
+import type { Change } from "../../engine/entry.ts";
+import { ANY, type Entry } from "../../engine/entry.ts";
+import { digitsOf } from "../../engine/listing.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { WriteEvent } from "../../engine/store.ts";
+import { latin1Of } from "../../util/bytes.ts";
 import type { Link } from "./link.ts";
+import type { Move } from "./members.ts";
+import { APPLIED, LABELS_AT, OPEN, OPEN_GROUP } from "./members.ts";
 
 // An entry is one string, which takes less memory than a hash and lets one MGET read many:
 //   ten digits of count, revision LF expiresAt LF value LF body
@@ -16,6 +19,13 @@ const FIRST_COUNT = "1".padStart(COUNT_DIGITS, "0");
 const LF = 0x0a;
 /** A text lies on the heap, which is far smaller than the memory for bytes. */
 const MAX_JOINED_BYTES = 32 * 1024;
+
+/** One call of the store's `swap`. */
+export interface Swap {
+  readonly changes: readonly Change[];
+  readonly kind: WriteEvent["kind"] | undefined;
+  readonly move: Move | undefined;
+}
 
 export interface Script {
   readonly source: string;
@@ -48,10 +58,10 @@ end`;
 // Each call from Lua, and each string that it makes, costs more than the command's own work. So one MGET serves all
 // swaps, and the arguments come ready for use.
 const SWAP = `
--- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the pending set if there is a claim.
--- ARGV is the deadline in ms, the least expiry of the pending set or "", and then for each swap:
---   a letter for each of its changes: "r" if that restarts the count, or else "k";
---   its index entry if it is a claim, or else "";
+-- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the open and the applied set.
+-- ARGV is the deadline in ms, the least expiry of each set (both "" if KEYS has no sets), and then for each swap:
+--   a letter for each of its changes: "k" keeps the count, "r" restarts it, and "c" also counts a conflict;
+--   the member to add to its set, and the one to remove from the open set ("" for none);
 --   for each change the expected revision with its LF ("" for absent), the expiry in ms, and the new entry ("" to delete).
 -- Returns for each swap 1 if it was applied, or else the place of the change that conflicts, its entry, and any new count.
 -- Past the deadline, nil.
@@ -59,50 +69,57 @@ local time = redis.call("TIME")
 if time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[1]) then return nil end
 ${ADD_MEMBERS}
 ${COUNT}
-local KEYS, ARGV, call, find, sub = KEYS, ARGV, redis.call, string.find, string.sub
-local keyCount = ARGV[2] == "" and #KEYS or #KEYS - 1
+local KEYS, ARGV, call, find, sub, byte = KEYS, ARGV, redis.call, string.find, string.sub, string.byte
+local keyCount = ARGV[2] == "" and #KEYS or #KEYS - 2
 local stored, counts = {}, {}
 for from = 1, keyCount, 1000 do
   local entries = call("MGET", unpack(KEYS, from, math.min(from + 999, keyCount)))
   for i = 1, #entries do stored[KEYS[from + i - 1]] = entries[i] or nil end
 end
 
-local results, claimed, k, a = {}, {}, 0, 3
+local results, opened, applied, closed, k, a = {}, {}, {}, {}, 0, 4
 while k < keyCount do
-  local letters, indexEntry, result = ARGV[a], ARGV[a + 1], 1
+  local letters, result = ARGV[a], 1
   for i = 1, #letters do
-    local key, expected = KEYS[k + i], ARGV[a + 3 * i - 1]
+    local key, expected = KEYS[k + i], ARGV[a + 3 * i]
     local old = stored[key]
-    local fits = expected == "${ANY}\\n" or (expected == "" and not old)
+    local fits = (expected == "" and not old) or expected == "${ANY}\\n"
       or (expected ~= "" and old and find(old, expected, ${COUNT_DIGITS + 1}, true) == ${COUNT_DIGITS + 1})
     if not fits then
       result = { i, old or false }
-      if i == 1 and indexEntry ~= "" and expected == "" then
+      if sub(letters, i, i) == "c" then
         counts[key] = count(key, counts[key] or old)
         result[3] = tonumber(counts[key])
       end
       break
     end
   end
-  for i = 1, result == 1 and #letters or 0 do
-    local key, entry = KEYS[k + i], ARGV[a + 3 * i + 1]
-    local old = stored[key]
-    if entry == "" then
-      call("DEL", key)
-      stored[key] = nil
-    else
-      local digits = old and (counts[key] or sub(old, 1, ${COUNT_DIGITS}))
-      if digits and digits ~= "${FIRST_COUNT}" and sub(letters, i, i) == "k" then entry = digits .. sub(entry, ${COUNT_DIGITS + 1}) end
-      call("SET", key, entry, "PXAT", ARGV[a + 3 * i])
-      stored[key] = entry
+  if result == 1 then
+    for i = 1, #letters do
+      local key, entry = KEYS[k + i], ARGV[a + 3 * i + 2]
+      local old = stored[key]
+      if entry ~= "" then
+        local digits = old and (counts[key] or sub(old, 1, ${COUNT_DIGITS}))
+        if digits and digits ~= "${FIRST_COUNT}" and sub(letters, i, i) == "k" then entry = digits .. sub(entry, ${COUNT_DIGITS + 1}) end
+        call("SET", key, entry, "PXAT", ARGV[a + 3 * i + 1])
+        stored[key] = entry
+      elseif old then
+        call("DEL", key)
+        stored[key] = nil
+      end
+      if old then counts[key] = nil end
     end
-    if old then counts[key] = nil end
+    local added, removed = ARGV[a + 1], ARGV[a + 2]
+    local list = byte(added) == ${OPEN_GROUP.charCodeAt(0)} and opened or applied
+    if added ~= "" then list[#list + 1] = added end
+    if removed ~= "" then closed[#closed + 1] = removed end
   end
-  if result == 1 and indexEntry ~= "" then claimed[#claimed + 1] = indexEntry end
   results[#results + 1] = result
-  k, a = k + #letters, a + 2 + 3 * #letters
+  k, a = k + #letters, a + 3 + 3 * #letters
 end
-if #claimed > 0 then add(KEYS[#KEYS], claimed, 1, ARGV[2]) end
+if #opened > 0 then add(KEYS[keyCount + 1], opened, 1, ARGV[2]) end
+if #applied > 0 then add(KEYS[keyCount + 2], applied, 1, ARGV[3]) end
+if #closed > 0 then call("ZREM", KEYS[keyCount + 1], unpack(closed)) end
 return results`;
 
 /** A Redis at its `maxmemory` refuses this one, so it takes nothing new. */
@@ -113,11 +130,26 @@ export const UPDATING_SWAP = script("flags=allow-oom", SWAP);
 export type SwapReply = 1 | [place: number, stored: Buffer | null, count?: number];
 
 export const ADD = script(
-  "",
+  "flags=allow-oom",
   `
 -- Adds members to a set. ARGV is the least expiry in ms, and the members.
 ${ADD_MEMBERS}
 add(KEYS[1], ARGV, 2, ARGV[1])`,
+);
+
+export const RANGE = script(
+  "flags=no-writes",
+  `
+-- ARGV is a label or "", a limit, and the ends of a range as ZRANGE takes them. Returns the last member that was looked at,
+-- or "" if the limit was not reached, and then the members that have the label.
+local args = { unpack(ARGV, 3) }
+for _, word in ipairs({ "BYLEX", "LIMIT", "0", ARGV[2] }) do args[#args + 1] = word end
+local members, label, find = redis.call("ZRANGE", KEYS[1], unpack(args)), ARGV[1], string.find
+local found = { members[tonumber(ARGV[2])] or "" }
+for i = 1, #members do
+  if label == "" or find(members[i], label, ${LABELS_AT + 1}, true) then found[#found + 1] = members[i] end
+end
+return found`,
 );
 
 export const INCREMENT = script(
@@ -171,22 +203,22 @@ export function swapArguments(
   deadline: Ms,
 ): { keys: string[]; args: RedisArgument[] } {
   const keys: string[] = [];
-  const args: RedisArgument[] = [String(deadline), ""];
-  let latest: Membership | undefined;
-  for (const { changes, pending } of swaps) {
+  const args: RedisArgument[] = [String(deadline), "", ""];
+  const until = { [OPEN]: 0, [APPLIED]: 0 } as Record<string, Ms>;
+  for (const { changes, move } of swaps) {
     let letters = "";
-    for (const { restartsCount } of changes) letters += restartsCount ? "r" : "k";
-    args.push(letters, pending?.member ?? "");
+    for (const change of changes) letters += change.countsConflict ? "c" : change.restartsCount ? "r" : "k";
+    args.push(letters, move?.add?.text ?? "", move?.remove?.text ?? "");
     for (const { key, expected, next } of changes) {
       keys.push(prefix + key);
       const expiry = next ? digitsOf(Math.ceil(next.expiresAt)) : "";
       args.push(expected === undefined ? "" : `${expected}\n`, expiry, next ? packed(next, expiry) : "");
     }
-    if (pending && pending.until > (latest?.until ?? 0)) latest = pending;
+    if (move?.add) until[move.add.set] = Math.max(until[move.add.set], move.until);
   }
-  if (latest) {
-    keys.push(prefix + latest.set);
-    args[1] = String(Math.ceil(latest.until));
+  if (swaps.some(({ move }) => move)) {
+    keys.push(prefix + OPEN, prefix + APPLIED);
+    args.splice(1, 2, ...[OPEN, APPLIED].map((set) => String(Math.ceil(until[set]))));
   }
   return { keys, args };
 }

@@ -1,7 +1,7 @@
 import { ErrorReply } from "redis";
-import type { Ms } from "../../core/policy.ts";
+import type { Node } from "../../config/redis-url.ts";
+import type { Ms } from "../../engine/policy.ts";
 import { within } from "../batcher.ts";
-import type { Node } from "./address.ts";
 import { connect, type Dialling, pairs, type Server } from "./link.ts";
 
 // node-redis's own Sentinel client is not used, because it sends a command again after a failover.

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { type ConnectionOptions, checkServerIdentity } from "node:tls";
-import type { RedisAddress } from "./address.ts";
+import type { RedisAddress } from "../../config/redis-url.ts";
 
 /** PEM texts: the CA to trust, and the gateway's own certificate with its key. */
 export interface Certificates {

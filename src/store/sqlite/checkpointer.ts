@@ -1,5 +1,6 @@
 import type { StoreFiles } from "./files.ts";
-import { type Connection, connect, FORMAT_VERSION, MAX_LOG_BYTES } from "./open.ts";
+import { type Connection, connect, MAX_LOG_BYTES } from "./open.ts";
+import { FORMAT_VERSION } from "./schema.ts";
 
 /**
  * Copies the log into the main file, and only while no other connection can commit.

@@ -1,5 +1,5 @@
 import { type BigIntStats, closeSync, openSync, readSync, realpathSync, statSync } from "node:fs";
-import { StoreError } from "../store.ts";
+import { StoreError } from "../../engine/store-error.ts";
 
 /**
  * Watches the store's three files. SQLite goes on writing to one that has been deleted or replaced,

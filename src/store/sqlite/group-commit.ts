@@ -1,5 +1,5 @@
-import type { Ms } from "../../core/policy.ts";
-import { StoreError } from "../store.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { StoreError } from "../../engine/store-error.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import { type Connection, isBusy } from "./open.ts";
 

@@ -1,7 +1,8 @@
-import { asBuffer, latin1Of } from "../../core/bytes.ts";
-import type { Change, Entry } from "../../core/entry.ts";
-import type { Ms } from "../../core/policy.ts";
-import type { Membership, Range } from "../index/backend.ts";
+import type { Change, Entry, Listing } from "../../engine/entry.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { Query, UnknownCount } from "../../engine/store.ts";
+import { asBuffer, latin1Of } from "../../util/bytes.ts";
+import { labelsOf } from "../labels.ts";
 
 // What crosses between the gateway's thread and the store's. Flat lists of plain values cross the
 // fastest. A small body goes as Latin-1 text, because a Buffer would drag the whole of its pool along.
@@ -19,20 +20,35 @@ export interface ThreadOptions {
 }
 
 export type Row = [revision: string, expiresAt: Ms, value: string, body: RowBody];
-export type RowChange = [key: string, expected: string | null, restartsCount: boolean, ...(Row | [])];
+/** The columns by which a write is listed. The time of sending is in microseconds. */
+export type RowListing = [sentAt: number | null, unknownAt: Ms | null, labels: string | null];
+export type RowChange = [
+  key: string,
+  expected: string | null,
+  restartsCount: boolean,
+  countsConflict: boolean,
+  ...([...Row, ...RowListing] | []),
+];
 
-export type RowSwap = [changes: RowChange[], pending: Membership | undefined, settles: boolean];
+export type RowSwap = [changes: RowChange[], isOutcome: boolean];
 export type SwapResult = "applied" | "full" | [conflictingKey: string, row: Row | null, count?: number];
+
+export interface Search extends Omit<Query, "find"> {
+  readonly label: string | undefined;
+}
+
+export interface Found {
+  readonly rows: [key: string, row: Row][];
+  readonly next: string | undefined;
+}
 
 /** For each kind of request, one item and its result. A request has many items. */
 export interface Operations {
   read: [key: string, row: Row | null];
   swap: [swap: RowSwap, result: SwapResult];
   count: [key: string, count: number | undefined];
-  add: [addition: [set: string, members: readonly string[], until: Ms], done: unknown];
-  remove: [removal: [set: string, members: readonly string[]], done: unknown];
-  range: [query: [set: string, range: Range], members: string[]];
-  size: [set: string, size: number];
+  scan: [search: Search, found: Found];
+  countUnknown: [never, UnknownCount];
   holdsWrites: [never, boolean];
   close: [never, never];
 }
@@ -46,10 +62,34 @@ export const OPENED = 0;
 
 export type Reply = { id: number; results: unknown[] } | { id: number; failure: string };
 
-export function rowChangeOf({ key, expected, next, restartsCount = false }: Change): RowChange {
-  if (next === undefined) return [key, expected ?? null, restartsCount];
-  const { revision, expiresAt, value, body } = next;
-  return [key, expected ?? null, restartsCount, revision, expiresAt, value, rowBodyOf(body)];
+export function rowChangeOf({
+  key,
+  expected,
+  next,
+  restartsCount = false,
+  countsConflict = false,
+}: Change): RowChange {
+  if (next === undefined) return [key, expected ?? null, restartsCount, countsConflict];
+  const { revision, expiresAt, value, body, listing } = next;
+  const [sentAt, unknownAt, labels] = rowListingOf(listing);
+  return [
+    key,
+    expected ?? null,
+    restartsCount,
+    countsConflict,
+    revision,
+    expiresAt,
+    value,
+    rowBodyOf(body),
+    sentAt,
+    unknownAt,
+    labels,
+  ];
+}
+
+export function rowListingOf(listing: Listing | undefined): RowListing {
+  if (listing === undefined) return [null, null, null];
+  return [Math.round(listing.sentAt * 1000), listing.unknownAt ?? null, labelsOf(listing.names)];
 }
 
 export function entryOf(row: Row | null): Entry | undefined {

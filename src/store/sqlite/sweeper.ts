@@ -1,70 +1,41 @@
 import type Database from "libsql";
-import type { Ms } from "../../core/policy.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { STORE_TIMEOUT } from "../../engine/store.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import type { GroupCommit } from "./group-commit.ts";
 import type { Connection } from "./open.ts";
-import type { SetTable } from "./set-table.ts";
 import type { Table } from "./table.ts";
 
-const INTERVAL: Ms = 1000;
 /** Writes wait for the sweep, so a step is cut off after this long. */
 const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
 
-/** Deletes expired entries and sets, and hands their space back to the file system, a little at a time. */
+/** Deletes expired entries, and hands their space back to the file system, a little at a time. */
 export class Sweeper {
   private readonly db: Connection;
   private readonly commits: GroupCommit;
   private readonly checkpointer: Checkpointer;
   private readonly table: Table;
-  private readonly sets: SetTable;
   private readonly anyExpired: Database.Statement;
   private readonly deleteExpired: Database.Statement;
-  private timer: NodeJS.Timeout | undefined;
   private shrinking = false;
 
-  constructor(
-    db: Connection,
-    commits: GroupCommit,
-    checkpointer: Checkpointer,
-    table: Table,
-    sets: SetTable,
-  ) {
+  constructor(db: Connection, commits: GroupCommit, checkpointer: Checkpointer, table: Table) {
     this.db = db;
     this.commits = commits;
     this.checkpointer = checkpointer;
     this.table = table;
-    this.sets = sets;
-    const expired = "SELECT rowid FROM entries WHERE expires_at <= ?";
+    const expired = "SELECT rowid FROM records WHERE expires_at <= ?";
     this.anyExpired = db.prepare(`${expired} LIMIT 1`);
-    this.deleteExpired = db.prepare(`DELETE FROM entries WHERE rowid IN (${expired} LIMIT ${ROWS_AT_ONCE})`);
-    this.schedule(INTERVAL);
-  }
-
-  stop(): void {
-    clearTimeout(this.timer);
-    this.timer = undefined;
-  }
-
-  private schedule(delay: Ms): void {
-    this.timer = setTimeout(async () => {
-      // A store that fails here fails the next write too, which reports it.
-      const more = await this.step().catch(() => false);
-      if (this.timer !== undefined) this.schedule(more ? 0 : INTERVAL);
-    }, delay).unref();
+    this.deleteExpired = db.prepare(`DELETE FROM records WHERE rowid IN (${expired} LIMIT ${ROWS_AT_ONCE})`);
   }
 
   /** True if there is more to do right away. */
-  private async step(): Promise<boolean> {
+  async step(): Promise<boolean> {
     const now = Date.now();
-    if (this.anyExpired.get([now]) !== undefined || this.sets.anyExpired(now)) {
-      const unfinished = await this.briefly(() => {
-        const moreEntries = this.deleteExpired.run([now]).changes === ROWS_AT_ONCE;
-        return this.sets.sweep(now) || moreEntries;
-      });
-      if (unfinished) return true;
-    }
+    const deleteSome = (): boolean => this.deleteExpired.run([now]).changes === ROWS_AT_ONCE;
+    if (this.anyExpired.get([now]) !== undefined && (await this.briefly(deleteSome))) return true;
     // Under a steady load free pages are soon used again, so only a file that is largely empty shrinks.
     const { usedBytes, freeBytes } = this.table.space();
     if (freeBytes > usedBytes / 2) this.shrinking = true;
@@ -85,6 +56,6 @@ export class Sweeper {
       const end = performance.now() + STEP;
       while (work()) if (performance.now() > end) return true;
       return false;
-    }, Date.now() + INTERVAL);
+    }, Date.now() + STORE_TIMEOUT);
   }
 }

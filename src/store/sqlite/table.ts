@@ -1,7 +1,9 @@
 import type Database from "libsql";
-import { ANY } from "../../core/entry.ts";
+import { ANY } from "../../engine/entry.ts";
+import type { RowChange } from "./messages.ts";
 import { bytesOf, type Row, type RowSwap, rowBodyOf, type SwapResult } from "./messages.ts";
-import { type Connection, numbersFrom } from "./open.ts";
+import type { Connection } from "./open.ts";
+import { numbersFrom } from "./schema.ts";
 
 export interface Space {
   readonly usedBytes: number;
@@ -20,18 +22,19 @@ export class Table {
 
   constructor(db: Connection) {
     this.sql = {
-      row: db.prepare(`SELECT revision, expires_at, value, body FROM entries WHERE ${LIVE}`).raw(),
+      row: db.prepare(`SELECT revision, expires_at, value, body FROM records WHERE ${LIVE}`).raw(),
       revisions: db
-        .prepare(`SELECT json_group_array(json_array(entries.key, revision))
-          FROM json_each(?) AS wanted CROSS JOIN entries ON entries.key = wanted.value WHERE expires_at > ?`)
+        .prepare(`SELECT json_group_array(json_array(records.key, revision))
+          FROM json_each(?) AS wanted CROSS JOIN records ON records.key = wanted.value WHERE expires_at > ?`)
         .raw(),
-      count: db.prepare(`SELECT tally FROM entries WHERE ${LIVE}`).raw(),
-      anyWrite: db.prepare("SELECT 1 FROM entries WHERE key GLOB 'w:*' LIMIT 1"),
+      count: db.prepare(`SELECT tally FROM records WHERE ${LIVE}`).raw(),
+      anyWrite: db.prepare("SELECT 1 FROM records WHERE sent_at IS NOT NULL LIMIT 1"),
       pages: db.prepare("SELECT * FROM pragma_page_count, pragma_freelist_count").raw(),
-      increment: db.prepare(`UPDATE entries SET tally = tally + 1 WHERE ${LIVE}`),
-      remove: db.prepare("DELETE FROM entries WHERE key = ?"),
-      put: db.prepare(`INSERT INTO entries VALUES (?1, ?2, ?3, 1, ?4, ?5) ON CONFLICT (key) DO UPDATE
-        SET revision = ?2, expires_at = ?3, value = ?4, body = ?5, tally = iif(?6, 1, tally)`),
+      increment: db.prepare(`UPDATE records SET tally = tally + 1 WHERE ${LIVE}`),
+      remove: db.prepare("DELETE FROM records WHERE key = ?"),
+      put: db.prepare(`INSERT INTO records VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (key) DO UPDATE
+        SET revision = ?2, expires_at = ?3, value = ?4, body = ?5, sent_at = ?6, unknown_at = ?7, labels = ?8,
+          tally = iif(?9, 1, tally)`),
     };
     [this.pageSize] = numbersFrom(db, "PRAGMA page_size");
   }
@@ -41,7 +44,7 @@ export class Table {
     return row ? [row[0], row[1], row[2], rowBodyOf(row[3])] : null;
   }
 
-  /** A `full` table takes no new key unless that settles a write, and evicts nothing. */
+  /** A `full` table takes no new key except with an outcome, and evicts nothing. */
   swapAll(swaps: readonly RowSwap[], full: boolean): SwapResult[] {
     // One query, because a call costs more than a row.
     const keys = swaps.flatMap(([changes]) => changes.map(([key]) => key));
@@ -51,34 +54,23 @@ export class Table {
   }
 
   private swap(
-    [changes, pending, settles]: RowSwap,
+    [changes, isOutcome]: RowSwap,
     full: boolean,
     revisions: Map<string, string | undefined>,
   ): SwapResult {
-    for (const [key, expected] of changes)
-      if (expected !== ANY && expected !== (revisions.get(key) ?? null)) {
-        const isRetry = pending !== undefined && key === changes[0][0] && expected === null;
-        return [key, this.read(key), isRetry ? this.count(key) : undefined];
-      }
-    if (
-      full &&
-      !settles &&
-      changes.some(([key, , , revision]) => revision !== undefined && !revisions.get(key))
-    )
-      return "full";
-    for (const [key, expected, restartsCount, revision, expiresAt, value, body] of changes) {
+    for (const [key, expected, , countsConflict] of changes)
+      if (expected !== ANY && expected !== (revisions.get(key) ?? null))
+        return [key, this.read(key), countsConflict ? this.count(key) : undefined];
+    const inserts = ([key, , , , revision]: RowChange): boolean =>
+      revision !== undefined && !revisions.get(key);
+    if (full && !isOutcome && changes.some(inserts)) return "full";
+    for (const [key, , restartsCount, , revision, expiresAt, value, body, ...listing] of changes) {
+      const isLive = revisions.get(key) !== undefined;
+      const restarts = Number(restartsCount || !isLive);
       revisions.set(key, revision);
-      const bytes = bytesOf(body) ?? null;
-      if (revision === undefined) this.sql.remove.run([key]);
-      else
-        this.sql.put.run([
-          key,
-          revision,
-          expiresAt,
-          value,
-          bytes,
-          Number(restartsCount || expected === null),
-        ]);
+      if (revision !== undefined)
+        this.sql.put.run([key, revision, expiresAt, value, bytesOf(body) ?? null, ...listing, restarts]);
+      else if (isLive) this.sql.remove.run([key]);
     }
     return "applied";
   }

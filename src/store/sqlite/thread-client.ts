@@ -1,8 +1,9 @@
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
-import type { Ms } from "../../core/policy.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { strictlyRising } from "../../engine/store.ts";
+import { StoreError } from "../../engine/store-error.ts";
 import { within } from "../batcher.ts";
-import { StoreError, strictlyRising } from "../store.ts";
 import { OPENED, type Operations, type Reply, type ThreadOptions } from "./messages.ts";
 
 /** Named in package.json, so that it is the built file even when this one runs from source. */

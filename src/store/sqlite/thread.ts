@@ -1,17 +1,11 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import { keepSweeping } from "../sweep.ts";
 import { Checkpointer } from "./checkpointer.ts";
 import { checkMainFile, StoreFiles } from "./files.ts";
 import { GroupCommit } from "./group-commit.ts";
-import {
-  OPENED,
-  type Reply,
-  type Request,
-  type RowSwap,
-  type SwapResult,
-  type ThreadOptions,
-} from "./messages.ts";
+import { Lists } from "./lists.ts";
+import { OPENED, type Reply, type Request, type ThreadOptions } from "./messages.ts";
 import { isBusy, openDatabase } from "./open.ts";
-import { SetTable } from "./set-table.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Table } from "./table.ts";
 
@@ -33,9 +27,10 @@ async function start({ file, maxBytes, fileId }: ThreadOptions): Promise<[fileId
   const files = new StoreFiles(file);
   const checkpointer = new Checkpointer(db, files);
   const table = new Table(db);
-  const sets = new SetTable(db);
+  const lists = new Lists(db, table);
   const commits = new GroupCommit(db, checkpointer);
-  const sweeper = new Sweeper(db, commits, checkpointer, table, sets);
+  const sweeper = new Sweeper(db, commits, checkpointer, table);
+  const stopSweeping = keepSweeping(() => sweeper.step());
   const readAll = db.transaction((keys: string[]) => keys.map((key) => table.read(key)));
 
   /** A read needs no lock, so it does not wait for one. */
@@ -47,35 +42,28 @@ async function start({ file, maxBytes, fileId }: ThreadOptions): Promise<[fileId
     }
   };
 
-  const swapAll = (swaps: RowSwap[]): SwapResult[] => {
-    const results = table.swapAll(swaps, table.space().usedBytes >= maxBytes);
-    sets.addAll(swaps.flatMap(([, pending], at) => (pending && results[at] === "applied" ? pending : [])));
-    return results;
-  };
-
   const serve = async (request: Request): Promise<unknown[]> => {
     switch (request.kind) {
       case "read":
         checkBeforeRead();
         return readAll(request.items);
       case "swap":
-        return commits.run(() => swapAll(request.items), request.deadline);
+        return commits.run(
+          () => table.swapAll(request.items, table.space().usedBytes >= maxBytes),
+          request.deadline,
+        );
       case "count":
         return commits.run(() => request.items.map((key) => table.count(key)), request.deadline);
-      case "add":
-        return commits.run(() => request.items.map((addition) => sets.add(...addition)), request.deadline);
-      case "remove":
-        return commits.run(() => request.items.map((removal) => sets.remove(...removal)), request.deadline);
-      case "range":
+      case "scan":
         checkBeforeRead();
-        return request.items.map((query) => sets.range(...query));
-      case "size":
+        return request.items.map((search) => lists.scan(search));
+      case "countUnknown":
         checkBeforeRead();
-        return request.items.map((set) => sets.size(set));
+        return [lists.countUnknown()];
       case "holdsWrites":
         return [table.holdsWrites()];
       case "close":
-        sweeper.stop();
+        stopSweeping();
         commits.close();
         // libsql closes the file only when its statements are collected, too late for SQLite to do this.
         checkpointer.shrinkLog();

@@ -3,18 +3,18 @@ import { existsSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { shownUpstream } from "../../config/describe.ts";
+import { readKeySet } from "../../config/read-key-set.ts";
 import { type Route, Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
-import { NOT_THERE } from "../../core/breaker.ts";
-import { TIMEOUT } from "../../core/outcome.ts";
-import type { Ms } from "../../core/policy.ts";
-import { jwtRuleOf } from "../../guard/identity/caller.ts";
-import { HeaderList } from "../../message/header-list.ts";
+import { TIMEOUT } from "../../engine/outcome.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { NOT_THERE } from "../../http/breaker.ts";
+import { jwtRuleOf } from "../../http/identity/caller.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
+import { connectorFor } from "../../proxy/connector.ts";
+import { Upstream } from "../../proxy/upstream.ts";
 import { openStore } from "../../store/open-store.ts";
-import { systemRuntime } from "../../store/runtime.ts";
-import { readKeySet } from "../../transports/jwks.ts";
-import { connectorFor } from "../../transports/proxy/connector.ts";
-import { Upstream } from "../../transports/proxy/upstream.ts";
+import { digest } from "../../util/digest.ts";
 
 /** One thing that the gateway depends on. `run` says what it found, or throws what is wrong. */
 export interface Check {
@@ -65,24 +65,20 @@ async function checkStore(config: Config, warn: (message: string) => void): Prom
 /** Opening is not enough: a gateway starts while Redis is down, and a full or read-only store opens too. */
 async function exercise(config: Config, warn: (message: string) => void): Promise<string> {
   const warnings = new Set<string>();
-  const runtime = systemRuntime(({ message }) => warnings.add(message));
-  const store = await openStore(config, runtime, (message) => warnings.add(message));
+  const store = await openStore(config, (message) => warnings.add(message));
   try {
-    const [key, revision] = [`check:${randomUUID()}`, randomUUID()];
+    const revision = digest([randomUUID()]);
+    const key = `k:${revision}`;
     const started = performance.now();
-    const deadline = store.now() + TIME_LIMIT;
+    const attempt = { sentAt: store.now(), requestId: revision, contentKey: "" };
+    const deadline = attempt.sentAt + TIME_LIMIT;
     const next = { revision, value: "{}", expiresAt: deadline };
     // As a claim, it needs the replicas and the commands that a claim needs.
-    const attempt = { key, sentAt: store.now() };
-    await store.swap([{ key, expected: undefined, next }], deadline, {
-      kind: "claim",
-      until: deadline,
-      ...attempt,
-    });
+    await store.swap([{ key, expected: undefined, next }], deadline, { kind: "claim", key, attempt });
     const [entry] = await store.read([key], deadline);
     if (entry?.revision !== revision) throw new Error("it did not keep a test entry");
     const removal = { key, expected: revision, next: undefined };
-    await store.swap([removal], deadline, { kind: "settle", write: undefined, ...attempt });
+    await store.swap([removal], deadline, { kind: "outcome", key, attempt });
     for (const message of warnings) warn(message);
     return `wrote, read and removed a test entry in ${Math.round(performance.now() - started)} ms`;
   } finally {

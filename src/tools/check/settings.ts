@@ -2,7 +2,7 @@ import { readPem } from "../../config/pem.ts";
 import { matches, type RoutePattern } from "../../config/route-pattern.ts";
 import { Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
-import { ProxySettings } from "../../transports/proxy/settings.ts";
+import { ProxySettings } from "../../proxy/settings.ts";
 
 /** Reads the files and variables that the settings name, as a start would. Throws a SettingsError. */
 export function readNamedFiles(config: Config): void {

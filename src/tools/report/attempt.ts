@@ -10,7 +10,7 @@ export interface Attempt {
   readonly tally: Tally;
   /** The same for all attempts at one write. */
   write: string;
-  /** As the gate saw it. `unjudged`: it was sent although an earlier attempt may have been applied. */
+  /** As the engine saw it. `unjudged`: it was sent although an earlier attempt may have been applied. */
   role: "original" | "duplicate" | "unjudged" | "collision" | "mismatch";
   readonly heard: Heard;
   readonly unknown: boolean;

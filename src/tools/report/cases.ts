@@ -1,34 +1,10 @@
 import type { Attempt } from "./attempt.ts";
+import type { Case, Pair, Side } from "./case.ts";
+import { SIGNS } from "./case.ts";
 import type { Deletions } from "./deletions.ts";
-import { type Link, SIGNS, type Sign } from "./intent.ts";
+import type { Link } from "./intent.ts";
 import { compareIds, recordIdOf } from "./record-id.ts";
-import type { Pair, Tally } from "./tally.ts";
-
-/**
- * `cleanup`: an evident retry made a second record. `retried`: the API accepted an evident retry, but no two
- * ids show what it made. `unclear`: it may have been a retry. `meant`: it was probably a new write.
- */
-export type Kind = "retried" | "cleanup" | "unclear" | "meant";
-
-/** One of the two requests in a case. */
-export interface Side {
-  /** JSON text. */
-  readonly id: string | undefined;
-  readonly time: number | undefined;
-  /** Whether its answer may have reached the caller. */
-  readonly told: boolean;
-}
-
-/** A request that the API accepted, and the earlier one that it is like. */
-export interface Case {
-  readonly kind: Kind;
-  readonly sign: Sign;
-  readonly path: string;
-  readonly first: Side;
-  readonly second: Side;
-  /** Where the gate took it for a duplicate: the ids of that write's first record, and of its own. */
-  readonly pair: Pair | undefined;
-}
+import type { Tally } from "./tally.ts";
 
 export const MAX_CASES = 100_000;
 /** One flooded route must not leave the others without an example. */

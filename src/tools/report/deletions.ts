@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { meansDelete, verbOf } from "../../core/verbs.ts";
+import { meansDelete, verbOf } from "../../http/rest/verbs.ts";
 import { decodeSegment, pathOf, segmentsOf } from "../../key/path.ts";
 import type { Entry } from "./entry.ts";
 import { nameOf } from "./record-id.ts";

@@ -1,6 +1,7 @@
 import type { Attempt } from "./attempt.ts";
+import type { Pair } from "./case.ts";
 import { compareIds, type RecordId, recordIdOf } from "./record-id.ts";
-import type { Fate, Pair } from "./tally.ts";
+import type { Fate } from "./tally.ts";
 
 /** What the API did with one duplicate. */
 export interface Duplicate {
@@ -64,7 +65,7 @@ function fateOf({ heard, addressed }: Attempt, id: "same" | "different" | undefi
   return addressed ? "sameId" : "acceptedWithoutId";
 }
 
-/** One caller's attempts, in order of their start, by the write that the gate took each for. */
+/** One caller's attempts, in order of their start, by the write that the engine took each for. */
 export function writesIn(attempts: readonly Attempt[]): Iterable<Attempt[]> {
   const sent = attempts.filter(({ role }) => role !== "duplicate");
   const known = new Set(sent.map(({ write }) => write));

@@ -1,30 +1,11 @@
 import { DEFAULT_WINDOW } from "../../config/route-options.ts";
-import { UNIQUE_ID_LENGTH } from "../../core/write.ts";
+import { UNIQUE_ID_LENGTH } from "../../engine/write.ts";
 import { type Attempt, mayHaveLanded } from "./attempt.ts";
+import type { Sign } from "./case.ts";
+import { SIGNS } from "./case.ts";
 
 // What a caller meant by a request that is like an earlier one. This rests on the journal's evidence, and not
 // on its verdicts, so that it comes out the same under either preset.
-
-/** Each sign, what it shows, and how a reader is told of it. */
-export const SIGNS = {
-  lost: ["retry", "the first answer was lost"],
-  failed: ["retry", "the first attempt ended in an error"],
-  sameId: ["retry", "same request id"],
-  newCredentials: ["retry", "same request id, new credentials"],
-  overlap: ["retry", "sent before the first was answered"],
-  header: ["retry", "a header calls it a retry"],
-  newId: ["unclear", "same content, new request id"],
-  timestamp: ["unclear", "only a timestamp differs"],
-  reusedId: ["unclear", "a request id that is used for other content too"],
-  sharedId: ["unclear", "a short request id, other credentials"],
-  otherCaller: ["unclear", "other credentials, after a lost answer"],
-  neverWaits: ["unclear", "the caller waited for no answer"],
-  noEvidence: ["unclear", "the journal does not show if the first was answered"],
-  answered: ["meant", "sent after the first was answered"],
-} as const;
-
-export type Sign = keyof typeof SIGNS;
-export type Intent = (typeof SIGNS)[Sign][0];
 
 /** How an attempt stands to the earlier write that it is like. */
 export interface Link {
@@ -184,7 +165,7 @@ class History {
     return followsLoss && mayRetry(attempt, latest) ? [latest, "otherCaller"] : undefined;
   }
 
-  /** For a request with no id, which the gate matched with its caller's write. */
+  /** For a request with no id, which the engine matched with its caller's write. */
   private signOfEqual({ entry, startedAt }: Attempt, series: Series): Sign {
     const { loss, answered, answeredAt } = series;
     if (loss) return this.waiters.has(entry.caller) ? loss : "neverWaits";

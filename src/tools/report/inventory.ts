@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
-import { isNoWriteByPath, subjectOfLogin } from "../../core/recognize.ts";
-import { verbOf } from "../../core/verbs.ts";
+import { isNoWriteByPath, subjectOfLogin } from "../../http/rest/recognize.ts";
+import { verbOf } from "../../http/rest/verbs.ts";
 import { attemptOf, type Heard, heardIn, isUnknown, mayHaveLanded, roleOf } from "./attempt.ts";
 import { AttemptGrouper } from "./attempt-grouper.ts";
 import { dropDeleted } from "./cases.ts";

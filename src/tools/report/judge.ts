@@ -1,9 +1,10 @@
-import { UNIQUE_ID_LENGTH } from "../../core/write.ts";
+import { UNIQUE_ID_LENGTH } from "../../engine/write.ts";
 import { type Attempt, mayHaveLanded } from "./attempt.ts";
+import type { Pair } from "./case.ts";
+import { SIGNS } from "./case.ts";
 import { Cases, caseOf } from "./cases.ts";
 import { duplicatesIn, writesIn } from "./fates.ts";
-import { type Link, linksIn, REPEAT_MS, SIGNS } from "./intent.ts";
-import type { Pair } from "./tally.ts";
+import { type Link, linksIn, REPEAT_MS } from "./intent.ts";
 import type { Timeline } from "./timeline.ts";
 
 /** Counts what callers meant and what the API did, from all the attempts that share a request id or a content. */
@@ -59,7 +60,7 @@ export class Judge {
   }
 }
 
-/** Of two that race, the one that the gate took for the first may have started later. It goes first all the same. */
+/** Of two that race, the one that the engine took for the first may have started later. It goes first all the same. */
 function sortByStart(attempts: Attempt[]): void {
   attempts.sort((a, b) => a.startedAt - b.startedAt);
   const starts = new Map<string, number>();
@@ -75,7 +76,7 @@ function sortByStart(attempts: Attempt[]): void {
   attempts.sort((a, b) => (places.get(a) as number) - (places.get(b) as number));
 }
 
-/** A retry that the gate took for a collision or for other content joins the write that it repeats, as a duplicate. */
+/** A retry that the engine took for a collision or for other content joins the write that it repeats, as a duplicate. */
 function byCaller(attempts: readonly Attempt[], links: Map<Attempt, Link>): Iterable<Attempt[]> {
   const lists = new Map<string | undefined, Attempt[]>();
   const owners = new Map<Attempt, string | undefined>();

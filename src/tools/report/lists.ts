@@ -1,6 +1,7 @@
 import { plainText } from "../../json/text.ts";
-import { type Case, followsLoss, keepAndExtra, type Side } from "./cases.ts";
-import { SIGNS } from "./intent.ts";
+import type { Case, Side } from "./case.ts";
+import { SIGNS } from "./case.ts";
+import { followsLoss, keepAndExtra } from "./cases.ts";
 import type { Report } from "./report.ts";
 
 /** The kinds whose cases are listed one by one, the most pressing first. */

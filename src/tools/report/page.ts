@@ -1,5 +1,5 @@
 import { printable } from "../../journal/terminal.ts";
-import type { Kind } from "./cases.ts";
+import type { Kind } from "./case.ts";
 import { fateBar, fateLegend, gapChart, timelineChart } from "./charts.ts";
 import { CASE_COLUMNS, COLUMNS } from "./columns.ts";
 import { type Item, idText, itemsOf, LISTED, LISTS, type Listed } from "./lists.ts";

@@ -1,4 +1,4 @@
-import { EXTENSION } from "../../core/verbs.ts";
+import { EXTENSION } from "../../http/rest/verbs.ts";
 import { decodeSegment, segmentsOf } from "../../key/path.ts";
 import { detached } from "./entry.ts";
 

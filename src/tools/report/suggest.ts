@@ -1,6 +1,6 @@
 import { matches, type RoutePattern } from "../../config/route-pattern.ts";
-import { subjectOfLogin } from "../../core/recognize.ts";
-import { readRuleOf, verbOf } from "../../core/verbs.ts";
+import { subjectOfLogin } from "../../http/rest/recognize.ts";
+import { readRuleOf, verbOf } from "../../http/rest/verbs.ts";
 import { segmentsOf } from "../../key/path.ts";
 import { type DraftRoute, isWildcard, type Line, patternOf, yamlOf } from "../routes/draft.ts";
 import { adviceFor, modeFor } from "./advice.ts";

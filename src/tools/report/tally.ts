@@ -1,11 +1,8 @@
-import type { Case } from "./cases.ts";
+import type { Case } from "./case.ts";
 import { Gaps } from "./gaps.ts";
 
 export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as const;
 export type Guard = (typeof GUARDS)[number];
-
-/** The ids of a record and of its double, as JSON text. */
-export type Pair = readonly [first: string, second: string];
 
 const NO_COUNTS = {
   writes: 0,

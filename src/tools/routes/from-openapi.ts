@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { RoutePattern } from "../../config/route-pattern.ts";
 import { apiUrl, headerName } from "../../config/values.ts";
-import { verbName } from "../../core/verbs.ts";
+import { verbName } from "../../http/rest/verbs.ts";
 import { decodeSegment, segmentsOf } from "../../key/path.ts";
 import { type Draft, type DraftRoute, isWildcard, type Line, patternOf } from "./draft.ts";
 import type { OpenApi, Operation } from "./openapi.ts";

@@ -1,5 +1,5 @@
 import { headerName } from "../../config/values.ts";
-import { REQUEST_ID_HEADERS } from "../../core/disclose.ts";
+import { REQUEST_ID_HEADERS } from "../../http/message/header-names.ts";
 import {
   EXTENSION,
   mayMeanRead,
@@ -9,10 +9,10 @@ import {
   type Verb,
   verbName,
   verbOf,
-  wordsOf,
-} from "../../core/verbs.ts";
+} from "../../http/rest/verbs.ts";
 import { segmentsOf } from "../../key/path.ts";
 import { escapeStep } from "../../key/pointer.ts";
+import { wordsOf } from "../../util/words.ts";
 import type { Line } from "./draft.ts";
 import type { OpenApi, Operation } from "./openapi.ts";
 

@@ -1,0 +1,166 @@
+import { MAX_SPOOLED_BODY } from "../config/routes.ts";
+import type { Refused } from "../engine/admission.ts";
+import type { Failure } from "../engine/outcome.ts";
+import { TIMEOUT } from "../engine/outcome.ts";
+import { apiIdOf, settledAt, type WriteRecord } from "../engine/record.ts";
+import { retryMeets, retrySettles } from "../engine/rules/disclose.ts";
+import type { Duplicate } from "../engine/rules/plan.ts";
+import type { Write } from "../engine/write.ts";
+import { overloaded, type Problem, setting } from "./problem.ts";
+
+// The words in which each verdict reaches a caller.
+
+export const REFUSALS = {
+  third_party_collision: {
+    reason: "third_party_collision",
+    detail: `Another caller has just made this same write, so yours was not sent. Read the current state before you act again.${setting("others: allow")}`,
+  },
+  store_unavailable: {
+    reason: "store_unavailable",
+    detail: `The gateway cannot use its store, so nothing was sent. Try again.${setting("onStoreDown: forward")}`,
+    retryable: true,
+  },
+  overloaded: overloaded("Too many requests are waiting at the gateway.", "maxWaiters"),
+} satisfies Record<string, Problem>;
+
+/** How a caller makes a new write on purpose, in the words of its own way in. */
+export interface Dialect {
+  readonly newId: string;
+  /** What it must add where a new id alone does not count. */
+  readonly insist: string;
+}
+
+export const NO_ROOM = overloaded("The gateway holds too many writes at once.", "maxBuffered");
+const BEHIND = overloaded("The gateway has more writes at once than it can keep up with.");
+export const NO_DISK = overloaded("The gateway holds too many large bodies at once.");
+export const SHUTTING_DOWN = overloaded("This gateway is shutting down.");
+
+/** Why the engine has not let a write through. */
+export function explain(write: Write, verdict: Refused, dialect: Dialect): Problem {
+  if ("first" in verdict) return explainDuplicate(write, verdict, dialect);
+  if (!("callerChanged" in verdict)) return "behind" in verdict ? BEHIND : REFUSALS[verdict.kind];
+  return {
+    reason: "third_party_collision",
+    detail:
+      "This same write was already sent by what looks like another caller, so yours was not sent. If this is a retry " +
+      `whose credentials have changed, check with the API: the write may be done. If it is a new write, ${dialect.newId}.` +
+      setting("caller, to name what stays the same when credentials change"),
+  };
+}
+
+function explainDuplicate(
+  write: Write,
+  { kind, first: { record }, now, retryAt }: Duplicate,
+  { newId, insist }: Dialect,
+): Problem {
+  const id = apiIdOf(record);
+  const repeat = write.idMeansNew ? newId : newId + insist;
+  switch (kind) {
+    case "request_id_reused":
+      return {
+        reason: kind,
+        id,
+        detail: `This request id belongs to a write with other content. Send that content to retry it, or a new id to make a new write.${setting("onMismatch: replay, or ignore")}`,
+      };
+    case "in_progress":
+      return {
+        reason: kind,
+        retryable: true,
+        detail: `Your first attempt is still in progress. Send the same request again to learn its outcome.${setting("a longer wait")}`,
+      };
+    case "outcome_unknown":
+      if (retryAt !== undefined) {
+        const detail = `You sent this write ${ago(now - record.sentAt)}, and the API does not show yet whether it was applied. Send the same request again to settle it.`;
+        return { reason: kind, detail, retryable: true, retryAfterMs: retryAt - now };
+      }
+      return {
+        reason: kind,
+        detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. Check with the API. If it was not, ${repeat}.${setting("probe, notApplied or onUnknown: resend")}`,
+      };
+    default:
+      return {
+        reason: "self_duplicate",
+        id,
+        detail: `You made this write ${ago(now - settledAt(record))}. To repeat it on purpose, ${repeat}.${setting(duplicateSetting(write, kind, record))}`,
+      };
+  }
+}
+
+function duplicateSetting(
+  { policy, minted, requestId }: Write,
+  kind: Duplicate["kind"],
+  record: WriteRecord,
+): string {
+  const wantedReplay = policy.onDuplicate === "replay" || (!minted && requestId === record.requestId);
+  if (wantedReplay && record.state === "applied" && record.seal) return "one storeKey on all gateways";
+  if (wantedReplay && kind !== "replay") return "a larger maxStoredResponse";
+  return "preset: transparent, answeredWindow: 0 or window: 0; onDuplicate: replay returns the first answer";
+}
+
+export function tooLarge(limit: number, when = ""): Problem {
+  const options = limit === MAX_SPOOLED_BODY ? "mode: off" : "a larger maxBody, or onOversize: forward";
+  return {
+    reason: "body_too_large",
+    detail: `The body is over the limit of ${limit} bytes${when}. Send less.${setting(options)}`,
+  };
+}
+
+function unreachable(cause: string): Problem {
+  return {
+    reason: "upstream_unreachable",
+    retryable: true,
+    detail: `The API could not be reached (${cause}), so nothing was sent. Try again.`,
+  };
+}
+
+export function unavailable(retryAfterMs: number): Problem {
+  return {
+    reason: "upstream_unavailable",
+    retryable: true,
+    retryAfterMs,
+    detail: `The API is failing, so this request was not sent. Try again.${setting("breaker: false")}`,
+  };
+}
+
+/** `write` is undefined for a request that is not guarded. */
+export function lost(cause: string, write: Write | undefined): Problem {
+  const retryable = write !== undefined && retrySettles(write);
+  const advice = retryable
+    ? "Send the same request again to settle it."
+    : "Check with the API before you send it again.";
+  return {
+    reason: "upstream_lost",
+    retryable,
+    detail: `The request was sent, but its answer was lost (${cause}). It may have been applied. ${advice}`,
+  };
+}
+
+export function timedOut(write: Write | undefined): Problem {
+  const retryable = write !== undefined && retryMeets(write, "in-flight");
+  const advice = !write
+    ? "Check with the API before you send it again."
+    : `Send the same request again${retryable ? "" : ", with this request_id as its Idempotency-Key,"} to learn its outcome.`;
+  return {
+    reason: "upstream_timeout",
+    retryable,
+    detail: `The API has not answered yet, and may still apply the request. ${advice}`,
+  };
+}
+
+/** For an attempt that got no answer. `write` is undefined if no claim covers it. */
+export function explainFailure({ sent, cause }: Failure, write: Write | undefined): Problem {
+  return sent ? lost(cause, write) : unreachable(cause);
+}
+
+export function unguardedProblem(onlyReads: boolean, { sent, cause }: Failure): Problem {
+  if (!sent) return unreachable(cause);
+  const problem = cause === TIMEOUT ? timedOut(undefined) : lost(cause, undefined);
+  if (!onlyReads) return problem;
+  return { reason: problem.reason, detail: `The API gave no answer (${cause}). Try again.`, retryable: true };
+}
+
+export function ago(ms: number): string {
+  const seconds = Math.max(0, Math.round(ms / 1000));
+  if (seconds < 120) return `${seconds} s ago`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min ago` : `${Math.round(seconds / 3600)} h ago`;
+}

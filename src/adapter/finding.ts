@@ -1,0 +1,46 @@
+import type { Route } from "../config/routes.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { WriteFacts } from "../engine/record.ts";
+import type { ProbeResult } from "../engine/rules/probe.ts";
+import type { Log } from "../journal/log.ts";
+import type { JsonDocument } from "../json/document.ts";
+import type { ProbeParams } from "./probe-params.ts";
+
+/** The longest that the gateway waits for the answer to a question of its own. */
+export const MAX_OWN_TIMEOUT: Ms = 10_000;
+
+/** What the API has shown in answer to a probe. */
+export interface Shown {
+  /** Where the probe's pointers may start. None if the API refused. */
+  readonly documents: readonly JsonDocument[];
+  readonly whole: boolean;
+  readonly status?: number;
+  /** For the log. */
+  readonly got: string;
+}
+
+/** The values for all of a probe's placeholders. */
+export function valuesOf(params: ProbeParams, first: WriteFacts): ProbeParams {
+  return new Map(params)
+    .set("request_id", first.requestId)
+    .set("content_key", first.contentKey)
+    .set("sent_at", new Date(first.sentAt).toISOString());
+}
+
+export function findingOf(shown: Shown, route: Route, log: Log): ProbeResult {
+  const { probe: rule } = route;
+  if (rule === undefined) return { saw: "nothing" };
+  const { idFrom, absent } = rule;
+  const { documents, whole, status, got } = shown;
+  const id = documents.map((document) => document.textAt(idFrom)).find((text) => text !== undefined);
+  if (id !== undefined) return { saw: "write", id };
+  const missing =
+    typeof absent === "string"
+      ? whole && documents.some((document) => document.textAt(absent) === "[]")
+      : absent !== undefined && status === absent;
+  if (missing) return { saw: "absence" };
+  log.warnRarely(
+    `the probe of ${route.name ?? "defaults"} showed neither the write nor its absence (${got})`,
+  );
+  return { saw: "nothing" };
+}

@@ -1,0 +1,190 @@
+import type { Refused } from "../engine/admission.ts";
+import type { Delivery } from "../engine/delivery.ts";
+import type { Layer, Outcome, Result } from "../engine/outcome.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { WriteFacts } from "../engine/record.ts";
+import { apiIdOf } from "../engine/record.ts";
+import type { Disclosure } from "../engine/rules/disclose.ts";
+import type { Attempt, Duplicate } from "../engine/rules/plan.ts";
+import type { Write } from "../engine/write.ts";
+import type { Journal } from "../journal/journal.ts";
+import type { Evidence, JournalEntry, Rule } from "../journal/line.ts";
+import { timeNow } from "../journal/line.ts";
+import type { Operation } from "./intent.ts";
+import type { Problem } from "./problem.ts";
+import { layerOf } from "./problem.ts";
+
+// The journal's one line for each request.
+
+/** What the journal says of how a request ended. */
+export interface Line {
+  readonly verdict: string;
+  /** Only an answer over HTTP has one. */
+  readonly status?: number;
+  /** These two are of the write that the request made or met. Without them, the request's own count. */
+  readonly requestId?: string;
+  readonly content?: Pick<WriteFacts, "contentKey" | "holdsSecret">;
+  readonly attempt?: number;
+  readonly id?: string;
+  readonly outcome?: Outcome;
+  readonly layer?: Layer;
+  readonly mode?: "observe" | "unguarded";
+  readonly firstId?: string;
+  readonly rule?: Rule;
+  readonly evidence?: Evidence;
+}
+
+/** What the journal says of the request itself. */
+export interface Source {
+  /** On the clock of `performance.now`. */
+  readonly startedAt: Ms;
+  readonly process: string;
+  readonly caller: string;
+  readonly operation: Operation;
+  readonly write: Write | undefined;
+  /** As it may be shown. */
+  readonly resource: string;
+  readonly traceparent?: string;
+}
+
+/** A caller that reads slowly must not hold its line back for longer than this. */
+const DELIVERY_WAIT: Ms = 1000;
+
+export function entryFor(line: Line, source: Source, { gateway, pseudonyms }: Journal): JournalEntry {
+  const { operation, write } = source;
+  const { route } = operation;
+  const content = line.content ?? write;
+  return {
+    time: timeNow(),
+    request_id: line.requestId ?? write?.requestId ?? null,
+    minted: write?.minted ?? false,
+    attempt: line.attempt ?? 1,
+    process: source.process,
+    id: line.id,
+    content_key: content ? pseudonyms.contentKey(content) : null,
+    caller: pseudonyms.caller(source.caller),
+    gateway,
+    operation: operation.name,
+    protocol: route.protocol === "http" ? undefined : route.protocol,
+    resource: source.resource,
+    route: route.name ?? null,
+    verdict: line.verdict,
+    outcome: line.outcome ?? null,
+    status: line.status ?? null,
+    layer: line.layer ?? null,
+    ms: Math.round((performance.now() - source.startedAt) * 10) / 10,
+    mode: line.mode,
+    traceparent: source.traceparent,
+    rule: line.rule ?? operation.rule,
+    first_id: line.firstId,
+    evidence: line.evidence,
+    arguments: operation.arguments,
+  };
+}
+
+/** For an attempt that the API has answered. */
+export function lineOfAttempt(
+  { requestId }: Attempt,
+  result: Result,
+  disclosure: Disclosure,
+  status?: number,
+  verdict = "forwarded",
+): Line {
+  const applied = result.outcome === "applied";
+  const layer = result.outcome === "unknown" ? result.layer : "upstream";
+  return {
+    verdict,
+    status,
+    requestId,
+    attempt: disclosure.attempt,
+    outcome: disclosure.outcome,
+    id: applied ? result.id : undefined,
+    layer: applied ? undefined : layer,
+    mode: disclosure.unguarded ? "unguarded" : undefined,
+  };
+}
+
+/** The journal gets `requestId` even if the caller does not. */
+export function lineOfRefusal(
+  { reason, id }: Problem,
+  { attempt, outcome, unguarded }: Disclosure,
+  requestId?: string,
+  status?: number,
+): Line {
+  const mode = unguarded ? "unguarded" : undefined;
+  return { verdict: reason, status, layer: layerOf(reason), id, requestId, attempt, outcome, mode };
+}
+
+export function lineOfReplay({ first: { record }, attempt }: Duplicate, status?: number): Line {
+  return {
+    verdict: "replayed",
+    status,
+    outcome: "applied",
+    requestId: record.requestId,
+    attempt,
+    id: apiIdOf(record),
+  };
+}
+
+/** For a write that was sent whatever the engine said. `judged` is the attempt that it allowed, or its verdict. */
+export function lineOfObserved(
+  judged: Attempt | Refused,
+  result: Result,
+  layer: Layer,
+  status?: number,
+): Line {
+  const facts = result.outcome === "applied" ? { id: result.id } : { layer };
+  const line = { mode: "observe", status, outcome: result.outcome, ...facts } as const;
+  if (!("kind" in judged)) {
+    const { claim, number: attempt, requestId } = judged;
+    return claim
+      ? { ...line, verdict: "forwarded", attempt, requestId }
+      : { ...line, verdict: "store_unavailable" };
+  }
+  if (!("first" in judged)) return { ...line, verdict: judged.kind };
+  const {
+    kind,
+    attempt,
+    first: { record },
+  } = judged;
+  return {
+    ...line,
+    verdict: kind === "replay" ? "replayed" : kind,
+    attempt,
+    requestId: record.requestId,
+    firstId: apiIdOf(record),
+  };
+}
+
+/** Once a write has been put to the engine, or only observed, it may have been sent. */
+export function lineOfBug({ operation, write }: Pick<Source, "operation" | "write">): Line {
+  const mode = operation.route.mode === "observe" ? "observe" : undefined;
+  return {
+    verdict: "internal_error",
+    layer: "gateway",
+    outcome: write || mode ? "unknown" : undefined,
+    mode,
+  };
+}
+
+/** What the report needs to tell a retry from a repeat. Only an observing gateway pays for it. */
+export async function evidenceOf(
+  { requestId }: Line,
+  { operation, write }: Pick<Source, "operation" | "write">,
+  arrivedAt: Ms,
+  delivery: Pick<Delivery, "outcome">,
+): Promise<Evidence> {
+  const answeredAt = write && (await delivery.outcome(DELIVERY_WAIT));
+  const broughtId = write?.minted === false;
+  return {
+    arrived_at: rounded(arrivedAt),
+    answered_at: answeredAt && rounded(answeredAt),
+    new_request_id: (broughtId && requestId !== undefined && requestId !== write.requestId) || undefined,
+    guest: (write?.anonymous && (write.form ?? write).blank) || undefined,
+    preset: operation.route.preset === "transparent" ? "transparent" : undefined,
+  };
+}
+
+function rounded(ms: Ms): number {
+  return Math.round(ms * 1000) / 1000;
+}

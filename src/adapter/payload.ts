@@ -1,0 +1,100 @@
+import type { Route } from "../config/routes.ts";
+import { itemsOf, membersOf } from "../json/text.ts";
+import { type Fingerprint, fingerprint, type KeyInput } from "../key/content-key.ts";
+import { KeyError } from "../key/key-error.ts";
+import type { KeyOptions } from "../key/options.ts";
+import { pathOf } from "../key/path.ts";
+import { digest } from "../util/digest.ts";
+import { Refusal, setting } from "./problem.ts";
+
+// What all protocols need to read the body of a request.
+
+const MAX_NAME_LENGTH = 128;
+const MAX_BATCH = 1000;
+const decoder = new TextDecoder();
+
+/** The target without the parameters in `ignoreQuery`. The others keep their spelling. */
+export function resourceOf(target: string, { ignoreQuery }: Route): string {
+  const path = pathOf(target);
+  if (ignoreQuery.length === 0 || path === target) return target;
+  const counts = (pair: string): boolean =>
+    ![...new URLSearchParams(pair).keys()].some((name) => ignoreQuery.includes(name));
+  return `${path}?${target
+    .slice(path.length + 1)
+    .split("&")
+    .filter(counts)
+    .join("&")}`;
+}
+
+/** Throws a Refusal if the body has no key. */
+export function keyOf(input: KeyInput, options: KeyOptions): Fingerprint {
+  try {
+    return fingerprint(input, options);
+  } catch (error) {
+    if (!(error instanceof KeyError)) throw error;
+    const fault = error.code === "invalid_json" ? "is not valid JSON" : "is too deep";
+    throw new Refusal({
+      reason: error.code,
+      detail: `The body ${fault}: ${error.message}.${setting(error.code === "invalid_json" ? "invalidJson: forward" : "preset: transparent")}`,
+      offset: error.offset,
+    });
+  }
+}
+
+export function textOf(body: Uint8Array): string {
+  return decoder.decode(body);
+}
+
+/**
+ * The body, if it is JSON under whatever media type, since not every server looks at that. Throws a
+ * Refusal for a body that is malformed yet sent as JSON: a lenient server might find a write in it.
+ */
+export function jsonIn(body: Uint8Array, route: Route, isSentAsJson: boolean): string | undefined {
+  if (body.length === 0) return undefined;
+  try {
+    keyOf({ operation: "POST", resource: "/", body }, {});
+    return textOf(body);
+  } catch (error) {
+    const malformed = error instanceof Refusal && error.problem.reason === "invalid_json";
+    if (malformed && (!isSentAsJson || route.invalidJson === "forward")) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * The members of a request's object. Throws a Refusal if a server could take one of the `known` from
+ * another place: of a repeated name some parsers keep the first, and Go's ignores letter case.
+ */
+export function unambiguous(json: string | undefined, known: readonly string[]): Map<string, string> {
+  const members = new Map<string, string>();
+  const folded = new Map(known.map((name) => [name.toUpperCase(), name]));
+  for (const [name, value] of membersOf(json)) {
+    const meant = folded.get(name.toUpperCase());
+    if (meant === undefined) continue;
+    if (name !== meant || members.has(name))
+      throw invalidRequest(
+        `Servers differ on a "${meant}" that is repeated or in another letter case. Send it once, spelled so.`,
+      );
+    members.set(name, value);
+  }
+  return members;
+}
+
+/** The requests in a list. Throws a Refusal if there are too many to read, or to refuse one by one. */
+export function batchIn(json: string): string[] {
+  const batch = itemsOf(json);
+  if (batch.length > MAX_BATCH)
+    throw invalidRequest(`A batch may hold ${MAX_BATCH} requests. Send fewer at once.`);
+  return batch;
+}
+
+export function invalidRequest(detail: string): Refusal {
+  return new Refusal({ reason: "invalid_request", detail });
+}
+
+/** A caller's name for something, short enough to store and to log. Different names stay different. */
+export function bounded(name: string): string {
+  return name.length <= MAX_NAME_LENGTH
+    ? name
+    : `${name.slice(0, MAX_NAME_LENGTH - 33).replace(/\p{Cs}$/u, "")}…${digest([name])}`;
+}

@@ -1,0 +1,41 @@
+import { placeholdersOf } from "../config/probe.ts";
+import { parameterIn } from "../config/route-pattern.ts";
+import type { Route } from "../config/routes.ts";
+import { JsonDocument } from "../json/document.ts";
+import { plainText } from "../json/text.ts";
+import { digest } from "../util/digest.ts";
+
+/** The values for a probe's placeholders that come from the request itself. For a tool, those from the body are JSON text. */
+export type ProbeParams = ReadonlyMap<string, string>;
+
+/** No server takes a URL with a longer one. */
+const MAX_VALUE_LENGTH = 16 * 1024;
+
+/** Undefined if the route has no probe, or the request lacks a value that it needs. */
+export function probeParamsIn(route: Route, target: string, body: Uint8Array): ProbeParams | undefined {
+  if (route.probe === undefined) return undefined;
+  const params = new Map<string, string>();
+  let document: JsonDocument | undefined;
+  for (const name of placeholdersOf(route.probe)) {
+    if (!/^(body|params)/.test(name)) continue;
+    if (name.startsWith("body")) document ??= new JsonDocument(body);
+    const json = name.startsWith("body") ? document?.textAt(name.slice("body".length)) : undefined;
+    const value = name.startsWith("body")
+      ? route.probe.tool
+        ? json
+        : scalarText(json)
+      : route.pattern && parameterIn(route.pattern, name.slice("params.".length), target);
+    if (!value || value.length > MAX_VALUE_LENGTH) return undefined;
+    params.set(name, value);
+  }
+  return params;
+}
+
+export function digestOf(params: ProbeParams): string {
+  return params.size === 0 ? "" : digest([...params.values()]);
+}
+
+function scalarText(json: string | undefined): string | undefined {
+  if (json === undefined || /^[[{]/.test(json)) return undefined;
+  return plainText(json);
+}

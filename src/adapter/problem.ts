@@ -1,0 +1,79 @@
+import type { Layer } from "../engine/outcome.ts";
+
+export type Reason =
+  | "invalid_request"
+  | "invalid_json"
+  | "body_too_deep"
+  | "invalid_encoding"
+  | "invalid_request_id"
+  | "request_id_required"
+  | "token_expired"
+  | "write_not_found"
+  | "body_timeout"
+  | "self_duplicate"
+  | "third_party_collision"
+  | "in_progress"
+  | "outcome_unknown"
+  | "body_too_large"
+  | "request_id_reused"
+  | "upstream_unreachable"
+  | "upstream_lost"
+  | "store_unavailable"
+  | "identity_unavailable"
+  | "upstream_unavailable"
+  | "overloaded"
+  | "upstream_timeout";
+
+/** Where the cause of a problem lies, if not in the gateway. */
+const LAYERS: Partial<Record<Reason, Layer>> = {
+  upstream_unreachable: "network",
+  upstream_lost: "network",
+  identity_unavailable: "network",
+  store_unavailable: "store",
+  upstream_unavailable: "upstream",
+  upstream_timeout: "upstream",
+};
+
+/** Why the gateway answers in the API's place. */
+export interface Problem {
+  readonly reason: Reason;
+  /** What happened, and what to do. */
+  readonly detail: string;
+  /** The same request, with the same id, may get another answer. */
+  readonly retryable?: boolean;
+  readonly retryAfterMs?: number;
+  /** Where HTTP has a more exact status than that of the reason. */
+  readonly status?: number;
+  readonly offset?: number;
+  /** The API's id, as JSON text. */
+  readonly id?: string;
+}
+
+/** Thrown while a request is taken in, before anything is claimed or sent. */
+export class Refusal extends Error {
+  readonly problem: Problem;
+
+  constructor(problem: Problem) {
+    super(problem.detail);
+    this.problem = problem;
+  }
+}
+
+export function layerOf(reason: Reason): Layer {
+  return LAYERS[reason] ?? "gateway";
+}
+
+/** In whole seconds, and at least one. It is undefined if the same request would get the same answer. */
+export function retryAfterOf({ retryable, retryAfterMs = 0 }: Problem): number | undefined {
+  return retryable ? Math.max(1, Math.ceil(retryAfterMs / 1000)) : undefined;
+}
+
+export function overloaded(cause: string, limit?: string): Problem {
+  const detail = `${cause} Nothing was sent. Try again.${limit ? setting(`a larger ${limit}`) : ""}`;
+  return { reason: "overloaded", detail, retryable: true };
+}
+
+/** The end of a `detail`: what the gateway's operator could set to let such a request through. */
+export function setting(options: string): string {
+  return ` (Gateway setting to allow this: ${options}.)`;
+}

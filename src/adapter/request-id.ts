@@ -1,0 +1,45 @@
+import type { Route } from "../config/routes.ts";
+import { JsonDocument } from "../json/document.ts";
+import { plainText } from "../json/text.ts";
+import { Refusal, setting } from "./problem.ts";
+
+export const VALID_ID = /^[\x20-\x7e]{1,255}$/;
+
+/** A request id as JSON text, and a name for the place where it was found. */
+export interface Enclosed {
+  readonly place: string;
+  readonly json: string | undefined;
+}
+
+/** The id at the route's `requestIdFrom`, if that points into the payload. */
+export function idAtPointer({ requestIdFrom: from }: Route, payload: Uint8Array): string | undefined {
+  return typeof from === "string"
+    ? idIn({ place: from, json: new JsonDocument(payload).textAt(from) })
+    : undefined;
+}
+
+export function idIn({ place, json }: Enclosed): string | undefined {
+  if (json === undefined || json === "null") return undefined;
+  if (/^("|-?\d)/.test(json)) return plainText(json) || undefined;
+  throw invalidId(`The request id at ${place} must be a string or a number.`);
+}
+
+/** Throws a Refusal if the id is malformed, or is missing where the route requires one. */
+export function checkedId(
+  id: string | undefined,
+  { requireRequestId, requestIdFrom: from }: Route,
+  usualPlace: string,
+): string | undefined {
+  if (id === undefined && requireRequestId) {
+    const place = typeof from === "string" ? `${from} in the body` : usualPlace;
+    const detail = `This write needs a request id. Send a unique one as ${place}, and the same one on each retry.${setting("requireRequestId: false")}`;
+    throw new Refusal({ reason: "request_id_required", detail });
+  }
+  if (id !== undefined && !VALID_ID.test(id))
+    throw invalidId("A request id is 1 to 255 printable ASCII characters.");
+  return id;
+}
+
+export function invalidId(detail: string): Refusal {
+  return new Refusal({ reason: "invalid_request_id", detail });
+}

@@ -1,0 +1,106 @@
+import type { Route, Signs } from "../config/routes.ts";
+import type { KeptAnswer, NotKnownApplied, Result } from "../engine/outcome.ts";
+import { NOT_APPLIED } from "../engine/outcome.ts";
+import type { Mark } from "../engine/rules/answered.ts";
+import type { Log } from "../journal/log.ts";
+import type { JsonDocument } from "../json/document.ts";
+import { namesSecretMember } from "../secrets/mask.ts";
+import { isToken } from "../secrets/shapes.ts";
+import type { Intent } from "./intent.ts";
+import { keep, mayHoldCredential } from "./seal.ts";
+
+/** What the body of an answer says, in a protocol that reports failure inside a success. */
+export type BodyOutcome =
+  | { readonly says: "done" | "never ran" }
+  /** `failed` shows that work began. With `unclear`, not even that is known. */
+  | { readonly says: "failed" | "unclear"; readonly cause: string };
+
+/** What the body of an answer shows. */
+export interface Reading {
+  /** It is absent where the body does not say how the write went. */
+  readonly inBody?: BodyOutcome;
+  readonly json: JsonDocument | undefined;
+  /** As JSON text, from where this protocol usually has it. */
+  readonly id: string | undefined;
+  /** The error of a tool as JSON text, cut short, for a later refusal to repeat. */
+  readonly error?: string;
+  /** The beginning of that error, for the owner's list. */
+  readonly errorText?: string;
+  /** The answer is only the handle of a task. */
+  readonly deferred?: boolean;
+}
+
+export type Judged = NotKnownApplied | { readonly outcome: "applied" };
+
+const APPLIED = { outcome: "applied" } as const;
+
+/** Whether the body has one of these signs. */
+export function shows({ json }: Reading, { pointers }: Signs): boolean {
+  return pointers.some(({ at, is }) =>
+    json
+      ?.textsAt(at)
+      .some((value) => (is === undefined ? value !== "null" && value !== "false" : value === is)),
+  );
+}
+
+export function outcomeOfBody(inBody: BodyOutcome | undefined): Judged {
+  if (inBody?.says === "never ran") return NOT_APPLIED;
+  return inBody && "cause" in inBody
+    ? { outcome: "unknown", layer: "upstream", cause: inBody.cause }
+    : APPLIED;
+}
+
+/** What became of a write whose whole answer is one JSON text, as that of a tool or a function is. */
+export function resultOfJson(
+  reading: Reading,
+  body: Uint8Array | undefined,
+  intent: Intent,
+  log: Log,
+  lost: boolean,
+): Result {
+  const { route } = intent.operation;
+  const judged: Judged = shows(reading, route.doubtSigns)
+    ? { outcome: "unknown", layer: "upstream", cause: "mayBeApplied" }
+    : shows(reading, route.refusalSigns)
+      ? NOT_APPLIED
+      : outcomeOfBody(reading.inBody);
+  if (judged.outcome !== "applied") return withError(judged, reading, intent, log);
+  const response = body && fitsStore(body, route) ? keepJson(body, intent, log) : undefined;
+  return { outcome: "applied", id: idOf(reading, route), response, lost, deferred: reading.deferred };
+}
+
+/** Adds the error of a tool, which a later refusal repeats. */
+export function withError(
+  judged: NotKnownApplied,
+  { error, errorText }: Reading,
+  intent: Intent,
+  log: Log,
+): Result {
+  if (judged.outcome !== "unknown" || error === undefined) return judged;
+  return { ...judged, error: errorText, response: keepJson(Buffer.from(error), intent, log) };
+}
+
+/** Operators and the journal see an id, so one that is a credential is not taken. */
+export function idOf({ id, json }: Reading, { idFrom, secrets }: Route): string | undefined {
+  if (idFrom !== undefined && namesSecretMember(idFrom.slice(idFrom.lastIndexOf("/") + 1), secrets))
+    return undefined;
+  const found = idFrom === undefined ? id : json?.textAt(idFrom);
+  return found !== undefined && isToken(found) ? undefined : found;
+}
+
+export function fitsStore(body: Uint8Array, { maxStoredResponse }: Route): boolean {
+  return maxStoredResponse > 0 && body.length <= maxStoredResponse;
+}
+
+/** What it will mean that the caller has this answer. With `declined`, its user has turned down what the tool asked. */
+export function marksOf(result: Result, declined = false): Mark[] {
+  if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
+  if (result.outcome === "not-applied" || !result.response) return [];
+  // The tool has failed because its user said no, so the next equal call is a new question.
+  return declined ? ["failed", "lifted"] : ["failed"];
+}
+
+function keepJson(body: Uint8Array, intent: Intent, log: Log): KeptAnswer {
+  const isSensitive = mayHoldCredential(body, intent.content.print.resource, intent.operation.route);
+  return keep({ head: {}, body }, isSensitive, intent, log);
+}

@@ -1,0 +1,113 @@
+import type { ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { createWriteStream, mkdirSync, renameSync, statSync, type WriteStream } from "node:fs";
+import { constants } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import type { Readable, Writable } from "node:stream";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "../config/schema.ts";
+import type { Ms } from "../engine/policy.ts";
+import { Log } from "../journal/log.ts";
+import { Bridge } from "../mcp/stdio/bridge.ts";
+import { ServerLink } from "../mcp/stdio/server.ts";
+import { openServices } from "../services.ts";
+import { UsageError } from "./flags.ts";
+import { hostFacts, mcpSettings, shownCommand } from "./mcp-settings.ts";
+import { stateFolder } from "./state-folder.ts";
+import { adopt } from "./stdio.ts";
+
+const SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
+/** For a server to end by itself, and then again after SIGTERM. A host that is still there sends its own signals sooner. */
+const EXIT_GRACE: Ms = 5000;
+/** For what a server that has ended left in its pipe, which a child of its own may hold open. */
+const LAST_OUTPUT: Ms = 500;
+const MAX_JOURNAL_BYTES = 64 * 2 ** 20;
+
+/** What the command line says. */
+export interface McpArguments {
+  readonly flags: Record<string, unknown>;
+  readonly file: string | undefined;
+  readonly journal: string | undefined;
+  readonly command: readonly string[];
+}
+
+/** Stands between the host and a server that has been started, until that exits. Returns the exit status. */
+export async function bridgeTo(
+  child: ChildProcess,
+  exit: Promise<unknown[]>,
+  { flags, file, journal: journalFlag, command }: McpArguments,
+): Promise<number> {
+  const log = new Log(adopt("log", process.stderr));
+  const config = mcpSettings(flags, file, command, (message) => log.warn(message));
+  const journalFile = resolve(
+    journalFlag ?? `${typeof config.store === "string" ? config.store : join(stateFolder(), "mcp")}.journal`,
+  );
+  const journal = await openJournal(journalFile);
+  const services = await openServices(config, journal, log);
+  log.info(
+    `writegate guards the tool calls of ${command[0]}, with preset ${config.preset}. Journal: ${journalFile}`,
+  );
+
+  const host = adopt("journal", process.stdout);
+  const server = new ServerLink(child.stdin as Writable, shownCommand(command));
+  const bridge = new Bridge(services, server, host, hostFacts(command, config));
+  const warn = (error: Error): void => void (child.stdout?.destroyed || log.warn(error.message));
+  const output = server.read(child.stdout as Readable, host).catch(warn);
+  void bridge
+    .read(process.stdin)
+    .catch(warn)
+    .then(() => stopWithHost(bridge, server, child, config));
+  passSignals(bridge, child, config);
+
+  const [code, signal] = (await exit) as [number | null, NodeJS.Signals | null];
+  await Promise.race([output, sleep(LAST_OUTPUT, undefined, { ref: false })]);
+  child.stdout?.destroy();
+  await bridge.settle(EXIT_GRACE);
+  process.stdin.destroy();
+  await services.close();
+  await finished(journal.end()).catch(() => undefined);
+  if (signal === null) return code ?? 1;
+  process.once("exit", () => process.removeAllListeners(signal).kill(process.pid, signal));
+  return 128 + constants.signals[signal];
+}
+
+/** Several gateways may append to one file. One that has grown large is set aside, in the place of the one before. */
+async function openJournal(file: string): Promise<WriteStream> {
+  try {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > MAX_JOURNAL_BYTES)
+      renameSync(file, `${file}.1`);
+    const stream = createWriteStream(file, { flags: "a", mode: 0o600 });
+    await once(stream, "open");
+    return stream;
+  } catch (error) {
+    throw new UsageError(
+      `cannot write the journal: ${(error as Error).message}. Name another file with --journal`,
+    );
+  }
+}
+
+async function stopWithHost(
+  bridge: Bridge,
+  server: ServerLink,
+  child: ChildProcess,
+  { drainTimeout }: Config,
+): Promise<void> {
+  await bridge.drain(drainTimeout);
+  server.end();
+  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
+    await sleep(EXIT_GRACE, undefined, { ref: false });
+    child.kill(signal);
+  }
+}
+
+/** The first signal waits for the calls in flight, and a second does not. */
+function passSignals(bridge: Bridge, child: ChildProcess, { drainTimeout }: Config): void {
+  let timeout = drainTimeout;
+  for (const signal of SIGNALS)
+    process.on(signal, () => {
+      void bridge.drain(timeout).then(() => child.kill(signal));
+      timeout = 0;
+    });
+}

@@ -1,0 +1,291 @@
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Ms } from "../engine/policy.ts";
+import type { Log } from "../journal/log.ts";
+import { digest } from "../util/digest.ts";
+import { shownUpstream } from "./describe.ts";
+import { FIRST_KEYING } from "./former-defaults.ts";
+import { differencesOf, firstKeyingOf, keyingOf, routesOfKeying } from "./keying.ts";
+import { movedRoutes } from "./moved-routes.ts";
+import { SettingsError } from "./parse.ts";
+import type { Registration, Registry } from "./registry.ts";
+import { keyAlike, type Route, type Routes } from "./routes.ts";
+import { type Config, DEFAULT_STORE } from "./schema.ts";
+
+const POLL: Ms = 1000;
+const HEARTBEAT: Ms = 10_000;
+/** Each costs a write on a changed route one more parse. */
+const MAX_OTHER_SETTINGS = 8;
+
+const TOO_MANY_CHANGES =
+  `the store already holds writes that were keyed in ${MAX_OTHER_SETTINGS} other ways, and retries of the oldest would ` +
+  "no longer be recognised. Wait until they are past their retention, or restart";
+const STORE_DOWN = "a change of how writes are keyed must be noted in the store, which is down. Try again";
+
+/** One registration's settings, as far as they decide keys. */
+interface Keyed {
+  /** As JSON text. */
+  readonly keying: string;
+  /** Undefined if this version cannot read them. */
+  readonly routes: Routes | undefined;
+}
+
+interface Own extends Keyed {
+  readonly config: Config;
+  readonly routes: Routes;
+  readonly registration: Omit<Registration, "seenAt">;
+}
+
+/**
+ * The other gateways that use this store, or whose writes it still holds. A retry is also looked up as they would
+ * key it. After a reload, this gateway's former settings are among them.
+ */
+export class FormerRoutes {
+  private readonly registry: Registry;
+  private readonly log: Log;
+  private own: Own;
+  /** The registration that a reload is about to take, and the one that it has left and not yet marked as stopped. */
+  private nextId: string | undefined;
+  private leftId: string | undefined;
+  /** By registration, the latest first, ours included. */
+  private known = new Map<string, Keyed>();
+  private differing: Routes[] = [];
+  private registeredAt: Ms | undefined;
+  private turn: Promise<unknown> = Promise.resolve();
+  private timer: NodeJS.Timeout | undefined;
+  private closed = false;
+
+  constructor(registry: Registry, config: Config, routes: Routes, log: Log) {
+    this.registry = registry;
+    this.log = log;
+    this.own = ownOf(config, routes);
+  }
+
+  /** Throws a SettingsError if a running gateway for another API has the default file. */
+  async start(): Promise<void> {
+    const list = (await this.register(true)) ?? [];
+    await this.learn(list);
+    // Those that are running must know these settings before a write is stored under them.
+    const differs = ({ id }: Registration): boolean => keysOtherwise(this.known.get(id), this.own.routes);
+    if (list.some((other) => differs(other) && this.isRunning(other))) await sleep(POLL * 1.5);
+    this.pollLater();
+  }
+
+  /**
+   * Makes new settings known to all gateways, and returns what takes them into use here. Throws a SettingsError
+   * if writes under the present ones could not be recognised afterwards.
+   */
+  async prepare(config: Config, routes: Routes): Promise<() => void> {
+    const next = ownOf(config, routes);
+    this.nextId = next.registration.id;
+    if (keysOtherwise(this.own, routes)) {
+      if (differingFrom(routes, [this.own, ...this.known.values()]).length > MAX_OTHER_SETTINGS)
+        throw new SettingsError(TOO_MANY_CHANGES);
+      if (!(await this.inTurn(() => this.announce(next)))) throw new SettingsError(STORE_DOWN);
+      await sleep(POLL * 1.5);
+    }
+    return () => this.use(next);
+  }
+
+  /** The options by which others key this request, where they differ from ours. */
+  routesOf(method: string, target: string, route: Route): Route[] {
+    if (this.differing.length === 0) return [];
+    const found = this.differing.map((routes) => routes.find(method, target));
+    return found.filter(
+      (other, at) => !keyAlike(other, route) && found.findIndex((each) => keyAlike(each, other)) === at,
+    );
+  }
+
+  /** The routes of the first release, for as long as the store has its writes. */
+  get first(): Routes | undefined {
+    return this.differing.find((routes) => routes.unmatched("POST").keying === FIRST_KEYING);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    clearTimeout(this.timer);
+    await this.turn;
+    if (this.registeredAt === undefined) return;
+    const stopped = { ...this.own.registration, seenAt: this.registry.now(), process: undefined };
+    await this.registry.update((list) => [stopped, ...list.filter(({ id }) => id !== stopped.id)]);
+  }
+
+  private async announce(next: Own): Promise<boolean> {
+    const { registry } = this;
+    const both = [next, this.own];
+    for (const { registration, config } of both)
+      if (!(await registry.putSettings(registration.id, keyingOf(config)))) return false;
+    const added = both.map(({ registration }) => ({ ...registration, seenAt: registry.now() }));
+    const list = await registry.update((all) => [
+      ...added,
+      ...all.filter((other) => !added.some(({ id }) => id === other.id)),
+    ]);
+    if (list === undefined) return false;
+    this.known = new Map([...this.known, ...both.map((own) => [own.registration.id, own] as const)]);
+    this.findDiffering();
+    return true;
+  }
+
+  private use(next: Own): void {
+    const { id } = this.own.registration;
+    if (id !== next.registration.id) this.leftId = id;
+    this.own = next;
+    this.findDiffering();
+    void this.poll(true);
+  }
+
+  private inTurn<T>(step: () => Promise<T>): Promise<T> {
+    const done = this.turn.then(step);
+    this.turn = done.catch(() => undefined);
+    return done;
+  }
+
+  private pollLater(): void {
+    this.timer = setTimeout(() => this.poll().then(() => this.closed || this.pollLater()), POLL).unref();
+  }
+
+  private poll(changed = false): Promise<void> {
+    return this.inTurn(async () => {
+      if (changed) this.registeredAt = undefined;
+      const isDue = this.registry.now() >= (this.registeredAt ?? 0) + HEARTBEAT;
+      const list = await (isDue ? this.register(false) : this.registry.list());
+      if (list) await this.learn(list);
+    }).catch((error: Error) => this.log.warnRarely(`internal error, please report it: ${error.stack}`));
+  }
+
+  private async register(starting: boolean): Promise<Registration[] | undefined> {
+    const { registry, leftId } = this;
+    const { config, registration: own } = this.own;
+    const before = await registry.list();
+    if (before === undefined) return undefined;
+    const now = registry.now();
+    const added: Registration[] = [{ ...own, seenAt: now }];
+    if (before.length === 0 && (await registry.hasWrites())) {
+      // Only the first release stored writes without registering.
+      const first = { ...added[0], id: `${own.id}.1`, api: undefined, process: undefined };
+      if (await registry.putSettings(first.id, firstKeyingOf(config))) added.push(first);
+    }
+    if (this.registeredAt === undefined && !(await registry.putSettings(own.id, keyingOf(config))))
+      return before;
+
+    const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
+      seenAt + retention + 3 * HEARTBEAT < now;
+    const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
+    const matters = (other: Registration): boolean =>
+      !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT;
+    const list = await registry.update((all) => {
+      if (starting) this.refuseSharedFile(all);
+      const others = all.map((other) =>
+        other.id === leftId ? { ...other, seenAt: now, process: undefined } : other,
+      );
+      return [...added, ...others.filter((other) => other.id !== own.id && matters(other))];
+    });
+    if (list) this.registeredAt = now;
+    if (list && this.leftId === leftId) this.leftId = undefined;
+    return list ?? before;
+  }
+
+  private refuseSharedFile(list: readonly Registration[]): void {
+    const rival = list.find((other) => this.mayBeOtherApi(other) && this.isRunning(other));
+    if (rival === undefined || this.own.config.store !== DEFAULT_STORE) return;
+    throw new SettingsError(
+      `store: a running gateway for ${rival.shownUpstream} uses ${DEFAULT_STORE}, and each would take the other's ` +
+        "writes for its own. Give this one its own file with --store FILE, or name each API with the setting api",
+    );
+  }
+
+  private async learn(list: readonly Registration[]): Promise<void> {
+    const { own } = this;
+    const { id, api, upstream } = own.registration;
+    const known = new Map<string, Keyed>();
+    for (const other of list) {
+      const isNamedApart = other.api !== api && (other.upstream !== upstream || (other.api && api));
+      if (isNamedApart) continue;
+      const keyed = other.id === id ? own : (this.known.get(other.id) ?? (await this.meet(other)));
+      if (keyed) known.set(other.id, keyed);
+    }
+    const isSame = known.size === this.known.size && [...known.keys()].every((each) => this.known.has(each));
+    this.known = known;
+    if (!isSame) this.findDiffering();
+  }
+
+  /** Reads the settings of a registration that is new here, and warns of what they mean. */
+  private async meet(other: Registration): Promise<Keyed | undefined> {
+    const { own, log } = this;
+    const keying = await this.registry.settingsOf(other.id);
+    if (keying === undefined) return undefined;
+    const keyed = { keying: JSON.stringify(keying), routes: routesOfKeying(keying, own.config) };
+    // Another worker may be ahead in the same reload.
+    if (other.id === this.nextId) return keyed;
+
+    const differences = keyed.routes ? differencesOf(own.routes, keyed.routes) : ["some routes"];
+    if (this.mayBeOtherApi(other))
+      log.warnOnce(
+        `this store also serves the upstream ${other.shownUpstream}. If that is another API, each takes the ` +
+          "other's writes for its own: name each with the setting api, or give each its own store",
+      );
+    // A keying without a version has noted no route's upstream.
+    const moved = keyed.routes && "version" in keying ? movedRoutes(keyed.routes, own.routes) : [];
+    for (const name of moved)
+      log.warnOnce(
+        `another gateway on this store sends, or sent, ${name} to another upstream. That counts as another API, so ` +
+          "a retry of one of its writes is not recognised here",
+      );
+    if (differences.length > 0 && this.isRunning(other))
+      log.warnOnce(
+        `a running gateway on this store has other settings for keying ${differences.slice(0, 5).join(", ")}. Retries are ` +
+          "still recognised, but equal writes that reach both at the same moment may both be sent",
+      );
+    return keyed;
+  }
+
+  private findDiffering(): void {
+    const { routes } = this.own;
+    const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
+    // To a request that arrived before a reload, the present settings are another's too.
+    this.differing = others.length > 0 ? [routes, ...others] : [];
+  }
+
+  private mayBeOtherApi({ api, upstream }: Registration): boolean {
+    const own = this.own.registration;
+    return api === undefined && own.api === undefined && upstream !== own.upstream;
+  }
+
+  private isRunning({ process: other, seenAt }: Registration): boolean {
+    if (other === undefined || this.registry.now() > seenAt + 3 * HEARTBEAT) return false;
+    return other.host !== hostname() || exists(other.pid);
+  }
+}
+
+function ownOf(config: Config, routes: Routes): Own {
+  const upstream = digest([config.upstream.href]);
+  const keying = JSON.stringify(keyingOf(config));
+  const registration = {
+    id: digest([upstream, keying]),
+    api: config.api,
+    upstream,
+    shownUpstream: shownUpstream(config),
+    retention: Math.max(...routes.all().map(({ retention, window }) => Math.max(retention, window))),
+    process: { host: hostname(), pid: process.pid },
+  };
+  return { config, routes, keying, registration };
+}
+
+function keysOtherwise(other: Keyed | undefined, routes: Routes): boolean {
+  return other?.routes !== undefined && differencesOf(routes, other.routes).length > 0;
+}
+
+/** Each way of keying comes once. */
+function differingFrom(routes: Routes, all: readonly Keyed[]): Routes[] {
+  const distinct = new Map(all.map((other) => [other.keying, other]));
+  return [...distinct.values()].flatMap((other) => (keysOtherwise(other, routes) && other.routes) || []);
+}
+
+function exists(pid: number): boolean {
+  try {
+    // Signal 0 is not delivered.
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EPERM";
+  }
+}

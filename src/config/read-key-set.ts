@@ -1,0 +1,23 @@
+import { readFile } from "node:fs/promises";
+import { Agent, request } from "undici";
+import type { Ms } from "../engine/policy.ts";
+import { isUrl, type KeySet, parseKeySet } from "./key-set.ts";
+
+const TIMEOUT: Ms = 3000;
+
+// Readings are too rare to keep a connection for.
+const dispatcher = new Agent({ pipelining: 0, connectTimeout: TIMEOUT, maxResponseSize: 2 ** 20 });
+
+/** An issuer's public keys, from a URL or a file. */
+export async function readKeySet(source: string): Promise<KeySet> {
+  if (!isUrl(source)) return parseKeySet(await readFile(source));
+  const headers = { accept: "application/jwk-set+json, application/json", "user-agent": "writegate" };
+  const { statusCode, body } = await request(source, {
+    dispatcher,
+    headers,
+    signal: AbortSignal.timeout(TIMEOUT),
+  });
+  const bytes = await body.bytes();
+  if (statusCode !== 200) throw new Error(`it answered ${statusCode}`);
+  return parseKeySet(bytes);
+}

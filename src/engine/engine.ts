@@ -1,0 +1,195 @@
+import { Admission, type EngineDeps, type Prober, type Refused } from "./admission.ts";
+import { KeyedMutex } from "./keyed-mutex.ts";
+import type { LiveAttempt } from "./lease.ts";
+import { Lease } from "./lease.ts";
+import { Marks } from "./marks.ts";
+import type { Result } from "./outcome.ts";
+import { goesOnWithoutStore, type Ms, type Policy, runLimitOf } from "./policy.ts";
+import type { Unknown, WriteRecord } from "./record.ts";
+import { answerEntry, answerKeyOf, type Mark } from "./rules/answered.ts";
+import type { Claim } from "./rules/claim.ts";
+import { writesOf } from "./rules/matches.ts";
+import { sessionChange } from "./rules/session.ts";
+import { failedAs } from "./rules/settle.ts";
+import { keyInTicket, type Redeemed, waiverOf } from "./rules/tickets.ts";
+import { logStoreError, type Runtime, sleep } from "./runtime.ts";
+import { readUntilComplete, STORE_TIMEOUT, type Store } from "./store.ts";
+import { Waiters } from "./waiters.ts";
+import type { Identity, Write } from "./write.ts";
+
+/** Does the write, and says what became of it. */
+export type Execute<Value> = (attempt: LiveAttempt) => Promise<Value & { readonly result: Result }>;
+
+export type Verdict<Value> = Refused | { readonly kind: "executed"; readonly value: Value };
+
+export interface OwnWrites {
+  readonly now: Ms;
+  readonly latestFirst: readonly { readonly record: WriteRecord; readonly owner: Identity }[];
+}
+
+const THREW: Result = { outcome: "unknown", layer: "gateway", cause: "internal error" };
+
+/** Lets each write through once. */
+export class Engine {
+  private readonly deps: EngineDeps;
+
+  constructor(store: Store, runtime: Runtime, maxWaiters: number) {
+    const waiters = new Waiters(store, runtime, maxWaiters);
+    const leases = { open: 0, failed: 0, abandoned: false };
+    this.deps = {
+      store,
+      runtime,
+      lastClaim: { at: 0 },
+      waiters,
+      leases,
+      mutex: new KeyedMutex(),
+      marks: new Marks(store, runtime),
+    };
+  }
+
+  /** The store's clock. */
+  now(): Ms {
+    return this.deps.store.now();
+  }
+
+  /**
+   * Claims the write, has `execute` do it, and stores its result. If the write may not be claimed, `execute`
+   * is not called. If `execute` throws, the write is unknown, and the error is thrown again.
+   */
+  async run<Value>(write: Write, execute: Execute<Value>, prober?: Prober): Promise<Verdict<Value>> {
+    const lease = await new Admission(this.deps, write, prober).admit();
+    if (!(lease instanceof Lease)) return this.withoutClaim(write, lease, execute);
+    let result = THREW;
+    try {
+      const value = await execute(lease);
+      result = value.result;
+      return { kind: "executed", value };
+    } finally {
+      if (result.outcome === "not-applied" && !isFirstOfItsContent(lease.planned))
+        this.deps.marks.addRefusal(write);
+      await lease.settle(result);
+    }
+  }
+
+  private withoutClaim<Value>(
+    write: Write,
+    refused: Refused,
+    execute: Execute<Value>,
+  ): Refused | Promise<Verdict<Value>> {
+    if (refused.kind === "store_unavailable" && goesOnWithoutStore(write.policy, refused.suspect))
+      return this.runUnguarded(write, execute);
+    if (refused.kind === "store_unavailable" || refused.kind === "overloaded")
+      this.deps.marks.addRefusal(write);
+    return refused;
+  }
+
+  private async runUnguarded<Value>(write: Write, execute: Execute<Value>): Promise<Verdict<Value>> {
+    const { runtime, marks } = this.deps;
+    const attempt = unguardedAttempt(write);
+    const stopTimer = runtime.after(runLimitOf(write.policy), () => attempt.onLimit?.());
+    const value = await execute(attempt).finally(stopTimer);
+    if (value.result.outcome === "not-applied") marks.addRefusal(write);
+    return { kind: "executed", value };
+  }
+
+  /** Notes what has happened to the attempt with this claim, unless its caller turns out to have `cancelled`. */
+  mark(claim: string, policy: Policy, mark: Mark, at = this.now(), cancelled?: Promise<boolean>): void {
+    this.deps.marks.add(claim, policy, at, cancelled, mark);
+  }
+
+  /** Lifts the attempt that a ticket names. `policyOf` gives undefined where tickets do not count. Undefined if the store fails. */
+  async redeem(
+    ticket: string,
+    caller: string,
+    policyOf: (record: WriteRecord) => Policy | undefined,
+  ): Promise<Redeemed | undefined> {
+    const { store, runtime } = this.deps;
+    const key = keyInTicket(ticket);
+    const deadline = store.now() + STORE_TIMEOUT;
+    try {
+      const found =
+        key === undefined
+          ? undefined
+          : await readUntilComplete(store, deadline, (snapshot) => snapshot.directWrite(key));
+      const waiver = found && waiverOf(ticket, found, caller);
+      const policy = waiver && policyOf(found.record);
+      if (!policy) return { result: "invalid" };
+      const { record } = found;
+      const next = answerEntry(store.now(), policy, runtime.token());
+      const used = await store.swap(
+        [{ key: answerKeyOf(record.claim, waiver), expected: undefined, next }],
+        deadline,
+      );
+      return { result: used ? "used" : "allowed", record };
+    } catch (error) {
+      return logStoreError(runtime, error);
+    }
+  }
+
+  /** Makes the attempt that began a task unknown. False if the store fails. */
+  async failTask(
+    { key, claim }: { readonly key: string; readonly claim: string },
+    failure: Pick<Unknown, "cause" | "error">,
+    policy: Policy,
+  ): Promise<boolean> {
+    const { store, runtime } = this.deps;
+    const deadline = store.now() + STORE_TIMEOUT;
+    try {
+      const found = await readUntilComplete(store, deadline, (snapshot) => snapshot.directWrite(key));
+      if (found?.record.claim !== claim || found.record.state !== "applied" || found.record.confirmedBy)
+        return true;
+      const write = failedAs(found, failure, policy, store.now(), runtime.token());
+      const change = { key, expected: found.entry.revision, next: write.entry };
+      await store.swap([change], deadline, { kind: "outcome", key, attempt: write.record });
+      return true;
+    } catch (error) {
+      return logStoreError(runtime, error) ?? false;
+    }
+  }
+
+  /** Notes a call that is not guarded, but may change something. */
+  async noteCall(session: string, policy: Policy): Promise<void> {
+    const { store, runtime } = this.deps;
+    const now = store.now();
+    await store
+      .swap([sessionChange(session, policy, now, runtime.token())], now + STORE_TIMEOUT)
+      .catch((error: unknown) => logStoreError(runtime, error));
+  }
+
+  /** The writes with this content of any of these callers. Undefined if the store fails. */
+  async writesOf(owners: readonly Identity[], contentKey: string): Promise<OwnWrites | undefined> {
+    const { store, runtime } = this.deps;
+    return readUntilComplete(store, store.now() + STORE_TIMEOUT, (snapshot) => {
+      const writes = owners.flatMap((owner) =>
+        writesOf(owner, contentKey, snapshot).map((record) => ({ record, owner })),
+      );
+      return { now: snapshot.now, latestFirst: writes.sort((a, b) => b.record.sentAt - a.record.sentAt) };
+    }).catch((error: unknown) => logStoreError(runtime, error));
+  }
+
+  /** Gives outcomes that are not yet saved `timeout` to reach the store. Returns how many did not. */
+  async close(timeout: Ms): Promise<number> {
+    const { leases, runtime, marks } = this.deps;
+    for (let waited = 0; leases.open > 0 && waited < timeout; waited += 10) await sleep(runtime, 10);
+    leases.abandoned = true;
+    await marks.close();
+    return leases.open;
+  }
+}
+
+function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
+  // A form's earlier writes may have had other bytes, and so lie in another content record.
+  return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
+}
+
+/** An attempt that no claim covers. */
+export function unguardedAttempt({ requestId, minted }: Pick<Write, "requestId" | "minted">): LiveAttempt {
+  const none = {
+    number: undefined,
+    resends: undefined,
+    claim: undefined,
+    onLimit: undefined,
+    onLoss: undefined,
+  };
+  return { requestId, minted, maySend: () => true, ...none };
+}

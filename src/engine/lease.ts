@@ -1,0 +1,213 @@
+import type { Change, Entry } from "./entry.ts";
+import type { Outcome, Result } from "./outcome.ts";
+import { NOT_APPLIED, outcomeOfFailure, TIMEOUT } from "./outcome.ts";
+import type { Ms } from "./policy.ts";
+import { runLimitOf } from "./policy.ts";
+import type { Claim } from "./rules/claim.ts";
+import type { Attempt } from "./rules/plan.ts";
+import { cleanupOf, mayRecord, maySend, renewed, settled, undoRecordsOf } from "./rules/settle.ts";
+import type { StoredWrite } from "./rules/snapshot.ts";
+import { logStoreError, type Runtime, sleep } from "./runtime.ts";
+import { type Conflict, STORE_TIMEOUT, type Store, type WriteEvent } from "./store.ts";
+import type { Waiters } from "./waiters.ts";
+
+export const SAVE_RETRY: Ms = 100;
+/** The first claims of an outage are those that may have landed. One that is not taken back ends as unknown. */
+const MAX_FAILED_CLAIMS = 1000;
+
+const PAST_LIMIT: Result = outcomeOfFailure({ sent: true, cause: TIMEOUT });
+/** At the limit, the attempt gets this long to return what it knows by then. */
+const LIMIT_GRACE: Ms = 100;
+
+/** What the leases of one engine share. */
+export interface LeaseDeps {
+  readonly store: Store;
+  readonly runtime: Runtime;
+  readonly waiters: Waiters;
+  /** How many are yet to be settled, how many of those are failed claims, and whether the engine has given up on them. */
+  readonly leases: { open: number; failed: number; abandoned: boolean };
+}
+
+/** What goes with an outcome. A renewal has none of it. */
+interface Settling {
+  readonly outcome?: Outcome;
+  readonly undoRecords?: readonly Change[];
+  /** Dropped at the first conflict. */
+  readonly cleanup?: readonly Change[];
+  readonly event?: WriteEvent;
+}
+
+/** An attempt, as the function that makes it sees it. */
+export interface LiveAttempt extends Attempt {
+  /** To be asked right before the first byte goes out. If it says no, the result must be `not-applied`. */
+  maySend(): boolean;
+  /** Called when the write has been in flight for as long as it may be. */
+  onLimit: (() => void) | undefined;
+  /** Called if the lease has run out or the claim has been taken away, after which a retry may be let through. */
+  onLoss: (() => void) | undefined;
+}
+
+/** One claim, from the moment it is offered to the store until its outcome is saved. */
+export class Lease implements LiveAttempt {
+  readonly requestId: string;
+  readonly minted: boolean;
+  readonly resends: StoredWrite | undefined;
+  readonly claim: string;
+  number = 1;
+  onLimit: (() => void) | undefined;
+  onLoss: (() => void) | undefined;
+  readonly planned: Claim;
+  private readonly deps: LeaseDeps;
+  private revision: string;
+  private revisions = 0;
+  private open = true;
+  private leaseUntil: Ms;
+  /** What is to be saved. A late answer replaces the `unknown` that the limit has set. */
+  private result: Result | undefined;
+  private stopTimer: (() => void) | undefined;
+
+  constructor(deps: LeaseDeps, planned: Claim) {
+    const { facts, policy } = planned;
+    this.requestId = facts.requestId;
+    this.minted = facts.minted;
+    this.resends = planned.resends;
+    this.claim = facts.claim;
+    this.planned = planned;
+    this.deps = deps;
+    this.revision = facts.claim;
+    this.leaseUntil = facts.sentAt + policy.lease;
+    deps.leases.open++;
+  }
+
+  /** Undefined if the write may now be sent. If a rival came first or the store fails, no claim is left behind. */
+  async acquire(deadline: Ms): Promise<Conflict | undefined> {
+    const { store, leases } = this.deps;
+    const { changes, key, facts } = this.planned;
+    try {
+      const conflict = await store.swap(changes, deadline, { kind: "claim", key, attempt: facts });
+      if (conflict === undefined) this.wakeLater(facts.sentAt);
+      else {
+        if (!store.atomic) await this.save(NOT_APPLIED, deadline);
+        this.end();
+      }
+      return conflict;
+    } catch (error) {
+      // The claim may have landed with its reply lost, or may yet land, until its deadline.
+      if (leases.failed >= MAX_FAILED_CLAIMS) this.end();
+      else void this.takeBack(deadline + SAVE_RETRY);
+      throw error;
+    }
+  }
+
+  maySend(): boolean {
+    return maySend(this.leaseUntil, this.deps.store.now());
+  }
+
+  /** Resolves after the first try to save. If that fails, the tries go on while the caller is answered. */
+  async settle(result: Result): Promise<void> {
+    const { store, runtime } = this.deps;
+    this.stopTimer?.();
+    this.result = result;
+    try {
+      await this.save(result, store.now() + STORE_TIMEOUT);
+      if (this.result === result) this.end();
+    } catch (error) {
+      logStoreError(runtime, error);
+      runtime.after(SAVE_RETRY, () => void this.keepSaving(result, 0));
+    }
+  }
+
+  private async takeBack(mayLandUntil: Ms): Promise<void> {
+    this.deps.leases.failed++;
+    this.result = NOT_APPLIED;
+    await this.keepSaving(NOT_APPLIED, mayLandUntil);
+    this.deps.leases.failed--;
+  }
+
+  private async keepSaving(result: Result, mayLandUntil: Ms): Promise<void> {
+    const { store, runtime, leases } = this.deps;
+    while (this.result === result && !leases.abandoned && store.now() < this.planned.lastsUntil) {
+      const now = store.now();
+      try {
+        if ((await this.save(result, now + STORE_TIMEOUT)) || now > mayLandUntil) break;
+      } catch (error) {
+        logStoreError(runtime, error);
+      }
+      // A claim that has most likely never landed is no reason for a process to stay.
+      await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
+    }
+    if (this.result === result) this.end();
+  }
+
+  private save(result: Result, deadline: Ms): Promise<boolean> {
+    const { planned } = this;
+    const now = this.deps.store.now();
+    const revision = this.nextRevision();
+    return this.replace(settled(planned, result, now, revision), deadline, {
+      outcome: result.outcome,
+      undoRecords: undoRecordsOf(planned, result, now, revision),
+      cleanup: cleanupOf(planned, result, now, revision),
+      event: { kind: "outcome", key: planned.key, attempt: planned.facts },
+    });
+  }
+
+  /** One timer serves both the renewals and the limit. Three renewals fit in a lease, so that one or two may fail. */
+  private wakeLater(now: Ms): void {
+    const delay = Math.min(this.planned.policy.lease / 3, Math.ceil(this.limitAt() - now));
+    this.stopTimer = this.deps.runtime.after(delay, () => void this.wake());
+  }
+
+  private async wake(): Promise<void> {
+    const { planned } = this;
+    const { store, runtime } = this.deps;
+    const now = store.now();
+    if (now >= this.limitAt()) {
+      this.stopTimer = runtime.after(LIMIT_GRACE, () => void this.settle(PAST_LIMIT));
+      this.onLimit?.();
+      return;
+    }
+    this.wakeLater(now);
+    if (now >= this.leaseUntil) this.onLoss?.();
+    const held = await this.replace(renewed(planned, now, this.nextRevision()), now + STORE_TIMEOUT).catch(
+      (error: unknown) => logStoreError(runtime, error),
+    );
+    if (held) this.leaseUntil = Math.max(this.leaseUntil, now + planned.policy.lease);
+    else if (held === false && this.result === undefined) this.onLoss?.();
+  }
+
+  private limitAt(): Ms {
+    return this.planned.facts.sentAt + runLimitOf(this.planned.policy);
+  }
+
+  /** Replaces the write record for as long as this claim holds it. False if it does not. */
+  private async replace(
+    next: Entry | undefined,
+    deadline: Ms,
+    { outcome, undoRecords = [], cleanup = [], event }: Settling = {},
+  ): Promise<boolean> {
+    const { store } = this.deps;
+    const { key } = this.planned;
+    let expected: string | undefined = this.revision;
+    let conflict = await store.swap([{ key, expected, next }, ...undoRecords, ...cleanup], deadline, event);
+    while (conflict) {
+      if (conflict.key === key) {
+        // A renewal of our own may have crossed this change, or its reply may have been lost.
+        if (!mayRecord(this.planned, outcome, conflict.entry)) return false;
+        expected = conflict.entry?.revision;
+      } else if (!store.atomic) expected = next?.revision;
+      conflict = await store.swap([{ key, expected, next }, ...undoRecords], deadline, event);
+    }
+    if (next) this.revision = next.revision;
+    return true;
+  }
+
+  private end(): void {
+    if (this.open) this.deps.leases.open--;
+    this.open = false;
+    this.deps.waiters.wake(this.planned.key);
+  }
+
+  private nextRevision(): string {
+    return `${this.claim}.${++this.revisions}`;
+  }
+}

@@ -1,0 +1,75 @@
+import { plainText } from "../json/text.ts";
+import type { Listing } from "./entry.ts";
+import type { Ms } from "./policy.ts";
+import type { WriteFacts, WriteStatus } from "./record.ts";
+import { apiIdOf, settledAt, stateOf } from "./record.ts";
+import type { StoredWrite } from "./rules/snapshot.ts";
+import type { Page, Query, UnknownCount } from "./store.ts";
+
+// What `list` and `countUnknown` mean, however a store finds its candidates.
+
+export const TIME_DIGITS = 16;
+
+/** Of a whole number. `String` would keep each result in V8's cache, where the collector has to move it. */
+export function digitsOf(number: number): string {
+  return number.toFixed(0);
+}
+
+export function timeText(moment: Ms): string {
+  return digitsOf(Math.round(moment * 1000)).padStart(TIME_DIGITS, "0");
+}
+
+/** Where one attempt of a write stands in a list. Positions sort by the time of sending, and a cursor is one. */
+export function positionOf(key: string, sentAt: Ms): string {
+  return timeText(sentAt) + key;
+}
+
+/** The cursor from which a list holds only what was sent before this moment. */
+export function cursorBefore(moment: Ms): string {
+  return positionOf(`w:${"0".repeat(32)}`, Math.max(moment, 0));
+}
+
+export function listingOf({ requestId, contentKey, sentAt }: WriteFacts, status: WriteStatus): Listing {
+  const id = apiIdOf(status);
+  const names = id === undefined ? [requestId, contentKey] : [requestId, contentKey, plainText(id)];
+  // A reservation expires without ever becoming unknown.
+  const unknownAt = status.state === "reserved" ? Number.MAX_SAFE_INTEGER : settledAt(status);
+  return { sentAt, unknownAt: status.state === "applied" ? undefined : unknownAt, names };
+}
+
+function fits({ key, record }: StoredWrite, { state, find, cursor }: Query, now: Ms): boolean {
+  return (
+    (cursor === undefined || positionOf(key, record.sentAt) < cursor) &&
+    (state === undefined || stateOf(record, now) === state) &&
+    (find === undefined || listingOf(record, record).names.includes(find))
+  );
+}
+
+/** Gives the candidates before a cursor, latest first, and where to go on. A store may look at many to find none. */
+export type Scan = (cursor: string | undefined) => Promise<Page<StoredWrite>>;
+
+/** The latest writes that fit the query: all of them, or more than its limit. */
+export async function scanFor(query: Query, now: Ms, scan: Scan): Promise<StoredWrite[]> {
+  const found: StoredWrite[] = [];
+  let { cursor } = query;
+  do {
+    const { writes, next } = await scan(cursor);
+    found.push(...writes.filter((write) => fits(write, query, now)));
+    cursor = next;
+  } while (cursor !== undefined && found.length <= query.limit);
+  return found;
+}
+
+/** If an attempt is there twice, the later copy counts. */
+export function pageOf(writes: readonly StoredWrite[], limit: number): Page<StoredWrite> {
+  const byPosition = new Map(writes.map((write) => [positionOf(write.key, write.record.sentAt), write]));
+  const all = [...byPosition].sort(([a], [b]) => (a < b ? 1 : -1));
+  return { writes: all.slice(0, limit).map(([, write]) => write), next: all[limit] && all[limit - 1][0] };
+}
+
+export function unknownAmong(writes: readonly StoredWrite[], now: Ms): UnknownCount {
+  const unknown = writes.filter(({ record }) => stateOf(record, now) === "unknown");
+  const since = new Map(unknown.map(({ key, record }) => [key, settledAt(record)]));
+  const oldest = [...since.values()].reduce((a, b) => Math.min(a, b), Number.POSITIVE_INFINITY);
+  return { unknown: since.size, oldestAge: since.size > 0 ? now - oldest : undefined };
+}

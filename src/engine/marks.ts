@@ -1,0 +1,89 @@
+import { ANY, type Change, type Entry } from "./entry.ts";
+import type { Ms, Policy } from "./policy.ts";
+import { answerEntry, answerKeyOf, type Mark, notesRefusal, refusalKeyOf } from "./rules/answered.ts";
+import { logStoreError, type Runtime, sleep } from "./runtime.ts";
+import { STORE_TIMEOUT, type Store } from "./store.ts";
+import type { Write } from "./write.ts";
+
+/** Past this, an answer is not noted, which only makes its repeat look like a retry. */
+const MAX_UNSAVED = 10_000;
+/** An outage of the store turns every write away, and those notes must leave room for answers. */
+const MAX_UNSAVED_REFUSALS = MAX_UNSAVED / 2;
+const SAVE_RETRY: Ms = 500;
+
+interface Unsaved extends Pick<Change, "expected"> {
+  readonly entry: Promise<Entry | undefined>;
+}
+
+/** Stores what callers have heard of their writes. Its `read` is the store's, and already shows those that are on their way. */
+export class Marks {
+  private readonly store: Store;
+  private readonly runtime: Runtime;
+  private readonly unsaved = new Map<string, Unsaved>();
+  private closed = false;
+
+  constructor(store: Store, runtime: Runtime) {
+    this.store = store;
+    this.runtime = runtime;
+  }
+
+  now(): Ms {
+    return this.store.now();
+  }
+
+  read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
+    const stored = this.store.read(keys, deadline);
+    if (this.unsaved.size === 0) return stored;
+    // Taken now, because one may be saved behind the read, and be gone from here when that returns.
+    const own = keys.map((key) => this.unsaved.get(key));
+    const latest = (entry: Entry | undefined, at: number): Entry | Unsaved["entry"] | undefined =>
+      own[at]?.expected === ANY ? own[at].entry : (entry ?? own[at]?.entry);
+    return stored.then((entries) => Promise.all(entries.map(latest)));
+  }
+
+  /** The first answer counts, so a later one changes nothing. */
+  add(claim: string, policy: Policy, at: Ms, cancelled?: Promise<boolean>, mark: Mark = "answered"): void {
+    if (this.unsaved.size >= MAX_UNSAVED) return;
+    const next = answerEntry(at, policy, this.runtime.token());
+    const entry = Promise.resolve(cancelled).then((isCancelled) => (isCancelled ? undefined : next));
+    this.keep(answerKeyOf(claim, mark), { expected: undefined, entry });
+  }
+
+  /** Notes that a request was turned away, and so is still to be made. The latest one counts. */
+  addRefusal(write: Write): void {
+    if (!notesRefusal(write) || this.unsaved.size >= MAX_UNSAVED_REFUSALS) return;
+    const entry = Promise.resolve(answerEntry(write.arrivedAt, write.policy, this.runtime.token()));
+    this.keep(refusalKeyOf(write), { expected: ANY, entry });
+  }
+
+  /** Gives each of those that are unsaved its last try. */
+  async close(): Promise<void> {
+    this.closed = true;
+    for (let waited = 0; this.unsaved.size > 0 && waited < STORE_TIMEOUT; waited += 10)
+      await sleep(this.runtime, 10);
+  }
+
+  private keep(key: string, unsaved: Unsaved): void {
+    const { expected, entry } = unsaved;
+    if (this.closed || (expected !== ANY && this.unsaved.has(key))) return;
+    this.unsaved.set(key, unsaved);
+    const isLatest = (): boolean => this.unsaved.get(key) === unsaved;
+    void entry
+      .then((next) => next && this.save({ key, expected, next }, next.expiresAt, isLatest))
+      .finally(() => isLatest() && this.unsaved.delete(key));
+  }
+
+  /** It tries for longer than `window`, because an outage also delays the outcome from which that counts. */
+  private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
+    const { store, runtime } = this;
+    do {
+      try {
+        await store.swap([change], store.now() + STORE_TIMEOUT);
+        return;
+      } catch (error) {
+        logStoreError(runtime, error);
+      }
+      await sleep(runtime, SAVE_RETRY, true);
+    } while (!this.closed && isLatest() && store.now() < until);
+  }
+}

@@ -1,0 +1,163 @@
+import type { Layer, Seal } from "./outcome.ts";
+import type { Ms, Policy } from "./policy.ts";
+
+// What the store holds. `record-text.ts` says how these shapes are written.
+
+export interface WriteFacts {
+  readonly requestId: string;
+  readonly minted: boolean;
+  readonly contentKey: string;
+  readonly caller: string;
+  readonly operation: string;
+  readonly action?: string;
+  /** For people: credentials are masked. */
+  readonly resource: string;
+  readonly route?: string;
+  /** Names the attempt that was last sent. Only that attempt may record an answer. */
+  readonly claim: string;
+  readonly sentAt: Ms;
+  /** A hash of what a probe takes from the request. */
+  readonly clues?: string;
+  /** A hash of what tells writes with equal content apart. It is empty if the request had nothing of that kind. */
+  readonly variant: string;
+  /** The key of a form's fields. `contentKey` is always that of its bytes. */
+  readonly form?: string;
+  /** Names the settings by which the write was keyed. */
+  readonly rules: string;
+  /** The first attempt had its request id in quotes, and a resend must spell it the same. */
+  readonly quoted?: true;
+  /** Its request id is short, and a `caller` rule named its caller. Another person may pick the same id. */
+  readonly localId?: true;
+  /** Its content may hold a secret that is short enough to guess, so the journal does not show its key. */
+  readonly holdsSecret?: true;
+  /** For a tool call: a hash of its caller and its session. */
+  readonly session?: string;
+  readonly call?: CallFacts;
+  /** An earlier attempt was sent, and its outcome stayed unknown. */
+  readonly resent?: true;
+}
+
+/** What else is kept of a tool call. */
+export interface CallFacts {
+  /** For people: the server that has the tool. */
+  readonly server?: string;
+  /** Where the server has no sessions: a hash of the JSON-RPC id, which one client does not use twice. */
+  readonly dispatch?: string;
+  /** Hashes of the arguments in which a near match may differ, by their names. */
+  readonly wording?: Readonly<Record<string, string>>;
+}
+
+/** `reserved`: nothing was sent, and the entry expires with its lease. `sending`: something may have been. */
+export interface InFlight {
+  readonly state: "reserved" | "sending";
+  readonly leaseUntil: Ms;
+}
+
+export interface Unknown {
+  readonly state: "unknown";
+  readonly since: Ms;
+  readonly layer: Layer;
+  readonly cause: string;
+  /** For people: how the error of a tool begins, unless it may hold a credential. */
+  readonly error?: string;
+  /** As for an applied write. Only the error of a tool is kept. */
+  readonly response?: object;
+  readonly seal?: Seal;
+}
+
+export interface Applied {
+  readonly state: "applied";
+  readonly since: Ms;
+  /** The API's id as JSON text, which keeps a 64-bit number whole. */
+  readonly id: string | undefined;
+  /** The targets that it has created, where its id does not show them. Removing one undoes the write. */
+  readonly created?: readonly string[];
+  /** The head of the answer, whose bytes are the entry's `body`. It is absent if the answer was not kept, or is sealed. */
+  readonly response?: object;
+  /** What opens the entry's `body`, which then has the head too. */
+  readonly seal?: Seal;
+  /** Its caller had gone, or had been told of a failure, by the time that this was known. */
+  readonly lost?: true;
+  /** The answer is only the handle of a task, whose result is still to come. */
+  readonly deferred?: true;
+  /** Who found the write applied after its answer was lost. */
+  readonly confirmedBy?: "probe" | "operator";
+  /** When a write that was confirmed had become unknown. */
+  readonly unknownSince?: Ms;
+}
+
+/** The only authority on the state of a write. */
+export type WriteRecord = WriteFacts & WriteStatus;
+export type WriteStatus = InFlight | Unknown | Applied;
+
+/** A second request id for a write, under `newRequestId: duplicate`. */
+export interface AliasRecord {
+  readonly state: "alias";
+  readonly of: string;
+  readonly contentKey: string;
+}
+
+/** The keys of the writes with one content, request id or target, oldest first. Some may be gone. */
+export interface IndexRecord {
+  readonly writes: readonly string[];
+}
+
+/** The latest write under a topic that was not refused: see `undo.ts`. */
+export type UndoRecord = Pick<WriteFacts, "sentAt" | "contentKey">;
+
+/** When a write's answer first reached its caller. */
+export interface AnswerRecord {
+  readonly at: Ms;
+}
+
+/** The latest attempt that an operator has freed, under a write's handle or its content. */
+export type FreedRecord = Pick<WriteFacts, "claim">;
+
+/** The API's id as JSON text, if the write was applied and has one. */
+export function apiIdOf(record: WriteStatus): string | undefined {
+  return record.state === "applied" ? record.id : undefined;
+}
+
+/** Whether a retry can be given an answer. A write that was confirmed has its id to show, if nothing else. */
+export function hasAnswer({ response, seal, confirmedBy }: Applied): boolean {
+  return response !== undefined || seal !== undefined || confirmedBy !== undefined;
+}
+
+export type WriteState = "in-flight" | "unknown" | "applied";
+
+/** An expired lease is unknown, never free: the gateway may have died after sending. */
+export function stateOf(record: WriteRecord, now: Ms): WriteState {
+  if (record.state === "applied" || record.state === "unknown") return record.state;
+  return record.state === "sending" && record.leaseUntil <= now ? "unknown" : "in-flight";
+}
+
+/** When the write's outcome became what it is, or will become unknown if nothing is heard. */
+export function settledAt(record: WriteStatus): Ms {
+  return "since" in record ? record.since : record.leaseUntil;
+}
+
+/** Until when the write answers to its request id. */
+export function idLastsUntil(record: WriteStatus, policy: Policy): Ms {
+  return lastsUntil(record, policy.retention, policy.unknownRetention);
+}
+
+/** Until when the write answers to its content, unless it is undone. */
+export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
+  return lastsUntil(record, policy.window, policy.unknownWindow);
+}
+
+/** The caller of a write that was confirmed late has still not heard, so it may retry as late as before. */
+function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
+  if (record.state !== "applied") return settledAt(record) + ifUnknown;
+  const { since, unknownSince } = record;
+  return Math.max(since + ifApplied, unknownSince === undefined ? 0 : unknownSince + ifUnknown);
+}
+
+/** Until when anything may still depend on the record. */
+export function expiryOf(record: WriteStatus, policy: Policy): Ms {
+  if (record.state === "reserved") return record.leaseUntil;
+  const asUndoing = policy.changesTarget ? policy.undoWindow : 0;
+  const unanswered = policy.hasSessions ? policy.unknownWindow + policy.window : 0;
+  const asCall = settledAt(record) + Math.max(asUndoing, unanswered);
+  return Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy), asCall);
+}

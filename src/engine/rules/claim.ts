@@ -1,0 +1,126 @@
+import type { Change, Entry } from "../entry.ts";
+import { listingOf } from "../listing.ts";
+import { flightLimit, type Ms, type Policy } from "../policy.ts";
+import { expiryOf, type WriteFacts, type WriteStatus } from "../record.ts";
+import { factsText, recordText } from "../record-text.ts";
+import type { Write } from "../write.ts";
+import { type ClaimTerms, planJoins } from "./indexes.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+import { planStarted } from "./undo.ts";
+
+/** The right to send one attempt. It holds once the store has acknowledged all of `changes`. */
+export interface Claim {
+  readonly key: string;
+  readonly facts: WriteFacts;
+  /** The facts as each of its records repeats them. */
+  readonly factsText: string;
+  readonly write: Write;
+  readonly policy: Policy;
+  /** What it is recorded under, as a write that may undo others. */
+  readonly topics: readonly string[];
+  readonly changes: readonly Change[];
+  /** The latest that the write can expire if this gateway falls silent. */
+  readonly lastsUntil: Ms;
+  /** The unknown write that this attempt sends again. */
+  readonly resends: StoredWrite | undefined;
+  /** What lay under the key before, to be put back if this attempt is refused. */
+  readonly previous: Entry | undefined;
+  /** The content record and the id record, where this claim began them. */
+  readonly ownIndexes: readonly Change[];
+  /** The changes that point its topics at it. */
+  readonly started: readonly Change[];
+  /** The record for which rival claims will race, if there can be any. */
+  readonly contended: string | undefined;
+}
+
+/** The entry of an attempt's record in this state. */
+export function entryOf(
+  status: WriteStatus,
+  attempt: Pick<Claim, "facts" | "factsText" | "policy">,
+  revision: string,
+  body?: Uint8Array,
+): Entry {
+  return {
+    revision,
+    value: recordText(attempt.factsText, status),
+    body,
+    expiresAt: expiryOf(status, attempt.policy),
+    listing: listingOf(attempt.facts, status),
+  };
+}
+
+/** `resends` is the unknown write that is to be sent again. */
+export function planClaim(
+  write: Write,
+  snapshot: Snapshot,
+  terms: ClaimTerms,
+  resends: StoredWrite | undefined,
+): Claim {
+  const { policy } = write;
+  const { token } = terms;
+  const key = resends?.key ?? write.key;
+  // No record can lie under an id that was minted a moment ago.
+  const previous = write.minted && !resends ? undefined : snapshot.entry(key);
+  const { requestId, minted, contentKey, caller, rules, localId, holdsSecret, quoted } =
+    resends?.record ?? write;
+  const { operation, action, shownResource: resource, route } = write;
+  const facts = {
+    requestId,
+    minted,
+    contentKey,
+    caller,
+    operation,
+    action,
+    resource,
+    route,
+    claim: token,
+    sentAt: snapshot.now,
+    clues: write.clues || undefined,
+    variant: resends?.record.variant ?? write.variant,
+    form: resends?.record.form ?? write.form?.key,
+    rules,
+    quoted: quoted || undefined,
+    localId: localId || undefined,
+    holdsSecret: holdsSecret || undefined,
+    session: write.session,
+    call: write.call,
+    resent: resends && (true as const),
+  };
+
+  const joins = planJoins(write, snapshot, key, terms);
+  const topics = write.undo?.topics(joins.targetIsCrowded) ?? [];
+  const started = planStarted(topics, key, policy, snapshot.now, token);
+  const attempt = { facts, factsText: factsText(facts), policy };
+  const sending = entryOf({ state: "sending", leaseUntil: snapshot.now + policy.lease }, attempt, token);
+  const expected = previous?.revision;
+  const take = { key, expected, next: sending, restartsCount: !resends, countsConflict: !expected };
+  let changes: Change[] = [take, ...joins.all, ...started];
+  if (!terms.atomic && !resends) {
+    // A crash between these steps must not leave the write unknown, for nothing was sent. So it is
+    // first only reserved, and a reservation that expires is simply gone.
+    const reserved = entryOf({ state: "reserved", leaseUntil: terms.deadline }, attempt, `${token}.r`);
+    changes = [
+      { ...take, next: reserved },
+      ...changes.slice(1),
+      { key, expected: reserved.revision, next: sending },
+    ];
+  }
+  const ownIndexes = joins.all.filter(
+    (join) => join.next && !join.expected && (join.key === write.contentIndex || join.key === write.idIndex),
+  );
+  return {
+    key,
+    facts,
+    factsText: attempt.factsText,
+    write,
+    policy,
+    resends,
+    topics,
+    started,
+    changes,
+    lastsUntil: sending.expiresAt + flightLimit(policy),
+    previous,
+    ownIndexes,
+    contended: joins.contended,
+  };
+}

@@ -1,0 +1,207 @@
+import type { Ms } from "../policy.ts";
+import { hasAnswer, settledAt, type WriteRecord } from "../record.ts";
+import { mayCollide, type Write } from "../write.ts";
+import { answerExpectedAt, isOwedAnswer, repeatsAnswered } from "./answered.ts";
+import {
+  answersToId,
+  inFlight,
+  namedWrite,
+  recentMatches,
+  sameCaller,
+  sameContent,
+  twinOf,
+  viewsFor,
+} from "./matches.ts";
+import { type NearMatch, nearMatchOf } from "./near-match.ts";
+import { absenceCountsFrom, canProbe, type ProbeRun } from "./probe.ts";
+import { isLifted, isOvertaken, stillStanding, wasAnswered } from "./session.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+import { undoingsOf } from "./undo.ts";
+
+/** What is known of a request beyond what the store holds. */
+export interface Progress {
+  /** When the route's `wait` is spent. */
+  readonly waitUntil: Ms;
+  /** From this request's latest probe. */
+  readonly lastProbe?: ProbeRun | undefined;
+}
+
+export type OwnAnswer = "replay" | "request_id_reused" | "in_progress" | "outcome_unknown" | "self_duplicate";
+
+/** What to do with a request that meets its own write. */
+interface About<Kind> {
+  readonly kind: Kind;
+  readonly first: StoredWrite;
+  readonly by: "request-id" | "content" | "gist";
+  /** With `outcome_unknown`: from when a probe may settle it. */
+  readonly retryAt?: Ms;
+  /** For a tool call that matches by content: its result has reached the caller, and other calls have come since. */
+  readonly answered?: boolean;
+  readonly overtaken?: boolean;
+  /** The write's first answer is known not to have reached its caller. */
+  readonly lost?: boolean;
+}
+
+/** `confirm`: a probe has found the write, so store it as applied and replay that. */
+export type OwnDecision = About<OwnAnswer> | About<"probe" | "confirm"> | About<"resend">;
+
+/** Judge the request afresh when this write changes, or at `until`. */
+export interface Wait {
+  readonly kind: "wait";
+  readonly on: StoredWrite;
+  readonly until: Ms;
+}
+
+export interface Collision {
+  readonly kind: "third_party_collision";
+  /** The request looks like a retry of the write that it met, under another identity. */
+  readonly callerChanged?: true;
+}
+
+export type Decision = OwnDecision | Wait | Collision | { readonly kind: "forward" };
+
+const CALLER_CHANGED: Collision = { kind: "third_party_collision", callerChanged: true };
+
+/** The table of verdicts in `spec/protocol.md`, row by row. */
+export function decide(write: Write, snapshot: Snapshot, progress: Progress): Decision {
+  const decision = decideAs(write, snapshot, progress);
+  if (decision.kind !== "forward") return decision;
+  for (const former of write.formerSelves) {
+    const before = decideAs(judgedLike(write, former), snapshot, { waitUntil: progress.waitUntil });
+    if (before.kind === "wait") return before;
+    if (before.kind !== "forward" && before.kind !== "request_id_reused") return CALLER_CHANGED;
+  }
+  const near =
+    write.gistIndex === undefined || isWaived(write, snapshot) ? undefined : nearMatchOf(write, snapshot);
+  return (near && meetNear(near, snapshot, progress)) ?? decision;
+}
+
+/** Whether the caller has handed back a ticket for its latest equal call. */
+function isWaived(write: Write, snapshot: Snapshot): boolean {
+  const latest = recentMatches(write, snapshot).findLast(({ record }) => sameCaller(record, write));
+  return latest !== undefined && isLifted(write, latest.record, snapshot);
+}
+
+function meetNear(
+  { first, inDoubt }: NearMatch,
+  snapshot: Snapshot,
+  { waitUntil }: Progress,
+): Decision | undefined {
+  if (inFlight(first, snapshot) && snapshot.now < waitUntil)
+    return { kind: "wait", on: first, until: Math.min(settledAt(first.record), waitUntil) };
+  if (inDoubt) return undefined;
+  return { kind: first.record.state === "applied" ? "self_duplicate" : "outcome_unknown", first, by: "gist" };
+}
+
+/** A former self keeps its own keys, and is asked only whether the request is its retry by today's options. */
+function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
+  return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
+}
+
+function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decision {
+  const waitFor = (found: StoredWrite): Wait | undefined => {
+    if (snapshot.now >= progress.waitUntil || !inFlight(found, snapshot)) return undefined;
+    return { kind: "wait", on: found, until: Math.min(settledAt(found.record), progress.waitUntil) };
+  };
+
+  // A request that has probed a write stays with that write, even if its content match ends meanwhile.
+  const named = progress.lastProbe
+    ? snapshot.write(progress.lastProbe.about.key)
+    : namedWrite(write, snapshot);
+  if (named && answersToId(named, write, snapshot) && !isLifted(write, named.record, snapshot)) {
+    return waitFor(named) ?? meetOwn(write, snapshot, progress, { first: named, by: "request-id" });
+  }
+  const twin = twinOf(write, snapshot);
+  if (twin) return waitFor(twin) ?? CALLER_CHANGED;
+
+  const latestFirst = recentMatches(write, snapshot).reverse();
+  if (latestFirst.length === 0) return { kind: "forward" };
+  const retried = latestFirst.filter(({ record }) => sameCaller(record, write) && mayRetry(write, record));
+  const own = stillStanding(retried, write, snapshot);
+  const others = mayCollide(write) ? latestFirst.filter(({ record }) => !sameCaller(record, write)) : [];
+
+  for (const match of [...own, ...others]) {
+    if (repeatsAnswered(write, match.record, snapshot)) continue;
+    const undoings = undoingsOf(match, write.undo, snapshot);
+    if (undoings.length === 0) {
+      const until = answerExpectedAt(write, match.record, snapshot);
+      if (until !== undefined && until <= progress.waitUntil) return { kind: "wait", on: match, until };
+      if (own.includes(match) && provesOwnership(write, match.record))
+        return waitFor(match) ?? meetOwn(write, snapshot, progress, { first: match, by: "content" });
+      return waitFor(match) ?? { kind: "third_party_collision" };
+    }
+    // An undoing that is still in flight may yet be refused, and then the match would stand.
+    const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
+    if (waits[0] && waits.every(Boolean)) return waits[0];
+  }
+  return { kind: "forward" };
+}
+
+/** An access key id is no secret, so whoever is known only by that must also know the request id. */
+function provesOwnership(write: Write, record: WriteRecord): boolean {
+  return (
+    !write.signed || viewsFor(record, write).some(({ signed, caller }) => !signed && caller === record.caller)
+  );
+}
+
+/** Whether its request id leaves it open that the request is a retry of its caller's write with the same content. */
+function mayRetry(write: Write, record: WriteRecord): boolean {
+  const byContent = write.minted || !write.idMeansNew;
+  if (byContent || !record.minted) return byContent;
+  // The gateway that stored it may have overlooked the id that this one has found.
+  return viewsFor(record, write).some(({ minted }) => minted);
+}
+
+type Meeting = Pick<OwnDecision, "first" | "by">;
+
+function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: Meeting): OwnDecision | Wait {
+  const { policy } = write;
+  const { record } = meeting.first;
+  if (!sameContent(record, write) && policy.onMismatch === "reject") {
+    return { kind: "request_id_reused", ...meeting };
+  }
+  if (record.state === "applied") {
+    const byContent = meeting.by === "content";
+    const answered = byContent && wasAnswered(write, record, snapshot);
+    const overtaken = byContent && isOvertaken(write, record, snapshot);
+    const lost = policy.replaysLost && (byContent ? isOwedAnswer(record, snapshot) : record.lost === true);
+    const wantsReplay = !byContent || lost || (policy.onDuplicate === "replay" && !overtaken);
+    return {
+      kind: wantsReplay && hasAnswer(record) ? "replay" : "self_duplicate",
+      answered,
+      overtaken,
+      lost,
+      ...meeting,
+    };
+  }
+  if (inFlight(meeting.first, snapshot)) return { kind: "in_progress", ...meeting };
+  return meetUnknown(write, snapshot, progress, meeting);
+}
+
+function meetUnknown(
+  write: Write,
+  snapshot: Snapshot,
+  { lastProbe, waitUntil }: Progress,
+  meeting: Meeting,
+): OwnDecision | Wait {
+  const { first } = meeting;
+  const unsettled = (retryAt?: Ms): OwnDecision =>
+    write.policy.onUnknown === "resend"
+      ? { kind: "resend", ...meeting }
+      : { kind: "outcome_unknown", retryAt, ...meeting };
+
+  if (!canProbe(write, first.record)) return unsettled();
+  if (lastProbe === undefined) return { kind: "probe", ...meeting };
+  if (lastProbe.about.entry.revision !== first.entry.revision) {
+    return snapshot.now < waitUntil ? { kind: "probe", ...meeting } : unsettled(snapshot.now);
+  }
+  if (lastProbe.result.saw === "write") return { kind: "confirm", ...meeting };
+  if (lastProbe.result.saw === "nothing") return unsettled(snapshot.now);
+
+  const countsFrom = absenceCountsFrom(first.record, write.policy);
+  if (lastProbe.askedAt >= countsFrom) return { kind: "resend", ...meeting };
+  if (countsFrom > waitUntil) return unsettled(countsFrom);
+  return snapshot.now < countsFrom
+    ? { kind: "wait", on: first, until: countsFrom }
+    : { kind: "probe", ...meeting };
+}

@@ -1,0 +1,76 @@
+import type { Outcome } from "../outcome.ts";
+import type { Ms } from "../policy.ts";
+import { stateOf, type WriteRecord } from "../record.ts";
+import type { Identity, Write } from "../write.ts";
+import type { Attempt, Duplicate } from "./plan.ts";
+import type { StoredWrite } from "./snapshot.ts";
+
+// "Never leaked": what a caller may be told of a write.
+
+/** What the gateway tells a caller of a write. */
+export interface Disclosure {
+  readonly contentKey?: string;
+  readonly requestId?: string;
+  readonly attempt?: number;
+  readonly outcome?: Outcome;
+  readonly replayed?: boolean;
+  /** The write was sent without a claim. */
+  readonly unguarded?: boolean;
+}
+
+/** To a request that met no write of its caller's: only what it brought itself. */
+export function discloseNothing(write: Write): Disclosure {
+  return { contentKey: write.contentKey, requestId: write.minted ? undefined : write.requestId };
+}
+
+/** To the caller whose request was sent. `outcome` is undefined while it is open. */
+export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome | undefined): Disclosure {
+  const { resends } = attempt;
+  return {
+    contentKey: write.contentKey,
+    requestId: resends ? firstRequestId(write, resends) : write.requestId,
+    attempt: attempt.number,
+    // A refused resend says nothing of the attempt before it.
+    outcome: resends && outcome === "not-applied" ? "unknown" : outcome,
+    unguarded: attempt.claim === undefined,
+  };
+}
+
+export function discloseDuplicate(write: Write, { kind, first, attempt, now }: Duplicate): Disclosure {
+  const state = stateOf(first.record, now);
+  return {
+    contentKey: write.contentKey,
+    requestId: firstRequestId(write, first),
+    attempt,
+    // The first write's outcome is not that of a request with other content.
+    outcome: state === "in-flight" || kind === "request_id_reused" ? undefined : state,
+    replayed: kind === "replay" || kind === "self_duplicate",
+  };
+}
+
+/** To a caller that asks after one of its writes by content. */
+export function discloseLookup(
+  caller: Identity,
+  record: WriteRecord,
+  now: Ms,
+): Disclosure & { inProgress?: boolean } {
+  const state = stateOf(record, now);
+  const requestId = caller.anonymous ? undefined : record.requestId;
+  if (state === "applied") return { outcome: state, requestId };
+  return { outcome: "unknown", inProgress: state === "in-flight", requestId };
+}
+
+/** An anonymous caller is known only by its address, which a neighbour may share. So it is told no id that it did not bring. */
+function firstRequestId(write: Write, first: StoredWrite): string | undefined {
+  return write.anonymous ? discloseNothing(write).requestId : first.record.requestId;
+}
+
+/** Whether the same request, sent again, would meet this write while it is in that state. */
+export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolean {
+  return !write.minted || (state === "in-flight" ? write.policy.window : write.policy.unknownWindow) > 0;
+}
+
+/** Whether the same request, sent again, may turn an unknown outcome into a known one. */
+export function retrySettles(write: Write): boolean {
+  return (write.policy.onUnknown === "resend" || write.clues !== undefined) && retryMeets(write, "unknown");
+}

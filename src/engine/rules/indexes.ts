@@ -1,0 +1,194 @@
+import type { Change } from "../entry.ts";
+import { flightLimit, type Ms, matchesContent } from "../policy.ts";
+import type { IndexRecord } from "../record.ts";
+import { contentIndexOf, idIndexOf, type Write } from "../write.ts";
+import { answersToId, inFlight, recentIn, sameContent } from "./matches.ts";
+import { openCalls } from "./near-match.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+import type { UndoRules } from "./undo.ts";
+
+// How a claim joins the content, id and target records, and what it prunes from them so that they stay small.
+
+/** Only the latest match is ever shown. The others are kept in case the later ones are deleted or refused. */
+const SETTLED_KEPT = 8;
+
+/** A record that lists so many writes in flight is crowded. */
+const IN_FLIGHT_KEPT = 16;
+
+export interface ClaimTerms {
+  /** Unique to this attempt. */
+  readonly token: string;
+  /** Whether the store applies several changes as one. */
+  readonly atomic: boolean;
+  /** When the store will no longer accept the claim. */
+  readonly deadline: Ms;
+  /** Many of this gateway's requests wait for a record that this one needs. */
+  readonly crowded: boolean;
+}
+
+export interface Joins {
+  readonly all: readonly Change[];
+  /** The record for which rival claims will race, if there can be any. */
+  readonly contended: string | undefined;
+  /** The write has not joined its target record. */
+  readonly targetIsCrowded: boolean;
+}
+
+/**
+ * Adds the write under `key` to the records that point at it. Claims take turns at a record, so in a crowd a
+ * write stays out of those that can do without it.
+ */
+export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
+  const joins = planUsualJoins(write, snapshot, key, terms);
+  const { gistIndex, policy } = write;
+  if (gistIndex === undefined || terms.crowded) return joins;
+  const value = JSON.stringify({
+    writes: [...keysOf(openCalls(write, snapshot)), key],
+  } satisfies IndexRecord);
+  const expiresAt = snapshot.now + flightLimit(policy) + policy.unknownWindow;
+  const next = { revision: terms.token, value, expiresAt };
+  const gist = { key: gistIndex, expected: snapshot.entry(gistIndex)?.revision, next };
+  return { ...joins, all: [...joins.all, gist], contended: gistIndex };
+}
+
+function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
+  const { policy, contentIndex, variantIndex, idIndex, undo } = write;
+  const revision = terms.token;
+  const isCrowded = (index: string): boolean =>
+    terms.crowded ||
+    snapshot.indexed(index).filter((found) => inFlight(found, snapshot)).length >= IN_FLIGHT_KEPT;
+  const rewrite = (index: string, writes: readonly string[], until: Ms): Change => {
+    const before = snapshot.entry(index);
+    const value = JSON.stringify({ writes } satisfies IndexRecord);
+    return {
+      key: index,
+      expected: before?.revision,
+      next: { revision, value, expiresAt: Math.max(before?.expiresAt ?? 0, until) },
+    };
+  };
+  const join = (index: string, kept: readonly string[], lasts: Ms): Change =>
+    rewrite(
+      index,
+      [...kept.filter((other) => other !== key), key],
+      snapshot.now + flightLimit(policy) + lasts,
+    );
+
+  // A caller can look its write up by content for as long as by request id.
+  const lasts = Math.max(policy.retention, policy.window + policy.unknownWindow);
+  const idLasts = policy.unknownRetention + policy.retention;
+  const targetIsCrowded = undo?.targetIndex !== undefined && isCrowded(undo.targetIndex);
+  const target =
+    undo?.targetIndex === undefined || targetIsCrowded
+      ? []
+      : [join(undo.targetIndex, keysOf(undoingsToKeep(undo, snapshot)), policy.undoWindow)];
+  if (
+    write.sharesContent &&
+    variantIndex === undefined &&
+    !snapshot.entry(contentIndex) &&
+    !snapshot.entry(idIndex)
+  ) {
+    // The first write with some content needs no id record, because every caller's request reads this one.
+    const first = join(contentIndex, [], Math.max(lasts, idLasts));
+    const noNamesake = { key: idIndex, expected: undefined, next: undefined };
+    return {
+      all: [first, noNamesake, ...target],
+      contended: target[0]?.key ?? contentIndex,
+      targetIsCrowded,
+    };
+  }
+
+  // Many callers may share a local id, and one of their writes is enough to stop a request that names no caller.
+  const namesakes = write.localId ? snapshot.indexed(idIndex) : [];
+  const twins = namesakes.some((found) => inFlight(found, snapshot))
+    ? []
+    : [join(idIndex, keysOf(namesakes).slice(1 - SETTLED_KEPT), idLasts)];
+  if (!matchesContent(policy)) {
+    // Only lookups read this record, and in a crowd they find one of the caller's equal writes.
+    const listed = snapshot.keysIn(contentIndex);
+    const kept =
+      listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
+    const content = terms.crowded && listed.length > 0 ? undefined : join(contentIndex, kept, lasts);
+    const all = [...target, ...(content ? [content] : []), ...twins];
+    return { all, contended: all[0]?.key, targetIsCrowded };
+  }
+
+  // A write that is found by its request id can leave it to its caller's equal one to stand for their content.
+  const isCovered = (index: string): boolean =>
+    !write.minted &&
+    write.idMeansNew &&
+    recentIn(index, write, snapshot).some(({ record }) => record.caller === write.caller);
+  const variant =
+    variantIndex === undefined || (isCovered(variantIndex) && isCrowded(variantIndex))
+      ? []
+      : [
+          join(
+            variantIndex,
+            keysOf(pruneMatches(variantIndex, write, snapshot).kept),
+            policy.window + policy.unknownWindow,
+          ),
+        ];
+  // A content record with one write goes if that is refused, and the next first write would not know of this one.
+  const staysOut =
+    variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
+  if (staysOut && isCrowded(contentIndex)) {
+    const all = [...target, ...variant, ...twins];
+    return { all, contended: all[0]?.key, targetIsCrowded };
+  }
+
+  const { kept, displaced } = pruneMatches(contentIndex, write, snapshot);
+  const moves = displaced.map(({ key: moved, record, entry }) => {
+    const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
+    return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
+  });
+  // The first write gets its id record when it leaves the head of the content record.
+  const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
+  if (first && (first.key === key || kept[0]?.key !== first.key) && answersToId(first, write, snapshot)) {
+    const { form, contentKey, requestId } = first.record;
+    const index = idIndexOf(write.tenant, form ?? contentKey, requestId);
+    if (index !== idIndex && !snapshot.entry(index))
+      moves.push(rewrite(index, [first.key], first.entry.expiresAt));
+  }
+  const content = join(contentIndex, keysOf(kept), lasts);
+  const all = [...moves, content, ...variant, ...twins, ...target];
+  return { all, contended: target[0]?.key ?? contentIndex, targetIsCrowded };
+}
+
+/** Each other caller's latest write that is pruned from a shared record moves to that caller's own. */
+function pruneMatches(
+  index: string,
+  write: Write,
+  snapshot: Snapshot,
+): { kept: StoredWrite[]; displaced: StoredWrite[] } {
+  const all = snapshot.indexed(index).filter(({ record }) => sameContent(record, write));
+  if (all.length === 0) return { kept: [], displaced: [] };
+  const settled = recentIn(index, write, snapshot).filter((found) => !inFlight(found, snapshot));
+  const latestUnknown = settled.findLast(({ record }) => record.state !== "applied");
+  const latestOwed = settled.findLast(({ record }) => "lost" in record);
+  const latestConfirmed = settled.findLast(({ record }) => "unknownSince" in record);
+  const latestOf = new Map(
+    all.filter((found) => !inFlight(found, snapshot)).map((found) => [found.record.caller, found]),
+  );
+  const wanted = keysOf([
+    latestUnknown,
+    latestOwed,
+    latestConfirmed,
+    latestOf.get(write.caller),
+    ...settled.slice(-SETTLED_KEPT),
+  ]);
+  const kept = all.filter((found) => inFlight(found, snapshot) || wanted.includes(found.key));
+  return { kept, displaced: [...latestOf.values()].filter((found) => !kept.includes(found)) };
+}
+
+/** If a write was followed by one with other content, it was followed by one of the last two that differ. */
+function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
+  const all = snapshot.indexed(undo.targetIndex);
+  const settled = all.filter((found) => !inFlight(found, snapshot));
+  const latest = settled.at(-1);
+  const latestOther = settled.findLast(({ record }) => record.contentKey !== latest?.record.contentKey);
+  const wanted = [latest, latestOther, settled.findLast(({ record }) => undo.removes(record))];
+  return all.filter((found) => inFlight(found, snapshot) || wanted.includes(found));
+}
+
+function keysOf(writes: readonly (StoredWrite | undefined)[]): string[] {
+  return writes.filter((found) => found !== undefined).map(({ key }) => key);
+}

@@ -1,0 +1,101 @@
+import { matchesContent } from "../policy.ts";
+import { idLastsUntil, stateOf, type WriteFacts, type WriteRecord } from "../record.ts";
+import { ALL_CALLERS, contentIndexOf, type Owner, viewsOf, type Write } from "../write.ts";
+import { matchEndsAt } from "./answered.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+
+export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
+  return stateOf(found.record, snapshot.now) === "in-flight";
+}
+
+/** Another gateway's view of a request counts only for what such a gateway has stored. */
+function speaksFor(view: Write, record: WriteFacts, write: Write): boolean {
+  return view === write || record.rules === view.rules;
+}
+
+export function viewsFor(record: WriteFacts, write: Write): Write[] {
+  return viewsOf(write).filter((view) => speaksFor(view, record, write));
+}
+
+export function sameCaller(record: WriteFacts, write: Write): boolean {
+  return (
+    record.caller === write.caller || viewsFor(record, write).some(({ caller }) => caller === record.caller)
+  );
+}
+
+/** A form has the same content if its bytes or its fields are the same. */
+export function sameContent(record: WriteFacts, write: Write): boolean {
+  const equals = ({ contentKey, form }: Write): boolean =>
+    record.contentKey === contentKey || (record.form !== undefined && record.form === form?.key);
+  return equals(write) || viewsFor(record, write).some(equals);
+}
+
+export function answersToId(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
+  return inFlight(found, snapshot) || snapshot.now < idLastsUntil(found.record, write.policy);
+}
+
+/** The caller's own write with this request id. */
+export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | undefined {
+  for (const view of viewsOf(write)) {
+    const found = view.minted ? undefined : snapshot.write(view.key);
+    const isOwn = found && speaksFor(view, found.record, write) && sameCaller(found.record, write);
+    if (isOwn && answersToId(found, write, snapshot)) return found;
+  }
+  return undefined;
+}
+
+/** The writes with this content and request id. The first with some content is listed only in its content record. */
+function namesakesOf(
+  { idIndex, contentIndex, sharesContent, requestId }: Write,
+  snapshot: Snapshot,
+): StoredWrite[] {
+  const first = snapshot.indexed(sharesContent ? contentIndex : undefined).at(0);
+  return [...snapshot.indexed(idIndex), ...(first?.record.requestId === requestId ? [first] : [])];
+}
+
+/** Another caller's write with this content and request id, of which this is a retry whose credentials have changed. */
+export function twinOf(write: Write, snapshot: Snapshot): StoredWrite | undefined {
+  return viewsOf(write)
+    .flatMap((view) => (view.minted ? [] : namesakesOf(view, snapshot)))
+    .find(
+      (found) =>
+        !(write.localId && found.record.localId) &&
+        !sameCaller(found.record, write) &&
+        sameContent(found.record, write) &&
+        answersToId(found, write, snapshot),
+    );
+}
+
+/** The writes with this content in one content record that are in flight or within their window, oldest first. */
+export function recentIn(index: string, write: Write, snapshot: Snapshot): StoredWrite[] {
+  if (snapshot.entry(index) === undefined) return [];
+  return snapshot
+    .indexed(index)
+    .filter(({ record }) => sameContent(record, write))
+    .filter(
+      (found) => inFlight(found, snapshot) || snapshot.now < matchEndsAt(write, found.record, snapshot),
+    );
+}
+
+/** Those in any of the request's content records that also have its variant, oldest first. */
+export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
+  if (!matchesContent(write.policy)) return [];
+  const byKey = new Map<string, StoredWrite>();
+  for (const view of viewsOf(write)) {
+    const { contentIndex, variantIndex } = view;
+    for (const index of variantIndex === undefined ? [contentIndex] : [contentIndex, variantIndex])
+      for (const found of recentIn(index, write, snapshot))
+        if (speaksFor(view, found.record, write)) byKey.set(found.key, found);
+  }
+  const agrees = ({ record }: StoredWrite): boolean =>
+    viewsFor(record, write).some(({ variant }) => variant === record.variant);
+  return [...byKey.values()].filter(agrees).sort((a, b) => a.record.sentAt - b.record.sentAt);
+}
+
+/** A caller's writes with this content, whether or not they still match. */
+export function writesOf({ tenant, caller }: Owner, contentKey: string, snapshot: Snapshot): WriteRecord[] {
+  return [ALL_CALLERS, caller]
+    .flatMap((scope) => snapshot.indexed(contentIndexOf(tenant, scope, contentKey)))
+    .map(({ record }) => record)
+    .filter((record) => record.caller === caller && record.contentKey === contentKey);
+}

@@ -1,0 +1,100 @@
+import type { Change } from "../entry.ts";
+import type { Ms } from "../policy.ts";
+import { flightLimit } from "../policy.ts";
+import type { AliasRecord } from "../record.ts";
+import type { Write } from "../write.ts";
+import { type Claim, planClaim } from "./claim.ts";
+import {
+  type Collision,
+  decide,
+  type OwnAnswer,
+  type OwnDecision,
+  type Progress,
+  type Wait,
+} from "./decide.ts";
+import type { ClaimTerms } from "./indexes.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+
+export interface Sending {
+  readonly kind: "send";
+  readonly claim: Claim;
+}
+
+/** One sending of a write. */
+export interface Attempt {
+  /** On a resend, these two are the first attempt's. */
+  readonly requestId: string;
+  readonly minted: boolean;
+  /** How many requests the write has had, this one included. Undefined if it is not guarded. */
+  readonly number: number | undefined;
+  readonly resends: StoredWrite | undefined;
+  /** Names this attempt in the store. Undefined if the store is down, and the write is sent unguarded. */
+  readonly claim: string | undefined;
+}
+
+export type Answering = Omit<OwnDecision, "kind"> & { readonly kind: OwnAnswer };
+
+/** A request that is answered from its caller's own earlier write. */
+export interface Duplicate extends Answering {
+  /** How many requests that write has had, this one included. */
+  readonly attempt: number;
+  readonly now: Ms;
+}
+
+export type Step =
+  | Sending
+  | Answering
+  | Wait
+  | { readonly kind: "probe" | "confirm"; readonly first: StoredWrite }
+  | Collision;
+
+/** A decision, with the changes that it takes. */
+export interface Plan {
+  readonly step: Step;
+  /** The caller's own write, if the request met it. */
+  readonly met: StoredWrite | undefined;
+  /** To be stored before the step is taken. */
+  readonly alias: Change | undefined;
+}
+
+/** Undefined until the snapshot holds all that the plan depends on. */
+export function plan(
+  write: Write,
+  snapshot: Snapshot,
+  progress: Progress,
+  terms: ClaimTerms,
+): Plan | undefined {
+  const decision = decide(write, snapshot, progress);
+  const own = "first" in decision ? decision : undefined;
+  const met = own?.first;
+  const alias = own && planAlias(write, snapshot, own, terms.token);
+  if (decision.kind !== "forward" && decision.kind !== "resend") return { step: decision, met, alias };
+  if (
+    !snapshot.knows([
+      write.contentIndex,
+      write.variantIndex,
+      write.undo?.targetIndex,
+      write.idIndex,
+      write.gistIndex,
+    ])
+  )
+    return undefined;
+  return {
+    step: { kind: "send", claim: planClaim(write, snapshot, terms, met) },
+    met,
+    alias,
+  };
+}
+
+/** Makes a new request id stand for the write that it was found to duplicate. */
+function planAlias(write: Write, snapshot: Snapshot, own: OwnDecision, revision: string): Change | undefined {
+  const { policy } = write;
+  const { first } = own;
+  if (own.by !== "content" || write.minted || first.key === write.key) return undefined;
+  const alias: AliasRecord = { state: "alias", of: first.key, contentKey: first.record.contentKey };
+  const unsettledUntil =
+    snapshot.now + flightLimit(policy) + Math.max(policy.retention, policy.unknownRetention);
+  const expiresAt = first.record.state === "applied" ? first.entry.expiresAt : unsettledUntil;
+  const next = { revision, value: JSON.stringify(alias), expiresAt };
+  return { key: write.key, expected: snapshot.entry(write.key)?.revision, next };
+}

@@ -1,0 +1,45 @@
+import type { KeptAnswer } from "../outcome.ts";
+import type { Ms, Policy } from "../policy.ts";
+import { settledAt, type WriteRecord } from "../record.ts";
+import type { Write } from "../write.ts";
+import { sameContent } from "./matches.ts";
+import { confirmedAs } from "./settle.ts";
+import type { StoredWrite } from "./snapshot.ts";
+
+/** What the API showed when it was asked about an unknown write. */
+export type ProbeResult =
+  | { readonly saw: "write"; readonly id: string | undefined; readonly response?: KeptAnswer }
+  | { readonly saw: "absence" | "nothing" };
+
+export interface ProbeRun {
+  readonly result: ProbeResult;
+  /** The write as it was before the probe went out. If it has changed since, the result is stale. */
+  readonly about: StoredWrite;
+  readonly askedAt: Ms;
+}
+
+/**
+ * A retry may spell its body another way, or reword it. If the probe would then ask about other values
+ * than the first attempt sent, its answer would say nothing of that attempt.
+ */
+export function canProbe(write: Write, record: WriteRecord): boolean {
+  if (write.clues === undefined) return false;
+  if (write.clues === "") return true;
+  return record.clues === undefined ? sameContent(record, write) : record.clues === write.clues;
+}
+
+/** Until then the API may still be at work on the write, so its absence proves nothing. */
+export function absenceCountsFrom(record: WriteRecord, policy: Policy): Ms {
+  return settledAt(record) + (policy.probe?.after ?? policy.timeout);
+}
+
+/** The write as applied, if the probe saw it. */
+export function confirmed(
+  { about, result }: ProbeRun,
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): StoredWrite | undefined {
+  if (result.saw !== "write") return undefined;
+  return confirmedAs(about, { ...result, confirmedBy: "probe" }, policy, now, revision);
+}

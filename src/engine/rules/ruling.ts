@@ -1,0 +1,103 @@
+import { digest } from "../../util/digest.ts";
+import { ANY, type Change } from "../entry.ts";
+import type { Ms, Policy } from "../policy.ts";
+import { type FreedRecord, stateOf, type Unknown, type WriteRecord, type WriteState } from "../record.ts";
+import { confirmedAs } from "./settle.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+
+// What an operator may do to a write. A ruling never frees an attempt that its operator has not seen.
+
+/** What shows which attempt a ruling is about. */
+export interface Subject {
+  /** When the attempt was sent. Only whole milliseconds count. */
+  readonly sentAt?: Ms;
+  /** The operator named the write by its content, which a retry under another request id shares. */
+  readonly byContent?: boolean;
+}
+
+export type Resolution = Subject &
+  (
+    | /** `id` is JSON text. With `correct` it may replace one that an operator gave. */
+    { readonly outcome: "applied"; readonly id: string | undefined; readonly correct?: boolean }
+    | { readonly outcome: "not-applied" }
+  );
+
+export type Ruling = Resolution | (Subject & { readonly outcome: "forgotten" });
+
+export type Obstacle = Exclude<WriteState, "unknown"> | "attempt-changed";
+
+export type UnknownCause = Pick<Unknown, "since" | "layer" | "cause">;
+
+/** Which layer lost a write's outcome, and how. Undefined unless the write is unknown. */
+export function unknownCauseOf(record: WriteRecord, now: Ms): UnknownCause | undefined {
+  if (record.state === "unknown") return { layer: record.layer, cause: record.cause, since: record.since };
+  if (record.state === "applied" || stateOf(record, now) !== "unknown") return undefined;
+  const cause = "its lease ran out: the gateway stopped, or lost the store, before it recorded an answer";
+  return { layer: "gateway", cause, since: record.leaseUntil };
+}
+
+/** An answer may yet come for a write in flight, and one that has come is not overruled. */
+export function obstacleTo(ruling: Ruling, write: StoredWrite, snapshot: Snapshot): Obstacle | undefined {
+  const { record } = write;
+  const { outcome, sentAt } = ruling;
+  if (sentAt !== undefined && Math.floor(sentAt) !== Math.floor(record.sentAt)) return "attempt-changed";
+  const state = stateOf(record, snapshot.now);
+  if (state === "in-flight") return state;
+  if (state === "applied" && outcome !== "forgotten" && !correctsId(ruling, record)) return state;
+  const mayMeanEarlier = sentAt === undefined && outcome !== "applied" && wasResent(ruling, write, snapshot);
+  return mayMeanEarlier ? "attempt-changed" : undefined;
+}
+
+function correctsId(ruling: Ruling, record: WriteRecord): boolean {
+  if (ruling.outcome !== "applied" || record.state !== "applied" || record.confirmedBy !== "operator")
+    return false;
+  return ruling.correct === true || (record.id === undefined && ruling.id !== undefined);
+}
+
+function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapshot): boolean {
+  const { resent, claim } = write.record;
+  const [byHandle, ofContent] = freedKeysOf(write);
+  const followsFreed = (key: string): boolean => (snapshot.value<FreedRecord>(key)?.claim ?? claim) !== claim;
+  return resent === true || followsFreed(byHandle) || (byContent === true && followsFreed(ofContent));
+}
+
+/** They lie apart from the write, so that all other rules take a freed write for absent. */
+function freedKeysOf({ key, record }: StoredWrite): string[] {
+  return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
+}
+
+/** Unless the write is ruled applied, its record goes, and its next retry is sent. */
+export function planRuling(
+  ruling: Ruling,
+  write: StoredWrite,
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): Change[] {
+  const { key, entry, record } = write;
+  if (ruling.outcome === "applied") {
+    const after = confirmedAs(write, { id: ruling.id, confirmedBy: "operator" }, policy, now, revision);
+    return [{ key, expected: entry.revision, next: after.entry }];
+  }
+  const value = JSON.stringify({ claim: record.claim } satisfies FreedRecord);
+  const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
+  // These go first, because a store may apply the changes one by one.
+  const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
+  return [...freed, { key, expected: entry.revision, next: undefined }];
+}
+
+/**
+ * The ruling on one of many unknown writes, which were reviewed at `seenAt`. Without a review it names no
+ * attempt. Undefined for a write that became unknown too late to have been among them.
+ */
+export function rulingOnOneOf(
+  outcome: Resolution["outcome"],
+  record: WriteRecord,
+  seenAt: Ms | undefined,
+  now: Ms,
+): Resolution | undefined {
+  const since = unknownCauseOf(record, now)?.since;
+  if (since === undefined || Math.floor(since) > (seenAt ?? now)) return undefined;
+  if (outcome === "applied") return { outcome, id: undefined, sentAt: record.sentAt };
+  return { outcome, sentAt: seenAt === undefined ? undefined : record.sentAt };
+}

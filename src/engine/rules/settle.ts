@@ -1,0 +1,159 @@
+import type { Change, Entry } from "../entry.ts";
+import { listingOf } from "../listing.ts";
+import type { KeptAnswer, Outcome, Result } from "../outcome.ts";
+import type { Ms, Policy } from "../policy.ts";
+import { type Applied, settledAt, type Unknown, type WriteStatus } from "../record.ts";
+import { factsText, parseRecord } from "../record-text.ts";
+import { type Claim, entryOf } from "./claim.ts";
+import { sessionChange } from "./session.ts";
+import type { StoredWrite } from "./snapshot.ts";
+import { writeIn } from "./snapshot.ts";
+import { planFinished } from "./undo.ts";
+
+/**
+ * Whether this claim may put its `outcome` (a renewal has none) in the place of `entry`: not if the write was resent or settled meanwhile.
+ * But where an operator has freed it and no retry has come yet, the API's word that it was applied stops one.
+ */
+export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
+  if (entry === undefined) return outcome === "applied";
+  const record = parseRecord(entry.value);
+  if (record.state === "alias" || record.state === "applied") return false;
+  // This claim's own `unknown` gives way to its late answer.
+  const open = record.state !== "unknown" || (outcome !== undefined && outcome !== "unknown");
+  return open && record.claim === claim.facts.claim;
+}
+
+/**
+ * Whether the first byte may still go out. A gateway that was held up past its lease must not send,
+ * because a probe or an operator may have found the write absent meanwhile, and let a retry through.
+ */
+export function maySend(leaseUntil: Ms, now: Ms): boolean {
+  return now < leaseUntil;
+}
+
+export function renewed(claim: Claim, now: Ms, revision: string): Entry {
+  return entryOf({ state: "sending", leaseUntil: now + claim.policy.lease }, claim, revision);
+}
+
+/** What takes the claim's place. A refusal puts back what was there before, which may be nothing. */
+export function settled(claim: Claim, result: Result, now: Ms, revision: string): Entry | undefined {
+  const { key, previous } = claim;
+  if (result.outcome === "not-applied") {
+    if (previous === undefined) return undefined;
+    const record = writeIn(key, previous)?.record;
+    return { ...previous, revision, listing: record && listingOf(record, record) };
+  }
+  const { head: response, seal, body } = result.response ?? {};
+  const status: WriteStatus =
+    result.outcome === "applied"
+      ? {
+          state: "applied",
+          since: now,
+          id: result.id,
+          created: result.created,
+          lost: result.lost || undefined,
+          deferred: result.deferred || undefined,
+          response,
+          seal,
+        }
+      : {
+          state: "unknown",
+          since: now,
+          layer: result.layer,
+          cause: result.cause,
+          error: result.error,
+          response,
+          seal,
+        };
+  return entryOf(status, claim, revision, body);
+}
+
+/** Records a write that was not refused under its topics, and in its session. */
+export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
+  if (result.outcome === "not-applied") return [];
+  const asUpdate = (result.outcome === "applied" && claim.write.undo?.topicsOnceApplied(result.id)) || [];
+  const topics = asUpdate.length > 0 ? claim.topics.concat(asUpdate) : claim.topics;
+  const finished = planFinished(topics, claim.facts, claim.policy, now, revision);
+  const { session } = claim.write;
+  return session === undefined
+    ? finished
+    : [...finished, sessionChange(session, claim.policy, now, revision)];
+}
+
+/**
+ * A content or id record is made to outlast the worst case. If no other write has joined it, it goes with a
+ * refusal, and is cut short where that saves most of its life. This only saves space, so it is tried once.
+ */
+export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
+  const { ownIndexes, policy, previous } = claim;
+  if (result.outcome === "not-applied" && !previous) {
+    const own = [...ownIndexes, ...claim.started];
+    return own.map(({ key, next }) => ({ key, expected: next?.revision, next: undefined }));
+  }
+  if (result.outcome !== "applied" || claim.write.session !== undefined) return [];
+  const needed = Math.max(policy.window, policy.retention);
+  return ownIndexes.flatMap(({ key, next }) =>
+    next && needed <= (next.expiresAt - now) / 2
+      ? { key, expected: next.revision, next: { ...next, revision, expiresAt: now + needed } }
+      : [],
+  );
+}
+
+/** A call that was stored as applied with the handle of a task, once that task has failed. */
+export function failedAs(
+  before: StoredWrite,
+  { cause, error }: Pick<Unknown, "cause" | "error">,
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): StoredWrite {
+  return rewritten(
+    before,
+    { state: "unknown", since: now, layer: "upstream", cause, error },
+    policy,
+    revision,
+  );
+}
+
+/** What somebody has found out of a write whose answer was lost. */
+export interface Confirmation extends Pick<Applied, "id" | "confirmedBy"> {
+  /** The answer that its retries are to get, if that is known. */
+  readonly response?: KeptAnswer;
+}
+
+/** An unknown write as applied. */
+export function confirmedAs(
+  unknown: StoredWrite,
+  { id, confirmedBy, response }: Confirmation,
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): StoredWrite {
+  const before = unknown.record;
+  const status: Applied = {
+    state: "applied",
+    since: now,
+    id,
+    response: response?.head,
+    seal: response?.seal,
+    lost: true,
+    confirmedBy,
+    unknownSince: (before.state === "applied" && before.unknownSince) || settledAt(before),
+  };
+  const { key, entry, record } = rewritten(unknown, status, policy, revision, response?.body);
+  // Whoever confirms it may not have the settings under which it was stored.
+  return { key, record, entry: { ...entry, expiresAt: Math.max(entry.expiresAt, unknown.entry.expiresAt) } };
+}
+
+function rewritten(
+  { key, record: facts }: StoredWrite,
+  status: WriteStatus,
+  policy: Policy,
+  revision: string,
+  body?: Uint8Array,
+): StoredWrite {
+  return writeIn(
+    key,
+    entryOf(status, { facts, factsText: factsText(facts), policy }, revision, body),
+  ) as StoredWrite;
+}

@@ -1,0 +1,122 @@
+import type { Entry } from "../entry.ts";
+import type { Ms } from "../policy.ts";
+import type { IndexRecord, WriteRecord } from "../record.ts";
+import { parseRecord } from "../record-text.ts";
+
+/** A write as it was read from the store. */
+export interface StoredWrite {
+  readonly key: string;
+  readonly entry: Entry;
+  readonly record: WriteRecord;
+}
+
+/** Undefined if the entry is an alias. */
+export function writeIn(key: string, entry: Entry): StoredWrite | undefined {
+  const record = parseRecord(entry.value);
+  return record.state === "alias" ? undefined : { key, entry, record };
+}
+
+interface Slot {
+  readonly entry: Entry | undefined;
+  parsed: unknown;
+}
+
+/**
+ * What has been read of the store. A key that has not been read looks absent, and is noted. So the
+ * rules stay plain functions: the engine runs them, reads what they asked for, and runs them again.
+ */
+export class Snapshot {
+  now: Ms;
+  sawEntries = false;
+  private readonly slots = new Map<string, Slot>();
+  private unread: string[] = [];
+  private storeIsEmpty = false;
+
+  constructor(now: Ms) {
+    this.now = now;
+  }
+
+  /** A snapshot in which every key is known to be absent. */
+  static ofEmptyStore(now: Ms): Snapshot {
+    const snapshot = new Snapshot(now);
+    snapshot.storeIsEmpty = true;
+    return snapshot;
+  }
+
+  entry(key: string): Entry | undefined {
+    return this.storeIsEmpty ? undefined : this.slot(key).entry;
+  }
+
+  /** The write under this key, or the one that it stands for. */
+  write(key: string): StoredWrite | undefined {
+    const entry = this.entry(key);
+    if (entry === undefined) return undefined;
+    const record = this.parse(key, entry, parseRecord);
+    if (record.state !== "alias") return { key, entry, record };
+    // The write may have been refused since, and its request id used for something else.
+    const first = this.directWrite(record.of);
+    return first?.record.contentKey === record.contentKey ? first : undefined;
+  }
+
+  /** The record under a key that holds no write. */
+  value<Value>(key: string): Value | undefined {
+    const entry = this.entry(key);
+    return entry && this.parse<Value>(key, entry, JSON.parse);
+  }
+
+  /** The keys in an index record, oldest first. */
+  keysIn(index: string): readonly string[] {
+    return this.value<IndexRecord>(index)?.writes ?? [];
+  }
+
+  /** Those of its writes that are still there. */
+  indexed(index: string | undefined): StoredWrite[] {
+    const keys = index === undefined ? [] : this.keysIn(index);
+    return keys.map((key) => this.directWrite(key)).filter((found) => found !== undefined);
+  }
+
+  /** Whether these keys, and all that were asked for before, have been read. */
+  knows(keys: readonly (string | undefined)[]): boolean {
+    for (const key of keys) if (key !== undefined) this.entry(key);
+    return this.unread.length === 0;
+  }
+
+  /** The keys that were asked for and not yet read. */
+  takeUnread(): string[] {
+    const keys = this.unread;
+    this.unread = [];
+    return keys;
+  }
+
+  add(keys: readonly string[], entries: readonly (Entry | undefined)[], now: Ms): void {
+    for (let at = 0; at < keys.length; at++) {
+      this.slots.set(keys[at], { entry: entries[at], parsed: undefined });
+      this.sawEntries ||= entries[at] !== undefined;
+    }
+    this.now = now;
+  }
+
+  /** The write under this very key. */
+  directWrite(key: string): StoredWrite | undefined {
+    const entry = this.entry(key);
+    if (entry === undefined) return undefined;
+    const record = this.parse(key, entry, parseRecord);
+    return record.state === "alias" ? undefined : { key, entry, record };
+  }
+
+  private slot(key: string): Slot {
+    let slot = this.slots.get(key);
+    if (slot === undefined) {
+      slot = { entry: undefined, parsed: undefined };
+      this.slots.set(key, slot);
+      this.unread.push(key);
+    }
+    return slot;
+  }
+
+  private parse<Value>(key: string, entry: Entry, parse: (text: string) => Value): Value {
+    const slot = this.slot(key);
+    slot.parsed ??= parse(entry.value);
+    return slot.parsed as Value;
+  }
+}

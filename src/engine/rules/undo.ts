@@ -1,0 +1,85 @@
+import type { Change } from "../entry.ts";
+import { ANY } from "../entry.ts";
+import type { Ms, Policy } from "../policy.ts";
+import { flightLimit } from "../policy.ts";
+import type { Applied, IndexRecord, UndoRecord, WriteFacts } from "../record.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+
+// A write that was undone no longer matches by content. The adapter says what undoes what, and this file keeps the records.
+//
+// A write that may undo others is recorded under topics, such as "Ann deleted branch b". A later request that matches an
+// applied write looks up the topics that would undo it. Nobody reads a topic's records before replacing them, so any
+// number of writes can share one.
+
+/** What one write can undo, and what can undo an earlier one with its content. */
+export interface UndoRules {
+  /** The key of the record that lists the writes to the same target, if this write changes its target. */
+  readonly targetIndex: string | undefined;
+  /** The topics under which it is recorded. With `crowded`, it has not joined `targetIndex`, and a topic stands in. */
+  topics(crowded: boolean): readonly string[];
+  /** Further topics, which only the API's id can show. */
+  topicsOnceApplied(id: string | undefined): readonly string[];
+  /** Whether a write in `targetIndex` did away with the target. */
+  removes(record: WriteFacts): boolean;
+  /** The writes that undo this match, if they came after it. */
+  undoingsOf(match: WriteFacts & Applied, snapshot: Snapshot): Undoing[];
+}
+
+/** A write that was not refused, and may undo another. */
+export interface Undoing extends UndoRecord {
+  /** It is absent if the write is known to have ended. */
+  readonly write?: StoredWrite;
+}
+
+/** The later writes that may have undone a match. */
+export function undoingsOf(
+  { record }: StoredWrite,
+  rules: UndoRules | undefined,
+  snapshot: Snapshot,
+): Undoing[] {
+  if (record.state !== "applied" || rules === undefined) return [];
+  return rules.undoingsOf(record, snapshot).filter(({ sentAt }) => sentAt > record.sentAt);
+}
+
+/** These are stored with a claim, so that each topic points at the write that began last. */
+export function planStarted(
+  topics: readonly string[],
+  key: string,
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): Change[] {
+  return topics.map((topic) => {
+    const value = JSON.stringify({ writes: [key] } satisfies IndexRecord);
+    const expiresAt = now + flightLimit(policy) + policy.undoWindow;
+    return { key: `s:${topic}`, expected: ANY, next: { revision, value, expiresAt } };
+  });
+}
+
+/** These are stored with an outcome that is no refusal, so that a later write, which may be refused, cannot hide this one. */
+export function planFinished(
+  topics: readonly string[],
+  { sentAt, contentKey }: WriteFacts,
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): Change[] {
+  return topics.map((topic) => {
+    const value = JSON.stringify({ sentAt, contentKey } satisfies UndoRecord);
+    return {
+      key: `f:${topic}`,
+      expected: ANY,
+      next: { revision, value, expiresAt: now + policy.undoWindow },
+    };
+  });
+}
+
+export function recordedUnder(topic: string, snapshot: Snapshot): Undoing[] {
+  const finished = snapshot.value<UndoRecord>(`f:${topic}`);
+  const started = snapshot.indexed(`s:${topic}`).map(undoingBy);
+  return finished ? [finished, ...started] : started;
+}
+
+export function undoingBy(write: StoredWrite): Undoing {
+  return { sentAt: write.record.sentAt, contentKey: write.record.contentKey, write };
+}

@@ -1,0 +1,38 @@
+import type { Ms } from "./policy.ts";
+import { StoreError } from "./store-error.ts";
+
+/** All that the engine takes from the world. It is handed in, so that a test can control it. */
+export interface Runtime {
+  /** Starts a timer, and returns what cancels it. A `weak` one does not keep the process alive. */
+  after(delay: Ms, run: () => void, weak?: boolean): () => void;
+  /** A text that no gateway has used before. */
+  token(): string;
+  /** For how long, in all, this process has had nothing to do but wait. */
+  idleTime(): Ms;
+  storeFailed(error: StoreError): void;
+}
+
+export function systemRuntime(storeFailed: Runtime["storeFailed"]): Runtime {
+  const prefix = Buffer.from(crypto.getRandomValues(new Uint8Array(9))).toString("base64url");
+  let tokens = 0;
+  return {
+    after: (delay, run, weak) => {
+      const timer = setTimeout(run, delay);
+      if (weak) timer.unref();
+      return () => clearTimeout(timer);
+    },
+    token: () => prefix + (tokens++).toString(36),
+    idleTime: () => performance.nodeTiming.idleTime,
+    storeFailed,
+  };
+}
+
+/** Passes a failure of the store on to the operator. Any other error is a bug, and is thrown again. */
+export function logStoreError(runtime: Runtime, error: unknown): undefined {
+  if (!(error instanceof StoreError)) throw error;
+  runtime.storeFailed(error);
+}
+
+export function sleep(runtime: Runtime, delay: Ms, weak?: boolean): Promise<void> {
+  return new Promise((resolve) => runtime.after(delay, resolve, weak));
+}

@@ -1,0 +1,47 @@
+import type { Ms } from "./policy.ts";
+import type { Runtime } from "./runtime.ts";
+import { STORE_TIMEOUT, type Store } from "./store.ts";
+import { StoreError } from "./store-error.ts";
+
+const KEY = "g:secret";
+/** Every entry needs an expiry, and this one is to last as long as the store. */
+const LIFETIME: Ms = 100 * 365 * 86_400_000;
+const RETRY: Ms = 250;
+/** A store that was emptied gets a secret again. */
+const REFRESH: Ms = 10_000;
+
+export interface SecretHolder {
+  readonly secret: string;
+  use(secret: string): void;
+}
+
+/** Gives the holder the store's secret, or the store the holder's if it has none. Returns what stops keeping them equal. */
+export async function shareSecret(holder: SecretHolder, store: Store, runtime: Runtime): Promise<() => void> {
+  let stopped = false;
+  let cancel: (() => void) | undefined;
+  const share = async (): Promise<void> => {
+    let pause = REFRESH;
+    try {
+      holder.use(await secretOf(store, holder.secret, runtime.token()));
+    } catch (error) {
+      // A store that fails here fails the next write too, which reports it.
+      if (!(error instanceof StoreError)) throw error;
+      pause = RETRY;
+    }
+    if (!stopped) cancel = runtime.after(pause, () => void share(), true);
+  };
+  await share();
+  return () => {
+    stopped = true;
+    cancel?.();
+  };
+}
+
+async function secretOf(store: Store, offered: string, revision: string): Promise<string> {
+  const deadline = store.now() + STORE_TIMEOUT;
+  const next = { revision, value: JSON.stringify({ secret: offered }), expiresAt: deadline + LIFETIME };
+  const [found] = await store.read([KEY], deadline);
+  const entry =
+    found ?? (await store.swap([{ key: KEY, expected: undefined, next }], deadline))?.entry ?? next;
+  return JSON.parse(entry.value).secret;
+}

@@ -1,0 +1,100 @@
+import type { Change, Entry } from "./entry.ts";
+import type { Ms } from "./policy.ts";
+import type { WriteFacts, WriteState } from "./record.ts";
+import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
+
+/**
+ * All that the engine asks of a store. No rule about writes lives behind it.
+ *
+ * A call with a `deadline`, a moment on the store's clock, ends by then, and fails with a StoreError.
+ * A swap that fails may have been applied, but never after both the failure and the deadline.
+ */
+export interface Store {
+  /** Whether `swap` applies all of its changes or none. If not, it stops at the first conflict. */
+  readonly atomic: boolean;
+  /** The store's clock. It never gives the same moment twice, so it also orders writes. */
+  now(): Ms;
+  read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]>;
+  /** Applies the changes in order, durably. Returns the first entry that is not at its expected revision. */
+  swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined>;
+  /** Counts one more request for an entry, and leaves its revision alone. Undefined if it is absent. */
+  count(key: string, deadline: Ms): Promise<number | undefined>;
+  /** The writes of all gateways. Each is listed from its claim on, whatever becomes of its gateway. */
+  list(query: Query): Promise<Page<StoredWrite>>;
+  countUnknown(): Promise<UnknownCount>;
+  close(): Promise<void>;
+}
+
+/** What a swap found in the place of the revision that it expected. */
+export interface Conflict {
+  readonly key: string;
+  readonly entry: Entry | undefined;
+  /** If the change has `countsConflict` and the store has counted it, this is the new count. */
+  readonly count?: number;
+}
+
+/**
+ * What a swap does to one attempt of a write: it claims that, or stores what became of it. A store waits for its replicas
+ * in both cases, and takes an outcome even when it is full.
+ */
+export interface WriteEvent {
+  readonly kind: "claim" | "outcome";
+  readonly key: string;
+  readonly attempt: Pick<WriteFacts, "sentAt" | "requestId" | "contentKey">;
+}
+
+export interface Query {
+  readonly state?: WriteState;
+  /** A request id, a content key, or the API's id as plain text. */
+  readonly find?: string;
+  readonly limit: number;
+  /** The `next` of the page before. */
+  readonly cursor?: string;
+}
+
+export interface Page<Write> {
+  /** Latest first. */
+  readonly writes: Write[];
+  readonly next: string | undefined;
+}
+
+export interface UnknownCount {
+  readonly unknown: number;
+  readonly oldestAge: Ms | undefined;
+}
+
+/** How long one round of work may wait for the store. A caller must have its 503 within 2 s. */
+export const STORE_TIMEOUT: Ms = 1500;
+
+/**
+ * Runs a rule, reads the keys that it asked for, and runs it again, until it asks for no more. A rule
+ * that has asked for some may save itself the work, and return undefined.
+ */
+export async function readUntilComplete<T>(
+  store: Pick<Store, "now" | "read">,
+  deadline: Ms,
+  rule: (snapshot: Snapshot) => T | undefined,
+  known?: Conflict,
+): Promise<T> {
+  const snapshot = new Snapshot(store.now());
+  if (known) snapshot.add([known.key], [known.entry], snapshot.now);
+  for (;;) {
+    const result = rule(snapshot);
+    const keys = snapshot.takeUnread();
+    if (keys.length === 0) return result as T;
+    snapshot.add(keys, await store.read(keys, deadline), store.now());
+  }
+}
+
+/** A clock that was set back by more than this is followed, for otherwise time would stand still. */
+const SET_BACK: Ms = 1000;
+
+/** Makes a clock that counts in milliseconds give a later moment on each call. */
+export function strictlyRising(clock: () => Ms): () => Ms {
+  let last = 0;
+  return () => {
+    const now = clock();
+    last = now < last - SET_BACK ? now : Math.max(now, last + 0.001);
+    return last;
+  };
+}

@@ -1,0 +1,111 @@
+import { positionOf } from "./listing.ts";
+import type { Ms, Policy } from "./policy.ts";
+import { confirmed, type ProbeRun } from "./rules/probe.ts";
+import type { StoredWrite } from "./rules/snapshot.ts";
+import { logStoreError, type Runtime } from "./runtime.ts";
+import { STORE_TIMEOUT, type Store } from "./store.ts";
+
+/** How far the gateways have come in going through the unknown writes. This shape is stored. */
+interface Progress {
+  /** No turn may begin before this. */
+  readonly nextAt: Ms;
+  /** When the pass before this one began, and when this one did. */
+  readonly from: Ms;
+  readonly to: Ms;
+  /** Absent between passes. */
+  readonly cursor?: string;
+}
+
+/** Says whether to look at a write, in a pass that covers the time after `from` and up to `to`. */
+export type Chooser = (write: StoredWrite, from: Ms, to: Ms) => boolean;
+
+export const TURN_PAUSE: Ms = 1000;
+const WRITES_PER_TURN = 10;
+const PAGE = 100;
+const PAGES_PER_TURN = 5;
+/** After this, another gateway takes over from one that has died in its turn. */
+const TURN_LIMIT: Ms = 30_000;
+const LIFETIME: Ms = 86_400_000;
+
+/** The store's unknown writes, which all gateways take turns to go through. More gateways do not make that faster. */
+export class UnknownWrites {
+  private readonly store: Store;
+  private readonly runtime: Runtime;
+
+  constructor(store: Store, runtime: Runtime) {
+    this.store = store;
+    this.runtime = runtime;
+  }
+
+  now(): Ms {
+    return this.store.now();
+  }
+
+  /** Has `look` deal with the next few writes, unless it is too soon. Gateways with the same `name` share their turns. */
+  async takeTurn(name: string, pick: Chooser, look: (write: StoredWrite) => Promise<void>): Promise<void> {
+    const { store, runtime } = this;
+    const key = `u:${name}`;
+    try {
+      const [entry] = await store.read([key], store.now() + STORE_TIMEOUT);
+      const last: Progress = entry ? JSON.parse(entry.value) : { nextAt: 0, from: 0, to: 0 };
+      const now = store.now();
+      if (now < last.nextAt) return;
+      const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
+      const { writes, cursor } = await this.next(pass, pick);
+      // With nothing to do, nothing is stored, and the next pass covers this one's time too.
+      if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
+
+      const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });
+      if (taken === undefined) return;
+      await Promise.all(writes.map((write) => look(write).catch((error) => logStoreError(runtime, error))));
+      await this.save(key, taken, { ...pass, cursor, nextAt: store.now() + TURN_PAUSE });
+    } catch (error) {
+      logStoreError(runtime, error);
+    }
+  }
+
+  /** Whether no other write that the store remembers has this one's request id. */
+  async hasUniqueId({ key, record }: StoredWrite): Promise<boolean> {
+    // A search may read all that the store lists, and a minted id is random.
+    if (record.minted) return true;
+    const { writes, next } = await this.store.list({ find: record.requestId, limit: PAGE });
+    return !next && writes.every((other) => other.key === key || other.record.requestId !== record.requestId);
+  }
+
+  /** Stores what the probe saw: the write as applied, or else nothing. False if the write has changed since. */
+  async settle(run: ProbeRun, policy: Policy): Promise<boolean> {
+    const { store, runtime } = this;
+    const { key, entry, record } = run.about;
+    const write = confirmed(run, policy, store.now(), runtime.token());
+    const change = { key, expected: entry.revision, next: write?.entry };
+    const event = { kind: "outcome", key, attempt: record } as const;
+    return (await store.swap([change], store.now() + STORE_TIMEOUT, event)) === undefined;
+  }
+
+  private async next(pass: Progress, pick: Chooser): Promise<{ writes: StoredWrite[]; cursor?: string }> {
+    const writes: StoredWrite[] = [];
+    let { cursor } = pass;
+    for (let pages = 0; pages < PAGES_PER_TURN; pages++) {
+      const page = await this.store.list({ state: "unknown", limit: PAGE, cursor });
+      for (const write of page.writes) {
+        if (pick(write, pass.from, pass.to) && writes.push(write) === WRITES_PER_TURN)
+          return { writes, cursor: positionOf(write.key, write.record.sentAt) };
+      }
+      cursor = page.next;
+      if (cursor === undefined) break;
+    }
+    return { writes, cursor };
+  }
+
+  /** Gives the new revision, unless another gateway came first. */
+  private async save(
+    key: string,
+    expected: string | undefined,
+    progress: Progress,
+  ): Promise<string | undefined> {
+    const { store, runtime } = this;
+    const now = store.now();
+    const next = { revision: runtime.token(), value: JSON.stringify(progress), expiresAt: now + LIFETIME };
+    return (await store.swap([{ key, expected, next }], now + STORE_TIMEOUT)) ? undefined : next.revision;
+  }
+}

@@ -1,0 +1,97 @@
+import type { Ms } from "./policy.ts";
+import type { StoredWrite } from "./rules/snapshot.ts";
+import type { Runtime } from "./runtime.ts";
+import { STORE_TIMEOUT, type Store } from "./store.ts";
+
+/** A waiter hears of an outcome at another gateway this soon. One read serves all waiters. */
+const POLL_INTERVAL: Ms = 12;
+
+interface Waiter {
+  readonly revision: string;
+  readonly wake: (displaced?: boolean) => void;
+}
+
+/** The requests that are waiting for a write in flight. */
+export class Waiters {
+  private readonly store: Store;
+  private readonly runtime: Runtime;
+  private readonly byKey = new Map<string, Set<Waiter>>();
+  private readonly byCaller = new Map<string, Set<Waiter>>();
+  private readonly maxWaiters: number;
+  private polling = false;
+  private size = 0;
+
+  constructor(store: Store, runtime: Runtime, maxWaiters: number) {
+    this.maxWaiters = maxWaiters;
+    this.store = store;
+    this.runtime = runtime;
+  }
+
+  /** Resolves when the write has changed, when the store fails, or after `timeout`. False if there is no place to wait. */
+  change({ key, entry }: StoredWrite, caller: string, timeout: Ms): Promise<boolean> {
+    if (this.size >= this.maxWaiters && !this.makePlaceFor(caller)) return Promise.resolve(false);
+    return new Promise((resolve) => {
+      const wake = (displaced = false): void => {
+        if (!leave(this.byKey, key, waiter)) return;
+        leave(this.byCaller, caller, waiter);
+        this.size--;
+        cancel();
+        resolve(!displaced);
+      };
+      const waiter = { revision: entry.revision, wake };
+      const cancel = this.runtime.after(timeout, wake);
+      join(this.byKey, key, waiter);
+      join(this.byCaller, caller, waiter);
+      this.size++;
+      this.pollSoon();
+    });
+  }
+
+  wake(key: string): void {
+    if (this.size > 0) for (const waiter of this.byKey.get(key) ?? []) waiter.wake();
+  }
+
+  /** The caller with the most waiters gives one up, so that no caller can take all the places. */
+  private makePlaceFor(caller: string): boolean {
+    const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());
+    if (most.size <= (this.byCaller.get(caller)?.size ?? 0) + 1) return false;
+    const [oldest] = most;
+    oldest.wake(true);
+    return true;
+  }
+
+  private pollSoon(): void {
+    if (this.polling || this.size === 0) return;
+    this.polling = true;
+    this.runtime.after(POLL_INTERVAL, async () => {
+      await this.poll();
+      this.polling = false;
+      this.pollSoon();
+    });
+  }
+
+  private async poll(): Promise<void> {
+    const { store } = this;
+    const keys = [...this.byKey.keys()];
+    if (keys.length === 0) return;
+    // On a failure all wake, and each learns of it from its own read.
+    const entries = await store.read(keys, store.now() + STORE_TIMEOUT).catch(() => []);
+    for (const [index, key] of keys.entries()) {
+      for (const waiter of this.byKey.get(key) ?? []) {
+        if (waiter.revision !== entries[index]?.revision) waiter.wake();
+      }
+    }
+  }
+}
+
+function join(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): void {
+  groups.set(name, (groups.get(name) ?? new Set<Waiter>()).add(waiter));
+}
+
+/** False if the waiter had left already. */
+function leave(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): boolean {
+  const group = groups.get(name);
+  if (!group?.delete(waiter)) return false;
+  if (group.size === 0) groups.delete(name);
+  return true;
+}

@@ -1,0 +1,156 @@
+import { digest } from "../util/digest.ts";
+import { type Ms, matchesContent, type Policy } from "./policy.ts";
+import type { CallFacts } from "./record.ts";
+import type { UndoRules } from "./rules/undo.ts";
+
+/** Who is asking. Both names are hashes, never credentials. */
+export interface Owner {
+  readonly tenant: string;
+  readonly caller: string;
+}
+
+export interface Identity extends Owner {
+  /** The caller is known only by its address. */
+  readonly anonymous: boolean;
+  /** The caller is known only by the access key id in a signature that the gateway cannot verify. */
+  readonly signed?: boolean;
+  /** The route's `caller` rule found its value, so this caller stays the same when its credentials change. */
+  readonly named?: boolean;
+  /** What the caller brings with each attempt, and nobody else knows. It is never stored. */
+  readonly secret?: string;
+}
+
+/** What an adapter says of a write. */
+export interface WriteDraft extends Omit<Identity, "secret"> {
+  readonly operation: string;
+  /** The tool or the mutation, where `operation` alone does not say what is done. */
+  readonly action?: string;
+  /** One write may go by several names, so its request id does not belong to `action`. */
+  readonly idSpansActions?: boolean;
+  /** Normalised, as in the content key. */
+  readonly resource: string;
+  /** The resource as it may be stored and logged. */
+  readonly shownResource: string;
+  readonly route: string | undefined;
+  readonly contentKey: string;
+  /** Its body or its target may hold a secret that is short enough to guess. */
+  readonly holdsSecret?: boolean;
+  /** An empty body or `{}`, which says too little to collide across callers. */
+  readonly blank: boolean;
+  /** Under `forms: fields`: the key of a form's fields, and whether it has none. */
+  readonly form?: { readonly key: string; readonly blank: boolean };
+  /** A hash of what tells writes with equal content apart, such as a version that they expect. It may be empty. */
+  readonly variant: string;
+  readonly requestId: string;
+  /** The request brought no id, so the gateway made this one. */
+  readonly minted: boolean;
+  /** The id came in quotes. */
+  readonly quoted?: boolean;
+  /** The caller's own word on whether a new request id means a new write. Without it, the policy decides. */
+  readonly repeat?: boolean;
+  /** For a tool call: a hash of its caller and its session. */
+  readonly session?: string;
+  readonly call?: CallFacts;
+  /** For a tool call: the key of its arguments without their free text and their defaults. */
+  readonly gist?: string;
+  /** A hash of what the route's probe takes from this request: empty if nothing, undefined if it cannot probe. */
+  readonly clues: string | undefined;
+  /** The request calls itself a retry. */
+  readonly saysRetry?: boolean;
+  /** On the store's clock. It counts only where the route has an `answeredWindow`. */
+  readonly arrivedAt: Ms;
+  /** It is absent for a write that undoes nothing, and that nothing undoes. */
+  readonly undo?: UndoRules;
+  readonly policy: Policy;
+  /** Names the settings by which it was keyed. */
+  readonly rules: string;
+}
+
+/** A request, and where its records lie. */
+export interface Write extends WriteDraft {
+  readonly idMeansNew: boolean;
+  readonly key: string;
+  readonly contentIndex: string;
+  /** The content record lists other callers' writes too. */
+  readonly sharesContent: boolean;
+  /** A second content record, for a write that matches by its form's fields or has a variant. */
+  readonly variantIndex: string | undefined;
+  /** Lists the write with this request id and content, whoever its caller is. */
+  readonly idIndex: string;
+  /** Lists the caller's tool calls with this gist. */
+  readonly gistIndex: string | undefined;
+  /** Its request id is short and its caller is named, so another named caller may pick the same id. */
+  readonly localId: boolean;
+  /** The same request as gateways with other settings see it. */
+  readonly counterparts: readonly Write[];
+  /** The same request under other rules for callers and tenants. It may be refused for their sake, and is told nothing. */
+  readonly formerSelves: readonly Write[];
+}
+
+export type OtherViews = Pick<Write, "counterparts" | "formerSelves">;
+
+export const NO_OTHER_VIEWS: OtherViews = { counterparts: [], formerSelves: [] };
+
+/** Two callers do not pick an id of this length by chance. */
+export const UNIQUE_ID_LENGTH = 20;
+
+type Named = Owner &
+  Pick<
+    WriteDraft,
+    "operation" | "action" | "idSpansActions" | "resource" | "requestId" | "contentKey" | "form" | "policy"
+  >;
+
+export function writeKeyOf(request: Named): string {
+  const { tenant, caller, operation, action, resource, requestId, contentKey, policy } = request;
+  const owner = [tenant, caller, operation, resource, requestId];
+  if (action !== undefined && !request.idSpansActions) owner.push(action);
+  if (policy.onMismatch === "new-write") owner.push(request.form?.key ?? contentKey);
+  return `w:${digest(owner)}`;
+}
+
+/** Completes the very object that it is given, because Node 20 takes microseconds to copy one of this size. */
+export function locate(draft: WriteDraft, { counterparts, formerSelves } = NO_OTHER_VIEWS): Write {
+  const { tenant, caller, requestId, contentKey, form, variant, gist, policy } = draft;
+  // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
+  const sharesContent = matchesContent(policy) && mayCollide(draft);
+  const scope = sharesContent ? ALL_CALLERS : caller;
+  const varies = matchesContent(policy) && (form !== undefined || variant !== "");
+  const content = form?.key ?? contentKey;
+  return Object.assign(draft, {
+    idMeansNew: draft.repeat ?? policy.newRequestId === "new-write",
+    key: writeKeyOf(draft),
+    contentIndex: contentIndexOf(tenant, scope, contentKey),
+    sharesContent,
+    variantIndex: varies
+      ? contentIndexOf(tenant, form?.blank ? caller : scope, `${content} ${variant}`)
+      : undefined,
+    idIndex: idIndexOf(tenant, content, requestId),
+    gistIndex:
+      gist !== undefined && policy.unknownWindow > 0
+        ? contentIndexOf(tenant, caller, `gist ${gist}`)
+        : undefined,
+    localId: draft.named === true && requestId.length < UNIQUE_ID_LENGTH,
+    counterparts,
+    formerSelves,
+  });
+}
+
+export function mayCollide({ policy, blank }: WriteDraft): boolean {
+  return policy.others === "collide" && !blank;
+}
+
+/** The request as this gateway sees it, and as each other one that has used the store does. */
+export function viewsOf(write: Write): Write[] {
+  return [write, ...write.counterparts];
+}
+
+export const ALL_CALLERS = "";
+
+/** `scope` is a caller, or ALL_CALLERS. */
+export function contentIndexOf(tenant: string, scope: string, contentKey: string): string {
+  return `c:${digest([tenant, scope, contentKey])}`;
+}
+
+export function idIndexOf(tenant: string, content: string, requestId: string): string {
+  return contentIndexOf(tenant, ALL_CALLERS, `${content}\n${requestId}`);
+}

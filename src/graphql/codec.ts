@@ -1,0 +1,60 @@
+import type { Request } from "../http/channel.ts";
+import type { Answer } from "../http/message/answer.ts";
+import { jsonAnswer, statusOf, withAdvice } from "../http/message/problem-answer.ts";
+import type { Codec } from "../http/protocol.ts";
+import { isRecord } from "../json/document.ts";
+import { isList, itemsOf, objectOf, withMembers, withNewMembers } from "../json/text.ts";
+import { readingOf } from "./response.ts";
+
+const RESPONSE_TYPE = "application/graphql-response+json";
+
+/**
+ * Reads the answer to a mutation, and answers in GraphQL's own shapes. `shape` is the length of a batch, or says
+ * that the body holds one request, or has not been read as GraphQL.
+ */
+export function graphqlCodec({ headers }: Request, shape: number | "single" | "unread"): Codec {
+  return {
+    read: readingOf,
+
+    withMintedId: (answer, requestId, outcome) =>
+      outcome === "applied" ? extended(answer, { request_id: requestId }) : undefined,
+
+    replay(answer, { record, mintedId }) {
+      // Of a mutation that a probe or an operator found, the data is not known, and none can be made up.
+      if (record.confirmedBy !== undefined) return undefined;
+      const annotates = answer.route.annotate === "body";
+      return answer.rewrittenFor(
+        headers,
+        annotates ? extended(answer, { request_id: mintedId, replayed: true }) : undefined,
+      );
+    },
+
+    refusal(problem, { requestId, contentKey, replayed }) {
+      const { reason, detail, retryable = false, offset, id } = problem;
+      const facts = { code: reason, retryable, offset, request_id: requestId, content_key: contentKey };
+      const error = `{"message":${JSON.stringify(detail)},"extensions":${withNewMembers(JSON.stringify(facts), { id })}}`;
+      const response = `{"errors":[${error}]${replayed ? ',"extensions":{"replayed":true}' : ""}}`;
+      const json = typeof shape === "number" ? `[${Array(shape).fill(response).join(",")}]` : response;
+
+      // GraphQL over HTTP: under plain JSON, a client takes any status but 200 for a fault of the network.
+      const readsStatuses = headers.tokens("accept").some((offer) => offer.startsWith(RESPONSE_TYPE));
+      const status =
+        readsStatuses || shape === "unread" || reason === "token_expired" ? statusOf(reason) : 200;
+      const answer = jsonAnswer(status, json, readsStatuses ? RESPONSE_TYPE : undefined);
+      return withAdvice(answer, problem);
+    },
+  };
+}
+
+/** The body with `members` in the `extensions` of each response, as far as the API does not use their names. */
+function extended({ json }: Answer, members: Record<string, unknown>): Uint8Array | undefined {
+  if (json === undefined || ![json.value].flat().every(isRecord)) return undefined;
+  const extend = (response: string): string => {
+    const extensions = objectOf(response).get("extensions");
+    const taken = objectOf(extensions);
+    const missing = Object.entries(members).filter(([name]) => !taken.has(name));
+    const marks = Object.fromEntries(missing.map(([name, value]) => [name, JSON.stringify(value)]));
+    return withMembers(response, { extensions: withMembers(extensions, marks) });
+  };
+  return Buffer.from(isList(json.text) ? `[${itemsOf(json.text).map(extend).join(",")}]` : extend(json.text));
+}

@@ -1,0 +1,183 @@
+import type { Content, Inspection } from "../adapter/content.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../adapter/content.ts";
+import { batchIn, bounded, jsonIn, keyOf, resourceOf, textOf } from "../adapter/payload.ts";
+import type { Request } from "../http/channel.ts";
+import { plainBody } from "../http/message/codings.ts";
+import { keyOfRequest, mediaTypeOf } from "../http/message/payload.ts";
+import { requestIdOf } from "../http/message/request-id.ts";
+import { formIn, MULTIPART, URL_ENCODED } from "../http/rest/form.ts";
+import { JsonDocument } from "../json/document.ts";
+import { isList, objectOf, stringIn } from "../json/text.ts";
+import type { Fingerprint } from "../key/content-key.ts";
+import { isJson } from "../key/media-type.ts";
+import { pathOf } from "../key/path.ts";
+import { hasSecretMember } from "../secrets/mask.ts";
+import { MAX_PARSED_LENGTH, mayHoldMutation, type Selected, select } from "./document.ts";
+import { type Parameters, parametersIn } from "./request.ts";
+
+/** How a request that is, or may be, a mutation is to be guarded. */
+export interface Kind {
+  /** Its name for operators: its root fields, where the request shows them. */
+  readonly name: string;
+  /** `id`: its content may be that of a query, which must not be served stale. */
+  readonly matchedBy: "content" | "id";
+  /** Nothing shows that it is a mutation, so without a request id it passes. */
+  readonly doubtful?: boolean;
+  /** It has literal arguments, so it says something even without variables. */
+  readonly hasArguments?: boolean;
+}
+
+export interface GraphqlInspection extends Inspection {
+  /** Absent for a request that only reads. */
+  readonly kind?: Kind;
+  readonly batchLength?: number;
+  /** For a persisted query: its hash and the operation's name, and whether its text came too. */
+  readonly persisted?: { readonly subject: readonly string[]; readonly hasText: boolean };
+}
+
+interface Candidate extends Pick<GraphqlInspection, "kind" | "persisted"> {
+  /** JSON text. Pointers start here. */
+  readonly variables?: string;
+  /** Default: the key of the whole body, as on a plain route. */
+  readonly key?: () => Fingerprint;
+}
+
+const UNREAD = "(unread)";
+const OPAQUE: Kind = { name: UNREAD, matchedBy: "id", doubtful: true };
+
+export async function inspectGraphql(request: Request, raw: Uint8Array): Promise<GraphqlInspection> {
+  const { route, headers, target } = request;
+  const body = plainBody(request, raw);
+  const json = jsonIn(body, request.route, isJson(mediaTypeOf(request)));
+  const batch = json !== undefined && isList(json) ? batchIn(json).map(parametersIn) : undefined;
+  const { kind, persisted, variables, key } = batch ? readBatch(batch) : await read(request, body, json);
+  const size = body.length;
+  if (kind === undefined) return { size, persisted };
+
+  const content = orProblem((): Content | undefined => {
+    const payload = variables === undefined ? body : Buffer.from(variables);
+    const requestId = requestIdOf(route, headers, payload);
+    if (kind.doubtful && !persisted && requestId === undefined) return undefined;
+    const print = key?.() ?? keyOfRequest(request, body, { nulls: "keep", invalidJson: "forward" });
+    const facts = factsOfPayload(route, target, payload);
+    // The document may have a secret among its literal arguments.
+    const holdsSecret = facts.holdsSecret || hasSecretMember(textOf(body), route.secrets);
+    return { print, requestId, ...facts, holdsSecret };
+  });
+  return { size, arguments: argumentsOf(route, body), content, kind, persisted, batchLength: batch?.length };
+}
+
+/** So large a request is an upload or an import, and no query. */
+export function unparsedGraphql(found: Inspection): GraphqlInspection {
+  return { ...found, kind: { name: UNREAD, matchedBy: "content" } };
+}
+
+async function read(request: Request, body: Uint8Array, json: string | undefined): Promise<Candidate> {
+  const { target } = request;
+  const inUrl = new URLSearchParams(target.slice(pathOf(target).length));
+  const parameters = json === undefined ? parametersOfText(request, body, inUrl) : parametersIn(json);
+  // Servers differ on whether the URL or the body wins.
+  const named = inUrl.get("operationName") ?? parameters?.operationName;
+  if (parameters !== undefined && !inUrl.has("query") && named === parameters.operationName)
+    return readOne(request, parameters);
+  const upload = inUrl.has("query") ? undefined : await operationsOfUpload(request, body);
+  if (upload) return readBatch(upload);
+  const inForm =
+    mediaTypeOf(request) === URL_ENCODED ? new URLSearchParams(textOf(body)).get("query") : undefined;
+  return unread([inUrl.getAll("query").join("\n"), parameters?.query ?? inForm ?? textOf(body)]);
+}
+
+/** The GraphQL multipart request: the field `operations` holds a request, or a batch. */
+async function operationsOfUpload(request: Request, body: Uint8Array): Promise<Parameters[] | undefined> {
+  if (mediaTypeOf(request) !== MULTIPART) return undefined;
+  const form = await formIn(body, MULTIPART, request.headers.all("content-type")[0]);
+  const json = stringIn(objectOf(form?.json).get("operations"));
+  if (json === undefined || new JsonDocument(json).value === undefined) return undefined;
+  return (isList(json) ? batchIn(json) : [json]).map(parametersIn);
+}
+
+function parametersOfText(
+  request: Request,
+  body: Uint8Array,
+  inUrl: URLSearchParams,
+): Parameters | undefined {
+  if (mediaTypeOf(request) !== "application/graphql") return undefined;
+  return {
+    query: textOf(body),
+    operationName: inUrl.get("operationName") ?? undefined,
+    variables: "{}",
+    hash: undefined,
+  };
+}
+
+function readOne(request: Request, parameters: Parameters): Candidate {
+  const { query, operationName = "", variables, hash } = parameters;
+  const selected = selectedBy(parameters);
+  const persisted =
+    hash === undefined
+      ? undefined
+      : { subject: [hash, bounded(operationName)], hasText: query !== undefined };
+  if (selected === "read") return { persisted };
+  const mutation = selected === "unreadable" ? undefined : selected;
+  const keyUnder = (tokens: readonly string[]) => (): Fingerprint =>
+    keyOfMutation(request, tokens, variables);
+  const kind: Kind | undefined = mutation && {
+    name: nameOf(mutation.fields),
+    matchedBy: "content",
+    hasArguments: mutation.hasArguments,
+  };
+
+  // A client sends the hash alone, then with its text if the server asks, and on a retry alone again.
+  // All three must be one write, and the hash is what they share.
+  if (hash !== undefined) {
+    const unparsed = { ...unread([query ?? ""]).kind, name: `(persisted ${hash.slice(0, 12)})` };
+    return {
+      kind: kind ?? unparsed,
+      persisted,
+      variables,
+      key: keyUnder(["persisted", hash, operationName]),
+    };
+  }
+  return mutation ? { kind, variables, key: keyUnder(mutation.tokens) } : unread([query ?? ""]);
+}
+
+/** It is one write, if any part of it is a mutation. */
+function readBatch(batch: readonly Parameters[]): Candidate {
+  const texts = batch.map(({ query = "" }) => query);
+  const tooLong = texts.reduce((sum, { length }) => sum + length, 0) > MAX_PARSED_LENGTH;
+  const all = tooLong ? ["unreadable" as const] : batch.map(selectedBy);
+  if (all.every((selected) => selected === "read")) return {};
+  const fields = new Set(all.flatMap((selected) => (typeof selected === "string" ? [] : selected.fields)));
+  if (fields.size > 0) return { kind: { name: nameOf([...fields]), matchedBy: "content" } };
+  return { kind: { ...unread(tooLong ? [texts.join("\n")] : texts).kind, name: "(batch)" } };
+}
+
+function nameOf(fields: readonly string[]): string {
+  return bounded(fields.join(",")) || UNREAD;
+}
+
+function selectedBy({ query, operationName }: Parameters): Selected {
+  return query === undefined ? "unreadable" : select(query, operationName);
+}
+
+/** A form, or a document that cannot be parsed. If it may be a mutation, its very bytes are matched. */
+function unread(texts: readonly string[]): { kind: Kind } {
+  return { kind: texts.some(mayHoldMutation) ? { name: UNREAD, matchedBy: "content" } : OPAQUE };
+}
+
+/** The document goes into the operation, so that the payload is the variables alone. */
+function keyOfMutation(request: Request, tokens: readonly string[], variables: string): Fingerprint {
+  const { keyOptions } = request.route;
+  const document = keyOf(
+    { operation: "DOCUMENT", resource: "/", body: tokens },
+    { unicode: keyOptions.unicode },
+  );
+  return keyOf(
+    {
+      operation: `MUTATION ${document.key}`,
+      resource: resourceOf(request.target, request.route),
+      body: variables,
+    },
+    keyOptions,
+  );
+}

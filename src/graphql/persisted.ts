@@ -1,0 +1,49 @@
+import type { Notes } from "../engine/notes.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { GraphqlInspection, Kind } from "./inspect.ts";
+
+const LIFETIME: Ms = 30 * 86_400_000;
+/** A note that is in use is stored afresh this often, because a server may keep a query for ever. */
+const RENEWAL: Ms = 86_400_000;
+const SHORT_LIFETIME: Ms = 3_600_000;
+const MAX_REMEMBERED = 10_000;
+
+/** Without `kind`, the query only reads. */
+interface Note {
+  readonly kind?: Kind;
+}
+
+/** What the hash of a persisted query stands for. The hash is checked against its text, so no caller can mislead another. */
+export class PersistedQueries {
+  private readonly notes: Notes;
+  private readonly remembered = new Map<string, Note & { readonly storedAt: Ms }>();
+
+  constructor(notes: Notes) {
+    this.notes = notes;
+  }
+
+  /** `shown` is what the request itself shows. Undefined for a query that only reads. */
+  async kindOf(
+    { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,
+    shown: Kind | undefined,
+  ): Promise<Kind | undefined> {
+    const { notes, remembered } = this;
+    const stored = ["persisted query", ...subject];
+    const key = subject.join(" ");
+    const known = remembered.get(key);
+    if (known && performance.now() < known.storedAt + RENEWAL) return known.kind;
+
+    const note = hasText
+      ? { kind: shown }
+      : (known ?? ((await notes.read(stored))?.value as Note | undefined));
+    if (note === undefined) return shown;
+    const { kind } = note;
+    // Anyone can send new queries without end, so past the limit their notes do not last.
+    const isFull = !known && remembered.size >= MAX_REMEMBERED;
+    if (isFull && !hasText) return kind;
+    const saved = await notes.write(stored, { kind }, isFull ? SHORT_LIFETIME : LIFETIME);
+    if (isFull) return kind;
+    remembered.set(key, { kind, storedAt: saved ? performance.now() : Number.NEGATIVE_INFINITY });
+    return kind;
+  }
+}

@@ -1,0 +1,29 @@
+import { unambiguous } from "../adapter/payload.ts";
+import { objectOf, present, stringIn } from "../json/text.ts";
+import { sha256Hex } from "../key/sha256.ts";
+
+/** One GraphQL request. */
+export interface Parameters {
+  readonly query: string | undefined;
+  readonly operationName: string | undefined;
+  /** JSON text. */
+  readonly variables: string;
+  /** The hash of a persisted query. Where `query` is there too, this is truly its hash. */
+  readonly hash: string | undefined;
+}
+
+/** Throws a Refusal. */
+export function parametersIn(json: string): Parameters {
+  const members = unambiguous(json, ["query", "operationName", "variables", "extensions"]);
+  const query = stringIn(members.get("query")) || undefined;
+  const persisted = objectOf(objectOf(members.get("extensions")).get("persistedQuery"));
+  const hash = stringIn(persisted.get("sha256Hash"))?.toLowerCase();
+  const trusted =
+    hash !== undefined && /^[\da-f]{64}$/.test(hash) && (query === undefined || sha256Hex(query) === hash);
+  return {
+    query,
+    operationName: stringIn(members.get("operationName")) || undefined,
+    variables: present(members.get("variables")) ?? "{}",
+    hash: trusted ? hash : undefined,
+  };
+}

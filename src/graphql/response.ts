@@ -1,0 +1,71 @@
+import type { BodyOutcome } from "../adapter/result.ts";
+import type { Answer } from "../http/message/answer.ts";
+import { messageIn } from "../http/message/events.ts";
+import type { AnswerReading } from "../http/protocol.ts";
+import { isRecord, type JsonDocument } from "../json/document.ts";
+import { mediaType } from "../key/media-type.ts";
+
+/** The codes, without their punctuation, with which servers turn a request away before they execute it. */
+const REQUEST_CODES =
+  /^((graphql)?(parse|validation)(failed|error)|invalidsyntax|badrequest|baduserinput|operationresolutionfailure|persistedquery\w+|unauthenticated|invalid(jwt|headers|json)|jwtinvalidclaims|throttled|ratelimited|maxcostexceeded)$/i;
+/** The same, in the words of graphql-js and its ports. */
+const REQUEST_MESSAGES =
+  /^(Syntax Error|Cannot query field|Unknown (argument|type|fragment|directive|operation)|Variable ["']\$|Must provide (an )?(operation|query)|PersistedQueryNot)/i;
+
+/** What the answer to a mutation, or to a batch, shows. Of a stream, its first payload counts. */
+export function readingOf(answer: Answer): AnswerReading {
+  const json = messageIn(answer, (message) => typeof message === "object");
+  return { inBody: outcomeIn(answer, json), json, id: idIn(json), keep: answer };
+}
+
+function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome {
+  // A server turns to incremental delivery only once it has data.
+  const incremental =
+    mediaType(answer.headers.get("content-type") ?? "") === "multipart/mixed" && answer.body.whole;
+  if (incremental) return { says: "done" };
+
+  const verdicts = [body?.value].flat().map(verdictOf);
+  // Some servers send a 400 whenever there is no data. Any other 4xx was a resolver's own choice.
+  const failed = verdicts.includes("failed") && answer.status <= 400;
+  if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
+    return { says: "failed", cause: "errors" };
+  if (verdicts.includes("done")) return { says: "done" };
+  const refused = verdicts.length > 0 && verdicts.every((verdict) => verdict === "never ran");
+  return refused ? { says: "never ran" } : { says: "unclear", cause: "no data" };
+}
+
+function verdictOf(response: unknown): BodyOutcome["says"] {
+  if (!isRecord(response)) return "unclear";
+  const { data } = response;
+  const errors = Array.isArray(response.errors) ? response.errors : [];
+  if (errors.length === 0) return isRecord(data) ? "done" : "unclear";
+  if (rootFieldWithValue(data) !== undefined) return "done";
+  // An error with a path comes from a resolver, which can commit and then throw.
+  const executed = errors.some(
+    (error) => isRecord(error) && Array.isArray(error.path) && error.path.length > 0,
+  );
+  if (executed) return "failed";
+  return data === undefined && errors.every(provesNothingRan) ? "never ran" : "unclear";
+}
+
+/** Hasura reports a failure after the work was done just as it does a syntax error, but for its code. */
+function provesNothingRan(error: unknown): boolean {
+  if (!isRecord(error)) return false;
+  const { code, classification } = isRecord(error.extensions) ? error.extensions : {};
+  const codes = [code, classification, error.type].filter((each) => typeof each === "string");
+  if (codes.some((each) => REQUEST_CODES.test(each.replace(/[^a-z]/gi, "")))) return true;
+  if (typeof error.message === "string" && REQUEST_MESSAGES.test(error.message)) return true;
+  // With no path and no code, a place in the document marks an error of parsing or validation.
+  return codes.length === 0 && Array.isArray(error.locations) && error.locations.length > 0;
+}
+
+function rootFieldWithValue(data: unknown): string | undefined {
+  return isRecord(data)
+    ? Object.keys(data).find((name) => data[name] !== null && name !== "__typename")
+    : undefined;
+}
+
+function idIn(body: JsonDocument | undefined): string | undefined {
+  const field = isRecord(body?.value) ? rootFieldWithValue(body.value.data) : undefined;
+  return field === undefined ? undefined : body?.textAt(["data", field, "id"]);
+}

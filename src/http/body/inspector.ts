@@ -1,0 +1,156 @@
+import { createRequire } from "node:module";
+import { Worker } from "node:worker_threads";
+import type { Inspection } from "../../adapter/content.ts";
+import { NO_ROOM, tooLarge } from "../../adapter/explain.ts";
+import { overloaded, Refusal } from "../../adapter/problem.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { NO_BYTES } from "../../util/bytes.ts";
+import { type Request, type Reservation, SMALL_BODY } from "../channel.ts";
+import { codingsOf, decode } from "../message/codings.ts";
+import type { Body, Inspect } from "./body.ts";
+import { contentOfLarge } from "./large.ts";
+import { asLargeBody, type RequestBody } from "./large-body.ts";
+import { type Job, jobOf, type Report } from "./messages.ts";
+
+/** Named in package.json, so that it is the built file even when this one runs from source. */
+const THREAD = createRequire(import.meta.url).resolve("#inspect-thread");
+/** An idle thread ends, and so gives back its heap. */
+const IDLE_LIFETIME: Ms = 10_000;
+const MAX_WAIT: Ms = 30_000;
+
+const TOO_BUSY = overloaded("Too many large bodies are waiting to be read.");
+const THREAD_ENDED = overloaded("The gateway ran out of memory while it read this body.");
+
+interface Queued {
+  readonly job: Job;
+  /** The most bytes that it may have to read. */
+  readonly cost: number;
+  readonly queuedAt: Ms;
+  readonly finish: (report: Report) => void;
+}
+
+/** Has large bodies inspected on a thread, because the worst take seconds. `maxBuffered` bounds its queue. */
+export class Inspector {
+  private readonly queue: Queued[] = [];
+  private thread: Worker | undefined;
+  private current: Queued | undefined;
+  private idle: NodeJS.Timeout | undefined;
+
+  async inspect(request: Request, raw: Uint8Array, known?: unknown): Promise<Inspection> {
+    const cost = codingsOf(request.headers).length > 0 ? request.route.maxBody : raw.length;
+    const report = await new Promise<Report>((finish) => {
+      // The cheapest goes first, so that an ordinary upload waits for at most one of the worst.
+      const at = this.queue.findLastIndex((queued) => queued.cost <= cost) + 1;
+      this.queue.splice(at, 0, {
+        job: jobOf(request, raw, known),
+        cost,
+        queuedAt: performance.now(),
+        finish,
+      });
+      if (this.current === undefined) this.next();
+    });
+    if ("found" in report) return report.found;
+    throw "problem" in report ? new Refusal(report.problem) : report.error;
+  }
+
+  close(): void {
+    for (const { finish } of this.queue.splice(0)) finish({ problem: TOO_BUSY });
+    this.stopThread();
+    this.finish({ problem: TOO_BUSY });
+  }
+
+  private next(): void {
+    const overdue = performance.now() - MAX_WAIT;
+    const waiting = this.queue.splice(0);
+    for (const queued of waiting) {
+      if (queued.queuedAt < overdue) queued.finish({ problem: TOO_BUSY });
+      else this.queue.push(queued);
+    }
+    clearTimeout(this.idle);
+    this.current = this.queue.shift();
+    if (this.current === undefined) {
+      this.thread?.unref();
+      this.idle = setTimeout(() => this.stopThread(), IDLE_LIFETIME).unref();
+      return;
+    }
+    this.thread ??= this.startThread();
+    this.thread.ref();
+    this.thread.postMessage(this.current.job);
+  }
+
+  private finish(report: Report): void {
+    this.current?.finish(report);
+    this.next();
+  }
+
+  private startThread(): Worker {
+    const thread = new Worker(THREAD, { execArgv: [] });
+    return thread
+      .on("message", (report: Report) => this.finish(report))
+      .on("error", (error: NodeJS.ErrnoException) => {
+        if (this.thread !== thread) return;
+        this.thread = undefined;
+        this.finish(error.code === "ERR_WORKER_OUT_OF_MEMORY" ? { problem: THREAD_ENDED } : { error });
+      });
+  }
+
+  private stopThread(): void {
+    void this.thread?.removeAllListeners("message").terminate();
+    this.thread = undefined;
+  }
+}
+
+/** A body that has been read. It is charged as what it inflates to, from its first inspection until it is sent. */
+export class BufferedBody implements Body {
+  /** The caller's own bytes, until they are taken. */
+  private raw: RequestBody;
+  private charged: number;
+  private readonly inspector: Inspector;
+  private readonly memory: Reservation;
+
+  constructor(raw: RequestBody, inspector: Inspector, memory: Reservation) {
+    this.raw = raw;
+    this.charged = raw.length;
+    this.inspector = inspector;
+    this.memory = memory;
+  }
+
+  inspect<Found extends Inspection, Known>(
+    inspect: Inspect<Found, Known>,
+    request: Request,
+    known?: Known,
+  ): Found | Promise<Found> {
+    const { raw } = this;
+    if (!(raw instanceof Uint8Array) || raw.length > request.route.maxBody)
+      return Promise.reject(new Refusal(tooLarge(request.route.maxBody)));
+    const isSmall =
+      raw.length <= SMALL_BODY && decode(raw, codingsOf(request.headers), SMALL_BODY) !== "too-large";
+    if (isSmall) return inspect(request, raw, known);
+    return this.inspector.inspect(request, raw, known).then((found) => {
+      if (found.size > this.charged && !this.memory.take(found.size - this.charged))
+        throw new Refusal(NO_ROOM);
+      this.charged = Math.max(this.charged, found.size);
+      return found as Found;
+    });
+  }
+
+  inspectAnySize<Found extends Inspection>(
+    inspect: Inspect<Found>,
+    request: Request,
+    unparsed: (found: Inspection, request: Request) => Found,
+  ): Found | Promise<Found> {
+    const found = this.inspect(inspect, request);
+    if (!(found instanceof Promise && request.route.spools)) return found;
+    return found.catch(async (error: unknown) => {
+      if (!(error instanceof Refusal && error.problem.reason === "body_too_large")) throw error;
+      return unparsed({ size: 0, content: await contentOfLarge(request, asLargeBody(this.raw)) }, request);
+    });
+  }
+
+  /** For sending. Nothing else holds a large body, so it can be collected once it has gone out. */
+  take(): RequestBody {
+    const { raw } = this;
+    this.raw = NO_BYTES;
+    return raw;
+  }
+}

@@ -1,0 +1,72 @@
+import { createHash, type Hash } from "node:crypto";
+import type { Content } from "../../adapter/content.ts";
+import { tooLarge } from "../../adapter/explain.ts";
+import { resourceOf } from "../../adapter/payload.ts";
+import { probeParamsIn } from "../../adapter/probe-params.ts";
+import { Refusal } from "../../adapter/problem.ts";
+import { headOf, KEY_VERSION } from "../../key/content-key.ts";
+import { boundaryOf } from "../../key/media-type.ts";
+import { normalizeResource } from "../../key/resource.ts";
+import { NO_BYTES } from "../../util/bytes.ts";
+import type { Request } from "../channel.ts";
+import { codingsOf } from "../message/codings.ts";
+import { REQUEST_ID_HEADERS } from "../message/header-names.ts";
+import { mediaTypeOf } from "../message/payload.ts";
+import { requestIdOf } from "../message/request-id.ts";
+import type { LargeBody } from "./large-body.ts";
+
+/** Past either, a multipart body is keyed with its boundary. RFC 2046 allows a boundary 70 characters. */
+const MAX_PARTS = 10_000;
+const MAX_BOUNDARY_LENGTH = 200;
+
+/**
+ * Keys a body as bytes, a slice at a time, as `spec/key.md` does for what is not JSON. A compressed one is
+ * keyed as it came, so that a small body cannot make the gateway inflate a gigabyte. May throw a Refusal.
+ */
+export async function contentOfLarge(request: Request, body: LargeBody): Promise<Content> {
+  const { method, target, headers, route } = request;
+  // Its retry may have other bytes, and the id that would show it to be one cannot be read.
+  if (typeof route.requestIdFrom === "string" && !REQUEST_ID_HEADERS.some((name) => headers.get(name)))
+    throw new Refusal(tooLarge(route.maxBody, " for a route whose request id is in the body"));
+  const requestId = requestIdOf(route, headers, NO_BYTES);
+  const resource = normalizeResource(resourceOf(target, route));
+  const type = codingsOf(headers).length > 0 ? "" : mediaTypeOf(request);
+  const hash = createHash("sha256").update(headOf(method, resource, `bytes:${type}`));
+  const boundary = type.startsWith("multipart/")
+    ? boundaryOf(headers.first("content-type") ?? "")
+    : undefined;
+  const pieces = boundary ? await piecesOf(body, Buffer.from(`--${boundary}`)) : undefined;
+  for (const [start, end] of pieces ?? []) await feed(hash.update(`${end - start}\n`), body.read(start, end));
+  if (pieces === undefined) await feed(hash, body.read());
+  const digest = hash.copy().update("\nnot the key").digest("hex");
+  return {
+    print: { key: `${KEY_VERSION}:${hash.digest("hex")}`, resource, blank: false },
+    requestId,
+    probeParams: probeParamsIn(route, target, NO_BYTES),
+    digest,
+    holdsSecret: true,
+  };
+}
+
+async function feed(hash: Hash, slices: AsyncIterable<Uint8Array>): Promise<void> {
+  for await (const slice of slices) hash.update(slice);
+}
+
+/** Where each piece between the delimiters starts and ends. Undefined past a limit. */
+async function piecesOf(body: LargeBody, delimiter: Buffer): Promise<[number, number][] | undefined> {
+  if (delimiter.length > MAX_BOUNDARY_LENGTH) return undefined;
+  const pieces: [number, number][] = [];
+  let [unsearched, offset, start] = [Buffer.alloc(0), 0, 0];
+  for await (const slice of body.read()) {
+    const bytes = Buffer.concat([unsearched, slice]);
+    for (let at = bytes.indexOf(delimiter); at !== -1; at = bytes.indexOf(delimiter, start - offset)) {
+      if (pieces.push([start, offset + at]) > MAX_PARTS) return undefined;
+      start = offset + at + delimiter.length;
+    }
+    // A delimiter may begin in this slice and end in the next.
+    const searched = Math.max(start - offset, bytes.length - delimiter.length + 1, 0);
+    unsearched = bytes.subarray(searched);
+    offset += searched;
+  }
+  return [...pieces, [start, body.length]];
+}

@@ -1,0 +1,33 @@
+import type { Inspection } from "../../adapter/content.ts";
+import type { Problem } from "../../adapter/problem.ts";
+import type { Route } from "../../config/routes.ts";
+import type { Request } from "../channel.ts";
+import { HeaderList } from "../message/header-list.ts";
+
+/** What the thread is sent. Neither a URL nor a HeaderList can cross to it as it is. */
+export interface Job {
+  readonly request: Omit<Request, "headers" | "route">;
+  readonly headers: readonly string[];
+  readonly route: Route;
+  readonly raw: Uint8Array;
+  readonly known: unknown;
+}
+
+export type Report =
+  { readonly found: Inspection } | { readonly problem: Problem } | { readonly error: Error };
+
+export function jobOf({ headers, route, ...request }: Request, raw: Uint8Array, known: Job["known"]): Job {
+  return { request, headers: headers.flat, route: withoutUpstream(route), raw, known };
+}
+
+export function requestIn({ request, headers, route }: Job): Request {
+  return { ...request, route, headers: new HeaderList(headers) };
+}
+
+function withoutUpstream({ upstream: _, toolRoutes: tools, ...route }: Route): Route {
+  const toolRoutes = tools && {
+    named: new Map([...tools.named].map(([name, own]) => [name, withoutUpstream(own)])),
+    others: withoutUpstream(tools.others),
+  };
+  return { ...route, toolRoutes } as Route;
+}

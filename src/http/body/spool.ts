@@ -1,0 +1,79 @@
+import { randomUUID } from "node:crypto";
+import { type FileHandle, open, unlink } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { NO_DISK, tooLarge } from "../../adapter/explain.ts";
+import { overloaded, Refusal } from "../../adapter/problem.ts";
+import { MAX_SPOOLED_BODY } from "../../config/routes.ts";
+import { Budget, type Share } from "./budget.ts";
+import { type LargeBody, SLICE_BYTES } from "./large-body.ts";
+
+/** All the spools of this process. */
+const DISK = new Budget(4 * MAX_SPOOLED_BODY);
+
+/** A body on disk. Its file has no name, so the system frees it when it is closed or the process ends. */
+export class Spool implements LargeBody {
+  length = 0;
+  private readonly room: Share;
+  private file: Promise<FileHandle> | undefined;
+
+  /** It lasts for as long as the request's share of `memory`. */
+  constructor(memory: Share) {
+    this.room = DISK.reserve(memory.caller);
+    memory.onClose(() => {
+      this.room.close();
+      this.file?.then((file) => file.close()).catch(() => undefined);
+    });
+  }
+
+  /**
+   * Takes all of `source`, whose length is `expected` if that is known. False if the source is destroyed before its
+   * end. Throws a Refusal past a limit, and then leaves in the source all that it has not taken.
+   */
+  async fill(source: Readable, expected = 0): Promise<boolean> {
+    if (!this.room.take(expected)) throw new Refusal(NO_DISK);
+    try {
+      for await (const chunk of source.iterator({ destroyOnReturn: false })) {
+        await this.append(chunk).catch((error: unknown) => {
+          source.unshift(chunk);
+          throw error;
+        });
+      }
+      return true;
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      return false;
+    }
+  }
+
+  async *read(start = 0, end = this.length): AsyncGenerator<Uint8Array> {
+    for (let position = start; position < end; ) {
+      const slice = Buffer.allocUnsafe(Math.min(SLICE_BYTES, end - position));
+      const { bytesRead } = await (await (this.file as Promise<FileHandle>)).read(slice, { position });
+      position += bytesRead;
+      yield slice.subarray(0, bytesRead);
+    }
+  }
+
+  private async append(chunk: Uint8Array): Promise<void> {
+    const length = this.length + chunk.length;
+    if (length > MAX_SPOOLED_BODY) throw new Refusal(tooLarge(MAX_SPOOLED_BODY));
+    if (!this.room.take(Math.max(0, length - this.room.held))) throw new Refusal(NO_DISK);
+    try {
+      this.file ??= openUnnamedFile();
+      await (await this.file).appendFile(chunk);
+    } catch (error) {
+      const { code } = error as NodeJS.ErrnoException;
+      throw new Refusal(overloaded(`The gateway cannot keep a body of this size on its disk (${code}).`));
+    }
+    this.length = length;
+  }
+}
+
+async function openUnnamedFile(): Promise<FileHandle> {
+  const path = join(tmpdir(), `writegate-${randomUUID()}`);
+  const file = await open(path, "ax+", 0o600);
+  await unlink(path);
+  return file;
+}

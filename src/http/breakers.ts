@@ -1,0 +1,116 @@
+import { shownUpstream } from "../config/describe.ts";
+import type { Route, Routes } from "../config/routes.ts";
+import type { Failure } from "../engine/outcome.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { Write } from "../engine/write.ts";
+import type { Log } from "../journal/log.ts";
+import { segmentsOf } from "../key/path.ts";
+import {
+  afterRequest,
+  afterSending,
+  CLOSED,
+  covers,
+  type Health,
+  healthByRead,
+  healthByWrite,
+  type OpenBreakers,
+  refusesFor,
+  type Scope,
+} from "./breaker.ts";
+import type { Head, UpstreamCall } from "./channel.ts";
+
+/** One breaker for each upstream. They outlast a change of settings. */
+export class Breakers {
+  private readonly log: Log;
+  private readonly show: ((open: OpenBreakers) => void) | undefined;
+  private routes: readonly Route[] = [];
+  private byUpstream = new Map<string, Breaker>();
+
+  constructor(log: Log, show?: (open: OpenBreakers) => void) {
+    this.log = log;
+    this.show = show;
+  }
+
+  use(routes: Routes): void {
+    const breakerOf = (route: Route): Breaker =>
+      this.of(route) ?? new Breaker(shownUpstream(route), this.log, () => this.changed());
+    this.routes = routes.all();
+    this.byUpstream = new Map(this.routes.map((route) => [route.upstreamId, breakerOf(route)]));
+    this.changed();
+  }
+
+  of({ upstreamId }: Route): Breaker | undefined {
+    return this.byUpstream.get(upstreamId);
+  }
+
+  private changed(): void {
+    const open: OpenBreakers = {};
+    for (const route of this.routes)
+      if (route.breaker) open[route.upstream.origin] ||= this.of(route)?.isOpen === true;
+    this.show?.(open);
+  }
+}
+
+/** Keeps one upstream's state. The rule is in `core/breaker.ts`. */
+export class Breaker {
+  private readonly name: string;
+  private readonly log: Log;
+  private readonly onChange: () => void;
+  private state = CLOSED;
+
+  constructor(name: string, log: Log, onChange: () => void) {
+    this.name = name;
+    this.log = log;
+    this.onChange = onChange;
+  }
+
+  get isOpen(): boolean {
+    return this.state.open !== undefined;
+  }
+
+  /** 0 if the write is to be sent now. Otherwise, how long its caller should wait. */
+  admit(route: Route, write: Write): Ms {
+    if (!route.breaker || !this.isOpen || !covers(this.state, scopeOf(route, write))) return 0;
+    const now = performance.now();
+    const wait = refusesFor(this.state, now);
+    if (wait === 0) this.state = afterSending(this.state, now);
+    return wait;
+  }
+
+  /** Returns what to tell of the write's answer, or of its timeout. A write fails only once, but may still succeed late. */
+  watchWrite(route: Route, write: Write, { startedAt }: UpstreamCall): (heard: Head | Failure) => void {
+    let failed = false;
+    return (heard) => {
+      const health = healthByWrite(heard);
+      if (failed && health === "down") return;
+      failed = health === "down";
+      const failure = failed
+        ? { scope: scopeOf(route, write), options: route.breaker || undefined }
+        : undefined;
+      this.note(health, startedAt, failure);
+    };
+  }
+
+  watchRead({ head, startedAt }: UpstreamCall): void {
+    void head.then((heard) => this.note(healthByRead(heard), startedAt));
+  }
+
+  private note(health: Health, sentAt: Ms, write?: Parameters<typeof afterRequest>[4]): void {
+    const wasOpen = this.isOpen;
+    this.state = afterRequest(this.state, health, sentAt, performance.now(), write);
+    if (this.isOpen === wasOpen) return;
+    if (wasOpen) this.log.info(`${this.name} answers again: the breaker is closed`);
+    else
+      this.log.warn(
+        `${this.name} is failing: the breaker is open, and writes like those that failed are refused`,
+      );
+    this.onChange();
+  }
+}
+
+/** A route's `match` names one endpoint unless it has a `*`. Elsewhere a segment with a digit is taken for an id. */
+function scopeOf({ pattern }: Route, { caller, resource, action }: Write): Scope {
+  const named = pattern && !pattern.segments.includes("*") ? pattern.segments : undefined;
+  const segments = named ?? segmentsOf(resource).map((each) => (/\d/.test(each) ? ":id" : each));
+  return { caller, route: [...segments, action].join("/") };
+}

@@ -1,0 +1,270 @@
+import { explainFailure, lost, timedOut } from "../adapter/explain.ts";
+import type { Line } from "../adapter/lines.ts";
+import { lineOfAttempt, lineOfRefusal } from "../adapter/lines.ts";
+import type { Met } from "../adapter/met.ts";
+import { textOf } from "../adapter/payload.ts";
+import type { Problem } from "../adapter/problem.ts";
+import { marksOf } from "../adapter/result.ts";
+import type { Route } from "../config/routes.ts";
+import type { LiveAttempt } from "../engine/lease.ts";
+import type { Failure, Outcome, Result } from "../engine/outcome.ts";
+import { CANCELLED, outcomeOfFailure, TIMEOUT } from "../engine/outcome.ts";
+import type { Ms } from "../engine/policy.ts";
+import { FIRST_RULES } from "../engine/record-text.ts";
+import type { Mark } from "../engine/rules/answered.ts";
+import { type Disclosure, discloseAttempt } from "../engine/rules/disclose.ts";
+import type { Write } from "../engine/write.ts";
+import { JsonDocument } from "../json/document.ts";
+import type { Head, Reply, Response, UpstreamCall } from "./channel.ts";
+import type { Ending, Exchange, Executed } from "./exchange.ts";
+import type { Answer } from "./message/answer.ts";
+import { offerOnlyKnownCodings } from "./message/codings.ts";
+import { isEventStream } from "./message/events.ts";
+import type { HeaderList } from "./message/header-list.ts";
+import { headerForm } from "./message/request-id.ts";
+import { setWriteHeaders } from "./message/write-headers.ts";
+import { readsBody } from "./outcome.ts";
+import type { AnswerStream } from "./protocol.ts";
+import { isStream, pump, readAnswer } from "./relay.ts";
+import { outcomeOfHead, resultOf } from "./result.ts";
+
+/** JSON without a length may be a stream that never ends. It is held this long, to be annotated if it does. */
+const WHOLE_ANSWER_WAIT: Ms = 500;
+
+/** Sends one attempt of a write to the API, and its answer to the caller. */
+export class Forwarder {
+  private readonly exchange: Exchange;
+  private readonly route: Route;
+  private readonly reply: Reply;
+  private readonly write: Write;
+  private readonly attempt: LiveAttempt;
+  private hasTimedOut = false;
+
+  constructor(exchange: Exchange, write: Write, attempt: LiveAttempt) {
+    this.exchange = exchange;
+    this.route = exchange.operation.route;
+    this.reply = exchange.channel.reply;
+    this.write = write;
+    this.attempt = attempt;
+  }
+
+  async send(): Promise<Executed> {
+    const { exchange, attempt } = this;
+    const { request, channel, operation } = exchange;
+    const { method, target } = request;
+    const stopped = exchange.parsed?.conduct?.stopped;
+    const call = channel.send({
+      method,
+      target,
+      headers: this.upstreamHeaders(),
+      body: exchange.body?.take(),
+      maySend: () => !stopped?.aborted && attempt.maySend(),
+    });
+    attempt.onLimit = () => call.abort(TIMEOUT);
+    this.onStop(call);
+    const tellBreaker = exchange.breaker?.watchWrite(this.route, this.write, call);
+    const timer = setTimeout(() => {
+      tellBreaker?.({ sent: call.sent, cause: TIMEOUT });
+      // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
+      this.hasTimedOut = true;
+      exchange.delivery.giveUp?.();
+      if (call.sent) exchange.end(this.refuse(timedOut(this.guardedWrite), "unknown").line);
+      else call.abort(TIMEOUT);
+    }, this.route.timeout);
+    const head = await call.head;
+    clearTimeout(timer);
+    tellBreaker?.(head);
+
+    if ("sent" in head) return this.fail(head);
+    const stream = operation.codec.streamOf?.(call, head, channel);
+    return await (stream ? this.follow(stream, head) : this.read(call, head));
+  }
+
+  /** Under `onCancel: stop`. A server does not answer a call that was cancelled. */
+  private onStop(source: Pick<UpstreamCall, "abort">): void {
+    const { stopped, stopsByHangingUp } = this.exchange.parsed?.conduct ?? {};
+    if (!stopped) return;
+    const stop = (): void => source.abort(CANCELLED);
+    if (stopped.aborted) stop();
+    stopped.addEventListener("abort", stop);
+    if (stopsByHangingUp) this.reply.onClose(() => this.hasTimedOut || stop());
+  }
+
+  private fail(failure: Failure): Executed {
+    const result = outcomeOfFailure(failure);
+    const problem = explainFailure(failure, this.guardedWrite);
+    return { result, finish: () => (this.reply.started ? {} : this.refuse(problem, result.outcome)) };
+  }
+
+  private async read(call: UpstreamCall, head: Head): Promise<Executed> {
+    const { exchange, route, reply } = this;
+    const late = reply.started;
+    const statusDecides = route.protocol === "http";
+    const held: Uint8Array[] = [];
+    let live = false;
+    const goLive = (): void => {
+      live = true;
+      this.beginStream(head, Buffer.concat(held.splice(0)));
+    };
+    const isEvents = isEventStream(head);
+    if (!late && isStream(head) && (isEvents || !readsBody(route))) goLive();
+    const mayNeverEnd =
+      !late && !live && statusDecides && call.state === "open" && !head.headers.get("content-length");
+    const holding = mayNeverEnd ? setTimeout(goLive, WHOLE_ANSWER_WAIT) : undefined;
+    this.attempt.onLimit = () => call.interrupt();
+    const answer = await readAnswer(call, head, route, exchange.channel.memory, {
+      onChunk: (chunk) => (live ? reply.write(chunk) : held.push(chunk)),
+      isLive: () => live,
+    });
+    held.length = 0;
+    clearTimeout(holding);
+    const problem = exchange.operation.codec.learn && (await exchange.operation.codec.learn(answer));
+    const result = resultOf(answer, this.write, exchange, late);
+
+    const finish = (): Ending => {
+      if (late) return this.logLate(call, head, result);
+      if (problem && !live) return this.refuse(problem, result.outcome);
+      if (!live && call.state === "broken" && !statusDecides && result.outcome === "unknown")
+        return this.refuse(lost("cut short", this.guardedWrite), "unknown");
+      const disclosure = this.disclose(result.outcome);
+      const line = lineOfAttempt(this.attempt, result, disclosure, head.status);
+      this.noteAnswer(marksOf(result, this.exchange.parsed?.conduct?.declined()));
+      if (!live && answer.body.whole) {
+        const whole = this.annotated(answer, result, disclosure);
+        setWriteHeaders(whole.headers, disclosure);
+        reply.send(whole);
+        return { line };
+      }
+      if (!live) {
+        reply.start(head.status, setWriteHeaders(head.headers, disclosure));
+        reply.write(answer.body.bytes);
+      }
+      return { line, rest: pump(call, reply) };
+    };
+    return { result, finish };
+  }
+
+  /** Passes a stream's events on as they come, and the one that answers the write once that is stored. */
+  private async follow(stream: AnswerStream, head: Head): Promise<Executed> {
+    const { reply } = this;
+    const { operation } = this.exchange;
+    const late = reply.started;
+    if (!late) this.begin(head, undefined);
+    this.onStop(stream);
+    // Past the limit the stream is read on only for a caller who still listens.
+    this.attempt.onLimit = () => reply.onClose(() => stream.abort(TIMEOUT));
+    const heard = await stream.answer(late ? undefined : reply);
+    const problem =
+      "sent" in heard ? lost(heard.cause, this.guardedWrite) : await operation.codec.learn?.(heard);
+    const result = resultOf(heard, this.write, this.exchange, late);
+
+    const finish = (): Ending => {
+      if (late) return this.logLate(stream, head, result);
+      stream.abort("the answer has come");
+      const disclosure = this.disclose(result.outcome);
+      const last = problem
+        ? operation.codec.refusal(problem, disclosure)
+        : this.annotated(heard as Answer, result, disclosure);
+      this.noteAnswer(marksOf(result, this.exchange.parsed?.conduct?.declined()));
+      const listener = stream.reply ?? reply;
+      if (listener !== reply) this.exchange.delivery.watch(listener);
+      listener.write(stream.lastEvent(last.body));
+      listener.end();
+      return { line: lineOfAttempt(this.attempt, result, disclosure, head.status, problem?.reason) };
+    };
+    return { result, finish };
+  }
+
+  private upstreamHeaders(): HeaderList {
+    const { route, write } = this;
+    const { requestId, minted } = this.attempt;
+    const headers = this.exchange.channel.upstreamHeaders().set("Write-Request-Id", headerForm(requestId));
+    // A compressed stream could not be read event by event.
+    if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");
+    else offerOnlyKnownCodings(headers);
+    // Go's HTTP client takes Idempotency-Key as leave to resend a POST, so a minted id goes there only
+    // where the route gives that leave.
+    const brought = !write.minted && write.requestId === requestId;
+    // An API may take "abc" and abc for two keys, so a resend spells the id as the first attempt did.
+    const first = this.attempt.resends?.record;
+    const respelled =
+      first &&
+      first.rules !== FIRST_RULES &&
+      headers.get("idempotency-key") &&
+      Boolean(first.quoted) !== write.quoted;
+    if (brought ? respelled : !minted || route.onUnknown === "resend") {
+      headers.set("Idempotency-Key", headerForm(requestId, first?.quoted));
+      if (headers.get("x-idempotency-key")) headers.set("X-Idempotency-Key", headerForm(requestId));
+    }
+    return headers;
+  }
+
+  private beginStream(head: Head, soFar: Uint8Array): void {
+    const outcome = outcomeOfHead(head, this.exchange);
+    this.begin(head, outcome);
+    if (soFar.length > 0) this.reply.write(soFar);
+    if (outcome !== "applied" || !beginsStream(soFar)) return;
+    this.noteAnswer(["answered"]);
+    this.exchange.delivery.streamBegan();
+  }
+
+  private noteAnswer(marks: readonly Mark[]): void {
+    this.exchange.delivery.answers(this.attempt.claim, this.route, marks);
+  }
+
+  /** Sends the head of an answer that is passed on as it comes. */
+  private begin({ status, headers }: Head, outcome: Outcome | undefined): void {
+    // Without a length, the caller cannot take the answer for ended before the outcome is stored.
+    const open = headers.without((name) => name === "content-length");
+    this.reply.start(status, setWriteHeaders(open, this.disclose(outcome)));
+    this.reply.flush();
+  }
+
+  private annotated(answer: Answer, { outcome }: Result, { requestId }: Disclosure): Response {
+    const tellsId = requestId !== undefined && this.attempt.minted && this.route.annotate === "body";
+    const { codec } = this.exchange.operation;
+    return answer.rewritten(tellsId ? codec.withMintedId(answer, requestId, outcome) : undefined);
+  }
+
+  private logLate(source: Pick<UpstreamCall, "abort">, { status }: Head, result: Result): Ending {
+    source.abort("nobody is waiting");
+    const id = result.outcome === "applied" && result.id ? `, id ${result.id}` : "";
+    this.exchange.log.info(
+      `late answer for request ${this.attempt.requestId}: ${status}, ${result.outcome}${id}`,
+    );
+    return {};
+  }
+
+  private refuse(problem: Problem, outcome: Outcome): { line: Line } {
+    return refuse(this.exchange, problem, this.disclose(outcome), this.attempt.requestId);
+  }
+
+  private disclose(outcome: Outcome | undefined): Disclosure {
+    return discloseAttempt(this.write, this.attempt, outcome);
+  }
+
+  /** Undefined if a retry would meet no record of this attempt. */
+  private get guardedWrite(): Write | undefined {
+    return this.attempt.claim === undefined ? undefined : this.write;
+  }
+}
+
+/** Answers with a problem. */
+export function refuse(
+  exchange: Exchange,
+  problem: Problem,
+  disclosure: Disclosure,
+  requestId?: string,
+  met?: Met,
+): { line: Line } {
+  const response = exchange.operation.codec.refusal(problem, disclosure, met);
+  setWriteHeaders(response.headers, disclosure);
+  exchange.channel.reply.send(response);
+  return { line: lineOfRefusal(problem, disclosure, requestId, response.status) };
+}
+
+/** Whether these are whole messages of a stream, or nothing yet, and not the first part of one slow document. */
+function beginsStream(bytes: Uint8Array): boolean {
+  const [firstLine] = textOf(bytes).trimStart().split("\n", 1);
+  return firstLine === "" || new JsonDocument(firstLine).value !== undefined;
+}

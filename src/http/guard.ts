@@ -1,0 +1,115 @@
+import { SHUTTING_DOWN } from "../adapter/explain.ts";
+import { lineOfBug } from "../adapter/lines.ts";
+import { Refusal } from "../adapter/problem.ts";
+import type { Execute } from "../engine/engine.ts";
+import { NO_OTHER_VIEWS, type OtherViews } from "../engine/write.ts";
+import { BufferedBody } from "./body/inspector.ts";
+import type { Channel, Request } from "./channel.ts";
+import { Enforcer } from "./enforce.ts";
+import { timelessKeyOf, withEvidence } from "./evidence.ts";
+import { type Ending, Exchange, type Executed, type HttpServices, type Mode } from "./exchange.ts";
+import { Observer } from "./observe.ts";
+import { pass, sendUnchanged } from "./pass.ts";
+import { proberOf } from "./probe.ts";
+import { type Parsed, type ParsedWrite, refused } from "./protocol.ts";
+import { otherViewsOfRequest, writeOfRequest } from "./write.ts";
+
+const ANONYMOUS =
+  "a write came without credentials, so its caller is known only by its address. " +
+  "Callers behind one address count as one: see `caller` and `trustProxy` in docs/settings.md";
+
+/** The life of a request that may be a write. `docs/architecture.md` draws it. */
+export async function guard(deps: HttpServices, request: Request, channel: Channel): Promise<void> {
+  const exchange = new Exchange(request, channel, deps);
+  let ending: Ending;
+  try {
+    ending = await serve(deps, exchange);
+    if (ending.line?.mode === "observe")
+      ending = { ...ending, line: await withEvidence(ending.line, exchange) };
+  } catch (error) {
+    exchange.end(lineOfBug(exchange));
+    throw error;
+  }
+  if (ending.line) exchange.end(ending.line);
+  if (ending.rest) await ending.rest;
+}
+
+async function serve(deps: HttpServices, exchange: Exchange): Promise<Ending> {
+  const { request, channel, protocol } = exchange;
+  const streamed = protocol.parseHead?.(request);
+  if (streamed) return pass(exchange, streamed, channel.sendAsItComes());
+  // A route that only observes holds nothing back, so its request is on its way while it is read.
+  const sent = request.route.mode === "observe" ? channel.sendAsItComes() : undefined;
+  const observer = sent && protocol.onlyWrites ? new Observer(exchange, sent) : undefined;
+
+  const parsed = orOversize(exchange, await parse(deps, exchange));
+  if (parsed === undefined) return { rest: observer?.relayed() };
+  if (parsed.kind === "pass") {
+    if (observer) return observer.pass(parsed.rule);
+    return pass(exchange, parsed, sent ?? sendUnchanged(exchange, parsed.route));
+  }
+  exchange.operation = parsed.operation ?? exchange.operation;
+  if (parsed.kind === "respond") {
+    const { response, line } = await parsed.answer();
+    channel.reply.send(response);
+    return { line };
+  }
+
+  const { route } = parsed.operation;
+  const others =
+    parsed.kind === "write" ? deps.formerRoutes.routesOf(request.method, request.target, request.route) : [];
+  const views = others.length > 0 ? await otherViewsOfRequest(deps, exchange, others) : NO_OTHER_VIEWS;
+  if (sent) exchange.body = undefined;
+  const observes = route.mode !== "enforce";
+  const mode = observes
+    ? (observer ?? new Observer(exchange, sent ?? sendUnchanged(exchange, route)))
+    : new Enforcer(exchange);
+  if (parsed.kind === "refuse") return mode.refuse(parsed.problem);
+  if (channel.draining && !observes) return mode.refuse(SHUTTING_DOWN);
+  return await runWrite(deps, exchange, parsed, mode, views);
+}
+
+/** Undefined if the caller hangs up before the body ends. */
+async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<Parsed | undefined> {
+  const { request, channel, protocol } = exchange;
+  try {
+    if (channel.draining && protocol.onlyWrites && request.route.mode === "enforce")
+      throw new Refusal(SHUTTING_DOWN);
+    const raw = await channel.readBody();
+    if (raw instanceof Uint8Array && request.route.mode === "observe" && protocol.onlyWrites)
+      exchange.timelessKey = timelessKeyOf(raw);
+    exchange.body = raw && new BufferedBody(raw, inspector, channel.memory);
+    return exchange.body && (await protocol.parse(request, exchange.body, exchange.identify));
+  } catch (error) {
+    return refused(exchange.operation, error);
+  }
+}
+
+function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
+  if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
+  const { onOversize, spools, mode } = parsed.operation.route;
+  // Of a body that outgrows its spool on the way, too much has been read to send it as it comes.
+  const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
+  if (onOversize !== "forward" || wasSpooled) return parsed;
+  exchange.operation = parsed.operation;
+  return { kind: "pass", route: parsed.operation.route, unguarded: true, outlivesCaller: true };
+}
+
+async function runWrite(
+  { engine, log }: HttpServices,
+  exchange: Exchange,
+  parsed: ParsedWrite,
+  mode: Mode,
+  views: OtherViews,
+): Promise<Ending> {
+  const { request, channel, delivery } = exchange;
+  if (parsed.identity.anonymous && request.origin === undefined) log.warnOnce(ANONYMOUS);
+  const write = writeOfRequest(request, exchange.arrivedAt, parsed, views);
+  exchange.parsed = parsed;
+  exchange.write = write;
+  const execute: Execute<Executed> = (attempt) => mode.execute(write, attempt);
+  const verdict = await (parsed.conduct
+    ? parsed.conduct.run(write, execute, channel, delivery, mode.probes)
+    : engine.run(write, execute, mode.probes ? proberOf(channel, parsed, log) : undefined));
+  return verdict.kind === "executed" ? verdict.value.finish() : mode.stop(write, verdict);
+}

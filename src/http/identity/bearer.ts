@@ -1,0 +1,34 @@
+import type { JwtRule } from "../../config/caller.ts";
+import { JsonDocument } from "../../json/document.ts";
+import { escapeStep } from "../../key/pointer.ts";
+import { digest } from "../../util/digest.ts";
+import type { HeaderList } from "../message/header-list.ts";
+
+const BEARER = /^(?:bearer|dpop)\s+(\S+)$/i;
+
+/** Whom a token names. */
+export interface Bearer {
+  /** A hash of the issuer and the claim. */
+  readonly subject: string;
+  readonly tenant: string | undefined;
+}
+
+export function tokenIn(headers: HeaderList): string | undefined {
+  return BEARER.exec(headers.get("authorization") ?? "")?.[1];
+}
+
+/** It does not verify the token. Undefined if the rule's claim holds no text or number. */
+export function bearerNamedBy(token: string, { claim, tenantClaim }: JwtRule): Bearer | undefined {
+  // Read from the text, because two 64-bit ids may round to one double.
+  const claims = new JsonDocument(Buffer.from(token.split(".")[1] ?? "", "base64url"));
+  const name = claims.textAt(pointerTo(claim));
+  if (name === undefined || !/^(?:"[^"]|[-\d])/.test(name)) return undefined;
+  return {
+    subject: digest([claims.textAt("/iss") ?? "null", name]),
+    tenant: tenantClaim && claims.textAt(pointerTo(tenantClaim)),
+  };
+}
+
+function pointerTo(claim: string): string {
+  return claim.startsWith("/") ? claim : `/${escapeStep(claim)}`;
+}

@@ -1,0 +1,99 @@
+import type { Route } from "../../config/routes.ts";
+import {
+  awsKeyIdIn,
+  isCredentialValue,
+  kindOfCookie,
+  type Proof,
+  proofInName,
+} from "../../secrets/shapes.ts";
+import { memoize } from "../../util/memoize.ts";
+import type { HeaderList } from "../message/header-list.ts";
+import { CREDENTIAL_HEADERS } from "../message/header-names.ts";
+
+/** All in a request that looks like a credential or a session. Both lists have names and values in turn. */
+export interface Credentials {
+  /** From the four usual headers or, if there is none of them, from the cookies. */
+  readonly usual: readonly string[];
+  readonly others: readonly string[];
+  /** An access key id stands in for an AWS signature, which changes with each attempt. */
+  readonly signed: boolean;
+  /** Whether any of it cannot be guessed. */
+  readonly secret: boolean;
+}
+
+export function credentialsIn(headers: HeaderList, route: Route): Credentials {
+  const usual = present(headers, CREDENTIAL_HEADERS);
+  const keyId = awsKeyIdIn(headers.get("authorization") ?? "");
+  if (keyId !== undefined) usual.splice(usual.indexOf("authorization"), 2, "access key id", keyId);
+  let secret = usual.length > (keyId === undefined ? 0 : 2);
+
+  const names: string[] = [];
+  headers.forEach((name, value) => {
+    const proof = route.secrets.names.includes(name) ? "secret" : proofIn(name, value);
+    if (proof === undefined || value === "" || hasOtherJob(name, route) || names.includes(name)) return;
+    names.push(name);
+    secret ||= proof === "secret";
+  });
+  const others = present(headers, names);
+
+  const cookies = cookiesIn(headers, usual.length > 0, others.length > 0);
+  if (cookies !== "") (usual.length > 0 ? others : usual).push("cookie", cookies);
+  return { usual, others, signed: keyId !== undefined, secret: secret || cookies !== "" };
+}
+
+function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }: Route): boolean {
+  const isRequestId = typeof requestIdFrom === "object" && requestIdFrom.header === name;
+  return (
+    isRequestId ||
+    name === "cookie" ||
+    CREDENTIAL_HEADERS.includes(name) ||
+    keyHeaders.includes(name) ||
+    tenantHeaders.includes(name)
+  );
+}
+
+/** The cookies that tell callers apart. The less else there is to go by, the more of them do. */
+function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: boolean): string {
+  const jar = headers.all("cookie");
+  if (jar.length === 0) return "";
+  const cookies = jar
+    .flatMap((line) => line.split(";"))
+    .map((cookie) => cookie.trim())
+    .filter(Boolean)
+    .map((text) => {
+      const [name] = text.split("=", 1);
+      return { text, kind: kindOfCookie(name, text.slice(name.length + 1)) };
+    });
+  const of = (...kinds: string[]): string =>
+    cookies.flatMap(({ text, kind }) => (kinds.includes(kind) ? text : [])).join("; ");
+  if (besideUsual) return of("session");
+  return besideOthers || of("session") ? of("session", "other") : of("other", "visitor");
+}
+
+const proofByName = memoize(proofInName);
+
+/** `name` is a header's, in lower case. */
+export function proofIn(name: string, value: string): Proof | undefined {
+  const proof = proofByName(name);
+  if (proof === "never") return undefined;
+  return proof !== "secret" && isCredentialValue(value) ? "secret" : proof;
+}
+
+/** Names and values in turn, in an order that the settings cannot change. */
+export function present(headers: HeaderList, names: readonly string[]): string[] {
+  const parts: string[] = [];
+  const found = names.filter((name) => headers.get(name));
+  for (const name of found.length > 1 ? found.sort() : found) {
+    const value = headers.get(name, "\n") as string;
+    parts.push(name, name === "authorization" ? withPlainScheme(value) : value);
+  }
+  return parts;
+}
+
+/** RFC 9110, section 11.1: the scheme's letter case and the spacing after it mean nothing. */
+function withPlainScheme(authorization: string): string {
+  const end = authorization.indexOf(" ");
+  return end === -1
+    ? authorization
+    : `${authorization.slice(0, end).toLowerCase()} ${authorization.slice(end).trimStart()}`;
+}

@@ -1,0 +1,45 @@
+import type { JwtRule } from "../../config/caller.ts";
+import type { Route } from "../../config/routes.ts";
+import type { Identity } from "../../engine/write.ts";
+import type { Log } from "../../journal/log.ts";
+import type { Request } from "../channel.ts";
+import { tokenIn } from "./bearer.ts";
+import { identify, identifyBearer, jwtRuleOf } from "./caller.ts";
+import type { ReadKeySet } from "./issuer-keys.ts";
+import type { TokenVerifier } from "./token-verifier.ts";
+
+/** Tells who is asking, and verifies a bearer token where the route has `caller.jwt`. */
+export class Identifier {
+  private readonly readKeySet: ReadKeySet;
+  private readonly log: Log;
+  /** Routes that repeat a rule share its keys, and a reload keeps them. */
+  private readonly byText = new Map<string, Promise<TokenVerifier>>();
+  private readonly verifiers = new WeakMap<JwtRule, Promise<TokenVerifier>>();
+
+  constructor(readKeySet: ReadKeySet, log: Log) {
+    this.readKeySet = readKeySet;
+    this.log = log;
+  }
+
+  /** Throws a Refusal if that cannot be told. */
+  async identify(request: Request, route: Route): Promise<Identity> {
+    const rule = jwtRuleOf(route);
+    const token = rule && tokenIn(request.headers);
+    const bearer =
+      token && (await (await (this.verifiers.get(rule) ?? this.verifierFor(rule))).bearerOf(token));
+    return bearer ? identifyBearer(request, route, bearer) : identify(request, route);
+  }
+
+  private verifierFor(rule: JwtRule): Promise<TokenVerifier> {
+    const text = JSON.stringify(rule);
+    // Imported here, so that a gateway without such a rule never loads jose.
+    const verifier =
+      this.byText.get(text) ??
+      import("./token-verifier.ts").then(
+        ({ TokenVerifier }) => new TokenVerifier(rule, this.readKeySet, this.log),
+      );
+    this.byText.set(text, verifier);
+    this.verifiers.set(rule, verifier);
+    return verifier;
+  }
+}

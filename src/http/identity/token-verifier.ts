@@ -1,0 +1,140 @@
+import { type CryptoKey, decodeJwt, errors, type JWTPayload, type JWTVerifyOptions, jwtVerify } from "jose";
+import { type Problem, Refusal } from "../../adapter/problem.ts";
+import type { JwtRule } from "../../config/caller.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { Log } from "../../journal/log.ts";
+import { sha256Hex } from "../../key/sha256.ts";
+import { type Bearer, bearerNamedBy } from "./bearer.ts";
+import { IssuerKeys, type Keys, type ReadKeySet } from "./issuer-keys.ts";
+
+/** An API may accept a token this far outside its lifetime. The widest common default is that of ASP.NET. */
+const API_LEEWAY: Ms = 5 * 60_000;
+/** How far the issuer's clock may be ahead before its new tokens have to wait. */
+const CLOCK_SKEW: Ms = 10_000;
+const REMEMBERED_TOKENS = 10_000;
+
+const NO_KEYS: Problem = {
+  reason: "identity_unavailable",
+  detail: "The gateway cannot get the keys to verify your token, so nothing was sent. Try again.",
+  retryable: true,
+};
+const TOO_EARLY: Problem = {
+  reason: "identity_unavailable",
+  detail: "Your token is not valid yet, so nothing was sent. Try again.",
+  retryable: true,
+};
+const EXPIRED: Problem = {
+  reason: "token_expired",
+  detail: "Your token has expired, so nothing was sent. Send the same request with a new token.",
+};
+
+interface Verified extends Bearer {
+  readonly validFrom: Ms;
+  readonly validUntil: Ms;
+}
+
+/** No key fits the token's signature, though a newer one may. */
+const NO_FIT = Symbol("no fit");
+
+export class TokenVerifier {
+  private readonly rule: JwtRule;
+  private readonly options: JWTVerifyOptions;
+  private readonly issuerKeys: IssuerKeys;
+  private readonly log: Log;
+  /** By the token's hash, and each good only with the keys that verified it. */
+  private readonly remembered = new Map<string, { bearer: Verified; keys: Keys }>();
+
+  constructor(rule: JwtRule, readKeySet: ReadKeySet, log: Log) {
+    this.rule = rule;
+    this.options = { issuer: rule.issuer, audience: rule.audience, clockTolerance: API_LEEWAY / 1000 };
+    this.issuerKeys = new IssuerKeys(rule.jwks, readKeySet, log);
+    this.log = log;
+  }
+
+  /**
+   * Undefined for a token that does not verify, or names nobody. Throws a Refusal where that is in doubt:
+   * if the API took such a token, a write and its retry could come from two callers.
+   */
+  async bearerOf(token: string): Promise<Bearer | undefined> {
+    const hash = sha256Hex(token);
+    const keys = this.issuerKeys.atHand();
+    const known = this.remembered.get(hash);
+    const bearer = known && known.keys === keys ? known.bearer : await this.verify(token, hash, keys);
+    const now = Date.now();
+    if (bearer === undefined || now >= bearer.validUntil + API_LEEWAY) return undefined;
+    if (now >= bearer.validUntil) throw new Refusal(EXPIRED);
+    const early = bearer.validFrom - CLOCK_SKEW - now;
+    if (early > 0) throw new Refusal({ retryAfterMs: early, ...TOO_EARLY });
+    return bearer;
+  }
+
+  private async verify(token: string, hash: string, atHand: Keys | undefined): Promise<Verified | undefined> {
+    if (!this.mayBeIssuers(token)) return undefined;
+    let keys = atHand;
+    let claims = keys ? await this.claimsOf(token, keys) : NO_FIT;
+    if (claims === NO_FIT) {
+      keys = await this.issuerKeys.latest();
+      if (keys === undefined) throw new Refusal(NO_KEYS);
+      claims = await this.claimsOf(token, keys);
+    }
+    if (claims === NO_FIT) return this.unverified("no key fits its signature");
+    const bearer = claims && this.namedBy(token, claims);
+    if (this.remembered.size === REMEMBERED_TOKENS) this.remembered.clear();
+    if (bearer && keys) this.remembered.set(hash, { bearer, keys });
+    return bearer;
+  }
+
+  /** API keys and other issuers' tokens need not wait for this issuer's keys. */
+  private mayBeIssuers(token: string): boolean {
+    try {
+      const { iss } = decodeJwt(token);
+      if (this.rule.issuer === undefined || iss === this.rule.issuer) return true;
+      this.unverified('its "iss" claim is wrong or missing');
+      return false;
+    } catch {
+      return false;
+    }
+  }
+
+  private async claimsOf(
+    token: string,
+    keys: Keys | CryptoKey,
+  ): Promise<JWTPayload | typeof NO_FIT | undefined> {
+    try {
+      return (await jwtVerify(token, keys, this.options)).payload;
+    } catch (error) {
+      if (error instanceof errors.JWKSMultipleMatchingKeys) {
+        for await (const key of error) {
+          const claims = await this.claimsOf(token, key);
+          if (claims !== NO_FIT) return claims;
+        }
+        return NO_FIT;
+      }
+      if (error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWSSignatureVerificationFailed)
+        return NO_FIT;
+      if (error instanceof errors.JWTExpired) return undefined;
+      if (error instanceof errors.JWTClaimValidationFailed)
+        return this.unverified(`its "${error.claim}" claim is wrong or missing`);
+      // Not jose's message, which may repeat a part of the token.
+      return this.unverified("it is malformed, or its algorithm or key cannot be used");
+    }
+  }
+
+  private namedBy(
+    token: string,
+    { nbf = 0, exp = Number.POSITIVE_INFINITY }: JWTPayload,
+  ): Verified | undefined {
+    const { claim, tenantClaim } = this.rule;
+    const bearer = bearerNamedBy(token, this.rule);
+    if (bearer === undefined) return this.unverified(`it has no text or number as its "${claim}" claim`);
+    if (tenantClaim && bearer.tenant === undefined)
+      this.log.warnOnce(
+        `caller.jwt: a token has no "${tenantClaim}" claim. All such tokens share one tenant`,
+      );
+    return { ...bearer, validFrom: nbf * 1000, validUntil: exp * 1000 };
+  }
+
+  private unverified(cause: string): undefined {
+    this.log.warnRarely(`caller.jwt: a token counts as a caller of its own, because ${cause}`);
+  }
+}

@@ -1,0 +1,86 @@
+import { REFUSALS } from "../adapter/explain.ts";
+import { type Problem, Refusal } from "../adapter/problem.ts";
+import type { Route } from "../config/routes.ts";
+import { apiIdOf } from "../engine/record.ts";
+import { FIRST_RULES } from "../engine/record-text.ts";
+import { discloseLookup } from "../engine/rules/disclose.ts";
+import type { Identity, Owner } from "../engine/write.ts";
+import { withNewMembers } from "../json/text.ts";
+import { decodeSegment, pathOf } from "../key/path.ts";
+import type { Request, Response } from "./channel.ts";
+import type { HttpServices } from "./exchange.ts";
+import { jsonAnswer, problemAnswer } from "./message/problem-answer.ts";
+
+const PATH = "/.well-known/writegate/writes/";
+
+const NOT_FOUND: Problem = {
+  reason: "write_not_found",
+  detail:
+    "You have no write with this content key on record. It never arrived, was refused, or is older than the route's retention.",
+};
+const NO_KEY: Problem = {
+  reason: "invalid_request",
+  detail: `End ${PATH} with a content key: wg1: and 64 hex digits.`,
+};
+
+const SIGNED: Problem = {
+  reason: "invalid_request",
+  detail:
+    "The gateway cannot verify a signature, so it looks nothing up for one. Retry the write with its request id.",
+};
+
+export function isLookup({ method, target }: Request): boolean {
+  return (method === "GET" || method === "HEAD") && target.startsWith(PATH);
+}
+
+/** "Did my write land?" Another caller's write looks exactly like none. */
+export async function lookUp(
+  { routes, formerRoutes, engine, identifier }: HttpServices,
+  request: Request,
+): Promise<Response> {
+  const contentKey = decodeSegment(pathOf(request.target).slice(PATH.length)).trim().toLowerCase();
+  // A mistyped key must not read as "no", on which a caller would send the write again.
+  if (!/^wg1:[0-9a-f]{64}$/.test(contentKey)) return problemAnswer(NO_KEY);
+
+  // A key does not show its route, and each route may tell callers apart in its own way.
+  const { first } = formerRoutes;
+  const rules = new Map(
+    [...routes.all(), ...(first?.all() ?? [])].map((route) => [callerRuleOf(route), route]),
+  );
+  const identities = new Map<string, Identity>();
+  let whyNot = NOT_FOUND;
+  await Promise.all(
+    Array.from(rules, async ([rule, route]) => {
+      try {
+        const identity = await identifier.identify(request, route);
+        if (identity.signed) throw new Refusal(SIGNED);
+        identities.set(rule, identity);
+      } catch (error) {
+        if (!(error instanceof Refusal)) throw error;
+        // The write may lie under the identity that is missing, so finding none is not a "no".
+        whyNot = error.problem;
+      }
+    }),
+  );
+  const found = await engine.writesOf([...identities.values()], contentKey);
+  if (found === undefined) return problemAnswer(REFUSALS.store_unavailable, undefined, contentKey);
+
+  for (const { record, owner } of found.latestFirst) {
+    const own = identities.get(callerRuleOf(((record.rules === FIRST_RULES && first) || routes).of(record)));
+    if (!own || !same(own, owner)) continue;
+    const { outcome, inProgress, requestId } = discloseLookup(own, record, found.now);
+    const members = { outcome, in_progress: inProgress, request_id: requestId, content_key: contentKey };
+    return jsonAnswer(200, withNewMembers(JSON.stringify(members), { id: apiIdOf(record) }));
+  }
+  return problemAnswer(whyNot, undefined, contentKey);
+}
+
+/** Equal for routes that tell callers and tenants apart in the same way. */
+function callerRuleOf(route: Route): string {
+  const { caller, tenantHeaders, tenantHost, ownUpstreamId, protocol, keying } = route;
+  return JSON.stringify([caller, tenantHeaders, tenantHost, ownUpstreamId, protocol === "mcp", keying]);
+}
+
+function same(a: Owner, b: Owner): boolean {
+  return a.tenant === b.tenant && a.caller === b.caller;
+}

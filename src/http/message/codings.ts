@@ -1,0 +1,100 @@
+import {
+  brotliCompressSync,
+  brotliDecompressSync,
+  constants,
+  deflateSync,
+  gunzipSync,
+  gzipSync,
+  inflateSync,
+} from "node:zlib";
+import { tooLarge } from "../../adapter/explain.ts";
+import { Refusal } from "../../adapter/problem.ts";
+import type { Request } from "../channel.ts";
+import type { HeaderList } from "./header-list.ts";
+
+interface Coding {
+  undo(bytes: Uint8Array, options: { maxOutputLength: number }): Uint8Array;
+  apply(bytes: Uint8Array): Uint8Array;
+}
+
+// These block their thread, for a time that the size limit bounds. In return only one body at a
+// time is held inflated, however many bombs arrive together.
+const gzip: Coding = { undo: gunzipSync, apply: gzipSync };
+const CODINGS = new Map<string, Coding>([
+  ["gzip", gzip],
+  ["x-gzip", gzip],
+  ["deflate", { undo: inflateSync, apply: deflateSync }],
+  [
+    "br",
+    {
+      undo: brotliDecompressSync,
+      apply: (bytes) => brotliCompressSync(bytes, { params: { [constants.BROTLI_PARAM_QUALITY]: 4 } }),
+    },
+  ],
+]);
+
+const MAX_LAYERS = 3;
+
+export type Decoded = Uint8Array | "too-large" | "invalid";
+
+/** The codings of a message, in the order in which they were applied. */
+export function codingsOf(headers: HeaderList): string[] {
+  const named = headers.tokens("content-encoding");
+  return named.length === 0 ? named : named.filter((name) => name !== "identity");
+}
+
+export function knowsCodings(headers: HeaderList): boolean {
+  return codingsOf(headers).every((name) => CODINGS.has(name));
+}
+
+export function decode(bytes: Uint8Array, codings: readonly string[], maxBytes: number): Decoded {
+  if (bytes.length === 0 || codings.length === 0) return bytes;
+  if (codings.length > MAX_LAYERS) return "invalid";
+  let decoded = bytes;
+  for (const name of codings.toReversed()) {
+    const coding = CODINGS.get(name);
+    if (coding === undefined) return "invalid";
+    try {
+      decoded = coding.undo(decoded, { maxOutputLength: maxBytes });
+    } catch (error) {
+      return (error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE" ? "too-large" : "invalid";
+    }
+  }
+  return decoded;
+}
+
+/** A request's body without its Content-Encoding. Throws a Refusal. */
+export function plainBody({ headers, route }: Request, body: Uint8Array): Uint8Array {
+  const plain = decode(body, codingsOf(headers), route.maxBody);
+  if (plain === "too-large") throw new Refusal(tooLarge(route.maxBody, " once it is decompressed"));
+  if (plain === "invalid") {
+    const detail =
+      "The body's Content-Encoding cannot be undone. Send it plain, or as valid gzip, deflate or br.";
+    throw new Refusal({ reason: "invalid_encoding", detail });
+  }
+  return plain;
+}
+
+/** For codings that `decode` has undone. */
+export function encode(bytes: Uint8Array, codings: readonly string[]): Uint8Array {
+  return codings.reduce((encoded, name) => CODINGS.get(name)?.apply(encoded) ?? encoded, bytes);
+}
+
+export function accepts(request: HeaderList, codings: readonly string[]): boolean {
+  const offers = request.tokens("accept-encoding");
+  return codings.every((name) => {
+    const offer = offers.find((each) => nameIn(each) === name) ?? offers.find((each) => nameIn(each) === "*");
+    return offer !== undefined && !/;\s*q=0(\.0*)?$/.test(offer);
+  });
+}
+
+/** An answer in a coding that the gateway cannot undo would have no id, so none is asked for. */
+export function offerOnlyKnownCodings(request: HeaderList): void {
+  const offers = request.tokens("accept-encoding");
+  const known = offers.filter((offer) => CODINGS.has(nameIn(offer)) || nameIn(offer) === "identity");
+  if (known.length < offers.length) request.set("Accept-Encoding", known.join(", ") || "identity");
+}
+
+function nameIn(offer: string): string {
+  return offer.split(";", 1)[0].trim();
+}

@@ -1,0 +1,86 @@
+import { createParser, type EventSourceMessage, type EventSourceParser } from "eventsource-parser";
+import type { Wanted } from "../../json/document.ts";
+import { JsonDocument } from "../../json/document.ts";
+import { mediaType } from "../../key/media-type.ts";
+import type { Head } from "../channel.ts";
+import type { Answer } from "./answer.ts";
+import { codingsOf } from "./codings.ts";
+
+/** Searches an event stream for the one message that answers a request. */
+export class EventSearch {
+  found: { readonly event: EventSourceMessage; readonly message: JsonDocument } | undefined;
+  lastEventId: string | undefined;
+  retryMs: number | undefined;
+  /** Of the event that has not ended yet. */
+  pendingBytes = 0;
+  private readonly parser: EventSourceParser;
+  private decoder = new TextDecoder();
+  private finishing = false;
+
+  /** `onOther` gets all else that the stream says before that message, as text that can be sent on. */
+  constructor(wanted: Wanted, onOther?: (text: string) => void) {
+    const pass = (text: string): void => {
+      if (!this.found && !this.finishing) onOther?.(text);
+    };
+    this.parser = createParser({
+      onComment: (comment) => pass(`: ${comment}\n\n`),
+      onRetry: (ms) => {
+        this.retryMs = ms;
+        pass(`retry: ${ms}\n`);
+      },
+      onEvent: (event) => {
+        this.pendingBytes = 0;
+        this.lastEventId = event.id ?? this.lastEventId;
+        const message = new JsonDocument(event.data);
+        if (wanted(message.value)) this.found ??= { event, message };
+        else pass(eventText(event));
+      },
+    });
+  }
+
+  feed(chunk: Uint8Array): this {
+    this.pendingBytes += chunk.length;
+    const text = this.decoder.decode(chunk, { stream: true });
+    this.parser.feed(text);
+    return this;
+  }
+
+  /** For a stream that is over. A message that is whole proves its outcome, even with no empty line behind it. */
+  finish(): this {
+    const { lastEventId } = this;
+    this.finishing = true;
+    this.parser.feed("\n\n");
+    this.finishing = false;
+    // Half an event must come again if the stream is resumed.
+    this.lastEventId = lastEventId;
+    return this;
+  }
+
+  /** Forgets half an event, for a stream that goes on over another connection. */
+  reset(): void {
+    this.parser.reset();
+    this.decoder = new TextDecoder();
+    this.pendingBytes = 0;
+  }
+}
+
+export function eventText({ event, id, data }: EventSourceMessage): string {
+  const head = (event === undefined ? "" : `event: ${event}\n`) + (id === undefined ? "" : `id: ${id}\n`);
+  return `${head}data: ${data.replaceAll("\n", "\ndata: ")}\n\n`;
+}
+
+export function isEventStream({ headers }: Head): boolean {
+  return mediaType(headers.get("content-type") ?? "") === "text/event-stream";
+}
+
+/** Whether the events can be read as they come. */
+export function isPlainEventStream(head: Head): boolean {
+  return isEventStream(head) && codingsOf(head.headers).length === 0;
+}
+
+/** The wanted message of an answer that has been read, be that JSON or an event stream. */
+export function messageIn(answer: Answer, wanted: Wanted): JsonDocument | undefined {
+  if (isEventStream(answer))
+    return answer.plain && new EventSearch(wanted).feed(answer.plain).finish().found?.message;
+  return wanted(answer.json?.value) ? answer.json : undefined;
+}

@@ -1,0 +1,18 @@
+import { keyOf, resourceOf } from "../../adapter/payload.ts";
+import type { Fingerprint } from "../../key/content-key.ts";
+import { mediaType } from "../../key/media-type.ts";
+import type { KeyOptions } from "../../key/options.ts";
+import type { Request } from "../channel.ts";
+
+export function keyOfRequest(
+  { method, target, route, headers }: Request,
+  body: Uint8Array,
+  options: KeyOptions,
+): Fingerprint {
+  const contentType = headers.first("content-type") ?? "";
+  return keyOf({ operation: method, resource: resourceOf(target, route), body, contentType }, options);
+}
+
+export function mediaTypeOf({ headers }: Request): string {
+  return mediaType(headers.first("content-type") ?? "");
+}

@@ -1,0 +1,79 @@
+import type { Enclosed } from "../../adapter/request-id.ts";
+import { checkedId, idAtPointer, idIn, invalidId, VALID_ID } from "../../adapter/request-id.ts";
+import { FIRST_KEYING } from "../../config/former-defaults.ts";
+import type { Route } from "../../config/routes.ts";
+import type { HeaderList } from "./header-list.ts";
+import { REQUEST_ID_HEADERS } from "./header-names.ts";
+
+/** Where some SDKs put an id that stays the same through their retries. */
+const SDK_HEADERS = ["paypal-request-id", "repeatability-request-id", "amz-sdk-invocation-id"];
+/** A string as RFC 8941 writes it, which is what the Idempotency-Key draft asks for. */
+const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
+
+/** The id that a request brings. The usual places serve where the route's own is empty. */
+export function requestIdOf(
+  route: Route,
+  headers: HeaderList,
+  body: Uint8Array,
+  enclosed?: Enclosed,
+): string | undefined {
+  const from = route.requestIdFrom;
+  const id =
+    (typeof from === "object" ? fromHeaders(headers, [from.header]) : idAtPointer(route, body)) ??
+    fromHeaders(headers, REQUEST_ID_HEADERS, enclosed && idIn(enclosed)) ??
+    (route.keying === FIRST_KEYING ? undefined : fromSdk(headers));
+  return checkedId(
+    id,
+    route,
+    typeof from === "object"
+      ? `the ${from.header} header`
+      : (enclosed?.place ?? "the Idempotency-Key header"),
+  );
+}
+
+/** Whether `requestIdOf` may find an id, or insist on one. */
+export function mayHaveRequestId(
+  { requestIdFrom: from, requireRequestId }: Route,
+  headers: HeaderList,
+): boolean {
+  const named = typeof from === "object" ? [from.header, ...REQUEST_ID_HEADERS] : REQUEST_ID_HEADERS;
+  if (named.some((name) => headers.get(name))) return true;
+  return typeof from === "string" || requireRequestId === true || fromSdk(headers) !== undefined;
+}
+
+/** Whether a header of an SDK's or a proxy's says that an earlier attempt was made. */
+export function saysRetry(headers: HeaderList): boolean {
+  const attempt = /(?:^|[;\s])attempt\s*=\s*(\d+)/i.exec(headers.get("amz-sdk-request") ?? "")?.[1];
+  return (
+    Number(headers.get("x-stainless-retry-count")) > 0 ||
+    Number(attempt) > 1 ||
+    Number(headers.get("x-envoy-attempt-count")) > 1 ||
+    (headers.get("x-slack-retry-num") ?? "") !== ""
+  );
+}
+
+/** The id as a header value that reads back as the same id. */
+export function headerForm(id: string, quoted = false): string {
+  return quoted || id !== id.trim() || QUOTED.test(id) ? `"${id.replace(/["\\]/g, "\\$&")}"` : id;
+}
+
+function fromHeaders(headers: HeaderList, names: readonly string[], beside?: string): string | undefined {
+  let found = beside;
+  for (const name of names) {
+    for (const value of headers.all(name)) {
+      const id = unquote(value) || found;
+      if (id !== (found ?? id)) throw invalidId("The request has two different request ids. Send one.");
+      found = id;
+    }
+  }
+  return found;
+}
+
+/** These are not meant for the gateway, so one that it cannot use is passed over. */
+function fromSdk(headers: HeaderList): string | undefined {
+  return SDK_HEADERS.map((name) => unquote(headers.get(name) ?? "")).find((id) => VALID_ID.test(id));
+}
+
+function unquote(value: string): string {
+  return QUOTED.exec(value)?.[1].replace(/\\(.)/g, "$1") ?? value;
+}

@@ -1,0 +1,66 @@
+import { unguardedProblem } from "../adapter/explain.ts";
+import type { Line } from "../adapter/lines.ts";
+import { layerOf } from "../adapter/problem.ts";
+import { isSafe } from "../config/routes.ts";
+import { outcomeOfFailure } from "../engine/outcome.ts";
+import type { UpstreamCall } from "./channel.ts";
+import type { Ending, Exchange } from "./exchange.ts";
+import { problemAnswer } from "./message/problem-answer.ts";
+import type { Pass } from "./protocol.ts";
+import { HUNG_UP, pump, relayTimeout } from "./relay.ts";
+import { outcomeByStatus } from "./result.ts";
+
+/** Sends the request as the caller did, whether or not its body has been read. */
+export function sendUnchanged({ request, channel, body }: Exchange, route = request.route): UpstreamCall {
+  if (body === undefined) return channel.sendAsItComes();
+  const { method, target } = request;
+  return channel.send({
+    method,
+    target,
+    headers: channel.upstreamHeaders(),
+    body: body.take(),
+    timeout: relayTimeout(route),
+  });
+}
+
+/** Relays the answer to a request that does not go through the engine. */
+export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): Promise<Ending> {
+  const { request, channel } = exchange;
+  const { reply, memory } = channel;
+  const { rule, unguarded } = how;
+  const noted = how.onSend?.(reply);
+  if (how.reads) channel.countAsRead();
+  if (how.reads || rule) exchange.breaker?.watchRead(call);
+  if (!how.outlivesCaller) reply.onClose(() => call.abort(HUNG_UP));
+  const [head] = await Promise.all([call.head, noted]);
+  if (how.relay && "status" in head && head.status === 200) return { rest: how.relay(call, head, channel) };
+  // The answer may be a subscription, which must not hold on to the memory of writes.
+  memory.close();
+
+  const observes = request.route.mode === "observe";
+  const marked = unguarded === true && !observes;
+  const lineOf = (line: Line): Line | undefined => {
+    if (!rule && !unguarded) return undefined;
+    const mode = observes ? "observe" : marked ? "unguarded" : undefined;
+    return { ...line, rule, mode, outcome: rule ? undefined : line.outcome };
+  };
+  if ("sent" in head) {
+    const problem = unguardedProblem(isSafe(request.method), head);
+    const response = problemAnswer(problem);
+    if (marked) response.headers.set("Write-Unguarded", "true");
+    reply.send(response);
+    const { outcome } = outcomeOfFailure(head);
+    return {
+      line: lineOf({
+        verdict: problem.reason,
+        status: response.status,
+        layer: layerOf(problem.reason),
+        outcome,
+      }),
+    };
+  }
+  const { status, headers } = head;
+  reply.start(status, marked ? headers.set("Write-Unguarded", "true") : headers);
+  const outcome = outcomeByStatus(head, exchange);
+  return { line: lineOf({ verdict: "forwarded", status, outcome }), rest: pump(call, reply) };
+}

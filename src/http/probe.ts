@@ -1,0 +1,60 @@
+import { findingOf, valuesOf } from "../adapter/finding.ts";
+import type { Intent } from "../adapter/intent.ts";
+import type { ProbeParams } from "../adapter/probe-params.ts";
+import type { Template } from "../config/probe.ts";
+import type { Route } from "../config/routes.ts";
+import type { Prober } from "../engine/admission.ts";
+import type { WriteFacts } from "../engine/record.ts";
+import type { ProbeResult } from "../engine/rules/probe.ts";
+import type { Log } from "../journal/log.ts";
+import { pathOf } from "../key/path.ts";
+import type { Channel } from "./channel.ts";
+import type { HeaderList } from "./message/header-list.ts";
+import { fetchAnswer } from "./relay.ts";
+
+/** Headers that describe the write's body, or that would make the GET conditional or no GET at all. */
+const OF_THE_WRITE =
+  /^(content-|if-|accept$|accept-encoding$|range$|digest$|repr-digest$|(x-)?idempotency-key$|write-|mcp-|x-(http-)?method)/;
+
+/** What asks the API, with this request's credentials, whether the first attempt landed. Undefined if nothing can. */
+export function proberOf(channel: Channel, { content, operation }: Intent, log: Log): Prober | undefined {
+  const params = content.probeParams;
+  if (params === undefined) return undefined;
+  return (first) => {
+    const headers = channel.upstreamHeaders().without((name) => OF_THE_WRITE.test(name));
+    return probeByGet(channel, operation.route, headers, params, first, log);
+  };
+}
+
+export async function probeByGet(
+  channel: Pick<Channel, "send" | "memory">,
+  route: Route,
+  headers: HeaderList,
+  params: ProbeParams,
+  first: WriteFacts,
+  log: Log,
+): Promise<ProbeResult> {
+  const target = route.probe?.get && fill(route.probe.get, valuesOf(params, first));
+  if (target === undefined) return { saw: "nothing" };
+  headers.set("Accept", headers.get("accept") ?? "application/json").set("Cache-Control", "no-cache");
+  const answer = await fetchAnswer(channel, route, { method: "GET", target, headers });
+  if ("sent" in answer) return findingOf({ documents: [], whole: false, got: answer.cause }, route, log);
+  const { status, body } = answer;
+  const json = status >= 200 && status < 300 ? answer.json : undefined;
+  return findingOf(
+    { documents: json ? [json] : [], whole: body.whole, status, got: `status ${status}` },
+    route,
+    log,
+  );
+}
+
+/** Undefined if a value cannot be made to stay text: no escape keeps a server from resolving `..`. */
+function fill(template: Template, values: ProbeParams): string | undefined {
+  if ([...values.values()].some((value) => /\p{Cs}/u.test(value))) return undefined;
+  const target = template
+    .map((part, at) => (at % 2 === 0 ? part : encodeURIComponent(values.get(part) ?? "")))
+    .join("");
+  // Some servers decode %2F and %5C before they resolve a path.
+  const segments = pathOf(target).split(/\/|%2F|%5C/);
+  return segments.some((segment) => /^\.\.?(%3B|$)/.test(segment)) ? undefined : target;
+}

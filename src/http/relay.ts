@@ -1,0 +1,128 @@
+import { unguardedProblem } from "../adapter/explain.ts";
+import { MAX_OWN_TIMEOUT } from "../adapter/finding.ts";
+import type { Route } from "../config/routes.ts";
+import { isSafe } from "../config/routes.ts";
+import type { Failure } from "../engine/outcome.ts";
+import { TIMEOUT } from "../engine/outcome.ts";
+import { flightLimit, type Ms } from "../engine/policy.ts";
+import { isJson, mediaType } from "../key/media-type.ts";
+import { NO_BYTES } from "../util/bytes.ts";
+import type {
+  Channel,
+  Head,
+  Reply,
+  Request,
+  Reservation,
+  Response,
+  UpstreamCall,
+  UpstreamRequest,
+} from "./channel.ts";
+import { Answer, readLimit } from "./message/answer.ts";
+import { AnswerRoom } from "./message/answer-room.ts";
+import { problemAnswer } from "./message/problem-answer.ts";
+
+// The ways in which an answer goes from the API to the caller, or into memory.
+
+export const HUNG_UP = "the caller hung up";
+
+/** How long a request that is not guarded waits for the head of its answer. An observer listens as long as a guard. */
+export function relayTimeout(route: Route): Ms {
+  return route.mode === "observe" ? flightLimit(route) : route.timeout;
+}
+
+/** Passes on the answer to a request that is not guarded. */
+export async function relay(request: Request, call: UpstreamCall, reply: Reply): Promise<void> {
+  const head = await call.head;
+  if ("sent" in head) return reply.send(failureAnswer(request, head));
+  // A whole answer costs less in one piece. Other methods may still be uploading, and `send` would cut that short.
+  if (call.state === "complete" && request.method === "GET")
+    return reply.send({ status: head.status, headers: head.headers, body: call.take() ?? NO_BYTES });
+  reply.start(head.status, head.headers);
+  await pump(call, reply);
+}
+
+/** Whether an answer is a stream by its head. One without a length that is JSON may be a stream or not. */
+export function isStream({ status, headers }: Head): boolean {
+  if (status === 204 || status === 304) return false;
+  const type = mediaType(headers.get("content-type") ?? "");
+  return type === "text/event-stream" || (headers.get("content-length") === undefined && !isJson(type));
+}
+
+export function failureAnswer({ method }: Request, failure: Failure): Response {
+  return problemAnswer(unguardedProblem(isSafe(method), failure));
+}
+
+/** Sends the rest of an answer on, at the caller's pace. */
+export async function pump(call: UpstreamCall, reply: Reply): Promise<void> {
+  if (call.state === "open") reply.onClose(() => call.abort(HUNG_UP));
+  if (!call.readable) reply.flush();
+  for (;;) {
+    const chunk = call.readable ? call.take() : await call.next();
+    if (chunk === undefined) break;
+    if (!reply.write(chunk)) await reply.drained();
+  }
+  if (call.state === "complete") reply.end();
+  else reply.cut();
+}
+
+/** How `readAnswer` serves a caller while it reads. */
+export interface Relaying {
+  onChunk(chunk: Uint8Array): void;
+  /** The caller gets each chunk as it comes, so the reading must not wait for room. */
+  isLive(): boolean;
+}
+
+/**
+ * Reads an answer to its end, or until it is too large or is interrupted. It does not keep to the caller's
+ * pace, because a slow caller must not keep a write in flight.
+ */
+export async function readAnswer(
+  call: UpstreamCall,
+  head: Head,
+  route: Route,
+  memory: Reservation,
+  relaying?: Relaying,
+): Promise<Answer> {
+  const chunks: Uint8Array[] = [];
+  const limit = readLimit(route);
+  const expected = Math.min(Number(head.headers.get("content-length")), limit) || undefined;
+  const room = new AnswerRoom(memory);
+  let size = 0;
+  let chunk: Uint8Array | undefined;
+  for (;;) {
+    chunk = call.readable ? call.take() : await call.next();
+    if (chunk === undefined) break;
+    chunks.push(chunk);
+    size += chunk.length;
+    relaying?.onChunk(chunk);
+    if (size > limit) break;
+    const waiting = relaying?.isLive() ? undefined : room.waitAt(size, expected);
+    if (waiting) await waiting;
+    if (!room.growTo(size)) break;
+  }
+  const turn = room.endAt(size);
+  if (turn) await turn;
+  const bytes = chunks.length === 1 ? chunks[0] : Buffer.concat(chunks, size);
+  return new Answer(head, { bytes, whole: chunk === undefined && call.state === "complete" }, route);
+}
+
+/** For a call that is read outside the engine, and so has no limit of the engine's. */
+export function interruptAtLimit<T>(call: UpstreamCall, route: Route, reading: Promise<T>): Promise<T> {
+  const timer = setTimeout(() => call.interrupt(), call.startedAt + flightLimit(route) - performance.now());
+  return reading.finally(() => clearTimeout(timer));
+}
+
+/** For a read of the gateway's own, such as a probe, while a caller waits. */
+export async function fetchAnswer(
+  channel: Pick<Channel, "send" | "memory">,
+  route: Route,
+  request: UpstreamRequest,
+): Promise<Answer | Failure> {
+  const call = channel.send(request);
+  const timer = setTimeout(() => call.abort(TIMEOUT), Math.min(route.timeout, MAX_OWN_TIMEOUT));
+  const head = await call.head;
+  const answer = "sent" in head ? head : await readAnswer(call, head, route, channel.memory);
+  clearTimeout(timer);
+  call.abort("enough has been read");
+  return answer;
+}

@@ -1,0 +1,54 @@
+import { basePathOf } from "../../config/values.ts";
+import type { Write } from "../../engine/write.ts";
+import { isJson, mediaType } from "../../key/media-type.ts";
+import { lastSegmentOf } from "../../key/path.ts";
+import type { Answer } from "../message/answer.ts";
+import type { HeaderList } from "../message/header-list.ts";
+import { problemAnswer } from "../message/problem-answer.ts";
+import type { Codec } from "../protocol.ts";
+
+export const REST_CODEC: Codec = {
+  read(answer, write) {
+    const { json } = answer;
+    const location = locationOf(answer, write);
+    const segment = location && lastSegmentOf(location);
+    const id = json?.textAt("/id") ?? json?.textAt("/data/id") ?? (segment && JSON.stringify(segment));
+    return { json, id, location, keep: answer };
+  },
+
+  withMintedId: (answer, requestId, outcome) =>
+    outcome === "applied" ? answer.withMissing({ request_id: JSON.stringify(requestId) }) : undefined,
+
+  replay(answer, { mintedId }, { headers }) {
+    if (!suitsAccept(answer.headers, headers)) return undefined;
+    const marks = { request_id: JSON.stringify(mintedId), replayed: "true" };
+    return answer.rewrittenFor(
+      headers,
+      answer.route.annotate === "body" ? answer.withMissing(marks) : undefined,
+    );
+  },
+
+  refusal: (problem, { requestId, contentKey }) => problemAnswer(problem, requestId, contentKey),
+};
+
+/** An answer whose form depends on Accept is no answer to a retry that asks for another form. */
+function suitsAccept(answer: HeaderList, request: HeaderList): boolean {
+  if (!answer.tokens("vary").some((name) => name === "accept" || name === "*")) return true;
+  const type = mediaType(answer.get("content-type") ?? "");
+  const offers = request.tokens("accept");
+  if (type === "" || offers.length === 0) return true;
+  const closest = [type, ...(isJson(type) ? ["application/json"] : []), type.replace(/\/.*/, "/*"), "*/*"]
+    .map((range) => offers.find((offer) => mediaType(offer) === range))
+    .find(Boolean);
+  // GitHub answers a request for its own JSON type with plain JSON.
+  if (closest === undefined) return isJson(type) && offers.some((offer) => isJson(mediaType(offer)));
+  return !/;\s*q=0(\.0*)?$/.test(closest);
+}
+
+function locationOf({ headers, route: { upstream } }: Answer, write: Write): string | undefined {
+  const location = headers.get("location");
+  if (!location) return undefined;
+  const basePath = basePathOf(upstream);
+  const path = URL.parse(location, upstream.origin + basePath + write.resource)?.pathname;
+  return path?.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path;
+}

@@ -1,0 +1,160 @@
+import type { Content, Field, Inspection } from "../../adapter/content.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../../adapter/content.ts";
+import { keyOf, resourceOf, textOf } from "../../adapter/payload.ts";
+import { type Reason, Refusal } from "../../adapter/problem.ts";
+import { byIdAlone, type Route } from "../../config/routes.ts";
+import type { Rule } from "../../journal/line.ts";
+import { membersOf, scalarsOf } from "../../json/text.ts";
+import type { Fingerprint } from "../../key/content-key.ts";
+import { pathOf } from "../../key/path.ts";
+import { asBuffer } from "../../util/bytes.ts";
+import { memoize } from "../../util/memoize.ts";
+import type { Request } from "../channel.ts";
+import { knowsCodings, plainBody } from "../message/codings.ts";
+import { keyOfRequest, mediaTypeOf } from "../message/payload.ts";
+import { requestIdOf } from "../message/request-id.ts";
+import { type Form, formIn, MULTIPART, URL_ENCODED } from "./form.ts";
+import { exchangesCredentials, isCsrfToken, ruleOfHead, subjectOfLogin } from "./recognize.ts";
+import { mayBeName } from "./undo.ts";
+import { type Verb, verbOf } from "./verbs.ts";
+
+/** A larger body is not searched for credentials or names. A SAML assertion fits. */
+const MAX_SEARCHED_BYTES = 256 * 1024;
+const GRANT_TYPE = Buffer.from("grant_type");
+
+export interface RestInspection extends Inspection {
+  readonly rule: Rule | undefined;
+  /** The media type, or nothing if the body cannot be decompressed. */
+  readonly type: string;
+  /** It is a form, and the route reads its fields. */
+  readonly byFields: boolean;
+}
+
+interface Shape extends Pick<RestInspection, "type" | "byFields"> {
+  readonly raw: Uint8Array;
+  /** Undefined if the body cannot be decompressed. */
+  readonly plain: Uint8Array | undefined;
+  readonly mayLogIn: boolean;
+}
+
+/** Only a form takes a promise. */
+export function inspectRest(request: Request, raw: Uint8Array): RestInspection | Promise<RestInspection> {
+  const plain = readable(request, raw);
+  const type = plain ? mediaTypeOf(request) : "";
+  const mayLogIn = plain !== undefined && mayExchangeCredentials(request, plain);
+  const isForm = type === URL_ENCODED || type === MULTIPART;
+  const byFields = isForm && request.route.forms === "fields";
+  const shape = { raw, plain, type, mayLogIn, byFields };
+  if (!plain || !(byFields || (isForm && mayLogIn))) return inspectAs(request, shape, undefined);
+  const contentType = request.headers.first("content-type") ?? "";
+  return formIn(plain, type, contentType).then((form) => inspectAs(request, shape, form));
+}
+
+function inspectAs(request: Request, shape: Shape, form: Form | undefined): RestInspection {
+  const { headers, target } = request;
+  const { raw, plain, type, mayLogIn, byFields } = shape;
+  const body = plain ?? raw;
+  const fields = (): Field[] => fieldsIn(body, type, form);
+  const rule = mayLogIn && logsIn(request, fields()) ? "credentials" : headRuleOf(request);
+  const route = routeUnder(rule, request.route);
+
+  const content = orProblem((): Content | undefined => {
+    const payload = byFields && form ? Buffer.from(form.json) : body;
+    const requestId = requestIdOf(route, headers, payload);
+    if (rule !== undefined && rule !== "query" && requestId === undefined) return undefined;
+    const { probeParams, digest, holdsSecret } = factsOfPayload(route, target, payload);
+    return {
+      print: plain ? keyOfPlain(request, route, plain) : keyOfBytes(request, raw),
+      form: byFields && form?.lossless ? keyOfForm(request, form) : undefined,
+      requestId,
+      fields: () => fields().filter(mayBeName),
+      probeParams,
+      digest,
+      holdsSecret: holdsSecret || plain === undefined,
+    };
+  });
+  // A password must not reach the journal.
+  const shown = rule === "credentials" ? undefined : argumentsOf(route, body);
+  return { size: body.length, arguments: shown, content, rule, type, byFields };
+}
+
+export function unparsedRest(found: Inspection, request: Request): RestInspection {
+  return { ...found, rule: headRuleOf(request), type: "", byFields: false };
+}
+
+export function headRuleOf(request: Request): Rule | undefined {
+  return request.verb && request.route.recognize ? ruleOfHead(request.verb, mediaTypeOf(request)) : undefined;
+}
+
+const isAboutLogin = memoize((path) => subjectOfLogin(verbOf(path)) !== undefined);
+
+/** Spares all other writes a parse. */
+function mayExchangeCredentials({ verb, route, target }: Request, body: Uint8Array): boolean {
+  if (verb === undefined || !route.recognize || body.length > MAX_SEARCHED_BYTES) return false;
+  return isAboutLogin(pathOf(target)) || asBuffer(body).includes(GRANT_TYPE) || target.includes("grant_type");
+}
+
+function logsIn({ verb, target, headers }: Request, fields: readonly Field[]): boolean {
+  const query = pairsIn(target.slice(pathOf(target).length));
+  const scheme = headers.get("authorization")?.split(" ", 1)[0].toLowerCase();
+  return exchangesCredentials(verb as Verb, [...fields, ...query], scheme);
+}
+
+export function routeUnder(rule: Rule | undefined, route: Route): Route {
+  if (rule === undefined) return route;
+  if (rule === "query") return { ...route, answeredWindow: route.queryAnsweredWindow };
+  // Elasticsearch takes lines of JSON as application/json.
+  return { ...byIdAlone(route), keyOptions: { ...route.keyOptions, invalidJson: "forward" } };
+}
+
+function fieldsIn(body: Uint8Array, type: string, form: Form | undefined): Field[] {
+  if (body.length > MAX_SEARCHED_BYTES && !form) return [];
+  if (form || type === MULTIPART) return scalarsOf(form?.json);
+  const text = textOf(body);
+  // curl and fetch send JSON under other types unless they are told not to.
+  return /^\s*[[{]/.test(text) ? scalarsOf(text) : type === URL_ENCODED ? pairsIn(text) : [];
+}
+
+function pairsIn(text: string): Field[] {
+  return Array.from(new URLSearchParams(text), ([name, value]) => ({ name, value }));
+}
+
+/** The body without its Content-Encoding, or undefined if that cannot be undone. Throws a Refusal. */
+function readable(request: Request, raw: Uint8Array): Uint8Array | undefined {
+  if (!knowsCodings(request.headers)) return undefined;
+  return unlessTransparent("invalid_encoding", request.route, () => plainBody(request, raw));
+}
+
+function keyOfPlain(request: Request, route: Route, plain: Uint8Array): Fingerprint {
+  const print = unlessTransparent("body_too_deep", route, () =>
+    keyOfRequest(request, plain, route.keyOptions),
+  );
+  return print ?? keyOfBytes(request, plain);
+}
+
+/** Under `transparent` it is for the API to refuse what the gateway cannot read. */
+function unlessTransparent<T>(reason: Reason, { preset }: Route, read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (preset === "transparent" && error instanceof Refusal && error.problem.reason === reason)
+      return undefined;
+    throw error;
+  }
+}
+
+function keyOfBytes(request: Request, body: Uint8Array): Fingerprint {
+  return keyOf(
+    { operation: request.method, resource: resourceOf(request.target, request.route), body, contentType: "" },
+    {},
+  );
+}
+
+function keyOfForm(request: Request, { json }: Form): Fingerprint {
+  const members = membersOf(json).filter(([name]) => !isCsrfToken(name));
+  const body = `{${members.map(([name, value]) => `${JSON.stringify(name)}:${value}`).join(",")}}`;
+  return keyOf(
+    { operation: request.method, resource: resourceOf(request.target, request.route), body },
+    request.route.keyOptions,
+  );
+}

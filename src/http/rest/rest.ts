@@ -1,0 +1,71 @@
+import { unlessRefused } from "../../adapter/content.ts";
+import { byIdAlone, type Route } from "../../config/routes.ts";
+import type { Log } from "../../journal/log.ts";
+import { isJson } from "../../key/media-type.ts";
+import type { Body } from "../body/body.ts";
+import type { Request } from "../channel.ts";
+import { mayHaveRequestId } from "../message/request-id.ts";
+import type { HttpOperation } from "../protocol.ts";
+import { type Codec, type Identify, type Parsed, type Pass, type Protocol, refused } from "../protocol.ts";
+import { REST_CODEC } from "./codec.ts";
+import { MULTIPART, URL_ENCODED } from "./form.ts";
+import { headRuleOf, inspectRest, routeUnder, unparsedRest } from "./inspect.ts";
+
+/** Plain HTTP: the method and the URL say what is done, and the status says how it went. */
+export class Rest implements Protocol {
+  readonly onlyWrites = true;
+  private readonly log: Log;
+
+  constructor(log: Log) {
+    this.log = log;
+  }
+
+  codecFor(): Codec {
+    return REST_CODEC;
+  }
+
+  /** What is no write need not be read, whatever its size. */
+  parseHead(request: Request): Pass | undefined {
+    const rule = headRuleOf(request);
+    if (rule === undefined || rule === "query" || mayHaveRequestId(request.route, request.headers))
+      return undefined;
+    return { kind: "pass", rule, reads: rule === "read" };
+  }
+
+  async parse(request: Request, body: Body, identify: Identify): Promise<Parsed> {
+    const found = await body.inspectAnySize(inspectRest, request, unparsedRest);
+    const { rule, type, byFields } = found;
+    const route = routeUnder(rule, request.route);
+    let operation: HttpOperation = {
+      name: request.method,
+      route,
+      rule,
+      codec: REST_CODEC,
+      arguments: found.arguments,
+    };
+    try {
+      const content = unlessRefused(found.content);
+      if (content === undefined) return { kind: "pass", rule };
+      const identity = await identify(request.route);
+      if (route.bodyPointers.length > 0 && found.size > 0) this.checkPointers(route, type, byFields);
+      // Two guests behind one address who each open a cart send the very same request.
+      if (route.preset === "transparent" && identity.anonymous && (content.form ?? content.print).blank)
+        operation = { ...operation, route: byIdAlone(route) };
+      return { kind: "write", operation, identity, content };
+    } catch (error) {
+      return refused(operation, error);
+    }
+  }
+
+  private checkPointers({ name = "defaults", bodyPointers }: Route, type: string, byFields: boolean): void {
+    if (isJson(type)) return;
+    const idle = byFields
+      ? bodyPointers.filter((pointer) => !/^\/[^/]*(\/(\d+|\*|filename|type|sha256))*$/.test(pointer))
+      : bodyPointers;
+    if (idle.length === 0) return;
+    const cause = byFields
+      ? "a form, whose fields are flat: write /user[name] for the field user[name]"
+      : `a body that is keyed as bytes, because it is ${type === URL_ENCODED || type === MULTIPART ? "a form under forms: bytes" : "neither JSON nor a form"}`;
+    this.log.warnOnce(`${idle.join(", ")} of ${name} cannot apply to ${cause}`);
+  }
+}

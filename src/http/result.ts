@@ -1,0 +1,80 @@
+import type { Intent } from "../adapter/intent.ts";
+import { fitsStore, idOf, withError } from "../adapter/result.ts";
+import { basePathOf } from "../config/values.ts";
+import type { Failure, Outcome, Result } from "../engine/outcome.ts";
+import { outcomeOfFailure } from "../engine/outcome.ts";
+import type { Write } from "../engine/write.ts";
+import { lastSegmentOf } from "../key/path.ts";
+import { maskCredentials } from "../secrets/mask.ts";
+import type { Head } from "./channel.ts";
+import type { Exchange } from "./exchange.ts";
+import type { Answer } from "./message/answer.ts";
+import { outcomeOfAnswer, outcomeOfStatus, readsBody } from "./outcome.ts";
+import type { Redirect } from "./rest/redirect.ts";
+import { childPath } from "./rest/undo.ts";
+import { keepAnswer } from "./stored-answer.ts";
+
+/** What the head of an answer says, leaving its body aside. */
+export function outcomeByStatus(head: Head, exchange: Exchange): Outcome {
+  return outcomeOfStatus(head.status, exchange.operation.route, redirectIn(head, exchange));
+}
+
+/** Undefined where only the body can tell. */
+export function outcomeOfHead(head: Head, exchange: Exchange): Outcome | undefined {
+  const { route } = exchange.operation;
+  return route.protocol === "http" && !readsBody(route) ? outcomeByStatus(head, exchange) : undefined;
+}
+
+/** What became of a write, and what of its answer is to be stored. A `late` answer comes after the caller's 504. */
+export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchange, late = false): Result {
+  if ("sent" in heard) return outcomeOfFailure(heard);
+  const { route, codec } = exchange.operation;
+  const intent = exchange.parsed as Intent;
+  const reading = codec.read(heard, write);
+  const judged = outcomeOfAnswer(heard.status, redirectIn(heard, exchange), reading, route);
+  if (judged.outcome !== "applied") return withError(judged, reading, intent, exchange.log);
+
+  const { location, keep: answer } = reading;
+  const isMasked = location !== undefined && maskCredentials(location, route.secrets) !== location;
+  const found = idOf(reading, route);
+  const id = isMasked && found === JSON.stringify(lastSegmentOf(location)) ? undefined : found;
+  const fits = answer.body.whole && fitsStore(answer.body.bytes, route);
+  return {
+    outcome: "applied",
+    id,
+    created: location && !isMasked && isNamedApart(write, id, location) ? [location] : undefined,
+    response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
+    lost: late || exchange.delivery.isLost,
+    deferred: reading.deferred,
+  };
+}
+
+/** Whether a POST has made something at another path than its id would suggest. */
+function isNamedApart(
+  { operation, resource, undo }: Write,
+  id: string | undefined,
+  location: string,
+): boolean {
+  return (
+    undo !== undefined && operation === "POST" && (id === undefined || location !== childPath(resource, id))
+  );
+}
+
+function redirectIn({ status, headers }: Head, { request, channel }: Exchange): Redirect | undefined {
+  const location = status === 302 || status === 303 ? headers.get("location") : undefined;
+  if (!location) return undefined;
+  const { upstream } = request.route;
+  const basePath = basePathOf(upstream);
+  const url = URL.parse(location, upstream.origin + basePath + request.target);
+  if (url === null) return undefined;
+  // Whoever says that the request was encrypted is believed: the doubt counts toward `applied`.
+  const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
+    each.tokens("x-forwarded-proto"),
+  );
+  const wasPlain =
+    upstream.protocol === "http:" &&
+    !protocols.includes("https") &&
+    !request.headers.get("origin")?.startsWith("https");
+  const path = url.pathname.startsWith(`${basePath}/`) ? url.pathname.slice(basePath.length) : url.pathname;
+  return { from: request.target, to: path + url.search, toHttps: wasPlain && url.protocol === "https:" };
+}

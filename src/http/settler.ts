@@ -1,0 +1,167 @@
+import { probeParamsIn } from "../adapter/probe-params.ts";
+import { Refusal } from "../adapter/problem.ts";
+import { placeholdersOf } from "../config/probe.ts";
+import { hasOwnProbe, readProbeHeaders } from "../config/probe-headers.ts";
+import type { Route, Routes } from "../config/routes.ts";
+import { frees, isDue, type OwnProbe, type Trust, trustIn } from "../engine/rules/own-probe.ts";
+import type { ProbeResult } from "../engine/rules/probe.ts";
+import { unknownCauseOf } from "../engine/rules/ruling.ts";
+import type { StoredWrite } from "../engine/rules/snapshot.ts";
+import type { Chooser, UnknownWrites } from "../engine/unknown-writes.ts";
+import { TURN_PAUSE } from "../engine/unknown-writes.ts";
+import { timeNow } from "../journal/line.ts";
+import { digest } from "../util/digest.ts";
+import { type Channel, UNCOUNTED, type UpstreamRequest } from "./channel.ts";
+import type { HttpServices } from "./exchange.ts";
+import { HeaderList } from "./message/header-list.ts";
+import { probeByGet } from "./probe.ts";
+
+/** The settings in force, and the way to each route's API. */
+export interface Apis {
+  readonly routes: Routes;
+  send(route: Route, request: UpstreamRequest): ReturnType<Channel["send"]>;
+}
+
+type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breakers">;
+
+/** Settles unknown writes with no retry, on routes whose probe has its own credentials. It never sends a write. */
+export class Settler {
+  private readonly unknownWrites: UnknownWrites;
+  private readonly deps: SettlerDeps;
+  private apis: Apis | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private turn: Promise<void> | undefined;
+
+  constructor(unknownWrites: UnknownWrites, deps: SettlerDeps) {
+    this.unknownWrites = unknownWrites;
+    this.deps = deps;
+  }
+
+  /** Starts it, or gives it new settings. Without such a route it does nothing. */
+  use(apis: Apis): void {
+    this.apis = apis.routes.all().some((route) => hasOwnProbe(route, apis.routes)) ? apis : undefined;
+    if (this.timer === undefined) this.runLater();
+  }
+
+  /** No turn begins after this. It resolves when the last one has ended. */
+  async close(): Promise<void> {
+    this.apis = undefined;
+    clearTimeout(this.timer);
+    await this.turn;
+  }
+
+  private runLater(): void {
+    const run = (): void => {
+      this.turn = this.takeTurn()
+        .catch((error: Error) => this.deps.log.warnRarely(`internal error, please report it: ${error.stack}`))
+        .then(() => this.runLater());
+    };
+    this.timer = this.apis && setTimeout(run, TURN_PAUSE).unref();
+  }
+
+  private async takeTurn(): Promise<void> {
+    const { apis } = this;
+    if (apis === undefined) return;
+    const { routes } = apis;
+    const probing = routes.all().filter((route) => hasOwnProbe(route, routes));
+    const probes = new Map(
+      await Promise.all(probing.map(async (route) => [nameOf(route), await this.ownProbeOf(route)] as const)),
+    );
+    const trusted = new Map<StoredWrite, Trust>();
+    const choose: Chooser = (write, from, to) => {
+      const route = routes.of(write.record);
+      const probe = hasOwnProbe(route, routes) && probes.get(nameOf(route));
+      if (!probe || !isDue(write.record, route, from, to)) return false;
+      const trust = trustIn(probe, write, route);
+      if (trust) trusted.set(write, trust);
+      else this.deps.log.warnOnce(outOfReach(route));
+      return trust !== undefined;
+    };
+    // Gateways that would choose other writes, or judge them otherwise, must not use up each other's turns.
+    const name = digest([JSON.stringify([...probes])]);
+    await this.unknownWrites.takeTurn(name, choose, (write) =>
+      this.look(apis, write, trusted.get(write) as Trust),
+    );
+  }
+
+  private async ownProbeOf(route: Route): Promise<OwnProbe | undefined> {
+    const headers = new HeaderList(readProbeHeaders(route));
+    const request = { startedAt: 0, method: "GET", target: "/", headers, route, addresses: [], peer: "" };
+    try {
+      const { tenant, caller } = await this.deps.identifier.identify(request, route);
+      return {
+        identity: { tenant, caller },
+        callersAreShared: route.caller === "shared",
+        seesAll: route.probe?.seesAll === true,
+        asksByRequestId: placeholdersOf(route.probe).includes("request_id"),
+      };
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      this.deps.log.warnRarely(
+        `the probe of ${route.name ?? "defaults"} cannot use its token (${error.problem.reason})`,
+      );
+      return undefined;
+    }
+  }
+
+  private async look(apis: Apis, about: StoredWrite, trust: Trust): Promise<void> {
+    const { unknownWrites, deps } = this;
+    const { record } = about;
+    const route = apis.routes.of(record);
+    const params = probeParamsIn(route, record.resource, new Uint8Array());
+    if (params === undefined) return;
+    const send: Channel["send"] = (request) => {
+      const call = apis.send(route, request);
+      deps.breakers?.of(route)?.watchRead(call);
+      return call;
+    };
+    const headers = new HeaderList(readProbeHeaders(route));
+    const askedAt = unknownWrites.now();
+    const result = await probeByGet({ send, memory: UNCOUNTED }, route, headers, params, record, deps.log);
+
+    const counts =
+      result.saw === "write"
+        ? trust.presence === "yes" || (trust.presence !== "no" && (await unknownWrites.hasUniqueId(about)))
+        : frees(result, askedAt, trust, record, route);
+    if (counts && (await unknownWrites.settle({ about, askedAt, result }, route)))
+      this.journal(about, route, result, askedAt);
+  }
+
+  /** The line is like that of an operator's ruling. */
+  private journal({ record }: StoredWrite, { protocol }: Route, result: ProbeResult, askedAt: number): void {
+    const { journal } = this.deps;
+    const now = this.unknownWrites.now();
+    journal.print({
+      time: timeNow(),
+      request_id: record.requestId,
+      minted: record.minted,
+      attempt: 0,
+      process: "probe",
+      id: result.saw === "write" ? result.id : undefined,
+      content_key: journal.pseudonyms.contentKey(record),
+      caller: journal.pseudonyms.caller(record.caller),
+      gateway: journal.gateway,
+      operation: record.action ?? record.operation,
+      protocol: protocol === "http" ? undefined : protocol,
+      resource: record.resource,
+      route: record.route ?? null,
+      verdict: "resolved",
+      outcome: result.saw === "write" ? "applied" : "not-applied",
+      status: null,
+      layer: unknownCauseOf(record, now)?.layer ?? null,
+      ms: Math.round(now - askedAt),
+    });
+  }
+}
+
+/** Equal for routes whose probes have the same credentials and are told apart from callers in the same way. */
+function nameOf({ name, probe, caller, tenantHeaders }: Route): string {
+  return JSON.stringify([name, probe, caller, tenantHeaders]);
+}
+
+function outOfReach({ name = "defaults" }: Route): string {
+  return (
+    `some unknown writes of ${name} are left to a retry or an operator. The probe's own credentials cannot ` +
+    'speak for their tenant or caller, or their path is masked: see "Without a retry" in docs/probes.md'
+  );
+}

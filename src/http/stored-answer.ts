@@ -1,0 +1,68 @@
+import type { Intent } from "../adapter/intent.ts";
+import { keep, mayHoldCredential, open, standInFor } from "../adapter/seal.ts";
+import type { Route } from "../config/routes.ts";
+import type { KeptAnswer } from "../engine/outcome.ts";
+import type { StoredWrite } from "../engine/rules/snapshot.ts";
+import type { Log } from "../journal/log.ts";
+import { maskCredentials } from "../secrets/mask.ts";
+import { holdsCredential } from "../secrets/shapes.ts";
+import { proofIn } from "./identity/credentials.ts";
+import { Answer } from "./message/answer.ts";
+import { HeaderList } from "./message/header-list.ts";
+import { mayStoreHeader } from "./message/header-names.ts";
+
+/** The head of an answer, as it is stored. One that came by another way in has neither member. */
+interface StoredHead {
+  readonly status?: number;
+  /** Names and values in turn. */
+  readonly headers?: readonly string[];
+}
+
+/** The answer as it is to be stored, without its cookies, and sealed if it may hold a credential. */
+export function keepAnswer(
+  { status, headers, body, plain, route }: Answer,
+  intent: Intent,
+  log: Log,
+): KeptAnswer {
+  const callerHeaders = typeof route.caller === "object" ? route.caller.headers : [];
+  const kept: string[] = [];
+  let isSensitive = plain === undefined || mayHoldCredential(plain, intent.content.print.resource, route);
+  headers.forEach((name, value, spelling) => {
+    if (!mayStoreHeader(name, callerHeaders)) return;
+    kept.push(spelling, value);
+    isSensitive ||= isSensitiveHeader(name, value, route);
+  });
+  return keep(
+    { head: { status, headers: kept } satisfies StoredHead, body: body.bytes },
+    isSensitive,
+    intent,
+    log,
+  );
+}
+
+/** Undefined if no answer was kept, or this request cannot open it. */
+export function storedAnswer(first: StoredWrite, intent: Intent): Answer | undefined {
+  const { record } = first;
+  const { route } = intent.operation;
+  const kept = open(first, intent);
+  if (kept) {
+    const { status = 200, headers } = kept.head as StoredHead;
+    return new Answer({ status, headers: new HeaderList(headers) }, { bytes: kept.body, whole: true }, route);
+  }
+  if (record.state !== "applied" || !record.confirmedBy || record.seal) return undefined;
+  const bytes = Buffer.from(standInFor(record));
+  const headers = new HeaderList([
+    "Content-Type",
+    "application/json",
+    "Content-Length",
+    String(bytes.length),
+  ]);
+  return new Answer({ status: 200, headers }, { bytes, whole: true }, route);
+}
+
+function isSensitiveHeader(name: string, value: string, { secrets }: Route): boolean {
+  if (secrets.names.includes(name) || proofIn(name, value) === "secret") return true;
+  if (!/^((content-)?location|link|refresh)$/.test(name)) return false;
+  const target = `/${value.replace(/^[^/]*\/(\/[^/]*\/?)?/, "")}`;
+  return maskCredentials(target, secrets) !== target || holdsCredential(value);
+}

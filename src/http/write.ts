@@ -1,0 +1,79 @@
+import type { Intent } from "../adapter/intent.ts";
+import { otherViewsOf, writeOf } from "../adapter/intent.ts";
+import { linkName, linksMatching } from "../config/route-pattern.ts";
+import type { Route } from "../config/routes.ts";
+import type { Ms } from "../engine/policy.ts";
+import { tracksAnswers } from "../engine/rules/answered.ts";
+import type { OtherViews, Write } from "../engine/write.ts";
+import type { Body } from "./body/body.ts";
+import type { Request } from "./channel.ts";
+import type { Exchange, HttpServices } from "./exchange.ts";
+import { digestOfHeaders, presumeIdentity } from "./identity/caller.ts";
+import { saysRetry } from "./message/request-id.ts";
+import type { Identify } from "./protocol.ts";
+import { refused } from "./protocol.ts";
+import { RestUndo } from "./rest/undo.ts";
+import { verbOf } from "./rest/verbs.ts";
+
+/** Turns a request into what the engine judges. */
+export function writeOfRequest(request: Request, arrivedAt: Ms, intent: Intent, views?: OtherViews): Write {
+  const { method, headers } = request;
+  const { route } = intent.operation;
+  const repeat = headers.tokens("write-repeat");
+  // A tool's call or a mutation is all in its body.
+  const isPlain = intent.action === undefined;
+  const arrival = {
+    operation: method,
+    arrivedAt,
+    rules: request.route.rules,
+    origin: request.origin,
+    variant: isPlain ? digestOfHeaders(headers, route.keyHeaders) : "",
+    quoted: headers.get("idempotency-key")?.startsWith('"'),
+    repeat: repeat.includes("true") || (repeat.includes("false") ? false : undefined),
+    saysRetry: tracksAnswers(route) && saysRetry(headers),
+    undo: isPlain ? undoOf(request, intent) : undefined,
+  };
+  return writeOf(intent, arrival, views);
+}
+
+function undoOf(
+  { method, target, verb }: Request,
+  { identity, content, operation: { route } }: Intent,
+): RestUndo {
+  return new RestUndo({
+    tenant: identity.tenant,
+    caller: identity.caller,
+    operation: method,
+    resource: content.print.resource,
+    policy: route,
+    verb,
+    fields: content.fields,
+    undoes: linksMatching(route.undoLinks, method, target),
+    undoneBy: route.undoneBy.map((link) => linkName(link, route.pattern, target)),
+  });
+}
+
+/** The request as gateways with these routes would see it. */
+export async function otherViewsOfRequest(
+  { protocols, identifier }: HttpServices,
+  { request, body, operation, arrivedAt }: Exchange,
+  routes: readonly Route[],
+): Promise<OtherViews> {
+  const identify: Identify = ({ tenantHost, api, protocol, keying }) =>
+    identifier.identify(request, { ...operation.route, tenantHost, api, protocol, keying });
+  await protocols.loadFor(routes);
+  return otherViewsOf(request.route, routes, async (route, asFormerSelf) => {
+    const verb = request.method === "POST" && route.protocol === "http" ? verbOf(request.target) : undefined;
+    const seen = { ...request, route, verb };
+    const parsed = await protocols
+      .of(route)
+      .parse(seen, body as Body, identify)
+      .catch((error: unknown) => refused(operation, error));
+    if (parsed.kind !== "write") return undefined;
+    const { secrets, ownUpstreamId } = request.route;
+    const identity = asFormerSelf
+      ? presumeIdentity(request, { ...parsed.operation.route, secrets, ownUpstreamId })
+      : parsed.identity;
+    return writeOfRequest(seen, arrivedAt, { ...parsed, identity });
+  });
+}

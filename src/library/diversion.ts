@@ -1,0 +1,164 @@
+import { type OutgoingHttpHeaders, OutgoingMessage, type ServerResponse } from "node:http";
+import { HeaderList } from "../http/message/header-list.ts";
+import type { LocalCall } from "./local-call.ts";
+
+type Method = (...args: never[]) => unknown;
+type Callback = (() => void) | undefined;
+
+const HEADER_METHODS = [
+  "setHeader",
+  "appendHeader",
+  "removeHeader",
+  "getHeader",
+  "getHeaders",
+  "getHeaderNames",
+  "hasHeader",
+] as const;
+
+const DIVERTED = [...HEADER_METHODS, "writeHead", "flushHeaders", "write", "end", "destroy"] as const;
+const DIVERSION = Symbol("writegate's diversion");
+
+type Diverted = ServerResponse & { [DIVERSION]?: Diversion };
+type Methods = Record<(typeof DIVERTED)[number], unknown>;
+
+/** All responses share these. V8 keeps an accessor in its old heap, so one that held a request would keep that there too. */
+const FLAGS = { headersSent: flag("headersSent"), writableEnded: flag("writableEnded") };
+
+function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
+  function get(this: Diverted): boolean {
+    const diversion = this[DIVERSION];
+    return diversion?.bypassing === false
+      ? diversion[name]
+      : Reflect.get(Object.getPrototypeOf(this), name, this);
+  }
+  return { get, configurable: true };
+}
+
+/**
+ * Takes what a handler writes to a response into a call, because its caller may have the answer only once that is stored.
+ * The handler sees a response like any other, and the real one is reached through `bypass`.
+ */
+export class Diversion {
+  private readonly response: ServerResponse;
+  private readonly call: LocalCall;
+  /** The handler's headers, on top of those that were set before the guard. */
+  private readonly headers = new OutgoingMessage();
+  private readonly earlier: OutgoingHttpHeaders;
+  private readonly real: unknown[];
+  private status: number | undefined;
+  private announced = false;
+  /** As the handler sees it. */
+  writableEnded = false;
+  bypassing = false;
+
+  constructor(response: Diverted, call: LocalCall) {
+    this.response = response;
+    this.call = call;
+    this.earlier = response.getHeaders();
+    for (const [name, value] of Object.entries(this.earlier))
+      this.headers.setHeader(name, structuredClone(value ?? ""));
+    this.real = exchangeMethods(response, [
+      ...HEADER_METHODS.map((name) => (...args: never[]): unknown => {
+        const result = (this.headers[name] as Method)(...args);
+        return result === this.headers ? response : result;
+      }),
+      this.writeHead,
+      () => this.announce(),
+      this.write,
+      this.end,
+      () => this.breakOff(),
+    ]);
+    response[DIVERSION] = this;
+    Object.defineProperties(response, FLAGS);
+    call.onDrain = () => response.emit("drain");
+  }
+
+  get headersSent(): boolean {
+    return this.status !== undefined;
+  }
+
+  /** Later middleware may have wrapped the diverted methods, and has seen the answer already. So the real ones are put back meanwhile. */
+  bypass<Result>(work: () => Result): Result {
+    const { response, real } = this;
+    if (this.bypassing) return work();
+    const outer = exchangeMethods(response, real);
+    this.bypassing = true;
+    try {
+      return work();
+    } finally {
+      this.bypassing = false;
+      exchangeMethods(response, outer);
+    }
+  }
+
+  private readonly writeHead = (status: number, ...rest: unknown[]): ServerResponse => {
+    const given = rest.find((each) => typeof each === "object") ?? {};
+    if (Array.isArray(given)) {
+      const pairs = new HeaderList(given.flat().map(String));
+      for (let at = 0; at < pairs.flat.length; at += 2) this.headers.removeHeader(pairs.flat[at]);
+      for (let at = 0; at < pairs.flat.length; at += 2)
+        this.headers.appendHeader(pairs.flat[at], pairs.flat[at + 1]);
+    } else for (const [name, value] of Object.entries(given)) this.headers.setHeader(name, value);
+    this.status ??= status;
+    this.response.statusCode = status;
+    return this.response;
+  };
+
+  private readonly write = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+    this.announce();
+    const done = rest.find((each) => typeof each === "function") as Callback;
+    if (done) process.nextTick(done);
+    return this.call.push(bytesOf(chunk, rest[0]));
+  };
+
+  private readonly end = (...args: unknown[]): ServerResponse => {
+    const done = args.find((each) => typeof each === "function") as Callback;
+    if (done) this.response.once("finish", done);
+    const last = bytesOf(typeof args[0] === "function" ? "" : ((args[0] ?? "") as string), args[1]);
+    this.announce(last.length);
+    this.writableEnded = true;
+    this.call.push(last);
+    this.call.finish("complete");
+    return this.response;
+  };
+
+  /** The caller is then answered as for any answer that was lost. */
+  private breakOff(): ServerResponse {
+    if (this.call.state === "open") this.call.abort("the handler gave up");
+    else this.bypass(() => this.response.destroy());
+    return this.response;
+  }
+
+  /** `length` is that of the whole body, if that is known. */
+  private announce(length?: number): void {
+    if (this.announced) return;
+    // Through the response, because other middleware wraps this method to add its headers at the last moment.
+    if (this.status === undefined) this.response.writeHead(this.response.statusCode);
+    this.announced = true;
+    const status = this.status as number;
+    const own = new HeaderList();
+    for (const name of this.headers.getHeaderNames()) {
+      const value = this.headers.getHeader(name);
+      if (String(value) !== String(this.earlier[name]))
+        for (const each of Array.isArray(value) ? value : [value]) own.add(name, String(each));
+    }
+    if (length !== undefined && status !== 204 && status !== 304) own.set("Content-Length", String(length));
+    this.call.start({ status, headers: own.endToEnd() });
+  }
+}
+
+/** Puts these in the places of DIVERTED, and returns what was there. */
+function exchangeMethods(response: Methods, methods: readonly unknown[]): unknown[] {
+  return DIVERTED.map((name, at) => {
+    const before = response[name];
+    response[name] = methods[at];
+    return before;
+  });
+}
+
+/** A copy, because the handler may use its buffer again. */
+function bytesOf(chunk: string | Uint8Array, encoding: unknown): Buffer {
+  return typeof chunk === "string"
+    ? Buffer.from(chunk, typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8")
+    : Buffer.from(chunk);
+}

@@ -1,0 +1,74 @@
+import type { UpstreamRequest } from "../http/channel.ts";
+import { HeaderList } from "../http/message/header-list.ts";
+import { LocalCall } from "./local-call.ts";
+
+/** These are raised before a connection is ready, so no byte of the request has left. */
+const BEFORE_SENDING =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_TLS_CERT_ALTNAME_INVALID|\w*(CERT_|_CERT|LEAF_SIGNATURE)\w*)$/;
+const DECODED = /^((x-)?gzip|deflate|br)$/;
+
+/** Sends one request with `fetch`. It follows no redirect, whose end would say nothing of the write. */
+export function fetchCall(
+  send: typeof fetch,
+  origin: string,
+  request: UpstreamRequest,
+  init: RequestInit = {},
+): LocalCall {
+  const call = new LocalCall();
+  if (call.begin(request.maySend)) void carryOut(call, send, origin, request, init);
+  return call;
+}
+
+async function carryOut(
+  call: LocalCall,
+  send: typeof fetch,
+  origin: string,
+  request: UpstreamRequest,
+  init: RequestInit,
+): Promise<void> {
+  const { method, target, body } = request;
+  const stop = new AbortController();
+  let wake = (): void => undefined;
+  call.onDrain = () => wake();
+  call.onAbort = () => {
+    stop.abort();
+    wake();
+  };
+  const headers = new Headers();
+  request.headers
+    .without((name) => name === "content-length")
+    .forEach((name, value) => {
+      headers.append(name, value);
+    });
+  try {
+    const sent = body?.length ? (body as Uint8Array<ArrayBuffer>) : undefined;
+    const response = await send(origin + target, {
+      ...init,
+      method,
+      headers,
+      body: sent,
+      redirect: "manual",
+      signal: stop.signal,
+    });
+    call.start({ status: response.status, headers: headersOf(response) });
+    for await (const chunk of response.body ?? []) {
+      if (call.push(chunk)) continue;
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+      });
+    }
+    call.finish("complete");
+  } catch (error) {
+    const code = ((error as Error).cause as NodeJS.ErrnoException | undefined)?.code ?? (error as Error).name;
+    if (BEFORE_SENDING.test(code)) call.sent = false;
+    call.abort(code);
+  }
+}
+
+/** `fetch` has decompressed the body, but leaves the headers that describe it as it was. */
+function headersOf(response: Response): HeaderList {
+  const headers = new HeaderList([...response.headers].flat()).endToEnd();
+  const codings = headers.tokens("content-encoding");
+  const isDecoded = codings.length > 0 && codings.every((coding) => DECODED.test(coding));
+  return isDecoded ? headers.set("Content-Encoding", undefined).set("Content-Length", undefined) : headers;
+}

@@ -1,0 +1,195 @@
+import type { UnderlyingSource } from "node:stream/web";
+import { tooLarge } from "../adapter/explain.ts";
+import { Refusal } from "../adapter/problem.ts";
+import { bodyLimitOf, isGuarded, type Route } from "../config/routes.ts";
+import { Breaker } from "../http/breakers.ts";
+import type { Channel, Reservation, UpstreamCall, UpstreamRequest } from "../http/channel.ts";
+import type { HttpServices } from "../http/exchange.ts";
+import { HeaderList } from "../http/message/header-list.ts";
+import { verbOf } from "../http/rest/verbs.ts";
+import { fetchCall } from "./fetch-call.ts";
+import type { InProcess } from "./in-process.ts";
+import { LocalReply } from "./local-reply.ts";
+
+/** As in the Fetch standard. */
+const MAX_REDIRECTS = 20;
+const MAX_ORIGINS = 1000;
+const WITHOUT_BODY = [204, 205, 304];
+const HIGH_WATER_BYTES = 64 * 1024;
+
+/** Guards outbound calls. Each origin is an API of its own. */
+export class Outbound {
+  private readonly host: InProcess;
+  /** Taken now, so that the guard's own can be put in its place. */
+  private readonly send = globalThis.fetch;
+
+  private readonly breakers = new Map<string, Breaker>();
+  private readonly deps: HttpServices;
+
+  constructor(host: InProcess) {
+    this.host = host;
+    this.deps = { ...host.deps, breakers: { of: ({ upstreamId }) => this.breakerOf(upstreamId) } };
+  }
+
+  async fetch(input: string | URL | Request, init?: RequestInit): Promise<Response> {
+    const { send } = this;
+    const method = (init?.method ?? (input instanceof Request ? input.method : "GET")).toUpperCase();
+    let url = new URL(input instanceof Request ? input.url : input);
+    const route = this.routeOf(method, url);
+    if (!isGuarded(method, route) || route.mode === "off") return send(input, init);
+
+    const request = new Request(input, { ...init, method });
+    const { signal, redirect } = request;
+    const headers = new Headers(request.headers);
+    const body = new Uint8Array(await request.arrayBuffer());
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+      const response = await this.guarded(method, url, headers, body, signal, init);
+      const location =
+        [301, 302, 303, 307, 308].includes(response.status) && response.headers.get("location");
+      if (!location || redirect === "manual") return response;
+      await response.body?.cancel();
+      if (redirect === "error") break;
+      const next = new URL(location, url);
+      if (next.origin !== url.origin) for (const name of ["authorization", "cookie"]) headers.delete(name);
+      url = next;
+      if (response.status > 303 || (response.status < 303 && method !== "POST")) continue;
+      for (const name of ["content-type", "content-length", "content-encoding"]) headers.delete(name);
+      return send(url, { ...init, method: "GET", headers, body: undefined, signal });
+    }
+    throw new TypeError("fetch failed", { cause: new Error("a redirect could not be followed") });
+  }
+
+  private breakerOf(origin: string): Breaker {
+    const { breakers } = this;
+    const breaker = breakers.get(origin) ?? new Breaker(origin, this.deps.log, () => undefined);
+    if (breakers.size >= MAX_ORIGINS && !breakers.has(origin)) breakers.clear();
+    breakers.set(origin, breaker);
+    return breaker;
+  }
+
+  private routeOf(method: string, url: URL): Route {
+    return this.host.deps.routes.find(method, url.pathname + url.search);
+  }
+
+  private guarded(
+    method: string,
+    url: URL,
+    own: Headers,
+    body: Uint8Array,
+    signal: AbortSignal,
+    init?: RequestInit,
+  ): Promise<Response> {
+    signal.throwIfAborted();
+    const { host, send } = this;
+    const { origin } = url;
+    const target = url.pathname + url.search;
+    const route = { ...this.routeOf(method, url), upstream: new URL(origin), upstreamId: origin };
+    const headers = new HeaderList([...own].flat());
+    const verb = method === "POST" && route.protocol === "http" ? verbOf(target) : undefined;
+    const request = {
+      startedAt: performance.now(),
+      method,
+      origin,
+      target,
+      headers,
+      route,
+      verb,
+      addresses: [],
+      peer: `pid:${process.pid}`,
+    };
+    const reply = new FetchReply(url, signal);
+    const memory: Reservation = host.reserve();
+    const channel: Channel = {
+      reply,
+      memory,
+      draining: host.draining,
+      readBody: async () => {
+        if (body.length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
+        return body;
+      },
+      upstreamHeaders: () => headers.endToEnd(),
+      send: (upstream: UpstreamRequest): UpstreamCall => fetchCall(send, origin, upstream, init),
+      sendAsItComes: () => channel.send({ method, target, headers: headers.endToEnd(), body }),
+      countAsRead: () => undefined,
+    };
+    host.guard(request, channel, this.deps).catch((error: unknown) => reply.fail(error));
+    return reply.response;
+  }
+}
+
+/** Turns an answer into a Response, whose body is a stream. A caller that aborts has hung up, and its write goes on. */
+class FetchReply extends LocalReply {
+  readonly response: Promise<Response>;
+  private readonly url: URL;
+  private readonly stream: ReadableStream<Uint8Array>;
+  private body!: ReadableStreamDefaultController<Uint8Array>;
+  private resolve!: (response: Response) => void;
+  private reject!: (error: unknown) => void;
+  private wakeWriter: (() => void) | undefined;
+
+  constructor(url: URL, signal: AbortSignal) {
+    super(() => undefined);
+    this.url = url;
+    this.response = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.reject = reject;
+    });
+    const source: UnderlyingSource<Uint8Array> = {
+      start: (controller) => {
+        this.body = controller;
+      },
+      pull: () => this.wakeWriter?.(),
+      cancel: () => super.cut(),
+    };
+    this.stream = new ReadableStream(
+      source,
+      new ByteLengthQueuingStrategy({ highWaterMark: HIGH_WATER_BYTES }),
+    );
+    const onAbort = (): void => this.fail(signal.reason);
+    signal.addEventListener("abort", onAbort);
+    this.onClose(() => {
+      signal.removeEventListener("abort", onAbort);
+      this.wakeWriter?.();
+    });
+  }
+
+  override start(status: number, list: HeaderList): void {
+    this.started = true;
+    const headers = new Headers();
+    list.forEach((name, value) => {
+      headers.append(name, value);
+    });
+    const response = new Response(WITHOUT_BODY.includes(status) ? null : this.stream, { status, headers });
+    this.resolve(Object.defineProperty(response, "url", { value: this.url.href }));
+  }
+
+  override write(chunk: Uint8Array): boolean {
+    if (this.closed) return true;
+    if (chunk.length > 0) this.body.enqueue(new Uint8Array(chunk));
+    return (this.body.desiredSize ?? 1) > 0;
+  }
+
+  override drained(): Promise<void> {
+    return new Promise((resolve) => {
+      this.wakeWriter = resolve;
+    });
+  }
+
+  override end(): void {
+    if (this.closed) return;
+    this.body.close();
+    this.delivered();
+    super.cut();
+  }
+
+  override cut(): void {
+    this.fail(new TypeError("terminated"));
+  }
+
+  fail(error: unknown): void {
+    if (this.closed) return;
+    this.reject(error);
+    this.body.error(error);
+    super.cut();
+  }
+}

@@ -1,0 +1,112 @@
+import { argumentsOf, factsOfPayload, orProblem } from "../adapter/content.ts";
+import { tooLarge } from "../adapter/explain.ts";
+import type { Intent } from "../adapter/intent.ts";
+import { tenantOf, writeOf } from "../adapter/intent.ts";
+import { keyOf } from "../adapter/payload.ts";
+import { Refusal } from "../adapter/problem.ts";
+import { checkedId, idAtPointer } from "../adapter/request-id.ts";
+import type { Services } from "../adapter/services.ts";
+import { KEYING } from "../config/former-defaults.ts";
+import type { Route } from "../config/routes.ts";
+import { bodyLimitOf, Routes } from "../config/routes.ts";
+import type { Config } from "../config/schema.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { Identity, OtherViews, Write } from "../engine/write.ts";
+import { isToken } from "../secrets/shapes.ts";
+import { digest } from "../util/digest.ts";
+import type { FunctionCall } from "./once-options.ts";
+
+// A function is stored as a POST to its name, so that routes, the admin's list and the report treat it like any write.
+
+const CALLER = "x-caller";
+/** No host has this name, so a function never collides with the request in whose handler it is called. */
+const SITE = ["host", "the functions"];
+const RUN_LIMIT: Ms = 24 * 3_600_000;
+
+/** Turns calls of functions into writes. */
+export class FunctionWrites {
+  private readonly services: Services;
+  private readonly routes: Routes;
+  /** Each route, as it holds for a function. */
+  private readonly adapted = new WeakMap<Route, Route>();
+
+  constructor(services: Services, config: Config) {
+    const defaults = { ...config.defaults, onDuplicate: config.defaults.onDuplicate ?? "replay" } as const;
+    this.services = services;
+    this.routes = new Routes({ ...config, defaults });
+  }
+
+  routeOf({ operation, check, after }: FunctionCall): Route {
+    const route = this.adapt(this.routes.find("POST", targetOf(operation)));
+    return check ? { ...route, probe: { idFrom: "/id", after } } : route;
+  }
+
+  /** May throw a Refusal. */
+  intentOf(call: FunctionCall, route: Route): Intent {
+    const { operation: name, body, isBytes } = call;
+    if (body.length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
+    const resource = targetOf(name);
+    const contentType = isBytes ? "application/octet-stream" : "application/json";
+    const { probeParams, digest, holdsSecret } = factsOfPayload(route, resource, body);
+    const content = {
+      print: keyOf({ operation: "POST", resource, body, contentType }, route.keyOptions),
+      requestId: checkedId(idAtPointer(route, body) ?? call.requestId, route, "requestId"),
+      probeParams,
+      digest,
+      holdsSecret,
+    };
+    const operation = { name, route, arguments: argumentsOf(route, body) };
+    return { operation, identity: identityOf(call, route), content, action: name };
+  }
+
+  /** The write, and how gateways with other settings, or an earlier release, have keyed it. */
+  writeOf(call: FunctionCall, intent: Intent): Write {
+    const { engine, formerRoutes } = this.services;
+    const arrivedAt = engine.now();
+    const writeFor = (each: Intent, views?: OtherViews): Write =>
+      writeOf(each, { operation: "POST", arrivedAt, rules: each.operation.route.rules }, views);
+    const target = targetOf(call.operation);
+    const counterparts = formerRoutes
+      .routesOf("POST", target, this.routes.find("POST", target))
+      .flatMap((route) => {
+        const former = orProblem(() => this.intentOf(call, this.adapt(route)));
+        return "reason" in former ? [] : writeFor(former);
+      });
+    return writeFor(intent, { counterparts, formerSelves: [] });
+  }
+
+  private adapt(route: Route): Route {
+    let adapted = this.adapted.get(route);
+    if (adapted === undefined) {
+      // In a function's input null is a value, though keying 1 left it out. The two must not share a name for their rules.
+      const keepsNulls = route.keying === KEYING;
+      const keyOptions = {
+        ...route.keyOptions,
+        nulls: route.nulls ?? (keepsNulls ? "keep" : undefined),
+      } as const;
+      const rules = keepsNulls ? `${route.rules}f` : route.rules;
+      adapted = {
+        ...route,
+        keyOptions,
+        rules,
+        protocol: "http",
+        hasSessions: false,
+        probe: undefined,
+        runLimit: RUN_LIMIT,
+      };
+      this.adapted.set(route, adapted);
+    }
+    return adapted;
+  }
+}
+
+export function targetOf(operation: string): string {
+  return `/${encodeURIComponent(operation)}`;
+}
+
+/** The words in the caller's hash are part of stored keys. */
+export function identityOf({ caller }: FunctionCall, route: Route): Identity {
+  const parts = [CALLER, `=${caller}`];
+  const secret = isToken(parts[1]) ? parts.join("\n") : undefined;
+  return { tenant: tenantOf(SITE, route), caller: digest(parts), anonymous: false, named: true, secret };
+}

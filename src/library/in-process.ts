@@ -1,0 +1,53 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "../config/schema.ts";
+import { Budget, type Share } from "../http/body/budget.ts";
+import type { Channel, Request } from "../http/channel.ts";
+import type { HttpServices } from "../http/exchange.ts";
+import { guard } from "../http/guard.ts";
+
+/** What a function, `fetch` and the middleware share: the guard behind them, and a count of what is under way. */
+export class InProcess {
+  readonly config: Config;
+  readonly deps: HttpServices;
+  draining = false;
+  private readonly buffer: Budget;
+  private busy = 0;
+
+  constructor(config: Config, deps: HttpServices) {
+    this.config = config;
+    this.deps = deps;
+    this.buffer = new Budget(config.maxBuffered);
+  }
+
+  reserve(): Share {
+    return this.buffer.reserve();
+  }
+
+  /** A shutdown waits for the work. */
+  async track<Value>(work: () => Promise<Value>): Promise<Value> {
+    this.busy++;
+    try {
+      return await work();
+    } finally {
+      this.busy--;
+    }
+  }
+
+  async guard(request: Request, channel: Channel, deps = this.deps): Promise<void> {
+    this.busy++;
+    try {
+      await guard(deps, request, channel);
+    } finally {
+      this.busy--;
+      channel.memory.close();
+    }
+  }
+
+  /** Refuses new writes, and gives those in flight `drainTimeout`. */
+  async drain(): Promise<void> {
+    this.draining = true;
+    const end = performance.now() + this.config.drainTimeout;
+    while (this.busy > 0 && performance.now() < end) await sleep(5);
+    this.deps.inspector.close();
+  }
+}

@@ -1,0 +1,95 @@
+import { delay } from "../config/values.ts";
+import type { Ms } from "../engine/policy.ts";
+import { bodyBytes } from "../key/body-bytes.ts";
+import { lossIn } from "./json-loss.ts";
+
+/** A value once it has been through JSON. One that JSON cannot hold stays as it is. */
+export type AsJson<Value> = Value extends { toJSON(): infer Json }
+  ? Json
+  : Value extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | Response
+    ? Value
+    : Value extends (...args: never[]) => unknown
+      ? undefined
+      : Value extends object
+        ? { [Name in keyof Value]: AsJson<Value[Name]> }
+        : Value;
+
+/** What `check` returns if it finds nothing. */
+type Absent = undefined | null | false | readonly [];
+
+export interface OnceOptions<Value> {
+  /** What is done. A route `POST /refund` gives the operation `refund` its options. */
+  readonly operation: string;
+  /** What it is done with. It is keyed as its JSON. */
+  readonly input?: unknown;
+  /** The same for each run of one job. Without it, only the content counts. */
+  readonly requestId?: string | number;
+  /** Whom it is done for. Default: one caller for all. */
+  readonly caller?: string | number;
+  /** Looks for the work of an attempt whose outcome is unknown, and returns its value if it finds that. */
+  readonly check?: () => Value | Absent | Promise<Value | Absent>;
+  /** How long that outcome must have been unknown before an absence counts, such as "30s". Default: `timeout`. */
+  readonly after?: string | number;
+}
+
+export interface OnceResult<Value> {
+  readonly value: AsJson<Value>;
+  /** The function was not called now. */
+  readonly replayed: boolean;
+}
+
+export type Work<Value> = (attempt: {
+  /** It is the same for every attempt of one write, so the function can hand it to an API that honours it. */
+  readonly requestId: string;
+  /** It aborts if the claim is lost, after which another worker may be let in. */
+  readonly signal: AbortSignal;
+}) => Value | Promise<Value>;
+
+const OPTIONS = ["operation", "input", "requestId", "caller", "check", "after"];
+
+/** The options of one call, checked. */
+export interface FunctionCall {
+  readonly operation: string;
+  readonly body: Uint8Array;
+  readonly isBytes: boolean;
+  readonly requestId: string | undefined;
+  readonly caller: string;
+  readonly check: (() => unknown) | undefined;
+  readonly after: Ms | undefined;
+}
+
+/** Throws a TypeError for any mistake that could make two calls look like one. */
+export function checkedCall(options: OnceOptions<unknown>, work: unknown): FunctionCall {
+  const { operation, input, requestId, caller, check, after } = options ?? {};
+  if (typeof operation !== "string" || operation === "" || typeof work !== "function")
+    throw new TypeError('call once({ operation: "refund", input }, () => …), with a name and a function');
+  for (const name in options)
+    if (!OPTIONS.includes(name))
+      throw new TypeError(`once has no option "${name}". It has ${OPTIONS.join(", ")}`);
+  if (check !== undefined && typeof check !== "function") throw new TypeError("check: give a function");
+  const isBytes = ArrayBuffer.isView(input) || input instanceof ArrayBuffer;
+  const body = bodyBytes(typeof input === "string" ? JSON.stringify(input) : input);
+  const loss = isBytes ? undefined : lossIn(input, true);
+  if (loss) throw new TypeError(`input: JSON cannot hold ${loss}. Pass plain values, or give it a toJSON`);
+  return {
+    operation,
+    body,
+    isBytes,
+    requestId: nameOf("requestId", requestId) || undefined,
+    caller: nameOf("caller", caller),
+    check,
+    after: after === undefined ? undefined : delayOf(after),
+  };
+}
+
+function nameOf(option: string, value: unknown): string {
+  if (value === undefined || value === null) return "";
+  if (typeof value === "string" || typeof value === "bigint" || Number.isFinite(value)) return String(value);
+  throw new TypeError(`${option}: give a string or a number, such as an id`);
+}
+
+function delayOf(after: string | number): Ms {
+  const parsed = delay.safeParse(typeof after === "number" ? `${after}ms` : after);
+  if (!parsed.success) throw new TypeError(`after: ${parsed.error.issues[0].message}`);
+  return parsed.data;
+}

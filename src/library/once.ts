@@ -1,0 +1,273 @@
+import { randomUUID } from "node:crypto";
+import { once as emitted } from "node:events";
+import { orProblem } from "../adapter/content.ts";
+import type { Dialect } from "../adapter/explain.ts";
+import { explain, explainFailure, SHUTTING_DOWN } from "../adapter/explain.ts";
+import { MAX_OWN_TIMEOUT } from "../adapter/finding.ts";
+import type { Intent, Operation } from "../adapter/intent.ts";
+import type { Line } from "../adapter/lines.ts";
+import {
+  entryFor,
+  evidenceOf,
+  lineOfAttempt,
+  lineOfObserved,
+  lineOfRefusal,
+  lineOfReplay,
+} from "../adapter/lines.ts";
+import { textOf } from "../adapter/payload.ts";
+import type { Problem } from "../adapter/problem.ts";
+import { resultOfJson } from "../adapter/result.ts";
+import { open, standInFor } from "../adapter/seal.ts";
+import type { Services } from "../adapter/services.ts";
+import type { Route } from "../config/routes.ts";
+import type { Refused } from "../engine/admission.ts";
+import { unguardedAttempt } from "../engine/engine.ts";
+import type { LiveAttempt } from "../engine/lease.ts";
+import type { Result } from "../engine/outcome.ts";
+import { HELD_UP, NOT_APPLIED } from "../engine/outcome.ts";
+import { notesAnswers } from "../engine/rules/answered.ts";
+import { discloseAttempt, discloseDuplicate, discloseNothing } from "../engine/rules/disclose.ts";
+import type { Attempt } from "../engine/rules/plan.ts";
+import type { ProbeResult } from "../engine/rules/probe.ts";
+import type { StoredWrite } from "../engine/rules/snapshot.ts";
+import type { Write } from "../engine/write.ts";
+import { JsonDocument } from "../json/document.ts";
+import { WriteRefused, watchErrors } from "./errors.ts";
+import { type FunctionWrites, identityOf, targetOf } from "./function-write.ts";
+import { lossIn } from "./json-loss.ts";
+import type { FunctionCall, OnceResult, Work } from "./once-options.ts";
+
+const FUNCTIONS: Dialect = {
+  newId: "pass a new requestId",
+  insist: ", on a route without newRequestId: duplicate",
+};
+const THREW: Result = { outcome: "unknown", layer: "upstream", cause: "the function threw" };
+
+/** What a function did. */
+type Ran = { readonly value: unknown } | { readonly error: unknown; readonly didNothing: boolean };
+
+/** What that means for its write, and what its caller is to get. */
+interface Done {
+  readonly result: Result;
+  readonly ran: Ran;
+}
+
+/** One call of `once`. It puts the function to the engine, and turns the verdict into a value or an error. */
+export class Once {
+  private readonly startedAt = performance.now();
+  private readonly services: Services;
+  private readonly writes: FunctionWrites;
+  private readonly call: FunctionCall;
+  private readonly work: Work<unknown>;
+  private readonly route: Route;
+
+  constructor(services: Services, writes: FunctionWrites, call: FunctionCall, work: Work<unknown>) {
+    this.services = services;
+    this.writes = writes;
+    this.call = call;
+    this.work = work;
+    this.route = writes.routeOf(call);
+  }
+
+  async run(draining: boolean): Promise<OnceResult<unknown>> {
+    const { call, route } = this;
+    if (route.mode === "off") return resultOf(await this.callWork());
+    const intent =
+      draining && route.mode === "enforce"
+        ? SHUTTING_DOWN
+        : orProblem(() => this.writes.intentOf(call, route));
+    if ("reason" in intent) return this.unguarded(intent);
+    const write = this.writes.writeOf(call, intent);
+    return route.mode === "observe" ? this.observe(intent, write) : await this.enforce(intent, write);
+  }
+
+  private async enforce(intent: Intent, write: Write): Promise<OnceResult<unknown>> {
+    const execute = async (attempt: LiveAttempt): Promise<Done & { attempt: Attempt }> => {
+      if (!attempt.maySend()) {
+        const error = new WriteRefused(
+          explainFailure({ sent: false, cause: HELD_UP }, write),
+          attempt.requestId,
+        );
+        return { result: NOT_APPLIED, ran: { error, didNothing: true }, attempt };
+      }
+      const { result, ran } = this.judge(await this.callWork(attempt), intent);
+      return { result, ran, attempt };
+    };
+    const verdict = await this.services.engine.run(
+      write,
+      execute,
+      this.call.check && (() => this.check(intent)),
+    );
+    if (verdict.kind !== "executed") return this.stop(verdict, intent, write);
+    const { result, ran, attempt } = verdict.value;
+    if (result.outcome === "applied") this.noteAnswer(attempt.claim);
+    this.journal(
+      lineOfAttempt(attempt, result, discloseAttempt(write, attempt, result.outcome)),
+      intent.operation,
+      write,
+    );
+    return resultOf(ran);
+  }
+
+  private stop(verdict: Refused, intent: Intent, write: Write): OnceResult<unknown> {
+    const met = "first" in verdict ? verdict : undefined;
+    const json = met?.kind === "replay" ? storedJson(met.first, intent) : undefined;
+    if (met && json !== undefined) {
+      this.noteAnswer(met.first.record.claim);
+      this.journal(lineOfReplay(met), intent.operation, write);
+      return { value: json === "" ? undefined : JSON.parse(json), replayed: true };
+    }
+    const problem = explain(write, verdict, FUNCTIONS);
+    const disclosure = met ? discloseDuplicate(write, met) : discloseNothing(write);
+    this.journal(lineOfRefusal(problem, disclosure, met?.first.record.requestId), intent.operation, write);
+    throw new WriteRefused(problem, disclosure.requestId);
+  }
+
+  /** The function runs whatever the engine says, and the journal notes what that would have done. */
+  private async observe(intent: Intent, write: Write): Promise<OnceResult<unknown>> {
+    const { engine } = this.services;
+    const running = this.callWork(unguardedAttempt(write)).then((ran) => this.judge(ran, intent));
+    const verdict = await engine.run(write, async (attempt) => ({ ...(await running), attempt }));
+    const { result, ran } = await running;
+    const judged = verdict.kind === "executed" ? verdict.value.attempt : verdict;
+    if (result.outcome === "applied" && verdict.kind === "executed")
+      this.noteAnswer(verdict.value.attempt.claim);
+    const line = lineOfObserved(judged, result, "upstream");
+    const answered = { outcome: async () => engine.now() };
+    const evidence = await evidenceOf(
+      line,
+      { operation: intent.operation, write },
+      write.arrivedAt,
+      answered,
+    );
+    this.journal({ ...line, evidence }, intent.operation, write);
+    return resultOf(ran);
+  }
+
+  /** Deals with a call that cannot be put to the engine. */
+  private async unguarded(problem: Problem): Promise<OnceResult<unknown>> {
+    const { route } = this;
+    const operation = { name: this.call.operation, route };
+    const isForwarded = problem.reason === "body_too_large" && route.onOversize === "forward";
+    if (route.mode === "enforce" && !isForwarded) {
+      this.journal(lineOfRefusal(problem, {}), operation);
+      throw new WriteRefused(problem);
+    }
+    const ran = await this.callWork();
+    const mode = route.mode === "enforce" ? "unguarded" : "observe";
+    const outcome = "value" in ran ? "applied" : failureOf(ran).outcome;
+    this.journal({ verdict: isForwarded ? "forwarded" : problem.reason, outcome, mode }, operation);
+    return resultOf(ran);
+  }
+
+  private async callWork(attempt?: LiveAttempt): Promise<Ran> {
+    const requestId = attempt?.requestId ?? this.call.requestId ?? randomUUID();
+    const loss = new AbortController();
+    const abort = (): void =>
+      loss.abort(new Error("the claim was lost, so another attempt may be under way"));
+    if (attempt) attempt.onLimit = attempt.onLoss = abort;
+    const frees = watchErrors();
+    try {
+      // A signal is slow to make, so only a function that reads it gets one.
+      const given = {
+        requestId,
+        get signal() {
+          return loss.signal;
+        },
+      };
+      return { value: await this.work(given) };
+    } catch (error) {
+      return { error, didNothing: frees(error) };
+    }
+  }
+
+  /** A value passes through JSON the first time too, so that it equals its replays. One that JSON cannot hold is not stored. */
+  private judge(ran: Ran, intent: Intent): Done {
+    if ("error" in ran) return { result: failureOf(ran), ran };
+    const text = jsonOf(ran.value);
+    const json = text ? new JsonDocument(text) : undefined;
+    const reading = { json, id: json?.textAt("/id") ?? json?.textAt("/data/id") };
+    const result = resultOfJson(
+      reading,
+      text === undefined ? undefined : Buffer.from(text),
+      intent,
+      this.services.log,
+      false,
+    );
+    return { result, ran: text === undefined ? ran : { value: json?.value } };
+  }
+
+  private async check(intent: Intent): Promise<ProbeResult> {
+    const { call, route } = this;
+    const limit = AbortSignal.timeout(Math.min(route.timeout, MAX_OWN_TIMEOUT));
+    try {
+      const value = await Promise.race([
+        call.check?.(),
+        emitted(limit, "abort").then(() => Promise.reject(limit.reason)),
+      ]);
+      const isAbsent =
+        value === undefined ||
+        value === null ||
+        value === false ||
+        (Array.isArray(value) && value.length === 0);
+      const result = isAbsent ? NOT_APPLIED : this.judge({ value }, intent).result;
+      if (result.outcome === "applied") return { saw: "write", id: result.id, response: result.response };
+      return { saw: result.outcome === "not-applied" ? "absence" : "nothing" };
+    } catch (error) {
+      const cause = (error as Error | undefined)?.name;
+      this.services.log.warnRarely(
+        `the check of ${call.operation} showed neither the write nor its absence (${cause})`,
+      );
+      return { saw: "nothing" };
+    }
+  }
+
+  /** A function's caller always gets its value. */
+  private noteAnswer(claim: string | undefined): void {
+    if (claim !== undefined && notesAnswers(this.route))
+      this.services.engine.mark(claim, this.route, "answered");
+  }
+
+  private journal(line: Line, operation: Operation, write?: Write): void {
+    const { journal } = this.services;
+    if (!journal.isRead) return;
+    const { caller } = write ?? identityOf(this.call, this.route);
+    const resource = write?.shownResource ?? targetOf(operation.name);
+    const source = {
+      startedAt: this.startedAt,
+      process: `pid:${process.pid}`,
+      caller,
+      operation,
+      write,
+      resource,
+    };
+    journal.add(entryFor(line, source, journal));
+  }
+}
+
+function resultOf(ran: Ran): OnceResult<unknown> {
+  if ("error" in ran) throw ran.error;
+  return { value: ran.value, replayed: false };
+}
+
+function failureOf({ didNothing }: { didNothing: boolean }): Result {
+  return didNothing ? NOT_APPLIED : THREW;
+}
+
+/** It is empty for undefined, and undefined for a value that JSON cannot hold. */
+function jsonOf(value: unknown): string | undefined {
+  try {
+    const text = JSON.stringify(value) ?? "";
+    return lossIn(value, false) ? undefined : text;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined if no value was kept, or this call cannot open it. */
+function storedJson(first: StoredWrite, intent: Intent): string | undefined {
+  const { record } = first;
+  const kept = open(first, intent);
+  if (kept) return textOf(kept.body);
+  return record.state === "applied" && record.confirmedBy && !record.seal ? standInFor(record) : undefined;
+}

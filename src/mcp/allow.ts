@@ -1,0 +1,64 @@
+import { REFUSALS } from "../adapter/explain.ts";
+import type { Line } from "../adapter/lines.ts";
+import { lineOfRefusal } from "../adapter/lines.ts";
+import type { Route } from "../config/routes.ts";
+import { routeOfTool } from "../config/routes.ts";
+import type { Engine } from "../engine/engine.ts";
+import { isRecord, type JsonDocument } from "../json/document.ts";
+import { itemsOf, valueAt, withMembers } from "../json/text.ts";
+import type { ToolAnswers } from "./answers.ts";
+import { textResult } from "./answers.ts";
+import { resultIn } from "./response.ts";
+import { ALLOW_ANSWERS, ALLOW_DESCRIPTION, ALLOW_TOOL } from "./wording.ts";
+
+// The tool that the gateway adds under `modelMayRepeat`.
+
+const DEFINITION = JSON.stringify({
+  name: ALLOW_TOOL,
+  title: "Allow a refused call to run again",
+  description: ALLOW_DESCRIPTION,
+  inputSchema: {
+    type: "object",
+    properties: { ticket: { type: "string", description: "The ticket, exactly as the refusal gave it." } },
+    required: ["ticket"],
+  },
+});
+
+export function offersAllow(route: Route): boolean {
+  const routes = route.toolRoutes ? [route.toolRoutes.others, ...route.toolRoutes.named.values()] : [route];
+  return routes.some(({ modelMayRepeat, mode }) => modelMayRepeat && mode === "enforce");
+}
+
+/** The response to `tools/list` with that tool. Undefined unless it is the last page, and lacks it. */
+export function withAllowTool(response: JsonDocument | undefined): string | undefined {
+  const { tools, nextCursor } = resultIn(response) ?? {};
+  if (!response || !Array.isArray(tools) || nextCursor) return undefined;
+  if (tools.some((tool) => isRecord(tool) && tool.name === ALLOW_TOOL)) return undefined;
+  const all = [...itemsOf(valueAt(response.text, ["result", "tools"])), DEFINITION];
+  const result = withMembers(valueAt(response.text, ["result"]), { tools: `[${all.join(",")}]` });
+  return withMembers(response.text, { result });
+}
+
+/** Takes the ticket of a refusal, so that the caller's next equal call runs. `route` is that of the endpoint. */
+export async function redeem(
+  engine: Engine,
+  route: Route,
+  ticket: string,
+  caller: string,
+  answers: ToolAnswers,
+): Promise<{ text: string; line: Line }> {
+  const redeemed = await engine.redeem(ticket, caller, ({ action = "" }) => {
+    const own = routeOfTool(route, action);
+    return own.modelMayRepeat ? own : undefined;
+  });
+  if (redeemed === undefined) {
+    const problem = REFUSALS.store_unavailable;
+    return { text: answers.refusal(problem, {}), line: lineOfRefusal(problem, {}) };
+  }
+  const { result, record } = redeemed;
+  const verdict = result === "allowed" ? "allowed" : "invalid_ticket";
+  return {
+    text: answers.respond(textResult(ALLOW_ANSWERS[result], result !== "allowed")),
+    line: { verdict, attempt: 0, requestId: record?.requestId, content: record },
+  };
+}

@@ -1,0 +1,174 @@
+import type { Dialect } from "../adapter/explain.ts";
+import type { Intent } from "../adapter/intent.ts";
+import type { Met, Replay } from "../adapter/met.ts";
+import type { Problem } from "../adapter/problem.ts";
+import { open } from "../adapter/seal.ts";
+import type { Outcome } from "../engine/outcome.ts";
+import type { Disclosure } from "../engine/rules/disclose.ts";
+import { differences } from "../engine/rules/near-match.ts";
+import type { StoredWrite } from "../engine/rules/snapshot.ts";
+import { ticketFor } from "../engine/rules/tickets.ts";
+import { JsonDocument } from "../json/document.ts";
+import type { RawMembers } from "../json/text.ts";
+import { itemsOf, objectOf, present, valueAt, withMembers } from "../json/text.ts";
+import type { ListedTool } from "./hints.ts";
+import type { ToolCall } from "./message.ts";
+import { REQUEST_ID_META } from "./message.ts";
+import { excerptOf, resultIn, taskIn } from "./response.ts";
+import type { FirstCall } from "./wording.ts";
+import { adviceFor, alreadyDone, doneWithoutResult } from "./wording.ts";
+
+// The gateway's own responses to a client, as JSON text.
+
+const PARSE_ERROR = -32700;
+const INVALID_REQUEST = -32600;
+/** The member of `structuredContent` that has the notice of a replay. */
+const NOTICE = "writegate_notice";
+
+/** A host may set a request id, but a model cannot. */
+export const MCP: Dialect = { newId: "send a new request id", insist: "" };
+
+/** The refusal of a message that is not known to be a tool call. */
+export function errorResponse({ reason, detail, retryable = false }: Problem, id = "null"): string {
+  const code = reason === "invalid_json" ? PARSE_ERROR : INVALID_REQUEST;
+  const error = {
+    code,
+    message: detail,
+    data: { "writegate/reason": reason, "writegate/retryable": retryable },
+  };
+  return `{"jsonrpc":"2.0","id":${id},"error":${JSON.stringify(error)}}`;
+}
+
+/** Answers one tool call with tool results, which reach the model. An error would reach only its host. */
+export class ToolAnswers {
+  readonly call: ToolCall;
+  /** They are known once the call has been found to be a write. */
+  private readonly intent: Intent | undefined;
+  private readonly tool: ListedTool | undefined;
+
+  constructor(call: ToolCall, intent?: Intent, tool?: ListedTool) {
+    this.call = call;
+    this.intent = intent;
+    this.tool = tool;
+  }
+
+  /** The server's response, with the request id that the gateway has minted. Undefined leaves it as it is. */
+  withMintedId(response: JsonDocument | undefined, requestId: string, outcome: Outcome): string | undefined {
+    if (outcome === "not-applied" || !response || !resultIn(response)) return undefined;
+    const result = withMeta(valueAt(response.text, ["result"]), {
+      [REQUEST_ID_META]: JSON.stringify(requestId),
+    });
+    return withMembers(response.text, { result });
+  }
+
+  /** Undefined if the stored answer cannot serve this call. */
+  replay(replay: Replay): string | undefined {
+    const { verdict, record, mintedId } = replay;
+    const { wantsTask, wantsResultType } = this.call;
+    const ticket = verdict.by === "content" ? this.ticketOf(replay) : undefined;
+    const marks = {
+      "writegate/replayed": "true",
+      "writegate/ticket": JSON.stringify(ticket),
+      [REQUEST_ID_META]: JSON.stringify(mintedId),
+    };
+    if (record.confirmedBy !== undefined) {
+      if (this.tool?.structured || wantsTask) return undefined;
+      const standIn = `{"content":[${textBlock(doneWithoutResult(record.id, ticket))}]}`;
+      return this.respond(withMeta(standIn, { ...marks, "writegate/id": record.id }));
+    }
+
+    const response = this.stored(verdict.first);
+    const result = objectOf(response?.text).get("result") ?? "{}";
+    const isTask = taskIn(resultIn(response)) !== undefined;
+    // A client cannot take a task for a result, or the other way round. Since 2026-07-28 it gets either.
+    if (!response || (!wantsResultType && isTask !== wantsTask)) return undefined;
+    if (!this.intent?.operation.route.tellsReplays) return this.respond(result);
+    const told = isTask ? result : this.withNotice(result, replay, ticket);
+    return told === undefined ? undefined : this.respond(withMeta(told, marks));
+  }
+
+  refusal(problem: Problem, { requestId, replayed }: Disclosure, met?: Met): string {
+    const { reason } = problem;
+    const isHeld =
+      reason === "self_duplicate" || reason === "outcome_unknown" || met?.verdict.by === "content";
+    const first = met && isHeld ? this.firstCallIn(met, problem) : undefined;
+    return this.respond(
+      withMeta(textResult(adviceFor(problem, first), true), {
+        "writegate/reason": JSON.stringify(reason),
+        "writegate/retryable": String(problem.retryable ?? false),
+        "writegate/replayed": replayed ? "true" : undefined,
+        "writegate/id": problem.id,
+        "writegate/ticket": JSON.stringify(first?.ticket),
+        [REQUEST_ID_META]: JSON.stringify(requestId),
+      }),
+    );
+  }
+
+  respond(result: string): string {
+    const { id, wantsResultType } = this.call;
+    const untyped = wantsResultType && !present(objectOf(result).get("resultType"));
+    const typed = untyped ? withMembers(result, { resultType: '"complete"' }) : result;
+    return `{"jsonrpc":"2.0","id":${id},"result":${typed}}`;
+  }
+
+  /** The server's response to an earlier call. Undefined if that was not kept, or this call cannot open it. */
+  stored(first: StoredWrite): JsonDocument | undefined {
+    const isStandIn = first.record.state === "applied" && first.record.confirmedBy !== undefined;
+    const kept = this.intent && !isStandIn ? open(first, this.intent) : undefined;
+    return kept && new JsonDocument(kept.body);
+  }
+
+  private firstCallIn(met: Met, { reason }: Problem): FirstCall {
+    const { write, verdict, delivery } = met;
+    const { first, by, now, overtaken = false } = verdict;
+    const { record } = first;
+    const response = this.stored(first);
+    const failed = record.state === "unknown" ? record : undefined;
+    // The refusal repeats the tool's error, which this caller may not have seen before.
+    if (reason === "outcome_unknown" && response) delivery.answers(record.claim, write.policy, ["failed"]);
+    return {
+      age: now - record.sentAt,
+      said: excerptOf(response) || failed?.error,
+      cause: failed?.cause,
+      overtaken,
+      differences: by === "gist" ? differences(record.call, write.call) : undefined,
+      ticket: this.ticketOf(met),
+    };
+  }
+
+  private ticketOf({ write, verdict: { first, by } }: Met): string | undefined {
+    if (!this.intent?.operation.route.modelMayRepeat) return undefined;
+    return ticketFor(first, write.caller, by === "gist" ? "distinguished" : "lifted");
+  }
+
+  /** Undefined if a host that shows only `structuredContent` could not be shown the notice. */
+  private withNotice(
+    result: string,
+    { record, verdict }: Replay,
+    ticket: string | undefined,
+  ): string | undefined {
+    const notice = alreadyDone(verdict.now - record.since, ticket);
+    const members = objectOf(result);
+    const blocks = itemsOf(members.get("content"));
+    const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
+    const structured = present(members.get("structuredContent"));
+    // By its request id the host has said that this is the same call, so no model can be misled.
+    if (structured === undefined || verdict.by !== "content") return told;
+    if (this.tool?.closed || !structured.startsWith("{")) return undefined;
+    return withMembers(told, {
+      structuredContent: withMembers(structured, { [NOTICE]: JSON.stringify(notice) }),
+    });
+  }
+}
+
+export function textResult(text: string, isError: boolean): string {
+  return `{"content":[${textBlock(text)}],"isError":${isError}}`;
+}
+
+function withMeta(result: string | undefined, marks: RawMembers): string {
+  return withMembers(result, { _meta: withMembers(objectOf(result).get("_meta"), marks) });
+}
+
+function textBlock(text: string): string {
+  return JSON.stringify({ type: "text", text });
+}

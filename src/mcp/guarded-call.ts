@@ -1,0 +1,129 @@
+import type { Intent } from "../adapter/intent.ts";
+import type { Problem } from "../adapter/problem.ts";
+import type { Services } from "../adapter/services.ts";
+import type { Prober } from "../engine/admission.ts";
+import type { Delivery } from "../engine/delivery.ts";
+import type { Execute, Verdict } from "../engine/engine.ts";
+import type { Identity, Write } from "../engine/write.ts";
+import type { JsonDocument } from "../json/document.ts";
+import { ToolAnswers } from "./answers.ts";
+import type { Session } from "./client.ts";
+import type { Hints, ListedTool } from "./hints.ts";
+import type { Mending } from "./mending.ts";
+import type { ToolCall } from "./message.ts";
+import type { Ask } from "./probe.ts";
+import { failureOfStored, probeByTool } from "./probe.ts";
+import { outcomeIn, resultIn, taskIn } from "./response.ts";
+import type { Rounds } from "./rounds.ts";
+import type { Running, RunningCalls } from "./running.ts";
+import { runningOf } from "./running.ts";
+import type { Tasks } from "./tasks.ts";
+
+/** What the calls of one gateway share. */
+export interface CallServices extends Pick<Services, "engine" | "log"> {
+  readonly calls: RunningCalls;
+  readonly tasks: Tasks;
+}
+
+/** What has been found out about a call on its way in. */
+export interface CallSetting {
+  readonly call: ToolCall;
+  readonly tool: ListedTool | undefined;
+  readonly hints: Hints;
+  readonly session: Session;
+  /** The caller by the endpoint's own options, which a tool's may differ from. */
+  readonly owner: Identity;
+  readonly rounds: Rounds;
+  readonly mending: Mending;
+}
+
+/** How a transport puts the gateway's own questions to the server. An observer puts none. */
+export interface Asking {
+  readonly ask: Ask;
+  /** The route's probe, if that is no tool. */
+  readonly prober?: Prober;
+}
+
+/** A tool call that is a write, from its verdict to what its response teaches. */
+export class GuardedCall {
+  readonly intent: Intent;
+  readonly answers: ToolAnswers;
+  readonly running: Running;
+  private readonly services: CallServices;
+  private readonly setting: CallSetting;
+  private attempt: { readonly key: string; readonly claim: string } | undefined;
+
+  constructor(services: CallServices, intent: Intent, setting: CallSetting) {
+    this.intent = intent;
+    this.answers = new ToolAnswers(setting.call, intent, setting.tool);
+    this.running = runningOf(setting.call, intent.operation.route);
+    this.services = services;
+    this.setting = setting;
+  }
+
+  /** Puts the call to the engine. */
+  run<Value>(
+    write: Write,
+    execute: Execute<Value>,
+    delivery: Delivery,
+    asking: Asking | undefined,
+  ): Promise<Verdict<Value>> {
+    const { calls } = this.services;
+    const { session } = this.setting;
+    const { running } = this;
+    const { route } = running;
+    const noting: Execute<Value> = (attempt) => {
+      const { claim, resends } = attempt;
+      if (claim !== undefined) {
+        this.attempt = { key: resends?.key ?? write.key, claim };
+        calls.claimed(session, running, claim);
+        delivery.awaits(claim, route);
+      }
+      return execute(attempt);
+    };
+    if (route.mode === "observe") return this.judge(write, noting, undefined);
+    delivery.cancelled = () => calls.wasCancelled(session, running);
+    return calls.shield(session, running, () => this.judge(write, noting, asking));
+  }
+
+  /** Notes what later messages must know of the response. If it returns a problem, the caller gets that instead. */
+  async learn(response: JsonDocument | undefined): Promise<Problem | undefined> {
+    const { call, tool, owner, rounds, mending } = this.setting;
+    const { attempt } = this;
+    const result = resultIn(response);
+    if (result?.resultType === "input_required" && typeof result.requestState === "string")
+      return rounds.continueUnder(result.requestState);
+    const { taskId } = taskIn(result) ?? {};
+    const { says } = outcomeIn(response, call.tool);
+    if (typeof taskId === "string") {
+      if (attempt)
+        await this.services.tasks.begin(taskId, owner, { ...attempt, tool: call.tool }, this.running.route);
+    } else if (says === "done" && !tool?.readOnly) await mending.succeeded(call.tool);
+    else if (says === "failed" && attempt && tool?.closedWorld)
+      await mending.failed({ tool: call.tool, claim: attempt.claim });
+    return undefined;
+  }
+
+  /** A call that meets the handle of a task is judged again if that task turns out to have failed. */
+  private async judge<Value>(
+    write: Write,
+    execute: Execute<Value>,
+    asking: Asking | undefined,
+  ): Promise<Verdict<Value>> {
+    const { engine, log } = this.services;
+    const { intent } = this;
+    const { route } = intent.operation;
+    const prober: Prober | undefined =
+      asking && route.probe?.tool && intent.content.probeParams
+        ? (first) => probeByTool(asking.ask, this.setting.hints, intent, first, log)
+        : asking?.prober;
+    const verdict = await engine.run(write, execute, prober);
+    if (!asking || !("first" in verdict) || verdict.first.record.state !== "applied") return verdict;
+    const { key, record } = verdict.first;
+    const stored = this.answers.stored(verdict.first);
+    const failure = stored && (await failureOfStored(asking.ask, stored, route));
+    if (!failure) return verdict;
+    const isStored = await engine.failTask({ key, claim: record.claim }, failure, route);
+    return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };
+  }
+}

@@ -1,0 +1,172 @@
+import { randomUUID } from "node:crypto";
+import type { Notes } from "../engine/notes.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { Identity } from "../engine/write.ts";
+import { isRecord } from "../json/document.ts";
+import { digest } from "../util/digest.ts";
+import { type Parameter, parametersOf } from "./schema.ts";
+
+/** Each `tools/list` starts this afresh. */
+const LIFETIME: Ms = 30 * 86_400_000;
+
+const MAX_REMEMBERED = 100_000;
+/** Of one page. Any more stay guarded. */
+const MAX_TOOLS = 5000;
+
+export interface ListedTool {
+  readonly name: string;
+  /** By `readOnlyHint` or `idempotentHint`. */
+  readonly marked: boolean;
+  readonly readOnly: boolean;
+  /** It has an output schema, so clients reject a success without `structuredContent`. */
+  readonly structured: boolean;
+  /** That schema may forbid a further member. */
+  readonly closed: boolean;
+  /** By `openWorldHint: false`: what makes it fail lies within its server's reach. */
+  readonly closedWorld: boolean;
+  readonly parameters: Parameter | undefined;
+}
+
+/** The latest time that a list showed a tool, with a hint or without one. */
+interface Listing extends Partial<ListedTool> {
+  readonly id: string;
+}
+
+const MAY_FORBID = [
+  "unevaluatedProperties",
+  "propertyNames",
+  "maxProperties",
+  "$ref",
+  "allOf",
+  "anyOf",
+  "oneOf",
+];
+
+function isClosed(schema: unknown): boolean {
+  if (!isRecord(schema)) return false;
+  const { additionalProperties: more = true } = schema;
+  return (more !== true && JSON.stringify(more) !== "{}") || MAY_FORBID.some((keyword) => keyword in schema);
+}
+
+/** What one gateway knows without the store. */
+export interface HintMemory {
+  /** The tools that it last found marked, so that reads still pass while the store is down. */
+  readonly lastMarked: Set<string>;
+  /** The tools that a list showed without a hint, while the store could not take that. */
+  readonly unsaved: Set<string>;
+}
+
+export function toolsIn(list: unknown): ListedTool[] {
+  return (Array.isArray(list) ? list.slice(0, MAX_TOOLS) : [])
+    .filter(isRecord)
+    .flatMap(({ name, annotations, inputSchema, outputSchema }) => {
+      const { readOnlyHint, idempotentHint, openWorldHint } = isRecord(annotations) ? annotations : {};
+      const marked = readOnlyHint === true || idempotentHint === true;
+      return typeof name === "string"
+        ? {
+            name,
+            marked,
+            readOnly: readOnlyHint === true,
+            structured: outputSchema != null,
+            closed: isClosed(outputSchema),
+            closedWorld: openWorldHint === false,
+            parameters: parametersOf(inputSchema),
+          }
+        : [];
+    });
+}
+
+/**
+ * What `tools/list` has said of one endpoint's tools, within one tenant. Each tool has its own entries, so a
+ * page of a list, or a list that shows a caller only some tools, says nothing of the rest.
+ *
+ * A hint may be withdrawn, or shown only to some callers. So a tool that anyone has seen without one is
+ * guarded for all, except those whose own list has marked it since.
+ */
+export class Hints {
+  private readonly notes: Notes;
+  private readonly endpoint: readonly string[];
+  private readonly ownKind: string;
+  private readonly memory: HintMemory;
+
+  constructor(notes: Notes, memory: HintMemory, resource: string, { tenant, caller }: Identity) {
+    this.notes = notes;
+    this.endpoint = [tenant, resource];
+    this.ownKind = `marked for ${caller}`;
+    this.memory = memory;
+  }
+
+  async learn(tool: ListedTool): Promise<void> {
+    const { notes } = this;
+    const { name, marked, ...facts } = tool;
+    this.remember(tool);
+    const listing: Listing = { id: randomUUID(), ...facts };
+    const [unmarked, saved] = await Promise.all([
+      marked ? this.listing("unmarked", name) : undefined,
+      notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
+    ]);
+    // Otherwise an older hint would stay in force.
+    const key = digest(this.subject("unmarked", name));
+    if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
+    else if (saved) this.memory.unsaved.delete(key);
+    if (unmarked) await notes.write(this.subject(this.ownKind, name), unmarked, LIFETIME);
+  }
+
+  /** A tool that no list has shown is not marked. Undefined if the store fails, unless this process knows better. */
+  async of(name: string): Promise<ListedTool | undefined> {
+    const [marked, unmarked] = await Promise.all([
+      this.listing("marked", name),
+      this.listing("unmarked", name),
+    ]);
+    const overruled = marked && unmarked ? await this.listing(this.ownKind, name) : null;
+    if (marked === undefined || unmarked === undefined || overruled === undefined)
+      return this.memory.lastMarked.has(this.localKey(name))
+        ? {
+            name,
+            marked: true,
+            readOnly: true,
+            structured: false,
+            closed: false,
+            closedWorld: false,
+            parameters: undefined,
+          }
+        : undefined;
+    return this.remember({
+      name,
+      marked:
+        marked !== null && (unmarked === null || overruled?.id === unmarked.id) && !this.isUnsaved(name),
+      readOnly: marked !== null && marked.readOnly !== false,
+      closed: [marked, unmarked].some((listing) => listing?.closed ?? listing?.structured),
+      structured: marked?.structured === true || unmarked?.structured === true,
+      closedWorld: (unmarked ?? marked)?.closedWorld === true,
+      parameters: (unmarked ?? marked)?.parameters,
+    });
+  }
+
+  private remember(tool: ListedTool): ListedTool {
+    const { lastMarked } = this.memory;
+    if (lastMarked.size >= MAX_REMEMBERED) lastMarked.clear();
+    if (tool.marked) lastMarked.add(this.localKey(tool.name));
+    else lastMarked.delete(this.localKey(tool.name));
+    return tool;
+  }
+
+  private isUnsaved(name: string): boolean {
+    const { unsaved } = this.memory;
+    return unsaved.size > 0 && unsaved.has(digest(this.subject("unmarked", name)));
+  }
+
+  private localKey(name: string): string {
+    return digest(this.subject(this.ownKind, name));
+  }
+
+  /** Null if there is none, and undefined if the store fails. */
+  private async listing(kind: string, name: string): Promise<Listing | null | undefined> {
+    const note = await this.notes.read(this.subject(kind, name));
+    return note && ((note.value as Listing | undefined) ?? null);
+  }
+
+  private subject(kind: string, name: string): string[] {
+    return ["tool", kind, name, ...this.endpoint];
+  }
+}

@@ -1,0 +1,77 @@
+import type { Met, Replay } from "../../adapter/met.ts";
+import type { Problem } from "../../adapter/problem.ts";
+import type { Route } from "../../config/routes.ts";
+import type { Outcome } from "../../engine/outcome.ts";
+import type { Disclosure } from "../../engine/rules/disclose.ts";
+import type { Channel, Head, Response, UpstreamCall } from "../../http/channel.ts";
+import type { Answer } from "../../http/message/answer.ts";
+import { isEventStream, isPlainEventStream, messageIn } from "../../http/message/events.ts";
+import { jsonAnswer, statusOf, withAdvice } from "../../http/message/problem-answer.ts";
+import type { AnswerReading, AnswerStream, Codec } from "../../http/protocol.ts";
+import { REST_CODEC } from "../../http/rest/codec.ts";
+import type { Wanted } from "../../json/document.ts";
+import type { ToolAnswers } from "../answers.ts";
+import { errorResponse } from "../answers.ts";
+import type { GuardedCall } from "../guarded-call.ts";
+import { responseTo } from "../message.ts";
+import { readingOf } from "../response.ts";
+import { asAnswer } from "./answer.ts";
+import { ResponseStream } from "./response-stream.ts";
+
+/** The codec of a request that is not known to be a tool call. A refusal can then only be an error without an id. */
+export const JSON_RPC: Codec = {
+  ...REST_CODEC,
+  refusal: (problem) => withAdvice(jsonAnswer(statusOf(problem.reason), errorResponse(problem)), problem),
+};
+
+/** Finds the response to one tool call in an HTTP answer, and puts the gateway's own responses into one. */
+export class ToolCodec implements Codec {
+  /** It is set once the answer turns out to be a stream of events. */
+  stream: ResponseStream | undefined;
+  private readonly target: string;
+  private readonly route: Route;
+  private readonly answers: ToolAnswers;
+  private readonly guarded: GuardedCall | undefined;
+  private readonly isResponse: Wanted;
+
+  constructor(target: string, route: Route, answers: ToolAnswers, guarded?: GuardedCall) {
+    this.target = target;
+    this.route = route;
+    this.answers = answers;
+    this.guarded = guarded;
+    this.isResponse = responseTo(answers.call.id);
+  }
+
+  streamOf(call: UpstreamCall, head: Head, channel: Channel): AnswerStream | undefined {
+    if (head.status !== 200 || !isPlainEventStream(head)) return undefined;
+    this.stream = new ResponseStream(call, channel, this.target, this.route, this.isResponse);
+    return this.stream;
+  }
+
+  async learn(answer: Answer): Promise<Problem | undefined> {
+    return this.guarded?.learn(messageIn(answer, this.isResponse));
+  }
+
+  read(answer: Answer): AnswerReading {
+    const response = messageIn(answer, this.isResponse);
+    const keep = response ? asAnswer(response, this.route) : answer;
+    return { ...readingOf(response, this.answers.call.tool, this.route), keep };
+  }
+
+  withMintedId(answer: Answer, requestId: string, outcome: Outcome): Uint8Array | undefined {
+    const response = isEventStream(answer) ? undefined : messageIn(answer, this.isResponse);
+    const text = this.answers.withMintedId(response, requestId, outcome);
+    return text === undefined ? undefined : Buffer.from(text);
+  }
+
+  replay(_answer: Answer, replay: Replay): Response | undefined {
+    const text = this.answers.replay(replay);
+    return text === undefined ? undefined : jsonAnswer(200, text);
+  }
+
+  /** The status is 200, because at any other the SDK's client throws. But only a 401 makes it fetch a new token. */
+  refusal(problem: Problem, disclosure: Disclosure, met?: Met): Response {
+    if (problem.reason === "token_expired") return JSON_RPC.refusal(problem, {});
+    return jsonAnswer(200, this.answers.refusal(problem, disclosure, met));
+  }
+}

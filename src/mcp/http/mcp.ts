@@ -1,0 +1,113 @@
+import type { Body } from "../../http/body/body.ts";
+import type { Channel, Request } from "../../http/channel.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
+import { jsonAnswer } from "../../http/message/problem-answer.ts";
+import { proberOf } from "../../http/probe.ts";
+import type { Codec, Conduct, Identify, Parsed, ParsedWrite, Protocol } from "../../http/protocol.ts";
+import { normalizeResource } from "../../key/resource.ts";
+import { NO_BYTES } from "../../util/bytes.ts";
+import type { Incoming } from "../client.ts";
+import type { Asking, GuardedCall } from "../guarded-call.ts";
+import type { Messages } from "../messages.ts";
+import type { Running } from "../running.ts";
+import { ask } from "./ask.ts";
+import { JSON_RPC, ToolCodec } from "./codec.ts";
+import { inspectMcp } from "./inspect.ts";
+import { watching } from "./watch.ts";
+
+/** MCP over Streamable HTTP. */
+export class Mcp implements Protocol {
+  readonly onlyWrites = false;
+  private readonly messages: Messages;
+  private readonly codecs = new WeakMap<Running, ToolCodec>();
+
+  constructor(messages: Messages) {
+    this.messages = messages;
+  }
+
+  codecFor(): Codec {
+    return JSON_RPC;
+  }
+
+  /** Hands the stream of a running call to a caller that resumes it. Undefined if the request is for no such stream. */
+  resume({ headers }: Request, channel: Channel): Promise<void> | undefined {
+    const eventId = headers.get("last-event-id") ?? "";
+    const calls = this.messages.calls.callsOf({ id: headers.get("mcp-session-id") ?? "" });
+    const streams = calls.map((call) => this.codecs.get(call)?.stream);
+    return streams.find((stream) => stream?.hasSent(eventId))?.resumeFor(channel);
+  }
+
+  async parse(request: Request, body: Body, identify: Identify): Promise<Parsed> {
+    if (request.method === "DELETE") {
+      await this.messages.calls.endSession(request.headers.get("mcp-session-id") ?? "");
+      return { kind: "pass", outlivesCaller: true };
+    }
+    const step = await this.messages.read(incomingOf(request, body, identify));
+    switch (step.kind) {
+      case "pass":
+        return { ...step, relay: step.watcher && watching(step.watcher) };
+      case "ignore": {
+        const headers = new HeaderList(["Content-Length", "0", "Write-Cancellation", "ignored"]);
+        return {
+          kind: "respond",
+          answer: async () => ({ response: { status: 202, headers, body: NO_BYTES } }),
+        };
+      }
+      case "refuse": {
+        const codec = step.answers
+          ? new ToolCodec(request.target, step.operation.route, step.answers)
+          : JSON_RPC;
+        return { ...step, operation: { ...step.operation, codec } };
+      }
+      case "allow":
+        return {
+          kind: "respond",
+          operation: { ...step.operation, codec: JSON_RPC },
+          answer: () =>
+            step.answer().then(({ text, line }) => ({
+              response: jsonAnswer(200, text),
+              line: { ...line, status: 200 },
+            })),
+        };
+      case "write":
+        return this.write(request, step.call);
+    }
+  }
+
+  private write(request: Request, call: GuardedCall): ParsedWrite {
+    const { intent, answers, running } = call;
+    const codec = new ToolCodec(request.target, running.route, answers, call);
+    this.codecs.set(running, codec);
+    const askingOver = (channel: Channel): Asking => ({
+      ask: (question) => ask(channel, request, answers.call, question),
+      prober: proberOf(channel, intent, this.messages.log),
+    });
+    const conduct: Conduct = {
+      run: (write, execute, channel, delivery, asks) =>
+        call.run(write, execute, delivery, asks ? askingOver(channel) : undefined),
+      declined: () => running.declined,
+      stopped: running.stop?.signal,
+      // Since 2026-07-28, that is how a call is cancelled over HTTP.
+      stopsByHangingUp: answers.call.wantsResultType,
+    };
+    return { ...intent, kind: "write", operation: { ...intent.operation, codec }, conduct };
+  }
+}
+
+function incomingOf(request: Request, body: Body, identify: Identify): Incoming {
+  const { headers, route, target } = request;
+  const named = headers.get("mcp-session-id");
+  return {
+    route,
+    resource: normalizeResource(target),
+    server: route.api ?? route.upstream.host,
+    inspect: (known) => body.inspect(inspectMcp, request, known),
+    identify,
+    async session() {
+      if (named) return { id: named, isShared: true };
+      const { tenant, caller } = await identify(route);
+      return { id: `\n${tenant}${caller}`, isShared: false };
+    },
+    idShowsProcess: !named && Boolean(headers.get("mcp-protocol-version")),
+  };
+}

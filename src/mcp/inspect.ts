@@ -1,0 +1,144 @@
+import type { Content, Inspection } from "../adapter/content.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../adapter/content.ts";
+import { tooLarge } from "../adapter/explain.ts";
+import { batchIn, jsonIn, keyOf, resourceOf } from "../adapter/payload.ts";
+import { Refusal } from "../adapter/problem.ts";
+import type { Enclosed } from "../adapter/request-id.ts";
+import type { Route } from "../config/routes.ts";
+import { routeOfTool } from "../config/routes.ts";
+import { isList, objectOf, stringIn } from "../json/text.ts";
+import type { Fingerprint } from "../key/content-key.ts";
+import { roundOf, toolOperation } from "../key/tool-call.ts";
+import { gistOf, gistOfInputs, hashOf, wordingOf } from "./gist.ts";
+import {
+  isDeclined,
+  MAX_ID_LENGTH,
+  type Message,
+  messageOf,
+  REQUEST_ID_META,
+  type ToolCall,
+  toolCallOf,
+} from "./message.ts";
+import type { Parameter } from "./schema.ts";
+import { ALLOW_TOOL } from "./wording.ts";
+
+/** What the store knows of a call, once a first inspection has named its tool. */
+export interface KnownOfCall {
+  readonly rounds: Inputs;
+  readonly parameters: Parameter | undefined;
+}
+
+/** What the inputs of some rounds add to a call's key, and to its gist. */
+export interface Inputs {
+  readonly keys: readonly string[];
+  readonly gists: readonly string[];
+}
+
+export interface CallInspection extends Inspection {
+  readonly is: "call";
+  readonly call: ToolCall;
+  readonly content: NonNullable<Inspection["content"]>;
+  readonly round: Inputs;
+  /** Only once the tool's parameters are known. */
+  readonly gist: { readonly key: string; readonly wording: Record<string, string> } | undefined;
+  /** In a call of the gateway's own tool. */
+  readonly ticket: string | undefined;
+}
+
+/** Each `id` is JSON text. */
+export type McpInspection =
+  | CallInspection
+  | (Inspection &
+      (
+        | { readonly is: "list" | "cancellation"; readonly id: string }
+        | { readonly is: "task"; readonly id: string; readonly method: string; readonly taskId: string }
+        | { readonly is: "batch"; readonly tools: readonly string[] }
+        | { readonly is: "decline" | "other message" | "no message" }
+      ));
+
+const TASK_METHODS = ["tasks/get", "tasks/result", "tasks/cancel"];
+/** The name under which a near match reports that the inputs of its rounds differ. */
+const INPUTS = "inputResponses";
+
+/** What a transport knows of a message beside its bytes. */
+export interface Carriage {
+  readonly route: Route;
+  readonly target: string;
+  readonly isSentAsJson: boolean;
+  /** May throw a Refusal. */
+  requestIdOf(route: Route, payload: Uint8Array, enclosed: Enclosed): string | undefined;
+}
+
+export function inspectMessage(carriage: Carriage, body: Uint8Array, known?: KnownOfCall): McpInspection {
+  const size = body.length;
+  const json = jsonIn(body, carriage.route, carriage.isSentAsJson);
+  if (json === undefined) return { is: "no message", size };
+  if (isList(json)) {
+    const calls = batchIn(json)
+      .map(messageOf)
+      .filter(({ method }) => method === "tools/call");
+    return { is: "batch", size, tools: [...new Set(calls.map((message) => toolCallOf(message).tool))] };
+  }
+
+  const message = messageOf(json);
+  const { method, id, params } = message;
+  if (method === "tools/call") return inspectCall(carriage, message, size, known);
+  if (method === "tools/list" && id !== undefined) return { is: "list", size, id };
+  const taskId = TASK_METHODS.includes(method ?? "") ? stringIn(objectOf(params).get("taskId")) : undefined;
+  if (method && taskId !== undefined && id !== undefined) return { is: "task", size, id, method, taskId };
+  const cancelled = method === "notifications/cancelled" ? objectOf(params).get("requestId") : undefined;
+  if (cancelled !== undefined && cancelled.length <= MAX_ID_LENGTH)
+    return { is: "cancellation", size, id: cancelled };
+  return {
+    is: method === undefined && isDeclined(objectOf(json).get("result")) ? "decline" : "other message",
+    size,
+  };
+}
+
+function inspectCall(
+  carriage: Carriage,
+  message: Message,
+  size: number,
+  known: KnownOfCall | undefined,
+): CallInspection {
+  const { arguments: json, inputResponses, requestId: enclosed, ...call } = toolCallOf(message);
+  const route = routeOfTool(carriage.route, call.tool);
+  const payload = Buffer.from(json);
+  const printOf = (body: Uint8Array | string, rounds: readonly string[]): Fingerprint =>
+    keyOf(
+      { operation: toolOperation(call.tool, rounds), resource: resourceOf(carriage.target, route), body },
+      route.keyOptions,
+    );
+  const gistBy = ({ rounds, parameters }: KnownOfCall): CallInspection["gist"] => ({
+    key: printOf(gistOf(json, parameters), rounds.gists).key,
+    wording: {
+      ...wordingOf(json, parameters),
+      ...(rounds.keys.length > 0 && { [INPUTS]: hashOf(JSON.stringify(rounds.keys)) }),
+    },
+  });
+  const content = orProblem((): Content => {
+    if (size > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
+    const place = `_meta["${REQUEST_ID_META}"]`;
+    const requestId = carriage.requestIdOf(route, payload, { place, json: enclosed });
+    return {
+      print: printOf(payload, known?.rounds.keys ?? []),
+      requestId,
+      ...factsOfPayload(route, carriage.target, payload),
+    };
+  });
+  const shown = size > route.maxBody ? undefined : argumentsOf(route, payload);
+  return {
+    is: "call",
+    size,
+    call,
+    content,
+    ticket:
+      call.tool === ALLOW_TOOL ? stringIn(objectOf(json).get("ticket"))?.trim().toLowerCase() : undefined,
+    round: {
+      keys: inputResponses ? roundOf(inputResponses) : [],
+      gists: inputResponses ? roundOf(gistOfInputs(inputResponses)) : [],
+    },
+    gist: known && gistBy(known),
+    arguments: shown,
+  };
+}

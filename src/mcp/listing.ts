@@ -1,0 +1,59 @@
+import { Refusal } from "../adapter/problem.ts";
+import type { Route } from "../config/routes.ts";
+import type { Notes } from "../engine/notes.ts";
+import type { Log } from "../journal/log.ts";
+import type { JsonDocument } from "../json/document.ts";
+import { offersAllow, withAllowTool } from "./allow.ts";
+import type { Incoming, Watcher } from "./client.ts";
+import { type HintMemory, Hints, type ListedTool, toolsIn } from "./hints.ts";
+import { misfitsOf, unhintedOf } from "./misfits.ts";
+import { resultIn } from "./response.ts";
+
+const MAX_GATHERED_TOOLS = 10_000;
+
+/** Learns about tools from the lists that pass through. */
+export class ToolLists {
+  private readonly notes: Notes;
+  private readonly log: Log;
+  private readonly memory: HintMemory = { lastMarked: new Set(), unsaved: new Set() };
+  /** The tools on all pages and in all callers' lists so far, against which a route's options are checked. */
+  private readonly gathered = new WeakMap<Route, Map<string, ListedTool>>();
+
+  constructor(notes: Notes, log: Log) {
+    this.notes = notes;
+    this.log = log;
+  }
+
+  /** By the endpoint's idea of a caller, not a tool's own, because a list is for all tools. Throws a Refusal. */
+  async hintsFor(message: Incoming): Promise<Hints> {
+    return new Hints(this.notes, this.memory, message.resource, await message.identify(message.route));
+  }
+
+  watcherOf(message: Incoming, id: string): Watcher {
+    const { route } = message;
+    const rewrite = offersAllow(route) ? withAllowTool : undefined;
+    return { id, route, learn: (response) => this.learn(message, response), rewrite };
+  }
+
+  private async learn(message: Incoming, response: JsonDocument | undefined): Promise<void> {
+    const { tools: list, nextCursor } = resultIn(response) ?? {};
+    const tools = toolsIn(list);
+    if (list !== undefined) this.check(message.route, tools, !nextCursor);
+    try {
+      const hints = await this.hintsFor(message);
+      await Promise.all(tools.map((tool) => hints.learn(tool)));
+    } catch (error) {
+      // The caller cannot be verified just now. That costs the hints, but not the list.
+      if (!(error instanceof Refusal)) throw error;
+    }
+  }
+
+  private check(route: Route, page: readonly ListedTool[], isLast: boolean): void {
+    const tools = this.gathered.get(route) ?? new Map<string, ListedTool>();
+    this.gathered.set(route, tools);
+    for (const tool of page) if (tools.size < MAX_GATHERED_TOOLS) tools.set(tool.name, tool);
+    if (!isLast) return;
+    for (const warning of [...unhintedOf(route, tools), ...misfitsOf(route, tools)])
+      this.log.warnOnce(warning);
+  }
+}

@@ -1,0 +1,50 @@
+import { type Route, routeOfTool } from "../config/routes.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Notes } from "../engine/notes.ts";
+
+const MAX_FAILURES = 100;
+
+/** This shape is stored. */
+interface Failed {
+  readonly tool: string;
+  readonly claim: string;
+}
+
+/**
+ * A tool whose world is closed fails for a reason within its server, such as a missing folder. Once another tool has
+ * changed something there, the failed call may run again.
+ */
+export class Mending {
+  private readonly notes: Notes;
+  private readonly engine: Engine;
+  private readonly route: Route;
+  private readonly subject: readonly string[];
+
+  constructor(notes: Notes, engine: Engine, route: Route, session: string) {
+    this.notes = notes;
+    this.engine = engine;
+    this.route = route;
+    this.subject = ["failed calls", session];
+  }
+
+  async failed(call: Failed): Promise<void> {
+    await this.save([...(await this.failures()), call].slice(-MAX_FAILURES));
+  }
+
+  /** For a tool that may write. */
+  async succeeded(tool: string): Promise<void> {
+    const failures = await this.failures();
+    const mended = failures.filter((each) => each.tool !== tool);
+    for (const each of mended) this.engine.mark(each.claim, routeOfTool(this.route, each.tool), "mended");
+    if (mended.length > 0) await this.save(failures.filter((each) => each.tool === tool));
+  }
+
+  /** A failure that a race or an outage drops from this list only stays held. */
+  private async failures(): Promise<Failed[]> {
+    return ((await this.notes.read(this.subject))?.value as Failed[] | undefined) ?? [];
+  }
+
+  private save(failures: readonly Failed[]): Promise<boolean> {
+    return this.notes.write(this.subject, failures, this.route.unknownWindow);
+  }
+}

@@ -1,0 +1,102 @@
+import { invalidRequest, unambiguous } from "../adapter/payload.ts";
+import type { Wanted } from "../json/document.ts";
+import { isRecord } from "../json/document.ts";
+import { membersOf, objectOf, present, stringIn, withNewMembers } from "../json/text.ts";
+
+export const REQUEST_ID_META = "writegate/request_id";
+const VERSION_META = "io.modelcontextprotocol/protocolVersion";
+
+/** A JSON-RPC message from a client. `id` and `params` are JSON text. */
+export interface Message {
+  readonly method: string | undefined;
+  readonly id: string | undefined;
+  readonly params: string | undefined;
+}
+
+/** A `tools/call`. `id` is JSON text. */
+export interface ToolCall {
+  readonly id: string;
+  readonly tool: string;
+  readonly requestState: string | undefined;
+  /** Since 2026-07-28 a request names its revision, and a result must name its type. */
+  readonly wantsResultType: boolean;
+  /** In 2025-11-25, a call may ask for a task in place of a result. */
+  readonly wantsTask: boolean;
+  /** The members of `_meta` that belong to the protocol, which a request of the gateway's own needs too. */
+  readonly protocolMeta: string | undefined;
+  /** Its inputs turn down what the server asked. */
+  readonly declines: boolean;
+}
+
+/** What goes into the key and the request id of a call, as JSON text. */
+export interface ToolInput {
+  readonly arguments: string;
+  readonly inputResponses: string | undefined;
+  readonly requestId: string | undefined;
+}
+
+/** An id is parsed again for each message of its answer. */
+export const MAX_ID_LENGTH = 4096;
+
+/** Throws a Refusal. */
+export function messageOf(json: string): Message {
+  const members = unambiguous(json, ["method", "id", "params"]);
+  if ((members.get("id")?.length ?? 0) > MAX_ID_LENGTH)
+    throw invalidRequest(`A JSON-RPC id may have ${MAX_ID_LENGTH} characters. Send a shorter one.`);
+  return {
+    method: stringIn(members.get("method")),
+    id: present(members.get("id")),
+    params: members.get("params"),
+  };
+}
+
+/** Throws a Refusal. */
+export function toolCallOf(message: Message): ToolCall & ToolInput {
+  const params = unambiguous(message.params, [
+    "name",
+    "arguments",
+    "inputResponses",
+    "requestState",
+    "task",
+    "_meta",
+  ]);
+  const meta = unambiguous(params.get("_meta"), [REQUEST_ID_META, VERSION_META]);
+  const ofProtocol = membersOf(params.get("_meta")).filter(([name]) =>
+    name.startsWith("io.modelcontextprotocol/"),
+  );
+  const tool = stringIn(params.get("name"));
+  // Names with lone surrogates would be one name in UTF-8.
+  if (message.id === undefined || !tool || /\p{Cs}/u.test(tool))
+    throw invalidRequest("A tools/call needs an id, and the name of a tool as params.name.");
+  return {
+    id: message.id,
+    tool,
+    arguments: present(params.get("arguments")) ?? "{}",
+    inputResponses: present(params.get("inputResponses")),
+    requestState: stringIn(params.get("requestState")),
+    requestId: meta.get(REQUEST_ID_META),
+    wantsResultType: meta.has(VERSION_META),
+    wantsTask: present(params.get("task")) !== undefined,
+    protocolMeta: meta.has(VERSION_META) ? withNewMembers("{}", Object.fromEntries(ofProtocol)) : undefined,
+    declines: membersOf(params.get("inputResponses")).some(([, response]) => isDeclined(response)),
+  };
+}
+
+/** Of the result of an elicitation. */
+export function isDeclined(result: string | undefined): boolean {
+  return /^"(decline|cancel)"$/.test(objectOf(result).get("action") ?? "");
+}
+
+/** An id as a server may know it, which can mean rounded or quoted. Only for finding a message, never for sending. */
+export function looseId(id: string): string {
+  return String(JSON.stringify(JSON.parse(id))).replace(/^"|"$/g, "");
+}
+
+/** An error has no id if the server could not read the request's. */
+export function responseTo(id: string): Wanted {
+  const own = looseId(id);
+  return (message) =>
+    isRecord(message) &&
+    (isRecord(message.result) || isRecord(message.error)) &&
+    (message.id == null || looseId(JSON.stringify(message.id)) === own);
+}

@@ -1,0 +1,207 @@
+import { unlessRefused } from "../adapter/content.ts";
+import { REFUSALS } from "../adapter/explain.ts";
+import type { Operation } from "../adapter/intent.ts";
+import type { Line } from "../adapter/lines.ts";
+import { bounded } from "../adapter/payload.ts";
+import type { Problem } from "../adapter/problem.ts";
+import { Refusal } from "../adapter/problem.ts";
+import type { Services } from "../adapter/services.ts";
+import type { Route } from "../config/routes.ts";
+import { routeOfTool } from "../config/routes.ts";
+import type { Recipient } from "../engine/delivery.ts";
+import { onAbandon } from "../engine/delivery.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Notes } from "../engine/notes.ts";
+import { goesOnWithoutStore } from "../engine/policy.ts";
+import type { Log } from "../journal/log.ts";
+import type { JsonDocument } from "../json/document.ts";
+import { digest } from "../util/digest.ts";
+import { offersAllow, redeem } from "./allow.ts";
+import { ToolAnswers } from "./answers.ts";
+import type { Incoming, Passing, Watcher } from "./client.ts";
+import { hashOf } from "./gist.ts";
+import type { CallServices } from "./guarded-call.ts";
+import { GuardedCall } from "./guarded-call.ts";
+import type { CallInspection, McpInspection } from "./inspect.ts";
+import { ToolLists } from "./listing.ts";
+import { Mending } from "./mending.ts";
+import { outcomeIn } from "./response.ts";
+import { Rounds } from "./rounds.ts";
+import { RunningCalls, runningOf } from "./running.ts";
+import { Tasks } from "./tasks.ts";
+import { ALLOW_TOOL } from "./wording.ts";
+
+/** What is to be done with one message of a client's. */
+export type Step =
+  | Passing
+  /** It is a cancellation that the server must not hear of. */
+  | { readonly kind: "ignore" }
+  /** `answers` is absent unless the message is a single tool call. */
+  | {
+      readonly kind: "refuse";
+      readonly operation: Operation;
+      readonly problem: Problem;
+      readonly answers?: ToolAnswers;
+    }
+  /** It is a call of the gateway's own tool, and `answer` carries that out. */
+  | { readonly kind: "allow"; readonly operation: Operation; answer(): Promise<{ text: string; line: Line }> }
+  | { readonly kind: "write"; readonly call: GuardedCall };
+
+const PASSING: Passing = { kind: "pass" };
+const READING: Passing = { kind: "pass", reads: true };
+
+/** MCP, whatever carries it: a `tools/call` is a write, and all else passes. */
+export class Messages implements CallServices {
+  readonly engine: Engine;
+  readonly log: Log;
+  readonly calls: RunningCalls;
+  readonly tasks: Tasks;
+  private readonly notes: Notes;
+  private readonly lists: ToolLists;
+
+  constructor({ engine, notes, log }: Pick<Services, "engine" | "notes" | "log">) {
+    this.engine = engine;
+    this.log = log;
+    this.calls = new RunningCalls(notes, engine);
+    this.tasks = new Tasks(notes, engine);
+    this.notes = notes;
+    this.lists = new ToolLists(notes, log);
+  }
+
+  /** May throw a Refusal. */
+  async read(message: Incoming): Promise<Step> {
+    const found = await message.inspect();
+    switch (found.is) {
+      case "call":
+        return this.toolCall(message, found);
+      case "batch":
+        return this.batch(message, found.tools);
+      case "list":
+        return { kind: "pass", watcher: this.lists.watcherOf(message, found.id) };
+      case "task":
+        return this.aboutTask(message, found);
+      case "cancellation":
+        return this.cancellation(message, found.id);
+      case "decline":
+        this.calls.decline(await message.session());
+        return READING;
+      default:
+        return found.is === "other message" ? READING : PASSING;
+    }
+  }
+
+  private async toolCall(message: Incoming, found: CallInspection): Promise<Step> {
+    const { call, ticket = "" } = found;
+    const route = routeOfTool(message.route, call.tool);
+    const operation = { name: bounded(call.tool), route, arguments: found.arguments };
+    const answers = new ToolAnswers(call);
+    try {
+      if (call.tool !== ALLOW_TOOL || !offersAllow(message.route))
+        return route.mode === "off"
+          ? { kind: "pass", route }
+          : await this.serversTool(message, found, operation);
+      const { caller } = await message.identify(route);
+      return {
+        kind: "allow",
+        operation,
+        answer: () => redeem(this.engine, message.route, ticket, caller, answers),
+      };
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return { kind: "refuse", operation, problem: error.problem, answers };
+    }
+  }
+
+  private async serversTool(message: Incoming, found: CallInspection, operation: Operation): Promise<Step> {
+    const { call } = found;
+    const { route, name } = operation;
+    const hints = await this.lists.hintsFor(message);
+    const tool = await hints.of(call.tool);
+    const session = await message.session();
+    const owner = await message.identify(message.route);
+    const sessionKey = digest([owner.tenant, owner.caller, message.resource, session.id]);
+    const mending = new Mending(this.notes, this.engine, message.route, sessionKey);
+    if (tool?.marked && !isNamed(message.route, call.tool)) {
+      if (tool.readOnly) return { kind: "pass", route };
+      // A tool that is marked idempotent is not guarded, but may change something.
+      const learn = async (response: JsonDocument | undefined): Promise<void> => {
+        if (outcomeIn(response, call.tool).says === "done") await mending.succeeded(call.tool);
+      };
+      const onSend = (): Promise<void> => this.engine.noteCall(sessionKey, message.route);
+      return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
+    }
+    // The store has failed once, and the caller is not kept waiting for it to fail again.
+    if (!tool && !goesOnWithoutStore(route)) throw new Refusal(REFUSALS.store_unavailable);
+
+    const content = unlessRefused(found.content);
+    const identity = await message.identify(route);
+    const rounds = new Rounds(this.notes, route, content, identity);
+    const known = { rounds: await rounds.inputsOf(found), parameters: tool?.parameters };
+    const { content: whole, gist } = (await message.inspect(known)) as CallInspection;
+    const print = await rounds.key(unlessRefused(whole).print);
+    const dispatch = message.idShowsProcess ? hashOf(call.id) : undefined;
+    const intent = {
+      operation,
+      identity,
+      content: { ...content, print },
+      action: name,
+      call: {
+        session: sessionKey,
+        gist: gist?.key,
+        call: { server: message.server, dispatch, wording: gist?.wording },
+      },
+    };
+    return {
+      kind: "write",
+      call: new GuardedCall(this, intent, { call, tool, hints, session, owner, rounds, mending }),
+    };
+  }
+
+  /** Passes a request about a task, and notes what its response says of the call that began the task. */
+  private async aboutTask(
+    message: Incoming,
+    { id, method, taskId }: McpInspection & { is: "task" },
+  ): Promise<Step> {
+    const task = await this.tasks.of(taskId, await message.identify(message.route), message.route);
+    if (task === undefined) return READING;
+    const session = await message.session();
+    const running = { ...runningOf({ id, declines: false }, task.route, true), claim: task.origin.claim };
+    const onSend = (recipient: Recipient): void => {
+      if (method !== "tasks/result") return;
+      recipient.onClose(this.calls.add(session, running));
+      onAbandon(recipient, () => this.calls.giveUp(running));
+    };
+    const learn: Watcher["learn"] = (response, recipient) =>
+      task.learn(method, response, recipient, () => !running.cancelled);
+    return { ...READING, onSend, watcher: { id, route: task.route, learn } };
+  }
+
+  /** MCP has had no batches since 2025-06-18, but servers still take them, and would run a call unguarded. */
+  private async batch(message: Incoming, tools: readonly string[]): Promise<Step> {
+    const { route } = message;
+    for (const tool of tools) {
+      // Unless the whole route only observes, a refusal would be real.
+      if (routeOfTool(route, tool).mode !== route.mode) continue;
+      if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
+      const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";
+      return {
+        kind: "refuse",
+        operation: { name: bounded(tool), route },
+        problem: { reason: "invalid_request", detail },
+      };
+    }
+    return PASSING;
+  }
+
+  /** A receiver may ignore the cancellation of a request that cannot be cancelled. */
+  private async cancellation(message: Incoming, id: string): Promise<Step> {
+    const { route } = message;
+    const isHeldBack =
+      route.mode !== "observe" && (await this.calls.cancel(await message.session(), route, id));
+    return isHeldBack ? { kind: "ignore" } : PASSING;
+  }
+}
+
+function isNamed(route: Route, tool: string): boolean {
+  return route.toolRoutes?.named.has(tool) === true;
+}

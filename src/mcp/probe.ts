@@ -1,0 +1,108 @@
+import { randomUUID } from "node:crypto";
+import { findingOf, valuesOf } from "../adapter/finding.ts";
+import type { Intent } from "../adapter/intent.ts";
+import type { ProbeParams } from "../adapter/probe-params.ts";
+import { templateOf } from "../config/probe.ts";
+import type { Route } from "../config/routes.ts";
+import type { WriteFacts } from "../engine/record.ts";
+import type { ProbeResult } from "../engine/rules/probe.ts";
+import type { Log } from "../journal/log.ts";
+import { isRecord, JsonDocument } from "../json/document.ts";
+import type { RawMembers } from "../json/text.ts";
+import { plainText, valueAt, withMembers, withNewMembers } from "../json/text.ts";
+import type { Hints } from "./hints.ts";
+import type { ToolCall } from "./message.ts";
+import type { ToolFailure } from "./response.ts";
+import { resultIn, taskIn } from "./response.ts";
+import type { Parameter } from "./schema.ts";
+import { failureOfTask } from "./tasks.ts";
+
+/** Sends a request of the gateway's own in the session of a call, and gives its response. */
+export type Ask = (question: Question) => Promise<JsonDocument | undefined>;
+
+export interface Question {
+  readonly method: string;
+  /** The name of the tool or the task. */
+  readonly name: string;
+  readonly params: RawMembers;
+  /** The tool's parameters. Over HTTP some arguments must be mirrored in headers. */
+  readonly parameters?: Parameter;
+}
+
+/** The question as a JSON-RPC request, and its id as JSON text. */
+export function requestFor(
+  { method, params }: Question,
+  { protocolMeta }: ToolCall,
+): { id: string; body: Buffer } {
+  const id = `"writegate-${randomUUID()}"`;
+  const members = withMembers("{}", { ...params, _meta: protocolMeta });
+  return { id, body: Buffer.from(`{"jsonrpc":"2.0","id":${id},"method":"${method}","params":${members}}`) };
+}
+
+/** Calls the route's probing tool, to see whether the first attempt landed. */
+export async function probeByTool(
+  ask: Ask,
+  hints: Hints,
+  { operation: { route }, content }: Intent,
+  first: WriteFacts,
+  log: Log,
+): Promise<ProbeResult> {
+  const { tool: name = "", arguments: template = {} } = route.probe ?? {};
+  const params = {
+    name: JSON.stringify(name),
+    arguments: argumentsFrom(template, valuesOf(content.probeParams as ProbeParams, first)),
+  };
+  const response = await ask({
+    method: "tools/call",
+    name,
+    params,
+    parameters: (await hints.of(name))?.parameters,
+  });
+  return findingOf({ documents: documentsIn(response), whole: true, got: `the tool ${name}` }, route, log);
+}
+
+/** Asks about the task that a stored answer only promised. Undefined unless that has failed or is lost. */
+export async function failureOfStored(
+  ask: Ask,
+  stored: JsonDocument,
+  route: Route,
+): Promise<ToolFailure | undefined> {
+  const taskId = taskIn(resultIn(stored))?.taskId;
+  if (typeof taskId !== "string") return undefined;
+  const response = await ask({
+    method: "tasks/get",
+    name: taskId,
+    params: { taskId: JSON.stringify(taskId) },
+  });
+  const failure = failureOfTask("tasks/get", response, route);
+  return failure ?? (resultIn(response) ? undefined : { cause: "the server does not show its task" });
+}
+
+/** The data in a tool's result, and the result itself. A tool that has failed shows neither. */
+function documentsIn(response: JsonDocument | undefined): JsonDocument[] {
+  const result = resultIn(response);
+  if (!response || !result || result.isError === true) return [];
+  const [block] = Array.isArray(result.content) ? result.content : [];
+  const data = valueAt(response.text, ["result", "structuredContent"]) ?? (isRecord(block) && block.text);
+  // The id of the JSON-RPC response is left out, or `/id` would take it for the write's.
+  const whole = new JsonDocument(`{"result":${valueAt(response.text, ["result"])}}`);
+  return typeof data === "string" ? [new JsonDocument(data), whole] : [whole];
+}
+
+/** As JSON text. A text that is nothing but a placeholder for the body takes that value as it is, such as a number. */
+function argumentsFrom(template: unknown, values: ProbeParams): string {
+  if (Array.isArray(template)) return `[${template.map((item) => argumentsFrom(item, values)).join(",")}]`;
+  if (isRecord(template))
+    return withNewMembers(
+      "{}",
+      Object.fromEntries(
+        Object.entries(template).map(([name, value]) => [name, argumentsFrom(value, values)]),
+      ),
+    );
+  if (typeof template !== "string") return JSON.stringify(template);
+  const parts = templateOf(template);
+  const textOf = (name: string): string =>
+    name.startsWith("body") ? plainText(values.get(name) ?? "") : (values.get(name) ?? "");
+  if (template === `{${parts[1]}}` && parts[1].startsWith("body")) return values.get(parts[1]) ?? "null";
+  return JSON.stringify(parts.map((part, at) => (at % 2 === 0 ? part : textOf(part))).join(""));
+}

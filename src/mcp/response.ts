@@ -1,0 +1,102 @@
+import type { BodyOutcome, Reading } from "../adapter/result.ts";
+import type { Route } from "../config/routes.ts";
+import type { Unknown } from "../engine/record.ts";
+import { isRecord, type JsonDocument } from "../json/document.ts";
+import { plainText } from "../json/text.ts";
+import { holdsCredential } from "../secrets/shapes.ts";
+
+export type ToolFailure = Pick<Unknown, "cause" | "error">;
+
+const MAX_EXCERPT = 2000;
+const MAX_ERROR_FOR_OWNER = 200;
+
+/** The JSON-RPC errors that come before any tool is chosen, or ask for something before the call can be served. */
+const REFUSALS = [
+  -32700, // parse error
+  -32020, // header mismatch
+  -32022, // unsupported protocol version
+  -32042, // URL elicitation required
+];
+
+/** A server refuses a call with these. But a tool that has run also passes them on, from its host or another server. */
+const AMBIGUOUS = [
+  -32600, // invalid request
+  -32601, // method not found
+  -32602, // invalid params, and so an unknown tool
+  -32021, // missing client capability
+];
+const INTERNAL_ERROR = -32603;
+
+/** How the SDKs refuse a call to a tool, whose name is then in the message too. */
+const OF_THE_CALL =
+  /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;
+
+/** What the response to a call of this tool shows. */
+export function readingOf(response: JsonDocument | undefined, tool: string, route: Route): Reading {
+  const id = response?.textAt("/result/structuredContent/id");
+  const inBody = outcomeIn(response, tool);
+  const deferred = taskIn(resultIn(response)) !== undefined;
+  if (!("cause" in inBody && response)) return { inBody, json: response, id, deferred };
+  const error = JSON.stringify({
+    error: { message: route.maxStoredResponse > 0 ? excerptOf(response) : "" },
+  });
+  return { inBody, json: response, id, error, errorText: errorForOwner(response, route) };
+}
+
+/** How an error begins, for the list of writes. Undefined where the settings or its text say that it is not to be read there. */
+export function errorForOwner(response: JsonDocument | undefined, route: Route): string | undefined {
+  const text = excerptOf(response).replace(/\s+/g, " ");
+  const isSecret =
+    holdsCredential(text) || route.secrets.names.some((name) => text.toLowerCase().includes(name));
+  if (isSecret || route.storeKey !== undefined || route.maxStoredResponse === 0) return undefined;
+  return cut(text, MAX_ERROR_FOR_OWNER) || undefined;
+}
+
+export function resultIn(response: JsonDocument | undefined): Record<string, unknown> | undefined {
+  const result = isRecord(response?.value) ? response.value.result : undefined;
+  return isRecord(result) ? result : undefined;
+}
+
+/** Where a result that is a task has its id and status. */
+export function taskIn(result: Record<string, unknown> | undefined): Record<string, unknown> | undefined {
+  if (result === undefined || (result.resultType !== "task" && !("task" in result && !("content" in result))))
+    return undefined;
+  return isRecord(result.task) ? result.task : result;
+}
+
+/** The beginning of what a response says, for a model to read. */
+export function excerptOf(response: JsonDocument | undefined): string {
+  const { content } = resultIn(response) ?? {};
+  const texts = (Array.isArray(content) ? content : []).flatMap((block) =>
+    typeof block?.text === "string" ? block.text : [],
+  );
+  const other =
+    response?.textAt("/result/structuredContent") ??
+    response?.textAt("/result/task") ??
+    response?.textAt("/result/statusMessage") ??
+    response?.textAt("/error/message");
+  return cut(texts.join("\n") || plainText(other ?? ""), MAX_EXCERPT);
+}
+
+function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length).replace(/\p{Cs}$/u, "")}…` : text;
+}
+
+export function outcomeIn(response: JsonDocument | undefined, tool: string): BodyOutcome {
+  if (response === undefined) return { says: "unclear", cause: "no JSON-RPC response" };
+  const { id, result, error } = response.value as Record<string, unknown>;
+  if (isRecord(error)) {
+    const code = Number(error.code);
+    const cause = `JSON-RPC error ${code}`;
+    if (REFUSALS.includes(code)) return { says: "never ran" };
+    if (!AMBIGUOUS.includes(code)) return { says: code === INTERNAL_ERROR ? "failed" : "unclear", cause };
+    const message = String(error.message);
+    // An error without an id is about a request that the server has not read.
+    const isRefusal = id == null || (OF_THE_CALL.test(message) && message.includes(tool));
+    return isRefusal ? { says: "never ran" } : { says: "failed", cause };
+  }
+  const { resultType, isError } = result as Record<string, unknown>;
+  if (resultType === "input_required") return { says: "never ran" };
+  if (isError === true) return { says: "failed", cause: "isError" };
+  return { says: "done" };
+}

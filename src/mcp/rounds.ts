@@ -1,0 +1,86 @@
+import type { Content } from "../adapter/content.ts";
+import { REFUSALS } from "../adapter/explain.ts";
+import { type Problem, Refusal } from "../adapter/problem.ts";
+import type { Route } from "../config/routes.ts";
+import type { Notes } from "../engine/notes.ts";
+import { goesOnWithoutStore } from "../engine/policy.ts";
+import type { Identity } from "../engine/write.ts";
+import type { Fingerprint } from "../key/content-key.ts";
+import { digest } from "../util/digest.ts";
+import type { CallInspection, Inputs } from "./inspect.ts";
+
+/**
+ * The key of a call that may take several rounds (2026-07-28, "Multi Round-Trip Requests").
+ *
+ * A server seals earlier inputs into a `requestState` that differs with each attempt. Keyed, it would let a
+ * retry through, and left out, it would merge calls that differ. So it stands for the inputs that led to it.
+ */
+export class Rounds {
+  private readonly notes: Notes;
+  private readonly route: Route;
+  /** As in the first round. */
+  private readonly content: Content;
+  /** Names this call of this caller's, in whatever round. */
+  private readonly subject: readonly string[];
+  private inputs: Inputs = { keys: [], gists: [] };
+
+  constructor(notes: Notes, route: Route, content: Content, { tenant, caller }: Identity) {
+    this.notes = notes;
+    this.route = route;
+    this.content = content;
+    this.subject = [tenant, caller, content.print.key];
+  }
+
+  /** The inputs of this round and all before it. Throws a Refusal. */
+  async inputsOf({ call, round }: CallInspection): Promise<Inputs> {
+    const [keys, gists] = await Promise.all(
+      ["state", "gist of state"].map((kind) => this.earlier(kind, call.requestState)),
+    );
+    this.inputs = { keys: [...keys, ...round.keys], gists: [...gists, ...round.gists] };
+    return this.inputs;
+  }
+
+  /** `withInputs` is the key of the call with those inputs. Throws a Refusal. */
+  async key(withInputs: Fingerprint): Promise<Fingerprint> {
+    const { print: first, requestId } = this.content;
+    const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
+    if (requestId === undefined) return print;
+
+    // A retry starts again at the first round, and must meet the last one that went under its request id.
+    const subject = ["last round", requestId, ...this.subject];
+    if (print !== first) {
+      this.need(await this.notes.write(subject, print.key, this.route.retention));
+      return print;
+    }
+    const key = await this.read(subject);
+    return typeof key === "string" ? { ...first, key, blank: false } : first;
+  }
+
+  /** The server has asked for another round. Without this note, that round and its retry would get different keys. */
+  async continueUnder(requestState: string): Promise<Problem | undefined> {
+    const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
+      this.notes.write([kind, requestState, ...this.subject], inputs, this.route.retention);
+    const saved = await Promise.all([
+      save("state", this.inputs.keys),
+      save("gist of state", this.inputs.gists),
+    ]);
+    return !saved.includes(false) || goesOnWithoutStore(this.route) ? undefined : REFUSALS.store_unavailable;
+  }
+
+  private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
+    if (requestState === undefined) return [];
+    const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
+    // A state that the gateway has not seen could hold anything.
+    return inputs ?? [digest([requestState])];
+  }
+
+  private async read(subject: readonly string[]): Promise<unknown> {
+    const note = await this.notes.read(subject);
+    this.need(note !== undefined);
+    return note?.value;
+  }
+
+  private need(storeAnswered: boolean): void {
+    if (!storeAnswered && !goesOnWithoutStore(this.route)) throw new Refusal(REFUSALS.store_unavailable);
+  }
+}

@@ -1,0 +1,138 @@
+import type { Route } from "../config/routes.ts";
+import type { Engine } from "../engine/engine.ts";
+import type { Notes } from "../engine/notes.ts";
+import { flightLimit, type Ms } from "../engine/policy.ts";
+import type { Session } from "./client.ts";
+import { looseId, type ToolCall } from "./message.ts";
+
+/** A guarded call that is under way. */
+export interface Running {
+  readonly id: string;
+  cancelled: boolean;
+  /** The user has turned down something that the server asked during the call. */
+  declined: boolean;
+  /** Set under `onCancel: stop`. */
+  readonly stop: AbortController | undefined;
+  /** Of the attempt whose result the caller awaits. */
+  claim?: string;
+  readonly route: Route;
+  ended?: Promise<unknown>;
+}
+
+/**
+ * A server stops a call that is cancelled, or whose session is ended, and never says how far it got. So
+ * by default neither is let near a guarded call, which then runs to an end that can be recorded.
+ */
+export class RunningCalls {
+  private readonly notes: Notes;
+  private readonly engine: Engine;
+  private readonly bySession = new Map<string, Set<Running>>();
+
+  constructor(notes: Notes, engine: Engine) {
+    this.notes = notes;
+    this.engine = engine;
+  }
+
+  /** Notes that the call has its claim. From then on, the store learns at once if its caller gives up. */
+  claimed(session: Session, call: Running, claim: string): void {
+    const { route } = call;
+    call.claim = claim;
+    if (call.cancelled) this.giveUp(call);
+    if (session.isShared) void this.notes.write(["claim", session.id, call.id], claim, flightLimit(route));
+  }
+
+  /** Makes a request that is not guarded known, until the result is called. */
+  add(session: Session, call: Running): () => void {
+    const { bySession } = this;
+    const calls = bySession.get(session.id) ?? new Set();
+    bySession.set(session.id, calls.add(call));
+    return () => calls.delete(call) && calls.size === 0 && bySession.delete(session.id);
+  }
+
+  giveUp(call: Running): void {
+    call.cancelled = true;
+    if (call.claim !== undefined) this.engine.mark(call.claim, call.route, "lost");
+  }
+
+  /** Holds back cancellations and the end of the session while the call runs. */
+  async shield<T>(session: Session, call: Running, run: () => Promise<T>): Promise<T> {
+    const { route } = call;
+    const remove = this.add(session, call);
+    // The cancellation may reach another gateway.
+    const noted =
+      session.isShared &&
+      this.notes.write(
+        ["running", session.id, call.id],
+        route.onCancel === "finish",
+        route.wait + flightLimit(route),
+      );
+    const work = run();
+    call.ended = Promise.allSettled([work, noted]);
+    await call.ended;
+    remove();
+    return work;
+  }
+
+  /** Whether a cancellation has come, here or at another gateway. If the store cannot say, it counts as one. */
+  async wasCancelled(session: Session, call: Running): Promise<boolean> {
+    const note = session.isShared
+      ? await this.notes.read(["cancelled", session.id, call.id])
+      : { value: false };
+    return call.cancelled || note === undefined || note.value === true;
+  }
+
+  /** Notes that the caller no longer waits for this call. False if the server may be told so. */
+  async cancel(session: Session, route: Route, id: string): Promise<boolean> {
+    const cancelHere = (): boolean | undefined => {
+      const calls = this.callsOf(session).filter((call) => call.id === looseId(id));
+      for (const call of calls) {
+        this.giveUp(call);
+        call.stop?.abort();
+      }
+      return calls.length === 0 ? undefined : calls.every(({ stop }) => stop === undefined);
+    };
+    const here = cancelHere();
+    if (here !== undefined || !session.isShared) return here === true;
+    const [shielded, claim] = await Promise.all(
+      ["running", "claim"].map(
+        async (kind) => (await this.notes.read([kind, session.id, looseId(id)]))?.value,
+      ),
+    );
+    if (typeof claim === "string") this.engine.mark(claim, route, "lost");
+    if (shielded !== undefined)
+      await this.notes.write(["cancelled", session.id, looseId(id)], true, longestCallOn(route));
+    // A call that was still being read a moment ago may have begun meanwhile.
+    return cancelHere() ?? shielded === true;
+  }
+
+  /** Nothing says which call had asked, so among several it counts for none. */
+  decline(session: Session): void {
+    const calls = this.callsOf(session);
+    if (calls.length === 1) calls[0].declined = true;
+  }
+
+  /** The caller is leaving. Resolves once the calls that this gateway has of its session have ended. */
+  async endSession(id: string): Promise<void> {
+    const calls = this.callsOf({ id });
+    for (const call of calls) this.giveUp(call);
+    await Promise.all(calls.map(({ ended }) => ended));
+  }
+
+  callsOf({ id }: Pick<Session, "id">): Running[] {
+    return [...(this.bySession.get(id) ?? [])];
+  }
+}
+
+export function runningOf(
+  call: Pick<ToolCall, "id" | "declines">,
+  route: Route,
+  stops = route.onCancel === "stop",
+): Running {
+  const stop = stops ? new AbortController() : undefined;
+  return { id: looseId(call.id), route, cancelled: false, declined: call.declines, stop };
+}
+
+function longestCallOn(route: Route): Ms {
+  const routes = [route, ...(route.toolRoutes?.named.values() ?? [])];
+  return Math.max(...routes.map((each) => each.wait + flightLimit(each)));
+}

@@ -1,0 +1,67 @@
+import { isRecord } from "../json/document.ts";
+import { parsePointer } from "../key/pointer.ts";
+
+/** What the gateway needs of a tool's input schema, for one value. This shape is stored. */
+export interface Parameter {
+  /** Its schema limits a string, which is then no free text. */
+  readonly constrained?: true;
+  readonly required?: true;
+  /** As JSON text. */
+  readonly default?: string;
+  /** The name of the `Mcp-Param-` header that mirrors it. */
+  readonly header?: string;
+  readonly members?: readonly (readonly [name: string, parameter: Parameter])[];
+  /** The items of a list, and the members that have no name of their own. */
+  readonly rest?: Parameter;
+}
+
+export const MAX_DEPTH = 8;
+/** A schema may refer to itself. What lies past either limit counts as unconstrained. */
+const MAX_SCHEMAS = 2000;
+const MAX_DEFAULT_LENGTH = 1000;
+const CONSTRAINTS = ["enum", "const", "format", "pattern"];
+
+type Schema = Record<string, unknown>;
+
+export function parametersOf(root: unknown): Parameter {
+  let left = MAX_SCHEMAS;
+  /** The schema, and all that it refers to or chooses from. */
+  const partsOf = (schema: unknown): Schema[] => {
+    if (!isRecord(schema) || left-- <= 0) return [];
+    const inner = [schema.anyOf, schema.oneOf, schema.allOf].flat();
+    return [schema, ...[targetOf(schema.$ref, root), ...inner].flatMap(partsOf)];
+  };
+  const parameterOf = (schemas: unknown[], depth: number, required = false): Parameter => {
+    const parts = schemas.flatMap(partsOf);
+    const all = (keyword: string): unknown[] =>
+      parts.flatMap((part) => (keyword in part ? [part[keyword]] : []));
+    const properties = depth < MAX_DEPTH ? all("properties").filter(isRecord) : [];
+    const rest = depth < MAX_DEPTH ? [...all("items"), ...all("additionalProperties")].filter(isRecord) : [];
+    const members = [...new Set(properties.flatMap(Object.keys))].map((name) => {
+      const own = properties.map((each) => each[name]);
+      return [name, parameterOf(own, depth + 1, all("required").flat().includes(name))] as const;
+    });
+    const usual: string | undefined = JSON.stringify(all("default")[0]);
+    return {
+      constrained: CONSTRAINTS.some((keyword) => all(keyword).length > 0) || undefined,
+      required: required || undefined,
+      default: usual && usual.length <= MAX_DEFAULT_LENGTH ? usual : undefined,
+      header: all("x-mcp-header").find((name) => typeof name === "string"),
+      members: members.length > 0 ? members : undefined,
+      rest: rest.length > 0 ? parameterOf(rest, depth + 1) : undefined,
+    };
+  };
+  return parameterOf([root], 0);
+}
+
+export function memberOf(parent: Parameter | undefined, name: string): Parameter | undefined {
+  return parent?.members?.find(([each]) => each === name)?.[1] ?? parent?.rest;
+}
+
+function targetOf(reference: unknown, root: unknown): unknown {
+  if (typeof reference !== "string" || !/^#\/([^~]|~[01])*$/.test(reference)) return undefined;
+  return parsePointer(reference.slice(1)).reduce(
+    (parent, step) => (isRecord(parent) ? parent[step] : undefined),
+    root,
+  );
+}

@@ -1,0 +1,88 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import type { Readable, Writable } from "node:stream";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import type { Services } from "../../adapter/services.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { Messages } from "../messages.ts";
+import type { StdioServices } from "./guard.ts";
+import { StdioGuard } from "./guard.ts";
+import type { HostFacts } from "./host.ts";
+import { linesOf } from "./lines.ts";
+import { keyOfId, writeLine } from "./message.ts";
+import type { ServerLink } from "./server.ts";
+import type { HostLink } from "./turn.ts";
+import { Turn } from "./turn.ts";
+
+/** Stands between one host and one server, which both speak MCP in lines. */
+export class Bridge {
+  private readonly services: StdioServices;
+  private readonly link: HostLink;
+  /** Each message that is still being dealt with, and the id by which it can be cancelled. */
+  private readonly open = new Map<Turn, string | undefined>();
+  /** It is aborted once the host has closed its end. */
+  private readonly host = new AbortController();
+  private draining = false;
+
+  /** `output` goes to the host. */
+  constructor(services: Services, server: ServerLink, output: Writable, host: HostFacts) {
+    const gone = this.host.signal;
+    this.services = { ...services, messages: new Messages(services), server, host, session: randomUUID() };
+    this.link = {
+      gone,
+      write: (line, done) => writeLine(output, line, (error) => error || gone.aborted || done()),
+    };
+    setMaxListeners(0, gone);
+  }
+
+  /** Takes the host's messages, until it closes its end. */
+  async read(input: Readable): Promise<void> {
+    try {
+      for await (const line of linesOf(input)) {
+        if (line.length > 1) void this.take(new Turn(line, this.link, this.services.server));
+        // Messages that need not be stored reach the server in their order.
+        await nextTurn();
+        await this.services.server.drained();
+      }
+    } finally {
+      this.host.abort();
+    }
+  }
+
+  /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
+  async drain(timeout: Ms): Promise<void> {
+    // The last calls of a host that has closed its end were made before, and may still be on their way in.
+    this.draining = !this.host.signal.aborted;
+    await this.until(({ isPending }) => !isPending, timeout);
+  }
+
+  /** Resolves once every message has been dealt with. It is for when the server has ended. */
+  settle(timeout: Ms): Promise<void> {
+    return this.until(() => false, timeout);
+  }
+
+  private async until(isDone: (turn: Turn) => boolean, timeout: Ms): Promise<void> {
+    const end = performance.now() + timeout;
+    while (![...this.open.keys()].every(isDone) && performance.now() < end) await sleep(5);
+  }
+
+  private async take(turn: Turn): Promise<void> {
+    const { services, open } = this;
+    const { kind, id, cancels } = turn.envelope;
+    const cancelled = cancels === undefined ? [] : [...open].filter(([, key]) => key === keyOfId(cancels));
+    const { draining } = this;
+    open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
+    try {
+      for (const [call] of cancelled) call.isUnwanted = true;
+      // Only once a call has been judged is it known whether its cancellation may reach the server.
+      await Promise.all(cancelled.map(([call]) => call.dispatched));
+      await new StdioGuard(services, turn).run(draining);
+      for (const [call] of cancelled) call.close();
+    } catch (error) {
+      services.log.warn(`internal error, please report it: ${(error as Error).stack}`);
+    } finally {
+      turn.finish();
+      open.delete(turn);
+    }
+  }
+}

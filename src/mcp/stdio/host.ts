@@ -1,0 +1,55 @@
+import { tooLarge } from "../../adapter/explain.ts";
+import { tenantOf } from "../../adapter/intent.ts";
+import { Refusal } from "../../adapter/problem.ts";
+import { checkedId, idAtPointer, idIn } from "../../adapter/request-id.ts";
+import type { Route } from "../../config/routes.ts";
+import type { Identity } from "../../engine/write.ts";
+import { digest } from "../../util/digest.ts";
+import type { Incoming } from "../client.ts";
+import type { Carriage } from "../inspect.ts";
+import { inspectMessage } from "../inspect.ts";
+
+/** What tells the caller behind one `writegate mcp` from those behind others. */
+export interface HostFacts {
+  /** A hash of what the server acts on: its account, its database or its folder. */
+  readonly hash: string;
+  /** A secret has gone into it. */
+  readonly isSecret: boolean;
+}
+
+/** The words in the caller's hash are part of stored keys. */
+export function identityOf({ hash, isSecret }: HostFacts, route: Route): Identity {
+  const tenant = tenantOf(route.tenantHost === "whole" ? ["host", ""] : [], route);
+  if (route.caller === "shared") return { tenant, caller: digest(["shared"]), anonymous: false, named: true };
+  const parts = ["", isSecret ? "x-secret" : "x-user", hash];
+  return { tenant, caller: digest(parts), anonymous: false, secret: isSecret ? parts.join("\n") : undefined };
+}
+
+/** One line of the host's, as the rules of MCP take it. */
+export function incomingOf(
+  line: Uint8Array,
+  route: Route,
+  host: HostFacts,
+  session: string,
+  server: string,
+): Incoming {
+  const carriage: Carriage = {
+    route,
+    target: "/",
+    isSentAsJson: true,
+    requestIdOf: (own, payload, enclosed) =>
+      checkedId(idAtPointer(own, payload) ?? idIn(enclosed), own, enclosed.place),
+  };
+  return {
+    route,
+    resource: "/",
+    server,
+    inspect(known) {
+      if (line.length > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
+      return inspectMessage(carriage, line, known);
+    },
+    identify: (own) => identityOf(host, own),
+    session: () => ({ id: `\n${session}`, isShared: false }),
+    idShowsProcess: false,
+  };
+}

@@ -1,0 +1,93 @@
+import { randomUUID } from "node:crypto";
+import type { Readable, Writable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Failure } from "../../engine/outcome.ts";
+import { NO_BYTES } from "../../util/bytes.ts";
+import { linesOf } from "./lines.ts";
+import { drained, type Envelope, envelopeOf, keyOfId, withId, writeLine } from "./message.ts";
+
+const MAX_NAME_LENGTH = 64;
+const ENDED = "the server ended";
+
+/** A message that has been handed to the server. */
+export interface Sent {
+  /** A message that is no request has an empty one. */
+  readonly response: Promise<Uint8Array | Failure>;
+  /** Stops waiting for the response. */
+  abort(cause: string): void;
+}
+
+interface Awaited {
+  readonly end: (response: Uint8Array | Failure) => void;
+  /** The host's own id, if the server got another. */
+  readonly hostId: string | undefined;
+}
+
+/** The server's side: sends it messages, and pairs its responses with the requests that wait for them. */
+export class ServerLink {
+  /** For people. It gains the name that the server gives itself. */
+  name: string;
+  private readonly command: string;
+  private readonly input: Writable;
+  private readonly awaited = new Map<string, Awaited>();
+  private ended = false;
+
+  /** `input` is the server's standard input, and `command` as much of its command line as may be shown. */
+  constructor(input: Writable, command: string) {
+    this.name = command;
+    this.command = command;
+    this.input = input.on("error", () => undefined);
+  }
+
+  /** Passes all that is no awaited response on to the host, until the server closes its output. */
+  async read(output: Readable, host: Writable): Promise<void> {
+    try {
+      for await (const line of linesOf(output)) {
+        const { kind, id, serverName } = envelopeOf(line);
+        if (serverName) this.name = `${serverName.slice(0, MAX_NAME_LENGTH)} (${this.command})`;
+        const awaited = kind === "response" && id !== undefined ? this.awaited.get(keyOfId(id)) : undefined;
+        if (awaited) {
+          awaited.end(awaited.hostId ? withId(line, awaited.hostId) : line);
+          // A response that need not be stored stays ahead of the messages behind it.
+          await nextTurn();
+        } else writeLine(host, line);
+        await drained(host);
+      }
+    } finally {
+      this.ended = true;
+      for (const { end } of this.awaited.values()) end({ sent: true, cause: ENDED });
+    }
+  }
+
+  send(message: Uint8Array, { kind, id }: Envelope): Sent {
+    if (this.ended || !this.input.writable) return settled({ sent: false, cause: ENDED });
+    if (kind !== "request" || id === undefined) {
+      writeLine(this.input, message);
+      return settled(NO_BYTES);
+    }
+    // A host may use the id of a call that it has given up, whose response must not be taken for this one's.
+    const isTaken = this.awaited.has(keyOfId(id));
+    const sentId = isTaken ? `"writegate-${randomUUID()}"` : id;
+    const key = keyOfId(sentId);
+    let end: Awaited["end"];
+    const response = new Promise<Uint8Array | Failure>((resolve) => {
+      end = resolve;
+      this.awaited.set(key, { end, hostId: isTaken ? id : undefined });
+    }).finally(() => this.awaited.delete(key));
+    writeLine(this.input, isTaken ? withId(message, sentId) : message);
+    return { response, abort: (cause) => end({ sent: true, cause }) };
+  }
+
+  drained(): Promise<void> {
+    return drained(this.input);
+  }
+
+  /** Tells the server that no more is coming. */
+  end(): void {
+    this.input.end();
+  }
+}
+
+function settled(response: Uint8Array | Failure): Sent {
+  return { response: Promise.resolve(response), abort: () => undefined };
+}

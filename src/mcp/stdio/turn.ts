@@ -1,0 +1,83 @@
+import type { Recipient } from "../../engine/delivery.ts";
+import type { Envelope } from "./message.ts";
+import { envelopeOf } from "./message.ts";
+import type { Sent, ServerLink } from "./server.ts";
+
+/** The host's side of the bridge. */
+export interface HostLink {
+  /** It is aborted once the host has closed its end. */
+  readonly gone: AbortSignal;
+  /** `done` is called if the line has gone out to a host that is still there. */
+  write(line: Uint8Array, done: () => void): void;
+}
+
+/** One message of the host's, and the way back for its response. */
+export class Turn implements Recipient {
+  readonly startedAt = performance.now();
+  readonly line: Uint8Array;
+  readonly envelope: Envelope;
+  /** It resolves once the message has gone to the server, or has been dealt with. */
+  readonly dispatched: Promise<void>;
+  closed = false;
+  /** A shutdown waits for it, because it is a guarded call, or may yet turn out to be one. */
+  isPending = true;
+  /** The host has cancelled its request. */
+  isUnwanted = false;
+  private readonly host: HostLink;
+  private readonly server: ServerLink;
+  private readonly finished = new AbortController();
+  private readonly listeners = { close: [] as (() => void)[], delivered: [] as (() => void)[] };
+  private dispatch!: () => void;
+
+  constructor(line: Uint8Array, host: HostLink, server: ServerLink) {
+    this.line = line;
+    this.envelope = envelopeOf(line);
+    this.host = host;
+    this.server = server;
+    this.dispatched = new Promise((resolve) => {
+      this.dispatch = resolve;
+    });
+  }
+
+  /** Sends the message to the server. */
+  forward(): Sent {
+    this.dispatch();
+    return this.server.send(this.line, this.envelope);
+  }
+
+  /** Gives the host its response, if it still wants one. */
+  answer(response: Uint8Array | string | undefined): void {
+    const { delivered } = this.listeners;
+    if (response?.length && !this.closed && !this.isUnwanted)
+      this.host.write(typeof response === "string" ? Buffer.from(response) : response, () => {
+        for (const listener of delivered) listener();
+      });
+    this.close();
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const listener of this.listeners.close.splice(0)) listener();
+  }
+
+  onClose(listener: () => void): void {
+    if (this.closed) listener();
+    else this.listeners.close.push(listener);
+  }
+
+  onDelivered(listener: () => void): void {
+    this.listeners.delivered.push(listener);
+  }
+
+  onLeave(listener: () => void): void {
+    if (this.host.gone.aborted) listener();
+    else this.host.gone.addEventListener("abort", listener, { signal: this.finished.signal });
+  }
+
+  /** Nothing more is done with it. */
+  finish(): void {
+    this.finished.abort();
+    this.isPending = false;
+    this.dispatch();
+  }
+}

@@ -1,0 +1,139 @@
+import { ago } from "../adapter/explain.ts";
+import type { Problem } from "../adapter/problem.ts";
+import type { Ms } from "../engine/policy.ts";
+
+// What a model is told: what did not happen, what the first call returned, and the one thing to do next.
+// It cannot set a header or an id, and it must not get round a refusal by rewording.
+
+export const ALLOW_TOOL = "writegate_allow";
+
+const NOT_RUN = "This call did not run now";
+const CALL_AGAIN =
+  "Wait a little, then call the tool again with exactly the same arguments to learn the outcome.";
+const CHECK =
+  "Check whether it took effect before calling again, with a tool that reads or by asking the user.";
+const NO_REWORDING = "Do not change the arguments to get past this.";
+
+/** What a refusal says of the call that it met. */
+export interface FirstCall {
+  readonly age: Ms;
+  /** The text of its result or its error. */
+  readonly said: string | undefined;
+  /** Why it has no result, if it has no error either. */
+  readonly cause: string | undefined;
+  readonly overtaken: boolean;
+  /** For a near match: the arguments in which this call differs from it. */
+  readonly differences: readonly string[] | undefined;
+  readonly ticket: string | undefined;
+}
+
+export function alreadyDone(age: Ms, ticket: string | undefined): string {
+  return `${NOT_RUN}. This was already done ${ago(age)}, and was not done again. This is the result of that first call.${again(ticket)}`;
+}
+
+export function doneWithoutResult(id: string | undefined, ticket?: string): string {
+  return `${NOT_RUN}: it was already done${idNote(id)}. The result of that first call is not available. Carry on from here.${again(ticket)}`;
+}
+
+export function adviceFor(problem: Problem, first: FirstCall | undefined): string {
+  const { reason, detail, retryable } = problem;
+  const next = retryable ? CALL_AGAIN : `${CHECK} ${NO_REWORDING}`;
+  if (first?.differences) return nearMatch(problem, first, first.differences);
+  switch (reason) {
+    case "self_duplicate":
+      return first ? duplicate(problem, first) : doneWithoutResult(problem.id);
+    case "third_party_collision":
+      return `${NOT_RUN}: someone else has just made the same call. Read the current state before you act again.`;
+    case "in_progress":
+      return `${NOT_RUN}: your earlier, equal call is still running. ${next}${again(first?.ticket)}`;
+    case "outcome_unknown":
+      return unknown(first, next, retryable === true);
+    case "upstream_lost":
+      return `The call was sent, but its answer was lost. It may have taken effect. ${next}`;
+    case "upstream_timeout":
+      return `The tool has not answered yet, and may still take effect. ${next}`;
+    case "request_id_reused":
+      return `${NOT_RUN}: its request id belongs to an earlier call with other arguments, which may have taken effect. Check that first. A new call needs a new request id from the host application.`;
+    case "request_id_required":
+    case "invalid_request_id":
+      return `${NOT_RUN}, and calling again will not help. Tell the user that the host application must be changed: ${detail}`;
+    default:
+      return `${NOT_RUN}. ${detail}`;
+  }
+}
+
+function duplicate({ id }: Problem, { age, said, overtaken, ticket }: FirstCall): string {
+  const since = overtaken ? " Other calls have come since, so its effect may no longer hold." : "";
+  const result = said
+    ? `That first call returned: ${said}`
+    : "The result of that first call is not available.";
+  const stuck = overtaken
+    ? "Read the current state. If the call is still needed, tell the user that it was held back as a duplicate."
+    : "Do not call again: carry on from here.";
+  const next = ticket
+    ? `If you were retrying, carry on from here. Only if you mean to do it a second time, ${allow(ticket)}`
+    : stuck;
+  return `${NOT_RUN}: it was already done${idNote(id)} ${ago(age)}.${since}\n${result}\n${next}`;
+}
+
+function unknown(first: FirstCall | undefined, next: string, retryable: boolean): string {
+  const when = first ? ago(first.age) : "before";
+  const result = first?.said
+    ? `That first call returned this error: ${first.said}`
+    : `That first call got no result (${first?.cause ?? "lost"}).`;
+  const wayOut =
+    first?.ticket && `${retryable ? "If you know that" : "If"} it had no effect, ${allow(first.ticket)}`;
+  return `${NOT_RUN}: you made the same call ${when}, and it may have taken effect.\n${result}\n${next}${wayOut ? ` ${wayOut}` : ""}`;
+}
+
+function nearMatch(
+  { reason, id }: Problem,
+  { age, said, cause, ticket }: FirstCall,
+  names: readonly string[],
+): string {
+  const differs =
+    names.length > 0 ? `only in ${names.map((name) => JSON.stringify(name)).join(", ")}` : "only in wording";
+  const opening = `${NOT_RUN}: it looks like a retry of your call ${ago(age)}, from which it differs ${differs}.`;
+  const wayOut = (when: string): string =>
+    ticket
+      ? `${when}, ${allow(ticket)}`
+      : `${when}, tell the user that it was held back as a possible duplicate.`;
+  if (reason === "self_duplicate")
+    return [
+      opening,
+      `That first call succeeded${idNote(id)}, but its result did not reach you. ${said ? `It returned: ${said}` : "The result is not available."}`,
+      `If you were retrying, it is done: carry on from here. ${wayOut("If this is a different action")}`,
+    ].join("\n");
+  const result = said
+    ? `returned this error: ${said}`
+    : `got no result (${cause ?? "none has come so far"}).`;
+  return [
+    opening,
+    `That first call may have taken effect. It ${result}`,
+    `${CHECK} ${NO_REWORDING} ${wayOut("If it had no effect, or this is a different action")}`,
+  ].join("\n");
+}
+
+function again(ticket: string | undefined): string {
+  return ticket ? ` Only if you mean to do it a second time, ${allow(ticket)}` : "";
+}
+
+function allow(ticket: string): string {
+  return `call ${ALLOW_TOOL} with {"ticket":"${ticket}"}, and then make this call again.`;
+}
+
+function idNote(id: string | undefined): string {
+  return id === undefined ? "" : ` (id ${id})`;
+}
+
+export const ALLOW_DESCRIPTION =
+  "Lets one tool call run again after it was stopped as a duplicate, or because its first attempt may have taken effect. " +
+  "Use it only with the ticket from that answer, and only once you are sure that the call should run again. It runs nothing itself.";
+
+export const ALLOW_ANSWERS = {
+  allowed:
+    "Allowed. Nothing has run yet: now make the refused call again, with the same arguments. It will run once.",
+  used: "This ticket has been used already, and allows nothing more. If the call has not run since, make it now.",
+  invalid:
+    "This is no ticket of yours, or it is out of date. Make the refused call again: if it is still refused, copy the ticket from that refusal exactly.",
+};

@@ -1,0 +1,49 @@
+import type { Services } from "./adapter/services.ts";
+import type { Route } from "./config/routes.ts";
+import type { Notes } from "./engine/notes.ts";
+import { Inspector } from "./http/body/inspector.ts";
+import type { Channel, Request } from "./http/channel.ts";
+import type { HttpServices } from "./http/exchange.ts";
+import { Identifier } from "./http/identity/identifier.ts";
+import type { Protocol, Protocols } from "./http/protocol.ts";
+import { Rest } from "./http/rest/rest.ts";
+import { Mcp } from "./mcp/http/mcp.ts";
+import { Messages } from "./mcp/messages.ts";
+
+/** GraphQL's parser is large, so it is loaded only if a route needs it. */
+class RouteProtocols implements Protocols {
+  private readonly mcp: Mcp;
+  private readonly notes: Notes;
+  private readonly loaded: Partial<Record<Route["protocol"], Protocol>>;
+
+  constructor(services: Services) {
+    this.notes = services.notes;
+    this.mcp = new Mcp(new Messages(services));
+    this.loaded = { http: new Rest(services.log), mcp: this.mcp };
+  }
+
+  async loadFor(routes: readonly Route[]): Promise<void> {
+    if (this.loaded.graphql || !routes.some(({ protocol }) => protocol === "graphql")) return;
+    const { Graphql } = await import("./graphql/graphql.ts");
+    this.loaded.graphql ??= new Graphql(this.notes);
+  }
+
+  resume(request: Request, channel: Channel): Promise<void> | undefined {
+    return this.mcp.resume(request, channel);
+  }
+
+  of({ protocol }: Route): Protocol {
+    return this.loaded[protocol] as Protocol;
+  }
+}
+
+/** Adds what the ways in over HTTP need. Its `inspector` must be closed at the end. */
+export async function withHttp(services: Services): Promise<HttpServices> {
+  const protocols = new RouteProtocols(services);
+  await protocols.loadFor(services.routes.all());
+  const identifier = new Identifier(
+    async (source) => (await import("./config/read-key-set.ts")).readKeySet(source),
+    services.log,
+  );
+  return { ...services, protocols, identifier, inspector: new Inspector() };
+}

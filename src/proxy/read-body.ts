@@ -1,0 +1,147 @@
+import type { IncomingMessage } from "node:http";
+import { PassThrough } from "node:stream";
+import { NO_ROOM, tooLarge } from "../adapter/explain.ts";
+import { type Problem, Refusal, setting } from "../adapter/problem.ts";
+import { bodyLimitOf, type Route } from "../config/routes.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { Share } from "../http/body/budget.ts";
+import type { RequestBody } from "../http/body/large-body.ts";
+import { Spool } from "../http/body/spool.ts";
+import { SMALL_BODY } from "../http/channel.ts";
+import { endOfTurn } from "./turn.ts";
+
+/** What a body must grow by in each `bodyTimeout`, so that a trickle cannot hold memory for long. */
+const MIN_PROGRESS_BYTES = 64 * 1024;
+/** Charged to every write beside its body, so that the limit also bounds how many there are. */
+export const OVERHEAD_BYTES = 16 * 1024;
+/** What one more chunk costs beside its bytes. A body can come a byte at a time. */
+const CHUNK_BYTES = 128;
+
+const TOO_SLOW: Problem = {
+  reason: "body_timeout",
+  detail: `The body came too slowly, so nothing was sent. Try again.${setting("a longer bodyTimeout")}`,
+  retryable: true,
+};
+
+export function hasBody({ headers }: IncomingMessage): boolean {
+  return headers["transfer-encoding"] !== undefined || Number(headers["content-length"]) > 0;
+}
+
+/** The whole body, or undefined if the caller hangs up before its end. Throws a Refusal past a limit. */
+export async function readBody(
+  request: IncomingMessage,
+  route: Route,
+  timeout: Ms,
+  memory: Share,
+): Promise<RequestBody | undefined> {
+  const length = Number(request.headers["content-length"]);
+  if (length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
+  if (!memory.take(OVERHEAD_BYTES)) throw new Refusal(NO_ROOM);
+  if (length > route.maxBody) return spool(request, [], timeout, memory);
+  // Most bodies come in the packet of their head. Node hands such a body over before the next microtask, so it needs
+  // no listeners and no timer.
+  const mayComeAtOnce = length > 0 && length <= SMALL_BODY && request.readableFlowing === null;
+  if (mayComeAtOnce) await undefined;
+  const isWhole = mayComeAtOnce && request.readableLength === length;
+  if (!isWhole && request.destroyed) return undefined;
+  const body = isWhole ? takeWhole(request, memory) : await collect(request, route, timeout, memory);
+  await endOfTurn();
+  return body;
+}
+
+function takeWhole(request: IncomingMessage, memory: Share): Buffer {
+  if (!memory.take(request.readableLength)) throw new Refusal(NO_ROOM);
+  const body = request.read() as Buffer;
+  // Node says so a moment later, and an answer before then would close the connection.
+  request.complete = true;
+  request.resume();
+  return body;
+}
+
+function collect(
+  request: IncomingMessage,
+  { maxBody, spools, onOversize, mode }: Route,
+  timeout: Ms,
+  memory: Share,
+): Promise<RequestBody | undefined> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+
+    const stop = (): void => {
+      clearInterval(progress);
+      request.off("data", onData).off("end", onEnd).off("close", onClose);
+    };
+    const refuse = (problem: Problem): void => {
+      stop();
+      reject(new Refusal(problem));
+    };
+    const onData = (chunk: Buffer): void => {
+      size += chunk.length;
+      if (size > maxBody && spools) {
+        stop();
+        resolve(spool(request, [...chunks.splice(0), chunk], timeout, memory));
+      } else if (size > maxBody) {
+        refuse(tooLarge(maxBody));
+        // What has been read goes back, to be sent with the rest. An observer has sent it already.
+        if (onOversize === "forward" && mode !== "observe")
+          request.pause().unshift(Buffer.concat([...chunks, chunk]));
+      } else if (memory.take(chunk.length + (chunks.length === 0 ? 0 : CHUNK_BYTES))) chunks.push(chunk);
+      else {
+        // Uploads reach the limit together. The room that this one leaves may be enough for the others.
+        memory.close();
+        refuse(NO_ROOM);
+      }
+    };
+    const onEnd = (): void => {
+      stop();
+      resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks.splice(0), size));
+    };
+    const onClose = (): void => {
+      stop();
+      resolve(undefined);
+    };
+    const progress = watchProgress(
+      () => size,
+      timeout,
+      () => refuse(TOO_SLOW),
+    );
+    request.on("data", onData).on("end", onEnd).on("close", onClose);
+  });
+}
+
+/** Puts the body on disk, beginning with the `chunks` that have been read. */
+async function spool(
+  request: IncomingMessage,
+  chunks: Buffer[],
+  timeout: Ms,
+  memory: Share,
+): Promise<Spool | undefined> {
+  if (request.destroyed) return undefined;
+  const body = new Spool(memory);
+  // A pipe, because an observer is sending the same request on, and the slower of the two must set the pace.
+  const source = new PassThrough();
+  for (const chunk of chunks.splice(0)) source.write(chunk);
+  request.once("close", () => request.readableEnded || source.destroy()).pipe(source);
+  const progress = watchProgress(
+    () => body.length,
+    timeout,
+    () => source.destroy(new Refusal(TOO_SLOW)),
+  );
+  try {
+    return (await body.fill(source, Number(request.headers["content-length"]) || 0)) ? body : undefined;
+  } finally {
+    clearInterval(progress);
+    memory.giveBack(memory.held - OVERHEAD_BYTES);
+    // What is left of a refused body is dropped, and must not hold an observer's copy back.
+    source.resume();
+  }
+}
+
+function watchProgress(size: () => number, timeout: Ms, onSlow: () => void): NodeJS.Timeout {
+  let sizeAtLastCheck = 0;
+  return setInterval(() => {
+    if (size() - sizeAtLastCheck < MIN_PROGRESS_BYTES) onSlow();
+    sizeAtLastCheck = size();
+  }, timeout);
+}

@@ -1,0 +1,115 @@
+import type { ServerResponse } from "node:http";
+import { type Reply, type Response, SMALL_BODY } from "../http/channel.ts";
+import type { HeaderList } from "../http/message/header-list.ts";
+import { latin1Of } from "../util/bytes.ts";
+import { hasBody } from "./read-body.ts";
+import { behindOthers } from "./turn.ts";
+
+/** How long a caller that is still sending gets to notice its answer. */
+export const LINGER_MS = 2000;
+
+export class HttpReply implements Reply {
+  private readonly response: ServerResponse;
+  private readonly finishHead: (status: number, headers: HeaderList) => void;
+  private wakeWriter: (() => void) | undefined;
+
+  /** `finishHead` may change the headers of the answer, right before they are sent. */
+  constructor(response: ServerResponse, finishHead: (status: number, headers: HeaderList) => void) {
+    this.response = response;
+    this.finishHead = finishHead;
+  }
+
+  get started(): boolean {
+    return this.response.headersSent;
+  }
+
+  get closed(): boolean {
+    return this.response.destroyed || this.response.req.socket.destroyed;
+  }
+
+  onClose(listener: () => void): void {
+    if (this.closed) {
+      listener();
+      return;
+    }
+    if (this.response.socket) {
+      this.response.on("close", listener);
+      return;
+    }
+    // A response that waits behind another on its connection hears nothing when that closes.
+    const emitters = [this.response, this.response.req.socket];
+    const onClose = (): void => {
+      for (const emitter of emitters) emitter.off("close", onClose);
+      listener();
+    };
+    for (const emitter of emitters) emitter.on("close", onClose);
+  }
+
+  onDelivered(listener: () => void): void {
+    const { socket } = this.response.req;
+    // Node also reports an answer as finished if its socket broke under it. This goes before the server's own
+    // listener, which may close the connection.
+    this.response.prependOnceListener("finish", () => {
+      if (!socket.destroyed && !socket.errored && !socket.readableEnded) listener();
+    });
+  }
+
+  send({ status, headers, body }: Response): void {
+    const request = this.response.req;
+    if (request.complete || !hasBody(request)) {
+      this.start(status, headers);
+      this.endWith(body);
+      return;
+    }
+    // Closing on a caller that is still sending resets the connection, and the answer is lost with it.
+    this.start(status, headers.set("Connection", "close"));
+    this.response.write(body);
+    const linger = setTimeout(() => this.response.end(), LINGER_MS);
+    this.onClose(() => clearTimeout(linger));
+    request
+      .unpipe()
+      .resume()
+      .once("end", () => this.response.end());
+  }
+
+  /** Node joins text to the head, and so needs one plain write where bytes would take a vectored one. */
+  protected endWith(body: Uint8Array): void {
+    behindOthers(() => this.response.end(body.length > SMALL_BODY ? body : latin1Of(body), "latin1"));
+  }
+
+  start(status: number, headers: HeaderList): void {
+    this.finishHead(status, headers);
+    // Node garbles a Content-Disposition beyond ASCII if it comes after the length.
+    if (headers.get("content-disposition")) headers.set("Content-Length", headers.get("content-length"));
+    this.response.writeHead(status, headers.flat);
+  }
+
+  flush(): void {
+    // Node writes a head that has no body with it in the socket's encoding. Each character here stands for one byte.
+    this.response.req.socket.setDefaultEncoding("latin1");
+    this.response.flushHeaders();
+  }
+
+  write(chunk: Uint8Array): boolean {
+    return this.closed || this.response.write(chunk);
+  }
+
+  drained(): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.wakeWriter === undefined) this.onClose(() => this.wakeWriter?.());
+      this.wakeWriter = resolve;
+      this.response.once("drain", resolve);
+    });
+  }
+
+  end(): void {
+    this.response.end();
+  }
+
+  cut(): void {
+    const { response } = this;
+    if (response.headersSent) this.flush();
+    if (response.socket) response.socket.destroySoon();
+    else response.destroy();
+  }
+}

@@ -1,0 +1,181 @@
+import { once } from "node:events";
+import type { AddressInfo, Server, Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Server as TlsServer } from "node:tls";
+import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
+import { SettingsError } from "../config/parse.ts";
+import { isGuarded, isSafe } from "../config/routes.ts";
+import type { Address } from "../config/values.ts";
+import type { Ms } from "../engine/policy.ts";
+import { Budget } from "../http/body/budget.ts";
+import type { HttpServices } from "../http/exchange.ts";
+import { guard } from "../http/guard.ts";
+import { isLookup, lookUp } from "../http/lookup.ts";
+import { HUNG_UP, relay } from "../http/relay.ts";
+import { ProxyChannel, type ProxyState } from "./channel.ts";
+import { preflightAnswer } from "./cors.ts";
+import { LateCalls } from "./late-calls.ts";
+import { screen } from "./screen.ts";
+import type { ProxySettings } from "./settings.ts";
+import { refuseConnect, refuseUnreadable } from "./unreadable.ts";
+import { GatewayRequest, responseOn, tunnel } from "./websocket.ts";
+
+/** At a shutdown reads get this long, because an event stream would never end by itself. */
+const READ_GRACE: Ms = 3000;
+/** For the last answers to leave their sockets. */
+const FLUSH_GRACE: Ms = 1000;
+
+/** Accepts requests, and sends each down its path. */
+export class Listener {
+  private readonly proxy: ProxyState;
+  private deps: HttpServices;
+  private readonly app: FastifyInstance;
+  private readonly tunnels = new Set<Socket>();
+  private settings: ProxySettings;
+  /** Those that a reload has replaced, while they still have requests. */
+  private readonly former = new Set<ProxySettings>();
+
+  constructor(settings: ProxySettings, deps: HttpServices) {
+    const { config } = settings;
+    this.proxy = {
+      breakers: deps.breakers,
+      buffer: new Budget(config.maxBuffered),
+      lateCalls: new LateCalls(deps.log),
+      log: deps.log,
+      busy: { reads: 0, writes: 0 },
+      draining: false,
+    };
+    this.settings = settings;
+    this.deps = deps;
+    this.app = createApp(settings);
+    // The first hook takes over, so that no body is parsed and no method is left out.
+    this.app.addHook("onRequest", (request, reply) => void this.accept(request, reply));
+    // A balancer may open a connection long before it sends the first request.
+    this.app.server.headersTimeout = Math.max(this.app.server.headersTimeout, config.keepAlive);
+    this.app.server.on("connect", refuseConnect);
+    this.app.server.on("upgrade", (request, socket: Socket, early) => {
+      this.tunnels.add(socket.once("close", () => this.tunnels.delete(socket)));
+      socket.unshift(early);
+      this.app.routing(request, responseOn(request, socket));
+    });
+  }
+
+  /** Returns the URL to call. */
+  async listen(): Promise<string> {
+    await this.app.ready();
+    const address = await bind(this.app.server, this.settings.config.listen).catch((error: Error) => {
+      throw new SettingsError(`listen: ${error.message}. Choose another address with --listen HOST:PORT`);
+    });
+    return `${this.settings.keyPair ? "https" : "http"}://${address}`;
+  }
+
+  /** For the requests that arrive from now on, also on connections that are open. */
+  use(settings: ProxySettings): void {
+    const { server } = this.app;
+    if (settings.keyPair && server instanceof TlsServer) server.setSecureContext(settings.keyPair);
+    const old = this.settings;
+    this.settings = settings;
+    this.deps = { ...this.deps, routes: settings.routes };
+    settings.takeOverFrom(old);
+    this.former.add(old);
+    this.closeIfUnused(old);
+  }
+
+  /** Stops accepting, lets writes finish within `drainTimeout`, and records any that do not as unknown. */
+  async drain(): Promise<void> {
+    const { busy } = this.proxy;
+    const { config } = this.settings;
+    const { server } = this.app;
+    this.proxy.draining = true;
+    let closed = false;
+    server.close(() => {
+      closed = true;
+    });
+    await Promise.all([
+      until(() => busy.writes === 0, config.drainTimeout),
+      until(() => busy.reads === 0, Math.min(READ_GRACE, config.drainTimeout)),
+    ]);
+    await Promise.all([this.settings, ...this.former].map(({ upstreams }) => upstreams.close()));
+    for (const socket of this.tunnels) socket.destroy();
+    await until(() => busy.writes === 0, READ_GRACE);
+    await until(() => {
+      server.closeIdleConnections();
+      return closed;
+    }, FLUSH_GRACE);
+    server.closeAllConnections();
+  }
+
+  private async accept(request: FastifyRequest, reply: FastifyReply): Promise<void> {
+    reply.hijack();
+    const { settings } = this;
+    settings.requests++;
+    let channel: ProxyChannel | undefined;
+    try {
+      channel = new ProxyChannel(this.proxy, settings, request, reply);
+      const answer = screen(channel, request.originalUrl, settings.config);
+      if (answer) channel.reply.send(answer);
+      else await this.serve(channel);
+    } catch (error) {
+      this.deps.log.warn(`internal error, please report it: ${(error as Error).stack}`);
+      reply.raw.destroy();
+    } finally {
+      // An answer stays in memory until its caller has taken it.
+      if (channel?.memory.held) channel.reply.onClose(() => channel?.memory.close());
+      else channel?.memory.close();
+      channel?.leave();
+      settings.requests--;
+      if (settings !== this.settings) this.closeIfUnused(settings);
+    }
+  }
+
+  private closeIfUnused(settings: ProxySettings): void {
+    if (settings.requests === 0 && this.former.delete(settings)) void settings.upstreams.close();
+  }
+
+  private serve(channel: ProxyChannel): Promise<void> | void {
+    const { request, reply, settings } = channel;
+    const { method, headers, route } = request;
+    const { cors } = settings.config;
+    const preflight = cors && preflightAnswer(cors, method, headers);
+    if (preflight) return reply.send(preflight);
+    if (isLookup(request)) return lookUp(this.deps, request).then((found) => reply.send(found));
+    if (this.tunnels.has(channel.raw.socket)) return tunnel(channel);
+    if (!isGuarded(method, route) || route.mode === "off") {
+      const resumed =
+        method === "GET" && headers.get("last-event-id") && this.deps.protocols.resume(request, channel);
+      if (resumed) return resumed;
+      const call = channel.sendAsItComes();
+      if (isSafe(method)) reply.onClose(() => call.abort(HUNG_UP));
+      return relay(request, call, reply);
+    }
+    return guard(this.deps, request, channel);
+  }
+}
+
+/**
+ * Listens, and returns the real HOST:PORT. Not Fastify's own `listen`: for localhost it starts a second
+ * server, which closing this one would not reach.
+ */
+export async function bind(server: Server, { host, port }: Address): Promise<string> {
+  await once(server.listen(port, host), "listening");
+  const bound = server.address() as AddressInfo;
+  return `${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
+}
+
+function createApp({ config: { trustProxy, keepAlive }, keyPair }: ProxySettings): FastifyInstance {
+  const server = { IncomingMessage: GatewayRequest };
+  // Fastify's router would refuse or decode a target that the API may well understand.
+  const options = {
+    trustProxy,
+    keepAliveTimeout: keepAlive,
+    rewriteUrl: () => "/",
+    clientErrorHandler: refuseUnreadable,
+  };
+  if (!keyPair) return Fastify({ ...options, http: server });
+  return Fastify({ ...options, https: { ...server, ...keyPair } });
+}
+
+async function until(done: () => boolean, timeout: Ms): Promise<void> {
+  const end = performance.now() + timeout;
+  while (!done() && performance.now() < end) await sleep(5);
+}

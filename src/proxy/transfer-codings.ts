@@ -1,0 +1,13 @@
+import type { HeaderList } from "../http/message/header-list.ts";
+
+/** The transfer codings that are still on a body after Node or undici has read it. */
+export function transferCodingsOf(headers: HeaderList): string[] {
+  return headers.tokens("transfer-encoding").filter((name) => name !== "chunked" && name !== "identity");
+}
+
+/** Transfer-Encoding stops at the gateway, so a compression that it names becomes the answer's content coding. */
+export function relabelTransferCodings(headers: HeaderList): HeaderList {
+  const codings = transferCodingsOf(headers);
+  if (codings.length === 0) return headers;
+  return headers.set("Content-Encoding", [...headers.all("content-encoding"), ...codings].join(", "));
+}

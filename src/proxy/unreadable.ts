@@ -1,0 +1,50 @@
+import { type IncomingMessage, maxHeaderSize, type ServerResponse, STATUS_CODES } from "node:http";
+import type { Socket } from "node:net";
+import type { Problem } from "../adapter/problem.ts";
+import { problemAnswer } from "../http/message/problem-answer.ts";
+import { LINGER_MS } from "./reply.ts";
+import { invalid, notForwardProxy } from "./screen.ts";
+
+// Refusals of what never becomes a request with a response, and so is answered on the bare socket.
+
+const HEAD_TOO_LARGE = invalid(`The target and headers are over the limit of ${maxHeaderSize} bytes.`, 431);
+
+/** Marks what Node's parser could not read as HTTP, such as a target with unescaped spaces or accents. */
+export function refuseUnreadable(
+  { code, reason }: Error & { code?: string; reason?: string },
+  socket: Socket,
+): void {
+  // Node reports the fault again for each further chunk.
+  if (socket.writableEnded) return;
+  const advice = code === "HPE_INVALID_URL" ? " Percent-encode the target." : "";
+  const detail = `The request is not valid HTTP/1.1: ${reason}.${advice}`;
+  if (code === "HPE_HEADER_OVERFLOW") refuse(socket, HEAD_TOO_LARGE);
+  else if (code?.startsWith("HPE_")) refuse(socket, { reason: "invalid_request", detail });
+  else socket.destroySoon();
+}
+
+export function refuseConnect(_request: IncomingMessage, socket: Socket): void {
+  socket.on("error", () => socket.destroy()).resume();
+  refuse(socket, notForwardProxy("CONNECT asks for a tunnel."));
+}
+
+function refuse(socket: Socket, problem: Problem): void {
+  // Bytes written now would be taken for the answer to an earlier request, which may have been sent on.
+  const { _httpMessage: pending } = socket as { _httpMessage?: ServerResponse };
+  const mayAnswer = !pending || (!pending.req.complete && !pending.headersSent);
+  if (socket.writable && mayAnswer) socket.end(bytesOf(problem));
+  // Closing on a caller that is still sending resets the connection, and the answer is lost with it.
+  if (pending) socket.destroySoon();
+  else setTimeout(() => socket.destroy(), LINGER_MS).unref();
+}
+
+function bytesOf(problem: Problem): Buffer {
+  const { status, headers, body } = problemAnswer(problem);
+  const lines = headers
+    .add("Connection", "close")
+    .flat.map((part, at) => (at % 2 ? `${part}\r\n` : `${part}: `));
+  return Buffer.concat([
+    Buffer.from(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join("")}\r\n`),
+    body,
+  ]);
+}

@@ -1,0 +1,80 @@
+import { maxHeaderSize } from "node:http";
+import type { Readable } from "node:stream";
+import { type buildConnector, Pool } from "undici";
+import { basePathOf } from "../config/values.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { UpstreamRequest } from "../http/channel.ts";
+import { behindOthers } from "./turn.ts";
+import { HttpCall } from "./upstream-call.ts";
+
+export interface HttpRequest extends Omit<UpstreamRequest, "body"> {
+  readonly body?: Uint8Array | Readable;
+  readonly upgrade?: string;
+}
+
+/** Shorter than any server's idle timeout, yet long enough for reuse under load. */
+const WARY_KEEP_ALIVE: Ms = 25;
+const WARY_PERIOD: Ms = 10 * 60_000;
+const CLOSED_BY_PEER = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
+/** Generous, because a write whose answer cannot be read is unknown. */
+const MAX_HEAD_BYTES = Math.max(256 * 1024, maxHeaderSize);
+
+/**
+ * The connections to one API. Nothing is ever retried here.
+ *
+ * A write that crosses the API's closing of an idle connection looks just like one that was lost after
+ * its commit, and must count as unknown. So the gateway closes first: after `upstreamKeepAlive`, and
+ * almost at once for a while after the API was seen to be quicker.
+ */
+export class Upstream {
+  private readonly url: URL;
+  private readonly basePath: string;
+  private readonly usual: Pool;
+  private readonly wary: Pool;
+  private readonly reuse: boolean;
+
+  private waryUntil = 0;
+
+  constructor(upstream: URL, upstreamKeepAlive: Ms, connect: buildConnector.connector) {
+    this.url = upstream;
+    this.basePath = basePathOf(upstream);
+    this.reuse = upstreamKeepAlive > 0;
+    const poolWith = (keepAlive: Ms): Pool =>
+      new Pool(upstream.origin, {
+        connect,
+        maxHeaderSize: MAX_HEAD_BYTES,
+        keepAliveTimeout: keepAlive,
+        keepAliveMaxTimeout: keepAlive,
+        keepAliveTimeoutThreshold: 500,
+      });
+    this.usual = poolWith(Math.max(upstreamKeepAlive, 1));
+    this.wary = poolWith(Math.min(Math.max(upstreamKeepAlive, 1), WARY_KEEP_ALIVE));
+    this.usual.on("disconnect", (_origin, _targets, error) => {
+      if (CLOSED_BY_PEER.includes(error.code)) this.waryUntil = performance.now() + WARY_PERIOD;
+    });
+  }
+
+  send({ method, target, headers, body, timeout = 0, upgrade, maySend }: HttpRequest): HttpCall {
+    const call = new HttpCall(maySend);
+    const options = {
+      method,
+      path: this.basePath + target,
+      headers: headers.flat,
+      body,
+      upgrade,
+      headersTimeout: timeout,
+      bodyTimeout: 0,
+      reset: this.reuse ? undefined : true,
+      // A constant, or undici would reconnect whenever the Host header changes.
+      servername: this.url.hostname,
+    };
+    const pool = call.startedAt < this.waryUntil ? this.wary : this.usual;
+    behindOthers(() => pool.dispatch(options, call));
+    return call;
+  }
+
+  /** Breaks off whatever is still under way. */
+  async close(): Promise<void> {
+    await Promise.all([this.usual.destroy(), this.wary.destroy()]);
+  }
+}

@@ -1,0 +1,53 @@
+import { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+import { pipeline } from "node:stream/promises";
+import { HUNG_UP, relay } from "../http/relay.ts";
+import type { ProxyChannel } from "./channel.ts";
+
+/**
+ * Node hands every request with an Upgrade header to the `upgrade` listener, with its body unread.
+ * Java's HTTP client offers h2c on each POST, and that is a write like any other. So only a WebSocket
+ * handshake counts as an upgrade.
+ */
+export class GatewayRequest extends IncomingMessage {
+  declare private upgradeOffered: boolean;
+
+  get upgrade(): boolean {
+    if (!this.upgradeOffered) return false;
+    return (
+      this.method === "CONNECT" ||
+      (this.method === "GET" && this.headers.upgrade?.toLowerCase() === "websocket")
+    );
+  }
+
+  set upgrade(offered: boolean) {
+    this.upgradeOffered = offered;
+  }
+}
+
+/** A response on a socket that Node has let go of, for a handshake that ends in an ordinary answer. */
+export function responseOn(request: IncomingMessage, socket: Socket): ServerResponse {
+  const response = new ServerResponse(request);
+  response.shouldKeepAlive = false;
+  response.assignSocket(socket);
+  response.once("finish", () => socket.destroySoon());
+  socket.on("drain", () => response.emit("drain")).on("error", () => socket.destroy());
+  return response;
+}
+
+export async function tunnel(channel: ProxyChannel): Promise<void> {
+  const { request, reply } = channel;
+  const call = channel.sendAsItComes("websocket");
+  reply.onClose(() => call.abort(HUNG_UP));
+  const head = await call.head;
+  const api = call.socket;
+  if ("sent" in head || api === undefined) return relay(request, call, reply);
+
+  reply.start(101, head.headers.set("Connection", "Upgrade").set("Upgrade", "websocket"));
+  reply.flush();
+  const caller = channel.raw.socket;
+  // Either side may end a tunnel in any way, and that is no fault of the gateway's.
+  await pipeline(caller, api, caller).catch(() => undefined);
+  api.destroy();
+  caller.destroy();
+}

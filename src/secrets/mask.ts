@@ -1,0 +1,86 @@
+import { decodeSegment, pathOf } from "../key/path.ts";
+import { memoize } from "../util/memoize.ts";
+import { isToken, namesSecret } from "./shapes.ts";
+
+// Takes credentials out of what is stored and logged.
+
+const MASK = "***";
+
+/** The `secrets` setting: what the gateway cannot guess. */
+export interface Secrets {
+  /** Of query parameters, headers and members, in lower case. */
+  readonly names: readonly string[];
+  /** The segments of each pattern. `:name` is a secret, and `*` is any other segment. */
+  readonly paths: readonly (readonly string[])[];
+}
+
+const PARAMETER = /(?<=^|[?&#])([^=?&#]{1,128})=([^&#]+)/g;
+const INNER_NAME = /[?&#;]([^=?&#;]{1,128})=/g;
+const PATH_PARAMETER = /(?<=;)([^=;/]*)=([^;/]+)/g;
+const STRING_MEMBER = /"([\w.-]{1,64})"(\s{0,9}:\s{0,9})"[^"\\]*(?:\\.[^"\\]*){0,999}"/g;
+/** Narrower than for a query, because in a body `key`, `code` and `session` are ordinary names. */
+const SECRET_MEMBER =
+  /(token|secret|password|passwd|passphrase|credentials?|assertion|authorization|jwt|(api|access|private|secret)[_-]?key)$/i;
+
+/** A path and query as they may be stored and logged. */
+export function maskCredentials(resource: string, secrets: Secrets): string {
+  const path = pathOf(resource);
+  const masked = maskSegments(
+    path.includes(";") ? path.replace(PATH_PARAMETER, masker(secrets)) : path,
+    secrets,
+  );
+  return path === resource ? masked : `${masked}?${maskParameters(resource.slice(path.length + 1), secrets)}`;
+}
+
+/** A query, or the body of a form. */
+export function maskParameters(text: string, secrets: Secrets): string {
+  return text.replace(PARAMETER, masker(secrets));
+}
+
+function masker(secrets: Secrets): (pair: string, name: string, value: string) => string {
+  return (pair, name, value) => {
+    const plain = decodeSegment(value);
+    // A value may be a URL with credentials of its own.
+    const nested = [...plain.matchAll(INNER_NAME)].some(([, inner]) => isSecretName(inner, secrets));
+    return isSecretName(decodeSegment(name), secrets) || nested || isToken(plain) ? `${name}=${MASK}` : pair;
+  };
+}
+
+/** JSON text without the strings that its names mark as credentials. */
+export function maskMembers(json: string, secrets: Secrets): string {
+  return json.replace(STRING_MEMBER, (member, name: string, colon: string) =>
+    namesSecretMember(name, secrets) ? `"${name}"${colon}"${MASK}"` : member,
+  );
+}
+
+/** A name with a value behind it, in JSON, JSON inside a string, GraphQL, XML or a form of either kind. */
+const ANY_MEMBER = /(?<![\w.%[\]-])([\w.%[\]-]{2,128})(?:\\{0,3}"\s{0,9}:(?!\s{0,9}null)|"\r\n|[:=>])/g;
+const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
+
+/** It errs toward yes, because nothing is masked on its word. */
+export function hasSecretMember(text: string, { names }: Secrets): boolean {
+  ANY_MEMBER.lastIndex = 0;
+  for (let found = ANY_MEMBER.exec(text); found; found = ANY_MEMBER.exec(text))
+    if (looksSecret(found[1]) || (names.length > 0 && names.includes(found[1].toLowerCase()))) return true;
+  return false;
+}
+
+export function namesSecretMember(name: string, { names }: Secrets): boolean {
+  return names.includes(name.toLowerCase()) || SECRET_MEMBER.test(name);
+}
+
+function isSecretName(name: string, { names }: Secrets): boolean {
+  return namesSecret(name) || names.includes(name.toLowerCase());
+}
+
+function maskSegments(path: string, { paths }: Secrets): string {
+  if (paths.length === 0 && !path.includes("%") && !isToken(path)) return path;
+  const segments = path.split("/").slice(1);
+  const plain = segments.map(decodeSegment);
+  const fitting = paths.filter((pattern) =>
+    pattern.every((part, at) => part === plain[at] || part === "*" || part.startsWith(":")),
+  );
+  const isSecret = (at: number): boolean =>
+    isToken(plain[at]) || fitting.some((pattern) => pattern[at]?.startsWith(":"));
+  return segments.map((segment, at) => `/${isSecret(at) ? MASK : segment}`).join("");
+}

@@ -1,0 +1,89 @@
+import { wordsOf } from "../util/words.ts";
+
+// What looks like a credential. A list of names is always short of one, so these go by shape.
+
+/** What a header or a cookie says of who is asking. A `name` can be guessed, and a `secret` cannot. */
+export type Proof = "secret" | "name";
+
+// These are tested on words with single spaces between them.
+const SECRET =
+  /token|secret|passw|credential|session|authoriz|authentic|assertion|apikey|\b(o?auth|keys?|jwt|sid|pass|pwd|ticket|bearer|oidc|saml)\b/;
+const NAME =
+  /user|account|customer|member|principal|identity|impersonat|\b(e?mail|login|uid|subject|actor|consumer|behalf|run as|sudo|cert|certificate|client (id|dn))\b/;
+/** These differ between one caller's attempts, or name a request and not its sender. */
+const OF_THE_ATTEMPT =
+  /^(sec|write|content|accept|if|mcp param) |^mcp session id$|user agent|idempot|dedup|csrf|xsrf|captcha|turnstile|(signature|hmac)(?! ((access |api )?key|user))|\b(dpop|sig|nonce|timestamp|trace|span|correlation|request (id|key|token)|referr?er)\b/;
+
+/** A JWT, a private key, and the prefixes by which issuers let scanners find their keys. */
+const TOKEN =
+  /(?<![\w-])eyJ[\w-]{6,2048}\.[\w-]{0,8192}\.|PRIVATE KEY-|\b(?:[sr]k_(?:live|test)_|sk-|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|shp[a-z]{2}_|hv[sb]\.|ya29\.|AIza|(?:bot)?\d{5,16}:)[\w-]{16}/;
+const SHORTEST_TOKEN = 11;
+const WITH_SCHEME = /^(bearer|basic|token|apikey) +\S+$/i;
+
+export function isToken(text: string): boolean {
+  return text.length >= SHORTEST_TOKEN && TOKEN.test(text);
+}
+
+/** By a header's name alone. `never` if it says nothing of the caller, whatever its value. */
+export function proofInName(name: string): Proof | "never" | undefined {
+  const words = wordsOf(name).join(" ");
+  if (OF_THE_ATTEMPT.test(words)) return "never";
+  if (SECRET.test(words)) return "secret";
+  return NAME.test(words) ? "name" : undefined;
+}
+
+export function isCredentialValue(value: string): boolean {
+  return value.length >= 12 && (WITH_SCHEME.test(value) || isToken(value));
+}
+
+const BALANCER_COOKIE =
+  /^(AWS(ALB|ELB)|ARRAffinity|ApplicationGatewayAffinity|ASLBSA|GCI?LB$|BIGipServer|TS01|NSC_|SERVERID$|ROUTEID$|route$|INGRESSCOOKIE$|srv_id$|__cf|_cfuvid$|cf_clearance$|incap_ses_|visid_incap_|nlbi_|ak_bmsc$|bm_(sv|sz|mi)$|_abck$|datadome$)/i;
+const VISITOR_COOKIE =
+  /^(_ga($|_|t|c)|_gid$|_gcl_|__utm|__gads$|__gpi$|_fb[pc]$|_uet|_cl[cs]k$|_hj|__hs|hubspotutk$|_pk_|ajs_|amp_|mp_|ph_|_dd_s$|_ttp$|_pin_|_rdt_|_ym_|s_(cc|sq|vi|fid)$|AMCVS?_|Optanon|CookieConsent$|__stripe_|intercom-)|csrf|xsrf|antiforgery/i;
+const SESSION_COOKIE = /sess|sid$|id$|logged|remember|^__(host|secure)-|^\.aspnet/i;
+const OPAQUE_VALUE = /[\w%+/=-]{16}/;
+
+/**
+ * A `balancer` cookie says nothing of the caller. A `visitor` cookie, for analytics or against CSRF, may change at any
+ * moment. A `session` looks like a credential, and an `other` cookie is likely to be a preference.
+ */
+export function kindOfCookie(name: string, value: string): "balancer" | "visitor" | "session" | "other" {
+  if (BALANCER_COOKIE.test(name)) return "balancer";
+  if (VISITOR_COOKIE.test(name)) return "visitor";
+  const words = wordsOf(name).join(" ");
+  const named = SESSION_COOKIE.test(name) || SECRET.test(words) || NAME.test(words);
+  return named || OPAQUE_VALUE.test(value) ? "session" : "other";
+}
+
+/** The access key id in an AWS signature, of version 4 or 2. */
+export function awsKeyIdIn(authorization: string): string | undefined {
+  return /^aws(?:4-\S+ .*?Credential=([^/,\s]+)\/| +([^:\s]+):)/i.exec(authorization)?.slice(1).join("");
+}
+
+const SECRET_PARAMETER =
+  /(key|signature)$|\b(sig|hmac|code|code verifier|otp|pin|passcode|passphrase|cv[cv]2?|ssn|card number)$|sess(ion)? ?id/;
+
+/** For the name of a query parameter, or of a member of a body. */
+export function namesSecret(name: string): boolean {
+  const words = wordsOf(name).join(" ");
+  return SECRET.test(words) || SECRET_PARAMETER.test(words);
+}
+
+/** What stands between a name and its text in JSON, JSON inside a string, a form or XML. */
+const IS = String.raw`(?:\\{0,3}"\s{0,9}:\s{0,99}\[?\s{0,99}\\{0,3}"|[=>])`;
+const SECRET_MEMBER = new RegExp(
+  String.raw`(?:token|secret|passw|passphrase|credential|session|jwt|authorization|signature|(?:api|access|private|auth)[_-]?key|recovery[_-]?code)[\w-]{0,32}${IS}[^\s"\\<&]|(?:key|sig|sid)${IS}[\w+/=%.~-]{16}`,
+  "i",
+);
+
+/** Whether the text of an answer, in any format, may hold a credential. */
+export function holdsCredential(text: string): boolean {
+  return SECRET_MEMBER.test(text) || isToken(text);
+}
+
+const SECRETS_PATH = /(keys?|tokens?|secrets?|credentials?|passwords?)(\/|\.|\?|$)/i;
+
+/** An answer from such a path holds a credential under whatever name. */
+export function issuesCredentials(resource: string): boolean {
+  return SECRETS_PATH.test(resource);
+}

@@ -1,0 +1,105 @@
+import type { Writable } from "node:stream";
+import type { Services } from "./adapter/services.ts";
+import type { Admin, Phase } from "./admin/admin.ts";
+import { type Meter, sampleOf } from "./admin/meter.ts";
+import { FormerRoutes } from "./config/former-routes.ts";
+import { Registry } from "./config/registry.ts";
+import { Routes } from "./config/routes.ts";
+import type { Config } from "./config/schema.ts";
+import { Engine } from "./engine/engine.ts";
+import { Notes } from "./engine/notes.ts";
+import type { Ms } from "./engine/policy.ts";
+import { type Runtime, systemRuntime } from "./engine/runtime.ts";
+import type { Store } from "./engine/store.ts";
+import { shareSecret } from "./engine/store-secret.ts";
+import { Journal } from "./journal/journal.ts";
+import type { Log } from "./journal/log.ts";
+import { openStore } from "./store/open-store.ts";
+
+/** How long a shutdown waits for a store that is down. */
+const LAST_SAVES: Ms = 5000;
+
+export interface Outputs {
+  /** A gateway uses standard output if it is given none. A guard then keeps no journal. */
+  readonly journal?: Writable;
+  /** Default: standard error. */
+  readonly log?: Writable;
+}
+
+/** The services, and what their owner needs to run and to stop them. */
+export interface OpenServices extends Services {
+  readonly store: Store;
+  readonly runtime: Runtime;
+  readonly admin: Admin | undefined;
+  readonly meter: Meter | undefined;
+  /** Starts the admin listener, if there is one, and returns its URL. */
+  listenToOperators(phase: () => Phase): Promise<string | undefined>;
+  /** Saves the last outcomes, and closes the store. */
+  close(): Promise<void>;
+}
+
+/** Opens the store, the engine and the journal. A worker has no admin listener, but may have a `meter` that reports to its primary's. */
+export async function openServices(
+  config: Config,
+  output: Writable | undefined,
+  log: Log,
+  worker?: { readonly meter: Meter | undefined },
+): Promise<OpenServices> {
+  const routes = new Routes(config);
+  const admin = worker ? undefined : await adminFor(config);
+  const meter = worker?.meter ?? admin;
+  const runtime = runtimeFor(log, meter);
+  const store = await openStore(
+    config,
+    (message) => log.warnOnce(message),
+    (message) => log.info(message),
+  );
+  const engine = new Engine(store, runtime, config.maxWaiters);
+  const journal = new Journal(output, log, meter && ((entry) => meter.count(sampleOf(entry))));
+  const formerRoutes = new FormerRoutes(new Registry(store, runtime), config, routes, log);
+
+  const sharing = shareSecret(journal.pseudonyms, store, runtime);
+  const close = async (): Promise<void> => {
+    (await sharing)();
+    const unsaved = await engine.close(LAST_SAVES);
+    if (unsaved > 0) log.warn(`${unsaved} outcomes could not be saved, so those writes count as unknown`);
+    await Promise.all([admin?.close(), formerRoutes.close()]);
+    await store.close();
+    journal.close();
+  };
+  await Promise.all([formerRoutes.start(), sharing]).catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
+  const listenToOperators: OpenServices["listenToOperators"] = async (phase) =>
+    admin?.listen({ store, runtime, journal, log, phase });
+  const notes = new Notes(store, runtime);
+  return {
+    routes,
+    formerRoutes,
+    engine,
+    notes,
+    journal,
+    log,
+    store,
+    runtime,
+    admin,
+    meter,
+    listenToOperators,
+    close,
+  };
+}
+
+/** Its modules are loaded only if it is on. */
+export async function adminFor(config: Config): Promise<Admin | undefined> {
+  if (!config.admin) return undefined;
+  const { Admin } = await import("./admin/admin.ts");
+  return new Admin(config, config.admin);
+}
+
+export function runtimeFor(log: Log, meter: Meter | undefined): Runtime {
+  return systemRuntime((error) => {
+    log.warnRarely(`the store failed: ${error.message}`);
+    meter?.countStoreErrors(1);
+  });
+}

@@ -1,0 +1,192 @@
+import {
+  listingOf,
+  pageOf,
+  positionOf,
+  scanFor,
+  TIME_DIGITS,
+  timeText,
+  unknownAmong,
+} from "../../engine/listing.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { StoredWrite } from "../../engine/rules/snapshot.ts";
+import { writeIn } from "../../engine/rules/snapshot.ts";
+import type { Page, Query, Store, UnknownCount } from "../../engine/store.ts";
+import { STORE_TIMEOUT } from "../../engine/store.ts";
+import { labelOf } from "../labels.ts";
+import {
+  APPLIED,
+  GROUP_LENGTH,
+  lifetimeOf,
+  memberOf,
+  OPEN,
+  OPEN_GROUP,
+  positionIn,
+  shardsOf,
+} from "./members.ts";
+
+/** The sorted sets of one Redis or cluster. A set expires whole. */
+export interface SortedSets {
+  /** The set then lasts at least until `until`. */
+  add(set: string, members: readonly string[], until: Ms): Promise<void>;
+  remove(set: string, members: readonly string[]): Promise<void>;
+  range(set: string, range: Range): Promise<Ranged>;
+  size(set: string): Promise<number>;
+}
+
+/** The first `limit` members between two texts, both left out. With a `label`, those among them that have it. */
+export interface Range {
+  readonly above: string;
+  readonly below: string;
+  readonly limit: number;
+  readonly descending?: boolean;
+  readonly label?: string;
+}
+
+export interface Ranged {
+  readonly members: string[];
+  /** The last member that was looked at, if the limit was reached. */
+  readonly last: string | undefined;
+}
+
+/** It sorts behind every member that begins with what stands before it. */
+export const LAST = "~";
+const RECORDS_AT_ONCE = 100;
+/** Redis serves nobody else while it compares these. */
+const LABELS_AT_ONCE = 2000;
+const SWEPT_AT_ONCE = 1000;
+/** Beyond this many, unknown writes are counted by their members, some of which may be out of date. */
+const COUNTED_EXACTLY = 1000;
+/** By then a claim has landed or never will, and a gateway that is alive has moved its member. */
+const REPAIR_AFTER: Ms = 3 * STORE_TIMEOUT;
+
+/** Reads the lists of writes, and repairs what a crash or a failure of the store has left in them. */
+export class Lists {
+  private readonly store: Pick<Store, "now" | "read">;
+  private readonly sets: SortedSets;
+  private readonly isCluster: boolean;
+  private readonly shards: string[];
+  private sweeps = 0;
+
+  constructor(store: Pick<Store, "now" | "read">, sets: SortedSets, isCluster: boolean) {
+    this.store = store;
+    this.sets = sets;
+    this.isCluster = isCluster;
+    this.shards = shardsOf(isCluster);
+  }
+
+  async list(query: Query): Promise<Page<StoredWrite>> {
+    const { state, limit } = query;
+    const inShard = async (shard: string): Promise<StoredWrite[]> => {
+      // The open writes are read first, or one that is being applied could be missed. Only on a cluster can one of them be applied already.
+      const found =
+        state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
+      if (state !== undefined && state !== "applied") return found;
+      for (const group of await this.groupsIn(APPLIED + shard))
+        found.push(...(await this.scan(APPLIED + shard, group, query)));
+      return found;
+    };
+    return pageOf((await Promise.all(this.shards.map(inShard))).flat(), limit);
+  }
+
+  async countUnknown(): Promise<UnknownCount> {
+    let unread = 0;
+    const limit = Math.ceil(COUNTED_EXACTLY / this.shards.length);
+    const oldest = await Promise.all(
+      this.shards.map(async (shard) => {
+        const { members, last } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit });
+        const size = last === undefined ? limit : await this.sets.size(OPEN + shard);
+        unread += size - limit;
+        return this.follow(OPEN + shard, members);
+      }),
+    );
+    const { unknown, oldestAge } = unknownAmong(oldest.flat(), this.store.now());
+    return { unknown: unknown + Math.max(unread, 0), oldestAge };
+  }
+
+  async isEmpty(): Promise<boolean> {
+    const sets = this.shards.flatMap((shard) => [OPEN + shard, APPLIED + shard]);
+    return (await Promise.all(sets.map((set) => this.sets.size(set)))).every((size) => size === 0);
+  }
+
+  /** Removes the members of some expired writes from one shard, and says whether it has more. */
+  async sweep(): Promise<boolean> {
+    const shard = this.shards[this.sweeps % this.shards.length];
+    const set = APPLIED + shard;
+    for (const group of await this.groupsIn(set)) {
+      const below = group + timeText(Math.max(this.store.now() - lifetimeOf(group), 0));
+      const { members, last } = await this.sets.range(set, { above: group, below, limit: SWEPT_AT_ONCE });
+      if (members.length > 0) await this.sets.remove(set, members);
+      if (last !== undefined) return true;
+    }
+    // Unknown writes live long and are few, so their records are read to see whether they are still there.
+    const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
+    await this.follow(OPEN + shard, members);
+    this.sweeps++;
+    return false;
+  }
+
+  /** Lists writes as their records now are. */
+  async add(writes: readonly StoredWrite[]): Promise<void> {
+    await Promise.all(
+      writes.map(({ key, entry, record }) => {
+        const { set, text } = memberOf(key, listingOf(record, record), entry.expiresAt, this.isCluster);
+        return this.sets.add(set, [text], entry.expiresAt);
+      }),
+    );
+  }
+
+  /** Undefined stands for a key that holds no write. */
+  async writesUnder(keys: readonly string[]): Promise<(StoredWrite | undefined)[]> {
+    const entries = keys.length > 0 ? await this.store.read(keys, this.store.now() + STORE_TIMEOUT) : [];
+    return entries.map((entry, at) => entry && writeIn(keys[at], entry));
+  }
+
+  private scan(set: string, group: string, query: Query): Promise<StoredWrite[]> {
+    const label = query.find && labelOf(query.find);
+    const limit = label ? LABELS_AT_ONCE : Math.min(query.limit + 1, RECORDS_AT_ONCE);
+    return scanFor(query, this.store.now(), async (cursor = LAST) => {
+      const range = { above: group, below: group + cursor, limit, descending: true, label };
+      const { members, last } = await this.sets.range(set, range);
+      return { writes: await this.follow(set, members), next: last && positionIn(last) };
+    });
+  }
+
+  private async groupsIn(set: string): Promise<string[]> {
+    const groups: string[] = [];
+    for (let above = ""; ; above = groups.at(-1) + LAST) {
+      const { last } = await this.sets.range(set, { above, below: LAST, limit: 1 });
+      if (last === undefined) return groups;
+      groups.push(last.slice(0, GROUP_LENGTH));
+    }
+  }
+
+  /** The writes that these members still point at. */
+  private async follow(set: string, members: readonly string[]): Promise<StoredWrite[]> {
+    const askedAt = this.store.now();
+    const writes = await this.writesUnder(members.map((member) => positionIn(member).slice(TIME_DIGITS)));
+    const stale = members.filter(
+      (member, at) => member.startsWith(OPEN_GROUP) && isStale(member, writes[at], askedAt),
+    );
+    if (stale.length > 0) {
+      // The write is listed anew before its old member goes, so that two readers cannot lose it between them.
+      await this.add(stale.flatMap((member) => writes[members.indexOf(member)] ?? []));
+      await this.sets.remove(set, stale);
+    }
+    return writes.filter(
+      (write, at): write is StoredWrite => write !== undefined && pointsAt(members[at], write),
+    );
+  }
+}
+
+/** Whether a member of the open set has lost its attempt, or that has been applied. */
+function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
+  if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
+  if (write === undefined) return true;
+  // An earlier attempt's member stays until the resend is settled, whose refusal may bring that attempt back.
+  if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
+  return write.record.state === "applied" && write.record.since < now - REPAIR_AFTER;
+}
+
+function pointsAt(member: string, { key, record }: StoredWrite): boolean {
+  return positionIn(member) === positionOf(key, record.sentAt);
+}

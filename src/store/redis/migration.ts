@@ -1,0 +1,114 @@
+import type { Ms } from "../../engine/policy.ts";
+import { STORE_TIMEOUT } from "../../engine/store.ts";
+import { StoreError } from "../../engine/store-error.ts";
+import type { Connection } from "./connection.ts";
+import { LAST, type Lists, type SortedSets } from "./lists.ts";
+
+// Format 1 has the same entries under the same keys, and lists its writes in other sets.
+
+const FORMAT_VERSION = "2";
+/** Each claim of format 1 is added to one of these. */
+const PENDING_SETS = Array.from({ length: 16 }, (_, number) => `d:${number}`);
+const UNKNOWN_SET = "u";
+/** Its members name the sets that hold the settled writes. */
+const SEGMENTS = "v";
+/** Every key needs an expiry, and these are to last as long as the store. */
+const FENCE_LIFETIME: Ms = 100 * 365 * 86_400_000;
+const FENCE_TRIES = 100;
+/** One member may name 18 writes. */
+const MEMBERS_AT_ONCE = 50;
+
+/** Brings a store from format 1 to this one. All steps can be repeated, by several gateways at once. */
+export class Migration {
+  /** No gateway of format 1 can claim a write, so this one may. */
+  isFenced = false;
+  private readonly connection: Connection;
+  private readonly sets: SortedSets;
+  private readonly lists: Lists;
+  private readonly prefixes: { readonly own: string; readonly entries: string };
+
+  /** Each runs until it has succeeded once. */
+  readonly fence = untilDone(() => this.raiseFence());
+  readonly finish = untilDone(() => this.moveLists());
+
+  constructor(connection: Connection, sets: SortedSets, lists: Lists, prefixes: Migration["prefixes"]) {
+    this.connection = connection;
+    this.sets = sets;
+    this.lists = lists;
+    this.prefixes = prefixes;
+  }
+
+  async hasWritesLeft(): Promise<boolean> {
+    return (await this.sets.size(SEGMENTS)) > 0;
+  }
+
+  /**
+   * Puts the format's number, as a string, where format 1 expects sorted sets. A gateway of that format then fails to
+   * start, and one that still runs fails at each claim.
+   */
+  private async raiseFence(): Promise<void> {
+    const { own, entries } = this.prefixes;
+    await this.block(`${own}a`);
+    await Promise.all(PENDING_SETS.map((set) => this.block(entries + set, set)));
+    this.isFenced = true;
+  }
+
+  /** A set makes way once its writes are listed anew. A gateway that is still running may add to it meanwhile. */
+  private async block(key: string, set?: string): Promise<void> {
+    const send = <Reply>(...args: string[]): Promise<Reply> =>
+      this.connection.run(this.connection.clock.now() + STORE_TIMEOUT, (link) => link.send<Reply>(key, args));
+    for (let tries = 0; tries < FENCE_TRIES; tries++) {
+      const [format] = await send<(Buffer | null)[]>("MGET", key);
+      if (format && String(format) !== FORMAT_VERSION)
+        throw new FormatError(
+          `it has format ${format}, and this version reads ${FORMAT_VERSION}. Upgrade writegate`,
+        );
+      if (format || (await send("SET", key, FORMAT_VERSION, "NX", "PX", String(FENCE_LIFETIME)))) return;
+      // Another gateway may have put its fence there, which is no set.
+      if (set)
+        await this.moveAll(set).catch(
+          (error: Error) => /WRONGTYPE/.test(error.message) || Promise.reject(error),
+        );
+    }
+    throw new StoreError("a gateway of format 1 is still writing to the store. Stop it");
+  }
+
+  private async moveLists(): Promise<void> {
+    await this.fence();
+    await this.moveAll(UNKNOWN_SET);
+    await this.drain(SEGMENTS, async (names) => {
+      for (const name of names) await this.moveAll(name);
+    });
+  }
+
+  private moveAll(set: string): Promise<void> {
+    return this.drain(set, async (members) => {
+      const writes = await this.lists.writesUnder([...new Set(members.join().match(/w:[\da-f]{32}/g))]);
+      await this.lists.add(writes.filter((write) => write !== undefined));
+    });
+  }
+
+  /** Removes the members of a set, each once `take` has dealt with it. */
+  private async drain(set: string, take: (members: string[]) => Promise<void>): Promise<void> {
+    for (;;) {
+      const { members } = await this.sets.range(set, { above: "", below: LAST, limit: MEMBERS_AT_ONCE });
+      if (members.length === 0) return;
+      await take(members);
+      await this.sets.remove(set, members);
+    }
+  }
+}
+
+/** The store has a later format than this version knows. */
+export class FormatError extends StoreError {}
+
+function untilDone(step: () => Promise<void>): () => Promise<void> {
+  let running: Promise<void> | undefined;
+  return () => {
+    running ??= step().catch((error: unknown) => {
+      running = undefined;
+      throw error;
+    });
+    return running;
+  };
+}

@@ -1,0 +1,210 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { RedisAddress } from "../../config/redis-url.ts";
+import { ANY, type Change, type Entry } from "../../engine/entry.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { StoredWrite } from "../../engine/rules/snapshot.ts";
+import type { Conflict, Page, Query, Store, UnknownCount, WriteEvent } from "../../engine/store.ts";
+import { StoreError } from "../../engine/store-error.ts";
+import { Batcher, flattened, within } from "../batcher.ts";
+import { keepSweeping } from "../sweep.ts";
+import { Connection, type RedisOptions } from "./connection.ts";
+import type { Server } from "./link.ts";
+import { Lists } from "./lists.ts";
+import { moveOf } from "./members.ts";
+import { FormatError, Migration } from "./migration.ts";
+import {
+  entryIn,
+  evaluate,
+  INCREMENT,
+  INSERTING_SWAP,
+  type Script,
+  type Swap,
+  type SwapReply,
+  swapArguments,
+  UPDATING_SWAP,
+} from "./scripts.ts";
+import { RedisSets } from "./sorted-sets.ts";
+
+/** It follows the prefix in the key of each entry, and names the layout of those. */
+const ENTRY_LAYOUT = "1:";
+/** WAIT holds up all commands behind it on its connection, so it is kept well short of their deadlines. */
+const REPLICA_TIMEOUT: Ms = 500;
+
+/** The store for gateways on many machines: one Redis, a master behind Sentinel, or a cluster. */
+export class RedisStore implements Store {
+  readonly atomic: boolean;
+  readonly now: () => Ms;
+  private readonly connection: Connection;
+  private readonly prefix: string;
+  private readonly sets: RedisSets;
+  private readonly lists: Lists;
+  private readonly migration: Migration;
+  private readonly stopSweeping: () => void;
+  private readonly nextWaits = new Map<Server, Promise<number>>();
+
+  private readonly reads = new Batcher(flattened((keys: string[], deadline) => this.get(keys, deadline)));
+  private readonly counts = new Batcher((keys: string[], deadline) => this.increment(keys, deadline));
+  private readonly inserts = new Batcher((swaps: Swap[], deadline) =>
+    this.apply(INSERTING_SWAP, swaps, deadline),
+  );
+  private readonly updates = new Batcher((swaps: Swap[], deadline) =>
+    this.apply(UPDATING_SWAP, swaps, deadline),
+  );
+
+  static async open(options: RedisOptions): Promise<RedisStore> {
+    const connection = new Connection(options);
+    await connection.open();
+    const store = new RedisStore(connection, options.address);
+    // After any other failure, the first claim or list tries again.
+    await store.migration.fence().catch(async (error: Error) => {
+      if (!(error instanceof FormatError)) return;
+      await store.close();
+      throw new StoreError(`cannot use the store ${options.address.shown}: ${error.message}`);
+    });
+    store.migration.finish().catch(() => undefined);
+    return store;
+  }
+
+  private constructor(connection: Connection, { topology, prefix }: RedisAddress) {
+    this.connection = connection;
+    // On a cluster the keys of one write lie in different slots, which is what spreads a hot route.
+    this.atomic = topology !== "cluster";
+    this.now = connection.clock.now;
+    this.prefix = prefix + ENTRY_LAYOUT;
+    this.sets = new RedisSets(connection, this.prefix);
+    this.lists = new Lists(this, this.sets, !this.atomic);
+    this.migration = new Migration(connection, this.sets, this.lists, { own: prefix, entries: this.prefix });
+    this.stopSweeping = keepSweeping(() => this.lists.sweep());
+  }
+
+  read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
+    // On a cluster each call goes alone, so that a shard which is down fails only its own.
+    return this.atomic ? this.reads.add(keys, deadline) : this.get(keys, deadline);
+  }
+
+  swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined> {
+    if (event?.kind === "claim" && !this.migration.isFenced)
+      return within(deadline - this.now(), this.migration.fence()).then(
+        () => this.swap(changes, deadline, event),
+        (error: Error) => Promise.reject(new StoreError(error.message)),
+      );
+    const swap = { changes, kind: event?.kind, move: event && moveOf(event, changes, !this.atomic) };
+    if (!this.atomic) return this.swapInSteps(swap, deadline);
+    return (scriptFor(swap) === INSERTING_SWAP ? this.inserts : this.updates).add(swap, deadline);
+  }
+
+  async count(key: string, deadline: Ms): Promise<number | undefined> {
+    return (
+      (this.atomic ? await this.counts.add(key, deadline) : (await this.increment([key], deadline))[0]) ||
+      undefined
+    );
+  }
+
+  async list(query: Query): Promise<Page<StoredWrite>> {
+    await this.migration.finish();
+    return this.lists.list(query);
+  }
+
+  async countUnknown(): Promise<UnknownCount> {
+    await this.migration.finish();
+    return this.lists.countUnknown();
+  }
+
+  async holdsWrites(): Promise<boolean> {
+    return (await this.migration.hasWritesLeft()) || !(await this.lists.isEmpty());
+  }
+
+  async close(): Promise<void> {
+    this.stopSweeping();
+    this.connection.close();
+  }
+
+  private get(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
+    const names = keys.map((key) => this.prefix + key);
+    return this.connection.run(deadline, async (link) => {
+      const stored = await (this.atomic
+        ? link.send<(Buffer | null)[]>(names[0], ["MGET", ...names])
+        : Promise.all(names.map((name) => link.send<Buffer | null>(name, ["GET", name]))));
+      return stored.map(entryIn);
+    });
+  }
+
+  private increment(keys: readonly string[], deadline: Ms): Promise<number[]> {
+    const names = keys.map((key) => this.prefix + key);
+    return this.connection.run(deadline, (link) => evaluate<number[]>(link, INCREMENT, names));
+  }
+
+  private async swapInSteps({ changes, kind, move }: Swap, deadline: Ms): Promise<Conflict | undefined> {
+    const { add, until = 0, remove } = move ?? {};
+    const { sets } = this;
+    if (add && kind === "claim") await sets.add(add.set, [add.text], until, deadline);
+    for (const change of changes) {
+      const step = { changes: [change], kind, move: undefined };
+      const [conflict] = await this.apply(scriptFor(step), [step], deadline);
+      if (conflict instanceof StoreError) throw conflict;
+      // Only a conflict at the first step shows that no claim has followed its member.
+      if (conflict && add && kind === "claim" && change === changes[0])
+        sets.remove(add.set, [add.text]).catch(leaveToReader);
+      if (conflict) return conflict;
+    }
+    if (kind !== "outcome") return undefined;
+    await Promise.resolve(add && sets.add(add.set, [add.text], until, deadline))
+      .then(() => remove && sets.remove(remove.set, [remove.text], deadline))
+      .catch(leaveToReader);
+    return undefined;
+  }
+
+  private apply(
+    script: Script,
+    swaps: readonly Swap[],
+    deadline: Ms,
+  ): Promise<(Conflict | undefined | StoreError)[]> {
+    const { keys, args } = swapArguments(swaps, this.prefix, deadline);
+    return this.connection.run(deadline, async (link) => {
+      const master = await link.masterOf(keys[0]);
+      const { fault, replicas } = await this.connection.durability.of(master);
+      // Writes in flight are still settled in a store that is found to forget.
+      if (fault && (script === INSERTING_SWAP || swaps.some(({ kind }) => kind === "claim")))
+        throw new StoreError(fault);
+      const results = await evaluate<SwapReply[] | null>(link, script, keys, args);
+      if (results === null) throw new StoreError("a change reached Redis after its deadline");
+      // A failover that lost a claim would let its retry through, and one that lost an outcome would leave it unknown.
+      const isAwaited = ({ kind }: Swap, at: number): boolean => kind !== undefined && results[at] === 1;
+      const shortfall =
+        replicas > 0 && swaps.some(isAwaited) ? await this.replicate(master, replicas) : undefined;
+      return results.map((result, at) => {
+        if (result === 1) return swaps[at].kind && shortfall;
+        const [place, stored, count] = result;
+        return { key: swaps[at].changes[place - 1].key, entry: entryIn(stored), count };
+      });
+    });
+  }
+
+  /** Waits until the replicas have all that was sent to their master. */
+  private async replicate(master: Server, replicas: number): Promise<StoreError | undefined> {
+    // One WAIT serves all who ask in one turn of the event loop.
+    let wait = this.nextWaits.get(master);
+    if (wait === undefined) {
+      wait = nextTurn().then(() => {
+        this.nextWaits.delete(master);
+        return master.sendCommand<number>(["WAIT", String(replicas), String(REPLICA_TIMEOUT)]);
+      });
+      this.nextWaits.set(master, wait);
+    }
+    const reached = await wait;
+    return reached < replicas
+      ? new StoreError(`a change reached ${reached} of ${replicas} replicas`)
+      : undefined;
+  }
+}
+
+function scriptFor({ changes, kind }: Swap): Script {
+  const mayInsert = ({ expected, next }: Change): boolean =>
+    next !== undefined && (expected === undefined || expected === ANY);
+  return kind !== "outcome" && changes.some(mayInsert) ? INSERTING_SWAP : UPDATING_SWAP;
+}
+
+/** The next reader of the lists puts right a member that could not be moved. */
+function leaveToReader(error: unknown): void {
+  if (!(error instanceof StoreError)) throw error;
+}
