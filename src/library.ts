@@ -3,19 +3,22 @@ import type { FastifyPluginCallback } from "fastify";
 import { parseSettings, SettingsError } from "./config/parse.ts";
 import type { Settings } from "./config/schema.ts";
 import { Log } from "./journal/log.ts";
-import { Outbound } from "./library/fetch.ts";
-import { FunctionWrites } from "./library/function-write.ts";
+import { Once } from "./library/functions/once.ts";
+import type { OnceOptions, OnceResult, Work } from "./library/functions/options.ts";
+import { checkedCall } from "./library/functions/options.ts";
+import { FunctionWrites } from "./library/functions/writes.ts";
 import { InProcess } from "./library/in-process.ts";
-import { type AppRequest, guardRequest } from "./library/middleware.ts";
-import { Once } from "./library/once.ts";
-import type { OnceOptions, OnceResult, Work } from "./library/once-options.ts";
-import { checkedCall } from "./library/once-options.ts";
+import { fastifyPlugin } from "./library/node/fastify.ts";
+import { middleware } from "./library/node/middleware.ts";
+import { Outbound } from "./library/web/fetch.ts";
+import type { Handler } from "./library/web/handler.ts";
+import { guardHandler } from "./library/web/handler.ts";
 import { withHttp } from "./protocols.ts";
 import { type Outputs, openServices } from "./services.ts";
 
 export { StoreError } from "./engine/store-error.ts";
-export { NotApplied, WriteRefused } from "./library/errors.ts";
-export type { AsJson } from "./library/once-options.ts";
+export { NotApplied, WriteRefused } from "./library/functions/errors.ts";
+export type { AsJson } from "./library/functions/options.ts";
 export type { OnceOptions, OnceResult, Outputs };
 export { SettingsError };
 
@@ -41,8 +44,13 @@ export interface Guard {
   once<Value>(options: OnceOptions<NoInfer<Value>>, work: Work<Value>): Promise<OnceResult<Value>>;
   /** `fetch`, with its writes guarded. A refusal is the gateway's own answer. */
   readonly fetch: typeof fetch;
-  /** For Express, Connect and node:http. It goes before the body parser. */
+  /** Wraps a function from a web Request to its Response, as in Hono, Next.js and Remix. */
+  handler<Incoming extends Request, Rest extends unknown[]>(
+    handler: Handler<Incoming, Rest>,
+  ): (request: Incoming, ...rest: Rest) => Promise<Response>;
+  /** It works in Express, Connect and node:http, and goes before the body parser. */
   middleware(request: IncomingMessage, response: ServerResponse, next: () => void): void;
+  /** It must be registered, and awaited, before the routes that it guards. */
   readonly fastify: FastifyPluginCallback;
   /** Where the admin listener is, if `admin` is set. */
   readonly adminUrl: string | undefined;
@@ -85,32 +93,13 @@ export async function createGuard(settings: GuardSettings = {}, outputs: Outputs
         new Once(services, functions, checkedCall(options, work), work).run(host.draining),
       ) as Promise<OnceResult<Value>>,
     fetch: (input, init) => outbound.fetch(input, init),
-    middleware: (request: AppRequest, response, next) =>
-      guardRequest(host, request, response, { next, ip: request.ip }),
-    fastify: pluginFor(host),
+    handler: (handler) => guardHandler(host, handler),
+    middleware: (request, response, next) => middleware(host, request, response, next),
+    fastify: fastifyPlugin(host),
     adminUrl,
     close: () => {
       closing ??= host.drain().then(services.close);
       return closing;
     },
   };
-}
-
-function pluginFor(host: InProcess): FastifyPluginCallback {
-  const plugin: FastifyPluginCallback = (app, _options, registered) => {
-    app.addHook("onRequest", ({ raw, ip }, reply, next) => {
-      const takeOver = (): void => {
-        for (const [name, value] of Object.entries(reply.getHeaders()))
-          if (value !== undefined) reply.raw.setHeader(name, value);
-        reply.hijack();
-      };
-      guardRequest(host, raw, reply.raw, { next, takeOver, ip });
-    });
-    registered();
-  };
-  // Fastify's documented way to let a hook cover the routes beside the plugin.
-  return Object.assign(plugin, {
-    [Symbol.for("skip-override")]: true,
-    [Symbol.for("fastify.display-name")]: "writegate",
-  });
 }

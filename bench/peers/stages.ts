@@ -4,44 +4,31 @@ import { contender, redisUrl, upstreamUrl } from "./launch.ts";
 // The built gateway with its stages taken out one after another, to show what each costs. It is unsafe for anything else.
 
 type Class = { prototype: Record<string, unknown> };
-const classIn = async (path: string, name: string): Promise<Class> =>
-  (await built<Record<string, Class>>(path))[name];
-
-interface Indexed {
-  readonly backend: { swap(...swap: unknown[]): unknown };
-}
+const prototypeOf = async (path: string, name: string): Promise<Class["prototype"]> =>
+  (await built<Record<string, Class>>(path))[name].prototype;
 
 const STAGES: Record<string, () => Promise<void>> = {
-  async "without-index"() {
-    const { prototype } = await classIn("store/index/indexed-store.js", "IndexedStore");
-    prototype.swap = function (this: Indexed, changes: unknown, deadline: unknown): unknown {
-      return this.backend.swap(changes, deadline);
+  async "without-lists"() {
+    const store = await prototypeOf("store/redis/redis-store.js", "RedisStore");
+    const swap = store.swap as (changes: unknown, deadline: unknown) => unknown;
+    store.swap = function (this: unknown, changes: unknown, deadline: unknown): unknown {
+      return swap.call(this, changes, deadline);
     };
   },
   async "without-redis"() {
-    (await classIn("store/redis/backend.js", "RedisBackend")).prototype.swap = async (): Promise<void> =>
+    (await prototypeOf("store/redis/redis-store.js", "RedisStore")).swap = async (): Promise<void> =>
       undefined;
   },
-  async "without-gate"() {
-    const ignore = (): boolean => true;
-    const run = async (
-      { requestId }: { requestId: string },
-      execute: (attempt: object) => unknown,
-    ): Promise<object> => ({
+  async "without-engine"() {
+    const { unguardedAttempt } = await built<{ unguardedAttempt(write: object): object }>("engine/engine.js");
+    const run = async (write: object, execute: (attempt: object) => unknown): Promise<object> => ({
       kind: "executed",
-      value: await execute({
-        requestId,
-        minted: false,
-        number: 1,
-        claim: "",
-        maySend: ignore,
-        onLimit: ignore,
-      }),
+      value: await execute(unguardedAttempt(write)),
     });
-    (await classIn("gate/gate.js", "Gate")).prototype.run = run;
+    (await prototypeOf("engine/engine.js", "Engine")).run = run;
   },
   async "without-journal"() {
-    (await classIn("guard/context.js", "Context")).prototype.end = (): void => undefined;
+    (await prototypeOf("http/exchange.js", "Exchange")).end = (): void => undefined;
   },
 };
 

@@ -3,9 +3,6 @@ import { join } from "node:path";
 import Database from "libsql";
 
 const DAY_MS = 86_400_000;
-const WRITES_IN_A_SEGMENT = 8192;
-/** With its share of the summary, such a block is as long as a real one. */
-const WRITES_IN_A_BLOCK = 14;
 
 const fileIn = (folder: string): string => join(folder, "writegate.db");
 
@@ -25,40 +22,34 @@ export class StoreFile {
   }
 
   count(): number {
-    return this.number("SELECT count(*) FROM entries");
+    return this.number("SELECT count(*) FROM records");
   }
 
-  /** How many entries have expired, or will within `ms`, and are not yet swept. */
+  /** How many records have expired, or will within `ms`, and are not yet swept. */
   due(ms: number): number {
-    return this.number(`SELECT count(*) FROM entries WHERE expires_at <= ${Date.now() + ms}`);
+    return this.number(`SELECT count(*) FROM records WHERE expires_at <= ${Date.now() + ms}`);
   }
 
-  /** Adds copies of the real entries, under random keys of the same shape, until there are `total`, and gives their writes an index of the real size. */
+  /** Adds copies of the real records, under random keys of the same shape, until there are `total`. */
   fill(total: number): void {
     this.db.exec(`
       PRAGMA cache_size = -400000;
-      CREATE TEMP TABLE originals AS SELECT * FROM entries;
+      CREATE TEMP TABLE originals AS SELECT * FROM records;
       WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies LIMIT ${total})
-      INSERT INTO entries
+      INSERT INTO records
         SELECT substr(key, 1, length(key) - 32) || lower(hex(randomblob(16))),
-               revision, ${Date.now() + DAY_MS / 2} + n, tally, value, body
+               revision, ${Date.now() + DAY_MS / 2} + n, tally, value, body, sent_at - n, unknown_at, labels
         FROM copies CROSS JOIN originals LIMIT ${Math.max(0, total - this.count())};
-      CREATE TEMP TABLE writes AS
-        SELECT -1 - rowid / ${2 * WRITES_IN_A_SEGMENT} AS segment, rowid / ${2 * WRITES_IN_A_BLOCK} AS block, key
-        FROM entries WHERE key GLOB 'w:*';
-      INSERT INTO sets SELECT DISTINCT segment, 'v:' || segment, ${Date.now() + DAY_MS} FROM writes;
-      INSERT INTO members
-        SELECT segment, group_concat(hex(randomblob(16)) || key) FROM writes GROUP BY segment, block ORDER BY 1, 2;
       PRAGMA wal_checkpoint(TRUNCATE);
       PRAGMA cache_size = -2000;
     `);
   }
 
-  /** Has the oldest `count` entries expire one after another, over the next `ms`. */
+  /** Has the oldest `count` records expire one after another, over the next `ms`. */
   expireOldest(count: number, ms: number): void {
-    const first = this.number("SELECT min(rowid) FROM entries");
+    const first = this.number("SELECT min(rowid) FROM records");
     this.db.exec(`
-      UPDATE entries SET expires_at = ${Date.now()} + (rowid - ${first}) * ${ms / Math.max(count, 1)}
+      UPDATE records SET expires_at = ${Date.now()} + (rowid - ${first}) * ${ms / Math.max(count, 1)}
       WHERE rowid < ${first + count};
       PRAGMA wal_checkpoint(PASSIVE);
     `);

@@ -4,7 +4,7 @@ import { proxyConfig } from "../rig/nginx.ts";
 import type { Listening, Rig } from "../rig/rig.ts";
 
 /** The gateway on Redis, each without one more of its stages. */
-export const STAGES = ["without-index", "without-redis", "without-gate", "without-journal"] as const;
+export const STAGES = ["without-lists", "without-redis", "without-engine", "without-journal"] as const;
 
 export const SERVER_NAMES = [
   ...STAGES,

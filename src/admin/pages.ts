@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
-import { extname } from "node:path";
+import { dirname, extname, join } from "node:path";
 import type { FastifyInstance } from "fastify";
+import { builtFile } from "../util/built-file.ts";
 
 /** The browser itself refuses outside resources, inline code, framing, and text that is taken for markup. */
 export const SAFETY_HEADERS = {
@@ -11,9 +12,6 @@ export const SAFETY_HEADERS = {
   "Referrer-Policy": "no-referrer",
   "Cache-Control": "no-store",
 };
-
-/** A browser needs the built files, also when this module runs from `src`. */
-const BUILT = new URL("../../dist/admin/", import.meta.url);
 
 const SCRIPTS = [
   "main",
@@ -43,11 +41,15 @@ const TYPES: Record<string, string> = {
   ".svg": "image/svg+xml",
 };
 
-/** The console's files. They hold no data, so they need no token. */
+/** The console's files. They hold no data, so they need no token. A bundle has none of them. */
 export async function pages(app: FastifyInstance): Promise<void> {
+  const contract = builtFile("#admin-contract");
+  if (contract === undefined) return;
   const serve = (path: string, file: string): unknown =>
     app.get(path, async (_request, reply) =>
-      reply.type(`${TYPES[extname(file)]}; charset=utf-8`).send(await readFile(new URL(file, BUILT))),
+      reply
+        .type(`${TYPES[extname(file)]}; charset=utf-8`)
+        .send(await readFile(join(dirname(contract), file))),
     );
   serve("/", "console/index.html");
   for (const file of FILES) serve(`/${file}`, file);

@@ -37,12 +37,19 @@ export function plainSegmentsOf(target: string): string[] {
 }
 
 /** `:name` and `*` stand for one segment, and a last `*` for all that is left. */
-export function matches(pattern: RoutePattern, method: string, segments: readonly string[]): boolean {
+export function matches(
+  pattern: RoutePattern,
+  method: string,
+  segments: readonly string[],
+  anyCase = false,
+): boolean {
   if (pattern.method !== "*" && pattern.method !== method) return false;
   const open = pattern.segments.at(-1) === "*";
   const fixed = open ? pattern.segments.slice(0, -1) : pattern.segments;
   if (open ? segments.length < fixed.length : segments.length !== fixed.length) return false;
-  return fixed.every((part, index) => part === segments[index] || part === "*" || part.startsWith(":"));
+  const equal = (a: string, b: string): boolean =>
+    a === b || (anyCase && a.toLowerCase() === b.toLowerCase());
+  return fixed.every((part, index) => equal(part, segments[index]) || part === "*" || part.startsWith(":"));
 }
 
 /** The segment of a matching target that stands where the pattern has `:name`. */

@@ -172,9 +172,10 @@ export class Routes {
     this.defaults = defaults;
   }
 
-  find(method: string, target: string): Route {
+  /** With `anyCase`, paths match as they do in Express. */
+  find(method: string, target: string, anyCase = false): Route {
     const segments = this.table.length > 0 ? plainSegmentsOf(target) : [];
-    const row = this.table.find(({ pattern }) => matches(pattern, method, segments));
+    const row = this.table.find(({ pattern }) => matches(pattern, method, segments, anyCase));
     return pick(row?.byMethod ?? this.defaults, method);
   }
 

@@ -77,7 +77,7 @@ export class Delivery {
   /** The answer to this request is a replay. */
   replays({ first, lost }: Pick<Duplicate, "first" | "lost">, policy: Policy): void {
     const isHandle = "deferred" in first.record;
-    if (this.write === undefined && !isHandle && (lost || notesAnswers(policy)))
+    if (this.write === undefined && !isHandle && ((lost && policy.replaysLost) || notesAnswers(policy)))
       this.expect(first.record.claim, policy, ["answered"]);
   }
 

@@ -5,6 +5,7 @@ import type { Ms } from "../engine/policy.ts";
 import type { RequestBody } from "./body/large-body.ts";
 import type { HeaderList } from "./message/header-list.ts";
 import type { Verb } from "./rest/verbs.ts";
+import { verbOf } from "./rest/verbs.ts";
 
 // The proxy, the middleware and `fetch` each hand the guard a Request and a Channel, and keep their sockets to themselves.
 
@@ -29,6 +30,11 @@ export interface Request {
   /** Where the request goes, and the site that it is for. They are set where several are served, whose writes stand apart. */
   readonly origin?: string;
   readonly site?: string;
+}
+
+/** The end of the path, where its words may say what the request does. */
+export function verbOfRequest(method: string, target: string, { protocol }: Route): Verb | undefined {
+  return method === "POST" && protocol === "http" ? verbOf(target) : undefined;
 }
 
 export interface Head {

@@ -11,7 +11,7 @@ import type { Request, Response } from "./channel.ts";
 import type { HttpServices } from "./exchange.ts";
 import { jsonAnswer, problemAnswer } from "./message/problem-answer.ts";
 
-const PATH = "/.well-known/writegate/writes/";
+export const LOOKUP_PATH = "/.well-known/writegate/writes/";
 
 const NOT_FOUND: Problem = {
   reason: "write_not_found",
@@ -20,7 +20,7 @@ const NOT_FOUND: Problem = {
 };
 const NO_KEY: Problem = {
   reason: "invalid_request",
-  detail: `End ${PATH} with a content key: wg1: and 64 hex digits.`,
+  detail: `End ${LOOKUP_PATH} with a content key: wg1: and 64 hex digits.`,
 };
 
 const SIGNED: Problem = {
@@ -30,7 +30,7 @@ const SIGNED: Problem = {
 };
 
 export function isLookup({ method, target }: Request): boolean {
-  return (method === "GET" || method === "HEAD") && target.startsWith(PATH);
+  return (method === "GET" || method === "HEAD") && target.startsWith(LOOKUP_PATH);
 }
 
 /** "Did my write land?" Another caller's write looks exactly like none. */
@@ -38,7 +38,7 @@ export async function lookUp(
   { routes, formerRoutes, engine, identifier }: HttpServices,
   request: Request,
 ): Promise<Response> {
-  const contentKey = decodeSegment(pathOf(request.target).slice(PATH.length)).trim().toLowerCase();
+  const contentKey = decodeSegment(pathOf(request.target).slice(LOOKUP_PATH.length)).trim().toLowerCase();
   // A mistyped key must not read as "no", on which a caller would send the write again.
   if (!/^wg1:[0-9a-f]{64}$/.test(contentKey)) return problemAnswer(NO_KEY);
 

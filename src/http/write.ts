@@ -7,13 +7,13 @@ import { tracksAnswers } from "../engine/rules/answered.ts";
 import type { OtherViews, Write } from "../engine/write.ts";
 import type { Body } from "./body/body.ts";
 import type { Request } from "./channel.ts";
+import { verbOfRequest } from "./channel.ts";
 import type { Exchange, HttpServices } from "./exchange.ts";
 import { digestOfHeaders, presumeIdentity } from "./identity/caller.ts";
 import { saysRetry } from "./message/request-id.ts";
 import type { Identify } from "./protocol.ts";
 import { refused } from "./protocol.ts";
 import { RestUndo } from "./rest/undo.ts";
-import { verbOf } from "./rest/verbs.ts";
 
 /** Turns a request into what the engine judges. */
 export function writeOfRequest(request: Request, arrivedAt: Ms, intent: Intent, views?: OtherViews): Write {
@@ -63,7 +63,7 @@ export async function otherViewsOfRequest(
     identifier.identify(request, { ...operation.route, tenantHost, api, protocol, keying });
   await protocols.loadFor(routes);
   return otherViewsOf(request.route, routes, async (route, asFormerSelf) => {
-    const verb = request.method === "POST" && route.protocol === "http" ? verbOf(request.target) : undefined;
+    const verb = verbOfRequest(request.method, request.target, route);
     const seen = { ...request, route, verb };
     const parsed = await protocols
       .of(route)

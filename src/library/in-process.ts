@@ -5,7 +5,7 @@ import type { Channel, Request } from "../http/channel.ts";
 import type { HttpServices } from "../http/exchange.ts";
 import { guard } from "../http/guard.ts";
 
-/** What a function, `fetch` and the middleware share: the guard behind them, and a count of what is under way. */
+/** What the ways into one guard share: the services behind them, and a count of what is under way. */
 export class InProcess {
   readonly config: Config;
   readonly deps: HttpServices;

@@ -53,6 +53,23 @@ export class LocalCall implements UpstreamCall {
     return this.queuedBytes <= HIGH_WATER_BYTES;
   }
 
+  /** Takes the body from a stream, at the pace of this call's reader. */
+  async pour(source: AsyncIterable<Uint8Array | string> | Iterable<never>): Promise<void> {
+    try {
+      for await (const chunk of source) {
+        const hasRoom = this.push(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
+        if (!hasRoom)
+          await new Promise<void>((resolve) => {
+            this.onDrain = resolve;
+          });
+        if (this.state !== "open") return;
+      }
+      this.finish("complete");
+    } catch {
+      this.finish("broken");
+    }
+  }
+
   finish(state: "complete" | "broken"): void {
     if (this.state !== "open") return;
     this.state = state;
@@ -86,5 +103,6 @@ export class LocalCall implements UpstreamCall {
     this.announce({ sent: this.sent, cause });
     this.finish("broken");
     this.onAbort?.();
+    this.onDrain?.();
   }
 }

@@ -152,8 +152,8 @@ export class ToolAnswers {
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // By its request id the host has said that this is the same call, so no model can be misled.
-    if (structured === undefined || verdict.by !== "content") return told;
+    // No model can be misled if the host has named the call by its request id, or never got the first result.
+    if (structured === undefined || verdict.by !== "content" || verdict.lost) return told;
     if (this.tool?.closed || !structured.startsWith("{")) return undefined;
     return withMembers(told, {
       structuredContent: withMembers(structured, { [NOTICE]: JSON.stringify(notice) }),

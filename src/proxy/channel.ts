@@ -6,12 +6,17 @@ import { TIMEOUT } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Budget, Share } from "../http/body/budget.ts";
 import type { RequestBody } from "../http/body/large-body.ts";
-import { type Channel, type Request, SMALL_BODY, type UpstreamRequest } from "../http/channel.ts";
+import {
+  type Channel,
+  type Request,
+  SMALL_BODY,
+  type UpstreamRequest,
+  verbOfRequest,
+} from "../http/channel.ts";
 import type { HttpServices } from "../http/exchange.ts";
 import { hasForeignHost } from "../http/identity/caller.ts";
 import { HeaderList } from "../http/message/header-list.ts";
 import { HUNG_UP, relayTimeout } from "../http/relay.ts";
-import { verbOf } from "../http/rest/verbs.ts";
 import type { Log } from "../journal/log.ts";
 import { withoutOrigin } from "../key/resource.ts";
 import { PRESERVE_HOST, pointAtGateway, wantsCallersHost } from "./addresses.ts";
@@ -74,7 +79,7 @@ export class ProxyChannel implements Channel {
       target,
       headers,
       route,
-      verb: method === "POST" && route.protocol === "http" ? verbOf(target) : undefined,
+      verb: verbOfRequest(method, target, route),
       // X-Forwarded-For from an unknown peer proves nothing, but it does tell that peer's clients apart.
       addresses: settings.config.trustProxy
         ? [clientAddress]
@@ -86,7 +91,9 @@ export class ProxyChannel implements Channel {
     this.upstream = settings.upstreams.of(route);
     this.fastify = fastify;
     this.raw = raw;
-    this.reply = new HttpReply(response, (status, answerHeaders) => this.finishHead(status, answerHeaders));
+    this.reply = new HttpReply(raw, response, (status, answerHeaders) =>
+      this.finishHead(status, answerHeaders),
+    );
     this.memory = proxy.buffer.reserve();
     this.draining = proxy.draining;
     this.counted = isGuarded(method, route) ? "writes" : "reads";

@@ -8,7 +8,7 @@ import type { Share } from "../http/body/budget.ts";
 import type { RequestBody } from "../http/body/large-body.ts";
 import { Spool } from "../http/body/spool.ts";
 import { SMALL_BODY } from "../http/channel.ts";
-import { endOfTurn } from "./turn.ts";
+import { endOfTurn } from "../util/turn.ts";
 
 /** What a body must grow by in each `bodyTimeout`, so that a trickle cannot hold memory for long. */
 const MIN_PROGRESS_BYTES = 64 * 1024;

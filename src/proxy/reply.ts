@@ -1,20 +1,26 @@
-import type { ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Reply, type Response, SMALL_BODY } from "../http/channel.ts";
 import type { HeaderList } from "../http/message/header-list.ts";
 import { latin1Of } from "../util/bytes.ts";
+import { behindOthers } from "../util/turn.ts";
 import { hasBody } from "./read-body.ts";
-import { behindOthers } from "./turn.ts";
 
 /** How long a caller that is still sending gets to notice its answer. */
 export const LINGER_MS = 2000;
 
 export class HttpReply implements Reply {
-  private readonly response: ServerResponse;
+  private readonly request: IncomingMessage;
+  protected readonly response: ServerResponse;
   private readonly finishHead: (status: number, headers: HeaderList) => void;
   private wakeWriter: (() => void) | undefined;
 
   /** `finishHead` may change the headers of the answer, right before they are sent. */
-  constructor(response: ServerResponse, finishHead: (status: number, headers: HeaderList) => void) {
+  constructor(
+    request: IncomingMessage,
+    response: ServerResponse,
+    finishHead: (status: number, headers: HeaderList) => void,
+  ) {
+    this.request = request;
     this.response = response;
     this.finishHead = finishHead;
   }
@@ -24,7 +30,7 @@ export class HttpReply implements Reply {
   }
 
   get closed(): boolean {
-    return this.response.destroyed || this.response.req.socket.destroyed;
+    return this.response.destroyed || this.request.socket.destroyed;
   }
 
   onClose(listener: () => void): void {
@@ -37,7 +43,7 @@ export class HttpReply implements Reply {
       return;
     }
     // A response that waits behind another on its connection hears nothing when that closes.
-    const emitters = [this.response, this.response.req.socket];
+    const emitters = [this.response, this.request.socket];
     const onClose = (): void => {
       for (const emitter of emitters) emitter.off("close", onClose);
       listener();
@@ -46,7 +52,7 @@ export class HttpReply implements Reply {
   }
 
   onDelivered(listener: () => void): void {
-    const { socket } = this.response.req;
+    const { socket } = this.request;
     // Node also reports an answer as finished if its socket broke under it. This goes before the server's own
     // listener, which may close the connection.
     this.response.prependOnceListener("finish", () => {
@@ -55,7 +61,7 @@ export class HttpReply implements Reply {
   }
 
   send({ status, headers, body }: Response): void {
-    const request = this.response.req;
+    const { request } = this;
     if (request.complete || !hasBody(request)) {
       this.start(status, headers);
       this.endWith(body);
@@ -86,7 +92,7 @@ export class HttpReply implements Reply {
 
   flush(): void {
     // Node writes a head that has no body with it in the socket's encoding. Each character here stands for one byte.
-    this.response.req.socket.setDefaultEncoding("latin1");
+    this.request.socket.setDefaultEncoding("latin1");
     this.response.flushHeaders();
   }
 

@@ -4,8 +4,8 @@ import type { Failure } from "../engine/outcome.ts";
 import { HELD_UP, TIMEOUT } from "../engine/outcome.ts";
 import type { Head, UpstreamCall } from "../http/channel.ts";
 import { HeaderList } from "../http/message/header-list.ts";
+import { endOfTurn } from "../util/turn.ts";
 import { relabelTransferCodings } from "./transfer-codings.ts";
-import { endOfTurn } from "./turn.ts";
 
 const PLAIN_CAUSES: Record<string, string> = {
   UND_ERR_HEADERS_TIMEOUT: TIMEOUT,

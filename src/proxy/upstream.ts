@@ -4,7 +4,7 @@ import { type buildConnector, Pool } from "undici";
 import { basePathOf } from "../config/values.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { UpstreamRequest } from "../http/channel.ts";
-import { behindOthers } from "./turn.ts";
+import { behindOthers } from "../util/turn.ts";
 import { HttpCall } from "./upstream-call.ts";
 
 export interface HttpRequest extends Omit<UpstreamRequest, "body"> {

@@ -53,8 +53,12 @@ export function maskMembers(json: string, secrets: Secrets): string {
   );
 }
 
-/** A name with a value behind it, in JSON, JSON inside a string, GraphQL, XML or a form of either kind. */
-const ANY_MEMBER = /(?<![\w.%[\]-])([\w.%[\]-]{2,128})(?:\\{0,3}"\s{0,9}:(?!\s{0,9}null)|"\r\n|[:=>])/g;
+/**
+ * A name with a value behind it, in JSON, JSON inside a string, GraphQL, XML or a form of either kind. It finds the sign
+ * after the name and looks back from there, which is quicker than trying every word.
+ */
+const ANY_MEMBER =
+  /[:=>\n](?<=(?<![\w.%[\]-])([\w.%[\]-]{2,128})(?:\\{0,3}"\s{0,9}:(?!\s{0,9}null)|"\r\n|[:=>]))/g;
 const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
 
 /** It errs toward yes, because nothing is masked on its word. */

@@ -7,7 +7,10 @@ import type { Ms } from "../engine/policy.ts";
 import { STORE_TIMEOUT, type Store } from "../engine/store.ts";
 import type { Certificates } from "./redis/tls.ts";
 
-type StoreSettings = Pick<Config, "store" | "storeMayForget" | "maxStoreSize" | "storeCa" | "storeTls">;
+type StoreSettings = Pick<Config, "store" | "storeMayForget" | "maxStoreSize" | "storeCa" | "storeTls"> & {
+  /** The store is only being tried out, and keeps the format that it has. */
+  readonly keepsFormat?: boolean;
+};
 type Say = (message: string) => void;
 
 interface Opened extends Store {
@@ -25,18 +28,18 @@ export async function openStore(settings: StoreSettings, warn: Say, inform?: Say
 
 /** Only the driver of the one store is loaded. */
 async function open(settings: StoreSettings, warn: Say): Promise<Opened> {
-  const { store: address, storeMayForget: mayForget, maxStoreSize } = settings;
+  const { store: address, storeMayForget: mayForget, maxStoreSize, keepsFormat } = settings;
   if (typeof address === "string") {
     const { SqliteStore } = await import("./sqlite/sqlite-store.ts");
-    return SqliteStore.open(resolve(address), maxStoreSize);
+    return SqliteStore.open(resolve(address), maxStoreSize, keepsFormat);
   }
   const certificates = readCertificates(settings);
   if ("schema" in address) {
     const { PostgresStore } = await import("./postgres/postgres-store.ts");
-    return PostgresStore.open({ address, certificates, mayForget, warn });
+    return PostgresStore.open({ address, certificates, mayForget, warn, keepsFormat });
   }
   const { RedisStore } = await import("./redis/redis-store.ts");
-  return RedisStore.open({ address, certificates, mayForget, warn });
+  return RedisStore.open({ address, certificates, mayForget, warn, keepsFormat });
 }
 
 export interface HeldStore {

@@ -1,23 +1,18 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync } from "node:zlib";
 import compression from "compression";
 import express from "express";
 import session from "express-session";
 import Fastify from "fastify";
-import { expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { clientOf } from "../support/client.ts";
+import { listening } from "./apps.ts";
 import { startGuard } from "./start.ts";
 
 // How the guard gets on with a framework's own parts. The scenarios run behind each framework too.
 
-async function listening(handler) {
-  const server = createServer(handler).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  onTestFinished(() => void server.close().closeAllConnections());
-  return clientOf(`http://127.0.0.1:${server.address().port}`);
-}
+const serving = async (listener) => clientOf(await listening(listener));
 
 test("Express parses the body, and keeps the headers of middleware on both sides", async () => {
   const guard = await startGuard();
@@ -37,7 +32,7 @@ test("Express parses the body, and keeps the headers of middleware on both sides
         .json({ id: rows.push(request.body), as: request.get("write-request-id") });
     })
     .post("/v1/fails", () => Promise.reject(new Error("after the commit")));
-  const { post } = await listening(app);
+  const { post } = await serving(app);
 
   const order = { text: "é".repeat(100_000) };
   const [first, retry] = [
@@ -83,7 +78,7 @@ test.each(["before", "behind"])(
           ).value,
         );
       });
-    const { post } = await listening(app);
+    const { post } = await serving(app);
     const send = () => post("/refund", { n: 1 }, { id: "K1", headers: { "accept-encoding": "gzip" } });
     const [first, retry] = [await send(), await send()];
     expect([first, retry].map(({ bytes }) => JSON.parse(gunzipSync(bytes)))).toMatchObject([
@@ -96,7 +91,7 @@ test.each(["before", "behind"])(
 
 test("behind a body parser, it says so, and lets no write through", async () => {
   const guard = await startGuard();
-  const { post } = await listening(
+  const { post } = await serving(
     express().use(express.json(), guard.middleware, (_request, response) => response.end("ran")),
   );
   expect(await post("/a", { n: 1 })).toMatchObject({
@@ -108,7 +103,7 @@ test("behind a body parser, it says so, and lets no write through", async () => 
 
 test("on node:http, each site stands alone, and a body past the limit reaches the handler whole", async () => {
   const guard = await startGuard({ defaults: { maxBody: 100, onOversize: "forward" } });
-  const { post } = await listening((request, response) =>
+  const { post } = await serving((request, response) =>
     guard.middleware(request, response, async () =>
       response.end(`${request.headers.host} ${(await text(request)).length}`),
     ),
@@ -148,4 +143,138 @@ test.each(["a socket", "inject"])("Fastify parses, validates and runs its hooks,
   );
   expect([answers[3].body.id, rows]).toEqual([1, [{ n: 1 }]]);
   await expect.poll(() => logged).toEqual([400, 400, 201, 409]);
+});
+
+test("the middleware matches routes in any letter case, as Express does", async () => {
+  const guard = await startGuard({ routes: [{ match: "POST /payments", ignore: ["/nonce"] }] });
+  const rows = [];
+  const app = express().use(guard.middleware, express.json());
+  const { post } = await serving(
+    app.post("/payments", ({ body }, response) => response.json({ id: rows.push(body) })),
+  );
+  for (const nonce of [1, 2]) await post("/Payments", { cents: 5, nonce });
+  expect(rows).toHaveLength(1);
+});
+
+describe("in Fastify", () => {
+  async function start(addRoutes, settings) {
+    const app = Fastify({ forceCloseConnections: true });
+    onTestFinished(() => app.close());
+    await addRoutes(app, (await startGuard(settings)).fastify);
+    return clientOf(await app.listen({ host: "127.0.0.1", port: 0 }));
+  }
+
+  test("a route that came before the plugin fails, and says why", async () => {
+    const handler = vi.fn();
+    const { post } = await start((app, plugin) => app.post("/a", handler).register(plugin));
+    expect((await post("/a", {})).body.message).toContain("before you add routes");
+    expect(handler).not.toHaveBeenCalled();
+  });
+
+  test("an answer that onSend hooks have changed is not changed again in its replay", async () => {
+    const { post } = await start(async (app, plugin) => {
+      await app.register(plugin);
+      app
+        .addHook("onSend", async (_request, _reply, payload) => `{"data":${payload}}`)
+        .post("/a", () => ({ id: 1 }));
+    });
+    const send = async () => (await post("/a", {}, { id: "K1" })).body;
+    expect([await send(), await send()]).toEqual([{ data: { id: 1 } }, { data: { id: 1 }, replayed: true }]);
+  });
+
+  test.each([
+    ["hijacks its reply", (reply) => reply.hijack().raw.end("done"), 200],
+    ["gives a web Response", (reply) => reply.send(new Response("done", { status: 202 })), 202],
+    ["writes past its reply", (reply) => void reply.raw.end("done"), 409],
+  ])("a handler that %s runs once", async (_name, answer, status) => {
+    const handler = vi.fn((_request, reply) => void answer(reply));
+    const { post } = await start(async (app, plugin) => (await app.register(plugin)).post("/a", handler));
+    const send = () => post("/a", {}, { id: "K1" });
+    expect([(await send()).text, (await send()).status, handler.mock.calls.length]).toEqual([
+      "done",
+      status,
+      1,
+    ]);
+  });
+
+  test("a value that comes after the timeout is replayed", async () => {
+    let answer = () => undefined;
+    const late = new Promise((resolve) => {
+      answer = resolve;
+    });
+    const { post } = await start(async (app, plugin) => (await app.register(plugin)).post("/a", () => late), {
+      defaults: { timeout: "20ms" },
+    });
+    expect((await post("/a", {}, { id: "K1" })).status).toBe(504);
+    answer({ id: 1 });
+    expect(await post("/a", {}, { id: "K1" })).toMatchObject({
+      status: 200,
+      body: { id: 1, replayed: true },
+    });
+  });
+});
+
+describe("guard.handler", () => {
+  class OwnRequest extends Request {}
+  const post = (init) =>
+    new OwnRequest("https://shop.example/orders", { method: "POST", body: '{"n":1}', ...init });
+
+  test("hands on the request's class and additions, and the other arguments", async () => {
+    const { handler } = await startGuard();
+    const POST = handler(async (request, { params }) =>
+      Response.json([
+        request instanceof OwnRequest,
+        request.auth,
+        params,
+        await request.json(),
+        request.headers.get("write-request-id"),
+      ]),
+    );
+    const request = Object.assign(post({ headers: { "idempotency-key": "K1" } }), { auth: "ann" });
+    expect(await (await POST(request, { params: 7 })).json()).toEqual([true, "ann", 7, { n: 1 }, "K1"]);
+  });
+
+  test("throws the handler's error again, and never takes a probe for a write", async () => {
+    const { handler } = await startGuard({
+      routes: [{ match: "POST /orders", probe: { get: "/orders/{request_id}" } }],
+    });
+    const work = vi.fn(() => Promise.reject(new Error("reset")));
+    await expect(handler(work)(post())).rejects.toThrow("reset");
+    expect([(await (await handler(work)(post())).json()).reason, work.mock.calls.length]).toEqual([
+      "outcome_unknown",
+      1,
+    ]);
+  });
+
+  test("stores the outcome before it returns to a caller that has hung up", async () => {
+    const { handler } = await startGuard({ defaults: { wait: 0 } });
+    const caller = new AbortController();
+    const POST = handler(async () => {
+      caller.abort();
+      await sleep(20);
+      return Response.json({ id: 1 });
+    });
+    await POST(post({ signal: caller.signal }));
+    expect(await (await POST(post())).json()).toEqual({ id: 1, replayed: true });
+  });
+
+  test("guards a body that is too large for memory", async () => {
+    const { handler } = await startGuard();
+    const work = vi.fn(async (request) => Response.json({ id: (await request.arrayBuffer()).byteLength }));
+    const send = async () =>
+      (await handler(work)(post({ body: new Blob(Array(12).fill(Buffer.alloc(2 ** 20))) }))).json();
+    expect([await send(), await send(), work.mock.calls.length]).toMatchObject([
+      { id: 12 * 2 ** 20 },
+      { reason: "self_duplicate" },
+      1,
+    ]);
+  });
+
+  test("says why if it gets no request, or one whose body is gone", async () => {
+    const POST = (await startGuard()).handler(() => new Response());
+    const used = post();
+    await used.text();
+    await expect(POST(used)).rejects.toThrow("body was read before");
+    await expect(POST({ req: {} })).rejects.toThrow("wrap app.fetch");
+  });
 });

@@ -147,3 +147,116 @@ test("wrong arguments and settings are named", async () => {
   await expect(once({ ...REFUND, after: "soon" }, counter())).rejects.toThrow("after: use a duration");
   await expect(createGuard({ listen: 8080 })).rejects.toThrow("listen: a guard has no socket");
 });
+
+test("a mistake that would make two calls look like one is a TypeError, and nothing runs", async () => {
+  const { once } = await startGuard();
+  const work = counter();
+  class Money {
+    #cents;
+    currency = "usd";
+    constructor(cents) {
+      this.#cents = cents;
+    }
+    get cents() {
+      return this.#cents;
+    }
+  }
+  for (const [mistake, message] of [
+    [{ inputs: { order: 1 } }, 'no option "inputs"'],
+    [{ caller: { id: 1 } }, "caller: give a string or a number"],
+    [{ requestId: ["job"] }, "requestId: give a string or a number"],
+    [{ requestId: Number.NaN }, "requestId: give a string or a number"],
+    [{ input: { amount: new Money(5) } }, "cannot hold an instance of Money"],
+    [{ input: [new Error("why")] }, "cannot hold an instance of Error"],
+    [{ input: { rate: Number.POSITIVE_INFINITY } }, "cannot hold Infinity"],
+    [{ input: { pick: () => 1 } }, "cannot hold a function"],
+    [{ check: true }, "check: give a function"],
+  ]) {
+    const error = await once({ operation: "refund", ...mistake }, work).catch((thrown) => thrown);
+    expect([error.name, error.message]).toEqual(["TypeError", expect.stringContaining(message)]);
+  }
+  expect(work).not.toHaveBeenCalled();
+
+  class Order {
+    order = 41;
+  }
+  await once(REFUND, work);
+  expect((await once({ ...REFUND, input: new Order() }, work)).replayed).toBe(true);
+});
+
+test.each([
+  [undefined, false],
+  ["omit", true],
+])("under nulls: %s, clearing another member is a duplicate: %s", async (nulls, replayed) => {
+  const { once } = await startGuard({ defaults: { nulls } });
+  await once({ operation: "update", input: { id: 1, phone: null } }, counter());
+  expect((await once({ operation: "update", input: { id: 1, email: null } }, counter())).replayed).toBe(
+    replayed,
+  );
+});
+
+test.each([[false], [[]], [null]])("a check that gives %j has found nothing", async (found) => {
+  const { once } = await startGuard();
+  await reasonOf(once(REFUND, fails(new Error("reset"))));
+  expect(await once({ ...REFUND, check: () => found, after: 0 }, counter())).toEqual({
+    value: FIRST,
+    replayed: false,
+  });
+});
+
+test("NotApplied frees only the call whose own function made it", async () => {
+  const { once } = await startGuard();
+  const charge = counter();
+  const outOfStock = new NotApplied("out of stock");
+  const reserve = () => once({ operation: "reserve" }, fails(outOfStock));
+  const checkout = () => reasonOf(once({ operation: "checkout" }, () => charge() && reserve()));
+  expect([await checkout(), await checkout(), charge.mock.calls.length]).toEqual([
+    outOfStock,
+    "outcome_unknown",
+    1,
+  ]);
+  for (const _ of [1, 2]) expect(await reasonOf(reserve())).toBe(outOfStock);
+});
+
+test.each([
+  ["a Response", new Response("done")],
+  ["a Map, at any depth", { by: [new Map([[1, 2]])] }],
+])("%s comes back as it is, and counts as applied", async (_name, value) => {
+  const { once } = await startGuard();
+  expect((await once(REFUND, () => value)).value).toBe(value);
+  expect(await reasonOf(once(REFUND, counter()))).toBe("self_duplicate");
+});
+
+test.each([{ observe: true }, { defaults: { mode: "off" } }])(
+  "under %j the function gets its own request id",
+  async (settings) => {
+    const { once } = await startGuard(settings);
+    expect((await once({ ...REFUND, requestId: "job-41" }, ({ requestId }) => requestId)).value).toBe(
+      "job-41",
+    );
+  },
+);
+
+test("under mode: off nothing is claimed, and notApplied frees no call that threw", async () => {
+  const routes = [
+    { match: "POST /free", mode: "off" },
+    { match: "POST /refund", notApplied: [500] },
+  ];
+  const { once, adminUrl } = await startGuard({ routes, ...ADMIN });
+  for (const _ of [1, 2]) expect((await once({ operation: "free" }, counter())).replayed).toBe(false);
+  expect(await adminAt(adminUrl).list()).toEqual([]);
+  await reasonOf(once(REFUND, fails(new Error("reset"))));
+  expect(await reasonOf(once(REFUND, counter()))).toBe("outcome_unknown");
+});
+
+test("the signal aborts once the claim is lost", async () => {
+  const { once } = await startGuard({ lease: "1s" });
+  const { value } = await once(REFUND, async ({ signal }) => {
+    const before = signal.aborted;
+    // The process stalls for longer than its lease.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1100);
+    await expect.poll(() => signal.aborted).toBe(true);
+    return before;
+  });
+  expect(value).toBe(false);
+});

@@ -1,5 +1,8 @@
-import { rmSync, writeFileSync } from "node:fs";
-import { expect, inject, test } from "vitest";
+import { randomUUID } from "node:crypto";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { build } from "esbuild";
+import { describe, expect, inject, test } from "vitest";
 import { ADMIN } from "../support/admin.ts";
 import { ROOT, run } from "../support/process.ts";
 import { quietPort } from "../support/redis-farm.ts";
@@ -25,7 +28,7 @@ test.each(Object.keys(STORES))(
     process.on("exit", () => console.log("ended"));
     const guard = await createGuard(${JSON.stringify({ store, ...ADMIN })});
     guard.once({ operation: "a" }, () => 1).then(({ value }) => console.log(value), ({ reason }) => console.log(reason));`);
-    const said = stdout.split("\n").filter((line) => /^\w/.test(line));
+    const said = stdout.trim().split("\n");
     expect(said, stderr).toEqual([name.includes("down") ? "store_unavailable" : "1", "ended"]);
   },
 );
@@ -39,7 +42,7 @@ test.each(["key", "guard"])("writegate/%s loads no server, GraphQL or unused sto
     await (await createGuard?.({ store: ${JSON.stringify(scratch("writes.db"))} }))?.once({ operation: "a" }, () => 1);`);
   expect(stdout).toContain("/dist/key/content-key.js");
   expect(stdout).not.toMatch(
-    /node_modules\/(fastify|undici|graphql|redis|pg|jose|prom-client)\/|proxy\/server|store\/(redis|postgres)\/(?!address)/,
+    /node_modules\/(fastify|undici|graphql|redis|pg|jose|prom-client)\/|proxy\/server|store\/(redis|postgres)\//,
   );
 });
 
@@ -68,4 +71,68 @@ test("types are inferred from the function", async () => {
   expect(stdout.match(/\(\d+,\d+\): error .*/g)).toEqual([
     expect.stringMatching(/^\(4,.*'number' is not assignable to type 'string'/),
   ]);
+});
+
+const DRIVERS = { redis: inject("redisUrls")?.redis, pg: inject("postgresUrl") };
+
+describe.each(["esm", "cjs"])("from a bundle in %s", (format) => {
+  async function runBundled(store) {
+    const outfile = scratch(`program.${format === "esm" ? "mjs" : "cjs"}`);
+    const contents = `
+      import { createGuard } from "writegate/guard";
+      createGuard({ store: ${JSON.stringify(store)} }).then(async (guard) => {
+        const POST = guard.handler(() => Response.json({ id: 1 }));
+        const post = () => POST(new Request("http://a/b", { method: "POST", body: JSON.stringify(["x".repeat(100_000)]) }));
+        const once = () => guard.once({ operation: "a" }, () => 1);
+        console.log(JSON.stringify([await once(), await once(), (await post()).status, (await post()).status]));
+        await guard.close();
+      }).catch(({ message }) => console.log(message));`;
+    // Each driver says when it is loaded.
+    const tell = ({ path }) => ({
+      contents: `console.error("loaded ${/redis|pg/.exec(path.split("node_modules").at(-1))}");${readFileSync(path)}`,
+    });
+    await build({
+      stdin: { contents, resolveDir: ROOT },
+      bundle: true,
+      platform: "node",
+      format,
+      outfile,
+      logLevel: "error",
+      // Any ES module that bundles CommonJS needs this line.
+      banner: {
+        js:
+          format === "esm"
+            ? 'import { createRequire as requireFor } from "node:module"; const require = requireFor(import.meta.url);'
+            : "",
+      },
+      plugins: [
+        {
+          name: "tell",
+          setup: (bundler) =>
+            bundler.onLoad({ filter: /node_modules\/(redis\/dist|pg\/lib)\/index\.js$/ }, tell),
+        },
+      ],
+    });
+    return run(process.execPath, [outfile], { cwd: dirname(outfile), timeout: 30_000 });
+  }
+
+  test.each(Object.keys(DRIVERS).filter((name) => DRIVERS[name]))(
+    "a program runs on %s, and loads no other driver",
+    async (name) => {
+      const { stdout, stderr } = await runBundled(
+        `${DRIVERS[name]}?${name === "pg" ? "schema" : "prefix"}=${randomUUID()}`,
+      );
+      expect(JSON.parse(stdout), stderr).toEqual([
+        { value: 1, replayed: false },
+        { value: 1, replayed: true },
+        200,
+        409,
+      ]);
+      expect(stderr.match(/loaded \w+/g)).toEqual([`loaded ${name}`]);
+    },
+  );
+
+  test("the embedded store says that it cannot run", async () => {
+    expect((await runBundled(scratch("writes.db"))).stdout).toContain("Mark writegate as external");
+  });
 });

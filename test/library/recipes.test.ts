@@ -2,13 +2,14 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { generateText, jsonSchema, stepCountIs } from "ai";
+import { MockLanguageModelV3 } from "ai/test";
 import { Queue } from "bullmq";
 import OpenAI from "openai";
 import Stripe from "stripe";
-import { expect, inject, onTestFinished, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { WriteRefused } from "../../src/library.ts";
-import { answers, hangs, json, resets, startApi } from "../support/api.ts";
-import { received } from "../support/gateway.ts";
+import { answers, json, resets, startApi } from "../support/api.ts";
 import { hasRedis } from "../support/has-redis.ts";
 import { ROOT } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
@@ -25,44 +26,124 @@ const evaluate = (name, scope) =>
     ...Object.values(scope),
   );
 
-test.runIf(hasRedis)(
-  "a BullMQ job whose worker is killed in the middle of its write refunds once",
-  async () => {
-    const api = await startApi({ usually: answers(200, { id: "re_1" }) });
-    api.next(hangs);
-    const [name, store] = [randomUUID(), scratch("writes.db")];
+describe.runIf(hasRedis)("the queue recipe, on BullMQ", () => {
+  /** The API honours no idempotency key, so each request that reaches it is a row. */
+  async function startQueues() {
+    const rows = [];
+    const api = await startApi({
+      usually: ({ request, response }) => {
+        const [, effect, requestId] = request.url.split("/");
+        if (request.method === "POST") rows.push({ effect, requestId });
+        const at = rows.findIndex((row) => row.requestId === requestId);
+        json(response, 200, at < 0 ? null : { id: `${effect}_${at + 1}` });
+      },
+    });
+    const [prefix, store] = [randomUUID(), scratch("writes.db")];
     const connection = { host: "127.0.0.1", port: Number(new URL(inject("redisUrls").redis).port) };
     const program = `
-    import { Worker } from "bullmq";
-    import { createGuard } from "writegate/guard";
-    const guard = await createGuard({ store: ${JSON.stringify(store)}, lease: "2s" });
-    const refund = async (data) => (await fetch("${api.url}", { method: "POST", body: JSON.stringify(data) })).json();
-    const findRefund = async () => (await fetch("${api.url}")).json();
-    ${codeWith("const processor =")}
-    new Worker("${name}", processor, { connection: ${JSON.stringify(connection)}, lockDuration: 2000, stalledInterval: 500, maxStalledCount: 9 });`;
-    const startWorker = () => {
-      const child = spawn(process.execPath, ["--input-type=module", "-e", program], {
-        cwd: ROOT,
-        stdio: "ignore",
-      });
+      import { Worker } from "bullmq";
+      import { createGuard } from "writegate/guard";
+      const [queue, point, signal] = process.argv.slice(1);
+      const guard = await createGuard({ store: ${JSON.stringify(store)}, lease: "2s", defaults: { timeout: "2s" } });
+      const reach = (here) => here === point && (console.log("stopping"), process.kill(process.pid, signal));
+      const effect = (name) => {
+        const find = async (id, init) => (await fetch("${api.url}/" + name + "/" + id, init)).json();
+        const run = async (_data, attempt) => {
+          reach("before " + name);
+          const made = await find(attempt.requestId, { method: "POST", signal: attempt.signal });
+          reach("after " + name);
+          return made;
+        };
+        return { find, refund: run, send: run };
+      };
+      const [payments, mail] = [effect("refund"), effect("mail")];
+      const { once } = guard;
+      guard.once = (options, run) => (options.operation === "notify" && reach("between"), once(options, run));
+      ${codeWith("const processor =")}
+      const options = { connection: ${JSON.stringify(connection)}, prefix: "${prefix}", lockDuration: 2000, stalledInterval: 500, maxStalledCount: 9 };
+      new Worker(queue, (job) => processor(job).finally(() => console.log("ended")), options).on("error", () => undefined);`;
+    const startWorker = (...args) => {
+      const options = { cwd: ROOT, stdio: ["ignore", "pipe", "inherit"] };
+      const child = spawn(process.execPath, ["--input-type=module", "-e", program, ...args], options);
       onTestFinished(() => void child.kill("SIGKILL"));
       return child;
     };
-    const queue = new Queue(name, { connection });
-    onTestFinished(() => queue.close());
-    const { id } = await queue.add("refund", { order: 41 }, { attempts: 5, backoff: 500 });
+    const queueOf = (name) => {
+      const queue = new Queue(name, { connection, prefix });
+      onTestFinished(() => queue.close());
+      return queue;
+    };
+    const add = (queue, data, options) =>
+      queue.add("refund", data, { attempts: 50, backoff: 500, ...options });
+    const resultOf = async (queue, { id }) => {
+      await expect.poll(() => queue.getJobState(id), { timeout: 50_000 }).toBe("completed");
+      return (await queue.getJob(id)).returnvalue;
+    };
+    return { rows, startWorker, queueOf, add, resultOf };
+  }
 
-    const first = startWorker();
-    await received(api, 1);
-    first.kill("SIGKILL");
-    await once(first, "exit");
-    startWorker();
-    await expect
-      .poll(async () => (await queue.getJob(id)).returnvalue, { timeout: 40_000 })
-      .toEqual({ id: "re_1" });
-    expect([api.writes.length, api.reads.length]).toEqual([1, 1]);
-  },
-);
+  const points = ["before refund", "after refund", "between", "after mail"];
+  test.each(["SIGKILL", "SIGSTOP"].flatMap((signal) => points.map((point) => [signal, point])))(
+    "a worker that gets %s %s makes each effect once",
+    async (signal, point) => {
+      const { rows, startWorker, queueOf, add, resultOf } = await startQueues();
+      const queue = queueOf("refunds");
+      const job = await add(queue, { order: 41 });
+      const first = startWorker("refunds", point, signal);
+      await once(first.stdout, "data");
+      startWorker("refunds");
+      expect(await resultOf(queue, job)).toEqual({ id: "refund_1" });
+      if (signal === "SIGSTOP") await Promise.all([once(first.stdout, "data"), first.kill("SIGCONT")]);
+      expect(rows.map(({ effect }) => effect)).toEqual(["refund", "mail"]);
+    },
+  );
+
+  test("two queues that share an id, and an id that is used again, are different jobs", async () => {
+    const { rows, startWorker, queueOf, add, resultOf } = await startQueues();
+    const [shop, outlet] = [queueOf("shop"), queueOf("outlet")];
+    for (const name of ["shop", "outlet"]) startWorker(name);
+    for (const queue of [shop, outlet, shop]) {
+      const job = await add(queue, { order: 41 }, { jobId: "j1" });
+      await resultOf(queue, job);
+      await job.remove();
+    }
+    expect(rows.map(({ effect }) => effect).join(" ")).toBe("refund mail refund mail refund mail");
+  });
+});
+
+test("with the Vercel AI SDK, a reworded call refunds once and another amount refunds again", async () => {
+  const refunds = [];
+  const refund = ({ cents }) => `Sent refund ${refunds.push(cents)}`;
+  const execute = await evaluate("refundTool", { guard: await startGuard(), refund, WriteRefused });
+  const calls = [
+    [500, "broken"],
+    [500, "it broke"],
+    [200, "shipping"],
+  ].map(([cents, reason]) => ({ order: 41, cents, reason }));
+  const model = new MockLanguageModelV3({
+    doGenerate: async () => ({
+      content: [
+        {
+          type: "tool-call",
+          toolCallId: randomUUID(),
+          toolName: "refund",
+          input: JSON.stringify(calls.shift()),
+        },
+      ],
+      finishReason: { unified: "tool-calls" },
+      usage: { inputTokens: {}, outputTokens: {} },
+      warnings: [],
+    }),
+  });
+  const tools = { refund: { inputSchema: jsonSchema({ type: "object" }), execute } };
+  const { steps } = await generateText({ model, tools, prompt: "Refund order 41", stopWhen: stepCountIs(3) });
+  expect(steps.map(({ toolResults }) => toolResults[0].output)).toEqual([
+    "Sent refund 1",
+    { notice: expect.stringContaining("did not run now"), result: "Sent refund 1" },
+    "Sent refund 2",
+  ]);
+  expect(refunds).toEqual([500, 200]);
+});
 
 test("a tool that OpenAI's runner calls again, reworded, refunds once", async () => {
   const refunds = [];
@@ -97,7 +178,7 @@ test("a tool that OpenAI's runner calls again, reworded, refunds once", async ()
   await runner.done();
   expect(
     runner.messages.filter(({ role }) => role === "tool").map(({ content }) => JSON.parse(content)),
-  ).toEqual([{ id: "re_1" }, { id: "re_1", notice: expect.stringContaining("did not run now") }]);
+  ).toEqual([{ id: "re_1" }, { result: { id: "re_1" }, notice: expect.stringContaining("did not run now") }]);
   expect(refunds).toHaveLength(1);
 });
 

@@ -121,7 +121,7 @@ describe.each([
   test("marked tools pass, also at another gateway and after a restart, and the others are logged once", async () => {
     const { gate, another, connect } = await guardedShop(kind);
     const counts = async ({ call }, name) =>
-      [await call(name), await call(name)].map(({ content }) => content[0].text);
+      [await call(name), await call(name)].map(({ content }) => content.at(-1).text);
     await (await connect()).client.listTools();
     await (await connect()).client.listTools();
     expect(gate.outputs.log.text.match(/warning: these tools.*/g)).toEqual([

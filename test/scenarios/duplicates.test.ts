@@ -281,7 +281,11 @@ test.each([
     ["/a", '{"z":1,"__proto__":{"r":2}}'],
     ["/a", '{"z":1}'],
   ],
-  ["odd targets", ["//items", BUS], ["/items", BUS], ["/q/a%2Fb", BUS], ["/q/a/b", BUS], ["/q/../%zz", BUS]],
+  ["odd targets", ["//items", BUS], ["/items", BUS], ["/q/a%2Fb", BUS], ["/q/a/b", BUS]],
+  // Fastify itself refuses such a target.
+  ...(process.env.TEST_FRAMEWORK === "fastify"
+    ? []
+    : [["a broken escape", ["/q/../%zz", BUS], ["/%zz", BUS]]]),
 ])("writes that differ by %s all arrive, unchanged", async (_name, ...writes) => {
   const { api, gate } = await guarded();
   const headers = { "x-request-id": "one-trace", "idempotency-key": "" };

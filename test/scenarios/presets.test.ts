@@ -11,8 +11,8 @@ import { Rest } from "../../src/http/rest/rest.ts";
 import { verbOf } from "../../src/http/rest/verbs.ts";
 import { Pseudonyms } from "../../src/journal/pseudonyms.ts";
 import { LocalCall } from "../../src/library/local-call.ts";
-import { LocalReply } from "../../src/library/local-reply.ts";
 import { MemoryStore } from "../../src/store/memory.ts";
+import { localReply } from "../support/local-reply.ts";
 import { quietRuntime } from "../support/writes.ts";
 
 // One caller makes one write, again and again, under each preset. The guard has no socket here, so that hours can pass.
@@ -45,7 +45,7 @@ function gatewayUnder(preset, write) {
 
   const send = async (target, headers, [type, body], status, hangsUp) => {
     let reached = false;
-    const reply = new LocalReply((_answer, delivered) => delivered());
+    const reply = localReply();
     const { method } = write;
     const route = routes.find(method, target);
     const verb = method === "POST" ? verbOf(target) : undefined;

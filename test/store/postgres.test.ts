@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { parseSettings } from "../../src/config/parse.ts";
 import { Engine } from "../../src/engine/engine.ts";
+import { listingOf } from "../../src/engine/listing.ts";
 import { hashOf } from "../../src/store/postgres/rows.ts";
 import { guarded } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
@@ -145,9 +146,9 @@ describe.runIf(hasPostgres)("setting up", () => {
   test("a later format, or another program's table, stops the start and is left alone", async () => {
     const [later, foreign] = [newName(), newName()];
     await openPostgres(sharedUrl({ schema: later }));
-    await sharedSql(`UPDATE ${later}.writegate_format SET version = 2`);
+    await sharedSql(`UPDATE ${later}.writegate_format SET version = 3`);
     await sharedSql(`CREATE SCHEMA ${foreign} CREATE TABLE entries (id integer)`);
-    await expect(openPostgres(sharedUrl({ schema: later }))).rejects.toThrow("it has format 2");
+    await expect(openPostgres(sharedUrl({ schema: later }))).rejects.toThrow("it has format 3");
     await expect(openPostgres(sharedUrl({ schema: foreign }))).rejects.toThrow("a schema of its own");
     expect(await sharedSql("SELECT FROM pg_tables WHERE schemaname = $1", [foreign])).toHaveLength(1);
   });
@@ -189,14 +190,17 @@ describe.runIf(hasPostgres)("rows", () => {
     for (const find of texts) expect(await list({ find, limit: 10 })).toEqual([find]);
   });
 
+  function applied(requestId, sentAt) {
+    const record = { state: "applied", requestId, contentKey: "c", sentAt };
+    return { value: JSON.stringify(record), listing: listingOf(record, record) };
+  }
+
   test("a search reads on past other names with the same hash", async () => {
     const alike = ["a\ud800", "a\ud801", "a\ud802", "a\ud803"];
     expect(new Set(alike.map(hashOf)).size).toBe(1);
     const store = await openPostgres(sharedUrl());
     const changes = alike.map((requestId, sentAt) =>
-      insertion(store, `w:${sentAt}`, {
-        value: JSON.stringify({ state: "applied", requestId, contentKey: "c", sentAt }),
-      }),
+      insertion(store, `w:${sentAt}`, applied(requestId, sentAt)),
     );
     await store.swap(changes, soon(store));
     expect((await store.list({ find: alike[0], limit: 1 })).writes).toMatchObject([{ key: "w:0" }]);
@@ -204,9 +208,8 @@ describe.runIf(hasPostgres)("rows", () => {
 
   test("a long list has each write once, though many were sent at one moment", async () => {
     const store = await openPostgres(sharedUrl());
-    const value = JSON.stringify({ state: "applied", requestId: "K", contentKey: "c", sentAt: 1 });
     const keys = times(450, (n) => `w:${1000 + n}`);
-    await Promise.all(keys.map((key) => store.swap([insertion(store, key, { value })], soon(store))));
+    await Promise.all(keys.map((key) => store.swap([insertion(store, key, applied("K", 1))], soon(store))));
     const first = await store.list({ limit: 300 });
     const rest = await store.list({ limit: 300, cursor: first.next });
     expect([...first.writes, ...rest.writes].map(({ key }) => key)).toEqual(keys.reverse());

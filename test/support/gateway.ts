@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { Writable } from "node:stream";
 import { expect, inject, onTestFinished } from "vitest";
 import { createGateway } from "../../src/index.ts";
+import { endOfTurn } from "../../src/util/turn.ts";
 import { adminAt } from "./admin.ts";
 import { held, startApi } from "./api.ts";
 import { clientOf, open } from "./client.ts";
@@ -65,7 +66,9 @@ export async function abandon(api, gate, path, body, options = {}) {
   const request = open(gate.url, "POST", path, options).on("error", () => undefined);
   request.end(JSON.stringify(body));
   await received(api, count);
-  // The gateway ends its side only once it has seen the caller's end.
-  await once(request.socket.end(), "close");
+  // The gateway ends its side only once it has seen the caller's end. A guard does not look until its handler has answered.
+  await once(request.socket.end(), process.env.TEST_FRAMEWORK ? "finish" : "close");
+  // An observing guard does look, the next time that the event loop reads its sockets.
+  await endOfTurn().then(endOfTurn);
   answer.release();
 }

@@ -3,6 +3,7 @@ import { describe, expect, inject, test } from "vitest";
 import { guarded } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
 import { sql } from "../support/postgres-farm.ts";
+import { writegate } from "../support/process.ts";
 import { laterSuite, pinned, upgradeSuite } from "./suite.ts";
 
 const restored = (dump) => async () => {
@@ -20,6 +21,9 @@ describe.runIf(hasPostgres)("on Postgres", () => {
   test("a gateway of format 1 can neither start nor go on once this one has opened its store", async () => {
     const store = await restored("dd1ce75/postgres.sql")();
     const read = () => sql(store, "SELECT FROM writegate.read_entries('{}')");
+    expect(await writegate(["check", "--store", store, "--upstream", "http://127.0.0.1:1"])).toMatchObject({
+      stdout: expect.stringMatching(/ok +store .*an earlier format/),
+    });
     await read();
     await guarded({}, { store });
     await expect(read()).rejects.toThrow("does not exist");

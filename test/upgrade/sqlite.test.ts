@@ -2,6 +2,7 @@ import Database from "libsql";
 import { describe, expect, test } from "vitest";
 import { ADMIN } from "../support/admin.ts";
 import { guarded } from "../support/gateway.ts";
+import { writegate } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
 import { laterSuite, pinned, upgradeSuite } from "./suite.ts";
 
@@ -15,6 +16,9 @@ laterSuite(copyOf("dd1ce75/sqlite-later.db"));
 test("a gateway of format 1 that still has the file open can no longer use it, nor spoil it as it stops", async () => {
   const store = copyOf("dd1ce75/sqlite.db")();
   const old = new Database(store);
+  expect(await writegate(["check", "--store", store, "--upstream", "http://127.0.0.1:1"])).toMatchObject({
+    stdout: expect.stringMatching(/ok +store .*an earlier format/),
+  });
   const claim = old.prepare("INSERT INTO entries VALUES ('w:1', 'r1', 0, 1, '{}', NULL)");
   const { gate, another } = await guarded({}, { store, ...ADMIN });
   expect(() => claim.run()).toThrow("no such table");

@@ -164,8 +164,9 @@ function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: 
     const byContent = meeting.by === "content";
     const answered = byContent && wasAnswered(write, record, snapshot);
     const overtaken = byContent && isOvertaken(write, record, snapshot);
-    const lost = policy.replaysLost && (byContent ? isOwedAnswer(record, snapshot) : record.lost === true);
-    const wantsReplay = !byContent || lost || (policy.onDuplicate === "replay" && !overtaken);
+    const lost = byContent ? isOwedAnswer(record, snapshot) : record.lost === true;
+    const wantsReplay =
+      !byContent || (lost && policy.replaysLost) || (policy.onDuplicate === "replay" && !overtaken);
     return {
       kind: wantsReplay && hasAnswer(record) ? "replay" : "self_duplicate",
       answered,

@@ -1,9 +1,9 @@
-import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import type { Inspection } from "../../adapter/content.ts";
 import { NO_ROOM, tooLarge } from "../../adapter/explain.ts";
 import { overloaded, Refusal } from "../../adapter/problem.ts";
 import type { Ms } from "../../engine/policy.ts";
+import { builtFile } from "../../util/built-file.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
 import { type Request, type Reservation, SMALL_BODY } from "../channel.ts";
 import { codingsOf, decode } from "../message/codings.ts";
@@ -12,8 +12,8 @@ import { contentOfLarge } from "./large.ts";
 import { asLargeBody, type RequestBody } from "./large-body.ts";
 import { type Job, jobOf, type Report } from "./messages.ts";
 
-/** Named in package.json, so that it is the built file even when this one runs from source. */
-const THREAD = createRequire(import.meta.url).resolve("#inspect-thread");
+/** Without it, as in a bundle, large bodies are inspected on the main thread too. */
+const THREAD = builtFile("#inspect-thread");
 /** An idle thread ends, and so gives back its heap. */
 const IDLE_LIFETIME: Ms = 10_000;
 const MAX_WAIT: Ms = 30_000;
@@ -84,7 +84,7 @@ export class Inspector {
   }
 
   private startThread(): Worker {
-    const thread = new Worker(THREAD, { execArgv: [] });
+    const thread = new Worker(THREAD as string, { execArgv: [] });
     return thread
       .on("message", (report: Report) => this.finish(report))
       .on("error", (error: NodeJS.ErrnoException) => {
@@ -126,7 +126,10 @@ export class BufferedBody implements Body {
     const isSmall =
       raw.length <= SMALL_BODY && decode(raw, codingsOf(request.headers), SMALL_BODY) !== "too-large";
     if (isSmall) return inspect(request, raw, known);
-    return this.inspector.inspect(request, raw, known).then((found) => {
+    const inspecting = THREAD
+      ? this.inspector.inspect(request, raw, known)
+      : Promise.resolve().then(() => inspect(request, raw, known));
+    return inspecting.then((found) => {
       if (found.size > this.charged && !this.memory.take(found.size - this.charged))
         throw new Refusal(NO_ROOM);
       this.charged = Math.max(this.charged, found.size);

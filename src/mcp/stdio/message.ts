@@ -37,15 +37,3 @@ export function withId(message: Uint8Array, id: string): Buffer {
 export function writeLine(output: Writable, line: Uint8Array, done?: (error?: Error | null) => void): void {
   output.write(Buffer.concat([line, LINE_FEED]), done);
 }
-
-/** Resolves once the stream can take more, or never will. */
-export function drained(output: Writable): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => {
-      output.off("drain", done).off("close", done);
-      resolve();
-    };
-    if (output.writableNeedDrain) output.on("drain", done).on("close", done);
-    else resolve();
-  });
-}

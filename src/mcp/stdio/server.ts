@@ -3,8 +3,9 @@ import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Failure } from "../../engine/outcome.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
+import { drained } from "../../util/drained.ts";
 import { linesOf } from "./lines.ts";
-import { drained, type Envelope, envelopeOf, keyOfId, withId, writeLine } from "./message.ts";
+import { type Envelope, envelopeOf, keyOfId, withId, writeLine } from "./message.ts";
 
 const MAX_NAME_LENGTH = 64;
 const ENDED = "the server ended";

@@ -16,6 +16,7 @@ export interface PostgresOptions {
   readonly address: PostgresAddress;
   readonly certificates?: Certificates;
   readonly mayForget?: boolean;
+  readonly keepsFormat?: boolean;
   readonly warn: (message: string) => void;
 }
 
@@ -85,7 +86,8 @@ export class Database {
   private async check(): Promise<void> {
     const { address, mayForget, warn } = this.options;
     try {
-      if (this.obstacle !== undefined) await this.send(setUpStatement(address.schema), [], SET_UP_TIMEOUT);
+      if (this.obstacle !== undefined)
+        await this.send(setUpStatement(address.schema, this.options.keepsFormat), [], SET_UP_TIMEOUT);
       const [{ fsync, hasUnawaitedStandby }] = await this.send<Durability>(DURABILITY, [], CONNECT_TIMEOUT);
       this.fault = fsync === "off" && !mayForget ? NO_FSYNC : undefined;
       if (hasUnawaitedStandby && !mayForget) warn(UNAWAITED_STANDBY);

@@ -2,6 +2,7 @@ import pg from "pg";
 import { ANY } from "../../engine/entry.ts";
 import type { Ms } from "../../engine/policy.ts";
 import { STORE_TIMEOUT } from "../../engine/store.ts";
+import { OLDER_FORMAT } from "../../engine/store-error.ts";
 
 // The store is two tables, and the functions that read and change entries. Each call is one statement, and so
 // one transaction that waits for no gateway and leaves nothing in its session, as PgBouncer needs.
@@ -157,7 +158,7 @@ ALTER FUNCTION ${schema}.swap_entries RENAME TO change_entries;
 UPDATE ${schema}.writegate_format SET version = ${FORMAT_VERSION};`;
 
 /** A statement that makes the store if it is not there, and fails if what is there cannot be used. */
-export function setUpStatement(schemaName: string): string {
+export function setUpStatement(schemaName: string, keepsFormat = false): string {
   const [schema, name] = [pg.escapeIdentifier(schemaName), pg.escapeLiteral(schemaName)];
   const parts = [tables, lockKeys, readEntries, swapEntries, countRequests].map((part) => part(schema));
   return `DO ${pg.escapeLiteral(`
@@ -176,7 +177,7 @@ BEGIN
   END IF;
   SELECT version INTO stored FROM ${schema}.writegate_format;
   IF stored = 1 THEN
-    EXECUTE ${pg.escapeLiteral(fromFormat1(schema))};
+    ${keepsFormat ? `RAISE '${OLDER_FORMAT}'` : `EXECUTE ${pg.escapeLiteral(fromFormat1(schema))}`};
   ELSIF stored IS DISTINCT FROM ${FORMAT_VERSION} THEN
     RAISE 'it has format %, and this version of writegate knows only format ${FORMAT_VERSION}', stored;
   END IF;

@@ -14,6 +14,7 @@ import { type Certificates, withTlsAdvice } from "./tls.ts";
 export interface RedisOptions extends DurabilityOptions {
   readonly address: RedisAddress;
   readonly certificates?: Certificates;
+  readonly keepsFormat?: boolean;
 }
 
 const PULSE_INTERVAL: Ms = 1000;

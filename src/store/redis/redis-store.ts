@@ -55,6 +55,9 @@ export class RedisStore implements Store {
     const connection = new Connection(options);
     await connection.open();
     const store = new RedisStore(connection, options.address);
+    // A test entry is no claim on a real write, so it needs no fence.
+    store.migration.isFenced = options.keepsFormat === true;
+    if (options.keepsFormat) return store;
     // After any other failure, the first claim or list tries again.
     await store.migration.fence().catch(async (error: Error) => {
       if (!(error instanceof FormatError)) return;

@@ -15,6 +15,7 @@ type RowBody = string | Uint8Array | null;
 export interface ThreadOptions {
   readonly file: string;
   readonly maxBytes: number;
+  readonly keepsFormat?: boolean;
   /** Set for a thread that takes over from another. It opens that one's file, or none. */
   readonly fileId?: string;
 }

@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "libsql";
-import { StoreError } from "../../engine/store-error.ts";
+import { OLDER_FORMAT, StoreError } from "../../engine/store-error.ts";
 import { BLANK, FORMAT_VERSION, formatOf, migrate } from "./schema.ts";
 
 export type Connection = Database.Database;
@@ -12,13 +12,13 @@ const OPEN_ATTEMPTS = 100;
 export const MAX_LOG_BYTES = 32 * 2 ** 20;
 
 /** Opens the store's file, and makes it if it is new. Other processes may be doing the same. */
-export async function openDatabase(file: string): Promise<Connection> {
+export async function openDatabase(file: string, keepsFormat = false): Promise<Connection> {
   for (let attempt = 1; ; attempt++) {
     let db: Connection | undefined;
     try {
       createPrivately(file);
       db = connect(file);
-      prepare(db);
+      prepare(db, keepsFormat);
       return db;
     } catch (error) {
       // Each try has a new connection, because libsql leaves a statement that met a lock unfinished.
@@ -52,10 +52,11 @@ function createPrivately(file: string): void {
   else if (existing.size === 0) chmodSync(file, 0o600);
 }
 
-function prepare(db: Connection): void {
+function prepare(db: Connection, keepsFormat: boolean): void {
   // The format is checked first, so that a file which is not ours stays as it is.
   const format = formatOf(db);
   if (format === BLANK) db.exec("PRAGMA auto_vacuum = INCREMENTAL");
+  else if (keepsFormat && format < FORMAT_VERSION) throw new Error(OLDER_FORMAT);
   db.exec("PRAGMA journal_mode = WAL");
   db.exec("PRAGMA synchronous = FULL");
   // On macOS a plain fsync stops at the drive's cache.

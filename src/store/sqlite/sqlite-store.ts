@@ -31,8 +31,8 @@ export class SqliteStore implements Store {
     (await this.thread.ask("swap", swaps, deadline)).map(conflictIn),
   );
 
-  static async open(file: string, maxBytes: number): Promise<SqliteStore> {
-    const thread = new ThreadClient({ file, maxBytes });
+  static async open(file: string, maxBytes: number, keepsFormat = false): Promise<SqliteStore> {
+    const thread = new ThreadClient({ file, maxBytes, keepsFormat });
     await thread.start();
     return new SqliteStore(thread);
   }

@@ -1,13 +1,12 @@
-import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import type { Ms } from "../../engine/policy.ts";
 import { strictlyRising } from "../../engine/store.ts";
 import { StoreError } from "../../engine/store-error.ts";
+import { builtFile } from "../../util/built-file.ts";
 import { within } from "../batcher.ts";
 import { OPENED, type Operations, type Reply, type ThreadOptions } from "./messages.ts";
 
-/** Named in package.json, so that it is the built file even when this one runs from source. */
-const THREAD = createRequire(import.meta.url).resolve("#sqlite-thread");
+const THREAD = builtFile("#sqlite-thread");
 const CLOSE_TIMEOUT: Ms = 30_000;
 const RESTART_PAUSE: Ms = 500;
 /** Bounds what piles up for a thread whose disk has stopped. */
@@ -32,6 +31,10 @@ export class ThreadClient {
   }
 
   async start(): Promise<void> {
+    if (THREAD === undefined)
+      throw new StoreError(
+        "the embedded store cannot run from a bundle. Mark writegate as external, or use Redis or Postgres",
+      );
     // The host program's own flags, such as --input-type, could keep the thread from starting.
     const thread = new Worker(THREAD, { workerData: this.options, execArgv: [] });
     let cause = "it exited";

@@ -21,9 +21,9 @@ async function reply(id: number, work: () => Promise<unknown[]>): Promise<void> 
   port.postMessage(message);
 }
 
-async function start({ file, maxBytes, fileId }: ThreadOptions): Promise<[fileId: string]> {
+async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Promise<[fileId: string]> {
   if (fileId !== undefined) checkMainFile(file, fileId);
-  const db = await openDatabase(file);
+  const db = await openDatabase(file, keepsFormat);
   const files = new StoreFiles(file);
   const checkpointer = new Checkpointer(db, files);
   const table = new Table(db);

@@ -8,6 +8,7 @@ import { type Route, Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
 import { TIMEOUT } from "../../engine/outcome.ts";
 import type { Ms } from "../../engine/policy.ts";
+import { OLDER_FORMAT } from "../../engine/store-error.ts";
 import { NOT_THERE } from "../../http/breaker.ts";
 import { jwtRuleOf } from "../../http/identity/caller.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
@@ -48,7 +49,10 @@ export function checksFor(config: Config): Check[] {
 
 /** A new file is tried in a folder of its own, or it would be left behind, and be private to whoever ran the check. */
 async function checkStore(config: Config, warn: (message: string) => void): Promise<string> {
-  if (typeof config.store !== "string" || existsSync(config.store)) return exercise(config, warn);
+  if (typeof config.store !== "string" || existsSync(config.store))
+    return exercise(config, warn).catch((error: Error) =>
+      error.message.includes(OLDER_FORMAT) ? OLDER_FORMAT : Promise.reject(error),
+    );
   let parent = resolve(config.store);
   while (!existsSync(parent)) parent = dirname(parent);
   const folder = await mkdtemp(join(parent, ".writegate-check-")).catch((error: NodeJS.ErrnoException) => {
@@ -65,7 +69,7 @@ async function checkStore(config: Config, warn: (message: string) => void): Prom
 /** Opening is not enough: a gateway starts while Redis is down, and a full or read-only store opens too. */
 async function exercise(config: Config, warn: (message: string) => void): Promise<string> {
   const warnings = new Set<string>();
-  const store = await openStore(config, (message) => warnings.add(message));
+  const store = await openStore({ ...config, keepsFormat: true }, (message) => warnings.add(message));
   try {
     const revision = digest([randomUUID()]);
     const key = `k:${revision}`;

@@ -54,7 +54,7 @@ export class Inventory {
       return;
     }
     const tally = this.rows.tallyFor(entry);
-    if (entry.mode === "observe" && (entry.status ?? 500) < 400)
+    if (entry.mode === "observe" && (entry.status ?? (entry.outcome === "applied" ? 200 : 500)) < 400)
       tally.slowestMs = Math.max(tally.slowestMs, entry.ms);
     if (isNoWrite(entry)) {
       tally.counts.noWrites++;

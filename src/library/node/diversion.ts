@@ -1,6 +1,8 @@
 import { type OutgoingHttpHeaders, OutgoingMessage, type ServerResponse } from "node:http";
-import { HeaderList } from "../http/message/header-list.ts";
-import type { LocalCall } from "./local-call.ts";
+import type { Route } from "../../config/routes.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
+import type { ShieldedCall } from "./shield.ts";
 
 type Method = (...args: never[]) => unknown;
 type Callback = (() => void) | undefined;
@@ -17,6 +19,11 @@ const HEADER_METHODS = [
 
 const DIVERTED = [...HEADER_METHODS, "writeHead", "flushHeaders", "write", "end", "destroy"] as const;
 const DIVERSION = Symbol("writegate's diversion");
+
+/** How long an answer that has begun may go on after a hang-up, before its handler hears of that. An observer holds nothing back. */
+export function closeDelayOf({ mode }: Route): Ms {
+  return mode === "observe" ? 0 : 5000;
+}
 
 type Diverted = ServerResponse & { [DIVERSION]?: Diversion };
 type Methods = Record<(typeof DIVERTED)[number], unknown>;
@@ -36,29 +43,35 @@ function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
 
 /**
  * Takes what a handler writes to a response into a call, because its caller may have the answer only once that is stored.
- * The handler sees a response like any other, and the real one is reached through `bypass`.
+ * Node has no hook for that, so the response's methods are replaced. The handler sees a response like any other, and the real one is reached through `bypass`.
  */
 export class Diversion {
   private readonly response: ServerResponse;
-  private readonly call: LocalCall;
+  private readonly call: ShieldedCall;
   /** The handler's headers, on top of those that were set before the guard. */
   private readonly headers = new OutgoingMessage();
   private readonly earlier: OutgoingHttpHeaders;
   private readonly real: unknown[];
   private status: number | undefined;
   private announced = false;
+  private hasGoneOut = false;
+  /** It passes on a `close` that is being held back. */
+  private release: (() => void) | undefined;
   /** As the handler sees it. */
   writableEnded = false;
   bypassing = false;
 
-  constructor(response: Diverted, call: LocalCall) {
+  constructor(response: Diverted, call: ShieldedCall, closeDelay: Ms) {
     this.response = response;
     this.call = call;
     this.earlier = response.getHeaders();
     for (const [name, value] of Object.entries(this.earlier))
       this.headers.setHeader(name, structuredClone(value ?? ""));
     this.real = exchangeMethods(response, [
-      ...HEADER_METHODS.map((name) => (...args: never[]): unknown => {
+      ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
+        // Loggers and the Lambda adapters ask afterwards what was sent. A late handler still reads its own headers.
+        const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
+        if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
         const result = (this.headers[name] as Method)(...args);
         return result === this.headers ? response : result;
       }),
@@ -71,6 +84,7 @@ export class Diversion {
     response[DIVERSION] = this;
     Object.defineProperties(response, FLAGS);
     call.onDrain = () => response.emit("drain");
+    this.holdClose(closeDelay);
   }
 
   get headersSent(): boolean {
@@ -86,9 +100,32 @@ export class Diversion {
     try {
       return work();
     } finally {
+      this.hasGoneOut = response.headersSent;
       this.bypassing = false;
       exchangeMethods(response, outer);
     }
+  }
+
+  /** A stream that hears of a hang-up stops, and its retry would have nothing to replay. So it gets time to end first. */
+  private holdClose(delay: Ms): void {
+    const { response, call } = this;
+    const { emit } = response;
+    const { socket } = response.req ?? {};
+    response.emit = (name: string, ...args: unknown[]): boolean => {
+      if (name !== "close" || this.writableEnded || call.state !== "open")
+        return emit.call(response, name, ...args);
+      const isHangUp = socket?.readableEnded || socket?.errored || response.writableFinished;
+      if (!isHangUp) call.abort("the handler closed the connection");
+      const timer = setTimeout(() => this.release?.(), isHangUp && call.hasHead ? delay : 0);
+      this.release = () => {
+        this.release = undefined;
+        clearTimeout(timer);
+        emit.call(response, "close");
+        // A handler that has not begun to answer goes on, and its answer is still recorded.
+        if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
+      };
+      return true;
+    };
   }
 
   private readonly writeHead = (status: number, ...rest: unknown[]): ServerResponse => {
@@ -119,6 +156,7 @@ export class Diversion {
     this.writableEnded = true;
     this.call.push(last);
     this.call.finish("complete");
+    if (this.release) process.nextTick(() => this.release?.());
     return this.response;
   };
 
@@ -136,14 +174,9 @@ export class Diversion {
     if (this.status === undefined) this.response.writeHead(this.response.statusCode);
     this.announced = true;
     const status = this.status as number;
-    const own = new HeaderList();
-    for (const name of this.headers.getHeaderNames()) {
-      const value = this.headers.getHeader(name);
-      if (String(value) !== String(this.earlier[name]))
-        for (const each of Array.isArray(value) ? value : [value]) own.add(name, String(each));
-    }
+    const own = changedHeaders(this.headers.getHeaders(), this.earlier);
     if (length !== undefined && status !== 204 && status !== 304) own.set("Content-Length", String(length));
-    this.call.start({ status, headers: own.endToEnd() });
+    this.call.start({ status, headers: own });
   }
 }
 
@@ -161,4 +194,15 @@ function bytesOf(chunk: string | Uint8Array, encoding: unknown): Buffer {
   return typeof chunk === "string"
     ? Buffer.from(chunk, typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8")
     : Buffer.from(chunk);
+}
+
+/** The handler's own headers. Those that were set before it, such as for CORS, belong to one request and are not stored. */
+export function changedHeaders(now: OutgoingHttpHeaders, earlier: OutgoingHttpHeaders): HeaderList {
+  const own = new HeaderList();
+  for (const name in now) {
+    const value = now[name];
+    if (name in earlier && String(value) === String(earlier[name])) continue;
+    for (const each of Array.isArray(value) ? value : [value]) own.add(name, String(each));
+  }
+  return own.endToEnd();
 }

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { once as emitted } from "node:events";
-import { orProblem } from "../adapter/content.ts";
-import type { Dialect } from "../adapter/explain.ts";
-import { explain, explainFailure, SHUTTING_DOWN } from "../adapter/explain.ts";
-import { MAX_OWN_TIMEOUT } from "../adapter/finding.ts";
-import type { Intent, Operation } from "../adapter/intent.ts";
-import type { Line } from "../adapter/lines.ts";
+import { orProblem } from "../../adapter/content.ts";
+import type { Dialect } from "../../adapter/explain.ts";
+import { explain, explainFailure, SHUTTING_DOWN } from "../../adapter/explain.ts";
+import { MAX_OWN_TIMEOUT } from "../../adapter/finding.ts";
+import type { Intent, Operation } from "../../adapter/intent.ts";
+import type { Line } from "../../adapter/lines.ts";
 import {
   entryFor,
   evidenceOf,
@@ -13,29 +13,29 @@ import {
   lineOfObserved,
   lineOfRefusal,
   lineOfReplay,
-} from "../adapter/lines.ts";
-import { textOf } from "../adapter/payload.ts";
-import type { Problem } from "../adapter/problem.ts";
-import { resultOfJson } from "../adapter/result.ts";
-import { open, standInFor } from "../adapter/seal.ts";
-import type { Services } from "../adapter/services.ts";
-import type { Route } from "../config/routes.ts";
-import type { Refused } from "../engine/admission.ts";
-import { unguardedAttempt } from "../engine/engine.ts";
-import type { LiveAttempt } from "../engine/lease.ts";
-import type { Result } from "../engine/outcome.ts";
-import { HELD_UP, NOT_APPLIED } from "../engine/outcome.ts";
-import { notesAnswers } from "../engine/rules/answered.ts";
-import { discloseAttempt, discloseDuplicate, discloseNothing } from "../engine/rules/disclose.ts";
-import type { Attempt } from "../engine/rules/plan.ts";
-import type { ProbeResult } from "../engine/rules/probe.ts";
-import type { StoredWrite } from "../engine/rules/snapshot.ts";
-import type { Write } from "../engine/write.ts";
-import { JsonDocument } from "../json/document.ts";
+} from "../../adapter/lines.ts";
+import { textOf } from "../../adapter/payload.ts";
+import type { Problem } from "../../adapter/problem.ts";
+import { resultOfJson } from "../../adapter/result.ts";
+import { open, standInFor } from "../../adapter/seal.ts";
+import type { Services } from "../../adapter/services.ts";
+import type { Route } from "../../config/routes.ts";
+import type { Refused } from "../../engine/admission.ts";
+import { unguardedAttempt } from "../../engine/engine.ts";
+import type { LiveAttempt } from "../../engine/lease.ts";
+import type { Result } from "../../engine/outcome.ts";
+import { HELD_UP, NOT_APPLIED } from "../../engine/outcome.ts";
+import { notesAnswers } from "../../engine/rules/answered.ts";
+import { discloseAttempt, discloseDuplicate, discloseNothing } from "../../engine/rules/disclose.ts";
+import type { Attempt } from "../../engine/rules/plan.ts";
+import type { ProbeResult } from "../../engine/rules/probe.ts";
+import type { StoredWrite } from "../../engine/rules/snapshot.ts";
+import type { Write } from "../../engine/write.ts";
+import { JsonDocument } from "../../json/document.ts";
 import { WriteRefused, watchErrors } from "./errors.ts";
-import { type FunctionWrites, identityOf, targetOf } from "./function-write.ts";
-import { lossIn } from "./json-loss.ts";
-import type { FunctionCall, OnceResult, Work } from "./once-options.ts";
+import { isPlainJson, lossIn } from "./json-loss.ts";
+import type { FunctionCall, OnceResult, Work } from "./options.ts";
+import { type FunctionWrites, identityOf, targetOf } from "./writes.ts";
 
 const FUNCTIONS: Dialect = {
   newId: "pass a new requestId",
@@ -172,6 +172,8 @@ export class Once {
       const given = {
         requestId,
         get signal() {
+          // A process that was frozen has not yet run the timer that would tell it.
+          if (attempt?.maySend() === false) abort();
           return loss.signal;
         },
       };
@@ -258,7 +260,7 @@ function failureOf({ didNothing }: { didNothing: boolean }): Result {
 function jsonOf(value: unknown): string | undefined {
   try {
     const text = JSON.stringify(value) ?? "";
-    return lossIn(value, false) ? undefined : text;
+    return isPlainJson(value) || !lossIn(value, false) ? text : undefined;
   } catch {
     return undefined;
   }

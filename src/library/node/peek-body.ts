@@ -1,12 +1,12 @@
 import type { IncomingMessage } from "node:http";
 import { Readable } from "node:stream";
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { NO_ROOM, tooLarge } from "../adapter/explain.ts";
-import { Refusal } from "../adapter/problem.ts";
-import { bodyLimitOf, type Route } from "../config/routes.ts";
-import type { Share } from "../http/body/budget.ts";
-import type { RequestBody } from "../http/body/large-body.ts";
-import { Spool } from "../http/body/spool.ts";
+import { NO_ROOM, tooLarge } from "../../adapter/explain.ts";
+import { Refusal } from "../../adapter/problem.ts";
+import { bodyLimitOf, type Route } from "../../config/routes.ts";
+import type { Share } from "../../http/body/budget.ts";
+import type { RequestBody } from "../../http/body/large-body.ts";
+import { Spool } from "../../http/body/spool.ts";
+import { endOfTurn } from "../../util/turn.ts";
 
 export function mayHaveBody({ headers, httpVersionMajor }: IncomingMessage): boolean {
   const length = headers["content-length"];
@@ -25,37 +25,41 @@ export async function peekBody(
   memory: Share,
 ): Promise<RequestBody | undefined> {
   const limit = bodyLimitOf(route);
-  if (!mayHaveBody(request)) return Buffer.alloc(0);
-  if (Number(request.headers["content-length"]) > limit) throw new Refusal(tooLarge(limit));
-  // To listen to an empty stream that has ended is to use up its end, so the parser gets to finish first.
-  if (request.headers["content-length"] === undefined) await nextTurn();
-  if (hasEnded(request) && request.readableLength === 0) return Buffer.alloc(0);
+  const length = Number(request.headers["content-length"]);
+  if (length > limit) throw new Refusal(tooLarge(limit));
+  // Most bodies have arrived by then. And to listen to an empty stream that has ended would use up its end.
+  await endOfTurn();
   if (request.destroyed) return undefined;
+  if (!mayHaveBody(request) || (request.complete && request.readableLength === 0 && !length))
+    return Buffer.alloc(0);
+  if (!(request.complete && request.readableLength === length))
+    return await awaitBody(request, route, memory);
+  if (!memory.take(length)) throw new Refusal(NO_ROOM);
+  const body = request.read() as Buffer;
+  request.unshift(body);
+  return body;
+}
 
+/** The body stays in the stream while it arrives. A stream gives less than it is asked for only at its end. */
+function awaitBody(request: IncomingMessage, route: Route, memory: Share): Promise<RequestBody | undefined> {
+  const limit = bodyLimitOf(route);
   return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const putBack = (): Buffer => {
-      request.off("readable", onReadable).off("close", onClose);
-      const body = Buffer.concat(chunks.splice(0), size);
-      if (size > 0) request.unshift(body);
-      return body;
-    };
+    let charged = 0;
+    const stop = (): void => void request.off("readable", onReadable).off("close", onClose);
     const onReadable = (): void => {
-      while (request.readableLength > 0) {
-        const chunk = Buffer.from(request.read());
-        chunks.push(chunk);
-        size += chunk.length;
-        if (size <= limit && memory.take(chunk.length)) continue;
-        putBack();
+      const size = request.readableLength;
+      if (size > limit || !memory.take(size - charged)) {
+        stop();
         reject(new Refusal(size > limit ? tooLarge(limit) : NO_ROOM));
         return;
       }
-      if (hasEnded(request)) resolve(putBack());
-      else if (size > route.maxBody) {
-        request.off("readable", onReadable).off("close", onClose);
-        resolve(spool(request, chunks, memory));
-      }
+      charged = size;
+      const body: Buffer | null = size === 0 ? Buffer.alloc(0) : request.read(size + 1);
+      if (body === null && size <= route.maxBody) return;
+      if (body?.length) request.unshift(body);
+      if (body && body.length > size) return void onReadable();
+      stop();
+      resolve(body ?? spool(request, memory));
     };
     const onClose = (): void => resolve(undefined);
     request.on("readable", onReadable).on("close", onClose);
@@ -66,11 +70,11 @@ export async function peekBody(
  * A stream cannot take back more than fits in memory. So the rest of the body goes to disk before it enters the
  * request, which is then fed from there.
  */
-async function spool(request: IncomingMessage, chunks: Buffer[], memory: Share): Promise<Spool | undefined> {
+async function spool(request: IncomingMessage, memory: Share): Promise<Spool | undefined> {
   const body = new Spool(memory);
   const [push, read] = [request.push.bind(request), request._read.bind(request)];
   const source = new Readable({ read });
-  for (const chunk of chunks.splice(0)) source.push(chunk);
+  source.push(request.read());
   request.push = (chunk) => source.push(chunk);
   request.once("close", () => source.destroy());
   async function* whole(): AsyncGenerator<Uint8Array> {
@@ -91,9 +95,4 @@ async function spool(request: IncomingMessage, chunks: Buffer[], memory: Share):
     // An empty push ends the read that was under way, so that the next one comes here.
     push(Buffer.alloc(0));
   }
-}
-
-/** Whether all of it has arrived. Not `complete`, which the requests of HTTP/2 and of test tools lack until they are read. */
-function hasEnded(request: IncomingMessage): boolean {
-  return (request as unknown as { _readableState: { ended: boolean } })._readableState.ended;
 }

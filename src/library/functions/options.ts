@@ -1,7 +1,7 @@
-import { delay } from "../config/values.ts";
-import type { Ms } from "../engine/policy.ts";
-import { bodyBytes } from "../key/body-bytes.ts";
-import { lossIn } from "./json-loss.ts";
+import { delay } from "../../config/values.ts";
+import type { Ms } from "../../engine/policy.ts";
+import { bodyBytes } from "../../key/body-bytes.ts";
+import { isPlainJson, lossIn } from "./json-loss.ts";
 
 /** A value once it has been through JSON. One that JSON cannot hold stays as it is. */
 export type AsJson<Value> = Value extends { toJSON(): infer Json }
@@ -68,8 +68,10 @@ export function checkedCall(options: OnceOptions<unknown>, work: unknown): Funct
       throw new TypeError(`once has no option "${name}". It has ${OPTIONS.join(", ")}`);
   if (check !== undefined && typeof check !== "function") throw new TypeError("check: give a function");
   const isBytes = ArrayBuffer.isView(input) || input instanceof ArrayBuffer;
-  const body = bodyBytes(typeof input === "string" ? JSON.stringify(input) : input);
-  const loss = isBytes ? undefined : lossIn(input, true);
+  // Most inputs are plain, and those need neither the careful encoder nor the search for a loss.
+  const isPlain = isPlainJson(input);
+  const body = isPlain ? Buffer.from(JSON.stringify(input)) : bodyBytes(input);
+  const loss = isBytes || isPlain ? undefined : lossIn(input, true);
   if (loss) throw new TypeError(`input: JSON cannot hold ${loss}. Pass plain values, or give it a toJSON`);
   return {
     operation,

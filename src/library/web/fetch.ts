@@ -1,21 +1,18 @@
-import type { UnderlyingSource } from "node:stream/web";
-import { tooLarge } from "../adapter/explain.ts";
-import { Refusal } from "../adapter/problem.ts";
-import { bodyLimitOf, isGuarded, type Route } from "../config/routes.ts";
-import { Breaker } from "../http/breakers.ts";
-import type { Channel, Reservation, UpstreamCall, UpstreamRequest } from "../http/channel.ts";
-import type { HttpServices } from "../http/exchange.ts";
-import { HeaderList } from "../http/message/header-list.ts";
-import { verbOf } from "../http/rest/verbs.ts";
+import { tooLarge } from "../../adapter/explain.ts";
+import { Refusal } from "../../adapter/problem.ts";
+import { bodyLimitOf, isGuarded, type Route } from "../../config/routes.ts";
+import { Breaker } from "../../http/breakers.ts";
+import type { Channel, Reservation, UpstreamCall, UpstreamRequest } from "../../http/channel.ts";
+import { verbOfRequest } from "../../http/channel.ts";
+import type { HttpServices } from "../../http/exchange.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
+import type { InProcess } from "../in-process.ts";
 import { fetchCall } from "./fetch-call.ts";
-import type { InProcess } from "./in-process.ts";
-import { LocalReply } from "./local-reply.ts";
+import { WebReply } from "./reply.ts";
 
 /** As in the Fetch standard. */
 const MAX_REDIRECTS = 20;
 const MAX_ORIGINS = 1000;
-const WITHOUT_BODY = [204, 205, 304];
-const HIGH_WATER_BYTES = 64 * 1024;
 
 /** Guards outbound calls. Each origin is an API of its own. */
 export class Outbound {
@@ -85,7 +82,7 @@ export class Outbound {
     const target = url.pathname + url.search;
     const route = { ...this.routeOf(method, url), upstream: new URL(origin), upstreamId: origin };
     const headers = new HeaderList([...own].flat());
-    const verb = method === "POST" && route.protocol === "http" ? verbOf(target) : undefined;
+    const verb = verbOfRequest(method, target, route);
     const request = {
       startedAt: performance.now(),
       method,
@@ -97,7 +94,7 @@ export class Outbound {
       addresses: [],
       peer: `pid:${process.pid}`,
     };
-    const reply = new FetchReply(url, signal);
+    const reply = new WebReply(signal);
     const memory: Reservation = host.reserve();
     const channel: Channel = {
       reply,
@@ -113,83 +110,6 @@ export class Outbound {
       countAsRead: () => undefined,
     };
     host.guard(request, channel, this.deps).catch((error: unknown) => reply.fail(error));
-    return reply.response;
-  }
-}
-
-/** Turns an answer into a Response, whose body is a stream. A caller that aborts has hung up, and its write goes on. */
-class FetchReply extends LocalReply {
-  readonly response: Promise<Response>;
-  private readonly url: URL;
-  private readonly stream: ReadableStream<Uint8Array>;
-  private body!: ReadableStreamDefaultController<Uint8Array>;
-  private resolve!: (response: Response) => void;
-  private reject!: (error: unknown) => void;
-  private wakeWriter: (() => void) | undefined;
-
-  constructor(url: URL, signal: AbortSignal) {
-    super(() => undefined);
-    this.url = url;
-    this.response = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
-    const source: UnderlyingSource<Uint8Array> = {
-      start: (controller) => {
-        this.body = controller;
-      },
-      pull: () => this.wakeWriter?.(),
-      cancel: () => super.cut(),
-    };
-    this.stream = new ReadableStream(
-      source,
-      new ByteLengthQueuingStrategy({ highWaterMark: HIGH_WATER_BYTES }),
-    );
-    const onAbort = (): void => this.fail(signal.reason);
-    signal.addEventListener("abort", onAbort);
-    this.onClose(() => {
-      signal.removeEventListener("abort", onAbort);
-      this.wakeWriter?.();
-    });
-  }
-
-  override start(status: number, list: HeaderList): void {
-    this.started = true;
-    const headers = new Headers();
-    list.forEach((name, value) => {
-      headers.append(name, value);
-    });
-    const response = new Response(WITHOUT_BODY.includes(status) ? null : this.stream, { status, headers });
-    this.resolve(Object.defineProperty(response, "url", { value: this.url.href }));
-  }
-
-  override write(chunk: Uint8Array): boolean {
-    if (this.closed) return true;
-    if (chunk.length > 0) this.body.enqueue(new Uint8Array(chunk));
-    return (this.body.desiredSize ?? 1) > 0;
-  }
-
-  override drained(): Promise<void> {
-    return new Promise((resolve) => {
-      this.wakeWriter = resolve;
-    });
-  }
-
-  override end(): void {
-    if (this.closed) return;
-    this.body.close();
-    this.delivered();
-    super.cut();
-  }
-
-  override cut(): void {
-    this.fail(new TypeError("terminated"));
-  }
-
-  fail(error: unknown): void {
-    if (this.closed) return;
-    this.reject(error);
-    this.body.error(error);
-    super.cut();
+    return reply.response.then((response) => Object.defineProperty(response, "url", { value: url.href }));
   }
 }

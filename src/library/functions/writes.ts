@@ -1,20 +1,20 @@
-import { argumentsOf, factsOfPayload, orProblem } from "../adapter/content.ts";
-import { tooLarge } from "../adapter/explain.ts";
-import type { Intent } from "../adapter/intent.ts";
-import { tenantOf, writeOf } from "../adapter/intent.ts";
-import { keyOf } from "../adapter/payload.ts";
-import { Refusal } from "../adapter/problem.ts";
-import { checkedId, idAtPointer } from "../adapter/request-id.ts";
-import type { Services } from "../adapter/services.ts";
-import { KEYING } from "../config/former-defaults.ts";
-import type { Route } from "../config/routes.ts";
-import { bodyLimitOf, Routes } from "../config/routes.ts";
-import type { Config } from "../config/schema.ts";
-import type { Ms } from "../engine/policy.ts";
-import type { Identity, OtherViews, Write } from "../engine/write.ts";
-import { isToken } from "../secrets/shapes.ts";
-import { digest } from "../util/digest.ts";
-import type { FunctionCall } from "./once-options.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../../adapter/content.ts";
+import { tooLarge } from "../../adapter/explain.ts";
+import type { Intent } from "../../adapter/intent.ts";
+import { tenantOf, writeOf } from "../../adapter/intent.ts";
+import { keyOf } from "../../adapter/payload.ts";
+import { Refusal } from "../../adapter/problem.ts";
+import { checkedId, idAtPointer } from "../../adapter/request-id.ts";
+import type { Services } from "../../adapter/services.ts";
+import { KEYING } from "../../config/former-defaults.ts";
+import type { Route } from "../../config/routes.ts";
+import { bodyLimitOf, Routes } from "../../config/routes.ts";
+import type { Config } from "../../config/schema.ts";
+import type { Ms } from "../../engine/policy.ts";
+import type { Identity, OtherViews, Write } from "../../engine/write.ts";
+import { isToken } from "../../secrets/shapes.ts";
+import { digest } from "../../util/digest.ts";
+import type { FunctionCall } from "./options.ts";
 
 // A function is stored as a POST to its name, so that routes, the admin's list and the report treat it like any write.
 

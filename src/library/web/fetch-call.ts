@@ -1,6 +1,7 @@
-import type { UpstreamRequest } from "../http/channel.ts";
-import { HeaderList } from "../http/message/header-list.ts";
-import { LocalCall } from "./local-call.ts";
+import type { UpstreamRequest } from "../../http/channel.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
+import { LocalCall } from "../local-call.ts";
+import { webHeaders } from "./reply.ts";
 
 /** These are raised before a connection is ready, so no byte of the request has left. */
 const BEFORE_SENDING =
@@ -28,18 +29,8 @@ async function carryOut(
 ): Promise<void> {
   const { method, target, body } = request;
   const stop = new AbortController();
-  let wake = (): void => undefined;
-  call.onDrain = () => wake();
-  call.onAbort = () => {
-    stop.abort();
-    wake();
-  };
-  const headers = new Headers();
-  request.headers
-    .without((name) => name === "content-length")
-    .forEach((name, value) => {
-      headers.append(name, value);
-    });
+  call.onAbort = () => stop.abort();
+  const headers = webHeaders(request.headers.without((name) => name === "content-length"));
   try {
     const sent = body?.length ? (body as Uint8Array<ArrayBuffer>) : undefined;
     const response = await send(origin + target, {
@@ -51,13 +42,7 @@ async function carryOut(
       signal: stop.signal,
     });
     call.start({ status: response.status, headers: headersOf(response) });
-    for await (const chunk of response.body ?? []) {
-      if (call.push(chunk)) continue;
-      await new Promise<void>((resolve) => {
-        wake = resolve;
-      });
-    }
-    call.finish("complete");
+    await call.pour(response.body ?? []);
   } catch (error) {
     const code = ((error as Error).cause as NodeJS.ErrnoException | undefined)?.code ?? (error as Error).name;
     if (BEFORE_SENDING.test(code)) call.sent = false;

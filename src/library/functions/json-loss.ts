@@ -3,6 +3,20 @@ const PRIVATE_FIELD = /[\s;{.]#[\p{L}_$]|_(_privateAdd|_?classPrivateField)/u;
 
 const hasPrivateFields = new WeakMap<object, boolean>();
 
+const MAX_PLAIN_DEPTH = 32;
+
+/** Whether JSON.parse could have made this value. It says no to one that is very deep, and so to a cycle. */
+export function isPlainJson(value: unknown, depth = 0): boolean {
+  if (typeof value !== "object")
+    return typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
+  if (value === null) return true;
+  if (depth === MAX_PLAIN_DEPTH) return false;
+  if (Array.isArray(value)) return value.every((item) => isPlainJson(item, depth + 1));
+  if (value.constructor !== Object) return false;
+  for (const name in value) if (!isPlainJson(value[name as keyof object], depth + 1)) return false;
+  return true;
+}
+
 /**
  * Names the first object in a value whose JSON would lack its state, such as a Map or an instance with private fields.
  * With `exact`, so does a function or a number that is not finite. The value must have no cycle.
@@ -19,7 +33,7 @@ export function lossIn(value: unknown, exact: boolean): string | undefined {
   const members = Object.values(value);
   const prototype = Object.getPrototypeOf(value);
   const isPlain = Array.isArray(value) || prototype === null || Object.getPrototypeOf(prototype) === null;
-  if (!isPlain && hidesState(value, members.length)) return `a ${value.constructor.name}`;
+  if (!isPlain && hidesState(value, members.length)) return `an instance of ${value.constructor.name}`;
   for (const member of members) {
     const loss = lossIn(member, exact);
     if (loss) return loss;

@@ -1,0 +1,144 @@
+import type { IncomingMessage } from "node:http";
+import type { Share } from "../../http/body/budget.ts";
+import type { RequestBody } from "../../http/body/large-body.ts";
+import type { Channel, Request, UpstreamCall, UpstreamRequest } from "../../http/channel.ts";
+import { verbOfRequest } from "../../http/channel.ts";
+import { siteOf } from "../../http/identity/caller.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
+import { HUNG_UP } from "../../http/relay.ts";
+import { withoutOrigin } from "../../key/resource.ts";
+import type { InProcess } from "../in-process.ts";
+import { fetchCall } from "../web/fetch-call.ts";
+import { mayHaveBody, peekBody } from "./peek-body.ts";
+import type { AppReply } from "./reply.ts";
+import type { Shield } from "./shield.ts";
+import { ShieldedCall } from "./shield.ts";
+
+/** The headers that the guard sets for a handler. */
+export const SET_FOR_HANDLER = [
+  "write-request-id",
+  "idempotency-key",
+  "x-idempotency-key",
+  "accept-encoding",
+];
+
+/** What a framework says of a request beside Node's own object. */
+export interface Routing {
+  readonly url: string;
+  /** The client's address, as far as the framework trusts its proxies. */
+  readonly ip: string | undefined;
+  /** The framework matches paths in any letter case. */
+  readonly anyCase: boolean;
+}
+
+export function requestOf(
+  { config, deps }: InProcess,
+  raw: IncomingMessage,
+  { url, ip, anyCase }: Routing,
+): Request {
+  const method = raw.method ?? "GET";
+  const target = withoutOrigin(url);
+  // An adapter for Lambda may fill in only the parsed headers.
+  const flat = raw.rawHeaders?.length
+    ? raw.rawHeaders
+    : Object.entries(raw.headers).flatMap(([name, values = []]) =>
+        [values].flat().flatMap((value) => [name, String(value)]),
+      );
+  const sent = new HeaderList(flat);
+  const headers = raw.httpVersionMajor > 1 ? sent.without((name) => name.startsWith(":")) : sent;
+  const route = deps.routes.find(method, target, anyCase);
+  const address = raw.socket.remoteAddress ?? "";
+  return {
+    startedAt: performance.now(),
+    method,
+    target,
+    headers,
+    route,
+    // The application sees the Host, and may serve several sites by it.
+    site: siteOf(headers.get("host") ?? String(raw.headers[":authority"] ?? "")),
+    verb: verbOfRequest(method, target, route),
+    addresses:
+      config.trustProxy && ip && ip !== address ? [ip] : [address, ...headers.all("x-forwarded-for")],
+    peer: `${ip ?? address}:${raw.socket.remotePort}`,
+  };
+}
+
+/** Whether something before the guard has taken the body. */
+export function isBodyGone(raw: IncomingMessage): boolean {
+  return mayHaveBody(raw) && (raw.readableDidRead || raw.readableEnded);
+}
+
+/** One request to an application on Node's HTTP server, whose handler stands in the place of the API. */
+export class AppChannel implements Channel {
+  readonly request: Request;
+  readonly reply: AppReply;
+  readonly memory: Share;
+  readonly draining: boolean;
+  /** It calls the handler, whose answer is to go into the call. */
+  handle: (call: ShieldedCall) => void = () => undefined;
+  private readonly raw: IncomingMessage;
+  private readonly shield: Shield;
+  private reading: Promise<RequestBody | undefined> | undefined;
+  private body: RequestBody | undefined;
+
+  constructor(host: InProcess, request: Request, raw: IncomingMessage, reply: AppReply, shield: Shield) {
+    this.request = request;
+    this.reply = reply;
+    this.memory = host.reserve();
+    this.draining = host.draining;
+    this.raw = raw;
+    this.shield = shield;
+  }
+
+  readBody(): Promise<RequestBody | undefined> {
+    this.reading ??= peekBody(this.raw, this.request.route, this.memory).then((body) => {
+      if (body && this.request.route.mode !== "observe") this.shield.raise(this.raw);
+      this.body = body;
+      return body;
+    });
+    return this.reading;
+  }
+
+  upstreamHeaders(): HeaderList {
+    const { headers } = this.request;
+    return headers.endToEnd().set("X-Forwarded-Proto", headers.get("x-forwarded-proto") ?? this.scheme);
+  }
+
+  send(request: UpstreamRequest): UpstreamCall {
+    const { raw } = this;
+    if (request.body === undefined || request.body !== this.body) {
+      // A probe is another request to this same server.
+      const { localAddress = "", localPort } = raw.socket;
+      const host = localAddress.includes(":") ? `[${localAddress}]` : localAddress;
+      return fetchCall(fetch, `${this.scheme}://${host}:${localPort}`, request);
+    }
+    for (const name of SET_FOR_HANDLER) {
+      const value = request.headers.get(name);
+      if (value !== undefined) raw.headers[name] = value;
+    }
+    const call = new ShieldedCall(this.shield);
+    this.hand(call, request.maySend);
+    return call;
+  }
+
+  sendAsItComes(): UpstreamCall {
+    const call = new ShieldedCall(this.shield);
+    // The handler can have the body only once the guard has put it back.
+    queueMicrotask(() => void Promise.allSettled([this.reading]).then(() => this.hand(call)));
+    return call;
+  }
+
+  countAsRead(): void {
+    // The application's own server decides how long a shutdown waits for reads.
+  }
+
+  private get scheme(): string {
+    return "encrypted" in this.raw.socket ? "https" : "http";
+  }
+
+  private hand(call: ShieldedCall, maySend?: () => boolean): void {
+    // With its connection gone, the body would reach the handler cut short or not at all.
+    if (this.reply.closed) call.abort(HUNG_UP);
+    if (call.begin(maySend)) this.handle(call);
+  }
+}

@@ -1,0 +1,63 @@
+import { Readable } from "node:stream";
+import { NO_ROOM, tooLarge } from "../../adapter/explain.ts";
+import { Refusal } from "../../adapter/problem.ts";
+import type { Route } from "../../config/routes.ts";
+import { bodyLimitOf } from "../../config/routes.ts";
+import type { Share } from "../../http/body/budget.ts";
+import type { RequestBody } from "../../http/body/large-body.ts";
+import { Spool } from "../../http/body/spool.ts";
+
+/** The body of a web Request, which the guard reads and its handler then gets whole. */
+export class WebBody {
+  private readonly source: Readable;
+  private readonly chunks: Uint8Array[] = [];
+  private spool: Spool | undefined;
+  private isWhole = false;
+
+  constructor(stream: ReadableStream<Uint8Array> | null) {
+    this.source = (stream ? Readable.fromWeb(stream as never) : Readable.from([])).on(
+      "error",
+      () => undefined,
+    );
+  }
+
+  /** Undefined if the caller hangs up before its end. Throws a Refusal past a limit. */
+  async read(length: number, route: Route, memory: Share): Promise<RequestBody | undefined> {
+    const { source, chunks } = this;
+    const limit = bodyLimitOf(route);
+    if (length > limit) throw new Refusal(tooLarge(limit));
+    let size = 0;
+    try {
+      for await (const chunk of source.iterator({ destroyOnReturn: false })) {
+        size += chunk.length;
+        chunks.push(chunk);
+        if (size > limit || !memory.take(chunk.length))
+          throw new Refusal(size > limit ? tooLarge(limit) : NO_ROOM);
+        if (size > route.maxBody) break;
+      }
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      return undefined;
+    }
+    const start = Buffer.concat(chunks.splice(0), size);
+    this.isWhole = size <= route.maxBody || source.readableEnded;
+    if (this.isWhole) {
+      chunks.push(start);
+      return start;
+    }
+    source.unshift(start);
+    memory.giveBack(size);
+    this.spool = new Spool(memory);
+    return (await this.spool.fill(source, length)) ? this.spool : undefined;
+  }
+
+  /** All of it again, however far it has been read. */
+  again(): Uint8Array | AsyncIterable<Uint8Array> {
+    return this.isWhole ? this.chunks[0] : this.slices();
+  }
+
+  private async *slices(): AsyncGenerator<Uint8Array> {
+    yield* this.spool?.read() ?? this.chunks;
+    if (!this.source.readableEnded) yield* this.source;
+  }
+}

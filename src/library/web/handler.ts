@@ -1,0 +1,169 @@
+import { isGuarded } from "../../config/routes.ts";
+import type { Share } from "../../http/body/budget.ts";
+import type { RequestBody } from "../../http/body/large-body.ts";
+import type { Channel, Request as RequestHead, UpstreamCall, UpstreamRequest } from "../../http/channel.ts";
+import { verbOfRequest } from "../../http/channel.ts";
+import { siteOf } from "../../http/identity/caller.ts";
+import { isLookup, lookUp } from "../../http/lookup.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
+import type { InProcess } from "../in-process.ts";
+import { LocalCall } from "../local-call.ts";
+import { WebBody } from "./body.ts";
+import { WebReply, webHeaders, webResponse } from "./reply.ts";
+
+/** A function from a web Request to its Response, as in Hono, Next.js and Remix. */
+export type Handler<Incoming extends Request, Rest extends unknown[]> = (
+  request: Incoming,
+  ...rest: Rest
+) => Response | Promise<Response>;
+
+const NO_REQUEST =
+  "guard.handler wraps a function whose first argument is a Request. In Hono, wrap app.fetch";
+const BODY_GONE =
+  "the request's body was read before guard.handler got it. Put the guard around whatever reads the body";
+/** Nobody reads the answer to a caller that has hung up, but the framework needs one. */
+const HUNG_UP_STATUS = 499;
+
+export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
+  host: InProcess,
+  handler: Handler<Incoming, Rest>,
+): (request: Incoming, ...rest: Rest) => Promise<Response> {
+  return async (request, ...rest) => {
+    if (typeof request?.url !== "string" || !request.headers) throw new TypeError(NO_REQUEST);
+    const head = headOf(host, request);
+    const { method, route } = head;
+    if (isLookup(head)) return lookUp(host.deps, head).then((found) => webResponse(found, found.body));
+    const isLetBy =
+      !isGuarded(method, route) || route.mode === "off" || (request.bodyUsed && route.mode === "observe");
+    if (isLetBy) return handler(request, ...rest);
+    if (request.bodyUsed) throw new TypeError(BODY_GONE);
+
+    const channel = new HandlerChannel(host, head, request, (copy) => handler(copy as Incoming, ...rest));
+    const hungUp = (): Response => new Response(null, { status: HUNG_UP_STATUS });
+    const guarding = host.guard(head, channel).then(hungUp);
+    // After a hang-up this waits for the outcome to be stored, because a serverless platform stops once it has an answer.
+    const response = await Promise.race([channel.reply.response.catch(() => guarding), guarding]);
+    if (channel.thrown) throw channel.thrown.error;
+    return response;
+  };
+}
+
+function headOf({ deps }: InProcess, request: Request): RequestHead {
+  const { method } = request;
+  const { pathname, search, host } = new URL(request.url);
+  const target = pathname + search;
+  const headers = new HeaderList([...request.headers].flat());
+  const route = deps.routes.find(method, target);
+  // A Request does not show its socket, so only a proxy's word tells callers without credentials apart.
+  const addresses = headers.all("x-forwarded-for");
+  const site = siteOf(headers.get("host") ?? host);
+  const verb = verbOfRequest(method, target, route);
+  return {
+    startedAt: performance.now(),
+    method,
+    target,
+    headers,
+    route,
+    site,
+    verb,
+    addresses,
+    peer: addresses[0] ?? `pid:${process.pid}`,
+  };
+}
+
+class HandlerChannel implements Channel {
+  readonly reply: WebReply;
+  readonly memory: Share;
+  readonly draining: boolean;
+  /** The framework makes its own answer of an error, once the write has been stored as unknown. */
+  thrown: { readonly error: unknown } | undefined;
+  private readonly head: RequestHead;
+  private readonly request: Request;
+  private readonly handler: Handler<Request, []>;
+  private readonly body: WebBody;
+  private reading: Promise<RequestBody | undefined> | undefined;
+  private read: RequestBody | undefined;
+
+  constructor(host: InProcess, head: RequestHead, request: Request, handler: Handler<Request, []>) {
+    this.reply = new WebReply(request.signal);
+    this.memory = host.reserve();
+    this.draining = host.draining;
+    this.head = head;
+    this.request = request;
+    this.handler = handler;
+    this.body = new WebBody(request.body);
+  }
+
+  readBody(): Promise<RequestBody | undefined> {
+    const { headers, route } = this.head;
+    this.reading = this.body
+      .read(Number(headers.get("content-length")) || 0, route, this.memory)
+      .then((body) => {
+        this.read = body;
+        return body;
+      });
+    return this.reading;
+  }
+
+  upstreamHeaders(): HeaderList {
+    return new HeaderList(this.head.headers.flat);
+  }
+
+  send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
+    const call = new LocalCall();
+    // The handler may serve only this one route, and would take a probe for another write.
+    if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
+    if (call.begin(maySend)) void this.run(call, headers);
+    return call;
+  }
+
+  sendAsItComes(): UpstreamCall {
+    const call = new LocalCall();
+    call.begin();
+    // The handler can have the body only once the guard has read it.
+    queueMicrotask(
+      () => void Promise.allSettled([this.reading]).then(() => this.run(call, this.upstreamHeaders())),
+    );
+    return call;
+  }
+
+  countAsRead(): void {
+    // The application's own server decides how long a shutdown waits for reads.
+  }
+
+  private async run(call: LocalCall, headers: HeaderList): Promise<void> {
+    try {
+      const response = await this.handler(this.copyWith(headers));
+      const head = {
+        status: response.status,
+        headers: new HeaderList([...response.headers].flat()).endToEnd(),
+      };
+      const body = response.body?.getReader();
+      if (!body) return call.answer({ ...head, body: new Uint8Array() });
+      call.onAbort = () => void body.cancel().catch(() => undefined);
+      call.start(head);
+      await call.pour(chunksOf(body));
+    } catch (error) {
+      this.thrown = { error };
+      call.abort("the handler threw");
+    }
+  }
+
+  /** It has the class of the original, and what middleware has added to that. */
+  private copyWith(headers: HeaderList): Request {
+    const { request } = this;
+    const { method, signal } = request;
+    const body = request.body === null ? null : this.body.again();
+    const init = { method, headers: webHeaders(headers), body, signal, duplex: "half" } as RequestInit;
+    const copy = new (request.constructor as typeof Request)(request.url, init);
+    return Object.assign(
+      copy,
+      Object.fromEntries(Object.entries(request).filter(([name]) => !(name in copy))),
+    );
+  }
+}
+
+/** A stream that is being iterated cannot be cancelled until its next chunk, so this reads it through a reader. */
+async function* chunksOf(reader: ReadableStreamDefaultReader<Uint8Array>): AsyncGenerator<Uint8Array> {
+  for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
+}
