@@ -60,6 +60,7 @@ export async function startGateway(
   let phase: Phase = "starting";
 
   try {
+    await deps.receipts.openFor(routes.all());
     const breakers = new Breakers(log, (open) => meter?.showBreakers(open));
     breakers.use(routes);
     const settler = new Settler(new UnknownWrites(store, runtime), { ...deps, breakers });
@@ -78,6 +79,7 @@ export async function startGateway(
         throw error instanceof StoreError ? new SettingsError(`the store failed: ${error.message}`) : error;
       });
       await deps.protocols.loadFor(next.routes.all());
+      await deps.receipts.openFor(next.routes.all());
       const takeKeying = await formerRoutes.prepare(nextConfig, next.routes);
       if (phase !== "ready") throw new SettingsError(SHUTTING_DOWN);
       return () => {
@@ -93,14 +95,16 @@ export async function startGateway(
     let closing: Promise<void> | undefined;
     const close = (): Promise<void> => {
       phase = "draining";
-      closing ??= Promise.all([settler.close(), listener.drain()]).then(() => {
+      closing ??= Promise.all([settler.close(), listener.drain()]).then(async () => {
         deps.inspector.close();
+        await deps.receipts.close();
         return services.close();
       });
       return closing;
     };
     return { url, adminUrl, prepare, close };
   } catch (error) {
+    await deps.receipts.close();
     await services.close();
     throw error;
   }

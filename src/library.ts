@@ -2,6 +2,8 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { FastifyPluginCallback } from "fastify";
 import { parseSettings, SettingsError } from "./config/parse.ts";
 import type { Settings } from "./config/schema.ts";
+import { UnknownWrites } from "./engine/unknown-writes.ts";
+import { Settler } from "./http/settler.ts";
 import { Log } from "./journal/log.ts";
 import { Once } from "./library/functions/once.ts";
 import type { OnceOptions, OnceResult, Work } from "./library/functions/options.ts";
@@ -84,6 +86,10 @@ export async function createGuard(settings: GuardSettings = {}, outputs: Outputs
       throw error;
     });
   services.admin?.unref();
+  const { receipts } = host.deps;
+  await receipts.openFor(services.routes.all());
+  const settler = new Settler(new UnknownWrites(services.store, services.runtime), host.deps);
+  settler.use(services);
   const functions = new FunctionWrites(services, config);
   const outbound = new Outbound(host);
   let closing: Promise<void> | undefined;
@@ -98,7 +104,9 @@ export async function createGuard(settings: GuardSettings = {}, outputs: Outputs
     fastify: fastifyPlugin(host),
     adminUrl,
     close: () => {
-      closing ??= host.drain().then(services.close);
+      closing ??= Promise.all([host.drain(), settler.close()])
+        .then(() => receipts.close())
+        .then(services.close);
       return closing;
     },
   };

@@ -1,11 +1,13 @@
 import type { Services } from "./adapter/services.ts";
 import type { Route } from "./config/routes.ts";
 import type { Notes } from "./engine/notes.ts";
+import type { Runtime } from "./engine/runtime.ts";
 import { Inspector } from "./http/body/inspector.ts";
 import type { Channel, Request } from "./http/channel.ts";
 import type { HttpServices } from "./http/exchange.ts";
 import { Identifier } from "./http/identity/identifier.ts";
 import type { Protocol, Protocols } from "./http/protocol.ts";
+import { RouteReceipts } from "./http/receipts.ts";
 import { Rest } from "./http/rest/rest.ts";
 import { Mcp } from "./mcp/http/mcp.ts";
 import { Messages } from "./mcp/messages.ts";
@@ -37,13 +39,14 @@ class RouteProtocols implements Protocols {
   }
 }
 
-/** Adds what the ways in over HTTP need. Its `inspector` must be closed at the end. */
-export async function withHttp(services: Services): Promise<HttpServices> {
+/** Adds what the ways in over HTTP need. Its `inspector` and its `receipts` must be closed at the end. */
+export async function withHttp(services: Services & { readonly runtime: Runtime }): Promise<HttpServices> {
   const protocols = new RouteProtocols(services);
   await protocols.loadFor(services.routes.all());
   const identifier = new Identifier(
     async (source) => (await import("./config/read-key-set.ts")).readKeySet(source),
     services.log,
   );
-  return { ...services, protocols, identifier, inspector: new Inspector() };
+  const receipts = new RouteReceipts(services, services.runtime);
+  return { ...services, receipts, protocols, identifier, inspector: new Inspector() };
 }

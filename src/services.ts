@@ -15,6 +15,7 @@ import { shareSecret } from "./engine/store-secret.ts";
 import { Journal } from "./journal/journal.ts";
 import type { Log } from "./journal/log.ts";
 import { openStore } from "./store/open-store.ts";
+import { PostgresTransaction } from "./store/receipts/transaction.ts";
 
 /** How long a shutdown waits for a store that is down. */
 const LAST_SAVES: Ms = 5000;
@@ -79,6 +80,10 @@ export async function openServices(
     formerRoutes,
     engine,
     notes,
+    // The driver is loaded only if a route needs it.
+    openReceipts: async (address, warn) =>
+      (await import("./store/receipts/table.ts")).PostgresReceipts.open(address, warn),
+    transactionOn: (client) => new PostgresTransaction(client, () => store.now()),
     journal,
     log,
     store,

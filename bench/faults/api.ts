@@ -11,13 +11,13 @@ export interface Row {
 }
 
 /** The share of writes that meet each of four faults: a reset or a 503, before or after the commit. */
-const FAULT_RATE = 0.005;
+export const FAULT_RATE = 0.005;
 
 /** An API with no guard, whose rows are the truth that a run is judged by. */
 export class CountingApi {
-  readonly rows: Row[] = [];
   /** While this is set, a balancer answers every request in the API's place. */
   isDown = false;
+  private readonly rows: Row[] = [];
   private readonly byRequestId = new Map<string, Row>();
   private readonly faulty: boolean;
   private readonly server = createServer((request, response) => {
@@ -34,11 +34,15 @@ export class CountingApi {
     return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
   }
 
+  async storedRows(): Promise<Row[]> {
+    return this.rows;
+  }
+
   close(): void {
     this.server.close().closeAllConnections();
   }
 
-  private async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  protected async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     // A token is the caller's name, and after a dot the number of its refresh.
     const [caller] = (request.headers.authorization ?? "").split(".");
     const answer = (status: number, body: object): void => {

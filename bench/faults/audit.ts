@@ -18,8 +18,9 @@ export interface Tally {
 }
 
 export function audit(jobs: readonly Job[], rows: readonly Row[]): Tally {
+  const byId = new Map(rows.map((row) => [row.id, row]));
   const rowsToldTo = ({ answers }: Job): (Row | undefined)[] =>
-    answers.flatMap(({ id }) => (id === undefined ? [] : [rows[id - 1]]));
+    answers.flatMap(({ id }) => (id === undefined ? [] : [byId.get(id)]));
   const refusedForGood = ({ answers, rival, refreshes }: Job): boolean =>
     answers.some(
       ({ reason }) =>

@@ -1,10 +1,11 @@
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { quietPort } from "../../test/support/redis-farm.ts";
 
 const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
-const SETTINGS = fileURLToPath(new URL("settings.yaml", import.meta.url));
+const fileOf = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
 
 export type Preset = "strict" | "transparent";
 
@@ -15,13 +16,13 @@ export class GatewayProcess {
   private readonly env: NodeJS.ProcessEnv;
   private child: ChildProcess | undefined;
 
-  constructor(upstream: string, store: string, preset: Preset, mayForget: boolean) {
-    this.env = { ...process.env, WRITEGATE_STORE_MAY_FORGET: String(mayForget) };
+  constructor(upstream: string, store: string, preset: Preset, mayForget: boolean, receipts?: string) {
+    this.env = { ...process.env, WRITEGATE_STORE_MAY_FORGET: String(mayForget), RECEIPTS_URL: receipts };
     this.args = [
       CLI,
       "serve",
       "--config",
-      SETTINGS,
+      fileOf(receipts ? "receipts.yaml" : "settings.yaml"),
       "--upstream",
       upstream,
       "--store",
@@ -31,6 +32,17 @@ export class GatewayProcess {
       "--listen",
       new URL(this.url).host,
     ];
+  }
+
+  /** How many writes in its store are unknown, by the operator's own command. */
+  async unknownWrites(): Promise<number> {
+    const store = this.args[this.args.indexOf("--store") + 1];
+    const args = [CLI, "writes", "list", "--store", store, "--outcome", "unknown", "--json"];
+    const { stdout } = await promisify(execFile)(process.execPath, args, {
+      env: this.env,
+      maxBuffer: 2 ** 28,
+    });
+    return stdout.match(/"request_id"/g)?.length ?? 0;
   }
 
   async start(): Promise<void> {

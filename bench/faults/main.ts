@@ -7,6 +7,7 @@ import { audit, type Tally } from "./audit.ts";
 import { makeWrites } from "./callers.ts";
 import { GatewayProcess } from "./gateway-process.ts";
 import { makesPromises, PHASES, type Phase } from "./phases.ts";
+import { ReceiptsApi } from "./receipts-api.ts";
 import { startPostgres, startStore } from "./stores.ts";
 
 // Two real gateways, a real store and an API that counts, under one kind of fault after another.
@@ -15,7 +16,8 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
   const { preset = "strict" } = phase;
   const farm = new RedisFarm();
   const postgresFarm = new PostgresFarm();
-  const api = new CountingApi(!phase.calmApi);
+  const database = phase.receipts ? await postgresFarm.server() : undefined;
+  const api = database ? new ReceiptsApi(database) : new CountingApi(!phase.calmApi);
   const gateways: GatewayProcess[] = [];
   try {
     const [upstream, store] = await Promise.all([
@@ -26,7 +28,9 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
     ]);
     if (store.url)
       gateways.push(
-        ...[1, 2].map(() => new GatewayProcess(upstream, store.url, preset, phase.store === "volatile")),
+        ...[1, 2].map(
+          () => new GatewayProcess(upstream, store.url, preset, phase.store === "volatile", database?.url),
+        ),
       );
     await Promise.all(gateways.map((gateway) => gateway.start()));
 
@@ -34,7 +38,7 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
     const havoc = async (): Promise<void> => {
       for (let round = 0; round < phase.strikes; round++) {
         while (done < Math.floor((writes * (round + 1)) / (phase.strikes + 2))) await sleep(25);
-        await phase.strike?.({ ...store, api, gateways }, round);
+        await phase.strike?.({ postgres: database, ...store, api, gateways }, round);
         if (done >= writes - 1) throw new Error("the writes ended before the faults did. Use more --writes");
       }
     };
@@ -43,7 +47,11 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
       done = Math.max(done, job);
     };
     const [jobs] = await Promise.all([makeWrites(origins, writes, phase, onProgress), havoc()]);
-    return audit(jobs, api.rows);
+    const tally = audit(jobs, await api.storedRows());
+    if (!database) return tally;
+    // Of a caller's two copies, one may still be with a gateway that has died.
+    await sleep(5000);
+    return { ...tally, unsettledPlain: tally.unsettledPlain + (await gateways[0].unknownWrites()) };
   } finally {
     await Promise.all([
       ...gateways.map((gateway) => gateway.stop("SIGKILL")),
@@ -57,7 +65,7 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
 function meetsTarget(phase: Phase, tally: Tally): boolean {
   if (!makesPromises(phase)) return true;
   const { duplicates, swallowed, leaks, unsettledProbed, unsettledPlain } = tally;
-  if (phase.calmApi && unsettledPlain > (phase.mayStayUnknown ?? 0)) return false;
+  if ((phase.calmApi || phase.receipts) && unsettledPlain > (phase.mayStayUnknown ?? 0)) return false;
   return duplicates + swallowed + leaks + unsettledProbed === 0;
 }
 

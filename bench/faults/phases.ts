@@ -23,6 +23,8 @@ export interface Phase {
   readonly mayStayUnknown?: number;
   /** No write goes to the route with a probe, whose callers would wait out the fault and send nothing new. */
   readonly noProbe?: boolean;
+  /** The API is on Postgres and writes receipts, so no write may stay unknown. */
+  readonly receipts?: boolean;
   /** How many times `strike` is called, evenly through the writes. */
   readonly strikes: number;
   strike?(rig: Rig, round: number): Promise<void>;
@@ -58,6 +60,15 @@ export const PHASES: readonly Phase[] = [
   },
   { name: "Redis killed, with AOF", store: "durable", strikes: 2, strike: restartStore },
   { name: "Postgres killed", store: "postgres", strikes: 2, strike: restartStore },
+  {
+    name: "receipts, gateways and Postgres killed",
+    store: "durable",
+    receipts: true,
+    noProbe: true,
+    strikes: 6,
+    strike: async (rig, round) =>
+      round % 3 === 2 ? restartStore(rig) : restartGateway("SIGKILL")?.(rig, round),
+  },
   { name: "Sentinel master killed", store: "sentinel", strikes: 1, strike: killMaster },
   { name: "planned Sentinel failover", store: "sentinel", strikes: 1, strike: failOverSentinel },
   { name: "planned cluster failover", store: "cluster", strikes: 3, strike: failOverShard },

@@ -54,7 +54,7 @@ export interface Figures {
 type Summary = Record<"answers" | "us" | "p50Us" | "p99Us" | "refused" | "broken", number>;
 
 /** Throws unless every answer was a success, and the API saw what it should have. */
-export async function measure(api: Api, load: Load, run: Run): Promise<Figures> {
+export async function measure(api: Pick<Api, "requests">, load: Load, run: Run): Promise<Figures> {
   const { seconds, connections = CONNECTIONS, watch } = run;
   const before = await api.requests();
   const end = new AbortController();

@@ -12,6 +12,7 @@ import { compareKeys } from "./key.ts";
 import { KEYER_NAMES } from "./keyers.ts";
 import type { Plan } from "./plan.ts";
 import { Proxies } from "./proxies.ts";
+import { compareReceipts } from "./receipts.ts";
 import { compareStdio } from "./stdio.ts";
 import { WORKLOADS } from "./workloads.ts";
 
@@ -31,7 +32,13 @@ const { values: flags, positionals } = parseArgs({
     profile: { type: "string" },
   },
 });
-const sections: string[] = chosen(positionals, ["key", "stdio", "once", ...Object.keys(WORKLOADS)]);
+const sections: string[] = chosen(positionals, [
+  "key",
+  "stdio",
+  "once",
+  "receipts",
+  ...Object.keys(WORKLOADS),
+]);
 const plan: Plan = {
   rounds: whole("rounds", flags.rounds),
   seconds: whole("seconds", flags.seconds),
@@ -57,6 +64,11 @@ if (sections.includes("once")) {
   comparisons.push(...(await Rig.use(undefined, compare)));
 }
 printComparisons(comparisons);
+if (sections.includes("receipts")) {
+  const compare = async (rig: Rig): Promise<void> =>
+    compareReceipts(rig, await rig.redis(flags.appendfsync), await postgresFarm.server(), plan);
+  await Rig.use(undefined, compare).finally(() => postgresFarm.stop());
+}
 if (sections.includes("stdio")) await Rig.use(undefined, (rig) => compareStdio(rig, plan.rounds));
 
 // A part of the run must not replace the chart of the whole.

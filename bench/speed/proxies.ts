@@ -13,7 +13,7 @@ import { type Contender, type ServerName, startContender } from "./contenders.ts
 import { type Plan, WARM_UP_SECONDS } from "./plan.ts";
 import type { Workload } from "./workloads.ts";
 
-/** writegate indexes its last writes after their answers, and is charged for that too. */
+/** What a contender does after its last answers is charged to it too. */
 const AFTERMATH_MS = 300;
 
 /** CPU times are in microseconds, for each request. */

@@ -135,6 +135,14 @@ export function lost(cause: string, write: Write | undefined): Problem {
   };
 }
 
+export function voided(cause: string): Problem {
+  return {
+    reason: cause === TIMEOUT ? "upstream_timeout" : "upstream_lost",
+    retryable: true,
+    detail: `The API gave no answer (${cause}). The write was not applied, and this attempt can no longer be. Try again.`,
+  };
+}
+
 export function timedOut(write: Write | undefined): Problem {
   const retryable = write !== undefined && retryMeets(write, "in-flight");
   const advice = !write

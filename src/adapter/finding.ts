@@ -1,7 +1,7 @@
 import type { Route } from "../config/routes.ts";
+import type { ProbeResult } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { WriteFacts } from "../engine/record.ts";
-import type { ProbeResult } from "../engine/rules/probe.ts";
 import type { Log } from "../journal/log.ts";
 import type { JsonDocument } from "../json/document.ts";
 import type { ProbeParams } from "./probe-params.ts";

@@ -29,7 +29,10 @@ export interface Intent extends Pick<WriteDraft, "action" | "idSpansActions"> {
 
 /** What only the way in knows of a write. */
 export interface Arrival
-  extends Pick<WriteDraft, "operation" | "arrivedAt" | "rules" | "quoted" | "repeat" | "saysRetry" | "undo"> {
+  extends Pick<
+    WriteDraft,
+    "operation" | "arrivedAt" | "rules" | "quoted" | "repeat" | "saysRetry" | "undo" | "receipt"
+  > {
   readonly variant?: string;
   /** It goes before the resource wherever that is shown. */
   readonly origin?: string;
@@ -69,6 +72,7 @@ export function writeOf(intent: Intent, arrival: Arrival, views?: OtherViews): W
     saysRetry: arrival.saysRetry,
     arrivedAt: arrival.arrivedAt,
     undo: arrival.undo,
+    receipt: arrival.receipt,
     policy: route,
     rules: arrival.rules,
   };

@@ -80,6 +80,10 @@ export function withError(
   return { ...judged, error: errorText, response: keepJson(Buffer.from(error), intent, log) };
 }
 
+export function usualIdIn(json: JsonDocument | undefined): string | undefined {
+  return json?.textAt("/id") ?? json?.textAt("/data/id");
+}
+
 /** Operators and the journal see an id, so one that is a credential is not taken. */
 export function idOf({ id, json }: Reading, { idFrom, secrets }: Route): string | undefined {
   if (idFrom !== undefined && namesSecretMember(idFrom.slice(idFrom.lastIndexOf("/") + 1), secrets))

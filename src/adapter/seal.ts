@@ -41,13 +41,16 @@ function secretFor(seal: Seal, { operation: { route }, content, identity }: Inte
 /** The answer as it is to be stored. */
 export function keep(answer: PlainAnswer, isSensitive: boolean, intent: Intent, log: Log): KeptAnswer {
   if (intent.operation.route.storeKey === undefined && !isSensitive) return answer;
-  const { head, body: bytes } = answer;
   const seal = SEALS.find((each) => secretFor(each, intent) !== undefined) as Seal;
   if (seal === "request") log.warnOnce(WEAK_SEAL);
+  return sealed(answer, seal, secretFor(seal, intent) as string);
+}
+
+export function sealed({ head, body }: PlainAnswer, seal: Seal, secret: string): KeptAnswer {
   const nonce = randomBytes(NONCE_BYTES);
-  const cipher = createCipheriv(CIPHER, keyFrom(secretFor(seal, intent) as string, nonce), nonce);
-  const sealed = [cipher.update(`${JSON.stringify(head)}\n`), cipher.update(bytes), cipher.final()];
-  return { seal, body: Buffer.concat([nonce, cipher.getAuthTag(), ...sealed]) };
+  const cipher = createCipheriv(CIPHER, keyFrom(secret, nonce), nonce);
+  const parts = [cipher.update(`${JSON.stringify(head)}\n`), cipher.update(body), cipher.final()];
+  return { seal, body: Buffer.concat([nonce, cipher.getAuthTag(), ...parts]) };
 }
 
 /** Undefined if no answer was kept, or this request cannot open it. */

@@ -16,6 +16,7 @@ Usage:
   writegate report [JOURNAL...]     show which writes run twice, and suggest settings
   writegate check --config FILE     check settings, and reach the store and the API
   writegate routes OPENAPI-FILE     draft routes from an OpenAPI document
+  writegate receipts                print the SQL for exactly-once writes on Postgres
 
 Run writegate COMMAND --help for its options, or writegate --version.
 `;
@@ -30,6 +31,7 @@ const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<nu
   ["report", () => import("./report.ts")],
   ["check", () => import("./check.ts")],
   ["routes", () => import("./routes.ts")],
+  ["receipts", () => import("./receipts.ts")],
 ]);
 
 /** Faults that the user can mend. Any other error is ours, and keeps its stack. */

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { maskCredentials } from "../secrets/mask.ts";
+import type { ReceiptsAddress } from "./receipts.ts";
 import { mayWrite } from "./route-pattern.ts";
 import type { Route, Routes } from "./routes.ts";
 import type { Config } from "./schema.ts";
@@ -61,6 +62,7 @@ function list(options: Route | Record<string, unknown>, names: readonly string[]
     .map((name) => {
       const value = (options as Record<string, unknown>)[name];
       if (name === "probe") return "with a probe";
+      if (name === "receipts") return `receipts in ${(value as ReceiptsAddress).shown}`;
       if (name === "breaker") return `breaker ${value ? "on" : "off"}`;
       if (name === "undoneBy") return "with undoneBy";
       if (name === "tools") return `tools [${Object.keys(value ?? {}).join(", ")}]`;

@@ -7,6 +7,7 @@ import type { Secrets } from "../secrets/mask.ts";
 import { digest } from "../util/digest.ts";
 import { FIRST_KEYING, KEYING, optionsUnder } from "./former-defaults.ts";
 import { placeholdersOf } from "./probe.ts";
+import type { ReceiptsAddress } from "./receipts.ts";
 import {
   DEFAULT_MAX_BODY,
   DEFAULT_OPTIONS,
@@ -68,6 +69,7 @@ export interface Route extends Policy, OutcomeSigns, Omit<RouteOptions, keyof Po
   readonly storeKey: string | undefined;
   readonly secrets: Secrets;
   readonly upstream: URL;
+  readonly receipts?: ReceiptsAddress;
   readonly upstreamId: string;
   /** The same, unless that is the gateway's own `upstream`. */
   readonly ownUpstreamId: string | undefined;

@@ -3,6 +3,7 @@ import type { Ms } from "../engine/policy.ts";
 import { breaker } from "./breaker.ts";
 import { isPostgresUrl, type PostgresAddress, parsePostgresUrl } from "./postgres-url.ts";
 import { placeholdersOf } from "./probe.ts";
+import { receiptsAddress } from "./receipts.ts";
 import { parseRedisUrl, type RedisAddress } from "./redis-url.ts";
 import { preset, routeOptions } from "./route-options.ts";
 import { plainSegmentsOf, routePattern } from "./route-pattern.ts";
@@ -47,6 +48,9 @@ const route = z
     upstream: apiUrl
       .optional()
       .describe("Another API for this route. Its writes stand apart from all others."),
+    receipts: receiptsAddress
+      .optional()
+      .describe("The database in which this route's handler commits a receipt with each write."),
     ...routeOptions.shape,
   })
   .superRefine(({ match, probe }, context) => {
@@ -181,14 +185,26 @@ const settings = z.strictObject(
   { error: "use names and values, such as upstream: http://127.0.0.1:3000" },
 );
 
-export const settingsSchema = settings.refine(
-  ({ admin, listen }) => !admin?.listen.port || admin.listen.port !== listen.port,
-  {
+export const settingsSchema = settings
+  .refine(({ admin, listen }) => !admin?.listen.port || admin.listen.port !== listen.port, {
     path: ["admin", "listen"],
     error: "use another port than listen, which callers can reach",
     when: ({ issues }) => issues.length === 0,
-  },
-);
+  })
+  .refine(({ defaults, routes }) => routes.every((own) => suitsReceipts({ ...defaults, ...own })), {
+    path: ["routes"],
+    error: "a route with receipts needs protocol: http and onUnknown: hold",
+    when: ({ issues }) => issues.length === 0,
+  });
+
+/** After a blind resend, the void of the last attempt would say nothing of the one before it. */
+function suitsReceipts({
+  receipts,
+  protocol = "http",
+  onUnknown = "hold",
+}: Partial<z.output<typeof route>>): boolean {
+  return receipts === undefined || (protocol === "http" && onUnknown === "hold");
+}
 
 /** Settings as a user writes them. */
 export type Settings = z.input<typeof settingsSchema>;

@@ -1,13 +1,14 @@
 import type { KeyedMutex } from "./keyed-mutex.ts";
 import { Lease, type LeaseDeps, SAVE_RETRY } from "./lease.ts";
 import type { Marks } from "./marks.ts";
+import type { ProbeResult } from "./outcome.ts";
 import { type Ms, matchesContent } from "./policy.ts";
 import type { WriteFacts } from "./record.ts";
 import { type Claim, planClaim } from "./rules/claim.ts";
 import type { Collision, Progress, Wait } from "./rules/decide.ts";
 import type { ClaimTerms } from "./rules/indexes.ts";
 import { type Answering, type Duplicate, type Plan, plan } from "./rules/plan.ts";
-import { confirmed, type ProbeResult, type ProbeRun } from "./rules/probe.ts";
+import { canProbe, confirmed, type ProbeRun } from "./rules/probe.ts";
 import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
 import { logStoreError } from "./runtime.ts";
 import { type Conflict, readUntilComplete, STORE_TIMEOUT } from "./store.ts";
@@ -255,21 +256,28 @@ export class Admission implements Progress {
 
   private async probe(about: StoredWrite): Round {
     const { store } = this.deps;
+    const { record } = about;
     const askedAt = store.now();
-    this.lastProbe = { about, askedAt, result: (await this.prober?.(about.record)) ?? { saw: "nothing" } };
+    let result = record.receipt === undefined ? undefined : await this.write.receipt?.settle(record.receipt);
+    if ((result?.saw ?? "nothing") === "nothing" && canProbe(this.write, record))
+      result = await this.prober?.(record);
+    this.lastProbe = { about, askedAt, result: result ?? { saw: "nothing" } };
     this.startRound();
     return AGAIN;
   }
 
   private async confirm(): Round {
     const { store, runtime, waiters } = this.deps;
-    const { lastProbe } = this;
-    const write = lastProbe && confirmed(lastProbe, this.write.policy, store.now(), runtime.token());
-    if (!write) return AGAIN;
-    const { key, entry, record } = write;
-    const change = { key, expected: lastProbe.about.entry.revision, next: entry };
-    if (await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record })) return AGAIN;
+    const run = this.lastProbe as ProbeRun;
+    const { key, entry, record } = run.about;
+    const write = confirmed(run, this.write.policy, store.now(), runtime.token());
+    const change = { key, expected: entry.revision, next: write?.entry };
+    const conflict = await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record });
+    // A voided write is gone, whoever has removed it, so this request is no longer tied to it.
+    if (!write) this.lastProbe = undefined;
+    if (conflict) return AGAIN;
     waiters.wake(key);
+    if (!write) return AGAIN;
     const by = this.write.minted ? "content" : "request-id";
     return this.answer({ kind: "replay", first: write, by, lost: true });
   }

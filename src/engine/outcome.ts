@@ -35,6 +35,16 @@ export type Result =
       readonly deferred?: boolean;
     };
 
+/** What the API showed when it was asked about an unknown write. After a `void`, its attempt can never commit. */
+export type ProbeResult =
+  | {
+      readonly saw: "write";
+      readonly id: string | undefined;
+      readonly response?: KeptAnswer;
+      readonly by?: "receipt";
+    }
+  | { readonly saw: "absence" | "void" | "nothing" };
+
 /** Why there is no answer. */
 export interface Failure {
   /** False only if no byte of the request left the gateway. */

@@ -26,6 +26,7 @@ export function factsText(facts: WriteFacts): string {
     session,
     call,
     resent,
+    receipt: facts.receipt,
   };
   return JSON.stringify([
     requestId,

@@ -35,6 +35,8 @@ export interface WriteFacts {
   readonly call?: CallFacts;
   /** An earlier attempt was sent, and its outcome stayed unknown. */
   readonly resent?: true;
+  /** The id of the receipt that this attempt's effect commits with. */
+  readonly receipt?: string;
 }
 
 /** What else is kept of a tool call. */
@@ -81,7 +83,7 @@ export interface Applied {
   /** The answer is only the handle of a task, whose result is still to come. */
   readonly deferred?: true;
   /** Who found the write applied after its answer was lost. */
-  readonly confirmedBy?: "probe" | "operator";
+  readonly confirmedBy?: "probe" | "receipt" | "operator";
   /** When a write that was confirmed had become unknown. */
   readonly unknownSince?: Ms;
 }

@@ -1,4 +1,5 @@
 import { digest } from "../util/digest.ts";
+import type { ProbeResult } from "./outcome.ts";
 import { type Ms, matchesContent, type Policy } from "./policy.ts";
 import type { CallFacts } from "./record.ts";
 import type { UndoRules } from "./rules/undo.ts";
@@ -61,6 +62,13 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly arrivedAt: Ms;
   /** It is absent for a write that undoes nothing, and that nothing undoes. */
   readonly undo?: UndoRules;
+  /** It is absent where the API writes no receipts. */
+  readonly receipt?: {
+    /** For this request's own attempt. */
+    readonly id: string;
+    /** Voids the receipt of an earlier attempt, or finds it. */
+    settle(id: string): Promise<ProbeResult>;
+  };
   readonly policy: Policy;
   /** Names the settings by which it was keyed. */
   readonly rules: string;

@@ -8,6 +8,7 @@ import { Delivery } from "../engine/delivery.ts";
 import type { LiveAttempt } from "../engine/lease.ts";
 import type { Result } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
+import type { Receipts } from "../engine/receipts.ts";
 import type { Identity, Write } from "../engine/write.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
@@ -19,11 +20,13 @@ import type { Channel, Request } from "./channel.ts";
 import { identify, jwtRuleOf } from "./identity/caller.ts";
 import type { Identifier } from "./identity/identifier.ts";
 import type { HttpOperation, Identify, ParsedWrite, Protocol, Protocols } from "./protocol.ts";
+import type { RouteReceipts } from "./receipts.ts";
 
 export interface HttpServices extends Services {
   readonly protocols: Protocols;
   readonly identifier: Identifier;
   readonly inspector: Inspector;
+  readonly receipts: RouteReceipts;
   /** It is absent where there is no upstream that could be down. */
   readonly breakers?: Pick<Breakers, "of">;
 }
@@ -65,6 +68,7 @@ export class Exchange {
   readonly arrivedAt: Ms;
   readonly delivery: Delivery;
   readonly breaker: Breaker | undefined;
+  readonly receipts: Receipts | undefined;
   body: BufferedBody | undefined;
   operation: HttpOperation;
   parsed: ParsedWrite | undefined;
@@ -81,7 +85,7 @@ export class Exchange {
   constructor(
     request: Request,
     channel: Channel,
-    { protocols, identifier, breakers, engine, journal, log }: HttpServices,
+    { protocols, identifier, breakers, receipts, engine, journal, log }: HttpServices,
   ) {
     const { method, route } = request;
     const protocol = protocols.of(route);
@@ -93,6 +97,7 @@ export class Exchange {
     this.identifier = identifier;
     this.log = log;
     this.breaker = breakers?.of(route);
+    this.receipts = receipts.of(route);
     this.journal = journal;
     this.operation = { name: method, route, codec: protocol.codecFor(request) };
     // Good enough for the journal until a token has been verified.

@@ -1,4 +1,5 @@
-import { explainFailure, lost, timedOut } from "../adapter/explain.ts";
+import { explainFailure, lost, timedOut, voided } from "../adapter/explain.ts";
+import type { Intent } from "../adapter/intent.ts";
 import type { Line } from "../adapter/lines.ts";
 import { lineOfAttempt, lineOfRefusal } from "../adapter/lines.ts";
 import type { Met } from "../adapter/met.ts";
@@ -8,8 +9,9 @@ import { marksOf } from "../adapter/result.ts";
 import type { Route } from "../config/routes.ts";
 import type { LiveAttempt } from "../engine/lease.ts";
 import type { Failure, Outcome, Result } from "../engine/outcome.ts";
-import { CANCELLED, outcomeOfFailure, TIMEOUT } from "../engine/outcome.ts";
+import { CANCELLED, NOT_APPLIED, outcomeOfFailure, TIMEOUT } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
+import type { Receipt } from "../engine/receipts.ts";
 import { FIRST_RULES } from "../engine/record-text.ts";
 import type { Mark } from "../engine/rules/answered.ts";
 import { type Disclosure, discloseAttempt } from "../engine/rules/disclose.ts";
@@ -25,8 +27,10 @@ import { headerForm } from "./message/request-id.ts";
 import { setWriteHeaders } from "./message/write-headers.ts";
 import { readsBody } from "./outcome.ts";
 import type { AnswerStream } from "./protocol.ts";
+import { answerOf, appliedBy } from "./receipts.ts";
 import { isStream, pump, readAnswer } from "./relay.ts";
-import { outcomeOfHead, resultOf } from "./result.ts";
+import { outcomeByStatus, outcomeOfHead, resultOf } from "./result.ts";
+import { keepAnswer } from "./stored-answer.ts";
 
 /** JSON without a length may be a stream that never ends. It is held this long, to be annotated if it does. */
 const WHOLE_ANSWER_WAIT: Ms = 500;
@@ -39,6 +43,7 @@ export class Forwarder {
   private readonly write: Write;
   private readonly attempt: LiveAttempt;
   private hasTimedOut = false;
+  private settled: Receipt | "voided" | undefined;
 
   constructor(exchange: Exchange, write: Write, attempt: LiveAttempt) {
     this.exchange = exchange;
@@ -63,8 +68,14 @@ export class Forwarder {
     attempt.onLimit = () => call.abort(TIMEOUT);
     this.onStop(call);
     const tellBreaker = exchange.breaker?.watchWrite(this.route, this.write, call);
-    const timer = setTimeout(() => {
+    let isWaiting = true;
+    const timer = setTimeout(async () => {
       tellBreaker?.({ sent: call.sent, cause: TIMEOUT });
+      if (call.sent && this.receiptId !== undefined) {
+        const settled = await this.settleByReceipt();
+        if (!isWaiting) return;
+        if (settled) return call.abort(TIMEOUT);
+      }
       // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
       this.hasTimedOut = true;
       exchange.delivery.giveUp?.();
@@ -72,10 +83,11 @@ export class Forwarder {
       else call.abort(TIMEOUT);
     }, this.route.timeout);
     const head = await call.head;
+    isWaiting = false;
     clearTimeout(timer);
     tellBreaker?.(head);
 
-    if ("sent" in head) return this.fail(head);
+    if ("sent" in head) return await this.fail(head, call);
     const stream = operation.codec.streamOf?.(call, head, channel);
     return await (stream ? this.follow(stream, head) : this.read(call, head));
   }
@@ -90,9 +102,40 @@ export class Forwarder {
     if (stopsByHangingUp) this.reply.onClose(() => this.hasTimedOut || stop());
   }
 
-  private fail(failure: Failure): Executed {
-    const result = outcomeOfFailure(failure);
-    const problem = explainFailure(failure, this.guardedWrite);
+  /** Undefined unless a claim covers this attempt, and its route has receipts. */
+  private get receiptId(): string | undefined {
+    return this.guardedWrite?.receipt?.id;
+  }
+
+  /** It gives the same again once it has proof. */
+  private async settleByReceipt(): Promise<Receipt | "voided" | undefined> {
+    if (this.receiptId !== undefined) this.settled ??= await this.exchange.receipts?.settle(this.receiptId);
+    return this.settled;
+  }
+
+  /** The API failed after its commit, and the caller gets the answer that it committed. */
+  private found(receipt: Receipt, source: Pick<UpstreamCall, "abort">): Executed {
+    const { exchange, reply } = this;
+    source.abort("its receipt was found");
+    const answer = answerOf(receipt, this.route);
+    const kept = appliedBy(answer, (whole) => keepAnswer(whole, exchange.parsed as Intent, exchange.log));
+    const result = { outcome: "applied", ...kept, lost: reply.started || exchange.delivery.isLost } as const;
+    const finish = (): Ending => {
+      const disclosure = this.disclose("applied");
+      if (!reply.started) {
+        this.noteAnswer(["answered"]);
+        this.sendWhole(answer, result, disclosure);
+      } else if (!this.hasTimedOut) reply.cut();
+      return { line: lineOfAttempt(this.attempt, result, disclosure, answer.status) };
+    };
+    return { result, finish };
+  }
+
+  private async fail(failure: Failure, call: UpstreamCall): Promise<Executed> {
+    const settled = failure.sent ? await this.settleByReceipt() : undefined;
+    if (typeof settled === "object") return this.found(settled, call);
+    const result = settled ? NOT_APPLIED : outcomeOfFailure(failure);
+    const problem = settled ? voided(failure.cause) : explainFailure(failure, this.guardedWrite);
     return { result, finish: () => (this.reply.started ? {} : this.refuse(problem, result.outcome)) };
   }
 
@@ -107,7 +150,8 @@ export class Forwarder {
       this.beginStream(head, Buffer.concat(held.splice(0)));
     };
     const isEvents = isEventStream(head);
-    if (!late && isStream(head) && (isEvents || !readsBody(route))) goLive();
+    const mayBeReplaced = this.receiptId !== undefined && outcomeByStatus(head, exchange) === "unknown";
+    if (!late && !mayBeReplaced && isStream(head) && (isEvents || !readsBody(route))) goLive();
     const mayNeverEnd =
       !late && !live && statusDecides && call.state === "open" && !head.headers.get("content-length");
     const holding = mayNeverEnd ? setTimeout(goLive, WHOLE_ANSWER_WAIT) : undefined;
@@ -119,7 +163,14 @@ export class Forwarder {
     held.length = 0;
     clearTimeout(holding);
     const problem = exchange.operation.codec.learn && (await exchange.operation.codec.learn(answer));
-    const result = resultOf(answer, this.write, exchange, late);
+    let result = resultOf(answer, this.write, exchange, late);
+    if (this.receiptId !== undefined && result.outcome === "applied")
+      exchange.receipts?.expect(this.receiptId);
+    else if (result.outcome === "unknown") {
+      const settled = await this.settleByReceipt();
+      if (typeof settled === "object") return this.found(settled, call);
+      if (settled) result = NOT_APPLIED;
+    }
 
     const finish = (): Ending => {
       if (late) return this.logLate(call, head, result);
@@ -130,9 +181,7 @@ export class Forwarder {
       const line = lineOfAttempt(this.attempt, result, disclosure, head.status);
       this.noteAnswer(marksOf(result, this.exchange.parsed?.conduct?.declined()));
       if (!live && answer.body.whole) {
-        const whole = this.annotated(answer, result, disclosure);
-        setWriteHeaders(whole.headers, disclosure);
-        reply.send(whole);
+        this.sendWhole(answer, result, disclosure);
         return { line };
       }
       if (!live) {
@@ -142,6 +191,12 @@ export class Forwarder {
       return { line, rest: pump(call, reply) };
     };
     return { result, finish };
+  }
+
+  private sendWhole(answer: Answer, result: Result, disclosure: Disclosure): void {
+    const whole = this.annotated(answer, result, disclosure);
+    setWriteHeaders(whole.headers, disclosure);
+    this.reply.send(whole);
   }
 
   /** Passes a stream's events on as they come, and the one that answers the write once that is stored. */
@@ -179,6 +234,7 @@ export class Forwarder {
     const { route, write } = this;
     const { requestId, minted } = this.attempt;
     const headers = this.exchange.channel.upstreamHeaders().set("Write-Request-Id", headerForm(requestId));
+    if (this.receiptId !== undefined) headers.set("Write-Receipt", this.receiptId);
     // A compressed stream could not be read event by event.
     if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");
     else offerOnlyKnownCodings(headers);

@@ -96,7 +96,7 @@ function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | un
 }
 
 async function runWrite(
-  { engine, log }: HttpServices,
+  { engine, log, receipts }: HttpServices,
   exchange: Exchange,
   parsed: ParsedWrite,
   mode: Mode,
@@ -104,7 +104,7 @@ async function runWrite(
 ): Promise<Ending> {
   const { request, channel, delivery } = exchange;
   if (parsed.identity.anonymous && request.origin === undefined) log.warnOnce(ANONYMOUS);
-  const write = writeOfRequest(request, exchange.arrivedAt, parsed, views);
+  const write = writeOfRequest(request, exchange.arrivedAt, parsed, views, receipts.receiptFor(parsed));
   exchange.parsed = parsed;
   exchange.write = write;
   const execute: Execute<Executed> = (attempt) => mode.execute(write, attempt);

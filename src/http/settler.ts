@@ -4,7 +4,7 @@ import { placeholdersOf } from "../config/probe.ts";
 import { hasOwnProbe, readProbeHeaders } from "../config/probe-headers.ts";
 import type { Route, Routes } from "../config/routes.ts";
 import { frees, isDue, type OwnProbe, type Trust, trustIn } from "../engine/rules/own-probe.ts";
-import type { ProbeResult } from "../engine/rules/probe.ts";
+import type { ProbeRun } from "../engine/rules/probe.ts";
 import { unknownCauseOf } from "../engine/rules/ruling.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
 import type { Chooser, UnknownWrites } from "../engine/unknown-writes.ts";
@@ -19,12 +19,13 @@ import { probeByGet } from "./probe.ts";
 /** The settings in force, and the way to each route's API. */
 export interface Apis {
   readonly routes: Routes;
-  send(route: Route, request: UpstreamRequest): ReturnType<Channel["send"]>;
+  /** A guard has none, and so no probe of its own. */
+  send?(route: Route, request: UpstreamRequest): ReturnType<Channel["send"]>;
 }
 
-type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breakers">;
+type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breakers" | "receipts">;
 
-/** Settles unknown writes with no retry, on routes whose probe has its own credentials. It never sends a write. */
+/** Settles unknown writes with no retry, by their receipts or by a probe with its own credentials. It never sends a write. */
 export class Settler {
   private readonly unknownWrites: UnknownWrites;
   private readonly deps: SettlerDeps;
@@ -39,7 +40,9 @@ export class Settler {
 
   /** Starts it, or gives it new settings. Without such a route it does nothing. */
   use(apis: Apis): void {
-    this.apis = apis.routes.all().some((route) => hasOwnProbe(route, apis.routes)) ? apis : undefined;
+    const { routes } = apis;
+    const hasWork = routes.all().some((route) => hasOwnProbe(route, routes) || this.deps.receipts.of(route));
+    this.apis = hasWork ? apis : undefined;
     if (this.timer === undefined) this.runLater();
   }
 
@@ -61,9 +64,33 @@ export class Settler {
 
   private async takeTurn(): Promise<void> {
     const { apis } = this;
-    if (apis === undefined) return;
+    if (apis) await Promise.all([this.settleByReceipts(apis), this.settleByProbes(apis)]);
+  }
+
+  private async settleByReceipts({ routes }: Apis): Promise<void> {
+    const { unknownWrites, deps } = this;
+    const byName = new Map(
+      routes.all().flatMap((route) => (deps.receipts.of(route) ? [[route.name, route]] : [])),
+    );
+    if (byName.size === 0) return;
+    const choose: Chooser = ({ record }, from, to) => {
+      const route = byName.get(record.route);
+      return route !== undefined && record.receipt !== undefined && isDue(record, route, from, to);
+    };
+    const name = digest([...byName].map(([name, { receipts }]) => `${name} ${receipts?.shown}`));
+    await unknownWrites.takeTurn(name, choose, async (about) => {
+      const route = byName.get(about.record.route) as Route;
+      const askedAt = unknownWrites.now();
+      const result = await deps.receipts.settleAlone(about.record, route);
+      if (result.saw !== "nothing" && (await unknownWrites.settle({ about, askedAt, result }, route)))
+        this.journal({ about, askedAt, result }, route, "receipt");
+    });
+  }
+
+  private async settleByProbes(apis: Apis): Promise<void> {
     const { routes } = apis;
     const probing = routes.all().filter((route) => hasOwnProbe(route, routes));
+    if (probing.length === 0) return;
     const probes = new Map(
       await Promise.all(probing.map(async (route) => [nameOf(route), await this.ownProbeOf(route)] as const)),
     );
@@ -109,9 +136,10 @@ export class Settler {
     const { record } = about;
     const route = apis.routes.of(record);
     const params = probeParamsIn(route, record.resource, new Uint8Array());
-    if (params === undefined) return;
+    const sendTo = apis.send?.bind(apis);
+    if (params === undefined || sendTo === undefined) return;
     const send: Channel["send"] = (request) => {
-      const call = apis.send(route, request);
+      const call = sendTo(route, request);
       deps.breakers?.of(route)?.watchRead(call);
       return call;
     };
@@ -124,11 +152,11 @@ export class Settler {
         ? trust.presence === "yes" || (trust.presence !== "no" && (await unknownWrites.hasUniqueId(about)))
         : frees(result, askedAt, trust, record, route);
     if (counts && (await unknownWrites.settle({ about, askedAt, result }, route)))
-      this.journal(about, route, result, askedAt);
+      this.journal({ about, askedAt, result }, route, "probe");
   }
 
   /** The line is like that of an operator's ruling. */
-  private journal({ record }: StoredWrite, { protocol }: Route, result: ProbeResult, askedAt: number): void {
+  private journal({ about: { record }, askedAt, result }: ProbeRun, { protocol }: Route, by: string): void {
     const { journal } = this.deps;
     const now = this.unknownWrites.now();
     journal.print({
@@ -136,7 +164,7 @@ export class Settler {
       request_id: record.requestId,
       minted: record.minted,
       attempt: 0,
-      process: "probe",
+      process: by,
       id: result.saw === "write" ? result.id : undefined,
       content_key: journal.pseudonyms.contentKey(record),
       caller: journal.pseudonyms.caller(record.caller),

@@ -1,10 +1,10 @@
 import type { Intent } from "../adapter/intent.ts";
-import { keep, mayHoldCredential, open, standInFor } from "../adapter/seal.ts";
+import { keep, mayHoldCredential, open, sealed, standInFor } from "../adapter/seal.ts";
 import type { Route } from "../config/routes.ts";
 import type { KeptAnswer } from "../engine/outcome.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
 import type { Log } from "../journal/log.ts";
-import { maskCredentials } from "../secrets/mask.ts";
+import { MASK, maskCredentials } from "../secrets/mask.ts";
 import { holdsCredential } from "../secrets/shapes.ts";
 import { proofIn } from "./identity/credentials.ts";
 import { Answer } from "./message/answer.ts";
@@ -38,6 +38,17 @@ export function keepAnswer(
     intent,
     log,
   );
+}
+
+/** The same for a receipt's answer, with no request at hand. Undefined if only its caller's secret could seal it. */
+export function keepWithoutCaller(
+  { status, headers, body, route }: Answer,
+  resource: string,
+): KeptAnswer | undefined {
+  const plain = { head: { status, headers: headers.flat } satisfies StoredHead, body: body.bytes };
+  if (route.storeKey !== undefined) return sealed(plain, "storeKey", route.storeKey);
+  // A stored resource is masked, so it no longer shows whether the answer repeats a secret part of it.
+  return resource.includes(MASK) || mayHoldCredential(body.bytes, resource, route) ? undefined : plain;
 }
 
 /** Undefined if no answer was kept, or this request cannot open it. */

@@ -16,7 +16,13 @@ import { refused } from "./protocol.ts";
 import { RestUndo } from "./rest/undo.ts";
 
 /** Turns a request into what the engine judges. */
-export function writeOfRequest(request: Request, arrivedAt: Ms, intent: Intent, views?: OtherViews): Write {
+export function writeOfRequest(
+  request: Request,
+  arrivedAt: Ms,
+  intent: Intent,
+  views?: OtherViews,
+  receipt?: Write["receipt"],
+): Write {
   const { method, headers } = request;
   const { route } = intent.operation;
   const repeat = headers.tokens("write-repeat");
@@ -32,6 +38,7 @@ export function writeOfRequest(request: Request, arrivedAt: Ms, intent: Intent, 
     repeat: repeat.includes("true") || (repeat.includes("false") ? false : undefined),
     saysRetry: tracksAnswers(route) && saysRetry(headers),
     undo: isPlain ? undoOf(request, intent) : undefined,
+    receipt,
   };
   return writeOf(intent, arrival, views);
 }

@@ -4,7 +4,7 @@ import { isToken, namesSecret } from "./shapes.ts";
 
 // Takes credentials out of what is stored and logged.
 
-const MASK = "***";
+export const MASK = "***";
 
 /** The `secrets` setting: what the gateway cannot guess. */
 export interface Secrets {

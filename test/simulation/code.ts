@@ -3,6 +3,8 @@ export { PRESETS } from "../../src/config/route-options.ts";
 export { Delivery } from "../../src/engine/delivery.ts";
 export { Engine } from "../../src/engine/engine.ts";
 export { ANY } from "../../src/engine/entry.ts";
+export { Notes } from "../../src/engine/notes.ts";
+export { newReceipt, Receipts } from "../../src/engine/receipts.ts";
 export { strictlyRising } from "../../src/engine/store.ts";
 export { StoreError } from "../../src/engine/store-error.ts";
 export { locate } from "../../src/engine/write.ts";

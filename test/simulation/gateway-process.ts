@@ -57,6 +57,9 @@ export class GatewayProcess {
       storeFailed: () => undefined,
     };
     this.engine = new world.code.Engine(this.store, this.runtime, 100);
+    const notes = new world.code.Notes(this.store, this.runtime);
+    const deps = { notes, runtime: this.runtime, now: world.clock, warn: () => undefined };
+    this.receipts = new world.code.Receipts(world.receipts.viewOf(this), ["route"], deps);
   }
 
   /** Whether this fault of the store's strikes now. */
@@ -155,7 +158,12 @@ export class GatewayProcess {
     });
     delivery.cancelled = async () => request.gaveUp === "cancelled";
     const undo = new code.RestUndo(request.write);
-    const write = code.locate({ ...request.write, undo, arrivedAt: this.engine.now() });
+    const write = code.locate({
+      ...request.write,
+      undo,
+      receipt: this.receiptFor(policy),
+      arrivedAt: this.engine.now(),
+    });
     const { claim, duplicate, ...answer } = await this.judge(request, write, delivery);
     if (answer.verdict === "applied") delivery.answers(claim, policy);
     if (answer.verdict === "replay") delivery.replays(duplicate, policy);
@@ -171,16 +179,31 @@ export class GatewayProcess {
     return delivered && !world.strikes("answer lost further on") ? answer : LOST;
   }
 
+  receiptFor({ onUnknown }) {
+    const { code, hasReceipts, clock } = this.world;
+    if (!hasReceipts || onUnknown !== "hold") return undefined;
+    const settle = async (id) => {
+      const settled = await this.receipts.settle(id);
+      if (typeof settled !== "object") return { saw: settled ? "void" : "nothing" };
+      return { saw: "write", by: "receipt", id: String(settled.id) };
+    };
+    return { id: code.newReceipt(clock(), this.runtime.token()), settle };
+  }
+
   async judge(request, write, delivery) {
     const { world } = this;
     const { code, scheduler } = world;
     const execute = async (attempt) => {
       await this.hears(scheduler.sleep(scheduler.between(0, 2)));
       const sends = attempt.maySend() && !world.strikes("API unreachable");
-      const { status, id } = sends
-        ? await this.hears(world.receive(request, attempt.requestId))
+      const receipt = attempt.claim && write.receipt?.id;
+      let { status, id } = sends
+        ? await this.hears(world.receive(request, attempt.requestId, receipt))
         : { status: 429 };
-      const outcome = status ? code.outcomeOfStatus(status) : "unknown";
+      let outcome = status ? code.outcomeOfStatus(status) : "unknown";
+      if (receipt && outcome === "applied") this.receipts.expect(receipt);
+      const settled = receipt && outcome === "unknown" && (await this.receipts.settle(receipt));
+      if (settled) [outcome, id] = settled === "voided" ? ["not-applied"] : ["applied", settled.id];
       const idText = id && String(id);
       return {
         id,

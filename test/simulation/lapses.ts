@@ -78,7 +78,11 @@ function turnedAwayBefore(history, { job, saysRetry }) {
   const isAlike = (other) => other.content === job.content && other.caller === job.caller;
   return history.requests.filter(
     (other) =>
-      saysRetry && !other.saysRetry && other.refused !== false && isAlike(other.job) && wasTurnedAway(other),
+      saysRetry &&
+      !other.saysRetry &&
+      (other.refused !== false || other.isVoided) &&
+      isAlike(other.job) &&
+      wasTurnedAway(other),
   );
 }
 

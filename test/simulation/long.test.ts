@@ -60,6 +60,8 @@ test("the promises hold through every fault", async () => {
     "ran again after its undoing",
     "ran again after its window",
     "resend honoured",
+    "receipt found",
+    "voided attempt stopped",
     "ruled applied",
     "ruled not-applied",
     "ruled forgotten",

@@ -1,5 +1,20 @@
 /** Each has a name, the promise that it must be seen to break, a file in `src`, some text in it, and what replaces that. */
 export const PLANTED_FAULTS = [
+  // Receipts
+  [
+    "a void that does not fence",
+    "twice",
+    "engine/receipts.ts",
+    "await table.void(id)",
+    '(await table.find(id)) ?? "voided"',
+  ],
+  [
+    "believing a void where no receipts are written",
+    "twice",
+    "engine/receipts.ts",
+    "evidence && evidence.since <= issuedAt(id)",
+    "evidence",
+  ],
   // Claims
   [
     "freeing an expired lease",
@@ -90,7 +105,13 @@ export const PLANTED_FAULTS = [
   ],
 
   // Answers
-  ["refusing a lost answer", "blocked", "engine/rules/decide.ts", "!byContent || lost ||", "!byContent ||"],
+  [
+    "refusing a lost answer",
+    "blocked",
+    "engine/rules/decide.ts",
+    "!byContent || (lost && policy.replaysLost) ||",
+    "!byContent ||",
+  ],
   ["not noting an answer that is lost late", "blocked", "engine/delivery.ts", "this.isLost &&", "false &&"],
   [
     "forgetting that a repeat was turned away",

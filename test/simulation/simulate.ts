@@ -44,6 +44,8 @@ export async function simulate(code, seed, trace = undefined) {
   for (const [fault, most] of Object.entries(FAULTS)) world.faults[fault] = scheduler.pick(0, most / 4, most);
   // These faults excuse much, so the auditor is strictest in a run without them.
   if (scheduler.chance(0.25)) for (const fault of Object.keys(GATEWAY_FAULTS)) world.faults[fault] = 0;
+  world.hasReceipts = scheduler.chance(0.3);
+  world.writesReceipts = scheduler.chance(0.75);
   const callers = new Callers(world);
   const hasOperator = scheduler.chance(0.3);
 

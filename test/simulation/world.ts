@@ -1,3 +1,5 @@
+import { ReceiptTable } from "./receipt-table.ts";
+
 // The parts around the gateways: a store and an API. Each fails only as its contract allows.
 
 const TIMEOUT = 4000;
@@ -22,6 +24,7 @@ export class World {
   faults = {};
   outageUntil = 0;
   processes = 0;
+  receipts = new ReceiptTable(this);
 
   constructor(code, scheduler, auditor, atomic) {
     Object.assign(this, { code, scheduler, auditor, atomic });
@@ -120,8 +123,9 @@ export class World {
   }
 
   /** The API gets a write. It may commit at any time within the route's timeout, even after its answer is lost. */
-  async receive(request, requestId) {
+  async receive(request, requestId, receipt) {
     const { scheduler } = this;
+    this.receipts.requests.set(receipt, request);
     const work = this.strikes("slow API") ? scheduler.between(0, TIMEOUT) : scheduler.between(1, 30);
     const refuses = request.job.forbidden || this.strikes("refusal");
     this.history.reachedApi(request, requestId, refuses);
@@ -131,28 +135,37 @@ export class World {
     // Only such a route says that its API honours request ids.
     const first = route.onUnknown === "resend" ? this.recordOf({ caller, requestId }) : undefined;
     if (first) this.auditor.count("resend honoured");
-    const { committed } = first ?? this.takeOn(request, requestId, work);
+    const { committed } = first ?? this.takeOn(request, requestId, work, receipt);
     if (this.strikes("reset")) return scheduler.sleep(work * scheduler.random()).then(() => ({}));
     const id = await committed;
+    if (id === undefined) return { status: 500 };
     if (this.strikes("late answer")) await scheduler.sleep(scheduler.between(TIMEOUT, 4 * TIMEOUT));
     if (this.strikes("5xx after the commit")) return { status: 503 };
     this.history.disclosed(id);
     return { status: 201, id };
   }
 
-  takeOn(request, requestId, work) {
+  takeOn(request, requestId, work, receipt) {
     const record = { caller: request.job.caller, requestId };
-    record.committed = this.scheduler.sleep(work).then(() => {
+    const commit = () => {
       record.id = ++this.lastId;
       this.auditor.committed(request, record.id);
       return record.id;
-    });
+    };
+    // A gateway may be told of receipts that the API does not write.
+    record.committed =
+      receipt && this.writesReceipts
+        ? this.receipts.transact(receipt, work, commit)
+        : this.scheduler.sleep(work).then(commit);
     this.records.push(record);
     return record;
   }
 
   recordOf({ caller, requestId }) {
-    return this.records.find((each) => each.caller === personOf(caller) && each.requestId === requestId);
+    const own = this.records.filter(
+      (each) => each.caller === personOf(caller) && each.requestId === requestId,
+    );
+    return own.find(({ id }) => id !== undefined) ?? own[0];
   }
 
   async lookUp(write) {

@@ -85,6 +85,7 @@ export function planClaim(
     session: write.session,
     call: write.call,
     resent: resends && (true as const),
+    receipt: write.receipt?.id,
   };
 
   const joins = planJoins(write, snapshot, key, terms);

@@ -42,7 +42,7 @@ interface About<Kind> {
   readonly lost?: boolean;
 }
 
-/** `confirm`: a probe has found the write, so store it as applied and replay that. */
+/** `confirm`: store what a probe or a receipt has proved. A write that was found is replayed, and one that was voided is gone. */
 export type OwnDecision = About<OwnAnswer> | About<"probe" | "confirm"> | About<"resend">;
 
 /** Judge the request afresh when this write changes, or at `until`. */
@@ -191,12 +191,13 @@ function meetUnknown(
       ? { kind: "resend", ...meeting }
       : { kind: "outcome_unknown", retryAt, ...meeting };
 
-  if (!canProbe(write, first.record)) return unsettled();
+  if (!canProbe(write, first.record) && !(write.receipt && first.record.receipt)) return unsettled();
   if (lastProbe === undefined) return { kind: "probe", ...meeting };
   if (lastProbe.about.entry.revision !== first.entry.revision) {
     return snapshot.now < waitUntil ? { kind: "probe", ...meeting } : unsettled(snapshot.now);
   }
-  if (lastProbe.result.saw === "write") return { kind: "confirm", ...meeting };
+  if (lastProbe.result.saw === "write" || lastProbe.result.saw === "void")
+    return { kind: "confirm", ...meeting };
   if (lastProbe.result.saw === "nothing") return unsettled(snapshot.now);
 
   const countsFrom = absenceCountsFrom(first.record, write.policy);

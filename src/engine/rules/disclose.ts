@@ -72,5 +72,7 @@ export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolea
 
 /** Whether the same request, sent again, may turn an unknown outcome into a known one. */
 export function retrySettles(write: Write): boolean {
-  return (write.policy.onUnknown === "resend" || write.clues !== undefined) && retryMeets(write, "unknown");
+  const hasWay =
+    write.policy.onUnknown === "resend" || write.clues !== undefined || write.receipt !== undefined;
+  return hasWay && retryMeets(write, "unknown");
 }

@@ -1,7 +1,8 @@
+import type { ProbeResult } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
 import { settledAt, type WriteRecord } from "../record.ts";
 import { type Owner, UNIQUE_ID_LENGTH, writeKeyOf } from "../write.ts";
-import { absenceCountsFrom, type ProbeResult } from "./probe.ts";
+import { absenceCountsFrom } from "./probe.ts";
 import type { StoredWrite } from "./snapshot.ts";
 
 // A probe that the gateway sends by itself has other credentials than the write's caller, and so sees other

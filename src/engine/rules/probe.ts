@@ -1,15 +1,10 @@
-import type { KeptAnswer } from "../outcome.ts";
+import type { ProbeResult } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
 import { settledAt, type WriteRecord } from "../record.ts";
 import type { Write } from "../write.ts";
 import { sameContent } from "./matches.ts";
 import { confirmedAs } from "./settle.ts";
 import type { StoredWrite } from "./snapshot.ts";
-
-/** What the API showed when it was asked about an unknown write. */
-export type ProbeResult =
-  | { readonly saw: "write"; readonly id: string | undefined; readonly response?: KeptAnswer }
-  | { readonly saw: "absence" | "nothing" };
 
 export interface ProbeRun {
   readonly result: ProbeResult;
@@ -41,5 +36,5 @@ export function confirmed(
   revision: string,
 ): StoredWrite | undefined {
   if (result.saw !== "write") return undefined;
-  return confirmedAs(about, { ...result, confirmedBy: "probe" }, policy, now, revision);
+  return confirmedAs(about, { ...result, confirmedBy: result.by ?? "probe" }, policy, now, revision);
 }

@@ -1,3 +1,4 @@
+import { usualIdIn } from "../../adapter/result.ts";
 import { basePathOf } from "../../config/values.ts";
 import type { Write } from "../../engine/write.ts";
 import { isJson, mediaType } from "../../key/media-type.ts";
@@ -12,7 +13,7 @@ export const REST_CODEC: Codec = {
     const { json } = answer;
     const location = locationOf(answer, write);
     const segment = location && lastSegmentOf(location);
-    const id = json?.textAt("/id") ?? json?.textAt("/data/id") ?? (segment && JSON.stringify(segment));
+    const id = usualIdIn(json) ?? (segment && JSON.stringify(segment));
     return { json, id, location, keep: answer };
   },
 

@@ -16,20 +16,20 @@ import {
 } from "../../adapter/lines.ts";
 import { textOf } from "../../adapter/payload.ts";
 import type { Problem } from "../../adapter/problem.ts";
-import { resultOfJson } from "../../adapter/result.ts";
+import { resultOfJson, usualIdIn } from "../../adapter/result.ts";
 import { open, standInFor } from "../../adapter/seal.ts";
 import type { Services } from "../../adapter/services.ts";
 import type { Route } from "../../config/routes.ts";
 import type { Refused } from "../../engine/admission.ts";
 import { unguardedAttempt } from "../../engine/engine.ts";
 import type { LiveAttempt } from "../../engine/lease.ts";
-import type { Result } from "../../engine/outcome.ts";
+import type { ProbeResult, Result } from "../../engine/outcome.ts";
 import { HELD_UP, NOT_APPLIED } from "../../engine/outcome.ts";
 import { notesAnswers } from "../../engine/rules/answered.ts";
 import { discloseAttempt, discloseDuplicate, discloseNothing } from "../../engine/rules/disclose.ts";
 import type { Attempt } from "../../engine/rules/plan.ts";
-import type { ProbeResult } from "../../engine/rules/probe.ts";
 import type { StoredWrite } from "../../engine/rules/snapshot.ts";
+import { runInTransaction } from "../../engine/transaction.ts";
 import type { Write } from "../../engine/write.ts";
 import { JsonDocument } from "../../json/document.ts";
 import { WriteRefused, watchErrors } from "./errors.ts";
@@ -71,7 +71,9 @@ export class Once {
 
   async run(draining: boolean): Promise<OnceResult<unknown>> {
     const { call, route } = this;
-    if (route.mode === "off") return resultOf(await this.callWork());
+    // An observer would store a write that may yet be rolled back.
+    if (route.mode === "off" || (route.mode === "observe" && call.transaction))
+      return resultOf(await this.callWork());
     const intent =
       draining && route.mode === "enforce"
         ? SHUTTING_DOWN
@@ -93,13 +95,15 @@ export class Once {
       const { result, ran } = this.judge(await this.callWork(attempt), intent);
       return { result, ran, attempt };
     };
-    const verdict = await this.services.engine.run(
-      write,
-      execute,
-      this.call.check && (() => this.check(intent)),
-    );
+    const { engine } = this.services;
+    const { transaction, check } = this.call;
+    const verdict = await (transaction
+      ? runInTransaction(this.services.transactionOn(transaction), write, randomUUID(), execute)
+      : engine.run(write, execute, check && (() => this.check(intent))));
     if (verdict.kind !== "executed") return this.stop(verdict, intent, write);
-    const { result, ran, attempt } = verdict.value;
+    const { ran, attempt } = verdict.value;
+    // A transaction whose function has failed can only be rolled back.
+    const result = transaction && "error" in ran ? NOT_APPLIED : verdict.value.result;
     if (result.outcome === "applied") this.noteAnswer(attempt.claim);
     this.journal(
       lineOfAttempt(attempt, result, discloseAttempt(write, attempt, result.outcome)),
@@ -188,7 +192,7 @@ export class Once {
     if ("error" in ran) return { result: failureOf(ran), ran };
     const text = jsonOf(ran.value);
     const json = text ? new JsonDocument(text) : undefined;
-    const reading = { json, id: json?.textAt("/id") ?? json?.textAt("/data/id") };
+    const reading = { json, id: usualIdIn(json) };
     const result = resultOfJson(
       reading,
       text === undefined ? undefined : Buffer.from(text),
@@ -226,7 +230,7 @@ export class Once {
 
   /** A function's caller always gets its value. */
   private noteAnswer(claim: string | undefined): void {
-    if (claim !== undefined && notesAnswers(this.route))
+    if (claim !== undefined && !this.call.transaction && notesAnswers(this.route))
       this.services.engine.mark(claim, this.route, "answered");
   }
 

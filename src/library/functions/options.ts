@@ -1,5 +1,6 @@
 import { delay } from "../../config/values.ts";
 import type { Ms } from "../../engine/policy.ts";
+import type { Queryable } from "../../engine/transaction.ts";
 import { bodyBytes } from "../../key/body-bytes.ts";
 import { isPlainJson, lossIn } from "./json-loss.ts";
 
@@ -30,6 +31,8 @@ export interface OnceOptions<Value> {
   readonly check?: () => Value | Absent | Promise<Value | Absent>;
   /** How long that outcome must have been unknown before an absence counts, such as "30s". Default: `timeout`. */
   readonly after?: string | number;
+  /** A Postgres connection inside an open transaction. The call is then recorded in that, and commits with its effect. */
+  readonly transaction?: Queryable;
 }
 
 export interface OnceResult<Value> {
@@ -45,7 +48,7 @@ export type Work<Value> = (attempt: {
   readonly signal: AbortSignal;
 }) => Value | Promise<Value>;
 
-const OPTIONS = ["operation", "input", "requestId", "caller", "check", "after"];
+const OPTIONS = ["operation", "input", "requestId", "caller", "check", "after", "transaction"];
 
 /** The options of one call, checked. */
 export interface FunctionCall {
@@ -56,17 +59,22 @@ export interface FunctionCall {
   readonly caller: string;
   readonly check: (() => unknown) | undefined;
   readonly after: Ms | undefined;
+  readonly transaction: Queryable | undefined;
 }
 
 /** Throws a TypeError for any mistake that could make two calls look like one. */
 export function checkedCall(options: OnceOptions<unknown>, work: unknown): FunctionCall {
-  const { operation, input, requestId, caller, check, after } = options ?? {};
+  const { operation, input, requestId, caller, check, after, transaction } = options ?? {};
   if (typeof operation !== "string" || operation === "" || typeof work !== "function")
     throw new TypeError('call once({ operation: "refund", input }, () => …), with a name and a function');
   for (const name in options)
     if (!OPTIONS.includes(name))
       throw new TypeError(`once has no option "${name}". It has ${OPTIONS.join(", ")}`);
   if (check !== undefined && typeof check !== "function") throw new TypeError("check: give a function");
+  if ("transaction" in options && typeof transaction?.query !== "function")
+    throw new TypeError("transaction: give something with query(text, values), such as a client of pg");
+  if (transaction && check)
+    throw new TypeError("check: a call in a transaction is never unknown. Leave it out");
   const isBytes = ArrayBuffer.isView(input) || input instanceof ArrayBuffer;
   // Most inputs are plain, and those need neither the careful encoder nor the search for a loss.
   const isPlain = isPlainJson(input);
@@ -81,6 +89,7 @@ export function checkedCall(options: OnceOptions<unknown>, work: unknown): Funct
     caller: nameOf("caller", caller),
     check,
     after: after === undefined ? undefined : delayOf(after),
+    transaction,
   };
 }
 

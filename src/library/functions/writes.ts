@@ -36,8 +36,10 @@ export class FunctionWrites {
     this.routes = new Routes({ ...config, defaults });
   }
 
-  routeOf({ operation, check, after }: FunctionCall): Route {
+  routeOf({ operation, check, after, transaction }: FunctionCall): Route {
     const route = this.adapt(this.routes.find("POST", targetOf(operation)));
+    // Nothing renews a claim inside a transaction.
+    if (transaction) return { ...route, lease: RUN_LIMIT };
     return check ? { ...route, probe: { idFrom: "/id", after } } : route;
   }
 

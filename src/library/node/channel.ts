@@ -4,7 +4,7 @@ import type { RequestBody } from "../../http/body/large-body.ts";
 import type { Channel, Request, UpstreamCall, UpstreamRequest } from "../../http/channel.ts";
 import { verbOfRequest } from "../../http/channel.ts";
 import { siteOf } from "../../http/identity/caller.ts";
-import { HeaderList } from "../../http/message/header-list.ts";
+import { HeaderList, RECEIPT_HEADERS } from "../../http/message/header-list.ts";
 import { HUNG_UP } from "../../http/relay.ts";
 import { withoutOrigin } from "../../key/resource.ts";
 import type { InProcess } from "../in-process.ts";
@@ -16,6 +16,7 @@ import { ShieldedCall } from "./shield.ts";
 
 /** The headers that the guard sets for a handler. */
 export const SET_FOR_HANDLER = [
+  "write-receipt",
   "write-request-id",
   "idempotency-key",
   "x-idempotency-key",
@@ -36,6 +37,7 @@ export function requestOf(
   raw: IncomingMessage,
   { url, ip, anyCase }: Routing,
 ): Request {
+  for (const name of RECEIPT_HEADERS) if (name in raw.headers) setHeader(raw, name, undefined);
   const method = raw.method ?? "GET";
   const target = withoutOrigin(url);
   // An adapter for Lambda may fill in only the parsed headers.
@@ -61,6 +63,13 @@ export function requestOf(
       config.trustProxy && ip && ip !== address ? [ip] : [address, ...headers.all("x-forwarded-for")],
     peer: `${ip ?? address}:${raw.socket.remotePort}`,
   };
+}
+
+/** Some frameworks read the raw headers, and most the parsed ones. */
+function setHeader(raw: IncomingMessage, name: string, value: string | undefined): void {
+  if (value === undefined) delete raw.headers[name];
+  else raw.headers[name] = value;
+  if (raw.rawHeaders?.length) raw.rawHeaders = new HeaderList(raw.rawHeaders).set(name, value).flat;
 }
 
 /** Whether something before the guard has taken the body. */
@@ -114,7 +123,7 @@ export class AppChannel implements Channel {
     }
     for (const name of SET_FOR_HANDLER) {
       const value = request.headers.get(name);
-      if (value !== undefined) raw.headers[name] = value;
+      if (value !== undefined && value !== raw.headers[name]) setHeader(raw, name, value);
     }
     const call = new ShieldedCall(this.shield);
     this.hand(call, request.maySend);

@@ -5,7 +5,7 @@ import type { Channel, Request as RequestHead, UpstreamCall, UpstreamRequest } f
 import { verbOfRequest } from "../../http/channel.ts";
 import { siteOf } from "../../http/identity/caller.ts";
 import { isLookup, lookUp } from "../../http/lookup.ts";
-import { HeaderList } from "../../http/message/header-list.ts";
+import { HeaderList, RECEIPT_HEADERS } from "../../http/message/header-list.ts";
 import type { InProcess } from "../in-process.ts";
 import { LocalCall } from "../local-call.ts";
 import { WebBody } from "./body.ts";
@@ -35,7 +35,7 @@ export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
     if (isLookup(head)) return lookUp(host.deps, head).then((found) => webResponse(found, found.body));
     const isLetBy =
       !isGuarded(method, route) || route.mode === "off" || (request.bodyUsed && route.mode === "observe");
-    if (isLetBy) return handler(request, ...rest);
+    if (isLetBy) return handler(withoutReceipt(request), ...rest);
     if (request.bodyUsed) throw new TypeError(BODY_GONE);
 
     const channel = new HandlerChannel(host, head, request, (copy) => handler(copy as Incoming, ...rest));
@@ -43,9 +43,16 @@ export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
     const guarding = host.guard(head, channel).then(hungUp);
     // After a hang-up this waits for the outcome to be stored, because a serverless platform stops once it has an answer.
     const response = await Promise.race([channel.reply.response.catch(() => guarding), guarding]);
-    if (channel.thrown) throw channel.thrown.error;
+    // A handler that threw after its commit is answered from its receipt.
+    if (channel.thrown && response.headers.get("write-outcome") !== "applied") throw channel.thrown.error;
     return response;
   };
+}
+
+function withoutReceipt<Incoming extends Request>(request: Incoming): Incoming {
+  if (!RECEIPT_HEADERS.some((name) => request.headers.has(name))) return request;
+  const headers = [...request.headers].filter(([name]) => !RECEIPT_HEADERS.includes(name));
+  return new (request.constructor as typeof Request)(request, { headers }) as Incoming;
 }
 
 function headOf({ deps }: InProcess, request: Request): RequestHead {
@@ -106,7 +113,7 @@ class HandlerChannel implements Channel {
   }
 
   upstreamHeaders(): HeaderList {
-    return new HeaderList(this.head.headers.flat);
+    return this.head.headers.without((name) => RECEIPT_HEADERS.includes(name));
   }
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {

@@ -21,7 +21,7 @@ export class Connections {
   /** New connections use the first. */
   private readonly encryptions: Encryption[];
 
-  constructor(address: PostgresAddress, encryptions: readonly Encryption[]) {
+  constructor(address: Omit<PostgresAddress, "schema">, encryptions: readonly Encryption[]) {
     const { host, port, user, password = NO_PASSWORD, database, options, channelBinding } = address;
     const settingsNow = (): pg.ClientConfig => ({
       ...{ host, port, user, password, database, options },

@@ -8,7 +8,10 @@ import type { Certificates } from "../redis/tls.ts";
 export type Encryption = ConnectionOptions | false;
 
 /** The ways to connect that the address allows, the preferred one first. The settings' certificates win over its own. */
-export function encryptionsFor({ sslMode, sslFiles }: PostgresAddress, own: Certificates): Encryption[] {
+export function encryptionsFor(
+  { sslMode, sslFiles }: Pick<PostgresAddress, "sslMode" | "sslFiles">,
+  own: Certificates,
+): Encryption[] {
   if (sslMode === "disable") return [false];
   const trustsSystem = sslFiles.ca === "system";
   const read = (name: string, file: string | undefined): string | undefined =>

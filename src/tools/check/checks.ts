@@ -4,6 +4,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { shownUpstream } from "../../config/describe.ts";
 import { readKeySet } from "../../config/read-key-set.ts";
+import type { ReceiptsAddress } from "../../config/receipts.ts";
 import { type Route, Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
 import { TIMEOUT } from "../../engine/outcome.ts";
@@ -39,6 +40,9 @@ export function checksFor(config: Config): Check[] {
       subject: shownUpstream(route),
       run: () => checkApi(config, route.upstream),
     })),
+    ...config.routes.flatMap(({ receipts }) =>
+      receipts ? { name: "receipts", subject: receipts.shown, run: () => checkReceipts(receipts) } : [],
+    ),
     ...keySourcesIn(config).map((source) => ({
       name: "jwks",
       subject: withoutQuery(source),
@@ -88,6 +92,13 @@ async function exercise(config: Config, warn: (message: string) => void): Promis
   } finally {
     await store.close();
   }
+}
+
+async function checkReceipts(address: ReceiptsAddress): Promise<string> {
+  const { PostgresReceipts } = await import("../../store/receipts/table.ts");
+  const table = new PostgresReceipts(address);
+  await table.tryOut().finally(() => table.close());
+  return "voided, read and removed a test receipt";
 }
 
 /** The gateway's own comes first. */

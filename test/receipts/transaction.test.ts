@@ -1,0 +1,193 @@
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { Queue } from "bullmq";
+import { CompiledQuery, Kysely, PostgresDialect } from "kysely";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { NotApplied } from "../../src/library.ts";
+import { startGuard } from "../library/start.ts";
+import { hasPostgres } from "../support/has-postgres.ts";
+import { hasRedis } from "../support/has-redis.ts";
+import { sql } from "../support/postgres-farm.ts";
+import { ROOT } from "../support/process.ts";
+import { scratch } from "../support/scratch.ts";
+import { AsyncFunction, codeWith, fails, insertCredit, newDatabase, poolAt } from "./shop.ts";
+
+const TEN = { cents: 10 };
+const evaluate = (name, scope) =>
+  new AsyncFunction(...Object.keys(scope), `${codeWith(`const ${name} =`)}; return ${name};`)(
+    ...Object.values(scope),
+  );
+
+async function start({ level = "read committed", ...settings } = {}) {
+  const database = await newDatabase();
+  const guard = await startGuard(settings);
+  const pool = poolAt(database.as("worker"), `-c default_transaction_isolation=${level.replace(" ", "\\ ")}`);
+  const begin = async () => {
+    const client = await pool.connect();
+    onTestFinished(() => client.release(true));
+    await client.query("BEGIN");
+    const call = (options = {}, work = () => insertCredit(client, options.input ?? TEN)) =>
+      guard.once({ operation: "credit", input: TEN, requestId: "K1", transaction: client, ...options }, work);
+    return { client, call, end: async (how) => (await client.query(how)).command };
+  };
+  return { ...database, guard, pool, begin, credit: await evaluate("credit", { guard, pool, insertCredit }) };
+}
+
+describe.runIf(hasPostgres).each(["read committed", "repeatable read", "serializable"])("at %s", (level) => {
+  test("a call that is rolled back runs again, and one that is committed is replayed", async () => {
+    const { begin, credit, cents } = await start({ level });
+    const { call, end } = await begin();
+    await call();
+    await end("ROLLBACK");
+    expect([await credit(TEN, "K1"), await credit(TEN, "K1"), await cents()]).toEqual([
+      { id: 2 },
+      { id: 2 },
+      [10],
+    ]);
+  });
+
+  test.each([["K1"], [undefined]])(
+    "equal calls at once, with the request id %s, make one row",
+    async (requestId) => {
+      const { credit, cents } = await start({ level });
+      const retrying = () =>
+        credit(TEN, requestId).catch((error) =>
+          error.code === "40001" && level !== "read committed" ? retrying() : Promise.reject(error),
+        );
+      expect([await Promise.all(Array.from({ length: 8 }, retrying)), await cents()]).toEqual([
+        Array(8).fill({ id: 1 }),
+        [10],
+      ]);
+    },
+  );
+});
+
+describe.runIf(hasPostgres)("once in a transaction", () => {
+  test("gives the usual verdicts, and a refusal leaves the transaction usable", async () => {
+    const { begin, cents } = await start();
+    const { call, end } = await begin();
+    await call();
+    await expect(call({ input: { cents: 11 } })).rejects.toMatchObject({ reason: "request_id_reused" });
+    await expect(call({ caller: "bob", requestId: "K2" })).rejects.toMatchObject({
+      reason: "third_party_collision",
+    });
+    await expect(
+      call({ requestId: "K3" }, () => call({ requestId: "K3" }).catch(({ reason }) => reason)),
+    ).resolves.toMatchObject({ value: "in_progress" });
+    expect([(await call({ requestId: "K4" })).replayed, await end("COMMIT"), await cents()]).toEqual([
+      false,
+      "COMMIT",
+      [10, 10],
+    ]);
+  });
+
+  test("under transparent, an equal call after an answer is a new one", async () => {
+    const { credit, cents } = await start({ preset: "transparent" });
+    expect([await credit(TEN), await credit(TEN), await cents()]).toEqual([{ id: 1 }, { id: 2 }, [10, 10]]);
+  });
+
+  test("a function that fails half way cannot be committed, and NotApplied spoils nothing", async () => {
+    const { begin, credit, cents } = await start();
+    const [half, none] = [await begin(), await begin()];
+    await expect(half.call({}, () => insertCredit(half.client, TEN).then(fails))).rejects.toThrow("failed");
+    expect(await half.end("COMMIT")).toBe("ROLLBACK");
+    await expect(none.call({}, () => Promise.reject(new NotApplied("no")))).rejects.toThrow("no");
+    expect([await none.end("COMMIT"), await credit(TEN, "K1"), await cents()]).toEqual([
+      "COMMIT",
+      { id: 2 },
+      [10],
+    ]);
+  });
+
+  test("a pool, a missing connection and a check are TypeErrors, and nothing runs", async () => {
+    const { begin, pool, cents } = await start();
+    const { call, end } = await begin();
+    for (const options of [{ transaction: pool }, { transaction: undefined }, { check: () => null }])
+      await expect(call(options)).rejects.toThrow(TypeError);
+    expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", []]);
+  });
+
+  test("an answer with a secret is sealed there too", async () => {
+    const { begin, url } = await start({ storeKey: "k".repeat(32) });
+    const { call, end } = await begin();
+    const issue = () => call({}, () => ({ token: "s3cret" }));
+    expect([(await issue()).replayed, await issue()]).toEqual([
+      false,
+      { value: { token: "s3cret" }, replayed: true },
+    ]);
+    await end("COMMIT");
+    expect(await sql(url, "SELECT FROM writegate_receipts WHERE position('s3cret' IN body) > 0")).toEqual([]);
+  });
+
+  test("works with Kysely", async () => {
+    const { guard, pool, cents } = await start();
+    const db = new Kysely({ dialect: new PostgresDialect({ pool }) });
+    const credit = await evaluate("creditWithKysely", { guard, db, CompiledQuery });
+    expect([await Promise.all([credit(TEN, "K1"), credit(TEN, "K1")]), await cents()]).toEqual([
+      [{ id: 1 }, { id: 1 }],
+      [10],
+    ]);
+  });
+});
+
+describe.runIf(hasPostgres && hasRedis)("a worker on BullMQ", () => {
+  const points = ["BEGIN", "INSERT INTO writegate_receipts (id", "INSERT INTO credits", "COMMIT"];
+  test.each(["SIGKILL", "SIGSTOP"].flatMap((signal) => points.map((point) => [signal, point])))(
+    "that gets %s after %s makes one row",
+    async (signal, point) => {
+      const { as, url, cents } = await newDatabase();
+      const name = randomUUID();
+      const connection = { host: "127.0.0.1", port: Number(new URL(inject("redisUrls").redis).port) };
+      const program = `
+        import { Worker } from "bullmq";
+        import pg from "pg";
+        import { createGuard } from "writegate/guard";
+        let [point] = process.argv.slice(1);
+        const guard = await createGuard({ store: ${JSON.stringify(scratch("writes.db"))} });
+        const pool = new pg.Pool({ connectionString: "${as("worker")}" }).on("connect", (client) => {
+          const query = client.query.bind(client);
+          client.query = async (text, values) => {
+            const result = await query(text, values);
+            if (point && text.startsWith(point)) [point] = [undefined, console.log("stopping"), process.kill(process.pid, "${signal}")];
+            return result;
+          };
+        });
+        const insertCredit = ${insertCredit};
+        ${codeWith("const credit =")}
+        const options = { connection: ${JSON.stringify(connection)}, lockDuration: 2000, stalledInterval: 500, maxStalledCount: 9 };
+        new Worker("${name}", (job) => credit(job.data, job.id).finally(() => console.log("ended")), options).on("error", () => undefined);`;
+      const startWorker = (...args) => {
+        const child = spawn(process.execPath, ["--input-type=module", "-e", program, ...args], {
+          cwd: ROOT,
+          stdio: ["ignore", "pipe", "inherit"],
+        });
+        onTestFinished(() => void child.kill("SIGKILL"));
+        return child;
+      };
+      const queue = new Queue(name, { connection });
+      onTestFinished(() => queue.close());
+      const { id } = await queue.add("credit", TEN, { attempts: 9 });
+      const first = startWorker(point);
+      await once(first.stdout, "data");
+      const second = startWorker();
+      let hasEnded = false;
+      const ended = once(second.stdout, "data").then(() => {
+        hasEnded = true;
+      });
+      // The second worker has the job, and has either finished it or waits for the first.
+      const waiting =
+        "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+      await expect
+        .poll(async () => hasEnded || (await sql(url, waiting)).length > 0, {
+          timeout: 50_000,
+          interval: 200,
+        })
+        .toBe(true);
+      if (signal === "SIGSTOP") await Promise.all([once(first.stdout, "data"), first.kill("SIGCONT")]);
+      await ended;
+      await expect.poll(() => queue.getJobState(id)).toBe("completed");
+      expect(await cents()).toEqual([10]);
+    },
+  );
+});
