@@ -43,7 +43,7 @@ export interface AsWorker {
   readonly meter: Meter | undefined;
 }
 
-export const SHUTTING_DOWN = "the gateway is shutting down";
+export const NO_MORE_RELOADS = "the gateway is shutting down";
 
 /** Opens the services, and starts the proxy in front of them. */
 export async function startGateway(
@@ -81,7 +81,7 @@ export async function startGateway(
       await deps.protocols.loadFor(next.routes.all());
       await deps.receipts.openFor(next.routes.all());
       const takeKeying = await formerRoutes.prepare(nextConfig, next.routes);
-      if (phase !== "ready") throw new SettingsError(SHUTTING_DOWN);
+      if (phase !== "ready") throw new SettingsError(NO_MORE_RELOADS);
       return () => {
         if (phase !== "ready") return;
         settings = next;

@@ -2,13 +2,13 @@ import { defineConfig } from "vitest/config";
 
 /** What `npm test` runs. These need nothing but Node. */
 const QUICK = [
-  "test/{engine,json,config,http}/*.test.ts",
+  "test/{engine,json,config}/*.test.ts",
+  "test/http/!(bad-input|edges).test.ts",
   "test/library/{once,fetch,frameworks}.test.ts",
   "test/key/{content-key,properties}.test.ts",
-  "test/scenarios/!(crashes|jwt|shutdown|real-clients|crowds|heavy|behind-nginx|own-probes|changed-settings|rulings|limit|write-admin|large-bodies|small-heap).test.ts",
+  "test/scenarios/!(crashes|jwt|shutdown|real-clients|crowds|heavy|behind-nginx|own-probes|changed-settings|rulings|limit|write-admin|large-bodies|small-heap|undoing|probes|breaker|callers).test.ts",
   "test/simulation/short.test.ts",
   "test/store/memory.test.ts",
-  "test/upgrade/sqlite.test.ts",
 ];
 
 const scenariosOn = (store) => ({

@@ -34,7 +34,7 @@ export function contendersFor(names: readonly string[], custom: readonly string[
 
 function contender(name: string, settings: Settings | undefined): Contender {
   const takesAdvice = name === "suggested";
-  const strict = settings !== undefined && settings.preset !== "transparent" && !takesAdvice;
+  const strict = settings !== undefined && settings.preset !== "transparent";
   return { name, settings, strict, takesAdvice };
 }
 

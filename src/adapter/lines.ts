@@ -30,6 +30,7 @@ export interface Line {
   readonly layer?: Layer;
   readonly mode?: "observe" | "unguarded";
   readonly firstId?: string;
+  readonly met?: string;
   readonly rule?: Rule;
   readonly evidence?: Evidence;
 }
@@ -45,6 +46,7 @@ export interface Source {
   /** As it may be shown. */
   readonly resource: string;
   readonly traceparent?: string;
+  readonly xRequestId?: string;
 }
 
 /** A caller that reads slowly must not hold its line back for longer than this. */
@@ -75,6 +77,8 @@ export function entryFor(line: Line, source: Source, { gateway, pseudonyms }: Jo
     ms: Math.round((performance.now() - source.startedAt) * 10) / 10,
     mode: line.mode,
     traceparent: source.traceparent,
+    x_request_id: source.xRequestId,
+    met: line.met,
     rule: line.rule ?? operation.rule,
     first_id: line.firstId,
     evidence: line.evidence,
@@ -115,6 +119,13 @@ export function lineOfRefusal(
   return { verdict: reason, status, layer: layerOf(reason), id, requestId, attempt, outcome, mode };
 }
 
+/** Adds to a refusal's line the request id of the write that it met. Only the journal gets that of another caller's. */
+export function withMet(line: Line, verdict: Refused): Line {
+  if (line.verdict === "replayed") return line;
+  if ("first" in verdict) return { ...line, met: verdict.first.record.requestId };
+  return verdict.kind === "third_party_collision" ? { ...line, met: verdict.met } : line;
+}
+
 export function lineOfReplay({ first: { record }, attempt }: Duplicate, status?: number): Line {
   return {
     verdict: "replayed",
@@ -141,7 +152,7 @@ export function lineOfObserved(
       ? { ...line, verdict: "forwarded", attempt, requestId }
       : { ...line, verdict: "store_unavailable" };
   }
-  if (!("first" in judged)) return { ...line, verdict: judged.kind };
+  if (!("first" in judged)) return withMet({ ...line, verdict: judged.kind }, judged);
   const {
     kind,
     attempt,
@@ -153,6 +164,7 @@ export function lineOfObserved(
     attempt,
     requestId: record.requestId,
     firstId: apiIdOf(record),
+    met: kind === "replay" ? undefined : record.requestId,
   };
 }
 
@@ -170,7 +182,7 @@ export function lineOfBug({ operation, write }: Pick<Source, "operation" | "writ
 /** What the report needs to tell a retry from a repeat. Only an observing gateway pays for it. */
 export async function evidenceOf(
   { requestId }: Line,
-  { operation, write }: Pick<Source, "operation" | "write">,
+  { write }: Pick<Source, "write">,
   arrivedAt: Ms,
   delivery: Pick<Delivery, "outcome">,
 ): Promise<Evidence> {
@@ -181,7 +193,7 @@ export async function evidenceOf(
     answered_at: answeredAt && rounded(answeredAt),
     new_request_id: (broughtId && requestId !== undefined && requestId !== write.requestId) || undefined,
     guest: (write?.anonymous && (write.form ?? write).blank) || undefined,
-    preset: operation.route.preset === "transparent" ? "transparent" : undefined,
+    anonymous: write?.anonymous || undefined,
   };
 }
 

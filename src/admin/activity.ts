@@ -1,6 +1,7 @@
 import type { Route } from "../config/routes.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Counts, Kind, RouteRow, Timeline } from "./contract.ts";
+import { KINDS } from "./contract.ts";
 import { Names, type Sample } from "./meter.ts";
 import { foldIds } from "./route-names.ts";
 
@@ -11,8 +12,10 @@ const KIND_OF_VERDICT: Record<string, Kind> = {
   third_party_collision: "collision",
   outcome_unknown: "held",
   in_progress: "held",
-  upstream_lost: "unknown",
-  upstream_timeout: "unknown",
+  upstream_lost: "forwarded",
+  upstream_timeout: "timeout",
+  upstream_unavailable: "unsent",
+  upstream_unreachable: "unsent",
 };
 
 type Row = { -readonly [Member in keyof RouteRow]: RouteRow[Member] };
@@ -32,7 +35,8 @@ export class Activity {
   count(sample: Sample, action: string | undefined): void {
     const { verdict, outcome, operation, path = "" } = sample;
     // A 5xx reaches its caller as the API's own answer, but it leaves an unknown write behind.
-    const wasLost = (verdict === "forwarded" || verdict === "internal_error") && outcome === "unknown";
+    const wasLost =
+      ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
     const kind = wasLost ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");
     const now = Date.now();
     for (const chart of this.charts) chart.at(now)[kind]++;
@@ -95,5 +99,5 @@ class Chart {
 }
 
 function noCounts(): Counts {
-  return { forwarded: 0, unknown: 0, replayed: 0, duplicate: 0, collision: 0, held: 0, other: 0 };
+  return Object.fromEntries(KINDS.map((kind) => [kind, 0])) as Counts;
 }

@@ -6,6 +6,7 @@ import { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import { goesOnWithoutStore, type Ms } from "../engine/policy.ts";
 import type { Runtime } from "../engine/runtime.ts";
+import { logStoreError } from "../engine/runtime.ts";
 import type { Store } from "../engine/store.ts";
 import { WriteAdmin } from "../engine/write-admin.ts";
 import type { OpenBreakers } from "../http/breaker.ts";
@@ -19,6 +20,7 @@ import { HealthChecks } from "./health.ts";
 import { type Meter, Names, type Sample } from "./meter.ts";
 import { Metrics } from "./metrics.ts";
 import { pages, SAFETY_HEADERS } from "./pages.ts";
+import { Writes } from "./writes.ts";
 
 export type Phase = "starting" | "ready" | "draining";
 
@@ -36,12 +38,15 @@ type AdminConfig = NonNullable<Config["admin"]>;
 /** At a shutdown, for a ruling that is under way to reach the journal. */
 const CLOSE_GRACE: Ms = 3000;
 
+const NONE_AWAITED = { count: 0, more: false, writes: [] };
+
 /** The listener for operators: health, metrics, the console and its API. */
 export class Admin implements Meter {
   private config: Config;
   private readonly own: AdminConfig;
   private readonly routes: Routes;
   private readonly activity: Activity;
+  private breakers: OpenBreakers = {};
   private readonly metrics = new Metrics();
   private readonly actions = new Names();
   private readonly app = Fastify({ requestTimeout: 30_000 });
@@ -70,6 +75,7 @@ export class Admin implements Meter {
   }
 
   showBreakers(open: OpenBreakers): void {
+    this.breakers = open;
     this.metrics.showBreakers(open);
   }
 
@@ -100,6 +106,7 @@ export class Admin implements Meter {
     const { app, routes, metrics, activity } = this;
     const writeAdmin = new WriteAdmin(store, runtime, (facts) => routes.of(facts));
     const health = new HealthChecks(writeAdmin, runtime);
+    const writes = new Writes(writeAdmin, routes, journal.pseudonyms);
     const startedAt = new Date().toISOString();
     // Such a gateway goes on serving without its store, so a load balancer must not drop it.
     const needsStore = (): boolean => !this.config.observe && !goesOnWithoutStore(this.config);
@@ -118,6 +125,8 @@ export class Admin implements Meter {
 
     const overview = async (): Promise<Overview> => ({
       unknown: (await health.countUnknown()) ?? null,
+      breakers: Object.entries(this.breakers).flatMap(([upstream, isOpen]) => (isOpen ? { upstream } : [])),
+      awaited: await writes.awaited().catch((error) => logStoreError(runtime, error) ?? NONE_AWAITED),
       gateway: journal.gateway,
       upstream: shownUpstream(this.config),
       phase: phase(),

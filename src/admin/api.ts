@@ -43,7 +43,7 @@ type OneWrite = { Params: { write: string } };
 /** All that lies under `/api`, behind the token. `docs/admin.md` describes it. */
 export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> {
   const { writeAdmin, routes, journal, overview } = parts;
-  const writes = new Writes(writeAdmin, journal.pseudonyms);
+  const writes = new Writes(writeAdmin, routes, journal.pseudonyms);
   const rulings = new Rulings(writeAdmin, routes, journal);
   const expected = sha256(parts.token);
 
@@ -83,8 +83,16 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
   );
   app.post<OneWrite>("/writes/:write/resolve", async (request, reply) => {
     const body = documentIn(request);
-    const { outcome, correct, ...named } = parsed(resolveBody, body.value);
-    const finding = outcome === "applied" ? { outcome, id: body.textAt("/id"), correct } : { outcome };
+    const { outcome, correct, status, ...named } = parsed(resolveBody, body.value);
+    const answer = body.textAt("/body");
+    const given =
+      (status ?? answer) === undefined
+        ? undefined
+        : await rulings.answerFor(request.params.write, status, answer);
+    const finding =
+      outcome === "applied"
+        ? { outcome, id: body.textAt("/id") ?? given?.id, response: given?.response, correct }
+        : { outcome };
     await rulings.resolve(request.params.write, { ...finding, ...subjectOf(named) }, operatorOf(request));
     return reply.code(204).send();
   });
@@ -95,7 +103,7 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     await rulings.forget(request.params.write, subjectOf(named), operatorOf(request));
     return reply.code(204).send();
   });
-  app.get("/incidents", async ({ query }) => incidentsIn(writeAdmin, parsed(selection, query)));
+  app.get("/incidents", async ({ query }) => incidentsIn(writeAdmin, routes, parsed(selection, query)));
   app.post("/incidents/resolve", async (request) =>
     rulings.resolveAll(parsed(resolveAllBody, documentIn(request).value), operatorOf(request)),
   );

@@ -46,13 +46,23 @@ export interface Matches {
   readonly searched_all: boolean;
 }
 
-/** Unknown writes of one route and one cause, with no long pause between them. Its members select them. */
+/** One upstream's unknown writes, with no long pause between them. `upstream`, `since` and `until` select them. */
 export interface Incident {
-  readonly route: string;
-  readonly cause: string;
+  readonly upstream: string;
+  /** Each is null if there are several. */
+  readonly route: string | null;
+  readonly cause: string | null;
+  /** The most frequent first. */
+  readonly routes: readonly NamedCount[];
+  readonly causes: readonly NamedCount[];
   /** When the first and the last were sent. */
   readonly since: string;
   readonly until: string;
+  readonly count: number;
+}
+
+export interface NamedCount {
+  readonly name: string;
   readonly count: number;
 }
 
@@ -78,7 +88,17 @@ export interface UnknownCount {
 }
 
 /** Verdicts, in the groups that the console draws. */
-export const KINDS = ["forwarded", "unknown", "replayed", "duplicate", "collision", "held", "other"] as const;
+export const KINDS = [
+  "forwarded",
+  "unknown",
+  "timeout",
+  "replayed",
+  "duplicate",
+  "collision",
+  "held",
+  "unsent",
+  "other",
+] as const;
 export type Kind = (typeof KINDS)[number];
 export type Counts = Record<Kind, number>;
 
@@ -107,6 +127,10 @@ export interface Overview {
   readonly routes: readonly RouteRow[];
   /** Null while the store is down. */
   readonly unknown: UnknownCount | null;
+  /** This gateway's breakers that are open. */
+  readonly breakers: readonly { readonly upstream: string }[];
+  /** The writes, of all gateways, that have timed out and still await an answer. `writes` has the latest. */
+  readonly awaited: { readonly count: number; readonly more: boolean; readonly writes: readonly WriteItem[] };
 }
 
 export interface KeyedBody {

@@ -1,9 +1,10 @@
+import type { Routes } from "../config/routes.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
-import type { Incidents } from "./contract.ts";
+import type { Incident, Incidents } from "./contract.ts";
 import type { Selection } from "./requests.ts";
-import { routeNameOf, tidy } from "./route-names.ts";
-import { causeOf, select } from "./selection.ts";
+import { routeNameOf } from "./route-names.ts";
+import { causeOf, select, upstreamOf } from "./selection.ts";
 import { isoTime } from "./writes.ts";
 
 /** A longer pause between two writes ends an incident. */
@@ -12,31 +13,48 @@ const MAX_INCIDENTS = 1000;
 const MAX_PAGES = 100;
 const PAGE = 1000;
 
-interface Group {
-  readonly route: string;
-  readonly cause: string;
+/** So many of an incident's routes, and of its causes, are told apart. */
+const MAX_NAMES = 1000;
+const SHOWN_NAMES = 20;
+
+interface Period {
+  readonly upstream: string;
   readonly until: Ms;
   since: Ms;
   count: number;
+  readonly routes: Map<string, number>;
+  readonly causes: Map<string, number>;
 }
 
 /** Groups the unknown writes in a selection. Those that become unknown meanwhile are left out. */
-export async function incidentsIn(writeAdmin: WriteAdmin, selection: Selection): Promise<Incidents> {
+export async function incidentsIn(
+  writeAdmin: WriteAdmin,
+  routes: Routes,
+  selection: Selection,
+): Promise<Incidents> {
   const seenAt = Math.floor(writeAdmin.now());
-  const groups: Group[] = [];
-  const open = new Map<string, Group>();
+  const periods: Period[] = [];
+  const open = new Map<string, Period>();
   const add = ({ record, failure }: Listed): void => {
     if (failure === undefined || Math.floor(failure.since) > seenAt) return;
-    const [route, cause] = [routeNameOf(record), causeOf(failure)];
-    const key = tidy(`${route} ${cause}`);
-    let group = open.get(key);
-    if (group === undefined || group.since - record.sentAt > LONGEST_PAUSE) {
-      group = { route, cause, until: record.sentAt, since: record.sentAt, count: 0 };
-      groups.push(group);
-      open.set(key, group);
+    const upstream = upstreamOf(record, routes);
+    let period = open.get(upstream);
+    if (period === undefined || period.since - record.sentAt > LONGEST_PAUSE) {
+      period = {
+        upstream,
+        until: record.sentAt,
+        since: record.sentAt,
+        count: 0,
+        routes: new Map(),
+        causes: new Map(),
+      };
+      periods.push(period);
+      open.set(upstream, period);
     }
-    group.since = record.sentAt;
-    group.count++;
+    period.since = record.sentAt;
+    period.count++;
+    countIn(period.routes, routeNameOf(record));
+    countIn(period.causes, causeOf(failure));
   };
 
   let cursor: string | undefined;
@@ -44,21 +62,27 @@ export async function incidentsIn(writeAdmin: WriteAdmin, selection: Selection):
   do {
     const page = await select(
       writeAdmin,
+      routes,
       { ...selection, state: "unknown", limit: PAGE, cursor },
       undefined,
       PAGE,
     );
     page.writes.forEach(add);
     cursor = page.next;
-  } while (cursor !== undefined && ++pages < MAX_PAGES && groups.length < MAX_INCIDENTS);
+  } while (cursor !== undefined && ++pages < MAX_PAGES && periods.length < MAX_INCIDENTS);
+  return { incidents: periods.map(incidentOf), seen_at: isoTime(seenAt), complete: cursor === undefined };
+}
 
-  return {
-    incidents: groups.map((group) => ({
-      ...group,
-      since: isoTime(group.since),
-      until: isoTime(group.until),
-    })),
-    seen_at: isoTime(seenAt),
-    complete: cursor === undefined,
-  };
+function countIn(counts: Map<string, number>, name: string): void {
+  if (counts.size < MAX_NAMES || counts.has(name)) counts.set(name, (counts.get(name) ?? 0) + 1);
+}
+
+function incidentOf({ upstream, since, until, count, ...names }: Period): Incident {
+  const [routes, causes] = [names.routes, names.causes].map((counts) =>
+    Array.from(counts, ([name, count]) => ({ name, count }))
+      .sort((a, b) => b.count - a.count)
+      .slice(0, SHOWN_NAMES),
+  );
+  const [route, cause] = [routes, causes].map((shares) => (shares.length === 1 ? shares[0].name : null));
+  return { upstream, route, cause, since: isoTime(since), until: isoTime(until), count, routes, causes };
 }

@@ -25,6 +25,7 @@ const SCRIPTS = [
   "routes",
   "row",
   "rows",
+  "trouble",
   "write-row",
   "writes",
 ];

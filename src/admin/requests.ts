@@ -8,12 +8,20 @@ import { exactOrPastTime, exactTime } from "./moments.ts";
 
 const text = (error: string) => z.string(error).trim().min(1, error);
 
+/** An incident has null where it has several, so that its own members can be sent back. */
+const filter = (error: string) =>
+  text(error)
+    .nullish()
+    .transform((given) => given ?? undefined)
+    .optional();
+
 export const selection = z
   .strictObject({
     since: exactOrPastTime.optional(),
     until: exactOrPastTime.optional(),
-    route: text("use a route such as POST /orders/:id, or a tool").optional(),
-    cause: text("use a cause such as 503 or ECONNRESET, or a layer").optional(),
+    upstream: filter("use an upstream, as an incident names it"),
+    route: filter("use a route such as POST /orders/:id, or a tool"),
+    cause: filter("use a cause such as 503 or ECONNRESET, or a layer"),
   })
   .refine(({ since, until }) => since === undefined || until === undefined || since <= until, {
     path: ["since"],
@@ -51,13 +59,20 @@ export function subjectOf({ sent_at, by_content }: z.output<typeof namedAttempt>
 const outcome = oneOf("applied", "not-applied");
 
 const ID_ERROR = "use the API's id: a number, or a string of 1 to 1024 characters";
+const STATUS_ERROR = "use the status of a success, from 200 to 299";
 export const resolveBody = namedAttempt
   .extend({
     outcome,
     id: z.union([z.number(), z.string().min(1, ID_ERROR).max(1024, ID_ERROR)], ID_ERROR).nullish(),
     correct: flag.optional(),
+    status: z.int(STATUS_ERROR).min(200, STATUS_ERROR).max(299, STATUS_ERROR).optional(),
+    body: z.unknown().optional(),
   })
-  .refine(({ outcome, id }) => outcome === "applied" || id == null, "a write that was not applied has no id");
+  .refine(({ outcome, id }) => outcome === "applied" || id == null, "a write that was not applied has no id")
+  .refine(
+    ({ outcome, status, body }) => outcome === "applied" || (status === undefined && body === undefined),
+    "a write that was not applied has no status or body",
+  );
 
 export const resolveAllBody = selection.safeExtend({
   outcome,

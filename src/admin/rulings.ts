@@ -1,7 +1,10 @@
 import type { Routes } from "../config/routes.ts";
 import { apiIdOf } from "../engine/record.ts";
 import { type Resolution, type Ruling, rulingOnOneOf, type Subject } from "../engine/rules/ruling.ts";
+import type { Confirmation } from "../engine/rules/settle.ts";
 import type { Listed, RulingResult, WriteAdmin } from "../engine/write-admin.ts";
+import { answerOf, appliedBy } from "../http/receipts.ts";
+import { keepWithoutCaller } from "../http/stored-answer.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Settled } from "./contract.ts";
 import { invalid, Rejection } from "./rejection.ts";
@@ -33,6 +36,26 @@ export class Rulings {
     if (!result.done) throw refusalOf(result, resolution);
   }
 
+  /** What is to be stored of the answer that an operator gives a write's retries. `json` is its body. */
+  async answerFor(
+    handle: string,
+    status = 200,
+    json?: string,
+  ): Promise<Pick<Confirmation, "id" | "response">> {
+    const write = await this.writeAdmin.show(keyOf(handle));
+    if (write === undefined) throw notFound();
+    const { record } = write;
+    const route = this.routes.of(record);
+    if (route.protocol !== "http" || record.call)
+      throw invalid("A tool call or a mutation takes only an id, and no status or body.");
+    const answer = answerOf({ status, answer: json ?? null, isCut: false }, route);
+    const kept = appliedBy(answer, () => keepWithoutCaller(answer, record.resource));
+    if (kept.response) return kept;
+    throw invalid(
+      "The body is past maxStoredResponse, or may hold a credential, which needs storeKey. Leave it out.",
+    );
+  }
+
   async forget(handle: string, subject: Subject, operator: string): Promise<void> {
     const result = await this.rule(keyOf(handle), { ...subject, outcome: "forgotten" }, operator);
     if (!result.done) throw refusalOf(result, subject);
@@ -47,7 +70,7 @@ export class Rulings {
     const now = writeAdmin.now();
     if (seenAt !== undefined && seenAt > now + CLOCK_TOLERANCE)
       throw invalid("seen_at: use the time at which the writes were shown, which is not in the future");
-    const { writes, next } = await select(writeAdmin, {
+    const { writes, next } = await select(writeAdmin, this.routes, {
       ...selection,
       state: "unknown",
       limit: SETTLED_IN_A_CALL,

@@ -1,10 +1,13 @@
+import { shownUpstream } from "../config/describe.ts";
+import type { Routes } from "../config/routes.ts";
 import { cursorBefore, positionOf } from "../engine/listing.ts";
 import type { Ms } from "../engine/policy.ts";
+import type { WriteFacts } from "../engine/record.ts";
 import type { UnknownCause } from "../engine/rules/ruling.ts";
 import type { Page, Query } from "../engine/store.ts";
 import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Selection } from "./requests.ts";
-import { isOnRoute } from "./route-names.ts";
+import { isOnRoute, tidy } from "./route-names.ts";
 
 // Picks writes by time, route and cause from what a store lists, so that no store need know these.
 
@@ -18,18 +21,20 @@ const FAR_AHEAD: Ms = 86_400_000;
 /** After `maxRead` writes it gives what it has, so a page that is short or empty may still have a `next`. */
 export async function select(
   writeAdmin: WriteAdmin,
+  routes: Routes,
   query: SelectingQuery,
   test?: (write: Listed) => boolean,
   maxRead = MAX_READ,
 ): Promise<Page<Listed>> {
-  const { find, limit, since = 0, until, route, cause } = query;
+  const { find, limit, since = 0, until, route, cause, upstream } = query;
   // Only an unknown write has a cause.
   const state = query.state ?? (cause === undefined ? undefined : "unknown");
   const fits = (write: Listed): boolean =>
+    (upstream === undefined || isAt(upstreamOf(write.record, routes), upstream)) &&
     (route === undefined || isOnRoute(write.record, route)) &&
     (cause === undefined || hasCause(write, cause)) &&
     (test?.(write) ?? true);
-  const step = route === undefined && cause === undefined && test === undefined ? limit : READ_AT_ONCE;
+  const step = (route ?? cause ?? upstream ?? test) === undefined ? limit : READ_AT_ONCE;
   // `until` is a whole millisecond, all of which counts.
   const end =
     until === undefined || until > writeAdmin.now() + FAR_AHEAD ? undefined : cursorBefore(until + 1);
@@ -48,6 +53,19 @@ export async function select(
     if (cursor === undefined || writes.length === limit) break;
   }
   return { writes, next: cursor };
+}
+
+/** The API or the tool server that a write went to. */
+export function upstreamOf(record: WriteFacts, routes: Routes): string {
+  const route = routes.of(record);
+  // A guard, and a command that was given no settings, have no real upstream to name.
+  return (
+    record.call?.server ?? (route.upstream.hostname.endsWith(".invalid") ? "the API" : shownUpstream(route))
+  );
+}
+
+function isAt(upstream: string, typed: string): boolean {
+  return tidy(upstream).replace(/\/$/, "") === tidy(typed).replace(/\/$/, "");
 }
 
 export function causeOf({ layer, cause }: UnknownCause): string {

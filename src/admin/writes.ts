@@ -1,13 +1,17 @@
-import { listingOf } from "../engine/listing.ts";
+import type { Routes } from "../config/routes.ts";
+import { cursorBefore, listingOf } from "../engine/listing.ts";
 import type { Ms } from "../engine/policy.ts";
 import { apiIdOf } from "../engine/record.ts";
 import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Pseudonyms } from "../journal/pseudonyms.ts";
 import { withNewMembers } from "../json/text.ts";
+import type { Overview } from "./contract.ts";
 import { HANDLE, handleIn, type Matches, type WriteItem, type WritePage } from "./contract.ts";
 import { invalid, Rejection } from "./rejection.ts";
 import { type SelectingQuery, select } from "./selection.ts";
 
+const AWAITED_COUNTED = 1000;
+const AWAITED_SHOWN = 5;
 const MATCHES_SHOWN = 10;
 /** The index holds only hashes of names, so a prefix takes a read of each write. */
 const SEARCHED = 5000;
@@ -15,9 +19,11 @@ const SEARCHED = 5000;
 /** The store's writes as operators see them. */
 export class Writes {
   private readonly writeAdmin: WriteAdmin;
+  private readonly routes: Routes;
   private readonly itemOf: (write: Listed) => WriteItem;
 
-  constructor(writeAdmin: WriteAdmin, pseudonyms: Pseudonyms) {
+  constructor(writeAdmin: WriteAdmin, routes: Routes, pseudonyms: Pseudonyms) {
+    this.routes = routes;
     this.writeAdmin = writeAdmin;
     this.itemOf = (write) => itemOf(write, pseudonyms);
   }
@@ -26,8 +32,26 @@ export class Writes {
     const named = await this.writeAdmin.show(handleIn(query.find ?? "") ?? "");
     if (named && (query.state ?? named.state) === named.state)
       return { writes: [this.itemOf(named)], next: null };
-    const { writes, next } = await select(this.writeAdmin, query);
+    const { writes, next } = await select(this.writeAdmin, this.routes, query);
     return { writes: writes.map(this.itemOf), next: next ?? null };
+  }
+
+  /** Their callers have had a 504. They are not unknown yet, because a late answer would still settle them. */
+  async awaited(): Promise<Overview["awaited"]> {
+    const { writeAdmin, routes } = this;
+    const now = writeAdmin.now();
+    const shortest = Math.min(...routes.all().map(({ timeout }) => timeout));
+    const page = await writeAdmin.list({
+      state: "in-flight",
+      limit: AWAITED_COUNTED,
+      cursor: cursorBefore(now - shortest),
+    });
+    const late = page.writes.filter(({ record }) => record.sentAt + routes.of(record).timeout <= now);
+    return {
+      count: late.length,
+      more: page.next !== undefined,
+      writes: late.slice(0, AWAITED_SHOWN).map(this.itemOf),
+    };
   }
 
   async show(handle: string): Promise<WriteItem> {
@@ -48,8 +72,8 @@ export class Writes {
     const [byHandle, ...pages] = await Promise.all([
       writeAdmin.show(handleIn(start) ?? ""),
       writeAdmin.list({ find: prefix, limit }),
-      select(writeAdmin, { state: "unknown", limit }, begins, SEARCHED),
-      select(writeAdmin, { limit }, begins, SEARCHED),
+      select(writeAdmin, this.routes, { state: "unknown", limit }, begins, SEARCHED),
+      select(writeAdmin, this.routes, { limit }, begins, SEARCHED),
     ]);
     const found = byHandle ? [byHandle] : pages.flatMap(({ writes }) => writes);
     const distinct = [...new Map(found.map((write) => [write.key, write])).values()];

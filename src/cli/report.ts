@@ -3,7 +3,7 @@ import { stat, writeFile } from "node:fs/promises";
 import { setFlagsFromString } from "node:v8";
 import { printable } from "../journal/terminal.ts";
 import { asCsv } from "../tools/report/csv.ts";
-import type { Journal } from "../tools/report/journals.ts";
+import type { JournalFile } from "../tools/report/journals.ts";
 import { asJson } from "../tools/report/json.ts";
 import { asPage } from "../tools/report/page.ts";
 import { MISSED_DELETIONS, reportOn, scopeOf } from "../tools/report/report.ts";
@@ -74,7 +74,7 @@ export async function run(args: string[]): Promise<number> {
   return report.faults.length > 0 ? 1 : 0;
 }
 
-async function journalAt(name: string, progress: Progress): Promise<Journal> {
+async function journalAt(name: string, progress: Progress): Promise<JournalFile> {
   if (name === "-") return { name: "standard input", bytes: progress.follow(() => process.stdin) };
   const file = await stat(name).catch((error: Error) => {
     throw new UsageError(`cannot read the journal: ${error.message}`);

@@ -6,7 +6,7 @@ import { withCertificates } from "../config/certificates.ts";
 import type { Loaded } from "../config/load.ts";
 import { SettingsError } from "../config/parse.ts";
 import { StoreError } from "../engine/store-error.ts";
-import { type Gateway, SHUTTING_DOWN, startLoneAdmin } from "../gateway.ts";
+import { type Gateway, NO_MORE_RELOADS, startLoneAdmin } from "../gateway.ts";
 import { journalBacklog } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
 import { type HeldStore, holdStoreFile } from "../store/open-store.ts";
@@ -91,7 +91,7 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
     const workers = [...serving];
     const number = ++reloads;
     const refusals = await Promise.all(workers.map((worker) => worker.prepare(number, nextValues)));
-    if (closing) throw new SettingsError(SHUTTING_DOWN);
+    if (closing) throw new SettingsError(NO_MORE_RELOADS);
     // It is the workers that check the change.
     if (!workers.some((worker) => worker.isAlive)) throw new SettingsError("no worker is running");
     const refusal = refusals.find(Boolean);

@@ -15,10 +15,13 @@ const OPTIONS = {
   incidents: { type: "boolean" },
   since: { type: "string" },
   until: { type: "string" },
+  upstream: { type: "string" },
   route: { type: "string" },
   cause: { type: "string" },
   applied: { type: "boolean" },
   id: { type: "string" },
+  status: { type: "string" },
+  body: { type: "string" },
   correct: { type: "boolean" },
   "not-applied": { type: "boolean" },
   "sent-at": { type: "string" },
@@ -33,11 +36,11 @@ export const parseWritesFlags = (args: string[]) =>
 
 export type Flags = ReturnType<typeof parseWritesFlags>["values"];
 
-export const SELECTING_FLAGS = ["since", "until", "route", "cause"] as const;
+export const SELECTING_FLAGS = ["since", "until", "upstream", "route", "cause"] as const;
 
 /** Its times are exact, so that `2h` means the same moment in each call. */
-export function selectionIn({ since, until, route, cause }: Flags): Parameters {
-  const result = selection.safeParse({ since, until, route, cause });
+export function selectionIn({ since, until, upstream, route, cause }: Flags): Parameters {
+  const result = selection.safeParse({ since, until, upstream, route, cause });
   if (!result.success) {
     const [{ path, message }] = result.error.issues;
     throw new UsageError(`--${path.join("")}: ${message}`);

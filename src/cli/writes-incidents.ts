@@ -84,15 +84,12 @@ function totalOf({ incidents, complete }: Incidents): string {
 }
 
 function tableOf(incidents: readonly Incident[]): string {
-  const rows = incidents.map(({ count, since, until, route, cause }) => [
-    String(count),
-    since,
-    until,
-    route,
-    cause,
+  const rows = incidents.flatMap(({ count, since, until, upstream, routes, causes }) => [
+    [String(count), since, until, upstream, causes.map(({ name }) => name).join(", ")],
+    ...routes.map((route) => ["", "", "", `  ${route.name}`, plural(route.count, "write")]),
   ]);
-  const width = Math.max(...rows.map(([, , , route]) => route.length), 5);
-  return [["WRITES", "SINCE", "UNTIL", "ROUTE", "CAUSE"], ...rows]
+  const width = Math.max(...rows.map(([, , , route]) => route.length), 19);
+  return [["WRITES", "SINCE", "UNTIL", "UPSTREAM AND ROUTES", "CAUSES"], ...rows]
     .map(([count, since, until, route, cause]) =>
       printable(
         [

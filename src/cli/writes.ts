@@ -4,6 +4,8 @@ import { idAsJson, OUTCOMES, resolution, type WriteItem } from "../admin/contrac
 import { itemJson } from "../admin/writes.ts";
 import { DEFAULT_STORE } from "../config/schema.ts";
 import { printable } from "../journal/terminal.ts";
+import { JsonDocument } from "../json/document.ts";
+import { withNewMembers } from "../json/text.ts";
 import { AdminClient, type Parameters, queryOf } from "./admin-client.ts";
 import { AdminError, ListenerTransport, type Transport } from "./admin-transport.ts";
 import { UsageError } from "./flags.ts";
@@ -21,7 +23,7 @@ import { listIncidents, resolveAll, summariseIncidents } from "./writes-incident
 const HELP = `Usage: writegate writes list [--outcome O] [--find TEXT] [--limit N] [FILTERS] [--json]
        writegate writes list --incidents [FILTERS] [--json]
        writegate writes show WRITE [--json]
-       writegate writes resolve WRITE --applied [--id ID] [--correct] [--sent-at TIME]
+       writegate writes resolve WRITE --applied [--id ID] [--status N] [--body JSON] [--correct] [--sent-at TIME]
        writegate writes resolve WRITE --not-applied [--sent-at TIME]
        writegate writes resolve --all --applied|--not-applied [FILTERS] [--seen-at TIME] [--yes]
        writegate writes forget WRITE [--sent-at TIME]
@@ -36,9 +38,11 @@ With none of the next three options, it opens ./writegate.db, or else the store 
   --outcome O     unknown, in-flight or applied
   --find TEXT     a request id, a content key, the API's id or a ticket
   --limit N       only the newest N (default 100, and all with --json)
-  --incidents     unknown writes, grouped by time, route and cause
+  --incidents     unknown writes, grouped by upstream and time
   --applied       the API has the write: retries are answered with its id
   --id ID         that id. 41 is a number; re_41 and '"41"' are strings
+  --body JSON     the whole answer that retries are to get. Its id is taken from there
+  --status N      its status (default 200)
   --correct       replace an id that an operator gave
   --not-applied   the API does not have it, and is no longer at work on it: the next retry is sent
   --sent-at TIME  the attempt that you checked, as list and show print it
@@ -48,6 +52,7 @@ With none of the next three options, it opens ./writegate.db, or else the store 
 Filters:
   --since TIME    sent from then on: how long ago, such as 2h, or an ISO time (UTC unless it says otherwise)
   --until TIME    sent up to then
+  --upstream U    an upstream, as --incidents names it
   --route R       a route such as "POST /orders/:id", a path or a tool
   --cause C       words of the cause, such as 503, ECONNRESET or network
 
@@ -66,7 +71,11 @@ const ACTIONS: Record<string, Action> = {
   list: { flags: ["outcome", "find", "limit", "json", ...SELECTING_FLAGS], run: list },
   "list --incidents": { flags: ["incidents", "json", ...SELECTING_FLAGS], run: listIncidents },
   show: { flags: ["json"], takesWrite: true, run: show },
-  resolve: { flags: ["applied", "id", "correct", "not-applied", "sent-at"], takesWrite: true, run: resolve },
+  resolve: {
+    flags: ["applied", "id", "status", "body", "correct", "not-applied", "sent-at"],
+    takesWrite: true,
+    run: resolve,
+  },
   "resolve --all": {
     flags: ["all", "applied", "not-applied", "seen-at", "yes", ...SELECTING_FLAGS],
     run: resolveAll,
@@ -186,12 +195,15 @@ async function resolve(admin: AdminClient, flags: Flags, name: string): Promise<
   if (correct && !applied) throw new UsageError("--correct goes with --applied");
   if (id !== undefined && !applied) throw new UsageError("--id goes with --applied");
   if (id?.trim() === "") throw new UsageError("--id is empty. Leave it out if the write has no id");
+  if ((flags.status ?? flags.body) !== undefined && !applied)
+    throw new UsageError("--status and --body go with --applied");
+  const body = flags.body?.trim();
+  if (body !== undefined && new JsonDocument(body).value === undefined)
+    throw new UsageError(`--body: use JSON, such as '{"id":41}'`);
   const item = await theOne(admin, name);
-  await admin.call(
-    "POST",
-    `writes/${item.write}/resolve`,
-    resolution({ outcome, correct, ...subjectOf(item, name, flags) }, id),
-  );
+  const status = flags.status && Number(flags.status);
+  const members = resolution({ outcome, correct, status, ...subjectOf(item, name, flags) }, id);
+  await admin.call("POST", `writes/${item.write}/resolve`, withNewMembers(members, { body }));
   const asApplied = `is applied${id ? `, with the id ${idAsJson(id)}` : ""}. Retries will not be sent`;
   console.log(
     printable(`${nameOf(item)} ${applied ? asApplied : "is not applied. The next retry will be sent"}.`),

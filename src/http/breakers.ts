@@ -51,7 +51,7 @@ export class Breakers {
   }
 }
 
-/** Keeps one upstream's state. The rule is in `core/breaker.ts`. */
+/** Keeps one upstream's state. The rule is in `breaker.ts`. */
 export class Breaker {
   private readonly name: string;
   private readonly log: Log;

@@ -27,6 +27,7 @@ export interface Request {
   readonly addresses: readonly string[];
   /** Where it came from, for the journal. */
   readonly peer: string;
+  readonly isHttp10?: boolean;
   /** Where the request goes, and the site that it is for. They are set where several are served, whose writes stand apart. */
   readonly origin?: string;
   readonly site?: string;

@@ -1,7 +1,8 @@
 import type { Dialect } from "../adapter/explain.ts";
 import { explain, unavailable } from "../adapter/explain.ts";
 import type { Intent } from "../adapter/intent.ts";
-import { lineOfReplay } from "../adapter/lines.ts";
+import type { Line } from "../adapter/lines.ts";
+import { lineOfReplay, withMet } from "../adapter/lines.ts";
 import { replayOf } from "../adapter/met.ts";
 import type { Problem } from "../adapter/problem.ts";
 import type { Refused } from "../engine/admission.ts";
@@ -40,6 +41,10 @@ export class Enforcer implements Mode {
   }
 
   stop(write: Write, verdict: Refused): Ending {
+    return { line: withMet(this.answer(write, verdict).line, verdict) };
+  }
+
+  private answer(write: Write, verdict: Refused): { line: Line } {
     const { exchange } = this;
     if (!("first" in verdict)) return refuse(exchange, explain(write, verdict, HTTP), discloseNothing(write));
 

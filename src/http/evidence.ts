@@ -11,6 +11,9 @@ import type { Answer } from "./message/answer.ts";
 import { saysRetry } from "./message/request-id.ts";
 import { firstTimestampIn, withoutTimestamps } from "./rest/recognize.ts";
 
+/** Unless it is told to, nginx adds none of these. But it speaks HTTP/1.0, as hardly any client does. */
+const PROXY_HEADERS = ["x-forwarded-for", "x-forwarded-proto", "x-real-ip", "forwarded", "via"];
+
 /** An observed request's line, with what the report needs to tell a retry from a repeat. */
 export async function withEvidence(line: Line, exchange: Exchange): Promise<Line> {
   const { request, operation, write, delivery, arrivedAt, timelessKey } = exchange;
@@ -21,6 +24,7 @@ export async function withEvidence(line: Line, exchange: Exchange): Promise<Line
     timeless_key:
       write && !write.holdsSecret && operation.route.bodyPointers.length === 0 ? timelessKey : undefined,
     location: exchange.location,
+    proxied: request.isHttp10 || PROXY_HEADERS.some((name) => request.headers.get(name)) || undefined,
     preserve_host: operation.route.preserveHost || undefined,
   };
   return { ...line, evidence };

@@ -2,6 +2,7 @@ import type { Line } from "../adapter/lines.ts";
 import { entryFor } from "../adapter/lines.ts";
 import type { Problem } from "../adapter/problem.ts";
 import type { Services } from "../adapter/services.ts";
+import type { WriteSpan } from "../adapter/span.ts";
 import type { Route } from "../config/routes.ts";
 import type { Refused } from "../engine/admission.ts";
 import { Delivery } from "../engine/delivery.ts";
@@ -14,6 +15,7 @@ import type { Journal } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
 import { normalizeResource } from "../key/resource.ts";
 import { maskCredentials } from "../secrets/mask.ts";
+import { isCredentialValue } from "../secrets/shapes.ts";
 import type { BufferedBody, Inspector } from "./body/inspector.ts";
 import type { Breaker, Breakers } from "./breakers.ts";
 import type { Channel, Request } from "./channel.ts";
@@ -58,6 +60,8 @@ export interface Ending {
 /** W3C Trace Context. A later version may add parts. */
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}(?=-|$)/i;
 
+const MAX_TRACED_ID = 200;
+
 /** One HTTP request and its answer, from its arrival to its line in the journal. */
 export class Exchange {
   readonly request: Request;
@@ -73,6 +77,7 @@ export class Exchange {
   operation: HttpOperation;
   parsed: ParsedWrite | undefined;
   write: Write | undefined;
+  span: WriteSpan | undefined;
   /** These two are set only under observe. */
   timelessKey: string | undefined;
   location: string | undefined;
@@ -119,9 +124,11 @@ export class Exchange {
   end(line: Line): void {
     const { journal, request, operation, write } = this;
     this.journal = undefined;
+    this.span?.end(line);
     if (!journal?.isRead) return;
     const { headers, startedAt, origin = "", target, route } = request;
     const traceparent = headers.get("traceparent");
+    const tracedId = headers.get("x-request-id");
     const source = {
       startedAt,
       process: headers.get("write-process") || request.peer,
@@ -131,6 +138,7 @@ export class Exchange {
       resource: write?.shownResource ?? origin + maskCredentials(normalizeResource(target), route.secrets),
       // It counts only if it is well formed, so that the journal takes no other text from this header.
       traceparent: traceparent && TRACEPARENT.exec(traceparent)?.[0].toLowerCase(),
+      xRequestId: tracedId && !isCredentialValue(tracedId) ? tracedId.slice(0, MAX_TRACED_ID) : undefined,
     };
     journal.add(entryFor(line, source, journal));
   }

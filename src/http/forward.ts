@@ -58,13 +58,15 @@ export class Forwarder {
     const { request, channel, operation } = exchange;
     const { method, target } = request;
     const stopped = exchange.parsed?.conduct?.stopped;
-    const call = channel.send({
-      method,
-      target,
-      headers: this.upstreamHeaders(),
-      body: exchange.body?.take(),
-      maySend: () => !stopped?.aborted && attempt.maySend(),
-    });
+    const send = (): UpstreamCall =>
+      channel.send({
+        method,
+        target,
+        headers: this.upstreamHeaders(),
+        body: exchange.body?.take(),
+        maySend: () => !stopped?.aborted && attempt.maySend(),
+      });
+    const call = exchange.span ? exchange.span.around(send) : send();
     attempt.onLimit = () => call.abort(TIMEOUT);
     this.onStop(call);
     const tellBreaker = exchange.breaker?.watchWrite(this.route, this.write, call);
@@ -235,6 +237,7 @@ export class Forwarder {
     const { requestId, minted } = this.attempt;
     const headers = this.exchange.channel.upstreamHeaders().set("Write-Request-Id", headerForm(requestId));
     if (this.receiptId !== undefined) headers.set("Write-Receipt", this.receiptId);
+    this.exchange.span?.inject((name, value) => headers.set(name, value));
     // A compressed stream could not be read event by event.
     if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");
     else offerOnlyKnownCodings(headers);

@@ -1,6 +1,7 @@
 import { SHUTTING_DOWN } from "../adapter/explain.ts";
 import { lineOfBug } from "../adapter/lines.ts";
 import { Refusal } from "../adapter/problem.ts";
+import { WriteSpan } from "../adapter/span.ts";
 import type { Execute } from "../engine/engine.ts";
 import { NO_OTHER_VIEWS, type OtherViews } from "../engine/write.ts";
 import { BufferedBody } from "./body/inspector.ts";
@@ -107,6 +108,7 @@ async function runWrite(
   const write = writeOfRequest(request, exchange.arrivedAt, parsed, views, receipts.receiptFor(parsed));
   exchange.parsed = parsed;
   exchange.write = write;
+  exchange.span = WriteSpan.start(parsed.operation, request.startedAt, request.headers);
   const execute: Execute<Executed> = (attempt) => mode.execute(write, attempt);
   const verdict = await (parsed.conduct
     ? parsed.conduct.run(write, execute, channel, delivery, mode.probes)

@@ -20,6 +20,9 @@ export interface JournalEntry {
   readonly operation: string;
   readonly protocol?: "mcp" | "graphql";
   readonly traceparent?: string;
+  readonly x_request_id?: string;
+  /** The request id of the write that a refused request met. */
+  readonly met?: string;
   readonly resource: string;
   readonly route: string | null;
   readonly verdict: string;
@@ -53,7 +56,10 @@ export interface Evidence {
   /** The path whose last segment is `id`. */
   readonly location?: string;
   readonly preserve_host?: true;
-  readonly preset?: "transparent";
+  /** Its caller is known only by an address, which others may share. */
+  readonly anonymous?: true;
+  /** It came through another proxy, beyond which its answer may have been lost. */
+  readonly proxied?: true;
 }
 
 const NEEDS_ESCAPES = /[^ !#-[\]-~]/;
@@ -69,6 +75,7 @@ export function jsonLine(entry: JournalEntry): string {
     `,"route":${quoted(entry.route)},"verdict":"${verdict}","outcome":${quoted(entry.outcome)}` +
     `,"status":${status},"layer":${quoted(entry.layer)},"ms":${ms}${textMember("mode", entry.mode)}` +
     `${textMember("protocol", entry.protocol)}${textMember("rule", entry.rule)}${textMember("traceparent", entry.traceparent)}` +
+    `${textMember("x_request_id", entry.x_request_id)}${textMember("met", entry.met)}` +
     `${rawMember("id", entry.id ?? "null")}${rawMember("first_id", entry.first_id)}` +
     `${entry.evidence ? `,${JSON.stringify(entry.evidence).slice(1, -1)}` : ""}${rawMember("arguments", entry.arguments)}}`
   );

@@ -85,6 +85,7 @@ export class ProxyChannel implements Channel {
         ? [clientAddress]
         : [this.peerAddress, ...headers.all("x-forwarded-for")],
       peer: `${clientAddress}:${raw.socket.remotePort}`,
+      isHttp10: raw.httpVersion === "1.0",
     };
     this.proxy = proxy;
     this.settings = settings;

@@ -20,6 +20,9 @@ import type { ProxySettings } from "./settings.ts";
 import { refuseConnect, refuseUnreadable } from "./unreadable.ts";
 import { GatewayRequest, responseOn, tunnel } from "./websocket.ts";
 
+/** Node's own 511 would have the kernel drop connections in a burst of retries. */
+const BACKLOG = 4096;
+
 /** At a shutdown reads get this long, because an event stream would never end by itself. */
 const READ_GRACE: Ms = 3000;
 /** For the last answers to leave their sockets. */
@@ -157,7 +160,7 @@ export class Listener {
  * server, which closing this one would not reach.
  */
 export async function bind(server: Server, { host, port }: Address): Promise<string> {
-  await once(server.listen(port, host), "listening");
+  await once(server.listen({ port, host, backlog: BACKLOG }), "listening");
   const bound = server.address() as AddressInfo;
   return `${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
 }

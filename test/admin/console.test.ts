@@ -58,7 +58,7 @@ describe.runIf(hasChromium)("in Chromium", () => {
     await page.keyboard.press("Enter");
 
     await texts("#totals dt, #totals .total").toEqual(["Sent", "3", "Replayed", "0", "Refused", "3"]);
-    await texts("#totals .unknown, #totals .held").toEqual(["2 became unknown", "1 held retries"]);
+    await texts("#totals .unknown, #totals .held").toEqual(["2 became unknown", "1 held retry"]);
     await texts("#unknown-count").toEqual([expect.stringMatching(/^2 unsettled/)]);
     expect(await page.locator(".bar > .duplicate").first().isVisible()).toBe(true);
     await texts("#routes td:first-child").toEqual(["POST /c", "POST /a", `POST /${MARKUP}`]);
@@ -191,13 +191,16 @@ describe.runIf(hasChromium)("in Chromium", () => {
         await send(`Lost${n}`, `/${MARKUP}`);
       }
       await texts("#incidents li").toEqual([
-        expect.stringContaining(`3 writesPOST /${MARKUP}upstream: status 503`),
+        expect.stringContaining(
+          `POST /${MARKUP} (3), POST /k1 (1)upstream: status 503 (3), network: ECONNRESET (1)`,
+        ),
       ]);
+      await page.getByLabel("Routes to settle").selectOption({ index: 1 });
       await press(page, "Show them");
       await texts("#writes li").toEqual(Array(3).fill(expect.stringContaining("Lost")));
       await fits();
       await press(page, "None applied");
-      await resultOf(page.locator("#incidents li")).toContain("Recorded 3 writes as not applied.");
+      await resultOf(page.locator("#incidents li").last()).toContain("Recorded 3 writes as not applied.");
       expect(await gate.admin.list()).toMatchObject([{ request_id: "K1" }]);
     });
 

@@ -8,6 +8,7 @@ import { answers, held, resets } from "../support/api.ts";
 import { guarded, received } from "../support/gateway.ts";
 import { writegate } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
+import { routeWith } from "../support/writes.ts";
 
 async function withOutage(more = {}) {
   const routes = [{ match: "POST /orders/:order/pay" }];
@@ -50,23 +51,38 @@ test("a pause of over a minute ends an incident", async () => {
     record: { route: "POST /a", sentAt: second * 1000 },
     failure: { layer: "network", cause: "ECONNRESET", since: second * 1000 },
   }));
-  const { incidents } = await incidentsIn({ now: Date.now, list: async () => ({ writes }) }, {});
+  const { incidents } = await incidentsIn(
+    { now: Date.now, list: async () => ({ writes }) },
+    { of: () => routeWith() },
+    {},
+  );
   expect(incidents).toMatchObject([
     { count: 2, since: "1970-01-01T00:02:21.000Z", until: "1970-01-01T00:03:20.000Z" },
     { count: 2, since: "1970-01-01T00:01:19.000Z", until: "1970-01-01T00:01:20.000Z" },
   ]);
 });
 
-test("list groups unknown writes by route and cause, and takes filters as they are typed", async () => {
+test("list groups unknown writes into one incident, and takes filters as they are typed", async () => {
   const { gate, writes } = await withOutage();
   const { stdout, stderr } = await writes("list");
   expect(stdout).toMatch(/^WRITE .*\n(w:.*\n){6}$/);
-  expect(stderr).toMatch(/ 3 .* POST \/orders\/:order\/pay +upstream: status 503\n/);
-  expect(stderr).toContain("6 unknown writes in 3 incidents");
+  expect(stderr).toMatch(
+    / 6 .* http:\S+ +upstream: status 503, network: ECONNRESET\n +POST \/orders\/:order\/pay +4 writes\n/,
+  );
+  expect(stderr).toContain("6 unknown writes in 1 incident");
   expect(JSON.parse((await writes("list", "--incidents", "--json")).stdout)).toMatchObject([
-    { count: 2, route: "POST /users/:id/mail", cause: "upstream: status 503" },
-    { count: 1, route: "POST /orders/:order/pay", cause: "network: ECONNRESET" },
-    { count: 3, route: "POST /orders/:order/pay", cause: "upstream: status 503" },
+    {
+      count: 6,
+      route: null,
+      routes: [
+        { name: "POST /orders/:order/pay", count: 4 },
+        { name: "POST /users/:id/mail", count: 2 },
+      ],
+      causes: [
+        { name: "upstream: status 503", count: 5 },
+        { name: "network: ECONNRESET", count: 1 },
+      ],
+    },
   ]);
 
   const all = await gate.admin.list();
@@ -82,6 +98,7 @@ test("list groups unknown writes by route and cause, and takes filters as they a
     [{ route: "/users/:id/mail", since: "2h" }, "M10002,M10001"],
     [{ cause: "econnreset" }, "P4"],
     [{ cause: "50" }, ""],
+    [{ upstream: "http://127.0.0.1:1" }, ""],
     [{ until: "1h" }, ""],
     [{ until: "9999-01-01", cause: "Network" }, "P4"],
     [{ since: sent_at }, sent((write) => write.sent_at >= sent_at)],

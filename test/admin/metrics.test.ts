@@ -94,13 +94,15 @@ test("tools are named, but only the first hundred that the API took", async () =
   expect([routes.length, routes[2]]).toMatchObject([101, { route: "POST /mcp", action: "tool_0" }]);
 });
 
-test("the example alerts and the manual name only metrics that exist", async () => {
+test("the example alerts, the dashboard and the manual name only metrics that exist", async () => {
   const { gate } = await guarded({}, ADMIN);
   const names = (await gate.admin.get("/metrics")).text.match(/(?<=^# TYPE )\w+/gm);
   const namesIn = (text) => [...new Set(text.replaceAll("_bucket", "").match(/writegate_\w+/g))];
   const { groups } = parse(readFileSync(`${ROOT}deploy/alerts.yml`, "utf8"));
   const alerted = namesIn(groups[0].rules.map(({ expr }) => expr).join());
   expect(alerted.toSorted()).toEqual(names.toSorted());
+  const { panels } = JSON.parse(readFileSync(`${ROOT}deploy/grafana.json`, "utf8"));
+  expect(namesIn(panels.map(({ targets }) => targets[0].expr).join()).toSorted()).toEqual(names.toSorted());
   expect(namesIn(readFileSync(`${ROOT}docs/admin.md`, "utf8")).toSorted()).toEqual(names.toSorted());
 });
 

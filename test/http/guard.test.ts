@@ -12,6 +12,7 @@ function withoutSockets(mode, head) {
   const lines = [];
   const store = new MemoryStore();
   const deps = {
+    receipts: { of: () => undefined, receiptFor: () => undefined },
     protocols: { of: () => new Rest() },
     formerRoutes: { routesOf: () => [] },
     engine: new Engine(store, quietRuntime(), 10),

@@ -30,9 +30,7 @@ test("the terminal gets a table, the pairs and the settings, and no caller's con
   expect(text).toMatchObject({ code: 0, stderr: "" });
   expect(text.stdout).toMatch(/^2 writes on 1 route, from 2026-03-02 09:00:00 .*\nSkipped 1 line/);
   expect(text.stdout).toMatch(/\nnone +2 +100% +1 +0 +0 +2 s +2 s {2}POST \/<img/);
-  expect(text.stdout).toMatch(
-    /keep: a, extra: <img.*?\\u001b\[2J\\u009b\\u202e .*mode: enforce +# retries made 1 second record\n$/s,
-  );
+  expect(text.stdout).toMatch(/keep: <img.*?\\u001b\[2J\\u009b\\u202e, extra: a .*mode: enforce +#.*\n$/s);
   expect(JSON.parse(json.stdout).routes[0].pairs).toEqual([["a", MARKUP + STEERING]]);
   expect((text.stdout + json.stdout).replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);
 });
@@ -56,14 +54,14 @@ test("the CSV has a line for each pair, and a spreadsheet takes no cell for a fo
   const ids = ['=1+1,"a"', "@SUM(A1)", "9007199254740993", "007", "line\nbreak", "ord_7"];
   const input = ids.flatMap((id, n) => {
     const write = { request_id: `K${n}`, content_key: `${n}`, resource: `/orders/${n}/items` };
-    return [line({ ...write, id: "-1" }), line({ ...write, at: 2000, verdict: "replayed", id })];
+    return [line({ ...write, id }), line({ ...write, at: 2000, verdict: "replayed", id: "-1" })];
   });
   const { stdout } = await writegate(["report", "--csv"], { input: input.join("\n") });
   const [head, first, ...others] = stdout.trimEnd().split("\r\n");
   expect([head, first]).toEqual([
     "route,path,keep,extra,first_at,retry_at,evidence",
     `"POST /orders/:id/items","/orders/0/items","'-1","'=1+1,""a""","2026-03-02T09:00:00.000Z","2026-03-02T09:00:02.000Z",` +
-      `"same request id; the caller may hold both ids"`,
+      `"same request id; the caller may hold several ids"`,
   ]);
   expect(others.map((cells) => cells.split('","')[3])).toEqual([
     "'@SUM(A1)",
@@ -128,7 +126,7 @@ test.runIf(hasChromium)(
       await page.setViewportSize({ width, height: 800 });
       expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
       expect((await page.locator("#pairs").boundingBox()).y).toBeLessThan(2000);
-      expect(await page.locator("#routes tbody tr:visible").count()).toBeLessThan(20);
+      expect(await page.locator("#routes tbody tr:visible").count()).toBe(20);
       const lines = await page
         .locator("#pairs .id:visible")
         .evaluateAll((all) => all.map((id) => id.getClientRects().length));

@@ -28,7 +28,8 @@ describe.each([
     ["another id for reworded content", [{}, retry({ id: 2, content_key: "wg1:b", first_id: undefined })], "none", { secondRecord: 1 }, [[1, 2]]],
     ["a refusal, and a second record", [{}, retry(fails(409, "not-applied")), retry({ id: 2 })], "none", { refused: 1, secondRecord: 1 }, [[1, 2]]],
     ["a refusal", [{}, retry(fails(422, "not-applied"))], "incidental", { refused: 1 }],
-    ["the same id", [{}, retry()], "idempotent", { sameId: 1 }],
+    ["the same id", [{}, retry()], "unobserved", { sameId: 1 }],
+    ["the same id, with a 200 after its 201", [{}, retry({ status: 200 })], "idempotent", { sameId: 1 }],
     ["success without an id", [NO_IDS, retry(NO_IDS)], "none", { acceptedWithoutId: 1 }],
     ["the same for a PUT", [{ ...NO_IDS, operation: "PUT" }, retry({ ...NO_IDS, operation: "PUT" })], "idempotent", { sameId: 1 }],
     ["a rate limit", [{}, retry(fails(429, "not-applied"))], "unobserved", { inconclusive: 1 }],
@@ -43,7 +44,7 @@ describe.each([
     ["one request id in two tenants", [{}, { at: 9, id: 2 }], "unobserved", {}],
     ["plain lines with another id", [PLAIN, retry({ ...PLAIN, id: 2 })], "none", { secondRecord: 1 }, [[1, 2]]],
     ["plain lines with a refusal", [PLAIN, retry({ ...PLAIN, ...fails(409, "not-applied") })], "incidental", { refused: 1 }],
-    ["plain lines with the same id", [PLAIN, retry({ ...PLAIN, verdict: "self_duplicate", request_id: "K2" })], "idempotent", { sameId: 1 }],
+    ["plain lines with the same id", [PLAIN, retry({ ...PLAIN, verdict: "self_duplicate", request_id: "K2" })], "unobserved", { sameId: 1 }],
     ["plain lines with the gateway's 409", [PLAIN, retry({ ...PLAIN, verdict: "self_duplicate", status: 409, layer: "gateway" })], "unobserved", { stopped: 1 }],
   ])("%s", async (_case, lines, guard, fates, pairs = []) => {
     const [route] = (await reported(arranged(lines.map(line)))).routes;

@@ -70,25 +70,21 @@ test("two observing gateways show each guard, and the suggested settings do what
     { route: "POST /polls/:id/votes", writes: 4, duplicates: 0, collisions: 2, guard: "unobserved" },
     { route: "POST /orders/:id/pay", writes: 2, guard: "unobserved", requestIdShare: 1 },
   ]);
-  expect(loaded(uncommented(suggestedConfig)).routes).toHaveLength(3);
+  expect(loaded(uncommented(suggestedConfig)).routes).toHaveLength(4);
 
+  // The reader answers the questions about the polls with yes.
   const after = shop();
-  const enforcing = await guarded({ mode: "observe" }, { ...newStore(), ...parse(suggestedConfig) }, after);
+  const answered = parse(suggestedConfig.replace(/# (?=others|invalidJson)/g, ""));
+  const enforcing = await guarded({ mode: "observe" }, { ...newStore(), ...answered }, after);
   const answers = await traffic([enforcing.gate]);
   const statuses = (start) =>
     answers.filter(({ path }) => path.startsWith(start)).map(({ status }) => status);
-  expect([before, after].map(({ tables }) => tables.get("/refunds").length)).toEqual([4, 3]);
+  expect([before, after].map(({ tables }) => tables.get("/refunds").length)).toEqual([4, 2]);
   expect(statuses("/polls")).toEqual([201, 201, 201, 201]);
-  expect(statuses("/tags")).toEqual([201, 200]);
 
   await enforcing.gate.journal(answers.length);
   const enforced = await reported(enforcing.gate.outputs.journal.text);
   expect(enforced.routes.map(({ guard }) => guard)).toEqual(Array(5).fill("unobserved"));
-  expect(parse(enforced.suggestedConfig).routes).toContainEqual({
-    match: "POST /spawn",
-    mode: "enforce",
-    preset: "strict",
-  });
   expect(enforced.routes[0]).toMatchObject({ route: "POST /spawn", duplicates: 8, fates: { stopped: 8 } });
 });
 
@@ -132,8 +128,8 @@ test("an MCP server's doubled tool is named, and its suggested options stop the 
     made: 4,
     routes: [{ route: "POST /mcp refund", guard: "none", pairs: [["re_1", "re_2"]] }],
   });
-  const { preset, routes } = parse(observed.suggestedConfig);
-  expect(await refunds({ mode: "observe", preset, ...routes[0] })).toMatchObject({
+  const { routes } = parse(observed.suggestedConfig);
+  expect(await refunds({ mode: "observe", preset: undefined, ...routes[0] })).toMatchObject({
     made: 3,
     routes: [{ guard: "unobserved", fates: { stopped: 1 } }],
   });

@@ -18,9 +18,9 @@ describe.each([
   const isOld = age !== "a journal";
   // biome-ignore format: one case a row
   test.each([
-    ["one id in a body and a Location", body(41), at("/orders/41"), "idempotent", []],
-    ["the same by a redirect", body(41), at("/orders/41.json", 303), "idempotent", []],
-    ["a resource's name and its Location", body("shops/1/orders/41"), at("/orders/41"), "idempotent", []],
+    ["one id in a body and a Location", body(41), at("/orders/41", 200), "idempotent", []],
+    ["the same by a redirect", body(41), at("/orders/41.json", 303), "unobserved", []],
+    ["a resource's name and its Location", body("shops/1/orders/41"), at("/orders/41"), "unobserved", []],
     ["an id, and a slug for the same record", body(41), at("/orders/tea-for-two", 200), "none", []],
     ["an id, and a redirect to the record's number", body(105), at("/orders/3", 303), "none", []],
     ["two ids in a body and a Location", body(41), at("/orders/42"), "none", [[41, "42"]]],
@@ -30,7 +30,7 @@ describe.each([
     ["a redirect to the buyer's page", at("/users/42", 303), at("/users/42", 303), "none", []],
     ["two redirects to records", at("/orders/1", 303), at("/orders/2", 303), "none", [["1", "2"]]],
     ["two jobs' status", at("/exports/7/status", 202), at("/exports/8/status", 202), "none", isOld ? [] : [["7", "8"]]],
-    ["one job's status", at("/exports/7/status", 202), at("/exports/7/status", 202), isOld ? "none" : "idempotent", []],
+    ["one job's status", at("/exports/7/status", 202), at("/exports/7/status", 202), isOld ? "none" : "unobserved", []],
   ])("%s", async (_name, first, second, guard, pairs) => {
     const key = newId();
     const { journal } = await observed(async (on) => {
@@ -38,7 +38,7 @@ describe.each([
     });
     const [route] = (await reported(aged(journal))).routes;
     expect([route.guard, route.pairs]).toEqual([guard, pairs]);
-    expect(route.cleanup.map(({ keep, extra }) => [keep, extra])).toEqual(pairs);
+    expect(route.cleanup.map(({ keep, extra }) => [extra, keep])).toEqual(pairs);
     expect(route.retried).toHaveLength(guard === "none" && pairs.length === 0 ? 1 : 0);
   });
 
@@ -81,6 +81,9 @@ describe.each([
       for (const _ of [1, 2]) await on("/coffees").post();
     });
     expect((await reported(aged(journal))).routes).toMatchObject([
+      { cleanup: [], unclear: [{ first: 1, second: 2 }] },
+    ]);
+    expect((await reported(spaced(aged(journal), 30_000))).routes).toMatchObject([
       { cleanup: [], pairs: [[1, 2]], cases: isOld ? { unclear: 1 } : { meant: 1 } },
     ]);
   });
@@ -137,7 +140,7 @@ test("the same id with a new timestamp is an evident retry", async () => {
   const { report } = await observed(async (on) => {
     for (const n of [1, 2]) await on("/orders", { n: 1, sentAt: `09:00:0${n}` }).post(key);
   });
-  expect(report.routes).toMatchObject([{ duplicates: 1, mismatches: 1, cleanup: [{ keep: 1, extra: 2 }] }]);
+  expect(report.routes).toMatchObject([{ duplicates: 1, mismatches: 1, cleanup: [{ keep: 2, extra: 1 }] }]);
   expect(parse(report.suggestedConfig).routes).toMatchObject([{ mode: "enforce" }]);
 });
 

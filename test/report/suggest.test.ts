@@ -5,50 +5,37 @@ import { loaded, routesOf, uncommented } from "../routes/load.ts";
 import { inventory, line } from "./journal.ts";
 
 const suggested = async (lines) => (await inventory(lines.flat().map(line))).suggestedConfig;
-/** What an enforcing gateway refused, and so is to go on refusing. */
+/** The API accepted one body from two more callers. */
 const collisions = (fields) =>
   ["bob", "carol"].map((caller) => ({
     verdict: "third_party_collision",
     caller,
-    mode: undefined,
-    outcome: null,
-    status: 409,
-    id: null,
+    request_id: caller,
     ...fields,
   }));
-const shared = (fields) => ({
-  verdict: "third_party_collision",
-  caller: "dave",
-  request_id: "K9",
-  ...fields,
-});
-const COLLIDE = { others: "collide", answeredWindow: "5m" };
 const REFUSED = { outcome: "not-applied", status: 409, id: null, layer: "upstream" };
 const byContent = (fields) => ({ at: 900, verdict: "self_duplicate", minted: true, first_id: 1, ...fields });
 const NO_IDS = { id: null, first_id: undefined };
+const UNKNOWN = { outcome: "unknown", layer: "upstream", id: null };
 const PROBE = { get: "/lookup?request_id={request_id}" };
+const TRANSPARENT = { preset: "transparent" };
 
 // biome-ignore format: one case a row
 test.each([
-  ["collisions that the gateway refused", [collisions()], COLLIDE, {}],
-  ["duplicates that the gateway refused", [{}, byContent({ mode: undefined, first_id: undefined, status: 409, layer: "gateway" })], { preset: "strict" }, {}],
-  ["repeats that the API refused, and a shared body", [{}, byContent(REFUSED), shared()], { preset: "strict", annotate: "headers", others: "allow" }, {}],
-  ["the same, with malformed JSON", [{}, byContent(REFUSED), { verdict: "invalid_json" }], {}, {}],
-  ["a short id under two tokens, and a shared body", [{}, shared({ request_id: "K1", id: 2 }), shared({ caller: "eve" })], {}, COLLIDE],
-  ["an idempotent API", [{}, byContent()], {}, {}],
-  ["second records", [{}, byContent({ id: 2 })], {}, { preset: "strict" }],
-  ["answers without an id", [NO_IDS, byContent(NO_IDS)], {}, { preset: "strict", idFrom: "/path/to/id" }],
+  ["one body from several callers", [collisions()], {}, { others: "allow" }],
+  ["a repeat that the API refused", [{}, byContent(REFUSED)], {}, {}],
+  ["malformed JSON", [{ verdict: "invalid_json" }], {}, { invalidJson: "forward" }],
+  ["second records", [{}, byContent({ id: 2 })], {}, TRANSPARENT],
+  ["the same behind a proxy", [{}, byContent({ id: 2, arrived_at: 9, proxied: true })], {}, { requireRequestId: true }],
+  ["answers without an id", [NO_IDS, byContent(NO_IDS)], {}, { ...TRANSPARENT, idFrom: "/path/to/id" }],
   ["an id for each attempt", [{}, { at: 900, request_id: "K2", id: 2 }], {}, { newRequestId: "duplicate" }],
-  ["an id with other content", [{ verdict: "request_id_reused" }], { mode: "observe" }, { onMismatch: "replay" }],
-  ["a missing id", [{ verdict: "request_id_required" }], { requireRequestId: false }, {}],
-  ["ids on every write", Array.from({ length: 20 }, (_, n) => ({ request_id: `K${n}`, content_key: `${n}` })), {}, { requireRequestId: true }],
-  ["unknown writes", [{ outcome: "unknown", status: 500 }], {}, { probe: PROBE }],
-  ["large bodies", [{ verdict: "body_too_large" }], {}, { maxBody: "100MiB" }],
+  ["an id with other content", [{ verdict: "request_id_reused" }], {}, { onMismatch: "replay" }],
+  ["a 503 and its retry", [{ ...UNKNOWN, status: 503 }, { at: 900, verdict: "outcome_unknown" }], {}, { probe: PROBE }],
   ["a slow API", [{ ms: 95_000 }], { timeout: "3m" }, {}],
 ])("%s", async (_name, lines, firm, tentative) => {
   const yaml = await suggested(lines);
   const route = { match: "POST /spawn", mode: "enforce", ...firm };
-  expect(parse(yaml).routes).toEqual([route]);
+  expect(parse(yaml)).toEqual({ routes: [route] });
   expect(parse(uncommented(yaml)).routes).toEqual([{ ...route, ...tentative }]);
   expect(loaded(uncommented(yaml)).routes).toHaveLength(1);
   expect(yaml.match(/^ +(?!.* # \w).*\S.*/gm)).toBe(null);
@@ -66,47 +53,25 @@ test("with nothing to suggest it still loads", async () => {
   expect(loaded(await suggested([{}])).routes).toEqual([]);
 });
 
-test("an option does not spill from a folded route onto another that was seen", async () => {
-  const routes = routesOf(
-    await suggested([collisions({ resource: "/orders/41" }), { resource: "/orders/bulk" }]),
-  );
-  expect(["/orders/7", "/orders/bulk"].map((path) => routes.find("POST", path).others)).toEqual([
-    "collide",
-    "allow",
+test("an option does not spill from a folded route onto another that was seen, such as a login", async () => {
+  const lines = [collisions({ resource: "/auth/7" }), { resource: "/auth/login", rule: "credentials" }];
+  const routes = routesOf(uncommented(await suggested(lines)));
+  expect(["/auth/8", "/auth/login"].map((path) => routes.find("POST", path))).toMatchObject([
+    { others: "allow", recognize: false },
+    { others: "collide", recognize: true },
   ]);
 });
 
-test("one match for two custom methods suits both, and a login under a wide match is still recognised", async () => {
-  const routes = routesOf(
-    await suggested([
-      collisions({ resource: "/jobs/1:run" }),
-      shared({ resource: "/jobs/1:star" }),
-      collisions({ resource: "/auth/7" }),
-      { resource: "/auth/login", rule: "credentials" },
-    ]),
-  );
-  expect(routes.find("POST", "/jobs/2:star").others).toBe("allow");
-  expect(["/auth/8", "/auth/login"].map((path) => routes.find("POST", path).recognize)).toEqual([
-    false,
-    true,
-  ]);
-});
-
-test("a tool's options go under its name, and one mutation's are not forced on the others", async () => {
+test("a tool's options go under its name", async () => {
   const mcp = { protocol: "mcp", resource: "/mcp", route: "POST /mcp" };
-  const graphql = { protocol: "graphql", resource: "/graphql", route: "POST /graphql" };
   const yaml = await suggested([
-    collisions({ ...mcp, operation: "star" }),
-    collisions({ ...mcp, operation: "404" }),
-    collisions({ ...mcp, operation: "x:\n  mode: off" }),
+    ...["star", "404", "x:\n  mode: off"].map((operation) => collisions({ ...mcp, operation })),
     { ...mcp, operation: "quiet" },
-    collisions({ ...graphql, operation: "addStar" }),
-    shared({ ...graphql, operation: "vote" }),
+    collisions({ protocol: "graphql", resource: "/graphql", route: "POST /graphql", operation: "addStar" }),
   ]);
-  const guarded = { mode: "enforce", ...COLLIDE };
   expect(parse(yaml).routes).toEqual([
     { match: "POST /graphql", protocol: "graphql", mode: "enforce" },
-    { match: "POST /mcp", protocol: "mcp", tools: { star: guarded, 404: guarded } },
+    { match: "POST /mcp", protocol: "mcp", tools: { star: { mode: "enforce" }, 404: { mode: "enforce" } } },
   ]);
   expect(loaded(uncommented(yaml)).routes).toHaveLength(2);
 });
@@ -140,7 +105,7 @@ test("no path that a caller sends can break the file, or widen a rule", async ()
   );
   const { routes } = loaded(yaml);
   expect(routes.length).toBeGreaterThan(20);
-  expect(new Set(routes.flatMap(Object.keys))).toEqual(new Set(["match", "mode", ...Object.keys(COLLIDE)]));
+  expect(new Set(routes.flatMap(Object.keys))).toEqual(new Set(["match", "mode"]));
   expect(routes.flatMap(({ match }) => match.segments).filter((segment) => /^:|\*/.test(segment))).toEqual(
     [],
   );

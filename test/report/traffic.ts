@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { expect } from "vitest";
-import { parse } from "yaml";
 import { held, json, resets } from "../support/api.ts";
 import { abandon, guarded, received } from "../support/gateway.ts";
 import { reported } from "./journal.ts";
@@ -62,9 +61,5 @@ export async function observed(traffic, settings = {}, apiOptions = {}) {
   const result = await run(traffic, { ...settings, observe: true }, apiOptions);
   return { ...result, report: await reported(result.journal) };
 }
-
-/** The same traffic again, under what the report suggests. */
-export const replayed = (traffic, report, apiOptions = {}) =>
-  run(traffic, parse(report.suggestedConfig), apiOptions);
 
 export const newId = () => ({ id: randomUUID() });

@@ -214,7 +214,18 @@ describe("where a caller rule finds its value", () => {
 
   test("a crowd with one short id and one body all get through", async () => {
     const { api, gate } = await guarded(RULE);
-    await Promise.all(Array.from({ length: 40 }, (_, user) => gate.post("/likes", {}, as(`u${user}`, "1"))));
+    // They take turns at one record, and on a busy machine the last are told to try again.
+    const like = async (user) =>
+      (await gate.post("/likes", {}, as(`u${user}`, "1"))).body.reason === "overloaded" && like(user);
+    await Promise.all(Array.from({ length: 40 }, (_, user) => like(user)));
     expect(api.writes).toHaveLength(40);
   });
+});
+
+test("a retry with other credentials is stopped by its request id after the content's window too", async () => {
+  const { api, gate } = await guarded({ window: "20ms" });
+  await gate.post("/refunds", { order: 41 }, { id: "K1", token: "first" });
+  await sleep(40);
+  const { body } = await gate.post("/refunds", { order: 41 }, { id: "K1", token: "refreshed" });
+  expect([body.reason, api.writes.length]).toEqual(["third_party_collision", 1]);
 });

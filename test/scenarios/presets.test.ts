@@ -35,6 +35,7 @@ function gatewayUnder(preset, write) {
   const breakers = new Breakers(silent);
   breakers.use(routes);
   const deps = {
+    receipts: { of: () => undefined, receiptFor: () => undefined },
     protocols: { of: () => new Rest(silent) },
     formerRoutes: { routesOf: () => [] },
     engine: new Engine(store, quietRuntime(), 10),

@@ -11,8 +11,11 @@ const SEEDS = 600;
 /** Some faults take many seeds to show, and a busy machine must not fail their test. */
 const SEARCH_TIMEOUT = 600_000;
 
+/** Seeds that have shown the rarest faults. They are tried first, only to save time. */
+const LUCKY_SEEDS = [319, 358, 362, 407, 1076, 1489, 2341];
+
 async function firstViolation(product, promise = "") {
-  for (let seed = 1; seed <= 5 * SEEDS; seed++) {
+  for (const seed of [...LUCKY_SEEDS, ...Array.from({ length: 10 * SEEDS }, (_, at) => at + 1)]) {
     const violation = (await simulate(product, seed)).violations.find((text) => text.startsWith(promise));
     if (violation) return violation;
   }

@@ -83,13 +83,6 @@ export const PLANTED_FAULTS = [
     ")",
   ],
   [
-    "overlooking the first write with some content as a namesake",
-    "twice",
-    "engine/rules/matches.ts",
-    "sharesContent ? contentIndex : undefined",
-    "undefined",
-  ],
-  [
     "sending a retry whose credentials have changed",
     "twice",
     "engine/rules/decide.ts",

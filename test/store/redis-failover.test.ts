@@ -112,10 +112,14 @@ test.runIf(hasRedis)(
   "the gateway warns only of a `replicas` that is set below the number attached",
   async () => {
     const { url } = await newFarm().sentinelGroup();
-    const warns = async (parameters) =>
-      (await guarded({}, { store: url + parameters })).gate.outputs.log.text.includes(
-        "warning: with replicas=",
-      );
+    const warns = async (parameters) => {
+      const { gate } = await guarded({}, { store: url + parameters });
+      // A gateway that is slow to reach its master checks that before its first write.
+      await expect
+        .poll(async () => (await gate.post("/a", { parameters }, { id: parameters })).status)
+        .toBe(201);
+      return gate.outputs.log.text.includes("warning: with replicas=");
+    };
     expect(await Promise.all(["", "?replicas=1", "?replicas=2"].map(warns))).toEqual([false, true, false]);
   },
 );

@@ -4,18 +4,21 @@ import { element, fill, moment, one, span } from "./dom.ts";
 export const LABELS: Record<Kind, string> = {
   forwarded: "answered",
   unknown: "became unknown",
+  timeout: "timed out",
   replayed: "not resent",
   duplicate: "duplicates",
   collision: "collisions",
   held: "held retries",
+  unsent: "while the API was down",
   other: "other",
 };
+const OF_ONE: Partial<typeof LABELS> = { duplicate: "duplicate", collision: "collision", held: "held retry" };
 
 /** What became of a request. Only one that was sent can leave an unknown write. */
 export const GROUPS: Record<string, readonly Kind[]> = {
-  Sent: ["forwarded", "unknown"],
+  Sent: ["forwarded", "unknown", "timeout"],
   Replayed: ["replayed"],
-  Refused: ["duplicate", "collision", "held", "other"],
+  Refused: ["duplicate", "collision", "held", "unsent", "other"],
 };
 
 export function totalOf(counts: Counts, kinds: readonly Kind[] = KINDS): number {
@@ -33,7 +36,12 @@ export function drawVerdicts({ start, step_ms: step, steps }: Timeline, startedA
       element("dt", "", name),
       element("dd", "total", count(...kinds)),
       ...kinds.map((kind) =>
-        element("dd", `outcome faint ${kind}`, kinds.length > 1 && `${count(kind)} `, LABELS[kind]),
+        element(
+          "dd",
+          `outcome faint ${kind}`,
+          kinds.length > 1 && `${count(kind)} `,
+          (count(kind) === "1" && OF_ONE[kind]) || LABELS[kind],
+        ),
       ),
     ),
   );

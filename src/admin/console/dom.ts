@@ -36,5 +36,5 @@ export function span(ms: number): string {
 }
 
 export function moment(time: string | number): string {
-  return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
 }

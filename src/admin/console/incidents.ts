@@ -4,7 +4,7 @@ import { one } from "./dom.ts";
 import { IncidentRow, type SeenIncident } from "./incident-row.ts";
 import { Rows } from "./rows.ts";
 
-const SHOWN = 5;
+const SHOWN = 20;
 /** Grouping reads every unknown write, so while their number stays the same it is done only this often. */
 const REGROUP_MS = 30_000;
 
@@ -22,8 +22,10 @@ export class IncidentList {
     };
     this.rows = new Rows(
       one("#incidents"),
-      ({ seen_at: _, ...incident }) => JSON.stringify(incident),
-      (incident) => new IncidentRow(incident, () => show(incident), ruled),
+      // An incident that goes on keeps its row, and so the keyboard's focus.
+      ({ upstream, since }) => `${upstream} ${since}`,
+      (incident, row) =>
+        ((row as IncidentRow | undefined) ?? new IncidentRow(incident, show, ruled)).showing(incident),
     );
   }
 

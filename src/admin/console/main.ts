@@ -4,6 +4,7 @@ import { drawVerdicts } from "./chart.ts";
 import { compareIfDue } from "./compare.ts";
 import { fill, moment, one, span } from "./dom.ts";
 import { drawRoutes } from "./routes.ts";
+import { drawTrouble } from "./trouble.ts";
 import { WriteList } from "./writes.ts";
 
 const REFRESH_MS = 2000;
@@ -21,19 +22,31 @@ async function refresh(): Promise<void> {
   if (wasRefused(overview, "unauthorized")) return askForToken(overview.message);
   if (overview instanceof Error) showHealth(overview.message);
   else draw(overview);
-  await writes.refresh(overview instanceof Error ? null : overview.unknown);
+  await writes.refresh(overview instanceof Error ? undefined : overview);
   if (turn !== latest) return;
   // A tab that nobody looks at asks nothing of the store.
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
 }
 
-function draw({ gateway, upstream, phase, started_at, timelines, routes, unknown }: Overview): void {
+function draw({
+  gateway,
+  upstream,
+  phase,
+  started_at,
+  timelines,
+  routes,
+  unknown,
+  breakers,
+  awaited,
+}: Overview): void {
   compareIfDue();
   one("main").hidden = false;
   one("#sign-in").hidden = true;
   fill(one("#whereabouts"), `${gateway}, in front of ${upstream}`);
   fill(one("#since"), `At this gateway, since ${moment(started_at)}`);
-  showHealth(unknown ? phase : "the store is unavailable");
+  const trouble = breakers.length > 0 ? "refusing writes" : awaited.count > 0 && "the API is slow";
+  showHealth(unknown ? (phase === "ready" && trouble) || phase : "the store is unavailable");
+  drawTrouble({ breakers, awaited });
   drawVerdicts(timelines[Number(one<HTMLInputElement>("#range :checked").value)], Date.parse(started_at));
   drawRoutes(routes);
 

@@ -26,11 +26,19 @@ export class Row {
     return !this.controls.hidden && Boolean(this.controls.querySelector("input")?.value);
   }
 
+  get isOpen(): boolean {
+    return !this.controls.hidden && !this.controls.disabled && this.controls.querySelector("button") !== null;
+  }
+
+  /** Its item is no longer listed, so it finds out whether anything is left to decide. */
+  async verify(): Promise<void> {
+    // Only a write's row has input that keeps it on the page.
+  }
+
   get isInUse(): boolean {
     const { controls } = this;
     return (
-      !controls.hidden &&
-      (controls.disabled || this.hasInput || controls.querySelector("input:focus") !== null)
+      !controls.hidden && (controls.disabled || this.hasInput || controls.querySelector(":focus") !== null)
     );
   }
 

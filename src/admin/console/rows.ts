@@ -7,10 +7,11 @@ const RESULTS_KEPT = 10;
 export class Rows<Item> {
   private readonly list: HTMLElement;
   private readonly keyOf: (item: Item) => string;
-  private readonly rowOf: (item: Item) => Row;
+  /** It is given the row that the item has so far, if any. */
+  private readonly rowOf: (item: Item, row: Row | undefined) => Row;
   private rows = new Map<string, Row>();
 
-  constructor(list: HTMLElement, keyOf: (item: Item) => string, rowOf: (item: Item) => Row) {
+  constructor(list: HTMLElement, keyOf: (item: Item) => string, rowOf: Rows<Item>["rowOf"]) {
     this.list = list;
     this.keyOf = keyOf;
     this.rowOf = rowOf;
@@ -23,6 +24,12 @@ export class Rows<Item> {
 
   lacks(items: readonly Item[]): boolean {
     return items.some((item) => !this.rows.has(this.keyOf(item)));
+  }
+
+  async verifyBeyond(items: readonly Item[]): Promise<void> {
+    const listed = new Set(items.map(this.keyOf));
+    const stale = [...this.rows].filter(([key, row]) => !listed.has(key) && row.isOpen && !row.recheck);
+    await Promise.all(stale.map(([, row]) => row.verify()));
   }
 
   async recheck(): Promise<void> {
@@ -38,7 +45,7 @@ export class Rows<Item> {
     const unlisted = [...this.rows].filter(([key]) => !listed.has(key)).map(([, row]) => row);
     const results = unlisted.filter((row) => row.hasResult).slice(-RESULTS_KEPT);
     this.drop((row) => unlisted.includes(row) && !results.includes(row) && !row.hasInput);
-    for (const [key, item] of listed) if (!this.rows.has(key)) this.rows.set(key, this.rowOf(item));
+    for (const [key, item] of listed) this.rows.set(key, this.rowOf(item, this.rows.get(key)));
 
     const inOrder = [...this.rows.values()].sort((a, b) => b.time.localeCompare(a.time));
     // A row that is moved loses the focus, so only those that are out of place are.

@@ -34,6 +34,18 @@ export class WriteRow extends Row {
       );
   }
 
+  override async verify(): Promise<void> {
+    const { write, sent_at, outcome, id_json } = this.item;
+    const now = await call<WriteItem>(`writes/${write}`).catch((error: Error) => error);
+    if (!this.isOpen) return;
+    if (wasRefused(now, "write_not_found"))
+      this.finish("doubt", "This write has been settled as not applied, or forgotten.");
+    else if (now instanceof Error) return;
+    else if (now.sent_at !== sent_at) this.finish("doubt", "This write has been sent again since.");
+    else if (now.outcome !== outcome || now.id_json !== id_json)
+      this.finish("doubt", `This write is now ${stateOf(now)}.`);
+  }
+
   private async resolve(outcome: Outcome, typedId: string): Promise<void> {
     const { write, sent_at, operation, resource, request_id } = this.item;
     const effect =

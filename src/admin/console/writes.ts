@@ -1,5 +1,5 @@
-import type { Incident, Matches, UnknownCount, WriteItem, WritePage } from "../contract.ts";
-import { call } from "./api.ts";
+import type { Incident, Matches, Overview, WriteItem, WritePage } from "../contract.ts";
+import { call, wasRefused } from "./api.ts";
 import { fill, one, span } from "./dom.ts";
 import { selectionOf } from "./incident-row.ts";
 import { IncidentList } from "./incidents.ts";
@@ -36,7 +36,11 @@ export class WriteList {
       this.shown = undefined;
       changed();
     };
-    this.rows = new Rows(one("#writes"), JSON.stringify, (item: WriteItem) => new WriteRow(item, ruled));
+    this.rows = new Rows(
+      one("#writes"),
+      JSON.stringify,
+      (item: WriteItem, row) => row ?? new WriteRow(item, ruled),
+    );
     this.incidents = new IncidentList((incident) => this.turnTo({ incident, cursors: [] }), ruled);
 
     const input = one<HTMLInputElement>("#find");
@@ -61,16 +65,20 @@ export class WriteList {
       this.turnTo({ ...this.view, cursors: this.view.cursors.slice(0, -1) }),
     );
     one("#every").addEventListener("click", () => this.turnTo({ cursors: [] }));
-    one("#waiting").addEventListener("click", () => this.draw());
+    one("#waiting").addEventListener("click", () => {
+      this.incidents.draw();
+      this.draw();
+    });
   }
 
-  async refresh(unknown: UnknownCount | null): Promise<void> {
+  async refresh({ unknown, awaited }: Partial<Overview> = {}): Promise<void> {
     const turn = ++this.latest;
     const { prefix } = this.view;
-    // A search reads thousands of writes, so it is not repeated unasked.
-    const loading = prefix ? (this.shown ?? search(prefix)) : pageOf(this.view);
+    // A search reads thousands of writes, so only those that it found are read again.
+    const found = (typed: string): Promise<Shown> => (this.shown ? readAgain(this.shown) : search(typed));
+    const loading = prefix ? found(prefix) : pageOf(this.view, Boolean(awaited?.count));
     const [shown] = await Promise.all([
-      Promise.resolve(loading).catch((error: Error) => error),
+      loading.catch((error: Error) => error),
       unknown && !prefix && this.incidents.load(unknown),
       this.rows.recheck(),
       this.incidents.rows.recheck(),
@@ -80,9 +88,11 @@ export class WriteList {
     if (shown instanceof Error) return fill(one("#writes-note"), shown.message);
     this.shown = shown;
     fill(one("#writes-note"), shown.note);
-    if (this.rows.isInUse || this.incidents.rows.isInUse)
-      one("#waiting").hidden = !this.rows.lacks(shown.writes);
+    // The incidents lie above the writes, and must not move a field while it is typed in.
+    if (!one("#writes").querySelector("input:focus")) this.incidents.draw();
+    if (this.rows.isInUse) one("#waiting").hidden = !this.rows.lacks(shown.writes);
     else this.draw();
+    await this.rows.verifyBeyond(shown.writes);
   }
 
   private turnTo(view: View): void {
@@ -92,7 +102,10 @@ export class WriteList {
     this.latest++;
     this.rows.clear();
     fill(one("#writes-title"), prefix ? "Writes found" : "Unknown writes");
-    fill(one("#writes-scope"), incident ? `Only those of ${incident.route}, ${incident.cause}` : "");
+    fill(
+      one("#writes-scope"),
+      incident ? `Only those of the incident at ${incident.route ?? incident.upstream}` : "",
+    );
     one("#every").hidden = incident === undefined;
     one("#incident-list").hidden = Boolean(prefix);
     this.changed();
@@ -100,7 +113,6 @@ export class WriteList {
 
   private draw(): void {
     if (this.shown === undefined) return;
-    this.incidents.draw();
     this.rows.draw(this.shown.writes);
     for (const time of one("#writes").querySelectorAll("time"))
       fill(time, `${span(Date.now() - Date.parse(time.dateTime))} ago`);
@@ -110,7 +122,7 @@ export class WriteList {
   }
 }
 
-async function pageOf({ incident, cursors }: View): Promise<Shown> {
+async function pageOf({ incident, cursors }: View, someAreAwaited: boolean): Promise<Shown> {
   const query = new URLSearchParams({
     outcome: "unknown",
     limit: String(PAGE_SIZE),
@@ -119,8 +131,20 @@ async function pageOf({ incident, cursors }: View): Promise<Shown> {
   for (const cursor of cursors.slice(-1)) query.set("cursor", cursor);
   const page = await call<WritePage>(`writes?${query}`);
   const none =
-    cursors.length > 0 || page.next || incident ? "None on this page." : "No write is waiting to be settled.";
+    cursors.length > 0 || page.next || incident
+      ? "None on this page."
+      : someAreAwaited
+        ? "None yet: the writes that timed out may still be answered."
+        : "No write is waiting to be settled.";
   return { ...page, note: page.writes.length > 0 ? "" : none };
+}
+
+async function readAgain(shown: Shown): Promise<Shown> {
+  const read = ({ write }: WriteItem): Promise<WriteItem | []> =>
+    call<WriteItem>(`writes/${write}`).catch((error) =>
+      wasRefused(error, "write_not_found") ? [] : Promise.reject(error),
+    );
+  return { ...shown, writes: (await Promise.all(shown.writes.map(read))).flat() };
 }
 
 async function search(prefix: string): Promise<Shown> {

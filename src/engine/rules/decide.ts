@@ -56,11 +56,15 @@ export interface Collision {
   readonly kind: "third_party_collision";
   /** The request looks like a retry of the write that it met, under another identity. */
   readonly callerChanged?: true;
+  /** The request id of that write, which is not for this caller's eyes. */
+  readonly met: string | undefined;
 }
 
 export type Decision = OwnDecision | Wait | Collision | { readonly kind: "forward" };
 
-const CALLER_CHANGED: Collision = { kind: "third_party_collision", callerChanged: true };
+function collisionWith({ record }: StoredWrite): Collision {
+  return { kind: "third_party_collision", met: record.requestId };
+}
 
 /** The table of verdicts in `spec/protocol.md`, row by row. */
 export function decide(write: Write, snapshot: Snapshot, progress: Progress): Decision {
@@ -69,7 +73,8 @@ export function decide(write: Write, snapshot: Snapshot, progress: Progress): De
   for (const former of write.formerSelves) {
     const before = decideAs(judgedLike(write, former), snapshot, { waitUntil: progress.waitUntil });
     if (before.kind === "wait") return before;
-    if (before.kind !== "forward" && before.kind !== "request_id_reused") return CALLER_CHANGED;
+    if (before.kind !== "forward" && before.kind !== "request_id_reused")
+      return { ...("first" in before ? collisionWith(before.first) : before), callerChanged: true };
   }
   const near =
     write.gistIndex === undefined || isWaived(write, snapshot) ? undefined : nearMatchOf(write, snapshot);
@@ -112,7 +117,7 @@ function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decisio
     return waitFor(named) ?? meetOwn(write, snapshot, progress, { first: named, by: "request-id" });
   }
   const twin = twinOf(write, snapshot);
-  if (twin) return waitFor(twin) ?? CALLER_CHANGED;
+  if (twin) return waitFor(twin) ?? { ...collisionWith(twin), callerChanged: true };
 
   const latestFirst = recentMatches(write, snapshot).reverse();
   if (latestFirst.length === 0) return { kind: "forward" };
@@ -128,7 +133,7 @@ function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decisio
       if (until !== undefined && until <= progress.waitUntil) return { kind: "wait", on: match, until };
       if (own.includes(match) && provesOwnership(write, match.record))
         return waitFor(match) ?? meetOwn(write, snapshot, progress, { first: match, by: "content" });
-      return waitFor(match) ?? { kind: "third_party_collision" };
+      return waitFor(match) ?? collisionWith(match);
     }
     // An undoing that is still in flight may yet be refused, and then the match would stand.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));

@@ -1,5 +1,6 @@
 import { digest } from "../../util/digest.ts";
 import { ANY, type Change } from "../entry.ts";
+import type { KeptAnswer } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
 import { type FreedRecord, stateOf, type Unknown, type WriteRecord, type WriteState } from "../record.ts";
 import { confirmedAs } from "./settle.ts";
@@ -18,7 +19,12 @@ export interface Subject {
 export type Resolution = Subject &
   (
     | /** `id` is JSON text. With `correct` it may replace one that an operator gave. */
-    { readonly outcome: "applied"; readonly id: string | undefined; readonly correct?: boolean }
+    {
+        readonly outcome: "applied";
+        readonly id: string | undefined;
+        readonly response?: KeptAnswer;
+        readonly correct?: boolean;
+      }
     | { readonly outcome: "not-applied" }
   );
 
@@ -51,7 +57,9 @@ export function obstacleTo(ruling: Ruling, write: StoredWrite, snapshot: Snapsho
 function correctsId(ruling: Ruling, record: WriteRecord): boolean {
   if (ruling.outcome !== "applied" || record.state !== "applied" || record.confirmedBy !== "operator")
     return false;
-  return ruling.correct === true || (record.id === undefined && ruling.id !== undefined);
+  const addsAnswer =
+    ruling.response !== undefined && !record.response && !record.seal && ruling.id === record.id;
+  return ruling.correct === true || addsAnswer || (record.id === undefined && ruling.id !== undefined);
 }
 
 function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapshot): boolean {
@@ -76,7 +84,7 @@ export function planRuling(
 ): Change[] {
   const { key, entry, record } = write;
   if (ruling.outcome === "applied") {
-    const after = confirmedAs(write, { id: ruling.id, confirmedBy: "operator" }, policy, now, revision);
+    const after = confirmedAs(write, { ...ruling, confirmedBy: "operator" }, policy, now, revision);
     return [{ key, expected: entry.revision, next: after.entry }];
   }
   const value = JSON.stringify({ claim: record.claim } satisfies FreedRecord);

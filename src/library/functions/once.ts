@@ -13,12 +13,14 @@ import {
   lineOfObserved,
   lineOfRefusal,
   lineOfReplay,
+  withMet,
 } from "../../adapter/lines.ts";
 import { textOf } from "../../adapter/payload.ts";
 import type { Problem } from "../../adapter/problem.ts";
 import { resultOfJson, usualIdIn } from "../../adapter/result.ts";
 import { open, standInFor } from "../../adapter/seal.ts";
 import type { Services } from "../../adapter/services.ts";
+import { WriteSpan } from "../../adapter/span.ts";
 import type { Route } from "../../config/routes.ts";
 import type { Refused } from "../../engine/admission.ts";
 import { unguardedAttempt } from "../../engine/engine.ts";
@@ -60,6 +62,7 @@ export class Once {
   private readonly call: FunctionCall;
   private readonly work: Work<unknown>;
   private readonly route: Route;
+  private span: WriteSpan | undefined;
 
   constructor(services: Services, writes: FunctionWrites, call: FunctionCall, work: Work<unknown>) {
     this.services = services;
@@ -80,6 +83,7 @@ export class Once {
         : orProblem(() => this.writes.intentOf(call, route));
     if ("reason" in intent) return this.unguarded(intent);
     const write = this.writes.writeOf(call, intent);
+    this.span = WriteSpan.start(intent.operation, this.startedAt);
     return route.mode === "observe" ? this.observe(intent, write) : await this.enforce(intent, write);
   }
 
@@ -123,7 +127,8 @@ export class Once {
     }
     const problem = explain(write, verdict, FUNCTIONS);
     const disclosure = met ? discloseDuplicate(write, met) : discloseNothing(write);
-    this.journal(lineOfRefusal(problem, disclosure, met?.first.record.requestId), intent.operation, write);
+    const line = lineOfRefusal(problem, disclosure, met?.first.record.requestId);
+    this.journal(withMet(line, verdict), intent.operation, write);
     throw new WriteRefused(problem, disclosure.requestId);
   }
 
@@ -138,12 +143,7 @@ export class Once {
       this.noteAnswer(verdict.value.attempt.claim);
     const line = lineOfObserved(judged, result, "upstream");
     const answered = { outcome: async () => engine.now() };
-    const evidence = await evidenceOf(
-      line,
-      { operation: intent.operation, write },
-      write.arrivedAt,
-      answered,
-    );
+    const evidence = await evidenceOf(line, { write }, write.arrivedAt, answered);
     this.journal({ ...line, evidence }, intent.operation, write);
     return resultOf(ran);
   }
@@ -181,7 +181,7 @@ export class Once {
           return loss.signal;
         },
       };
-      return { value: await this.work(given) };
+      return { value: await (this.span ? this.span.around(() => this.work(given)) : this.work(given)) };
     } catch (error) {
       return { error, didNothing: frees(error) };
     }
@@ -236,6 +236,7 @@ export class Once {
 
   private journal(line: Line, operation: Operation, write?: Write): void {
     const { journal } = this.services;
+    this.span?.end(line);
     if (!journal.isRead) return;
     const { caller } = write ?? identityOf(this.call, this.route);
     const resource = write?.shownResource ?? targetOf(operation.name);

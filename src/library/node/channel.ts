@@ -15,7 +15,7 @@ import type { Shield } from "./shield.ts";
 import { ShieldedCall } from "./shield.ts";
 
 /** The headers that the guard sets for a handler. */
-export const SET_FOR_HANDLER = [
+const SET_FOR_HANDLER = [
   "write-receipt",
   "write-request-id",
   "idempotency-key",
@@ -62,6 +62,7 @@ export function requestOf(
     addresses:
       config.trustProxy && ip && ip !== address ? [ip] : [address, ...headers.all("x-forwarded-for")],
     peer: `${ip ?? address}:${raw.socket.remotePort}`,
+    isHttp10: raw.httpVersion === "1.0",
   };
 }
 

@@ -1,7 +1,7 @@
 import { explain, explainFailure, timedOut } from "../../adapter/explain.ts";
 import { MAX_OWN_TIMEOUT } from "../../adapter/finding.ts";
 import type { Line } from "../../adapter/lines.ts";
-import { lineOfAttempt, lineOfObserved, lineOfRefusal, lineOfReplay } from "../../adapter/lines.ts";
+import { lineOfAttempt, lineOfObserved, lineOfRefusal, lineOfReplay, withMet } from "../../adapter/lines.ts";
 import type { Met } from "../../adapter/met.ts";
 import { replayOf } from "../../adapter/met.ts";
 import type { Problem } from "../../adapter/problem.ts";
@@ -54,7 +54,7 @@ export class StdioCall {
     const { call, write, delivery } = this;
     const ask: Ask = (question) => this.ask(server, question);
     const verdict = await call.run(write, (attempt) => this.send(attempt, onTimeout), delivery, { ask });
-    return verdict.kind === "executed" ? verdict.value.finish() : this.stop(verdict);
+    return verdict.kind === "executed" ? verdict.value.finish() : withMet(this.stop(verdict), verdict);
   }
 
   /** The call has been sent, and the engine says what it would have done. */

@@ -6,6 +6,7 @@ import { entryFor, evidenceOf, lineOfBug, lineOfRefusal } from "../../adapter/li
 import type { Problem } from "../../adapter/problem.ts";
 import { Refusal } from "../../adapter/problem.ts";
 import type { Services } from "../../adapter/services.ts";
+import { WriteSpan } from "../../adapter/span.ts";
 import type { Route } from "../../config/routes.ts";
 import { Delivery } from "../../engine/delivery.ts";
 import type { Failure } from "../../engine/outcome.ts";
@@ -40,6 +41,7 @@ export class StdioGuard {
   private readonly delivery: Delivery;
   private operation: Operation;
   private write: Write | undefined;
+  private span: WriteSpan | undefined;
   /** An observer holds nothing back, so its message is on its way while it is read. */
   private sent: Sent | undefined;
 
@@ -56,10 +58,8 @@ export class StdioGuard {
     try {
       const line = await this.serve(draining);
       const isObserved = line?.mode === "observe";
-      const { operation, write, arrivedAt, delivery } = this;
-      const evidence = isObserved
-        ? await evidenceOf(line, { operation, write }, arrivedAt, delivery)
-        : undefined;
+      const { write, arrivedAt, delivery } = this;
+      const evidence = isObserved ? await evidenceOf(line, { write }, arrivedAt, delivery) : undefined;
       if (line) this.journal({ ...line, evidence });
     } catch (error) {
       this.journal(lineOfBug({ operation: this.operation, write: this.write }));
@@ -85,6 +85,7 @@ export class StdioGuard {
     if (draining && !observes) return this.refuse(SHUTTING_DOWN, step.call.answers);
     const relayed = observes ? this.relay() : undefined;
     this.write = this.writeOf(step.call.intent, route, await this.otherViews());
+    this.span = WriteSpan.start(this.operation, turn.startedAt);
     const call = new StdioCall(step.call, this.write, turn, this.delivery, services.log);
     return relayed ? call.observe(relayed) : call.enforce(services.server, (line) => this.journal(line));
   }
@@ -156,6 +157,7 @@ export class StdioGuard {
 
   private journal(line: Line): void {
     const { journal, host } = this.services;
+    this.span?.end(line);
     const { operation, write } = this;
     const { caller } = identityOf(host, operation.route);
     const source = {

@@ -1,5 +1,5 @@
 /** When the receipt with this id can no longer be committed. Its id begins with the time of its making, in milliseconds. */
-export function expiryOf(id: string): string {
+export function expirySql(id: string): string {
   return `to_timestamp(split_part(${id}, '.', 1)::bigint / 1000) + interval '7 days'`;
 }
 
@@ -28,9 +28,9 @@ BEGIN
   IF coalesce(receipt, '') = '' THEN RETURN; END IF;
   -- This fails with a duplicate key if the gateway has voided the receipt.
   INSERT INTO writegate_receipts (id, expires_at, status, answer)
-  VALUES (receipt, ${expiryOf("receipt")}, coalesce(status, 200), answer);
+  VALUES (receipt, ${expirySql("receipt")}, coalesce(status, 200), answer);
   -- The void of an expired receipt may have been deleted.
-  IF ${expiryOf("receipt")} < clock_timestamp() THEN
+  IF ${expirySql("receipt")} < clock_timestamp() THEN
     RAISE 'the Write-Receipt has expired';
   END IF;
 END $$;

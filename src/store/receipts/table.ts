@@ -11,7 +11,7 @@ import { SYNCHRONOUS_COMMIT } from "../postgres/durability.ts";
 import { describe } from "../postgres/errors.ts";
 import { encryptionsFor } from "../postgres/tls.ts";
 import { keepSweeping } from "../sweep.ts";
-import { expiryOf, SWEPT_AT_ONCE, sweepOf } from "./schema.ts";
+import { expirySql, SWEPT_AT_ONCE, sweepOf } from "./schema.ts";
 
 /** How long a void waits for a transaction that holds its receipt. A later one waits again. */
 const LOCK_TIMEOUT: Ms = 2000;
@@ -50,7 +50,7 @@ export class PostgresReceipts implements ReceiptTable {
 
   async void(id: string): Promise<Receipt | "voided" | undefined> {
     const voiding = `INSERT INTO ${this.table} (id, expires_at)
-      SELECT $1, ${expiryOf("$1::text")} FROM ${SYNCHRONOUS_COMMIT} AS durable, set_config('lock_timeout', '${LOCK_TIMEOUT}', true) AS brief
+      SELECT $1, ${expirySql("$1::text")} FROM ${SYNCHRONOUS_COMMIT} AS durable, set_config('lock_timeout', '${LOCK_TIMEOUT}', true) AS brief
       ON CONFLICT DO NOTHING`;
     await this.query(voiding, [id], [STILL_HELD, COMMITTED_MEANWHILE]);
     return this.read(id);

@@ -54,14 +54,14 @@ export interface Operations {
   close: [never, never];
 }
 
-export type Request = {
+export type ThreadRequest = {
   [Kind in keyof Operations]: { id: number; kind: Kind; items: Operations[Kind][0][]; deadline: Ms };
 }[keyof Operations];
 
 /** The reply with this id comes unasked, once the file is open. Its result is the `fileId`. */
 export const OPENED = 0;
 
-export type Reply = { id: number; results: unknown[] } | { id: number; failure: string };
+export type ThreadReply = { id: number; results: unknown[] } | { id: number; failure: string };
 
 export function rowChangeOf({
   key,

@@ -4,7 +4,7 @@ import { strictlyRising } from "../../engine/store.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { builtFile } from "../../util/built-file.ts";
 import { within } from "../batcher.ts";
-import { OPENED, type Operations, type Reply, type ThreadOptions } from "./messages.ts";
+import { OPENED, type Operations, type ThreadOptions, type ThreadReply } from "./messages.ts";
 
 const THREAD = builtFile("#sqlite-thread");
 const CLOSE_TIMEOUT: Ms = 30_000;
@@ -17,7 +17,7 @@ export class ThreadClient {
   /** The wall clock, which the thread reads too. It stays that if the program replaces `Date.now` later. */
   readonly now = strictlyRising(Date.now);
   private options: ThreadOptions;
-  private readonly awaited = new Map<number, (reply: Reply) => void>();
+  private readonly awaited = new Map<number, (reply: ThreadReply) => void>();
   private thread: Worker | undefined;
   /** Why there is no thread. */
   private failure = "the store is not open";
@@ -45,7 +45,7 @@ export class ThreadClient {
     const ended = new Promise<string>((resolve) =>
       thread.once("exit", () => resolve(`the store's thread ended: ${cause}`)),
     );
-    const reply = await new Promise<Reply>((resolve) => {
+    const reply = await new Promise<ThreadReply>((resolve) => {
       thread.once("message", resolve);
       void ended.then((failure) => resolve({ id: OPENED, failure }));
     });
@@ -54,7 +54,7 @@ export class ThreadClient {
       throw new StoreError(reply.failure);
     }
     this.options = { ...this.options, fileId: reply.results[0] as string };
-    this.thread = thread.on("message", (answer: Reply) => {
+    this.thread = thread.on("message", (answer: ThreadReply) => {
       this.awaited.get(answer.id)?.(answer);
       this.awaited.delete(answer.id);
     });
@@ -73,7 +73,7 @@ export class ThreadClient {
     if (this.awaited.size >= MAX_UNANSWERED) throw new StoreError("the store has stopped answering");
     const id = ++this.lastId;
     this.thread.postMessage({ id, kind, items, deadline });
-    const replied = new Promise<Reply>((resolve) => this.awaited.set(id, resolve));
+    const replied = new Promise<ThreadReply>((resolve) => this.awaited.set(id, resolve));
     const reply = await within(deadline - this.now(), replied).catch((error: Error) => ({
       failure: error.message,
     }));

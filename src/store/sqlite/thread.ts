@@ -4,7 +4,7 @@ import { Checkpointer } from "./checkpointer.ts";
 import { checkMainFile, StoreFiles } from "./files.ts";
 import { GroupCommit } from "./group-commit.ts";
 import { Lists } from "./lists.ts";
-import { OPENED, type Reply, type Request, type ThreadOptions } from "./messages.ts";
+import { OPENED, type ThreadOptions, type ThreadReply, type ThreadRequest } from "./messages.ts";
 import { isBusy, openDatabase } from "./open.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Table } from "./table.ts";
@@ -14,7 +14,7 @@ import { Table } from "./table.ts";
 const port = parentPort as MessagePort;
 
 async function reply(id: number, work: () => Promise<unknown[]>): Promise<void> {
-  const message: Reply = await work().then(
+  const message: ThreadReply = await work().then(
     (results) => ({ id, results }),
     (error: Error) => ({ id, failure: error.message }),
   );
@@ -42,7 +42,7 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
     }
   };
 
-  const serve = async (request: Request): Promise<unknown[]> => {
+  const serve = async (request: ThreadRequest): Promise<unknown[]> => {
     switch (request.kind) {
       case "read":
         checkBeforeRead();
@@ -73,7 +73,7 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
         return [];
     }
   };
-  port.on("message", (request: Request) => reply(request.id, () => serve(request)));
+  port.on("message", (request: ThreadRequest) => reply(request.id, () => serve(request)));
   return [files.id];
 }
 

@@ -1,11 +1,11 @@
-import type { Attempt } from "./attempt.ts";
+import type { LoggedRequest } from "./attempt.ts";
 
 /** A group takes attempts until this many others have been read since its first. */
 export const REACH = 50_000;
 
 interface Group {
   readonly keys: string[];
-  readonly attempts: Attempt[];
+  readonly attempts: LoggedRequest[];
 }
 
 /**
@@ -16,15 +16,15 @@ export class AttemptGrouper {
   private readonly byKey = new Map<string, Group>();
   /** A ring, with the group that each of the latest attempts began. */
   private readonly begun = new Array<Group | undefined>(REACH);
-  private readonly judge: (attempts: Attempt[]) => void;
+  private readonly judge: (attempts: LoggedRequest[]) => void;
   private next = 0;
 
-  constructor(judge: (attempts: Attempt[]) => void) {
+  constructor(judge: (attempts: LoggedRequest[]) => void) {
     this.judge = judge;
   }
 
   /** It joins the group of the first of its keys that has one. */
-  add(attempt: Attempt, keys: readonly string[]): void {
+  add(attempt: LoggedRequest, keys: readonly string[]): void {
     const { byKey } = this;
     const slot = this.freeSlot();
     let group = keys.map((key) => byKey.get(key)).find(Boolean);

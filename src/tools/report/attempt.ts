@@ -1,12 +1,12 @@
-import { detached, type Entry } from "./entry.ts";
+import { detached, type LoggedLine } from "./entry.ts";
 import type { Tally } from "./tally.ts";
 
 /** What the API said to one request. `unasked`: the gateway answered in its place. */
 export type Heard = "accepted" | "refused" | "nothing" | "unasked";
 
 /** A request, as it is kept until the others that are like it have been read. */
-export interface Attempt {
-  readonly entry: Entry;
+export interface LoggedRequest {
+  readonly entry: LoggedLine;
   readonly tally: Tally;
   /** The same for all attempts at one write. */
   write: string;
@@ -28,9 +28,9 @@ const SENT_VERDICTS = ["forwarded", "upstream_lost", "upstream_timeout", "upstre
 const NOT_ABOUT_CONTENT = [401, 407, 429];
 
 export function attemptOf(
-  entry: Entry,
-  { tally, write, role, heard }: Pick<Attempt, "tally" | "write" | "role" | "heard">,
-): Attempt {
+  entry: LoggedLine,
+  { tally, write, role, heard }: Pick<LoggedRequest, "tally" | "write" | "role" | "heard">,
+): LoggedRequest {
   const { resource, operation, protocol, endedAt, ms, evidence } = entry;
   const isLong = resource.length > MAX_PATH_LENGTH;
   return {
@@ -47,19 +47,19 @@ export function attemptOf(
 }
 
 /** A line without evidence may name the id of the write that the request met by content. */
-function broughtItsId({ minted, verdict, evidence }: Entry): boolean {
+function broughtItsId({ minted, verdict, evidence }: LoggedLine): boolean {
   return minted !== true && (evidence ? !evidence.newRequestId : verdict !== "self_duplicate");
 }
 
-export function isUnknown({ outcome, verdict }: Entry, heard: Heard): boolean {
+export function isUnknown({ outcome, verdict }: LoggedLine, heard: Heard): boolean {
   return (outcome === "unknown" && heard !== "refused") || verdict === "outcome_unknown";
 }
 
-export function mayHaveLanded({ heard, entry }: Pick<Attempt, "heard" | "entry">): boolean {
+export function mayHaveLanded({ heard, entry }: Pick<LoggedRequest, "heard" | "entry">): boolean {
   return heard === "accepted" || (heard === "nothing" && entry.outcome === "unknown");
 }
 
-export function roleOf(entry: Entry): Attempt["role"] | undefined {
+export function roleOf(entry: LoggedLine): LoggedRequest["role"] | undefined {
   const { verdict, mode, attempt } = entry;
   if (DUPLICATE_VERDICTS.includes(verdict)) return "duplicate";
   if (verdict === "third_party_collision") return "collision";
@@ -68,7 +68,7 @@ export function roleOf(entry: Entry): Attempt["role"] | undefined {
   return mode === "observe" && ["store_unavailable", "overloaded"].includes(verdict) ? "unjudged" : undefined;
 }
 
-export function heardIn(entry: Entry): Heard {
+export function heardIn(entry: LoggedLine): Heard {
   if (!reachedApi(entry)) return "unasked";
   const { outcome, layer, status = 0 } = entry;
   if (outcome === "applied") return "accepted";
@@ -79,14 +79,14 @@ export function heardIn(entry: Entry): Heard {
 }
 
 /** A tool or a resolver has no 409. It refuses what it has done before by failing, which the journal calls unknown. */
-function isFailedRepeat({ protocol, verdict, layer }: Entry): boolean {
+function isFailedRepeat({ protocol, verdict, layer }: LoggedLine): boolean {
   return (
     protocol !== undefined && layer === "upstream" && (verdict === "replayed" || verdict === "self_duplicate")
   );
 }
 
 /** A line without `mode` may still show an answer that the gateway never gives with its verdict. */
-function reachedApi({ mode, verdict, outcome, status, layer, firstId }: Entry): boolean {
+function reachedApi({ mode, verdict, outcome, status, layer, firstId }: LoggedLine): boolean {
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";

@@ -4,7 +4,7 @@ export const SIGNS = {
   failed: ["retry", "the first attempt ended in an error"],
   sameId: ["retry", "same request id"],
   newCredentials: ["retry", "same request id, new credentials"],
-  overlap: ["retry", "sent before the first was answered"],
+  overlap: ["unclear", "sent before the first was answered"],
   header: ["retry", "a header calls it a retry"],
   newId: ["unclear", "same content, new request id"],
   timestamp: ["unclear", "only a timestamp differs"],
@@ -13,11 +13,13 @@ export const SIGNS = {
   otherCaller: ["unclear", "other credentials, after a lost answer"],
   neverWaits: ["unclear", "the caller waited for no answer"],
   noEvidence: ["unclear", "the journal does not show if the first was answered"],
+  sameAddress: ["unclear", "an anonymous caller, who may be another at the same address"],
+  quick: ["unclear", "sent within seconds of the first answer"],
+  proxied: ["unclear", "it came through a proxy, so a lost answer cannot be seen"],
   answered: ["meant", "sent after the first was answered"],
 } as const;
 
 export type Sign = keyof typeof SIGNS;
-export type Meaning = (typeof SIGNS)[Sign][0];
 
 /** The ids of a record and of its double, as JSON text. */
 export type Pair = readonly [first: string, second: string];
@@ -28,7 +30,7 @@ export type Pair = readonly [first: string, second: string];
  */
 export type Kind = "retried" | "cleanup" | "unclear" | "meant";
 
-/** One of the two requests in a case. */
+/** One of the requests in a case. */
 export interface Side {
   /** JSON text. */
   readonly id: string | undefined;
@@ -37,13 +39,15 @@ export interface Side {
   readonly told: boolean;
 }
 
-/** A request that the API accepted, and the earlier one that it is like. */
+/** Requests that the API accepted, and the one that they are like. */
 export interface Case {
   readonly kind: Kind;
   readonly sign: Sign;
   readonly path: string;
+  /** For `cleanup`, the record to keep. Otherwise the earlier request. */
   readonly first: Side;
-  readonly second: Side;
-  /** Where the engine took it for a duplicate: the ids of that write's first record, and of its own. */
-  readonly pair: Pair | undefined;
+  /** For `cleanup`, all other records of the write. Otherwise the one later request. */
+  readonly others: readonly Side[];
+  /** Where the engine took them for duplicates: the ids of that write's first record, and of each later one. */
+  readonly pairs: readonly Pair[];
 }

@@ -28,5 +28,5 @@ export const CASE_COLUMNS: readonly Column[] = [
   ["to check", "retries that the API accepted, and that may have run twice", countOf("retried")],
   ["to clean up", "second records that an evident retry made", countOf("cleanup")],
   ["cannot tell", "accepted requests that may be retries, or new writes", countOf("unclear")],
-  ["meant", "equal writes sent after the first was answered", countOf("meant")],
+  ["meant", "equal writes sent well after the first was answered", countOf("meant")],
 ];

@@ -1,5 +1,5 @@
 import { printable } from "../../journal/terminal.ts";
-import { idText, itemsOf } from "./lists.ts";
+import { idText, inPairs, itemsOf } from "./lists.ts";
 import type { Report } from "./report.ts";
 
 const HEADINGS = ["route", "path", "keep", "extra", "first_at", "retry_at", "evidence"];
@@ -9,7 +9,7 @@ const CHANGED_AS_NUMBER = /^(\d{12,}|0\d+|\d+(\.\d*)?e[+-]?\d+|\d*\.\d+)$/i;
 
 /** The second records that evident retries made, as RFC 4180 has it. */
 export function asCsv({ rows }: Report): string {
-  const lines = itemsOf(rows, "cleanup").map(({ route, path, ids, firstAt, secondAt, evidence }) => {
+  const lines = inPairs(itemsOf(rows, "cleanup")).map(({ route, path, ids, firstAt, secondAt, evidence }) => {
     const times = [firstAt, secondAt].map((time) => new Date(time as number).toJSON());
     return [route, path, ...ids.map(idText), ...times, evidence].map(cell);
   });

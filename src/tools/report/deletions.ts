@@ -1,12 +1,12 @@
 import { hash } from "node:crypto";
 import { meansDelete, verbOf } from "../../http/rest/verbs.ts";
 import { decodeSegment, pathOf, segmentsOf } from "../../key/path.ts";
-import type { Entry } from "./entry.ts";
+import type { LoggedLine } from "./entry.ts";
 import { nameOf } from "./record-id.ts";
 import { isId } from "./shapes.ts";
 
 /** Each deletion takes up to two. */
-export const MAX_DELETION_KEYS = 500_000;
+const MAX_DELETION_KEYS = 500_000;
 
 /** What callers have deleted. If one record of a pair is gone, the other is the only copy. */
 export class Deletions {
@@ -15,7 +15,7 @@ export class Deletions {
   private readonly latest = new Map<number, number>();
 
   /** For a request that the API may have applied. */
-  add(entry: Entry): void {
+  add(entry: LoggedLine): void {
     const address = addressDeletedBy(entry);
     if (address === undefined) return;
     const [collection, name = ""] = [address.at(-2), address.at(-1)];
@@ -44,7 +44,7 @@ export class Deletions {
 }
 
 /** `DELETE /orders/41`, `DELETE /orders?id=41` and `POST /orders/41/cancel` all give `orders`, `41`. */
-function addressDeletedBy({ operation, protocol, resource }: Entry): string[] | undefined {
+function addressDeletedBy({ operation, protocol, resource }: LoggedLine): string[] | undefined {
   const verb = operation === "POST" && !protocol ? verbOf(resource) : undefined;
   if (verb ? !meansDelete(verb) : operation !== "DELETE") return undefined;
   const path = verb?.stem ?? segmentsOf(resource).map(decodeSegment);

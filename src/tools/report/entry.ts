@@ -3,7 +3,7 @@ import type { JournalEntry, Evidence as LineEvidence } from "../../journal/line.
 import { valueAt } from "../../json/text.ts";
 
 /** What the report takes from a line of the journal. Ids are JSON text, so that 64-bit numbers stay whole. */
-export interface Entry {
+export interface LoggedLine {
   /** When the request ended, and the line was written. */
   readonly endedAt: number;
   readonly ms: number;
@@ -39,7 +39,8 @@ interface Evidence {
   readonly timelessKey: string | undefined;
   readonly location: string | undefined;
   readonly preservesHost: boolean;
-  readonly transparent: boolean;
+  readonly anonymous: boolean;
+  readonly proxied: boolean;
 }
 
 type Line = Partial<Record<keyof JournalEntry | keyof LineEvidence, unknown>>;
@@ -50,7 +51,7 @@ const MAX_ID_LENGTH = 200;
 const LAST_MEMBER = ',"arguments":';
 
 /** Undefined for a line that is not the journal's. Text before it, such as a BOM or a container's name, is passed over. */
-export function entryOf(line: string): Entry | undefined {
+export function entryOf(line: string): LoggedLine | undefined {
   const start = line.indexOf("{");
   if (start === -1) return undefined;
   const json = line.slice(start);
@@ -58,12 +59,12 @@ export function entryOf(line: string): Entry | undefined {
 }
 
 /** A line that was cut in its `arguments` still has all that the report needs. */
-function withoutArguments(json: string): Entry | undefined {
+function withoutArguments(json: string): LoggedLine | undefined {
   const end = json.indexOf(LAST_MEMBER);
   return end === -1 ? undefined : fromJson(`${json.slice(0, end)}}`);
 }
 
-function fromJson(json: string): Entry | undefined {
+function fromJson(json: string): LoggedLine | undefined {
   try {
     const line: Line = JSON.parse(json);
     const { verdict, operation, resource, protocol, minted } = line;
@@ -111,7 +112,8 @@ function evidenceIn(line: Line): Evidence | undefined {
     timelessKey: text(line.timeless_key),
     location: text(line.location),
     preservesHost: line.preserve_host === true,
-    transparent: line.preset === "transparent",
+    anonymous: line.anonymous === true || line.guest === true,
+    proxied: line.proxied === true,
   };
 }
 

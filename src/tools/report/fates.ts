@@ -1,11 +1,11 @@
-import type { Attempt } from "./attempt.ts";
+import type { LoggedRequest } from "./attempt.ts";
 import type { Pair } from "./case.ts";
 import { compareIds, type RecordId, recordIdOf } from "./record-id.ts";
 import type { Fate } from "./tally.ts";
 
 /** What the API did with one duplicate. */
-export interface Duplicate {
-  readonly attempt: Attempt;
+export interface JudgedDuplicate {
+  readonly attempt: LoggedRequest;
   readonly fate: Fate;
   /** With a second record. */
   readonly pair: Pair | undefined;
@@ -28,12 +28,12 @@ export class KnownIds {
 }
 
 /** The duplicates among the attempts at one write, which are in order of their start. */
-export function duplicatesIn(attempts: readonly Attempt[]): Duplicate[] {
+export function duplicatesIn(attempts: readonly LoggedRequest[]): JudgedDuplicate[] {
   const originals = attempts.filter(({ role }) => role === "original");
   const ids = new KnownIds();
   for (const { entry } of originals) ids.add(recordIdOf(entry));
   let applied = originals.some(({ heard }) => heard === "accepted");
-  const duplicates: Duplicate[] = [];
+  const duplicates: JudgedDuplicate[] = [];
   for (const attempt of attempts) {
     const { role, heard, entry } = attempt;
     // The first's own line says more of its id than `first_id` does.
@@ -53,7 +53,11 @@ export function duplicatesIn(attempts: readonly Attempt[]): Duplicate[] {
 }
 
 /** `applied` says that the API accepted another attempt. */
-function fateOf({ heard, addressed }: Attempt, id: "same" | "different" | undefined, applied: boolean): Fate {
+function fateOf(
+  { heard, addressed }: LoggedRequest,
+  id: "same" | "different" | undefined,
+  applied: boolean,
+): Fate {
   // The gateway's own answer never has a new id, so such a line was observed, though it does not say so.
   if (id === "different") return "secondRecord";
   if (heard === "unasked") return "stopped";
@@ -66,10 +70,10 @@ function fateOf({ heard, addressed }: Attempt, id: "same" | "different" | undefi
 }
 
 /** One caller's attempts, in order of their start, by the write that the engine took each for. */
-export function writesIn(attempts: readonly Attempt[]): Iterable<Attempt[]> {
+export function writesIn(attempts: readonly LoggedRequest[]): Iterable<LoggedRequest[]> {
   const sent = attempts.filter(({ role }) => role !== "duplicate");
   const known = new Set(sent.map(({ write }) => write));
-  const writes = new Map<string, Attempt[]>();
+  const writes = new Map<string, LoggedRequest[]>();
   let latest = sent[0]?.write;
   for (const attempt of attempts) {
     if (attempt.role !== "duplicate") latest = attempt.write;

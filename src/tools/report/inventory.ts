@@ -5,10 +5,10 @@ import { attemptOf, type Heard, heardIn, isUnknown, mayHaveLanded, roleOf } from
 import { AttemptGrouper } from "./attempt-grouper.ts";
 import { dropDeleted } from "./cases.ts";
 import { Deletions } from "./deletions.ts";
-import type { Entry } from "./entry.ts";
+import type { LoggedLine } from "./entry.ts";
 import { Judge } from "./judge.ts";
 import { isNotFound, type Row, Rows } from "./rows.ts";
-import { type Counts, Tally } from "./tally.ts";
+import { Tally } from "./tally.ts";
 import { Timeline } from "./timeline.ts";
 
 export interface Findings {
@@ -26,17 +26,7 @@ export interface Findings {
 
 type Decisions = Record<"resolved" | "forgotten", number>;
 
-/** Verdicts that refuse a request for what it is, and where each is counted if the API accepted the request. */
-const OBJECTIONS = new Map<string, keyof Counts>([
-  ["invalid_json", "acceptedMalformed"],
-  ["invalid_encoding", "acceptedMalformed"],
-  ["body_too_deep", "acceptedMalformed"],
-  ["body_too_large", "acceptedTooLarge"],
-  ["request_id_required", "acceptedWithoutRequiredId"],
-  ["invalid_request_id", "acceptedUnguardable"],
-  ["invalid_request", "acceptedUnguardable"],
-  ["token_expired", "acceptedUnguardable"],
-]);
+const MALFORMED = ["invalid_json", "invalid_encoding", "body_too_deep"];
 
 /** Takes a journal's entries one by one, in memory that does not grow with their number. */
 export class Inventory {
@@ -47,7 +37,7 @@ export class Inventory {
   private readonly decisions: Decisions = { resolved: 0, forgotten: 0 };
   private nameless = 0;
 
-  readonly add = (entry: Entry): void => {
+  readonly add = (entry: LoggedLine): void => {
     const { verdict } = entry;
     if (verdict === "resolved" || verdict === "forgotten") {
       this.decisions[verdict]++;
@@ -82,7 +72,7 @@ export class Inventory {
     };
   }
 
-  private remember(entry: Entry, heard: Heard, tally: Tally): void {
+  private remember(entry: LoggedLine, heard: Heard, tally: Tally): void {
     const { caller, operation, resource, requestId, contentKey, evidence } = entry;
     const role = roleOf(entry);
     if (role === undefined) {
@@ -99,19 +89,20 @@ export class Inventory {
 }
 
 /** A journal from before `rule` has only the path to go by. There, a session that is made with an id is a write. */
-function isNoWrite({ rule, operation, protocol, resource, evidence, outcome, id }: Entry): boolean {
+function isNoWrite({ rule, operation, protocol, resource, evidence, outcome, id }: LoggedLine): boolean {
   if (rule !== undefined) return rule !== "query";
   if (operation !== "POST" || protocol !== undefined || evidence !== undefined) return false;
   if (isNoWriteByPath(resource)) return true;
   return outcome === "applied" && id === undefined && subjectOfLogin(verbOf(resource)) !== undefined;
 }
 
-function count(entry: Entry, heard: Heard, tally: Tally): void {
+function count(entry: LoggedLine, heard: Heard, tally: Tally): void {
   const { verdict, minted, requestId, contentKey, mode, evidence } = entry;
   const { counts } = tally;
   counts.writes++;
   if (mode === "observe") counts.observed++;
-  if (evidence) counts[evidence.preservesHost ? "withCallersHost" : "withUpstreamsHost"]++;
+  if (evidence?.preservesHost) counts.withCallersHost++;
+  if (evidence?.proxied) counts.proxied++;
   if (isNotFound(entry)) counts.notFound++;
   // A request that was refused before its id was read says nothing either way.
   if (minted !== undefined && requestId !== undefined)
@@ -120,11 +111,8 @@ function count(entry: Entry, heard: Heard, tally: Tally): void {
 
   if (verdict === "third_party_collision") counts.collisions++;
   if (verdict === "request_id_reused") counts.mismatches++;
-  if (heard === "unasked" && verdict === "third_party_collision") counts.stoppedCollisions++;
-  if (heard === "unasked" && verdict === "self_duplicate" && minted !== false) counts.stoppedByContent++;
   if (heard !== "accepted") return;
-  const objection = OBJECTIONS.get(verdict);
-  if (objection) counts[objection]++;
+  if (MALFORMED.includes(verdict)) counts.acceptedMalformed++;
   if (contentKey === undefined || mode === "unguarded" || verdict === "store_unavailable") counts.unchecked++;
 }
 

@@ -1,13 +1,13 @@
 import { hash } from "node:crypto";
-import { type Entry, entryOf } from "./entry.ts";
+import { entryOf, type LoggedLine } from "./entry.ts";
 import { linesOf } from "./lines.ts";
 
-export interface Journal {
+export interface JournalFile {
   readonly name: string;
   readonly bytes: AsyncIterable<Buffer>;
 }
 
-export interface Reading {
+export interface JournalsRead {
   /** Blank lines are not counted. */
   lines: number;
   /** Lines that are not the journal's. */
@@ -19,9 +19,9 @@ export interface Reading {
 }
 
 interface Cursor {
-  readonly batches: AsyncGenerator<Entry[]>;
+  readonly batches: AsyncGenerator<LoggedLine[]>;
   /** The latest first, so that the next one is cheap to take. */
-  waiting: Entry[];
+  waiting: LoggedLine[];
 }
 
 /** How far one journal may be read ahead of the others, which saves a switch at every line. */
@@ -30,11 +30,11 @@ const REMEMBERED_LINES = 100_000;
 
 /** Reads journals side by side in order of time, so that a retry at one gateway comes near its first attempt at another. */
 export async function readJournals(
-  journals: readonly Journal[],
-  take: (entry: Entry) => void,
+  journals: readonly JournalFile[],
+  take: (entry: LoggedLine) => void,
   onProgress: (lines: number) => void,
-): Promise<Reading> {
-  const reading: Reading = { lines: 0, skipped: 0, copies: 0, faults: [] };
+): Promise<JournalsRead> {
+  const reading: JournalsRead = { lines: 0, skipped: 0, copies: 0, faults: [] };
   const cursors: Cursor[] = [];
   const copies = journals.length > 1 ? new Copies() : undefined;
   const nextTime = (cursor: Cursor | undefined): number => cursor?.waiting.at(-1)?.endedAt ?? Infinity;
@@ -52,7 +52,7 @@ export async function readJournals(
   for (let cursor = cursors.pop(); cursor; cursor = cursors.pop()) {
     const until = nextTime(cursors.at(-1)) + LEAD_MS;
     while (cursor.waiting.length > 0 && nextTime(cursor) <= until) {
-      const entry = cursor.waiting.pop() as Entry;
+      const entry = cursor.waiting.pop() as LoggedLine;
       if (copies?.has(entry, cursor)) reading.copies++;
       else take(entry);
     }
@@ -70,7 +70,7 @@ class Copies {
   private recent = new Map<string, Cursor>();
   private older = new Map<string, Cursor>();
 
-  has(entry: Entry, journal: Cursor): boolean {
+  has(entry: LoggedLine, journal: Cursor): boolean {
     const key = hash("sha256", JSON.stringify(entry), "binary");
     const owner = this.recent.get(key) ?? this.older.get(key) ?? journal;
     if (this.recent.size === REMEMBERED_LINES) [this.older, this.recent] = [this.recent, new Map()];
@@ -80,7 +80,7 @@ class Copies {
 }
 
 /** No batch is empty. A journal that breaks off keeps what was read of it. */
-async function* entriesOf({ name, bytes }: Journal, reading: Reading): AsyncGenerator<Entry[]> {
+async function* entriesOf({ name, bytes }: JournalFile, reading: JournalsRead): AsyncGenerator<LoggedLine[]> {
   try {
     for await (const batch of linesOf(bytes)) {
       const lines = batch.filter((line) => line.trim() !== "");

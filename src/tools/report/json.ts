@@ -1,5 +1,5 @@
 import { printable } from "../../journal/terminal.ts";
-import { type Item, itemsOf, LISTED, LISTS, type Listed } from "./lists.ts";
+import { type Item, inPairs, itemsOf, LISTED, LISTS, type ListedKind } from "./lists.ts";
 import type { Report } from "./report.ts";
 import type { Row } from "./rows.ts";
 import { FATES } from "./tally.ts";
@@ -28,7 +28,7 @@ function rowAsJson(row: Row): string {
   const { name, match, protocol, action, tally } = row;
   const { counts, guard } = tally;
   const { cleanup, retried, unclear, meant, deleted } = counts;
-  const pairs = tally.cases.map(({ pair }) => pair).filter((pair) => pair !== undefined);
+  const pairs = tally.cases.flatMap((found) => found.pairs);
   const { writes, duplicates, collisions, unknowns, mismatches, repeats } = counts;
   const plain = {
     route: name,
@@ -52,7 +52,7 @@ function rowAsJson(row: Row): string {
     ...Object.fromEntries(
       LISTED.map((kind) => [
         kind,
-        `[${itemsOf([row], kind)
+        `[${inPairs(itemsOf([row], kind))
           .map((item) => itemAsJson(item, kind))
           .join(",")}]`,
       ]),
@@ -60,7 +60,7 @@ function rowAsJson(row: Row): string {
   });
 }
 
-function itemAsJson({ path, ids, firstAt, secondAt, evidence }: Item, kind: Listed): string {
+function itemAsJson({ path, ids, firstAt, secondAt, evidence }: Item, kind: ListedKind): string {
   const times = [firstAt, secondAt].map((time) => new Date(time ?? Number.NaN).toJSON());
   const named = LISTS[kind].ids.map((name, at) => [name, ids[at] ?? "null"]);
   return withIds({ path, times, evidence }, Object.fromEntries(named));

@@ -1,10 +1,9 @@
-import { UNIQUE_ID_LENGTH } from "../../engine/write.ts";
-import { type Attempt, mayHaveLanded } from "./attempt.ts";
+import { type LoggedRequest, mayHaveLanded } from "./attempt.ts";
 import type { Pair } from "./case.ts";
 import { SIGNS } from "./case.ts";
-import { Cases, caseOf } from "./cases.ts";
+import { Cases, casesIn } from "./cases.ts";
 import { duplicatesIn, writesIn } from "./fates.ts";
-import { type Link, linksIn, REPEAT_MS } from "./intent.ts";
+import { linksIn, REPEAT_MS, type Relation } from "./intent.ts";
 import type { Timeline } from "./timeline.ts";
 
 /** Counts what callers meant and what the API did, from all the attempts that share a request id or a content. */
@@ -16,29 +15,28 @@ export class Judge {
     this.timeline = timeline;
   }
 
-  readonly group = (attempts: Attempt[]): void => {
+  readonly group = (attempts: LoggedRequest[]): void => {
     const [only] = attempts;
     if (attempts.length === 1 && only.role === "original" && !only.unknown) return;
     sortByStart(attempts);
     const links = linksIn(attempts);
     const pairs = this.countDuplicates(attempts, links);
+    for (const [tally, found] of casesIn(attempts, links, pairs)) this.cases.add(tally, found);
     const callers = new Set<string | undefined>();
     for (const attempt of attempts) {
-      const link = links.get(attempt);
-      const found = caseOf(attempt, link, pairs.get(attempt));
-      if (found) this.cases.add(attempt.tally, found);
       if (mayHaveLanded(attempt)) callers.add(attempt.entry.caller);
-      if (attempt.heard === "accepted") countAccepted(attempt, link, callers.size > 1);
-      else if (attempt.heard === "refused" && attempt.entry.verdict === "self_duplicate" && isRepeat(link))
-        attempt.tally.counts.refusedRepeats++;
+      if (attempt.heard === "accepted") countAccepted(attempt, links.get(attempt), callers.size > 1);
     }
   };
 
   /** Gives the pair of each duplicate that made a second record. */
-  private countDuplicates(attempts: Attempt[], links: Map<Attempt, Link>): Map<Attempt, Pair | undefined> {
-    const pairs = new Map<Attempt, Pair | undefined>();
+  private countDuplicates(
+    attempts: LoggedRequest[],
+    links: Map<LoggedRequest, Relation>,
+  ): Map<LoggedRequest, Pair | undefined> {
+    const pairs = new Map<LoggedRequest, Pair | undefined>();
     for (const own of byCaller(attempts, links)) {
-      let earlier: Attempt[] | undefined;
+      let earlier: LoggedRequest[] | undefined;
       for (const write of writesIn(own)) {
         const [{ tally }] = write;
         if (write.some(({ unknown }) => unknown)) tally.counts.unknowns++;
@@ -50,6 +48,7 @@ export class Judge {
         for (const { attempt, fate, pair } of duplicatesIn(write)) {
           attempt.tally.counts.duplicates++;
           attempt.tally.counts[fate]++;
+          if (fate === "sameId" && isHarmless(attempt, write)) attempt.tally.counts.harmless++;
           this.timeline.at(Math.max(attempt.entry.endedAt - attempt.entry.ms, this.timeline.from))
             .duplicates++;
           pairs.set(attempt, pair);
@@ -61,10 +60,10 @@ export class Judge {
 }
 
 /** Of two that race, the one that the engine took for the first may have started later. It goes first all the same. */
-function sortByStart(attempts: Attempt[]): void {
+function sortByStart(attempts: LoggedRequest[]): void {
   attempts.sort((a, b) => a.startedAt - b.startedAt);
   const starts = new Map<string, number>();
-  const places = new Map<Attempt, number>();
+  const places = new Map<LoggedRequest, number>();
   const begun = new Set<string>();
   for (const [at, attempt] of attempts.entries()) {
     const { write, role } = attempt;
@@ -77,9 +76,12 @@ function sortByStart(attempts: Attempt[]): void {
 }
 
 /** A retry that the engine took for a collision or for other content joins the write that it repeats, as a duplicate. */
-function byCaller(attempts: readonly Attempt[], links: Map<Attempt, Link>): Iterable<Attempt[]> {
-  const lists = new Map<string | undefined, Attempt[]>();
-  const owners = new Map<Attempt, string | undefined>();
+function byCaller(
+  attempts: readonly LoggedRequest[],
+  links: Map<LoggedRequest, Relation>,
+): Iterable<LoggedRequest[]> {
+  const lists = new Map<string | undefined, LoggedRequest[]>();
+  const owners = new Map<LoggedRequest, string | undefined>();
   for (const attempt of attempts) {
     const link = links.get(attempt);
     let { caller } = attempt.entry;
@@ -98,37 +100,35 @@ function byCaller(attempts: readonly Attempt[], links: Map<Attempt, Link>): Iter
   return lists.values();
 }
 
-/** Notes what settings would have to let through, or could stop. */
-function countAccepted({ tally, entry, role }: Attempt, link: Link | undefined, amongOthers: boolean): void {
-  const { counts } = tally;
-  const { sign, previous } = link ?? {};
-  if (sign === "sharedId" || sign === "newCredentials") {
-    if ((entry.requestId?.length ?? 0) < UNIQUE_ID_LENGTH) counts.retriesWithShortId++;
-  } else if (!isRetry(link)) {
-    if (amongOthers || entry.verdict === "third_party_collision") counts.acceptedCollisions++;
-    if (entry.verdict === "request_id_reused" || sign === "reusedId") counts.acceptedMismatches++;
-    if (entry.verdict === "self_duplicate" || link?.byContent) counts.acceptedRepeats++;
-    const mayMatch = role === "duplicate" || (entry.evidence?.transparent && entry.rule === undefined);
-    if (entry.verdict === "self_duplicate" || (link?.byContent && mayMatch)) counts.strictRefusals++;
-  }
-  if (link?.byContent && isRetry(link)) counts.retriesByContent++;
-  if (link?.held && !isRetry(link)) counts.heldRepeats++;
-  if (sign === "failed" && previous?.entry.status === 503) counts.retriesAfter503++;
-  if (sign === "neverWaits" || sign === "newId" || sign === "otherCaller") counts[sign]++;
-  if (sign === "timestamp" || (entry.verdict === "request_id_reused" && sign === "sameId"))
-    tally.timestamp ??= entry.evidence?.timelessKey?.split(":")[0];
+/** The same id may be that of a cart, which has gained a second line. A 201 and then a 200 say that nothing new was made. */
+function isHarmless({ addressed, entry }: LoggedRequest, [first]: readonly LoggedRequest[]): boolean {
+  return addressed || (first.entry.status === 201 && entry.status === 200);
 }
 
-function isRetry(link: Link | undefined): boolean {
+/** Notes the evidence for the questions in the suggested settings. */
+function countAccepted(
+  { tally, entry }: LoggedRequest,
+  link: Relation | undefined,
+  amongOthers: boolean,
+): void {
+  const { counts } = tally;
+  const sign = link?.sign;
+  if (!isRetry(link) && sign !== "sharedId") {
+    if (amongOthers || entry.verdict === "third_party_collision") counts.acceptedCollisions++;
+    if (link?.byContent && entry.rule === undefined) counts.acceptedRepeats++;
+  }
+  if (sign === "newId") counts.newId++;
+  if (sign !== "timestamp" && !(entry.verdict === "request_id_reused" && sign === "sameId")) return;
+  counts.timestamp++;
+  tally.timestamp ??= entry.evidence?.timelessKey?.split(":")[0];
+}
+
+function isRetry(link: Relation | undefined): boolean {
   return link !== undefined && SIGNS[link.sign][0] === "retry";
 }
 
-function isRepeat(link: Link | undefined): boolean {
-  return link?.byContent === true && !isRetry(link);
-}
-
-function hasNewId({ role, entry, startedAt }: Attempt, earlier: readonly Attempt[]): boolean {
-  const last = earlier.at(-1) as Attempt;
+function hasNewId({ role, entry, startedAt }: LoggedRequest, earlier: readonly LoggedRequest[]): boolean {
+  const last = earlier.at(-1) as LoggedRequest;
   const soon = startedAt - last.startedAt <= REPEAT_MS && entry.contentKey === last.entry.contentKey;
   return role === "original" && entry.minted === false && soon && earlier.some(mayHaveLanded);
 }

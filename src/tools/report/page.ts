@@ -2,12 +2,12 @@ import { printable } from "../../journal/terminal.ts";
 import type { Kind } from "./case.ts";
 import { fateBar, fateLegend, gapChart, timelineChart } from "./charts.ts";
 import { CASE_COLUMNS, COLUMNS } from "./columns.ts";
-import { type Item, idText, itemsOf, LISTED, LISTS, type Listed } from "./lists.ts";
+import { type Item, idTexts, inPairs, itemsOf, LISTED, LISTS, type ListedKind, NO_ID } from "./lists.ts";
 import { html, type Markup } from "./markup.ts";
 import { caveatsOf, headlineOf, type Report, scopeOf } from "./report.ts";
 import type { Row } from "./rows.ts";
 import { STYLE } from "./style.ts";
-import { GUARDS, type Guard } from "./tally.ts";
+import { type ApiGuard, GUARDS } from "./tally.ts";
 import { counted, figure, GUARD_MEANINGS, lapse, moment } from "./words.ts";
 
 /** The page needs nothing but its own styles, so nothing else may run or load in it. */
@@ -81,25 +81,26 @@ function tiles({ total: { counts } }: Report): Markup {
   return html`<div class="tiles">${all}</div>`;
 }
 
-function list({ rows, total }: Report, kind: Listed): Markup {
+function list({ rows, total }: Report, kind: ListedKind): Markup {
   const { note, ids } = LISTS[kind];
   const items = itemsOf(rows, kind).slice(0, MAX_ITEMS);
   const lines = items.map((item) => itemLine(item, ids));
   const table = (part: Markup[]): Markup =>
     tableOf("cases", [...ids, "path", "when, in UTC", "evidence"], part);
-  const unlisted = total.counts[kind] - items.length;
+  const unlisted = total.counts[kind] - inPairs(items).length;
   return html`<p class="note">${note}${kind === "cleanup" && html` <code>writegate report --csv</code> lists them for a spreadsheet.`}</p>
     ${table(lines.slice(0, OPEN_LINES))}
     ${folded(`${figure(lines.length - OPEN_LINES)} more`, lines.slice(OPEN_LINES), table)}
     ${unlisted > 0 && html`<p>And ${figure(unlisted)} more: see <code>--json</code>.</p>`}`;
 }
 
-function itemLine({ ids, path, firstAt, secondAt, evidence }: Item, labels: readonly string[]): Markup {
-  const idCells = ids.map((id, at) => {
-    const text = printable(idText(id));
-    const style = id === undefined ? "nil" : text.length > MAX_UNBROKEN_ID ? "long" : "id";
-    return html`<td data-label="${labels[at]}"><code class="${style}">${text}</code></td>`;
-  });
+function itemLine(item: Item, labels: readonly string[]): Markup {
+  const { path, firstAt, secondAt, evidence } = item;
+  const code = (id: string, at: number): Markup => {
+    const style = id === NO_ID ? "nil" : id.length > MAX_UNBROKEN_ID ? "long" : "id";
+    return html`${at > 0 && html`<br>`}<code class="${style}">${printable(id)}</code>`;
+  };
+  const idCells = idTexts(item).map((ids, at) => html`<td data-label="${labels[at]}">${ids.map(code)}</td>`);
   const gap =
     firstAt !== undefined && html`, <span>again after ${lapse(Math.abs(secondAt - firstAt))}</span>`;
   return html`<tr>${idCells}<td data-label="path"><code class="long">${printable(path)}</code></td>
@@ -111,12 +112,13 @@ function routes(rows: readonly Row[]): Markup {
     .filter((row) => !isQuiet(row))
     .sort(mostPressingFirst)
     .map(routeLine);
+  const open = Math.max(OPEN_ROUTES, rows.filter(ranTwice).length);
   const quiet = rows.filter(isQuiet).map(routeLine);
   const headings = ["route", "guard", ...ALL_COLUMNS.map(([heading]) => heading)];
   const table = (part: Markup[]): Markup => tableOf("routes", headings, part);
   return html`<p class="note">Those that need action come first. <a href="#columns">What the columns mean</a></p>
-    ${busy.length > 0 && table(busy.slice(0, OPEN_ROUTES))}
-    ${folded(counted(busy.length - OPEN_ROUTES, "more route"), busy.slice(OPEN_ROUTES), table)}
+    ${busy.length > 0 && table(busy.slice(0, open))}
+    ${folded(counted(busy.length - open, "more route"), busy.slice(open), table)}
     ${folded(counted(quiet.length, "quiet route"), quiet, table)}`;
 }
 
@@ -125,8 +127,19 @@ function isQuiet({ tally: { counts } }: Row): boolean {
   return duplicates + collisions + unknowns + retried + unclear + meant === 0;
 }
 
-function mostPressingFirst({ tally: { counts: a } }: Row, { tally: { counts: b } }: Row): number {
-  return b.cleanup + b.retried - (a.cleanup + a.retried) || b.unclear - a.unclear || b.unknowns - a.unknowns;
+/** Such a route is never folded away. */
+function ranTwice({ tally: { guard, counts } }: Row): boolean {
+  return guard === "none" || counts.cleanup + counts.retried > 0;
+}
+
+function mostPressingFirst(one: Row, other: Row): number {
+  const [a, b] = [one.tally.counts, other.tally.counts];
+  return (
+    Number(ranTwice(other)) - Number(ranTwice(one)) ||
+    b.cleanup + b.retried - (a.cleanup + a.retried) ||
+    b.unclear - a.unclear ||
+    b.unknowns - a.unknowns
+  );
 }
 
 function routeLine({ name, tally }: Row): Markup {
@@ -152,7 +165,7 @@ function folded(summary: string, lines: Markup[], table: (lines: Markup[]) => Ma
   return lines.length > 0 && html`<details><summary>${summary}</summary>${table(lines)}</details>`;
 }
 
-function badge(guard: Guard): Markup {
+function badge(guard: ApiGuard): Markup {
   return html`<span class="guard ${guard}">${guard}</span>`;
 }
 

@@ -1,6 +1,6 @@
 import { plainText } from "../../json/text.ts";
 import { decodeSegment, segmentsOf } from "../../key/path.ts";
-import type { Entry } from "./entry.ts";
+import type { LoggedLine } from "./entry.ts";
 import { isId, withoutExtension } from "./shapes.ts";
 
 /** What an answer says of the record that its request made. */
@@ -18,7 +18,7 @@ export interface RecordId {
 const HEX = /^[\da-f-]{8,}$/i;
 
 /** Undefined also where the gateway took a word such as `thanks` from a Location. */
-export function recordIdOf(entry: Entry, json = entry.id): RecordId | undefined {
+export function recordIdOf(entry: LoggedLine, json = entry.id): RecordId | undefined {
   if (json === undefined) return undefined;
   const { status = 0, operation, evidence } = entry;
   const isText = json.startsWith('"');

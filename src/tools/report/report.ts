@@ -1,10 +1,10 @@
 import { type Findings, Inventory } from "./inventory.ts";
-import { type Journal, type Reading, readJournals } from "./journals.ts";
+import { type JournalFile, type JournalsRead, readJournals } from "./journals.ts";
 import { OTHERS } from "./rows.ts";
 import { suggestedSettings } from "./suggest.ts";
 import { counted, moment } from "./words.ts";
 
-export interface Report extends Findings, Reading {
+export interface Report extends Findings, JournalsRead {
   /** YAML. */
   readonly suggestedConfig: string;
 }
@@ -13,7 +13,7 @@ export const MISSED_DELETIONS =
   "There were too many deletions to follow, so a listed record may be the only one left.";
 
 export async function reportOn(
-  journals: readonly Journal[],
+  journals: readonly JournalFile[],
   onProgress: (lines: number) => void = () => undefined,
 ): Promise<Report> {
   const inventory = new Inventory();
@@ -34,7 +34,8 @@ export function headlineOf({ total: { counts }, faults }: Report): string {
     return `${counted(unclear, "request")} may have been ${unclear === 1 ? "a retry" : "retries"}`;
   if (stopped > 0) return `The gateway stopped ${counted(stopped, "duplicate")}`;
   if (faults.length + unchecked > 0) return "Not every write could be checked";
-  if (duplicates > 0) return `${counted(duplicates, "duplicate")}, and nothing to clean up`;
+  if (duplicates > 0) return `${counted(duplicates, "duplicate")}, and none is known to have made a record`;
+  if (counts.proxied > 0) return "Lost answers cannot be seen behind another proxy";
   return `No sign of a retry in ${counted(writes, "write")}`;
 }
 
@@ -48,7 +49,19 @@ export function scopeOf({ total, rows, timeline }: Report): string {
 /** What a reader must know before trusting the figures. */
 export function caveatsOf(report: Report): string[] {
   const { faults, skipped, copies, total, decisions, rows, missedDeletions } = report;
-  const { writes, observed, stopped, unchecked, noWrites, deleted, duplicates, unclear } = total.counts;
+  const {
+    writes,
+    observed,
+    stopped,
+    unchecked,
+    noWrites,
+    deleted,
+    duplicates,
+    unclear,
+    proxied,
+    sameId,
+    harmless,
+  } = total.counts;
   const { resolved, forgotten } = decisions;
   return [
     ...faults.map((fault) => `${fault}.`),
@@ -58,6 +71,10 @@ export function caveatsOf(report: Report): string[] {
       stopped > 0 &&
       total.guard === "unobserved" &&
       "The gateway was enforcing, so duplicates did not reach the API. To learn its guards, run with --observe.",
+    proxied > 0 &&
+      `${counted(proxied, "write")} came through another proxy. An answer that is lost beyond it cannot be seen, so its retry looks like a repeat.`,
+    sameId > harmless &&
+      `The API gave the same id again to ${counted(sameId - harmless, "duplicate")}. That proves nothing: it may be the id of a cart that gained a second line.`,
     unchecked > 0 &&
       `The gateway could not check ${counted(unchecked, "write")}: too large, malformed, or while its store was down.`,
     writes > 0 &&

@@ -1,4 +1,4 @@
-import { detached, type Entry } from "./entry.ts";
+import { detached, type LoggedLine } from "./entry.ts";
 import { Shapes, shapeOf } from "./shapes.ts";
 import { GUARDS, Tally } from "./tally.ts";
 
@@ -10,7 +10,7 @@ export interface Row {
   readonly match: string | undefined;
   /** Whether `match` is from the gateway's settings, and not folded from paths. */
   readonly configured: boolean;
-  readonly protocol: Entry["protocol"];
+  readonly protocol: LoggedLine["protocol"];
   /** The tool or the mutation. */
   readonly action: string | undefined;
   readonly tally: Tally;
@@ -23,7 +23,7 @@ const MAX_NAME_LENGTH = 1200;
 /** More paths than this with nothing but 404s are a scanner's, and share a row. */
 const FEW_NOT_FOUND = 10;
 
-export function isNotFound({ status }: Entry): boolean {
+export function isNotFound({ status }: LoggedLine): boolean {
   return status === 404 || status === 405;
 }
 
@@ -36,7 +36,7 @@ export class Rows {
   /** Callers choose paths and tools, and must not crowd out the routes that the settings name. */
   private readonly room = { named: MAX_ROWS, chosen: MAX_ROWS, notFound: 1000 };
 
-  tallyFor(entry: Entry): Tally {
+  tallyFor(entry: LoggedLine): Tally {
     const { route, resource, operation, protocol } = entry;
     // A path that may not exist says nothing of how the API names things.
     const strays = route === undefined && isNotFound(entry);

@@ -3,7 +3,7 @@ import { subjectOfLogin } from "../../http/rest/recognize.ts";
 import { readRuleOf, verbOf } from "../../http/rest/verbs.ts";
 import { segmentsOf } from "../../key/path.ts";
 import { type DraftRoute, isWildcard, type Line, patternOf, yamlOf } from "../routes/draft.ts";
-import { adviceFor, modeFor } from "./advice.ts";
+import { adviceFor } from "./advice.ts";
 import type { Findings } from "./inventory.ts";
 import type { Row } from "./rows.ts";
 import { ID } from "./shapes.ts";
@@ -13,8 +13,10 @@ import { counted } from "./words.ts";
 const HEADING = [
   "Suggested by writegate report. Add it to your settings, or try it with",
   "  writegate serve --upstream URL --config THIS-FILE",
-  "A line that is commented out needs someone who knows the API.",
+  "No active line weakens the defaults. The others are questions for someone who knows the API.",
 ];
+
+const ENFORCE: Line = { option: "mode", value: "enforce", reason: "also if your defaults observe" };
 
 /** What the MCP specification allows in a tool's name. Any other is a caller's invention. */
 const TOOL_NAME = /^(?!__proto__$)[\w./-]{1,128}$/;
@@ -25,7 +27,7 @@ interface Candidate {
   readonly rows: Row[];
 }
 
-/** A settings file: `transparent`, and the routes on which something happened. */
+/** A settings file with the routes on which something happened. */
 export function suggestedSettings({ rows, rowsWithoutWrites, total }: Findings): string {
   if (rows.length === 0) return yamlOf({ heading: HEADING, routes: [] });
   const candidates = candidatesIn([...rows, ...rowsWithoutWrites]);
@@ -41,13 +43,9 @@ export function suggestedSettings({ rows, rowsWithoutWrites, total }: Findings):
   return yamlOf({ heading: HEADING, lines: generalLines(total), routes: [...routes, ...shielded] });
 }
 
-/** The preset would also change the Host that the API gets, which it may refuse. */
 function generalLines({ counts }: Tally): Line[] {
-  const preset = { option: "preset", value: "transparent", reason: "stops only evident retries" };
-  if (counts.withCallersHost > 0) return [preset];
-  const tentative = counts.withUpstreamsHost === 0;
-  const reason = tentative ? "if the API needs its own name in Host" : "as it was while observing";
-  return [preset, { option: "preserveHost", value: false, reason, tentative }];
+  const reason = "Does the API need its caller's Host? It got that while it was observed";
+  return counts.withCallersHost > 0 ? [{ option: "preserveHost", value: true, reason, tentative: true }] : [];
 }
 
 function candidatesIn(rows: readonly Row[]): Candidate[] {
@@ -74,8 +72,7 @@ function patternFor({ match, configured }: Row): RoutePattern | undefined {
 
 function isNotable({ tally, protocol }: Row): boolean {
   const { duplicates, retried, cleanup, unclear } = tally.counts;
-  const needsOptions = modeFor(tally).value !== "enforce" || adviceFor(tally, protocol).length > 0;
-  return duplicates + retried + cleanup + unclear > 0 || needsOptions;
+  return duplicates + retried + cleanup + unclear > 0 || adviceFor(tally, protocol).length > 0;
 }
 
 function routeFor({ pattern, rows }: Candidate): DraftRoute {
@@ -84,14 +81,13 @@ function routeFor({ pattern, rows }: Candidate): DraftRoute {
   const protocol = rows.find((row) => row.protocol)?.protocol;
   if (protocol === undefined) {
     // A route that sets `mode` has its logins and queries guarded as any other write is.
-    const mode = modeFor(tally);
     const mayBeNoWrite = tally.counts.noWrites > 0 || rows.some(namesNoWrite);
-    const lines = mode.value === "enforce" && mayBeNoWrite ? [] : [mode];
+    const lines = mayBeNoWrite ? [] : [ENFORCE];
     return { pattern, reason, lines: [...lines, ...adviceFor(tally, protocol)] };
   }
 
   const speaks = { option: "protocol", value: protocol, reason: "as in the journal" };
-  const linesFor = (own: Tally): Line[] => [modeFor(own), ...adviceFor(own, protocol)];
+  const linesFor = (own: Tally): Line[] => [ENFORCE, ...adviceFor(own, protocol)];
   if (protocol === "graphql") return { pattern, reason, lines: [speaks, ...linesFor(tally)] };
   const isTool = ({ action = "" }: Row): boolean => TOOL_NAME.test(action);
   const tools = rows

@@ -2,7 +2,7 @@ import type { Case } from "./case.ts";
 import { Gaps } from "./gaps.ts";
 
 export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as const;
-export type Guard = (typeof GUARDS)[number];
+export type ApiGuard = (typeof GUARDS)[number];
 
 const NO_COUNTS = {
   writes: 0,
@@ -14,7 +14,8 @@ const NO_COUNTS = {
   /** Accepted by the API without being compared with earlier writes. */
   unchecked: 0,
   withCallersHost: 0,
-  withUpstreamsHost: 0,
+  /** They came through another proxy, so an answer may have been lost unseen. */
+  proxied: 0,
   withRequestId: 0,
   withoutRequestId: 0,
   duplicates: 0,
@@ -32,6 +33,8 @@ const NO_COUNTS = {
   refused: 0,
   sameId: 0,
   inconclusive: 0,
+  /** Those with the same id that the API is seen to have made nothing of. */
+  harmless: 0,
 
   // The cases of each kind. Then those of them that followed a lost answer, and those that a deletion took out.
   retried: 0,
@@ -41,34 +44,14 @@ const NO_COUNTS = {
   afterLoss: 0,
   deleted: 0,
 
-  // What the API accepted, and some setting would refuse although it is no evident retry.
+  // What the API accepted, and the defaults refuse although it is no evident retry.
   acceptedRepeats: 0,
-  /** Those of them that `strict` is seen to match, or that it was not asked about. */
-  strictRefusals: 0,
   acceptedCollisions: 0,
-  acceptedMismatches: 0,
   acceptedMalformed: 0,
-  acceptedTooLarge: 0,
-  acceptedWithoutRequiredId: 0,
-  acceptedUnguardable: 0,
-  /** Repeats that came after an attempt with their content had ended unknown. */
-  heldRepeats: 0,
 
   // Accepted requests with one of these signs.
-  neverWaits: 0,
   newId: 0,
-  otherCaller: 0,
-
-  // Accepted retries that bear on an option.
-  retriesByContent: 0,
-  retriesWithShortId: 0,
-  retriesAfter503: 0,
-
-  /** Equal writes that are no evident retries, and that the API refused. */
-  refusedRepeats: 0,
-  // What the gateway refused, so that the API had no say.
-  stoppedCollisions: 0,
-  stoppedByContent: 0,
+  timestamp: 0,
 };
 
 export type Counts = typeof NO_COUNTS;
@@ -103,11 +86,11 @@ export class Tally {
   }
 
   /** The weakest that was seen, because one second record shows that the others were luck. */
-  get guard(): Guard {
-    const { secondRecord, acceptedWithoutId, refused, sameId } = this.counts;
+  get guard(): ApiGuard {
+    const { secondRecord, acceptedWithoutId, refused, sameId, harmless } = this.counts;
     if (secondRecord + acceptedWithoutId > 0) return "none";
     if (refused > 0) return "incidental";
-    return sameId > 0 ? "idempotent" : "unobserved";
+    return harmless > 0 && harmless === sameId ? "idempotent" : "unobserved";
   }
 
   /** Null if no line says whether its request brought an id. */

@@ -1,10 +1,10 @@
 import { styleText } from "node:util";
 import { printable } from "../../journal/terminal.ts";
 import { COLUMNS } from "./columns.ts";
-import { idText, itemsOf, LISTED, LISTS, type Listed } from "./lists.ts";
+import { idTexts, inPairs, itemsOf, LISTED, LISTS, type ListedKind } from "./lists.ts";
 import { caveatsOf, headlineOf, type Report, scopeOf } from "./report.ts";
 import type { Row } from "./rows.ts";
-import { GUARDS, type Guard } from "./tally.ts";
+import { type ApiGuard, GUARDS } from "./tally.ts";
 import { counted, figure, GUARD_MEANINGS, lapse, moment } from "./words.ts";
 
 type Paint = (style: Parameters<typeof styleText>[0], text: string) => string;
@@ -24,7 +24,9 @@ export function asText(report: Report, coloured: boolean): string {
     head,
     [paint("bold", `${headlineOf(report)}.`)],
     ...LISTED.filter((kind) => total.counts[kind] > 0).map((kind) => list(report, kind, paint)),
-    ...(meant > 0 ? [[`Probably meant, and not listed: ${counted(meant, "repeat")} after an answer.`]] : []),
+    ...(meant > 0
+      ? [[`Probably meant, and not listed: ${counted(meant, "repeat")} well after an answer.`]]
+      : []),
     table(rows, paint),
     guards.map((guard) => `${guardCell(guard, paint)}  ${GUARD_MEANINGS[guard]}`),
     [suggestedConfig],
@@ -48,20 +50,22 @@ function table(rows: readonly Row[], paint: Paint): string[] {
   ];
 }
 
-function guardCell(guard: Guard, paint: Paint): string {
+function guardCell(guard: ApiGuard, paint: Paint): string {
   return paint(COLOURS[guard], guard.padEnd(GUARD_WIDTH));
 }
 
-function list({ rows, total }: Report, kind: Listed, paint: Paint): string[] {
+function list({ rows, total }: Report, kind: ListedKind, paint: Paint): string[] {
   const { title, note, ids: labels } = LISTS[kind];
-  const lines = itemsOf(rows, kind)
-    .slice(0, SHOWN_ITEMS)
-    .map(({ path, ids, firstAt, secondAt, evidence }) => {
-      const named = ids.map((id, at) => `${labels[at]}: ${idText(id)}`).join(", ");
-      const gap = firstAt === undefined ? "" : ` +${lapse(Math.abs(secondAt - firstAt))}`;
-      return printable(`  ${moment(firstAt ?? secondAt)}${gap}  ${path}  ${named}  (${evidence})`);
-    });
-  const more = total.counts[kind] - lines.length;
+  const items = itemsOf(rows, kind).slice(0, SHOWN_ITEMS);
+  const lines = items.map((item) => {
+    const { path, firstAt, secondAt, evidence } = item;
+    const named = idTexts(item)
+      .map((ids, at) => `${labels[at]}: ${ids.join(" and ")}`)
+      .join(", ");
+    const gap = firstAt === undefined ? "" : ` +${lapse(Math.abs(secondAt - firstAt))}`;
+    return printable(`  ${moment(firstAt ?? secondAt)}${gap}  ${path}  ${named}  (${evidence})`);
+  });
+  const more = total.counts[kind] - inPairs(items).length;
   return [
     paint("bold", `${title}: ${figure(total.counts[kind])}`),
     paint("dim", note),

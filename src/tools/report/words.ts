@@ -1,10 +1,10 @@
-import type { Fate, Guard } from "./tally.ts";
+import type { ApiGuard, Fate } from "./tally.ts";
 
 /** What each guard means, for the reader of a report. */
-export const GUARD_MEANINGS: Record<Guard, string> = {
+export const GUARD_MEANINGS: Record<ApiGuard, string> = {
   none: "the API ran a duplicate again",
   incidental: "the API refused a duplicate, perhaps only by luck",
-  idempotent: "the API returned the same id",
+  idempotent: "the API accepted a PUT or DELETE again, or answered 200 with the id that it had created",
   unobserved: "no duplicate showed what the API does",
 };
 

@@ -1,0 +1,57 @@
+import { type Context, context, propagation, type Span, SpanStatusCode, trace } from "@opentelemetry/api";
+import type { Ms } from "../engine/policy.ts";
+import type { Operation } from "./intent.ts";
+import type { Line } from "./lines.ts";
+
+/** Where a caller names its own span. */
+export interface CallersHeaders {
+  get(name: string): string | undefined;
+}
+
+const tracer = trace.getTracer("writegate");
+const GETTER = { get: (carrier: CallersHeaders, name: string) => carrier.get(name), keys: () => [] };
+
+/** One write, as a span of OpenTelemetry. It holds no header, target or body. */
+export class WriteSpan {
+  private readonly span: Span;
+  private readonly context: Context;
+
+  /** Undefined unless the program has registered an SDK, and that samples this write. */
+  static start({ name, route }: Operation, startTime: Ms, carrier?: CallersHeaders): WriteSpan | undefined {
+    // A span that is active, such as a framework's, already descends from the caller's.
+    const active = context.active();
+    const parent = carrier && !trace.getSpan(active) ? propagation.extract(active, carrier, GETTER) : active;
+    const span = tracer.startSpan("write", { startTime }, parent);
+    if (!span.isRecording()) return undefined;
+    span.updateName(`write ${route.name ?? name}`).setAttribute("writegate.operation", name);
+    return new WriteSpan(span, trace.setSpan(parent, span));
+  }
+
+  private constructor(span: Span, own: Context) {
+    this.span = span;
+    this.context = own;
+  }
+
+  /** Names this span as the parent, in the headers for the API. */
+  inject(set: (name: string, value: string) => void): void {
+    propagation.inject(this.context, undefined, { set: (_carrier, name, value) => set(name, value) });
+  }
+
+  /** Makes this span the parent of those that `work` starts. */
+  around<Value>(work: () => Value): Value {
+    return context.with(this.context, work);
+  }
+
+  end({ verdict, outcome, attempt = 1, mode }: Line): void {
+    const { span } = this;
+    if (!span.isRecording()) return;
+    span.setAttributes({
+      "writegate.verdict": verdict,
+      "writegate.outcome": outcome,
+      "writegate.attempt": attempt,
+      "writegate.mode": mode,
+    });
+    if (outcome === "unknown") span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end();
+  }
+}
