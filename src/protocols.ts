@@ -10,7 +10,7 @@ import type { Protocol, Protocols } from "./http/protocol.ts";
 import { RouteReceipts } from "./http/receipts.ts";
 import { Rest } from "./http/rest/rest.ts";
 import { Mcp } from "./mcp/http/mcp.ts";
-import { Messages } from "./mcp/messages.ts";
+import { Dispatcher } from "./mcp/dispatcher.ts";
 
 /** GraphQL's parser is large, so it is loaded only if a route needs it. */
 class RouteProtocols implements Protocols {
@@ -20,7 +20,7 @@ class RouteProtocols implements Protocols {
 
   constructor(services: Services) {
     this.notes = services.notes;
-    this.mcp = new Mcp(new Messages(services));
+    this.mcp = new Mcp(new Dispatcher(services));
     this.loaded = { http: new Rest(services.log), mcp: this.mcp };
   }
 

@@ -1,4 +1,5 @@
 import type { Routes } from "../config/routes.ts";
+import { flightLimit } from "../engine/policy.ts";
 import { cursorBefore, listingOf } from "../engine/listing.ts";
 import type { Ms } from "../engine/policy.ts";
 import { apiIdOf } from "../engine/record.ts";
@@ -44,9 +45,14 @@ export class Writes {
     const page = await writeAdmin.list({
       state: "in-flight",
       limit: AWAITED_COUNTED,
+      since: now - Math.max(...routes.all().map(flightLimit)),
       cursor: cursorBefore(now - shortest),
     });
-    const late = page.writes.filter(({ record }) => record.sentAt + routes.of(record).timeout <= now);
+    const late = page.writes.filter(({ record }) => {
+      const { protocol, timeout } = routes.of(record);
+      const isFunction = protocol === "http" && record.action !== undefined;
+      return !isFunction && record.sentAt + timeout <= now;
+    });
     return {
       count: late.length,
       more: page.next !== undefined,

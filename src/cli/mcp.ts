@@ -9,7 +9,7 @@ Runs an MCP server that speaks stdio, and stops its tool calls from running twic
 In mcp.json, put "writegate mcp --" before the server's own command.
 
   --preset NAME     transparent (default) stops only evident retries; strict stops any equal call
-  --config FILE     settings, in YAML or JSON. Options for tools go under defaults: see docs/mcp.md
+  --config FILE     settings, in YAML or JSON. Options for tools go under defaults: see docs/tool-calls.md
   --store FILE|URL  where calls are remembered (default ${usualStore()})
   --journal FILE    where each call gets a line (default: the store's file, plus .journal)
   --observe         only log what would be refused

@@ -56,7 +56,7 @@ export async function scanFor(query: Query, now: Ms, scan: Scan): Promise<Stored
     const { writes, next } = await scan(cursor);
     found.push(...writes.filter((write) => fits(write, query, now)));
     cursor = next;
-  } while (cursor !== undefined && found.length <= query.limit);
+  } while (cursor !== undefined && cursor >= timeText(query.since ?? 0) && found.length <= query.limit);
   return found;
 }
 

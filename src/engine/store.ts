@@ -44,6 +44,8 @@ export interface WriteEvent {
 }
 
 export interface Query {
+  /** A store need not look at writes that were sent before this. */
+  readonly since?: Ms;
   readonly state?: WriteState;
   /** A request id, a content key, or the API's id as plain text. */
   readonly find?: string;

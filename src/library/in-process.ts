@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../util/until.ts";
 import type { Config } from "../config/schema.ts";
 import { Budget, type Share } from "../http/body/budget.ts";
 import type { Channel, Request } from "../http/channel.ts";
@@ -46,8 +46,7 @@ export class InProcess {
   /** Refuses new writes, and gives those in flight `drainTimeout`. */
   async drain(): Promise<void> {
     this.draining = true;
-    const end = performance.now() + this.config.drainTimeout;
-    while (this.busy > 0 && performance.now() < end) await sleep(5);
+    await until(() => this.busy === 0, this.config.drainTimeout);
     this.deps.inspector.close();
   }
 }

@@ -60,7 +60,7 @@ export class Task {
     const { engine, origin, route } = this;
     const failure = failureOfTask(method, response, route);
     if (failure) await engine.failTask(origin, failure, route);
-    else if (response && outcomeIn(method, response))
+    else if (response && callResponseIn(method, response))
       recipient.onDelivered(() => isWanted() && engine.mark(origin.claim, route, "answered"));
   }
 }
@@ -77,7 +77,7 @@ export function failureOfTask(
   // Since 2026-07-28 a cancellation is only acknowledged.
   if (result && (method === "tasks/cancel" || result.status === "cancelled"))
     return { cause: "its task was cancelled" };
-  const outcome = outcomeIn(method, response);
+  const outcome = callResponseIn(method, response);
   const failed = outcome
     ? resultIn(outcome)?.isError === true || !resultIn(outcome)
     : result?.status === "failed";
@@ -85,7 +85,7 @@ export function failureOfTask(
 }
 
 /** The response that the call itself would have had, if this one carries it. */
-function outcomeIn(method: string, response: JsonDocument): JsonDocument | undefined {
+function callResponseIn(method: string, response: JsonDocument): JsonDocument | undefined {
   if (method === "tasks/result") return response;
   const { result, error } = resultIn(response) ?? {};
   return isRecord(result ?? error) ? new JsonDocument(valueAt(response.text, ["result"]) ?? "") : undefined;

@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import { buildConnector } from "undici";
 import { readPem } from "../config/pem.ts";
 import type { Config } from "../config/schema.ts";
-import { readKeyPair } from "./key-pair.ts";
+import { readKeyPair } from "../config/key-pair.ts";
 
 interface AnswerParser {
   onHeadersComplete?(status: number, upgrade: boolean, keepAlive: boolean): number;

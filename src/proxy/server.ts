@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import type { AddressInfo, Server, Socket } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Server as TlsServer } from "node:tls";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import { SettingsError } from "../config/parse.ts";
@@ -12,6 +11,7 @@ import type { HttpServices } from "../http/exchange.ts";
 import { guard } from "../http/guard.ts";
 import { isLookup, lookUp } from "../http/lookup.ts";
 import { HUNG_UP, relay } from "../http/relay.ts";
+import { until } from "../util/until.ts";
 import { ProxyChannel, type ProxyState } from "./channel.ts";
 import { preflightAnswer } from "./cors.ts";
 import { LateCalls } from "./late-calls.ts";
@@ -176,9 +176,4 @@ function createApp({ config: { trustProxy, keepAlive }, keyPair }: ProxySettings
   };
   if (!keyPair) return Fastify({ ...options, http: server });
   return Fastify({ ...options, https: { ...server, ...keyPair } });
-}
-
-async function until(done: () => boolean, timeout: Ms): Promise<void> {
-  const end = performance.now() + timeout;
-  while (!done() && performance.now() < end) await sleep(5);
 }

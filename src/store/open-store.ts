@@ -1,6 +1,5 @@
 import { resolve } from "node:path";
-import { createSecureContext } from "node:tls";
-import { SettingsError } from "../config/parse.ts";
+import { readKeyPair } from "../config/key-pair.ts";
 import { readPem } from "../config/pem.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../engine/policy.ts";
@@ -57,12 +56,5 @@ export async function holdStoreFile(settings: StoreSettings): Promise<HeldStore 
 
 function readCertificates({ storeCa, storeTls }: StoreSettings): Certificates {
   const ca = storeCa && readPem("storeCa", storeCa);
-  if (!storeTls) return { ca };
-  const pair = { cert: readPem("storeTls.cert", storeTls.cert), key: readPem("storeTls.key", storeTls.key) };
-  try {
-    createSecureContext(pair);
-  } catch (error) {
-    throw new SettingsError(`storeTls: ${(error as Error).message}. Give a certificate and its own key`);
-  }
-  return { ca, ...pair };
+  return { ca, ...(storeTls && readKeyPair("storeTls", storeTls)) };
 }

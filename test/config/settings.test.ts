@@ -258,8 +258,8 @@ test("the published schema is current, and an editor can use it", async () => {
     expect(valid({ defaults: wrong })).toBe(false);
 });
 
-test.each(["mcp", "graphql"])("the settings on the page for %s are valid", (protocol) => {
-  const blocks = [...readFileSync(`${ROOT}docs/${protocol}.md`, "utf8").matchAll(/```yaml\r?\n(.*?)```/gs)];
+test.each([["mcp", "mcp"], ["tool-calls", "mcp"], ["graphql", "graphql"]])("the settings on the page %s are valid", (page, protocol) => {
+  const blocks = [...readFileSync(`${ROOT}docs/${page}.md`, "utf8").matchAll(/```yaml\r?\n(.*?)```/gs)];
   expect(new Set(blocks.map(([, text]) => (load(text).routes[0] ?? load(text).defaults).protocol))).toEqual(
     new Set([protocol]),
   );

@@ -17,7 +17,7 @@ import { startGuard } from "./start.ts";
 
 // Each recipe is run as the manual has it.
 
-const MANUAL = readFileSync(`${ROOT}docs/library.md`, "utf8");
+const MANUAL = ["worker", "library"].map((page) => readFileSync(`${ROOT}docs/${page}.md`, "utf8")).join("\n");
 const codeWith = (text) =>
   [...MANUAL.matchAll(/```js\n(.*?)```/gs)].find(([, code]) => code.includes(text))[1];
 const AsyncFunction = (async () => undefined).constructor;

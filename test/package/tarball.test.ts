@@ -63,6 +63,9 @@ test.each(Object.keys(SOURCES))(
     ];
     expect(await run(join(cwd, "node_modules/.bin/writegate"), conform, { cwd })).toMatchObject({ code: 0 });
 
+    const { stdout } = await run(join(cwd, "node_modules/.bin/writegate"), ["receipts"], { cwd });
+    expect(stdout).toContain("FUNCTION writegate_receipt(");
+
     const echo = [process.execPath, "-e", "process.stdin.pipe(process.stdout)"];
     const input = '{"jsonrpc":"2.0","method":"notifications/initialized"}\n';
     const mcp = await run(

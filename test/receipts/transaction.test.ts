@@ -3,8 +3,9 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { Queue } from "bullmq";
 import { CompiledQuery, Kysely, PostgresDialect } from "kysely";
-import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { NotApplied } from "../../src/library.ts";
+import { sweepOf } from "../../src/store/receipts/schema.ts";
 import { startGuard } from "../library/start.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
 import { hasRedis } from "../support/has-redis.ts";
@@ -14,6 +15,7 @@ import { scratch } from "../support/scratch.ts";
 import { AsyncFunction, codeWith, fails, insertCredit, newDatabase, poolAt } from "./shop.ts";
 
 const TEN = { cents: 10 };
+const WAITING = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
 const evaluate = (name, scope) =>
   new AsyncFunction(...Object.keys(scope), `${codeWith(`const ${name} =`)}; return ${name};`)(
     ...Object.values(scope),
@@ -120,6 +122,20 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     expect(await sql(url, "SELECT FROM writegate_receipts WHERE position('s3cret' IN body) > 0")).toEqual([]);
   });
 
+  test("a sweep that waits for an expired row does not delete the call that has taken it over", async () => {
+    const { begin, credit, url, cents } = await start();
+    await credit(TEN, "K1");
+    await sql(url, "UPDATE writegate_receipts SET expires_at = now() - interval '2 days'");
+    const { call, end } = await begin();
+    // The call itself must not be the one in a hundred that sweeps.
+    const chance = vi.spyOn(Math, "random").mockReturnValue(0.5);
+    await call().finally(() => chance.mockRestore());
+    const sweeping = sql(url, sweepOf("writegate_receipts"));
+    await expect.poll(() => sql(url, WAITING)).toHaveLength(1);
+    await Promise.all([end("COMMIT"), sweeping]);
+    expect([await credit(TEN, "K1"), await cents()]).toEqual([{ id: 2 }, [10, 10]]);
+  });
+
   test("works with Kysely", async () => {
     const { guard, pool, cents } = await start();
     const db = new Kysely({ dialect: new PostgresDialect({ pool }) });
@@ -176,10 +192,8 @@ describe.runIf(hasPostgres && hasRedis)("a worker on BullMQ", () => {
         hasEnded = true;
       });
       // The second worker has the job, and has either finished it or waits for the first.
-      const waiting =
-        "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
       await expect
-        .poll(async () => hasEnded || (await sql(url, waiting)).length > 0, {
+        .poll(async () => hasEnded || (await sql(url, WAITING)).length > 0, {
           timeout: 50_000,
           interval: 200,
         })

@@ -5,16 +5,15 @@ import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { created, held, resets, startApi } from "../support/api.ts";
 import { answerTo, open } from "../support/client.ts";
-import { guarded, newStore, startGateway } from "../support/gateway.ts";
+import { guarded, newStore, received, startGateway } from "../support/gateway.ts";
 import { hasNginx, startNginx } from "../support/nginx.ts";
 import { ROOT } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
 
-const recipe = /## A real API\s+```yaml\r?\n(.*?)```/s.exec(
-  readFileSync(`${ROOT}docs/recipes.md`, "utf8"),
-)[1];
+const GUIDE = readFileSync(`${ROOT}docs/api.md`, "utf8");
+const [, recipe] = /## An API that can refuse nothing\s+```yaml\r?\n(.*?)```/s.exec(GUIDE);
 
-/** The manual's settings for a real API, behind an nginx that gives up after a second on paths under /slow. */
+/** The manual's settings for `transparent`, behind an nginx that gives up after a second on paths under /slow. */
 async function behindNginx() {
   const { api, gate } = await guarded({}, parse(recipe));
   const socketPath = scratch("nginx.sock");
@@ -54,6 +53,31 @@ describe.runIf(hasNginx)("transparent, with one strict route, behind nginx", () 
       expect([(await post(path, { id })).body.id, api.writes.length]).toEqual([rows, rows]);
     },
   );
+});
+
+describe.runIf(hasNginx).each(["K1", undefined])("the guide's set-up, with the request id %s", (id) => {
+  test.each([
+    ["the caller hangs up", [201, undefined]],
+    ["it is lost beyond nginx", id ? [201, undefined] : [409, "self_duplicate"]],
+    ["the API fails", [409, "outcome_unknown"]],
+  ])("makes one payment when %s", async (fate, expected) => {
+    const [settings, location] = ["yaml", "nginx"].map((kind) => new RegExp(`\`\`\`${kind}\n(.*?)\`\`\``, "s").exec(GUIDE)[1]);
+    const api = await startApi();
+    const gate = await startGateway({ ...parse(settings), upstream: api.url, ...newStore() });
+    const url = await startNginx(location.replace("http://127.0.0.1:8080", gate.url));
+    const pay = () => open(url, "POST", "/payments", { id }).end('{"amount":5}');
+    const answer = held(fate === "the API fails" ? resets : created);
+    api.next(answer);
+    const first = pay().on("error", () => undefined);
+    await received(api, 1);
+    // nginx closes its connection to the gateway before it closes this one.
+    if (fate === "the caller hangs up") await once(first.socket.end(), "close").then(() => gate.get("/"));
+    const answered = fate === "the caller hangs up" || once(first, "response").then(([lost]) => lost.destroy());
+    answer.release();
+    await answered;
+    const { status, body } = await answerTo(pay());
+    expect([status, body.reason, api.writes.length]).toEqual([...expected, 1]);
+  });
 });
 
 test.runIf(hasNginx)(

@@ -5,7 +5,7 @@ import { answers, resets } from "../support/api.ts";
 import { abandon, guarded } from "../support/gateway.ts";
 import { ROOT } from "../support/process.ts";
 
-const manual = readFileSync(`${ROOT}docs/recipes.md`, "utf8");
+const manual = readFileSync(`${ROOT}docs/api.md`, "utf8");
 
 /** Runs the very settings that stand under this heading. */
 function recipe(heading, check) {

@@ -8,7 +8,7 @@ import { normalizeResource } from "../../key/resource.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
 import type { Incoming } from "../client.ts";
 import type { Asking, GuardedCall } from "../guarded-call.ts";
-import type { Messages } from "../messages.ts";
+import type { Dispatcher } from "../dispatcher.ts";
 import type { Running } from "../running.ts";
 import { ask } from "./ask.ts";
 import { JSON_RPC, ToolCodec } from "./codec.ts";
@@ -18,11 +18,11 @@ import { watching } from "./watch.ts";
 /** MCP over Streamable HTTP. */
 export class Mcp implements Protocol {
   readonly onlyWrites = false;
-  private readonly messages: Messages;
+  private readonly dispatcher: Dispatcher;
   private readonly codecs = new WeakMap<Running, ToolCodec>();
 
-  constructor(messages: Messages) {
-    this.messages = messages;
+  constructor(dispatcher: Dispatcher) {
+    this.dispatcher = dispatcher;
   }
 
   codecFor(): Codec {
@@ -32,17 +32,17 @@ export class Mcp implements Protocol {
   /** Hands the stream of a running call to a caller that resumes it. Undefined if the request is for no such stream. */
   resume({ headers }: Request, channel: Channel): Promise<void> | undefined {
     const eventId = headers.get("last-event-id") ?? "";
-    const calls = this.messages.calls.callsOf({ id: headers.get("mcp-session-id") ?? "" });
+    const calls = this.dispatcher.calls.callsOf({ id: headers.get("mcp-session-id") ?? "" });
     const streams = calls.map((call) => this.codecs.get(call)?.stream);
     return streams.find((stream) => stream?.hasSent(eventId))?.resumeFor(channel);
   }
 
   async parse(request: Request, body: Body, identify: Identify): Promise<Parsed> {
     if (request.method === "DELETE") {
-      await this.messages.calls.endSession(request.headers.get("mcp-session-id") ?? "");
+      await this.dispatcher.calls.endSession(request.headers.get("mcp-session-id") ?? "");
       return { kind: "pass", outlivesCaller: true };
     }
-    const step = await this.messages.read(incomingOf(request, body, identify));
+    const step = await this.dispatcher.read(incomingOf(request, body, identify));
     switch (step.kind) {
       case "pass":
         return { ...step, relay: step.watcher && watching(step.watcher) };
@@ -80,7 +80,7 @@ export class Mcp implements Protocol {
     this.codecs.set(running, codec);
     const askingOver = (channel: Channel): Asking => ({
       ask: (question) => ask(channel, request, answers.call, question),
-      prober: proberOf(channel, intent, this.messages.log),
+      prober: proberOf(channel, intent, this.dispatcher.log),
     });
     const conduct: Conduct = {
       run: (write, execute, channel, delivery, asks) =>

@@ -4,7 +4,7 @@ import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Services } from "../../adapter/services.ts";
 import type { Ms } from "../../engine/policy.ts";
-import { Messages } from "../messages.ts";
+import { Dispatcher } from "../dispatcher.ts";
 import type { StdioServices } from "./guard.ts";
 import { StdioGuard } from "./guard.ts";
 import type { HostFacts } from "./host.ts";
@@ -27,7 +27,7 @@ export class Bridge {
   /** `output` goes to the host. */
   constructor(services: Services, server: ServerLink, output: Writable, host: HostFacts) {
     const gone = this.host.signal;
-    this.services = { ...services, messages: new Messages(services), server, host, session: randomUUID() };
+    this.services = { ...services, dispatcher: new Dispatcher(services), server, host, session: randomUUID() };
     this.link = {
       gone,
       write: (line, done) => writeLine(output, line, (error) => error || gone.aborted || done()),

@@ -17,7 +17,7 @@ import { JsonDocument } from "../../json/document.ts";
 import type { ToolAnswers } from "../answers.ts";
 import { errorResponse } from "../answers.ts";
 import type { Passing } from "../client.ts";
-import type { Messages, Step } from "../messages.ts";
+import type { Dispatcher, Step } from "../dispatcher.ts";
 import { StdioCall } from "./call.ts";
 import type { HostFacts } from "./host.ts";
 import { identityOf, incomingOf } from "./host.ts";
@@ -26,7 +26,7 @@ import type { Turn } from "./turn.ts";
 
 /** What all messages of one host share. */
 export interface StdioServices extends Services {
-  readonly messages: Messages;
+  readonly dispatcher: Dispatcher;
   readonly server: ServerLink;
   readonly host: HostFacts;
   readonly session: string;
@@ -91,11 +91,11 @@ export class StdioGuard {
   }
 
   private async read(route: Route, callerRule = route): Promise<Step> {
-    const { messages, host, session, server } = this.services;
+    const { dispatcher, host, session, server } = this.services;
     const incoming = incomingOf(this.turn.line, route, host, session, server.name);
     const identify = (own: Route): Identity =>
       identityOf(host, callerRule === route ? own : { ...own, caller: callerRule.caller });
-    return messages.read({ ...incoming, identify }).catch((error: unknown) => {
+    return dispatcher.read({ ...incoming, identify }).catch((error: unknown) => {
       if (!(error instanceof Refusal)) throw error;
       return { kind: "refuse", operation: this.operation, problem: error.problem };
     });

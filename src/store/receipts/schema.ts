@@ -40,7 +40,9 @@ export const SWEPT_AT_ONCE = 1000;
 
 /** Rows outlast their expiry by a day, so that no step of a clock lets a voided attempt commit. */
 export function sweepOf(table: string, locking = ""): string {
-  return `DELETE FROM ${table} WHERE id IN (
-    SELECT id FROM ${table} WHERE expires_at < now() - interval '1 day' ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} ${locking}
+  const isOld = "expires_at < now() - interval '1 day'";
+  // The age is tested twice, because a row that the delete has waited for may have become a worker's live record.
+  return `DELETE FROM ${table} WHERE ${isOld} AND id IN (
+    SELECT id FROM ${table} WHERE ${isOld} ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} ${locking}
   ) RETURNING 1`;
 }

@@ -127,7 +127,7 @@ class History {
     const { write, ownId, role, entry } = attempt;
     if (ownId === undefined) return undefined;
     const own = this.ofWrite.get(write);
-    // The gate knows what the journal does not, such as that the tenant is another.
+    // The gateway knows what the journal does not, such as that the tenant is another.
     if (own && role !== "original") {
       if (entry.evidence?.anonymous && ownId.length < UNIQUE_ID_LENGTH) return [own, "sameAddress"];
       const contents = this.contentsOfWrite.get(write)?.size ?? 1;

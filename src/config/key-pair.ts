@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
-import { SettingsError } from "../config/parse.ts";
-import { readPem } from "../config/pem.ts";
+import { SettingsError } from "./parse.ts";
+import { readPem } from "./pem.ts";
 
 export interface KeyPair {
   readonly cert: string;

@@ -51,7 +51,7 @@ const PASSING: Passing = { kind: "pass" };
 const READING: Passing = { kind: "pass", reads: true };
 
 /** MCP, whatever carries it: a `tools/call` is a write, and all else passes. */
-export class Messages implements CallServices {
+export class Dispatcher implements CallServices {
   readonly engine: Engine;
   readonly log: Log;
   readonly calls: RunningCalls;
