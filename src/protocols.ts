@@ -9,8 +9,8 @@ import { Identifier } from "./http/identity/identifier.ts";
 import type { Protocol, Protocols } from "./http/protocol.ts";
 import { RouteReceipts } from "./http/receipts.ts";
 import { Rest } from "./http/rest/rest.ts";
-import { Mcp } from "./mcp/http/mcp.ts";
 import { Dispatcher } from "./mcp/dispatcher.ts";
+import { Mcp } from "./mcp/http/mcp.ts";
 
 /** GraphQL's parser is large, so it is loaded only if a route needs it. */
 class RouteProtocols implements Protocols {

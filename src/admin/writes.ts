@@ -1,7 +1,7 @@
 import type { Routes } from "../config/routes.ts";
-import { flightLimit } from "../engine/policy.ts";
 import { cursorBefore, listingOf } from "../engine/listing.ts";
 import type { Ms } from "../engine/policy.ts";
+import { flightLimit } from "../engine/policy.ts";
 import { apiIdOf } from "../engine/record.ts";
 import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Pseudonyms } from "../journal/pseudonyms.ts";

@@ -1,4 +1,5 @@
 import { request } from "undici";
+import { JsonDocument } from "../json/document.ts";
 import { UsageError } from "./flags.ts";
 
 /** The admin API said no, or could not be reached. */
@@ -85,9 +86,5 @@ export class ListenerTransport implements Transport {
 }
 
 export function jsonIn(text: string): { type?: string; detail?: string } | undefined {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return new JsonDocument(text).value as ReturnType<typeof jsonIn>;
 }

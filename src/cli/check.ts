@@ -1,4 +1,4 @@
-import { loadSettings, unknownVariables } from "../config/load.ts";
+import { loadSettings, variableWarnings } from "../config/load.ts";
 import { printable } from "../journal/terminal.ts";
 import { type Check, checksFor } from "../tools/check/checks.ts";
 import { hiddenRoutes, readNamedFiles } from "../tools/check/settings.ts";
@@ -36,8 +36,7 @@ export async function run(args: string[]): Promise<number> {
   const { length } = config.routes;
   const summary = `${length} ${length === 1 ? "route" : "routes"}${config.observe ? ", observing" : ""}`;
   show({ grade: "ok", name: "settings", text: `${file || "flags and variables"} - ${summary}` });
-  const strangers = unknownVariables(env).map((name) => `${name} is not a setting, and is ignored`);
-  for (const text of [...strangers, ...hiddenRoutes(config)])
+  for (const text of [...variableWarnings(env), ...hiddenRoutes(config)])
     show({ grade: "warning", name: "settings", text });
 
   const findings = (await Promise.all(checksFor(config).map(findingsOf))).flat();

@@ -1,5 +1,5 @@
 import cluster from "node:cluster";
-import { type Loaded, loadWithValues, unknownVariables } from "../config/load.ts";
+import { type Loaded, loadWithValues, variableWarnings } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import { startGateway } from "../gateway.ts";
 import { Log } from "../journal/log.ts";
@@ -20,8 +20,8 @@ Runs the gateway in front of an API. Point your callers at the gateway instead.
   --store FILE|URL    where writes are remembered (default ./writegate.db), or a postgres:// or redis:// URL
   --workers N         how many processes serve the port (default 1)
   --config FILE       settings and routes, in YAML or JSON: see docs/settings.md
-  --preset NAME       strict (default) stops any equal write for five minutes; transparent
-                      stops only evident retries, and is the one to put before a real API
+  --preset NAME       strict (default) stops any equal write for five minutes. transparent
+                      stops only evident retries, and is for an API that can refuse nothing
   --protocol NAME     mcp guards tool calls, and graphql mutations, on every path
   --observe           only log what would be refused. Start with this on live traffic
   --demo              run in front of a small bundled API, with the console, and print requests to try
@@ -80,7 +80,7 @@ async function serve(args: string[]): Promise<number> {
     const gateway = await (config.workers > 1 && cluster.isPrimary
       ? startWorkers(settings, log)
       : startAlone(config));
-    for (const name of unknownVariables(env)) log.warn(`${name} is not a setting, and is ignored`);
+    for (const warning of variableWarnings(env)) log.warn(warning);
     if (demo) log.info(demoTour(gateway, config.admin?.token));
     reloader.start(gateway.reload);
     log.info(`${await stopRequested}: finishing the writes in flight. Send it again to stop at once`);

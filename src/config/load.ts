@@ -65,12 +65,12 @@ export function loadWithValues(
   return { config: parseSettings(values, locator), values };
 }
 
-/** These only earn a warning, because Kubernetes makes such variables for a service called writegate. */
-export function unknownVariables(env: Environment): string[] {
+/** An unknown variable only earns a warning, because Kubernetes makes such variables for a service called writegate. */
+export function variableWarnings(env: Environment): string[] {
   const expected = /^WRITEGATE_(CONFIG$|SERVICE_|PORT(_\d|$))/;
-  return Object.keys(env).filter(
-    (name) => name.startsWith("WRITEGATE_") && !VARIABLES.has(name) && !expected.test(name),
-  );
+  return Object.keys(env)
+    .filter((name) => name.startsWith("WRITEGATE_") && !VARIABLES.has(name) && !expected.test(name))
+    .map((name) => `${name} is not a setting, and is ignored`);
 }
 
 function fromVariables(env: Environment): Override[] {

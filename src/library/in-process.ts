@@ -1,9 +1,9 @@
-import { until } from "../util/until.ts";
 import type { Config } from "../config/schema.ts";
 import { Budget, type Share } from "../http/body/budget.ts";
 import type { Channel, Request } from "../http/channel.ts";
 import type { HttpServices } from "../http/exchange.ts";
 import { guard } from "../http/guard.ts";
+import { until } from "../util/until.ts";
 
 /** What the ways into one guard share: the services behind them, and a count of what is under way. */
 export class InProcess {

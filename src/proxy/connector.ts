@@ -1,8 +1,8 @@
 import type { Socket } from "node:net";
 import { buildConnector } from "undici";
+import { readKeyPair } from "../config/key-pair.ts";
 import { readPem } from "../config/pem.ts";
 import type { Config } from "../config/schema.ts";
-import { readKeyPair } from "../config/key-pair.ts";
 
 interface AnswerParser {
   onHeadersComplete?(status: number, upgrade: boolean, keepAlive: boolean): number;

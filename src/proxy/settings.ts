@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { type KeyPair, readKeyPair } from "../config/key-pair.ts";
 import { checkProbeHeaders } from "../config/probe-headers.ts";
 import { keyAlike, type Route, type Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Request, UpstreamCall, UpstreamRequest } from "../http/channel.ts";
-import { type KeyPair, readKeyPair } from "../config/key-pair.ts";
 import { Upstreams } from "./upstreams.ts";
 
 /** Long enough for every worker to change over, and for the last claims under the old settings to be stored. */

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import Ajv from "ajv";
 import { describe, expect, test } from "vitest";
-import { loadSettings, unknownVariables } from "../../src/config/load.ts";
+import { loadSettings, variableWarnings } from "../../src/config/load.ts";
 import { parseSettings } from "../../src/config/parse.ts";
 import { routeOptions } from "../../src/config/route-options.ts";
 import { Routes } from "../../src/config/routes.ts";
@@ -107,8 +107,8 @@ test("flags override variables, which override the file", () => {
     observe: true,
     cors: { origins: ["https://a.example", "https://b.example"], credentials: true },
   });
-  expect(unknownVariables({ ...env, WRITEGATE_LEASSE: "1s", WRITEGATE_SERVICE_HOST: "x" })).toEqual([
-    "WRITEGATE_LEASSE",
+  expect(variableWarnings({ ...env, WRITEGATE_LEASSE: "1s", WRITEGATE_SERVICE_HOST: "x" })).toEqual([
+    "WRITEGATE_LEASSE is not a setting, and is ignored",
   ]);
 });
 
@@ -258,7 +258,11 @@ test("the published schema is current, and an editor can use it", async () => {
     expect(valid({ defaults: wrong })).toBe(false);
 });
 
-test.each([["mcp", "mcp"], ["tool-calls", "mcp"], ["graphql", "graphql"]])("the settings on the page %s are valid", (page, protocol) => {
+test.each([
+  ["mcp", "mcp"],
+  ["tool-calls", "mcp"],
+  ["graphql", "graphql"],
+])("the settings on the page %s are valid", (page, protocol) => {
   const blocks = [...readFileSync(`${ROOT}docs/${page}.md`, "utf8").matchAll(/```yaml\r?\n(.*?)```/gs)];
   expect(new Set(blocks.map(([, text]) => (load(text).routes[0] ?? load(text).defaults).protocol))).toEqual(
     new Set([protocol]),

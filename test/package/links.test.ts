@@ -10,7 +10,10 @@ const pagesIn = (folder) =>
 const proseOf = (page) => readFileSync(page, "utf8").replace(/```.*?```/gs, "");
 const anchorsOf = (page) =>
   (proseOf(page).match(/(?<=^#+ ).*/gm) ?? []).map((heading) =>
-    heading.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"),
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
   );
 
 test("every link in the manual leads to a file, and to a heading in it", () => {
@@ -22,5 +25,7 @@ test("every link in the manual leads to a file, and to a heading in it", () => {
     })),
   );
   expect(links.length).toBeGreaterThan(100);
-  expect(links.filter(({ file, anchor }) => !existsSync(file) || (anchor && !anchorsOf(file).includes(anchor)))).toEqual([]);
+  expect(
+    links.filter(({ file, anchor }) => !existsSync(file) || (anchor && !anchorsOf(file).includes(anchor))),
+  ).toEqual([]);
 });

@@ -15,7 +15,8 @@ import { scratch } from "../support/scratch.ts";
 import { AsyncFunction, codeWith, fails, insertCredit, newDatabase, poolAt } from "./shop.ts";
 
 const TEN = { cents: 10 };
-const WAITING = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+const WAITING =
+  "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
 const evaluate = (name, scope) =>
   new AsyncFunction(...Object.keys(scope), `${codeWith(`const ${name} =`)}; return ${name};`)(
     ...Object.values(scope),

@@ -61,7 +61,9 @@ describe.runIf(hasNginx).each(["K1", undefined])("the guide's set-up, with the r
     ["it is lost beyond nginx", id ? [201, undefined] : [409, "self_duplicate"]],
     ["the API fails", [409, "outcome_unknown"]],
   ])("makes one payment when %s", async (fate, expected) => {
-    const [settings, location] = ["yaml", "nginx"].map((kind) => new RegExp(`\`\`\`${kind}\n(.*?)\`\`\``, "s").exec(GUIDE)[1]);
+    const [settings, location] = ["yaml", "nginx"].map(
+      (kind) => new RegExp(`\`\`\`${kind}\n(.*?)\`\`\``, "s").exec(GUIDE)[1],
+    );
     const api = await startApi();
     const gate = await startGateway({ ...parse(settings), upstream: api.url, ...newStore() });
     const url = await startNginx(location.replace("http://127.0.0.1:8080", gate.url));
@@ -72,7 +74,8 @@ describe.runIf(hasNginx).each(["K1", undefined])("the guide's set-up, with the r
     await received(api, 1);
     // nginx closes its connection to the gateway before it closes this one.
     if (fate === "the caller hangs up") await once(first.socket.end(), "close").then(() => gate.get("/"));
-    const answered = fate === "the caller hangs up" || once(first, "response").then(([lost]) => lost.destroy());
+    const answered =
+      fate === "the caller hangs up" || once(first, "response").then(([lost]) => lost.destroy());
     answer.release();
     await answered;
     const { status, body } = await answerTo(pay());

@@ -1,9 +1,9 @@
 import { memoize } from "../../util/memoize.ts";
 
-/** RFC 9110, section 7.6.1, and the headers that only a proxy's own client or server may set. */
 /** Only the gateway may set a receipt. Some servers read an underscore in a header's name as a hyphen. */
 export const RECEIPT_HEADERS = ["write-receipt", "write_receipt"];
 
+/** RFC 9110, section 7.6.1, and the headers that only a proxy's own client or server may set. */
 const HOP_BY_HOP = new Set([
   ...RECEIPT_HEADERS,
   "connection",

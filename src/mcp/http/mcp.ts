@@ -7,8 +7,8 @@ import type { Codec, Conduct, Identify, Parsed, ParsedWrite, Protocol } from "..
 import { normalizeResource } from "../../key/resource.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
 import type { Incoming } from "../client.ts";
-import type { Asking, GuardedCall } from "../guarded-call.ts";
 import type { Dispatcher } from "../dispatcher.ts";
+import type { Asking, GuardedCall } from "../guarded-call.ts";
 import type { Running } from "../running.ts";
 import { ask } from "./ask.ts";
 import { JSON_RPC, ToolCodec } from "./codec.ts";

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Readable, Writable } from "node:stream";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Services } from "../../adapter/services.ts";
 import type { Ms } from "../../engine/policy.ts";
+import { until } from "../../util/until.ts";
 import { Dispatcher } from "../dispatcher.ts";
 import type { StdioServices } from "./guard.ts";
 import { StdioGuard } from "./guard.ts";
@@ -27,7 +28,13 @@ export class Bridge {
   /** `output` goes to the host. */
   constructor(services: Services, server: ServerLink, output: Writable, host: HostFacts) {
     const gone = this.host.signal;
-    this.services = { ...services, dispatcher: new Dispatcher(services), server, host, session: randomUUID() };
+    this.services = {
+      ...services,
+      dispatcher: new Dispatcher(services),
+      server,
+      host,
+      session: randomUUID(),
+    };
     this.link = {
       gone,
       write: (line, done) => writeLine(output, line, (error) => error || gone.aborted || done()),
@@ -53,17 +60,12 @@ export class Bridge {
   async drain(timeout: Ms): Promise<void> {
     // The last calls of a host that has closed its end were made before, and may still be on their way in.
     this.draining = !this.host.signal.aborted;
-    await this.until(({ isPending }) => !isPending, timeout);
+    await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }
 
   /** Resolves once every message has been dealt with. It is for when the server has ended. */
   settle(timeout: Ms): Promise<void> {
-    return this.until(() => false, timeout);
-  }
-
-  private async until(isDone: (turn: Turn) => boolean, timeout: Ms): Promise<void> {
-    const end = performance.now() + timeout;
-    while (![...this.open.keys()].every(isDone) && performance.now() < end) await sleep(5);
+    return until(() => this.open.size === 0, timeout);
   }
 
   private async take(turn: Turn): Promise<void> {
