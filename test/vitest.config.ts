@@ -1,4 +1,4 @@
-import { defineConfig } from "vitest/config";
+import { defaultExclude, defineConfig } from "vitest/config";
 
 /** What `npm test` runs. These need nothing but Node. */
 const QUICK = [
@@ -11,12 +11,21 @@ const QUICK = [
   "test/store/memory.test.ts",
 ];
 
+const CROWDS = "test/scenarios/crowds.test.ts";
+const UNDER_LOAD = [CROWDS, "test/scenarios/{heavy,small-heap}.test.ts", "test/cli/reload.test.ts"];
+
+/** A gateway that is starved of CPU rightly refuses writes, so tests that load one run last, and one at a time. */
+const alone = (name, include, env) => ({
+  extends: true,
+  test: { name, include, env, maxWorkers: 1, sequence: { groupOrder: 1 } },
+});
+
 const scenariosOn = (store) => ({
   extends: true,
   test: {
     name: store,
     include: [
-      "test/scenarios/{admin,answers,crashes,answered,changed-settings,credentials,crowds,duplicates,lookup,lost-answers,outcomes,probes,own-probes,pseudonyms,rulings,undoing,write-admin}.test.ts",
+      "test/scenarios/{admin,answers,crashes,answered,changed-settings,credentials,duplicates,lookup,lost-answers,outcomes,probes,own-probes,pseudonyms,rulings,undoing,write-admin}.test.ts",
     ],
     env: { TEST_STORE: store },
   },
@@ -37,6 +46,7 @@ export default defineConfig(async ({ mode }) => {
   const quick = mode === "quick";
   const onRedis = !quick && (await import("./support/has-redis.ts")).hasRedis;
   const onPostgres = !quick && (await import("./support/has-postgres.ts")).hasPostgres;
+  const stores = [...(onRedis ? ["redis", "cluster"] : []), ...(onPostgres ? ["postgres"] : [])];
   return {
     test: {
       // Generous, because no test here measures speed: a timeout only ends one that hangs.
@@ -50,12 +60,22 @@ export default defineConfig(async ({ mode }) => {
         ...(onRedis ? ["test/support/shared-redis.ts"] : []),
         ...(onPostgres ? ["test/support/shared-postgres.ts"] : []),
       ],
-      projects: [
-        { extends: true, test: { name: "all", include: quick ? QUICK : ["test/**/*.test.ts"] } },
-        ...(quick ? [] : ["express", "fastify"].map(scenariosIn)),
-        ...(onRedis ? [scenariosOn("redis"), scenariosOn("cluster")] : []),
-        ...(onPostgres ? [scenariosOn("postgres")] : []),
-      ],
+      projects: quick
+        ? [{ extends: true, test: { name: "all", include: QUICK } }]
+        : [
+            {
+              extends: true,
+              test: {
+                name: "all",
+                include: ["test/**/*.test.ts"],
+                exclude: [...defaultExclude, ...UNDER_LOAD],
+              },
+            },
+            ...["express", "fastify"].map(scenariosIn),
+            ...stores.map(scenariosOn),
+            alone("load", UNDER_LOAD),
+            ...stores.map((store) => alone(`load on ${store}`, [CROWDS], { TEST_STORE: store })),
+          ],
     },
   };
 });

@@ -14,7 +14,7 @@ async function crowd(requestOf) {
   });
   await Promise.race([received(rig.api, CROWD), ...all]);
   slow.release();
-  expect((await Promise.all(all)).filter(({ status }) => status !== 201)).toEqual([]);
+  expect((await Promise.all(all)).filter(({ status }) => status !== 201).map(({ text }) => text)).toEqual([]);
   return rig;
 }
 

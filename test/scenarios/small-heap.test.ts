@@ -18,6 +18,8 @@ async function withSmallHeap(answer) {
     for await (const chunk of incoming) hash.update(chunk);
     answer(response, hashes.push(hash.digest("hex")));
   });
+  // This process is so busy that it would close an idle connection with a request already on it.
+  api.keepAliveTimeout = LONG;
   await once(api.listen(0, "127.0.0.1"), "listening");
   const dispatcher = new Agent();
   onTestFinished(async () => {
@@ -71,7 +73,8 @@ test(
     };
     await Promise.all(Array.from({ length: 400 }, work));
     // On a busy disk the store can really miss its deadline, for the few claims of that moment.
-    const { answered, overloaded = 0, store_unavailable: stalled = 0 } = counts;
+    const { answered, overloaded = 0, store_unavailable: stalled = 0, ...others } = counts;
+    expect(others).toEqual({});
     expect([rows.length > 1e6, answered + overloaded + stalled, hashes.length]).toEqual([
       true,
       4000,
@@ -92,11 +95,10 @@ test(
     const upload = async (n) => {
       const length = n % 2 === 0 ? { "content-length": "200000000" } : {};
       const { statusCode, body } = await post(`K${n}`, Readable.from(Array(200).fill(megabyte(n))), length);
-      await body.dump();
-      return statusCode;
+      return `${statusCode}${await body.text()}`;
     };
     const all = Array.from({ length: 10 }, (_, n) => n);
-    expect(await Promise.all(all.map(upload))).toEqual(Array(10).fill(201));
+    expect(await Promise.all(all.map(upload))).toEqual(Array(10).fill("201"));
     const hashOf = (n) =>
       Array(200)
         .fill(megabyte(n))
