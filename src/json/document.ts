@@ -1,5 +1,5 @@
 import { type Pointer, parsePointer } from "../key/pointer.ts";
-import { valueAt } from "./text.ts";
+import { compacted, valueAt } from "./text.ts";
 
 const decoder = new TextDecoder();
 /** Put behind the beginning of a body, it spoils a value that touches the end, and so may have been cut. */
@@ -29,8 +29,7 @@ export class JsonDocument {
     if (this.value === undefined) return this.partial ? this.scalarInBeginning(steps) : undefined;
     const value = steps.reduce(childOf, this.value);
     if (value === undefined || value === null) return undefined;
-    const rounded = typeof value === "number" && !Number.isSafeInteger(value);
-    return rounded ? valueAt(this.text, steps)?.trim() : JSON.stringify(value);
+    return mayBeRounded(value) ? compacted(valueAt(this.text, steps) as string) : JSON.stringify(value);
   }
 
   /** The values at a pointer in which `*` stands for any name or index, as JSON text. A null is among them. */
@@ -66,6 +65,11 @@ function stepsOf(pointer: string): Pointer {
   const steps = parsedPointers.get(pointer) ?? parsePointer(pointer);
   parsedPointers.set(pointer, steps);
   return steps;
+}
+
+function mayBeRounded(value: unknown): boolean {
+  if (typeof value === "number") return !Number.isSafeInteger(value);
+  return typeof value === "object" && value !== null && Object.values(value).some(mayBeRounded);
 }
 
 function childOf(parent: unknown, step: string): unknown {

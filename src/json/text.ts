@@ -35,6 +35,11 @@ export function valueAt(json: string, pointer: Pointer): string | undefined {
   return pointer.reduce<string | undefined>((parent, step) => childrenOf(parent).get(step), json);
 }
 
+/** Without the spacing between its tokens, and so on one line. */
+export function compacted(json: string): string {
+  return json.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g, "$1");
+}
+
 export function isList(json: string): boolean {
   return /^\s*\[/.test(json);
 }

@@ -32,6 +32,7 @@ test("neighbouring 64-bit request ids behind a nested value are two writes, and 
 
 test.each([
   [`{"id":"first","id":${BIG}}`, false, BIG],
+  [`{"id":{ "shard":"a \\" b",\n"row":[ ${BIG} ] }}`, false, `{"shard":"a \\" b","row":[${BIG}]}`],
   ['{"id":12', true, undefined],
   ['{"id":12,"na', true, "12"],
   ['{"id":{"a":1},"na', true, undefined],
