@@ -107,16 +107,15 @@ test.runIf(hasNginx)(
     });
     const inner = await startNginx(`location / { proxy_pass ${api.url}; proxy_read_timeout 2s; }`);
     const gate = await startGateway({ upstream: inner, ...newStore() });
-    const outer = await startNginx(
-      `location / { proxy_pass ${gate.url}; } location /hasty { proxy_pass ${gate.url}; proxy_read_timeout 300ms; }`,
-    );
+    const patient = await startNginx(`location / { proxy_pass ${gate.url}; }`);
+    const hasty = await startNginx(`location / { proxy_pass ${gate.url}; proxy_read_timeout 300ms; }`);
 
     const pursue = async (job) => {
       const fate = fates[job % fates.length];
-      const path = fate === "nginx gives up" ? "/hasty" : "/orders";
       for (let tries = 0; tries < 40; tries++) {
         const id = job % 4 < 2 ? `job-${job}` : undefined;
-        const request = open(outer, "POST", path, { id, token: `user${job}` }).end(
+        const outer = tries === 0 && fate === "nginx gives up" ? hasty : patient;
+        const request = open(outer, "POST", "/orders", { id, token: `user${job}` }).end(
           JSON.stringify({ job, fate }),
         );
         if (tries === 0 && fate === "caller hangs up")
