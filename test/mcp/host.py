@@ -1,4 +1,4 @@
-"""Hosts on the Python SDK, each with its own connection. A line of input is an order, and a line of output its result."""
+"""Hosts on the Python SDK, each with its own connection. Orders come in and results go out, a line each."""
 
 import json
 import sys
@@ -23,7 +23,9 @@ async def host(opening: Order, orders: ObjectReceiveStream[Order]) -> None:
         report(opening)
         async for order in orders:
             try:
-                result = await client.call_tool(order["name"], order["args"], read_timeout_seconds=order.get("seconds"))
+                result = await client.call_tool(
+                    order["name"], order["args"], read_timeout_seconds=order.get("seconds")
+                )
                 report(order, result=result.model_dump(mode="json", by_alias=True, exclude_none=True))
             except MCPError as error:
                 report(order, error=str(error))
