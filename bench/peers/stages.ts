@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { built } from "./built.ts";
 import { contender, redisUrl, upstreamUrl } from "./launch.ts";
 
@@ -32,6 +33,8 @@ const STAGES: Record<string, () => Promise<void>> = {
   },
 };
 
+// The gateway with all of its stages is `writegate serve`, which sets this too.
+setFlagsFromString("--no-allocation-site-pretenuring");
 for (const [name, takeOut] of Object.entries(STAGES)) {
   await takeOut();
   if (name === contender) break;

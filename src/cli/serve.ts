@@ -1,4 +1,5 @@
 import cluster from "node:cluster";
+import { setFlagsFromString } from "node:v8";
 import { type Loaded, loadWithValues, variableWarnings } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import { startGateway } from "../gateway.ts";
@@ -63,6 +64,8 @@ async function serve(args: string[]): Promise<number> {
     throw new UsageError("name the API with --upstream URL, or try --demo. See writegate serve --help");
   }
 
+  // Writes in flight outlive a collection together. V8 would then take all later ones for long-lived, at a tenth more CPU.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   adopt("journal", process.stdout);
   const log = new Log(adopt("log", process.stderr));
   const stopRequested = stopSignal();
