@@ -37,7 +37,7 @@ const SHOP = {
     "/health": { get: {} },
   },
   components: {
-    securitySchemes: { key: { type: "apiKey", in: "header", name: "Shop-Token" } },
+    securitySchemes: { key: { type: "apiKey", in: "header", name: "Shop" } },
     pathItems: { "a/b": { post: answering({ $ref: "#/components/schemas/Order" }) } },
     schemas: {
       Order: {
@@ -66,9 +66,7 @@ test("YAML and JSON give one draft, with a reason on each line, and a gateway ob
   const { upstream, ...draft } = parse(fromYaml.stdout);
   expect(upstream).toBe("http://127.0.0.1:1");
   expect(draft).toEqual({
-    defaults: {
-      caller: { headers: ["Authorization", "X-Api-Key", "Api-Key", "X-Auth-Token", "Shop-Token"] },
-    },
+    secrets: { names: ["Shop"] },
     routes: [
       { match: "POST /v1/orders", idFrom: "/orderId" },
       { match: "POST /v1/orders/search", window: 0 },
@@ -95,7 +93,7 @@ test.each([
   ["/orders", answering(object({ data: object({ id: {} }) })), {}, {}],
   ["/orders", answering(object({ customer: object({ id: {} }), order: object({ id: {} }) })), { idFrom: "/order/id" }, {}],
   ["/entries", answering(object({ entry_id: {} })), { idFrom: "/entry_id" }, {}],
-  ["/keys", answering(object({ id: {}, client_secret: {} })), { maxStoredResponse: 0 }, {}],
+  ["/keys", answering(object({ id: {}, client_secret: {} })), {}, {}],
   ["/jobs", answering(object({ id: {}, next_page_token: {} }, { additionalProperties: false })), { annotate: "headers" }, {}],
   ["/files", { requestBody: { content: { "multipart/form-data": {} } } }, {}, {}],
   ["/saved/search", answering({}), {}, {}],
@@ -113,8 +111,8 @@ test.each([
   ["/loyalty/accounts", answering(object({ errors: {}, loyalty_account: object({ id: {} }) })), { idFrom: "/loyalty_account/id" }, {}],
   ["/chat.postMessage", answering(object({ ok: {} })), { notApplied: [{ at: "/ok", is: false }] }, {}],
   ["/imports", answering(object({ success: {} })), {}, { notApplied: [{ at: "/success", is: false }] }],
-  ["/keys", answering({ $ref: "#/info", ...object({ secret: {} }) }), { maxStoredResponse: 0 }, {}],
-  ["/keys", answering({ oneOf: [object({ id: {} }), { anyOf: [object({ api_key: {} })] }] }), { maxStoredResponse: 0 }, {}],
+  ["/notes", answering({ $ref: "#/info", ...object({ ok: {} }) }), { notApplied: [{ at: "/ok", is: false }] }, {}],
+  ["/notes", answering({ oneOf: [object({ id: {} }), { anyOf: [object({ ok: {} })] }] }), { notApplied: [{ at: "/ok", is: false }] }, {}],
 ])("POST %s with %j", (path, post, firm, tentative) => {
   const yaml = drafted({ paths: { [path]: { post } } });
   const match = `POST ${path.replace(/\{(\w+)\}.*/, ":$1")}`;
@@ -142,6 +140,20 @@ test("under a draft, an update by POST can be taken back, and a refusal in a 200
   api.next(answers(200, { ok: false }));
   for (const _ of [1, 2, 3]) await gate.post("/chat.send", { text: "C" });
   expect(api.writes.map(({ body }) => JSON.parse(body).text).join("")).toBe("ABACC");
+});
+
+test("under a draft, callers differ by the API's key, and still by all else that tells them apart", async () => {
+  const securitySchemes = { key: { type: "apiKey", in: "header", name: "Shop" } };
+  const { gate } = await guarded({}, parse(drafted({ components: { securitySchemes } })));
+  const reasons = [];
+  for (const [shop, cookie] of [
+    ["s1", "session=ann"],
+    ["s1", "session=bob"],
+    ["s2", "session=ann"],
+    ["s1", "session=ann"],
+  ])
+    reasons.push((await gate.post("/orders", { n: 1 }, { headers: { shop, cookie } })).body.reason);
+  expect(reasons).toEqual([undefined, "third_party_collision", "third_party_collision", "self_duplicate"]);
 });
 
 test("odd paths load, and a match that covers two operations keeps only what suits both", () => {

@@ -23,7 +23,6 @@ export interface DraftRoute {
 export interface Draft {
   readonly heading: readonly string[];
   readonly lines?: readonly Line[];
-  readonly defaults?: readonly Line[];
   readonly routes: readonly DraftRoute[];
 }
 
@@ -33,10 +32,9 @@ type Row = readonly [code: string, reason: string];
 const MAX_REASON_COLUMN = 44;
 
 /** A settings file in YAML, with a reason beside each line. No name, value or reason can add a line to it. */
-export function yamlOf({ heading, lines = [], defaults = [], routes }: Draft): string {
+export function yamlOf({ heading, lines = [], routes }: Draft): string {
   const rows: Row[] = [
     ...rowsOf(lines, ""),
-    ...(defaults.length > 0 ? [["defaults:", ""] as const, ...rowsOf(defaults, "  ")] : []),
     [routes.length > 0 ? "routes:" : "routes: []", ""],
     ...routes.toSorted((a, b) => narrowerFirst(a.pattern, b.pattern)).flatMap(rowsOfRoute),
   ];

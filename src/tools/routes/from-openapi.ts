@@ -1,14 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import type { RoutePattern } from "../../config/route-pattern.ts";
-import { apiUrl, headerName } from "../../config/values.ts";
+import { apiUrl } from "../../config/values.ts";
 import { verbName } from "../../http/rest/verbs.ts";
 import { decodeSegment, segmentsOf } from "../../key/path.ts";
+import { namesSecret, proofInName } from "../../secrets/shapes.ts";
 import { type Draft, type DraftRoute, isWildcard, type Line, patternOf } from "./draft.ts";
 import type { OpenApi, Operation } from "./openapi.ts";
 import { linesFor, verbAt } from "./operation-lines.ts";
 
-/** What tells callers apart unless `caller` is set. */
-const USUAL_CREDENTIALS = ["Authorization", "X-Api-Key", "Api-Key", "X-Auth-Token"];
 const MAX_SUMMARY_LENGTH = 80;
 
 /** A route for each write of the API. `base` goes before every path, in place of the server's own path. */
@@ -33,7 +32,7 @@ export function draftFrom(api: OpenApi, base: string | undefined, warn: (message
     `Drafted by writegate routes${title && ` for ${title}`}, from names and schemas. Read it before you use it.`,
     "A line that is commented out needs someone who knows the API.",
   ];
-  return { heading, lines: upstreamLines(server), defaults: callerLines(api), routes: [...byShape.values()] };
+  return { heading, lines: [...upstreamLines(server), ...secretLines(api)], routes: [...byShape.values()] };
 }
 
 function patternFor({ method, path }: Operation, base: string): RoutePattern | undefined {
@@ -89,18 +88,12 @@ function upstreamLines(server: string): Line[] {
       ];
 }
 
-/** A key in a header that the gateway does not know would leave every caller anonymous. */
-function callerLines({ apiKeys }: OpenApi): Line[] {
-  const namesIn = (wanted: string): string[] => [
-    ...new Set(apiKeys.filter(({ place, name }) => place === wanted && name).map(({ name }) => name)),
-  ];
-  const isUsual = (name: string): boolean =>
-    USUAL_CREDENTIALS.some((each) => each.toLowerCase() === name.toLowerCase());
-  const headers = namesIn("header").filter((name) => !isUsual(name) && headerName.safeParse(name).success);
-  const cookies = namesIn("cookie");
-  if (headers.length + cookies.length === 0) return [];
-  const value = { headers: [...USUAL_CREDENTIALS, ...headers], ...(cookies.length > 0 && { cookies }) };
-  return [
-    { option: "caller", value, reason: `the API also takes a key in ${[...headers, ...cookies].join(", ")}` },
-  ];
+/** These count beside all that the gateway takes for a credential. A `caller` rule would count in its place. */
+function secretLines({ apiKeys }: OpenApi): Line[] {
+  const unknown = apiKeys.filter(({ place, name }) =>
+    place === "header" ? proofInName(name) !== "secret" : place === "query" && !namesSecret(name),
+  );
+  const names = [...new Set(unknown.map(({ name }) => name).filter(Boolean))];
+  const reason = "the API takes keys under these names, which do not look like credentials";
+  return names.length > 0 ? [{ option: "secrets", value: { names }, reason }] : [];
 }

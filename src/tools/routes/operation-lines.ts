@@ -16,10 +16,8 @@ import { wordsOf } from "../../util/words.ts";
 import type { Line } from "./draft.ts";
 import type { OpenApi, Operation } from "./openapi.ts";
 
-// These are tested on names in lower case, without their hyphens and underscores.
+/** It is tested on names in lower case, without their hyphens and underscores. */
 const REQUEST_ID = /idempotency(key|token|id)$|^(clientrequesttoken|repeatabilityrequestid|paypalrequestid)$/;
-const SECRET =
-  /^(access|refresh|api|auth|id|client|private|secret)?(token|secret|password)$|^(api|private|secret)key$/;
 
 const SUCCESS_FLAGS = ["ok", "success"];
 
@@ -118,14 +116,8 @@ function idLines({ method, path, answer: { properties } }: Operation, api: OpenA
 }
 
 function answerLines({ answer }: Operation): Line[] {
-  const secret = answer.possible.find((name) => SECRET.test(bare(name)));
   const flag = SUCCESS_FLAGS.find((name) => answer.possible.includes(name));
   const lines: (Line | false)[] = [
-    secret !== undefined && {
-      option: "maxStoredResponse",
-      value: 0,
-      reason: `the answer holds ${secret}, which the store should not. A retry then gets a 409`,
-    },
     flag !== undefined && {
       option: "notApplied",
       value: [{ at: pointerTo(flag), is: false }],
