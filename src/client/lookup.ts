@@ -1,3 +1,4 @@
+import { KEY_SYNTAX } from "../key/content-key.ts";
 import { contentKey, type KeyOptions } from "../key/index.ts";
 import { type Answer, readAnswer, textOf } from "./answer.ts";
 import { type Description, fixRequest, type Gateway, headersFor } from "./request.ts";
@@ -16,14 +17,12 @@ export type LookupResult = { readonly contentKey: string } & (
   | { readonly outcome: "unanswered"; readonly response?: Response; readonly error?: unknown }
 );
 
-const CONTENT_KEY = /^wg1:[0-9a-f]{64}$/;
-
 export async function lookup(
   gateway: Gateway,
   keyOrPath: string,
   { keyOptions, ...init }: LookupInit,
 ): Promise<LookupResult> {
-  const key = CONTENT_KEY.test(keyOrPath) ? keyOrPath : await keyOf(gateway, keyOrPath, init, keyOptions);
+  const key = KEY_SYNTAX.test(keyOrPath) ? keyOrPath : await keyOf(gateway, keyOrPath, init, keyOptions);
   const url = new URL(`/.well-known/writegate/writes/${key}`, gateway.baseUrl);
   // All of the write's headers go along, because any of them may name the caller or the tenant.
   const request = { ...init, method: "GET", headers: headersFor(gateway, init), body: undefined };

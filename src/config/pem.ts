@@ -1,6 +1,13 @@
 import { readFileSync } from "node:fs";
 import { SettingsError } from "./parse.ts";
 
+/** PEM texts: the CA to trust, and the gateway's own certificate with its key. */
+export interface Certificates {
+  readonly ca?: string;
+  readonly cert?: string;
+  readonly key?: string;
+}
+
 export function isPem(text: string): boolean {
   return text.includes("-----BEGIN ");
 }

@@ -1,3 +1,5 @@
+import { decodeUrlPart } from "./url-part.ts";
+
 const SSL_MODES = ["disable", "allow", "prefer", "no-verify", "verify-ca", "require", "verify-full"] as const;
 /** `encrypt` is libpq's `require`, which checks the certificate only if it is given a CA. */
 export type SslMode = (typeof SSL_MODES)[number] | "encrypt";
@@ -96,9 +98,5 @@ export function parsePostgresUrl(text: string, env = process.env): PostgresAddre
 
 function decode(text: string): string {
   if (text.includes("%00")) throw new Error(NO_NUL);
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    throw new Error("write a % as %25");
-  }
+  return decodeUrlPart(text);
 }

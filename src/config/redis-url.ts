@@ -1,3 +1,5 @@
+import { decodeUrlPart } from "./url-part.ts";
+
 export interface Node {
   readonly host: string;
   readonly port: number;
@@ -47,7 +49,7 @@ export function parseRedisUrl(url: string): RedisAddress {
   if (topology === "single" && nodes.length > 1)
     throw new Error("name one host, or use redis+sentinel:// or redis+cluster://");
 
-  const steps = path.split("/").filter(Boolean).map(decode);
+  const steps = path.split("/").filter(Boolean).map(decodeUrlPart);
   const masterName = topology === "sentinel" ? steps.shift() : "";
   if (masterName === undefined)
     throw new Error("name the master, as in redis+sentinel://host1,host2/mymaster");
@@ -59,7 +61,7 @@ export function parseRedisUrl(url: string): RedisAddress {
   if ([...parameters.keys()].some((name) => !PARAMETERS.includes(name))) {
     throw new Error(`use only these parameters: ${PARAMETERS.join(", ")}`);
   }
-  const [username, ...password] = userinfo.split(":").map(decode);
+  const [username, ...password] = userinfo.split(":").map(decodeUrlPart);
   if (username && password.length === 0)
     throw new Error("write the login as user:password@, or as :password@");
   const prefix = parameters.get("prefix") ?? "writegate:";
@@ -92,12 +94,4 @@ function parseNode(text: string, usualPort: number): Node {
 function wholeNumber(text: string, what: string): number {
   if (!/^\d+$/.test(text)) throw new Error(`use a whole number for ${what}`);
   return Number(text);
-}
-
-function decode(text: string): string {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    throw new Error("write a % as %25");
-  }
 }

@@ -6,6 +6,7 @@ import { FIRST_RULES } from "../engine/record-text.ts";
 import { discloseLookup } from "../engine/rules/disclose.ts";
 import type { Identity, Owner } from "../engine/write.ts";
 import { withNewMembers } from "../json/text.ts";
+import { KEY_SYNTAX } from "../key/content-key.ts";
 import { decodeSegment, pathOf } from "../key/path.ts";
 import type { Request, Response } from "./channel.ts";
 import type { HttpServices } from "./exchange.ts";
@@ -40,7 +41,7 @@ export async function lookUp(
 ): Promise<Response> {
   const contentKey = decodeSegment(pathOf(request.target).slice(LOOKUP_PATH.length)).trim().toLowerCase();
   // A mistyped key must not read as "no", on which a caller would send the write again.
-  if (!/^wg1:[0-9a-f]{64}$/.test(contentKey)) return problemAnswer(NO_KEY);
+  if (!KEY_SYNTAX.test(contentKey)) return problemAnswer(NO_KEY);
 
   // A key does not show its route, and each route may tell callers apart in its own way.
   const { first } = formerRoutes;

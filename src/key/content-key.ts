@@ -43,6 +43,7 @@ interface Preimage {
 }
 
 export const KEY_VERSION = "wg1";
+export const KEY_SYNTAX = /^wg1:[0-9a-f]{64}$/;
 
 /** What is hashed before the payload. */
 export function headOf(operation: string, resource: string, form: string): string {

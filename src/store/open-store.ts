@@ -1,10 +1,9 @@
 import { resolve } from "node:path";
 import { readKeyPair } from "../config/key-pair.ts";
-import { readPem } from "../config/pem.ts";
+import { type Certificates, readPem } from "../config/pem.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../engine/policy.ts";
 import { STORE_TIMEOUT, type Store } from "../engine/store.ts";
-import type { Certificates } from "./redis/tls.ts";
 
 type StoreSettings = Pick<Config, "store" | "storeMayForget" | "maxStoreSize" | "storeCa" | "storeTls"> & {
   /** The store is only being tried out, and keeps the format that it has. */

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
+import type { Certificates } from "../../config/pem.ts";
 import type { PostgresAddress } from "../../config/postgres-url.ts";
 import type { Ms } from "../../engine/policy.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { within } from "../batcher.ts";
-import type { Certificates } from "../redis/tls.ts";
 import { ServerClock } from "../server-clock.ts";
 import { CONNECT_TIMEOUT, Connections } from "./connections.ts";
 import { DURABILITY, type Durability, NO_FSYNC, UNAWAITED_STANDBY } from "./durability.ts";

@@ -1,8 +1,7 @@
 import type { ConnectionOptions } from "node:tls";
 import { SettingsError } from "../../config/parse.ts";
-import { readPem } from "../../config/pem.ts";
+import { type Certificates, readPem } from "../../config/pem.ts";
 import type { PostgresAddress } from "../../config/postgres-url.ts";
-import type { Certificates } from "../redis/tls.ts";
 
 /** False stands for plain text. */
 export type Encryption = ConnectionOptions | false;

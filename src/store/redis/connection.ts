@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorReply } from "redis";
+import type { Certificates } from "../../config/pem.ts";
 import type { Node, RedisAddress } from "../../config/redis-url.ts";
 import type { Ms } from "../../engine/policy.ts";
 import { StoreError } from "../../engine/store-error.ts";
@@ -9,7 +10,7 @@ import { Durability, type DurabilityOptions } from "./durability.ts";
 import { type Dialling, dialCluster, dialServer, type Link } from "./link.ts";
 import { CLOCK, EXISTS, evaluate } from "./scripts.ts";
 import { findMaster, PROMOTING, PromotionWatch } from "./sentinels.ts";
-import { type Certificates, withTlsAdvice } from "./tls.ts";
+import { withTlsAdvice } from "./tls.ts";
 
 export interface RedisOptions extends DurabilityOptions {
   readonly address: RedisAddress;
@@ -50,7 +51,6 @@ export class Connection {
   private readonly promotions: PromotionWatch | undefined;
   private held: Held | undefined;
   private lastError: Error = new Error("not connected");
-
   private redialling = false;
   private closed = false;
 

@@ -1,6 +1,7 @@
 import { createClient, createCluster, RESP_TYPES, type RedisArgument } from "redis";
+import type { Certificates } from "../../config/pem.ts";
 import type { Login, Node, RedisAddress } from "../../config/redis-url.ts";
-import { type Certificates, tlsOptions } from "./tls.ts";
+import { tlsOptions } from "./tls.ts";
 
 export interface Server {
   sendCommand<T>(args: RedisArgument[], options?: typeof AS_BYTES): Promise<T>;

@@ -1,13 +1,7 @@
 import { isIP } from "node:net";
 import { type ConnectionOptions, checkServerIdentity } from "node:tls";
+import type { Certificates } from "../../config/pem.ts";
 import type { RedisAddress } from "../../config/redis-url.ts";
-
-/** PEM texts: the CA to trust, and the gateway's own certificate with its key. */
-export interface Certificates {
-  readonly ca?: string;
-  readonly cert?: string;
-  readonly key?: string;
-}
 
 /**
  * A server's certificate must name its own host. In a cluster it may name a host in the URL instead,
