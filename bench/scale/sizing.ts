@@ -1,3 +1,4 @@
+import { PostgresFarm } from "../../test/support/postgres-farm.ts";
 import type { Group, RedisServer } from "../../test/support/redis-farm.ts";
 import { median } from "../report/spread.ts";
 import { figure, printTable, type Row } from "../report/table.ts";
@@ -46,6 +47,26 @@ export async function sizing(rig: Rig, api: Api, count: number): Promise<void> {
   // Stopping folds the write-ahead log into the file.
   await server.stop();
   console.log(`\nThe embedded store takes ${figure(storeBytes(server.folder) / count)} bytes for a write.`);
+  await sizePostgres(rig, api, count);
+}
+
+async function sizePostgres(rig: Rig, api: Api, count: number): Promise<void> {
+  const farm = new PostgresFarm();
+  try {
+    const postgres = await farm.server();
+    const { url, server } = await rig.gateway("sizing-postgres", { upstream: api.url, store: postgres.url });
+    const [{ start }] = await postgres.sql<{ start: string }>("SELECT pg_current_wal_lsn() AS start");
+    await new Writes().send(url, count, CONNECTIONS);
+    await server.stop();
+    const [sizes] = await postgres.sql<{ stored: string; logged: string }>(
+      "SELECT pg_total_relation_size('writegate.entries') AS stored, pg_current_wal_lsn() - $1::pg_lsn AS logged",
+      [start],
+    );
+    const [stored, logged] = [sizes.stored, sizes.logged].map((bytes) => figure(Number(bytes) / count));
+    console.log(`Postgres takes ${stored} bytes for a write, and adds ${logged} to its WAL.`);
+  } finally {
+    await farm.stop();
+  }
 }
 
 function cells(busy: Cost, alone: Cost): Row {
