@@ -30,17 +30,20 @@ def admin_operations() -> list[Operation]:
             "admin: add two equal notes",
             twice(lambda: alice.submit(f"{notes}add/", title="equal")),
             stored("equal"),
+            "repeat",
         ),
         Operation(
             "admin: a second user adds the same",
             lambda: bob.submit(f"{notes}add/", title="equal"),
             stored("equal"),
+            "collision",
         ),
         Operation("admin: go back, and submit again", add_from_one_page, stored("resubmitted"), "repeat"),
         Operation(
             "admin: edit A, B, A",
             lambda: [alice.submit(f"{notes}{edited}/change/", title="edited", text=text) for text in "ABA"],
             stored("edited"),
+            "limit",
         ),
         Operation(
             "admin: upload 2 MB",
