@@ -82,8 +82,7 @@ export class Settler {
       const route = byName.get(about.record.route) as Route;
       const askedAt = unknownWrites.now();
       const result = await deps.receipts.settleAlone(about.record, route);
-      if (result.saw !== "nothing" && (await unknownWrites.settle({ about, askedAt, result }, route)))
-        this.journal({ about, askedAt, result }, route, "receipt");
+      if (result.saw !== "nothing") await this.settle({ about, askedAt, result }, route, "receipt");
     });
   }
 
@@ -151,8 +150,11 @@ export class Settler {
       result.saw === "write"
         ? trust.presence === "yes" || (trust.presence !== "no" && (await unknownWrites.hasUniqueId(about)))
         : frees(result, askedAt, trust, record, route);
-    if (counts && (await unknownWrites.settle({ about, askedAt, result }, route)))
-      this.journal({ about, askedAt, result }, route, "probe");
+    if (counts) await this.settle({ about, askedAt, result }, route, "probe");
+  }
+
+  private async settle(run: ProbeRun, route: Route, by: "receipt" | "probe"): Promise<void> {
+    if (await this.unknownWrites.settle(run, route)) this.journal(run, route, by);
   }
 
   /** The line is like that of an operator's ruling. */
