@@ -1,8 +1,8 @@
 import { gzipSync } from "node:zlib";
 import { answers, hangs, resets } from "../support/api.ts";
 
-// The writes that the files in 5401493/ and dd1ce75/ hold, which are named after the releases that wrote them. Those files are never written again, so a request here
-// must not change, and a setting only where the same thing gets another spelling.
+// The writes in the pinned stores. Each folder of stores is named after the release that wrote it, and is never written
+// again. So a request here must not change, and a setting may change only where the same thing gets another spelling.
 
 const CENTURY = "36500d";
 
@@ -170,7 +170,7 @@ export function send(gate, { request }, changes = {}) {
 
 const SECRET = { id: "key_1", secret: "s3cr3t-0123456789abcdef" };
 
-/** Only dd1ce75's stores hold what follows, under the names that end in -later. */
+/** The first release could not store what follows. Later ones have it in the stores whose names end in -later. */
 export const LATER_WRITES = {
   sealedByCaller: {
     request: { path: "/api-keys", body: { name: "a" }, id: "K-sealed" },
@@ -217,3 +217,20 @@ export const STDIO_CALLS = ["refund", "subscribe"].map((name, id) => ({
   id,
 }));
 export const STDIO_SETTINGS = { preset: "strict", defaults: SETTINGS.defaults };
+
+/** The usual store of `writegate mcp` holds the same calls, made with no preset. Only 6b7177b has pinned it. */
+export const USUAL_MCP_SETTINGS = { defaults: SETTINGS.defaults };
+
+/** The writes of a route with receipts, in the order of sending. Only 6b7177b has pinned them. */
+export const RECEIPT_WRITES = {
+  answered: { request: { path: "/credits", body: { cents: 1 }, id: "R-answered" } },
+  found: { request: { path: "/credits", body: { cents: 2 }, id: "R-found" } },
+  voided: { request: { path: "/credits", body: { cents: 3 }, id: "R-voided" } },
+  // Its gateway was killed after the commit, so only the table shows that it was applied.
+  orphaned: { request: { path: "/credits", body: { cents: 4 }, id: "R-orphaned" } },
+};
+
+export const receiptSettings = (receipts) => ({
+  defaults: SETTINGS.defaults,
+  routes: [{ match: "POST /credits", receipts }],
+});

@@ -1,22 +1,15 @@
-import { randomUUID } from "node:crypto";
-import { describe, expect, inject, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { guarded } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
 import { sql } from "../support/postgres-farm.ts";
 import { writegate } from "../support/process.ts";
-import { laterSuite, pinned, upgradeSuite } from "./suite.ts";
-
-const restored = (dump) => async () => {
-  const name = `upgrade_${randomUUID().replaceAll("-", "")}`;
-  await sql(inject("postgresUrl"), `CREATE DATABASE ${name}`);
-  const url = inject("postgresUrl").replace(/\w+$/, name);
-  await sql(url, String(pinned(dump)));
-  return url;
-};
+import { laterSuite, restoredPostgres as restored, upgradeSuite } from "./suite.ts";
 
 describe.runIf(hasPostgres)("on Postgres", () => {
-  upgradeSuite("dd1ce75/postgres.json", restored("dd1ce75/postgres.sql"));
-  laterSuite(restored("dd1ce75/postgres-later.sql"));
+  describe.each(["dd1ce75", "6b7177b"])("of %s", (release) => {
+    upgradeSuite(`${release}/postgres.json`, restored(`${release}/postgres.sql`));
+    laterSuite(restored(`${release}/postgres-later.sql`));
+  });
 
   test("a gateway of format 1 can neither start nor go on once this one has opened its store", async () => {
     const store = await restored("dd1ce75/postgres.sql")();

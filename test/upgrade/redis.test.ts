@@ -20,10 +20,12 @@ const restored = (dump) => async () => {
 };
 
 describe.runIf(hasRedis)("on Redis", () => {
-  describe.each(["5401493", "dd1ce75"])("of %s", (release) =>
+  describe.each(["5401493", "dd1ce75", "6b7177b"])("of %s", (release) =>
     upgradeSuite(`${release}/redis.json`, restored(`${release}/redis.rdb`)),
   );
-  laterSuite(restored("dd1ce75/redis-later.rdb"));
+  describe.each(["dd1ce75", "6b7177b"])("of %s", (release) =>
+    laterSuite(restored(`${release}/redis-later.rdb`)),
+  );
 });
 
 describe.runIf(hasRedis)("a gateway of format 1", () => {

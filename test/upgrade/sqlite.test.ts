@@ -4,14 +4,30 @@ import { ADMIN } from "../support/admin.ts";
 import { guarded } from "../support/gateway.ts";
 import { writegate } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
-import { laterSuite, pinned, upgradeSuite } from "./suite.ts";
+import { USUAL_MCP_SETTINGS } from "./cases.ts";
+import { laterSuite, pinned, textsOverStdio, upgradeSuite } from "./suite.ts";
 
 const copyOf = (name) => () => scratch("writegate.db", pinned(name));
 
-describe.each(["5401493", "dd1ce75"])("of %s", (release) =>
+describe.each(["5401493", "dd1ce75", "6b7177b"])("of %s", (release) =>
   upgradeSuite(`${release}/sqlite.json`, copyOf(`${release}/sqlite.db`)),
 );
-laterSuite(copyOf("dd1ce75/sqlite-later.db"));
+describe.each(["dd1ce75", "6b7177b"])("of %s", (release) => laterSuite(copyOf(`${release}/sqlite-later.db`)));
+
+test("the usual store of writegate mcp still knows a call that returned, and one that failed", async () => {
+  const store = copyOf("6b7177b/mcp.db")();
+  const { stdout } = await writegate(["writes", "list", "--store", store, "--json"]);
+  expect(
+    JSON.parse(stdout)
+      .map(({ operation, outcome }) => [operation, outcome])
+      .sort(),
+  ).toEqual([
+    ["refund", "applied"],
+    ["subscribe", "unknown"],
+  ]);
+  const [, failed] = await textsOverStdio({ ...USUAL_MCP_SETTINGS, store });
+  expect(failed).toMatch(/did not run now.*Ran subscribe/s);
+});
 
 test("a gateway of format 1 that still has the file open can no longer use it, nor spoil it as it stops", async () => {
   const store = copyOf("dd1ce75/sqlite.db")();

@@ -1,10 +1,12 @@
+import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, inject, onTestFinished, test } from "vitest";
 import { createGuard } from "../../src/library.ts";
 import { ADMIN } from "../support/admin.ts";
 import { startApi } from "../support/api.ts";
 import { collector, startGateway } from "../support/gateway.ts";
+import { sql } from "../support/postgres-farm.ts";
 import { CLI, run } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
 import {
@@ -20,6 +22,14 @@ import {
 } from "./cases.ts";
 
 export const pinned = (name) => readFileSync(new URL(name, import.meta.url));
+
+export const restoredPostgres = (dump) => async () => {
+  const name = `upgrade_${randomUUID().replaceAll("-", "")}`;
+  await sql(inject("postgresUrl"), `CREATE DATABASE ${name}`);
+  const url = inject("postgresUrl").replace(/\w+$/, name);
+  await sql(url, String(pinned(dump)));
+  return url;
+};
 
 const REPLAYS = {
   plain: [201, '{"id":"ord_1","replayed":true}'],
@@ -102,10 +112,14 @@ export function upgradeSuite(listingFile, copyStore) {
     for (const write of writes.filter(({ undone }) => !undone)) {
       const { name, listed, unknown, apiId } = write;
       const answer = await send(gate, write, { id: undefined });
-      const duplicate = name === "tool" && isFirst ? undefined : "self_duplicate";
+      // Since 6b7177b, a store remembers that the caller of a confirmed write never got its answer.
+      const isOwed = name === "confirmed" && listingFile.startsWith("6b7177b");
+      const duplicate = (name === "tool" && isFirst) || isOwed ? undefined : "self_duplicate";
       expect(answer.headers, name).toMatchObject(writeHeadersOf(write));
       expect(reasonOf(answer), name).toBe(unknown ? "outcome_unknown" : duplicate);
-      expect(answer.status, name).toBe(["mutation", "tool", "toolError"].includes(name) ? 200 : 409);
+      expect(answer.status, name).toBe(
+        ["mutation", "tool", "toolError"].includes(name) || isOwed ? 200 : 409,
+      );
       expect(answer.headers["idempotency-key"] === listed.request_id, name).toBe(name !== "anonymous");
       if (apiId) expect(answer.text, name).toMatch(new RegExp(`"(writegate/)?id":${apiId}`));
     }
@@ -258,7 +272,7 @@ export function upgradeSuite(listingFile, copyStore) {
   });
 }
 
-/** The same for what only dd1ce75 could store. */
+/** The same for what the first release could not store. */
 export function laterSuite(copyStore) {
   test("a sealed answer is replayed to its caller alone, and so is a write with a session cookie", async () => {
     const api = await startApi();
@@ -284,23 +298,28 @@ export function laterSuite(copyStore) {
   });
 
   test("a call over stdio is replayed, and its failure is held", async () => {
-    const settings = scratch("stdio.json", JSON.stringify({ ...STDIO_SETTINGS, store: await copyStore() }));
-    const { stdout } = await run(
-      process.execPath,
-      [CLI, "mcp", "--config", settings, "--journal", scratch("journal"), "--", ...STDIO_SERVER],
-      {
-        env: { PATH: process.env.PATH, SHOP_TOKEN: "ann" },
-        input: STDIO_CALLS.map((call) => `${JSON.stringify(call)}\n`).join(""),
-      },
-    );
-    const results = stdout
-      .trim()
-      .split("\n")
-      .map((line) => JSON.parse(line))
-      .sort((a, b) => a.id - b.id);
-    expect(results.map(({ result }) => result.content.map(({ text }) => text).join())).toEqual([
+    expect(await textsOverStdio({ ...STDIO_SETTINGS, store: await copyStore() })).toEqual([
       expect.stringMatching(/already done.*Ran refund/s),
       expect.stringMatching(/may have taken effect.*Ran subscribe/s),
     ]);
   });
+}
+
+/** Makes the pinned calls again through `writegate mcp`, and returns the text of each result. */
+export async function textsOverStdio(settings) {
+  const file = scratch("stdio.json", JSON.stringify(settings));
+  const { stdout } = await run(
+    process.execPath,
+    [CLI, "mcp", "--config", file, "--journal", scratch("journal"), "--", ...STDIO_SERVER],
+    {
+      env: { PATH: process.env.PATH, SHOP_TOKEN: "ann" },
+      input: STDIO_CALLS.map((call) => `${JSON.stringify(call)}\n`).join(""),
+    },
+  );
+  return stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line))
+    .sort((a, b) => a.id - b.id)
+    .map(({ result }) => result.content.map(({ text }) => text).join());
 }

@@ -15,19 +15,23 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 import Database from "libsql";
+import pg from "pg";
 import { ADMIN, adminAt } from "../support/admin.ts";
 import { clientOf } from "../support/client.ts";
-import { PostgresFarm, PROGRAM_ENV } from "../support/postgres-farm.ts";
+import { PostgresFarm, PROGRAM_ENV, sql } from "../support/postgres-farm.ts";
 import { RedisFarm, until } from "../support/redis-farm.ts";
 import {
   FUNCTIONS,
   LATER_WRITES,
+  RECEIPT_WRITES,
+  receiptSettings,
   SETTINGS,
   STDIO_CALLS,
   STDIO_SERVER,
   STDIO_SETTINGS,
   send,
   TOOL_LIST,
+  USUAL_MCP_SETTINGS,
   WRITES,
 } from "./cases.ts";
 
@@ -42,8 +46,8 @@ const children = [];
 
 const script = [];
 const api = createServer(async (request, response) => {
-  await buffer(request);
-  script.shift()({ response });
+  const body = await buffer(request);
+  script.shift()({ request, response, body });
 });
 
 async function serve(store, more = {}) {
@@ -125,8 +129,12 @@ async function fillWithLater(store) {
       .catch(() => undefined);
   await guard.close();
 
+  callOverStdio({ ...STDIO_SETTINGS, store });
+}
+
+function callOverStdio(settings) {
   const file = join(folder, "stdio.json");
-  writeFileSync(file, JSON.stringify({ ...STDIO_SETTINGS, store }));
+  writeFileSync(file, JSON.stringify(settings));
   const command = [
     resolve(release, "dist/cli/main.js"),
     "mcp",
@@ -139,6 +147,47 @@ async function fillWithLater(store) {
     env: { PATH: process.env.PATH, SHOP_TOKEN: "ann" },
     input: STDIO_CALLS.map((call) => `${JSON.stringify(call)}\n`).join(""),
   });
+}
+
+/** Fills the table of receipts at `url`, and the gateway's store that goes with it. */
+async function fillReceipts(url, store) {
+  const client = new pg.Client(url);
+  await client.connect();
+  await client.query(
+    String(execFileSync(process.execPath, [resolve(release, "dist/cli/main.js"), "receipts"])),
+  );
+  await client.query("CREATE TABLE credits (id serial, cents integer, receipt text)");
+  const handler =
+    (ending, status) =>
+    async ({ request, response, body }) => {
+      const receipt = request.headers["write-receipt"];
+      await client.query("BEGIN");
+      const insert = "INSERT INTO credits (cents, receipt) VALUES ($1, $2) RETURNING id";
+      const [credit] = (await client.query(insert, [JSON.parse(body).cents, receipt])).rows;
+      await client.query("SELECT writegate_receipt($1, $2, 201)", [receipt, JSON.stringify(credit)]);
+      await client.query(ending);
+      if (status)
+        response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(credit));
+    };
+  const gate = await serve(store, { ...receiptSettings(url), lease: "1500ms" });
+  script.push(handler("COMMIT", 201), handler("COMMIT", 500), handler("ROLLBACK", 500), handler("COMMIT"));
+  const { orphaned, ...settled } = RECEIPT_WRITES;
+  const outcomes = [];
+  for (const write of Object.values(settled))
+    outcomes.push((await send(gate, write)).headers["write-outcome"]);
+  assert.deepEqual(outcomes, ["applied", "applied", "not-applied"]);
+  const lost = assert.rejects(send(gate, orphaned));
+  await until(async () => (await sql(url, "SELECT FROM credits")).length === 3, "the last commit");
+  await gate.stop("SIGKILL");
+  await lost;
+
+  const { createGuard } = await import(resolve(release, "dist/library.js"));
+  const guard = await createGuard({ store: join(folder, "worker.db"), defaults: SETTINGS.defaults });
+  await client.query("BEGIN");
+  for (const [options, value] of Object.values(FUNCTIONS))
+    if (!(value instanceof Error)) await guard.once({ ...options, transaction: client }, () => value);
+  await client.query("COMMIT");
+  await Promise.all([guard.close(), client.end()]);
 }
 
 async function writeSqlite(name, write) {
@@ -182,6 +231,10 @@ try {
   for (const [name, writeStore] of Object.entries(writers)) {
     await saveListing(await writeStore(name, fill), `${name}.json`);
     if (!isFirst) await writeStore(`${name}-later`, fillWithLater);
+  }
+  if (!isFirst && commit !== "dd1ce75") {
+    await writeSqlite("mcp", (store) => callOverStdio({ ...USUAL_MCP_SETTINGS, store }));
+    await writePostgres("receipts", (url) => writeSqlite("receipts", (store) => fillReceipts(url, store)));
   }
 } finally {
   for (const child of children) child.kill("SIGKILL");
