@@ -1,4 +1,5 @@
-import { MAX_SPOOLED_BODY } from "../config/routes.ts";
+import { MAX_SPOOLED_BODY, type Route } from "../config/routes.ts";
+import { lacksStoreKey } from "../config/store-keys.ts";
 import type { Refused } from "../engine/admission.ts";
 import type { Failure } from "../engine/outcome.ts";
 import { TIMEOUT } from "../engine/outcome.ts";
@@ -50,9 +51,10 @@ export function explain(write: Write, verdict: Refused, dialect: Dialect): Probl
 
 function explainDuplicate(
   write: Write,
-  { kind, first: { record }, now, retryAt }: Duplicate,
+  { kind, first, now, retryAt }: Duplicate,
   { newId, insist }: Dialect,
 ): Problem {
+  const { record } = first;
   const id = apiIdOf(record);
   const repeat = write.idMeansNew ? newId : newId + insist;
   switch (kind) {
@@ -78,6 +80,13 @@ function explainDuplicate(
         detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. Check with the API. If it was not, ${repeat}.${setting("probe, notApplied or onUnknown: resend")}`,
       };
     default:
+      // The policy of every write that an adapter makes is its route.
+      if (kind === "replay" && lacksStoreKey(first, write.policy as Route))
+        return {
+          reason: "self_duplicate",
+          id,
+          detail: `This write was applied ${ago(now - settledAt(record))}, so do not make it again. Its answer cannot be replayed, because it is sealed with a storeKey that this gateway does not have.${setting("that key in formerStoreKeys")}`,
+        };
       return {
         reason: "self_duplicate",
         id,

@@ -1,26 +1,24 @@
-import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import type { Route } from "../config/routes.ts";
+import { decryptWithStoreKeys } from "../config/store-keys.ts";
 import type { KeptAnswer, Seal } from "../engine/outcome.ts";
 import type { Applied } from "../engine/record.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
 import type { Log } from "../journal/log.ts";
+import { decrypt, encrypt } from "../secrets/cipher.ts";
 import { maskCredentials } from "../secrets/mask.ts";
 import { holdsCredential, issuesCredentials } from "../secrets/shapes.ts";
 import { latin1Of, NO_BYTES } from "../util/bytes.ts";
 import { valueOfLazy } from "./content.ts";
 import type { Intent } from "./intent.ts";
 
-// An answer that holds a credential is encrypted with what its retry must bring, so the store alone cannot read it.
-
-const CIPHER = "aes-256-gcm";
-const NONCE_BYTES = 12;
-const TAG_BYTES = 16;
+// Encrypts stored answers, so that a reader of the store cannot use the credentials in them. Under `storeKey` every
+// answer is sealed. Without it, an answer that holds a credential is sealed with a secret that its retry must bring.
 
 const WEAK_SEAL =
   "an answer holds a credential, and its caller has no lasting secret to seal it with. It is sealed with the " +
   "request's own body, which a reader of the store may be able to guess. Set storeKey (WRITEGATE_STORE_KEY)";
 
-/** The strongest first. */
+/** The kinds of secret that can seal an answer, the strongest first. */
 const SEALS = ["storeKey", "caller", "request"] as const;
 
 /** An answer that is to be stored, or has been read back. */
@@ -29,7 +27,7 @@ export interface PlainAnswer {
   readonly body: Uint8Array;
 }
 
-/** What this request has to make or open such a seal with. */
+/** Returns the secret of this kind that the request has, if it has one. */
 function secretFor(seal: Seal, { operation: { route }, content, identity }: Intent): string | undefined {
   if (seal === "storeKey") return route.storeKey;
   const { print, digest } = content;
@@ -38,7 +36,7 @@ function secretFor(seal: Seal, { operation: { route }, content, identity }: Inte
   return identity.secret ?? (isInUrl ? print.resource : undefined);
 }
 
-/** The answer as it is to be stored. */
+/** Returns the answer as it is to be stored: sealed with the strongest secret at hand, if it needs a seal. */
 export function keep(answer: PlainAnswer, isSensitive: boolean, intent: Intent, log: Log): KeptAnswer {
   if (intent.operation.route.storeKey === undefined && !isSensitive) return answer;
   const seal = SEALS.find((each) => secretFor(each, intent) !== undefined) as Seal;
@@ -47,36 +45,27 @@ export function keep(answer: PlainAnswer, isSensitive: boolean, intent: Intent, 
 }
 
 export function sealed({ head, body }: PlainAnswer, seal: Seal, secret: string): KeptAnswer {
-  const nonce = randomBytes(NONCE_BYTES);
-  const cipher = createCipheriv(CIPHER, keyFrom(secret, nonce), nonce);
-  const parts = [cipher.update(`${JSON.stringify(head)}\n`), cipher.update(body), cipher.final()];
-  return { seal, body: Buffer.concat([nonce, cipher.getAuthTag(), ...parts]) };
+  return { seal, body: encrypt([`${JSON.stringify(head)}\n`, body], secret) };
 }
 
-/** Undefined if no answer was kept, or this request cannot open it. */
+/** Returns a write's stored answer. Returns undefined if none was kept, or if this request cannot open it. */
 export function open(
   { record, entry: { body = NO_BYTES } }: StoredWrite,
   intent: Intent,
 ): PlainAnswer | undefined {
   if (!("since" in record)) return undefined;
   const { response, seal } = record;
-  const secret = seal && secretFor(seal, intent);
-  if (secret === undefined) return response && { head: response, body };
-  const nonce = body.subarray(0, NONCE_BYTES);
-  try {
-    const decipher = createDecipheriv(CIPHER, keyFrom(secret, nonce), nonce, { authTagLength: TAG_BYTES });
-    decipher.setAuthTag(body.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
-    const plain = Buffer.concat([decipher.update(body.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]);
-    const end = plain.indexOf("\n");
-    return { head: JSON.parse(plain.toString("utf8", 0, end)), body: plain.subarray(end + 1) };
-  } catch {
-    return undefined;
-  }
+  if (seal === undefined) return response && { head: response, body };
+  const plain = unsealed(body, seal, intent);
+  if (plain === undefined) return undefined;
+  const end = plain.indexOf("\n");
+  return { head: JSON.parse(plain.toString("utf8", 0, end)), body: plain.subarray(end + 1) };
 }
 
-/** It is derived apart from the caller's hash, so that the stored hash does not reveal this key. */
-function keyFrom(secret: string, nonce: Uint8Array): Buffer {
-  return createHmac("sha256", nonce).update("writegate seal\n").update(secret).digest();
+function unsealed(body: Uint8Array, seal: Seal, intent: Intent): Buffer | undefined {
+  if (seal === "storeKey") return decryptWithStoreKeys(body, intent.operation.route);
+  const secret = secretFor(seal, intent);
+  return secret === undefined ? undefined : decrypt(body, secret);
 }
 
 /** Whether the answer to a write to this resource may hold a credential. */

@@ -1,11 +1,11 @@
 import type { Route } from "../config/routes.ts";
 import type { Ms } from "../engine/policy.ts";
-import type { Counts, Kind, RouteRow, Timeline } from "./contract.ts";
+import type { ChartSeries, RequestCounts, RequestKind, RouteRow } from "./contract.ts";
 import { KINDS } from "./contract.ts";
-import { Names, type Sample } from "./meter.ts";
+import { LabelSet, type Sample } from "./meter.ts";
 import { foldIds } from "./route-names.ts";
 
-const KIND_OF_VERDICT: Record<string, Kind> = {
+const KIND_OF_VERDICT: Record<string, RequestKind> = {
   forwarded: "forwarded",
   replayed: "replayed",
   self_duplicate: "duplicate",
@@ -18,22 +18,22 @@ const KIND_OF_VERDICT: Record<string, Kind> = {
   upstream_unreachable: "unsent",
 };
 
-type Row = { -readonly [Member in keyof RouteRow]: RouteRow[Member] };
+type MutableRouteRow = { -readonly [Member in keyof RouteRow]: RouteRow[Member] };
 
 /** The counts that the console shows, in bounded memory. They start afresh with the process. */
 export class Activity {
-  /** Five minutes, an hour and a day. */
+  /** The charts cover five minutes, an hour and a day. */
   private readonly charts = [new Chart(5000, 60), new Chart(60_000, 60), new Chart(1_800_000, 48)];
-  private readonly rows = new Map<string, Row>();
-  private readonly paths = new Names();
+  private readonly rows = new Map<string, MutableRouteRow>();
+  private readonly paths = new LabelSet();
 
-  /** These have a row from the start, so that one which never matches stands out. */
+  /** Each configured route has a row from the start, so that a route which never matches stands out. */
   constructor(routes: readonly Route[]) {
     for (const { name, mode } of routes) if (name !== undefined) this.rowOf(name, null).mode = mode;
   }
 
   count(sample: Sample, action: string | undefined): void {
-    const { verdict, outcome, operation, path = "" } = sample;
+    const { verdict, outcome } = sample;
     // A 5xx reaches its caller as the API's own answer, but it leaves an unknown write behind.
     const wasLost =
       ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
@@ -41,15 +41,24 @@ export class Activity {
     const now = Date.now();
     for (const chart of this.charts) chart.at(now)[kind]++;
 
-    const method = sample.isAction ? "POST" : operation;
-    const route = sample.route ?? this.paths.admit(`${method} ${foldIds(path)}`, sample) ?? "(other)";
-    const row = this.rowOf(route, action ?? null);
+    const row = this.rowFor(sample, action);
     row.mode = sample.mode === "observe" ? "observe" : "enforce";
     row.counts[kind]++;
     row.total_ms += sample.ms;
   }
 
-  timelines(): Timeline[] {
+  /** Moves a request from "timed out" to "became unknown", so that it is still counted once among those sent. */
+  countAsUnknown(sample: Sample, action: string | undefined, timedOutAt: Ms): void {
+    for (const chart of this.charts) {
+      chart.removeTimeout(timedOutAt);
+      chart.at(Date.now()).unknown++;
+    }
+    const { counts } = this.rowFor(sample, action);
+    counts.timeout = Math.max(counts.timeout - 1, 0);
+    counts.unknown++;
+  }
+
+  timelines(): ChartSeries[] {
     const now = Date.now();
     return this.charts.map((chart) => chart.upTo(now));
   }
@@ -58,7 +67,14 @@ export class Activity {
     return [...this.rows.values()];
   }
 
-  private rowOf(route: string, action: string | null): Row {
+  private rowFor(sample: Sample, action: string | undefined): MutableRouteRow {
+    const { isAction, operation, path = "" } = sample;
+    const method = isAction ? "POST" : operation;
+    const route = sample.route ?? this.paths.admit(`${method} ${foldIds(path)}`, sample) ?? "(other)";
+    return this.rowOf(route, action ?? null);
+  }
+
+  private rowOf(route: string, action: string | null): MutableRouteRow {
     const key = `${route}\n${action}`;
     let row = this.rows.get(key);
     if (!row) {
@@ -69,25 +85,33 @@ export class Activity {
   }
 }
 
-/** Counts for the latest `length` steps of time, in a ring. */
+/** Keeps the counts of the latest `length` steps of time, in a ring. */
 class Chart {
   private readonly step: Ms;
   private readonly length: number;
-  private readonly ring: { readonly number: number; readonly counts: Counts }[] = [];
+  private readonly ring: { readonly number: number; readonly counts: RequestCounts }[] = [];
 
   constructor(step: Ms, length: number) {
     this.step = step;
     this.length = length;
   }
 
-  at(time: Ms): Counts {
+  at(time: Ms): RequestCounts {
     const number = Math.floor(time / this.step);
     const slot = number % this.length;
     if (this.ring[slot]?.number !== number) this.ring[slot] = { number, counts: noCounts() };
     return this.ring[slot].counts;
   }
 
-  upTo(now: Ms): Timeline {
+  /** A request is counted a moment after it ends, so its timeout may lie in the step after the one with `time`. */
+  removeTimeout(time: Ms): void {
+    const first = Math.floor(time / this.step);
+    const steps = [first, first + 1].map((number) => this.ring.find((step) => step?.number === number));
+    const counts = steps.find((step) => step && step.counts.timeout > 0)?.counts;
+    if (counts) counts.timeout--;
+  }
+
+  upTo(now: Ms): ChartSeries {
     const { step, length } = this;
     const start = (Math.floor(now / step) - length + 1) * step;
     return {
@@ -98,6 +122,6 @@ class Chart {
   }
 }
 
-function noCounts(): Counts {
-  return Object.fromEntries(KINDS.map((kind) => [kind, 0])) as Counts;
+function noCounts(): RequestCounts {
+  return Object.fromEntries(KINDS.map((kind) => [kind, 0])) as RequestCounts;
 }

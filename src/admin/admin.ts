@@ -17,9 +17,10 @@ import { Activity } from "./activity.ts";
 import { api } from "./api.ts";
 import type { Overview } from "./contract.ts";
 import { HealthChecks } from "./health.ts";
-import { type Meter, Names, type Sample } from "./meter.ts";
+import { LabelSet, type Meter, type Sample } from "./meter.ts";
 import { Metrics } from "./metrics.ts";
 import { pages, SAFETY_HEADERS } from "./pages.ts";
+import { nameOfToken } from "./tokens.ts";
 import { Writes } from "./writes.ts";
 
 export type Phase = "starting" | "ready" | "draining";
@@ -35,7 +36,7 @@ export interface AdminDeps {
 
 type AdminConfig = NonNullable<Config["admin"]>;
 
-/** At a shutdown, for a ruling that is under way to reach the journal. */
+/** A shutdown waits this long for calls in progress, so that a ruling which is under way reaches the journal. */
 const CLOSE_GRACE: Ms = 3000;
 
 const NONE_AWAITED = { count: 0, more: false, writes: [] };
@@ -48,7 +49,7 @@ export class Admin implements Meter {
   private readonly activity: Activity;
   private breakers: OpenBreakers = {};
   private readonly metrics = new Metrics();
-  private readonly actions = new Names();
+  private readonly actions = new LabelSet();
   private readonly app = Fastify({ requestTimeout: 30_000 });
 
   constructor(config: Config, own: AdminConfig) {
@@ -58,7 +59,7 @@ export class Admin implements Meter {
     this.activity = new Activity(this.routes.all());
   }
 
-  /** After a reload. */
+  /** Takes the settings of a reload, with its routes and tokens. */
   use(config: Config): void {
     this.config = config;
     this.routes.become(new Routes(config));
@@ -66,8 +67,11 @@ export class Admin implements Meter {
 
   count(sample: Sample): void {
     const action = sample.isAction ? (this.actions.admit(sample.operation, sample) ?? "(other)") : undefined;
-    this.metrics.count(sample, action);
-    this.activity.count(sample, action);
+    if (sample.timedOutAt !== undefined) this.activity.countAsUnknown(sample, action, sample.timedOutAt);
+    else {
+      this.metrics.count(sample, action);
+      this.activity.count(sample, action);
+    }
   }
 
   countStoreErrors(errors: number): void {
@@ -79,7 +83,7 @@ export class Admin implements Meter {
     this.metrics.showBreakers(open);
   }
 
-  /** Returns the URL to call. */
+  /** Starts listening, and returns the listener's URL. */
   async listen(deps: AdminDeps): Promise<string> {
     const { app } = this;
     this.addRoutes(deps);
@@ -90,7 +94,7 @@ export class Admin implements Meter {
     return `http://${address}`;
   }
 
-  /** Lets the process end while this listens. */
+  /** Lets the process end even though the listener is still open. */
   unref(): void {
     this.app.server.unref().on("connection", (socket) => socket.unref());
   }
@@ -108,7 +112,7 @@ export class Admin implements Meter {
     const health = new HealthChecks(writeAdmin, runtime);
     const writes = new Writes(writeAdmin, routes, journal.pseudonyms);
     const startedAt = new Date().toISOString();
-    // Such a gateway goes on serving without its store, so a load balancer must not drop it.
+    // A gateway that observes or forwards goes on serving without its store, so a load balancer must not drop it then.
     const needsStore = (): boolean => !this.config.observe && !goesOnWithoutStore(this.config);
 
     app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFETY_HEADERS));
@@ -134,8 +138,8 @@ export class Admin implements Meter {
       timelines: activity.timelines(),
       routes: activity.table(),
     });
-    const { token } = this.own;
-    app.register(api, { prefix: "/api", token, writeAdmin, routes, journal, overview, runtime, log });
+    const operatorWith = (token: string): string | undefined => nameOfToken(token, this.config.admin);
+    app.register(api, { prefix: "/api", operatorWith, writeAdmin, routes, journal, overview, runtime, log });
     app.register(pages);
   }
 }

@@ -1,4 +1,3 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import { STATUS_CODES } from "node:http";
 import type { FastifyError, FastifyInstance, FastifyRequest } from "fastify";
 import type { Routes } from "../config/routes.ts";
@@ -13,52 +12,54 @@ import type { Overview } from "./contract.ts";
 import { incidentsIn } from "./incidents.ts";
 import { invalid, parsed, Rejection } from "./rejection.ts";
 import {
+  incidentsQuery,
   listQuery,
   namedAttempt,
   resolveAllBody,
   resolveBody,
   searchQuery,
-  selection,
   subjectOf,
 } from "./requests.ts";
-import { Rulings } from "./rulings.ts";
+import { type Operator, Rulings } from "./rulings.ts";
 import { itemJson, Writes } from "./writes.ts";
 
 export interface ApiParts {
-  readonly token: string;
+  /** Returns the name of the operator whose token this is, or undefined for a wrong token. */
+  operatorWith(token: string): string | undefined;
   readonly writeAdmin: WriteAdmin;
   readonly journal: Journal;
   readonly routes: Routes;
   readonly runtime: Runtime;
   readonly log: Log;
-  /** Absent where no gateway runs. */
+  /** Absent when `writegate writes` opens a store itself, because no gateway runs there. */
   overview?(): Promise<Overview>;
 }
 
 const MAX_BODY_BYTES = 2 ** 20;
+const OPERATOR_NAME = "operatorName";
 const JSON_TYPE = "application/json; charset=utf-8";
 
 type OneWrite = { Params: { write: string } };
 
-/** All that lies under `/api`, behind the token. `docs/admin.md` describes it. */
+/** Serves the calls under `/api`, each of which needs a token. `docs/admin.md` describes them. */
 export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> {
   const { writeAdmin, routes, journal, overview } = parts;
   const writes = new Writes(writeAdmin, routes, journal.pseudonyms);
   const rulings = new Rulings(writeAdmin, routes, journal);
-  const expected = sha256(parts.token);
 
-  app.addHook("onRequest", async ({ headers }, reply) => {
-    const [, given = ""] = /^Bearer +(\S+)$/i.exec(headers.authorization ?? "") ?? [];
-    // Hashes have one length, so the time taken does not tell the token's either.
-    if (timingSafeEqual(sha256(given), expected)) return;
+  app.decorateRequest(OPERATOR_NAME, "");
+  app.addHook("onRequest", async (request, reply) => {
+    const [, given = ""] = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "") ?? [];
+    const name = parts.operatorWith(given);
+    if (name !== undefined) return request.setDecorator(OPERATOR_NAME, name);
     reply.header("WWW-Authenticate", 'Bearer realm="writegate"');
     throw new Rejection(
       401,
       "unauthorized",
-      "Send the gateway's admin.token as Authorization: Bearer TOKEN.",
+      "Send the gateway's admin.token, or one of its admin.tokens, as Authorization: Bearer TOKEN.",
     );
   });
-  // Bodies stay bytes, so that an id keeps its digits. Any type will do, because `curl -d` names a wrong one.
+  // Bodies stay bytes, so that a 64-bit id keeps its digits. Any content type is accepted, because `curl -d` sends a wrong one.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", { parseAs: "buffer", bodyLimit: MAX_BODY_BYTES }, (_request, body, done) =>
     done(null, body),
@@ -97,13 +98,13 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     return reply.code(204).send();
   });
   app.delete<OneWrite>("/writes/:write", async (request, reply) => {
-    // An attempt that is named in a body must not be taken for none.
+    // `sent_at` also counts in a body. Ignoring it there would forget an attempt that the operator has not checked.
     const inBody = (request.body as Buffer | undefined)?.length ? documentIn(request).value : {};
     const named = { ...parsed(namedAttempt, inBody), ...parsed(namedAttempt, request.query) };
     await rulings.forget(request.params.write, subjectOf(named), operatorOf(request));
     return reply.code(204).send();
   });
-  app.get("/incidents", async ({ query }) => incidentsIn(writeAdmin, routes, parsed(selection, query)));
+  app.get("/incidents", async ({ query }) => incidentsIn(writeAdmin, routes, parsed(incidentsQuery, query)));
   app.post("/incidents/resolve", async (request) =>
     rulings.resolveAll(parsed(resolveAllBody, documentIn(request).value), operatorOf(request)),
   );
@@ -114,19 +115,19 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
   );
 }
 
-function sha256(text: string): Buffer {
-  return createHash("sha256").update(text).digest();
-}
-
 function documentIn({ body }: FastifyRequest): JsonDocument {
   const document = new JsonDocument((body as Buffer | undefined) ?? new Uint8Array());
   if (document.value === undefined) throw invalid("The body is not JSON.");
   return document;
 }
 
-/** Who asks, as the journal's `process` names a caller. */
-function operatorOf({ headers, socket }: FastifyRequest): string {
-  return (headers["write-process"] as string | undefined) || `${socket.remoteAddress}:${socket.remotePort}`;
+/** The journal gets only what the gateway has verified, and nothing that the request says about its own sender. */
+function operatorOf(request: FastifyRequest): Operator {
+  const { remoteAddress, remotePort } = request.socket;
+  return {
+    name: request.getDecorator<string>(OPERATOR_NAME),
+    address: [remoteAddress, remotePort].filter(Boolean).join(":"),
+  };
 }
 
 function rejectionFor(

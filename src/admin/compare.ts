@@ -1,10 +1,9 @@
 import { z } from "zod";
 import type { Route, Routes } from "../config/routes.ts";
 import { matchesContent } from "../engine/policy.ts";
+import { keyInputsOf, ruleOf, type TypedRequest } from "../http/rest/dry-run.ts";
 import { childrenOf } from "../json/text.ts";
 import { explainKey, KeyError, type KeyOptions } from "../key/index.ts";
-import { mediaType } from "../key/media-type.ts";
-import { pathOf } from "../key/path.ts";
 import { escapeStep } from "../key/pointer.ts";
 import type { Comparison, Difference, KeyedBody } from "./contract.ts";
 import { invalid } from "./rejection.ts";
@@ -25,12 +24,11 @@ export const comparisonSchema = z.strictObject({
   b: body,
 });
 
-type Asked = z.output<typeof comparisonSchema>;
+type ComparisonRequest = z.output<typeof comparisonSchema>;
 
 const MAX_DIFFERENCES = 20;
-const FORM_TYPES = ["application/x-www-form-urlencoded", "multipart/form-data"];
 
-/** Each rule that can make two bodies one, as the options that turn it off. */
+/** The rules that can give two different bodies one key. Each has the options that turn it off, and its explanation. */
 const RULES: readonly (readonly [off: KeyOptions, says: (options: KeyOptions) => string])[] = [
   [{ nulls: "keep" }, () => "Members that are null are dropped (nulls: omit)."],
   [{ unicode: "keep" }, () => "Text is compared in Unicode's NFC (unicode: nfc)."],
@@ -40,17 +38,23 @@ const RULES: readonly (readonly [off: KeyOptions, says: (options: KeyOptions) =>
 ];
 
 /** Keys two bodies as their route would, and says why the keys are equal or differ. */
-export function compare(asked: Asked, routes: Routes): Comparison {
-  const { operation, resource, content_type: contentType } = asked;
+export async function compare(asked: ComparisonRequest, routes: Routes): Promise<Comparison> {
+  const { operation, resource } = asked;
   const route = routes.find(operation, resource);
   const { protocol } = route;
-  // Keys of the whole bodies would not be the gateway's, and might differ where its own are equal.
+  // The gateway keys only part of a tool call or a mutation, so keys of the whole bodies would mislead.
   if (protocol !== "http")
     throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
+  const requests = [asked.a, asked.b].map((body) => ({
+    operation,
+    resource,
+    contentType: asked.content_type,
+    body,
+  }));
+  const { inputs, areForms } = await keyInputsOf(requests, route);
   const keyBoth = (changes: KeyOptions): KeyedBody[] =>
-    [asked.a, asked.b].map((body) => {
+    inputs.map((input) => {
       try {
-        const input = { operation, resource, contentType, body };
         const { key, canonical, why } = explainKey(input, { ...route.keyOptions, ...changes });
         return { key, canonical, why };
       } catch (error) {
@@ -66,51 +70,45 @@ export function compare(asked: Asked, routes: Routes): Comparison {
     const reasons = differences.length > 0 ? [summaryOf(differences)] : whyNotJson(a, b);
     if (a.key && b.key && differences.length === 0)
       differences.push({ pointer: "", a: JSON.stringify(asked.a), b: JSON.stringify(asked.b) });
-    reasons.push(...unappliedOptions(asked, route, false));
     return { equal: false, reasons, differences: differences.slice(0, MAX_DIFFERENCES), ...found };
   }
 
-  // A rule is a reason if the keys part without it.
+  // A rule is named as a reason if the keys differ once it is turned off.
   const allOff: KeyOptions = Object.assign({}, ...RULES.map(([off]) => off));
   const needed = RULES.filter(([off]) => !sameKey(keyBoth(off))).map(([, says]) => says(route.keyOptions));
-  const reasons = needed.length > 0 ? needed : [plainReason(asked, sameKey(keyBoth(allOff)))];
-  reasons.push(...caveatsOf(route), ...unappliedOptions(asked, route, true));
+  const reasons = needed.length > 0 ? needed : [plainReason(asked, areForms, sameKey(keyBoth(allOff)))];
+  reasons.push(...(await caveatsOf(requests[0], route)));
   return { equal: true, reasons, differences: [], ...found };
-}
-
-/** The protocol applies these before a body is keyed, and this comparison has only the key. */
-function unappliedOptions({ resource, content_type }: Asked, route: Route, equal: boolean): string[] {
-  const query = new URLSearchParams(resource.slice(pathOf(resource).length));
-  const ignored = route.ignoreQuery.filter((name) => query.has(name));
-  const byFields = route.forms === "fields" && FORM_TYPES.includes(mediaType(content_type));
-  const notes: string[] = [];
-  if (byFields && !equal)
-    notes.push(
-      "The route's forms: fields is not applied here. The gateway takes these for the same write if their fields are equal.",
-    );
-  if (ignored.length > 0)
-    notes.push(
-      `The route's ignoreQuery is not applied here. Take ${ignored.join(", ")} out of the path to see the gateway's keys.`,
-    );
-  return notes;
 }
 
 function sameKey([a, b]: KeyedBody[]): boolean {
   return a.key !== undefined && a.key === b.key;
 }
 
-function plainReason({ a, b }: { a: string; b: string }, equalWithoutRules: boolean): string {
+function plainReason(
+  { a, b }: { a: string; b: string },
+  areForms: boolean,
+  equalWithoutRules: boolean,
+): string {
   if (a === b) return "The bodies are the same, byte for byte.";
+  if (areForms && equalWithoutRules)
+    return "The forms have the same fields. Their order, their encoding and a CSRF token do not count (forms: fields).";
   return equalWithoutRules
     ? "They differ only in spelling: spacing, the order of members, escapes, or how a number is written."
     : "More than one of the route's rules leaves out what differs.";
 }
 
-function caveatsOf(route: Route): string[] {
+/** Says why the gateway would send both requests, even though their keys are equal. */
+async function caveatsOf(request: TypedRequest, route: Route): Promise<string[]> {
   if (route.mode === "off") return ["This route is off, so both would be sent."];
-  return matchesContent(route)
+  if (!matchesContent(route))
+    return ["This route has window: 0, so only request ids match and both would be sent."];
+  const rule = await ruleOf(request, route);
+  return rule === undefined || rule === "query"
     ? []
-    : ["This route has window: 0, so only request ids match and both would be sent."];
+    : [
+        "The gateway takes this POST for a login or a read, so only request ids match and both would be sent.",
+      ];
 }
 
 function summaryOf({ length }: Difference[]): string {
@@ -126,7 +124,7 @@ function whyNotJson(a: KeyedBody, b: KeyedBody): string[] {
   });
 }
 
-/** It compares text, not parsed values, because those would round a 64-bit number. It stops one past the limit. */
+/** Compares JSON text, because parsing would round a 64-bit number. One extra difference is kept to show that there are more. */
 function differencesOf(a: string, b: string): Difference[] {
   const differences: Difference[] = [];
   const walk = (pointer: string, left: string | undefined, right: string | undefined): void => {

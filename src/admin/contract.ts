@@ -1,6 +1,6 @@
 // What the admin API and its two clients, the command and the console, agree on. It also runs in a browser.
 
-/** What names one write. */
+/** The form of a handle, which names exactly one write. */
 export const HANDLE = /^w:[\da-f]{32}$/i;
 
 /** A model's ticket begins with the digits of its write's handle. */
@@ -11,7 +11,7 @@ export function handleIn(name: string): string | undefined {
 
 export const OUTCOMES = ["unknown", "in-flight", "applied"] as const;
 
-/** `docs/admin.md` describes each member. On the wire it also has `id`, which is `id_json` as a value. */
+/** A write as operators see it. `docs/admin.md` describes each member. The API also sends `id`, the value of `id_json`. */
 export interface WriteItem {
   readonly write: string;
   readonly outcome: (typeof OUTCOMES)[number];
@@ -39,9 +39,11 @@ export interface WritePage {
   readonly next: string | null;
 }
 
-/** The writes that begin with a prefix. Only so many are searched, but a whole name is always found. */
+/** The writes that have a name with a given prefix. Only the latest are searched for a prefix, but a whole name is always found. */
 export interface Matches {
   readonly writes: readonly WriteItem[];
+  /** How many of the first writes have the prefix as a whole name. */
+  readonly exact: number;
   readonly more: boolean;
   readonly searched_all: boolean;
 }
@@ -49,13 +51,13 @@ export interface Matches {
 /** One upstream's unknown writes, with no long pause between them. `upstream`, `since` and `until` select them. */
 export interface Incident {
   readonly upstream: string;
-  /** Each is null if there are several. */
+  /** `route` and `cause` are null if the incident has several. */
   readonly route: string | null;
   readonly cause: string | null;
-  /** The most frequent first. */
+  /** `routes` and `causes` are sorted by count, the highest first. */
   readonly routes: readonly NamedCount[];
   readonly causes: readonly NamedCount[];
-  /** When the first and the last were sent. */
+  /** When the first write and the last write were sent. */
   readonly since: string;
   readonly until: string;
   readonly count: number;
@@ -67,7 +69,7 @@ export interface NamedCount {
 }
 
 export interface Incidents {
-  /** The latest first. */
+  /** The latest incident comes first. */
   readonly incidents: readonly Incident[];
   readonly seen_at: string;
   /** False if there were too many writes or incidents to count them all. */
@@ -77,17 +79,17 @@ export interface Incidents {
 /** One step of a ruling on many writes. `next` is the cursor for the following step. */
 export interface Settled {
   readonly settled: number;
-  /** Those that were resent, or became unknown too late to have been seen. */
+  /** The writes that were not settled, because they were resent or became unknown after the review. */
   readonly left: number;
   readonly next: string | null;
 }
 
-export interface UnknownCount {
+export interface UnknownBacklog {
   readonly count: number;
   readonly oldest_age_ms: number;
 }
 
-/** Verdicts, in the groups that the console draws. */
+/** The kinds of request that the console counts. Each stands for one or more verdicts. */
 export const KINDS = [
   "forwarded",
   "unknown",
@@ -99,14 +101,14 @@ export const KINDS = [
   "unsent",
   "other",
 ] as const;
-export type Kind = (typeof KINDS)[number];
-export type Counts = Record<Kind, number>;
+export type RequestKind = (typeof KINDS)[number];
+export type RequestCounts = Record<RequestKind, number>;
 
-export interface Timeline {
+export interface ChartSeries {
   readonly step_ms: number;
   /** When the first step began, in Unix milliseconds. */
   readonly start: number;
-  readonly steps: readonly Counts[];
+  readonly steps: readonly RequestCounts[];
 }
 
 export interface RouteRow {
@@ -114,7 +116,7 @@ export interface RouteRow {
   /** The tool or the mutation. */
   readonly action: string | null;
   readonly mode: string;
-  readonly counts: Counts;
+  readonly counts: RequestCounts;
   readonly total_ms: number;
 }
 
@@ -123,10 +125,10 @@ export interface Overview {
   readonly upstream: string;
   readonly phase: string;
   readonly started_at: string;
-  readonly timelines: readonly Timeline[];
+  readonly timelines: readonly ChartSeries[];
   readonly routes: readonly RouteRow[];
   /** Null while the store is down. */
-  readonly unknown: UnknownCount | null;
+  readonly unknown: UnknownBacklog | null;
   /** This gateway's breakers that are open. */
   readonly breakers: readonly { readonly upstream: string }[];
   /** The writes, of all gateways, that have timed out and still await an answer. `writes` has the latest. */
@@ -136,9 +138,9 @@ export interface Overview {
 export interface KeyedBody {
   readonly key?: string;
   readonly canonical?: string;
-  /** Why it is keyed as bytes. */
+  /** Why the body is keyed as bytes. */
   readonly why?: string;
-  /** Why it has no key. */
+  /** Why the body has no key. */
   readonly error?: string;
 }
 
@@ -159,8 +161,8 @@ export interface Comparison {
 }
 
 /**
- * An id as an operator types it, as JSON text: `41` is a number, and `re_41` or `"41"` a string.
- * So are `007` and `12e3`, which would not come back from a number as they were typed.
+ * Turns an id that an operator typed into JSON text: `41` is a number, and `re_41` or `"41"` is a string.
+ * `007` and `12e3` are strings too, because a number would not keep their spelling.
  */
 export function idAsJson(typed: string): string {
   const text = typed.trim();
@@ -168,10 +170,13 @@ export function idAsJson(typed: string): string {
   return JSON.stringify(/^"(.*)"$/s.exec(text)?.[1] ?? text);
 }
 
-export type Outcome = "applied" | "not-applied";
+export type RuledOutcome = "applied" | "not-applied";
 
-/** The body that resolves a write. It is written out, so that a 64-bit id stays whole. */
-export function resolution(members: { outcome: Outcome; [name: string]: unknown }, typedId?: string): string {
+/** Returns the body of a call that resolves a write. The id is added as text, so that a 64-bit number stays whole. */
+export function resolution(
+  members: { outcome: RuledOutcome; [name: string]: unknown },
+  typedId?: string,
+): string {
   const json = JSON.stringify(members);
   return typedId ? `${json.slice(0, -1)},"id":${idAsJson(typedId)}}` : json;
 }

@@ -1,12 +1,12 @@
 import { logStoreError, type Runtime } from "../engine/runtime.ts";
 import type { WriteAdmin } from "../engine/write-admin.ts";
-import type { UnknownCount } from "./contract.ts";
+import type { UnknownBacklog } from "./contract.ts";
 
-/** Questions to the store that anybody can cause. Those who ask at once share one answer. */
+/** The store queries behind `/readyz` and `/metrics`. These need no token, so concurrent requests share one query. */
 export class HealthChecks {
   readonly storeWorks: () => Promise<boolean>;
-  /** Undefined while the store is down. */
-  readonly countUnknown: () => Promise<UnknownCount | undefined>;
+  /** Resolves to undefined while the store is down. */
+  readonly countUnknown: () => Promise<UnknownBacklog | undefined>;
 
   constructor(writeAdmin: WriteAdmin, runtime: Runtime) {
     this.storeWorks = shared(() =>

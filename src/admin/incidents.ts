@@ -2,7 +2,7 @@ import type { Routes } from "../config/routes.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Incident, Incidents } from "./contract.ts";
-import type { Selection } from "./requests.ts";
+import type { IncidentsQuery } from "./requests.ts";
 import { routeNameOf } from "./route-names.ts";
 import { causeOf, select, upstreamOf } from "./selection.ts";
 import { isoTime } from "./writes.ts";
@@ -13,11 +13,11 @@ const MAX_INCIDENTS = 1000;
 const MAX_PAGES = 100;
 const PAGE = 1000;
 
-/** So many of an incident's routes, and of its causes, are told apart. */
+/** Limits how many different routes, and how many causes, are counted for one incident. */
 const MAX_NAMES = 1000;
 const SHOWN_NAMES = 20;
 
-interface Period {
+interface OpenIncident {
   readonly upstream: string;
   readonly until: Ms;
   since: Ms;
@@ -26,15 +26,15 @@ interface Period {
   readonly causes: Map<string, number>;
 }
 
-/** Groups the unknown writes in a selection. Those that become unknown meanwhile are left out. */
+/** Groups the selected unknown writes into incidents. Writes that became unknown after `seen_at`, or now, are left out. */
 export async function incidentsIn(
   writeAdmin: WriteAdmin,
   routes: Routes,
-  selection: Selection,
+  { seen_at, ...selection }: IncidentsQuery,
 ): Promise<Incidents> {
-  const seenAt = Math.floor(writeAdmin.now());
-  const periods: Period[] = [];
-  const open = new Map<string, Period>();
+  const seenAt = Math.floor(Math.min(seen_at ?? Infinity, writeAdmin.now()));
+  const periods: OpenIncident[] = [];
+  const open = new Map<string, OpenIncident>();
   const add = ({ record, failure }: Listed): void => {
     if (failure === undefined || Math.floor(failure.since) > seenAt) return;
     const upstream = upstreamOf(record, routes);
@@ -77,7 +77,7 @@ function countIn(counts: Map<string, number>, name: string): void {
   if (counts.size < MAX_NAMES || counts.has(name)) counts.set(name, (counts.get(name) ?? 0) + 1);
 }
 
-function incidentOf({ upstream, since, until, count, ...names }: Period): Incident {
+function incidentOf({ upstream, since, until, count, ...names }: OpenIncident): Incident {
   const [routes, causes] = [names.routes, names.causes].map((counts) =>
     Array.from(counts, ([name, count]) => ({ name, count }))
       .sort((a, b) => b.count - a.count)

@@ -1,4 +1,5 @@
 import type { OpenBreakers } from "../http/breaker.ts";
+import { BECAME_UNKNOWN } from "../journal/journal.ts";
 import type { JournalEntry } from "../journal/line.ts";
 import { pathOf } from "../key/path.ts";
 
@@ -7,8 +8,10 @@ export interface Sample
   extends Pick<JournalEntry, "route" | "operation" | "verdict" | "outcome" | "mode" | "ms"> {
   /** The operation is a tool or a mutation, not a method. */
   readonly isAction: boolean;
-  /** Only where no route matched. */
+  /** Set only if no route matched. */
   readonly path: string | undefined;
+  /** Set if the request was already counted as timed out at this time, and its write has now become unknown. */
+  readonly timedOutAt: number | undefined;
 }
 
 /** Where a gateway reports what it does, if the admin listener is on. */
@@ -21,17 +24,19 @@ export interface Meter {
 export function sampleOf(entry: JournalEntry): Sample {
   const { route, operation, verdict, outcome, mode, ms } = entry;
   const path = route === null ? pathOf(entry.resource) : undefined;
-  return { route, operation, verdict, outcome, mode, ms, path, isAction: entry.protocol !== undefined };
+  const isAction = entry.protocol !== undefined;
+  const timedOutAt = verdict === BECAME_UNKNOWN ? Date.parse(entry.time) : undefined;
+  return { route, operation, verdict, outcome, mode, ms, path, isAction, timedOutAt };
 }
 
 const MAX_NAMES = 100;
 const MAX_LENGTH = 128;
 
-/** Names that callers choose, of which only so many are told apart. */
-export class Names {
+/** The paths or tools that get a label of their own. Callers choose these names, so their number is limited. */
+export class LabelSet {
   private readonly known = new Set<string>();
 
-  /** Undefined if the name has no place. One that the API refuses earns none, so guesses cannot use the places up. */
+  /** Returns the name if it has a label. A request that the API refused adds none, so a scanner cannot use the labels up. */
   admit(name: string, { outcome }: Sample): string | undefined {
     if (this.known.has(name)) return name;
     const taken = outcome === "applied" || outcome === "unknown";

@@ -1,14 +1,14 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { OpenBreakers } from "../http/breaker.ts";
-import type { UnknownCount } from "./contract.ts";
+import type { UnknownBacklog } from "./contract.ts";
 import type { Sample } from "./meter.ts";
 
-/** From a replay on loopback to the default `timeout`. */
+/** The histogram's buckets reach from a replay on loopback to the default `timeout`. */
 const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
-/** What Prometheus reads. It needs no token, so no label holds a path, an id or a caller. */
+/** The Prometheus metrics. Reading them needs no token, so no label holds a path, an id or a caller. */
 export class Metrics {
-  /** Not the global one, which belongs to a program that embeds the gateway. */
+  /** The global registry is not used, because it belongs to the program that embeds the gateway. */
   private readonly registry = new Registry();
   readonly contentType = this.registry.contentType;
 
@@ -70,7 +70,7 @@ export class Metrics {
   }
 
   /** `unknown` is undefined while the store is down. Its gauges are then left out, because 0 would say that all is well. */
-  text(unknown: UnknownCount | undefined): Promise<string> {
+  text(unknown: UnknownBacklog | undefined): Promise<string> {
     this.storeUp.set(unknown ? 1 : 0);
     if (unknown) {
       this.unknown.set(unknown.count);

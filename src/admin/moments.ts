@@ -2,12 +2,12 @@ import { z } from "zod";
 import { duration } from "../config/values.ts";
 import type { Ms } from "../engine/policy.ts";
 
-// Times as operators type them.
+// Parses times as operators type them.
 
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:[t ]\s*(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)\s*(z|utc|[+-]\d\d:?\d\d)?)?$/i;
 const LONG_UNIT = /(?<=[\d\s])(sec(ond)?|min(ute)?|h(ou)?r|day)s?$/;
 
-/** Without a zone it is UTC, in which the gateway shows every time. */
+/** A time without a zone is taken as UTC, because the gateway prints every time in UTC. */
 function exactTimeIn(text: string): Ms | undefined {
   const [, day, time = "00:00", zone = "z"] = ISO_TIME.exec(text.trim()) ?? [];
   // Date.parse takes 30 February for a day in March.

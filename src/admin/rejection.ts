@@ -1,6 +1,6 @@
 import type { z } from "zod";
 
-/** The admin API's "no". The message says what happened and what to do. */
+/** An error that the admin API sends to its client. The message says what happened and what to do. */
 export class Rejection extends Error {
   readonly status: number;
   readonly reason: string;

@@ -1,21 +1,21 @@
 import type { OpenBreakers } from "../http/breaker.ts";
 import type { Meter, Sample } from "./meter.ts";
 
-export interface Batch {
+export interface MeterBatch {
   readonly samples: Sample[];
   storeErrors: number;
-  /** Only if they have changed. */
+  /** Set only if a breaker has opened or closed since the last batch. */
   breakers?: OpenBreakers;
 }
 
-/** A primary that has stopped reading must not fill a worker's memory. */
+/** Limits a batch, so that a primary which has stopped reading cannot fill a worker's memory. */
 const MAX_SAMPLES = 100_000;
 /** The pause between batches, so that a busy worker sends few. */
 const PAUSE_MS = 20;
 
-/** A worker's meter: it passes all on to the primary, one batch at a time. */
+/** A worker's meter. It sends every count to the primary process, one batch at a time. */
 export class Relay implements Meter {
-  private batch: Batch = { samples: [], storeErrors: 0 };
+  private batch: MeterBatch = { samples: [], storeErrors: 0 };
   private busy = false;
 
   count(sample: Sample): void {
@@ -48,7 +48,7 @@ export class Relay implements Meter {
   };
 }
 
-/** The primary's end of all relays. */
+/** Receives the batches of all workers in the primary process, and adds them to its meter. */
 export class Collector {
   private readonly meter: Meter;
   private readonly breakers = new Map<number, OpenBreakers>();
@@ -57,7 +57,7 @@ export class Collector {
     this.meter = meter;
   }
 
-  add(worker: number, { samples, storeErrors, breakers }: Batch): void {
+  add(worker: number, { samples, storeErrors, breakers }: MeterBatch): void {
     for (const sample of samples) this.meter.count(sample);
     this.meter.countStoreErrors(storeErrors);
     if (breakers === undefined) return;
@@ -65,7 +65,7 @@ export class Collector {
     this.showBreakers();
   }
 
-  /** A worker's breakers end with it. */
+  /** Forgets the breakers of a worker that has ended. */
   remove(worker: number): void {
     this.breakers.delete(worker);
     this.showBreakers();

@@ -4,16 +4,19 @@ import type { Subject } from "../engine/rules/ruling.ts";
 import { OUTCOMES } from "./contract.ts";
 import { exactOrPastTime, exactTime } from "./moments.ts";
 
-// What the admin API's calls take.
+// The schemas of the queries and bodies that the admin API accepts.
 
 const text = (error: string) => z.string(error).trim().min(1, error);
 
-/** An incident has null where it has several, so that its own members can be sent back. */
+/** Null means no filter. An incident's `route` is null if it has several, and a client may send that value back. */
 const filter = (error: string) =>
   text(error)
     .nullish()
     .transform((given) => given ?? undefined)
     .optional();
+
+const EXCEPT_ERROR = "use a cause to leave out, such as timeout, or a list of them";
+const exceptedCause = text(EXCEPT_ERROR);
 
 export const selection = z
   .strictObject({
@@ -22,15 +25,18 @@ export const selection = z
     upstream: filter("use an upstream, as an incident names it"),
     route: filter("use a route such as POST /orders/:id, or a tool"),
     cause: filter("use a cause such as 503 or ECONNRESET, or a layer"),
+    except_cause: z
+      .union([exceptedCause.transform((cause) => [cause]), z.array(exceptedCause)], EXCEPT_ERROR)
+      .optional(),
   })
   .refine(({ since, until }) => since === undefined || until === undefined || since <= until, {
     path: ["since"],
     error: "use a time that is not later than until",
   });
 
-export type Selection = z.output<typeof selection>;
+export type WriteFilter = z.output<typeof selection>;
 
-// A mangled one would give an empty page, which reads as "nothing is left".
+// A cursor is checked, because a mangled one would give an empty page, which reads as "nothing is left".
 const cursor = z.string().regex(/^\d{16}w:[\da-f]{32}$/, "use the next of the page before");
 
 const LIMIT_ERROR = "use 1 to 1000";
@@ -47,6 +53,10 @@ export const listQuery = selection
     cursor: cursor.optional(),
   })
   .transform(({ outcome, ...rest }) => ({ state: outcome, ...rest }));
+
+export const incidentsQuery = selection.safeExtend({ seen_at: exactTime.optional() });
+
+export type IncidentsQuery = z.output<typeof incidentsQuery>;
 
 export const searchQuery = z.strictObject({ prefix: text("use the beginning of a name") });
 
@@ -74,10 +84,6 @@ export const resolveBody = namedAttempt
     "a write that was not applied has no status or body",
   );
 
-export const resolveAllBody = selection.safeExtend({
-  outcome,
-  seen_at: exactTime.optional(),
-  cursor: cursor.optional(),
-});
+export const resolveAllBody = incidentsQuery.safeExtend({ outcome, cursor: cursor.optional() });
 
 export type RulingOnAll = z.output<typeof resolveAllBody>;

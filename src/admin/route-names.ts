@@ -6,12 +6,15 @@ export function foldIds(path: string): string {
   return path.replace(/[^/]+/g, (segment) => (isId(segment) ? ID : segment)).replace(/(?<=.)\/$/, "");
 }
 
-/** The write's route or, if it matched none, the shape of its path. Then its tool or mutation. */
+/** Names a write's route: its `match`, or else its path with the ids folded, followed by its tool or mutation. */
 export function routeNameOf(record: WriteFacts): string {
   return [matchOf(record), record.action].filter(Boolean).join(" ");
 }
 
-/** Whether `typed` names the write's route, its path or its tool, in any letter case and spacing. */
+/**
+ * Whether `typed` names the write's route, its path or its tool. Spacing and the letter case of the method do not count.
+ * The case of a path or a tool does, because `/payouts` and `/Payouts` are listed as two routes.
+ */
 export function isOnRoute(record: WriteFacts, typed: string): boolean {
   const wanted = tidy(typed);
   const requests = [matchOf(record), `${record.operation} ${pathOf(record.resource)}`];
@@ -21,8 +24,11 @@ export function isOnRoute(record: WriteFacts, typed: string): boolean {
   );
 }
 
-export function tidy(name: string): string {
-  return name.trim().replace(/\s+/g, " ").toLowerCase();
+function tidy(name: string): string {
+  return name
+    .trim()
+    .replace(/\s+/g, " ")
+    .replace(/^[a-z]+ (?=\/)/i, (method) => method.toUpperCase());
 }
 
 function matchOf({ route, operation, resource }: WriteFacts): string {

@@ -12,12 +12,18 @@ import type { RulingOnAll } from "./requests.ts";
 import { select } from "./selection.ts";
 import { isoTime, itemOf, keyOf, notFound } from "./writes.ts";
 
-/** One call must end well within a client's patience, and within the grace of a shutdown. */
+/** Limits the writes that one call settles, so that the call ends before its client or a shutdown stops waiting. */
 const SETTLED_IN_A_CALL = 1000;
-/** Enough to share commits, and few enough to leave the store to callers too. */
+/** This many rulings run at once: enough to share the store's commits, and few enough not to starve callers. */
 const SETTLED_AT_ONCE = 100;
 /** The clocks of gateways on one store agree more closely than this. */
 const CLOCK_TOLERANCE = 1000;
+
+/** Who makes a ruling: the name of the token that was used, and the address that the call came from. */
+export interface Operator {
+  readonly name: string;
+  readonly address: string;
+}
 
 /** Carries out what operators decide, and journals each write that it changes. */
 export class Rulings {
@@ -31,12 +37,12 @@ export class Rulings {
     this.journal = journal;
   }
 
-  async resolve(handle: string, resolution: Resolution, operator: string): Promise<void> {
+  async resolve(handle: string, resolution: Resolution, operator: Operator): Promise<void> {
     const result = await this.rule(keyOf(handle), resolution, operator);
     if (!result.done) throw refusalOf(result, resolution);
   }
 
-  /** What is to be stored of the answer that an operator gives a write's retries. `json` is its body. */
+  /** Turns the status and body that an operator gives for a write's retries into what is stored. */
   async answerFor(
     handle: string,
     status = 200,
@@ -56,15 +62,15 @@ export class Rulings {
     );
   }
 
-  async forget(handle: string, subject: Subject, operator: string): Promise<void> {
+  async forget(handle: string, subject: Subject, operator: Operator): Promise<void> {
     const result = await this.rule(keyOf(handle), { ...subject, outcome: "forgotten" }, operator);
     if (!result.done) throw refusalOf(result, subject);
   }
 
-  /** It goes from the latest write to earlier ones, so it never meets an attempt that was sent after it began. */
+  /** Settles one page of the selected writes. Pages run from new to old, so a write that is resent meanwhile is never met again. */
   async resolveAll(
     { outcome, seen_at: seenAt, ...selection }: RulingOnAll,
-    operator: string,
+    operator: Operator,
   ): Promise<Settled> {
     const { writeAdmin } = this;
     const now = writeAdmin.now();
@@ -81,14 +87,14 @@ export class Rulings {
       if (ruling && (await this.rule(key, ruling, operator)).done) settled++;
     };
     for (let at = 0; at < writes.length; at += SETTLED_AT_ONCE) {
-      // A failure waits for the others, so that all which were settled are in the journal by then.
+      // An error is thrown only once the other rulings have ended, so that each one that succeeded is in the journal.
       const results = await Promise.allSettled(writes.slice(at, at + SETTLED_AT_ONCE).map(settle));
       for (const result of results) if (result.status === "rejected") throw result.reason;
     }
     return { settled, left: writes.length - settled, next: next ?? null };
   }
 
-  private async rule(key: string, ruling: Ruling, operator: string): Promise<RulingResult> {
+  private async rule(key: string, ruling: Ruling, operator: Operator): Promise<RulingResult> {
     const { writeAdmin, journal } = this;
     const startedAt = performance.now();
     const forgets = ruling.outcome === "forgotten";
@@ -109,7 +115,8 @@ export class Rulings {
       route: item.route,
       time: new Date().toISOString(),
       attempt: 0,
-      process: operator,
+      process: operator.address,
+      operator: operator.name,
       gateway: journal.gateway,
       protocol: protocol === "http" ? undefined : protocol,
       verdict: forgets ? "forgotten" : "resolved",
@@ -139,5 +146,10 @@ function refusalOf({ why, write }: Extract<RulingResult, { done: false }>, { sen
     );
   }
   const id = apiIdOf(record);
+  if (why === "answer-has-id")
+    return refusal(
+      "already_applied",
+      `The answer that is stored for retries may hold the id ${id}. Correct both at once: writegate writes resolve ${write.key} --applied --correct --status N --body JSON.`,
+    );
   return refusal("already_applied", `This write is known to be applied${id ? `, with the id ${id}` : ""}.`);
 }

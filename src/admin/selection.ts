@@ -6,19 +6,19 @@ import type { WriteFacts } from "../engine/record.ts";
 import type { UnknownCause } from "../engine/rules/ruling.ts";
 import type { Page, Query } from "../engine/store.ts";
 import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
-import type { Selection } from "./requests.ts";
-import { isOnRoute, tidy } from "./route-names.ts";
+import type { WriteFilter } from "./requests.ts";
+import { isOnRoute } from "./route-names.ts";
 
-// Picks writes by time, route and cause from what a store lists, so that no store need know these.
+// Filters the writes that a store lists by time, upstream, route and cause, so that no store has to implement that.
 
-export type SelectingQuery = Query & Selection;
+export type SelectingQuery = Query & WriteFilter;
 
 const READ_AT_ONCE = 1000;
 const MAX_READ = 20_000;
-/** No clock is wrong by more, and a cursor has no digits for much later times. */
+/** An `until` further ahead than this filters nothing. It is ignored, because a cursor cannot hold a time in the far future. */
 const FAR_AHEAD: Ms = 86_400_000;
 
-/** After `maxRead` writes it gives what it has, so a page that is short or empty may still have a `next`. */
+/** Returns one page of matching writes. At most `maxRead` are read, so a short or empty page may still have a `next`. */
 export async function select(
   writeAdmin: WriteAdmin,
   routes: Routes,
@@ -26,16 +26,17 @@ export async function select(
   test?: (write: Listed) => boolean,
   maxRead = MAX_READ,
 ): Promise<Page<Listed>> {
-  const { find, limit, since = 0, until, route, cause, upstream } = query;
+  const { find, limit, since = 0, until, route, cause, except_cause: excepted, upstream } = query;
   // Only an unknown write has a cause.
   const state = query.state ?? (cause === undefined ? undefined : "unknown");
   const fits = (write: Listed): boolean =>
     (upstream === undefined || isAt(upstreamOf(write.record, routes), upstream)) &&
     (route === undefined || isOnRoute(write.record, route)) &&
     (cause === undefined || hasCause(write, cause)) &&
+    !excepted?.some((each) => hasCause(write, each)) &&
     (test?.(write) ?? true);
-  const step = (route ?? cause ?? upstream ?? test) === undefined ? limit : READ_AT_ONCE;
-  // `until` is a whole millisecond, all of which counts.
+  const step = (route ?? cause ?? excepted ?? upstream ?? test) === undefined ? limit : READ_AT_ONCE;
+  // `until` includes the whole of its millisecond.
   const end =
     until === undefined || until > writeAdmin.now() + FAR_AHEAD ? undefined : cursorBefore(until + 1);
   let cursor = [query.cursor, end].sort()[0];
@@ -58,14 +59,20 @@ export async function select(
 /** The API or the tool server that a write went to. */
 export function upstreamOf(record: WriteFacts, routes: Routes): string {
   const route = routes.of(record);
-  // A guard, and a command that was given no settings, have no real upstream to name.
+  // The middleware, and a command that was given no settings, have only a placeholder for an upstream.
   return (
     record.call?.server ?? (route.upstream.hostname.endsWith(".invalid") ? "the API" : shownUpstream(route))
   );
 }
 
 function isAt(upstream: string, typed: string): boolean {
-  return tidy(upstream).replace(/\/$/, "") === tidy(typed).replace(/\/$/, "");
+  // Letter case does not count in a URL's scheme and host. It does in its path, and in the name of a tool server.
+  const plain = (name: string): string =>
+    name
+      .trim()
+      .replace(/^\w+:\/\/[^/]*/, (origin) => origin.toLowerCase())
+      .replace(/\/$/, "");
+  return plain(upstream) === plain(typed);
 }
 
 export function causeOf({ layer, cause }: UnknownCause): string {

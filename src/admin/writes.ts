@@ -14,7 +14,7 @@ import { type SelectingQuery, select } from "./selection.ts";
 const AWAITED_COUNTED = 1000;
 const AWAITED_SHOWN = 5;
 const MATCHES_SHOWN = 10;
-/** The index holds only hashes of names, so a prefix takes a read of each write. */
+/** Limits how many writes a search reads. A store's index has only hashes of names, so it cannot find a prefix. */
 const SEARCHED = 5000;
 
 /** The store's writes as operators see them. */
@@ -37,7 +37,7 @@ export class Writes {
     return { writes: writes.map(this.itemOf), next: next ?? null };
   }
 
-  /** Their callers have had a 504. They are not unknown yet, because a late answer would still settle them. */
+  /** Returns the writes whose callers got a 504. They are not unknown yet, because a late answer would still settle them. */
   async awaited(): Promise<Overview["awaited"]> {
     const { writeAdmin, routes } = this;
     const now = writeAdmin.now();
@@ -66,15 +66,12 @@ export class Writes {
     return this.itemOf(write);
   }
 
-  /** Whole names come first, then unknown writes, which may be far older than the latest others. */
+  /** Exact matches come first. Unknown writes are searched separately, because they may be far older than the others. */
   async search(prefix: string): Promise<Matches> {
     const { writeAdmin } = this;
     const limit = MATCHES_SHOWN + 1;
     const start = prefix.toLowerCase();
-    const begins = ({ key, record }: Listed): boolean =>
-      [key, record.resource, record.contentKey.replace(/^\w+:/, ""), ...listingOf(record, record).names].some(
-        (name) => name.toLowerCase().startsWith(start),
-      );
+    const begins = (write: Listed): boolean => namesOf(write).some((name) => name.startsWith(start));
     const [byHandle, ...pages] = await Promise.all([
       writeAdmin.show(handleIn(start) ?? ""),
       writeAdmin.list({ find: prefix, limit }),
@@ -83,15 +80,25 @@ export class Writes {
     ]);
     const found = byHandle ? [byHandle] : pages.flatMap(({ writes }) => writes);
     const distinct = [...new Map(found.map((write) => [write.key, write])).values()];
+    const exact = distinct.filter((write) => namesOf(write).includes(start));
     return {
-      writes: distinct.slice(0, MATCHES_SHOWN).map(this.itemOf),
+      writes: [...new Set([...exact, ...distinct])].slice(0, MATCHES_SHOWN).map(this.itemOf),
+      exact: Math.min(exact.length, MATCHES_SHOWN),
       more: distinct.length > MATCHES_SHOWN,
       searched_all: pages.every(({ next }) => next === undefined),
     };
   }
 }
 
-/** Each member is named, so that the stored answer, which is only for its caller, cannot slip out. */
+/** Returns the names by which a search finds a write, in lower case. */
+function namesOf({ key, record }: Listed): string[] {
+  const digitsOfKey = record.contentKey.replace(/^\w+:/, "");
+  return [key, record.resource, digitsOfKey, ...listingOf(record, record).names].map((name) =>
+    name.toLowerCase(),
+  );
+}
+
+/** Copies the members one by one, so that the stored answer, which only its caller may see, cannot slip out. */
 export function itemOf(
   { key, record, state, failure, expiresAt }: Listed,
   pseudonyms: Pseudonyms,

@@ -1,8 +1,7 @@
-import { hostname } from "node:os";
 import { HANDLE, type Incidents, type WriteItem, type WritePage } from "../admin/contract.ts";
 import { AdminError, type Call, jsonIn, type Transport } from "./admin-transport.ts";
 
-export type Parameters = Readonly<Record<string, string | boolean | undefined>>;
+export type QueryParameters = Readonly<Record<string, string | boolean | readonly string[] | undefined>>;
 
 const PAGE_SIZE = 100;
 
@@ -14,8 +13,8 @@ export class AdminClient {
     this.transport = transport;
   }
 
-  /** Newest first, fetching each page as it is needed. */
-  async *list(filter: Parameters): AsyncGenerator<WriteItem> {
+  /** Yields the writes, newest first, and fetches each page only when it is needed. */
+  async *list(filter: QueryParameters): AsyncGenerator<WriteItem> {
     let cursor: string | undefined;
     do {
       const query = queryOf({ ...filter, limit: String(PAGE_SIZE), cursor });
@@ -31,15 +30,12 @@ export class AdminClient {
     else yield* this.list({ find: name });
   }
 
-  incidents(selection: Parameters): Promise<Incidents> {
+  incidents(selection: QueryParameters): Promise<Incidents> {
     return this.call("GET", `incidents?${queryOf(selection)}`);
   }
 
   async call<Answer = undefined>(method: Call["method"], path: string, body?: string): Promise<Answer> {
-    const headers = {
-      "write-process": `writegate-writes@${encodeURIComponent(hostname())}`,
-      ...(body && { "content-type": "application/json" }),
-    };
+    const headers = { ...(body && { "content-type": "application/json" }) };
     const { status, text } = await this.transport.send({ method, path, headers, body });
     const answer = jsonIn(text);
     if (status === 204 || (status === 200 && answer)) return answer as Answer;
@@ -47,7 +43,9 @@ export class AdminClient {
   }
 }
 
-export function queryOf(parameters: Parameters): URLSearchParams {
-  const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
-  return new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]));
+export function queryOf(parameters: QueryParameters): URLSearchParams {
+  const given = Object.entries(parameters).flatMap(([name, values = []]) =>
+    [values].flat().map((value): [string, string] => [name, String(value)]),
+  );
+  return new URLSearchParams(given);
 }

@@ -46,7 +46,9 @@ export class ListenerTransport implements Transport {
     this.base = base;
     this.token = token?.trim() ?? "";
     if (!/^[!-~]+$/.test(this.token))
-      throw new UsageError("put the gateway's admin.token in WRITEGATE_ADMIN_TOKEN");
+      throw new UsageError(
+        "put the gateway's admin.token, or your own from admin.tokens, in WRITEGATE_ADMIN_TOKEN",
+      );
   }
 
   async send(call: Call): Promise<Reply> {

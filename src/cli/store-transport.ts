@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { constants, createWriteStream, existsSync, openSync, statSync } from "node:fs";
 import type { Writable } from "node:stream";
 import Fastify from "fastify";
@@ -16,16 +15,24 @@ import { Log } from "../journal/log.ts";
 import { openStore } from "../store/open-store.ts";
 import { AdminError, type Transport } from "./admin-transport.ts";
 
-/** The settings need one, and nothing is sent to it. */
+/** The journal's `operator` for a ruling that was made on the store itself, where no token is asked for. */
+const NO_TOKEN = "--store";
+
+/** Valid settings need an upstream. Nothing is sent to this one. */
 const NO_UPSTREAM = "http://upstream.invalid";
 
-/** The admin API in this process, on a store that is already there. It opens no port. */
+/** Runs the admin API inside this process, on a store that already exists. No port is opened. */
 export async function storeTransport(
   address: string | undefined,
   file: string | undefined,
 ): Promise<Transport> {
-  const token = randomUUID();
-  const env = { ...process.env, WRITEGATE_ADMIN_LISTEN: undefined, WRITEGATE_ADMIN_TOKEN: token };
+  // No listener is opened, but a settings file that has `admin.listen` must have a token to be valid.
+  const env = {
+    ...process.env,
+    WRITEGATE_ADMIN_LISTEN: undefined,
+    WRITEGATE_ADMIN_TOKENS: undefined,
+    WRITEGATE_ADMIN_TOKEN: "unused",
+  };
   const config = loadSettings({ store: address, upstream: NO_UPSTREAM }, env, file);
   const path = typeof config.store === "string" ? config.store : undefined;
   // Opening a missing or empty file would make a store of it.
@@ -37,7 +44,7 @@ export async function storeTransport(
   const journalFile = path === undefined ? undefined : appendingTo(`${path}.journal`);
   const journal = new Journal(journalFile ?? process.stderr, log);
   const store = await openStore(
-    // An operator guards no write, and may need to see into just such a store.
+    // This command guards no write, so it may open a store that a gateway would refuse as not durable.
     { ...config, storeMayForget: true },
     (message) => log.warnOnce(message),
     (message) => log.info(message),
@@ -45,11 +52,17 @@ export async function storeTransport(
   const stopSharing = await shareSecret(journal.pseudonyms, store, runtime);
   const routes = (!file && (await notedRoutes(new Registry(store, runtime), config))) || new Routes(config);
   const writeAdmin = new WriteAdmin(store, runtime, (facts) => routes.of(facts));
-  const app = Fastify().register(api, { token, writeAdmin, routes, journal, runtime, log });
+  const app = Fastify().register(api, {
+    operatorWith: () => NO_TOKEN,
+    writeAdmin,
+    routes,
+    journal,
+    runtime,
+    log,
+  });
   return {
     async send({ method, path, headers, body }) {
-      const authorized = { ...headers, authorization: `Bearer ${token}` };
-      const reply = await app.inject({ method, url: `/${path}`, headers: authorized, body });
+      const reply = await app.inject({ method, url: `/${path}`, headers, body });
       return { status: reply.statusCode, text: reply.body };
     },
     async close() {
@@ -61,14 +74,14 @@ export async function storeTransport(
   };
 }
 
-/** What the latest gateway noted of its routes. A journal line takes its `protocol` from there. */
+/** Returns the routes that the latest gateway noted in the store. A ruling's journal line needs their `protocol`. */
 async function notedRoutes(registry: Registry, config: Config): Promise<Routes | undefined> {
   const [latest] = (await registry.list()) ?? [];
   const keying = latest && (await registry.settingsOf(latest.id));
   return keying ? routesOfKeying(keying, config) : undefined;
 }
 
-/** Undefined if there is no such file. It is opened at once, so that no ruling is made that it cannot take. */
+/** Returns undefined if the file does not exist. It is opened before any ruling, so that none goes unjournalled. */
 function appendingTo(file: string): Writable | undefined {
   let descriptor: number;
   try {

@@ -1,6 +1,6 @@
 import type { Worker } from "node:cluster";
 import { once } from "node:events";
-import { type Batch, Relay } from "../admin/relay.ts";
+import { type MeterBatch, Relay } from "../admin/relay.ts";
 import type { Values } from "../config/load.ts";
 import { parseSettings } from "../config/parse.ts";
 import { type RunningGateway, startGateway } from "../gateway.ts";
@@ -23,7 +23,7 @@ export type FromWorker =
   | { readonly kind: "listening"; readonly url: string }
   /** It answers `prepare`, and then `commit`. */
   | { readonly kind: "prepared" | "committed"; readonly reload: number; readonly refusal?: string }
-  | (Batch & { readonly kind?: undefined });
+  | (MeterBatch & { readonly kind?: undefined });
 
 /** The life of a worker. */
 export async function work(self: Worker, stopRequested: Promise<string>): Promise<void> {

@@ -1,7 +1,7 @@
-import type { Outcome } from "../admin/contract.ts";
+import type { RuledOutcome } from "../admin/contract.ts";
 import { exactTime } from "../admin/moments.ts";
 import { selection } from "../admin/requests.ts";
-import type { Parameters } from "./admin-client.ts";
+import type { QueryParameters } from "./admin-client.ts";
 import { parseFlags, UsageError } from "./flags.ts";
 
 const OPTIONS = {
@@ -18,6 +18,7 @@ const OPTIONS = {
   upstream: { type: "string" },
   route: { type: "string" },
   cause: { type: "string" },
+  "except-cause": { type: "string", multiple: true },
   applied: { type: "boolean" },
   id: { type: "string" },
   status: { type: "string" },
@@ -36,14 +37,15 @@ export const parseWritesFlags = (args: string[]) =>
 
 export type Flags = ReturnType<typeof parseWritesFlags>["values"];
 
-export const SELECTING_FLAGS = ["since", "until", "upstream", "route", "cause"] as const;
+export const SELECTING_FLAGS = ["since", "until", "upstream", "route", "cause", "except-cause"] as const;
 
-/** Its times are exact, so that `2h` means the same moment in each call. */
-export function selectionIn({ since, until, upstream, route, cause }: Flags): Parameters {
-  const result = selection.safeParse({ since, until, upstream, route, cause });
+/** Returns the filters, with their times made exact, so that `2h` means the same moment in every call that follows. */
+export function selectionIn(flags: Flags): QueryParameters {
+  const { since, until, upstream, route, cause, "except-cause": except_cause } = flags;
+  const result = selection.safeParse({ since, until, upstream, route, cause, except_cause });
   if (!result.success) {
     const [{ path, message }] = result.error.issues;
-    throw new UsageError(`--${path.join("")}: ${message}`);
+    throw new UsageError(`--${String(path[0]).replace("_", "-")}: ${message}`);
   }
   const { data } = result;
   return { ...data, since: isoTime(data.since), until: isoTime(data.until) };
@@ -55,7 +57,7 @@ export function timeIn(flags: Flags, name: "sent-at" | "seen-at"): string | unde
   return isoTime(result.data);
 }
 
-export function outcomeIn(flags: Flags): Outcome {
+export function outcomeIn(flags: Flags): RuledOutcome {
   if (flags.applied === flags["not-applied"]) throw new UsageError("use either --applied or --not-applied");
   return flags.applied ? "applied" : "not-applied";
 }

@@ -1,6 +1,6 @@
 import { type Incident, type Incidents, plural, type Settled } from "../admin/contract.ts";
 import { printable } from "../journal/terminal.ts";
-import type { AdminClient } from "./admin-client.ts";
+import { type AdminClient, queryOf } from "./admin-client.ts";
 import { AdminError } from "./admin-transport.ts";
 import { print } from "./output.ts";
 import { type Flags, outcomeIn, selectionIn, timeIn } from "./writes-flags.ts";
@@ -15,7 +15,7 @@ export async function listIncidents(admin: AdminClient, flags: Flags): Promise<v
   if (!found.complete) console.error(INCOMPLETE);
 }
 
-/** It goes to standard error, because scripts read the table of writes that it follows. */
+/** The summary goes to standard error, because scripts read the table of writes on standard output. */
 export async function summariseIncidents(admin: AdminClient, flags: Flags): Promise<void> {
   const found = await admin.incidents(selectionIn(flags)).catch((error: Error) => {
     if (!(error instanceof AdminError)) throw error;
@@ -67,9 +67,9 @@ async function review(admin: AdminClient, flags: Flags): Promise<void> {
   const { admin: listener, store, config } = flags;
   // A store's URL may hold a password.
   const place = { admin: listener, config, store: store?.includes("://") ? "URL" : store };
-  const options = Object.entries({ ...place, ...selection, since, "seen-at": seen_at })
-    .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `--${name} ${quoted(String(value))}`);
+  const options = [...queryOf({ ...place, ...selection, since, seen_at })].map(
+    ([name, value]) => `--${name.replace("_", "-")} ${quoted(value)}`,
+  );
   const command = printable(`writegate writes resolve --all ${outcome} ${options.join(" ")} --yes`);
   const advice = since === undefined ? "" : ` To settle these and no others, run:\n  ${command}`;
   print(`${tableOf(incidents)}\n${totalOf(found)}. Nothing was changed.${advice}\n`);
@@ -104,7 +104,7 @@ function tableOf(incidents: readonly Incident[]): string {
     .join("\n");
 }
 
-/** For a POSIX shell. */
+/** Quotes a word for a POSIX shell. */
 function quoted(word: string): string {
   return /^[\w:./@+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

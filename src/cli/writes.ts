@@ -6,7 +6,7 @@ import { DEFAULT_STORE } from "../config/schema.ts";
 import { printable } from "../journal/terminal.ts";
 import { JsonDocument } from "../json/document.ts";
 import { withNewMembers } from "../json/text.ts";
-import { AdminClient, type Parameters, queryOf } from "./admin-client.ts";
+import { AdminClient, type QueryParameters, queryOf } from "./admin-client.ts";
 import { AdminError, ListenerTransport, type Transport } from "./admin-transport.ts";
 import { UsageError } from "./flags.ts";
 import { usualStore } from "./state-folder.ts";
@@ -53,14 +53,15 @@ Filters:
   --since TIME    sent from then on: how long ago, such as 2h, or an ISO time (UTC unless it says otherwise)
   --until TIME    sent up to then
   --upstream U    an upstream, as --incidents names it
-  --route R       a route such as "POST /orders/:id", a path or a tool
+  --route R       a route such as "POST /orders/:id", a path or a tool. Letter case counts in a path and a tool
   --cause C       words of the cause, such as 503, ECONNRESET or network
+  --except-cause C  leave out the writes with this cause, such as timeout. It may be given several times
 
 forget drops a write whatever its outcome, so that a retry is sent as a new write.
 `;
 
 interface Action {
-  /** Any other is refused: `forget --outcome unknown` must not look as if it were careful. */
+  /** Any other flag is refused, so that `forget --outcome unknown` cannot seem to spare an applied write. */
   readonly flags: readonly string[];
   readonly takesWrite?: true;
   run(admin: AdminClient, flags: Flags & { heldFirst: boolean }, name: string): Promise<void>;
@@ -120,7 +121,7 @@ export async function run(args: string[]): Promise<number> {
   return 0;
 }
 
-/** Where nothing names a gateway or a store: the one that `serve` or `mcp` would have made. */
+/** If nothing names a gateway or a store, returns the store that `serve` or `mcp` would have made by default. */
 function storeAtHand({ admin, store, config }: Flags): string | undefined {
   const { WRITEGATE_ADMIN_LISTEN, WRITEGATE_STORE } = process.env;
   if ((admin ?? store ?? config ?? (WRITEGATE_ADMIN_LISTEN || undefined)) !== undefined) return undefined;
@@ -218,8 +219,8 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
   );
 }
 
-/** The attempt that was just looked up is not named, because the operator has not seen it. */
-function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): Parameters {
+/** Only `--sent-at` names an attempt. The time that this command has just looked up is one that the operator has not seen. */
+function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };
 }
 

@@ -16,11 +16,13 @@ const NEED_RESTART = [
   "maxStoreSize",
   "maxBuffered",
   "maxWaiters",
-  "admin",
 ] as const;
 
 export const UNRECOGNISED =
   "after this change, retries of earlier writes would not be recognised. It takes a restart, when few are under way";
+
+const DROPPED_KEY =
+  "storeKey: after this change, retries of earlier writes would not get their answers. Keep the old key in formerStoreKeys";
 
 /** Throws a SettingsError with a line for each change that a running gateway cannot take. No value is repeated in it. */
 export function checkChange(before: Config, after: Config): void {
@@ -29,15 +31,21 @@ export function checkChange(before: Config, after: Config): void {
   const forRestart = [
     ...NEED_RESTART.filter((name) => changes((config) => config[name])),
     ...(changes(({ tls }) => tls === undefined) ? ["tls"] : []),
+    ...(changes(({ admin }) => admin?.listen) ? ["admin.listen"] : []),
   ];
   const unrecognised = [
-    ...(["api", "storeKey"] as const).filter((name) => changes((config) => config[name])),
+    ...(changes(({ api }) => api) ? ["api"] : []),
     // A header that is named there tells callers apart.
     ...(changes(({ secrets }) => new Set(secrets.names)) ? ["secrets.names"] : []),
   ];
   const reasons = [
     ...forRestart.map((name) => `${name}: a change needs a restart`),
     ...unrecognised.map((name) => `${name}: ${UNRECOGNISED}`),
+    ...(dropsStoreKey(before, after) ? [DROPPED_KEY] : []),
   ];
   if (reasons.length > 0) throw new SettingsError(reasons.join("\n"));
+}
+
+function dropsStoreKey({ storeKey }: Config, after: Config): boolean {
+  return storeKey !== undefined && storeKey !== after.storeKey && !after.formerStoreKeys.includes(storeKey);
 }

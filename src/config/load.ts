@@ -10,10 +10,10 @@ interface Override {
 
 const NOT_SCALAR = ["$schema", ...KEY_PAIRS, "cors", "admin", "journal", "secrets", "defaults", "routes"];
 const LISTS = [
+  "WRITEGATE_FORMER_STORE_KEYS",
   "WRITEGATE_SECRETS_NAMES",
   "WRITEGATE_SECRETS_PATHS",
   "WRITEGATE_CORS_ORIGINS",
-  "WRITEGATE_TRUST_PROXY",
 ];
 
 /** Each setting outside `defaults` and `routes` has a variable: `tls.cert` has WRITEGATE_TLS_CERT. */
@@ -22,7 +22,7 @@ const VARIABLES = new Map(
     ...Object.keys(settingsSchema.shape).filter((name) => !NOT_SCALAR.includes(name)),
     ...KEY_PAIRS.flatMap((name) => [`${name}.cert`, `${name}.key`]),
     ...["cors.origins", "cors.credentials", "journal.arguments"],
-    ...["admin.listen", "admin.token", "secrets.names", "secrets.paths"],
+    ...["admin.listen", "admin.token", "admin.tokens", "secrets.names", "secrets.paths"],
   ].map((name) => [`WRITEGATE_${name.replace(/\.|(?=[A-Z])/g, "_").toUpperCase()}`, name.split(".")]),
 );
 
@@ -76,10 +76,19 @@ export function variableWarnings(env: Environment): string[] {
 function fromVariables(env: Environment): Override[] {
   return [...VARIABLES].flatMap(([source, path]) => {
     const text = env[source]?.trim();
-    if (!text) return [];
-    const list = LISTS.includes(source) && (path.length > 1 || text.includes(","));
-    return { source, path, value: list ? text.split(",").map((item) => item.trim()) : text };
+    return text ? { source, path, value: valueOfVariable(source, text) } : [];
   });
+}
+
+function valueOfVariable(name: string, text: string): unknown {
+  const items = text.split(",").map((item) => item.trim());
+  if (name === "WRITEGATE_ADMIN_TOKENS") {
+    const pairs = items.map((item) => /^([^=]+)=(.*[^=].*)$/.exec(item)?.slice(1));
+    // Text that is not all pairs stays text, which the schema refuses without repeating a token.
+    return pairs.every((pair) => pair !== undefined) ? Object.fromEntries(pairs) : text;
+  }
+  const isList = LISTS.includes(name) || (name === "WRITEGATE_TRUST_PROXY" && items.length > 1);
+  return isList ? items : text;
 }
 
 function fromFlags(flags: Record<string, unknown>): Override[] {

@@ -26,7 +26,7 @@ const INNER_NAMES: Record<string, string[]> = {
   breaker: ["after", "pause"],
   caller: ["headers", "cookies", "jwt"],
   jwt: ["jwks", "issuer", "audience", "claim", "tenantClaim"],
-  admin: ["listen", "token"],
+  admin: ["listen", "token", "tokens"],
   defaults: ROUTE_NAMES,
   routes: ["match", "upstream", ...ROUTE_NAMES],
 };

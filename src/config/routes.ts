@@ -67,6 +67,7 @@ export interface Route extends Policy, OutcomeSigns, Omit<RouteOptions, keyof Po
   /** These are the gateway's own settings, so that a request needs nothing but its route. */
   readonly api: string | undefined;
   readonly storeKey: string | undefined;
+  readonly formerStoreKeys: readonly string[];
   readonly secrets: Secrets;
   readonly upstream: URL;
   readonly receipts?: ReceiptsAddress;
@@ -323,6 +324,7 @@ function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, meth
     lateAnswerWait: config.lateAnswerWait ?? LATE_ANSWER_WAIT,
     api: config.api,
     storeKey: config.storeKey,
+    formerStoreKeys: config.formerStoreKeys,
     secrets: config.secrets,
     upstream,
     upstreamId,

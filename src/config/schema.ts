@@ -82,17 +82,33 @@ const secrets = z.strictObject({
 export const DEFAULT_STORE = "./writegate.db";
 
 const RANDOM_TEXT = "use a long random text, without spaces, as from `openssl rand -hex 24`";
+const storeKey = z.string({ error: RANDOM_TEXT }).trim().min(16, RANDOM_TEXT);
+const adminToken = z
+  .string({ error: RANDOM_TEXT })
+  .trim()
+  .regex(/^[!-~]+$/, RANDOM_TEXT);
+
+const TOKENS_ERROR = "use names and tokens, such as { ann: TOKEN }, or ann=TOKEN,bob=TOKEN in the variable";
 const admin = z.strictObject(
   {
     listen: address.describe("HOST:PORT for the console, the operators' API, health and metrics."),
-    token: z
-      .string({ error: `${RANDOM_TEXT}. Give it here, or in WRITEGATE_ADMIN_TOKEN` })
-      .trim()
-      .regex(/^[!-~]+$/, RANDOM_TEXT)
-      .describe("The bearer token of the operators' API."),
+    token: adminToken.optional().describe("The bearer token of the operators' API."),
+    tokens: z
+      .record(z.string().trim().min(1), adminToken, { error: TOKENS_ERROR })
+      .refine(
+        (tokens) => new Set(Object.values(tokens)).size === Object.keys(tokens).length,
+        "give each name a token of its own, or the journal could not say who made a ruling",
+      )
+      .optional()
+      .describe("A token for each operator, by name. The journal says whose token made a ruling."),
   },
   { error: "use names and values, such as listen: 127.0.0.1:9090" },
 );
+
+const adminWithToken = admin.refine(({ token, tokens = {} }) => token || Object.keys(tokens).length > 0, {
+  path: ["token"],
+  error: `${RANDOM_TEXT}. Give it here, or in WRITEGATE_ADMIN_TOKEN`,
+});
 
 const settings = z.strictObject(
   {
@@ -149,12 +165,12 @@ const settings = z.strictObject(
     storeTls: keyPair.describe(
       "A client certificate for a Postgres or rediss:// store. Each is a PEM file, or PEM text.",
     ),
-    storeKey: z
-      .string({ error: RANDOM_TEXT })
-      .trim()
-      .min(16, RANDOM_TEXT)
+    storeKey: storeKey
       .optional()
       .describe("A secret that seals every stored answer. All gateways on a store need the same one."),
+    formerStoreKeys: listOf(storeKey, "[THE-OLD-KEY]")
+      .default([])
+      .describe("Keys that open stored answers but seal none, so that storeKey can be rotated."),
     storeMayForget: flag
       .default(false)
       .describe("Accept a Redis or Postgres that is set up to lose writes. For development only."),
@@ -174,7 +190,7 @@ const settings = z.strictObject(
       .prefault("60s")
       .describe("How long writes in flight may take to finish at a shutdown."),
     observe: flag.default(false).describe("Turn every enforcing route to mode: observe."),
-    admin: admin.optional(),
+    admin: adminWithToken.optional(),
     journal: z
       .strictObject({ arguments: flag.default(false).describe("Add each write's body to its line.") })
       .prefault({}),

@@ -81,6 +81,8 @@ export class Exchange {
   /** These two are set only under observe. */
   timelessKey: string | undefined;
   location: string | undefined;
+  /** Set if the caller got a timeout. It is to be called if the write then ends as unknown. */
+  noteBecameUnknown: (() => void) | undefined;
   private readonly identifier: Identifier;
   /** Until the request has its line. */
   private journal: Journal | undefined;
@@ -140,6 +142,8 @@ export class Exchange {
       traceparent: traceparent && TRACEPARENT.exec(traceparent)?.[0].toLowerCase(),
       xRequestId: tracedId && !isCredentialValue(tracedId) ? tracedId.slice(0, MAX_TRACED_ID) : undefined,
     };
-    journal.add(entryFor(line, source, journal));
+    const entry = entryFor(line, source, journal);
+    journal.add(entry);
+    if (line.verdict === "upstream_timeout") this.noteBecameUnknown = () => journal.noteBecameUnknown(entry);
   }
 }

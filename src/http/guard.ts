@@ -113,5 +113,7 @@ async function runWrite(
   const verdict = await (parsed.conduct
     ? parsed.conduct.run(write, execute, channel, delivery, mode.probes)
     : engine.run(write, execute, mode.probes ? proberOf(channel, parsed, log) : undefined));
-  return verdict.kind === "executed" ? verdict.value.finish() : mode.stop(write, verdict);
+  if (verdict.kind !== "executed") return mode.stop(write, verdict);
+  if (verdict.value.result.outcome === "unknown") exchange.noteBecameUnknown?.();
+  return verdict.value.finish();
 }

@@ -9,6 +9,9 @@ import { terminalLine } from "./terminal.ts";
 
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
+/** The verdict with which a watcher sees a request that timed out a second time, once its write has become unknown. */
+export const BECAME_UNKNOWN = "became_unknown";
+
 export function journalBacklog(output: Writable, log: Log): Backlog {
   return new Backlog(output, {
     maxBytes: MAX_BACKLOG_BYTES,
@@ -49,6 +52,11 @@ export class Journal {
   add(entry: JournalEntry): void {
     this.print(entry);
     this.watch?.(entry);
+  }
+
+  /** Tells the watcher that no late answer has settled this request. A request has only one line, so none is added. */
+  noteBecameUnknown(timedOut: JournalEntry): void {
+    this.watch?.({ ...timedOut, verdict: BECAME_UNKNOWN });
   }
 
   /** Adds a line that stands for no request, such as an operator's ruling. */

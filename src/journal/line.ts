@@ -11,6 +11,8 @@ export interface JournalEntry {
   readonly minted: boolean;
   readonly attempt: number;
   readonly process: string;
+  /** On the line of a ruling: the name of the admin token that made it. */
+  readonly operator?: string;
   /** JSON text. */
   readonly id: string | undefined;
   readonly content_key: string | null;
@@ -75,7 +77,7 @@ export function jsonLine(entry: JournalEntry): string {
     `,"route":${quoted(entry.route)},"verdict":"${verdict}","outcome":${quoted(entry.outcome)}` +
     `,"status":${status},"layer":${quoted(entry.layer)},"ms":${ms}${textMember("mode", entry.mode)}` +
     `${textMember("protocol", entry.protocol)}${textMember("rule", entry.rule)}${textMember("traceparent", entry.traceparent)}` +
-    `${textMember("x_request_id", entry.x_request_id)}${textMember("met", entry.met)}` +
+    `${textMember("x_request_id", entry.x_request_id)}${textMember("met", entry.met)}${textMember("operator", entry.operator)}` +
     `${rawMember("id", entry.id ?? "null")}${rawMember("first_id", entry.first_id)}` +
     `${entry.evidence ? `,${JSON.stringify(entry.evidence).slice(1, -1)}` : ""}${rawMember("arguments", entry.arguments)}}`
   );

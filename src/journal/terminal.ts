@@ -19,6 +19,7 @@ export function terminalLine(entry: JournalEntry, coloured: boolean): string {
     entry.outcome !== "applied" && entry.outcome,
     entry.id && `id=${entry.id}`,
     entry.first_id && `first_id=${entry.first_id}`,
+    entry.operator && `operator=${entry.operator}`,
     entry.attempt > 1 && `attempt=${entry.attempt}`,
   ];
   const trail = [`${Math.round(entry.ms)}ms`, `caller=${entry.caller}`, entry.request_id, entry.arguments];

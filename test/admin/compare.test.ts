@@ -53,11 +53,30 @@ test("differences are named by their pointers, with every digit, and only the fi
   expect((await compare("{}", "{}", { operation: "PUT" })).reasons[1]).toContain("both would be sent");
 });
 
-test("it says when the route has options that it does not apply", async () => {
-  const { gate } = await guarded({ forms: "fields", ignoreQuery: ["_"] }, ADMIN);
-  const reasons = async (asked) =>
-    (await gate.admin.call("POST", "compare", { a: "1", b: "2", ...asked })).body.reasons.join(" ");
-  expect(await reasons({ content_type: "Application/x-www-form-urlencoded" })).toContain("forms: fields");
-  expect(await reasons({ resource: "/a?_=1" })).toContain("ignoreQuery");
-  expect(await reasons({ resource: "/a?b=1" })).not.toContain("not applied here");
+const FORM = "application/x-www-form-urlencoded";
+const multipart = (boundary, fields) =>
+  `${fields.map(([name, value]) => `--${boundary}\r\nContent-Disposition: form-data; name="${name}"\r\n\r\n${value}\r\n`).join("")}--${boundary}--\r\n`;
+const FIELDS = Object.entries({ item: "tea", count: "2" });
+
+// biome-ignore format: one case a row
+test.each([
+  ["fields in another order", {}, "/orders", FORM, "item=tea&count=2", "count=2&item=%74ea", true],
+  ["another CSRF token", {}, "/orders", FORM, "item=tea&csrf_token=a", "item=tea&csrf_token=b", true],
+  ["another value", {}, "/orders", FORM, "item=tea&count=2", "count=3&item=tea", false],
+  ["an ignored field", { ignore: ["/note"] }, "/orders", FORM, "item=tea&note=a", "item=tea&note=b", true],
+  ["fields whose order has a meaning", {}, "/orders", FORM, "a[][x]=1&a[][y]=2", "a[][y]=2&a[][x]=1", false],
+  ["forms: bytes", { forms: "bytes" }, "/orders", FORM, "item=tea&count=2", "count=2&item=tea", false],
+  ["parts in another order", {}, "/orders", "multipart/form-data; boundary=b", multipart("b", FIELDS), multipart("b", FIELDS.toReversed()), true],
+  ["a login", {}, "/login", FORM, "user=ann&password=p", "password=p&user=ann", false],
+])("with %s, the comparison says what the gateway does", async (_name, options, resource, type, a, b, isOneWrite) => {
+  const { api, gate } = await guarded(options, ADMIN);
+  const { equal, reasons } = (await gate.admin.call("POST", "compare", { resource, content_type: type, a, b })).body;
+  for (const body of [a, b]) await gate.post(resource, body, { headers: { "content-type": type } });
+  expect([equal && !reasons.join().includes("both would be sent"), api.writes.length === 1]).toEqual([isOneWrite, isOneWrite]);
+});
+
+test("a query parameter that the route ignores is no part of the keys", async () => {
+  const { gate } = await guarded({ ignoreQuery: ["_"] }, ADMIN);
+  const { body } = await gate.admin.call("POST", "compare", { resource: "/a?_=1", a: "1", b: "2" });
+  expect(body.a.key).toBe((await gate.post("/a?_=2", "1")).headers["content-key"]);
 });

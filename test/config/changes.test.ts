@@ -16,13 +16,16 @@ async function change(...both) {
 const route = (options, match = "POST /a") => ({ routes: [{ match, ...options }] });
 const jwt = (options) => ({ defaults: { caller: { jwt: { jwks: "https://id.example/keys", ...options } } } });
 const upstream = "http://b.example";
+const [OLD_KEY, NEW_KEY] = ["0123456789abcdef", "fedcba9876543210"];
 
 test.each([
   [{}, { listen: 9000 }, "listen: a change needs a restart"],
   [{}, { workers: 2 }, "workers: a change needs a restart"],
   [{ store: "redis://a" }, { store: "redis://:pw@a" }, "store: a change needs a restart"],
   [{}, { tls: { cert: "c", key: "k" } }, "tls: a change needs a restart"],
-  [{}, { storeKey: "0123456789abcdef" }, "storeKey: after this change, retries"],
+  [{ storeKey: OLD_KEY }, { storeKey: NEW_KEY }, "Keep the old key in formerStoreKeys"],
+  [{ storeKey: OLD_KEY }, {}, "Keep the old key in formerStoreKeys"],
+  [{}, { admin: { listen: 9090, token: "t" } }, "admin.listen: a change needs a restart"],
   [{ api: "shop" }, { api: "bank" }, "api: after"],
   [{}, { secrets: { names: ["pin"] } }, "secrets.names: after"],
   [route({ upstream }), route({ upstream: "http://c.example" }), "POST /a: upstream: after"],
@@ -37,6 +40,9 @@ test.each([
   [jwt({}), jwt({ jwks: "https://id.example/other", audience: "shop" })],
   [route({ tenantHeaders: ["A", "B"] }), route({ tenantHeaders: ["b", "a"], ignore: ["/note"] })],
   [route({}), route({ upstream: "http://a.example/" })],
+  [{}, { storeKey: NEW_KEY }],
+  [{ storeKey: OLD_KEY }, { storeKey: NEW_KEY, formerStoreKeys: [OLD_KEY] }],
+  [{ admin: { listen: 9090, token: "t" } }, { admin: { listen: 9090, tokens: { ann: "a" } } }],
   [route({}, "GET /a"), route({ upstream }, "GET /a")],
   [{}, route({ upstream })],
   [route({}), { ...route({}), defaults: { caller: "shared" } }],

@@ -81,7 +81,7 @@ test("storeKey seals every answer, and a gateway without it refuses and does not
     expect(await post(await another({ storeKey }))).toMatchObject({
       reason: "self_duplicate",
       id: 1,
-      detail: expect.stringContaining("storeKey"),
+      detail: expect.stringMatching(/was applied .* do not make it again.*storeKey.*formerStoreKeys/),
     });
   expect(storedBytes(settings.store) + gate.outputs.log.text).not.toMatch(
     new RegExp(`${SECRET}|0123456789abcdef|lasting`),

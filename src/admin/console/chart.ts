@@ -1,7 +1,7 @@
-import { type Counts, KINDS, type Kind, type Timeline } from "../contract.ts";
+import { type ChartSeries, KINDS, type RequestCounts, type RequestKind } from "../contract.ts";
 import { element, fill, moment, one, span } from "./dom.ts";
 
-export const LABELS: Record<Kind, string> = {
+export const LABELS: Record<RequestKind, string> = {
   forwarded: "answered",
   unknown: "became unknown",
   timeout: "timed out",
@@ -14,20 +14,20 @@ export const LABELS: Record<Kind, string> = {
 };
 const OF_ONE: Partial<typeof LABELS> = { duplicate: "duplicate", collision: "collision", held: "held retry" };
 
-/** What became of a request. Only one that was sent can leave an unknown write. */
-export const GROUPS: Record<string, readonly Kind[]> = {
+/** The three totals above the chart, and the kinds of request that each adds up. */
+export const GROUPS: Record<string, readonly RequestKind[]> = {
   Sent: ["forwarded", "unknown", "timeout"],
   Replayed: ["replayed"],
   Refused: ["duplicate", "collision", "held", "unsent", "other"],
 };
 
-export function totalOf(counts: Counts, kinds: readonly Kind[] = KINDS): number {
+export function totalOf(counts: RequestCounts, kinds: readonly RequestKind[] = KINDS): number {
   return kinds.reduce((sum, kind) => sum + counts[kind], 0);
 }
 
-/** Nothing is known of the time before `startedAt`, which must not look like a time without writes. */
-export function drawVerdicts({ start, step_ms: step, steps }: Timeline, startedAt: number): void {
-  const count = (...kinds: Kind[]): string =>
+/** Steps before `startedAt` are shaded, because nothing was counted then and they must not look like a quiet time. */
+export function drawVerdicts({ start, step_ms: step, steps }: ChartSeries, startedAt: number): void {
+  const count = (...kinds: RequestKind[]): string =>
     steps.reduce((sum, counts) => sum + totalOf(counts, kinds), 0).toLocaleString();
   const totals = Object.entries(GROUPS).map(([name, kinds]) =>
     element(
@@ -63,7 +63,7 @@ export function drawVerdicts({ start, step_ms: step, steps }: Timeline, startedA
   );
 }
 
-function barOf(counts: Counts, peak: number, time: number): HTMLElement {
+function barOf(counts: RequestCounts, peak: number, time: number): HTMLElement {
   const kinds = KINDS.filter((kind) => counts[kind] > 0);
   const bar = element("div", "bar");
   bar.title = [moment(time), ...kinds.map((kind) => `${LABELS[kind]}: ${counts[kind]}`)].join("\n");

@@ -1,5 +1,5 @@
 import type { Comparison, KeyedBody } from "../contract.ts";
-import { call, wasRefused } from "./api.ts";
+import { call, wasRejected } from "./api.ts";
 import { tableOf } from "./difference.ts";
 import { element, one } from "./dom.ts";
 
@@ -30,7 +30,7 @@ for (const { area, breaks } of bodies) {
   area.addEventListener("beforeinput", ({ inputType, data }) => inputType === "insertText" && adopt(data));
 }
 
-/** At first, and after the gateway has failed to answer. */
+/** Compares the bodies when the page opens, and again if the gateway failed to answer the last time. */
 export function compareIfDue(): void {
   if (isDue) void compare();
 }
@@ -45,7 +45,7 @@ async function compare(): Promise<void> {
   const answer = await call<Comparison>("compare", JSON.stringify(asked)).catch((error: Error) => error);
   if (turn !== latest) return;
   const failed = answer instanceof Error;
-  isDue = failed && !wasRefused(answer, "invalid_request", "body_too_large");
+  isDue = failed && !wasRejected(answer, "invalid_request", "body_too_large");
   one("#comparison").replaceChildren(...(failed ? [element("p", "fault", answer.message)] : partsOf(answer)));
 }
 

@@ -1,8 +1,9 @@
 import type { Difference } from "../contract.ts";
 import { element } from "./dom.ts";
 
-/** In characters: of what both values share on each side, and of each end of what differs. */
+/** This many characters that both values share are shown on each side of a difference. */
 const CONTEXT = 16;
+/** Of a long difference, this many characters are shown from each end. */
 const MARKED = 30;
 
 export function tableOf(differences: readonly Difference[]): HTMLElement {
@@ -23,7 +24,7 @@ export function tableOf(differences: readonly Difference[]): HTMLElement {
   );
 }
 
-/** The value around the part in which it differs from the other. */
+/** Shows an excerpt of `value`, with the part that differs from `other` marked. */
 function cellOf(value: string | null, other: string | null): HTMLElement {
   if (value === null) return element("td", "faint", "absent");
   const [own, others] = [[...value], [...(other ?? "")]];
@@ -42,7 +43,7 @@ function cellOf(value: string | null, other: string | null): HTMLElement {
   return element("td", "", element("code", "", visible(before), mark, visible(after)));
 }
 
-/** A space becomes a dot, and any other character without a shape of its own its code. */
+/** Shows a space as a dot, and any other invisible character as its code. */
 function visible(text: string): string {
   return text.replace(/[\p{Z}\p{C}\p{Default_Ignorable_Code_Point}]/gu, (character) =>
     character === " " ? "·" : `\\u{${character.codePointAt(0)?.toString(16)}}`,

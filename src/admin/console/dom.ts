@@ -1,10 +1,10 @@
-type Child = Node | string | null | undefined | false;
+type ChildContent = Node | string | null | undefined | false;
 
 /** Strings become text nodes. Nothing on this page is ever parsed as markup. */
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className: string,
-  ...children: Child[]
+  ...children: ChildContent[]
 ): HTMLElementTagNameMap[Tag] {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children.filter((child): child is Node | string => Boolean(child)));

@@ -1,113 +1,165 @@
-import { type Incident, type Incidents, type Outcome, plural, type Settled } from "../contract.ts";
-import { call, wasRefused } from "./api.ts";
+import { type Incident, type Incidents, plural, type RuledOutcome, type Settled } from "../contract.ts";
+import { call, wasRejected } from "./api.ts";
 import { button, element, fill, moment, span } from "./dom.ts";
-import { Row } from "./row.ts";
+import { DecisionRow } from "./row.ts";
 
 /** An incident as it was at `seen_at`. A ruling on it reaches no write that became unknown later. */
-export type SeenIncident = Incident & Pick<Incidents, "seen_at">;
+export type SeenIncident = Incident & Pick<Incidents, "seen_at"> & { readonly rowKey: string };
 
-export function selectionOf({ upstream, route, since, until }: Incident): Record<string, string> {
-  return { upstream, since, until, ...(route !== null && { route }) };
+/** The admin API's filters for an incident, or for the part of it that the operator has picked. */
+export interface IncidentFilter extends Pick<Incident, "upstream" | "since" | "until"> {
+  readonly route: string | undefined;
+  readonly except_cause: readonly string[];
 }
 
-export class IncidentRow extends Row {
+export function queryOf({ upstream, since, until, route, except_cause }: IncidentFilter): URLSearchParams {
+  const query = new URLSearchParams({ upstream, since, until, ...(route && { route }) });
+  for (const cause of except_cause) query.append("except_cause", cause);
+  return query;
+}
+
+export class IncidentRow extends DecisionRow {
   private incident: SeenIncident;
   private readonly changed: () => void;
   private readonly cells: readonly HTMLElement[];
-  private readonly scope: HTMLSelectElement;
+  private readonly routes = Object.assign(element("select", "", new Option("All routes", "")), {
+    ariaLabel: "Routes to settle",
+  });
+  private readonly causes = Object.assign(element("div", "causes"), {
+    role: "group",
+    ariaLabel: "Causes to settle",
+  });
 
-  constructor(incident: SeenIncident, show: (incident: Incident) => void, changed: () => void) {
-    const [controls, ...cells] = ["controls", "", ""].map((className) => element("div", className));
+  constructor(incident: SeenIncident, show: (filter: IncidentFilter) => void, changed: () => void) {
+    const [controls, ...cells] = ["choices", "", ""].map((className) => element("div", className));
     super(incident.until, cells, controls);
     this.incident = incident;
     this.changed = changed;
     this.cells = cells;
-    this.scope = Object.assign(element("select", "", new Option("All routes", "")), {
-      ariaLabel: "Routes to settle",
-    });
-    controls.append(
-      this.scope,
-      button("Show them", () => show(this.chosen)),
+    const buttons = [
+      button("Show them", () => show(this.filter)),
       button("All applied", () => this.resolve("applied")),
       button("None applied", () => this.resolve("not-applied")),
-    );
+    ];
+    controls.append(this.routes, this.causes, element("div", "controls", ...buttons));
   }
 
-  /** Takes the incident as it is now. */
+  /** Updates the row to the incident as it is now. */
   showing(incident: SeenIncident): this {
-    const { scope } = this;
     if (!this.isOpen) return this;
     this.incident = incident;
     for (const [at, cell] of cellsOf(incident).entries()) fill(this.cells[at], ...cell);
-    const offered = [...scope.options].map(({ value }) => value);
-    scope.append(
-      ...incident.routes.filter(({ name }) => !offered.includes(name)).map(({ name }) => new Option(name)),
-    );
-    scope.hidden = scope.length <= 2;
+    this.offerRoutes(incident.routes.map(({ name }) => name));
+    this.offerCauses(incident.causes.map(({ name }) => name));
     return this;
   }
 
-  /** The incident, or the one route of it that has been picked. */
-  private get chosen(): SeenIncident {
-    const { incident, scope } = this;
-    const route = scope.value;
-    if (route === "") return incident;
-    return { ...incident, route, count: incident.routes.find(({ name }) => name === route)?.count ?? 0 };
+  override async verify(): Promise<void> {
+    this.close();
   }
 
-  private async resolve(outcome: Outcome): Promise<void> {
-    const incident = this.chosen;
-    const { count, route, upstream, causes, seen_at } = incident;
-    const claim = outcome === "applied" ? "applied, with no id" : "not applied";
-    const effect =
-      outcome === "applied" ? "Retries will not be sent." : "The next retry of each will be sent to the API.";
-    if (
-      !confirm(
-        `Record ${plural(count, "write")} as ${claim}? ${effect}\n\n${route ?? `All routes of ${upstream}`}\n${namesIn(causes)}`,
-      )
-    )
-      return;
+  /** A picked route stays even if it has no writes left, so that the choice never widens by itself. */
+  private offerRoutes(names: readonly string[]): void {
+    const { routes } = this;
+    for (const option of [...routes.options].slice(1))
+      if (!option.selected && !names.includes(option.value)) option.remove();
+    const offered = [...routes.options].map(({ value }) => value);
+    routes.append(...names.filter((name) => !offered.includes(name)).map((name) => new Option(name, name)));
+    routes.hidden = routes.length <= 2 && routes.value === "";
+  }
+
+  /** A cause that was unticked stays, for the same reason as a picked route. */
+  private offerCauses(names: readonly string[]): void {
+    for (const box of this.boxes) if (box.checked && !names.includes(box.value)) box.parentElement?.remove();
+    for (const value of names.filter((name) => !this.boxes.some((box) => box.value === name))) {
+      const box = Object.assign(element("input", ""), { type: "checkbox", checked: true, value });
+      this.causes.append(element("label", "", box, value));
+    }
+    this.causes.hidden = this.boxes.length === 1 && this.boxes[0].checked;
+  }
+
+  private get boxes(): HTMLInputElement[] {
+    return [...this.causes.querySelectorAll("input")];
+  }
+
+  private get filter(): IncidentFilter {
+    const { upstream, since, until } = this.incident;
+    const except_cause = this.boxes.filter(({ checked }) => !checked).map(({ value }) => value);
+    return { upstream, since, until, route: this.routes.value || undefined, except_cause };
+  }
+
+  private async resolve(outcome: RuledOutcome): Promise<void> {
+    const { filter } = this;
+    const { seen_at } = this.incident;
     await this.decide(async () => {
-      let settled = 0;
-      let cursor: string | undefined;
-      try {
-        do {
-          const ruling = { ...selectionOf(incident), outcome, seen_at, cursor };
-          const step = await call<Settled>("incidents/resolve", JSON.stringify(ruling));
-          settled += step.settled;
-          cursor = step.next ?? undefined;
-          this.tell("doubt", `Recording… ${settled.toLocaleString("en")} so far.`);
-        } while (cursor !== undefined);
-        const rest = settled < count ? " The others had been settled or sent again." : "";
-        const result = [
-          settled > 0 ? "good" : "fault",
-          `Recorded ${plural(settled, "write")} as ${claim}.${rest}`,
-        ] as const;
-        if (count < this.incident.count) this.tell(...result);
-        else this.finish(...result);
-      } catch (error) {
-        if (wasRefused(error))
-          return this.tell("fault", `Stopped after ${plural(settled, "write")}. ${error.message}`);
-        this.tell("doubt", "No answer came, so some or all may have been recorded. Checking…");
-        this.recheck = () => this.countLeft();
-      }
+      this.tell("doubt", "");
+      // The gateway counts by the same filters that the ruling will have, so the number that is confirmed is exact.
+      const picked = await unknownIn(filter, seen_at).catch((error: Error) => error);
+      if (picked instanceof Error) return this.tell("fault", `Not recorded. ${picked.message}`);
+      if (picked.count === 0) return this.tell("doubt", "No unknown write has this route and these causes.");
+      const effect =
+        outcome === "applied"
+          ? "Retries will not be sent."
+          : "The next retry of each will be sent to the API.";
+      const question = `Record ${plural(picked.count, "write")} as ${CLAIMS[outcome]}? ${effect}`;
+      const scope = `${filter.route ?? `All routes of ${filter.upstream}`}\n${picked.causes.join(", ")}`;
+      if (!confirm(`${question}\n\n${scope}`)) return;
+      await this.settle({ ...filter, outcome, seen_at }, picked.count);
     });
     this.changed();
   }
 
-  private async countLeft(): Promise<void> {
-    const { recheck } = this;
-    const query = new URLSearchParams(selectionOf(this.chosen));
-    const now = await call<Incidents>(`incidents?${query}`).catch(() => undefined);
-    if (now === undefined || this.recheck !== recheck) return;
-    const left = now.incidents.reduce((sum, { count }) => sum + count, 0);
-    if (left === 0) this.finish("good", "None of these writes is unknown any more.");
-    else
-      this.tell(
-        "doubt",
-        `No answer came. Still unknown: ${plural(left, "write")}. It is safe to decide again.`,
-      );
+  private async settle(
+    ruling: IncidentFilter & { outcome: RuledOutcome; seen_at: string },
+    expected: number,
+  ): Promise<void> {
+    let settled = 0;
+    let cursor: string | undefined;
+    try {
+      do {
+        const step = await call<Settled>("incidents/resolve", JSON.stringify({ ...ruling, cursor }));
+        settled += step.settled;
+        cursor = step.next ?? undefined;
+        this.tell("doubt", `Recording… ${settled.toLocaleString("en")} so far.`);
+      } while (cursor !== undefined);
+      const rest = settled < expected ? " The others had been settled or sent again." : "";
+      const result = `Recorded ${plural(settled, "write")} as ${CLAIMS[ruling.outcome]}.${rest}`;
+      this.tell(settled > 0 ? "good" : "fault", result);
+    } catch (error) {
+      if (wasRejected(error))
+        return this.tell("fault", `Stopped after ${plural(settled, "write")}. ${error.message}`);
+      this.tell("doubt", "No answer came, so some or all may have been recorded. Checking…");
+      this.recheck = () => this.countLeft(ruling, ruling.seen_at);
+    }
   }
+
+  private async countLeft(filter: IncidentFilter, seenAt: string): Promise<void> {
+    const { recheck } = this;
+    const left = await unknownIn(filter, seenAt).catch(() => undefined);
+    if (left === undefined || this.recheck !== recheck) return;
+    if (left.count > 0)
+      return this.tell(
+        "doubt",
+        `No answer came. Still unknown: ${plural(left.count, "write")}. It is safe to decide again.`,
+      );
+    this.recheck = undefined;
+    this.tell("good", "None of these writes is unknown any more.");
+  }
+}
+
+const CLAIMS = { applied: "applied, with no id", "not-applied": "not applied" };
+
+async function unknownIn(
+  filter: IncidentFilter,
+  seenAt: string,
+): Promise<{ count: number; causes: string[] }> {
+  const query = queryOf(filter);
+  query.set("seen_at", seenAt);
+  const { incidents } = await call<Incidents>(`incidents?${query}`);
+  return {
+    count: incidents.reduce((sum, { count }) => sum + count, 0),
+    causes: [...new Set(incidents.flatMap(({ causes }) => causes.map(({ name }) => name)))],
+  };
 }
 
 const NAMED = 3;

@@ -1,35 +1,35 @@
-import type { Incident, Incidents, UnknownCount } from "../contract.ts";
+import type { Incident, Incidents, UnknownBacklog } from "../contract.ts";
 import { call } from "./api.ts";
 import { one } from "./dom.ts";
-import { IncidentRow, type SeenIncident } from "./incident-row.ts";
-import { Rows } from "./rows.ts";
+import { type IncidentFilter, IncidentRow, type SeenIncident } from "./incident-row.ts";
+import { RowList } from "./rows.ts";
 
 const SHOWN = 20;
-/** Grouping reads every unknown write, so while their number stays the same it is done only this often. */
+/** Grouping reads every unknown write, so it is repeated only this often while their number stays the same. */
 const REGROUP_MS = 30_000;
 
 /** The largest groups of unknown writes. */
 export class IncidentList {
-  readonly rows: Rows<SeenIncident>;
+  readonly rows: RowList<SeenIncident>;
   private incidents: SeenIncident[] = [];
   private note = "";
+  private rowsMade = 0;
   private grouped: { count: number; at: number } | undefined;
 
-  constructor(show: (incident: Incident) => void, changed: () => void) {
+  constructor(show: (filter: IncidentFilter) => void, changed: () => void) {
     const ruled = (): void => {
       this.grouped = undefined;
       changed();
     };
-    this.rows = new Rows(
+    this.rows = new RowList(
       one("#incidents"),
-      // An incident that goes on keeps its row, and so the keyboard's focus.
-      ({ upstream, since }) => `${upstream} ${since}`,
+      ({ rowKey }) => rowKey,
       (incident, row) =>
         ((row as IncidentRow | undefined) ?? new IncidentRow(incident, show, ruled)).showing(incident),
     );
   }
 
-  async load({ count }: UnknownCount): Promise<void> {
+  async load({ count }: UnknownBacklog): Promise<void> {
     if (this.grouped?.count === count && Date.now() < this.grouped.at + REGROUP_MS) return;
     const grouped = { count, at: Date.now() };
     this.grouped = grouped;
@@ -44,10 +44,25 @@ export class IncidentList {
     one("#incidents-note").textContent = this.note;
   }
 
+  /** Takes the controls from rows that stay to show a result, but whose incident is over. */
+  closeEnded(): Promise<void> {
+    return this.rows.verifyBeyond(this.incidents);
+  }
+
   private keep({ incidents, seen_at, complete }: Incidents): void {
     const groups = incidents.filter(({ count }) => count > 1).sort((a, b) => b.count - a.count);
-    this.incidents = groups.slice(0, SHOWN).map((incident) => ({ ...incident, seen_at }));
+    // Both ends of an incident move as writes join it or are settled, so it keeps the row of the one that it overlaps.
+    const earlier = new Set(this.incidents);
+    this.incidents = groups.slice(0, SHOWN).map((incident) => {
+      const same = [...earlier].find((other) => overlap(incident, other));
+      if (same) earlier.delete(same);
+      return { ...incident, seen_at, rowKey: same?.rowKey ?? String(this.rowsMade++) };
+    });
     this.note =
       groups.length > SHOWN || !complete ? "There are more incidents: writegate writes list --incidents" : "";
   }
+}
+
+function overlap(a: Incident, b: Incident): boolean {
+  return a.upstream === b.upstream && a.since <= b.until && b.since <= a.until;
 }

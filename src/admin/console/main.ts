@@ -1,5 +1,5 @@
 import type { Overview } from "../contract.ts";
-import { call, hasToken, keepToken, wasRefused } from "./api.ts";
+import { call, hasToken, keepToken, wasRejected } from "./api.ts";
 import { drawVerdicts } from "./chart.ts";
 import { compareIfDue } from "./compare.ts";
 import { fill, moment, one, span } from "./dom.ts";
@@ -19,7 +19,7 @@ async function refresh(): Promise<void> {
   const turn = ++latest;
   const overview = await call<Overview>("overview").catch((error: Error) => error);
   if (turn !== latest) return;
-  if (wasRefused(overview, "unauthorized")) return askForToken(overview.message);
+  if (wasRejected(overview, "unauthorized")) return askForToken(overview.message);
   if (overview instanceof Error) showHealth(overview.message);
   else draw(overview);
   await writes.refresh(overview instanceof Error ? undefined : overview);
@@ -77,7 +77,8 @@ function askForToken(fault: string): void {
 /** A link may bring the token in its fragment, which a browser sends to no server. */
 function start(): void {
   const [, token] = /^#token=(.+)/.exec(location.hash) ?? [];
-  if (token) keepToken(token);
+  // A token is ASCII, so each escape is one character. A percent sign that begins no escape stands for itself.
+  if (token) keepToken(token.replace(/%[0-7][\da-f]/gi, decodeURIComponent));
   history.replaceState(null, "", location.pathname);
   void refresh();
 }

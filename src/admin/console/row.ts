@@ -1,13 +1,13 @@
-import { element } from "./dom.ts";
+import { button, element } from "./dom.ts";
 
 type Tone = "good" | "fault" | "doubt";
 
 /** One item of a list, with the result of what was decided about it. */
-export class Row {
+export abstract class DecisionRow {
   readonly element: HTMLElement;
-  /** Rows are in the order of these, the latest first. */
+  /** A list sorts its rows by this time, the latest first. */
   readonly time: string;
-  /** Set while the result is in doubt. It is called at each refresh. */
+  /** Set if a ruling got no answer. It is called at each refresh, to find out whether the ruling was recorded. */
   recheck: (() => Promise<void>) | undefined;
   private readonly controls: HTMLFieldSetElement;
   private readonly result = Object.assign(element("p", "result"), { role: "status" });
@@ -23,17 +23,15 @@ export class Row {
   }
 
   get hasInput(): boolean {
-    return !this.controls.hidden && Boolean(this.controls.querySelector("input")?.value);
+    return !this.controls.hidden && Boolean(this.controls.querySelector<HTMLInputElement>("input.id")?.value);
   }
 
   get isOpen(): boolean {
     return !this.controls.hidden && !this.controls.disabled && this.controls.querySelector("button") !== null;
   }
 
-  /** Its item is no longer listed, so it finds out whether anything is left to decide. */
-  async verify(): Promise<void> {
-    // Only a write's row has input that keeps it on the page.
-  }
+  /** Called when the row's item is no longer listed. The row finishes if nothing is left to decide. */
+  abstract verify(): Promise<void>;
 
   get isInUse(): boolean {
     const { controls } = this;
@@ -42,7 +40,7 @@ export class Row {
     );
   }
 
-  /** Allows no second decision while this one is under way. */
+  /** Disables the controls while `carryOut` runs, so that no second decision can be made meanwhile. */
   async decide(carryOut: () => Promise<void>): Promise<void> {
     this.recheck = undefined;
     this.controls.disabled = true;
@@ -57,14 +55,16 @@ export class Row {
     if (this.result.textContent !== text) this.result.textContent = text;
   }
 
-  /** Nothing more can be decided here. The row stays until it has been read. */
   finish(tone: Tone, text: string): void {
+    this.tell(tone, text);
+    this.close();
+  }
+
+  /** Hides the controls for good. The row keeps its result until the operator dismisses it. */
+  protected close(): void {
     this.recheck = undefined;
     this.controls.hidden = true;
-    this.tell(tone, `${text} `);
-    const dismiss = this.result.appendChild(element("button", "", "Dismiss"));
-    dismiss.addEventListener("click", () =>
-      this.element.dispatchEvent(new Event("dismiss", { bubbles: true })),
-    );
+    const dismiss = (): unknown => this.element.dispatchEvent(new Event("dismiss", { bubbles: true }));
+    this.result.append(" ", button("Dismiss", dismiss));
   }
 }

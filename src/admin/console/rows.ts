@@ -1,17 +1,17 @@
-import type { Row } from "./row.ts";
+import type { DecisionRow } from "./row.ts";
 
-/** Of the rows that are no longer listed and only show a result. */
+/** Limits the rows that stay only to show a result, after their items have left the list. */
 const RESULTS_KEPT = 10;
 
-/** A list whose rows outlast a refresh, and with them what has been typed and decided there. */
-export class Rows<Item> {
+/** A list that keeps its rows through a refresh, so that nothing typed or decided in them is lost. */
+export class RowList<Item> {
   private readonly list: HTMLElement;
   private readonly keyOf: (item: Item) => string;
-  /** It is given the row that the item has so far, if any. */
-  private readonly rowOf: (item: Item, row: Row | undefined) => Row;
-  private rows = new Map<string, Row>();
+  /** Makes or updates the row of an item. It is given the item's present row, if there is one. */
+  private readonly rowOf: (item: Item, row: DecisionRow | undefined) => DecisionRow;
+  private rows = new Map<string, DecisionRow>();
 
-  constructor(list: HTMLElement, keyOf: (item: Item) => string, rowOf: Rows<Item>["rowOf"]) {
+  constructor(list: HTMLElement, keyOf: (item: Item) => string, rowOf: RowList<Item>["rowOf"]) {
     this.list = list;
     this.keyOf = keyOf;
     this.rowOf = rowOf;
@@ -40,21 +40,25 @@ export class Rows<Item> {
     this.drop(() => true);
   }
 
-  draw(items: readonly Item[]): void {
+  /** Rows are sorted by time, except that the first `pinned` items stay on top. */
+  draw(items: readonly Item[], pinned = 0): void {
     const listed = new Map(items.map((item) => [this.keyOf(item), item]));
     const unlisted = [...this.rows].filter(([key]) => !listed.has(key)).map(([, row]) => row);
     const results = unlisted.filter((row) => row.hasResult).slice(-RESULTS_KEPT);
     this.drop((row) => unlisted.includes(row) && !results.includes(row) && !row.hasInput);
     for (const [key, item] of listed) this.rows.set(key, this.rowOf(item, this.rows.get(key)));
 
-    const inOrder = [...this.rows.values()].sort((a, b) => b.time.localeCompare(a.time));
-    // A row that is moved loses the focus, so only those that are out of place are.
+    const onTop = new Set(items.slice(0, pinned).map((item) => this.rows.get(this.keyOf(item))));
+    const inOrder = [...this.rows.values()].sort(
+      (a, b) => Number(onTop.has(b)) - Number(onTop.has(a)) || b.time.localeCompare(a.time),
+    );
+    // Moving a row takes the focus from it, so only rows that are out of place are moved.
     for (const [index, { element }] of inOrder.entries())
       if (this.list.children[index] !== element)
         this.list.insertBefore(element, this.list.children[index] ?? null);
   }
 
-  private drop(test: (row: Row) => boolean): void {
+  private drop(test: (row: DecisionRow) => boolean): void {
     for (const [key, row] of this.rows) {
       if (!test(row)) continue;
       row.element.remove();

@@ -1,7 +1,7 @@
 import { type Overview, plural } from "../contract.ts";
 import { element, fill, moment, one } from "./dom.ts";
 
-/** What is going wrong right now, before it has left any unknown write. */
+/** Shows open breakers and writes that have timed out, which are the signs of an outage before any write is unknown. */
 export function drawTrouble({ breakers, awaited }: Pick<Overview, "breakers" | "awaited">): void {
   const { count, more, writes } = awaited;
   const open = breakers.map(({ upstream }) =>

@@ -1,10 +1,10 @@
-import { idAsJson, type Outcome, resolution, type WriteItem } from "../contract.ts";
-import { call, wasRefused } from "./api.ts";
+import { idAsJson, type RuledOutcome, resolution, type WriteItem } from "../contract.ts";
+import { call, wasRejected } from "./api.ts";
 import { button, element, moment } from "./dom.ts";
-import { Row } from "./row.ts";
+import { DecisionRow } from "./row.ts";
 
-/** One attempt of a write. Each ruling names it, so none can reach a later one. */
-export class WriteRow extends Row {
+/** The row of one attempt of a write. Each ruling names that attempt, so that it cannot settle a later one. */
+export class WriteRow extends DecisionRow {
   private readonly item: WriteItem;
   private readonly changed: () => void;
 
@@ -38,7 +38,7 @@ export class WriteRow extends Row {
     const { write, sent_at, outcome, id_json } = this.item;
     const now = await call<WriteItem>(`writes/${write}`).catch((error: Error) => error);
     if (!this.isOpen) return;
-    if (wasRefused(now, "write_not_found"))
+    if (wasRejected(now, "write_not_found"))
       this.finish("doubt", "This write has been settled as not applied, or forgotten.");
     else if (now instanceof Error) return;
     else if (now.sent_at !== sent_at) this.finish("doubt", "This write has been sent again since.");
@@ -46,7 +46,7 @@ export class WriteRow extends Row {
       this.finish("doubt", `This write is now ${stateOf(now)}.`);
   }
 
-  private async resolve(outcome: Outcome, typedId: string): Promise<void> {
+  private async resolve(outcome: RuledOutcome, typedId: string): Promise<void> {
     const { write, sent_at, operation, resource, request_id } = this.item;
     const effect =
       outcome === "applied" ? "Retries will not be sent." : "The next retry will be sent to the API.";
@@ -59,9 +59,9 @@ export class WriteRow extends Row {
         this.finish("good", `Recorded as ${claimOf(outcome, typedId)}.`);
       } catch (error) {
         const refusal = `Not recorded. ${(error as Error).message}`;
-        if (wasRefused(error, "attempt_changed", "already_applied", "write_not_found"))
+        if (wasRejected(error, "attempt_changed", "already_applied", "write_not_found"))
           this.finish("fault", refusal);
-        else if (wasRefused(error)) this.tell("fault", refusal);
+        else if (wasRejected(error)) this.tell("fault", refusal);
         else {
           this.tell("doubt", "No answer came, so this may have been recorded. Checking…");
           this.recheck = () => this.findOut(outcome, typedId);
@@ -72,13 +72,13 @@ export class WriteRow extends Row {
   }
 
   /** A ruling whose answer was lost may still arrive, so a write that is unchanged is looked at again. */
-  private async findOut(outcome: Outcome, typedId: string): Promise<void> {
+  private async findOut(outcome: RuledOutcome, typedId: string): Promise<void> {
     const { item, recheck } = this;
     const now = await call<WriteItem>(`writes/${item.write}`).catch((error: Error) => error);
     if (this.recheck !== recheck) return;
     const recorded = `Recorded as ${claimOf(outcome, typedId)}.`;
     if (now instanceof Error) {
-      if (!wasRefused(now, "write_not_found")) return;
+      if (!wasRejected(now, "write_not_found")) return;
       if (outcome === "not-applied") this.finish("good", recorded);
       else this.finish("fault", `Not recorded. ${now.message}`);
     } else if (now.sent_at !== item.sent_at) this.finish("doubt", "This write has been sent again since.");
@@ -94,7 +94,7 @@ export class WriteRow extends Row {
   }
 }
 
-function claimOf(outcome: Outcome, typedId: string): string {
+function claimOf(outcome: RuledOutcome, typedId: string): string {
   if (outcome === "not-applied") return "not applied";
   return `applied, ${typedId ? `with the id ${idAsJson(typedId)}` : "with no id"}`;
 }

@@ -1,33 +1,41 @@
-import type { Incident, Matches, Overview, WriteItem, WritePage } from "../contract.ts";
-import { call, wasRefused } from "./api.ts";
+import type { Matches, Overview, WriteItem, WritePage } from "../contract.ts";
+import { call, wasRejected } from "./api.ts";
 import { fill, one, span } from "./dom.ts";
-import { selectionOf } from "./incident-row.ts";
+import { type IncidentFilter, queryOf } from "./incident-row.ts";
 import { IncidentList } from "./incidents.ts";
-import { Rows } from "./rows.ts";
+import { RowList } from "./rows.ts";
 import { WriteRow } from "./write-row.ts";
 
 const PAGE_SIZE = 10;
 const TYPING_PAUSE_MS = 200;
+/** A search reads thousands of writes. While the number of unknown writes stays the same, it is repeated only this often. */
+const SEARCH_AGAIN_MS = 6000;
 
 /** Which writes are listed. */
 interface View {
   readonly prefix?: string;
-  readonly incident?: Incident;
-  /** Those that led to this page. */
+  readonly incident?: IncidentFilter;
+  /** The cursors of the pages that led to this one. */
   readonly cursors: readonly string[];
 }
 
-interface Shown extends WritePage {
+interface ShownWrites extends WritePage {
   readonly note: string;
+  /** Set for a search: its exact matches, when it ran, and how many writes were unknown then. */
+  readonly search?: {
+    readonly exact: readonly string[];
+    readonly at: number;
+    readonly unknown: number | undefined;
+  };
 }
 
 /** The queue of unknown writes and their incidents, or what a search found. */
 export class WriteList {
   private readonly changed: () => void;
-  private readonly rows: Rows<WriteItem>;
+  private readonly rows: RowList<WriteItem>;
   private readonly incidents: IncidentList;
   private view: View = { cursors: [] };
-  private shown: Shown | undefined;
+  private shown: ShownWrites | undefined;
   private latest = 0;
 
   constructor(changed: () => void) {
@@ -36,7 +44,7 @@ export class WriteList {
       this.shown = undefined;
       changed();
     };
-    this.rows = new Rows(
+    this.rows = new RowList(
       one("#writes"),
       JSON.stringify,
       (item: WriteItem, row) => row ?? new WriteRow(item, ruled),
@@ -74,8 +82,10 @@ export class WriteList {
   async refresh({ unknown, awaited }: Partial<Overview> = {}): Promise<void> {
     const turn = ++this.latest;
     const { prefix } = this.view;
-    // A search reads thousands of writes, so only those that it found are read again.
-    const found = (typed: string): Promise<Shown> => (this.shown ? readAgain(this.shown) : search(typed));
+    const found = (typed: string): Promise<ShownWrites> =>
+      this.shown && isFresh(this.shown, unknown?.count)
+        ? readAgain(this.shown)
+        : search(typed, unknown?.count);
     const loading = prefix ? found(prefix) : pageOf(this.view, Boolean(awaited?.count));
     const [shown] = await Promise.all([
       loading.catch((error: Error) => error),
@@ -92,7 +102,7 @@ export class WriteList {
     if (!one("#writes").querySelector("input:focus")) this.incidents.draw();
     if (this.rows.isInUse) one("#waiting").hidden = !this.rows.lacks(shown.writes);
     else this.draw();
-    await this.rows.verifyBeyond(shown.writes);
+    await Promise.all([this.rows.verifyBeyond(shown.writes), this.incidents.closeEnded()]);
   }
 
   private turnTo(view: View): void {
@@ -113,7 +123,8 @@ export class WriteList {
 
   private draw(): void {
     if (this.shown === undefined) return;
-    this.rows.draw(this.shown.writes);
+    const { writes, search } = this.shown;
+    this.rows.draw(writes, writes.filter(({ write }) => search?.exact.includes(write)).length);
     for (const time of one("#writes").querySelectorAll("time"))
       fill(time, `${span(Date.now() - Date.parse(time.dateTime))} ago`);
     one("#waiting").hidden = true;
@@ -122,12 +133,10 @@ export class WriteList {
   }
 }
 
-async function pageOf({ incident, cursors }: View, someAreAwaited: boolean): Promise<Shown> {
-  const query = new URLSearchParams({
-    outcome: "unknown",
-    limit: String(PAGE_SIZE),
-    ...(incident && selectionOf(incident)),
-  });
+async function pageOf({ incident, cursors }: View, someAreAwaited: boolean): Promise<ShownWrites> {
+  const query = incident ? queryOf(incident) : new URLSearchParams();
+  query.set("outcome", "unknown");
+  query.set("limit", String(PAGE_SIZE));
   for (const cursor of cursors.slice(-1)) query.set("cursor", cursor);
   const page = await call<WritePage>(`writes?${query}`);
   const none =
@@ -139,16 +148,22 @@ async function pageOf({ incident, cursors }: View, someAreAwaited: boolean): Pro
   return { ...page, note: page.writes.length > 0 ? "" : none };
 }
 
-async function readAgain(shown: Shown): Promise<Shown> {
+function isFresh({ search }: ShownWrites, unknown: number | undefined): boolean {
+  return search !== undefined && search.unknown === unknown && Date.now() < search.at + SEARCH_AGAIN_MS;
+}
+
+async function readAgain(shown: ShownWrites): Promise<ShownWrites> {
   const read = ({ write }: WriteItem): Promise<WriteItem | []> =>
     call<WriteItem>(`writes/${write}`).catch((error) =>
-      wasRefused(error, "write_not_found") ? [] : Promise.reject(error),
+      wasRejected(error, "write_not_found") ? [] : Promise.reject(error),
     );
   return { ...shown, writes: (await Promise.all(shown.writes.map(read))).flat() };
 }
 
-async function search(prefix: string): Promise<Shown> {
-  const { writes, more, searched_all } = await call<Matches>(`search?${new URLSearchParams({ prefix })}`);
+async function search(prefix: string, unknown: number | undefined): Promise<ShownWrites> {
+  const { writes, exact, more, searched_all } = await call<Matches>(
+    `search?${new URLSearchParams({ prefix })}`,
+  );
   const notes = [
     writes.length === 0 && "Found no request id, content key, id or path that begins so.",
     more && "More writes match. Keep typing.",
@@ -156,5 +171,6 @@ async function search(prefix: string): Promise<Shown> {
       !searched_all &&
       "Only the latest writes were searched. For an earlier one, type its whole id or key.",
   ];
-  return { writes, next: null, note: notes.filter(Boolean).join(" ") };
+  const searched = { exact: writes.slice(0, exact).map(({ write }) => write), at: Date.now(), unknown };
+  return { writes, next: null, note: notes.filter(Boolean).join(" "), search: searched };
 }

@@ -1,9 +1,11 @@
+import { plainText } from "../../json/text.ts";
+import { asBuffer, NO_BYTES } from "../../util/bytes.ts";
 import { digest } from "../../util/digest.ts";
 import { ANY, type Change } from "../entry.ts";
 import type { KeptAnswer } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
 import { type FreedRecord, stateOf, type Unknown, type WriteRecord, type WriteState } from "../record.ts";
-import { confirmedAs } from "./settle.ts";
+import { type Confirmation, confirmedAs } from "./settle.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 // What an operator may do to a write. A ruling never frees an attempt that its operator has not seen.
@@ -30,7 +32,9 @@ export type Resolution = Subject &
 
 export type Ruling = Resolution | (Subject & { readonly outcome: "forgotten" });
 
-export type Obstacle = Exclude<WriteState, "unknown"> | "attempt-changed";
+type GivenResult = Pick<Confirmation, "id" | "response">;
+
+export type Obstacle = Exclude<WriteState, "unknown"> | "attempt-changed" | "answer-has-id";
 
 export type UnknownCause = Pick<Unknown, "since" | "layer" | "cause">;
 
@@ -50,6 +54,7 @@ export function obstacleTo(ruling: Ruling, write: StoredWrite, snapshot: Snapsho
   const state = stateOf(record, snapshot.now);
   if (state === "in-flight") return state;
   if (state === "applied" && outcome !== "forgotten" && !correctsId(ruling, record)) return state;
+  if (ruling.outcome === "applied" && leavesOldIdInAnswer(ruling, write)) return "answer-has-id";
   const mayMeanEarlier = sentAt === undefined && outcome !== "applied" && wasResent(ruling, write, snapshot);
   return mayMeanEarlier ? "attempt-changed" : undefined;
 }
@@ -58,8 +63,27 @@ function correctsId(ruling: Ruling, record: WriteRecord): boolean {
   if (ruling.outcome !== "applied" || record.state !== "applied" || record.confirmedBy !== "operator")
     return false;
   const addsAnswer =
-    ruling.response !== undefined && !record.response && !record.seal && ruling.id === record.id;
+    ruling.response !== undefined &&
+    !record.response &&
+    !record.seal &&
+    (ruling.id ?? record.id) === record.id;
   return ruling.correct === true || addsAnswer || (record.id === undefined && ruling.id !== undefined);
+}
+
+/** A stored answer that names the id which is being corrected would go on giving that id to retries. */
+function leavesOldIdInAnswer({ id, response }: GivenResult, { record, entry }: StoredWrite): boolean {
+  if (record.state !== "applied" || record.id === undefined || record.id === id || response) return false;
+  return (
+    record.seal !== undefined || Boolean(entry.body && asBuffer(entry.body).includes(plainText(record.id)))
+  );
+}
+
+/** An operator may give a write's id and its answer in two rulings, so the later one keeps what it does not replace. */
+function withEarlierResult(given: GivenResult, { record, entry }: StoredWrite): GivenResult {
+  if (record.state !== "applied") return given;
+  if (given.response) return { id: given.id ?? record.id, response: given.response };
+  const { response: head, seal } = record;
+  return { id: given.id, response: (head || seal) && { head, seal, body: entry.body ?? NO_BYTES } };
 }
 
 function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapshot): boolean {
@@ -69,7 +93,7 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
   return resent === true || followsFreed(byHandle) || (byContent === true && followsFreed(ofContent));
 }
 
-/** They lie apart from the write, so that all other rules take a freed write for absent. */
+/** The note that a write was freed has keys of its own. Under the write's key, other rules would take it for a write. */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
 }
@@ -84,7 +108,8 @@ export function planRuling(
 ): Change[] {
   const { key, entry, record } = write;
   if (ruling.outcome === "applied") {
-    const after = confirmedAs(write, { ...ruling, confirmedBy: "operator" }, policy, now, revision);
+    const confirmation = { ...withEarlierResult(ruling, write), confirmedBy: "operator" } as const;
+    const after = confirmedAs(write, confirmation, policy, now, revision);
     return [{ key, expected: entry.revision, next: after.entry }];
   }
   const value = JSON.stringify({ claim: record.claim } satisfies FreedRecord);

@@ -150,9 +150,14 @@ function keyOfBytes(request: Request, body: Uint8Array): Fingerprint {
   );
 }
 
-function keyOfForm(request: Request, { json }: Form): Fingerprint {
+/** Returns the JSON by which a form is matched: its fields without the CSRF token, which may differ in a retry. */
+export function matchedFieldsOf({ json }: Form): string {
   const members = membersOf(json).filter(([name]) => !isCsrfToken(name));
-  const body = `{${members.map(([name, value]) => `${JSON.stringify(name)}:${value}`).join(",")}}`;
+  return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${value}`).join(",")}}`;
+}
+
+function keyOfForm(request: Request, form: Form): Fingerprint {
+  const body = matchedFieldsOf(form);
   return keyOf(
     { operation: request.method, resource: resourceOf(request.target, request.route), body },
     request.route.keyOptions,

@@ -7,8 +7,10 @@ import { readKeySet } from "../../config/read-key-set.ts";
 import type { ReceiptsAddress } from "../../config/receipts.ts";
 import { type Route, Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
+import { lacksStoreKey } from "../../config/store-keys.ts";
 import { TIMEOUT } from "../../engine/outcome.ts";
 import type { Ms } from "../../engine/policy.ts";
+import type { Store } from "../../engine/store.ts";
 import { OLDER_FORMAT } from "../../engine/store-error.ts";
 import { NOT_THERE } from "../../http/breaker.ts";
 import { jwtRuleOf } from "../../http/identity/caller.ts";
@@ -26,6 +28,8 @@ export interface Check {
 }
 
 const TIME_LIMIT: Ms = 5000;
+/** The check tries to open the answers of this many of the latest writes. */
+const ANSWERS_TRIED = 1000;
 
 export function checksFor(config: Config): Check[] {
   const { store } = config;
@@ -87,11 +91,23 @@ async function exercise(config: Config, warn: (message: string) => void): Promis
     if (entry?.revision !== revision) throw new Error("it did not keep a test entry");
     const removal = { key, expected: revision, next: undefined };
     await store.swap([removal], deadline, { kind: "outcome", key, attempt });
+    const ms = Math.round(performance.now() - started);
     for (const message of warnings) warn(message);
-    return `wrote, read and removed a test entry in ${Math.round(performance.now() - started)} ms`;
+    await checkStoreKeys(store, config);
+    return `wrote, read and removed a test entry in ${ms} ms`;
   } finally {
     await store.close();
   }
+}
+
+async function checkStoreKeys(store: Store, config: Config): Promise<void> {
+  const { writes } = await store.list({ limit: ANSWERS_TRIED });
+  const closed = writes.filter((write) => lacksStoreKey(write, config)).length;
+  if (closed > 0)
+    throw new Error(
+      `the answers to ${closed} of the latest ${writes.length} writes are sealed with a storeKey that these settings ` +
+        "do not have, so their retries would get no replay. Put that key in formerStoreKeys",
+    );
 }
 
 async function checkReceipts(address: ReceiptsAddress): Promise<string> {

@@ -1,0 +1,16 @@
+import { hash, timingSafeEqual } from "node:crypto";
+import type { Config } from "../config/schema.ts";
+
+/** The journal's name for the token that is set as `admin.token`, and so has no name of its own. */
+const UNNAMED = "admin.token";
+
+/**
+ * Returns the name of the given token, or undefined if the settings do not have it. A named token wins over an equal
+ * `admin.token`, which is what a gateway gets if it is started in a shell where an operator has set their own.
+ */
+export function nameOfToken(given: string, admin: Config["admin"]): string | undefined {
+  const known = [...Object.entries(admin?.tokens ?? {}), [UNNAMED, admin?.token] as const];
+  // Hashes are compared because they all have one length, so the time taken does not reveal a token's length.
+  const digest = (token: string): Buffer => hash("sha256", token, "buffer");
+  return known.find(([, token]) => token !== undefined && timingSafeEqual(digest(given), digest(token)))?.[0];
+}

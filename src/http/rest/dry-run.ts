@@ -1,0 +1,46 @@
+import { resourceOf } from "../../adapter/payload.ts";
+import type { Route } from "../../config/routes.ts";
+import type { Rule } from "../../journal/line.ts";
+import type { KeyInput } from "../../key/content-key.ts";
+import { mediaType } from "../../key/media-type.ts";
+import { verbOfRequest } from "../channel.ts";
+import { HeaderList } from "../message/header-list.ts";
+import { formIn, MULTIPART, URL_ENCODED } from "./form.ts";
+import { inspectRest, matchedFieldsOf } from "./inspect.ts";
+
+// Reads requests that an operator has typed as the gateway would read them, without sending or storing anything.
+
+export interface TypedRequest extends Required<KeyInput> {
+  readonly body: string;
+}
+
+/** Returns what the gateway would key to compare these requests. Forms are compared by their fields if all can be. */
+export async function keyInputsOf(
+  requests: readonly TypedRequest[],
+  route: Route,
+): Promise<{ inputs: KeyInput[]; areForms: boolean }> {
+  const fields = await Promise.all(requests.map((request) => fieldsOf(request, route)));
+  const areForms = !fields.includes(undefined);
+  const inputs = requests.map((request, at) => ({
+    ...request,
+    resource: resourceOf(request.resource, route),
+    ...(areForms && { body: fields[at], contentType: "application/json" }),
+  }));
+  return { inputs, areForms };
+}
+
+async function fieldsOf({ body, contentType }: TypedRequest, route: Route): Promise<string | undefined> {
+  const type = mediaType(contentType);
+  if (route.forms !== "fields" || (type !== URL_ENCODED && type !== MULTIPART)) return undefined;
+  const form = await formIn(Buffer.from(body), type, contentType);
+  return form?.lossless ? matchedFieldsOf(form) : undefined;
+}
+
+/** Returns the rule by which the gateway would take this request for something other than a write, if there is one. */
+export async function ruleOf(typed: TypedRequest, route: Route): Promise<Rule | undefined> {
+  const { operation: method, resource: target, contentType, body } = typed;
+  const headers = new HeaderList(["Content-Type", contentType]);
+  const verb = verbOfRequest(method, target, route);
+  const request = { startedAt: 0, method, target, headers, route, verb, addresses: [], peer: "" };
+  return (await inspectRest(request, Buffer.from(body))).rule;
+}
