@@ -20,11 +20,10 @@ export interface Operation {
 }
 
 /** A request that has been read, and found to be a write. */
-export interface Intent extends Pick<WriteDraft, "action" | "idSpansActions"> {
+export interface Intent extends Pick<WriteDraft, "action" | "idSpansActions" | "call"> {
   readonly operation: Operation;
   readonly identity: Identity;
   readonly content: Content;
-  readonly call?: Pick<WriteDraft, "session" | "call" | "gist">;
 }
 
 /** What only the way in knows of a write. */
@@ -65,9 +64,7 @@ export function writeOf(intent: Intent, arrival: Arrival, views?: OtherViews): W
     minted: requestId === undefined,
     quoted: arrival.quoted,
     repeat: arrival.repeat,
-    session: call?.session,
-    call: call?.call,
-    gist: call?.gist,
+    call,
     clues: probeParams && digestOf(probeParams),
     saysRetry: arrival.saysRetry,
     arrivedAt: arrival.arrivedAt,

@@ -26,6 +26,8 @@ export interface Reading {
   readonly error?: string;
   /** The beginning of that error, for the owner's list. */
   readonly errorText?: string;
+  /** That error does not invite a retry. */
+  readonly definite?: boolean;
   /** The answer is only the handle of a task. */
   readonly deferred?: boolean;
 }
@@ -72,12 +74,12 @@ export function resultOfJson(
 /** Adds the error of a tool, which a later refusal repeats. */
 export function withError(
   judged: NotKnownApplied,
-  { error, errorText }: Reading,
+  { error, errorText, definite }: Reading,
   intent: Intent,
   log: Log,
 ): Result {
   if (judged.outcome !== "unknown" || error === undefined) return judged;
-  return { ...judged, error: errorText, response: keepJson(Buffer.from(error), intent, log) };
+  return { ...judged, error: errorText, definite, response: keepJson(Buffer.from(error), intent, log) };
 }
 
 export function usualIdIn(json: JsonDocument | undefined): string | undefined {
@@ -101,7 +103,7 @@ export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
   if (result.outcome === "not-applied" || !result.response) return [];
   // The tool has failed because its user said no, so the next equal call is a new question.
-  return declined ? ["failed", "lifted"] : ["failed"];
+  return declined ? ["failed", "released"] : ["failed"];
 }
 
 function keepJson(body: Uint8Array, intent: Intent, log: Log): KeptAnswer {

@@ -46,7 +46,7 @@ export async function bridgeTo(
   const journal = await openJournal(journalFile);
   const services = await openServices(config, journal, log);
   log.info(
-    `writegate guards the tool calls of ${command[0]}, with preset ${config.preset}. Journal: ${journalFile}`,
+    `writegate guards the tool calls of ${command[0]}${config.preset ? `, with preset ${config.preset}` : ""}. Journal: ${journalFile}`,
   );
 
   const host = adopt("journal", process.stdout);

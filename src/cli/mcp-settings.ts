@@ -30,7 +30,6 @@ export function mcpSettings(
   warn: (message: string) => void,
 ): Config {
   const usual = {
-    preset: "transparent",
     store: usualStore(),
     // A command line may hold a password.
     api: `${basename(command[0])} ${digest(command)}`,

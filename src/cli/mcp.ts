@@ -8,7 +8,8 @@ const HELP = `Usage: writegate mcp [options] -- COMMAND [ARGS...]
 Runs an MCP server that speaks stdio, and stops its tool calls from running twice.
 In mcp.json, put "writegate mcp --" before the server's own command.
 
-  --preset NAME     transparent (default) stops only evident retries; strict stops any equal call
+  --preset NAME     transparent lets a call that has returned its result run again at once;
+                    strict stops it for five minutes. Default: stop it only twice in a row
   --config FILE     settings, in YAML or JSON. Options for tools go under defaults: see docs/tool-calls.md
   --store FILE|URL  where calls are remembered (default ${usualStore()})
   --journal FILE    where each call gets a line (default: the store's file, plus .journal)

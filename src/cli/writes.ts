@@ -114,7 +114,11 @@ export async function run(args: string[]): Promise<number> {
   const atHand = storeAtHand(values);
   const transport = await transportFor({ ...values, store: store ?? atHand });
   try {
-    await action.run(new AdminClient(transport), { ...values, heldFirst: atHand !== undefined }, names[0]);
+    await action.run(
+      new AdminClient(transport),
+      { ...values, heldFirst: (store ?? config ?? atHand) !== undefined },
+      names[0],
+    );
   } finally {
     await transport.close?.();
   }

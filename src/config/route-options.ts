@@ -18,7 +18,7 @@ import {
 } from "./values.ts";
 
 export const preset = oneOf("strict", "transparent").describe(
-  "strict stops any equal write within window. transparent stops only evident retries. Default: strict, but transparent under protocol: mcp.",
+  "strict stops any equal write within window. transparent stops only evident retries. Default: strict. Under protocol: mcp the default is transparent, and also refuses the same write twice in a row.",
 );
 
 const sign = z.union(

@@ -140,7 +140,10 @@ export class Routes {
   /** With an earlier `keying`, the routes show how the writes that a release has stored were keyed. */
   constructor(config: Config, keying = KEYING) {
     const undoWindow = Math.max(
-      ...[{}, ...config.routes].map((own) => longestMatchOf(overlay(given(config.defaults), own))),
+      ...[{}, ...config.routes]
+        .map((own) => overlay(given(config.defaults), own))
+        .flatMap((route) => [route, ...Object.values(route.tools ?? {}).map((tool) => overlay(route, tool))])
+        .map(longestMatchOf),
     );
     const undoLinks = [config.defaults, ...config.routes].flatMap((options) => linksOf(config, options));
     const resolveAll = (options: RouteOptions, pattern?: RoutePattern): Map<string, Route> =>
@@ -318,7 +321,9 @@ function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, meth
     onDuplicate: options.onDuplicate ?? (protocol === "mcp" ? "replay" : "conflict"),
     replaysLost: options.onDuplicate === undefined && protocol !== "mcp",
     changesTarget: method !== "POST",
-    hasSessions: protocol === "mcp",
+    hasToolCalls: protocol === "mcp",
+    stopsNextRepeat:
+      protocol === "mcp" && (chosen.preset ?? config.preset ?? chosen.answeredWindow) === undefined,
     lease: config.lease,
     onStoreDown: config.onStoreDown,
     lateAnswerWait: config.lateAnswerWait ?? LATE_ANSWER_WAIT,

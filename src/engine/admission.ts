@@ -114,12 +114,12 @@ export class Admission implements Progress {
   /** Only where a wrong guess changes nothing: its claim must fail whole, and at any record that is there. */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
-    const { policy, undo, gistIndex, contentIndex, counterparts, formerSelves } = this.write;
+    const { policy, undo, call, contentIndex, counterparts, formerSelves } = this.write;
     return (
       store.atomic &&
       matchesContent(policy) &&
       undo?.targetIndex === undefined &&
-      gistIndex === undefined &&
+      call === undefined &&
       counterparts.length + formerSelves.length === 0 &&
       mutex.waiting(contentIndex) === undefined
     );

@@ -5,13 +5,13 @@ import { Lease } from "./lease.ts";
 import { Marks } from "./marks.ts";
 import type { Result } from "./outcome.ts";
 import { goesOnWithoutStore, type Ms, type Policy, runLimitOf } from "./policy.ts";
-import type { Unknown, WriteRecord } from "./record.ts";
-import { answerEntry, answerKeyOf, type Mark } from "./rules/answered.ts";
+import type { ToolFailure, WriteRecord } from "./record.ts";
+import { isMarked, type Mark } from "./rules/answered.ts";
 import type { Claim } from "./rules/claim.ts";
+import { planCallEnded } from "./rules/later-calls.ts";
 import { writesOf } from "./rules/matches.ts";
-import { sessionChange } from "./rules/session.ts";
 import { failedAs } from "./rules/settle.ts";
-import { keyInTicket, type Redeemed, waiverOf } from "./rules/tickets.ts";
+import { keyInTicket, permissionOf, planPermission, type Redeemed } from "./rules/tickets.ts";
 import { logStoreError, type Runtime, sleep } from "./runtime.ts";
 import { readUntilComplete, STORE_TIMEOUT, type Store } from "./store.ts";
 import { Waiters } from "./waiters.ts";
@@ -97,7 +97,7 @@ export class Engine {
     this.deps.marks.add(claim, policy, at, cancelled, mark);
   }
 
-  /** Lifts the attempt that a ticket names. `policyOf` gives undefined where tickets do not count. Undefined if the store fails. */
+  /** Puts a ticket into effect. `policyOf` gives undefined where tickets do not count. Undefined if the store fails. */
   async redeem(
     ticket: string,
     caller: string,
@@ -111,31 +111,30 @@ export class Engine {
         key === undefined
           ? undefined
           : await readUntilComplete(store, deadline, (snapshot) => snapshot.directWrite(key));
-      const waiver = found && waiverOf(ticket, found, caller);
-      const policy = waiver && policyOf(found.record);
+      const permission = found && permissionOf(ticket, found, caller);
+      const policy = permission && policyOf(found.record);
       if (!policy) return { result: "invalid" };
       const { record } = found;
-      const next = answerEntry(store.now(), policy, runtime.token());
-      const used = await store.swap(
-        [{ key: answerKeyOf(record.claim, waiver), expected: undefined, next }],
-        deadline,
-      );
-      return { result: used ? "used" : "allowed", record };
+      const changes = planPermission(permission, record, policy, store.now(), runtime.token());
+      return { result: (await store.swap(changes, deadline)) ? "used" : permission, record };
     } catch (error) {
       return logStoreError(runtime, error);
     }
   }
 
-  /** Makes the attempt that began a task unknown. False if the store fails. */
+  /** Makes the attempt that began a task unknown, unless the caller has had its result. False if the store fails. */
   async failTask(
     { key, claim }: { readonly key: string; readonly claim: string },
-    failure: Pick<Unknown, "cause" | "error">,
+    failure: ToolFailure,
     policy: Policy,
   ): Promise<boolean> {
-    const { store, runtime } = this.deps;
+    const { store, runtime, marks } = this.deps;
     const deadline = store.now() + STORE_TIMEOUT;
     try {
-      const found = await readUntilComplete(store, deadline, (snapshot) => snapshot.directWrite(key));
+      const found = await readUntilComplete(marks, deadline, (snapshot) => {
+        const write = snapshot.directWrite(key);
+        return write && !isMarked(write.record, "answered", snapshot) ? write : undefined;
+      });
       if (found?.record.claim !== claim || found.record.state !== "applied" || found.record.confirmedBy)
         return true;
       const write = failedAs(found, failure, policy, store.now(), runtime.token());
@@ -147,12 +146,12 @@ export class Engine {
     }
   }
 
-  /** Notes a call that is not guarded, but may change something. */
-  async noteCall(session: string, policy: Policy): Promise<void> {
+  /** Notes a tool call that is not guarded, but may change something. */
+  async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
     const now = store.now();
     await store
-      .swap([sessionChange(session, policy, now, runtime.token())], now + STORE_TIMEOUT)
+      .swap([planCallEnded(agent, { sentAt: now, at: now }, policy, runtime.token())], now + STORE_TIMEOUT)
       .catch((error: unknown) => logStoreError(runtime, error));
   }
 

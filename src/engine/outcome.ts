@@ -20,8 +20,12 @@ export type NotKnownApplied =
 
 /** What became of one attempt. */
 export type Result =
-  /** `response` is the error of a tool, and `error` is how that begins. */
-  | (NotKnownApplied & { readonly response?: KeptAnswer; readonly error?: string })
+  /** `response` is the error of a tool, and `error` is how that begins. A `definite` one does not invite a retry. */
+  | (NotKnownApplied & {
+      readonly response?: KeptAnswer;
+      readonly error?: string;
+      readonly definite?: boolean;
+    })
   | {
       readonly outcome: "applied";
       /** The API's id, as JSON text. */

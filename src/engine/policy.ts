@@ -19,8 +19,10 @@ export interface Policy {
   readonly probe?: { readonly after?: Ms; readonly absent?: unknown };
   /** The write changes something that exists, and so may undo an earlier write to the same target. */
   readonly changesTarget: boolean;
-  /** Its callers are agents, for whom the engine notes what each session has heard. */
-  readonly hasSessions: boolean;
+  /** The route's writes are tool calls, for which the engine notes what each caller has been told. */
+  readonly hasToolCalls: boolean;
+  /** A tool call that has returned its result is refused if it is also its caller's very next write. */
+  readonly stopsNextRepeat?: boolean;
   readonly timeout: Ms;
   readonly wait: Ms;
   readonly lease: Ms;

@@ -12,7 +12,7 @@ export const FIRST_RULES = "first";
 /** The beginning that all records of one attempt share. */
 export function factsText(facts: WriteFacts): string {
   const { requestId, contentKey, caller, operation, resource, claim, sentAt, rules } = facts;
-  const { action, route, clues, form, quoted, localId, holdsSecret, session, call, resent } = facts;
+  const { action, route, clues, form, quoted, localId, holdsSecret, call, resent } = facts;
   const others = {
     minted: facts.minted || undefined,
     variant: facts.variant || undefined,
@@ -23,7 +23,6 @@ export function factsText(facts: WriteFacts): string {
     quoted,
     localId,
     holdsSecret,
-    session,
     call,
     resent,
     receipt: facts.receipt,
@@ -47,7 +46,7 @@ export function recordText(facts: string, status: WriteStatus): string {
   const { state, since, response, seal } = status;
   const others =
     status.state === "unknown"
-      ? { layer: status.layer, cause: status.cause, error: status.error, seal }
+      ? { layer: status.layer, cause: status.cause, error: status.error, definite: status.definite, seal }
       : {
           created: status.created,
           lost: status.lost,

@@ -30,7 +30,7 @@ export interface WriteFacts {
   readonly localId?: true;
   /** Its content may hold a secret that is short enough to guess, so the journal does not show its key. */
   readonly holdsSecret?: true;
-  /** For a tool call: a hash of its caller and its session. */
+  /** Only in tool calls that 0.3 stored: the name under which it noted the caller's later calls. */
   readonly session?: string;
   readonly call?: CallFacts;
   /** An earlier attempt was sent, and its outcome stayed unknown. */
@@ -43,9 +43,11 @@ export interface WriteFacts {
 export interface CallFacts {
   /** For people: the server that has the tool. */
   readonly server?: string;
-  /** Where the server has no sessions: a hash of the JSON-RPC id, which one client does not use twice. */
-  readonly dispatch?: string;
-  /** Hashes of the arguments in which a near match may differ, by their names. */
+  /** Names the gateway process that sent the call. Version 0.3 stored neither this nor `alike`. */
+  readonly gateway?: string;
+  /** A hash that the caller's alike calls share. */
+  readonly alike?: string;
+  /** Hashes of the arguments in which an alike or similar call may differ, by their names. */
   readonly wording?: Readonly<Record<string, string>>;
 }
 
@@ -62,10 +64,14 @@ export interface Unknown {
   readonly cause: string;
   /** For people: how the error of a tool begins, unless it may hold a credential. */
   readonly error?: string;
+  /** The error neither says to try again nor tells of a timeout, so a call in other words is a correction. */
+  readonly definite?: true;
   /** As for an applied write. Only the error of a tool is kept. */
   readonly response?: object;
   readonly seal?: Seal;
 }
+
+export type ToolFailure = Pick<Unknown, "cause" | "error" | "definite">;
 
 export interface Applied {
   readonly state: "applied";
@@ -109,6 +115,12 @@ export type UndoRecord = Pick<WriteFacts, "sentAt" | "contentKey">;
 
 /** When a write's answer first reached its caller. */
 export interface AnswerRecord {
+  readonly at: Ms;
+}
+
+/** When a caller's latest tool call that may write was sent, and when it ended. */
+export interface LatestCallRecord {
+  readonly sentAt?: Ms;
   readonly at: Ms;
 }
 
@@ -159,7 +171,7 @@ function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
 export function expiryOf(record: WriteStatus, policy: Policy): Ms {
   if (record.state === "reserved") return record.leaseUntil;
   const asUndoing = policy.changesTarget ? policy.undoWindow : 0;
-  const unanswered = policy.hasSessions ? policy.unknownWindow + policy.window : 0;
+  const unanswered = policy.hasToolCalls ? policy.unknownWindow + policy.window : 0;
   const asCall = settledAt(record) + Math.max(asUndoing, unanswered);
   return Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy), asCall);
 }

@@ -21,6 +21,17 @@ export interface Identity extends Owner {
   readonly secret?: string;
 }
 
+/** What the rules in `rules/tool-calls.ts` need to know of a write that a model has made. */
+export interface ToolCall {
+  readonly facts: Required<CallFacts>;
+  /** The key of its arguments without any free text, which similar calls share. */
+  readonly similar: string;
+  /** A hash of its caller and its server, under which the caller's latest calls are noted. */
+  readonly agent: string;
+  /** False for a tool that is guarded, but whose name says that it only reads. */
+  readonly mayWrite: boolean;
+}
+
 /** What an adapter says of a write. */
 export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly operation: string;
@@ -49,11 +60,7 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly quoted?: boolean;
   /** The caller's own word on whether a new request id means a new write. Without it, the policy decides. */
   readonly repeat?: boolean;
-  /** For a tool call: a hash of its caller and its session. */
-  readonly session?: string;
-  readonly call?: CallFacts;
-  /** For a tool call: the key of its arguments without their free text and their defaults. */
-  readonly gist?: string;
+  readonly call?: ToolCall;
   /** A hash of what the route's probe takes from this request: empty if nothing, undefined if it cannot probe. */
   readonly clues: string | undefined;
   /** The request calls itself a retry. */
@@ -85,8 +92,9 @@ export interface Write extends WriteDraft {
   readonly variantIndex: string | undefined;
   /** Lists the write with this request id and content, whoever its caller is. */
   readonly idIndex: string;
-  /** Lists the caller's tool calls with this gist. */
-  readonly gistIndex: string | undefined;
+  /** These two list the caller's tool calls that are alike, and those that are similar. */
+  readonly alikeIndex: string | undefined;
+  readonly similarIndex: string | undefined;
   /** Its request id is short and its caller is named, so another named caller may pick the same id. */
   readonly localId: boolean;
   /** The same request as gateways with other settings see it. */
@@ -118,7 +126,7 @@ export function writeKeyOf(request: Named): string {
 
 /** Completes the very object that it is given, because Node 20 takes microseconds to copy one of this size. */
 export function locate(draft: WriteDraft, { counterparts, formerSelves } = NO_OTHER_VIEWS): Write {
-  const { tenant, caller, requestId, contentKey, form, variant, gist, policy } = draft;
+  const { tenant, caller, requestId, contentKey, form, variant, call, policy } = draft;
   // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
   const sharesContent = matchesContent(policy) && mayCollide(draft);
   const scope = sharesContent ? ALL_CALLERS : caller;
@@ -133,10 +141,10 @@ export function locate(draft: WriteDraft, { counterparts, formerSelves } = NO_OT
       ? contentIndexOf(tenant, form?.blank ? caller : scope, `${content} ${variant}`)
       : undefined,
     idIndex: idIndexOf(tenant, content, requestId),
-    gistIndex:
-      gist !== undefined && policy.unknownWindow > 0
-        ? contentIndexOf(tenant, caller, `gist ${gist}`)
-        : undefined,
+    alikeIndex: call && matchesContent(policy) ? `c:${call.facts.alike}` : undefined,
+    // The word in this key is stored data.
+    similarIndex:
+      call && policy.unknownWindow > 0 ? contentIndexOf(tenant, caller, `gist ${call.similar}`) : undefined,
     localId: draft.named === true && requestId.length < UNIQUE_ID_LENGTH,
     counterparts,
     formerSelves,

@@ -56,9 +56,10 @@ export async function redeem(
     return { text: answers.refusal(problem, {}), line: lineOfRefusal(problem, {}) };
   }
   const { result, record } = redeemed;
-  const verdict = result === "allowed" ? "allowed" : "invalid_ticket";
+  const isRefused = result === "used" || result === "invalid";
+  const verdict = isRefused ? "invalid_ticket" : "allowed";
   return {
-    text: answers.respond(textResult(ALLOW_ANSWERS[result], result !== "allowed")),
+    text: answers.respond(textResult(ALLOW_ANSWERS[result], isRefused)),
     line: { verdict, attempt: 0, requestId: record?.requestId, content: record },
   };
 }

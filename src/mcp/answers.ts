@@ -5,18 +5,19 @@ import type { Problem } from "../adapter/problem.ts";
 import { open } from "../adapter/seal.ts";
 import type { Outcome } from "../engine/outcome.ts";
 import type { Disclosure } from "../engine/rules/disclose.ts";
-import { differences } from "../engine/rules/near-match.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
 import { ticketFor } from "../engine/rules/tickets.ts";
 import { JsonDocument } from "../json/document.ts";
 import type { RawMembers } from "../json/text.ts";
 import { itemsOf, objectOf, present, valueAt, withMembers } from "../json/text.ts";
 import type { ListedTool } from "./hints.ts";
+import { differences } from "./likeness.ts";
 import type { ToolCall } from "./message.ts";
 import { REQUEST_ID_META } from "./message.ts";
+import { asRefusalTask } from "./refusal-task.ts";
 import { excerptOf, resultIn, taskIn } from "./response.ts";
 import type { FirstCall } from "./wording.ts";
-import { adviceFor, alreadyDone, doneWithoutResult } from "./wording.ts";
+import { adviceFor, alreadyDone, doneWithoutResult, similarCall } from "./wording.ts";
 
 // The gateway's own responses to a client, as JSON text.
 
@@ -42,7 +43,7 @@ export function errorResponse({ reason, detail, retryable = false }: Problem, id
 /** Answers one tool call with tool results, which reach the model. An error would reach only its host. */
 export class ToolAnswers {
   readonly call: ToolCall;
-  /** They are known once the call has been found to be a write. */
+  /** These two are set once the call has been found to be a write. */
   private readonly intent: Intent | undefined;
   private readonly tool: ListedTool | undefined;
 
@@ -89,19 +90,17 @@ export class ToolAnswers {
 
   refusal(problem: Problem, { requestId, replayed }: Disclosure, met?: Met): string {
     const { reason } = problem;
-    const isHeld =
-      reason === "self_duplicate" || reason === "outcome_unknown" || met?.verdict.by === "content";
-    const first = met && isHeld ? this.firstCallIn(met, problem) : undefined;
-    return this.respond(
-      withMeta(textResult(adviceFor(problem, first), true), {
-        "writegate/reason": JSON.stringify(reason),
-        "writegate/retryable": String(problem.retryable ?? false),
-        "writegate/replayed": replayed ? "true" : undefined,
-        "writegate/id": problem.id,
-        "writegate/ticket": JSON.stringify(first?.ticket),
-        [REQUEST_ID_META]: JSON.stringify(requestId),
-      }),
-    );
+    const { text, ticket, id } = this.adviceOn(problem, met);
+    const result = withMeta(textResult(text, true), {
+      "writegate/reason": JSON.stringify(reason),
+      "writegate/retryable": String(problem.retryable ?? false),
+      "writegate/replayed": replayed ? "true" : undefined,
+      "writegate/id": id,
+      "writegate/ticket": JSON.stringify(ticket),
+      [REQUEST_ID_META]: JSON.stringify(requestId),
+    });
+    const { wantsTask, wantsResultType } = this.call;
+    return this.respond(wantsTask && !wantsResultType ? asRefusalTask(result) : result);
   }
 
   respond(result: string): string {
@@ -118,27 +117,40 @@ export class ToolAnswers {
     return kept && new JsonDocument(kept.body);
   }
 
-  private firstCallIn(met: Met, { reason }: Problem): FirstCall {
-    const { write, verdict, delivery } = met;
-    const { first, by, now, overtaken = false } = verdict;
+  /** Only a call that is alike, or is the earlier call by its request id, is told anything of that call. */
+  private adviceOn(problem: Problem, met: Met | undefined): { text: string; ticket?: string; id?: string } {
+    const { reason } = problem;
+    if (!met || reason === "request_id_reused") return { text: adviceFor(problem, undefined) };
+    const { write, verdict } = met;
+    // A ticket would let a second attempt run beside the one that the host has asked after by its request id.
+    if (reason === "in_progress" && verdict.by === "request-id")
+      return { text: adviceFor(problem, undefined) };
+    const ticket = this.ticketOf(met);
+    const names = differences(verdict.first.record.call, write.call?.facts);
+    if (verdict.by === "similar") return { text: similarCall(names, ticket), ticket };
+    const first = { ...this.firstCallIn(met), ticket, differences: verdict.by === "alike" ? names : [] };
+    return { text: adviceFor(problem, first), ticket, id: problem.id };
+  }
+
+  private firstCallIn({ write, verdict, delivery }: Met): Omit<FirstCall, "ticket" | "differences"> {
+    const { first, now, overtaken = false } = verdict;
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
     // The refusal repeats the tool's error, which this caller may not have seen before.
-    if (reason === "outcome_unknown" && response) delivery.answers(record.claim, write.policy, ["failed"]);
+    if (failed && response) delivery.answers(record.claim, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
       said: excerptOf(response) || failed?.error,
       cause: failed?.cause,
       overtaken,
-      differences: by === "gist" ? differences(record.call, write.call) : undefined,
-      ticket: this.ticketOf(met),
     };
   }
 
-  private ticketOf({ write, verdict: { first, by } }: Met): string | undefined {
-    if (!this.intent?.operation.route.modelMayRepeat) return undefined;
-    return ticketFor(first, write.caller, by === "gist" ? "distinguished" : "lifted");
+  private ticketOf({ write, verdict: { first, permission = "retry" } }: Met): string | undefined {
+    return this.intent?.operation.route.modelMayRepeat
+      ? ticketFor(first, write.caller, permission)
+      : undefined;
   }
 
   /** Undefined if a host that shows only `structuredContent` could not be shown the notice. */

@@ -23,8 +23,6 @@ export interface Incoming {
   inspect(known?: KnownOfCall): McpInspection | Promise<McpInspection>;
   identify(route: Route): Identity | Promise<Identity>;
   session(): Session | Promise<Session>;
-  /** Whether an equal JSON-RPC id shows another process. It does where an SDK talks to a server without sessions. */
-  readonly idShowsProcess: boolean;
 }
 
 /** What the gateway does with the response to a request that it does not guard. */

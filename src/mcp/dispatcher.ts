@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { unlessRefused } from "../adapter/content.ts";
 import { REFUSALS } from "../adapter/explain.ts";
 import type { Operation } from "../adapter/intent.ts";
@@ -19,22 +20,25 @@ import { digest } from "../util/digest.ts";
 import { offersAllow, redeem } from "./allow.ts";
 import { ToolAnswers } from "./answers.ts";
 import type { Incoming, Passing, Watcher } from "./client.ts";
-import { hashOf } from "./gist.ts";
 import type { CallServices } from "./guarded-call.ts";
 import { GuardedCall } from "./guarded-call.ts";
-import type { CallInspection, McpInspection } from "./inspect.ts";
+import type { CallInspection, LikenessKeys, McpInspection } from "./inspect.ts";
 import { ToolLists } from "./listing.ts";
-import { Mending } from "./mending.ts";
+import { LocalFailures } from "./local-failures.ts";
+import { responseOfRefusalTask } from "./refusal-task.ts";
 import { outcomeIn } from "./response.ts";
 import { Rounds } from "./rounds.ts";
 import { RunningCalls, runningOf } from "./running.ts";
 import { Tasks } from "./tasks.ts";
+import { readsByName } from "./tool-names.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
 /** What is to be done with one message of a client's. */
 export type Step =
   | Passing
-  /** It is a cancellation that the server must not hear of. */
+  /** The gateway answers a request about a task of its own. */
+  | { readonly kind: "respond"; readonly text: string }
+  /** The message is a cancellation that the server must not hear of. */
   | { readonly kind: "ignore" }
   /** `answers` is absent unless the message is a single tool call. */
   | {
@@ -43,7 +47,7 @@ export type Step =
       readonly problem: Problem;
       readonly answers?: ToolAnswers;
     }
-  /** It is a call of the gateway's own tool, and `answer` carries that out. */
+  /** The message is a call of the gateway's own tool, and `answer` carries that out. */
   | { readonly kind: "allow"; readonly operation: Operation; answer(): Promise<{ text: string; line: Line }> }
   | { readonly kind: "write"; readonly call: GuardedCall };
 
@@ -58,6 +62,7 @@ export class Dispatcher implements CallServices {
   readonly tasks: Tasks;
   private readonly notes: Notes;
   private readonly lists: ToolLists;
+  private readonly gateway = randomUUID().slice(0, 8);
 
   constructor({ engine, notes, log }: Pick<Services, "engine" | "notes" | "log">) {
     this.engine = engine;
@@ -98,7 +103,7 @@ export class Dispatcher implements CallServices {
     try {
       if (call.tool !== ALLOW_TOOL || !offersAllow(message.route))
         return route.mode === "off"
-          ? { kind: "pass", route }
+          ? this.switchedOff(message, call.tool, route)
           : await this.serversTool(message, found, operation);
       const { caller } = await message.identify(route);
       return {
@@ -112,22 +117,37 @@ export class Dispatcher implements CallServices {
     }
   }
 
+  /** A tool with `mode: off` is never stopped, but a call that follows it is not its caller's very next write. */
+  private switchedOff(message: Incoming, name: string, route: Route): Passing {
+    if (message.route.mode === "off" || readsByName(name)) return { kind: "pass", route };
+    const onSend = async (): Promise<void> => {
+      try {
+        const tool = await (await this.lists.hintsFor(message)).of(name);
+        if (tool && !tool.readOnly) await this.engine.noteCall(await agentOf(message), route);
+      } catch (error) {
+        // A caller that cannot be verified just now may still use this tool.
+        if (!(error instanceof Refusal)) throw error;
+      }
+    };
+    return { kind: "pass", route, onSend };
+  }
+
   private async serversTool(message: Incoming, found: CallInspection, operation: Operation): Promise<Step> {
     const { call } = found;
     const { route, name } = operation;
     const hints = await this.lists.hintsFor(message);
     const tool = await hints.of(call.tool);
-    const session = await message.session();
-    const owner = await message.identify(message.route);
-    const sessionKey = digest([owner.tenant, owner.caller, message.resource, session.id]);
-    const mending = new Mending(this.notes, this.engine, message.route, sessionKey);
-    if (tool?.marked && !isNamed(message.route, call.tool)) {
+    const agent = await agentOf(message);
+    const failures = new LocalFailures(this.notes, this.engine, message.route, agent);
+    const hasOwnOptions = isNamed(message.route, call.tool);
+    const mayWrite = hasOwnOptions || !route.stopsNextRepeat || !readsByName(call.tool);
+    if (tool?.marked && !hasOwnOptions) {
       if (tool.readOnly) return { kind: "pass", route };
       // A tool that is marked idempotent is not guarded, but may change something.
       const learn = async (response: JsonDocument | undefined): Promise<void> => {
-        if (outcomeIn(response, call.tool).says === "done") await mending.succeeded(call.tool);
+        if (outcomeIn(response, call.tool).says === "done") await failures.succeeded(call.tool);
       };
-      const onSend = (): Promise<void> => this.engine.noteCall(sessionKey, message.route);
+      const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
     // The store has failed once, and the caller is not kept waiting for it to fail again.
@@ -137,23 +157,27 @@ export class Dispatcher implements CallServices {
     const identity = await message.identify(route);
     const rounds = new Rounds(this.notes, route, content, identity);
     const known = { rounds: await rounds.inputsOf(found), parameters: tool?.parameters };
-    const { content: whole, gist } = (await message.inspect(known)) as CallInspection;
+    const { content: whole, likeness } = (await message.inspect(known)) as CallInspection;
     const print = await rounds.key(unlessRefused(whole).print);
-    const dispatch = message.idShowsProcess ? hashOf(call.id) : undefined;
+    const { alike, similar, wording } = likeness as LikenessKeys;
+    const facts = {
+      server: message.server,
+      gateway: this.gateway,
+      alike: digest([identity.tenant, identity.caller, "alike", alike]),
+      wording,
+    };
     const intent = {
       operation,
       identity,
       content: { ...content, print },
       action: name,
-      call: {
-        session: sessionKey,
-        gist: gist?.key,
-        call: { server: message.server, dispatch, wording: gist?.wording },
-      },
+      call: { facts, similar, agent, mayWrite },
     };
+    const session = await message.session();
+    const owner = await message.identify(message.route);
     return {
       kind: "write",
-      call: new GuardedCall(this, intent, { call, tool, hints, session, owner, rounds, mending }),
+      call: new GuardedCall(this, intent, { call, tool, hints, session, owner, rounds, failures }),
     };
   }
 
@@ -162,6 +186,8 @@ export class Dispatcher implements CallServices {
     message: Incoming,
     { id, method, taskId }: McpInspection & { is: "task" },
   ): Promise<Step> {
+    const text = message.route.mode === "observe" ? undefined : responseOfRefusalTask(id, method, taskId);
+    if (text !== undefined) return { kind: "respond", text };
     const task = await this.tasks.of(taskId, await message.identify(message.route), message.route);
     if (task === undefined) return READING;
     const session = await message.session();
@@ -200,6 +226,12 @@ export class Dispatcher implements CallServices {
       route.mode !== "observe" && (await this.calls.cancel(await message.session(), route, id));
     return isHeldBack ? { kind: "ignore" } : PASSING;
   }
+}
+
+/** Names a caller of one server, in all of its sessions and whatever a tool's own options say of callers. */
+async function agentOf(message: Incoming): Promise<string> {
+  const { tenant, caller } = await message.identify(message.route);
+  return digest([tenant, caller, message.resource]);
 }
 
 function isNamed(route: Route, tool: string): boolean {

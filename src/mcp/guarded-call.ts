@@ -9,11 +9,11 @@ import type { JsonDocument } from "../json/document.ts";
 import { ToolAnswers } from "./answers.ts";
 import type { Session } from "./client.ts";
 import type { Hints, ListedTool } from "./hints.ts";
-import type { Mending } from "./mending.ts";
+import type { LocalFailures } from "./local-failures.ts";
 import type { ToolCall } from "./message.ts";
 import type { Ask } from "./probe.ts";
 import { failureOfStored, probeByTool } from "./probe.ts";
-import { outcomeIn, resultIn, taskIn } from "./response.ts";
+import { errorIn, outcomeIn, resultIn, taskIn } from "./response.ts";
 import type { Rounds } from "./rounds.ts";
 import type { Running, RunningCalls } from "./running.ts";
 import { runningOf } from "./running.ts";
@@ -34,7 +34,7 @@ export interface CallSetting {
   /** The caller by the endpoint's own options, which a tool's may differ from. */
   readonly owner: Identity;
   readonly rounds: Rounds;
-  readonly mending: Mending;
+  readonly failures: LocalFailures;
 }
 
 /** How a transport puts the gateway's own questions to the server. An observer puts none. */
@@ -88,19 +88,25 @@ export class GuardedCall {
 
   /** Notes what later messages must know of the response. If it returns a problem, the caller gets that instead. */
   async learn(response: JsonDocument | undefined): Promise<Problem | undefined> {
-    const { call, tool, owner, rounds, mending } = this.setting;
+    const { call, tool, owner, rounds, failures } = this.setting;
     const { attempt } = this;
+    const { route } = this.running;
     const result = resultIn(response);
     if (result?.resultType === "input_required" && typeof result.requestState === "string")
       return rounds.continueUnder(result.requestState);
     const { taskId } = taskIn(result) ?? {};
     const { says } = outcomeIn(response, call.tool);
     if (typeof taskId === "string") {
-      if (attempt)
-        await this.services.tasks.begin(taskId, owner, { ...attempt, tool: call.tool }, this.running.route);
-    } else if (says === "done" && !tool?.readOnly) await mending.succeeded(call.tool);
-    else if (says === "failed" && attempt && tool?.closedWorld)
-      await mending.failed({ tool: call.tool, claim: attempt.claim });
+      if (attempt) await this.services.tasks.begin(taskId, owner, { ...attempt, tool: call.tool }, route);
+    } else if (says === "done" && !tool?.readOnly) await failures.succeeded(call.tool);
+    else if (
+      says === "failed" &&
+      attempt &&
+      tool?.closedWorld &&
+      response &&
+      errorIn(response, route).definite
+    )
+      await failures.failed({ tool: call.tool, claim: attempt.claim });
     return undefined;
   }
 
@@ -119,10 +125,13 @@ export class GuardedCall {
         : asking?.prober;
     const verdict = await engine.run(write, execute, prober);
     if (!asking || !("first" in verdict) || verdict.first.record.state !== "applied") return verdict;
+    if (verdict.by === "similar" || (verdict.answered && verdict.kind !== "replay")) return verdict;
     const { key, record } = verdict.first;
     const stored = this.answers.stored(verdict.first);
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
+    // The task succeeded, and has expired since. Its handle would be of no use.
+    if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claim: record.claim }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };
   }

@@ -9,7 +9,7 @@ import { routeOfTool } from "../config/routes.ts";
 import { isList, objectOf, stringIn } from "../json/text.ts";
 import type { Fingerprint } from "../key/content-key.ts";
 import { roundOf, toolOperation } from "../key/tool-call.ts";
-import { gistOf, gistOfInputs, hashOf, wordingOf } from "./gist.ts";
+import { alikeForm, hashOf, similarForm, similarInputs, wordingOf } from "./likeness.ts";
 import {
   isDeclined,
   MAX_ID_LENGTH,
@@ -28,10 +28,17 @@ export interface KnownOfCall {
   readonly parameters: Parameter | undefined;
 }
 
-/** What the inputs of some rounds add to a call's key, and to its gist. */
+/** What the inputs of some rounds add to a call's key, and to the key that similar calls share. */
 export interface Inputs {
   readonly keys: readonly string[];
-  readonly gists: readonly string[];
+  readonly similar: readonly string[];
+}
+
+/** The keys by which a call is compared with its caller's others, and hashes of the arguments that they may differ in. */
+export interface LikenessKeys {
+  readonly alike: string;
+  readonly similar: string;
+  readonly wording: Record<string, string>;
 }
 
 export interface CallInspection extends Inspection {
@@ -39,9 +46,9 @@ export interface CallInspection extends Inspection {
   readonly call: ToolCall;
   readonly content: NonNullable<Inspection["content"]>;
   readonly round: Inputs;
-  /** Only once the tool's parameters are known. */
-  readonly gist: { readonly key: string; readonly wording: Record<string, string> } | undefined;
-  /** In a call of the gateway's own tool. */
+  /** Undefined until the tool's parameters are known. */
+  readonly likeness: LikenessKeys | undefined;
+  /** Set in a call of the gateway's own tool. */
   readonly ticket: string | undefined;
 }
 
@@ -57,7 +64,7 @@ export type McpInspection =
       ));
 
 const TASK_METHODS = ["tasks/get", "tasks/result", "tasks/cancel"];
-/** The name under which a near match reports that the inputs of its rounds differ. */
+/** The name under which a refusal reports that the inputs of its rounds differ. */
 const INPUTS = "inputResponses";
 
 /** What a transport knows of a message beside its bytes. */
@@ -109,13 +116,17 @@ function inspectCall(
       { operation: toolOperation(call.tool, rounds), resource: resourceOf(carriage.target, route), body },
       route.keyOptions,
     );
-  const gistBy = ({ rounds, parameters }: KnownOfCall): CallInspection["gist"] => ({
-    key: printOf(gistOf(json, parameters), rounds.gists).key,
-    wording: {
-      ...wordingOf(json, parameters),
-      ...(rounds.keys.length > 0 && { [INPUTS]: hashOf(JSON.stringify(rounds.keys)) }),
-    },
-  });
+  const likenessBy = ({ rounds, parameters }: KnownOfCall): LikenessKeys => {
+    const alike = alikeForm(json, parameters);
+    return {
+      alike: printOf(alike, rounds.keys).key,
+      similar: printOf(similarForm(alike, parameters), rounds.similar).key,
+      wording: {
+        ...wordingOf(json, parameters),
+        ...(rounds.keys.length > 0 && { [INPUTS]: hashOf(JSON.stringify(rounds.keys)) }),
+      },
+    };
+  };
   const content = orProblem((): Content => {
     if (size > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
     const place = `_meta["${REQUEST_ID_META}"]`;
@@ -136,9 +147,9 @@ function inspectCall(
       call.tool === ALLOW_TOOL ? stringIn(objectOf(json).get("ticket"))?.trim().toLowerCase() : undefined,
     round: {
       keys: inputResponses ? roundOf(inputResponses) : [],
-      gists: inputResponses ? roundOf(gistOfInputs(inputResponses)) : [],
+      similar: inputResponses ? roundOf(similarInputs(inputResponses)) : [],
     },
-    gist: known && gistBy(known),
+    likeness: known && likenessBy(known),
     arguments: shown,
   };
 }

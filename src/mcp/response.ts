@@ -1,11 +1,9 @@
 import type { BodyOutcome, Reading } from "../adapter/result.ts";
 import type { Route } from "../config/routes.ts";
-import type { Unknown } from "../engine/record.ts";
+import type { ToolFailure } from "../engine/record.ts";
 import { isRecord, type JsonDocument } from "../json/document.ts";
 import { plainText } from "../json/text.ts";
 import { holdsCredential } from "../secrets/shapes.ts";
-
-export type ToolFailure = Pick<Unknown, "cause" | "error">;
 
 const MAX_EXCERPT = 2000;
 const MAX_ERROR_FOR_OWNER = 200;
@@ -31,6 +29,10 @@ const INTERNAL_ERROR = -32603;
 const OF_THE_CALL =
   /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;
 
+/** An error with one of these phrases invites a retry, or admits that the tool does not know how far it got. */
+const INVITES_RETRY =
+  /\btry(ing)?\s+(\S+\s+){0,3}?(again|later)\b|\bre-?try(ing|able)?\b|\btemporar(il)?y\s+(unavailable|failure|error)|time[ds]?[\s_-]?out(error|exception|expired)?\b|deadline[\s_]?exceeded/i;
+
 /** What the response to a call of this tool shows. */
 export function readingOf(response: JsonDocument | undefined, tool: string, route: Route): Reading {
   const id = response?.textAt("/result/structuredContent/id");
@@ -40,11 +42,20 @@ export function readingOf(response: JsonDocument | undefined, tool: string, rout
   const error = JSON.stringify({
     error: { message: route.maxStoredResponse > 0 ? excerptOf(response) : "" },
   });
-  return { inBody, json: response, id, error, errorText: errorForOwner(response, route) };
+  const { error: errorText, definite } = errorIn(response, route);
+  return { inBody, json: response, id, error, errorText, definite };
+}
+
+/** What is stored of the error in a response. */
+export function errorIn(response: JsonDocument, route: Route): Omit<ToolFailure, "cause"> {
+  return {
+    error: errorForOwner(response, route),
+    definite: !INVITES_RETRY.test(textOf(response)) || undefined,
+  };
 }
 
 /** How an error begins, for the list of writes. Undefined where the settings or its text say that it is not to be read there. */
-export function errorForOwner(response: JsonDocument | undefined, route: Route): string | undefined {
+function errorForOwner(response: JsonDocument | undefined, route: Route): string | undefined {
   const text = excerptOf(response).replace(/\s+/g, " ");
   const isSecret =
     holdsCredential(text) || route.secrets.names.some((name) => text.toLowerCase().includes(name));
@@ -66,6 +77,10 @@ export function taskIn(result: Record<string, unknown> | undefined): Record<stri
 
 /** The beginning of what a response says, for a model to read. */
 export function excerptOf(response: JsonDocument | undefined): string {
+  return cut(textOf(response), MAX_EXCERPT);
+}
+
+function textOf(response: JsonDocument | undefined): string {
   const { content } = resultIn(response) ?? {};
   const texts = (Array.isArray(content) ? content : []).flatMap((block) =>
     typeof block?.text === "string" ? block.text : [],
@@ -75,7 +90,7 @@ export function excerptOf(response: JsonDocument | undefined): string {
     response?.textAt("/result/task") ??
     response?.textAt("/result/statusMessage") ??
     response?.textAt("/error/message");
-  return cut(texts.join("\n") || plainText(other ?? ""), MAX_EXCERPT);
+  return texts.join("\n") || plainText(other ?? "");
 }
 
 function cut(text: string, length: number): string {

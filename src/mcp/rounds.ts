@@ -9,6 +9,10 @@ import type { Fingerprint } from "../key/content-key.ts";
 import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
+/** The subjects of the two notes that a `requestState` stands for. These words are stored data. */
+const KEYS = "state";
+const SIMILAR = "gist of state";
+
 /**
  * The key of a call that may take several rounds (2026-07-28, "Multi Round-Trip Requests").
  *
@@ -22,7 +26,7 @@ export class Rounds {
   private readonly content: Content;
   /** Names this call of this caller's, in whatever round. */
   private readonly subject: readonly string[];
-  private inputs: Inputs = { keys: [], gists: [] };
+  private inputs: Inputs = { keys: [], similar: [] };
 
   constructor(notes: Notes, route: Route, content: Content, { tenant, caller }: Identity) {
     this.notes = notes;
@@ -33,10 +37,10 @@ export class Rounds {
 
   /** The inputs of this round and all before it. Throws a Refusal. */
   async inputsOf({ call, round }: CallInspection): Promise<Inputs> {
-    const [keys, gists] = await Promise.all(
-      ["state", "gist of state"].map((kind) => this.earlier(kind, call.requestState)),
+    const [keys, similar] = await Promise.all(
+      [KEYS, SIMILAR].map((kind) => this.earlier(kind, call.requestState)),
     );
-    this.inputs = { keys: [...keys, ...round.keys], gists: [...gists, ...round.gists] };
+    this.inputs = { keys: [...keys, ...round.keys], similar: [...similar, ...round.similar] };
     return this.inputs;
   }
 
@@ -60,10 +64,7 @@ export class Rounds {
   async continueUnder(requestState: string): Promise<Problem | undefined> {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
       this.notes.write([kind, requestState, ...this.subject], inputs, this.route.retention);
-    const saved = await Promise.all([
-      save("state", this.inputs.keys),
-      save("gist of state", this.inputs.gists),
-    ]);
+    const saved = await Promise.all([save(KEYS, this.inputs.keys), save(SIMILAR, this.inputs.similar)]);
     return !saved.includes(false) || goesOnWithoutStore(this.route) ? undefined : REFUSALS.store_unavailable;
   }
 

@@ -6,6 +6,8 @@ export interface Parameter {
   /** Its schema limits a string, which is then no free text. */
   readonly constrained?: true;
   readonly required?: true;
+  /** Its schema takes a number and no string, so a number in quotes can only mean that number. */
+  readonly numeric?: true;
   /** As JSON text. */
   readonly default?: string;
   /** The name of the `Mcp-Param-` header that mirrors it. */
@@ -41,10 +43,15 @@ export function parametersOf(root: unknown): Parameter {
       const own = properties.map((each) => each[name]);
       return [name, parameterOf(own, depth + 1, all("required").flat().includes(name))] as const;
     });
-    const usual: string | undefined = JSON.stringify(all("default")[0]);
+    // The branches of a union may disagree, and then no value is known to be the default.
+    const defaults = [...new Set(all("default").map((value) => JSON.stringify(value)))];
+    const usual = defaults.length === 1 ? defaults[0] : undefined;
+    const types = all("type").flat();
+    const takesNumber = types.includes("number") || types.includes("integer");
     return {
       constrained: CONSTRAINTS.some((keyword) => all(keyword).length > 0) || undefined,
       required: required || undefined,
+      numeric: (takesNumber && !types.includes("string")) || undefined,
       default: usual && usual.length <= MAX_DEFAULT_LENGTH ? usual : undefined,
       header: all("x-mcp-header").find((name) => typeof name === "string"),
       members: members.length > 0 ? members : undefined,

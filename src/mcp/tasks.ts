@@ -3,10 +3,11 @@ import type { Recipient } from "../engine/delivery.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Notes } from "../engine/notes.ts";
 import { flightLimit } from "../engine/policy.ts";
+import type { ToolFailure } from "../engine/record.ts";
 import type { Identity } from "../engine/write.ts";
 import { isRecord, JsonDocument } from "../json/document.ts";
 import { valueAt } from "../json/text.ts";
-import { errorForOwner, resultIn, type ToolFailure } from "./response.ts";
+import { errorIn, resultIn } from "./response.ts";
 
 const INVALID_PARAMS = -32602;
 const LOST: ToolFailure = { cause: "the server has lost its task" };
@@ -60,8 +61,9 @@ export class Task {
     const { engine, origin, route } = this;
     const failure = failureOfTask(method, response, route);
     if (failure) await engine.failTask(origin, failure, route);
-    else if (response && callResponseIn(method, response))
-      recipient.onDelivered(() => isWanted() && engine.mark(origin.claim, route, "answered"));
+    const mark = failure ? "failed" : "answered";
+    if (failure?.definite || (response && callResponseIn(method, response)))
+      recipient.onDelivered(() => isWanted() && engine.mark(origin.claim, route, mark));
   }
 }
 
@@ -81,7 +83,7 @@ export function failureOfTask(
   const failed = outcome
     ? resultIn(outcome)?.isError === true || !resultIn(outcome)
     : result?.status === "failed";
-  return failed ? { cause: "its task failed", error: errorForOwner(outcome ?? response, route) } : undefined;
+  return failed ? { cause: "its task failed", ...errorIn(outcome ?? response, route) } : undefined;
 }
 
 /** The response that the call itself would have had, if this one carries it. */

@@ -22,8 +22,8 @@ export interface FirstCall {
   /** Why it has no result, if it has no error either. */
   readonly cause: string | undefined;
   readonly overtaken: boolean;
-  /** For a near match: the arguments in which this call differs from it. */
-  readonly differences: readonly string[] | undefined;
+  /** The arguments that this call spells or explains in another way. */
+  readonly differences: readonly string[];
   readonly ticket: string | undefined;
 }
 
@@ -38,14 +38,13 @@ export function doneWithoutResult(id: string | undefined, ticket?: string): stri
 export function adviceFor(problem: Problem, first: FirstCall | undefined): string {
   const { reason, detail, retryable } = problem;
   const next = retryable ? CALL_AGAIN : `${CHECK} ${NO_REWORDING}`;
-  if (first?.differences) return nearMatch(problem, first, first.differences);
   switch (reason) {
     case "self_duplicate":
       return first ? duplicate(problem, first) : doneWithoutResult(problem.id);
     case "third_party_collision":
       return `${NOT_RUN}: someone else has just made the same call. Read the current state before you act again.`;
     case "in_progress":
-      return `${NOT_RUN}: your earlier, equal call is still running. ${next}${again(first?.ticket)}`;
+      return `${NOT_RUN}: the same call is still running.${spelling(first)} ${next}${again(first?.ticket)}`;
     case "outcome_unknown":
       return unknown(first, next, retryable === true);
     case "upstream_lost":
@@ -62,7 +61,8 @@ export function adviceFor(problem: Problem, first: FirstCall | undefined): strin
   }
 }
 
-function duplicate({ id }: Problem, { age, said, overtaken, ticket }: FirstCall): string {
+function duplicate({ id }: Problem, first: FirstCall): string {
+  const { age, said, overtaken, ticket } = first;
   const since = overtaken ? " Other calls have come since, so its effect may no longer hold." : "";
   const result = said
     ? `That first call returned: ${said}`
@@ -73,7 +73,7 @@ function duplicate({ id }: Problem, { age, said, overtaken, ticket }: FirstCall)
   const next = ticket
     ? `If you were retrying, carry on from here. Only if you mean to do it a second time, ${allow(ticket)}`
     : stuck;
-  return `${NOT_RUN}: it was already done${idNote(id)} ${ago(age)}.${since}\n${result}\n${next}`;
+  return `${NOT_RUN}: it was already done${idNote(id)} ${ago(age)}.${spelling(first)}${since}\n${result}\n${next}`;
 }
 
 function unknown(first: FirstCall | undefined, next: string, retryable: boolean): string {
@@ -83,35 +83,26 @@ function unknown(first: FirstCall | undefined, next: string, retryable: boolean)
     : `That first call got no result (${first?.cause ?? "lost"}).`;
   const wayOut =
     first?.ticket && `${retryable ? "If you know that" : "If"} it had no effect, ${allow(first.ticket)}`;
-  return `${NOT_RUN}: you made the same call ${when}, and it may have taken effect.\n${result}\n${next}${wayOut ? ` ${wayOut}` : ""}`;
+  return `${NOT_RUN}: you made the same call ${when}, and it may have taken effect.${spelling(first)}\n${result}\n${next}${wayOut ? ` ${wayOut}` : ""}`;
 }
 
-function nearMatch(
-  { reason, id }: Problem,
-  { age, said, cause, ticket }: FirstCall,
-  names: readonly string[],
-): string {
-  const differs =
-    names.length > 0 ? `only in ${names.map((name) => JSON.stringify(name)).join(", ")}` : "only in wording";
-  const opening = `${NOT_RUN}: it looks like a retry of your call ${ago(age)}, from which it differs ${differs}.`;
-  const wayOut = (when: string): string =>
-    ticket
-      ? `${when}, ${allow(ticket)}`
-      : `${when}, tell the user that it was held back as a possible duplicate.`;
-  if (reason === "self_duplicate")
-    return [
-      opening,
-      `That first call succeeded${idNote(id)}, but its result did not reach you. ${said ? `It returned: ${said}` : "The result is not available."}`,
-      `If you were retrying, it is done: carry on from here. ${wayOut("If this is a different action")}`,
-    ].join("\n");
-  const result = said
-    ? `returned this error: ${said}`
-    : `got no result (${cause ?? "none has come so far"}).`;
+/** The earlier call may be another person's, so this says nothing of it: not its result, its error or its age. */
+export function similarCall(names: readonly string[], ticket: string | undefined): string {
+  const wayOut = ticket ? allow(ticket) : "tell the user that it was held back as a possible duplicate.";
   return [
-    opening,
-    `That first call may have taken effect. It ${result}`,
-    `${CHECK} ${NO_REWORDING} ${wayOut("If it had no effect, or this is a different action")}`,
+    `${NOT_RUN}: an earlier call to this tool may have taken effect, and this one differs from it only in ${listOf(names) || "wording"}.`,
+    `If you are retrying that call, check whether it took effect, with a tool that reads or by asking the user. ${NO_REWORDING}`,
+    `If it had no effect, or this is a different action, ${wayOut}`,
   ].join("\n");
+}
+
+function spelling(first: FirstCall | undefined): string {
+  const names = listOf(first?.differences ?? []);
+  return names && ` This call differs only in ${names}, which does not change the action.`;
+}
+
+function listOf(names: readonly string[]): string {
+  return names.map((name) => JSON.stringify(name)).join(", ");
 }
 
 function again(ticket: string | undefined): string {
@@ -130,9 +121,12 @@ export const ALLOW_DESCRIPTION =
   "Lets one tool call run again after it was stopped as a duplicate, or because its first attempt may have taken effect. " +
   "Use it only with the ticket from that answer, and only once you are sure that the call should run again. It runs nothing itself.";
 
+const ALLOWED = "Allowed. Nothing has run yet: now make the refused call again, with the same arguments.";
+
 export const ALLOW_ANSWERS = {
-  allowed:
-    "Allowed. Nothing has run yet: now make the refused call again, with the same arguments. It will run once.",
+  retry: `${ALLOWED} It will run once.`,
+  similar: ALLOWED,
+  repeats: `${ALLOWED} For a while, it will run each time that you make it.`,
   used: "This ticket has been used already, and allows nothing more. If the call has not run since, make it now.",
   invalid:
     "This is no ticket of yours, or it is out of date. Make the refused call again: if it is still refused, copy the ticket from that refusal exactly.",

@@ -11,8 +11,8 @@ async def main() -> None:
     async with Client(StdioServerParameters(command=sys.argv[1], args=sys.argv[2:])) as client:
         await client.list_tools()
         seen = []
-        for _ in range(3):
-            await client.call_tool("click")
+        for button in range(3):
+            await client.call_tool("click", {"button": button})
             seen.append((await client.call_tool("status")).structured_content)
         try:
             await client.call_tool("click", {"seconds": 3}, read_timeout_seconds=1)

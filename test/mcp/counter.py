@@ -11,7 +11,7 @@ server = MCPServer("counter")
 
 
 @server.tool()
-async def click(seconds: float = 0) -> str:
+async def click(button: int = 0, seconds: float = 0) -> str:
     with clicks.open("a") as file:
         file.write("x")
     await anyio.sleep(seconds)

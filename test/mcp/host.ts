@@ -38,8 +38,8 @@ export async function host(target, { env = {}, capabilities = {} } = {}) {
   return { client, call, tools, output };
 }
 
-/** Starts the HTTP server that `commandFor` gives for a port, with the manual's command in front. Returns the URL for hosts. */
-export async function behindServe(commandFor) {
+/** Starts the HTTP server that `commandFor` gives for a port, and returns its origin. */
+export async function listening(commandFor) {
   const probe = createServer();
   await once(probe.listen(0, "127.0.0.1"), "listening");
   const { port } = probe.address();
@@ -47,21 +47,20 @@ export async function behindServe(commandFor) {
   const [program, ...args] = commandFor(String(port));
   const server = spawn(program, args, { stdio: "ignore" });
   const exited = once(server, "exit");
-  const upstream = `http://127.0.0.1:${port}`;
+  const origin = `http://127.0.0.1:${port}`;
   onTestFinished(() => server.kill("SIGKILL") && exited);
-  const [gate] = await Promise.all([
-    serve(["--upstream", upstream, "--protocol", "mcp"]),
-    expect
-      .poll(
-        () =>
-          fetch(upstream).then(
-            () => true,
-            () => false,
-          ),
-        { timeout: 50_000 },
-      )
-      .toBe(true),
-  ]);
+  const answers = () =>
+    fetch(origin).then(
+      () => true,
+      () => false,
+    );
+  await expect.poll(answers, { timeout: 50_000 }).toBe(true);
+  return origin;
+}
+
+/** Starts such a server with the manual's command in front, and returns the URL for hosts. */
+export async function behindServe(commandFor, flags = []) {
+  const gate = await serve(["--upstream", await listening(commandFor), "--protocol", "mcp", ...flags]);
   return `${gate.url}/mcp`;
 }
 

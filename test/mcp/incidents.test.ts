@@ -26,7 +26,7 @@ describe.runIf(hasPython).each([
           ? through(join(folder, "store.db"), command)
           : await behindServe((port) => [...command, port]);
       const connect = language === "Python" ? pythonHosts() : host;
-      const [agent, twin] = await Promise.all([connect(target), connect(target)]);
+      const [agent, other] = await Promise.all([connect(target), connect(target)]);
       const rows = () =>
         existsSync(join(folder, "rows"))
           ? readFileSync(join(folder, "rows"), "utf8").split("\n").length - 1
@@ -34,8 +34,8 @@ describe.runIf(hasPython).each([
 
       // One call is dispatched through two processes, of which the second comes after the first has its answer.
       const first = await agent.call("refund", { order: 1 });
-      const second = await twin.call("refund", { order: 1 });
-      expect([verdictOf(first), second._meta["writegate/replayed"], rows()]).toEqual(["ran", true, 1]);
+      const second = await other.call("refund", { order: 1 });
+      expect([verdictOf(first), verdictOf(second), rows()]).toEqual(["ran", "self_duplicate", 1]);
       expect(textOf(second)).toContain("Refunded: re_1");
       expect(textOf(second)).toContain(second._meta["writegate/ticket"]);
 
@@ -59,14 +59,14 @@ describe.runIf(hasPython).each([
       await expect.poll(rows).toBe(6);
       await agent.call("status");
       const reworded = { order: 2, reason: "the parcel was late" };
-      const retry = twin.call("refund", reworded);
+      const retry = other.call("refund", reworded);
       rmSync(join(folder, "hold"));
       const held = await retry;
       expect([verdictOf(held), rows()]).toEqual(["self_duplicate", 6]);
       expect(textOf(held)).toMatch(/differs only in "reason".*\n.*Refunded: re_6\n/);
 
-      await twin.call("writegate_allow", { ticket: held._meta["writegate/ticket"] });
-      expect([verdictOf(await twin.call("refund", reworded)), rows()]).toEqual(["ran", 7]);
+      await other.call("writegate_allow", { ticket: held._meta["writegate/ticket"] });
+      expect([verdictOf(await other.call("refund", reworded)), rows()]).toEqual(["ran", 7]);
     },
     SLOW,
   );

@@ -88,7 +88,7 @@ test("with the gateway's URL as its resource, a server works, and a new token is
   const verdicts = [];
   for (const client of [await connect(), await connect()])
     verdicts.push(verdictOf(await client.callTool({ name: "refund" })));
-  expect([verdicts, refunds.length, issuer.writes.length]).toEqual([["ran", "replayed"], 1, 2]);
+  expect([verdicts, refunds.length, issuer.writes.length]).toEqual([["ran", "self_duplicate"], 1, 2]);
 });
 
 test("with its own URL, the client refuses it", async () => {

@@ -70,7 +70,7 @@ function started([program, ...args]) {
 }
 
 describe("a call runs once", () => {
-  test("if it is dispatched twice, and again if it is repeated", async () => {
+  test("if it is dispatched twice, at once or one after the other", async () => {
     const server = shop();
     const { call } = await server.connect();
     const both = await Promise.all([call("refund", ORDER), call("refund", ORDER)]);
@@ -78,7 +78,7 @@ describe("a call runs once", () => {
     expect(textOf(both.find((each) => verdictOf(each) === "replayed"))).toMatch(
       /^This call did not run now.*\nRefunded: r1$/,
     );
-    expect([textOf(await call("refund", ORDER)), server.rows()]).toEqual(["Refunded: r2", 2]);
+    expect([verdictOf(await call("refund", ORDER)), server.rows()]).toEqual(["self_duplicate", 1]);
   });
 
   test.each(["the same", "a new"])("if its host gives up, and %s process calls again", async (which) => {
@@ -271,7 +271,7 @@ describe("a model", () => {
     [undefined, "ran"],
     [STRICT, "outcome_unknown"],
   ])(
-    "under %j, after a closed tool's failure and another's success in its session, gets: %s",
+    "under %j, after a closed tool's failure and another's success in any session, gets: %s",
     async (settings, verdict) => {
       const server = shop(settings);
       const [agent, other] = [await server.connect(), await server.connect()];
@@ -280,14 +280,13 @@ describe("a model", () => {
         verdictOf(await agent.call("subscribe", AGENT)),
       ];
       await verdicts();
-      await other.call("mkdir");
       await agent.call("count");
       await agent.call("move", { order: 42 });
       writeFileSync(server.path("down"), "");
       await agent.call("mkdir");
       rmSync(server.path("down"));
       expect(await verdicts()).toEqual(["outcome_unknown", "outcome_unknown"]);
-      await agent.call("mkdir");
+      await other.call("mkdir");
       expect(await verdicts()).toEqual([verdict, "outcome_unknown"]);
       expect(await verdicts()).toEqual(["outcome_unknown", "outcome_unknown"]);
     },
@@ -369,7 +368,7 @@ describe.each([[undefined], [STRICT]])("under %j", (settings) => {
     expect([
       verdictOf(await agents[settings ? 0 : 1].call("refund_with_receipt", ORDER)),
       server.rows(),
-    ]).toEqual(["replayed", 1]);
+    ]).toEqual([settings ? "replayed" : "self_duplicate", 1]);
   });
 
   describe("a task", () => {
@@ -390,12 +389,43 @@ describe.each([[undefined], [STRICT]])("under %j", (settings) => {
       await expect(resultOf(agent, first, { timeout: 50 })).rejects.toThrow("timed out");
       await agent.client.ping();
       for (const _ of [1, 2]) expect((await start(agent)).task.taskId).toBe(first.task.taskId);
-      expect(verdictOf(await start(agent, { ...ORDER, note: "in other words" }))).toBe("self_duplicate");
+      expect(verdictOf(await start(agent, { ...ORDER, note: "in other words" }))).toBe("outcome_unknown");
       server.release();
       expect(textOf(await resultOf(agent, first))).toBe("Exported: r1");
-      expect([verdictOf(await start(agent)), server.rows()]).toEqual(
-        settings ? ["self_duplicate", 2] : ["ran", 3],
-      );
+      expect([verdictOf(await start(agent)), server.rows()]).toEqual(["self_duplicate", 2]);
+    });
+
+    test("that is refused gives the SDK the text and the ticket", async () => {
+      const server = shop({ ...settings, defaults: { modelMayRepeat: true } });
+      const { client, call } = await server.connect();
+      const run = async () => {
+        const messages = [];
+        for await (const message of client.experimental.tasks.callToolStream({
+          name: "export",
+          arguments: ORDER,
+        }))
+          messages.push(message);
+        return messages.at(-1).result;
+      };
+      writeFileSync(server.path("down"), "");
+      await run();
+      const refusal = await run();
+      expect([refusal.isError, textOf(refusal)]).toEqual([true, expect.stringContaining("The disk is full")]);
+      rmSync(server.path("down"));
+      await call("writegate_allow", { ticket: /[\da-f]{44}/.exec(textOf(refusal))[0] });
+      expect(textOf(await run())).toBe("Exported: r2");
+    });
+
+    test("that has been delivered stays applied when the server no longer has it", async () => {
+      const server = shop(settings);
+      const first = await server.connect();
+      const started = await start(first);
+      await resultOf(first, started);
+      await first.client.close();
+      const next = await server.connect();
+      await expect(next.client.experimental.tasks.getTask(started.task.taskId)).rejects.toThrow();
+      await expect(resultOf(next, started)).rejects.toThrow();
+      expect([verdictOf(await start(next)), server.rows()]).toEqual(["self_duplicate", 1]);
     });
 
     test.each([
@@ -435,32 +465,35 @@ describe.each([[undefined], [STRICT]])("under %j", (settings) => {
   });
 });
 
-test("a call whose gateway is killed is a near match, though it still looks in flight", async () => {
-  const server = shop({ lease: "1500ms" });
-  const next = await server.connect();
-  server.hold();
-  const { child, refund, exited } = started(server.command);
-  refund(1, { ...ORDER, reason: "it came late" });
-  await server.committed(1);
-  child.kill("SIGKILL");
-  await exited;
-  expect([verdictOf(await next.call("refund", { ...ORDER, reason: "it was late" })), server.rows()]).toEqual([
-    "outcome_unknown",
-    1,
-  ]);
-});
+test.each(["reason", "note"])(
+  "a call whose gateway is killed stops one with another %s, though it still looks in flight",
+  async (name) => {
+    const server = shop({ lease: "1500ms" });
+    const next = await server.connect();
+    server.hold();
+    const { child, refund, exited } = started(server.command);
+    refund(1, { ...ORDER, [name]: "it came late" });
+    await server.committed(1);
+    child.kill("SIGKILL");
+    await exited;
+    expect([
+      verdictOf(await next.call("refund", { ...ORDER, [name]: "it was late" })),
+      server.rows(),
+    ]).toEqual(["outcome_unknown", 1]);
+  },
+);
 
 test("calls that resemble each other and overlap both run, in one process or two", async () => {
   const server = shop({ lease: "3s" });
   const [one, other] = await Promise.all([server.connect(), server.connect()]);
   server.hold();
   const calls = [];
-  for (const [agent, reason] of [
+  for (const [agent, note] of [
     [one, "the first item"],
     [one, "the second item"],
     [other, "the third item"],
   ])
-    await server.committed(calls.push(agent.call("refund", { ...ORDER, reason })));
+    await server.committed(calls.push(agent.call("refund", { ...ORDER, note })));
   server.release();
   expect((await Promise.all(calls)).map(verdictOf)).toEqual(["ran", "ran", "ran"]);
 });
@@ -506,6 +539,7 @@ test("with no flags, an owner sees the held calls, finds one by its ticket, and 
     expect.stringMatching(/\dZ +unknown +subscribe on shop .*"Provisioning failed\. Try again\."$/),
     expect.stringMatching(/applied +refund on shop/),
   ]);
+  expect(await writes("list", "--store", join(state, "writegate/mcp.db"))).toBe(await writes("list"));
   expect(JSON.parse(await writes("list", "--find", ticket, "--json"))).toMatchObject([
     { operation: "subscribe" },
   ]);

@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { guardedShop } from "../protocols/mcp-peers.ts";
+import { guardedShop } from "../mcp/peers.ts";
 import { loaded, uncommented } from "../routes/load.ts";
 import { held, json, resets } from "../support/api.ts";
 import { guarded, newStore, received } from "../support/gateway.ts";

@@ -86,7 +86,7 @@ export const PLANTED_FAULTS = [
     "sending a retry whose credentials have changed",
     "twice",
     "engine/rules/decide.ts",
-    "if (twin)",
+    "if (another)",
     "if (false)",
   ],
   [

@@ -1,7 +1,13 @@
 import { digest } from "../../util/digest.ts";
 import type { Entry } from "../entry.ts";
 import { flightLimit, type Ms, type Policy } from "../policy.ts";
-import { type AnswerRecord, type Applied, matchLastsUntil, type WriteRecord } from "../record.ts";
+import {
+  type AnswerRecord,
+  type Applied,
+  matchLastsUntil,
+  type WriteFacts,
+  type WriteRecord,
+} from "../record.ts";
 import type { Write } from "../write.ts";
 import type { Snapshot } from "./snapshot.ts";
 
@@ -9,29 +15,39 @@ import type { Snapshot } from "./snapshot.ts";
 
 /** The gateway that answered a write has this long to store that fact, before another takes it for unanswered. */
 const RECORDING_TIME: Ms = 200;
-const RECORDING_POLL: Ms = 10;
-/** A framework that starts a process for each call dispatches the two copies of one call at most this far apart. */
-export const DOUBLE_DISPATCH: Ms = 2000;
+export const RECORDING_POLL: Ms = 10;
 
 export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
   return answeredWindow < window;
 }
 
 /**
- * What has happened to an attempt since its outcome. `answered`: its result has reached the caller. `failed`: so has the
- * error of its tool. `lost`: the caller gave up before its result had gone out. `lifted`: its next equal call may run.
- * `mended`: another tool has since changed what made it fail. `distinguished`: calls that resemble it may run.
+ * What has happened to an attempt since its outcome:
+ * - `answered`: its result has reached the caller. `failed`: the error of its tool has.
+ * - `lost`: the caller gave up before the result had gone out.
+ * - `released`: the next alike call may run. `distinguished`: calls that differ in their free text may.
+ * - `fixed`: another tool has since changed what may have made it fail.
  */
-export type Mark = "answered" | "failed" | "lost" | "lifted" | "mended" | "distinguished";
+export type Mark = "answered" | "failed" | "lost" | "released" | "distinguished" | "fixed";
 
-/** It is apart from the write record, so that the answer need not be stored twice, and a stream can have one at once. */
+/** The endings of the stored keys, which must stay as earlier versions wrote them. */
+const KEY_ENDINGS: Record<Mark, string> = {
+  answered: "",
+  failed: ":failed",
+  lost: ":lost",
+  released: ":lifted",
+  distinguished: ":distinguished",
+  fixed: ":mended",
+};
+
+/** A mark is stored apart from the write record, so that the answer is not stored twice, and a stream can have one at once. */
 export function answerKeyOf(claim: string, mark: Mark = "answered"): string {
-  return mark === "answered" ? `a:${claim}` : `a:${claim}:${mark}`;
+  return `a:${claim}${KEY_ENDINGS[mark]}`;
 }
 
-/** The rules for tool calls need to know, whatever the route's windows. */
+/** Whether deliveries are recorded. The rules for tool calls need them, whatever the route's windows. */
 export function notesAnswers(policy: Policy): boolean {
-  return tracksAnswers(policy) || policy.hasSessions;
+  return tracksAnswers(policy) || policy.hasToolCalls;
 }
 
 export function answerEntry(at: Ms, policy: Policy, revision: string): Entry {
@@ -39,11 +55,11 @@ export function answerEntry(at: Ms, policy: Policy, revision: string): Entry {
   return { revision, value: JSON.stringify({ at } satisfies AnswerRecord), expiresAt };
 }
 
-export function markedAt({ claim }: WriteRecord, mark: Mark, snapshot: Snapshot): Ms | undefined {
+export function markedAt({ claim }: WriteFacts, mark: Mark, snapshot: Snapshot): Ms | undefined {
   return snapshot.value<AnswerRecord>(answerKeyOf(claim, mark))?.at;
 }
 
-export function isMarked(record: WriteRecord, mark: Mark, snapshot: Snapshot): boolean {
+export function isMarked(record: WriteFacts, mark: Mark, snapshot: Snapshot): boolean {
   return markedAt(record, mark, snapshot) !== undefined;
 }
 
@@ -71,23 +87,16 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  if (isFromOtherProcess(write, record) && write.arrivedAt < at + DOUBLE_DISPATCH) return false;
   // A request that calls itself a retry continues the latest attempt that was turned away, if there is one.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
-}
-
-function isFromOtherProcess({ session, call }: Write, record: WriteRecord): boolean {
-  return (
-    session !== record.session || (call?.dispatch !== undefined && call.dispatch === record.call?.dispatch)
-  );
 }
 
 /** Until when a write answers to its content. A tool's result waits for its host as long as an unknown outcome does. */
 export function matchEndsAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms {
   const { policy } = write;
   const usual = matchLastsUntil(record, policy);
-  if (write.session === undefined || record.state !== "applied") return usual;
+  if (write.call === undefined || record.state !== "applied") return usual;
   const at = markedAt(record, "answered", snapshot);
   return Math.max(usual, at === undefined ? record.since + policy.unknownWindow : at + policy.window);
 }

@@ -5,6 +5,7 @@ import { expiryOf, type WriteFacts, type WriteStatus } from "../record.ts";
 import { factsText, recordText } from "../record-text.ts";
 import type { Write } from "../write.ts";
 import { type ClaimTerms, planJoins } from "./indexes.ts";
+import { planCallStarted } from "./later-calls.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { planStarted } from "./undo.ts";
 
@@ -82,8 +83,7 @@ export function planClaim(
     quoted: quoted || undefined,
     localId: localId || undefined,
     holdsSecret: holdsSecret || undefined,
-    session: write.session,
-    call: write.call,
+    call: write.call?.facts,
     resent: resends && (true as const),
     receipt: write.receipt?.id,
   };
@@ -91,6 +91,7 @@ export function planClaim(
   const joins = planJoins(write, snapshot, key, terms);
   const topics = write.undo?.topics(joins.targetIsCrowded) ?? [];
   const started = planStarted(topics, key, policy, snapshot.now, token);
+  if (write.call) started.push(...planCallStarted(write, key, snapshot.now, token));
   const attempt = { facts, factsText: factsText(facts), policy };
   const sending = entryOf({ state: "sending", leaseUntil: snapshot.now + policy.lease }, attempt, token);
   const expected = previous?.revision;

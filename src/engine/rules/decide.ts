@@ -1,7 +1,8 @@
 import type { Ms } from "../policy.ts";
 import { hasAnswer, settledAt, type WriteRecord } from "../record.ts";
 import { mayCollide, type Write } from "../write.ts";
-import { answerExpectedAt, isOwedAnswer, repeatsAnswered } from "./answered.ts";
+import { answerExpectedAt, isMarked, isOwedAnswer, repeatsAnswered } from "./answered.ts";
+import { isOvertaken } from "./later-calls.ts";
 import {
   answersToId,
   inFlight,
@@ -9,13 +10,13 @@ import {
   recentMatches,
   sameCaller,
   sameContent,
-  twinOf,
+  sameWriteOfAnother,
   viewsFor,
 } from "./matches.ts";
-import { type NearMatch, nearMatchOf } from "./near-match.ts";
 import { absenceCountsFrom, canProbe, type ProbeRun } from "./probe.ts";
-import { isLifted, isOvertaken, stillStanding, wasAnswered } from "./session.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
+import { isReleased, type Permission, stillStanding } from "./tickets.ts";
+import { decideCall, type Likeness } from "./tool-calls.ts";
 import { undoingsOf } from "./undo.ts";
 
 /** What is known of a request beyond what the store holds. */
@@ -32,7 +33,10 @@ export type OwnAnswer = "replay" | "request_id_reused" | "in_progress" | "outcom
 interface About<Kind> {
   readonly kind: Kind;
   readonly first: StoredWrite;
-  readonly by: "request-id" | "content" | "gist";
+  /** Only tool calls match as `alike` or `similar`. A caller is told nothing of a call that is only similar. */
+  readonly by: "request-id" | "content" | Likeness;
+  /** What the ticket for this refusal allows, if that is not just one retry. */
+  readonly permission?: Permission;
   /** With `outcome_unknown`: from when a probe may settle it. */
   readonly retryAt?: Ms;
   /** For a tool call that matches by content: its result has reached the caller, and other calls have come since. */
@@ -76,26 +80,7 @@ export function decide(write: Write, snapshot: Snapshot, progress: Progress): De
     if (before.kind !== "forward" && before.kind !== "request_id_reused")
       return { ...("first" in before ? collisionWith(before.first) : before), callerChanged: true };
   }
-  const near =
-    write.gistIndex === undefined || isWaived(write, snapshot) ? undefined : nearMatchOf(write, snapshot);
-  return (near && meetNear(near, snapshot, progress)) ?? decision;
-}
-
-/** Whether the caller has handed back a ticket for its latest equal call. */
-function isWaived(write: Write, snapshot: Snapshot): boolean {
-  const latest = recentMatches(write, snapshot).findLast(({ record }) => sameCaller(record, write));
-  return latest !== undefined && isLifted(write, latest.record, snapshot);
-}
-
-function meetNear(
-  { first, inDoubt }: NearMatch,
-  snapshot: Snapshot,
-  { waitUntil }: Progress,
-): Decision | undefined {
-  if (inFlight(first, snapshot) && snapshot.now < waitUntil)
-    return { kind: "wait", on: first, until: Math.min(settledAt(first.record), waitUntil) };
-  if (inDoubt) return undefined;
-  return { kind: first.record.state === "applied" ? "self_duplicate" : "outcome_unknown", first, by: "gist" };
+  return (write.call && decideCall(write, write.call, snapshot, progress.waitUntil)) ?? decision;
 }
 
 /** A former self keeps its own keys, and is asked only whether the request is its retry by today's options. */
@@ -113,11 +98,11 @@ function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decisio
   const named = progress.lastProbe
     ? snapshot.write(progress.lastProbe.about.key)
     : namedWrite(write, snapshot);
-  if (named && answersToId(named, write, snapshot) && !isLifted(write, named.record, snapshot)) {
+  if (named && answersToId(named, write, snapshot) && !isReleased(write, named.record, snapshot)) {
     return waitFor(named) ?? meetOwn(write, snapshot, progress, { first: named, by: "request-id" });
   }
-  const twin = twinOf(write, snapshot);
-  if (twin) return waitFor(twin) ?? { ...collisionWith(twin), callerChanged: true };
+  const another = sameWriteOfAnother(write, snapshot);
+  if (another) return waitFor(another) ?? { ...collisionWith(another), callerChanged: true };
 
   const latestFirst = recentMatches(write, snapshot).reverse();
   if (latestFirst.length === 0) return { kind: "forward" };
@@ -167,7 +152,7 @@ function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: 
   }
   if (record.state === "applied") {
     const byContent = meeting.by === "content";
-    const answered = byContent && wasAnswered(write, record, snapshot);
+    const answered = byContent && write.call !== undefined && isMarked(record, "answered", snapshot);
     const overtaken = byContent && isOvertaken(write, record, snapshot);
     const lost = byContent ? isOwedAnswer(record, snapshot) : record.lost === true;
     const wantsReplay =

@@ -36,7 +36,9 @@ export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome
   };
 }
 
-export function discloseDuplicate(write: Write, { kind, first, attempt, now }: Duplicate): Disclosure {
+export function discloseDuplicate(write: Write, { kind, by, first, attempt, now }: Duplicate): Disclosure {
+  // A call that is only similar may be that of another person who shares the credential.
+  if (by === "similar") return discloseNothing(write);
   const state = stateOf(first.record, now);
   return {
     contentKey: write.contentKey,

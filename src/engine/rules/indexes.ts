@@ -2,8 +2,8 @@ import type { Change } from "../entry.ts";
 import { flightLimit, type Ms, matchesContent } from "../policy.ts";
 import type { IndexRecord } from "../record.ts";
 import { contentIndexOf, idIndexOf, type Write } from "../write.ts";
+import { planCallJoins } from "./call-lists.ts";
 import { answersToId, inFlight, recentIn, sameContent } from "./matches.ts";
-import { openCalls } from "./near-match.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { UndoRules } from "./undo.ts";
 
@@ -40,15 +40,8 @@ export interface Joins {
  */
 export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const joins = planUsualJoins(write, snapshot, key, terms);
-  const { gistIndex, policy } = write;
-  if (gistIndex === undefined || terms.crowded) return joins;
-  const value = JSON.stringify({
-    writes: [...keysOf(openCalls(write, snapshot)), key],
-  } satisfies IndexRecord);
-  const expiresAt = snapshot.now + flightLimit(policy) + policy.unknownWindow;
-  const next = { revision: terms.token, value, expiresAt };
-  const gist = { key: gistIndex, expected: snapshot.entry(gistIndex)?.revision, next };
-  return { ...joins, all: [...joins.all, gist], contended: gistIndex };
+  const ofCall = write.call ? planCallJoins(write, snapshot, key, terms) : [];
+  return ofCall.length === 0 ? joins : { ...joins, all: [...joins.all, ...ofCall], contended: ofCall[0].key };
 }
 
 function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
@@ -89,26 +82,26 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   ) {
     // The first write with some content needs no id record, because every caller's request reads this one.
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
-    const noNamesake = { key: idIndex, expected: undefined, next: undefined };
+    const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
-      all: [first, noNamesake, ...target],
+      all: [first, noIdRecord, ...target],
       contended: target[0]?.key ?? contentIndex,
       targetIsCrowded,
     };
   }
 
   // Many callers may share a local id, and one of their writes is enough to stop a request that names no caller.
-  const namesakes = write.localId ? snapshot.indexed(idIndex) : [];
-  const twins = namesakes.some((found) => inFlight(found, snapshot))
+  const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
+  const byId = withThisId.some((found) => inFlight(found, snapshot))
     ? []
-    : [join(idIndex, keysOf(namesakes).slice(1 - SETTLED_KEPT), idLasts)];
+    : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
   if (!matchesContent(policy)) {
     // Only lookups read this record, and in a crowd they find one of the caller's equal writes.
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
     const content = terms.crowded && listed.length > 0 ? undefined : join(contentIndex, kept, lasts);
-    const all = [...target, ...(content ? [content] : []), ...twins];
+    const all = [...target, ...(content ? [content] : []), ...byId];
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
@@ -131,7 +124,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   const staysOut =
     variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
-    const all = [...target, ...variant, ...twins];
+    const all = [...target, ...variant, ...byId];
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
@@ -149,7 +142,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
       moves.push(rewrite(index, [first.key], first.entry.expiresAt));
   }
   const content = join(contentIndex, keysOf(kept), lasts);
-  const all = [...moves, content, ...variant, ...twins, ...target];
+  const all = [...moves, content, ...variant, ...byId, ...target];
   return { all, contended: target[0]?.key ?? contentIndex, targetIsCrowded };
 }
 

@@ -45,7 +45,7 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
 }
 
 /** The writes with this content and request id. The first with some content is listed only in its content record. */
-function namesakesOf(
+function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
   snapshot: Snapshot,
 ): StoredWrite[] {
@@ -54,9 +54,9 @@ function namesakesOf(
 }
 
 /** Another caller's write with this content and request id, of which this is a retry whose credentials have changed. */
-export function twinOf(write: Write, snapshot: Snapshot): StoredWrite | undefined {
+export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   return viewsOf(write)
-    .flatMap((view) => (view.minted ? [] : namesakesOf(view, snapshot)))
+    .flatMap((view) => (view.minted ? [] : writesWithId(view, snapshot)))
     .find(
       (found) =>
         !(write.localId && found.record.localId) &&

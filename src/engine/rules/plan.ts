@@ -75,7 +75,8 @@ export function plan(
       write.variantIndex,
       write.undo?.targetIndex,
       write.idIndex,
-      write.gistIndex,
+      write.alikeIndex,
+      write.similarIndex,
     ])
   )
     return undefined;

@@ -2,10 +2,10 @@ import type { Change, Entry } from "../entry.ts";
 import { listingOf } from "../listing.ts";
 import type { KeptAnswer, Outcome, Result } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
-import { type Applied, settledAt, type Unknown, type WriteStatus } from "../record.ts";
+import { type Applied, settledAt, type ToolFailure, type WriteStatus } from "../record.ts";
 import { factsText, parseRecord } from "../record-text.ts";
 import { type Claim, entryOf } from "./claim.ts";
-import { sessionChange } from "./session.ts";
+import { planCallEnded } from "./later-calls.ts";
 import type { StoredWrite } from "./snapshot.ts";
 import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
@@ -62,22 +62,25 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
           layer: result.layer,
           cause: result.cause,
           error: result.error,
+          definite: result.definite || undefined,
           response,
           seal,
         };
   return entryOf(status, claim, revision, body);
 }
 
-/** Records a write that was not refused under its topics, and in its session. */
+/** Records a write that was not refused under its topics, and a tool call as its caller's latest. */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
   const asUpdate = (result.outcome === "applied" && claim.write.undo?.topicsOnceApplied(result.id)) || [];
   const topics = asUpdate.length > 0 ? claim.topics.concat(asUpdate) : claim.topics;
   const finished = planFinished(topics, claim.facts, claim.policy, now, revision);
-  const { session } = claim.write;
-  return session === undefined
-    ? finished
-    : [...finished, sessionChange(session, claim.policy, now, revision)];
+  const { call } = claim.write;
+  if (!call?.mayWrite) return finished;
+  return [
+    ...finished,
+    planCallEnded(call.agent, { sentAt: claim.facts.sentAt, at: now }, claim.policy, revision),
+  ];
 }
 
 /**
@@ -90,7 +93,7 @@ export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: strin
     const own = [...ownIndexes, ...claim.started];
     return own.map(({ key, next }) => ({ key, expected: next?.revision, next: undefined }));
   }
-  if (result.outcome !== "applied" || claim.write.session !== undefined) return [];
+  if (result.outcome !== "applied" || claim.write.call !== undefined) return [];
   const needed = Math.max(policy.window, policy.retention);
   return ownIndexes.flatMap(({ key, next }) =>
     next && needed <= (next.expiresAt - now) / 2
@@ -102,14 +105,14 @@ export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: strin
 /** A call that was stored as applied with the handle of a task, once that task has failed. */
 export function failedAs(
   before: StoredWrite,
-  { cause, error }: Pick<Unknown, "cause" | "error">,
+  { cause, error, definite }: ToolFailure,
   policy: Policy,
   now: Ms,
   revision: string,
 ): StoredWrite {
   return rewritten(
     before,
-    { state: "unknown", since: now, layer: "upstream", cause, error },
+    { state: "unknown", since: now, layer: "upstream", cause, error, definite },
     policy,
     revision,
   );

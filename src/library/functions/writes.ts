@@ -92,7 +92,7 @@ export class FunctionWrites {
         keyOptions,
         rules,
         protocol: "http",
-        hasSessions: false,
+        hasToolCalls: false,
         probe: undefined,
         runLimit: RUN_LIMIT,
       };

@@ -59,6 +59,8 @@ export class Mcp implements Protocol {
           : JSON_RPC;
         return { ...step, operation: { ...step.operation, codec } };
       }
+      case "respond":
+        return { kind: "respond", answer: async () => ({ response: jsonAnswer(200, step.text) }) };
       case "allow":
         return {
           kind: "respond",
@@ -108,6 +110,5 @@ function incomingOf(request: Request, body: Body, identify: Identify): Incoming 
       const { tenant, caller } = await identify(route);
       return { id: `\n${tenant}${caller}`, isShared: false };
     },
-    idShowsProcess: !named && Boolean(headers.get("mcp-protocol-version")),
   };
 }

@@ -72,6 +72,7 @@ export class StdioGuard {
     if (route.mode === "observe") this.sent = turn.forward();
     const step = await this.read(route);
     if (step.kind === "ignore") return undefined;
+    if (step.kind === "respond") return void turn.answer(step.text);
     if (step.kind === "pass") return void (await this.pass(step));
     this.operation = step.kind === "write" ? step.call.intent.operation : step.operation;
     if (step.kind === "refuse") return this.refuse(step.problem, step.answers);

@@ -50,6 +50,5 @@ export function incomingOf(
     },
     identify: (own) => identityOf(host, own),
     session: () => ({ id: `\n${session}`, isShared: false }),
-    idShowsProcess: false,
   };
 }

@@ -551,7 +551,7 @@ describe("with no preset", () => {
     api.next(FAILED);
     await call("pay", FIRST);
     const differing = async (args) =>
-      /differs only in (.*)\./.exec((await call("pay", args)).body.result.content[0].text)?.[1];
+      /differs from it only in (.*)\./.exec((await call("pay", args)).body.result.content[0].text)?.[1];
     for (const [args, names] of [
       [changed('"a b"', '"c d"'), '"title"'],
       [changed(',"note":"a b"', ',"count":1.0'), '"lines"'],
@@ -587,7 +587,7 @@ describe("with no preset", () => {
   });
 
   test("a result that never reached its host outlasts window, until it has", async () => {
-    const { api, gate, call } = await start({ preset: undefined, window: "1ms", timeout: "50ms" });
+    const { api, gate, call } = await start({ preset: "transparent", window: "1ms", timeout: "50ms" });
     const late = held(returns(DONE));
     api.next(late);
     await call("pay");
@@ -599,7 +599,7 @@ describe("with no preset", () => {
     expect(retry.body.result.content[0].text).toContain(retry.body.result._meta["writegate/ticket"]);
   });
 
-  test("a sample in other words is a near match, and another answer of the user's is not", async () => {
+  test("a sample in other words is similar, and another answer of the user's is not", async () => {
     const { api, post } = await start({ preset: undefined });
     const round = (text, amount) => {
       const sample = { role: "assistant", model: "m", content: { type: "text", text } };
@@ -615,7 +615,7 @@ describe("with no preset", () => {
   });
 
   test.each([
-    [{ status: "completed", result: DONE }, "forwarded"],
+    [{ status: "completed", result: DONE }, "self_duplicate"],
     [{ status: "working" }, "replayed"],
     [{ status: "completed", result: { ...DONE, isError: true } }, "outcome_unknown"],
     [{ status: "failed", error: { code: -32603, message: "no" } }, "outcome_unknown"],

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { toolCallKey } from "../../src/key/index.ts";
 import { ROOT } from "../support/process.ts";
-import { guardedShop, holdRefunds } from "./mcp-peers.ts";
+import { guardedShop, holdRefunds } from "./peers.ts";
 
 const SESSIONS = { sessions: true };
 const MODERN = { modern: true };

@@ -11,32 +11,32 @@ interface Failed {
 }
 
 /**
- * A tool whose world is closed fails for a reason within its server, such as a missing folder. Once another tool has
- * changed something there, the failed call may run again.
+ * One caller's failed calls to tools with `openWorldHint: false`. Such a tool fails for a reason within its server, such
+ * as a missing folder. Once another tool has changed something there, the failed call may run again.
  */
-export class Mending {
+export class LocalFailures {
   private readonly notes: Notes;
   private readonly engine: Engine;
   private readonly route: Route;
   private readonly subject: readonly string[];
 
-  constructor(notes: Notes, engine: Engine, route: Route, session: string) {
+  constructor(notes: Notes, engine: Engine, route: Route, agent: string) {
     this.notes = notes;
     this.engine = engine;
     this.route = route;
-    this.subject = ["failed calls", session];
+    this.subject = ["failed calls", agent];
   }
 
   async failed(call: Failed): Promise<void> {
     await this.save([...(await this.failures()), call].slice(-MAX_FAILURES));
   }
 
-  /** For a tool that may write. */
+  /** Notes the success of a tool that may write, which frees the failed calls to all other tools. */
   async succeeded(tool: string): Promise<void> {
     const failures = await this.failures();
-    const mended = failures.filter((each) => each.tool !== tool);
-    for (const each of mended) this.engine.mark(each.claim, routeOfTool(this.route, each.tool), "mended");
-    if (mended.length > 0) await this.save(failures.filter((each) => each.tool === tool));
+    const fixed = failures.filter((each) => each.tool !== tool);
+    for (const each of fixed) this.engine.mark(each.claim, routeOfTool(this.route, each.tool), "fixed");
+    if (fixed.length > 0) await this.save(failures.filter((each) => each.tool === tool));
   }
 
   /** A failure that a race or an outage drops from this list only stays held. */

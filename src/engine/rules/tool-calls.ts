@@ -1,0 +1,133 @@
+import type { Ms } from "../policy.ts";
+import { settledAt, type WriteRecord } from "../record.ts";
+import type { ToolCall, Write } from "../write.ts";
+import { isMarked, markedAt, RECORDING_POLL, repeatsAnswered } from "./answered.ts";
+import { alikeCalls, openCalls } from "./call-lists.ts";
+import { hasMovedOn, isOvertaken } from "./later-calls.ts";
+import { inFlight } from "./matches.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./tickets.ts";
+
+// A model that retries rewords its call, and a host may drop a result without saying so. These rules therefore look
+// at a tool call that the rules for all writes would let through. They rest on guesses, so they only ever refuse.
+
+/** `alike` calls do the same thing, and equal calls are among them. `similar` calls differ in other free text. */
+export type Likeness = "alike" | "similar";
+
+/** How an earlier call stood for its caller when the new one arrived. */
+export type Ending = "running" | "no result" | "error that invites a retry" | "other error" | "result";
+
+/** What the same call means once its result has gone out: a new write, a duplicate, or perhaps either. */
+export type Repeat = "new" | "duplicate" | "doubtful";
+
+/** The table in `docs/tool-calls.md`. Returns what the ticket of the refusal allows, or undefined if the call runs. */
+export function refusalOf(likeness: Likeness, ending: Ending, repeat: Repeat): Permission | undefined {
+  if (likeness === "similar")
+    return ending === "no result" || ending === "error that invites a retry" ? "similar" : undefined;
+  if (ending !== "result" || repeat === "duplicate") return "retry";
+  return repeat === "doubtful" ? "repeats" : undefined;
+}
+
+/** Another gateway has this long to store that it handed over a response, before the response counts as lost. */
+const HANDOVER_TIME: Ms = 1000;
+
+interface CallRefusal {
+  readonly kind: "self_duplicate" | "in_progress" | "outcome_unknown";
+  readonly first: StoredWrite;
+  readonly by: Likeness;
+  readonly permission: Permission;
+  readonly answered?: boolean;
+  readonly overtaken?: boolean;
+}
+
+type CallDecision = CallRefusal | { readonly kind: "wait"; readonly on: StoredWrite; readonly until: Ms };
+
+/** Undefined if none of the caller's earlier calls stands in the way of this one. */
+export function decideCall(
+  write: Write,
+  call: ToolCall,
+  snapshot: Snapshot,
+  waitUntil: Ms,
+): CallDecision | undefined {
+  if (!write.minted && write.idMeansNew) return undefined;
+  const meet = (likeness: Likeness, first: StoredWrite): CallDecision | undefined => {
+    const until = Math.min(clearerAt(likeness, write, first, snapshot) ?? 0, waitUntil);
+    if (snapshot.now < until) return { kind: "wait", on: first, until };
+    const ending = endingOf(write, first, snapshot);
+    const repeat = ending === "result" ? repeatOf(write, call, first.record, snapshot) : "duplicate";
+    const permission = refusalOf(likeness, ending, repeat);
+    return permission && refusal(write, first, permission, snapshot);
+  };
+
+  const alike = alikeCalls(write, snapshot);
+  for (const first of stillStanding(alike, write, snapshot)) {
+    const decision = meet("alike", first);
+    if (decision) return decision;
+  }
+  // The model has just been allowed this very call, so it is not stopped again for another reason.
+  if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
+
+  for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
+    // The model has been warned of this call and has gone on, which answers for the older ones too.
+    if (isMarked(first.record, "distinguished", snapshot)) break;
+    const decision = meet("similar", first);
+    if (decision) return decision;
+  }
+  return undefined;
+}
+
+function refusal(write: Write, first: StoredWrite, permission: Permission, snapshot: Snapshot): CallRefusal {
+  const { record } = first;
+  // Several people may share a credential, and an access key id is no secret. So these two are told nothing.
+  if (permission === "similar" || write.signed)
+    return { kind: "outcome_unknown", first, by: "similar", permission };
+  const meeting = { first, by: "alike", permission } as const;
+  if (record.state !== "applied")
+    return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
+  const answered = isMarked(record, "answered", snapshot);
+  if (record.deferred && !answered) return { kind: "in_progress", ...meeting };
+  return { kind: "self_duplicate", answered, overtaken: isOvertaken(write, record, snapshot), ...meeting };
+}
+
+function endingOf(write: Write, found: StoredWrite, snapshot: Snapshot): Ending {
+  const { record } = found;
+  const answeredAt = record.state === "applied" ? markedAt(record, "answered", snapshot) : undefined;
+  if (answeredAt !== undefined && answeredAt <= write.arrivedAt) return "result";
+  if (record.state === "unknown" && isMarked(record, "failed", snapshot) && record.since <= write.arrivedAt)
+    return record.definite ? "other error" : "error that invites a retry";
+  if (isMarked(record, "lost", snapshot) || "lost" in record) return "no result";
+  if (!("since" in record)) return snapshot.now < overdueAt(write, record) ? "running" : "no result";
+  const wasRunning = answeredAt !== undefined || "deferred" in record || record.since > write.arrivedAt;
+  return wasRunning ? "running" : "no result";
+}
+
+function repeatOf(write: Write, call: ToolCall, record: WriteRecord, snapshot: Snapshot): Repeat {
+  if (!repeatsAnswered(write, record, snapshot)) return "duplicate";
+  if (!write.policy.stopsNextRepeat || !call.mayWrite || record.state !== "applied") return "new";
+  return hasMovedOn(call, record, snapshot) || mayRepeatFreely(call, snapshot) ? "new" : "doubtful";
+}
+
+/** When to look again, if the store does not yet show what became of the earlier call. */
+function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapshot: Snapshot): Ms | undefined {
+  const { record } = found;
+  if (likeness === "alike" && inFlight(found, snapshot)) return settledAt(record);
+  if (isMarked(record, "lost", snapshot) || "lost" in record) return undefined;
+  if (!("since" in record)) {
+    // A gateway that was killed looks like one at work, until it misses the renewal of its lease.
+    const isAlive =
+      record.call?.gateway === write.call?.facts.gateway ||
+      record.leaseUntil - write.policy.lease > write.arrivedAt;
+    return isAlive ? undefined : overdueAt(write, record);
+  }
+  const isHandedOver =
+    record.state === "applied"
+      ? record.deferred || isMarked(record, "answered", snapshot)
+      : !record.definite || isMarked(record, "failed", snapshot);
+  const isRecent = snapshot.now < record.since + HANDOVER_TIME;
+  return !isHandedOver && isRecent ? snapshot.now + RECORDING_POLL : undefined;
+}
+
+/** A lease is renewed after each third of its time, so by this moment a renewal has been missed. */
+function overdueAt({ policy }: Write, { leaseUntil }: { readonly leaseUntil: Ms }): Ms {
+  return leaseUntil - policy.lease / 2;
+}

@@ -1,0 +1,110 @@
+import { isDeepStrictEqual } from "node:util";
+import { bounded } from "../adapter/payload.ts";
+import type { CallFacts } from "../engine/record.ts";
+import { isList, itemsOf, membersOf, objectOf, stringIn } from "../json/text.ts";
+import { digest } from "../util/digest.ts";
+import { MAX_DEPTH, memberOf, type Parameter } from "./schema.ts";
+
+// Reduces a call's arguments to the two forms by which calls are compared. All arguments here are JSON text.
+
+const MAX_NAMED = 32;
+const HASH_DIGITS = 8;
+/** Stands for text that the tool requires, so that a call which lacks it does not match one that has it. */
+const SOME_TEXT = '" "';
+const EXPLANATION = /^(reason|reasoning|rationale|justification|explanation)$/i;
+const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
+
+/** The arguments without what does not change the action. Two calls are alike if this form is equal. */
+export function alikeForm(json: string, parameters: Parameter | undefined): string {
+  const whole = normalized(json, parameters, 0);
+  const members = membersOf(whole);
+  // A call that has nothing but an explanation, such as a note to self, is that explanation.
+  if (members.every(([name]) => EXPLANATION.test(name))) return whole;
+  return objectText(
+    members.flatMap(([name, value]) => {
+      if (!EXPLANATION.test(name)) return [[name, value]];
+      return memberOf(parameters, name)?.required ? [[name, SOME_TEXT]] : [];
+    }),
+  );
+}
+
+/** The alike form without any free text. Two calls are similar if this form is equal. */
+export function similarForm(alike: string, parameters: Parameter | undefined): string {
+  return reduce(alike, parameters, 0) ?? "{}";
+}
+
+/** Hashes of the arguments that those forms leave out or respell, so that a refusal can name the ones that differ. */
+export function wordingOf(json: string, parameters: Parameter | undefined): Record<string, string> {
+  const mayDiffer = ([name, value]: [string, string]): boolean => {
+    const parameter = memberOf(parameters, name);
+    return EXPLANATION.test(name) || reduce(normalized(value, parameter, 1), parameter, 1) !== value;
+  };
+  const named = membersOf(json).filter(mayDiffer).slice(0, MAX_NAMED);
+  return Object.fromEntries(named.map(([name, value]) => [bounded(name), hashOf(value)]));
+}
+
+/** The names of the arguments in which two alike or similar calls differ. */
+export function differences(first: CallFacts | undefined, second: CallFacts | undefined): string[] {
+  const [a, b] = [first, second].map((call) => new Map(Object.entries(call?.wording ?? {})));
+  return [...new Set([...b.keys(), ...a.keys()])].filter((name) => a.get(name) !== b.get(name));
+}
+
+/** The similar form of one round's inputs, where all that the host's model has sampled is free text. */
+export function similarInputs(json: string): string {
+  const given = membersOf(json).map(([name, value]) => [name, objectOf(value).has("model") ? "true" : value]);
+  return similarForm(objectText(given), undefined);
+}
+
+export function hashOf(json: string): string {
+  return digest([JSON.stringify(JSON.parse(json))]).slice(0, HASH_DIGITS);
+}
+
+/** Takes the quotes off numbers, and leaves out members that have their default. An unchanged value keeps its spelling. */
+function normalized(json: string, parameter: Parameter | undefined, depth: number): string {
+  if (parameter === undefined) return json;
+  const text = parameter.numeric ? stringIn(json) : undefined;
+  if (text !== undefined) return NUMBER.test(text) ? text : json;
+  if (depth >= MAX_DEPTH) return json;
+  if (isList(json)) {
+    const items = itemsOf(json);
+    const plain = items.map((item) => normalized(item, parameter.rest, depth + 1));
+    return plain.every((item, at) => item === items[at]) ? json : `[${plain.join(",")}]`;
+  }
+  const members = membersOf(json);
+  const named = new Map(parameter.members);
+  const kept = members.flatMap(([name, value]) => {
+    const own = named.get(name);
+    const plain = normalized(value, own ?? parameter.rest, depth + 1);
+    const isDefault = own?.default !== undefined && areEqual(plain, normalized(own.default, own, depth + 1));
+    return isDefault ? [] : [[name, plain]];
+  });
+  return isDeepStrictEqual(kept, members) ? json : objectText(kept);
+}
+
+function areEqual(json: string, other: string): boolean {
+  return isDeepStrictEqual(JSON.parse(json), JSON.parse(other));
+}
+
+/** Leaves out free text, and what then equals its default. Undefined if nothing is left. A value from which nothing is taken comes back as it is. */
+function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
+  const kept = withoutFreeText(json, parameter, depth);
+  const usual = parameter?.default && withoutFreeText(parameter.default, parameter, depth);
+  const isUsual = kept !== undefined && usual && areEqual(kept, usual);
+  return isUsual ? undefined : (kept ?? (parameter?.required ? SOME_TEXT : undefined));
+}
+
+function withoutFreeText(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
+  if (json.startsWith('"'))
+    return !parameter?.constrained && /\s/.test(stringIn(json) ?? "") ? undefined : json;
+  if (depth >= MAX_DEPTH) return json;
+  const parts = isList(json) ? itemsOf(json).map((item) => ["", item]) : membersOf(json);
+  const reduced = parts.map(([name, value]) => [name, reduce(value, memberOf(parameter, name), depth + 1)]);
+  if (reduced.every(([, value], at) => value === parts[at][1])) return json;
+  const kept = reduced.filter(([, value]) => value !== undefined) as string[][];
+  if (kept.length === 0) return undefined;
+  return isList(json) ? `[${kept.map(([, item]) => item).join(",")}]` : objectText(kept);
+}
+
+function objectText(members: readonly string[][]): string {
+  return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${value}`).join(",")}}`;
+}

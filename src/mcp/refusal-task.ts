@@ -1,0 +1,36 @@
+import { isRecord, JsonDocument } from "../json/document.ts";
+import { withMembers } from "../json/text.ts";
+
+// In revision 2025-11-25, a client that has asked for a task accepts nothing else. So its refusal comes as a task that
+// has already ended. The task's id carries the refusal itself: any gateway can then answer for the task, and a quoted
+// result is not stored a second time.
+
+const PREFIX = "writegate-refusal-";
+const INVALID_PARAMS = -32602;
+
+/** Adds a finished task to a refusal, which is a tool result as JSON text. */
+export function asRefusalTask(result: string): string {
+  const task = taskOf(PREFIX + Buffer.from(result).toString("base64url"));
+  return withMembers(result, { task: JSON.stringify(task) });
+}
+
+/** The response to a request about such a task. Undefined if the task is the server's. `id` is JSON text. */
+export function responseOfRefusalTask(id: string, method: string, taskId: string): string | undefined {
+  if (!taskId.startsWith(PREFIX)) return undefined;
+  const refusal = new JsonDocument(Buffer.from(taskId.slice(PREFIX.length), "base64url"));
+  const respond = (member: string, value: unknown): string =>
+    `{"jsonrpc":"2.0","id":${id},"${member}":${JSON.stringify(value)}}`;
+  if (!isRecord(refusal.value)) return respond("error", { code: INVALID_PARAMS, message: "Task not found" });
+  if (method === "tasks/cancel")
+    return respond("error", { code: INVALID_PARAMS, message: "The task has ended" });
+  if (method === "tasks/get") return respond("result", taskOf(taskId));
+  const { _meta } = refusal.value;
+  const related = { ...(isRecord(_meta) && _meta), "io.modelcontextprotocol/related-task": { taskId } };
+  return respond("result", { ...refusal.value, _meta: related });
+}
+
+/** The status is `completed`, because the official SDK does not fetch the result of a task that has `failed`. */
+function taskOf(taskId: string): object {
+  const now = new Date().toISOString();
+  return { taskId, status: "completed", ttl: null, createdAt: now, lastUpdatedAt: now };
+}
