@@ -43,6 +43,9 @@ export interface AsWorker {
   readonly meter: Meter | undefined;
 }
 
+/** The proxy relies on Node's own sockets to tell what was sent and what was delivered. */
+const ONLY_THE_GUARD = "Start it with node, or use writegate/guard, which also runs on Bun and Deno";
+
 export const NO_MORE_RELOADS = "the gateway is shutting down";
 
 /** Opens the services, and starts the proxy in front of them. */
@@ -51,6 +54,8 @@ export async function startGateway(
   outputs: Outputs = {},
   worker?: AsWorker,
 ): Promise<RunningGateway> {
+  const other = ["bun", "deno"].find((name) => name in process.versions);
+  if (other) throw new SettingsError(`the gateway needs Node, and this is ${other}. ${ONLY_THE_GUARD}`);
   const log = new Log(outputs.log ?? process.stderr).holdBack(worker?.quiet ?? false);
   let settings = new ProxySettings(config, new Routes(config));
   const services = await openServices(config, outputs.journal ?? process.stdout, log, worker);

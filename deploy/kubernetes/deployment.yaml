@@ -22,6 +22,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
+        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: writegate
           image: writegate
@@ -36,8 +37,9 @@ spec:
           ports:
             - { name: http, containerPort: 8080 }
             - { name: admin, containerPort: 9090 }
+          # A pod stays in the Service while the store is down, because it still passes reads.
           readinessProbe:
-            httpGet: { path: /readyz, port: admin }
+            httpGet: { path: "/readyz?exclude=store", port: admin }
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
@@ -53,6 +55,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: settings, mountPath: /etc/writegate }
             - { name: large-bodies, mountPath: /tmp }

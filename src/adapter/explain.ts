@@ -29,6 +29,8 @@ export interface Dialect {
   readonly newId: string;
   /** What it must add where a new id alone does not count. */
   readonly insist: string;
+  /** How it can have an unknown write settled, if not by the gateway's settings. */
+  readonly settle?: string;
 }
 
 export const NO_ROOM = overloaded("The gateway holds too many writes at once.", "maxBuffered");
@@ -52,7 +54,7 @@ export function explain(write: Write, verdict: Refused, dialect: Dialect): Probl
 function explainDuplicate(
   write: Write,
   { kind, first, now, retryAt }: Duplicate,
-  { newId, insist }: Dialect,
+  { newId, insist, settle }: Dialect,
 ): Problem {
   const { record } = first;
   const id = apiIdOf(record);
@@ -77,7 +79,7 @@ function explainDuplicate(
       }
       return {
         reason: kind,
-        detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. Check with the API. If it was not, ${repeat}.${setting("probe, notApplied or onUnknown: resend")}`,
+        detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. Check with the API. If it was not, ${repeat}.${settle ?? setting("probe, notApplied or onUnknown: resend")}`,
       };
     default:
       // The policy of every write that an adapter makes is its route.

@@ -1,4 +1,12 @@
-import { type Context, context, propagation, type Span, SpanStatusCode, trace } from "@opentelemetry/api";
+import {
+  type Context,
+  context,
+  createContextKey,
+  propagation,
+  type Span,
+  SpanStatusCode,
+  trace,
+} from "@opentelemetry/api";
 import type { Ms } from "../engine/policy.ts";
 import type { Operation } from "./intent.ts";
 import type { Line } from "./lines.ts";
@@ -10,6 +18,18 @@ export interface CallersHeaders {
 
 const tracer = trace.getTracer("writegate");
 const GETTER = { get: (carrier: CallersHeaders, name: string) => carrier.get(name), keys: () => [] };
+
+/** The key by which OpenTelemetry's SDK lets code turn instrumentation off. */
+const SUPPRESS_TRACING = createContextKey("OpenTelemetry SDK Context Key SUPPRESS_TRACING");
+
+/**
+ * Runs `send`, which sends a request with these headers. If they name a parent span already, the instrumentation of
+ * the HTTP client is kept out: it would add a second `traceparent`, and the API would then drop both.
+ */
+export function withOneTraceparent<Value>(headers: CallersHeaders, send: () => Value): Value {
+  if (headers.get("traceparent") === undefined) return send();
+  return context.with(context.active().setValue(SUPPRESS_TRACING, true), send);
+}
 
 /** One write, as a span of OpenTelemetry. It holds no header, target or body. */
 export class WriteSpan {

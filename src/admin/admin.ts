@@ -117,7 +117,9 @@ export class Admin implements Meter {
 
     app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFETY_HEADERS));
     app.get("/healthz", async () => "alive\n");
-    app.get("/readyz", async (_request, reply) => {
+    app.get<{ Querystring: { exclude?: string } }>("/readyz", async ({ query }, reply) => {
+      // Kubernetes drops every unready pod, so an outage of the store would stop reads too.
+      if (query.exclude === "store" && phase() === "ready") return "ready\n";
       const storeWorks = phase() === "ready" && (await health.storeWorks());
       if (phase() !== "ready") return reply.code(503).send(`${phase()}\n`);
       if (storeWorks) return "ready\n";

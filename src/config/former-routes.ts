@@ -50,9 +50,12 @@ export class FormerRoutes {
   /** By registration, the latest first, ours included. */
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
+  /** The routes of gateways that may have served this API, or another one. */
+  private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
   private turn: Promise<unknown> = Promise.resolve();
   private timer: NodeJS.Timeout | undefined;
+  private hasRegistered = false;
   private closed = false;
 
   constructor(registry: Registry, config: Config, routes: Routes, log: Log) {
@@ -61,7 +64,7 @@ export class FormerRoutes {
     this.own = ownOf(config, routes);
   }
 
-  /** Throws a SettingsError if a running gateway for another API has the default file. */
+  /** Throws a SettingsError if a running gateway on this store may serve another API. */
   async start(): Promise<void> {
     const list = (await this.register(true)) ?? [];
     await this.learn(list);
@@ -90,7 +93,11 @@ export class FormerRoutes {
   /** The options by which others key this request, where they differ from ours. */
   routesOf(method: string, target: string, route: Route): Route[] {
     if (this.differing.length === 0) return [];
-    const found = this.differing.map((routes) => routes.find(method, target));
+    const found = this.differing.map((routes) => {
+      const other = routes.find(method, target);
+      // A route that differs only in its rules for callers can get a request refused, and never gets it answered.
+      return this.doubtful.has(routes) ? { ...other, rules: route.rules, callerRules: "doubtful" } : other;
+    });
     return found.filter(
       (other, at) => !keyAlike(other, route) && found.findIndex((each) => keyAlike(each, other)) === at,
     );
@@ -98,14 +105,16 @@ export class FormerRoutes {
 
   /** The routes of the first release, for as long as the store has its writes. */
   get first(): Routes | undefined {
-    return this.differing.find((routes) => routes.unmatched("POST").keying === FIRST_KEYING);
+    return this.differing.find(
+      (routes) => routes.unmatched("POST").keying === FIRST_KEYING && !this.doubtful.has(routes),
+    );
   }
 
   async close(): Promise<void> {
     this.closed = true;
     clearTimeout(this.timer);
     await this.turn;
-    if (this.registeredAt === undefined) return;
+    if (!this.hasRegistered) return;
     const stopped = { ...this.own.registration, seenAt: this.registry.now(), process: undefined };
     await this.registry.update((list) => [stopped, ...list.filter(({ id }) => id !== stopped.id)]);
   }
@@ -149,6 +158,9 @@ export class FormerRoutes {
       if (changed) this.registeredAt = undefined;
       const isDue = this.registry.now() >= (this.registeredAt ?? 0) + HEARTBEAT;
       const list = await (isDue ? this.register(false) : this.registry.list());
+      // Gateways with equal settings share a registration, and one that stops marks it as stopped for all.
+      if (list?.some(({ id, process }) => id === this.own.registration.id && !process))
+        this.registeredAt = undefined;
       if (list) await this.learn(list);
     }).catch((error: Error) => this.log.warnRarely(`internal error, please report it: ${error.stack}`));
   }
@@ -174,39 +186,70 @@ export class FormerRoutes {
     const matters = (other: Registration): boolean =>
       !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT;
     const list = await registry.update((all) => {
-      if (starting) this.refuseSharedFile(all);
+      if (starting) this.refuseOtherApi(all);
       const others = all.map((other) =>
         other.id === leftId ? { ...other, seenAt: now, process: undefined } : other,
       );
       return [...added, ...others.filter((other) => other.id !== own.id && matters(other))];
     });
     if (list) this.registeredAt = now;
+    this.hasRegistered ||= list !== undefined;
     if (list && this.leftId === leftId) this.leftId = undefined;
     return list ?? before;
   }
 
-  private refuseSharedFile(list: readonly Registration[]): void {
-    const rival = list.find((other) => this.mayBeOtherApi(other) && this.isRunning(other));
-    if (rival === undefined || this.own.config.store !== DEFAULT_STORE) return;
+  private refuseOtherApi(list: readonly Registration[]): void {
+    const { config, registration: own } = this.own;
+    // A guard has no upstream, and may share a store that was chosen for it with any gateway.
+    const mayClash = (other: Registration): boolean =>
+      config.store === DEFAULT_STORE || (hasUpstream(own) && hasUpstream(other));
+    const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
+    if (rival === undefined) return;
     throw new SettingsError(
-      `store: a running gateway for ${rival.shownUpstream} uses ${DEFAULT_STORE}, and each would take the other's ` +
-        "writes for its own. Give this one its own file with --store FILE, or name each API with the setting api",
+      `store: a running gateway for ${rival.shownUpstream} uses this store, and each would take the other's writes ` +
+        "for its own. If the two upstreams are one API, give both gateways the same name with the setting api " +
+        "(WRITEGATE_API). If they are two, give them different names, or a store each. A gateway that has crashed on " +
+        `another machine counts as running for ${(3 * HEARTBEAT) / 1000} s`,
     );
   }
 
   private async learn(list: readonly Registration[]): Promise<void> {
     const { own } = this;
-    const { id, api, upstream } = own.registration;
     const known = new Map<string, Keyed>();
+    const doubtful = new Set<Routes | undefined>();
     for (const other of list) {
-      const isNamedApart = other.api !== api && (other.upstream !== upstream || (other.api && api));
-      if (isNamedApart) continue;
-      const keyed = other.id === id ? own : (this.known.get(other.id) ?? (await this.meet(other)));
+      const kinship = this.kinshipOf(other, list);
+      if (kinship === "another api") continue;
+      const keyed =
+        other.id === own.registration.id ? own : (this.known.get(other.id) ?? (await this.meet(other)));
       if (keyed) known.set(other.id, keyed);
+      if (kinship === "doubtful") doubtful.add(keyed?.routes);
     }
     const isSame = known.size === this.known.size && [...known.keys()].every((each) => this.known.has(each));
     this.known = known;
+    this.doubtful = doubtful;
     if (!isSame) this.findDiffering();
+  }
+
+  /** Whether the writes of another registration are those of this gateway's API. */
+  private kinshipOf(
+    other: Registration,
+    list: readonly Registration[],
+  ): "same api" | "another api" | "doubtful" {
+    const own = this.own.registration;
+    if (other.api === own.api) return "same api";
+    if (other.api !== undefined && own.api !== undefined) return "another api";
+    // Only one of the two is named. The other belongs to whichever API has been named at its upstream.
+    const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
+    const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
+      [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
+    if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
+    // An API may have got its name and a new address in one step. Then nothing links it to its earlier writes.
+    const hasPast = list.some(
+      (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
+    );
+    const mayHaveMoved = named === own && !hasPast && namesAt(other).length === 0 && !this.isRunning(other);
+    return mayHaveMoved && hasUpstream(own) && hasUpstream(other) ? "doubtful" : "another api";
   }
 
   /** Reads the settings of a registration that is new here, and warns of what they mean. */
@@ -269,6 +312,10 @@ function ownOf(config: Config, routes: Routes): Own {
     process: { host: hostname(), pid: process.pid },
   };
   return { config, routes, keying, registration };
+}
+
+function hasUpstream({ shownUpstream }: Pick<Registration, "shownUpstream">): boolean {
+  return !/\.invalid\/?$/.test(shownUpstream);
 }
 
 function keysOtherwise(other: Keyed | undefined, routes: Routes): boolean {

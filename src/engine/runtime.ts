@@ -22,7 +22,8 @@ export function systemRuntime(storeFailed: Runtime["storeFailed"]): Runtime {
       return () => clearTimeout(timer);
     },
     token: () => prefix + (tokens++).toString(36),
-    idleTime: () => performance.nodeTiming.idleTime,
+    // Bun and Deno do not measure this. There a slow round counts as the store's fault, never as the gateway's own load.
+    idleTime: () => performance.nodeTiming?.idleTime ?? performance.now(),
     storeFailed,
   };
 }

@@ -3,7 +3,7 @@ import { outcomeOfBody, shows } from "../adapter/result.ts";
 import type { OutcomeSigns } from "../config/routes.ts";
 import type { Outcome } from "../engine/outcome.ts";
 import { NOT_APPLIED } from "../engine/outcome.ts";
-import { type Redirect, turnsAway } from "./rest/redirect.ts";
+import { outcomeOfRedirect, type Redirect } from "./rest/redirect.ts";
 
 // What the status of the API's answer says of a write.
 
@@ -12,8 +12,7 @@ export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?:
   if (signs?.doubtSigns.statuses.includes(status)) return "unknown";
   if (signs?.refusalSigns.statuses.includes(status)) return "not-applied";
   if (status >= 200 && status < 300) return "applied";
-  if (status === 302 || status === 303)
-    return redirect && turnsAway(status, redirect) ? "not-applied" : "applied";
+  if (status === 302 || status === 303) return redirect ? outcomeOfRedirect(status, redirect) : "applied";
   if (status === 301 || status === 307 || status === 308) return "not-applied";
   // A proxy behind the gateway sends 408 and 499 for requests that it has already passed on.
   const refused = status >= 400 && status < 500 && status !== 408 && status !== 499;

@@ -5,7 +5,7 @@ import { isSafe } from "../config/routes.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
 import type { UpstreamCall } from "./channel.ts";
 import type { Ending, Exchange } from "./exchange.ts";
-import { problemAnswer } from "./message/problem-answer.ts";
+import { problemFor } from "./message/problem-page.ts";
 import type { Pass } from "./protocol.ts";
 import { HUNG_UP, pump, relayTimeout } from "./relay.ts";
 import { outcomeByStatus } from "./result.ts";
@@ -46,7 +46,7 @@ export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): P
   };
   if ("sent" in head) {
     const problem = unguardedProblem(isSafe(request.method), head);
-    const response = problemAnswer(problem);
+    const response = problemFor(request.headers, problem);
     if (marked) response.headers.set("Write-Unguarded", "true");
     reply.send(response);
     const { outcome } = outcomeOfFailure(head);

@@ -19,7 +19,7 @@ import type {
 } from "./channel.ts";
 import { Answer, readLimit } from "./message/answer.ts";
 import { AnswerRoom } from "./message/answer-room.ts";
-import { problemAnswer } from "./message/problem-answer.ts";
+import { problemFor } from "./message/problem-page.ts";
 
 // The ways in which an answer goes from the API to the caller, or into memory.
 
@@ -48,8 +48,8 @@ export function isStream({ status, headers }: Head): boolean {
   return type === "text/event-stream" || (headers.get("content-length") === undefined && !isJson(type));
 }
 
-export function failureAnswer({ method }: Request, failure: Failure): Response {
-  return problemAnswer(unguardedProblem(isSafe(method), failure));
+export function failureAnswer({ method, headers }: Request, failure: Failure): Response {
+  return problemFor(headers, unguardedProblem(isSafe(method), failure));
 }
 
 /** Sends the rest of an answer on, at the caller's pace. */

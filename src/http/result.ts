@@ -10,6 +10,7 @@ import type { Head } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Answer } from "./message/answer.ts";
 import { outcomeOfAnswer, outcomeOfStatus, readsBody } from "./outcome.ts";
+import { pays } from "./rest/payment.ts";
 import type { Redirect } from "./rest/redirect.ts";
 import { childPath } from "./rest/undo.ts";
 import { keepAnswer } from "./stored-answer.ts";
@@ -42,7 +43,11 @@ export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchan
   return {
     outcome: "applied",
     id,
-    created: location && !isMasked && isNamedApart(write, id, location) ? [location] : undefined,
+    // Only with a 201 does Location name what was made. With a 202 or a redirect, deleting it undoes nothing.
+    created:
+      heard.status === 201 && location && !isMasked && isNamedApart(write, id, location)
+        ? [location]
+        : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
     lost: late || exchange.delivery.isLost,
     deferred: reading.deferred,
@@ -60,7 +65,7 @@ function isNamedApart(
   );
 }
 
-function redirectIn({ status, headers }: Head, { request, channel }: Exchange): Redirect | undefined {
+function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exchange): Redirect | undefined {
   const location = status === 302 || status === 303 ? headers.get("location") : undefined;
   if (!location) return undefined;
   const { upstream } = request.route;
@@ -76,5 +81,10 @@ function redirectIn({ status, headers }: Head, { request, channel }: Exchange): 
     !protocols.includes("https") &&
     !request.headers.get("origin")?.startsWith("https");
   const path = url.pathname.startsWith(`${basePath}/`) ? url.pathname.slice(basePath.length) : url.pathname;
-  return { from: request.target, to: path + url.search, toHttps: wasPlain && url.protocol === "https:" };
+  return {
+    from: request.target,
+    to: path + url.search,
+    toHttps: wasPlain && url.protocol === "https:",
+    pays: () => pays(request.verb, parsed?.content.fields),
+  };
 }

@@ -51,7 +51,7 @@ export async function readBody(
 
 function takeWhole(request: IncomingMessage, memory: Share): Buffer {
   if (!memory.take(request.readableLength)) throw new Refusal(NO_ROOM);
-  const body = request.read() as Buffer;
+  const body = request.read(request.readableLength) as Buffer;
   // Node says so a moment later, and an answer before then would close the connection.
   request.complete = true;
   request.resume();

@@ -1,6 +1,7 @@
 import { maxHeaderSize } from "node:http";
 import type { Readable } from "node:stream";
 import { type buildConnector, Pool } from "undici";
+import { withOneTraceparent } from "../adapter/span.ts";
 import { basePathOf } from "../config/values.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { UpstreamRequest } from "../http/channel.ts";
@@ -69,7 +70,7 @@ export class Upstream {
       servername: this.url.hostname,
     };
     const pool = call.startedAt < this.waryUntil ? this.wary : this.usual;
-    behindOthers(() => pool.dispatch(options, call));
+    behindOthers(() => withOneTraceparent(headers, () => pool.dispatch(options, call)));
     return call;
   }
 

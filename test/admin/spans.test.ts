@@ -37,6 +37,43 @@ const program = (store) => `
   }))));
   api.close();`;
 
+const instrumented = (store) => `
+  import { once } from "node:events";
+  import { createServer, request } from "node:http";
+  import { UndiciInstrumentation } from "@opentelemetry/instrumentation-undici";
+  import { NodeTracerProvider } from "@opentelemetry/sdk-trace-node";
+  import { createGateway } from "writegate";
+  import { createGuard } from "writegate/guard";
+  new NodeTracerProvider().register();
+  new UndiciInstrumentation().enable();
+  const seen = [];
+  const api = createServer(({ headersDistinct }, response) => {
+    seen.push(headersDistinct.traceparent?.map((value) => value.includes("${TRACE}")));
+    response.end("{}");
+  });
+  await once(api.listen(0, "127.0.0.1"), "listening");
+  const settings = { store: ${JSON.stringify(store)} };
+  const upstream = "http://127.0.0.1:" + api.address().port;
+  const gateway = await createGateway({ ...settings, upstream, listen: "127.0.0.1:0" }, { journal: process.stderr });
+  const traced = { traceparent: "00-${TRACE}-${CALLER}-01" };
+  for (const [method, headers] of [["POST", traced], ["GET", traced], ["PUT", {}], ["GET", {}]])
+    await once(request(gateway.url, { method, headers, agent: false }).end(), "response").then(([answer]) => answer.resume());
+  await gateway.close();
+  const guard = await createGuard(settings);
+  await (await guard.fetch(upstream, { method: "POST", headers: traced })).text();
+  await guard.close();
+  console.log(JSON.stringify(seen));
+  api.close().closeAllConnections();`;
+
+test("under undici's instrumentation, the API gets one traceparent, in its caller's trace", async () => {
+  const { stdout, stderr } = await run(
+    process.execPath,
+    ["--input-type=module", "-e", instrumented(scratch("writes.db"))],
+    { cwd: ROOT },
+  );
+  expect(stdout.trim(), stderr).toBe("[[true],[true],[false],[false],[true]]");
+});
+
 test("with OpenTelemetry's SDK, a write's span lies between its caller's and the API's, and holds no secret", async () => {
   const { stdout, stderr } = await run(
     process.execPath,

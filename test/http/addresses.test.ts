@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { answers } from "../support/api.ts";
-import { guarded } from "../support/gateway.ts";
+import { guarded, newStore } from "../support/gateway.ts";
 
 test.each([
   ["", "API/files/1?sig=a%2fb", "GATE/files/1?sig=a%2fb"],
@@ -15,7 +15,7 @@ test.each([
   ["/v1", "/v1//example.com", "/v1//example.com"],
 ])("under the base path %j, the Location %s becomes %s", async (base, given, expected) => {
   const { api, another } = await guarded();
-  const gate = await another({ upstream: api.url + base });
+  const gate = await another({ upstream: api.url + base, ...newStore() });
   const filled = (text) => text.replace("API", api.url).replace("GATE", gate.url);
   const answer = answers(201, {}, { Location: filled(given) });
   api.next(answer, answer);

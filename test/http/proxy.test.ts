@@ -15,7 +15,7 @@ import { scratch } from "../support/scratch.ts";
 describe("what the API gets", () => {
   test("the caller's own bytes and target, behind the base path", async () => {
     const { api, another } = await guarded();
-    const gate = await another({ upstream: `${api.url}/v1/` });
+    const gate = await another({ upstream: `${api.url}/v1/`, ...newStore() });
     const body = '\ufeff{\r\n  "price": 1.50,\r\n  "name": "e\u0301"\r\n}';
     await gate.post("/a/%7e/../b?z=1&a=%2f", body);
     await gate.send("PROPFIND", "//x", "<a/>");

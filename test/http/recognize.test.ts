@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
-import { exchangesCredentials, ruleOfHead } from "../../src/http/rest/recognize.ts";
+import { allFieldsIn } from "../../src/http/rest/fields.ts";
+import { isLogin } from "../../src/http/rest/login.ts";
+import { ruleOfHead } from "../../src/http/rest/recognize.ts";
 import { verbOf } from "../../src/http/rest/verbs.ts";
-import { scalarsOf } from "../../src/json/text.ts";
 
 test.each([
   [
@@ -10,6 +11,9 @@ test.each([
   ],
   ["read", "/api/users.list /Search/ /search.json /search?q=1 /things:batchGet /o/introspect/"],
   ["query", "/query /db/query /folders/1/list /kv/range /stock/count"],
+  ["read", "/places/autocomplete /logs-7/_count /v2/counts/batch-retrieve-counts"],
+  ["query", "/phones/lookup /reports/retrieve /payments/41/autocomplete /items/7:list /domains/a.info"],
+  [undefined, "/carts/batch-get-or-create"],
   [
     undefined,
     "/saved-searches /saved-search /research /searches /search/history /search/42 /mailing-list /wish_list",
@@ -29,6 +33,9 @@ test.each([
   expect(ruleOfHead(verbOf(path), type)).toBe(rule);
 });
 
+const logsIn = (path, body, scheme) =>
+  isLogin(verbOf(path), allFieldsIn(Buffer.from(JSON.stringify(body)), "application/json"), scheme);
+
 const PASSWORD = { username: "u", password: "p" };
 
 test.each([
@@ -47,9 +54,27 @@ test.each([
   ["/auth/refresh", {}],
   ["/api/token", {}, "basic"],
   ["/connect", { grant_type: "client_credentials" }],
-  ["/oauth/token", { grant_type: "own", name: "n" }],
+  ["/oauth/token", { grant_type: "own", client_id: "c" }],
+  [
+    "/oauth2/v2.0/token",
+    { grant_type: "authorization_code", code: "c", code_verifier: "v", redirect_uri: "/" },
+  ],
+  ["/payments/oauth/token", { grant_type: "client_credentials", scope: "pay", audience: "a" }, "basic"],
+  ["/checkout/login", { email: "a@example.com", password: "tok_1", remember_me: true }],
+  ["/tenants/41/login", { ...PASSWORD, "g-recaptcha-response": "r", otp: "1", website: "" }],
+  ["/wp-login.php", { log: "u", pwd: "p", "wp-submit": "Log In", redirect_to: "/", testcookie: "1" }],
+  ["/users/sign_in", { user: { email: "e", password: "p", remember_me: "0" }, commit: "Log in", utf8: "✓" }],
+  ["/Account/Login", { "Input.Email": "e", "Input.Password": "p", __RequestVerificationToken: "t" }],
+  ["/v1/accounts:signInWithPassword", { email: "e", password: "p", returnSecureToken: true }],
+  [
+    "/v3/auth/tokens",
+    { auth: { identity: { methods: ["password"], password: { user: { name: "u", password: "p" } } } } },
+  ],
+  ["/v1/auth/approle/login", { role_id: "r", secret_id: "s" }],
+  ["/_matrix/client/v3/login", { type: "m.login.password", identifier: { user: "u" }, password: "p" }],
+  ["/api/token/verify/", { token: "t" }],
 ])("%s with %j exchanges credentials", (path, body, scheme = undefined) => {
-  expect(exchangesCredentials(verbOf(path), scalarsOf(JSON.stringify(body)), scheme)).toBe(true);
+  expect(logsIn(path, body, scheme)).toBe(true);
 });
 
 test.each([
@@ -73,5 +98,5 @@ test.each([
   ["/grants", { grant_type: "research" }],
   ["/clients", { name: "app", grant_type: "client_credentials" }],
 ])("%s with %j does not", (path, body, scheme = undefined) => {
-  expect(exchangesCredentials(verbOf(path), scalarsOf(JSON.stringify(body)), scheme)).toBe(false);
+  expect(logsIn(path, body, scheme)).toBe(false);
 });

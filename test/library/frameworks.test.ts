@@ -6,6 +6,7 @@ import express from "express";
 import session from "express-session";
 import Fastify from "fastify";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { answers, startApi } from "../support/api.ts";
 import { clientOf } from "../support/client.ts";
 import { listening } from "./apps.ts";
 import { startGuard } from "./start.ts";
@@ -232,6 +233,30 @@ describe("guard.handler", () => {
     );
     const request = Object.assign(post({ headers: { "idempotency-key": "K1" } }), { auth: "ann" });
     expect(await (await POST(request, { params: 7 })).json()).toEqual([true, "ann", 7, { n: 1 }, "K1"]);
+  });
+
+  test.each([
+    [303, "applied", 1],
+    [404, "not-applied", 2],
+  ])("takes a thrown Response of %i for the answer, and throws it on", async (status, outcome, runs) => {
+    const { handler } = await startGuard();
+    const work = vi.fn(() =>
+      Promise.reject(new Response(null, { status, headers: { location: "/orders/1" } })),
+    );
+    const guarded = handler(work);
+    const action = ({ request }) => guarded(request);
+    const thrown = await action({ request: post() }).catch((response) => ({ response }));
+    await action({ request: post() }).catch(() => undefined);
+    expect([thrown.response.status, thrown.response.headers.get("write-outcome")]).toEqual([status, outcome]);
+    expect(work).toHaveBeenCalledTimes(runs);
+    await expect(guarded({ request: post() })).rejects.toThrow("({ request }) => guarded(request)");
+  });
+
+  test("does not take another server's thrown 404 for its own", async () => {
+    const [{ handler }, api] = [await startGuard(), await startApi({ usually: answers(404) })];
+    const guarded = handler(async () => Promise.reject(await fetch(api.url)));
+    await expect(guarded(post())).rejects.toMatchObject({ status: 404 });
+    expect((await (await guarded(post())).json()).reason).toBe("outcome_unknown");
   });
 
   test("throws the handler's error again, and never takes a probe for a write", async () => {

@@ -260,3 +260,11 @@ test("the signal aborts once the claim is lost", async () => {
   });
   expect(value).toBe(false);
 });
+
+test("the refusal of an unknown call advises what a function has, and no setting of the proxy", async () => {
+  const { once } = await startGuard();
+  await once(REFUND, () => Promise.reject(new Error("reset"))).catch(() => undefined);
+  const { message } = await once(REFUND, counter()).catch((error) => error);
+  expect(message).toMatch(/pass check.*NotApplied/);
+  expect(message).not.toMatch(/probe|onUnknown/);
+});

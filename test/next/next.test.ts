@@ -13,7 +13,7 @@ const HERE = `${ROOT}test/next`;
 const NEXT = `${HERE}/node_modules/next/dist/bin/next`;
 const hasNext = need(existsSync(NEXT), "Next.js", "npm ci --prefix test/next");
 
-/** Builds an app whose one route is the manual's, with the package where npm would put it. */
+/** Builds an app whose first route is the manual's, with the package where npm would put it. */
 async function build(env) {
   const installed = `${HERE}/node_modules/writegate`;
   onTestFinished(() => {
@@ -32,14 +32,30 @@ async function build(env) {
       ...(await (await fetch(process.env.API, { method: "POST", body: await request.text() })).json()),
       path: request.nextUrl.pathname,
     });
-    ${route}`,
+    ${route}
+    export const GET = guard.handler((request) =>
+      Response.json([request.nextUrl.pathname, request.headers.get("write-receipt")]));`,
+  );
+  mkdirSync(`${HERE}/app/forms`);
+  writeFileSync(
+    `${HERE}/app/forms/route.js`,
+    `import { cookies } from "next/headers";
+    import { notFound, redirect } from "next/navigation";
+    import { createGuard } from "writegate/guard";
+    const guard = await createGuard({ store: process.env.STORE });
+    export const POST = guard.handler(async (request) => {
+      const { to } = await request.json();
+      await fetch(process.env.API, { method: "POST" });
+      (await cookies()).set("seen", "1");
+      return to ? redirect(to) : notFound();
+    });`,
   );
   const built = await run(process.execPath, [NEXT, "build"], { cwd: HERE, env });
   expect(built.code, built.stdout + built.stderr).toBe(0);
 }
 
 test.runIf(hasNext && hasRedis)(
-  "a route handler of Next.js runs once through a retry and a hang-up, and keeps its NextRequest",
+  "a route handler of Next.js runs once through a retry and a hang-up, keeps its NextRequest, and may end by throwing its answer",
   async () => {
     const api = await startApi();
     const store = `${inject("redisUrls").redis}?prefix=${randomUUID()}:`;
@@ -56,7 +72,7 @@ test.runIf(hasNext && hasRedis)(
     });
     await expect.poll(() => output).toContain("Ready");
     const [url] = /http:\/\/127[\d.:]+/.exec(output);
-    const { post } = clientOf(url);
+    const { post, get } = clientOf(url);
 
     const [first, retry] = [
       await post("/orders", { n: 1 }, { id: "K1" }),
@@ -78,6 +94,24 @@ test.runIf(hasNext && hasRedis)(
     const again = post("/orders", { n: 2 });
     slow.release();
     expect([(await again).status, api.writes.length]).toEqual([201, 2]);
+
+    expect((await get("/orders", { headers: { "write-receipt": "forged" } })).body).toEqual([
+      "/orders",
+      null,
+    ]);
+    for (const [to, status, outcome, runs] of [
+      ["/orders/41", 307, "applied", 1],
+      ["/login", 307, "not-applied", 2],
+      [undefined, 404, "not-applied", 2],
+    ]) {
+      const before = api.writes.length;
+      const { headers, ...answer } = await post("/forms", { to });
+      await post("/forms", { to });
+      expect([answer.status, headers.location, headers["write-outcome"], api.writes.length - before]).toEqual(
+        [status, to, outcome, runs],
+      );
+      if (to) expect(String(headers["set-cookie"])).toContain("seen=1");
+    }
   },
   240_000,
 );

@@ -99,17 +99,52 @@ describe.each(["added", "removed"])("a rule for callers that is %s", (way) => {
   });
 });
 
-test("two APIs on one store are warned of, and stand apart once they are named", async () => {
-  const { api, gate, another } = await guarded();
-  const second = await startApi();
-  expect((await another({ upstream: second.url })).outputs.log.text).toContain(
-    `also serves the upstream ${api.url}`,
-  );
-  await gate.close();
+describe("gateways with different upstreams on one store", () => {
+  const post = async (gate, id = "K1") => (await gate.post("/orders", BODY, { id })).body;
+  const REPLAY = { id: 1, replayed: true };
 
-  const named = await guarded({}, { api: "shop" });
-  const other = await named.another({ api: "bank", upstream: second.url });
-  for (const each of [named.gate, other])
-    expect((await each.post("/orders", BODY, { id: "K1" })).body).toEqual({ id: 1 });
-  expect(other.outputs.log.text).not.toContain("also serves");
+  test("do not run together without api, also after one of two equal gateways has stopped", async () => {
+    const { api, gate, another } = await guarded();
+    const { url: upstream } = await startApi();
+    const start = () => another({ upstream }).then(({ close }) => close().then(() => "started"), String);
+    expect(await start()).toContain(`a running gateway for ${api.url}`);
+    await (await another()).close();
+    await expect.poll(start, { interval: 200 }).toContain("a running gateway");
+    await gate.close();
+    expect(await start()).toBe("started");
+  });
+
+  test("stand apart once they are named as two, and each keeps its earlier writes", async () => {
+    const { gate, another } = await guarded();
+    await post(gate);
+    await gate.close();
+    const shop = await another({ api: "shop" });
+    const bank = await another({ api: "bank", upstream: (await startApi()).url });
+    expect([await post(shop), await post(bank)]).toEqual([REPLAY, { id: 1 }]);
+  });
+
+  test("share their writes once they are named as one, the earlier ones included", async () => {
+    const { gate, another } = await guarded();
+    await post(gate);
+    await gate.close();
+    const green = await startApi();
+    const both = [await another({ api: "shop" }), await another({ api: "shop", upstream: green.url })];
+    await post(both[0], "K2");
+    expect([await post(both[1]), await post(both[1], "K2"), green.writes]).toEqual([
+      REPLAY,
+      { id: 2, replayed: true },
+      [],
+    ]);
+  });
+
+  test("an API that gets its name and a new address at once sends no retry, and replays none", async () => {
+    const { gate, another } = await guarded();
+    await post(gate);
+    await gate.close();
+    const moved = await startApi();
+    const named = await another({ api: "shop", upstream: moved.url });
+    const retry = await post(named);
+    expect([retry.reason, retry.id, moved.writes]).toEqual(["third_party_collision", undefined, []]);
+    expect(await post(named, "K2")).toEqual({ id: 1 });
+  });
 });

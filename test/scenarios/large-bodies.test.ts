@@ -1,7 +1,7 @@
 import { hash, randomBytes } from "node:crypto";
 import { readdirSync, readlinkSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { contentKey } from "../../src/key/index.ts";
 import { answers } from "../support/api.ts";
 import { answerTo, open } from "../support/client.ts";
@@ -106,15 +106,16 @@ test("an observer passes a large body on whole, and knows its retry", async () =
   expect(api.writes.map(({ body }) => sha(body))).toEqual([sha(FILE), sha(FILE)]);
 });
 
+const spools = () =>
+  readdirSync("/proc/self/fd").flatMap((descriptor) => {
+    try {
+      return /writegate-[\da-f-]{36}.*/.exec(readlinkSync(`/proc/self/fd/${descriptor}`)) ?? [];
+    } catch {
+      return [];
+    }
+  });
+
 test.runIf(process.platform === "linux")("a spool has no name, and ends with its request", async () => {
-  const spools = () =>
-    readdirSync("/proc/self/fd").flatMap((descriptor) => {
-      try {
-        return /writegate-[\da-f-]{36}.*/.exec(readlinkSync(`/proc/self/fd/${descriptor}`)) ?? [];
-      } catch {
-        return [];
-      }
-    });
   const { api, gate } = await guarded();
   const start = async () => {
     const request = open(gate.url, "POST", "/files", {
@@ -130,3 +131,20 @@ test.runIf(process.platform === "linux")("a spool has no name, and ends with its
   await expect.poll(spools).toEqual([]);
   expect(api.writes).toHaveLength(1);
 });
+
+test.runIf(process.platform === "linux")(
+  "slow uploads hold only the room that they have filled",
+  async () => {
+    const { api, gate } = await guarded();
+    for (const [at, gibibytes] of [1, 1, 1, 0.5].entries()) {
+      const headers = { ...BINARY, "content-length": gibibytes * 2 ** 30 };
+      const upload = open(gate.url, "POST", "/files", { token: `slow-${at}`, headers });
+      onTestFinished(() => void upload.destroy());
+      upload.on("error", () => undefined).write(FILE.subarray(0, 11e6));
+    }
+    await expect.poll(() => spools().length).toBe(4);
+    expect([(await gate.post("/files", FILE, { headers: BINARY })).status, api.writes.length]).toEqual([
+      201, 1,
+    ]);
+  },
+);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { answers } from "../support/api.ts";
-import { guarded } from "../support/gateway.ts";
+import { guarded, newStore } from "../support/gateway.ts";
 
 test.each([
   ["/orders", 301, "/orders/", "not-applied"],
@@ -26,17 +26,23 @@ test.each([
   ["/signup", 302, "/login", "applied"],
   ["/users", 302, "/login?next=/home", "applied"],
   ["/reset/abc123/done", 302, "/login", "applied"],
+  ["/payments", 302, "/login?next=/payments", "not-applied"],
+  ["/orders", 302, "/login?expired=1", "not-applied"],
+  ["/payments", 302, "https://bank.example/3ds/authenticate", "applied"],
+  ["/checkout", 302, "/login", "unknown"],
+  ["/payments", 302, "/payments/", "unknown"],
+  ["/orders", 302, "/login?next=/orders/41", "unknown"],
 ])("POST %s, answered %i %s, is %s", async (path, status, location, outcome, headers) => {
   const { api, gate } = await guarded({}, {}, { usually: answers(status, "", { Location: location }) });
   const post = () => gate.post(path, { n: 1 }, { id: "K1", headers });
   expect(await post()).toMatchObject({ status, headers: { "write-outcome": outcome } });
   await post();
-  expect(api.writes).toHaveLength(outcome === "applied" ? 1 : 2);
+  expect(api.writes).toHaveLength(outcome === "not-applied" ? 2 : 1);
 });
 
 test("a redirect without a length, under a base path, is judged the same", async () => {
   const usually = ({ response }) => response.writeHead(302, { Location: "/v1/orders/" }).end("moved");
   const { api, another } = await guarded({}, {}, { usually });
-  const gate = await another({ upstream: `${api.url}/v1` });
+  const gate = await another({ upstream: `${api.url}/v1`, ...newStore() });
   expect((await gate.post("/orders", {})).headers["write-outcome"]).toBe("not-applied");
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { answers, held } from "../support/api.ts";
-import { guarded, received } from "../support/gateway.ts";
+import { guarded, newStore, received } from "../support/gateway.ts";
 
 const ON = { on: true };
 const OFF = { on: false };
@@ -79,7 +79,7 @@ test.each([
   ["its absolute Location", {}, { Location: "https://api.example.com/v1/all-notes/n7" }, "/all-notes/n7"],
 ])("a DELETE of what a POST created, by %s, makes the same POST new", async (_name, body, headers, path) => {
   const { api, another } = await guarded();
-  const gate = await another({ upstream: `${api.url}/v1` });
+  const gate = await another({ upstream: `${api.url}/v1`, ...newStore() });
   api.next(answers(201, body, headers));
   await gate.post("/notes", NOTE);
   await gate.send("DELETE", "/notes/8");

@@ -38,6 +38,14 @@ async function onRedis(config = [], defaults = {}, more = {}) {
   return { redis, ...(await guarded(defaults, { store: redis.url, ...more })) };
 }
 
+async function withReplica(config) {
+  const farm = newFarm();
+  const master = await farm.server(config);
+  const replica = await farm.server([`replicaof 127.0.0.1 ${master.port}`]);
+  await expect.poll(() => master.call("INFO", "replication")).toContain("state=online");
+  return { master, replica };
+}
+
 /** A gateway that reaches Redis through a network that the test controls. */
 async function behindLink() {
   const redis = await newFarm().server();
@@ -110,6 +118,32 @@ describe.runIf(hasRedis)("connecting", () => {
   ])("with %s, what Redis hides counts in its favour, and is said", async (rules, hidden) => {
     const { gate } = await onRedis(["appendfsync no", `user default on nopass ~* +@all ${rules}`]);
     expect(gate.outputs.log.text.match(/^warning.*/gm)).toEqual([expect.stringContaining(hidden)]);
+    expect((await gate.post("/a", ROW)).status).toBe(201);
+  });
+
+  test("a Redis without a log that once had a replica, and restarts from its snapshot, is refused", async () => {
+    const { master, replica } = await withReplica(["appendonly no"]);
+    await master.call("SET", "a", "1");
+    await replica.kill();
+    await master.call("SAVE");
+    await master.kill();
+    await master.start();
+    expect(await master.call("INFO", "replication")).not.toContain("second_repl_offset:-1");
+    await expect(guarded({}, { store: master.url })).rejects.toThrow("(appendonly no, and no replica)");
+  });
+
+  test("a user without INFO is told so at the start, and still waits for a replica that stalls", async () => {
+    const { master, replica } = await withReplica(["user blind on >pw ~* +@all -info"]);
+    const { api, gate } = await guarded({}, { store: master.url.replace("//", "//blind:pw@") });
+    expect(gate.outputs.log.text).toContain("Add +info");
+    replica.signal("SIGSTOP");
+    expect([(await gate.post("/a", ROW)).body.reason, api.writes]).toEqual(["store_unavailable", []]);
+  });
+
+  test("a user who cannot count the replicas is refused, unless the URL gives their number", async () => {
+    const { url } = await newFarm().server(["user default on nopass ~* +@all -info -role"]);
+    await expect(guarded({}, { store: url })).rejects.toThrow("Add +info");
+    const { gate } = await guarded({}, { store: `${url}?replicas=0` });
     expect((await gate.post("/a", ROW)).status).toBe(201);
   });
 

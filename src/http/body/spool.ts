@@ -32,7 +32,8 @@ export class Spool implements LargeBody {
    * end. Throws a Refusal past a limit, and then leaves in the source all that it has not taken.
    */
   async fill(source: Readable, expected = 0): Promise<boolean> {
-    if (!this.room.take(expected)) throw new Refusal(NO_DISK);
+    // Room is taken only as bytes arrive. Otherwise a few slow uploads could hold all of it by declaring their length.
+    if (!DISK.hasRoom(this.room, expected)) throw new Refusal(NO_DISK);
     try {
       for await (const chunk of source.iterator({ destroyOnReturn: false })) {
         await this.append(chunk).catch((error: unknown) => {
@@ -59,7 +60,7 @@ export class Spool implements LargeBody {
   private async append(chunk: Uint8Array): Promise<void> {
     const length = this.length + chunk.length;
     if (length > MAX_SPOOLED_BODY) throw new Refusal(tooLarge(MAX_SPOOLED_BODY));
-    if (!this.room.take(Math.max(0, length - this.room.held))) throw new Refusal(NO_DISK);
+    if (!this.room.take(chunk.length)) throw new Refusal(NO_DISK);
     try {
       this.file ??= openUnnamedFile();
       await (await this.file).appendFile(chunk);

@@ -41,9 +41,13 @@ export function withAdvice(answer: Response, problem: Problem): Response {
   return answer;
 }
 
-/** An answer of the gateway's own. */
 export function jsonAnswer(status: number, json: string, type = "application/json"): Response {
-  const body = Buffer.from(json);
+  return ownAnswer(status, json, type);
+}
+
+/** An answer that the gateway gives in the API's place. */
+export function ownAnswer(status: number, text: string, type: string): Response {
+  const body = Buffer.from(text);
   const headers = new HeaderList()
     .add("Content-Type", type)
     .add("Content-Length", String(body.length))

@@ -6,6 +6,7 @@ import { lastSegmentOf } from "../../key/path.ts";
 import type { Answer } from "../message/answer.ts";
 import type { HeaderList } from "../message/header-list.ts";
 import { problemAnswer } from "../message/problem-answer.ts";
+import { problemPage } from "../message/problem-page.ts";
 import type { Codec } from "../protocol.ts";
 
 export const REST_CODEC: Codec = {
@@ -30,6 +31,12 @@ export const REST_CODEC: Codec = {
   },
 
   refusal: (problem, { requestId, contentKey }) => problemAnswer(problem, requestId, contentKey),
+};
+
+/** For a browser that will show the answer to a person. */
+export const PAGE_CODEC: Codec = {
+  ...REST_CODEC,
+  refusal: (problem, { requestId }) => problemPage(problem, requestId),
 };
 
 /** An answer whose form depends on Accept is no answer to a retry that asks for another form. */

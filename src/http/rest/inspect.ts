@@ -1,10 +1,10 @@
-import type { Content, Field, Inspection } from "../../adapter/content.ts";
+import type { Content, Inspection } from "../../adapter/content.ts";
 import { argumentsOf, factsOfPayload, orProblem } from "../../adapter/content.ts";
-import { keyOf, resourceOf, textOf } from "../../adapter/payload.ts";
+import { keyOf, resourceOf } from "../../adapter/payload.ts";
 import { type Reason, Refusal } from "../../adapter/problem.ts";
 import { byIdAlone, type Route } from "../../config/routes.ts";
 import type { Rule } from "../../journal/line.ts";
-import { membersOf, scalarsOf } from "../../json/text.ts";
+import { membersOf } from "../../json/text.ts";
 import type { Fingerprint } from "../../key/content-key.ts";
 import { pathOf } from "../../key/path.ts";
 import { asBuffer } from "../../util/bytes.ts";
@@ -13,13 +13,13 @@ import type { Request } from "../channel.ts";
 import { knowsCodings, plainBody } from "../message/codings.ts";
 import { keyOfRequest, mediaTypeOf } from "../message/payload.ts";
 import { requestIdOf } from "../message/request-id.ts";
+import { allFieldsIn, firstFieldsIn, MAX_SEARCHED_BYTES, pairsIn } from "./fields.ts";
 import { type Form, formIn, MULTIPART, URL_ENCODED } from "./form.ts";
-import { exchangesCredentials, isCsrfToken, ruleOfHead, subjectOfLogin } from "./recognize.ts";
+import { isLogin } from "./login.ts";
+import { isCsrfToken, ruleOfHead, subjectOfLogin, unlessItPays } from "./recognize.ts";
 import { mayBeName } from "./undo.ts";
 import { type Verb, verbOf } from "./verbs.ts";
 
-/** A larger body is not searched for credentials or names. A SAML assertion fits. */
-const MAX_SEARCHED_BYTES = 256 * 1024;
 const GRANT_TYPE = Buffer.from("grant_type");
 
 export interface RestInspection extends Inspection {
@@ -37,7 +37,7 @@ interface Shape extends Pick<RestInspection, "type" | "byFields"> {
   readonly mayLogIn: boolean;
 }
 
-/** Only a form takes a promise. */
+/** Returns a promise only for a form. */
 export function inspectRest(request: Request, raw: Uint8Array): RestInspection | Promise<RestInspection> {
   const plain = readable(request, raw);
   const type = plain ? mediaTypeOf(request) : "";
@@ -52,10 +52,9 @@ export function inspectRest(request: Request, raw: Uint8Array): RestInspection |
 
 function inspectAs(request: Request, shape: Shape, form: Form | undefined): RestInspection {
   const { headers, target } = request;
-  const { raw, plain, type, mayLogIn, byFields } = shape;
+  const { raw, plain, type, byFields } = shape;
   const body = plain ?? raw;
-  const fields = (): Field[] => fieldsIn(body, type, form);
-  const rule = mayLogIn && logsIn(request, fields()) ? "credentials" : headRuleOf(request);
+  const rule = ruleOf(request, shape, form);
   const route = routeUnder(rule, request.route);
 
   const content = orProblem((): Content | undefined => {
@@ -67,7 +66,7 @@ function inspectAs(request: Request, shape: Shape, form: Form | undefined): Rest
       print: plain ? keyOfPlain(request, route, plain) : keyOfBytes(request, raw),
       form: byFields && form?.lossless ? keyOfForm(request, form) : undefined,
       requestId,
-      fields: () => fields().filter(mayBeName),
+      fields: () => firstFieldsIn(body, type, form).filter(mayBeName),
       probeParams,
       digest,
       holdsSecret: holdsSecret || plain === undefined,
@@ -88,16 +87,26 @@ export function headRuleOf(request: Request): Rule | undefined {
 
 const isAboutLogin = memoize((path) => subjectOfLogin(verbOf(path)) !== undefined);
 
-/** Spares all other writes a parse. */
+/** A cheap first test, so that ordinary writes are not parsed a second time. */
 function mayExchangeCredentials({ verb, route, target }: Request, body: Uint8Array): boolean {
   if (verb === undefined || !route.recognize || body.length > MAX_SEARCHED_BYTES) return false;
   return isAboutLogin(pathOf(target)) || asBuffer(body).includes(GRANT_TYPE) || target.includes("grant_type");
 }
 
-function logsIn({ verb, target, headers }: Request, fields: readonly Field[]): boolean {
-  const query = pairsIn(target.slice(pathOf(target).length));
+/** Why the request is taken for something less than a write, if it is. */
+function ruleOf(
+  request: Request,
+  { plain, type, mayLogIn }: Shape,
+  form: Form | undefined,
+): Rule | undefined {
+  const byHead = headRuleOf(request);
+  if (byHead === "git" || (byHead === undefined && !mayLogIn)) return byHead;
+  const { verb, target, headers } = request;
+  const inBody = plain && allFieldsIn(plain, type, form);
+  const fields = [...(inBody ?? []), ...pairsIn(target.slice(pathOf(target).length))];
   const scheme = headers.get("authorization")?.split(" ", 1)[0].toLowerCase();
-  return exchangesCredentials(verb as Verb, [...fields, ...query], scheme);
+  if (mayLogIn && inBody && isLogin(verb as Verb, fields, scheme)) return "credentials";
+  return unlessItPays(byHead, fields);
 }
 
 export function routeUnder(rule: Rule | undefined, route: Route): Route {
@@ -105,18 +114,6 @@ export function routeUnder(rule: Rule | undefined, route: Route): Route {
   if (rule === "query") return { ...route, answeredWindow: route.queryAnsweredWindow };
   // Elasticsearch takes lines of JSON as application/json.
   return { ...byIdAlone(route), keyOptions: { ...route.keyOptions, invalidJson: "forward" } };
-}
-
-function fieldsIn(body: Uint8Array, type: string, form: Form | undefined): Field[] {
-  if (body.length > MAX_SEARCHED_BYTES && !form) return [];
-  if (form || type === MULTIPART) return scalarsOf(form?.json);
-  const text = textOf(body);
-  // curl and fetch send JSON under other types unless they are told not to.
-  return /^\s*[[{]/.test(text) ? scalarsOf(text) : type === URL_ENCODED ? pairsIn(text) : [];
-}
-
-function pairsIn(text: string): Field[] {
-  return Array.from(new URLSearchParams(text), ([name, value]) => ({ name, value }));
 }
 
 /** The body without its Content-Encoding, or undefined if that cannot be undone. Throws a Refusal. */

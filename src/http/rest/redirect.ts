@@ -1,3 +1,4 @@
+import type { Outcome } from "../../engine/outcome.ts";
 import { decodeSegment, pathOf, segmentsOf } from "../../key/path.ts";
 import { normalizeResource } from "../../key/resource.ts";
 import { wordsOf } from "../../util/words.ts";
@@ -12,24 +13,33 @@ export interface Redirect {
   readonly to: string;
   /** The request came over http, and the Location has https. */
   readonly toHttps: boolean;
+  /** Whether the request pays or sends something. */
+  pays(): boolean;
 }
 
 /** After these, a site sends its user to log in because the write was done. */
 const ENDS_AT_LOGIN =
   /\b(sign ?(up|out|off)|log ?(out|off)|regist\w+|passwords?|reset|confirm\w*|verif\w+|activat\w+|invit\w+|unlock|install|setup)\b/;
+/** A parameter that holds a path, or a number that is more than a flag. */
+const LEADS_ON = /=.*(\/|[2-9]|\d\d)/;
 const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (new|create|delete|destroy))?$/;
 
-export function turnsAway(status: number, redirect: Redirect): boolean {
+/**
+ * The outcome of a write that was answered with a 302 or 303. Only a way back to the request proves that it is still to
+ * be made. The other signs are guesses, so they never free a payment.
+ */
+export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;
-  if ((isLogin(to) || startsSingleSignOn(to)) && !isLogin(from)) {
-    // `/login?next=/orders` is to bring the caller back, so the request is still to be made.
-    const comesBack = to
-      .split(/[?&]/)
-      .slice(1)
-      .some((pair) => endsWithPath(decodeSegment(pair), from));
-    return comesBack || (status === 302 && !endsAtLogin(from));
-  }
-  return status === 302 && respells(redirect);
+  const guess = (): Outcome => (redirect.pays() ? "unknown" : "not-applied");
+  const isSingleSignOn = startsSingleSignOn(to);
+  if (!(isLoginPage(to) || isSingleSignOn) || isLoginPage(from))
+    return status === 302 && respells(redirect) ? guess() : "applied";
+
+  const query = to.split(/[?&]/).slice(1).map(decodeSegment);
+  if (query.some((pair) => endsWithPath(pair, from))) return "not-applied";
+  if (status !== 302 || endsAtLogin(from)) return "applied";
+  // `/login?next=/orders/41` may lead a guest on to the order that has just been made.
+  return !isSingleSignOn && query.some((pair) => LEADS_ON.test(pair)) ? "unknown" : guess();
 }
 
 /** OAuth and OpenID Connect, SAML and WS-Federation each name their request in the query, on whatever path. */
@@ -39,10 +49,12 @@ function startsSingleSignOn(target: string): boolean {
   return isOauth || query.has("SAMLRequest") || query.get("wa") === "wsignin1.0";
 }
 
-function isLogin(target: string): boolean {
+/** `/3ds/authenticate` is no login page. It is the next step of a payment that exists. */
+function isLoginPage(target: string): boolean {
   const verb = verbOf(target);
   const subject = subjectOfLogin(verb);
-  return subject === "login" || (subject === "session" && verb.words.join() === "new");
+  if (subject === "session") return verb.words.join() === "new";
+  return subject === "login" && !verb.words.some((word) => word.startsWith("authenticat"));
 }
 
 function endsWithPath(text: string, target: string): boolean {

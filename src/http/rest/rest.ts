@@ -3,11 +3,12 @@ import { byIdAlone, type Route } from "../../config/routes.ts";
 import type { Log } from "../../journal/log.ts";
 import { isJson } from "../../key/media-type.ts";
 import type { Body } from "../body/body.ts";
-import type { Request } from "../channel.ts";
+import { type Request, SMALL_BODY } from "../channel.ts";
+import { navigates } from "../message/browser.ts";
 import { mayHaveRequestId } from "../message/request-id.ts";
 import type { HttpOperation } from "../protocol.ts";
 import { type Codec, type Identify, type Parsed, type Pass, type Protocol, refused } from "../protocol.ts";
-import { REST_CODEC } from "./codec.ts";
+import { PAGE_CODEC, REST_CODEC } from "./codec.ts";
 import { MULTIPART, URL_ENCODED } from "./form.ts";
 import { headRuleOf, inspectRest, routeUnder, unparsedRest } from "./inspect.ts";
 
@@ -20,15 +21,19 @@ export class Rest implements Protocol {
     this.log = log;
   }
 
-  codecFor(): Codec {
-    return REST_CODEC;
+  codecFor({ headers }: Request): Codec {
+    return navigates(headers) ? PAGE_CODEC : REST_CODEC;
   }
 
-  /** What is no write need not be read, whatever its size. */
+  /** A git operation or a large search streams through. A small search is read first, because it may carry a payment. */
   parseHead(request: Request): Pass | undefined {
     const rule = headRuleOf(request);
-    if (rule === undefined || rule === "query" || mayHaveRequestId(request.route, request.headers))
-      return undefined;
+    const { route, headers } = request;
+    if (rule === undefined || rule === "query" || mayHaveRequestId(route, headers)) return undefined;
+    const length = headers.get("content-length");
+    const mayBeSmall =
+      length === undefined ? route.spools : Number(length) <= Math.min(SMALL_BODY, route.maxBody);
+    if (rule === "read" && mayBeSmall) return undefined;
     return { kind: "pass", rule, reads: rule === "read" };
   }
 
@@ -40,12 +45,14 @@ export class Rest implements Protocol {
       name: request.method,
       route,
       rule,
-      codec: REST_CODEC,
+      codec: this.codecFor(request),
       arguments: found.arguments,
     };
     try {
       const content = unlessRefused(found.content);
-      if (content === undefined) return { kind: "pass", rule };
+      // A body that was too large to parse has its content keyed whatever the rule.
+      if (content === undefined || (rule === "read" && content.requestId === undefined))
+        return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);
       if (route.bodyPointers.length > 0 && found.size > 0) this.checkPointers(route, type, byFields);
       // Two guests behind one address who each open a cart send the very same request.

@@ -17,17 +17,24 @@ export interface Verb {
 
 /** Each is a whole verb, without its spaces. So `saved-search` and `research` are none of them. */
 const READS = new Set(
-  `search searchall msearch multisearch lookup autocomplete introspect retrieve batchretrieve bulkretrieve
+  `search searchall msearch multisearch introspect batchretrieve bulkretrieve
    batchget bulkget batchread mget multiget counttokens fieldcaps`.split(/\s+/),
 );
-/** These read whatever words follow, as in `batch-retrieve-counts`. */
-const READS_MANY = /^(batch|bulk) (retrieve|get) /;
-/** These read where they name a method. On their own they may name what is made: a list, an estimate. */
-const READS_AS_METHOD = new Set(
-  "list get count find info describe history suggest explain validate analyze preview estimate".split(" "),
+/** These read whatever they name, as in `batch-retrieve-counts`, but not in `batch-get-or-create`. */
+const READS_MANY = /^(batch|bulk) (retrieve|get) (?!(.* )?(and|or) )/;
+/** These read where they name a method of a collection, as in `users.list`. In `/items/7:list` they may put an item on sale. */
+const READS_AS_METHOD = new Set("list get count describe history".split(" "));
+/** Elasticsearch marks its own endpoints with an underscore. */
+const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
+/**
+ * These mostly read. But in SQL over HTTP a `query` may be an INSERT, a `lookup` may be billed, and to `validate` a
+ * ticket uses it up.
+ */
+const MAY_WRITE = new Set(
+  "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
-/** These mostly read. In SQL over HTTP, a `query` may be an INSERT. */
-const MAY_WRITE = new Set("query list count get find range validate preview estimate".split(" "));
+/** As a method, each of these mostly reads too. But `/domains/example.info` ends in one. */
+const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
 const OPPOSITES = `start/stop enable/disable activate/deactivate reactivate/deactivate suspend/activate
   suspend/reactivate suspend/resume pause/resume open/close reopen/close attach/detach login/logout add/remove
@@ -59,7 +66,7 @@ const verbOfPath = memoize((target): Verb => {
     stem,
     words,
     isMethod,
-    readRule: readRuleOf({ words, isMethod }),
+    readRule: readRuleOf({ stem, words, isMethod }, last.startsWith("_")),
     mayBeOpposite: mayBeOpposite(words),
   };
 });
@@ -70,14 +77,25 @@ export function verbName({ stem, words: own }: Verb, words = own.join(" ")): str
 }
 
 /** `read` if a POST to this verb only reads, and `query` if it probably does. */
-export function readRuleOf({
-  words,
-  isMethod,
-}: Pick<Verb, "words" | "isMethod">): "read" | "query" | undefined {
+function readRuleOf(
+  { stem, words, isMethod }: Pick<Verb, "stem" | "words" | "isMethod">,
+  afterUnderscore: boolean,
+): Verb["readRule"] {
   const verb = words.join("");
-  if (READS.has(verb) || READS_MANY.test(words.join(" ")) || (isMethod && READS_AS_METHOD.has(verb)))
-    return "read";
-  return MAY_WRITE.has(verb) ? "query" : undefined;
+  if (READS.has(verb) || READS_MANY.test(words.join(" "))) return "read";
+  if (afterUnderscore && READS_AFTER_UNDERSCORE.has(verb)) return "read";
+  // `/places/autocomplete` suggests words, and `/payments/41/autocomplete` completes a payment.
+  const readsCollection = verb === "autocomplete" || (isMethod && READS_AS_METHOD.has(verb));
+  if (readsCollection && !looksLikeId(stem.at(-1) ?? "")) return "read";
+  return MAY_WRITE.has(verb) || (isMethod && MAY_WRITE_AS_METHOD.has(verb)) ? "query" : undefined;
+}
+
+/** Whether a segment of a path seems to name one record. A version such as `v2`, or a word such as `oauth2`, does not. */
+export function looksLikeId(segment: string): boolean {
+  return (
+    /[\d{]/.test(segment) &&
+    !/^(v\d[\w.]*|[a-z]{4,}\d|[23][a-z]{2}|\d\.\d|\d{4}-\d\d(-\d\d)?)$/i.test(segment)
+  );
 }
 
 /** Whether a POST to this verb does away with what its stem names. */

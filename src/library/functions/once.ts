@@ -42,6 +42,8 @@ import { type FunctionWrites, identityOf, targetOf } from "./writes.ts";
 const FUNCTIONS: Dialect = {
   newId: "pass a new requestId",
   insist: ", on a route without newRequestId: duplicate",
+  settle:
+    " Or pass check, a function that looks for the earlier attempt. If your function knows that it did nothing, let it throw NotApplied.",
 };
 const THREW: Result = { outcome: "unknown", layer: "upstream", cause: "the function threw" };
 

@@ -35,7 +35,8 @@ export async function peekBody(
   if (!(request.complete && request.readableLength === length))
     return await awaitBody(request, route, memory);
   if (!memory.take(length)) throw new Refusal(NO_ROOM);
-  const body = request.read() as Buffer;
+  // Without a size, the streams of Bun and Deno give only their first chunk.
+  const body = request.read(length) as Buffer;
   request.unshift(body);
   return body;
 }
@@ -74,7 +75,7 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
   const body = new Spool(memory);
   const [push, read] = [request.push.bind(request), request._read.bind(request)];
   const source = new Readable({ read });
-  source.push(request.read());
+  source.push(request.read(request.readableLength));
   request.push = (chunk) => source.push(chunk);
   request.once("close", () => source.destroy());
   async function* whole(): AsyncGenerator<Uint8Array> {
@@ -88,7 +89,8 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
     const slices = whole();
     request._read = (): void => {
       slices.next().then(
-        ({ done, value }) => push(done ? null : value),
+        // Deno's request does not ask for the next slice by itself.
+        ({ done, value }) => push(done ? null : value) && request.read(0),
         () => push(null),
       );
     };

@@ -1,3 +1,4 @@
+import { withOneTraceparent } from "../../adapter/span.ts";
 import type { UpstreamRequest } from "../../http/channel.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
 import { LocalCall } from "../local-call.ts";
@@ -16,7 +17,8 @@ export function fetchCall(
   init: RequestInit = {},
 ): LocalCall {
   const call = new LocalCall();
-  if (call.begin(request.maySend)) void carryOut(call, send, origin, request, init);
+  if (call.begin(request.maySend))
+    void withOneTraceparent(request.headers, () => carryOut(call, send, origin, request, init));
   return call;
 }
 
@@ -34,6 +36,7 @@ async function carryOut(
   try {
     const sent = body?.length ? (body as Uint8Array<ArrayBuffer>) : undefined;
     const response = await send(origin + target, {
+      ...withoutResending(),
       ...init,
       method,
       headers,
@@ -44,10 +47,27 @@ async function carryOut(
     call.start({ status: response.status, headers: headersOf(response) });
     await call.pour(response.body ?? []);
   } catch (error) {
-    const code = ((error as Error).cause as NodeJS.ErrnoException | undefined)?.code ?? (error as Error).name;
+    const code = codeOf(error as NodeJS.ErrnoException);
     if (BEFORE_SENDING.test(code)) call.sent = false;
     call.abort(code);
   }
+}
+
+let denoClient: object | undefined;
+
+/** Deno's `fetch` sends a POST again by itself if a reused connection breaks. A client that reuses none cannot. */
+function withoutResending(): object | undefined {
+  const { Deno } = globalThis as { Deno?: { createHttpClient(options: object): object } };
+  denoClient ??= Deno?.createHttpClient({ poolMaxIdlePerHost: 0 });
+  return denoClient && { client: denoClient };
+}
+
+/** Node puts the code on the error's cause, and Bun on the error. Deno has only a message, which names the step that failed. */
+function codeOf(error: NodeJS.ErrnoException): string {
+  const cause = error.cause as NodeJS.ErrnoException | undefined;
+  if (cause?.message?.includes("): client error (Connect): ")) return "ECONNREFUSED";
+  const code = cause?.code ?? error.code;
+  return typeof code === "string" ? code : error.name;
 }
 
 /** `fetch` has decompressed the body, but leaves the headers that describe it as it was. */

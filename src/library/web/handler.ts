@@ -10,15 +10,17 @@ import type { InProcess } from "../in-process.ts";
 import { LocalCall } from "../local-call.ts";
 import { WebBody } from "./body.ts";
 import { WebReply, webHeaders, webResponse } from "./reply.ts";
+import { answerIn, type ThrownAnswer } from "./thrown.ts";
 
-/** A function from a web Request to its Response, as in Hono, Next.js and Remix. */
+/** A function from a web Request to its Response, as in Hono, Next.js, Bun and Deno. */
 export type Handler<Incoming extends Request, Rest extends unknown[]> = (
   request: Incoming,
   ...rest: Rest
 ) => Response | Promise<Response>;
 
 const NO_REQUEST =
-  "guard.handler wraps a function whose first argument is a Request. In Hono, wrap app.fetch";
+  "guard.handler wraps a function whose first argument is a Request. In Hono, wrap app.fetch. " +
+  "Where a framework passes an object that holds the Request, write ({ request }) => guarded(request)";
 const BODY_GONE =
   "the request's body was read before guard.handler got it. Put the guard around whatever reads the body";
 /** Nobody reads the answer to a caller that has hung up, but the framework needs one. */
@@ -45,14 +47,29 @@ export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
     const response = await Promise.race([channel.reply.response.catch(() => guarding), guarding]);
     // A handler that threw after its commit is answered from its receipt.
     if (channel.thrown && response.headers.get("write-outcome") !== "applied") throw channel.thrown.error;
-    return response;
+    return channel.thrownAnswer?.deliver(response) ?? response;
   };
 }
 
 function withoutReceipt<Incoming extends Request>(request: Incoming): Incoming {
   if (!RECEIPT_HEADERS.some((name) => request.headers.has(name))) return request;
   const headers = [...request.headers].filter(([name]) => !RECEIPT_HEADERS.includes(name));
-  return new (request.constructor as typeof Request)(request, { headers }) as Incoming;
+  return copyOf(request, headers, request.body);
+}
+
+/**
+ * The copy has the class of the original, and what middleware has added to that. It is made from the URL, because
+ * Next.js passes a Proxy, which the constructor of Request does not accept.
+ */
+function copyOf<Incoming extends Request>(
+  request: Incoming,
+  headers: RequestInit["headers"],
+  body: Uint8Array | AsyncIterable<Uint8Array> | ReadableStream | null,
+): Incoming {
+  const { method, signal } = request;
+  const init = { method, headers, body, signal, duplex: "half" } as RequestInit;
+  const copy = new (Object.getPrototypeOf(request).constructor)(request.url, init) as Incoming;
+  return Object.assign(copy, Object.fromEntries(Object.entries(request).filter(([name]) => !(name in copy))));
 }
 
 function headOf({ deps }: InProcess, request: Request): RequestHead {
@@ -84,6 +101,7 @@ class HandlerChannel implements Channel {
   readonly draining: boolean;
   /** The framework makes its own answer of an error, once the write has been stored as unknown. */
   thrown: { readonly error: unknown } | undefined;
+  thrownAnswer: ThrownAnswer | undefined;
   private readonly head: RequestHead;
   private readonly request: Request;
   private readonly handler: Handler<Request, []>;
@@ -140,7 +158,7 @@ class HandlerChannel implements Channel {
 
   private async run(call: LocalCall, headers: HeaderList): Promise<void> {
     try {
-      const response = await this.handler(this.copyWith(headers));
+      const response = await this.respond(headers);
       const head = {
         status: response.status,
         headers: new HeaderList([...response.headers].flat()).endToEnd(),
@@ -156,17 +174,15 @@ class HandlerChannel implements Channel {
     }
   }
 
-  /** It has the class of the original, and what middleware has added to that. */
-  private copyWith(headers: HeaderList): Request {
+  private async respond(headers: HeaderList): Promise<Response> {
     const { request } = this;
-    const { method, signal } = request;
-    const body = request.body === null ? null : this.body.again();
-    const init = { method, headers: webHeaders(headers), body, signal, duplex: "half" } as RequestInit;
-    const copy = new (request.constructor as typeof Request)(request.url, init);
-    return Object.assign(
-      copy,
-      Object.fromEntries(Object.entries(request).filter(([name]) => !(name in copy))),
-    );
+    try {
+      return await this.handler(copyOf(request, webHeaders(headers), request.body && this.body.again()));
+    } catch (error) {
+      this.thrownAnswer = answerIn(error);
+      if (this.thrownAnswer === undefined) throw error;
+      return this.thrownAnswer.response;
+    }
   }
 }
 

@@ -5,6 +5,7 @@ import type { Conflict, Page, Query, Store, UnknownCount, WriteEvent } from "../
 import { STORE_TIMEOUT } from "../../engine/store.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { flattened } from "../batcher.ts";
+import { SteadyClock } from "../steady-clock.ts";
 import { keepSweeping } from "../sweep.ts";
 import { BatchQueue, MAX_BATCH_SIZE } from "./batch-queue.ts";
 import { Database, type PostgresOptions } from "./database.ts";
@@ -50,7 +51,8 @@ export class PostgresStore implements Store {
   private constructor(database: Database) {
     this.database = database;
     this.now = database.clock.now;
-    this.stopSweeping = keepSweeping(() => this.sweep());
+    const steady = new SteadyClock(this.now);
+    this.stopSweeping = keepSweeping(() => this.sweep(steady.now()));
     this.reads = new BatchQueue(this.now, CONCURRENCY.reads, flattened(this.get.bind(this)));
     this.swaps = new BatchQueue(this.now, CONCURRENCY.swaps, this.apply.bind(this));
     this.counts = new BatchQueue(this.now, CONCURRENCY.counts, this.increment.bind(this));
@@ -95,15 +97,18 @@ export class PostgresStore implements Store {
     return this.database.close();
   }
 
-  /** Deletes a few expired entries, and says whether there may be more. It skips locked rows, so it waits for nobody. */
-  private async sweep(): Promise<boolean> {
+  /**
+   * Deletes a few expired entries, and says whether there may be more. It skips locked rows, so it waits for nobody.
+   * `steadyNow` keeps it from deleting live entries while the server's clock has jumped ahead.
+   */
+  private async sweep(steadyNow: Ms): Promise<boolean> {
     const { schema } = this.database;
     const deleted = await this.database.query(
       `DELETE FROM ${schema}.entries WHERE key = ANY (ARRAY(
-        SELECT key FROM ${schema}.entries WHERE expires_at <= ${STATEMENT_TIME}
+        SELECT key FROM ${schema}.entries WHERE expires_at <= least(${STATEMENT_TIME}, $1)
         ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} FOR UPDATE SKIP LOCKED
       )) RETURNING true`,
-      [],
+      [steadyNow],
       this.now() + STORE_TIMEOUT,
     );
     return deleted.length === SWEPT_AT_ONCE;

@@ -8,6 +8,10 @@ import { pairs, type Server } from "./link.ts";
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
 const SYNCED = ["appendonly yes", "appendfsync always", "no-appendfsync-on-rewrite no"];
+const HIDES_REPLICAS = forgetful(
+  "Redis does not let this user run INFO, so the gateway cannot wait for its replicas, and a failover may lose claims",
+  "Add +info to the user, or give the number of replicas in the URL, as ?replicas=N",
+);
 
 /** What it takes for one master to keep a claim. */
 export interface Terms {
@@ -25,7 +29,9 @@ export interface DurabilityOptions {
 /** What a master shows of itself. A setting is undefined where the host hides it. */
 interface Report {
   readonly settings: Readonly<Record<string, string | undefined>>;
-  readonly attached: number;
+  readonly allowsInfo: boolean;
+  /** How many replicas it has. Undefined if it allows neither INFO nor ROLE. */
+  readonly attached: number | undefined;
   /** Those that have finished their first sync, and so can confirm a claim. */
   readonly online: number;
   /** It has taken over from another master, whose replicas may not have followed yet. */
@@ -49,16 +55,16 @@ export class Durability {
   async inspect(master: Server): Promise<Terms> {
     const { address, mayForget, warn } = this.options;
     const report = await reportOf(master);
-    const { settings, attached, online, promoted } = report;
+    const { settings, attached = address.replicas, online, promoted } = report;
     if (!mayForget) for (const warning of warningsAbout(report, address)) warn(warning);
 
     const needsReplica = !mayForget && !promoted && unsynced(settings).length > 0;
-    const wanted = address.replicas ?? Math.max(online, needsReplica && attached > 0 ? 1 : 0);
+    const wanted = address.replicas ?? Math.max(online, needsReplica && attached ? 1 : 0);
     const [before, now] = [this.known.get(master), performance.now()];
     const lingers = before !== undefined && before.replicas > wanted && now < before.seenAt + DETACH_GRACE;
     const terms = {
       ...(lingers ? before : { replicas: wanted, seenAt: now }),
-      fault: mayForget ? undefined : faultIn(settings, needsReplica && attached === 0),
+      fault: mayForget ? undefined : faultIn(settings, attached, needsReplica),
     };
     this.known.set(master, terms);
     return terms;
@@ -67,10 +73,11 @@ export class Durability {
 
 async function reportOf(master: Server): Promise<Report> {
   // Hosted Redis often forbids CONFIG, and an ACL may forbid INFO too. INFO shows all but how often Redis syncs.
-  const [info = "", config = []] = await Promise.all([
+  const [info, config = []] = await Promise.all([
     master.sendCommand<string>(["INFO"]).catch(unlessForbidden),
     master.sendCommand<string[]>(["CONFIG", "GET", ...SETTINGS]).catch(unlessForbidden),
   ]);
+  if (info === undefined) return reportWithoutInfo(master, pairs(config));
   const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, "m").exec(info)?.[1];
   const shown = {
     "maxmemory-policy": field("maxmemory_policy"),
@@ -78,10 +85,19 @@ async function reportOf(master: Server): Promise<Report> {
   };
   return {
     settings: { ...shown, ...pairs(config) },
+    allowsInfo: true,
     attached: Number(field("connected_slaves") ?? 0),
     online: info.match(/^slave\d+:.*state=online/gm)?.length ?? 0,
-    promoted: Number(field("second_repl_offset") ?? -1) > 0,
+    // A master that restarts from its RDB file has a second offset too. Only a former replica has also read from a master.
+    promoted: Number(field("second_repl_offset")) > 0 && Number(field("total_net_repl_input_bytes")) > 0,
   };
+}
+
+/** ROLE lists the replicas that are online, and does not show a promotion. */
+async function reportWithoutInfo(master: Server, settings: Report["settings"]): Promise<Report> {
+  const role = await master.sendCommand<unknown[]>(["ROLE"]).catch(unlessForbidden);
+  const attached = role && (Array.isArray(role[2]) ? role[2].length : 0);
+  return { settings, allowsInfo: false, attached, online: attached ?? 0, promoted: false };
 }
 
 function unlessForbidden(error: unknown): undefined {
@@ -95,7 +111,13 @@ function unsynced(settings: Report["settings"]): string[] {
     .map(([name]) => `${name} ${settings[name]}`);
 }
 
-function faultIn(settings: Report["settings"], hasNoCopy: boolean): string | undefined {
+function faultIn(
+  settings: Report["settings"],
+  attached: number | undefined,
+  needsReplica: boolean,
+): string | undefined {
+  if (attached === undefined) return HIDES_REPLICAS;
+  const hasNoCopy = needsReplica && attached === 0;
   const policy = settings["maxmemory-policy"] ?? "noeviction";
   const evicts = policy !== "noeviction";
   if (!evicts && !hasNoCopy) return undefined;
@@ -110,12 +132,16 @@ function faultIn(settings: Report["settings"], hasNoCopy: boolean): string | und
 }
 
 function warningsAbout(report: Report, { replicas }: DurabilityOptions["address"]): string[] {
-  const { settings, attached, promoted } = report;
+  const { settings, allowsInfo, attached = 0, promoted } = report;
   const hidden = SETTINGS.filter((name) => settings[name] === undefined);
   const warnings: string[] = [];
   if (hidden.length > 0)
     warnings.push(
       `Redis's settings cannot be read (${hidden.join(", ")}), and are taken to be safe. Allow INFO and CONFIG GET, or check them against docs/redis.md`,
+    );
+  else if (!allowsInfo)
+    warnings.push(
+      "Redis does not let this user run INFO, so the gateway cannot see a replica that is still syncing, or a failover. Add +info to the user",
     );
   if (replicas !== undefined && replicas < attached)
     warnings.push(

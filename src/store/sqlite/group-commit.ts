@@ -16,11 +16,13 @@ const BUSY_RETRY: Ms = 1;
 export class GroupCommit {
   private readonly db: Connection;
   private readonly checkpointer: Checkpointer;
+  private readonly now: () => Ms;
 
   private jobs: Job[] = [];
   private closed = false;
 
-  constructor(db: Connection, checkpointer: Checkpointer) {
+  constructor(db: Connection, checkpointer: Checkpointer, now: () => Ms) {
+    this.now = now;
     this.db = db;
     this.checkpointer = checkpointer;
   }
@@ -45,7 +47,7 @@ export class GroupCommit {
 
   private flush(): void {
     const { db, checkpointer } = this;
-    const now = Date.now();
+    const now = this.now();
     const queued = this.jobs.splice(0);
     const jobs = queued.filter((job) => job.deadline > now);
     for (const job of queued)

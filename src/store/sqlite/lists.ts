@@ -22,9 +22,11 @@ const IN_STATE: Record<WriteState | "any", string> = {
 export class Lists {
   private readonly db: Connection;
   private readonly table: Table;
+  private readonly now: () => Ms;
   private readonly statements = new Map<string, Database.Statement>();
 
-  constructor(db: Connection, table: Table) {
+  constructor(db: Connection, table: Table, now: () => Ms) {
+    this.now = now;
     this.db = db;
     this.table = table;
   }
@@ -38,7 +40,7 @@ export class Lists {
     const keys = this.all<[key: string, sentAt: number]>(
       `SELECT key, sent_at FROM ${listed} AND sent_at BETWEEN ?2 AND ?3 AND instr(labels, ?4) AND ${IN_STATE[state ?? "any"]}
         AND (sent_at < ?3 OR key < ?5) ORDER BY sent_at DESC, key DESC LIMIT ?6`,
-      [Date.now(), floor, before, label ?? "", cursor?.slice(TIME_DIGITS) ?? "", limit],
+      [this.now(), floor, before, label ?? "", cursor?.slice(TIME_DIGITS) ?? "", limit],
     );
     const [lastKey, lastSentAt] = keys.at(limit - 1) ?? ["", floor];
     const rows = keys.flatMap(([key]): Found["rows"] => {
@@ -52,7 +54,7 @@ export class Lists {
   }
 
   countUnknown(): UnknownCount {
-    const now = Date.now();
+    const now = this.now();
     const [[unknown, oldest]] = this.all<[number, Ms | null]>(
       `SELECT count(*), min(unknown_at) FROM records INDEXED BY unsettled_writes WHERE ${IN_STATE.unknown} AND expires_at > ?1`,
       [now],

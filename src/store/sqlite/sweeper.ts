@@ -10,6 +10,12 @@ import type { Table } from "./table.ts";
 const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
+/**
+ * A process that starts while the clock is ahead sees a store that has long been quiet, and full of expired entries.
+ * So the first sweep of such a store waits, and the clock has time to come back.
+ */
+const QUIET: Ms = 5 * 60_000;
+const FIRST_SWEEP_DELAY: Ms = 60_000;
 
 /** Deletes expired entries, and hands their space back to the file system, a little at a time. */
 export class Sweeper {
@@ -19,9 +25,15 @@ export class Sweeper {
   private readonly table: Table;
   private readonly anyExpired: Database.Statement;
   private readonly deleteExpired: Database.Statement;
+  private readonly now: () => Ms;
+  /** On the monotonic clock. */
+  private readonly startsAt: Ms;
   private shrinking = false;
 
-  constructor(db: Connection, commits: GroupCommit, checkpointer: Checkpointer, table: Table) {
+  constructor(db: Connection, commits: GroupCommit, checkpointer: Checkpointer, table: Table, now: () => Ms) {
+    this.now = now;
+    const isQuiet = now() - (table.lastWriteAt() ?? now()) > QUIET;
+    this.startsAt = isQuiet ? performance.now() + FIRST_SWEEP_DELAY : 0;
     this.db = db;
     this.commits = commits;
     this.checkpointer = checkpointer;
@@ -33,7 +45,8 @@ export class Sweeper {
 
   /** True if there is more to do right away. */
   async step(): Promise<boolean> {
-    const now = Date.now();
+    const now = this.now();
+    if (performance.now() < this.startsAt) return false;
     const deleteSome = (): boolean => this.deleteExpired.run([now]).changes === ROWS_AT_ONCE;
     if (this.anyExpired.get([now]) !== undefined && (await this.briefly(deleteSome))) return true;
     // Under a steady load free pages are soon used again, so only a file that is largely empty shrinks.
@@ -56,6 +69,6 @@ export class Sweeper {
       const end = performance.now() + STEP;
       while (work()) if (performance.now() > end) return true;
       return false;
-    }, Date.now() + STORE_TIMEOUT);
+    }, this.now() + STORE_TIMEOUT);
   }
 }

@@ -1,5 +1,6 @@
 import type Database from "libsql";
 import { ANY } from "../../engine/entry.ts";
+import type { Ms } from "../../engine/policy.ts";
 import type { RowChange } from "./messages.ts";
 import { bytesOf, type Row, type RowSwap, rowBodyOf, type SwapResult } from "./messages.ts";
 import type { Connection } from "./open.ts";
@@ -15,12 +16,14 @@ const LIVE = "key = ? AND expires_at > ?";
 /** The entries of the embedded store. What changes them must run in a transaction. */
 export class Table {
   private readonly sql: Record<
-    "row" | "revisions" | "count" | "anyWrite" | "pages" | "increment" | "remove" | "put",
+    "row" | "revisions" | "count" | "lastWrite" | "pages" | "increment" | "remove" | "put",
     Database.Statement
   >;
   private readonly pageSize: number;
+  private readonly now: () => Ms;
 
-  constructor(db: Connection) {
+  constructor(db: Connection, now: () => Ms) {
+    this.now = now;
     this.sql = {
       row: db.prepare(`SELECT revision, expires_at, value, body FROM records WHERE ${LIVE}`).raw(),
       revisions: db
@@ -28,7 +31,7 @@ export class Table {
           FROM json_each(?) AS wanted CROSS JOIN records ON records.key = wanted.value WHERE expires_at > ?`)
         .raw(),
       count: db.prepare(`SELECT tally FROM records WHERE ${LIVE}`).raw(),
-      anyWrite: db.prepare("SELECT 1 FROM records WHERE sent_at IS NOT NULL LIMIT 1"),
+      lastWrite: db.prepare("SELECT max(sent_at) / 1000 FROM records WHERE sent_at IS NOT NULL").raw(),
       pages: db.prepare("SELECT * FROM pragma_page_count, pragma_freelist_count").raw(),
       increment: db.prepare(`UPDATE records SET tally = tally + 1 WHERE ${LIVE}`),
       remove: db.prepare("DELETE FROM records WHERE key = ?"),
@@ -40,7 +43,7 @@ export class Table {
   }
 
   read(key: string): Row | null {
-    const row = this.sql.row.get([key, Date.now()]) as [string, number, string, Buffer | null] | undefined;
+    const row = this.sql.row.get([key, this.now()]) as [string, number, string, Buffer | null] | undefined;
     return row ? [row[0], row[1], row[2], rowBodyOf(row[3])] : null;
   }
 
@@ -48,7 +51,7 @@ export class Table {
   swapAll(swaps: readonly RowSwap[], full: boolean): SwapResult[] {
     // One query, because a call costs more than a row.
     const keys = swaps.flatMap(([changes]) => changes.map(([key]) => key));
-    const [found] = this.sql.revisions.get([JSON.stringify(keys), Date.now()]) as [string];
+    const [found] = this.sql.revisions.get([JSON.stringify(keys), this.now()]) as [string];
     const revisions = new Map<string, string | undefined>(JSON.parse(found));
     return swaps.map((swap) => this.swap(swap, full, revisions));
   }
@@ -76,13 +79,14 @@ export class Table {
   }
 
   count(key: string): number | undefined {
-    const live = [key, Date.now()];
+    const live = [key, this.now()];
     this.sql.increment.run(live);
     return (this.sql.count.get(live) as [number] | undefined)?.[0];
   }
 
-  holdsWrites(): boolean {
-    return this.sql.anyWrite.get([]) !== undefined;
+  /** When the latest write was sent. Undefined if the table has none, not even an expired one. */
+  lastWriteAt(): Ms | undefined {
+    return (this.sql.lastWrite.get([]) as [Ms | null])[0] ?? undefined;
   }
 
   space(): Space {

@@ -4,18 +4,22 @@ import { strictlyRising } from "../../engine/store.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { builtFile } from "../../util/built-file.ts";
 import { within } from "../batcher.ts";
+import { SteadyClock } from "../steady-clock.ts";
 import { OPENED, type Operations, type ThreadOptions, type ThreadReply } from "./messages.ts";
 
 const THREAD = builtFile("#sqlite-thread");
 const CLOSE_TIMEOUT: Ms = 30_000;
+const TICK: Ms = 1000;
 const RESTART_PAUSE: Ms = 500;
 /** Bounds what piles up for a thread whose disk has stopped. */
 const MAX_UNANSWERED = 10_000;
 
 /** The gateway's end of the store's thread. If the thread ends, requests fail until a new one has the file open. */
 export class ThreadClient {
-  /** The wall clock, which the thread reads too. It stays that if the program replaces `Date.now` later. */
-  readonly now = strictlyRising(Date.now);
+  /** The thread keeps the same kind of clock. A program that replaces `Date.now` later changes neither. */
+  readonly now = strictlyRising(new SteadyClock(Date.now).now);
+  /** The thread reads its clock at each sweep, and this one must notice a jump as early. */
+  private ticking: NodeJS.Timeout | undefined;
   private options: ThreadOptions;
   private readonly awaited = new Map<number, (reply: ThreadReply) => void>();
   private thread: Worker | undefined;
@@ -60,6 +64,7 @@ export class ThreadClient {
     });
     // Each request has a timer, which keeps the process alive for as long as that is needed.
     thread.unref();
+    this.ticking ??= setInterval(this.now, TICK).unref();
     void ended.then((failure) => this.restartLater(failure));
   }
 
@@ -86,6 +91,7 @@ export class ThreadClient {
     this.closed = true;
     clearTimeout(this.restartTimer);
     await this.restarting;
+    clearInterval(this.ticking);
     const { thread } = this;
     if (thread) await this.ask("close", [], this.now() + CLOSE_TIMEOUT).finally(() => thread.terminate());
   }

@@ -1,4 +1,5 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import { SteadyClock } from "../steady-clock.ts";
 import { keepSweeping } from "../sweep.ts";
 import { Checkpointer } from "./checkpointer.ts";
 import { checkMainFile, StoreFiles } from "./files.ts";
@@ -26,10 +27,11 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
   const db = await openDatabase(file, keepsFormat);
   const files = new StoreFiles(file);
   const checkpointer = new Checkpointer(db, files);
-  const table = new Table(db);
-  const lists = new Lists(db, table);
-  const commits = new GroupCommit(db, checkpointer);
-  const sweeper = new Sweeper(db, commits, checkpointer, table);
+  const { now } = new SteadyClock(Date.now);
+  const table = new Table(db, now);
+  const lists = new Lists(db, table, now);
+  const commits = new GroupCommit(db, checkpointer, now);
+  const sweeper = new Sweeper(db, commits, checkpointer, table, now);
   const stopSweeping = keepSweeping(() => sweeper.step());
   const readAll = db.transaction((keys: string[]) => keys.map((key) => table.read(key)));
 
@@ -61,7 +63,7 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
         checkBeforeRead();
         return [lists.countUnknown()];
       case "holdsWrites":
-        return [table.holdsWrites()];
+        return [table.lastWriteAt() !== undefined];
       case "close":
         stopSweeping();
         commits.close();

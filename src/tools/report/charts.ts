@@ -1,5 +1,5 @@
+import { html, type Markup } from "../../util/markup.ts";
 import type { Gaps } from "./gaps.ts";
-import { html, type Markup } from "./markup.ts";
 import { type Counts, FATES } from "./tally.ts";
 import type { Timeline } from "./timeline.ts";
 import { counted, FATE_NAMES, figure, lapse, moment } from "./words.ts";

@@ -1,9 +1,9 @@
 import { printable } from "../../journal/terminal.ts";
+import { html, type Markup } from "../../util/markup.ts";
 import type { Kind } from "./case.ts";
 import { fateBar, fateLegend, gapChart, timelineChart } from "./charts.ts";
 import { CASE_COLUMNS, COLUMNS } from "./columns.ts";
 import { type Item, idTexts, inPairs, itemsOf, LISTED, LISTS, type ListedKind, NO_ID } from "./lists.ts";
-import { html, type Markup } from "./markup.ts";
 import { caveatsOf, headlineOf, type Report, scopeOf } from "./report.ts";
 import type { Row } from "./rows.ts";
 import { STYLE } from "./style.ts";

@@ -1,4 +1,4 @@
-import { html } from "./markup.ts";
+import { html } from "../../util/markup.ts";
 
 export const STYLE = html`<style>
 :root {

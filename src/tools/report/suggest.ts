@@ -1,6 +1,6 @@
 import { matches, type RoutePattern } from "../../config/route-pattern.ts";
 import { subjectOfLogin } from "../../http/rest/recognize.ts";
-import { readRuleOf, verbOf } from "../../http/rest/verbs.ts";
+import { verbOf } from "../../http/rest/verbs.ts";
 import { segmentsOf } from "../../key/path.ts";
 import { type DraftRoute, isWildcard, type Line, patternOf, yamlOf } from "../routes/draft.ts";
 import { adviceFor } from "./advice.ts";
@@ -98,7 +98,7 @@ function routeFor({ pattern, rows }: Candidate): DraftRoute {
 
 function namesNoWrite({ match }: Row): boolean {
   const verb = match?.startsWith("POST ") ? verbOf(match.slice("POST ".length)) : undefined;
-  return verb !== undefined && (readRuleOf(verb) ?? subjectOfLogin(verb)) !== undefined;
+  return verb !== undefined && (verb.readRule ?? subjectOfLogin(verb)) !== undefined;
 }
 
 function summaryOf({ counts }: Tally): string {

@@ -5,7 +5,6 @@ import {
   mayMeanRead,
   meansUpdate,
   oppositesOf,
-  readRuleOf,
   type Verb,
   verbName,
   verbOf,
@@ -57,7 +56,7 @@ function windowLines(operation: Operation, posts: ReadonlySet<string>): Line[] {
   if (saysUpdate || (verb.isMethod && meansUpdate(verb.words)))
     return off("answeredWindow", "it updates, so A, B, A is three writes");
   if (statuses.includes("202")) return [];
-  const rule = readRuleOf(verb);
+  const rule = verb.readRule;
   if (rule === "read") return off("window", "by its name it only reads, so it may be sent again");
   if (rule === "query")
     return off("answeredWindow", "it may read or write, so only evident retries are stopped");

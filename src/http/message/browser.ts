@@ -1,0 +1,20 @@
+import type { HeaderList } from "./header-list.ts";
+
+/** Node's `fetch` sends Sec-Fetch-Mode too, so that header alone does not show a browser. */
+export function isBrowser(headers: HeaderList): boolean {
+  return (
+    headers.get("user-agent")?.startsWith("Mozilla/") === true ||
+    headers.get("sec-fetch-mode") === "navigate" ||
+    headers.get("sec-fetch-site") !== undefined ||
+    headers.get("origin") !== undefined
+  );
+}
+
+/** Whether a browser will show the answer to a person, as it does after a link or a form, and not hand it to a script. */
+export function navigates(headers: HeaderList): boolean {
+  if (headers.get("sec-fetch-mode") === "navigate") return true;
+  // A browser sends no Sec-Fetch headers to a plain http:// site, and then only Accept tells.
+  const accept = headers.get("accept");
+  if (!accept?.startsWith("text/html") || headers.get("sec-fetch-dest") === "empty") return false;
+  return accept.includes("application/xhtml+xml") || isBrowser(headers);
+}

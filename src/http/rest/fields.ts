@@ -1,0 +1,53 @@
+import type { Field } from "../../adapter/content.ts";
+import { textOf } from "../../adapter/payload.ts";
+import { scalarsOf } from "../../json/text.ts";
+import { type Form, MULTIPART, URL_ENCODED } from "./form.ts";
+
+/** A larger body is not searched for credentials or names. A SAML assertion fits. */
+export const MAX_SEARCHED_BYTES = 256 * 1024;
+/** No login or payment has more values than this, counting the objects and lists that hold them. */
+const MAX_VALUES = 500;
+
+/** The first strings and numbers in a body, each under the name of its own member. */
+export function firstFieldsIn(body: Uint8Array, type: string, form: Form | undefined): Field[] {
+  const source = sourceOf(body, type, form);
+  return typeof source === "string" ? scalarsOf(source) : (source ?? []);
+}
+
+/**
+ * Every value in a body, each under all the names that lead to it, such as `card.token`. Undefined if the body cannot
+ * be read or has too many, so that nobody can say what it holds.
+ */
+export function allFieldsIn(body: Uint8Array, type: string, form: Form | undefined): Field[] | undefined {
+  const source = body.length === 0 ? [] : sourceOf(body, type, form);
+  if (typeof source !== "string") return source;
+  const values: [name: string, value: unknown][] = [];
+  try {
+    values.push(["", JSON.parse(source)]);
+  } catch {
+    return undefined;
+  }
+  const fields: Field[] = [];
+  for (const [name, value] of values) {
+    if (typeof value !== "object") fields.push({ name, value: String(value) });
+    else
+      for (const [key, member] of Object.entries(value ?? {})) {
+        const path = Array.isArray(value) ? name : name === "" ? key : `${name}.${key}`;
+        if (values.push([path, member]) > MAX_VALUES) return undefined;
+      }
+  }
+  return fields;
+}
+
+export function pairsIn(query: string): Field[] {
+  return Array.from(new URLSearchParams(query), ([name, value]) => ({ name, value }));
+}
+
+/** JSON text, or the pairs of a URL-encoded form. Undefined if the body is neither. */
+function sourceOf(body: Uint8Array, type: string, form: Form | undefined): string | Field[] | undefined {
+  if (form || type === MULTIPART) return form?.json;
+  if (body.length > MAX_SEARCHED_BYTES) return undefined;
+  const text = textOf(body);
+  // curl and fetch send JSON under other types unless they are told not to.
+  return /^\s*[[{]/.test(text) ? text.trim() : type === URL_ENCODED ? pairsIn(text) : undefined;
+}

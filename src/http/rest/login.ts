@@ -1,0 +1,81 @@
+import type { Field } from "../../adapter/content.ts";
+import { wordsOf } from "../../util/words.ts";
+import { isPaymentToken, namesTrade } from "./payment.ts";
+import { isCsrfToken, subjectOfLogin } from "./recognize.ts";
+import { looksLikeId, type Verb } from "./verbs.ts";
+
+// A login is sent unguarded, so a write that is taken for one can be made twice. A POST therefore counts as a login only
+// if every field in it is one that logins have. One field that is not on these lists makes it a write.
+
+const setOf = (words: string): ReadonlySet<string> => new Set(words.trim().split(/\s+/));
+
+/** A field's name must have one of these words. They cover login forms, OAuth 2 with its extensions, and captchas. */
+const LOGIN_WORDS = setOf(`
+  user username userid uname usr login log logon signin identifier identity email mail handle principal
+  password passwd pwd pass passphrase passcode secret credential credentials pin otp totp mfa 2fa factor webauthn
+  token jwt refresh assertion saml samlresponse relay relaystate session auth authentication
+  grant client scope audience resource realm tenant domain org organization provider connection strategy
+  verifier challenge state nonce role method methods device platform fingerprint
+  remember rememberme persistent stay keep trust expires expiry expiration ttl duration lifetime
+  next redirect return callback continue goto referer referrer origin destination execution
+  captcha recaptcha hcaptcha turnstile utf8 commit submit testcookie viewstate viewstategenerator eventvalidation
+  locale lang language timezone tz timestamp version utm`);
+
+/** These may stand beside a login word, as in `user_name` or `redirect_to`, but say nothing on their own. */
+const QUALIFIERS = setOf(`
+  id name type key code url uri to me in is as or on use with for address number response result data attributes input form
+  access api app secure signed logged subject actor requested one time two hint mode os agent path page
+  g h j cf wp x button btn support source medium campaign seconds`);
+
+/** Whole names, which could not be put together from the lists above. */
+const LOGIN_NAMES = setOf("code key type phone phone-number mobile tab-id auth-req-id data-type");
+/** CouchDB and etcd call the user `name`. Anywhere else, a `name` is given to something that is being made. */
+const USER_NAMES = setOf("name id account");
+
+const USER = /\b(user ?(name|id)?|uname|usr|login|log|identifier|identity|e?mail|handle|client id)\b/;
+const PASSWORD = /\b(password|passwd|pwd|pass|passphrase|client secret)$/;
+const SECRET =
+  /\b(password|passwd|pwd|pass|passphrase|passcode|secret( id)?|(id|access|refresh|auth|login) token|refresh|assertion|jwt|otp|credentials?)$/;
+const OAUTH_GRANT = /^(password|implicit)$|token|credential|_code$|^urn:|^https?:/;
+
+/** `fields` are all those of the body and the query. `scheme` is that of the Authorization header, in lower case. */
+export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | undefined): boolean {
+  const given = fields.filter(({ name, value }) => value !== "" && !isCsrfToken(name));
+  const names = given.map(({ name }) => wordsOf(name).join(" "));
+  const subject = subjectOfLogin(verb);
+  const hasPassword = names.some((name) => PASSWORD.test(name));
+  const mayNameUser = hasPassword && (subject === "login" || /^(session|auth)$/.test(verb.words.join(" ")));
+  const isUserName = (name: string): boolean => mayNameUser && USER_NAMES.has(name);
+  if (given.some(isPaymentToken) || !names.every((name) => belongsToLogin(name) || isUserName(name)))
+    return false;
+
+  const grant = given.find(({ name }) => name === "grant_type")?.value;
+  if (grant !== undefined && OAUTH_GRANT.test(grant)) return true;
+  if (subject === undefined) return false;
+
+  // `/payments/41/authenticate` confirms a payment, even if it asks for a password.
+  const { stem } = verb;
+  const tradeAt = stem.findIndex(namesTrade);
+  if (tradeAt !== -1 && stem.slice(tradeAt + 1).some(looksLikeId)) return false;
+  if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
+
+  // A code, a token or a header alone could just as well approve whatever the path names.
+  if (tradeAt !== -1 || namesTrade(verb.words.join("-")) || looksLikeId(stem.at(-1) ?? "")) return false;
+  if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
+  if (subject === "login") return scheme !== undefined || names.includes("token");
+  if (verb.words.includes("refresh") || (verb.words.join() === "verify" && names.includes("token")))
+    return true;
+  // An empty POST to /sessions or /tokens may well make a record.
+  return scheme === "basic" && given.length === 0 && verb.words.at(-1)?.endsWith("s") !== true;
+}
+
+function belongsToLogin(name: string): boolean {
+  const words = name.split(" ");
+  // A token that is given a name is an API key, which is a record.
+  if (/^(token|client|session) name$/.test(name)) return false;
+  return (
+    LOGIN_NAMES.has(words.join("-")) ||
+    (words.some((word) => LOGIN_WORDS.has(word)) &&
+      words.every((word) => LOGIN_WORDS.has(word) || QUALIFIERS.has(word)))
+  );
+}

@@ -1,0 +1,42 @@
+/** The answer that a handler meant by throwing. */
+export interface ThrownAnswer {
+  /** What the guard judges and stores. */
+  readonly response: Response;
+  /** Gives the guarded response to the framework, in the way that the handler chose. */
+  deliver(guarded: Response): Response;
+}
+
+const NEXT_REDIRECT = /^NEXT_REDIRECT;\w+;(.*);(30[378]);$/s;
+const NEXT_STATUS = /^NEXT_HTTP_ERROR_FALLBACK;(40[134])$|^NEXT_NOT_FOUND$/;
+
+/** Undefined if what was thrown is a real error, after which nobody knows what the handler had done. */
+export function answerIn(thrown: unknown): ThrownAnswer | undefined {
+  // A response with a URL was fetched from another server, and says nothing of this write.
+  if (thrown instanceof Response && thrown.url === "")
+    return {
+      response: thrown,
+      deliver: (guarded) => {
+        throw guarded;
+      },
+    };
+
+  const digest = String((thrown as { digest?: unknown } | null | undefined)?.digest);
+  const refusal = NEXT_STATUS.exec(digest);
+  if (refusal)
+    return {
+      response: new Response(null, { status: Number(refusal[1] ?? 404) }),
+      deliver: (guarded) => guarded,
+    };
+
+  const [, location, status] = NEXT_REDIRECT.exec(digest) ?? [];
+  if (location === undefined) return undefined;
+  // Next.js sends a 307 or 308 even after a write, and those statuses would free the claim. So the guard judges the
+  // redirect as the 302 that other frameworks send, which frees it only for a login page.
+  return {
+    response: new Response(null, { status: status === "303" ? 303 : 302, headers: { location } }),
+    deliver: (guarded) =>
+      guarded.status === 302
+        ? new Response(null, { status: Number(status), headers: guarded.headers })
+        : guarded,
+  };
+}
