@@ -53,7 +53,7 @@ export function explain(write: Write, verdict: Refused, dialect: Dialect): Probl
 
 function explainDuplicate(
   write: Write,
-  { kind, first, now, retryAt }: Duplicate,
+  { kind, first, now, retryAt, withheld }: Duplicate,
   { newId, insist, settle }: Dialect,
 ): Problem {
   const { record } = first;
@@ -82,6 +82,18 @@ function explainDuplicate(
         detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. Check with the API. If it was not, ${repeat}.${settle ?? setting("probe, notApplied or onUnknown: resend")}`,
       };
     default:
+      if (withheld === "undone")
+        return {
+          reason: "self_duplicate",
+          id,
+          detail: `You made this write ${ago(now - settledAt(record))}, and its answer did not reach you. A later request may have undone it, so check with the API. To make it again, ${repeat}.${setting("undoneBy, to name what undoes it")}`,
+        };
+      if (withheld === "guest")
+        return {
+          reason: "self_duplicate",
+          id,
+          detail: `This same write came from your address ${ago(now - settledAt(record))}, and may have been another person's, so its id is not shown. To make a new write, ${repeat}.${setting("caller, or preset: transparent")}`,
+        };
       // The policy of every write that an adapter makes is its route.
       if (kind === "replay" && lacksStoreKey(first, write.policy as Route))
         return {

@@ -30,7 +30,7 @@ export interface Intent extends Pick<WriteDraft, "action" | "idSpansActions" | "
 export interface Arrival
   extends Pick<
     WriteDraft,
-    "operation" | "arrivedAt" | "rules" | "quoted" | "repeat" | "saysRetry" | "undo" | "receipt"
+    "operation" | "arrivedAt" | "rules" | "quoted" | "repeat" | "saysRetry" | "undo" | "receipt" | "guest"
   > {
   readonly variant?: string;
   /** It goes before the resource wherever that is shown. */
@@ -69,6 +69,7 @@ export function writeOf(intent: Intent, arrival: Arrival, views?: OtherViews): W
     saysRetry: arrival.saysRetry,
     arrivedAt: arrival.arrivedAt,
     undo: arrival.undo,
+    guest: arrival.guest,
     receipt: arrival.receipt,
     policy: route,
     rules: arrival.rules,

@@ -6,6 +6,7 @@ import { type Ms, matchesContent } from "./policy.ts";
 import type { WriteFacts } from "./record.ts";
 import { type Claim, planClaim } from "./rules/claim.ts";
 import type { Collision, Progress, Wait } from "./rules/decide.ts";
+import { withheldFromGuest } from "./rules/disclose.ts";
 import type { ClaimTerms } from "./rules/indexes.ts";
 import { type Answering, type Duplicate, type Plan, plan } from "./rules/plan.ts";
 import { canProbe, confirmed, type ProbeRun } from "./rules/probe.ts";
@@ -283,7 +284,11 @@ export class Admission implements Progress {
   }
 
   private async answer(answering: Answering): Promise<Duplicate> {
-    return { attempt: await this.count(answering.first), now: this.deps.store.now(), ...answering };
+    return {
+      attempt: await this.count(answering.first),
+      now: this.deps.store.now(),
+      ...withheldFromGuest(this.write, answering),
+    };
   }
 
   /** The count is for people, so a store that cannot keep it must not cost the caller its answer. */

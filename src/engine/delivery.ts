@@ -69,7 +69,7 @@ export class Delivery {
   /** The answer to this request is that of the write with this claim, which gets `marks` once it has arrived. */
   answers(claim: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
     if (claim === undefined || marks.length === 0 || this.write !== undefined) return;
-    if (policy.replaysLost && marks.includes("answered"))
+    if (!policy.hasToolCalls && marks.includes("answered"))
       this.reply.onClose(() => this.isLost && this.engine.mark(claim, policy, "lost"));
     this.expect(claim, policy, notesAnswers(policy) ? marks : []);
   }
@@ -77,7 +77,7 @@ export class Delivery {
   /** The answer to this request is a replay. */
   replays({ first, lost }: Pick<Duplicate, "first" | "lost">, policy: Policy): void {
     const isHandle = "deferred" in first.record;
-    if (this.write === undefined && !isHandle && ((lost && policy.replaysLost) || notesAnswers(policy)))
+    if (this.write === undefined && !isHandle && (lost || notesAnswers(policy)))
       this.expect(first.record.claim, policy, ["answered"]);
   }
 

@@ -26,6 +26,8 @@ export function factsText(facts: WriteFacts): string {
     call,
     resent,
     receipt: facts.receipt,
+    program: facts.program,
+    blank: facts.blank,
   };
   return JSON.stringify([
     requestId,

@@ -33,6 +33,9 @@ export interface WriteFacts {
   /** Only in tool calls that 0.3 stored: the name under which it noted the caller's later calls. */
   readonly session?: string;
   readonly call?: CallFacts;
+  /** For a caller without credentials: a hash of what its client says of itself, and whether its body was empty. */
+  readonly program?: string;
+  readonly blank?: true;
   /** An earlier attempt was sent, and its outcome stayed unknown. */
   readonly resent?: true;
   /** The id of the receipt that this attempt's effect commits with. */

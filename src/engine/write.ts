@@ -32,6 +32,13 @@ export interface ToolCall {
   readonly mayWrite: boolean;
 }
 
+/** A caller that is known only by its address, which other people may share. */
+export interface Guest {
+  /** A hash of what its client says of itself. Undefined if it says nothing. */
+  readonly program: string | undefined;
+  readonly isBrowser: boolean;
+}
+
 /** What an adapter says of a write. */
 export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly operation: string;
@@ -61,6 +68,7 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   /** The caller's own word on whether a new request id means a new write. Without it, the policy decides. */
   readonly repeat?: boolean;
   readonly call?: ToolCall;
+  readonly guest?: Guest;
   /** A hash of what the route's probe takes from this request: empty if nothing, undefined if it cannot probe. */
   readonly clues: string | undefined;
   /** The request calls itself a retry. */
@@ -149,6 +157,11 @@ export function locate(draft: WriteDraft, { counterparts, formerSelves } = NO_OT
     counterparts,
     formerSelves,
   });
+}
+
+/** Whether its body is empty, `{}`, or a form with nothing but a CSRF token. */
+export function isBlank(write: WriteDraft): boolean {
+  return (write.form ?? write).blank;
 }
 
 export function mayCollide({ policy, blank }: WriteDraft): boolean {

@@ -54,8 +54,13 @@ export class Enforcer implements Mode {
     const replay = replayOf(met, disclosure);
     const answer = replay && storedAnswer(verdict.first, exchange.parsed as Intent);
     const response = answer && operation.codec.replay(answer, replay, request);
-    if (response === undefined)
-      return refuse(exchange, explain(write, verdict, HTTP), disclosure, verdict.first.record.requestId, met);
+    if (response === undefined) {
+      const problem = explain(write, verdict, HTTP);
+      const told = verdict.withheld === "guest" ? { ...problem, id: undefined } : problem;
+      const { line } = refuse(exchange, told, disclosure, verdict.first.record.requestId, met);
+      // The journal gets the id even if the caller does not.
+      return { line: { ...line, id: problem.id } };
+    }
     setWriteHeaders(response.headers, disclosure);
     delivery.replays(verdict, write.policy);
     channel.memory.take(response.body.length, true);

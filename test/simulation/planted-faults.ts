@@ -182,7 +182,7 @@ export const PLANTED_FAULTS = [
   [
     "letting an earlier write undo a later one",
     "twice",
-    "engine/rules/undo.ts",
+    "engine/rules/undone.ts",
     "sentAt > record.sentAt",
     "sentAt !== record.sentAt",
   ],

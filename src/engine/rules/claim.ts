@@ -3,7 +3,7 @@ import { listingOf } from "../listing.ts";
 import { flightLimit, type Ms, type Policy } from "../policy.ts";
 import { expiryOf, type WriteFacts, type WriteStatus } from "../record.ts";
 import { factsText, recordText } from "../record-text.ts";
-import type { Write } from "../write.ts";
+import { isBlank, type Write } from "../write.ts";
 import { type ClaimTerms, planJoins } from "./indexes.ts";
 import { planCallStarted } from "./later-calls.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
@@ -84,6 +84,8 @@ export function planClaim(
     localId: localId || undefined,
     holdsSecret: holdsSecret || undefined,
     call: write.call?.facts,
+    program: write.guest?.program,
+    blank: (write.guest && isBlank(write)) || undefined,
     resent: resends && (true as const),
     receipt: write.receipt?.id,
   };

@@ -2,6 +2,7 @@ import type { Ms } from "../policy.ts";
 import { hasAnswer, settledAt, type WriteRecord } from "../record.ts";
 import { mayCollide, type Write } from "../write.ts";
 import { answerExpectedAt, isMarked, isOwedAnswer, repeatsAnswered } from "./answered.ts";
+import { mayBeSameGuest } from "./disclose.ts";
 import { isOvertaken } from "./later-calls.ts";
 import {
   answersToId,
@@ -17,7 +18,7 @@ import { absenceCountsFrom, canProbe, type ProbeRun } from "./probe.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { isReleased, type Permission, stillStanding } from "./tickets.ts";
 import { decideCall, type Likeness } from "./tool-calls.ts";
-import { undoingsOf } from "./undo.ts";
+import { mayBeUndone, undoingsOf } from "./undone.ts";
 
 /** What is known of a request beyond what the store holds. */
 export interface Progress {
@@ -44,6 +45,8 @@ interface About<Kind> {
   readonly overtaken?: boolean;
   /** The write's first answer is known not to have reached its caller. */
   readonly lost?: boolean;
+  /** Why its answer is not replayed: the write may have been undone since, or may be that of another guest. */
+  readonly withheld?: "undone" | "guest";
 }
 
 /** `confirm`: store what a probe or a receipt has proved. A write that was found is replayed, and one that was voided is gone. */
@@ -112,7 +115,7 @@ function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decisio
 
   for (const match of [...own, ...others]) {
     if (repeatsAnswered(write, match.record, snapshot)) continue;
-    const undoings = undoingsOf(match, write.undo, snapshot);
+    const undoings = undoingsOf(match, write, snapshot);
     if (undoings.length === 0) {
       const until = answerExpectedAt(write, match.record, snapshot);
       if (until !== undefined && until <= progress.waitUntil) return { kind: "wait", on: match, until };
@@ -152,6 +155,8 @@ function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: 
   }
   if (record.state === "applied") {
     const byContent = meeting.by === "content";
+    if (byContent && mayBeUndone(meeting.first, write, snapshot))
+      return { kind: "self_duplicate", withheld: "undone", ...meeting };
     const answered = byContent && write.call !== undefined && isMarked(record, "answered", snapshot);
     const overtaken = byContent && isOvertaken(write, record, snapshot);
     const lost = byContent ? isOwedAnswer(record, snapshot) : record.lost === true;
@@ -177,7 +182,7 @@ function meetUnknown(
 ): OwnDecision | Wait {
   const { first } = meeting;
   const unsettled = (retryAt?: Ms): OwnDecision =>
-    write.policy.onUnknown === "resend"
+    write.policy.onUnknown === "resend" && mayBeSameGuest(write, first.record)
       ? { kind: "resend", ...meeting }
       : { kind: "outcome_unknown", retryAt, ...meeting };
 

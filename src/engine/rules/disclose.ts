@@ -1,8 +1,8 @@
 import type { Outcome } from "../outcome.ts";
 import type { Ms } from "../policy.ts";
 import { stateOf, type WriteRecord } from "../record.ts";
-import type { Identity, Write } from "../write.ts";
-import type { Attempt, Duplicate } from "./plan.ts";
+import { type Guest, type Identity, isBlank, type Write } from "../write.ts";
+import type { Answering, Attempt, Duplicate } from "./plan.ts";
 import type { StoredWrite } from "./snapshot.ts";
 
 // "Never leaked": what a caller may be told of a write.
@@ -18,12 +18,12 @@ export interface Disclosure {
   readonly unguarded?: boolean;
 }
 
-/** To a request that met no write of its caller's: only what it brought itself. */
+/** A request that met no write of its caller's is told only what it brought itself. */
 export function discloseNothing(write: Write): Disclosure {
   return { contentKey: write.contentKey, requestId: write.minted ? undefined : write.requestId };
 }
 
-/** To the caller whose request was sent. `outcome` is undefined while it is open. */
+/** Returns what the caller of a request that was sent may learn. `outcome` is undefined while it is open. */
 export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome | undefined): Disclosure {
   const { resends } = attempt;
   return {
@@ -50,7 +50,42 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
   };
 }
 
-/** To a caller that asks after one of its writes by content. */
+/**
+ * Two guests behind one address may send the very same request, and the second must not get the first one's id. So a
+ * guest's match by content is answered in full only if it plausibly comes from the same program, or is a double click.
+ */
+export function withheldFromGuest(write: Write, answering: Answering): Answering {
+  const { kind, first, lost } = answering;
+  if (kind !== "replay" && kind !== "self_duplicate") return answering;
+  const isDoubleClick = kind === "replay" && lost === true;
+  const mayKnow = isDoubleClick ? mayBeSameGuest(write, first.record) : isSameCaller(write, first.record);
+  return mayKnow ? answering : { ...answering, kind: "self_duplicate", withheld: "guest" };
+}
+
+function isSameCaller(write: Write, record: WriteRecord): boolean {
+  return bringsIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
+}
+
+/** False if the request's content is all that links it to this write, and that says too little. */
+export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
+  const { guest } = write;
+  return guest === undefined || bringsIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));
+}
+
+function bringsIdOf({ minted, requestId }: Write, record: WriteRecord): boolean {
+  return !minted && requestId === record.requestId;
+}
+
+function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
+  return program === undefined || program === guest.program;
+}
+
+/** Whether a lookup may show the API's id. Anybody can compute the content key of a request that they could send. */
+export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
+  return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));
+}
+
+/** Returns what a caller may learn when it looks one of its own writes up. */
 export function discloseLookup(
   caller: Identity,
   record: WriteRecord,

@@ -29,19 +29,11 @@ export interface UndoRules {
 export interface Undoing extends UndoRecord {
   /** It is absent if the write is known to have ended. */
   readonly write?: StoredWrite;
+  /** Only its path or its words suggest that it undoes the match. */
+  readonly guessed?: boolean;
 }
 
-/** The later writes that may have undone a match. */
-export function undoingsOf(
-  { record }: StoredWrite,
-  rules: UndoRules | undefined,
-  snapshot: Snapshot,
-): Undoing[] {
-  if (record.state !== "applied" || rules === undefined) return [];
-  return rules.undoingsOf(record, snapshot).filter(({ sentAt }) => sentAt > record.sentAt);
-}
-
-/** These are stored with a claim, so that each topic points at the write that began last. */
+/** Returns the records that are stored with a claim, so that each topic points at the write that began last. */
 export function planStarted(
   topics: readonly string[],
   key: string,
@@ -56,7 +48,7 @@ export function planStarted(
   });
 }
 
-/** These are stored with an outcome that is no refusal, so that a later write, which may be refused, cannot hide this one. */
+/** Returns the records for an outcome that is no refusal. They keep a later write, which may be refused, from hiding this one. */
 export function planFinished(
   topics: readonly string[],
   { sentAt, contentKey }: WriteFacts,
