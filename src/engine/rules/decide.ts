@@ -2,7 +2,7 @@ import type { Ms } from "../policy.ts";
 import { hasAnswer, settledAt, type WriteRecord } from "../record.ts";
 import { mayCollide, type Write } from "../write.ts";
 import { answerExpectedAt, isMarked, isOwedAnswer, repeatsAnswered } from "./answered.ts";
-import { mayBeSameGuest } from "./disclose.ts";
+import { mayBeSameGuest } from "./guests.ts";
 import { isOvertaken } from "./later-calls.ts";
 import {
   answersToId,

@@ -1,7 +1,8 @@
 import type { Outcome } from "../outcome.ts";
 import type { Ms } from "../policy.ts";
 import { stateOf, type WriteRecord } from "../record.ts";
-import { type Guest, type Identity, isBlank, type Write } from "../write.ts";
+import type { Identity, Write } from "../write.ts";
+import { mayBeSameGuest, mayLearnId } from "./guests.ts";
 import type { Answering, Attempt, Duplicate } from "./plan.ts";
 import type { StoredWrite } from "./snapshot.ts";
 
@@ -58,31 +59,8 @@ export function withheldFromGuest(write: Write, answering: Answering): Answering
   const { kind, first, lost } = answering;
   if (kind !== "replay" && kind !== "self_duplicate") return answering;
   const isDoubleClick = kind === "replay" && lost === true;
-  const mayKnow = isDoubleClick ? mayBeSameGuest(write, first.record) : isSameCaller(write, first.record);
+  const mayKnow = isDoubleClick ? mayBeSameGuest(write, first.record) : mayLearnId(write, first.record);
   return mayKnow ? answering : { ...answering, kind: "self_duplicate", withheld: "guest" };
-}
-
-function isSameCaller(write: Write, record: WriteRecord): boolean {
-  return bringsIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
-}
-
-/** False if the request's content is all that links it to this write, and that says too little. */
-export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
-  const { guest } = write;
-  return guest === undefined || bringsIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));
-}
-
-function bringsIdOf({ minted, requestId }: Write, record: WriteRecord): boolean {
-  return !minted && requestId === record.requestId;
-}
-
-function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
-  return program === undefined || program === guest.program;
-}
-
-/** Whether a lookup may show the API's id. Anybody can compute the content key of a request that they could send. */
-export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
-  return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));
 }
 
 /** Returns what a caller may learn when it looks one of its own writes up. */

@@ -1,0 +1,28 @@
+import type { WriteRecord } from "../record.ts";
+import { type Guest, isBlank, type Write } from "../write.ts";
+
+// Decides whether a caller without credentials is plausibly the one who made an earlier write from the same address.
+
+/** Whether the caller may be told the id of this write. One browser looks like every other, so a browser may not. */
+export function mayLearnId(write: Write, record: WriteRecord): boolean {
+  return bringsIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
+}
+
+/** False if the request's content is all that links it to this write, and that says too little. */
+export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
+  const { guest } = write;
+  return guest === undefined || bringsIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));
+}
+
+function bringsIdOf({ minted, requestId }: Write, record: WriteRecord): boolean {
+  return !minted && requestId === record.requestId;
+}
+
+function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
+  return program === undefined || program === guest.program;
+}
+
+/** Whether a lookup may show the API's id. Anybody can compute the content key of a request that they could send. */
+export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
+  return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));
+}
