@@ -5,6 +5,8 @@ export { Engine } from "../../src/engine/engine.ts";
 export { ANY } from "../../src/engine/entry.ts";
 export { Notes } from "../../src/engine/notes.ts";
 export { newReceipt, Receipts } from "../../src/engine/receipts.ts";
+export { discloseDuplicate } from "../../src/engine/rules/disclose.ts";
+export { ticketFor } from "../../src/engine/rules/tickets.ts";
 export { strictlyRising } from "../../src/engine/store.ts";
 export { StoreError } from "../../src/engine/store-error.ts";
 export { locate } from "../../src/engine/write.ts";

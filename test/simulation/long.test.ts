@@ -1,9 +1,6 @@
-import { readFileSync } from "node:fs";
-import { build } from "esbuild";
 import { expect, test } from "vitest";
-import { ROOT } from "../support/process.ts";
-import { scratch } from "../support/scratch.ts";
 import * as code from "./code.ts";
+import { planted } from "./plant.ts";
 import { PLANTED_FAULTS } from "./planted-faults.ts";
 import { FAULTS, simulate } from "./simulate.ts";
 
@@ -20,26 +17,6 @@ async function firstViolation(product, promise = "") {
     if (violation) return violation;
   }
   return undefined;
-}
-
-/** The product's own source, with one piece of text changed. */
-async function planted(file, before, after) {
-  const path = `${ROOT}src/${file}`;
-  const source = readFileSync(path, "utf8");
-  expect(source).toContain(before);
-  const load = (module) =>
-    module.path === path ? { contents: source.replace(before, after), loader: "ts" } : undefined;
-  const outfile = scratch("planted.mjs");
-  const plugins = [{ name: "plant", setup: (bundler) => bundler.onLoad({ filter: /\.ts$/ }, load) }];
-  await build({
-    entryPoints: [`${ROOT}test/simulation/code.ts`],
-    bundle: true,
-    format: "esm",
-    platform: "node",
-    outfile,
-    plugins,
-  });
-  return import(outfile);
 }
 
 test("the promises hold through every fault", async () => {
