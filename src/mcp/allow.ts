@@ -11,7 +11,7 @@ import { textResult } from "./answers.ts";
 import { resultIn } from "./response.ts";
 import { ALLOW_ANSWERS, ALLOW_DESCRIPTION, ALLOW_TOOL } from "./wording.ts";
 
-// The tool that the gateway adds under `modelMayRepeat`.
+// Under `modelMayRepeat`, the gateway adds one tool to the server's. A model calls it to hand back the ticket of a refusal.
 
 const DEFINITION = JSON.stringify({
   name: ALLOW_TOOL,
@@ -29,7 +29,7 @@ export function offersAllow(route: Route): boolean {
   return routes.some(({ modelMayRepeat, mode }) => modelMayRepeat && mode === "enforce");
 }
 
-/** The response to `tools/list` with that tool. Undefined unless it is the last page, and lacks it. */
+/** Adds the gateway's tool to the last page of a `tools/list`. Undefined if the response is to stay as it is. */
 export function withAllowTool(response: JsonDocument | undefined): string | undefined {
   const { tools, nextCursor } = resultIn(response) ?? {};
   if (!response || !Array.isArray(tools) || nextCursor) return undefined;
@@ -39,7 +39,7 @@ export function withAllowTool(response: JsonDocument | undefined): string | unde
   return withMembers(response.text, { result });
 }
 
-/** Takes the ticket of a refusal, so that the caller's next equal call runs. `route` is that of the endpoint. */
+/** Takes the ticket of a refusal, so that the refused call may run. `route` is the endpoint's, not a tool's. */
 export async function redeem(
   engine: Engine,
   route: Route,

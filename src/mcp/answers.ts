@@ -19,7 +19,7 @@ import { excerptOf, resultIn, taskIn } from "./response.ts";
 import type { FirstCall } from "./wording.ts";
 import { adviceFor, alreadyDone, doneWithoutResult, similarCall } from "./wording.ts";
 
-// The gateway's own responses to a client, as JSON text.
+// Builds the responses that the gateway gives in the server's place. They are JSON text, so that no number is rounded.
 
 const PARSE_ERROR = -32700;
 const INVALID_REQUEST = -32600;
@@ -40,7 +40,7 @@ export function errorResponse({ reason, detail, retryable = false }: Problem, id
   return `{"jsonrpc":"2.0","id":${id},"error":${JSON.stringify(error)}}`;
 }
 
-/** Answers one tool call with tool results, which reach the model. An error would reach only its host. */
+/** Answers one tool call. Even a refusal is a tool result, because a JSON-RPC error would reach only the host, and not the model. */
 export class ToolAnswers {
   readonly call: ToolCall;
   /** These two are set once the call has been found to be a write. */
@@ -122,7 +122,7 @@ export class ToolAnswers {
     const { reason } = problem;
     if (!met || reason === "request_id_reused") return { text: adviceFor(problem, undefined) };
     const { write, verdict } = met;
-    // A ticket would let a second attempt run beside the one that the host has asked after by its request id.
+    // The host has named a call that is still running. A ticket would only start a second attempt beside it.
     if (reason === "in_progress" && verdict.by === "request-id")
       return { text: adviceFor(problem, undefined) };
     const ticket = this.ticketOf(met);

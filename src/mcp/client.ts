@@ -4,11 +4,11 @@ import type { Identity } from "../engine/write.ts";
 import type { JsonDocument } from "../json/document.ts";
 import type { KnownOfCall, McpInspection } from "./inspect.ts";
 
-/** One client's conversation with a server. */
+/** One client's conversation with a server. It only serves to find the call that a cancellation or a decline is for. */
 export interface Session {
-  /** The server's name for it or, if it has none, the caller's. */
+  /** The server's session id or, if the server has no sessions, a name for the caller. */
   readonly id: string;
-  /** Its messages may reach other gateways too. */
+  /** The session's messages may reach other gateways too, so its running calls are noted in the store. */
   readonly isShared: boolean;
 }
 
@@ -19,7 +19,7 @@ export interface Incoming {
   readonly resource: string;
   /** A name for the server that people can read. */
   readonly server: string;
-  /** These three may throw a Refusal. */
+  /** `inspect`, `identify` and `session` may each throw a Refusal. */
   inspect(known?: KnownOfCall): McpInspection | Promise<McpInspection>;
   identify(route: Route): Identity | Promise<Identity>;
   session(): Session | Promise<Session>;
@@ -30,20 +30,20 @@ export interface Watcher {
   /** The JSON-RPC id of that request. */
   readonly id: string;
   readonly route: Route;
-  /** The caller gets the response only once this is done, because it may act on it at once. */
+  /** The response is held back until `learn` is done, because the caller's next call may depend on what is stored here. */
   learn(response: JsonDocument | undefined, recipient: Recipient): Promise<void>;
-  /** The text to send in its place. */
+  /** Returns the text to send in the place of the response, or undefined to leave it alone. */
   rewrite?(response: JsonDocument | undefined): string | undefined;
 }
 
 /** The message goes to the server as it is. */
 export interface Passing {
   readonly kind: "pass";
-  /** A tool's own options. */
+  /** The options of the tool that is called, which take the place of the route's. */
   readonly route?: Route;
-  /** It is known not to write. */
+  /** The message is known not to write, so it may be broken off or sent again. */
   readonly reads?: boolean;
-  /** It is called as the message goes out, and awaited before the response goes on. */
+  /** `onSend` is called as the message goes out, and is awaited before the response goes on. */
   onSend?(recipient: Recipient): Promise<void> | void;
   readonly watcher?: Watcher;
 }

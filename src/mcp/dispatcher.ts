@@ -54,7 +54,7 @@ export type Step =
 const PASSING: Passing = { kind: "pass" };
 const READING: Passing = { kind: "pass", reads: true };
 
-/** MCP, whatever carries it: a `tools/call` is a write, and all else passes. */
+/** Decides what each of a client's messages is, over stdio and HTTP alike. A `tools/call` is a write, and all else passes. */
 export class Dispatcher implements CallServices {
   readonly engine: Engine;
   readonly log: Log;
@@ -206,7 +206,7 @@ export class Dispatcher implements CallServices {
   private async batch(message: Incoming, tools: readonly string[]): Promise<Step> {
     const { route } = message;
     for (const tool of tools) {
-      // Unless the whole route only observes, a refusal would be real.
+      // A tool with a laxer mode than its endpoint's is off or only observed, so it is no reason to refuse the batch.
       if (routeOfTool(route, tool).mode !== route.mode) continue;
       if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
       const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";
@@ -219,7 +219,7 @@ export class Dispatcher implements CallServices {
     return PASSING;
   }
 
-  /** A receiver may ignore the cancellation of a request that cannot be cancelled. */
+  /** Keeps the cancellation of a guarded call from the server, which MCP allows for a request that cannot be cancelled. */
   private async cancellation(message: Incoming, id: string): Promise<Step> {
     const { route } = message;
     const isHeldBack =

@@ -6,29 +6,29 @@ import { isRecord } from "../json/document.ts";
 import { digest } from "../util/digest.ts";
 import { type Parameter, parametersOf } from "./schema.ts";
 
-/** Each `tools/list` starts this afresh. */
+/** How long the store keeps a tool's hints. Each `tools/list` starts the time afresh. */
 const LIFETIME: Ms = 30 * 86_400_000;
 
 const MAX_REMEMBERED = 100_000;
-/** Of one page. Any more stay guarded. */
+/** Limits the tools that are read from one page of a list. Any further ones stay guarded. */
 const MAX_TOOLS = 5000;
 
 export interface ListedTool {
   readonly name: string;
-  /** By `readOnlyHint` or `idempotentHint`. */
+  /** The tool has `readOnlyHint` or `idempotentHint`, and so needs no guard. */
   readonly marked: boolean;
   readonly readOnly: boolean;
-  /** It has an output schema, so clients reject a success without `structuredContent`. */
+  /** The tool has an output schema, so clients reject a success without `structuredContent`. */
   readonly structured: boolean;
-  /** That schema may forbid a further member. */
+  /** Its output schema may forbid further members, so the notice of a replay cannot be added there. */
   readonly closed: boolean;
-  /** By `openWorldHint: false`: what makes it fail lies within its server's reach. */
+  /** The tool has `openWorldHint: false`, so another tool of its server may fix what made it fail. */
   readonly closedWorld: boolean;
   readonly parameters: Parameter | undefined;
 }
 
-/** The latest time that a list showed a tool, with a hint or without one. */
-interface Listing extends Partial<ListedTool> {
+/** What a list last showed of a tool. This shape is stored. The `id` tells one showing from the next. */
+interface StoredTool extends Partial<ListedTool> {
   readonly id: string;
 }
 
@@ -100,12 +100,12 @@ export class Hints {
     const { notes } = this;
     const { name, marked, ...facts } = tool;
     this.remember(tool);
-    const listing: Listing = { id: randomUUID(), ...facts };
+    const listing: StoredTool = { id: randomUUID(), ...facts };
     const [unmarked, saved] = await Promise.all([
       marked ? this.listing("unmarked", name) : undefined,
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
-    // Otherwise an older hint would stay in force.
+    // If the store has not taken the withdrawal of a hint, this process remembers it, or the older hint would stay in force.
     const key = digest(this.subject("unmarked", name));
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
@@ -161,9 +161,9 @@ export class Hints {
   }
 
   /** Null if there is none, and undefined if the store fails. */
-  private async listing(kind: string, name: string): Promise<Listing | null | undefined> {
+  private async listing(kind: string, name: string): Promise<StoredTool | null | undefined> {
     const note = await this.notes.read(this.subject(kind, name));
-    return note && ((note.value as Listing | undefined) ?? null);
+    return note && ((note.value as StoredTool | undefined) ?? null);
   }
 
   private subject(kind: string, name: string): string[] {

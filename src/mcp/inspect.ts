@@ -52,7 +52,7 @@ export interface CallInspection extends Inspection {
   readonly ticket: string | undefined;
 }
 
-/** Each `id` is JSON text. */
+/** What kind of message a client has sent. Each `id` is a JSON-RPC id as JSON text. */
 export type McpInspection =
   | CallInspection
   | (Inspection &

@@ -24,7 +24,7 @@ export class ToolLists {
     this.log = log;
   }
 
-  /** By the endpoint's idea of a caller, not a tool's own, because a list is for all tools. Throws a Refusal. */
+  /** The caller is identified by the endpoint's options and not a tool's, because a list covers all tools. May throw a Refusal. */
   async hintsFor(message: Incoming): Promise<Hints> {
     return new Hints(this.notes, this.memory, message.resource, await message.identify(message.route));
   }

@@ -24,7 +24,7 @@ export interface ToolCall {
   readonly wantsTask: boolean;
   /** The members of `_meta` that belong to the protocol, which a request of the gateway's own needs too. */
   readonly protocolMeta: string | undefined;
-  /** Its inputs turn down what the server asked. */
+  /** The call's `inputResponses` turn down something that the server asked the user. */
   readonly declines: boolean;
 }
 
@@ -35,10 +35,10 @@ export interface ToolInput {
   readonly requestId: string | undefined;
 }
 
-/** An id is parsed again for each message of its answer. */
+/** Limits the length of a JSON-RPC id, which is parsed again for each message of its answer. */
 export const MAX_ID_LENGTH = 4096;
 
-/** Throws a Refusal. */
+/** Throws a Refusal if the server could read the envelope in another way than the gateway does. */
 export function messageOf(json: string): Message {
   const members = unambiguous(json, ["method", "id", "params"]);
   if ((members.get("id")?.length ?? 0) > MAX_ID_LENGTH)
@@ -50,7 +50,7 @@ export function messageOf(json: string): Message {
   };
 }
 
-/** Throws a Refusal. */
+/** Throws a Refusal if the call names no tool, or its parameters are ambiguous. */
 export function toolCallOf(message: Message): ToolCall & ToolInput {
   const params = unambiguous(message.params, [
     "name",
@@ -82,7 +82,7 @@ export function toolCallOf(message: Message): ToolCall & ToolInput {
   };
 }
 
-/** Of the result of an elicitation. */
+/** Whether the result of an elicitation says that the user declined or cancelled. */
 export function isDeclined(result: string | undefined): boolean {
   return /^"(decline|cancel)"$/.test(objectOf(result).get("action") ?? "");
 }
@@ -92,7 +92,7 @@ export function looseId(id: string): string {
   return String(JSON.stringify(JSON.parse(id))).replace(/^"|"$/g, "");
 }
 
-/** An error has no id if the server could not read the request's. */
+/** Recognises the response to a request. An error without an id counts, since the server may not have read the request's. */
 export function responseTo(id: string): Wanted {
   const own = looseId(id);
   return (message) =>

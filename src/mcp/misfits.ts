@@ -9,7 +9,7 @@ import { memberOf, type Parameter } from "./schema.ts";
 
 type Tools = ReadonlyMap<string, ListedTool>;
 
-/** Where a repeat is not let through, a tool that only reads needs its hint. */
+/** Warns of tools without hints on a route that replays results, where a tool that only reads would return stale ones. */
 export function unhintedOf(route: Route, tools: Tools): string[] {
   const usual = route.toolRoutes?.others ?? route;
   const unhinted = [...tools.values()].filter(

@@ -28,7 +28,7 @@ export interface Question {
   readonly parameters?: Parameter;
 }
 
-/** The question as a JSON-RPC request, and its id as JSON text. */
+/** Returns the question as a JSON-RPC request, and the id of that request as JSON text. */
 export function requestFor(
   { method, params }: Question,
   { protocolMeta }: ToolCall,

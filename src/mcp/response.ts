@@ -16,7 +16,7 @@ const REFUSALS = [
   -32042, // URL elicitation required
 ];
 
-/** A server refuses a call with these. But a tool that has run also passes them on, from its host or another server. */
+/** A server refuses a call with these errors. But a tool that has run may also pass them on, from its host or another server. */
 const AMBIGUOUS = [
   -32600, // invalid request
   -32601, // method not found
@@ -68,7 +68,7 @@ export function resultIn(response: JsonDocument | undefined): Record<string, unk
   return isRecord(result) ? result : undefined;
 }
 
-/** Where a result that is a task has its id and status. */
+/** Returns the object with a task's id and status, or undefined if the result is not a task. */
 export function taskIn(result: Record<string, unknown> | undefined): Record<string, unknown> | undefined {
   if (result === undefined || (result.resultType !== "task" && !("task" in result && !("content" in result))))
     return undefined;

@@ -22,7 +22,7 @@ const SIMILAR = "gist of state";
 export class Rounds {
   private readonly notes: Notes;
   private readonly route: Route;
-  /** As in the first round. */
+  /** The call's content without any inputs, as the first round has it. */
   private readonly content: Content;
   /** Names this call of this caller's, in whatever round. */
   private readonly subject: readonly string[];
@@ -60,7 +60,7 @@ export class Rounds {
     return typeof key === "string" ? { ...first, key, blank: false } : first;
   }
 
-  /** The server has asked for another round. Without this note, that round and its retry would get different keys. */
+  /** Notes that the server has asked for another round. Without the note, that round and its retry would get different keys. */
   async continueUnder(requestState: string): Promise<Problem | undefined> {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
       this.notes.write([kind, requestState, ...this.subject], inputs, this.route.retention);

@@ -11,9 +11,9 @@ export interface Running {
   cancelled: boolean;
   /** The user has turned down something that the server asked during the call. */
   declined: boolean;
-  /** Set under `onCancel: stop`. */
+  /** Under `onCancel: stop`, a cancellation aborts this, which breaks the call off. */
   readonly stop: AbortController | undefined;
-  /** Of the attempt whose result the caller awaits. */
+  /** The claim of the attempt whose result the caller awaits. */
   claim?: string;
   readonly route: Route;
   ended?: Promise<unknown>;
@@ -41,7 +41,7 @@ export class RunningCalls {
     if (session.isShared) void this.notes.write(["claim", session.id, call.id], claim, flightLimit(route));
   }
 
-  /** Makes a request that is not guarded known, until the result is called. */
+  /** Registers a request, so that its cancellation can find it. Returns the function that removes it again. */
   add(session: Session, call: Running): () => void {
     const { bySession } = this;
     const calls = bySession.get(session.id) ?? new Set();
@@ -105,13 +105,13 @@ export class RunningCalls {
     return cancelHere() ?? shielded === true;
   }
 
-  /** Nothing says which call had asked, so among several it counts for none. */
+  /** Notes that the user has declined a question. Nothing says which call asked it, so it counts only if just one is running. */
   decline(session: Session): void {
     const calls = this.callsOf(session);
     if (calls.length === 1) calls[0].declined = true;
   }
 
-  /** The caller is leaving. Resolves once the calls that this gateway has of its session have ended. */
+  /** Notes that a session's caller is leaving. Resolves once that session's calls in this gateway have ended. */
   async endSession(id: string): Promise<void> {
     const calls = this.callsOf({ id });
     for (const call of calls) this.giveUp(call);

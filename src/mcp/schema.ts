@@ -3,14 +3,14 @@ import { parsePointer } from "../key/pointer.ts";
 
 /** What the gateway needs of a tool's input schema, for one value. This shape is stored. */
 export interface Parameter {
-  /** Its schema limits a string, which is then no free text. */
+  /** The schema limits which strings it takes, so the value is not free text. */
   readonly constrained?: true;
   readonly required?: true;
-  /** Its schema takes a number and no string, so a number in quotes can only mean that number. */
+  /** The schema takes a number and no string, so a number in quotes can only mean that number. */
   readonly numeric?: true;
-  /** As JSON text. */
+  /** The default value, as JSON text. */
   readonly default?: string;
-  /** The name of the `Mcp-Param-` header that mirrors it. */
+  /** The name of the `Mcp-Param-` header that must repeat the value over HTTP. */
   readonly header?: string;
   readonly members?: readonly (readonly [name: string, parameter: Parameter])[];
   /** The items of a list, and the members that have no name of their own. */
@@ -18,7 +18,7 @@ export interface Parameter {
 }
 
 export const MAX_DEPTH = 8;
-/** A schema may refer to itself. What lies past either limit counts as unconstrained. */
+/** A schema may refer to itself, so its depth and size are limited. What lies past a limit counts as unconstrained. */
 const MAX_SCHEMAS = 2000;
 const MAX_DEFAULT_LENGTH = 1000;
 const CONSTRAINTS = ["enum", "const", "format", "pattern"];

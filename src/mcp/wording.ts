@@ -3,7 +3,7 @@ import type { Problem } from "../adapter/problem.ts";
 import type { Ms } from "../engine/policy.ts";
 
 // What a model is told: what did not happen, what the first call returned, and the one thing to do next.
-// It cannot set a header or an id, and it must not get round a refusal by rewording.
+// A model cannot set a header or a request id, so no advice names those, and it must not be led to reword its call.
 
 export const ALLOW_TOOL = "writegate_allow";
 

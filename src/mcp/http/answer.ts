@@ -3,7 +3,7 @@ import { Answer } from "../../http/message/answer.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
 import type { JsonDocument } from "../../json/document.ts";
 
-/** A response on its own. It has none of the server's headers, so no session is ever stored or replayed. */
+/** Wraps a JSON-RPC response as an HTTP answer without the server's headers, so that no session id is stored or replayed. */
 export function asAnswer({ text }: Pick<JsonDocument, "text">, route: Route): Answer {
   const head = { status: 200, headers: new HeaderList(["Content-Type", "application/json"]) };
   return new Answer(head, { bytes: Buffer.from(text), whole: true }, route);

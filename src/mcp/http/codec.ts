@@ -26,7 +26,7 @@ export const JSON_RPC: Codec = {
 
 /** Finds the response to one tool call in an HTTP answer, and puts the gateway's own responses into one. */
 export class ToolCodec implements Codec {
-  /** It is set once the answer turns out to be a stream of events. */
+  /** The stream is set once the answer turns out to be a stream of events. */
   stream: ResponseStream | undefined;
   private readonly target: string;
   private readonly route: Route;
@@ -69,7 +69,7 @@ export class ToolCodec implements Codec {
     return text === undefined ? undefined : jsonAnswer(200, text);
   }
 
-  /** The status is 200, because at any other the SDK's client throws. But only a 401 makes it fetch a new token. */
+  /** A refusal has the status 200, because the SDK's client throws at any other. An expired token gets a 401, so that it is refreshed. */
   refusal(problem: Problem, disclosure: Disclosure, met?: Met): Response {
     if (problem.reason === "token_expired") return JSON_RPC.refusal(problem, {});
     return jsonAnswer(200, this.answers.refusal(problem, disclosure, met));

@@ -89,7 +89,7 @@ export class Mcp implements Protocol {
         call.run(write, execute, delivery, asks ? askingOver(channel) : undefined),
       declined: () => running.declined,
       stopped: running.stop?.signal,
-      // Since 2026-07-28, that is how a call is cancelled over HTTP.
+      // Since 2026-07-28, a client cancels a call over HTTP by closing its connection.
       stopsByHangingUp: answers.call.wantsResultType,
     };
     return { ...intent, kind: "write", operation: { ...intent.operation, codec }, conduct };

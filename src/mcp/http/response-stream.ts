@@ -31,7 +31,7 @@ export class ResponseStream implements AnswerStream {
   private aborted: string | undefined;
   /** What a slow caller has left unread, and the most that it ever has. */
   private readonly held = { backlog: 0, mostBacklog: 0 };
-  /** For the largest event. */
+  /** Reserves memory for the largest event. */
   private readonly room: AnswerRoom;
 
   constructor(call: UpstreamCall, channel: Channel, target: string, route: Route, isResponse: Wanted) {

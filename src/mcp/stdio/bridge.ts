@@ -21,7 +21,7 @@ export class Bridge {
   private readonly link: HostLink;
   /** Each message that is still being dealt with, and the id by which it can be cancelled. */
   private readonly open = new Map<Turn, string | undefined>();
-  /** It is aborted once the host has closed its end. */
+  /** This controller is aborted once the host has closed its end. */
   private readonly host = new AbortController();
   private draining = false;
 
@@ -63,7 +63,7 @@ export class Bridge {
     await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }
 
-  /** Resolves once every message has been dealt with. It is for when the server has ended. */
+  /** Resolves once every message has been dealt with. Call this when the server has ended. */
   settle(timeout: Ms): Promise<void> {
     return until(() => this.open.size === 0, timeout);
   }

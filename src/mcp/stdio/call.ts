@@ -49,7 +49,7 @@ export class StdioCall {
     this.route = call.running.route;
   }
 
-  /** A host that times out has its answer while the call goes on, and `onTimeout` then gets its line. */
+  /** Past the route's `timeout`, the host is answered while the call goes on, and `onTimeout` gets the journal's line. */
   async enforce(server: ServerLink, onTimeout: (line: Line) => void): Promise<Line | undefined> {
     const { call, write, delivery } = this;
     const ask: Ask = (question) => this.ask(server, question);
@@ -57,7 +57,7 @@ export class StdioCall {
     return verdict.kind === "executed" ? verdict.value.finish() : withMet(this.stop(verdict), verdict);
   }
 
-  /** The call has been sent, and the engine says what it would have done. */
+  /** Journals what the engine would have done with a call that has already been sent. */
   async observe(relayed: Promise<Uint8Array | Failure>): Promise<Line> {
     const { call, write, delivery } = this;
     const hear = async (judged: Attempt | Refused): Promise<{ result: Result; line: Line }> => {

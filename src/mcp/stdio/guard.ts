@@ -32,7 +32,7 @@ export interface StdioServices extends Services {
   readonly session: string;
 }
 
-/** The life of one message of the host's, from its line to the journal's. */
+/** Handles one message from the host: reads it, passes, guards or answers it, and writes its line in the journal. */
 export class StdioGuard {
   private readonly services: StdioServices;
   private readonly turn: Turn;

@@ -13,7 +13,7 @@ import { inspectMessage } from "../inspect.ts";
 export interface HostFacts {
   /** A hash of what the server acts on: its account, its database or its folder. */
   readonly hash: string;
-  /** A secret has gone into it. */
+  /** A credential has gone into the hash, so the hash can seal this caller's answers. */
   readonly isSecret: boolean;
 }
 
@@ -25,7 +25,7 @@ export function identityOf({ hash, isSecret }: HostFacts, route: Route): Identit
   return { tenant, caller: digest(parts), anonymous: false, secret: isSecret ? parts.join("\n") : undefined };
 }
 
-/** One line of the host's, as the rules of MCP take it. */
+/** Presents one line from the host in the form that the dispatcher reads. */
 export function incomingOf(
   line: Uint8Array,
   route: Route,

@@ -12,7 +12,7 @@ const ENDED = "the server ended";
 
 /** A message that has been handed to the server. */
 export interface Sent {
-  /** A message that is no request has an empty one. */
+  /** The response is empty if the message was not a request. */
   readonly response: Promise<Uint8Array | Failure>;
   /** Stops waiting for the response. */
   abort(cause: string): void;
@@ -26,7 +26,7 @@ interface Awaited {
 
 /** The server's side: sends it messages, and pairs its responses with the requests that wait for them. */
 export class ServerLink {
-  /** For people. It gains the name that the server gives itself. */
+  /** The server's name in the list of writes: its command, and the name that it gives itself once that is known. */
   name: string;
   private readonly command: string;
   private readonly input: Writable;
@@ -40,7 +40,7 @@ export class ServerLink {
     this.input = input.on("error", () => undefined);
   }
 
-  /** Passes all that is no awaited response on to the host, until the server closes its output. */
+  /** Passes every message but an awaited response on to the host, until the server closes its output. */
   async read(output: Readable, host: Writable): Promise<void> {
     try {
       for await (const line of linesOf(output)) {

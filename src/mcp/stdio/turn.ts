@@ -5,7 +5,7 @@ import type { Sent, ServerLink } from "./server.ts";
 
 /** The host's side of the bridge. */
 export interface HostLink {
-  /** It is aborted once the host has closed its end. */
+  /** The signal is aborted once the host has closed its end. */
   readonly gone: AbortSignal;
   /** `done` is called if the line has gone out to a host that is still there. */
   write(line: Uint8Array, done: () => void): void;
@@ -16,10 +16,10 @@ export class Turn implements Recipient {
   readonly startedAt = performance.now();
   readonly line: Uint8Array;
   readonly envelope: Envelope;
-  /** It resolves once the message has gone to the server, or has been dealt with. */
+  /** Resolves once the message has gone to the server, or has been dealt with. */
   readonly dispatched: Promise<void>;
   closed = false;
-  /** A shutdown waits for it, because it is a guarded call, or may yet turn out to be one. */
+  /** A shutdown waits for this message, because it is a guarded call, or may yet turn out to be one. */
   isPending = true;
   /** The host has cancelled its request. */
   isUnwanted = false;
@@ -74,7 +74,7 @@ export class Turn implements Recipient {
     else this.host.gone.addEventListener("abort", listener, { signal: this.finished.signal });
   }
 
-  /** Nothing more is done with it. */
+  /** Ends the gateway's work on this message, and drops its listeners. */
   finish(): void {
     this.finished.abort();
     this.isPending = false;
