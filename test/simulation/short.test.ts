@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { simulateAgents } from "./agents.ts";
 import * as code from "./code.ts";
 import { simulate } from "./simulate.ts";
 
@@ -7,6 +8,14 @@ test("the promises hold in a hundred runs", async () => {
     expect(
       (await simulate(code, seed)).violations,
       `replay it with: npm run simulate -- --seed ${seed}`,
+    ).toEqual([]);
+});
+
+test("the rules for tool calls hold in thirty runs", async () => {
+  for (let seed = 1001; seed <= 1030; seed++)
+    expect(
+      (await simulateAgents(code, seed)).violations,
+      `replay it with: npm run simulate -- --agents --seed ${seed}`,
     ).toEqual([]);
 });
 
