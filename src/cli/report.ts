@@ -6,7 +6,7 @@ import { asCsv } from "../tools/report/csv.ts";
 import type { JournalFile } from "../tools/report/journals.ts";
 import { asJson } from "../tools/report/json.ts";
 import { asPage } from "../tools/report/page.ts";
-import { MISSED_DELETIONS, reportOn, scopeOf } from "../tools/report/report.ts";
+import { reportOn, scopeOf, unlistedIn } from "../tools/report/report.ts";
 import { asText } from "../tools/report/text.ts";
 import { counted, percent } from "../tools/report/words.ts";
 import { parseFlags, UsageError } from "./flags.ts";
@@ -14,13 +14,13 @@ import { print, showStatus } from "./output.ts";
 
 const HELP = `Usage: writegate report [--json | --csv | --html FILE] [JOURNAL...]
 
-Shows which writes run twice and what the API did about it, and suggests settings.
+Lists the writes that reached the API more than once, with what became of each attempt, and suggests settings.
 It reads journals, plain or gzipped, or standard input. Name those of all your gateways at once.
 It learns most from a day of: writegate serve --observe > journal.jsonl
 
   --json        print the report as JSON
-  --csv         print the second records that evident retries made, one pair to a line
-  --html FILE   write it as one page with charts
+  --csv         print a line for each attempt of those writes
+  --html FILE   write it as one page
 
 See docs/report.md.
 `;
@@ -32,7 +32,7 @@ const OPTIONS = {
   help: { type: "boolean", short: "h" },
 } as const;
 
-/** A log is not redrawn, so there progress comes rarely. */
+/** A log cannot be redrawn as a terminal can, so it gets a line of progress far less often. */
 const PROGRESS_MS = { terminal: 100, log: 2000 };
 
 export async function run(args: string[]): Promise<number> {
@@ -55,13 +55,17 @@ export async function run(args: string[]): Promise<number> {
   // Requests are held for a while and then dropped, so V8 would let the heap grow to four times what is in use.
   setFlagsFromString("--heap-growing-percent=50");
   const names = [...new Set(positionals.length > 0 ? positionals : ["-"])];
-  const progress = new Progress();
+  const progress = new ReadingProgress();
   const journals = await Promise.all(names.map((name) => journalAt(name, progress)));
   const report = await reportOn(journals, progress.show).finally(() => showStatus(""));
 
   if (csv) {
     print(asCsv(report));
-    if (report.missedDeletions) console.error(`warning: ${MISSED_DELETIONS}`);
+    const unlisted = unlistedIn(report);
+    if (unlisted > 0)
+      console.error(
+        `warning: there was no room to list ${counted(unlisted, "more write")}. Report on a shorter time`,
+      );
   } else if (html === undefined)
     print(json ? asJson(report) : asText(report, process.stdout.hasColors?.() ?? false));
   else {
@@ -74,7 +78,7 @@ export async function run(args: string[]): Promise<number> {
   return report.faults.length > 0 ? 1 : 0;
 }
 
-async function journalAt(name: string, progress: Progress): Promise<JournalFile> {
+async function journalAt(name: string, progress: ReadingProgress): Promise<JournalFile> {
   if (name === "-") return { name: "standard input", bytes: progress.follow(() => process.stdin) };
   const file = await stat(name).catch((error: Error) => {
     throw new UsageError(`cannot read the journal: ${error.message}`);
@@ -84,7 +88,7 @@ async function journalAt(name: string, progress: Progress): Promise<JournalFile>
   return { name, bytes: progress.follow(() => createReadStream(name), file) };
 }
 
-class Progress {
+class ReadingProgress {
   private size = 0;
   private read = 0;
   private shownAt = performance.now();

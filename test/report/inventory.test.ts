@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { AttemptGrouper, REACH } from "../../src/tools/report/attempt-grouper.ts";
+import { Buckets, REACH } from "../../src/tools/report/buckets.ts";
 import { asJson } from "../../src/tools/report/json.ts";
 import { reportOn } from "../../src/tools/report/report.ts";
 import { MAX_ROWS, NOT_FOUND, OTHERS } from "../../src/tools/report/rows.ts";
@@ -39,7 +39,7 @@ describe.each([
     ["two ids after an unknown", [UNKNOWN, retry(AFTER_UNKNOWN), retry({ ...AFTER_UNKNOWN, id: 2, at: 3000 })], "none", { inconclusive: 1, secondRecord: 1 }, [[1, 2]]],
     ["the gateway's replay", [ENFORCED, retry(ENFORCED)], "unobserved", { stopped: 1 }],
     ["a retry while the store is down", [ENFORCED, { at: 9, mode: "unguarded", id: 2 }], "none", { secondRecord: 1 }, [[1, 2]]],
-    ["a resend of an unknown write", [UNKNOWN, { at: 9, attempt: 2 }], "unobserved", {}],
+    ["a resend of an unknown write", [UNKNOWN, { at: 9, attempt: 2 }], "unobserved", { inconclusive: 1 }],
     ["a retry after a refusal", [fails(422, "not-applied"), { at: 9 }], "unobserved", {}],
     ["one request id in two tenants", [{}, { at: 9, id: 2 }], "unobserved", {}],
     ["plain lines with another id", [PLAIN, retry({ ...PLAIN, id: 2 })], "none", { secondRecord: 1 }, [[1, 2]]],
@@ -271,7 +271,7 @@ describe("input", () => {
 
 test("attempts are held for their reach, and no longer, even those of one busy write", () => {
   const sizes = [];
-  const grouper = new AttemptGrouper((group) => sizes.push(group.length));
-  for (let n = 0; n < 3 * REACH; n++) grouper.add({}, ["w", "c"]);
+  const buckets = new Buckets((bucket) => sizes.push(bucket.length));
+  for (let n = 0; n < 3 * REACH; n++) buckets.add({}, ["w", "c"]);
   expect(sizes).toEqual([REACH, REACH]);
 });

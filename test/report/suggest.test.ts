@@ -26,7 +26,7 @@ test.each([
   ["a repeat that the API refused", [{}, byContent(REFUSED)], {}, {}],
   ["malformed JSON", [{ verdict: "invalid_json" }], {}, { invalidJson: "forward" }],
   ["second records", [{}, byContent({ id: 2 })], {}, TRANSPARENT],
-  ["the same behind a proxy", [{}, byContent({ id: 2, arrived_at: 9, proxied: true })], {}, { requireRequestId: true }],
+  ["the same behind a proxy", [{}, byContent({ id: 2, arrived_at: Date.parse("2026-03-02T09:00:00.900Z"), proxied: true })], {}, { requireRequestId: true }],
   ["answers without an id", [NO_IDS, byContent(NO_IDS)], {}, { ...TRANSPARENT, idFrom: "/path/to/id" }],
   ["an id for each attempt", [{}, { at: 900, request_id: "K2", id: 2 }], {}, { newRequestId: "duplicate" }],
   ["an id with other content", [{ verdict: "request_id_reused" }], {}, { onMismatch: "replay" }],

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { expect } from "vitest";
-import { held, json, resets } from "../support/api.ts";
+import { answers, held, resets } from "../support/api.ts";
 import { abandon, guarded, received } from "../support/gateway.ts";
 import { reported } from "./journal.ts";
 
 /** Callers on one path, and the faults that they meet. Each call returns once its requests are in the journal. */
 function callersOf(api, gate) {
-  const callers = { refused: 0 };
+  const callers = {};
   let sent = 0;
   const journalled = async (request) => {
     const expected = ++sent;
@@ -28,11 +28,7 @@ function callersOf(api, gate) {
       send: (method, target) => journalled(gate.send(method, target)),
       hangUp: (options) => journalled(abandon(api, gate, path, body, options)),
       reset: (options) => answeredBy(resets, options),
-      refusedWith: (status) =>
-        answeredBy(({ response }) => {
-          callers.refused++;
-          json(response, status, {});
-        }),
+      refusedWith: (status) => answeredBy(answers(status)),
       overlapping: async () => {
         const [slow, count] = [held(), api.writes.length + 1];
         api.next(slow);
@@ -47,19 +43,13 @@ function callersOf(api, gate) {
   return callers;
 }
 
-/** Runs traffic through a gateway with these settings to a fresh API, which stores a row for each write it gets. */
-async function run(traffic, settings, apiOptions) {
-  // With no wait, a request that meets one in flight ends without a timer.
-  const { api, gate } = await guarded({ wait: 0 }, settings, apiOptions);
-  const callers = callersOf(api, gate);
-  await traffic(callers.on);
-  const rowsAt = (path) => api.writes.filter(({ url }) => url === path).length;
-  return { rows: api.writes.length - callers.refused, rowsAt, journal: gate.outputs.journal.text };
-}
-
+/** Runs traffic through an observing gateway with these settings, and reports on its journal. */
 export async function observed(traffic, settings = {}, apiOptions = {}) {
-  const result = await run(traffic, { ...settings, observe: true }, apiOptions);
-  return { ...result, report: await reported(result.journal) };
+  // With no wait, a request that meets one in flight ends without a timer.
+  const { api, gate } = await guarded({ wait: 0 }, { ...settings, observe: true }, apiOptions);
+  await traffic(callersOf(api, gate).on);
+  const journal = gate.outputs.journal.text;
+  return { journal, report: await reported(journal) };
 }
 
 export const newId = () => ({ id: randomUUID() });

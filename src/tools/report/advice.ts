@@ -1,28 +1,26 @@
-import { DEFAULT_OPTIONS } from "../../config/route-options.ts";
+import { DEFAULT_OPTIONS, DEFAULT_WINDOW } from "../../config/route-options.ts";
 import { formatDuration } from "../../config/values.ts";
 import type { Line } from "../routes/draft.ts";
-import type { LoggedLine } from "./entry.ts";
-import type { Tally } from "./tally.ts";
-import { counted, lapse } from "./words.ts";
+import type { Symptom, Tally } from "./tally.ts";
+import { lapse, moment } from "./words.ts";
 
-// A journal cannot show what an API committed, or what a caller meant. So a line is active only if it is safe whatever
-// they did. All others are questions for the reader, with their evidence.
+// A journal cannot show what an API committed, or what a caller meant. So a suggested line is active only if it is safe
+// whatever they did. Every other line is commented out, with a question for the reader and a request to look at.
 
 const MINUTE_MS = 60_000;
 
-export function adviceFor({ counts, slowestMs, timestamp }: Tally, protocol: LoggedLine["protocol"]): Line[] {
-  const { acceptedRepeats, acceptedCollisions, acceptedMalformed, mismatches, newId, unknowns, proxied } =
-    counts;
+/** Returns the suggested options for one route. */
+export function adviceFor({ counts, symptoms, slowestMs }: Tally): Line[] {
   const lines: Line[] = [];
-  const ask = (
-    count: number,
-    evidence: string,
-    question: string,
-    option: string,
-    value: Line["value"],
-  ): void => {
-    if (count > 0)
-      lines.push({ option, value, reason: `${question} ${counted(count, evidence)}`, tentative: true });
+  const ask = (symptom: Symptom, option: string, value: Line["value"], question: string): void => {
+    const example = symptoms.get(symptom);
+    if (example)
+      lines.push({
+        option,
+        value,
+        reason: `${question} Seen at ${moment(example.endedAt)}`,
+        tentative: true,
+      });
   };
 
   if (slowestMs > DEFAULT_OPTIONS.timeout) {
@@ -33,69 +31,54 @@ export function adviceFor({ counts, slowestMs, timestamp }: Tally, protocol: Log
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // Behind a proxy, `transparent` would take the retry of every lost answer for a repeat.
-  if (proxied > 0)
+  // Behind a proxy every answer looks delivered, so `transparent` would take each retry for a repeat that is meant.
+  if (counts.proxied > 0)
     ask(
-      acceptedRepeats,
-      "equal write",
-      "Can callers send request ids? Without one, the defaults stop",
+      "equalWrites",
       "requireRequestId",
       true,
+      "Can callers send request ids? The defaults stop equal writes without one.",
     );
   else
     ask(
-      acceptedRepeats,
-      "equal write",
-      "Are these meant, with no answer lost on its way back? The defaults stop",
+      "equalWrites",
       "preset",
       "transparent",
+      "Do callers mean to send equal writes? The defaults stop them.",
     );
   ask(
-    acceptedCollisions,
-    "such write",
-    "May several callers send one body? The defaults refuse",
-    "others",
-    "allow",
+    "putMadeRecord",
+    "window",
+    formatDuration(DEFAULT_WINDOW),
+    "Is an equal request here always a retry? The defaults send it, and the API made a second record.",
   );
+  ask("severalCallers", "others", "allow", "May several callers send one body? The defaults refuse that.");
+  ask("malformedJson", "invalidJson", "forward", "Must malformed JSON pass? The defaults refuse it.");
   ask(
-    acceptedMalformed,
-    "such write",
-    "Must malformed JSON pass? The defaults refuse",
-    "invalidJson",
-    "forward",
-  );
-  ask(
-    mismatches,
-    "such request",
-    "Is a known id with other content a reworded retry? The defaults refuse",
+    "reusedId",
     "onMismatch",
     "replay",
+    "Is a known id with other content a reworded retry? The defaults refuse it.",
   );
   ask(
-    newId,
-    "such repeat",
-    "Do callers make a new id for each attempt? The defaults send",
+    "newRequestId",
     "newRequestId",
     "duplicate",
+    "Do callers make a new id for each attempt? The defaults send each.",
   );
-  if (timestamp !== undefined)
-    ask(
-      counts.timestamp,
-      "such request",
-      "Does each retry set this anew? The defaults see other content in",
-      "ignore",
-      [`/${timestamp}`],
-    );
-  if (!protocol)
-    ask(
-      counts.acceptedWithoutId,
-      "duplicate",
-      "Where is the id in an answer? None was found for",
-      "idFrom",
-      "/path/to/id",
-    );
-  ask(unknowns, "write", "Can the API look a write up, or write receipts? Somebody must check", "probe", {
-    get: "/lookup?request_id={request_id}",
-  });
+  const [timestamp] = symptoms.get("timestamp")?.evidence?.timelessKey?.split(":") ?? [];
+  ask(
+    "timestamp",
+    "ignore",
+    [`/${timestamp}`],
+    "Does each retry set this anew? The defaults see other content.",
+  );
+  ask("noId", "idFrom", "/path/to/id", "Where is the id in an answer? None was found.");
+  ask(
+    "unknown",
+    "probe",
+    { get: "/lookup?request_id={request_id}" },
+    "Can the API look a write up, or write receipts? An outcome was unknown.",
+  );
   return lines;
 }

@@ -1,18 +1,23 @@
-import type { Counts, Tally } from "./tally.ts";
-import { figure, lapse, percent } from "./words.ts";
+import { plainText } from "../../json/text.ts";
+import { type GroupAttempt, LIST_NAMES, LISTS, REASONS } from "./group.ts";
+import type { RouteCounts, Tally } from "./tally.ts";
+import { figure, lapse, moment, percent } from "./words.ts";
 
-export type Column = readonly [heading: string, meaning: string, cell: (tally: Tally) => string];
+// The tables that the terminal and the page share.
+
+type RouteColumn = readonly [heading: string, meaning: string, cell: (tally: Tally) => string];
 
 const countOf =
-  (name: keyof Counts) =>
+  (name: keyof RouteCounts) =>
   ({ counts }: Tally): string =>
     figure(counts[name]);
 
-/** The figures that the terminal and the page give for each route. */
-export const COLUMNS: readonly Column[] = [
+export const ROUTE_COLUMNS: readonly RouteColumn[] = [
+  ...LIST_NAMES.map((list): RouteColumn => [list, LISTS[list].title.toLowerCase(), countOf(list)]),
   ["writes", "requests, duplicates included", countOf("writes")],
   ["with id", "the share that brought a request id", ({ requestIdShare }) => percent(requestIdShare)],
-  ["duplicates", "requests that matched an earlier write, whether meant or not", countOf("duplicates")],
+  ["duplicates", "requests that repeated an earlier write, whether meant or not", countOf("duplicates")],
+  ["stopped", "duplicates that the gateway kept from the API", countOf("stopped")],
   ["collisions", "requests with the content of another caller's write", countOf("collisions")],
   ["unknowns", "writes that ended in a 5xx, a reset or a timeout", countOf("unknowns")],
   [
@@ -20,13 +25,22 @@ export const COLUMNS: readonly Column[] = [
     "the usual time between two attempts at a write",
     ({ gaps }) => lapse(gaps.summary()?.median),
   ],
-  ["longest", "the longest such time", ({ gaps }) => lapse(gaps.summary()?.max)],
 ];
 
-/** The page has room for these too. */
-export const CASE_COLUMNS: readonly Column[] = [
-  ["to check", "retries that the API accepted, and that may have run twice", countOf("retried")],
-  ["to clean up", "second records that an evident retry made", countOf("cleanup")],
-  ["cannot tell", "accepted requests that may be retries, or new writes", countOf("unclear")],
-  ["meant", "equal writes sent well after the first was answered", countOf("meant")],
-];
+export const ATTEMPT_HEADINGS = ["when, in UTC", "answer", "outcome", "id", "why it is listed"];
+
+const STORED = { applied: "accepted", unknown: "possibly stored", "not-applied": "not stored" };
+
+/** Returns the cells under ATTEMPT_HEADINGS. `differs` says that the group's attempts do not all have one content. */
+export function attemptCells(attempt: GroupAttempt, differs: boolean): string[] {
+  const { time, status, outcome, id, location, delivered, content, reason } = attempt;
+  const delivery = delivered === undefined ? undefined : delivered ? "delivered" : "lost";
+  const why = [reason ? REASONS[reason].text : "first attempt", differs && `content ${content}`];
+  return [
+    time === undefined ? "not in this journal" : moment(time),
+    [status, delivery].filter(Boolean).join(", ") || "-",
+    STORED[outcome],
+    location ?? (id === undefined ? "-" : plainText(id)),
+    why.filter(Boolean).join(", with "),
+  ];
+}

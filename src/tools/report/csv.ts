@@ -1,24 +1,38 @@
 import { printable } from "../../journal/terminal.ts";
-import { idText, inPairs, itemsOf } from "./lists.ts";
-import type { Report } from "./report.ts";
+import { plainText } from "../../json/text.ts";
+import { REASONS } from "./group.ts";
+import type { JournalReport } from "./report.ts";
 
-const HEADINGS = ["route", "path", "keep", "extra", "first_at", "retry_at", "evidence"];
+const HEADINGS =
+  "group,list,route,path,request_id,attempt,time,status,outcome,id,location,delivered,content_differs,why";
 const FORMULA = /^\s*[=+\-@＝＋－＠]/;
-/** A spreadsheet would round these, or drop their zeros, and so name another record. */
+/** A spreadsheet would round such a number or drop its zeros, and the cell would then name another record. */
 const CHANGED_AS_NUMBER = /^(\d{12,}|0\d+|\d+(\.\d*)?e[+-]?\d+|\d*\.\d+)$/i;
 
-/** The second records that evident retries made, as RFC 4180 has it. */
-export function asCsv({ rows }: Report): string {
-  const lines = inPairs(itemsOf(rows, "cleanup")).map(({ route, path, ids, firstAt, secondAt, evidence }) => {
-    const times = [firstAt, secondAt].map((time) => new Date(time as number).toJSON());
-    return [route, path, ...ids.map(idText), ...times, evidence].map(cell);
-  });
-  return [HEADINGS, ...lines].map((cells) => `${cells.join(",")}\r\n`).join("");
+/** Returns a line for each attempt of each group, in the format of RFC 4180. What is not known is an empty cell. */
+export function asCsv({ groups }: JournalReport): string {
+  const lines = groups.flatMap(({ list, route, path, requestId, attempts }, group) =>
+    attempts.map(({ time, status, outcome, id, location, delivered, content, reason }, attempt) => {
+      const when = time === undefined ? undefined : new Date(time).toJSON();
+      const facts = [
+        when,
+        status,
+        outcome,
+        id && plainText(id),
+        location,
+        delivered,
+        content > 1,
+        reason && REASONS[reason].text,
+      ];
+      return [group + 1, list, route, path, requestId, attempt + 1, ...facts].map(cell).join(",");
+    }),
+  );
+  return [HEADINGS, ...lines].map((line) => `${line}\r\n`).join("");
 }
 
 /** Every cell is quoted, because some spreadsheets also split at semicolons. */
-function cell(value: string): string {
-  const text = printable(value);
+function cell(value: string | number | boolean | undefined): string {
+  const text = printable(String(value ?? ""));
   const mark = FORMULA.test(text) || CHANGED_AS_NUMBER.test(text) ? "'" : "";
   return `"${mark}${text.replaceAll('"', '""')}"`;
 }

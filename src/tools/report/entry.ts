@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import type { JournalEntry, Evidence as LineEvidence } from "../../journal/line.ts";
+import type { Evidence, JournalEntry } from "../../journal/line.ts";
 import { valueAt } from "../../json/text.ts";
 
 /** What the report takes from a line of the journal. Ids are JSON text, so that 64-bit numbers stay whole. */
@@ -16,7 +16,7 @@ export interface LoggedLine {
   readonly caller: string | undefined;
   readonly contentKey: string | undefined;
   readonly requestId: string | undefined;
-  /** Undefined where the line does not say. */
+  /** Whether the request had no id of its own. Undefined if the line does not say. */
   readonly minted: boolean | undefined;
   readonly attempt: number;
   readonly mode: string | undefined;
@@ -25,17 +25,15 @@ export interface LoggedLine {
   readonly layer: string | undefined;
   readonly id: string | undefined;
   readonly firstId: string | undefined;
-  readonly gateway: string | undefined;
-  /** Only an observing gateway writes it, and older ones did not. */
-  readonly evidence: Evidence | undefined;
+  /** Only an observing gateway writes these fields. */
+  readonly evidence: LoggedEvidence | undefined;
 }
 
-interface Evidence {
+interface LoggedEvidence {
   readonly arrivedAt: number;
   readonly answeredAt: number | null | undefined;
   readonly saysRetry: boolean;
   readonly newRequestId: boolean;
-  readonly guest: boolean;
   readonly timelessKey: string | undefined;
   readonly location: string | undefined;
   readonly preservesHost: boolean;
@@ -43,14 +41,14 @@ interface Evidence {
   readonly proxied: boolean;
 }
 
-type Line = Partial<Record<keyof JournalEntry | keyof LineEvidence, unknown>>;
+type ParsedLine = Partial<Record<keyof JournalEntry | keyof Evidence, unknown>>;
 
 type IdName = "id" | "first_id";
 
 const MAX_ID_LENGTH = 200;
 const LAST_MEMBER = ',"arguments":';
 
-/** Undefined for a line that is not the journal's. Text before it, such as a BOM or a container's name, is passed over. */
+/** Returns undefined for a line that is not the journal's. Text before the JSON, such as a BOM or a container's name, is ignored. */
 export function entryOf(line: string): LoggedLine | undefined {
   const start = line.indexOf("{");
   if (start === -1) return undefined;
@@ -66,7 +64,7 @@ function withoutArguments(json: string): LoggedLine | undefined {
 
 function fromJson(json: string): LoggedLine | undefined {
   try {
-    const line: Line = JSON.parse(json);
+    const line: ParsedLine = JSON.parse(json);
     const { verdict, operation, resource, protocol, minted } = line;
     const endedAt = Date.parse(text(line.time) ?? "");
     if (typeof verdict !== "string" || typeof operation !== "string" || typeof resource !== "string")
@@ -92,7 +90,6 @@ function fromJson(json: string): LoggedLine | undefined {
       layer: text(line.layer),
       id: idText(line.id, "id", json),
       firstId: idText(line.first_id, "first_id", json),
-      gateway: text(line.gateway),
       evidence: evidenceIn(line),
     };
   } catch {
@@ -100,7 +97,7 @@ function fromJson(json: string): LoggedLine | undefined {
   }
 }
 
-function evidenceIn(line: Line): Evidence | undefined {
+function evidenceIn(line: ParsedLine): LoggedEvidence | undefined {
   const { arrived_at: arrivedAt, answered_at: answeredAt } = line;
   if (typeof arrivedAt !== "number") return undefined;
   return {
@@ -108,7 +105,6 @@ function evidenceIn(line: Line): Evidence | undefined {
     answeredAt: typeof answeredAt === "number" || answeredAt === null ? answeredAt : undefined,
     saysRetry: line.says_retry === true,
     newRequestId: line.new_request_id === true,
-    guest: line.guest === true,
     timelessKey: text(line.timeless_key),
     location: text(line.location),
     preservesHost: line.preserve_host === true,
@@ -134,7 +130,7 @@ function idText(value: unknown, name: IdName, json: string): string | undefined 
   return JSON.stringify(`${String(value).slice(0, MAX_ID_LENGTH / 2)}…${hash("sha256", id).slice(0, 16)}`);
 }
 
-/** A part of a string keeps all of that string in memory, and a copy does not. */
+/** Returns a copy of a substring. V8 would keep the whole string that it was cut from in memory, and a copy lets that go. */
 export function detached(part: string): string {
   return JSON.parse(JSON.stringify(part));
 }

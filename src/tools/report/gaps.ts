@@ -6,7 +6,7 @@ export interface GapSummary {
   readonly max: number;
 }
 
-/** Times between attempts, in milliseconds. They are counted by their first two digits, so any number of them fit. */
+/** A histogram of the milliseconds between attempts. Each gap is rounded to two digits, so its size is bounded. */
 export class Gaps {
   private readonly counts = new Map<number, number>();
   private min = Infinity;
@@ -25,14 +25,9 @@ export class Gaps {
     this.max = Math.max(this.max, other.max);
   }
 
-  /** How many are at least `from`, and below `to`. */
-  between(from: number, to: number): number {
-    return [...this.counts].reduce((sum, [ms, count]) => (ms >= from && ms < to ? sum + count : sum), 0);
-  }
-
   summary(): GapSummary | null {
     const { min, max } = this;
-    const count = this.between(0, Infinity);
+    const count = [...this.counts.values()].reduce((sum, many) => sum + many, 0);
     const rising = [...this.counts].sort(([a], [b]) => a - b);
     const quantile = (share: number): number => {
       let rank = Math.ceil(share * count);

@@ -1,122 +1,176 @@
 import { hash } from "node:crypto";
-import { isNoWriteByPath, subjectOfLogin } from "../../http/rest/recognize.ts";
-import { verbOf } from "../../http/rest/verbs.ts";
-import { attemptOf, type Heard, heardIn, isUnknown, mayHaveLanded, roleOf } from "./attempt.ts";
-import { AttemptGrouper } from "./attempt-grouper.ts";
-import { dropDeleted } from "./cases.ts";
-import { Deletions } from "./deletions.ts";
+import { AttemptLog } from "./attempts.ts";
+import { Buckets } from "./buckets.ts";
 import type { LoggedLine } from "./entry.ts";
-import { Judge } from "./judge.ts";
-import { isNotFound, type Row, Rows } from "./rows.ts";
-import { Tally } from "./tally.ts";
+import { type GroupReason, REASONS } from "./group.ts";
+import { writesIn } from "./matching.ts";
+import {
+  isDuplicate,
+  isRuling,
+  isUnknown,
+  type LoggedRequest,
+  namesItsRecord,
+  requestOf,
+} from "./request.ts";
+import { isNotFound, type ReportRow, ReportRows } from "./rows.ts";
+import { type Fate, Tally } from "./tally.ts";
 import { Timeline } from "./timeline.ts";
 
 export interface Findings {
-  /** The weakest guard first. */
-  readonly rows: readonly Row[];
-  /** Those that saw only logins, git and reads by POST. */
-  readonly rowsWithoutWrites: readonly Row[];
+  /** The routes that had writes, the weakest guard first. */
+  readonly rows: readonly ReportRow[];
+  /** The routes with POSTs that the gateway took for logins, reads or git. A route may be in both lists. */
+  readonly rowsOfNoWrites: readonly ReportRow[];
   readonly total: Tally;
   readonly timeline: Timeline;
-  /** Operators' decisions about unknown writes. */
-  readonly decisions: Decisions;
-  /** There were too many deletions to remember. */
-  readonly missedDeletions: boolean;
+  readonly rulings: Readonly<Record<"resolved" | "forgotten", number>>;
 }
 
-type Decisions = Record<"resolved" | "forgotten", number>;
+/** Limits the attempts that are kept for each list. Past it, groups are only counted. */
+export const MAX_LISTED_ATTEMPTS = 200_000;
+/** A route keeps this many groups even past that limit, so that one flooded route leaves the others their examples. */
+const GROUPS_FOR_EACH_ROUTE = 5;
 
 const MALFORMED = ["invalid_json", "invalid_encoding", "body_too_deep"];
 
-/** Takes a journal's entries one by one, in memory that does not grow with their number. */
+/** Takes a journal's lines one by one, in memory that does not grow with their number. */
 export class Inventory {
-  private readonly rows = new Rows();
+  private readonly rows = new ReportRows();
   private readonly timeline = new Timeline();
-  private readonly deletions = new Deletions();
-  private readonly grouper = new AttemptGrouper(new Judge(this.timeline).group);
-  private readonly decisions: Decisions = { resolved: 0, forgotten: 0 };
-  private nameless = 0;
+  private readonly buckets = new Buckets((bucket) => this.countBucket(bucket));
+  private readonly rulings = { resolved: 0, forgotten: 0 };
+  private readonly room = {
+    retried: MAX_LISTED_ATTEMPTS,
+    unsure: MAX_LISTED_ATTEMPTS,
+    harmless: MAX_LISTED_ATTEMPTS,
+  };
+  /** A ruling is no request, so it is counted in no route's row. */
+  private readonly uncounted = new Tally();
 
-  readonly add = (entry: LoggedLine): void => {
-    const { verdict } = entry;
-    if (verdict === "resolved" || verdict === "forgotten") {
-      this.decisions[verdict]++;
+  readonly add = (line: LoggedLine): void => {
+    if (isRuling(line)) {
+      this.rulings[line.verdict === "resolved" ? "resolved" : "forgotten"]++;
+      this.buckets.add({ ...requestOf(line, this.uncounted), response: "unasked" }, keysOf(line));
       return;
     }
-    const tally = this.rows.tallyFor(entry);
-    if (entry.mode === "observe" && (entry.status ?? (entry.outcome === "applied" ? 200 : 500)) < 400)
-      tally.slowestMs = Math.max(tally.slowestMs, entry.ms);
-    if (isNoWrite(entry)) {
+    const tally = this.rows.tallyFor(line);
+    if (line.mode === "observe" && (line.status ?? (line.outcome === "applied" ? 200 : 500)) < 400)
+      tally.slowestMs = Math.max(tally.slowestMs, line.ms);
+    if (line.rule !== undefined) tally.rules.add(line.rule);
+    // The gateway guards even a login or a read if it brings a request id.
+    if (line.rule !== undefined && line.rule !== "query" && (line.requestId === undefined || line.minted)) {
       tally.counts.noWrites++;
       return;
     }
-    const heard = heardIn(entry);
-    this.timeline.at(entry.endedAt).writes++;
-    count(entry, heard, tally);
-    if (mayHaveLanded({ heard, entry })) this.deletions.add(entry);
-    this.remember(entry, heard, tally);
+    const request = requestOf(line, tally);
+    this.timeline.at(line.endedAt).writes++;
+    countRequest(request);
+    if (request.response !== "unasked" || isDuplicate(line)) this.buckets.add(request, keysOf(line));
   };
 
   finish(): Findings {
-    const { timeline, decisions, deletions } = this;
-    this.grouper.close();
+    const { timeline, rulings } = this;
+    this.buckets.closeAll();
     const all = this.rows.finish();
-    for (const { tally } of all) dropDeleted(tally, deletions);
     return {
       rows: all.filter(({ tally }) => tally.counts.writes > 0),
-      rowsWithoutWrites: all.filter(({ tally }) => tally.counts.writes === 0),
+      rowsOfNoWrites: all.filter(({ tally }) => tally.counts.noWrites > 0),
       total: all.reduce((sum, { tally }) => sum.absorb(tally), new Tally()),
       timeline,
-      decisions,
-      missedDeletions: deletions.overflowed,
+      rulings,
     };
   }
 
-  private remember(entry: LoggedLine, heard: Heard, tally: Tally): void {
-    const { caller, operation, resource, requestId, contentKey, evidence } = entry;
-    const role = roleOf(entry);
-    if (role === undefined) {
-      if (isUnknown(entry, heard) && heard !== "unasked") tally.counts.unknowns++;
-      return;
+  private countBucket(bucket: readonly LoggedRequest[]): void {
+    const [only] = bucket;
+    // Nearly every bucket holds one write that simply succeeded.
+    if (bucket.length === 1 && only.line.verdict === "forwarded" && !isUnknown(only)) return;
+    for (const requests of writesIn(bucket)) this.countWrite(requests);
+  }
+
+  private countWrite(requests: readonly LoggedRequest[]): void {
+    const [{ tally }] = requests;
+    const log = new AttemptLog(requests);
+    let previous: LoggedRequest | undefined;
+    for (const request of requests) {
+      const fate = log.add(request);
+      if (isRuling(request.line)) continue;
+      if (fate) this.countDuplicate(request, fate, previous);
+      if (fate && request.response === "accepted") noteSymptoms(request, fate, log.latestReason);
+      previous = request;
     }
-    const target = `${operation}\n${resource}`;
-    const write = requestId ? keyOf(`${caller}\n${target}\n${requestId}`) : `${this.nameless++}`;
-    const keys = [write];
-    if (contentKey) keys.push(keyOf(`\n${target}\n${contentKey}`));
-    if (evidence?.timelessKey) keys.push(keyOf(`${caller}\n${target}\n\n${evidence.timelessKey}`));
-    this.grouper.add(attemptOf(entry, { tally, write, role, heard }), keys);
+    const unknown = requests.find((request) => isUnknown(request) && !isRuling(request.line));
+    if (unknown) {
+      tally.counts.unknowns++;
+      tally.note("unknown", unknown.line);
+    }
+
+    const group = log.group();
+    if (group === undefined) return;
+    tally.counts[group.list]++;
+    this.room[group.list] -= group.attempts.length;
+    if (this.room[group.list] >= 0 || tally.groups.length < GROUPS_FOR_EACH_ROUTE) tally.groups.push(group);
+  }
+
+  private countDuplicate(
+    { tally, line, startedAt }: LoggedRequest,
+    fate: Fate,
+    previous?: LoggedRequest,
+  ): void {
+    tally.counts.duplicates++;
+    tally.counts[fate]++;
+    if (previous) tally.gaps.add(Math.abs(startedAt - previous.startedAt));
+    this.timeline.at(line.endedAt).duplicates++;
   }
 }
 
-/** A journal from before `rule` has only the path to go by. There, a session that is made with an id is a write. */
-function isNoWrite({ rule, operation, protocol, resource, evidence, outcome, id }: LoggedLine): boolean {
-  if (rule !== undefined) return rule !== "query";
-  if (operation !== "POST" || protocol !== undefined || evidence !== undefined) return false;
-  if (isNoWriteByPath(resource)) return true;
-  return outcome === "applied" && id === undefined && subjectOfLogin(verbOf(resource)) !== undefined;
-}
-
-function count(entry: LoggedLine, heard: Heard, tally: Tally): void {
-  const { verdict, minted, requestId, contentKey, mode, evidence } = entry;
+function countRequest({ line, response, tally }: LoggedRequest): void {
+  const { verdict, minted, requestId, contentKey, mode, evidence } = line;
   const { counts } = tally;
   counts.writes++;
   if (mode === "observe") counts.observed++;
-  if (evidence?.preservesHost) counts.withCallersHost++;
+  if (evidence?.preservesHost) tally.note("callersHost", line);
   if (evidence?.proxied) counts.proxied++;
-  if (isNotFound(entry)) counts.notFound++;
-  // A request that was refused before its id was read says nothing either way.
+  if (isNotFound(line)) counts.notFound++;
+  // A request that was refused before its id was read counts on neither side.
   if (minted !== undefined && requestId !== undefined)
     counts[minted ? "withoutRequestId" : "withRequestId"]++;
   else if (verdict === "request_id_required") counts.withoutRequestId++;
 
   if (verdict === "third_party_collision") counts.collisions++;
-  if (verdict === "request_id_reused") counts.mismatches++;
-  if (heard !== "accepted") return;
-  if (MALFORMED.includes(verdict)) counts.acceptedMalformed++;
+  if (verdict === "request_id_reused") {
+    counts.mismatches++;
+    tally.note("reusedId", line);
+  }
+  if (response !== "accepted") return;
+  if (MALFORMED.includes(verdict)) tally.note("malformedJson", line);
   if (contentKey === undefined || mode === "unguarded" || verdict === "store_unavailable") counts.unchecked++;
 }
 
-/** Short, however long a caller made its target. */
-function keyOf(text: string): string {
-  return hash("sha256", text, "binary");
+/** Notes the symptoms of a duplicate that the API accepted. */
+function noteSymptoms(
+  { line, tally, ownId }: LoggedRequest,
+  fate: Fate,
+  reason: GroupReason | undefined,
+): void {
+  if (fate === "acceptedWithoutId" && !line.protocol) tally.note("noId", line);
+  const isMismatch = line.verdict === "request_id_reused";
+  if (reason === "timestamp" || (isMismatch && line.evidence?.timelessKey)) tally.note("timestamp", line);
+  else if (ownId !== undefined || line.rule !== undefined) return;
+  else if (namesItsRecord(line)) {
+    if (fate === "secondRecord") tally.note("putMadeRecord", line);
+  } else if (reason && !REASONS[reason].isRetry) tally.note("equalWrites", line);
+}
+
+/** Returns the keys under which a line is put in one bucket with those that may belong to the same write. */
+function keysOf({ caller, operation, resource, requestId, contentKey, evidence }: LoggedLine): string[] {
+  const names = [
+    requestId && `id ${caller} ${requestId}`,
+    contentKey && `content ${contentKey}`,
+    evidence?.timelessKey && `timeless ${caller} ${evidence.timelessKey}`,
+  ];
+  // The hash keeps a key short, however long a caller has made its path.
+  return names.flatMap((name) =>
+    name ? hash("sha256", `${operation}\n${resource}\n${name}`, "binary") : [],
+  );
 }

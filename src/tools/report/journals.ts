@@ -8,19 +8,19 @@ export interface JournalFile {
 }
 
 export interface JournalsRead {
-  /** Blank lines are not counted. */
+  /** All lines that were read, except blank ones. */
   lines: number;
   /** Lines that are not the journal's. */
   skipped: number;
   /** Lines that another of the journals had too. */
   copies: number;
-  /** For each journal that could not be read to its end, why. Or why there was nothing to read. */
+  /** Says why a journal could not be read to its end, or why there was nothing to read. */
   readonly faults: string[];
 }
 
-interface Cursor {
+interface JournalCursor {
   readonly batches: AsyncGenerator<LoggedLine[]>;
-  /** The latest first, so that the next one is cheap to take. */
+  /** The lines of the current batch, in reverse order, so that the next one can be popped. */
   waiting: LoggedLine[];
 }
 
@@ -35,10 +35,10 @@ export async function readJournals(
   onProgress: (lines: number) => void,
 ): Promise<JournalsRead> {
   const reading: JournalsRead = { lines: 0, skipped: 0, copies: 0, faults: [] };
-  const cursors: Cursor[] = [];
+  const cursors: JournalCursor[] = [];
   const copies = journals.length > 1 ? new Copies() : undefined;
-  const nextTime = (cursor: Cursor | undefined): number => cursor?.waiting.at(-1)?.endedAt ?? Infinity;
-  const putBack = async (cursor: Cursor): Promise<void> => {
+  const nextTime = (cursor: JournalCursor | undefined): number => cursor?.waiting.at(-1)?.endedAt ?? Infinity;
+  const putBack = async (cursor: JournalCursor): Promise<void> => {
     if (cursor.waiting.length === 0) {
       cursor.waiting = (await cursor.batches.next()).value?.reverse() ?? [];
       onProgress(reading.lines);
@@ -65,12 +65,12 @@ export async function readJournals(
   return reading;
 }
 
-/** Finds the lines that two journals share, as a file and its gzipped copy do. Those are read close together. */
+/** Finds lines that two journals share, as a file and its gzipped copy do. Copies have equal times, so recent lines are enough. */
 class Copies {
-  private recent = new Map<string, Cursor>();
-  private older = new Map<string, Cursor>();
+  private recent = new Map<string, JournalCursor>();
+  private older = new Map<string, JournalCursor>();
 
-  has(entry: LoggedLine, journal: Cursor): boolean {
+  has(entry: LoggedLine, journal: JournalCursor): boolean {
     const key = hash("sha256", JSON.stringify(entry), "binary");
     const owner = this.recent.get(key) ?? this.older.get(key) ?? journal;
     if (this.recent.size === REMEMBERED_LINES) [this.older, this.recent] = [this.recent, new Map()];
@@ -79,7 +79,7 @@ class Copies {
   }
 }
 
-/** No batch is empty. A journal that breaks off keeps what was read of it. */
+/** Yields a journal's lines in batches, none of them empty. If it breaks off, the lines before the break still count. */
 async function* entriesOf({ name, bytes }: JournalFile, reading: JournalsRead): AsyncGenerator<LoggedLine[]> {
   try {
     for await (const batch of linesOf(bytes)) {

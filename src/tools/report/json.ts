@@ -1,40 +1,48 @@
 import { printable } from "../../journal/terminal.ts";
-import { type Item, inPairs, itemsOf, LISTED, LISTS, type ListedKind } from "./lists.ts";
-import type { Report } from "./report.ts";
-import type { Row } from "./rows.ts";
-import { FATES } from "./tally.ts";
+import { withNewMembers } from "../../json/text.ts";
+import { contentDiffers, type GroupAttempt, REASONS, whyOf } from "./group.ts";
+import { type JournalReport, type RoutedGroup, unlistedIn } from "./report.ts";
+import type { ReportRow } from "./rows.ts";
 
-/** One JSON document, with a route on each line. `docs/report.md` describes the members. */
-export function asJson(report: Report): string {
-  const { rows, lines, skipped, copies, faults, total, decisions, timeline, suggestedConfig } = report;
+// Ids are added to the output as JSON text, because a 64-bit number would not survive being parsed.
+
+/** Returns one JSON document, with each route and each group on a line. `docs/report.md` describes the members. */
+export function asJson(report: JournalReport): string {
+  const { rows, groups, rowsOfNoWrites, lines, skipped, copies, faults, total, timeline } = report;
   const [from, to] = [timeline.from, timeline.to].map((time) => new Date(time).toJSON());
   const rest = {
+    unlistedGroups: unlistedIn(report),
+    noWrites: rowsOfNoWrites.map(({ name, tally }) => ({
+      route: name,
+      requests: tally.counts.noWrites,
+      rules: [...tally.rules],
+    })),
     from,
     to,
     lines,
     skipped,
     copies,
     observed: total.counts.observed,
-    ...decisions,
+    ...report.rulings,
     faults,
-    suggestedConfig,
+    suggestedConfig: report.suggestedConfig,
   };
   // Inside a JSON string, the escapes that `printable` writes stand for the same text.
-  const routes = rows.map((row) => printable(rowAsJson(row))).join(",\n");
-  return `{"routes":[\n${routes}\n],${printable(JSON.stringify(rest)).slice(1)}\n`;
+  const list = (items: string[]): string => `[\n${items.map(printable).join(",\n")}\n]`;
+  const tail = printable(JSON.stringify(rest)).slice(1);
+  return `{"routes":${list(rows.map(rowAsJson))},"groups":${list(groups.map(groupAsJson))},${tail}\n`;
 }
 
-function rowAsJson(row: Row): string {
-  const { name, match, protocol, action, tally } = row;
-  const { counts, guard } = tally;
-  const { cleanup, retried, unclear, meant, deleted } = counts;
-  const pairs = tally.cases.flatMap((found) => found.pairs);
-  const { writes, duplicates, collisions, unknowns, mismatches, repeats } = counts;
+function rowAsJson({ name, match, protocol, action, tally }: ReportRow): string {
+  const { writes, duplicates, collisions, unknowns, mismatches, repeats, retried, unsure, harmless } =
+    tally.counts;
+  const { secondRecord, acceptedWithoutId, refused, sameId, sameRecord, inconclusive, stopped } =
+    tally.counts;
   const plain = {
     route: name,
     writes,
     duplicates,
-    guard,
+    guard: tally.guard,
     match: protocol && match,
     protocol,
     operation: action,
@@ -44,30 +52,38 @@ function rowAsJson(row: Row): string {
     mismatches,
     repeats,
     gapsMs: tally.gaps.summary(),
-    fates: Object.fromEntries(FATES.map((fate) => [fate, counts[fate]])),
-    cases: { cleanup, retried, unclear, meant, deleted },
+    fates: { secondRecord, acceptedWithoutId, refused, sameId: sameId + sameRecord, inconclusive, stopped },
+    lists: { retried, unsure, harmless },
   };
-  return withIds(plain, {
-    pairs: `[${pairs.map((pair) => `[${pair.join(",")}]`).join(",")}]`,
-    ...Object.fromEntries(
-      LISTED.map((kind) => [
-        kind,
-        `[${inPairs(itemsOf([row], kind))
-          .map((item) => itemAsJson(item, kind))
-          .join(",")}]`,
-      ]),
-    ),
-  });
+  const pairs = tally.groups.flatMap((group) => group.pairs).map((pair) => `[${pair.join(",")}]`);
+  return withNewMembers(JSON.stringify(plain), { pairs: `[${pairs.join(",")}]` });
 }
 
-function itemAsJson({ path, ids, firstAt, secondAt, evidence }: Item, kind: ListedKind): string {
-  const times = [firstAt, secondAt].map((time) => new Date(time ?? Number.NaN).toJSON());
-  const named = LISTS[kind].ids.map((name, at) => [name, ids[at] ?? "null"]);
-  return withIds({ path, times, evidence }, Object.fromEntries(named));
+function groupAsJson(group: RoutedGroup): string {
+  const { route, path, requestId = null, minted, list, attempts } = group;
+  const plain = {
+    route,
+    path,
+    request_id: requestId,
+    minted,
+    list,
+    why: whyOf(group),
+    content_differs: contentDiffers(group),
+  };
+  return withNewMembers(JSON.stringify(plain), { attempts: `[${attempts.map(attemptAsJson).join(",")}]` });
 }
 
-/** Ids are JSON text already, and a 64-bit one would not survive being parsed. */
-function withIds(plain: object, texts: Record<string, string>): string {
-  const members = Object.entries(texts).map(([name, json]) => `"${name}":${json}`);
-  return `${JSON.stringify(plain).slice(0, -1)},${members.join(",")}}`;
+function attemptAsJson(attempt: GroupAttempt): string {
+  const { time, status = null, outcome, id = "null", location, delivered = null, content, reason } = attempt;
+  const plain = {
+    time: time === undefined ? null : new Date(time).toJSON(),
+    status,
+    outcome,
+    delivered,
+    content,
+    content_differs: content > 1,
+    why: reason ? REASONS[reason].text : null,
+    location,
+  };
+  return withNewMembers(JSON.stringify(plain), { id });
 }

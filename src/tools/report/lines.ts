@@ -1,15 +1,15 @@
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 
-/** Room for every field of a line but `arguments`, which may be as large as a body. */
+/** This is enough for every field of a line except `arguments`, which may be as large as a body. */
 export const MAX_LINE_BYTES = 256 * 1024;
 
 const LF = 0x0a;
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 
 /**
- * The lines of a stream, a batch for each chunk. Of a line only the first MAX_LINE_BYTES are kept, which
- * is why this is not node:readline: that holds a line of any length.
+ * Yields the lines of a stream, in a batch for each chunk, and cuts each line at MAX_LINE_BYTES.
+ * node:readline is not used, because it would hold a line of any length in memory.
  */
 export async function* linesOf(source: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
   let unfinished: Buffer = Buffer.alloc(0);
@@ -31,7 +31,7 @@ export async function* linesOf(source: AsyncIterable<Buffer>): AsyncGenerator<st
   if (unfinished.length > 0) yield [unfinished.toString()];
 }
 
-/** Gzip is told by its first bytes, because standard input has no name. */
+/** Gzip is recognised by its first bytes, because standard input has no name. */
 async function gunzipped(source: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
   const [head, whole] = await peek(source);
   if (!head.equals(GZIP_MAGIC)) return whole;
@@ -51,7 +51,7 @@ async function inUtf8(source: AsyncIterable<Buffer>): Promise<AsyncIterable<Buff
   })();
 }
 
-/** The first two bytes of a stream, and all of it. */
+/** Returns the first two bytes of a stream, and the whole stream with those bytes still in it. */
 async function peek(source: AsyncIterable<Buffer>): Promise<[Buffer, AsyncIterable<Buffer>]> {
   const chunks = source[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);

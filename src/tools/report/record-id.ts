@@ -3,58 +3,55 @@ import { decodeSegment, segmentsOf } from "../../key/path.ts";
 import type { LoggedLine } from "./entry.ts";
 import { isId, withoutExtension } from "./shapes.ts";
 
-/** What an answer says of the record that its request made. */
+/** The id that an answer gave for the record which its request made. */
 export interface RecordId {
-  /** As it is shown. */
+  /** The id as the report shows it, in JSON. */
   readonly json: string;
-  /** The same for `41`, `"41"`, `"orders/41"` and `41.json`. */
-  readonly name: string;
-  readonly source: "number" | "text" | "location";
-  /** It may name something that is there anyway: the page of a redirect, or what the path already names. */
-  readonly weak: boolean;
-  readonly created: boolean;
+  /** What is compared: the whole id, or the whole path of the Location that it came from. */
+  readonly text: string;
+  readonly isLocation: boolean;
+  /** The id may name something that exists anyway, such as the page of a redirect or a parent in the request's path. */
+  readonly mayBeOlder: boolean;
+  readonly isCreated: boolean;
 }
 
-const HEX = /^[\da-f-]{8,}$/i;
-
-/** Undefined also where the gateway took a word such as `thanks` from a Location. */
-export function recordIdOf(entry: LoggedLine, json = entry.id): RecordId | undefined {
+/** Returns undefined if the answer had no id, or if the gateway took a word such as `thanks` from its Location. */
+export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefined {
   if (json === undefined) return undefined;
-  const { status = 0, operation, evidence } = entry;
-  const isText = json.startsWith('"');
+  const { status = 0, operation, evidence } = line;
   const redirects = status >= 300 && status < 400;
-  const path = segmentsOf(entry.resource).map(decodeSegment);
-  const location = isText && evidence?.location !== undefined ? segmentsOf(evidence.location) : undefined;
-  const mayBeLocation = location !== undefined || (isText && !evidence && (redirects || status === 202));
+  const path = segmentsOf(line.resource).map(decodeSegment);
+  const location = json === line.id ? evidence?.location : undefined;
+  const segments = location === undefined ? undefined : segmentsOf(location);
+  // Only an observing gateway notes where an id came from. Otherwise the status has to tell.
+  const mayBeLocation =
+    segments !== undefined || (json.startsWith('"') && !evidence && (redirects || status === 202));
 
   let shown = json;
-  if (mayBeLocation && !isId(nameOf(json))) {
-    // In `/exports/7/status` the record is 7.
-    const inner = location?.findLast((segment, at) => isId(segment) && segment !== path[at]);
-    const isMember = !redirects && location !== undefined && location.at(-2) === path.at(-1);
-    if (inner !== undefined && json === entry.id) shown = JSON.stringify(decodeSegment(inner));
-    else if (!isMember) return undefined;
+  if (mayBeLocation && !isId(withoutExtension(plainText(json)))) {
+    // In `/exports/7/status` the record is 7. In `/orders/tea`, the answer to a POST to `/orders`, it is `tea`.
+    const inner = segments?.findLast((segment, at) => isId(segment) && segment !== path[at]);
+    if (inner !== undefined) shown = JSON.stringify(decodeSegment(inner));
+    else if (redirects || segments === undefined || segments.at(-2) !== path.at(-1)) return undefined;
   }
-  const name = nameOf(shown);
   return {
     json: shown,
-    name,
-    source: location ? "location" : isText ? "text" : "number",
-    weak: redirects || (operation === "POST" && path.slice(0, -1).includes(name)),
-    created: status === 201,
+    text: location === undefined ? plainText(json) : withoutExtension(location),
+    isLocation: location !== undefined,
+    mayBeOlder: redirects || (operation === "POST" && path.slice(0, -1).includes(plainText(shown))),
+    isCreated: status === 201,
   };
 }
 
-/** Undefined where the two ids do not show whether there is one record or two. */
-export function compareIds(first: RecordId, second: RecordId): "same" | "different" | undefined {
-  if (first.name === second.name) return first.weak && second.weak ? undefined : "same";
-  // One record may have an id in the body, and a number or a slug in its address.
-  const alike = first.source === second.source || (second.created && /^\d+$/.test(first.name + second.name));
-  return alike ? "different" : undefined;
-}
+/** Returns undefined if the ids do not show whether there is one record or two. */
+export function compareIds(first?: RecordId, second?: RecordId): "same" | "different" | undefined {
+  if (!first || !second) return undefined;
+  const same = first.mayBeOlder && second.mayBeOlder ? undefined : "same";
+  if (first.isLocation === second.isLocation) return first.text === second.text ? same : "different";
 
-export function nameOf(json: string): string {
-  const text = plainText(json);
-  const name = withoutExtension(json.startsWith('"') ? text.slice(text.lastIndexOf("/") + 1) || text : text);
-  return HEX.test(name) ? name.toLowerCase() : name;
+  const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
+  const segment = withoutExtension(plainText(inPath.json));
+  if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
+  // One record may have an id in its body, and another number or a slug in its address.
+  return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

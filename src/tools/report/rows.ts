@@ -3,10 +3,10 @@ import { Shapes, shapeOf } from "./shapes.ts";
 import { GUARDS, Tally } from "./tally.ts";
 
 /** A route, or one tool or mutation on it. */
-export interface Row {
+export interface ReportRow {
   /** Such as `POST /orders/:id`, or `POST /mcp create_issue`. */
   readonly name: string;
-  /** The method and the path. Undefined for the row of all that did not fit. */
+  /** The method and the path. Undefined for the two rows that many routes share. */
   readonly match: string | undefined;
   /** Whether `match` is from the gateway's settings, and not folded from paths. */
   readonly configured: boolean;
@@ -20,7 +20,7 @@ export const MAX_ROWS = 5000;
 export const OTHERS = "(other routes)";
 export const NOT_FOUND = "(paths that the API does not have)";
 const MAX_NAME_LENGTH = 1200;
-/** More paths than this with nothing but 404s are a scanner's, and share a row. */
+/** If more paths than this have had nothing but 404s, they are taken for a scanner's, and share one row. */
 const FEW_NOT_FOUND = 10;
 
 export function isNotFound({ status }: LoggedLine): boolean {
@@ -28,17 +28,17 @@ export function isNotFound({ status }: LoggedLine): boolean {
 }
 
 /** Finds the row that a request is counted in. */
-export class Rows {
-  private readonly byName = new Map<string, Row>();
+export class ReportRows {
+  private readonly byName = new Map<string, ReportRow>();
   private readonly shapes = new Shapes();
   private readonly others = sharedRow(OTHERS);
   private readonly notFound = sharedRow(NOT_FOUND);
-  /** Callers choose paths and tools, and must not crowd out the routes that the settings name. */
+  /** Each kind of row has its own limit, so that paths and tools that callers choose cannot crowd out configured routes. */
   private readonly room = { named: MAX_ROWS, chosen: MAX_ROWS, notFound: 1000 };
 
   tallyFor(entry: LoggedLine): Tally {
     const { route, resource, operation, protocol } = entry;
-    // A path that may not exist says nothing of how the API names things.
+    // A path that got a 404 may not exist, so it is kept out of the statistics by which ids are recognised.
     const strays = route === undefined && isNotFound(entry);
     const overflow = (strays ? this.notFound : this.others).tally;
     const shape = route === undefined ? (strays ? shapeOf(resource) : this.shapes.fold(resource)) : undefined;
@@ -58,9 +58,9 @@ export class Rows {
     return row.tally;
   }
 
-  /** The weakest guard first, and then the most harm. */
-  finish(): Row[] {
-    const joined = new Map<string, Row>();
+  /** Returns all rows, the weakest guard first, and among equal guards those with the most second records. */
+  finish(): ReportRow[] {
+    const joined = new Map<string, ReportRow>();
     const rows = [...this.byName.values()];
     const strays = new Set(
       rows.filter(
@@ -89,16 +89,19 @@ function nameOf(match: string | undefined, action: string | undefined): string {
   return action === undefined ? (match ?? OTHERS) : `${match} ${action}`;
 }
 
-function rowOf(match: string | undefined, like: Pick<Row, "configured" | "protocol" | "action">): Row {
+function rowOf(
+  match: string | undefined,
+  like: Pick<ReportRow, "configured" | "protocol" | "action">,
+): ReportRow {
   const { configured, protocol, action } = like;
   return { name: nameOf(match, action), match, configured, protocol, action, tally: new Tally() };
 }
 
-function sharedRow(name: string): Row {
+function sharedRow(name: string): ReportRow {
   return { ...rowOf(undefined, { configured: false, protocol: undefined, action: undefined }), name };
 }
 
-function worstFirst({ tally: a, name }: Row, { tally: b, name: other }: Row): number {
+function worstFirst({ tally: a, name }: ReportRow, { tally: b, name: other }: ReportRow): number {
   return (
     GUARDS.indexOf(a.guard) - GUARDS.indexOf(b.guard) ||
     b.counts.secondRecord - a.counts.secondRecord ||

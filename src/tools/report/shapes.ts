@@ -6,9 +6,9 @@ export const ID = ":id";
 
 /** A collection with more names under it than this holds values, such as user names. */
 const MAX_NAMES_AT_A_PLACE = 200;
-/** There, a name stays only if it has this share of the writes. */
+/** In such a collection, a name keeps its own row only if it has this share of the writes. */
 const STANDS_OUT = 0.01;
-/** Names are counted beyond the first limit, so that a busy one is not lost behind a scanner's. */
+/** Names are still counted up to this higher limit, so that a scanner's paths cannot hide a busy name that comes later. */
 const MAX_COUNTED_AT_A_PLACE = 2000;
 const MAX_COUNTED = 20_000;
 const MAX_SEGMENTS = 16;
@@ -23,14 +23,14 @@ const LOOKS_LIKE_ID = [
   /^[a-z]{2,8}_(?=.*[A-Z].*[A-Z])[A-Za-z\d_]{12,}$/, // cus_NffrFeUfNVzHib
   /.(@|%40)./, // addresses
 ];
-/** Such as sha256, 401k and 1099-misc. */
+/** Names such as sha256, 401k and 1099-misc have digits, but are no ids. */
 const STANDARD_NAMES = /^((sha|md|x|rs|es|hs|aes|iso|rfc)-?\d+|\d{3,4}([a-z]|-[a-z-]+))$/i;
-/** As in `/jobs/1:run`. */
+/** A verb after an id, as in `/jobs/1:run`. */
 const CUSTOM_METHOD = /(?<=.):[a-z][a-z_-]*$/i;
 const NON_ASCII_ESCAPES = /(%[89a-f][\da-f])+/gi;
 
 const COLLECTION = /^(.{2,}s|people|u|user|org|repo|profile|account|member|tag|wiki)$/i;
-/** What follows these is an API's own names, however many there are. */
+/** The segment after one of these words names a route, so it is never folded, however many names there are. */
 const HOLDS_ROUTES = /^(api|method|service|action|operation|function|command|procedure|tool|hook|webhook)s$/i;
 
 /** A place in a path, and the names that were seen there. */
@@ -49,7 +49,7 @@ export class Shapes {
   private readonly root = new Place("");
   private places = 0;
 
-  /** Folds what looks like an id. Undefined for a path that is too deep, or once too many have been seen. */
+  /** Replaces each segment that looks like an id. Returns undefined for a path that is too deep, or once too many shapes are known. */
   fold(resource: string): string | undefined {
     const segments = segmentsOf(resource);
     if (segments.length > MAX_SEGMENTS) return undefined;
@@ -72,7 +72,7 @@ export class Shapes {
     return shape || "/";
   }
 
-  /** Once all is read: folds the names of a shape that their number has shown to be values. */
+  /** Called once all paths are read. Folds names, such as user names, that are too many to be routes. */
   foldCrowds(shape: string): string {
     let place: Place | undefined = this.root;
     return shape.replace(/\/([^/]*)/g, (step, name: string) => {
@@ -85,7 +85,7 @@ export class Shapes {
   }
 }
 
-/** The shape of a path on its own. Undefined for one that is too deep. */
+/** Folds the ids of one path without counting it. Returns undefined for a path that is too deep. */
 export function shapeOf(resource: string): string | undefined {
   const segments = segmentsOf(resource);
   return segments.length > MAX_SEGMENTS ? undefined : `/${segments.map(foldSegment).join("/")}`;
@@ -110,7 +110,7 @@ export function withoutExtension(name: string): string {
   return name.replace(EXTENSION, "");
 }
 
-/** With the letters of other scripts in place of their escapes, whose digits would look like an id's. */
+/** Decodes the escapes of non-ASCII letters, because their digits would make a name look like an id. */
 function readable(segment: string): string {
   if (!segment.includes("%")) return segment;
   return segment.replace(NON_ASCII_ESCAPES, (escapes) => {

@@ -5,7 +5,7 @@ import { segmentsOf } from "../../key/path.ts";
 import { type DraftRoute, isWildcard, type Line, patternOf, yamlOf } from "../routes/draft.ts";
 import { adviceFor } from "./advice.ts";
 import type { Findings } from "./inventory.ts";
-import type { Row } from "./rows.ts";
+import type { ReportRow } from "./rows.ts";
 import { ID } from "./shapes.ts";
 import { Tally } from "./tally.ts";
 import { counted } from "./words.ts";
@@ -21,16 +21,16 @@ const ENFORCE: Line = { option: "mode", value: "enforce", reason: "also if your 
 /** What the MCP specification allows in a tool's name. Any other is a caller's invention. */
 const TOOL_NAME = /^(?!__proto__$)[\w./-]{1,128}$/;
 
-/** The rows that one `match` covers. Its options must suit them all. */
-interface Candidate {
+/** A `match`, and the rows that it covers. The options that are suggested for it must suit all of them. */
+interface SuggestedRoute {
   readonly pattern: RoutePattern;
-  readonly rows: Row[];
+  readonly rows: ReportRow[];
 }
 
-/** A settings file with the routes on which something happened. */
-export function suggestedSettings({ rows, rowsWithoutWrites, total }: Findings): string {
+/** Returns a settings file with the routes that had duplicates or raise a question. */
+export function suggestedSettings({ rows, rowsOfNoWrites, total }: Findings): string {
   if (rows.length === 0) return yamlOf({ heading: HEADING, routes: [] });
-  const candidates = candidatesIn([...rows, ...rowsWithoutWrites]);
+  const candidates = candidatesIn([...new Set([...rows, ...rowsOfNoWrites])]);
   const listed = new Set(
     candidates.filter((each) => each.rows.some((row) => row.protocol || isNotable(row))),
   );
@@ -43,13 +43,15 @@ export function suggestedSettings({ rows, rowsWithoutWrites, total }: Findings):
   return yamlOf({ heading: HEADING, lines: generalLines(total), routes: [...routes, ...shielded] });
 }
 
-function generalLines({ counts }: Tally): Line[] {
+function generalLines({ symptoms }: Tally): Line[] {
   const reason = "Does the API need its caller's Host? It got that while it was observed";
-  return counts.withCallersHost > 0 ? [{ option: "preserveHost", value: true, reason, tentative: true }] : [];
+  return symptoms.has("callersHost")
+    ? [{ option: "preserveHost", value: true, reason, tentative: true }]
+    : [];
 }
 
-function candidatesIn(rows: readonly Row[]): Candidate[] {
-  const byMatch = new Map<string, Candidate>();
+function candidatesIn(rows: readonly ReportRow[]): SuggestedRoute[] {
+  const byMatch = new Map<string, SuggestedRoute>();
   for (const row of rows) {
     const pattern = patternFor(row);
     if (pattern && !byMatch.get(pattern.name)?.rows.push(row))
@@ -58,8 +60,8 @@ function candidatesIn(rows: readonly Row[]): Candidate[] {
   return [...byMatch.values()];
 }
 
-/** A caller who posts to `/*` must not thereby write a rule for every route. */
-function patternFor({ match, configured }: Row): RoutePattern | undefined {
+/** Returns undefined if a path would be read as a wildcard. Otherwise a caller who posts to `/*` would get a rule for every route. */
+function patternFor({ match, configured }: ReportRow): RoutePattern | undefined {
   if (match === undefined) return undefined;
   if (configured) return patternOf(match);
   // A parameter stands for a whole segment, so `:id:run` and `:id:cancel` have one match.
@@ -70,33 +72,32 @@ function patternFor({ match, configured }: Row): RoutePattern | undefined {
   return literal && pattern?.method !== "*" ? pattern : undefined;
 }
 
-function isNotable({ tally, protocol }: Row): boolean {
-  const { duplicates, retried, cleanup, unclear } = tally.counts;
-  return duplicates + retried + cleanup + unclear > 0 || adviceFor(tally, protocol).length > 0;
+function isNotable({ tally }: ReportRow): boolean {
+  return tally.counts.duplicates > 0 || adviceFor(tally).length > 0;
 }
 
-function routeFor({ pattern, rows }: Candidate): DraftRoute {
+function routeFor({ pattern, rows }: SuggestedRoute): DraftRoute {
   const tally = rows.reduce((sum, row) => sum.absorb(row.tally), new Tally());
   const reason = summaryOf(tally);
   const protocol = rows.find((row) => row.protocol)?.protocol;
   if (protocol === undefined) {
     // A route that sets `mode` has its logins and queries guarded as any other write is.
-    const mayBeNoWrite = tally.counts.noWrites > 0 || rows.some(namesNoWrite);
+    const mayBeNoWrite = tally.rules.size > 0 || rows.some(namesNoWrite);
     const lines = mayBeNoWrite ? [] : [ENFORCE];
-    return { pattern, reason, lines: [...lines, ...adviceFor(tally, protocol)] };
+    return { pattern, reason, lines: [...lines, ...adviceFor(tally)] };
   }
 
   const speaks = { option: "protocol", value: protocol, reason: "as in the journal" };
-  const linesFor = (own: Tally): Line[] => [ENFORCE, ...adviceFor(own, protocol)];
+  const linesFor = (own: Tally): Line[] => [ENFORCE, ...adviceFor(own)];
   if (protocol === "graphql") return { pattern, reason, lines: [speaks, ...linesFor(tally)] };
-  const isTool = ({ action = "" }: Row): boolean => TOOL_NAME.test(action);
+  const isTool = ({ action = "" }: ReportRow): boolean => TOOL_NAME.test(action);
   const tools = rows
     .filter((row) => isTool(row) && isNotable(row))
     .map((row) => ({ name: row.action as string, reason: summaryOf(row.tally), lines: linesFor(row.tally) }));
   return { pattern, reason, lines: [speaks], tools };
 }
 
-function namesNoWrite({ match }: Row): boolean {
+function namesNoWrite({ match }: ReportRow): boolean {
   const verb = match?.startsWith("POST ") ? verbOf(match.slice("POST ".length)) : undefined;
   return verb !== undefined && (verb.readRule ?? subjectOfLogin(verb)) !== undefined;
 }

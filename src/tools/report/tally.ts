@@ -1,96 +1,100 @@
-import type { Case } from "./case.ts";
+import type { LoggedLine } from "./entry.ts";
 import { Gaps } from "./gaps.ts";
+import type { WriteGroup } from "./group.ts";
 
+/** How well the API itself stops duplicates on a route, the weakest first. */
 export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as const;
 export type ApiGuard = (typeof GUARDS)[number];
 
+/** What became of a duplicate. `sameId` is an equal id alone, and `sameRecord` also shows that nothing new was made. */
+export type Fate =
+  "secondRecord" | "acceptedWithoutId" | "refused" | "sameId" | "sameRecord" | "inconclusive" | "stopped";
+
+/** Something that was seen on a route, and that raises a question in the suggested settings. */
+export type Symptom =
+  | "equalWrites"
+  | "severalCallers"
+  | "malformedJson"
+  | "reusedId"
+  | "newRequestId"
+  | "timestamp"
+  | "putMadeRecord"
+  | "noId"
+  | "unknown"
+  | "callersHost";
+
 const NO_COUNTS = {
   writes: 0,
-  /** Logins, git and reads by POST, which are not among `writes`. */
+  /** POSTs that the gateway took for logins, reads or git. They are not among `writes`. */
   noWrites: 0,
   observed: 0,
-  /** Answered with 404 or 405. */
+  /** Writes that were answered with 404 or 405. */
   notFound: 0,
-  /** Accepted by the API without being compared with earlier writes. */
+  /** Writes that the API accepted, and that the gateway could not compare with earlier ones. */
   unchecked: 0,
-  withCallersHost: 0,
-  /** They came through another proxy, so an answer may have been lost unseen. */
+  /** Writes that came through another proxy, beyond which an answer can be lost unseen. */
   proxied: 0,
   withRequestId: 0,
   withoutRequestId: 0,
   duplicates: 0,
   collisions: 0,
   unknowns: 0,
-  /** Known request ids with other content. */
+  /** Requests with a known request id and other content. */
   mismatches: 0,
-  /** A caller's same content, soon after, under a new request id. */
+  /** Requests that soon repeated their caller's content under a new request id. */
   repeats: 0,
 
-  // What became of each duplicate. These add up to `duplicates`.
-  stopped: 0,
+  // The duplicates of each fate.
   secondRecord: 0,
   acceptedWithoutId: 0,
   refused: 0,
   sameId: 0,
+  sameRecord: 0,
   inconclusive: 0,
-  /** Those with the same id that the API is seen to have made nothing of. */
-  harmless: 0,
+  stopped: 0,
 
-  // The cases of each kind. Then those of them that followed a lost answer, and those that a deletion took out.
+  // The groups on each list.
   retried: 0,
-  cleanup: 0,
-  unclear: 0,
-  meant: 0,
-  afterLoss: 0,
-  deleted: 0,
-
-  // What the API accepted, and the defaults refuse although it is no evident retry.
-  acceptedRepeats: 0,
-  acceptedCollisions: 0,
-  acceptedMalformed: 0,
-
-  // Accepted requests with one of these signs.
-  newId: 0,
-  timestamp: 0,
+  unsure: 0,
+  harmless: 0,
 };
 
-export type Counts = typeof NO_COUNTS;
+export type RouteCounts = typeof NO_COUNTS;
 
-export const FATES = [
-  "secondRecord",
-  "acceptedWithoutId",
-  "refused",
-  "sameId",
-  "inconclusive",
-  "stopped",
-] as const;
-export type Fate = (typeof FATES)[number];
-
-/** All that is counted for one route. */
+/** Everything that is counted for one route. */
 export class Tally {
   readonly counts = { ...NO_COUNTS };
   readonly gaps = new Gaps();
-  cases: Case[] = [];
-  /** The name of a member in which requests that may be retries differed. */
-  timestamp: string | undefined;
-  /** Of the requests that the API accepted under observe. */
+  /** The groups that there was room to keep. `counts` has them all. */
+  readonly groups: WriteGroup[] = [];
+  /** The earliest line with each symptom. */
+  readonly symptoms = new Map<Symptom, LoggedLine>();
+  /** Each `rule` by which the gateway took a POST here for something other than a write. */
+  readonly rules = new Set<string>();
+  /** The longest time that the API took to accept an observed request. */
   slowestMs = 0;
 
+  note(symptom: Symptom, line: LoggedLine): void {
+    if (line.endedAt < (this.symptoms.get(symptom)?.endedAt ?? Infinity)) this.symptoms.set(symptom, line);
+  }
+
   absorb(other: Tally): this {
-    for (const name of Object.keys(NO_COUNTS) as (keyof Counts)[]) this.counts[name] += other.counts[name];
-    for (const found of other.cases) this.cases.push(found);
-    this.timestamp ??= other.timestamp;
+    for (const name of Object.keys(NO_COUNTS) as (keyof RouteCounts)[])
+      this.counts[name] += other.counts[name];
+    for (const group of other.groups) this.groups.push(group);
+    for (const [symptom, line] of other.symptoms) this.note(symptom, line);
+    for (const rule of other.rules) this.rules.add(rule);
     this.gaps.absorb(other.gaps);
     this.slowestMs = Math.max(this.slowestMs, other.slowestMs);
     return this;
   }
 
-  /** The weakest that was seen, because one second record shows that the others were luck. */
+  /** The weakest guard that was seen counts, because one second record shows that the API has no real one. */
   get guard(): ApiGuard {
-    const { secondRecord, acceptedWithoutId, refused, sameId, harmless } = this.counts;
+    const { secondRecord, acceptedWithoutId, refused, sameId, sameRecord } = this.counts;
     if (secondRecord + acceptedWithoutId > 0) return "none";
     if (refused > 0) return "incidental";
-    return harmless > 0 && harmless === sameId ? "idempotent" : "unobserved";
+    return sameRecord > 0 && sameId === 0 ? "idempotent" : "unobserved";
   }
 
   /** Null if no line says whether its request brought an id. */

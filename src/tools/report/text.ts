@@ -1,46 +1,71 @@
 import { styleText } from "node:util";
 import { printable } from "../../journal/terminal.ts";
-import { COLUMNS } from "./columns.ts";
-import { idTexts, inPairs, itemsOf, LISTED, LISTS, type ListedKind } from "./lists.ts";
-import { caveatsOf, headlineOf, type Report, scopeOf } from "./report.ts";
-import type { Row } from "./rows.ts";
+import { attemptCells, ROUTE_COLUMNS } from "./columns.ts";
+import { contentDiffers, LIST_NAMES, LISTS, type ListName } from "./group.ts";
+import { caveatsOf, groupsOn, headlineOf, type JournalReport, type RoutedGroup, scopeOf } from "./report.ts";
+import type { ReportRow } from "./rows.ts";
 import { type ApiGuard, GUARDS } from "./tally.ts";
-import { counted, figure, GUARD_MEANINGS, lapse, moment } from "./words.ts";
+import { counted, DIFFERS, figure, GUARD_MEANINGS, NO_WRITES, takenFor } from "./words.ts";
 
 type Paint = (style: Parameters<typeof styleText>[0], text: string) => string;
 
 const COLOURS = { none: "red", incidental: "yellow", idempotent: "green", unobserved: "dim" } as const;
 const GUARD_WIDTH = Math.max(...GUARDS.map((guard) => guard.length));
-const SHOWN_ITEMS = 10;
+const SHOWN_GROUPS = 10;
+const SHOWN_ATTEMPTS = 10;
 
-export function asText(report: Report, coloured: boolean): string {
+export function asText(report: JournalReport, coloured: boolean): string {
   const paint: Paint = (style, text) => (coloured ? styleText(style, text, { validateStream: false }) : text);
-  const { rows, total, suggestedConfig } = report;
-  const { meant } = total.counts;
+  const { rows, rowsOfNoWrites, total, suggestedConfig } = report;
   const guards = GUARDS.filter((guard) => rows.some(({ tally }) => tally.guard === guard));
-  const head = [scopeOf(report), ...caveatsOf(report)].map(printable);
-  if (rows.length === 0) return `${head.join("\n")}\n`;
+  const noWrites = rowsOfNoWrites.map(({ name, tally }) =>
+    printable(`  ${name}: ${figure(tally.counts.noWrites)}, taken for ${takenFor(tally.rules)}`),
+  );
+  const hasWrites = rows.length > 0;
   const parts = [
-    head,
-    [paint("bold", `${headlineOf(report)}.`)],
-    ...LISTED.filter((kind) => total.counts[kind] > 0).map((kind) => list(report, kind, paint)),
-    ...(meant > 0
-      ? [[`Probably meant, and not listed: ${counted(meant, "repeat")} well after an answer.`]]
-      : []),
-    table(rows, paint),
-    guards.map((guard) => `${guardCell(guard, paint)}  ${GUARD_MEANINGS[guard]}`),
-    [suggestedConfig],
+    [scopeOf(report), ...caveatsOf(report)].map(printable),
+    hasWrites && [paint("bold", `${headlineOf(report)}.`)],
+    ...LIST_NAMES.map((name) => total.counts[name] > 0 && list(report, name, paint)),
+    hasWrites && table(rows, paint),
+    hasWrites && guards.map((guard) => `${guardCell(guard, paint)}  ${GUARD_MEANINGS[guard]}`),
+    noWrites.length > 0 && [paint("bold", NO_WRITES.title), paint("dim", NO_WRITES.note), ...noWrites],
+    hasWrites && [suggestedConfig.trimEnd()],
   ];
-  return parts.map((lines) => lines.join("\n")).join("\n\n");
+  return `${parts.flatMap((lines) => (lines ? lines.join("\n") : [])).join("\n\n")}\n`;
 }
 
-/** The route comes last, so that a long one moves no figure. */
-function table(rows: readonly Row[], paint: Paint): string[] {
-  const headings = COLUMNS.map(([heading]) => heading);
-  const cells = rows.map(({ tally }) => COLUMNS.map(([, , cell]) => cell(tally)));
-  const widths = headings.map((heading, at) =>
-    Math.max(heading.length, ...cells.map((line) => line[at].length)),
-  );
+function list(report: JournalReport, name: ListName, paint: Paint): string[] {
+  const { title, note } = LISTS[name];
+  const count = report.total.counts[name];
+  const groups = groupsOn(name, report).slice(0, SHOWN_GROUPS);
+  return [
+    paint("bold", `${title}: ${figure(count)}`),
+    paint("dim", note),
+    ...groups.flatMap(groupLines).map(printable),
+    ...(count > groups.length
+      ? [`  and ${figure(count - groups.length)} more: see --html, --csv or --json`]
+      : []),
+  ];
+}
+
+function groupLines(group: RoutedGroup): string[] {
+  const { operation, path, requestId, minted, attempts } = group;
+  const differs = contentDiffers(group);
+  const cells = attempts.slice(0, SHOWN_ATTEMPTS).map((attempt) => attemptCells(attempt, differs));
+  const widths = widthsOf(cells);
+  const more = attempts.length - cells.length;
+  return [
+    `  ${[`${operation} ${path}`, !minted && requestId && `request id ${requestId}`, differs && DIFFERS].filter(Boolean).join(", ")}`,
+    ...cells.map((line) => `    ${line.map((cell, at) => cell.padEnd(widths[at])).join("  ")}`.trimEnd()),
+    ...(more > 0 ? [`    and ${counted(more, "more attempt")}: see --csv or --json`] : []),
+  ];
+}
+
+/** The route comes last, so that a long name does not push the figures out of line. */
+function table(rows: readonly ReportRow[], paint: Paint): string[] {
+  const headings = ROUTE_COLUMNS.map(([heading]) => heading);
+  const cells = rows.map(({ tally }) => ROUTE_COLUMNS.map(([, , cell]) => cell(tally)));
+  const widths = widthsOf([headings, ...cells]);
   const aligned = (line: string[]): string => line.map((cell, at) => cell.padStart(widths[at])).join("  ");
   return [
     paint("bold", `${"guard".padEnd(GUARD_WIDTH)}  ${aligned(headings)}  route`),
@@ -50,26 +75,10 @@ function table(rows: readonly Row[], paint: Paint): string[] {
   ];
 }
 
-function guardCell(guard: ApiGuard, paint: Paint): string {
-  return paint(COLOURS[guard], guard.padEnd(GUARD_WIDTH));
+function widthsOf(lines: readonly string[][]): number[] {
+  return lines[0].map((_, at) => Math.max(...lines.map((line) => line[at].length)));
 }
 
-function list({ rows, total }: Report, kind: ListedKind, paint: Paint): string[] {
-  const { title, note, ids: labels } = LISTS[kind];
-  const items = itemsOf(rows, kind).slice(0, SHOWN_ITEMS);
-  const lines = items.map((item) => {
-    const { path, firstAt, secondAt, evidence } = item;
-    const named = idTexts(item)
-      .map((ids, at) => `${labels[at]}: ${ids.join(" and ")}`)
-      .join(", ");
-    const gap = firstAt === undefined ? "" : ` +${lapse(Math.abs(secondAt - firstAt))}`;
-    return printable(`  ${moment(firstAt ?? secondAt)}${gap}  ${path}  ${named}  (${evidence})`);
-  });
-  const more = total.counts[kind] - inPairs(items).length;
-  return [
-    paint("bold", `${title}: ${figure(total.counts[kind])}`),
-    paint("dim", note),
-    ...lines,
-    ...(more > 0 ? [`  and ${figure(more)} more: see ${kind === "cleanup" ? "--csv" : "--json"}`] : []),
-  ];
+function guardCell(guard: ApiGuard, paint: Paint): string {
+  return paint(COLOURS[guard], guard.padEnd(GUARD_WIDTH));
 }

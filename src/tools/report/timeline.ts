@@ -1,11 +1,11 @@
-export interface Period {
+export interface TimelinePeriod {
   readonly start: number;
   writes: number;
   duplicates: number;
 }
 
 const MAX_PERIODS = 120;
-/** From a second to a day, and then on by doubling. Each divides the next, so that periods can be joined. */
+/** The widths that a period can have. Each divides the next, so that periods can be joined. Past a day, they double. */
 const WIDTHS_MS = [1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 86_400].map(
   (seconds) => seconds * 1000,
 );
@@ -15,9 +15,9 @@ export class Timeline {
   widthMs = WIDTHS_MS[0];
   from = Infinity;
   to = -Infinity;
-  private byIndex = new Map<number, Period>();
+  private byIndex = new Map<number, TimelinePeriod>();
 
-  at(time: number): Period {
+  at(time: number): TimelinePeriod {
     this.from = Math.min(this.from, time);
     this.to = Math.max(this.to, time);
     while (this.to - this.from > this.widthMs * MAX_PERIODS) this.widen();
@@ -27,14 +27,14 @@ export class Timeline {
     return period;
   }
 
-  /** From the first to the last, with the quiet ones. */
-  periods(): Period[] {
+  /** Returns every period from the first to the last, including those without writes. */
+  periods(): TimelinePeriod[] {
     const [first, last] = [this.from, this.to].map((time) => Math.floor(time / this.widthMs));
     const length = Math.max(last - first + 1, 0);
     return Array.from({ length }, (_, at) => this.byIndex.get(first + at) ?? this.empty(first + at));
   }
 
-  private empty(index: number): Period {
+  private empty(index: number): TimelinePeriod {
     return { start: index * this.widthMs, writes: 0, duplicates: 0 };
   }
 

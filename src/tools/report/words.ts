@@ -1,4 +1,4 @@
-import type { ApiGuard, Fate } from "./tally.ts";
+import type { ApiGuard } from "./tally.ts";
 
 /** What each guard means, for the reader of a report. */
 export const GUARD_MEANINGS: Record<ApiGuard, string> = {
@@ -8,14 +8,21 @@ export const GUARD_MEANINGS: Record<ApiGuard, string> = {
   unobserved: "no duplicate showed what the API does",
 };
 
-export const FATE_NAMES: Record<Fate, string> = {
-  secondRecord: "made a second record",
-  acceptedWithoutId: "accepted again, with no id to compare",
-  refused: "refused by the API",
-  sameId: "given the same id",
-  inconclusive: "inconclusive",
-  stopped: "stopped by the gateway",
+export const DIFFERS = "the content differs";
+
+export const NO_WRITES = {
+  title: "POSTs that were not guarded",
+  note: "The gateway took these for logins, reads or git, and would not stop their duplicates. If one is a write, give its route recognize: false.",
 };
+
+const RULE_NAMES = new Map([
+  ["credentials", "logins"],
+  ["read", "reads"],
+]);
+
+export function takenFor(rules: Iterable<string>): string {
+  return Array.from(rules, (rule) => RULE_NAMES.get(rule) ?? rule).join(" or ");
+}
 
 export function figure(count: number): string {
   return count.toLocaleString("en-US");
@@ -25,7 +32,7 @@ export function counted(count: number, one: string, many = `${one}s`): string {
   return `${figure(count)} ${count === 1 ? one : many}`;
 }
 
-/** Only all is 100%, and only none is 0%. */
+/** A share is never rounded to 100% or to 0%, because those would read as "all" and "none". */
 export function percent(share: number | null): string {
   if (share === null) return "-";
   if (share > 0 && share < 0.01) return "<1%";
@@ -45,7 +52,7 @@ export function lapse(ms: number | undefined): string {
   return `${Number((ms / size).toFixed(ms < 10 * size ? 1 : 0))} ${unit}`;
 }
 
-/** Such as 2026-01-31 14:05:09, in UTC. */
+/** Formats a time in UTC, as in 2026-01-31 14:05:09. */
 export function moment(time: number): string {
   return new Date(time).toISOString().replace("T", " ").slice(0, -5);
 }

@@ -1,0 +1,147 @@
+import { UNIQUE_ID_LENGTH } from "../../engine/write.ts";
+import type { LoggedLine } from "./entry.ts";
+import { type GroupAttempt, type GroupReason, type ListName, REASONS, type WriteGroup } from "./group.ts";
+import { compareIds, type RecordId, recordIdOf } from "./record-id.ts";
+import { isDuplicate, isRuling, type LoggedRequest, namesItsRecord, wasDelivered } from "./request.ts";
+import type { Fate } from "./tally.ts";
+
+/** Goes through the requests of one write in order, and notes what the API did with each. */
+export class AttemptLog {
+  private readonly first: LoggedRequest;
+  private readonly attempts: GroupAttempt[] = [];
+  private readonly pairs: [string, string][] = [];
+  /** The number of each content key, in order of appearance. */
+  private readonly contents = new Map<string | undefined, number>();
+  private readonly idsByText = new Map<string, RecordId>();
+  private firstId: RecordId | undefined;
+  /** The positions of the attempts that seem to have added no record to an earlier one. */
+  private readonly harmless = new Set<number>();
+  private previous: LoggedRequest | undefined;
+  private wasApplied = false;
+  private mayBeStored = false;
+
+  constructor(requests: readonly LoggedRequest[]) {
+    [this.first] = requests;
+    const { line } = this.first;
+    // The gateway remembers writes for longer than a journal may reach back.
+    const isRetry = (each: LoggedLine): boolean => isDuplicate(each) || each.verdict === "request_id_reused";
+    if (requests.every((each) => isRetry(each.line) || isRuling(each.line))) this.addMissingFirst(line);
+  }
+
+  /** Returns what the API did with the request, if it is a duplicate of an attempt that may have been stored. */
+  add(request: LoggedRequest): Fate | undefined {
+    const { line, response } = request;
+    if (isRuling(line)) return void this.addRuling(line);
+    const id = recordIdOf(line);
+    const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
+    // An observing gateway stops nothing. If its request did not reach the API, there was no connection.
+    if (response === "unasked" && fate !== "secondRecord") return line.mode ? "inconclusive" : "stopped";
+
+    if (fate === "secondRecord" && this.firstId && id) this.pairs.push([this.firstId.json, id.json]);
+    const isPut = namesItsRecord(line) && fate !== "secondRecord" && line.status !== 201;
+    if (fate === "sameRecord" || (fate && isPut)) this.harmless.add(this.attempts.length);
+    const content = this.numberOf(line.contentKey);
+    this.push(
+      {
+        time: request.startedAt,
+        status: line.status,
+        outcome: line.outcome === "applied" || line.outcome === "not-applied" ? line.outcome : "unknown",
+        id: id?.json,
+        location: line.evidence?.location,
+        delivered: wasDelivered(line),
+        content,
+        reason: this.attempts.length > 0 ? reasonFor(request, this.previous) : undefined,
+      },
+      id,
+    );
+    this.previous = request;
+    return fate;
+  }
+
+  /** Why the latest attempt is listed with those before it. */
+  get latestReason(): GroupReason | undefined {
+    return this.attempts.at(-1)?.reason;
+  }
+
+  /** Returns undefined unless the write reached the API more than once. */
+  group(): WriteGroup | undefined {
+    const { attempts, pairs } = this;
+    if (attempts.length < 2) return undefined;
+    const { operation, resource: path, requestId, minted = false } = this.first.line;
+    return { list: this.list(), operation, path, requestId, minted, attempts, pairs };
+  }
+
+  private list(): ListName {
+    const stored = this.attempts.filter(
+      ({ outcome }, at) => outcome !== "not-applied" && !this.harmless.has(at),
+    );
+    const seen = new Set<number>();
+    for (const { content, reason } of stored) {
+      if (seen.has(content) && reason && REASONS[reason].isRetry) return "retried";
+      seen.add(content);
+    }
+    return stored.length > 1 ? "unsure" : "harmless";
+  }
+
+  private fateOf({ line, response }: LoggedRequest, id: RecordId | undefined): Fate {
+    const comparison = compareIds((id && this.idsByText.get(id.text)) ?? this.firstId, id);
+    if (comparison === "different") return "secondRecord";
+    if (response === "unasked") return "stopped";
+    if (response !== "accepted") return response === "refused" ? "refused" : "inconclusive";
+    if (comparison === "same") {
+      // The same id may be that of a cart which has gained a line. Only a 200 after a 201 says that nothing was made.
+      const madeNothing = namesItsRecord(line) || (this.attempts[0].status === 201 && line.status === 200);
+      return madeNothing ? "sameRecord" : "sameId";
+    }
+    // If no earlier attempt is known to be applied, this one may have made the only record.
+    if (!this.wasApplied) return "inconclusive";
+    return namesItsRecord(line) ? "sameRecord" : "acceptedWithoutId";
+  }
+
+  private addMissingFirst(retry: LoggedLine): void {
+    const id = retry.firstId === undefined ? undefined : recordIdOf(retry, retry.firstId);
+    const wasApplied = retry.firstId !== undefined || ["replayed", "self_duplicate"].includes(retry.verdict);
+    const content = this.numberOf(retry.verdict === "request_id_reused" ? "another" : retry.contentKey);
+    const unseen = { time: undefined, status: undefined, location: undefined, delivered: undefined };
+    this.push(
+      { ...unseen, outcome: wasApplied ? "applied" : "unknown", id: id?.json, content, reason: undefined },
+      id,
+    );
+  }
+
+  /** A ruling says what became of the write's unknown attempt. To forget a write says nothing about that. */
+  private addRuling(ruling: LoggedLine): void {
+    const { verdict, outcome } = ruling;
+    const at = this.attempts.findLastIndex((attempt) => attempt.outcome === "unknown");
+    if (at === -1 || verdict !== "resolved" || (outcome !== "applied" && outcome !== "not-applied")) return;
+    this.attempts[at] = { ...this.attempts[at], outcome, id: ruling.id };
+    this.mayBeStored = this.attempts.some((attempt) => attempt.outcome !== "not-applied");
+  }
+
+  private push(attempt: GroupAttempt, id: RecordId | undefined): void {
+    this.attempts.push(attempt);
+    this.firstId ??= id;
+    if (id && !this.idsByText.has(id.text)) this.idsByText.set(id.text, id);
+    this.wasApplied ||= attempt.outcome === "applied";
+    this.mayBeStored ||= attempt.outcome !== "not-applied";
+  }
+
+  private numberOf(contentKey: string | undefined): number {
+    const number = this.contents.get(contentKey) ?? this.contents.size + 1;
+    this.contents.set(contentKey, number);
+    return number;
+  }
+}
+
+/** `previous` is undefined if the line of the attempt before is missing. */
+function reasonFor({ line, ownId }: LoggedRequest, previous: LoggedRequest | undefined): GroupReason {
+  const { evidence, caller, contentKey, requestId } = line;
+  const before = previous?.line;
+  if (evidence?.anonymous && (ownId?.length ?? 0) < UNIQUE_ID_LENGTH) return "anonymous";
+  if (ownId !== undefined) return before && before.caller !== caller ? "otherCredentials" : "sameId";
+  if (before && before.contentKey !== contentKey && before.requestId !== requestId) return "timestamp";
+  if (before && wasDelivered(before) === false) return "afterLoss";
+  if (before ? before.outcome !== "applied" : line.verdict === "outcome_unknown") return "afterError";
+  if (evidence?.saysRetry) return "header";
+  return evidence && evidence.arrivedAt < (before?.evidence?.answeredAt ?? 0) ? "overlap" : "content";
+}

@@ -1,0 +1,22 @@
+import { html, type Markup } from "../../util/markup.ts";
+import type { Timeline } from "./timeline.ts";
+import { figure, lapse, moment } from "./words.ts";
+
+/**
+ * Draws writes above duplicates, each on its own scale, because duplicates are often a hundredth of the writes.
+ * The bars are HTML boxes and not a drawing, so that the text keeps its size on any screen.
+ */
+export function timelineChart(timeline: Timeline): Markup {
+  const periods = timeline.periods();
+  const strip = (series: "writes" | "duplicates"): Markup => {
+    const peak = Math.max(...periods.map((period) => period[series]));
+    const label = `${series}, with a bar for each ${lapse(timeline.widthMs)}`;
+    const bars = periods.map(({ start, [series]: count }) => {
+      const bar = count > 0 && html`<i style="height:${((100 * count) / peak).toFixed(2)}%"></i>`;
+      return html`<span title="${moment(start)}: ${figure(count)} ${series}">${bar}</span>`;
+    });
+    return html`<p class="scale">${label}</p><div class="bars ${series}" role="img" aria-label="${label}">${bars}</div>`;
+  };
+  return html`${strip("writes")}${strip("duplicates")}
+    <p class="scale ends"><span>${moment(timeline.from)}</span><span>${moment(timeline.to)} UTC</span></p>`;
+}

@@ -1,0 +1,73 @@
+// The report's main finding: the attempts of one write that reached the API more than once. These are facts from the
+// journal. Nothing here says which record to keep, because a journal cannot show which one is in use.
+
+/** Why an attempt is listed with the ones before it. `isRetry` is false where it may also be a write of its own. */
+export const REASONS = {
+  sameId: { isRetry: true, text: "same request id" },
+  otherCredentials: { isRetry: true, text: "same request id, other credentials" },
+  afterLoss: { isRetry: true, text: "same content, after a lost answer" },
+  afterError: { isRetry: true, text: "same content, after an error" },
+  header: { isRetry: true, text: "same content, and a header calls it a retry" },
+  anonymous: { isRetry: false, text: "anonymous, so it may be someone else at the same address" },
+  timestamp: { isRetry: false, text: "only a timestamp differs" },
+  overlap: { isRetry: false, text: "same content, sent before the last was answered" },
+  content: { isRetry: false, text: "same content" },
+} as const;
+
+export type GroupReason = keyof typeof REASONS;
+
+/** Every group is on exactly one of these lists. The most pressing comes first. */
+export const LISTS = {
+  retried: {
+    title: "Retried writes that may have been stored more than once",
+    note: "The API accepted more than one attempt, or an attempt failed in a way that may have stored it. Look each attempt up in the API. The journal cannot show which record is in use, or whether one has been deleted.",
+  },
+  unsure: {
+    title: "Repeats that may be retries, or separate writes",
+    note: "These requests share their content or their request id, but the caller may have meant each of them. Ask whoever sent them.",
+  },
+  harmless: {
+    title: "Retried writes with no sign of a second record",
+    note: "The API refused the other attempts or returned the record that it had already made, or the write is a PUT or a DELETE.",
+  },
+} as const;
+
+export type ListName = keyof typeof LISTS;
+export const LIST_NAMES = Object.keys(LISTS) as ListName[];
+
+export interface GroupAttempt {
+  /** When it arrived. Undefined for a first attempt whose line is missing, and which is known only from its retry's. */
+  readonly time: number | undefined;
+  readonly status: number | undefined;
+  readonly outcome: "applied" | "not-applied" | "unknown";
+  /** The API's id as JSON text, so that a 64-bit number stays whole. */
+  readonly id: string | undefined;
+  /** The path in the answer's Location, if the id was taken from there. */
+  readonly location: string | undefined;
+  readonly delivered: boolean | undefined;
+  /** Attempts with equal content have the same number. The first attempt has 1. */
+  readonly content: number;
+  /** Undefined for the first attempt. */
+  readonly reason: GroupReason | undefined;
+}
+
+export interface WriteGroup {
+  readonly list: ListName;
+  /** The method, the tool or the mutation. */
+  readonly operation: string;
+  readonly path: string;
+  readonly requestId: string | undefined;
+  /** Whether the gateway made `requestId` up, because the first attempt brought none. */
+  readonly minted: boolean;
+  readonly attempts: readonly GroupAttempt[];
+  /** For each attempt that made a second record: the first id and its own, as JSON text. */
+  readonly pairs: readonly (readonly [string, string])[];
+}
+
+export function whyOf({ attempts }: WriteGroup): string {
+  return [...new Set(attempts.flatMap(({ reason }) => (reason ? REASONS[reason].text : [])))].join("; ");
+}
+
+export function contentDiffers({ attempts }: WriteGroup): boolean {
+  return attempts.some(({ content }) => content > 1);
+}

@@ -1,0 +1,140 @@
+import { DEFAULT_WINDOW } from "../../config/route-options.ts";
+import { UNIQUE_ID_LENGTH } from "../../engine/write.ts";
+import { compareIds, recordIdOf } from "./record-id.ts";
+import { isNewWrite, isRuling, type LoggedRequest, namesItsRecord, wasDelivered } from "./request.ts";
+
+// Decides which requests are attempts at one write. The gateway's own matches count first. Writes that it took for new
+// are then joined by their content, so that the result is the same under every preset and for every method.
+
+/** A request that differs from the one before can be its retry for this long, if that one may have had no answer. */
+const RETRY_AFTER_LOSS_MS = 60_000;
+/** If the one before was answered, a request that differs is taken for its retry for only this long. */
+const RETRY_AFTER_ANSWER_MS = 10_000;
+
+/** Splits a bucket into writes. Each write has its requests in order of arrival, and any rulings among them. */
+export function writesIn(bucket: readonly LoggedRequest[]): LoggedRequest[][] {
+  const earlier = new EarlierWrites();
+  const writes: LoggedRequest[][] = [];
+  for (const requests of matchedByGateway(bucket.toSorted(byArrival))) {
+    const write = earlier.continuedBy(requests[0]) ?? writes[writes.push([]) - 1];
+    for (const request of requests) write.push(request);
+    earlier.remember(write, requests);
+  }
+  return writes.map((write) => write.sort(byArrival));
+}
+
+/** Whether the caller had reason to retry: it got an error, or the answer did not reach it. */
+export function lacksSuccess({ line }: LoggedRequest): boolean {
+  return line.outcome !== "applied" || wasDelivered(line) === false;
+}
+
+/** `arrivedAt` is on the store's clock, so it orders the requests of gateways whose own clocks differ. */
+function byArrival(a: LoggedRequest, b: LoggedRequest): number {
+  return (a.line.evidence?.arrivedAt ?? a.startedAt) - (b.line.evidence?.arrivedAt ?? b.startedAt);
+}
+
+/** A line has the request id of the write that its request made or matched, so lines with one id are one write. */
+function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][] {
+  const writes: LoggedRequest[][] = [];
+  const byId = new Map<string, LoggedRequest[]>();
+  const applied = new Set<LoggedRequest[]>();
+  for (const request of requests) {
+    const { line } = request;
+    const key = `${line.caller} ${line.requestId}`;
+    let write = line.requestId === undefined ? undefined : byId.get(key);
+    if (write === undefined && isRuling(line)) continue;
+    // If an applied write's id is new to the gateway, it knows more than the journal shows, such as another tenant.
+    if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
+    write.push(request);
+    byId.set(key, write);
+    if (isNewWrite(line) && line.outcome === "applied") applied.add(write);
+  }
+  return writes;
+}
+
+/** A request, and the write that it is an attempt at. */
+interface Sighting {
+  readonly request: LoggedRequest;
+  readonly write: LoggedRequest[];
+}
+
+/** The latest request under each key by which a later one may continue its write. */
+class EarlierWrites {
+  private readonly byIdAndContent = new Map<string, Sighting>();
+  private readonly byCallerAndContent = new Map<string, Sighting>();
+  private readonly byCallerAndTimeless = new Map<string, Sighting>();
+  private readonly byContent = new Map<string, Sighting>();
+
+  remember(write: LoggedRequest[], requests: readonly LoggedRequest[]): void {
+    for (const request of requests) {
+      const { caller, contentKey, evidence } = request.line;
+      if (request.response === "unasked" || contentKey === undefined) continue;
+      const sighting = { request, write };
+      this.byContent.set(contentKey, sighting);
+      this.byCallerAndContent.set(`${caller} ${contentKey}`, sighting);
+      if (request.ownId) this.byIdAndContent.set(`${contentKey} ${request.ownId}`, sighting);
+      if (evidence?.timelessKey) this.byCallerAndTimeless.set(`${caller} ${evidence.timelessKey}`, sighting);
+    }
+  }
+
+  /** Returns the earlier write that this request is a further attempt at, if there is one. */
+  continuedBy(request: LoggedRequest): LoggedRequest[] | undefined {
+    const write =
+      request.ownId === undefined ? this.withEqualContent(request) : this.underOtherCredentials(request);
+    if (write === undefined && request.response === "accepted") this.noteNearMatches(request);
+    return write;
+  }
+
+  private underOtherCredentials({ ownId = "", line }: LoggedRequest): LoggedRequest[] | undefined {
+    const earlier = this.byIdAndContent.get(`${line.contentKey} ${ownId}`);
+    if (earlier === undefined || earlier.request.line.caller === line.caller) return undefined;
+    // Two callers may pick the same short id by chance, so a short id counts only where a retry was to be expected.
+    return ownId.length >= UNIQUE_ID_LENGTH || lacksSuccess(earlier.request) ? earlier.write : undefined;
+  }
+
+  private withEqualContent(request: LoggedRequest): LoggedRequest[] | undefined {
+    const { line } = request;
+    const equal = this.byCallerAndContent.get(`${line.caller} ${line.contentKey}`);
+    const alike = this.byCallerAndTimeless.get(`${line.caller} ${line.evidence?.timelessKey}`);
+    const earlier = equal ?? alike;
+    if (earlier === undefined) return undefined;
+    const isRecent = equal
+      ? pauseBetween(equal.request, request) <= DEFAULT_WINDOW
+      : followsSoon(earlier.request, request);
+    if (!isRecent) return undefined;
+    // Equal PUTs, DELETEs and queries are everyday traffic, so they count only with a sign of a retry or of a second record.
+    const isEveryday = namesItsRecord(line) || line.rule === "query";
+    const hasOtherId = compareIds(recordIdOf(earlier.request.line), recordIdOf(line)) === "different";
+    return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;
+  }
+
+  /** A new write that is like an earlier one is not listed, but it raises a question in the suggested settings. */
+  private noteNearMatches(request: LoggedRequest): void {
+    const { line, tally, ownId } = request;
+    if (namesItsRecord(line)) return;
+    const own = this.byCallerAndContent.get(`${line.caller} ${line.contentKey}`)?.request;
+    if (
+      ownId !== undefined &&
+      own &&
+      own.ownId !== ownId &&
+      own.response !== "refused" &&
+      followsSoon(own, request)
+    ) {
+      tally.counts.repeats++;
+      tally.note("newRequestId", line);
+    }
+    const other = this.byContent.get(line.contentKey ?? "")?.request;
+    const collides =
+      other && other.line.caller !== line.caller && pauseBetween(other, request) <= DEFAULT_WINDOW;
+    if (collides || line.verdict === "third_party_collision") tally.note("severalCallers", line);
+  }
+}
+
+function followsSoon(earlier: LoggedRequest, request: LoggedRequest): boolean {
+  const mayBeLost = lacksSuccess(earlier) || request.line.evidence?.proxied;
+  return pauseBetween(earlier, request) <= (mayBeLost ? RETRY_AFTER_LOSS_MS : RETRY_AFTER_ANSWER_MS);
+}
+
+function pauseBetween(earlier: LoggedRequest, request: LoggedRequest): number {
+  return request.startedAt - earlier.line.endedAt;
+}

@@ -1,0 +1,92 @@
+import { detached, type LoggedLine } from "./entry.ts";
+import type { Tally } from "./tally.ts";
+
+/**
+ * What the API said to a request. `failed` covers every answer that says nothing about the request's content, and no
+ * answer at all. `unasked` means that the request did not reach the API.
+ */
+export type ApiResponse = "accepted" | "refused" | "failed" | "unasked";
+
+/** A journal line that is held until the lines which may belong to the same write have been read. */
+export interface LoggedRequest {
+  readonly line: LoggedLine;
+  /** The counts of the request's route. */
+  readonly tally: Tally;
+  readonly response: ApiResponse;
+  /** The request id, if the request brought it. The line's own `requestId` may be minted, or be an earlier write's. */
+  readonly ownId: string | undefined;
+  readonly startedAt: number;
+}
+
+const MAX_PATH_LENGTH = 300;
+const DUPLICATE_VERDICTS = ["replayed", "self_duplicate", "in_progress", "outcome_unknown"];
+const SENT_VERDICTS = ["forwarded", "upstream_lost", "upstream_timeout"];
+/** These statuses refuse the caller whatever it sent, so they do not show that the API recognised a duplicate. */
+const NOT_ABOUT_CONTENT = [401, 407, 429];
+
+export function requestOf(line: LoggedLine, tally: Tally): LoggedRequest {
+  const { resource, endedAt, ms, minted, verdict, evidence, requestId } = line;
+  const broughtId = minted !== true && (evidence ? !evidence.newRequestId : verdict !== "self_duplicate");
+  const isLong = resource.length > MAX_PATH_LENGTH;
+  return {
+    line: isLong ? { ...line, resource: detached(`${resource.slice(0, MAX_PATH_LENGTH)}…`) } : line,
+    tally,
+    response: responseIn(line),
+    ownId: broughtId ? requestId : undefined,
+    startedAt: endedAt - ms,
+  };
+}
+
+/** Whether the gateway matched this request with an earlier write of its caller's. */
+export function isDuplicate({ verdict }: LoggedLine): boolean {
+  return DUPLICATE_VERDICTS.includes(verdict);
+}
+
+/** Whether the gateway looked for an earlier write, and found none. */
+export function isNewWrite({ verdict, attempt, mode }: LoggedLine): boolean {
+  return SENT_VERDICTS.includes(verdict) && attempt === 1 && mode !== "unguarded";
+}
+
+/** Whether the line says what an operator, a probe or a receipt found out about an unknown write. */
+export function isRuling({ verdict }: LoggedLine): boolean {
+  return verdict === "resolved" || verdict === "forgotten";
+}
+
+/** A PUT or a DELETE names the record that it changes, so sending it again should make no second one. */
+export function namesItsRecord({ protocol, operation }: LoggedLine): boolean {
+  return !protocol && (operation === "PUT" || operation === "DELETE");
+}
+
+export function isUnknown({ line, response }: LoggedRequest): boolean {
+  return (line.outcome === "unknown" && response !== "refused") || line.verdict === "outcome_unknown";
+}
+
+/** Whether the gateway handed the API's answer on. Only an observing gateway notes that, so it may be undefined. */
+export function wasDelivered({ layer, evidence }: LoggedLine): boolean | undefined {
+  if (layer === "network") return false;
+  return evidence?.answeredAt === undefined ? undefined : evidence.answeredAt !== null;
+}
+
+function responseIn(line: LoggedLine): ApiResponse {
+  const { outcome, layer, protocol, verdict, status = 0 } = line;
+  if (!reachedApi(line)) return "unasked";
+  if (outcome === "applied") return "accepted";
+  // A tool or a resolver has no 409. It refuses a duplicate by failing, which the journal calls unknown.
+  const failedDuplicate =
+    protocol && layer === "upstream" && ["replayed", "self_duplicate"].includes(verdict);
+  const isAboutContent =
+    (status < 300 || (status >= 400 && status < 500)) && !NOT_ABOUT_CONTENT.includes(status);
+  return (outcome === "not-applied" || failedDuplicate) && isAboutContent ? "refused" : "failed";
+}
+
+function reachedApi(line: LoggedLine): boolean {
+  const { mode, verdict, outcome, status, layer, firstId } = line;
+  if (verdict === "upstream_unreachable" || (mode && layer === "network" && outcome === "not-applied"))
+    return false;
+  if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
+  if (layer === "upstream" || layer === "network") return true;
+  // The earliest journals have no `mode`. There, an answer that the gateway never gives with this verdict is the API's.
+  if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
+  if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
+  return outcome === "not-applied" && isDuplicate(line);
+}
