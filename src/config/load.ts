@@ -83,9 +83,10 @@ function fromVariables(env: Environment): Override[] {
 function valueOfVariable(name: string, text: string): unknown {
   const items = text.split(",").map((item) => item.trim());
   if (name === "WRITEGATE_ADMIN_TOKENS") {
-    const pairs = items.map((item) => /^([^=]+)=(.*[^=].*)$/.exec(item)?.slice(1));
-    // Text that is not all pairs stays text, which the schema refuses without repeating a token.
-    return pairs.every((pair) => pair !== undefined) ? Object.fromEntries(pairs) : text;
+    const pairs = items.map((item) => /^([^=]+?)\s*=(.*[^=].*)$/.exec(item)?.slice(1));
+    const tokens = Object.fromEntries(pairs.filter((pair) => pair !== undefined));
+    // If an item is no pair or repeats a name, the text is passed on, and the schema refuses it without showing it.
+    return Object.keys(tokens).length === items.length ? tokens : text;
   }
   const isList = LISTS.includes(name) || (name === "WRITEGATE_TRUST_PROXY" && items.length > 1);
   return isList ? items : text;
