@@ -2,7 +2,7 @@ import type { Field } from "../../adapter/content.ts";
 import type { Rule } from "../../journal/line.ts";
 import { wordsOf } from "../../util/words.ts";
 import { isPayment, isPrice } from "./payment.ts";
-import { type Verb, verbOf } from "./verbs.ts";
+import type { Verb } from "./verbs.ts";
 
 // Recognises POSTs that are no writes. A write that is taken for one of them can be made twice, so each rule is narrow.
 
@@ -49,16 +49,6 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;
   return rule === "query" && fields.some((field) => isPayment(field) || isPrice(field)) ? undefined : rule;
-}
-
-/** For tools that know nothing of a POST but its path. */
-export function isNoWriteByPath(target: string): boolean {
-  const verb = verbOf(target);
-  return (
-    verb.readRule === "read" ||
-    /^git (upload|receive) pack$/.test(verb.words.join(" ")) ||
-    subjectOfLogin(verb) === "login"
-  );
 }
 
 /** What the end of a path names, if that is logging in, or a session or a token. */
