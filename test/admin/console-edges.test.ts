@@ -59,7 +59,10 @@ describe.runIf(hasChromium).each(SETUPS)("on %s", (_name, width, onPostgres) => 
       );
       const overlap = (a, b) =>
         a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-      expect(boxes).toHaveLength(4);
+      expect([boxes.length, await page.evaluate(() => document.documentElement.scrollWidth)]).toEqual([
+        4,
+        each,
+      ]);
       expect(
         boxes.filter(
           (box) => box.isCut || box.left < 0 || box.right > each || boxes.some((b) => overlap(box, b)),
