@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: "Answers are being lost. The console shows which layer fails."
 
+      - alert: WritegateReceiptsDistrusted
+        expr: max by (job, route) (writegate_receipts_trusted{state="distrusted"}) == 0
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.route }} has missed a receipt, so its failed writes stay unknown."
+          description: "`writegate receipts status` names the mistake, and the command to run once it is fixed."
+
       - alert: WritegateManyDuplicates
         expr: |
           sum by (job, route) (rate(writegate_requests_total{verdict=~"self_duplicate|third_party_collision"}[10m]))

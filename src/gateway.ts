@@ -65,7 +65,7 @@ export async function startGateway(
   let phase: Phase = "starting";
 
   try {
-    await deps.receipts.openFor(routes.all());
+    (await deps.receipts.prepare(routes.all()))();
     const breakers = new Breakers(log, (open) => meter?.showBreakers(open));
     breakers.use(routes);
     const settler = new Settler(new UnknownWrites(store, runtime), { ...deps, breakers });
@@ -84,12 +84,13 @@ export async function startGateway(
         throw error instanceof StoreError ? new SettingsError(`the store failed: ${error.message}`) : error;
       });
       await deps.protocols.loadFor(next.routes.all());
-      await deps.receipts.openFor(next.routes.all());
+      const takeReceipts = await deps.receipts.prepare(next.routes.all());
       const takeKeying = await formerRoutes.prepare(nextConfig, next.routes);
       if (phase !== "ready") throw new SettingsError(NO_MORE_RELOADS);
       return () => {
         if (phase !== "ready") return;
         settings = next;
+        takeReceipts();
         listener.use(next);
         takeKeying();
         breakers.use(next.routes);

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { FastifyPluginCallback } from "fastify";
 import { parseSettings, SettingsError } from "./config/parse.ts";
-import type { Settings } from "./config/schema.ts";
+import type { Config, Settings } from "./config/schema.ts";
 import { UnknownWrites } from "./engine/unknown-writes.ts";
 import { Settler } from "./http/settler.ts";
 import { Log } from "./journal/log.ts";
@@ -16,7 +16,7 @@ import { Outbound } from "./library/web/fetch.ts";
 import type { Handler } from "./library/web/handler.ts";
 import { guardHandler } from "./library/web/handler.ts";
 import { withHttp } from "./protocols.ts";
-import { type Outputs, openServices } from "./services.ts";
+import { type OpenServices, type Outputs, openServices } from "./services.ts";
 
 export { StoreError } from "./engine/store-error.ts";
 export { NotApplied, WriteRefused } from "./library/functions/errors.ts";
@@ -78,16 +78,12 @@ export async function createGuard(settings: GuardSettings = {}, outputs: Outputs
     throw new SettingsError("probe.headers: only a gateway probes with credentials of its own. Leave it out");
 
   const services = await openServices(config, outputs.journal, new Log(outputs.log ?? process.stderr));
-  const host = new InProcess(config, await withHttp(services));
-  const adminUrl = await services
-    .listenToOperators(() => (host.draining ? "draining" : "ready"))
-    .catch(async (error: unknown) => {
-      await services.close();
-      throw error;
-    });
+  const { host, adminUrl } = await startHost(config, services).catch(async (error: unknown) => {
+    await services.close();
+    throw error;
+  });
   services.admin?.unref();
   const { receipts } = host.deps;
-  await receipts.openFor(services.routes.all());
   const settler = new Settler(new UnknownWrites(services.store, services.runtime), host.deps);
   settler.use(services);
   const functions = new FunctionWrites(services, config);
@@ -110,4 +106,16 @@ export async function createGuard(settings: GuardSettings = {}, outputs: Outputs
       return closing;
     },
   };
+}
+
+/** The databases of receipts are opened last, so that after a failure only the services need closing. */
+async function startHost(
+  config: Config,
+  services: OpenServices,
+): Promise<{ host: InProcess; adminUrl: string | undefined }> {
+  const host = new InProcess(config, await withHttp(services));
+  const openReceipts = await host.deps.receipts.prepare(services.routes.all());
+  const adminUrl = await services.listenToOperators(() => (host.draining ? "draining" : "ready"));
+  openReceipts();
+  return { host, adminUrl };
 }

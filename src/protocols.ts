@@ -7,7 +7,7 @@ import type { Channel, Request } from "./http/channel.ts";
 import type { HttpServices } from "./http/exchange.ts";
 import { Identifier } from "./http/identity/identifier.ts";
 import type { Protocol, Protocols } from "./http/protocol.ts";
-import { RouteReceipts } from "./http/receipts.ts";
+import { RouteReceipts } from "./http/receipts/routes.ts";
 import { Rest } from "./http/rest/rest.ts";
 import { Dispatcher } from "./mcp/dispatcher.ts";
 import { Mcp } from "./mcp/http/mcp.ts";

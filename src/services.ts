@@ -81,8 +81,7 @@ export async function openServices(
     engine,
     notes,
     // The driver is loaded only if a route needs it.
-    openReceipts: async (address, warn) =>
-      (await import("./store/receipts/table.ts")).PostgresReceipts.open(address, warn),
+    loadReceipts: async () => (await import("./store/receipts/table.ts")).PostgresReceipts.open,
     transactionOn: (client) => new PostgresTransaction(client, () => store.now()),
     journal,
     log,

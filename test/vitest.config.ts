@@ -25,7 +25,7 @@ const scenariosOn = (store) => ({
   test: {
     name: store,
     include: [
-      "test/scenarios/{admin,answers,crashes,answered,changed-settings,credentials,duplicates,lookup,lost-answers,outcomes,probes,own-probes,pseudonyms,rulings,undoing,write-admin}.test.ts",
+      "test/scenarios/{admin,answers,crashes,answered,changed-settings,credentials,duplicates,effect-key,lookup,lost-answers,outcomes,probes,own-probes,pseudonyms,rulings,undoing,write-admin}.test.ts",
     ],
     env: { TEST_STORE: store },
   },
@@ -36,7 +36,7 @@ const scenariosIn = (framework) => ({
   test: {
     name: framework,
     include: [
-      "test/scenarios/{answered,content,credentials,duplicates,large-bodies,lookup,lost-answers,no-writes,outcomes,probes,write-admin}.test.ts",
+      "test/scenarios/{answered,content,credentials,duplicates,effect-key,large-bodies,lookup,lost-answers,no-writes,outcomes,probes,write-admin}.test.ts",
     ],
     env: { TEST_FRAMEWORK: framework },
   },

@@ -33,6 +33,10 @@ export interface Dialect {
   readonly settle?: string;
 }
 
+/** On a route with receipts a new request id is bad advice, because its new effect key could repeat a charge. */
+const ASK_OPERATOR =
+  "Its receipt cannot settle that, and neither can a retry. An operator can, with: writegate writes resolve REQUEST_ID --applied or --not-applied";
+
 export const NO_ROOM = overloaded("The gateway holds too many writes at once.", "maxBuffered");
 const BEHIND = overloaded("The gateway has more writes at once than it can keep up with.");
 export const NO_DISK = overloaded("The gateway holds too many large bodies at once.");
@@ -79,7 +83,11 @@ function explainDuplicate(
       }
       return {
         reason: kind,
-        detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. Check with the API. If it was not, ${repeat}.${settle ?? setting("probe, notApplied or onUnknown: resend")}`,
+        detail: `You sent this write ${ago(now - record.sentAt)}, and it may have been applied. ${
+          write.receipt
+            ? ASK_OPERATOR
+            : `Check with the API. If it was not, ${repeat}.${settle ?? setting("probe, notApplied or onUnknown: resend")}`
+        }`,
       };
     default:
       if (withheld === "undone")
@@ -146,11 +154,13 @@ export function unavailable(retryAfterMs: number): Problem {
 }
 
 /** `write` is undefined for a request that is not guarded. */
-export function lost(cause: string, write: Write | undefined): Problem {
-  const retryable = write !== undefined && retrySettles(write);
+export function lost(cause: string, write: Write | undefined, receiptMayTell = false): Problem {
+  const retryable = write !== undefined && retrySettles(write, receiptMayTell);
   const advice = retryable
     ? "Send the same request again to settle it."
-    : "Check with the API before you send it again.";
+    : write?.receipt
+      ? ASK_OPERATOR
+      : "Check with the API before you send it again.";
   return {
     reason: "upstream_lost",
     retryable,
@@ -179,8 +189,12 @@ export function timedOut(write: Write | undefined): Problem {
 }
 
 /** For an attempt that got no answer. `write` is undefined if no claim covers it. */
-export function explainFailure({ sent, cause }: Failure, write: Write | undefined): Problem {
-  return sent ? lost(cause, write) : unreachable(cause);
+export function explainFailure(
+  { sent, cause }: Failure,
+  write: Write | undefined,
+  receiptMayTell = false,
+): Problem {
+  return sent ? lost(cause, write, receiptMayTell) : unreachable(cause);
 }
 
 export function unguardedProblem(onlyReads: boolean, { sent, cause }: Failure): Problem {

@@ -53,7 +53,7 @@ export function open(
   { record, entry: { body = NO_BYTES } }: StoredWrite,
   intent: Intent,
 ): PlainAnswer | undefined {
-  if (!("since" in record)) return undefined;
+  if (record.state !== "applied" && record.state !== "unknown") return undefined;
   const { response, seal } = record;
   if (seal === undefined) return response && { head: response, body };
   const plain = unsealed(body, seal, intent);

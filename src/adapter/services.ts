@@ -3,7 +3,7 @@ import type { ReceiptsAddress } from "../config/receipts.ts";
 import type { Routes } from "../config/routes.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Notes } from "../engine/notes.ts";
-import type { ReceiptTable } from "../engine/receipts.ts";
+import type { ReceiptTable } from "../engine/receipts/table.ts";
 import type { Queryable, Transaction } from "../engine/transaction.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
@@ -20,7 +20,7 @@ export interface Services {
   readonly notes: Notes;
   readonly journal: Journal;
   readonly log: Log;
-  /** A database that cannot be used stops nothing, and is reported to `warn`. */
-  openReceipts(address: ReceiptsAddress, warn: (message: string) => void): Promise<OpenReceipts>;
+  /** Loads the driver, and returns what opens a table. A database that cannot be used stops nothing, and is reported to `warn`. */
+  loadReceipts(): Promise<(address: ReceiptsAddress, warn: (message: string) => void) => OpenReceipts>;
   transactionOn(client: Queryable): Transaction;
 }

@@ -4,6 +4,7 @@ import { shownUpstream } from "../config/describe.ts";
 import { SettingsError } from "../config/parse.ts";
 import { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
+import { Notes } from "../engine/notes.ts";
 import { goesOnWithoutStore, type Ms } from "../engine/policy.ts";
 import type { Runtime } from "../engine/runtime.ts";
 import { logStoreError } from "../engine/runtime.ts";
@@ -21,6 +22,7 @@ import { LabelSet, type Meter, type Sample } from "./meter.ts";
 import { Metrics } from "./metrics.ts";
 import { pages, SAFETY_HEADERS } from "./pages.ts";
 import { nameOfToken } from "./tokens.ts";
+import { TrustAdmin } from "./trust.ts";
 import { Writes } from "./writes.ts";
 
 export type Phase = "starting" | "ready" | "draining";
@@ -109,7 +111,8 @@ export class Admin implements Meter {
   private addRoutes({ store, runtime, journal, log, phase }: AdminDeps): void {
     const { app, routes, metrics, activity } = this;
     const writeAdmin = new WriteAdmin(store, runtime, (facts) => routes.of(facts));
-    const health = new HealthChecks(writeAdmin, runtime);
+    const trustAdmin = new TrustAdmin(new Notes(store, runtime), routes);
+    const health = new HealthChecks(writeAdmin, trustAdmin, runtime);
     const writes = new Writes(writeAdmin, routes, journal.pseudonyms);
     const startedAt = new Date().toISOString();
     // A gateway that observes or forwards goes on serving without its store, so a load balancer must not drop it then.
@@ -125,11 +128,14 @@ export class Admin implements Meter {
       if (storeWorks) return "ready\n";
       return reply.code(needsStore() ? 503 : 200).send("the store is unavailable\n");
     });
-    app.get("/metrics", async (_request, reply) =>
-      reply.type(metrics.contentType).send(await metrics.text(await health.countUnknown())),
-    );
+    app.get("/metrics", async (_request, reply) => {
+      const [unknown, trust] = await Promise.all([health.countUnknown(), health.trust()]);
+      metrics.showTrust(trust);
+      return reply.type(metrics.contentType).send(await metrics.text(unknown));
+    });
 
     const overview = async (): Promise<Overview> => ({
+      receipts: await health.trust(),
       unknown: (await health.countUnknown()) ?? null,
       breakers: Object.entries(this.breakers).flatMap(([upstream, isOpen]) => (isOpen ? { upstream } : [])),
       awaited: await writes.awaited().catch((error) => logStoreError(runtime, error) ?? NONE_AWAITED),
@@ -141,7 +147,17 @@ export class Admin implements Meter {
       routes: activity.table(),
     });
     const operatorWith = (token: string): string | undefined => nameOfToken(token, this.config.admin);
-    app.register(api, { prefix: "/api", operatorWith, writeAdmin, routes, journal, overview, runtime, log });
+    app.register(api, {
+      prefix: "/api",
+      operatorWith,
+      writeAdmin,
+      trustAdmin,
+      routes,
+      journal,
+      overview,
+      runtime,
+      log,
+    });
     app.register(pages);
   }
 }

@@ -19,14 +19,17 @@ import {
   resolveBody,
   searchQuery,
   subjectOf,
+  trustBody,
 } from "./requests.ts";
 import { type Operator, Rulings } from "./rulings.ts";
+import type { TrustAdmin } from "./trust.ts";
 import { itemJson, Writes } from "./writes.ts";
 
 export interface ApiParts {
   /** Returns the name of the operator whose token this is, or undefined for a wrong token. */
   operatorWith(token: string): string | undefined;
   readonly writeAdmin: WriteAdmin;
+  readonly trustAdmin: TrustAdmin;
   readonly journal: Journal;
   readonly routes: Routes;
   readonly runtime: Runtime;
@@ -43,7 +46,7 @@ type OneWrite = { Params: { write: string } };
 
 /** Serves the calls under `/api`, each of which needs a token. `docs/admin.md` describes them. */
 export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> {
-  const { writeAdmin, routes, journal, overview } = parts;
+  const { writeAdmin, trustAdmin, routes, journal, overview } = parts;
   const writes = new Writes(writeAdmin, routes, journal.pseudonyms);
   const rulings = new Rulings(writeAdmin, routes, journal);
 
@@ -109,6 +112,12 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     rulings.resolveAll(parsed(resolveAllBody, documentIn(request).value), operatorOf(request)),
   );
   app.get("/search", async ({ query }) => writes.search(parsed(searchQuery, query).prefix));
+  app.get("/receipts", async () => ({ routes: await trustAdmin.list() }));
+  app.post("/receipts/trust", async (request) => {
+    const restored = await trustAdmin.restore(parsed(trustBody, documentIn(request).value), writeAdmin.now());
+    parts.log.info(`the operator ${operatorOf(request).name} trusts the receipts of ${restored.route}`);
+    return restored;
+  });
   if (overview) app.get("/overview", overview);
   app.post("/compare", async (request) =>
     compare(parsed(comparisonSchema, documentIn(request).value), routes),

@@ -9,7 +9,7 @@ export function handleIn(name: string): string | undefined {
   return digits && `w:${digits.toLowerCase()}`;
 }
 
-export const OUTCOMES = ["unknown", "in-flight", "applied"] as const;
+export const OUTCOMES = ["unknown", "in-flight", "applied", "voided"] as const;
 
 /** A write as operators see it. `docs/admin.md` describes each member. The API also sends `id`, the value of `id_json`. */
 export interface WriteItem {
@@ -21,6 +21,7 @@ export interface WriteItem {
   readonly request_id: string;
   readonly minted: boolean;
   readonly content_key: string;
+  readonly effect_key: string;
   readonly caller: string;
   readonly sent_at: string;
   readonly settled_at: string | null;
@@ -120,7 +121,19 @@ export interface RouteRow {
   readonly total_ms: number;
 }
 
+/** Whether the voids of one route with receipts count as proof. */
+export interface RouteTrust {
+  readonly route: string;
+  readonly api: string | null;
+  readonly state: "trusted" | "unproven" | "distrusted";
+  readonly detail: string;
+  /** These two are null unless the route is distrusted: when its mistake was seen, and the command that restores trust. */
+  readonly missed_at: string | null;
+  readonly command: string | null;
+}
+
 export interface Overview {
+  readonly receipts: readonly RouteTrust[];
   readonly gateway: string;
   readonly upstream: string;
   readonly phase: string;

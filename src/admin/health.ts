@@ -1,14 +1,18 @@
 import { logStoreError, type Runtime } from "../engine/runtime.ts";
 import type { WriteAdmin } from "../engine/write-admin.ts";
-import type { UnknownBacklog } from "./contract.ts";
+import type { RouteTrust, UnknownBacklog } from "./contract.ts";
+import type { TrustAdmin } from "./trust.ts";
 
 /** The store queries behind `/readyz` and `/metrics`. These need no token, so concurrent requests share one query. */
 export class HealthChecks {
   readonly storeWorks: () => Promise<boolean>;
   /** Resolves to undefined while the store is down. */
   readonly countUnknown: () => Promise<UnknownBacklog | undefined>;
+  /** Resolves to an empty list while the store is down. */
+  readonly trust: () => Promise<RouteTrust[]>;
 
-  constructor(writeAdmin: WriteAdmin, runtime: Runtime) {
+  constructor(writeAdmin: WriteAdmin, trustAdmin: TrustAdmin, runtime: Runtime) {
+    this.trust = shared(() => trustAdmin.configured().catch((error) => logStoreError(runtime, error) ?? []));
     this.storeWorks = shared(() =>
       writeAdmin.check().then(
         () => true,

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { OpenBreakers } from "../http/breaker.ts";
-import type { UnknownBacklog } from "./contract.ts";
+import type { RouteTrust, UnknownBacklog } from "./contract.ts";
 import type { Sample } from "./meter.ts";
 
 /** The histogram's buckets reach from a replay on loopback to the default `timeout`. */
@@ -56,6 +56,17 @@ export class Metrics {
     help: "The age of the oldest of them, or 0.",
     registers: [this.registry],
   });
+  private readonly trusted = new Gauge({
+    name: "writegate_receipts_trusted",
+    help: "1 if the voids of this route count as proof. 0 if it has missed a receipt, or has not yet shown one.",
+    labelNames: ["route", "state"],
+    registers: [this.registry],
+  });
+
+  showTrust(routes: readonly RouteTrust[]): void {
+    this.trusted.reset();
+    for (const { route, state } of routes) this.trusted.set({ route, state }, Number(state === "trusted"));
+  }
 
   count({ route, verdict, mode, ms }: Sample, action: string | undefined): void {
     const name = route ?? "(unmatched)";

@@ -52,7 +52,10 @@ export const listQuery = selection
       .default(100),
     cursor: cursor.optional(),
   })
-  .transform(({ outcome, ...rest }) => ({ state: outcome, ...rest }));
+  .transform(({ outcome, ...rest }) => ({
+    state: outcome === "voided" ? ("not-applied" as const) : outcome,
+    ...rest,
+  }));
 
 export const incidentsQuery = selection.safeExtend({ seen_at: exactTime.optional() });
 
@@ -87,3 +90,8 @@ export const resolveBody = namedAttempt
 export const resolveAllBody = incidentsQuery.safeExtend({ outcome, cursor: cursor.optional() });
 
 export type RulingOnAll = z.output<typeof resolveAllBody>;
+
+export const trustBody = z.strictObject({
+  route: text("use the match of a route, such as POST /orders"),
+  api: text("use the name in the setting api").optional(),
+});

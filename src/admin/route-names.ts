@@ -16,15 +16,15 @@ export function routeNameOf(record: WriteFacts): string {
  * The case of a path or a tool does, because `/payouts` and `/Payouts` are listed as two routes.
  */
 export function isOnRoute(record: WriteFacts, typed: string): boolean {
-  const wanted = tidy(typed);
+  const wanted = tidyRouteName(typed);
   const requests = [matchOf(record), `${record.operation} ${pathOf(record.resource)}`];
   const paths = requests.map((request) => request.replace(/^\S+\s+/, ""));
   return [routeNameOf(record), ...requests, ...paths, record.action ?? ""].some(
-    (name) => tidy(name) === wanted,
+    (name) => tidyRouteName(name) === wanted,
   );
 }
 
-function tidy(name: string): string {
+export function tidyRouteName(name: string): string {
   return name
     .trim()
     .replace(/\s+/g, " ")

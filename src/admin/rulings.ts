@@ -3,7 +3,7 @@ import { apiIdOf } from "../engine/record.ts";
 import { type Resolution, type Ruling, rulingOnOneOf, type Subject } from "../engine/rules/ruling.ts";
 import type { Confirmation } from "../engine/rules/settle.ts";
 import type { Listed, RulingResult, WriteAdmin } from "../engine/write-admin.ts";
-import { answerOf, appliedBy } from "../http/receipts.ts";
+import { answerOf, appliedBy } from "../http/receipts/answer.ts";
 import { keepWithoutCaller } from "../http/stored-answer.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Settled } from "./contract.ts";
@@ -54,8 +54,11 @@ export class Rulings {
     const route = this.routes.of(record);
     if (route.protocol !== "http" || record.call)
       throw invalid("A tool call or a mutation takes only an id, and no status or body.");
-    const answer = answerOf({ status, answer: json ?? null, isCut: false }, route);
-    const kept = appliedBy(answer, () => keepWithoutCaller(answer, record.resource));
+    const answer = answerOf(
+      { status, headers: null, answer: Buffer.from(json ?? ""), isTooLarge: false },
+      route,
+    );
+    const kept = appliedBy(answer, record, () => keepWithoutCaller(answer, record.resource));
     if (kept.response) return kept;
     throw invalid(
       "The body is past maxStoredResponse, or may hold a credential, which needs storeKey. Leave it out.",
@@ -104,7 +107,7 @@ export class Rulings {
     const { record, state, failure } = result.write;
     const item = itemOf(result.write, journal.pseudonyms);
     const { protocol } = this.routes.of(record);
-    const lastOutcome = state === "applied" ? state : "unknown";
+    const lastOutcome = state === "in-flight" ? "unknown" : state;
     journal.print({
       request_id: item.request_id,
       minted: item.minted,

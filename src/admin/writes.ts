@@ -3,6 +3,7 @@ import { cursorBefore, listingOf } from "../engine/listing.ts";
 import type { Ms } from "../engine/policy.ts";
 import { flightLimit } from "../engine/policy.ts";
 import { apiIdOf } from "../engine/record.ts";
+import { effectKeyOf } from "../engine/rules/effect-key.ts";
 import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { Pseudonyms } from "../journal/pseudonyms.ts";
 import { withNewMembers } from "../json/text.ts";
@@ -103,16 +104,18 @@ export function itemOf(
   { key, record, state, failure, expiresAt }: Listed,
   pseudonyms: Pseudonyms,
 ): WriteItem {
-  const settledAt = record.state === "applied" ? record.since : failure?.since;
+  const settledAt = "since" in record ? record.since : failure?.since;
   return {
     write: key,
-    outcome: state,
+    // The only writes that are listed though they were not applied are the voided ones.
+    outcome: state === "not-applied" ? "voided" : state,
     operation: record.action ?? record.operation,
     resource: record.resource,
     route: record.route ?? null,
     request_id: record.requestId,
     minted: record.minted,
     content_key: record.contentKey,
+    effect_key: effectKeyOf(record),
     caller: pseudonyms.caller(record.caller),
     sent_at: isoTime(record.sentAt),
     settled_at: settledAt === undefined ? null : isoTime(settledAt),

@@ -16,7 +16,7 @@ Usage:
   writegate report [JOURNAL...]     show which writes run twice, and suggest settings
   writegate check --config FILE     check settings, and reach the store and the API
   writegate routes OPENAPI-FILE     draft routes from an OpenAPI document
-  writegate receipts                print the SQL for exactly-once writes on Postgres
+  writegate receipts                print the SQL for exactly-once writes, or manage their trust
 
 Run writegate COMMAND --help for its options, or writegate --version.
 `;

@@ -2,11 +2,13 @@ import { constants, createWriteStream, existsSync, openSync, statSync } from "no
 import type { Writable } from "node:stream";
 import Fastify from "fastify";
 import { api } from "../admin/api.ts";
+import { TrustAdmin } from "../admin/trust.ts";
 import { routesOfKeying } from "../config/keying.ts";
 import { loadSettings } from "../config/load.ts";
 import { Registry } from "../config/registry.ts";
 import { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
+import { Notes } from "../engine/notes.ts";
 import { systemRuntime } from "../engine/runtime.ts";
 import { shareSecret } from "../engine/store-secret.ts";
 import { WriteAdmin } from "../engine/write-admin.ts";
@@ -55,6 +57,7 @@ export async function storeTransport(
   const app = Fastify().register(api, {
     operatorWith: () => NO_TOKEN,
     writeAdmin,
+    trustAdmin: new TrustAdmin(new Notes(store, runtime), routes),
     routes,
     journal,
     runtime,

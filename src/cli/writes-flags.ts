@@ -3,11 +3,10 @@ import { exactTime } from "../admin/moments.ts";
 import { selection } from "../admin/requests.ts";
 import type { QueryParameters } from "./admin-client.ts";
 import { parseFlags, UsageError } from "./flags.ts";
+import { GATEWAY_FLAGS } from "./reach-gateway.ts";
 
 const OPTIONS = {
-  admin: { type: "string" },
-  store: { type: "string" },
-  config: { type: "string" },
+  ...GATEWAY_FLAGS,
   outcome: { type: "string" },
   find: { type: "string" },
   limit: { type: "string" },

@@ -1,5 +1,6 @@
 import { type Incident, type Incidents, plural, type Settled } from "../admin/contract.ts";
 import { printable } from "../journal/terminal.ts";
+import { shellWord } from "../util/shell.ts";
 import { type AdminClient, queryOf } from "./admin-client.ts";
 import { AdminError } from "./admin-transport.ts";
 import { print } from "./output.ts";
@@ -68,7 +69,7 @@ async function review(admin: AdminClient, flags: Flags): Promise<void> {
   // A store's URL may hold a password.
   const place = { admin: listener, config, store: store?.includes("://") ? "URL" : store };
   const options = [...queryOf({ ...place, ...selection, since, seen_at })].map(
-    ([name, value]) => `--${name.replace("_", "-")} ${quoted(value)}`,
+    ([name, value]) => `--${name.replace("_", "-")} ${shellWord(value)}`,
   );
   const command = printable(`writegate writes resolve --all ${outcome} ${options.join(" ")} --yes`);
   const advice = since === undefined ? "" : ` To settle these and no others, run:\n  ${command}`;
@@ -102,9 +103,4 @@ function tableOf(incidents: readonly Incident[]): string {
       ),
     )
     .join("\n");
-}
-
-/** Quotes a word for a POSIX shell. */
-function quoted(word: string): string {
-  return /^[\w:./@+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

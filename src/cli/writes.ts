@@ -1,15 +1,13 @@
-import { existsSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { idAsJson, OUTCOMES, resolution, type WriteItem } from "../admin/contract.ts";
 import { itemJson } from "../admin/writes.ts";
-import { DEFAULT_STORE } from "../config/schema.ts";
 import { printable } from "../journal/terminal.ts";
 import { JsonDocument } from "../json/document.ts";
 import { withNewMembers } from "../json/text.ts";
-import { AdminClient, type QueryParameters, queryOf } from "./admin-client.ts";
-import { AdminError, ListenerTransport, type Transport } from "./admin-transport.ts";
+import { type AdminClient, type QueryParameters, queryOf } from "./admin-client.ts";
+import { AdminError } from "./admin-transport.ts";
 import { UsageError } from "./flags.ts";
-import { usualStore } from "./state-folder.ts";
+import { withAdmin } from "./reach-gateway.ts";
 import {
   type Flags,
   outcomeIn,
@@ -35,7 +33,7 @@ With none of the next three options, it opens ./writegate.db, or else the store 
   --admin URL     the admin listener (default WRITEGATE_ADMIN_LISTEN). Its token goes in WRITEGATE_ADMIN_TOKEN
   --store S       instead of a listener, open the store: a file, or a Redis or Postgres URL
   --config FILE   the same, with the store and the routes in these settings
-  --outcome O     unknown, in-flight or applied
+  --outcome O     unknown, in-flight, applied or voided
   --find TEXT     a request id, a content key, the API's id or a ticket
   --limit N       only the newest N (default 100, and all with --json)
   --incidents     unknown writes, grouped by upstream and time
@@ -111,37 +109,10 @@ export async function run(args: string[]): Promise<number> {
   if (action.takesWrite && (names.length !== 1 || names[0] === ""))
     throw new UsageError(`name one write: ${verb} WRITE`);
 
-  const atHand = storeAtHand(values);
-  const transport = await transportFor({ ...values, store: store ?? atHand });
-  try {
-    await action.run(
-      new AdminClient(transport),
-      { ...values, heldFirst: (store ?? config ?? atHand) !== undefined },
-      names[0],
-    );
-  } finally {
-    await transport.close?.();
-  }
+  await withAdmin(values, (client, opensStore) =>
+    action.run(client, { ...values, heldFirst: opensStore }, names[0]),
+  );
   return 0;
-}
-
-/** If nothing names a gateway or a store, returns the store that `serve` or `mcp` would have made by default. */
-function storeAtHand({ admin, store, config }: Flags): string | undefined {
-  const { WRITEGATE_ADMIN_LISTEN, WRITEGATE_STORE } = process.env;
-  if ((admin ?? store ?? config ?? (WRITEGATE_ADMIN_LISTEN || undefined)) !== undefined) return undefined;
-  if (WRITEGATE_STORE) return WRITEGATE_STORE;
-  const found = [DEFAULT_STORE, usualStore()].find((file) => existsSync(file));
-  if (found) console.error(printable(`Store: ${found}`));
-  return found;
-}
-
-async function transportFor({ admin, store, config }: Flags): Promise<Transport> {
-  const { env } = process;
-  if (store === undefined && config === undefined)
-    return new ListenerTransport(admin ?? env.WRITEGATE_ADMIN_LISTEN, env.WRITEGATE_ADMIN_TOKEN);
-  if (admin !== undefined) throw new UsageError("use either --admin, or --store and --config");
-  if (config?.trim() === "") throw new UsageError("--config is empty");
-  return (await import("./store-transport.ts")).storeTransport(store, config);
 }
 
 async function list(
@@ -150,7 +121,9 @@ async function list(
 ): Promise<void> {
   const outcome = flags.outcome?.trim().toLowerCase();
   if (outcome !== undefined && !OUTCOMES.some((each) => each === outcome))
-    throw new UsageError(`--outcome: use ${OUTCOMES.join(" or ")}. A write that was not applied is not kept`);
+    throw new UsageError(
+      `--outcome: use ${OUTCOMES.join(" or ")}. No other write that was not applied is listed`,
+    );
   if (flags.limit !== undefined && !/^\s*[1-9]\d*\s*$/.test(flags.limit))
     throw new UsageError("--limit: use a whole number above 0");
   const limit = Number(flags.limit ?? (json ? Number.POSITIVE_INFINITY : TABLE_ROWS));
@@ -260,6 +233,7 @@ function rowOf(item: WriteItem): string {
     requestOf(item),
     `request_id=${request_id}`,
     id_json && `id=${id_json}`,
+    outcome === "voided" && `effect_key=${item.effect_key}`,
     layer && `(${layer}: ${cause})`,
     error && JSON.stringify(error),
   ];

@@ -23,12 +23,13 @@ const INNER_NAMES: Record<string, string[]> = {
   journal: ["arguments"],
   secrets: ["names", "paths"],
   probe: ["get", "tool", "arguments", "idFrom", "absent", "after", "headers", "seesAll"],
+  receipts: ["env"],
   breaker: ["after", "pause"],
   caller: ["headers", "cookies", "jwt"],
   jwt: ["jwks", "issuer", "audience", "claim", "tenantClaim"],
   admin: ["listen", "token", "tokens"],
   defaults: ROUTE_NAMES,
-  routes: ["match", "upstream", ...ROUTE_NAMES],
+  routes: ["match", "upstream", "receipts", ...ROUTE_NAMES],
 };
 
 export function parseSettings(settings: unknown, locator: Locator = () => undefined): Config {
@@ -64,6 +65,8 @@ function faultsOf(issue: z.core.$ZodIssue): [SettingPath, string][] {
 }
 
 function advice(parent: SettingPath, name: string): string {
+  if (parent[0] !== "routes" && nearestTo(name, ["receipts"], 2))
+    return 'Put receipts in a route. To cover all writes, use one with match: "* /*"';
   if (parent.length === 0 && ROUTE_NAMES.includes(name)) return "Put it under defaults, or in a route";
   if (parent.length > 0 && TOP_NAMES.includes(name)) return "Put it at the top level";
   const ofTool = parent.at(-2) === "tools";

@@ -260,7 +260,7 @@ export class Admission implements Progress {
     const { record } = about;
     const askedAt = store.now();
     let result = record.receipt === undefined ? undefined : await this.write.receipt?.settle(record.receipt);
-    if ((result?.saw ?? "nothing") === "nothing" && canProbe(this.write, record))
+    if (result?.saw !== "write" && result?.saw !== "void" && canProbe(this.write, record))
       result = await this.prober?.(record);
     this.lastProbe = { about, askedAt, result: result ?? { saw: "nothing" } };
     this.startRound();
@@ -272,13 +272,14 @@ export class Admission implements Progress {
     const run = this.lastProbe as ProbeRun;
     const { key, entry, record } = run.about;
     const write = confirmed(run, this.write.policy, store.now(), runtime.token());
-    const change = { key, expected: entry.revision, next: write?.entry };
+    const change = { key, expected: entry.revision, next: write.entry };
     const conflict = await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record });
-    // A voided write is gone, whoever has removed it, so this request is no longer tied to it.
-    if (!write) this.lastProbe = undefined;
+    const isVoid = run.result.saw === "void";
+    // A voided write is settled, whoever has stored that, so this request is judged like any retry of it.
+    if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(key);
-    if (!write) return AGAIN;
+    if (isVoid) return AGAIN;
     const by = this.write.minted ? "content" : "request-id";
     return this.answer({ kind: "replay", first: write, by, lost: true });
   }

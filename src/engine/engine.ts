@@ -8,6 +8,7 @@ import { goesOnWithoutStore, type Ms, type Policy, runLimitOf } from "./policy.t
 import type { ToolFailure, WriteRecord } from "./record.ts";
 import { isMarked, type Mark } from "./rules/answered.ts";
 import type { Claim } from "./rules/claim.ts";
+import { effectKeyFrom } from "./rules/effect-key.ts";
 import { planCallEnded } from "./rules/later-calls.ts";
 import { writesOf } from "./rules/matches.ts";
 import { failedAs } from "./rules/settle.ts";
@@ -182,13 +183,19 @@ function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
 }
 
 /** An attempt that no claim covers. */
-export function unguardedAttempt({ requestId, minted }: Pick<Write, "requestId" | "minted">): LiveAttempt {
+export function unguardedAttempt({
+  key,
+  requestId,
+  minted,
+}: Pick<Write, "key" | "requestId" | "minted">): LiveAttempt {
   const none = {
     number: undefined,
     resends: undefined,
     claim: undefined,
+    receipt: undefined,
     onLimit: undefined,
     onLoss: undefined,
   };
-  return { requestId, minted, maySend: () => true, ...none };
+  // With no record to say which write this is, only attempts with one request id can share a key.
+  return { key, requestId, minted, maySend: () => true, effectKey: () => effectKeyFrom(key), ...none };
 }

@@ -4,6 +4,7 @@ import { NOT_APPLIED, outcomeOfFailure, TIMEOUT } from "./outcome.ts";
 import type { Ms } from "./policy.ts";
 import { runLimitOf } from "./policy.ts";
 import type { Claim } from "./rules/claim.ts";
+import { effectKeyOf } from "./rules/effect-key.ts";
 import type { Attempt } from "./rules/plan.ts";
 import { cleanupOf, mayRecord, maySend, renewed, settled, undoRecordsOf } from "./rules/settle.ts";
 import type { StoredWrite } from "./rules/snapshot.ts";
@@ -39,6 +40,10 @@ interface Settling {
 
 /** An attempt, as the function that makes it sees it. */
 export interface LiveAttempt extends Attempt {
+  /** The id of the receipt that its effect commits with. Undefined unless its route has receipts, and a claim covers it. */
+  readonly receipt: string | undefined;
+  /** Returns the idempotency key for effects in other systems, which all attempts of one write share. */
+  effectKey(): string;
   /** To be asked right before the first byte goes out. If it says no, the result must be `not-applied`. */
   maySend(): boolean;
   /** Called when the write has been in flight for as long as it may be. */
@@ -49,10 +54,12 @@ export interface LiveAttempt extends Attempt {
 
 /** One claim, from the moment it is offered to the store until its outcome is saved. */
 export class Lease implements LiveAttempt {
+  readonly key: string;
   readonly requestId: string;
   readonly minted: boolean;
   readonly resends: StoredWrite | undefined;
   readonly claim: string;
+  readonly receipt: string | undefined;
   number = 1;
   onLimit: (() => void) | undefined;
   onLoss: (() => void) | undefined;
@@ -68,10 +75,12 @@ export class Lease implements LiveAttempt {
 
   constructor(deps: LeaseDeps, planned: Claim) {
     const { facts, policy } = planned;
+    this.key = planned.key;
     this.requestId = facts.requestId;
     this.minted = facts.minted;
     this.resends = planned.resends;
     this.claim = facts.claim;
+    this.receipt = facts.receipt;
     this.planned = planned;
     this.deps = deps;
     this.revision = facts.claim;
@@ -97,6 +106,10 @@ export class Lease implements LiveAttempt {
       else void this.takeBack(deadline + SAVE_RETRY);
       throw error;
     }
+  }
+
+  effectKey(): string {
+    return effectKeyOf(this.planned.facts);
   }
 
   maySend(): boolean {

@@ -2,7 +2,7 @@ import { plainText } from "../json/text.ts";
 import type { Listing } from "./entry.ts";
 import type { Ms } from "./policy.ts";
 import type { WriteFacts, WriteStatus } from "./record.ts";
-import { apiIdOf, settledAt, stateOf } from "./record.ts";
+import { apiIdOf, isFinal, isVoided, settledAt, stateOf } from "./record.ts";
 import type { StoredWrite } from "./rules/snapshot.ts";
 import type { Page, Query, UnknownCount } from "./store.ts";
 
@@ -29,16 +29,21 @@ export function cursorBefore(moment: Ms): string {
   return positionOf(`w:${"0".repeat(32)}`, Math.max(moment, 0));
 }
 
+/** Each voided write is listed under this name too. No request id can be the same, since it has a control character. */
+export const VOIDED_NAME = "\tvoided";
+
 export function listingOf({ requestId, contentKey, sentAt }: WriteFacts, status: WriteStatus): Listing {
   const id = apiIdOf(status);
-  const names = id === undefined ? [requestId, contentKey] : [requestId, contentKey, plainText(id)];
+  const third = isVoided(status) ? VOIDED_NAME : id && plainText(id);
+  const names = third === undefined ? [requestId, contentKey] : [requestId, contentKey, third];
   // A reservation expires without ever becoming unknown.
   const unknownAt = status.state === "reserved" ? Number.MAX_SAFE_INTEGER : settledAt(status);
-  return { sentAt, unknownAt: status.state === "applied" ? undefined : unknownAt, names };
+  return { sentAt, unknownAt: isFinal(status) ? undefined : unknownAt, names };
 }
 
 function fits({ key, record }: StoredWrite, { state, find, cursor }: Query, now: Ms): boolean {
   return (
+    (record.state !== "not-applied" || isVoided(record)) &&
     (cursor === undefined || positionOf(key, record.sentAt) < cursor) &&
     (state === undefined || stateOf(record, now) === state) &&
     (find === undefined || listingOf(record, record).names.includes(find))

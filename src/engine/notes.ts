@@ -14,12 +14,17 @@ export class Notes {
     this.runtime = runtime;
   }
 
-  /** Undefined if the store fails. Otherwise `value` is what was written under this subject, if anything. */
-  async read(subject: readonly string[]): Promise<{ value: unknown } | undefined> {
-    const { store, runtime } = this;
-    return store.read([keyOf(subject)], store.now() + STORE_TIMEOUT).then(
-      ([entry]) => ({ value: entry && JSON.parse(entry.value) }),
-      (error: unknown) => logStoreError(runtime, error),
+  /** Returns what was written under this subject, if anything. It rejects with a StoreError if the store fails. */
+  async get<Value>(subject: readonly string[]): Promise<Value | undefined> {
+    const [entry] = await this.store.read([keyOf(subject)], this.store.now() + STORE_TIMEOUT);
+    return entry && JSON.parse(entry.value);
+  }
+
+  /** As `get`, but a failure of the store is logged, and gives undefined. */
+  read(subject: readonly string[]): Promise<{ value: unknown } | undefined> {
+    return this.get(subject).then(
+      (value) => ({ value }),
+      (error: unknown) => logStoreError(this.runtime, error),
     );
   }
 
@@ -31,6 +36,31 @@ export class Notes {
       () => true,
       (error: unknown) => logStoreError(runtime, error) ?? false,
     );
+  }
+
+  /**
+   * Replaces a note with what `next` makes of it, without losing another gateway's change. A value that stays the same is
+   * not written. It rejects with a StoreError if the store fails.
+   */
+  async update<Value>(
+    subject: readonly string[],
+    lifetime: Ms,
+    next: (value: Value | undefined) => Value | undefined,
+  ): Promise<Value | undefined> {
+    const { store, runtime } = this;
+    const key = keyOf(subject);
+    const deadline = store.now() + STORE_TIMEOUT;
+    let [entry] = await store.read([key], deadline);
+    // The store fails each swap after the deadline, which ends this loop.
+    for (;;) {
+      const value = next(entry && JSON.parse(entry.value));
+      const text = JSON.stringify(value);
+      if (value === undefined || text === entry?.value) return value;
+      const changed = { revision: runtime.token(), value: text, expiresAt: store.now() + lifetime };
+      const conflict = await store.swap([{ key, expected: entry?.revision, next: changed }], deadline);
+      if (conflict === undefined) return value;
+      entry = conflict.entry;
+    }
   }
 }
 

@@ -15,7 +15,8 @@ export interface KeptAnswer {
 }
 
 export type NotKnownApplied =
-  | { readonly outcome: "not-applied" }
+  /** `provedBy` is absent if the attempt was never sent. */
+  | { readonly outcome: "not-applied"; readonly provedBy?: "refusal" | "void" }
   | { readonly outcome: "unknown"; readonly layer: Layer; readonly cause: string };
 
 /** What became of one attempt. */
@@ -39,7 +40,10 @@ export type Result =
       readonly deferred?: boolean;
     };
 
-/** What the API showed when it was asked about an unknown write. After a `void`, its attempt can never commit. */
+/**
+ * What the API showed when it was asked about an unknown write. After a `void`, its attempt can never commit.
+ * After `nothing`, asking again may help. After `no-proof` it will not.
+ */
 export type ProbeResult =
   | {
       readonly saw: "write";
@@ -47,7 +51,7 @@ export type ProbeResult =
       readonly response?: KeptAnswer;
       readonly by?: "receipt";
     }
-  | { readonly saw: "absence" | "void" | "nothing" };
+  | { readonly saw: "absence" | "void" | "nothing" | "no-proof" };
 
 /** Why there is no answer. */
 export interface Failure {
@@ -61,6 +65,8 @@ export const TIMEOUT = "timeout";
 export const CANCELLED = "cancelled";
 export const HELD_UP = "the gateway was held up past its lease";
 export const NOT_APPLIED = { outcome: "not-applied" } as const;
+export const REFUSED = { outcome: "not-applied", provedBy: "refusal" } as const;
+export const VOIDED = { outcome: "not-applied", provedBy: "void" } as const;
 
 export function outcomeOfFailure({ sent, cause }: Failure): NotKnownApplied {
   return sent

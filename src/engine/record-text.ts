@@ -26,6 +26,7 @@ export function factsText(facts: WriteFacts): string {
     call,
     resent,
     receipt: facts.receipt,
+    firstClaim: facts.firstClaim,
     program: facts.program,
     blank: facts.blank,
   };
@@ -45,6 +46,8 @@ export function factsText(facts: WriteFacts): string {
 /** `facts` is what `factsText` gave. */
 export function recordText(facts: string, status: WriteStatus): string {
   if ("leaseUntil" in status) return `${facts},"${status.state}",${JSON.stringify(status.leaseUntil)}]`;
+  if (status.state === "not-applied")
+    return `${facts},${JSON.stringify([status.state, status.since, null, null, { provedBy: status.provedBy }]).slice(1)}`;
   const { state, since, response, seal } = status;
   const others =
     status.state === "unknown"

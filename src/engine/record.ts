@@ -15,6 +15,8 @@ export interface WriteFacts {
   readonly route?: string;
   /** Names the attempt that was last sent. Only that attempt may record an answer. */
   readonly claim: string;
+  /** The claim of the first attempt, if this is a later one. The effect key is made from it. */
+  readonly firstClaim?: string;
   readonly sentAt: Ms;
   /** A hash of what a probe takes from the request. */
   readonly clues?: string;
@@ -97,9 +99,17 @@ export interface Applied {
   readonly unknownSince?: Ms;
 }
 
+/** The write may be sent again. Its record stays so that the retry gets the same effect key: see `rules/not-applied.ts`. */
+export interface NotApplied {
+  readonly state: "not-applied";
+  readonly since: Ms;
+  /** `refusal`: the API or the function said so itself. */
+  readonly provedBy: "refusal" | "void" | "probe" | "operator";
+}
+
 /** The only authority on the state of a write. */
 export type WriteRecord = WriteFacts & WriteStatus;
-export type WriteStatus = InFlight | Unknown | Applied;
+export type WriteStatus = InFlight | Unknown | Applied | NotApplied;
 
 /** A second request id for a write, under `newRequestId: duplicate`. */
 export interface AliasRecord {
@@ -140,11 +150,24 @@ export function hasAnswer({ response, seal, confirmedBy }: Applied): boolean {
   return response !== undefined || seal !== undefined || confirmedBy !== undefined;
 }
 
-export type WriteState = "in-flight" | "unknown" | "applied";
+export function isVoided(record: WriteStatus): boolean {
+  return record.state === "not-applied" && record.provedBy === "void";
+}
+
+export function isRefusal(record: WriteStatus): boolean {
+  return record.state === "not-applied" && record.provedBy === "refusal";
+}
+
+/** Whether the outcome is known, so that no operator needs to settle the write. */
+export function isFinal({ state }: WriteStatus): boolean {
+  return state === "applied" || state === "not-applied";
+}
+
+export type WriteState = "in-flight" | "unknown" | "applied" | "not-applied";
 
 /** An expired lease is unknown, never free: the gateway may have died after sending. */
 export function stateOf(record: WriteRecord, now: Ms): WriteState {
-  if (record.state === "applied" || record.state === "unknown") return record.state;
+  if ("since" in record) return record.state;
   return record.state === "sending" && record.leaseUntil <= now ? "unknown" : "in-flight";
 }
 
@@ -152,6 +175,9 @@ export function stateOf(record: WriteRecord, now: Ms): WriteState {
 export function settledAt(record: WriteStatus): Ms {
   return "since" in record ? record.since : record.leaseUntil;
 }
+
+/** Anybody can make the API refuse a write, even without credentials, so refusals must not fill the store. */
+const REFUSAL_LIFETIME: Ms = 15 * 60_000;
 
 /** Until when the write answers to its request id. */
 export function idLastsUntil(record: WriteStatus, policy: Policy): Ms {
@@ -165,6 +191,7 @@ export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
 
 /** The caller of a write that was confirmed late has still not heard, so it may retry as late as before. */
 function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
+  if (isRefusal(record)) return settledAt(record) + Math.min(ifApplied, REFUSAL_LIFETIME);
   if (record.state !== "applied") return settledAt(record) + ifUnknown;
   const { since, unknownSince } = record;
   return Math.max(since + ifApplied, unknownSince === undefined ? 0 : unknownSince + ifUnknown);
@@ -173,8 +200,10 @@ function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
 /** Until when anything may still depend on the record. */
 export function expiryOf(record: WriteStatus, policy: Policy): Ms {
   if (record.state === "reserved") return record.leaseUntil;
+  const asWrite = Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy));
+  if (record.state === "not-applied") return asWrite;
   const asUndoing = policy.changesTarget ? policy.undoWindow : 0;
   const unanswered = policy.hasToolCalls ? policy.unknownWindow + policy.window : 0;
   const asCall = settledAt(record) + Math.max(asUndoing, unanswered);
-  return Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy), asCall);
+  return Math.max(asWrite, asCall);
 }

@@ -1,7 +1,12 @@
+import { digest } from "../util/digest.ts";
 import type { Execute, Verdict } from "./engine.ts";
 import { unguardedAttempt } from "./engine.ts";
 import type { Change } from "./entry.ts";
+import type { Result } from "./outcome.ts";
+import type { Ms } from "./policy.ts";
 import { answerEntry, answerKeyOf, notesAnswers } from "./rules/answered.ts";
+import type { Claim } from "./rules/claim.ts";
+import { effectKeyFrom } from "./rules/effect-key.ts";
 import { type Duplicate, plan } from "./rules/plan.ts";
 import { cleanupOf, settled } from "./rules/settle.ts";
 import { readUntilComplete, type Store } from "./store.ts";
@@ -12,49 +17,82 @@ export interface Queryable {
   query(text: string, values: unknown[]): PromiseLike<{ rows: unknown[] }>;
 }
 
-/** Entries that commit with the effect, in the caller's own transaction. Its errors are the database's. */
+/** One call's view of the entries that commit with its effect, in the caller's own transaction. Its errors are the database's. */
 export interface Transaction extends Pick<Store, "now" | "read"> {
-  /** Waits until no other transaction holds these keys, and holds them to the end of this one. */
-  lock(keys: readonly string[]): Promise<void>;
+  /** Runs `call` once no other transaction holds these keys, and no other call is using this transaction. */
+  withLock<Value>(keys: readonly string[], call: () => Promise<Value>): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
-  /** Makes sure that the transaction can only be rolled back. */
-  doom(): Promise<void>;
+  /**
+   * Runs `work` under a claim, and stores the changes that `outcomeOf` makes of its value. If there are none, or
+   * anything fails, all that `work` did is rolled back, and the transaction can go on.
+   */
+  inSavepoint<Value>(
+    claim: readonly Change[],
+    work: () => Promise<Value>,
+    outcomeOf: (value: Value) => readonly Change[] | undefined,
+  ): Promise<Value>;
 }
 
 const NO_DEADLINE = Number.POSITIVE_INFINITY;
+/** No provider remembers an idempotency key for longer than this. */
+const EFFECT_MEMORY: Ms = 90 * 86_400_000;
 
 /** As `Engine.run`, with the same rules. It needs no lease, and leaves no write unknown, because a failure leaves no trace. */
-export async function runInTransaction<Value>(
+export function runInTransaction<Value>(
   transaction: Transaction,
   write: Write,
   token: string,
   execute: Execute<Value>,
 ): Promise<Verdict<Value>> {
-  await transaction.lock([write.key, write.contentIndex, write.idIndex]);
-  const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
-  const { step, alias } = await readUntilComplete(transaction, NO_DEADLINE, (snapshot) =>
-    plan(write, snapshot, { waitUntil: 0 }, terms),
-  );
-  if (alias) await transaction.put([alias]);
-  // With no time to wait and nothing unknown, every other step is an answer.
-  if (step.kind !== "send") return { ...step, attempt: 2, now: transaction.now() } as Duplicate;
+  const lastEffect = lastEffectKeyOf(write);
+  return transaction.withLock([write.key, write.contentIndex, write.idIndex, lastEffect], async () => {
+    const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
+    const { step, alias } = await readUntilComplete(transaction, NO_DEADLINE, (snapshot) =>
+      plan(write, snapshot, { waitUntil: 0 }, terms),
+    );
+    if (alias) await transaction.put([alias]);
+    // With no time to wait and nothing unknown, every other step is an answer.
+    if (step.kind !== "send") return { ...step, attempt: 2, now: transaction.now() } as Duplicate;
 
-  const { claim } = step;
-  await transaction.put(claim.changes);
-  const value = await execute({ ...unguardedAttempt(write), number: 1, claim: token });
-  const { result } = value;
-  const now = transaction.now();
-  if (result.outcome === "unknown") await transaction.doom();
-  else {
-    const outcome = { key: claim.key, expected: token, next: settled(claim, result, now, token) };
-    const changes = [outcome, ...cleanupOf(claim, result, now, token)];
-    if (result.outcome === "applied" && notesAnswers(write.policy))
-      changes.push({
-        key: answerKeyOf(token),
-        expected: undefined,
-        next: answerEntry(now, write.policy, token),
-      });
-    await transaction.put(changes);
-  }
-  return { kind: "executed", value };
+    const [predecessor] = await transaction.read([lastEffect], NO_DEADLINE);
+    let isKeyUsed = false;
+    const effectKey = (): string => {
+      isKeyUsed = true;
+      return effectKeyFrom(`${lastEffect} ${predecessor?.value ?? ""}`);
+    };
+    const outcomeOf = ({ result }: { result: Result }): Change[] | undefined => {
+      if (result.outcome !== "applied") return undefined;
+      const now = transaction.now();
+      const next = { revision: token, value: JSON.stringify(token), expiresAt: now + EFFECT_MEMORY };
+      const effect = isKeyUsed ? [{ key: lastEffect, expected: undefined, next }] : [];
+      return [...appliedChanges(step.claim, result, now), ...effect];
+    };
+    const attempt = { ...unguardedAttempt(write), number: 1, claim: token, effectKey };
+    const value = await transaction.inSavepoint(step.claim.changes, () => execute(attempt), outcomeOf);
+    return { kind: "executed", value };
+  });
+}
+
+/**
+ * A rollback leaves no record from which a retry could take the effect key, so here that key is computed from the call.
+ * A deliberate repeat would then get the same one. So this entry names the last such call that used its key and
+ * committed, and the next key is computed from that as well.
+ */
+function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
+  return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;
+}
+
+function appliedChanges(claim: Claim, result: Result, now: Ms): Change[] {
+  const { key, policy, facts } = claim;
+  const changes = [
+    { key, expected: facts.claim, next: settled(claim, result, now, facts.claim) },
+    ...cleanupOf(claim, result, now, facts.claim),
+  ];
+  // A function's caller always gets its value, so the call counts as answered at once.
+  const answer = {
+    key: answerKeyOf(facts.claim),
+    expected: undefined,
+    next: answerEntry(now, policy, facts.claim),
+  };
+  return notesAnswers(policy) ? [...changes, answer] : changes;
 }

@@ -72,12 +72,12 @@ export class UnknownWrites {
     return !next && writes.every((other) => other.key === key || other.record.requestId !== record.requestId);
   }
 
-  /** Stores what the probe saw: the write as applied, or else nothing. False if the write has changed since. */
+  /** Stores what the probe has proved. False if the write has changed since. */
   async settle(run: ProbeRun, policy: Policy): Promise<boolean> {
     const { store, runtime } = this;
     const { key, entry, record } = run.about;
     const write = confirmed(run, policy, store.now(), runtime.token());
-    const change = { key, expected: entry.revision, next: write?.entry };
+    const change = { key, expected: entry.revision, next: write.entry };
     const event = { kind: "outcome", key, attempt: record } as const;
     return (await store.swap([change], store.now() + STORE_TIMEOUT, event)) === undefined;
   }

@@ -1,5 +1,6 @@
+import { VOIDED_NAME } from "./listing.ts";
 import type { Ms, Policy } from "./policy.ts";
-import { stateOf, type WriteFacts, type WriteRecord, type WriteState } from "./record.ts";
+import { isVoided, stateOf, type WriteFacts, type WriteRecord, type WriteState } from "./record.ts";
 import {
   type Obstacle,
   obstacleTo,
@@ -58,7 +59,9 @@ export class WriteAdmin {
   }
 
   async list(query: Query): Promise<Page<Listed>> {
-    const { writes, next } = await this.store.list(query);
+    // A store lists voided writes among the applied ones, and finds them quickly by the name that they share.
+    const find = query.find ?? (query.state === "not-applied" ? VOIDED_NAME : undefined);
+    const { writes, next } = await this.store.list({ ...query, find });
     return { writes: writes.map((write) => this.listed(write)), next };
   }
 
@@ -121,7 +124,8 @@ export class WriteAdmin {
     const { store } = this;
     if (!/^w:[0-9a-f]{32}$/.test(key)) return undefined;
     return readUntilComplete(store, store.now() + STORE_TIMEOUT, (snapshot) => {
-      const found = snapshot.directWrite(key);
+      const voided = snapshot.notApplied(key);
+      const found = voided && isVoided(voided.record) ? voided : snapshot.directWrite(key);
       return found && rule(found, snapshot);
     });
   }

@@ -79,8 +79,8 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly undo?: UndoRules;
   /** It is absent where the API writes no receipts. */
   readonly receipt?: {
-    /** For this request's own attempt. */
-    readonly id: string;
+    /** Begins the id of the receipt for this request's own attempt. */
+    readonly prefix: string;
     /** Voids the receipt of an earlier attempt, or finds it. */
     settle(id: string): Promise<ProbeResult>;
   };

@@ -9,7 +9,7 @@ import { Delivery } from "../engine/delivery.ts";
 import type { LiveAttempt } from "../engine/lease.ts";
 import type { Result } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
-import type { Receipts } from "../engine/receipts.ts";
+import type { Receipts } from "../engine/receipts/receipts.ts";
 import type { Identity, Write } from "../engine/write.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Log } from "../journal/log.ts";
@@ -22,7 +22,7 @@ import type { Channel, Request } from "./channel.ts";
 import { identify, jwtRuleOf } from "./identity/caller.ts";
 import type { Identifier } from "./identity/identifier.ts";
 import type { HttpOperation, Identify, ParsedWrite, Protocol, Protocols } from "./protocol.ts";
-import type { RouteReceipts } from "./receipts.ts";
+import type { RouteReceipts } from "./receipts/routes.ts";
 
 export interface HttpServices extends Services {
   readonly protocols: Protocols;

@@ -9,9 +9,10 @@ import { marksOf } from "../adapter/result.ts";
 import type { Route } from "../config/routes.ts";
 import type { LiveAttempt } from "../engine/lease.ts";
 import type { Failure, Outcome, Result } from "../engine/outcome.ts";
-import { CANCELLED, NOT_APPLIED, outcomeOfFailure, TIMEOUT } from "../engine/outcome.ts";
+import { CANCELLED, outcomeOfFailure, REFUSED, TIMEOUT, VOIDED } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
-import type { Receipt } from "../engine/receipts.ts";
+import type { Proof } from "../engine/receipts/receipts.ts";
+import type { Receipt } from "../engine/receipts/table.ts";
 import { FIRST_RULES } from "../engine/record-text.ts";
 import type { Mark } from "../engine/rules/answered.ts";
 import { type Disclosure, discloseAttempt } from "../engine/rules/disclose.ts";
@@ -27,7 +28,7 @@ import { headerForm } from "./message/request-id.ts";
 import { setWriteHeaders } from "./message/write-headers.ts";
 import { readsBody } from "./outcome.ts";
 import type { AnswerStream } from "./protocol.ts";
-import { answerOf, appliedBy } from "./receipts.ts";
+import { answerOf, appliedBy } from "./receipts/answer.ts";
 import { isStream, pump, readAnswer } from "./relay.ts";
 import { outcomeByStatus, outcomeOfHead, resultOf } from "./result.ts";
 import { keepAnswer } from "./stored-answer.ts";
@@ -43,7 +44,8 @@ export class Forwarder {
   private readonly write: Write;
   private readonly attempt: LiveAttempt;
   private hasTimedOut = false;
-  private settled: Receipt | "voided" | undefined;
+  /** What the table of receipts has proved of this attempt. */
+  private proof: Receipt | "voided" | undefined;
 
   constructor(exchange: Exchange, write: Write, attempt: LiveAttempt) {
     this.exchange = exchange;
@@ -53,7 +55,12 @@ export class Forwarder {
     this.attempt = attempt;
   }
 
-  async send(): Promise<Executed> {
+  send(): Promise<Executed> {
+    const executed = this.sendAndRead();
+    return this.exchange.receipts?.hold(executed) ?? executed;
+  }
+
+  private async sendAndRead(): Promise<Executed> {
     const { exchange, attempt } = this;
     const { request, channel, operation } = exchange;
     const { method, target } = request;
@@ -73,10 +80,10 @@ export class Forwarder {
     let isWaiting = true;
     const timer = setTimeout(async () => {
       tellBreaker?.({ sent: call.sent, cause: TIMEOUT });
-      if (call.sent && this.receiptId !== undefined) {
-        const settled = await this.settleByReceipt();
+      if (call.sent && attempt.receipt !== undefined) {
+        await this.settleFailure();
         if (!isWaiting) return;
-        if (settled) return call.abort(TIMEOUT);
+        if (this.proof) return call.abort(TIMEOUT);
       }
       // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
       this.hasTimedOut = true;
@@ -104,23 +111,41 @@ export class Forwarder {
     if (stopsByHangingUp) this.reply.onClose(() => this.hasTimedOut || stop());
   }
 
-  /** Undefined unless a claim covers this attempt, and its route has receipts. */
-  private get receiptId(): string | undefined {
-    return this.guardedWrite?.receipt?.id;
+  /** Asks the table of receipts about an attempt that has failed. Undefined where there are no receipts. */
+  private async settleFailure(): Promise<Proof | undefined> {
+    const { receipt } = this.attempt;
+    if (this.proof || receipt === undefined) return this.proof;
+    const proof = await this.exchange.receipts?.settleFailure(receipt);
+    if (proof !== "no-proof" && proof !== "undecided") this.proof = proof;
+    return proof;
   }
 
-  /** It gives the same again once it has proof. */
-  private async settleByReceipt(): Promise<Receipt | "voided" | undefined> {
-    if (this.receiptId !== undefined) this.settled ??= await this.exchange.receipts?.settle(this.receiptId);
-    return this.settled;
+  /** Returns what became of the attempt, given what the API's answer says. A receipt outranks any answer but a success. */
+  private async checkedByReceipt(said: Result, status: number): Promise<Result | Receipt> {
+    const { receipt } = this.attempt;
+    const { receipts } = this.exchange;
+    if (receipt === undefined || receipts === undefined)
+      return said.outcome === "not-applied" ? REFUSED : said;
+    if (said.outcome === "applied") {
+      receipts.expect(receipt);
+      return said;
+    }
+    const isRefusal = said.outcome === "not-applied";
+    const proof = await (isRefusal ? receipts.settleRefusal(receipt) : this.settleFailure());
+    if (typeof proof === "object") return proof;
+    if (proof === "voided") return isRefusal ? REFUSED : VOIDED;
+    const cause = `status ${status}, and its receipt ${proof === "no-proof" ? "proves nothing" : "could not be read"}`;
+    return isRefusal ? { outcome: "unknown", layer: "upstream", cause } : said;
   }
 
-  /** The API failed after its commit, and the caller gets the answer that it committed. */
+  /** The handler has committed, whatever the API said afterwards, so the caller gets the receipt's answer. */
   private found(receipt: Receipt, source: Pick<UpstreamCall, "abort">): Executed {
     const { exchange, reply } = this;
     source.abort("its receipt was found");
     const answer = answerOf(receipt, this.route);
-    const kept = appliedBy(answer, (whole) => keepAnswer(whole, exchange.parsed as Intent, exchange.log));
+    const kept = appliedBy(answer, this.write, (whole) =>
+      keepAnswer(whole, exchange.parsed as Intent, exchange.log),
+    );
     const result = { outcome: "applied", ...kept, lost: reply.started || exchange.delivery.isLost } as const;
     const finish = (): Ending => {
       const disclosure = this.disclose("applied");
@@ -134,10 +159,13 @@ export class Forwarder {
   }
 
   private async fail(failure: Failure, call: UpstreamCall): Promise<Executed> {
-    const settled = failure.sent ? await this.settleByReceipt() : undefined;
-    if (typeof settled === "object") return this.found(settled, call);
-    const result = settled ? NOT_APPLIED : outcomeOfFailure(failure);
-    const problem = settled ? voided(failure.cause) : explainFailure(failure, this.guardedWrite);
+    const proof = failure.sent ? await this.settleFailure() : undefined;
+    if (typeof proof === "object") return this.found(proof, call);
+    const result = proof === "voided" ? VOIDED : outcomeOfFailure(failure);
+    const problem =
+      proof === "voided"
+        ? voided(failure.cause)
+        : explainFailure(failure, this.guardedWrite, proof === "undecided");
     return { result, finish: () => (this.reply.started ? {} : this.refuse(problem, result.outcome)) };
   }
 
@@ -152,7 +180,7 @@ export class Forwarder {
       this.beginStream(head, Buffer.concat(held.splice(0)));
     };
     const isEvents = isEventStream(head);
-    const mayBeReplaced = this.receiptId !== undefined && outcomeByStatus(head, exchange) === "unknown";
+    const mayBeReplaced = this.attempt.receipt !== undefined && outcomeByStatus(head, exchange) !== "applied";
     if (!late && !mayBeReplaced && isStream(head) && (isEvents || !readsBody(route))) goLive();
     const mayNeverEnd =
       !late && !live && statusDecides && call.state === "open" && !head.headers.get("content-length");
@@ -165,14 +193,8 @@ export class Forwarder {
     held.length = 0;
     clearTimeout(holding);
     const problem = exchange.operation.codec.learn && (await exchange.operation.codec.learn(answer));
-    let result = resultOf(answer, this.write, exchange, late);
-    if (this.receiptId !== undefined && result.outcome === "applied")
-      exchange.receipts?.expect(this.receiptId);
-    else if (result.outcome === "unknown") {
-      const settled = await this.settleByReceipt();
-      if (typeof settled === "object") return this.found(settled, call);
-      if (settled) result = NOT_APPLIED;
-    }
+    const result = await this.checkedByReceipt(resultOf(answer, this.write, exchange, late), head.status);
+    if (!("outcome" in result)) return this.found(result, call);
 
     const finish = (): Ending => {
       if (late) return this.logLate(call, head, result);
@@ -236,7 +258,7 @@ export class Forwarder {
     const { route, write } = this;
     const { requestId, minted } = this.attempt;
     const headers = this.exchange.channel.upstreamHeaders().set("Write-Request-Id", headerForm(requestId));
-    if (this.receiptId !== undefined) headers.set("Write-Receipt", this.receiptId);
+    headers.set("Write-Effect-Key", this.attempt.effectKey()).set("Write-Receipt", this.attempt.receipt);
     this.exchange.span?.inject((name, value) => headers.set(name, value));
     // A compressed stream could not be read event by event.
     if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");

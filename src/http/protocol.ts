@@ -106,7 +106,7 @@ export function refused(operation: HttpOperation, error: unknown): Parsed {
 
 /** Reads the API's answer to one operation, and words the gateway's own. */
 export interface Codec {
-  read(answer: Answer, write: Write): AnswerReading;
+  read(answer: Answer, write: Pick<Write, "resource">): AnswerReading;
   /** The body with the id that the gateway minted. Undefined leaves it as it is. */
   withMintedId(answer: Answer, requestId: string, outcome: Outcome): Uint8Array | undefined;
   /** Undefined if the stored answer cannot serve this request, which is then a `self_duplicate`. */

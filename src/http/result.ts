@@ -1,14 +1,13 @@
 import type { Intent } from "../adapter/intent.ts";
-import { fitsStore, idOf, withError } from "../adapter/result.ts";
+import { fitsStore, withError } from "../adapter/result.ts";
 import { basePathOf } from "../config/values.ts";
 import type { Failure, Outcome, Result } from "../engine/outcome.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
 import type { Write } from "../engine/write.ts";
-import { lastSegmentOf } from "../key/path.ts";
-import { maskCredentials } from "../secrets/mask.ts";
 import type { Head } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Answer } from "./message/answer.ts";
+import { namesIn } from "./names.ts";
 import { outcomeOfAnswer, outcomeOfStatus, readsBody } from "./outcome.ts";
 import { pays } from "./rest/payment.ts";
 import type { Redirect } from "./rest/redirect.ts";
@@ -35,19 +34,14 @@ export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchan
   const judged = outcomeOfAnswer(heard.status, redirectIn(heard, exchange), reading, route);
   if (judged.outcome !== "applied") return withError(judged, reading, intent, exchange.log);
 
-  const { location, keep: answer } = reading;
-  const isMasked = location !== undefined && maskCredentials(location, route.secrets) !== location;
-  const found = idOf(reading, route);
-  const id = isMasked && found === JSON.stringify(lastSegmentOf(location)) ? undefined : found;
+  const { keep: answer } = reading;
+  const { id, location } = namesIn(reading, route);
   const fits = answer.body.whole && fitsStore(answer.body.bytes, route);
   return {
     outcome: "applied",
     id,
     // Only with a 201 does Location name what was made. With a 202 or a redirect, deleting it undoes nothing.
-    created:
-      heard.status === 201 && location && !isMasked && isNamedApart(write, id, location)
-        ? [location]
-        : undefined,
+    created: heard.status === 201 && location && isNamedApart(write, id, location) ? [location] : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
     lost: late || exchange.delivery.isLost,
     deferred: reading.deferred,

@@ -81,8 +81,9 @@ export class Settler {
     await unknownWrites.takeTurn(name, choose, async (about) => {
       const route = byName.get(about.record.route) as Route;
       const askedAt = unknownWrites.now();
-      const result = await deps.receipts.settleAlone(about.record, route);
-      if (result.saw !== "nothing") await this.settle({ about, askedAt, result }, route, "receipt");
+      const result = await deps.receipts.settleWithoutCaller(about.record, route);
+      if (result.saw === "write" || result.saw === "void")
+        await this.settle({ about, askedAt, result }, route, "receipt");
     });
   }
 

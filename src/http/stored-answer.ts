@@ -1,5 +1,5 @@
 import type { Intent } from "../adapter/intent.ts";
-import { keep, mayHoldCredential, open, sealed, standInFor } from "../adapter/seal.ts";
+import { keep, mayHoldCredential, open, type PlainAnswer, sealed, standInFor } from "../adapter/seal.ts";
 import type { Route } from "../config/routes.ts";
 import type { KeptAnswer } from "../engine/outcome.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
@@ -19,36 +19,33 @@ interface StoredHead {
 }
 
 /** The answer as it is to be stored, without its cookies, and sealed if it may hold a credential. */
-export function keepAnswer(
+export function keepAnswer(answer: Answer, intent: Intent, log: Log): KeptAnswer {
+  const { stored, isSensitive } = storable(answer, intent.content.print.resource);
+  return keep(stored, isSensitive, intent, log);
+}
+
+/** The same for an answer with no request at hand. Undefined if only its caller's secret could seal it. */
+export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer | undefined {
+  const { stored, isSensitive } = storable(answer, resource);
+  const { storeKey } = answer.route;
+  if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
+  // A stored resource is masked, so it no longer shows whether the answer repeats a secret part of it.
+  return isSensitive || resource.includes(MASK) ? undefined : stored;
+}
+
+function storable(
   { status, headers, body, plain, route }: Answer,
-  intent: Intent,
-  log: Log,
-): KeptAnswer {
+  resource: string,
+): { stored: PlainAnswer; isSensitive: boolean } {
   const callerHeaders = typeof route.caller === "object" ? route.caller.headers : [];
   const kept: string[] = [];
-  let isSensitive = plain === undefined || mayHoldCredential(plain, intent.content.print.resource, route);
+  let isSensitive = plain === undefined || mayHoldCredential(plain, resource, route);
   headers.forEach((name, value, spelling) => {
     if (!mayStoreHeader(name, callerHeaders)) return;
     kept.push(spelling, value);
     isSensitive ||= isSensitiveHeader(name, value, route);
   });
-  return keep(
-    { head: { status, headers: kept } satisfies StoredHead, body: body.bytes },
-    isSensitive,
-    intent,
-    log,
-  );
-}
-
-/** The same for a receipt's answer, with no request at hand. Undefined if only its caller's secret could seal it. */
-export function keepWithoutCaller(
-  { status, headers, body, route }: Answer,
-  resource: string,
-): KeptAnswer | undefined {
-  const plain = { head: { status, headers: headers.flat } satisfies StoredHead, body: body.bytes };
-  if (route.storeKey !== undefined) return sealed(plain, "storeKey", route.storeKey);
-  // A stored resource is masked, so it no longer shows whether the answer repeats a secret part of it.
-  return resource.includes(MASK) || mayHoldCredential(body.bytes, resource, route) ? undefined : plain;
+  return { stored: { head: { status, headers: kept } satisfies StoredHead, body: body.bytes }, isSensitive };
 }
 
 /** Undefined if no answer was kept, or this request cannot open it. */

@@ -73,9 +73,9 @@ export class GuardedCall {
     const { running } = this;
     const { route } = running;
     const noting: Execute<Value> = (attempt) => {
-      const { claim, resends } = attempt;
+      const { key, claim } = attempt;
       if (claim !== undefined) {
-        this.attempt = { key: resends?.key ?? write.key, claim };
+        this.attempt = { key, claim };
         calls.claimed(session, running, claim);
         delivery.awaits(claim, route);
       }

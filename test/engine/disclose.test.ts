@@ -15,7 +15,9 @@ test.each([
   const write = writeOf(request);
   const first = firstAfter(UNKNOWN);
   expect(discloseDuplicate(write, { kind: "outcome_unknown", first, now: 1 }).requestId).toBe(requestId);
-  expect(discloseAttempt(write, { resends: first }, "applied").requestId).toBe(requestId);
+  expect(
+    discloseAttempt(write, { resends: first, requestId: first.record.requestId }, "applied").requestId,
+  ).toBe(requestId);
 });
 
 test.each([

@@ -118,7 +118,11 @@ test("check settles an unknown write with its whole value, and an absence counts
   });
   expect(work).not.toHaveBeenCalled();
   expect((await once({ ...absent, after: 0 }, work)).replayed).toBe(false);
-  expect(work).toHaveBeenCalledExactlyOnceWith({ requestId: ids[1], signal: expect.any(AbortSignal) });
+  expect(work).toHaveBeenCalledExactlyOnceWith({
+    requestId: ids[1],
+    effectKey: expect.any(String),
+    signal: expect.any(AbortSignal),
+  });
 });
 
 test("a function may take longer than timeout, and close waits for it", async () => {

@@ -1,53 +1,28 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { parseSettings } from "../../src/config/parse.ts";
-import { QUIET_AFTER_MISS } from "../../src/engine/receipts.ts";
+import { createGuard } from "../../src/library.ts";
 import { startGuard } from "../library/start.ts";
 import { ADMIN } from "../support/admin.ts";
-import { resets } from "../support/api.ts";
-import { newStore, received, startGateway } from "../support/gateway.ts";
+import { json, resets, startApi } from "../support/api.ts";
+import { collector, newStore, received, startGateway } from "../support/gateway.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
-import { PostgresFarm, sql } from "../support/postgres-farm.ts";
-import { serveWith, writegate } from "../support/process.ts";
+import { sql } from "../support/postgres-farm.ts";
+import { serve, serveWith, writegate } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
-import { fails, newDatabase, prove, seen, startShop } from "./shop.ts";
-
-const TEN = { cents: 10 };
-
-async function start({
-  database = undefined,
-  level = undefined,
-  route = {},
-  apiUrl = undefined,
-  ...more
-} = {}) {
-  database ??= await newDatabase();
-  const { api, next } = await startShop(database, { level, url: apiUrl });
-  const routes = [{ match: "POST /refunds", receipts: database.as("gateway"), ...route }];
-  const settings = { upstream: api.url, ...newStore(), routes, ...more };
-  const gate = await startGateway(settings);
-  return {
-    ...database,
-    api,
-    next,
-    gate,
-    settings,
-    send: (to = gate) => to.post("/refunds", TEN, { id: "K1" }),
-  };
-}
-
-function newPause() {
-  const pause = {};
-  pause.promise = new Promise((resolve) => Object.assign(pause, { resolve }));
-  return pause;
-}
-
-function newFarm() {
-  const farm = new PostgresFarm();
-  onTestFinished(() => farm.stop());
-  return farm;
-}
+import {
+  fails,
+  handlerOn,
+  newDatabase,
+  newFarm,
+  newPause,
+  poolAt,
+  prove,
+  seen,
+  startShopAndGateway as start,
+  startShop,
+} from "./shop.ts";
 
 describe.runIf(hasPostgres).each(["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])("at %s", (level) => {
   async function proven(route = {}) {
@@ -108,7 +83,7 @@ describe.runIf(hasPostgres)("receipts", () => {
       await gate.post(path, { cents }, { headers });
     const [first, second, other] = api.writes.map((write) => write.headers["write-receipt"]);
     expect([first, second, other]).toEqual([
-      ...Array(2).fill(expect.stringMatching(/^\d{13}\.[\w-]{36}$/)),
+      ...Array(2).fill(expect.stringMatching(/^\d{13}\.[\w-]{36}\.[\w-]{36}$/)),
       undefined,
     ]);
     expect([
@@ -117,41 +92,150 @@ describe.runIf(hasPostgres)("receipts", () => {
     ]).toEqual([false, false]);
   });
 
-  test("a void settles nothing that was sent before a success with its receipt", async () => {
-    const { gate, next, send, cents } = await start();
-    next({ skips: true, late: fails });
-    expect(seen(await send())).toEqual([500, "unknown"]);
-    expect(gate.outputs.log.text).toContain("POST /refunds: a write has no receipt, and stays unknown");
-    await prove(gate);
-    expect([(await send()).body.reason, await cents()]).toEqual(["outcome_unknown", [10, 1]]);
+  test.each([400, 404, 409, 422, 307])(
+    "a handler that commits and then answers %i has made its write",
+    async (status) => {
+      const { next, send, cents } = await start();
+      next({
+        late: ({ response }) => json(response, status, { error: "no" }, { Location: "/elsewhere" }),
+        answers: false,
+      });
+      const [first, retry] = [await send(), await send()];
+      expect([...seen(first), first.body, first.headers.location]).toEqual([
+        201,
+        "applied",
+        { id: 1 },
+        undefined,
+      ]);
+      expect([retry.body, await cents()]).toEqual([{ id: 1, replayed: true }, [10]]);
+    },
+  );
+
+  test("a refusal passes as it is, and a copy of its attempt that is still running can no longer commit", async () => {
+    const { next, send, cents } = await start();
+    const goOn = newPause();
+    const ended = next({
+      early: ({ response }) => [json(response, 409, { error: "busy" }), goOn.promise][1],
+      answers: false,
+    });
+    const first = await send();
+    expect([...seen(first), first.body]).toEqual([409, "not-applied", { error: "busy" }]);
+    goOn.resolve();
+    await ended;
+    expect([await cents(), seen(await send()), await cents()]).toEqual([[], [201, "applied"], [10]]);
   });
 
-  test("a route that stops writing them is noticed by all gateways, and is trusted again only after a quiet time", async () => {
-    const { now } = Date;
-    let skipped = 0;
-    const clock = vi.spyOn(Date, "now").mockImplementation(() => now() + skipped);
-    onTestFinished(() => clock.mockRestore());
-    const { gate, next, send, cents, settings } = await start();
-    const other = await startGateway(settings);
-    await prove(gate);
-    next({ skips: true });
-    await gate.post("/refunds", { cents: 2 });
-    await expect.poll(() => gate.outputs.log.text).toContain("a success had no receipt");
-    await gate.post("/refunds", { cents: 3 });
-    await gate.close();
-    next({ skips: true, late: fails });
-    expect([seen(await send(other)), (await send(other)).body.reason]).toEqual([
-      [500, "unknown"],
-      "outcome_unknown",
-    ]);
-    expect(await cents()).toEqual([1, 2, 3, 10]);
+  test.each([
+    [303, null, { Location: "/orders/41", "Set-Cookie": "sid=s3cret" }, { location: "/orders/41" }, ""],
+    [202, null, { Location: "/jobs/41" }, { location: "/jobs/41" }, ""],
+    [204, "{}", null, {}, ""],
+    [
+      200,
+      "<p>Danke schön</p>",
+      { "Content-Type": "text/html", Link: ["<a>", "<b>"], "Bad Name": "x", Split: "a\r\nb: c" },
+      { "content-type": "text/html", link: "<a>, <b>" },
+      "<p>Danke schön</p>",
+    ],
+    [
+      201,
+      '{"z":NaN, "a":"\\u0000\\ud800"}',
+      { "Content-Type": "text/plain" },
+      {},
+      '{"z":NaN, "a":"\\u0000\\ud800"}',
+    ],
+  ])("an answer of %i is recovered whole", async (status, answer, headers, expected, text) => {
+    const { api, gate, as, send } = await start(ADMIN);
+    const pool = poolAt(as("api"));
+    api.next(async (exchange) => {
+      await pool.query(
+        "WITH made AS (INSERT INTO credits (cents) VALUES (1) RETURNING id) SELECT writegate_receipt($1, $2, $3, $4) FROM made",
+        [exchange.request.headers["write-receipt"], answer, status, headers],
+      );
+      resets(exchange);
+    });
+    for (const got of [await send(), await send()]) {
+      expect(got).toMatchObject({ status, headers: expected, text });
+      expect([got.headers["set-cookie"], got.headers.split]).toEqual([undefined, undefined]);
+    }
+    expect((await gate.admin.list())[0].id).toBe(expected.location ? "41" : null);
+  });
 
-    skipped = QUIET_AFTER_MISS + 1000;
-    await other.post("/refunds", { cents: 4 });
-    await sleep(5);
+  test("a voided write is listed with its effect key until its retry succeeds, also after a refused retry", async () => {
+    const { api, gate, next, send, settings } = await start(ADMIN);
+    await prove(gate);
     next({ holding: fails });
-    expect(seen(await other.post("/refunds", { cents: 5 }))).toEqual([500, "not-applied"]);
-    expect((await send(other)).body.reason).toBe("outcome_unknown");
+    await send();
+    api.next(({ response }) => json(response, 400, { error: "the provider refused the key" }));
+    expect(seen(await send())).toEqual([400, "not-applied"]);
+    api.next(({ response }) => json(response, 400, { error: "invalid" }));
+    await gate.post("/refunds", { cents: -1 }, { id: "K2" });
+    const key = api.writes[1].headers["write-effect-key"];
+    const { stdout } = await writegate(["writes", "list", "--outcome", "voided", "--store", settings.store]);
+    expect(stdout.trim().split("\n").slice(1)).toEqual([
+      expect.stringMatching(`voided .*request_id=K1 .*effect_key=${key}`),
+    ]);
+    await send();
+    expect([await gate.admin.list({ outcome: "voided" }), api.writes[4].headers["write-effect-key"]]).toEqual(
+      [[], key],
+    );
+  });
+
+  test("a voided write keeps its request id from other content, and from a caller with other credentials", async () => {
+    const { api, gate, next, send } = await start(ADMIN);
+    await prove(gate);
+    next({ holding: fails });
+    await send();
+    const reused = await gate.post("/refunds", { cents: 11 }, { id: "K1" });
+    const refreshed = await gate.post("/refunds", { cents: 10 }, { id: "K1", token: "alice-refreshed" });
+    expect([reused.body.reason, refreshed.body.reason]).toEqual([
+      "request_id_reused",
+      "third_party_collision",
+    ]);
+    expect(seen(await gate.post("/refunds", { cents: 10 }, { token: "bob" }))).toEqual([201, "applied"]);
+    const [voided] = await gate.admin.list({ outcome: "voided" });
+    expect(api.writes[2].headers["write-effect-key"]).not.toBe(voided.effect_key);
+    expect((await gate.admin.call("DELETE", `writes/${voided.write}`)).status).toBe(204);
+    expect(await gate.admin.list({ outcome: "voided" })).toEqual([]);
+  });
+
+  test("forty transactions that hold their receipts do not keep other failed writes from being settled", async () => {
+    const { gate, api, next, as } = await start({ route: { breaker: false } });
+    await prove(gate);
+    const [goOn, pool] = [newPause(), poolAt(as("api"), undefined, 40)];
+    for (let n = 0; n < 40; n++)
+      api.next(handlerOn(pool, { holding: (exchange) => [resets(exchange), goOn.promise][1] }));
+    const long = Array.from({ length: 40 }, (_, n) => gate.post("/refunds", { cents: 100 + n }));
+    await received(api, 41);
+    for (let n = 0; n < 6; n++) next({ holding: fails });
+    const others = await Promise.all(
+      Array.from({ length: 6 }, (_, n) => gate.post("/refunds", { cents: 2 + n })),
+    );
+    expect(others.map(seen)).toEqual(Array(6).fill([500, "not-applied"]));
+    expect((await Promise.all(long)).map(({ body }) => [body.reason, body.retryable])).toEqual(
+      Array(40).fill(["upstream_lost", true]),
+    );
+    goOn.resolve();
+  });
+
+  test("a reload closes the database that it takes away, once the write in flight is settled", async () => {
+    const database = await newDatabase();
+    const { api, next } = await startShop(database);
+    const settings = { upstream: api.url, ...newStore() };
+    const routes = [{ match: "POST /refunds", receipts: database.as("gateway") }];
+    const file = scratch("settings.json", JSON.stringify({ ...settings, routes }));
+    const gate = await serve(["--config", file]);
+    const goOn = newPause();
+    next({ late: () => goOn.promise.then(fails) });
+    const answer = gate.post("/refunds", { cents: 10 });
+    await received(api, 1);
+    writeFileSync(file, JSON.stringify(settings));
+    gate.child.kill("SIGHUP");
+    await expect.poll(() => gate.output.stderr).toContain("reloaded the settings");
+    goOn.resolve();
+    expect(seen(await answer)).toEqual([201, "applied"]);
+    const connections = () =>
+      sql(database.url, "SELECT FROM pg_stat_activity WHERE usename = $1", [database.role("gateway")]);
+    await expect.poll(connections).toEqual([]);
   });
 
   test("the writes of a dead gateway are settled with no retry, and an answer with a secret by its retry", async () => {
@@ -244,10 +328,14 @@ describe.runIf(hasPostgres)("receipts", () => {
     expect(seen(await send())).toEqual([500, "unknown"]);
     expect((await send()).body).toMatchObject({ reason: "outcome_unknown", retryable: true });
     expect(seen(await gate.post("/refunds", { cents: 3 }))).toEqual([201, "applied"]);
+    next({ late: ({ response }) => json(response, 409, {}), answers: false });
+    const refused = () => gate.post("/refunds", { cents: 4 }, { id: "K4" });
+    expect(seen(await refused())).toEqual([409, "unknown"]);
     await forGateway.start();
+    expect((await refused()).body.replayed).toBe(true);
     expect([seen(await send()), await cents()]).toEqual([
       [201, "applied"],
-      [1, 2, 3, 10],
+      [1, 2, 3, 4, 10],
     ]);
     expect(gate.outputs.log.text).not.toContain("bouncer");
   });
@@ -279,7 +367,7 @@ describe.runIf(hasPostgres)("receipts", () => {
     const guard = await startGuard({ routes: [{ match: "POST /refunds", receipts: as("gateway") }] });
     const handler = guard.handler(async (request) => {
       const { cents } = await request.json();
-      await sql(url, "SELECT writegate_receipt($1, $2, 201)", [
+      await sql(url, "SELECT writegate_receipt($1, $2, 201) FROM pg_current_xact_id()", [
         request.headers.get("write-receipt"),
         { id: cents },
       ]);
@@ -301,7 +389,8 @@ describe.runIf(hasPostgres)("receipts", () => {
 });
 
 test.each([
-  [{ defaults: { receipts: "postgres://a@b/c" } }, "defaults.receipts"],
+  [{ defaults: { receipts: "postgres://a@b/c" } }, /defaults.receipts: .*match: "\* \/\*"/],
+  [{ routes: [{ match: "POST /a", reciepts: "postgres://a@b/c" }] }, "Did you mean receipts?"],
   [{ routes: [{ match: "POST /a", receipts: { env: "NOT_SET" } }] }, "set the variable NOT_SET"],
   [
     { routes: [{ match: "POST /a", receipts: "mysql://a:hunter2@b/c" }] },
@@ -313,4 +402,19 @@ test.each([
   ],
 ])("%j is refused", (settings, message) => {
   expect(() => parseSettings({ upstream: "http://a", ...settings })).toThrow(message);
+});
+
+test("a guard that cannot start leaves nothing open", async () => {
+  const taken = await startApi();
+  const settings = {
+    store: scratch("writes.db"),
+    admin: { listen: `127.0.0.1:${taken.port}`, token: "an-operators-token" },
+    routes: [{ match: "POST /a", receipts: `postgres://gateway@127.0.0.1:${taken.port}/shop` }],
+  };
+  await expect(createGuard(settings, { log: collector() })).rejects.toThrow("admin.listen");
+  expect(
+    [taken.connections, existsSync(`${settings.store}-wal`) && statSync(`${settings.store}-wal`).size].map(
+      Boolean,
+    ),
+  ).toEqual([false, false]);
 });

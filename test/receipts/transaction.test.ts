@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { Queue } from "bullmq";
-import { CompiledQuery, Kysely, PostgresDialect } from "kysely";
+import { Kysely, PostgresDialect } from "kysely";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { NotApplied } from "../../src/library.ts";
 import { sweepOf } from "../../src/store/receipts/schema.ts";
@@ -12,15 +12,11 @@ import { hasRedis } from "../support/has-redis.ts";
 import { sql } from "../support/postgres-farm.ts";
 import { ROOT } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
-import { AsyncFunction, codeWith, fails, insertCredit, newDatabase, poolAt } from "./shop.ts";
+import { codeWith, evaluate, fails, insertCredit, newDatabase, poolAt } from "./shop.ts";
 
 const TEN = { cents: 10 };
 const WAITING =
   "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-const evaluate = (name, scope) =>
-  new AsyncFunction(...Object.keys(scope), `${codeWith(`const ${name} =`)}; return ${name};`)(
-    ...Object.values(scope),
-  );
 
 async function start({ level = "read committed", ...settings } = {}) {
   const database = await newDatabase();
@@ -90,18 +86,96 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     expect([await credit(TEN), await credit(TEN), await cents()]).toEqual([{ id: 1 }, { id: 2 }, [10, 10]]);
   });
 
-  test("a function that fails half way cannot be committed, and NotApplied spoils nothing", async () => {
+  test.each([
+    ["throws", () => new Error("failed")],
+    ["throws NotApplied", () => new NotApplied("failed")],
+    ["runs a statement that fails", (client) => client.query("SELECT failed").catch((error) => error)],
+  ])("if a function inserts a row and %s, only that call is rolled back", async (_name, errorOf) => {
     const { begin, credit, cents } = await start();
-    const [half, none] = [await begin(), await begin()];
-    await expect(half.call({}, () => insertCredit(half.client, TEN).then(fails))).rejects.toThrow("failed");
-    expect(await half.end("COMMIT")).toBe("ROLLBACK");
-    await expect(none.call({}, () => Promise.reject(new NotApplied("no")))).rejects.toThrow("no");
-    expect([await none.end("COMMIT"), await credit(TEN, "K1"), await cents()]).toEqual([
-      "COMMIT",
-      { id: 2 },
-      [10],
-    ]);
+    const { client, call, end } = await begin();
+    const failing = async () => {
+      await insertCredit(client, TEN);
+      throw await errorOf(client);
+    };
+    await expect(call({}, failing)).rejects.toThrow("failed");
+    await call({ input: { cents: 1 }, requestId: "before" });
+    await expect(call({}, failing)).rejects.toThrow("failed");
+    await call({ input: { cents: 2 }, requestId: "after" });
+    expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", [1, 2]]);
+    await Promise.all([credit(TEN, "K1"), credit({ cents: 1 }, "before")]);
+    expect(await cents()).toEqual([1, 2, 10]);
   });
+
+  test.each([
+    ["one client", (client) => client],
+    ["an adapter each", (client) => ({ query: (text, values) => client.query(text, values) })],
+  ])(
+    "calls that start together, with %s, run in turn: equal ones once, and a failure alone",
+    async (_name, adapt) => {
+      const { begin, cents } = await start();
+      const { client, call, end } = await begin();
+      const together = await Promise.allSettled([
+        call({ transaction: adapt(client) }),
+        call({ transaction: adapt(client), input: { cents: 5 }, requestId: "K5" }, () =>
+          insertCredit(client, { cents: 5 }).then(fails),
+        ),
+        call({ transaction: adapt(client) }),
+        call({ transaction: adapt(client), requestId: undefined }),
+        call({ transaction: adapt(client), input: { cents: 6 }, requestId: "K6" }),
+      ]);
+      expect(together.map(({ value, reason }) => value?.replayed ?? reason.message)).toEqual([
+        false,
+        "failed",
+        true,
+        true,
+        false,
+      ]);
+      expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", [10, 6]]);
+    },
+  );
+
+  test("calls inside a function run once, and are rolled back with it", async () => {
+    const { begin, cents } = await start();
+    const { call, end } = await begin();
+    const inner = (n) =>
+      Promise.all([1, 2].map(() => call({ input: { cents: n }, requestId: `inner ${n}` })));
+    await call({ requestId: "kept" }, () => inner(1));
+    await expect(call({ requestId: "undone" }, () => inner(2).then(fails))).rejects.toThrow("failed");
+    expect((await inner(2)).map(({ replayed }) => replayed)).toEqual([false, true]);
+    expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", [1, 2]]);
+  });
+
+  test("a long batch leaves no pile of savepoints, each of which would hold one of the server's locks", async () => {
+    const { begin } = await start();
+    const { client, call } = await begin();
+    for (let n = 0; n < 50; n++) await call({ input: { cents: n }, requestId: n });
+    const held = await client.query(
+      "SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'transactionid'",
+    );
+    expect(held.rows).toHaveLength(2);
+  });
+
+  test.each([["K1"], [undefined]])(
+    "with the request id %s, the effect key outlasts a rollback, and differs for a repeat",
+    async (requestId) => {
+      const { begin, url } = await start();
+      const keyOf = async (ending, options = {}) => {
+        const { call, end } = await begin();
+        const { value } = await call({ requestId, ...options }, ({ effectKey }) => effectKey);
+        await end(ending);
+        return value;
+      };
+      const others = [
+        await keyOf("ROLLBACK", { caller: "bob" }),
+        await keyOf("ROLLBACK", { operation: "debit" }),
+      ];
+      const [first, retry] = [await keyOf("ROLLBACK"), await keyOf("COMMIT")];
+      await sql(url, "DELETE FROM writegate_receipts WHERE expires_at < now() + interval '60 days'");
+      const [repeat, itsRetry] = [await keyOf("ROLLBACK"), await keyOf("COMMIT")];
+      expect([retry, itsRetry]).toEqual([first, repeat]);
+      expect(new Set([first, repeat, ...others]).size).toBe(4);
+    },
+  );
 
   test("a pool, a missing connection and a check are TypeErrors, and nothing runs", async () => {
     const { begin, pool, cents } = await start();
@@ -137,19 +211,29 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     expect([await credit(TEN, "K1"), await cents()]).toEqual([{ id: 2 }, [10, 10]]);
   });
 
-  test("works with Kysely", async () => {
-    const { guard, pool, cents } = await start();
+  test("the worker guide's nesting leaves no replay without its row", async () => {
+    const { guard, pool, url, cents } = await start();
     const db = new Kysely({ dialect: new PostgresDialect({ pool }) });
-    const credit = await evaluate("creditWithKysely", { guard, db, CompiledQuery });
-    expect([await Promise.all([credit(TEN, "K1"), credit(TEN, "K1")]), await cents()]).toEqual([
-      [{ id: 1 }, { id: 1 }],
-      [10],
+    const credit = await evaluate("creditInside", { guard, db });
+    await sql(url, "ALTER TABLE credits ADD UNIQUE (cents) INITIALLY DEFERRED");
+    expect([await credit(TEN, "K1"), await credit(TEN, "K1")]).toMatchObject([
+      { replayed: false },
+      { replayed: true },
     ]);
+    await expect(credit(TEN, "K2")).rejects.toThrow("duplicate key");
+    await expect(credit(TEN, "K2")).rejects.toMatchObject({ reason: "outcome_unknown" });
+    expect(await cents()).toEqual([10]);
   });
 });
 
 describe.runIf(hasPostgres && hasRedis)("a worker on BullMQ", () => {
-  const points = ["BEGIN", "INSERT INTO writegate_receipts (id", "INSERT INTO credits", "COMMIT"];
+  const points = [
+    "BEGIN",
+    "SAVEPOINT",
+    "INSERT INTO credits",
+    "INSERT INTO writegate_receipts (id",
+    "COMMIT",
+  ];
   test.each(["SIGKILL", "SIGSTOP"].flatMap((signal) => points.map((point) => [signal, point])))(
     "that gets %s after %s makes one row",
     async (signal, point) => {

@@ -19,6 +19,7 @@ test("an unknown write shows when it was sent and what failed, at any gateway", 
   expect(write).toEqual({
     write: expect.stringMatching(/^w:[\da-f]{32}$/),
     outcome: "unknown",
+    effect_key: api.writes[0].headers["write-effect-key"],
     operation: "POST",
     resource: "/rows",
     route: "POST /rows",

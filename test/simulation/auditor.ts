@@ -25,6 +25,20 @@ export class Auditor {
     this.scheduler.note(`VIOLATION ${this.violations.at(-1)}`);
   }
 
+  /** A provider charges once for each effect key. So two writes must not share one, and a voided write must keep its own. */
+  sent(request, effectKey) {
+    const { job } = request;
+    const earlier = this.history.requests.filter((each) => each.effectKey !== undefined);
+    request.effectKey = effectKey;
+    if (earlier.some((each) => each.effectKey === effectKey && each.job !== job && !lookAlike(each.job, job)))
+      this.violated("swallowed", job, "got the effect key of another write");
+    const last = earlier.findLast((each) => each.job === job);
+    const wasErased = this.history.rolledBackAt > 0 || this.counts["ruled forgotten"] > 0;
+    if (!job.keepsId || !last?.isVoided || wasErased) return;
+    if (last.effectKey === effectKey) this.count("effect key kept after a void");
+    else this.violated("twice", job, "got a new effect key after a void");
+  }
+
   committed(request, id) {
     const { history } = this;
     const { job } = request;
@@ -32,6 +46,7 @@ export class Auditor {
       (commit) => commit.job === job || lookAlike(commit.job, job) || rivals(commit.job, job),
     );
     history.committed(request, id);
+    if (request.wasCalledVoided) this.violated("misled", job, "was told of a void, and then committed");
     for (const commit of earlier) {
       const excuse = commit.job === job && job.keepsId ? undefined : mayRun(history, request, commit);
       if (excuse) this.count(`ran again ${excuse}`);

@@ -58,8 +58,15 @@ export class GatewayProcess {
     };
     this.engine = new world.code.Engine(this.store, this.runtime, 100);
     const notes = new world.code.Notes(this.store, this.runtime);
-    const deps = { notes, runtime: this.runtime, now: world.clock, warn: () => undefined };
-    this.receipts = new world.code.Receipts(world.receipts.viewOf(this), ["route"], deps);
+    this.receipts = new world.code.Receipts({
+      table: world.receipts.viewOf(this),
+      database: "shop",
+      note: new world.code.TrustNote(notes, { route: "route" }),
+      runtime: this.runtime,
+      now: world.clock,
+      onTrust: () => undefined,
+      onFailure: () => undefined,
+    });
   }
 
   /** Whether this fault of the store's strikes now. */
@@ -183,11 +190,11 @@ export class GatewayProcess {
     const { code, hasReceipts, clock } = this.world;
     if (!hasReceipts || onUnknown !== "hold") return undefined;
     const settle = async (id) => {
-      const settled = await this.receipts.settle(id);
-      if (typeof settled !== "object") return { saw: settled ? "void" : "nothing" };
-      return { saw: "write", by: "receipt", id: String(settled.id) };
+      const proof = await this.receipts.settleFailure(id);
+      if (typeof proof === "object") return { saw: "write", by: "receipt", id: String(proof.id) };
+      return { saw: { voided: "void", undecided: "nothing" }[proof] ?? proof };
     };
-    return { id: code.newReceipt(clock(), this.runtime.token()), settle };
+    return { prefix: code.receiptPrefix(clock(), this.runtime.token()), settle };
   }
 
   async judge(request, write, delivery) {
@@ -196,20 +203,23 @@ export class GatewayProcess {
     const execute = async (attempt) => {
       await this.hears(scheduler.sleep(scheduler.between(0, 2)));
       const sends = attempt.maySend() && !world.strikes("API unreachable");
-      const receipt = attempt.claim && write.receipt?.id;
+      const { receipt } = attempt;
+      if (sends && attempt.claim) world.auditor.sent(request, attempt.effectKey());
       let { status, id } = sends
         ? await this.hears(world.receive(request, attempt.requestId, receipt))
         : { status: 429 };
       let outcome = status ? code.outcomeOfStatus(status) : "unknown";
       if (receipt && outcome === "applied") this.receipts.expect(receipt);
-      const settled = receipt && outcome === "unknown" && (await this.receipts.settle(receipt));
-      if (settled) [outcome, id] = settled === "voided" ? ["not-applied"] : ["applied", settled.id];
+      const proof = receipt && outcome === "unknown" && (await this.receipts.settleFailure(receipt));
+      if (proof === "voided") [outcome, request.wasCalledVoided] = ["not-applied", true];
+      if (typeof proof === "object") [outcome, id] = ["applied", proof.id];
       const idText = id && String(id);
       return {
         id,
         claim: attempt.claim,
         result: {
           outcome,
+          provedBy: proof === "voided" ? "void" : sends ? "refusal" : undefined,
           id: idText,
           response: { head: { status, headers: [] }, body: new Uint8Array() },
           lost: delivery.isLost,

@@ -42,6 +42,7 @@ test("the promises hold through every fault", async () => {
     "resend honoured",
     "receipt found",
     "voided attempt stopped",
+    "effect key kept after a void",
     "ruled applied",
     "ruled not-applied",
     "ruled forgotten",

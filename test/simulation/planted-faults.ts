@@ -3,17 +3,24 @@ export const PLANTED_FAULTS = [
   // Receipts
   [
     "a void that does not fence",
-    "twice",
-    "engine/receipts.ts",
-    "await table.void(id)",
-    '(await table.find(id)) ?? "voided"',
+    "misled",
+    "engine/receipts/receipts.ts",
+    "mayVoid ? await table.void(id)",
+    'mayVoid ? await table.find(id).then((row) => (row === "missing" ? "voided" : row))',
   ],
   [
     "believing a void where no receipts are written",
     "twice",
-    "engine/receipts.ts",
-    "evidence && evidence.since <= issuedAt(id)",
-    "evidence",
+    "engine/receipts/trust.ts",
+    "return miss === undefined &&",
+    "return true ||",
+  ],
+  [
+    "a new effect key after a void",
+    "twice",
+    "engine/rules/claim.ts",
+    "firstClaim = earlier &&",
+    "firstClaim = resends &&",
   ],
   // Claims
   [
@@ -56,7 +63,7 @@ export const PLANTED_FAULTS = [
   [
     "taking a repeat for a duplicate",
     "swallowed",
-    "engine/rules/decide.ts",
+    "engine/rules/matches.ts",
     "byContent = write.minted ||",
     "byContent = true ||",
   ],
@@ -257,15 +264,15 @@ export const PLANTED_FAULTS = [
     "keeping a write that was ruled not applied",
     "blocked",
     "engine/rules/ruling.ts",
-    "next: undefined }",
+    "next: after?.entry }",
     "next: entry }",
   ],
   [
     "ruling on a write that has changed since it was read",
     "twice",
     "engine/rules/ruling.ts",
-    "expected: entry.revision, next: undefined",
-    "expected: ANY, next: undefined",
+    "expected: entry.revision, next: after?.entry",
+    "expected: ANY, next: after?.entry",
   ],
   [
     "freeing an attempt other than the one named",
@@ -280,15 +287,15 @@ export const PLANTED_FAULTS = [
     "resending under a new request id",
     "twice",
     "engine/rules/claim.ts",
-    "resends?.record ?? write;",
+    "earlier?.record ?? write;",
     "write;",
   ],
   [
     "releasing an unknown write whose resend was refused",
     "twice",
     "engine/rules/settle.ts",
-    "if (previous === undefined) return undefined",
-    "return undefined",
+    ": putBack(claim, revision);",
+    ": undefined;",
   ],
   [
     "resending where the route holds",

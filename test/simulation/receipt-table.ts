@@ -14,9 +14,16 @@ export class ReceiptTable {
     const before = work * scheduler.random();
     await scheduler.sleep(before);
     if (this.rows.has(receipt)) return void this.world.auditor.count("voided attempt stopped");
+    if (this.ofWrite(receipt)) return void this.world.auditor.count("second attempt stopped");
     const row = { committed: scheduler.sleep(work - before).then(() => (row.id = commit())) };
     this.rows.set(receipt, row);
     return row.committed;
+  }
+
+  /** The receipt of any attempt of the same write. The last part of an id is the write's key. */
+  ofWrite(receipt) {
+    const key = receipt.slice(receipt.lastIndexOf("."));
+    return [...this.rows].find(([id, row]) => row !== "voided" && id.endsWith(key))?.[1];
   }
 
   /** As one gateway reaches it. */
@@ -35,15 +42,15 @@ export class ReceiptTable {
           result === "failed" ? Promise.reject(new world.code.StoreError("no database")) : result,
         );
     const find = (receipt) => {
-      const id = rows.get(receipt)?.id;
-      if (id === undefined) return undefined;
+      const id = this.ofWrite(receipt)?.id;
+      if (id === undefined) return rows.get(receipt) === "voided" ? "voided" : "missing";
       auditor.count("receipt found");
       history.disclosed(id);
       return { id };
     };
     const fence = async (receipt) => {
       await rows.get(receipt)?.committed;
-      if (rows.get(receipt)?.id !== undefined) return find(receipt);
+      if (this.ofWrite(receipt)?.id !== undefined) return find(receipt);
       rows.set(receipt, "voided");
       const request = this.requests.get(receipt);
       if (request) request.isVoided = true;
@@ -52,7 +59,15 @@ export class ReceiptTable {
     return {
       void: (receipt) => query(() => fence(receipt)),
       find: (receipt) => query(() => find(receipt)),
-      missingOf: (receipts) => query(() => receipts.filter((receipt) => rows.get(receipt)?.id === undefined)),
+      mistakesAmong: (receipts) =>
+        query(
+          () =>
+            new Map(
+              receipts
+                .filter((receipt) => this.ofWrite(receipt)?.id === undefined)
+                .map((id) => [id, "missing"]),
+            ),
+        ),
     };
   }
 }

@@ -3,6 +3,7 @@ import { call, hasToken, keepToken, wasRejected } from "./api.ts";
 import { drawVerdicts } from "./chart.ts";
 import { compareIfDue } from "./compare.ts";
 import { fill, moment, one, span } from "./dom.ts";
+import { drawReceipts } from "./receipts.ts";
 import { drawRoutes } from "./routes.ts";
 import { drawTrouble } from "./trouble.ts";
 import { WriteList } from "./writes.ts";
@@ -38,6 +39,7 @@ function draw({
   unknown,
   breakers,
   awaited,
+  receipts,
 }: Overview): void {
   compareIfDue();
   one("main").hidden = false;
@@ -49,6 +51,7 @@ function draw({
   drawTrouble({ breakers, awaited });
   drawVerdicts(timelines[Number(one<HTMLInputElement>("#range :checked").value)], Date.parse(started_at));
   drawRoutes(routes);
+  drawReceipts(receipts);
 
   const { count = 0, oldest_age_ms: age = 0 } = unknown ?? {};
   const textContent = `${count.toLocaleString()} unsettled, the oldest for ${span(age)}`;

@@ -4,6 +4,7 @@ import { flightLimit, type Ms, type Policy } from "../policy.ts";
 import { expiryOf, type WriteFacts, type WriteStatus } from "../record.ts";
 import { factsText, recordText } from "../record-text.ts";
 import { isBlank, type Write } from "../write.ts";
+import { effectKeyOf } from "./effect-key.ts";
 import { type ClaimTerms, planJoins } from "./indexes.ts";
 import { planCallStarted } from "./later-calls.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
@@ -50,20 +51,24 @@ export function entryOf(
   };
 }
 
-/** `resends` is the unknown write that is to be sent again. */
+/** `earlier` is the write that this attempt continues: an unknown one that is sent again, or one that was not applied. */
 export function planClaim(
   write: Write,
   snapshot: Snapshot,
   terms: ClaimTerms,
-  resends: StoredWrite | undefined,
+  earlier: StoredWrite | undefined,
 ): Claim {
   const { policy } = write;
   const { token } = terms;
-  const key = resends?.key ?? write.key;
+  const key = earlier?.key ?? write.key;
+  const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can lie under an id that was minted a moment ago.
-  const previous = write.minted && !resends ? undefined : snapshot.entry(key);
+  const found = write.minted && !earlier ? undefined : snapshot.entry(key);
+  // A write that was not applied, and that this one does not retry, is not worth putting back.
+  const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, rules, localId, holdsSecret, quoted } =
-    resends?.record ?? write;
+    earlier?.record ?? write;
+  const firstClaim = earlier && (earlier.record.firstClaim ?? earlier.record.claim);
   const { operation, action, shownResource: resource, route } = write;
   const facts = {
     requestId,
@@ -75,10 +80,11 @@ export function planClaim(
     resource,
     route,
     claim: token,
+    firstClaim,
     sentAt: snapshot.now,
     clues: write.clues || undefined,
-    variant: resends?.record.variant ?? write.variant,
-    form: resends?.record.form ?? write.form?.key,
+    variant: earlier?.record.variant ?? write.variant,
+    form: earlier?.record.form ?? write.form?.key,
     rules,
     quoted: quoted || undefined,
     localId: localId || undefined,
@@ -87,7 +93,7 @@ export function planClaim(
     program: write.guest?.program,
     blank: (write.guest && isBlank(write)) || undefined,
     resent: resends && (true as const),
-    receipt: write.receipt?.id,
+    receipt: write.receipt && `${write.receipt.prefix}.${effectKeyOf({ firstClaim, claim: token })}`,
   };
 
   const joins = planJoins(write, snapshot, key, terms);
@@ -96,10 +102,10 @@ export function planClaim(
   if (write.call) started.push(...planCallStarted(write, key, snapshot.now, token));
   const attempt = { facts, factsText: factsText(facts), policy };
   const sending = entryOf({ state: "sending", leaseUntil: snapshot.now + policy.lease }, attempt, token);
-  const expected = previous?.revision;
+  const expected = found?.revision;
   const take = { key, expected, next: sending, restartsCount: !resends, countsConflict: !expected };
   let changes: Change[] = [take, ...joins.all, ...started];
-  if (!terms.atomic && !resends) {
+  if (!terms.atomic && !earlier) {
     // A crash between these steps must not leave the write unknown, for nothing was sent. So it is
     // first only reserved, and a reservation that expires is simply gone.
     const reserved = entryOf({ state: "reserved", leaseUntil: terms.deadline }, attempt, `${token}.r`);

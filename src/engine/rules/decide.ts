@@ -1,5 +1,5 @@
 import type { Ms } from "../policy.ts";
-import { hasAnswer, settledAt, type WriteRecord } from "../record.ts";
+import { hasAnswer, isVoided, settledAt, type WriteRecord } from "../record.ts";
 import { mayCollide, type Write } from "../write.ts";
 import { answerExpectedAt, isMarked, isOwedAnswer, repeatsAnswered } from "./answered.ts";
 import { mayBeSameGuest } from "./guests.ts";
@@ -7,6 +7,7 @@ import { isOvertaken } from "./later-calls.ts";
 import {
   answersToId,
   inFlight,
+  mayRetry,
   namedWrite,
   recentMatches,
   sameCaller,
@@ -14,6 +15,7 @@ import {
   sameWriteOfAnother,
   viewsFor,
 } from "./matches.ts";
+import { retriedWrite, voidedWriteOfAnother } from "./not-applied.ts";
 import { absenceCountsFrom, canProbe, type ProbeRun } from "./probe.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { isReleased, type Permission, stillStanding } from "./tickets.ts";
@@ -49,7 +51,10 @@ interface About<Kind> {
   readonly withheld?: "undone" | "guest";
 }
 
-/** `confirm`: store what a probe or a receipt has proved. A write that was found is replayed, and one that was voided is gone. */
+/**
+ * `confirm`: store what a probe or a receipt has proved, and then replay the write or send it again.
+ * `resend`: send the write again under its first request id, because it is unknown or was not applied.
+ */
 export type OwnDecision = About<OwnAnswer> | About<"probe" | "confirm"> | About<"resend">;
 
 /** Judge the request afresh when this write changes, or at `until`. */
@@ -83,7 +88,22 @@ export function decide(write: Write, snapshot: Snapshot, progress: Progress): De
     if (before.kind !== "forward" && before.kind !== "request_id_reused")
       return { ...("first" in before ? collisionWith(before.first) : before), callerChanged: true };
   }
-  return (write.call && decideCall(write, write.call, snapshot, progress.waitUntil)) ?? decision;
+  const asCall = write.call && decideCall(write, write.call, snapshot, progress.waitUntil);
+  return asCall ?? meetNotApplied(write, snapshot) ?? decision;
+}
+
+/** Undefined if the request has nothing to do with any write that was not applied. */
+function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined {
+  const retried = retriedWrite(write, snapshot);
+  if (retried === undefined) {
+    const another = voidedWriteOfAnother(write, snapshot);
+    return another && { ...collisionWith(another), callerChanged: true };
+  }
+  const { record } = retried.first;
+  if (retried.by === "content" && !(provesOwnership(write, record) && mayBeSameGuest(write, record)))
+    return isVoided(record) ? { ...collisionWith(retried.first), callerChanged: true } : undefined;
+  const isMismatch = !sameContent(record, write) && write.policy.onMismatch === "reject";
+  return isMismatch ? { kind: "request_id_reused", ...retried } : { kind: "resend", ...retried };
 }
 
 /** A former self keeps its own keys, and is asked only whether the request is its retry by today's options. */
@@ -137,14 +157,6 @@ function provesOwnership(write: Write, record: WriteRecord): boolean {
   );
 }
 
-/** Whether its request id leaves it open that the request is a retry of its caller's write with the same content. */
-function mayRetry(write: Write, record: WriteRecord): boolean {
-  const byContent = write.minted || !write.idMeansNew;
-  if (byContent || !record.minted) return byContent;
-  // The gateway that stored it may have overlooked the id that this one has found.
-  return viewsFor(record, write).some(({ minted }) => minted);
-}
-
 type Meeting = Pick<OwnDecision, "first" | "by">;
 
 function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: Meeting): OwnDecision | Wait {
@@ -193,6 +205,7 @@ function meetUnknown(
   }
   if (lastProbe.result.saw === "write" || lastProbe.result.saw === "void")
     return { kind: "confirm", ...meeting };
+  if (lastProbe.result.saw === "no-proof") return unsettled();
   if (lastProbe.result.saw === "nothing") return unsettled(snapshot.now);
 
   const countsFrom = absenceCountsFrom(first.record, write.policy);

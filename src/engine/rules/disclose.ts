@@ -4,7 +4,6 @@ import { stateOf, type WriteRecord } from "../record.ts";
 import type { Identity, Write } from "../write.ts";
 import { mayBeSameGuest, mayLearnId } from "./guests.ts";
 import type { Answering, Attempt, Duplicate } from "./plan.ts";
-import type { StoredWrite } from "./snapshot.ts";
 
 // "Never leaked": what a caller may be told of a write.
 
@@ -26,10 +25,10 @@ export function discloseNothing(write: Write): Disclosure {
 
 /** Returns what the caller of a request that was sent may learn. `outcome` is undefined while it is open. */
 export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome | undefined): Disclosure {
-  const { resends } = attempt;
+  const { resends, requestId } = attempt;
   return {
     contentKey: write.contentKey,
-    requestId: resends ? firstRequestId(write, resends) : write.requestId,
+    requestId: requestId === write.requestId ? requestId : firstRequestId(write, requestId),
     attempt: attempt.number,
     // A refused resend says nothing of the attempt before it.
     outcome: resends && outcome === "not-applied" ? "unknown" : outcome,
@@ -43,7 +42,7 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
   const state = stateOf(first.record, now);
   return {
     contentKey: write.contentKey,
-    requestId: firstRequestId(write, first),
+    requestId: firstRequestId(write, first.record.requestId),
     attempt,
     // The first write's outcome is not that of a request with other content.
     outcome: state === "in-flight" || kind === "request_id_reused" ? undefined : state,
@@ -76,8 +75,8 @@ export function discloseLookup(
 }
 
 /** An anonymous caller is known only by its address, which a neighbour may share. So it is told no id that it did not bring. */
-function firstRequestId(write: Write, first: StoredWrite): string | undefined {
-  return write.anonymous ? discloseNothing(write).requestId : first.record.requestId;
+function firstRequestId(write: Write, requestId: string): string | undefined {
+  return write.anonymous ? discloseNothing(write).requestId : requestId;
 }
 
 /** Whether the same request, sent again, would meet this write while it is in that state. */
@@ -85,9 +84,11 @@ export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolea
   return !write.minted || (state === "in-flight" ? write.policy.window : write.policy.unknownWindow) > 0;
 }
 
-/** Whether the same request, sent again, may turn an unknown outcome into a known one. */
-export function retrySettles(write: Write): boolean {
-  const hasWay =
-    write.policy.onUnknown === "resend" || write.clues !== undefined || write.receipt !== undefined;
+/**
+ * Whether the same request, sent again, may turn an unknown outcome into a known one. `receiptMayTell`: the table of
+ * receipts could not decide this time, and may at the next.
+ */
+export function retrySettles(write: Write, receiptMayTell: boolean): boolean {
+  const hasWay = write.policy.onUnknown === "resend" || write.clues !== undefined || receiptMayTell;
   return hasWay && retryMeets(write, "unknown");
 }

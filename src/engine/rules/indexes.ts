@@ -1,6 +1,6 @@
 import type { Change } from "../entry.ts";
 import { flightLimit, type Ms, matchesContent } from "../policy.ts";
-import type { IndexRecord } from "../record.ts";
+import { type IndexRecord, isRefusal } from "../record.ts";
 import { contentIndexOf, idIndexOf, type Write } from "../write.ts";
 import { planCallJoins } from "./call-lists.ts";
 import { answersToId, inFlight, recentIn, sameContent } from "./matches.ts";
@@ -116,7 +116,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
       : [
           join(
             variantIndex,
-            keysOf(pruneMatches(variantIndex, write, snapshot).kept),
+            keysOf([
+              ...notAppliedToKeep(variantIndex, snapshot),
+              ...pruneMatches(variantIndex, write, snapshot).kept,
+            ]),
             policy.window + policy.unknownWindow,
           ),
         ];
@@ -141,9 +144,17 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     if (index !== idIndex && !snapshot.entry(index))
       moves.push(rewrite(index, [first.key], first.entry.expiresAt));
   }
-  const content = join(contentIndex, keysOf(kept), lasts);
+  const content = join(contentIndex, keysOf([...notAppliedToKeep(contentIndex, snapshot), ...kept]), lasts);
   const all = [...moves, content, ...variant, ...byId, ...target];
   return { all, contended: target[0]?.key ?? contentIndex, targetIsCrowded };
+}
+
+/** A retry finds these writes by their content. Refusals are kept apart, so that many of them cannot push out a voided write. */
+function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
+  const all = snapshot.notAppliedIn(index);
+  return [true, false].flatMap((refused) =>
+    all.filter(({ record }) => isRefusal(record) === refused).slice(-SETTLED_KEPT),
+  );
 }
 
 /** Each other caller's latest write that is pruned from a shared record moves to that caller's own. */

@@ -9,7 +9,7 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /** Another gateway's view of a request counts only for what such a gateway has stored. */
-function speaksFor(view: Write, record: WriteFacts, write: Write): boolean {
+export function speaksFor(view: Write, record: WriteFacts, write: Write): boolean {
   return view === write || record.rules === view.rules;
 }
 
@@ -57,13 +57,29 @@ function writesWithId(
 export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   return viewsOf(write)
     .flatMap((view) => (view.minted ? [] : writesWithId(view, snapshot)))
-    .find(
-      (found) =>
-        !(write.localId && found.record.localId) &&
-        !sameCaller(found.record, write) &&
-        sameContent(found.record, write) &&
-        answersToId(found, write, snapshot),
-    );
+    .find((found) => isSameWriteOfAnother(found, write, snapshot));
+}
+
+/** `found` is a write with the request's own id. */
+export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
+  return (
+    !(write.localId && found.record.localId) &&
+    !sameCaller(found.record, write) &&
+    sameContent(found.record, write) &&
+    answersToId(found, write, snapshot)
+  );
+}
+
+/** Whether its request id leaves it open that the request is a retry of its caller's write with the same content. */
+export function mayRetry(write: Write, record: WriteRecord): boolean {
+  const byContent = write.minted || !write.idMeansNew;
+  if (byContent || !record.minted) return byContent;
+  // The gateway that stored the write may have overlooked the id that this one has found.
+  return viewsFor(record, write).some(({ minted }) => minted);
+}
+
+export function hasSameVariant(record: WriteFacts, write: Write): boolean {
+  return viewsFor(record, write).some(({ variant }) => variant === record.variant);
 }
 
 /** The writes with this content in one content record that are in flight or within their window, oldest first. */
@@ -87,9 +103,9 @@ export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
       for (const found of recentIn(index, write, snapshot))
         if (speaksFor(view, found.record, write)) byKey.set(found.key, found);
   }
-  const agrees = ({ record }: StoredWrite): boolean =>
-    viewsFor(record, write).some(({ variant }) => variant === record.variant);
-  return [...byKey.values()].filter(agrees).sort((a, b) => a.record.sentAt - b.record.sentAt);
+  return [...byKey.values()]
+    .filter(({ record }) => hasSameVariant(record, write))
+    .sort((a, b) => a.record.sentAt - b.record.sentAt);
 }
 
 /** A caller's writes with this content, whether or not they still match. */

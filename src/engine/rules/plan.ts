@@ -22,6 +22,8 @@ export interface Sending {
 
 /** One sending of a write. */
 export interface Attempt {
+  /** Where the write's record lies. */
+  readonly key: string;
   /** On a resend, these two are the first attempt's. */
   readonly requestId: string;
   readonly minted: boolean;

@@ -3,7 +3,7 @@ import type { Ms, Policy } from "../policy.ts";
 import { settledAt, type WriteRecord } from "../record.ts";
 import type { Write } from "../write.ts";
 import { sameContent } from "./matches.ts";
-import { confirmedAs } from "./settle.ts";
+import { confirmedAs, freedAs } from "./settle.ts";
 import type { StoredWrite } from "./snapshot.ts";
 
 export interface ProbeRun {
@@ -28,13 +28,14 @@ export function absenceCountsFrom(record: WriteRecord, policy: Policy): Ms {
   return settledAt(record) + (policy.probe?.after ?? policy.timeout);
 }
 
-/** The write as applied, if the probe saw it. */
+/** Returns the write as a probe or a receipt has proved it to be: applied, or else not applied. */
 export function confirmed(
   { about, result }: ProbeRun,
   policy: Policy,
   now: Ms,
   revision: string,
-): StoredWrite | undefined {
-  if (result.saw !== "write") return undefined;
+): StoredWrite {
+  if (result.saw !== "write")
+    return freedAs(about, result.saw === "void" ? "void" : "probe", policy, now, revision);
   return confirmedAs(about, { ...result, confirmedBy: result.by ?? "probe" }, policy, now, revision);
 }

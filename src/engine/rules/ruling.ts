@@ -4,8 +4,8 @@ import { digest } from "../../util/digest.ts";
 import { ANY, type Change } from "../entry.ts";
 import type { KeptAnswer } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
-import { type FreedRecord, stateOf, type Unknown, type WriteRecord, type WriteState } from "../record.ts";
-import { type Confirmation, confirmedAs } from "./settle.ts";
+import { type FreedRecord, stateOf, type Unknown, type WriteRecord } from "../record.ts";
+import { type Confirmation, confirmedAs, freedAs } from "./settle.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 // What an operator may do to a write. A ruling never frees an attempt that its operator has not seen.
@@ -34,14 +34,14 @@ export type Ruling = Resolution | (Subject & { readonly outcome: "forgotten" });
 
 type GivenResult = Pick<Confirmation, "id" | "response">;
 
-export type Obstacle = Exclude<WriteState, "unknown"> | "attempt-changed" | "answer-has-id";
+export type Obstacle = "in-flight" | "applied" | "attempt-changed" | "answer-has-id";
 
 export type UnknownCause = Pick<Unknown, "since" | "layer" | "cause">;
 
 /** Which layer lost a write's outcome, and how. Undefined unless the write is unknown. */
 export function unknownCauseOf(record: WriteRecord, now: Ms): UnknownCause | undefined {
   if (record.state === "unknown") return { layer: record.layer, cause: record.cause, since: record.since };
-  if (record.state === "applied" || stateOf(record, now) !== "unknown") return undefined;
+  if ("since" in record || stateOf(record, now) !== "unknown") return undefined;
   const cause = "its lease ran out: the gateway stopped, or lost the store, before it recorded an answer";
   return { layer: "gateway", cause, since: record.leaseUntil };
 }
@@ -98,7 +98,7 @@ function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
 }
 
-/** Unless the write is ruled applied, its record goes, and its next retry is sent. */
+/** Unless the write is ruled applied, its next retry is sent. After it has been forgotten, that retry is a new write. */
 export function planRuling(
   ruling: Ruling,
   write: StoredWrite,
@@ -116,7 +116,9 @@ export function planRuling(
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
   // These go first, because a store may apply the changes one by one.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
-  return [...freed, { key, expected: entry.revision, next: undefined }];
+  const after =
+    ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
+  return [...freed, { key, expected: entry.revision, next: after?.entry }];
 }
 
 /**

@@ -2,10 +2,18 @@ import type { Change, Entry } from "../entry.ts";
 import { listingOf } from "../listing.ts";
 import type { KeptAnswer, Outcome, Result } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
-import { type Applied, settledAt, type ToolFailure, type WriteStatus } from "../record.ts";
+import {
+  type Applied,
+  expiryOf,
+  type NotApplied,
+  settledAt,
+  type ToolFailure,
+  type WriteStatus,
+} from "../record.ts";
 import { factsText, parseRecord } from "../record-text.ts";
 import { type Claim, entryOf } from "./claim.ts";
 import { planCallEnded } from "./later-calls.ts";
+import { remembersRefusal } from "./not-applied.ts";
 import type { StoredWrite } from "./snapshot.ts";
 import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
@@ -15,8 +23,8 @@ import { planFinished } from "./undo.ts";
  * But where an operator has freed it and no retry has come yet, the API's word that it was applied stops one.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
-  if (entry === undefined) return outcome === "applied";
-  const record = parseRecord(entry.value);
+  const record = entry && parseRecord(entry.value);
+  if (record === undefined || record.state === "not-applied") return outcome === "applied";
   if (record.state === "alias" || record.state === "applied") return false;
   // This claim's own `unknown` gives way to its late answer.
   const open = record.state !== "unknown" || (outcome !== undefined && outcome !== "unknown");
@@ -35,13 +43,11 @@ export function renewed(claim: Claim, now: Ms, revision: string): Entry {
   return entryOf({ state: "sending", leaseUntil: now + claim.policy.lease }, claim, revision);
 }
 
-/** What takes the claim's place. A refusal puts back what was there before, which may be nothing. */
+/** Returns the entry that takes the claim's place. */
 export function settled(claim: Claim, result: Result, now: Ms, revision: string): Entry | undefined {
-  const { key, previous } = claim;
   if (result.outcome === "not-applied") {
-    if (previous === undefined) return undefined;
-    const record = writeIn(key, previous)?.record;
-    return { ...previous, revision, listing: record && listingOf(record, record) };
+    const status = rememberedAs(claim, result, now);
+    return status ? entryOf(status, claim, revision) : putBack(claim, revision);
   }
   const { head: response, seal, body } = result.response ?? {};
   const status: WriteStatus =
@@ -69,6 +75,22 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
   return entryOf(status, claim, revision, body);
 }
 
+/** Undefined if the attempt leaves no record of its own, because it was never sent, or an earlier record says more. */
+function rememberedAs(
+  { write, previous, resends }: Claim,
+  { provedBy }: Extract<Result, { outcome: "not-applied" }>,
+  since: Ms,
+): NotApplied | undefined {
+  const isRemembered =
+    provedBy === "void" ? !resends : provedBy === "refusal" && !previous && remembersRefusal(write);
+  return provedBy && isRemembered ? { state: "not-applied", since, provedBy } : undefined;
+}
+
+function putBack({ key, previous }: Claim, revision: string): Entry | undefined {
+  const record = previous && writeIn(key, previous)?.record;
+  return previous && { ...previous, revision, listing: record && listingOf(record, record) };
+}
+
 /** Records a write that was not refused under its topics, and a tool call as its caller's latest. */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
@@ -90,14 +112,23 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;
   if (result.outcome === "not-applied" && !previous) {
-    const own = [...ownIndexes, ...claim.started];
-    return own.map(({ key, next }) => ({ key, expected: next?.revision, next: undefined }));
+    const status = rememberedAs(claim, result, now);
+    const expiresAt = status && expiryOf(status, policy);
+    const gone = (expiresAt ? claim.started : [...ownIndexes, ...claim.started]).map(({ key, next }) => ({
+      key,
+      expected: next?.revision,
+      next: undefined,
+    }));
+    return expiresAt ? [...cutShort(ownIndexes, expiresAt, now, revision), ...gone] : gone;
   }
   if (result.outcome !== "applied" || claim.write.call !== undefined) return [];
-  const needed = Math.max(policy.window, policy.retention);
-  return ownIndexes.flatMap(({ key, next }) =>
-    next && needed <= (next.expiresAt - now) / 2
-      ? { key, expected: next.revision, next: { ...next, revision, expiresAt: now + needed } }
+  return cutShort(ownIndexes, now + Math.max(policy.window, policy.retention), now, revision);
+}
+
+function cutShort(indexes: readonly Change[], expiresAt: Ms, now: Ms, revision: string): Change[] {
+  return indexes.flatMap(({ key, next }) =>
+    next && expiresAt - now <= (next.expiresAt - now) / 2
+      ? { key, expected: next.revision, next: { ...next, revision, expiresAt } }
       : [],
   );
 }
@@ -146,6 +177,17 @@ export function confirmedAs(
   const { key, entry, record } = rewritten(unknown, status, policy, revision, response?.body);
   // Whoever confirms it may not have the settings under which it was stored.
   return { key, record, entry: { ...entry, expiresAt: Math.max(entry.expiresAt, unknown.entry.expiresAt) } };
+}
+
+/** Returns an unknown write as not applied, after which its retry is sent. */
+export function freedAs(
+  unknown: StoredWrite,
+  provedBy: NotApplied["provedBy"],
+  policy: Policy,
+  now: Ms,
+  revision: string,
+): StoredWrite {
+  return rewritten(unknown, { state: "not-applied", since: now, provedBy }, policy, revision);
 }
 
 function rewritten(

@@ -47,12 +47,11 @@ export class Snapshot {
     return this.storeIsEmpty ? undefined : this.slot(key).entry;
   }
 
-  /** The write under this key, or the one that it stands for. */
+  /** The write under this key, or the one that it stands for. One that was not applied counts as absent. */
   write(key: string): StoredWrite | undefined {
     const entry = this.entry(key);
-    if (entry === undefined) return undefined;
-    const record = this.parse(key, entry, parseRecord);
-    if (record.state !== "alias") return { key, entry, record };
+    const record = entry && this.parse(key, entry, parseRecord);
+    if (record?.state !== "alias") return this.directWrite(key);
     // The write may have been refused since, and its request id used for something else.
     const first = this.directWrite(record.of);
     return first?.record.contentKey === record.contentKey ? first : undefined;
@@ -96,8 +95,24 @@ export class Snapshot {
     this.now = now;
   }
 
-  /** The write under this very key. */
+  /** The write under this very key. One that was not applied counts as absent. */
   directWrite(key: string): StoredWrite | undefined {
+    const found = this.anyWrite(key);
+    return found?.record.state === "not-applied" ? undefined : found;
+  }
+
+  /** The write under this very key, if it was not applied. */
+  notApplied(key: string): StoredWrite | undefined {
+    const found = this.anyWrite(key);
+    return found?.record.state === "not-applied" ? found : undefined;
+  }
+
+  /** The writes in an index record that were not applied, oldest first. */
+  notAppliedIn(index: string | undefined): StoredWrite[] {
+    return index === undefined ? [] : this.keysIn(index).flatMap((key) => this.notApplied(key) ?? []);
+  }
+
+  private anyWrite(key: string): StoredWrite | undefined {
     const entry = this.entry(key);
     if (entry === undefined) return undefined;
     const record = this.parse(key, entry, parseRecord);

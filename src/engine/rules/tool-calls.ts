@@ -122,7 +122,7 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
   const isHandedOver =
     record.state === "applied"
       ? record.deferred || isMarked(record, "answered", snapshot)
-      : !record.definite || isMarked(record, "failed", snapshot);
+      : !(record.state === "unknown" && record.definite) || isMarked(record, "failed", snapshot);
   const isRecent = snapshot.now < record.since + HANDOVER_TIME;
   return !isHandedOver && isRecent ? snapshot.now + RECORDING_POLL : undefined;
 }

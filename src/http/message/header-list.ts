@@ -1,7 +1,18 @@
 import { memoize } from "../../util/memoize.ts";
 
-/** Only the gateway may set a receipt. Some servers read an underscore in a header's name as a hyphen. */
-export const RECEIPT_HEADERS = ["write-receipt", "write_receipt"];
+/**
+ * A handler trusts these headers, so only the gateway may set them. Some servers read an underscore in a header's name
+ * as a hyphen.
+ */
+export const RECEIPT_HEADERS = ["write-receipt", "write-effect-key"].flatMap(spellingsOf);
+
+function spellingsOf(name: string): string[] {
+  const at = name.indexOf("-");
+  if (at === -1) return [name];
+  return spellingsOf(name.slice(at + 1)).flatMap((rest) =>
+    [..."-_"].map((joint) => name.slice(0, at) + joint + rest),
+  );
+}
 
 /** RFC 9110, section 7.6.1, and the headers that only a proxy's own client or server may set. */
 const HOP_BY_HOP = new Set([

@@ -8,6 +8,7 @@ const NEVER_STORED = new Set([
   ...CREDENTIAL_HEADERS,
   ...REQUEST_ID_HEADERS,
   "write-request-id",
+  "write-receipt",
 ]);
 
 /** `name` is that of an answer's header, in lower case. `callerHeaders` are those that the route's `caller` names. */

@@ -53,7 +53,10 @@ function suitsAccept(answer: HeaderList, request: HeaderList): boolean {
   return !/;\s*q=0(\.0*)?$/.test(closest);
 }
 
-function locationOf({ headers, route: { upstream } }: Answer, write: Write): string | undefined {
+function locationOf(
+  { headers, route: { upstream } }: Answer,
+  write: Pick<Write, "resource">,
+): string | undefined {
   const location = headers.get("location");
   if (!location) return undefined;
   const basePath = basePathOf(upstream);

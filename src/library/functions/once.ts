@@ -26,9 +26,10 @@ import type { Refused } from "../../engine/admission.ts";
 import { unguardedAttempt } from "../../engine/engine.ts";
 import type { LiveAttempt } from "../../engine/lease.ts";
 import type { ProbeResult, Result } from "../../engine/outcome.ts";
-import { HELD_UP, NOT_APPLIED } from "../../engine/outcome.ts";
+import { HELD_UP, NOT_APPLIED, REFUSED } from "../../engine/outcome.ts";
 import { notesAnswers } from "../../engine/rules/answered.ts";
 import { discloseAttempt, discloseDuplicate, discloseNothing } from "../../engine/rules/disclose.ts";
+import { effectKeyFrom } from "../../engine/rules/effect-key.ts";
 import type { Attempt } from "../../engine/rules/plan.ts";
 import type { StoredWrite } from "../../engine/rules/snapshot.ts";
 import { runInTransaction } from "../../engine/transaction.ts";
@@ -99,7 +100,7 @@ export class Once {
         return { result: NOT_APPLIED, ran: { error, didNothing: true }, attempt };
       }
       const { result, ran } = this.judge(await this.callWork(attempt), intent);
-      return { result, ran, attempt };
+      return { result: result.outcome === "not-applied" ? REFUSED : result, ran, attempt };
     };
     const { engine } = this.services;
     const { transaction, check } = this.call;
@@ -108,8 +109,9 @@ export class Once {
       : engine.run(write, execute, check && (() => this.check(intent))));
     if (verdict.kind !== "executed") return this.stop(verdict, intent, write);
     const { ran, attempt } = verdict.value;
-    // A transaction whose function has failed can only be rolled back.
-    const result = transaction && "error" in ran ? NOT_APPLIED : verdict.value.result;
+    // In a transaction, a call that did not succeed has been rolled back.
+    const result =
+      transaction && verdict.value.result.outcome !== "applied" ? NOT_APPLIED : verdict.value.result;
     if (result.outcome === "applied") this.noteAnswer(attempt.claim);
     this.journal(
       lineOfAttempt(attempt, result, discloseAttempt(write, attempt, result.outcome)),
@@ -167,6 +169,7 @@ export class Once {
   }
 
   private async callWork(attempt?: LiveAttempt): Promise<Ran> {
+    const { operation, caller } = this.call;
     const requestId = attempt?.requestId ?? this.call.requestId ?? randomUUID();
     const loss = new AbortController();
     const abort = (): void =>
@@ -174,9 +177,12 @@ export class Once {
     if (attempt) attempt.onLimit = attempt.onLoss = abort;
     const frees = watchErrors();
     try {
-      // A signal is slow to make, so only a function that reads it gets one.
+      // A signal is slow to make, and a transaction must note that its key was used, so both wait until they are read.
       const given = {
         requestId,
+        get effectKey() {
+          return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
+        },
         get signal() {
           // A process that was frozen has not yet run the timer that would tell it.
           if (attempt?.maySend() === false) abort();

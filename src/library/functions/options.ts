@@ -42,8 +42,10 @@ export interface OnceResult<Value> {
 }
 
 export type Work<Value> = (attempt: {
-  /** It is the same for every attempt of one write, so the function can hand it to an API that honours it. */
+  /** The call's request id, or the one that was minted for it. */
   readonly requestId: string;
+  /** The idempotency key to pass to another system. All attempts of one call share it, and no other call has it. */
+  readonly effectKey: string;
   /** It aborts if the claim is lost, after which another worker may be let in. */
   readonly signal: AbortSignal;
 }) => Value | Promise<Value>;

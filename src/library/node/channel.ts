@@ -17,6 +17,7 @@ import { ShieldedCall } from "./shield.ts";
 /** The headers that the guard sets for a handler. */
 const SET_FOR_HANDLER = [
   "write-receipt",
+  "write-effect-key",
   "write-request-id",
   "idempotency-key",
   "x-idempotency-key",

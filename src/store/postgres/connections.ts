@@ -14,6 +14,8 @@ const NO_PASSWORD = " ";
 /** The server's function that warns when a commit stops waiting for its standby. Its message may be in any language. */
 const STANDBY_WAIT = "SyncRepWaitForLSN";
 
+export const LOCK_NOT_AVAILABLE = "55P03";
+
 /** A pool of connections to one server. */
 export class Connections {
   private readonly pool: pg.Pool;
@@ -59,8 +61,8 @@ export class Connections {
       const query = { text, values, query_timeout: Math.max(timeout, 0) + 1 };
       ({ rows } = await client.on("notice", onNotice).query(query));
     } catch (error) {
-      // The connection is closed, because it may have gone silent.
-      client.release(true);
+      // After any failure but a wait for a lock, the connection is closed, because it may have gone silent.
+      client.off("notice", onNotice).release((error as pg.DatabaseError).code !== LOCK_NOT_AVAILABLE);
       throw error;
     }
     client.off("notice", onNotice);

@@ -12,6 +12,7 @@ const ROWS_AT_ONCE = 200;
 /** $1 is the time. */
 const IN_STATE: Record<WriteState, string> = {
   applied: "unknown_at IS NULL",
+  "not-applied": "unknown_at IS NULL",
   unknown: "unknown_at <= $1",
   "in-flight": "unknown_at > $1",
 };

@@ -1,43 +1,59 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import type { ReceiptsAddress } from "../../config/receipts.ts";
 import type { Ms } from "../../engine/policy.ts";
-import type { Receipt } from "../../engine/receipts.ts";
-import { newReceipt, type ReceiptTable } from "../../engine/receipts.ts";
+import type { Mistake, Receipt, ReceiptTable, TableRow } from "../../engine/receipts/table.ts";
+import { receiptPrefix } from "../../engine/receipts/table.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { within } from "../batcher.ts";
-import { Connections } from "../postgres/connections.ts";
+import { Connections, LOCK_NOT_AVAILABLE } from "../postgres/connections.ts";
 import { SYNCHRONOUS_COMMIT } from "../postgres/durability.ts";
 import { describe } from "../postgres/errors.ts";
 import { encryptionsFor } from "../postgres/tls.ts";
 import { keepSweeping } from "../sweep.ts";
-import { expirySql, SWEPT_AT_ONCE, sweepOf } from "./schema.ts";
+import { expirySql, SWEPT_AT_ONCE, sweepOf, writeKeySql } from "./schema.ts";
 
-/** How long a void waits for a transaction that holds its receipt. A later one waits again. */
-const LOCK_TIMEOUT: Ms = 2000;
+/**
+ * A void must wait for a transaction that holds its receipt. It waits in the database only briefly, and does the rest of
+ * its waiting between tries, so that long transactions cannot take up all connections.
+ */
+const LOCK_TIMEOUT: Ms = 10;
+const VOID_PAUSES: readonly Ms[] = [0, 50, 150, 300, 500, 1000];
 const QUERY_TIMEOUT: Ms = 4000;
 const MAX_ANSWER_BYTES = 4 * 2 ** 20;
+const MAX_HEADER_BYTES = 64 * 2 ** 10;
 
-const STILL_HELD = "55P03";
 /** Above read committed, an insert fails like this if the row that it waited for is committed. */
 const COMMITTED_MEANWHILE = "40001";
+const RUN_THE_SQL = 'writegate receipts | psql "$DATABASE_URL"';
 const ADVICE: Record<string, string> = {
-  "42P01": 'Make the table with: writegate receipts | psql "$DATABASE_URL"',
+  "42P01": `Make the table with: ${RUN_THE_SQL}`,
   "42501": "Give the gateway's role its rights: GRANT SELECT, INSERT, DELETE ON writegate_receipts TO ROLE",
   "25006": "Name the primary server, not a read replica",
 };
+
+interface Row extends Omit<Receipt, "status"> {
+  /** Null for a void. */
+  readonly status: number | null;
+  readonly alone: boolean | null;
+}
 
 /** The gateway's view of the receipts in an API's database. */
 export class PostgresReceipts implements ReceiptTable {
   private readonly connections: Connections;
   private readonly shown: string;
   private readonly table: string;
+  private isUpgraded = false;
   private stopSweeping: (() => void) | undefined;
 
   static open(address: ReceiptsAddress, warn: (message: string) => void): PostgresReceipts {
     const receipts = new PostgresReceipts(address);
     receipts.stopSweeping = keepSweeping(() => receipts.sweep());
-    receipts.tryOut().catch((error: Error) => warn(error.message));
+    receipts
+      .tryOut()
+      .catch((error: Error) => error.message)
+      .then((warning) => warning && warn(warning));
     return receipts;
   }
 
@@ -48,35 +64,55 @@ export class PostgresReceipts implements ReceiptTable {
     this.table = `${schema === undefined ? "" : `${pg.escapeIdentifier(schema)}.`}writegate_receipts`;
   }
 
-  async void(id: string): Promise<Receipt | "voided" | undefined> {
+  async void(id: string): Promise<TableRow> {
     const voiding = `INSERT INTO ${this.table} (id, expires_at)
       SELECT $1, ${expirySql("$1::text")} FROM ${SYNCHRONOUS_COMMIT} AS durable, set_config('lock_timeout', '${LOCK_TIMEOUT}', true) AS brief
       ON CONFLICT DO NOTHING`;
-    await this.query(voiding, [id], [STILL_HELD, COMMITTED_MEANWHILE]);
-    return this.read(id);
+    for (const pause of VOID_PAUSES) {
+      await sleep(pause);
+      if (await this.query(voiding, [id], [LOCK_NOT_AVAILABLE, COMMITTED_MEANWHILE])) return this.find(id);
+    }
+    return "held";
   }
 
-  async find(id: string): Promise<Receipt | undefined> {
-    const found = await this.read(id);
-    return found === "voided" ? undefined : found;
+  /** The void of an expired receipt proves nothing, because the receipt itself may have been deleted. */
+  async find(id: string): Promise<TableRow> {
+    const text = `SELECT status, alone, coalesce(octet_length(bytes) > ${MAX_ANSWER_BYTES}, false) AS "isTooLarge",
+        CASE WHEN octet_length(bytes) <= ${MAX_ANSWER_BYTES} THEN bytes END AS answer,
+        CASE WHEN octet_length(headers) <= ${MAX_HEADER_BYTES} THEN headers END AS headers
+      FROM ${await this.rows()} AS kept, LATERAL (SELECT coalesce(body, convert_to(answer::text, 'UTF8')) AS bytes) AS whole
+      WHERE (id = $1 OR write_key = ${writeKeySql("$1")}) AND (status IS NOT NULL OR expires_at > now())
+      ORDER BY write_key NULLS LAST LIMIT 1`;
+    const [row] = (await this.query<Row>(text, [id])) ?? [];
+    if (row === undefined) return "missing";
+    if (row.status === null) return "voided";
+    return row.alone ? "alone" : { ...row, status: row.status };
   }
 
-  async missingOf(ids: readonly string[]): Promise<string[]> {
-    const text = `SELECT id FROM unnest($1::text[]) AS wanted (id)
-      WHERE (SELECT status FROM ${this.table} AS kept WHERE kept.id = wanted.id) IS NULL`;
-    return (await this.query<{ id: string }>(text, [ids])).map(({ id }) => id);
+  /** A success without a receipt of its own is no mistake if an earlier attempt of its write has committed one. */
+  async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
+    if (ids.length === 0) return new Map();
+    const rows = await this.rows();
+    const text = `SELECT id, own.alone FROM unnest($1::text[]) AS wanted (id)
+      LEFT JOIN LATERAL (SELECT status, alone FROM ${rows} AS kept WHERE kept.id = wanted.id LIMIT 1) AS own ON true
+      WHERE own.alone OR (own.status IS NULL
+        AND (SELECT true FROM ${rows} AS kept WHERE write_key = ${writeKeySql("wanted.id")}) IS NULL)`;
+    const found = (await this.query<{ id: string; alone: boolean | null }>(text, [ids])) ?? [];
+    return new Map(found.map(({ id, alone }) => [id, alone ? "alone" : "missing"]));
   }
 
   /** Deletes some expired rows, and says whether there may be more. */
   async sweep(): Promise<boolean> {
-    return (await this.query(sweepOf(this.table), [], [COMMITTED_MEANWHILE])).length === SWEPT_AT_ONCE;
+    return (await this.query(sweepOf(this.table), [], [COMMITTED_MEANWHILE]))?.length === SWEPT_AT_ONCE;
   }
 
-  /** Throws unless all that the gateway does here works. */
-  async tryOut(): Promise<void> {
-    const id = newReceipt(Date.now(), randomUUID());
+  /** Throws unless all that the gateway does here works. Returns a warning if the table needs its upgrade. */
+  async tryOut(): Promise<string | undefined> {
+    const id = receiptPrefix(Date.now(), randomUUID());
     if ((await this.void(id)) !== "voided") throw new StoreError(`${this.shown} did not keep a test row`);
     await this.query(`DELETE FROM ${this.table} WHERE id = $1`, [id]);
+    if (this.isUpgraded) return undefined;
+    return `the table of receipts in ${this.shown} is that of writegate 0.3, which cannot stop a second attempt of a write. Upgrade it with: ${RUN_THE_SQL}`;
   }
 
   close(): Promise<void> {
@@ -84,25 +120,25 @@ export class PostgresReceipts implements ReceiptTable {
     return this.connections.close();
   }
 
-  /** Only a row is proof. The void of an expired receipt is none, because the receipt itself may have been deleted. */
-  private async read(id: string): Promise<Receipt | "voided" | undefined> {
-    const text = `SELECT status, coalesce(is_cut, false) AS "isCut", CASE WHEN NOT is_cut THEN answer::text END AS answer
-      FROM ${this.table}, LATERAL (SELECT octet_length(answer::text) > ${MAX_ANSWER_BYTES} AS is_cut) AS size
-      WHERE id = $1 AND (status IS NOT NULL OR expires_at > now())`;
-    const [row] = await this.query<Receipt | { status: null }>(text, [id]);
-    return row?.status === null ? "voided" : row;
+  /** SQL for the table's rows. A table of 0.3 may be upgraded at any time, and until then its new columns read as null. */
+  private async rows(): Promise<string> {
+    const column = "SELECT FROM pg_attribute WHERE attrelid = $1::regclass AND attname = 'write_key'";
+    this.isUpgraded ||= (await this.query(column, [this.table]))?.length === 1;
+    if (this.isUpgraded) return this.table;
+    return `(SELECT id, expires_at, status, answer, body, NULL AS write_key, NULL AS headers, false AS alone FROM ${this.table})`;
   }
 
-  private async query<Row>(
+  /** Undefined after an error with one of the `expected` codes. */
+  private async query<Found>(
     text: string,
     values: unknown[],
-    harmless: readonly string[] = [],
-  ): Promise<Row[]> {
+    expected: readonly string[] = [],
+  ): Promise<Found[] | undefined> {
     try {
-      return await within(QUERY_TIMEOUT, this.connections.query<Row>(text, values, QUERY_TIMEOUT));
+      return await within(QUERY_TIMEOUT, this.connections.query<Found>(text, values, QUERY_TIMEOUT));
     } catch (error) {
       const { code = "" } = error as NodeJS.ErrnoException;
-      if (harmless.includes(code)) return [];
+      if (expected.includes(code)) return undefined;
       const message = [describe(error as Error), ADVICE[code] ?? []].flat().join(". ");
       throw new StoreError(`cannot use the receipts in ${this.shown}: ${message}`);
     }

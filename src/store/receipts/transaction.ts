@@ -1,79 +1,143 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Change, Entry } from "../../engine/entry.ts";
 import type { Ms } from "../../engine/policy.ts";
 import type { Queryable, Transaction } from "../../engine/transaction.ts";
 import { asBuffer } from "../../util/bytes.ts";
+import { isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
 import { sweepOf } from "./schema.ts";
+import { Turn } from "./turns.ts";
 
-const NOT_OPEN = "25P01";
-const NO_TRANSACTION = "transaction: give one connection on which BEGIN has been run, and not a pool";
 /** The share of calls that also delete expired rows. */
 const SWEEP_CHANCE = 0.01;
+/** A transaction rejects all statements between a neighbouring call's failed one and that call's rollback. */
+const ABORTED_PAUSES: readonly Ms[] = [5, 20, 100];
 
-/** A row that only holds a lock has no record, and has expired. */
+// All values go as text, so that neither the driver nor its type parsers matter. Each statement has one parameter at most.
+
+const COLUMNS =
+  "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
+/**
+ * A row that only holds a lock has no record, and has expired. The statement also names its transaction, because two
+ * calls may bring different objects for the same one.
+ */
 const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
-  SELECT id, '-infinity' FROM json_array_elements_text($1::text::json) AS id ORDER BY 1
-  ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at`;
-/** All values go as text, so that neither the driver nor its type parsers matter. */
-const READ = `SELECT id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry
-  FROM writegate_receipts WHERE id = ANY (ARRAY(SELECT json_array_elements_text($1::text::json))) AND record IS NOT NULL`;
+  SELECT unnest(string_to_array($1::text, ' ')), '-infinity'
+  ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
+  RETURNING ${COLUMNS}, concat(pg_backend_pid(), ' ', date_part('epoch', now())) AS transaction`;
+const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
 const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
   SELECT id, to_timestamp(expiry / 1000), record, decode(body, 'hex')
   FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body text)
   ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body`;
-const DOOM =
-  "DO $$ BEGIN RAISE 'a function under guard.once failed, so this transaction must be rolled back'; END $$";
 
 interface Row {
   readonly id: string;
-  readonly record: string;
+  readonly record: string | null;
   readonly body: string | null;
   readonly expiry: string;
+  readonly transaction: string;
 }
 
-/** Keeps the entries of `once` in the table of receipts, through the caller's own connection. */
+/** Keeps the entries of one call of `once` in the table of receipts, through the caller's own connection. */
 export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
+  private locked: readonly Row[] = [];
+  private turn!: Turn;
 
   constructor(client: Queryable, now: () => Ms) {
+    // A MySQL connection that takes callbacks would report our first statement's error as an event, and end the process.
+    if ("escapeId" in client) throw new TypeError(NOT_POSTGRES);
     this.client = client;
     this.now = now;
   }
 
-  async lock(keys: readonly string[]): Promise<void> {
-    const { client } = this;
-    try {
-      // Any insert takes this lock. Asked for by name, it fails outside a transaction.
-      await client.query("LOCK TABLE writegate_receipts IN ROW EXCLUSIVE MODE", []);
-    } catch (error) {
-      throw (error as { code?: string }).code === NOT_OPEN ? new TypeError(NO_TRANSACTION) : error;
-    }
-    await client.query(LOCK, [JSON.stringify(keys)]);
-    if (Math.random() < SWEEP_CHANCE)
-      await client.query(sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED"), []);
-  }
-
-  async read(keys: readonly string[]): Promise<(Entry | undefined)[]> {
-    const rows = (await this.client.query(READ, [JSON.stringify(keys)])).rows as Row[];
-    return keys.map((key) => {
-      const row = rows.find(({ id, expiry }) => id === key && Number(expiry) > this.now());
-      const body = row?.body ? Buffer.from(row.body, "hex") : undefined;
-      return row && { revision: "locked", value: row.record, body, expiresAt: Number(row.expiry) };
+  async withLock<Value>(keys: readonly string[], call: () => Promise<Value>): Promise<Value> {
+    const arrivedAt = performance.now();
+    await this.lock(keys);
+    const turn = new Turn(this.locked[0].transaction, arrivedAt);
+    this.turn = turn;
+    return turn.take(async () => {
+      await turn.outer?.beforeInnerCall?.();
+      if (turn.wasOvertaken) await this.lock(keys);
+      if (Math.random() < SWEEP_CHANCE)
+        await this.query(sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED"));
+      return call();
     });
   }
 
+  async read(keys: readonly string[]): Promise<(Entry | undefined)[]> {
+    const unlocked = keys.filter((key) => !this.locked.some(({ id }) => id === key));
+    const rows =
+      unlocked.length > 0 ? this.locked.concat(await this.query(READ, unlocked.join(" "))) : this.locked;
+    return keys.map((key) => {
+      const row = rows.find(({ id, expiry }) => id === key && Number(expiry) > this.now());
+      if (!row?.record) return undefined;
+      const body = row.body ? Buffer.from(row.body, "hex") : undefined;
+      return { revision: "locked", value: row.record, body, expiresAt: Number(row.expiry) };
+    });
+  }
+
+  /** Of two changes to one key, the later counts. One that leaves an absent entry absent is skipped. */
   async put(changes: readonly Change[]): Promise<void> {
-    const rows = changes.map(({ key, next }) => ({
-      id: key,
+    const latest = new Map(
+      changes.filter(({ expected, next }) => expected ?? next).map(({ key, next }) => [key, next]),
+    );
+    const rows = Array.from(latest, ([id, next]) => ({
+      id,
       expiry: next?.expiresAt ?? 0,
       record: next?.value,
       body: next?.body && asBuffer(next.body).toString("hex"),
     }));
-    await this.client.query(PUT, [JSON.stringify(rows)]);
+    await this.query(PUT, JSON.stringify(rows));
   }
 
-  async doom(): Promise<void> {
-    // The error is the purpose. On a connection that is broken, the transaction is gone too.
-    await Promise.resolve(this.client.query(DOOM, [])).catch(() => undefined);
+  async inSavepoint<Value>(
+    claim: readonly Change[],
+    work: () => Promise<Value>,
+    outcomeOf: (value: Value) => readonly Change[] | undefined,
+  ): Promise<Value> {
+    const { turn } = this;
+    const savepoint = `SAVEPOINT writegate_${turn.isFirst ? 0 : turn.depth}`;
+    await this.query(savepoint);
+    // Only a call inside the function could see the claim, so without one the claim is stored with its outcome.
+    let unstored = claim;
+    turn.beforeInnerCall = () => {
+      turn.beforeInnerCall = undefined;
+      unstored = [];
+      return this.put(claim);
+    };
+    let isKept = false;
+    try {
+      const value = await turn.runFunction(work);
+      const outcome = outcomeOf(value);
+      if (outcome) await this.put([...unstored, ...outcome]);
+      isKept = outcome !== undefined;
+      return value;
+    } finally {
+      if (!isKept) await this.query(`ROLLBACK TO ${savepoint}`);
+      // Most transactions have one call, and the commit releases its savepoint for free. More of them must not pile up.
+      if (!turn.isFirst) await this.query(`RELEASE ${savepoint}`);
+    }
+  }
+
+  /** All transactions lock in one order, so that two equal calls cannot deadlock. */
+  private async lock(keys: readonly string[], pauses = ABORTED_PAUSES): Promise<void> {
+    try {
+      this.locked = await this.query(LOCK, keys.toSorted().join(" "));
+    } catch (error) {
+      if (!isAborted(error) || pauses.length === 0) throw error;
+      await sleep(pauses[0]);
+      return this.lock(keys, pauses.slice(1));
+    }
+    if (this.locked?.[0]?.transaction === undefined) throw new TypeError(NOT_POSTGRES);
+  }
+
+  private async query(text: string, ...values: string[]): Promise<Row[]> {
+    try {
+      return (await this.client.query(text, values))?.rows as Row[];
+    } catch (error) {
+      throw misuseIn(error) ?? error;
+    }
   }
 }

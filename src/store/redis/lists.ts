@@ -8,6 +8,7 @@ import {
   unknownAmong,
 } from "../../engine/listing.ts";
 import type { Ms } from "../../engine/policy.ts";
+import { isFinal, settledAt } from "../../engine/record.ts";
 import type { StoredWrite } from "../../engine/rules/snapshot.ts";
 import { writeIn } from "../../engine/rules/snapshot.ts";
 import type { Page, Query, Store, UnknownCount } from "../../engine/store.ts";
@@ -80,7 +81,7 @@ export class Lists {
       // The open writes are read first, or one that is being applied could be missed. Only on a cluster can one of them be applied already.
       const found =
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
-      if (state !== undefined && state !== "applied") return found;
+      if (state === "unknown" || state === "in-flight") return found;
       for (const group of await this.groupsIn(APPLIED + shard))
         found.push(...(await this.scan(APPLIED + shard, group, query)));
       return found;
@@ -184,7 +185,7 @@ function isStale(member: string, write: StoredWrite | undefined, now: Ms): boole
   if (write === undefined) return true;
   // An earlier attempt's member stays until the resend is settled, whose refusal may bring that attempt back.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
-  return write.record.state === "applied" && write.record.since < now - REPAIR_AFTER;
+  return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;
 }
 
 function pointsAt(member: string, { key, record }: StoredWrite): boolean {

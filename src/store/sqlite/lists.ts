@@ -14,6 +14,7 @@ const LABELS_AT_ONCE = 20_000;
 const IN_STATE: Record<WriteState | "any", string> = {
   any: "true",
   applied: "unknown_at IS NULL",
+  "not-applied": "unknown_at IS NULL",
   unknown: "unknown_at <= ?1",
   "in-flight": "unknown_at > ?1",
 };
@@ -33,7 +34,7 @@ export class Lists {
 
   scan({ state, label, cursor, limit }: Search): Found {
     const before = cursor === undefined ? Number.MAX_SAFE_INTEGER : Number(cursor.slice(0, TIME_DIGITS));
-    const index = state === undefined || state === "applied" ? "writes_by_time" : "unsettled_writes";
+    const index = state === "unknown" || state === "in-flight" ? "unsettled_writes" : "writes_by_time";
     const listed = `records INDEXED BY ${index} WHERE ${index === "writes_by_time" ? "sent_at" : "unknown_at"} IS NOT NULL`;
     const farthest = `SELECT sent_at FROM ${listed} AND sent_at <= ? ORDER BY sent_at DESC LIMIT 1 OFFSET ${LABELS_AT_ONCE}`;
     const floor = (label && this.all<[number]>(farthest, [before]).at(0)?.[0]) || 0;

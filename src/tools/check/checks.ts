@@ -44,9 +44,7 @@ export function checksFor(config: Config): Check[] {
       subject: shownUpstream(route),
       run: () => checkApi(config, route.upstream),
     })),
-    ...config.routes.flatMap(({ receipts }) =>
-      receipts ? { name: "receipts", subject: receipts.shown, run: () => checkReceipts(receipts) } : [],
-    ),
+    ...config.routes.flatMap(({ receipts }) => (receipts ? [receiptsCheck(receipts)] : [])),
     ...keySourcesIn(config).map((source) => ({
       name: "jwks",
       subject: withoutQuery(source),
@@ -110,11 +108,15 @@ async function checkStoreKeys(store: Store, config: Config): Promise<void> {
     );
 }
 
-async function checkReceipts(address: ReceiptsAddress): Promise<string> {
-  const { PostgresReceipts } = await import("../../store/receipts/table.ts");
-  const table = new PostgresReceipts(address);
-  await table.tryOut().finally(() => table.close());
-  return "voided, read and removed a test receipt";
+function receiptsCheck(address: ReceiptsAddress): Check {
+  const run: Check["run"] = async (warn) => {
+    const { PostgresReceipts } = await import("../../store/receipts/table.ts");
+    const table = new PostgresReceipts(address);
+    const warning = await table.tryOut().finally(() => table.close());
+    if (warning) warn(warning);
+    return "voided, read and removed a test receipt";
+  };
+  return { name: "receipts", subject: address.shown, run };
 }
 
 /** The gateway's own comes first. */

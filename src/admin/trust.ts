@@ -1,0 +1,68 @@
+import type { Route, Routes } from "../config/routes.ts";
+import type { Notes } from "../engine/notes.ts";
+import type { Ms } from "../engine/policy.ts";
+import { NO_TRUST, type Trust, trustStateOf } from "../engine/receipts/trust.ts";
+import { TrustNote, type TrustSubject } from "../engine/receipts/trust-note.ts";
+import { describeTrust, trustCommand } from "../http/receipts/trust-wording.ts";
+import type { RouteTrust } from "./contract.ts";
+import { Rejection } from "./rejection.ts";
+import { tidyRouteName } from "./route-names.ts";
+import { isoTime } from "./writes.ts";
+
+/** Shows operators which routes' receipts are trusted, and lets them restore that trust. */
+export class TrustAdmin {
+  private readonly notes: Notes;
+  private readonly routes: Routes;
+
+  constructor(notes: Notes, routes: Routes) {
+    this.notes = notes;
+    this.routes = routes;
+  }
+
+  /** Returns the routes that have receipts in these settings. */
+  configured(): Promise<RouteTrust[]> {
+    return this.describe(this.routes.all().filter(({ receipts, mode }) => receipts && mode === "enforce"));
+  }
+
+  /** A command that was given only a store does not know which routes have receipts, so it asks the store about all. */
+  async list(): Promise<RouteTrust[]> {
+    const configured = await this.configured();
+    return configured.length > 0 ? configured : this.describe(this.routes.all());
+  }
+
+  async restore(typed: { route: string; api?: string }, now: Ms): Promise<RouteTrust> {
+    const subject = {
+      route: tidyRouteName(typed.route),
+      api: typed.api ?? this.routes.unmatched("POST").api,
+    };
+    const trust = await new TrustNote(this.notes, subject).restore(now);
+    if (trust) return itemOf(subject, trust, undefined);
+    throw new Rejection(
+      404,
+      "not_found",
+      "No gateway on this store has used receipts on that route. Name it by its match, as writegate receipts status does.",
+    );
+  }
+
+  private async describe(routes: readonly Route[]): Promise<RouteTrust[]> {
+    const items = routes.map(async ({ name, api, receipts }) => {
+      if (name === undefined) return [];
+      const subject = { api, route: name };
+      const trust = (await new TrustNote(this.notes, subject).read()) ?? (receipts && NO_TRUST);
+      return trust ? [itemOf(subject, trust, receipts?.shown)] : [];
+    });
+    return (await Promise.all(items)).flat();
+  }
+}
+
+function itemOf(subject: TrustSubject, trust: Trust, database: string | undefined): RouteTrust {
+  const { miss } = trust;
+  return {
+    route: subject.route,
+    api: subject.api ?? null,
+    state: trustStateOf(trust, database),
+    detail: describeTrust(trust, database),
+    missed_at: miss ? isoTime(miss.at) : null,
+    command: miss ? trustCommand(subject) : null,
+  };
+}

@@ -1,0 +1,169 @@
+import type { Ms } from "../policy.ts";
+import { type Runtime, sleep } from "../runtime.ts";
+import { StoreError } from "../store-error.ts";
+import type { Receipt, ReceiptTable, TableRow } from "./table.ts";
+import { afterCheck, COMMIT_GRACE, type Success, type Trust, voidCounts } from "./trust.ts";
+import type { TrustNote } from "./trust-note.ts";
+
+/**
+ * What the table proves of an attempt. `no-proof`: the attempt has no receipt that counts, and a void would prove
+ * nothing, so only an operator or a probe can settle it. `undecided`: a later look may still settle it.
+ */
+export type Proof = Receipt | "voided" | "no-proof" | "undecided";
+
+export interface ReceiptsDeps {
+  readonly table: ReceiptTable;
+  /** Names the table's database, without its password. */
+  readonly database: string;
+  readonly note: TrustNote;
+  readonly runtime: Runtime;
+  now(): Ms;
+  /** Is told the route's trust each time that it has been read. */
+  onTrust(trust: Trust): void;
+  onFailure(error: StoreError): void;
+}
+
+/** The receipts of successes are looked for in batches, this long after the first. */
+const BATCH_PAUSE: Ms = 50;
+/** Another gateway needs about this long to note a success whose receipt it has not found. */
+const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
+const OUTAGE_PAUSE: Ms = 1000;
+/** Past this many, successes go unchecked. A handler with a mistake will show it again. */
+const MAX_UNCHECKED = 2000;
+
+/** Settles one route's attempts by their receipts, and checks that each of its successes has one. */
+export class Receipts {
+  private readonly deps: ReceiptsDeps;
+  private readonly attempts = new Set<Promise<unknown>>();
+  private unchecked: Success[] = [];
+  private checking: Promise<unknown> = Promise.resolve();
+  private nextCheck: Promise<Trust> | undefined;
+  private isCheckDue = false;
+  private isClosed = false;
+
+  constructor(deps: ReceiptsDeps) {
+    this.deps = deps;
+  }
+
+  /** Learns the route's trust, and takes over the checks that a dead gateway has left unfinished. */
+  start(): void {
+    this.checkLater(0);
+  }
+
+  /** The API has answered this attempt with a success, so its receipt must show up. */
+  expect(id: string): void {
+    if (this.unchecked.length < MAX_UNCHECKED) this.unchecked.push({ id, answeredAt: this.deps.now() });
+    this.checkLater(BATCH_PAUSE);
+  }
+
+  /** Settles an attempt that failed, or got no answer. */
+  settleFailure(id: string): Promise<Proof> {
+    const { table, database } = this.deps;
+    return this.orUndecided(async () => {
+      // A void that would prove nothing must not stop a write that is merely slow.
+      const mayVoid = voidCounts(await this.check(), database, id);
+      const proof = this.proofIn(mayVoid ? await table.void(id) : await table.find(id), id);
+      return proof === "voided" ? this.confirmVoid(id) : proof;
+    });
+  }
+
+  /**
+   * Settles an attempt that the API says it has refused. The API's word needs no trust, but a copy of the attempt may have
+   * committed, or may be about to, as when a service mesh has sent it twice.
+   */
+  settleRefusal(id: string): Promise<Proof> {
+    return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
+  }
+
+  /** Keeps the table open until this attempt has ended, since a reload may take its route away meanwhile. */
+  hold<Value>(attempt: Promise<Value>): Promise<Value> {
+    this.attempts.add(attempt);
+    return attempt.finally(() => this.attempts.delete(attempt));
+  }
+
+  /** Resolves when the attempts that are in flight now have ended. */
+  async drain(): Promise<void> {
+    await Promise.allSettled(this.attempts);
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await this.orUndecided(() => (this.unchecked.length > 0 ? this.check() : this.checking));
+  }
+
+  private proofIn(row: TableRow, id: string): Proof {
+    if (row === "held") return "undecided";
+    if (row === "missing") return "no-proof";
+    if (row === "voided") return row;
+    // A receipt tells as much about the handler as a success does.
+    this.expect(id);
+    return row === "alone" ? "no-proof" : row;
+  }
+
+  /** A void counts only once each earlier success, at any gateway, has shown its receipt. */
+  private async confirmVoid(id: string): Promise<Proof> {
+    const { runtime, database, now } = this.deps;
+    await sleep(runtime, NOTING_TIME);
+    const askedAt = now();
+    do {
+      const trust = await this.check();
+      if (!voidCounts(trust, database, id)) return "no-proof";
+      if (trust.awaited.every(({ answeredAt }) => answeredAt > askedAt)) return "voided";
+      await sleep(runtime, BATCH_PAUSE);
+    } while (now() < askedAt + COMMIT_GRACE + OUTAGE_PAUSE);
+    return "undecided";
+  }
+
+  private checkLater(pause: Ms): void {
+    if (this.isCheckDue || this.isClosed) return;
+    this.isCheckDue = true;
+    const check = async (): Promise<void> => {
+      if (this.isClosed) return;
+      const trust = await this.orUndecided(() => this.check());
+      this.isCheckDue = false;
+      if (trust === "undecided") this.checkLater(OUTAGE_PAUSE);
+      else if (this.unchecked.length + trust.awaited.length > 0) this.checkLater(BATCH_PAUSE);
+    };
+    this.deps.runtime.after(pause, () => void check(), true);
+  }
+
+  /** Returns the route's trust, once all successes so far have been looked at. All who ask during one check share the next. */
+  private check(): Promise<Trust> {
+    this.nextCheck ??= this.checking.then(() => {
+      const trust = this.checkBatch();
+      this.checking = trust.catch(() => undefined);
+      this.nextCheck = undefined;
+      return trust;
+    });
+    return this.nextCheck;
+  }
+
+  private async checkBatch(): Promise<Trust> {
+    const { table, database, note, now, onTrust } = this.deps;
+    const fresh = this.unchecked.splice(0);
+    try {
+      const before = await note.readOrStart(database);
+      const successes = [...before.awaited, ...fresh];
+      const askedAt = now();
+      const mistakes = await table.mistakesAmong(successes.map(({ id }) => id));
+      const next = (trust: Trust): Trust => afterCheck(trust, { database, askedAt, successes, mistakes });
+      const isNews = JSON.stringify(next(before)) !== JSON.stringify(before);
+      const trust = isNews ? await note.change(next) : before;
+      onTrust(trust);
+      return trust;
+    } catch (error) {
+      this.unchecked = [...fresh, ...this.unchecked].slice(0, MAX_UNCHECKED);
+      throw error;
+    }
+  }
+
+  private async orUndecided<Found>(look: () => Promise<Found>): Promise<Found | "undecided"> {
+    try {
+      return await look();
+    } catch (error) {
+      if (!(error instanceof StoreError)) throw error;
+      this.deps.onFailure(error);
+      return "undecided";
+    }
+  }
+}

@@ -1,0 +1,41 @@
+import type { Ms } from "../policy.ts";
+
+/** The answer that a handler has committed together with its effect. The engine looks into none of it. */
+export interface Receipt {
+  readonly status: number;
+  /** A JSON object as text, or null if the handler gave no headers. */
+  readonly headers: string | null;
+  /** Null if the handler gave no answer, or the answer is too large to be read. */
+  readonly answer: Uint8Array | null;
+  readonly isTooLarge: boolean;
+}
+
+/** How a handler has failed to commit a receipt with its effect. `alone`: its transaction wrote nothing else. */
+export type Mistake = "missing" | "alone";
+
+/**
+ * What the table holds for an attempt. A receipt may be that of an earlier attempt of the same write.
+ * `held`: a transaction has written the receipt, and has not ended yet.
+ */
+export type TableRow = Receipt | Mistake | "voided" | "held";
+
+/** The table into which an API commits a receipt with each effect. Its methods reject with a StoreError. */
+export interface ReceiptTable {
+  /** Makes sure that this attempt can never commit, unless it has done so already. */
+  void(id: string): Promise<TableRow>;
+  find(id: string): Promise<TableRow>;
+  /** Returns those of these attempts that have no proper receipt. */
+  mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>>;
+}
+
+/**
+ * Begins the id of an attempt's receipt, which the claim completes with the write's effect key. The time lets the
+ * database refuse a receipt so old that its void may have been deleted.
+ */
+export function receiptPrefix(now: Ms, secret: string): string {
+  return `${Math.floor(now)}.${secret}`;
+}
+
+export function issuedAt(id: string): Ms {
+  return Number.parseInt(id, 10);
+}

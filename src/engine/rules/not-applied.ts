@@ -1,0 +1,81 @@
+import { idLastsUntil, isRefusal, isVoided, matchLastsUntil, type WriteRecord } from "../record.ts";
+import { viewsOf, type Write } from "../write.ts";
+import { tracksAnswers } from "./answered.ts";
+import {
+  hasSameVariant,
+  isSameWriteOfAnother,
+  mayRetry,
+  sameCaller,
+  sameContent,
+  speaksFor,
+} from "./matches.ts";
+import type { Snapshot, StoredWrite } from "./snapshot.ts";
+
+// A write that was not applied may still have had an effect outside the API's database, such as a charge. So its record
+// stays, and its retry takes that record over, with the same request id and effect key. All other rules take it for absent.
+
+/** The earlier write that a request retries, and how the request has named it. */
+export interface Retried {
+  readonly first: StoredWrite;
+  readonly by: "request-id" | "content";
+}
+
+/** Returns the caller's own write that was not applied, if this request is a retry of it. */
+export function retriedWrite(write: Write, snapshot: Snapshot): Retried | undefined {
+  const named = namedBy(write, snapshot);
+  if (named) return { first: named, by: "request-id" };
+  const matched = matchedBy(write, snapshot);
+  return matched && { first: matched, by: "content" };
+}
+
+/**
+ * Returns another caller's voided write with this request id and content. The request is probably its retry with
+ * refreshed credentials, and would repeat its outside effects if it were sent under a key of its own.
+ */
+export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
+  if (write.minted) return undefined;
+  return [write.idIndex, write.sharesContent ? write.contentIndex : undefined]
+    .flatMap((index) => snapshot.notAppliedIn(index))
+    .find(
+      (found) =>
+        isVoided(found.record) &&
+        found.record.requestId === write.requestId &&
+        isSameWriteOfAnother(found, write, snapshot),
+    );
+}
+
+/**
+ * Whether the API's refusal of this write is remembered. Without a request id, its retry could only be found by its content.
+ * That is safe where equal content means the same write anyway, and the caller is more than an address.
+ */
+export function remembersRefusal({ minted, anonymous, policy }: Write): boolean {
+  return !minted || (!anonymous && policy.window > 0 && !tracksAnswers(policy));
+}
+
+/** A voided write keeps its request id to itself. The id of any other is free for new content. */
+function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
+  for (const view of viewsOf(write)) {
+    const found = view.minted ? undefined : snapshot.notApplied(view.key);
+    if (found === undefined) continue;
+    const { record } = found;
+    const isOwn = speaksFor(view, record, write) && sameCaller(record, write);
+    const isCurrent = snapshot.now < idLastsUntil(record, write.policy);
+    if (isOwn && isCurrent && (isVoided(record) || sameContent(record, write))) return found;
+  }
+  return undefined;
+}
+
+function matchedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
+  const isRetry = (record: WriteRecord): boolean =>
+    isRefusal(record) ? write.minted && record.minted && remembersRefusal(write) : mayRetry(write, record);
+  return [write.contentIndex, write.variantIndex]
+    .flatMap((index) => snapshot.notAppliedIn(index))
+    .findLast(
+      ({ record }) =>
+        record.caller === write.caller &&
+        sameContent(record, write) &&
+        hasSameVariant(record, write) &&
+        isRetry(record) &&
+        snapshot.now < matchLastsUntil(record, write.policy),
+    );
+}

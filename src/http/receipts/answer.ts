@@ -1,0 +1,51 @@
+import { fitsStore } from "../../adapter/result.ts";
+import type { Route } from "../../config/routes.ts";
+import type { KeptAnswer } from "../../engine/outcome.ts";
+import type { Receipt } from "../../engine/receipts/table.ts";
+import type { Write } from "../../engine/write.ts";
+import { NO_BYTES } from "../../util/bytes.ts";
+import { Answer } from "../message/answer.ts";
+import { HeaderList } from "../message/header-list.ts";
+import { namesIn } from "../names.ts";
+import { REST_CODEC } from "../rest/codec.ts";
+
+/** RFC 9110, sections 5.1 and 5.5. */
+const FIELD_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+const FIELD_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;
+
+/** Returns the HTTP answer that a handler has committed. */
+export function answerOf({ status, headers: json, answer, isTooLarge }: Receipt, route: Route): Answer {
+  const bytes = status === 204 ? NO_BYTES : (answer ?? NO_BYTES);
+  const headers = headersIn(json)
+    .endToEnd()
+    .set("Content-Encoding", undefined)
+    .set("Content-Length", status === 204 ? undefined : String(bytes.length));
+  if (bytes.length > 0 && !headers.get("content-type")) headers.set("Content-Type", "application/json");
+  return new Answer({ status, headers }, { bytes, whole: !isTooLarge }, route);
+}
+
+/** Returns what the store is to keep of such an answer. */
+export function appliedBy(
+  answer: Answer,
+  write: Pick<Write, "resource">,
+  keep: (answer: Answer) => KeptAnswer | undefined,
+): { readonly id: string | undefined; readonly response: KeptAnswer | undefined } {
+  const { body, route } = answer;
+  return {
+    id: namesIn(REST_CODEC.read(answer, write), route).id,
+    response: body.whole && fitsStore(body.bytes, route) ? keep(answer) : undefined,
+  };
+}
+
+/** The write is applied whatever its headers are, so a header that HTTP cannot carry is left out. */
+function headersIn(json: string | null): HeaderList {
+  const headers = new HeaderList();
+  for (const [name, values] of Object.entries(JSON.parse(json ?? "{}")))
+    for (const value of [values].flat()) {
+      if (typeof value !== "string" && typeof value !== "number") continue;
+      // Node sends each character of a header as one byte.
+      const bytes = Buffer.from(String(value)).toString("latin1");
+      if (FIELD_NAME.test(name) && FIELD_VALUE.test(bytes)) headers.add(name, bytes);
+    }
+  return headers;
+}

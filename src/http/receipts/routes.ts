@@ -1,0 +1,160 @@
+import { randomUUID } from "node:crypto";
+import type { Intent } from "../../adapter/intent.ts";
+import type { OpenReceipts, Services } from "../../adapter/services.ts";
+import type { ReceiptsAddress } from "../../config/receipts.ts";
+import type { Route } from "../../config/routes.ts";
+import type { KeptAnswer, ProbeResult } from "../../engine/outcome.ts";
+import { type Proof, Receipts } from "../../engine/receipts/receipts.ts";
+import { receiptPrefix } from "../../engine/receipts/table.ts";
+import { type Trust, type TrustState, trustStateOf } from "../../engine/receipts/trust.ts";
+import { TrustNote } from "../../engine/receipts/trust-note.ts";
+import type { WriteRecord } from "../../engine/record.ts";
+import { settledAt } from "../../engine/record.ts";
+import type { Runtime } from "../../engine/runtime.ts";
+import type { Write } from "../../engine/write.ts";
+import type { Answer } from "../message/answer.ts";
+import { keepAnswer, keepWithoutCaller } from "../stored-answer.ts";
+import { answerOf, appliedBy } from "./answer.ts";
+import { describeTrust, trustCommand } from "./trust-wording.ts";
+
+/** The receipts of all routes. Routes that name one database share its connections. */
+export class RouteReceipts {
+  private readonly services: Services;
+  private readonly runtime: Runtime;
+  /** These two maps are keyed by the text of their settings, so that a reload keeps what it has not changed. */
+  private tables = new Map<string, OpenReceipts>();
+  private routes = new Map<string, Receipts>();
+  /** Each reading of the settings makes new address objects, so an address finds its route without a comparison. */
+  private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
+  /** What reloads have dropped, and attempts in flight may still need. */
+  private readonly retiring = new Set<Receipts | OpenReceipts>();
+  private drained: Promise<unknown> = Promise.resolve();
+
+  constructor(services: Services, runtime: Runtime) {
+    this.services = services;
+    this.runtime = runtime;
+  }
+
+  /** Loads what these routes need, and returns the function that takes them into use. That closes the databases which they no longer name. */
+  async prepare(routes: readonly Route[]): Promise<() => void> {
+    const withReceipts = routes.filter(({ receipts }) => receipts !== undefined);
+    const open = withReceipts.length > 0 ? await this.services.loadReceipts() : undefined;
+    return () => {
+      const before = { tables: this.tables, routes: this.routes };
+      this.tables = new Map();
+      this.routes = new Map();
+      for (const route of withReceipts) {
+        const address = route.receipts as ReceiptsAddress;
+        const tableKey = JSON.stringify(address);
+        const warn = (message: string): void => this.services.log.warnRarely(`${route.name}: ${message}`);
+        const table =
+          this.tables.get(tableKey) ?? before.tables.get(tableKey) ?? (open?.(address, warn) as OpenReceipts);
+        const routeKey = JSON.stringify([route.api, route.name, address]);
+        const receipts =
+          this.routes.get(routeKey) ?? before.routes.get(routeKey) ?? this.start(route, table, warn);
+        this.tables.set(tableKey, table);
+        this.routes.set(routeKey, receipts);
+        this.byAddress.set(address, receipts);
+      }
+      this.retire(droppedFrom(before.routes, this.routes), droppedFrom(before.tables, this.tables));
+    };
+  }
+
+  of({ receipts, mode }: Route): Receipts | undefined {
+    return receipts && mode === "enforce" ? this.byAddress.get(receipts) : undefined;
+  }
+
+  /** Returns what the engine needs to settle this request's write by receipts. */
+  receiptFor(intent: Intent): Write["receipt"] {
+    const { engine, log } = this.services;
+    const { route } = intent.operation;
+    const receipts = this.of(route);
+    if (receipts === undefined) return undefined;
+    const settle = async (id: string): Promise<ProbeResult> =>
+      shownBy(await receipts.settleFailure(id), route, intent.content.print, (answer) =>
+        keepAnswer(answer, intent, log),
+      );
+    return { prefix: receiptPrefix(engine.now(), randomUUID()), settle };
+  }
+
+  /** Settles an attempt whose caller is not there. */
+  async settleWithoutCaller(record: WriteRecord, route: Route): Promise<ProbeResult> {
+    const proof = (await this.of(route)?.settleFailure(record.receipt as string)) ?? "undecided";
+    let needsCaller = false;
+    const shown = shownBy(proof, route, record, (answer) => {
+      const kept = keepWithoutCaller(answer, record.resource);
+      needsCaller = kept === undefined;
+      return kept;
+    });
+    // An answer with a credential is sealed with a secret that only a retry brings, so it is left to a retry for as long as one is likely.
+    const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
+    return needsCaller && mayRetry ? { saw: "nothing" } : shown;
+  }
+
+  async close(): Promise<void> {
+    await closeAll([...this.retiring, ...this.routes.values(), ...this.tables.values()]);
+    this.retiring.clear();
+  }
+
+  private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
+    const dropped = [...routes, ...tables];
+    for (const each of dropped) this.retiring.add(each);
+    // A table may also serve a route that an earlier reload has dropped, so reloads retire in their order.
+    this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
+      closeAll(dropped.filter((each) => this.retiring.delete(each))),
+    );
+  }
+
+  private start(route: Route, table: OpenReceipts, warn: (message: string) => void): Receipts {
+    const { notes, engine, log } = this.services;
+    const { api, name = "" } = route;
+    const database = route.receipts?.shown as string;
+    const note = new TrustNote(notes, { api, route: name });
+    let logged: TrustState | undefined;
+    const onTrust = (trust: Trust): void => {
+      const state = trustStateOf(trust, database);
+      if (state === logged) return;
+      logged = state;
+      const message = `the receipts of ${name} are ${state}. ${describeTrust(trust, database)}`;
+      if (state === "distrusted")
+        log.warn(`${message} Once that is deployed, run: ${trustCommand(note.subject)}`);
+      else log.info(message);
+    };
+    const onFailure = ({ message }: Error): void => warn(message);
+    const receipts = new Receipts({
+      table,
+      database,
+      note,
+      runtime: this.runtime,
+      now: () => engine.now(),
+      onTrust,
+      onFailure,
+    });
+    if (route.mode === "enforce") receipts.start();
+    return receipts;
+  }
+}
+
+function droppedFrom<Item>(before: Map<string, Item>, now: Map<string, Item>): Item[] {
+  return [...before].flatMap(([key, item]) => (now.has(key) ? [] : [item]));
+}
+
+/** Routes close before tables, because a route's last check needs its table. */
+async function closeAll(open: readonly (Receipts | OpenReceipts)[]): Promise<void> {
+  for (const isRoute of [true, false])
+    await Promise.all(
+      open.filter((each) => each instanceof Receipts === isRoute).map((each) => each.close()),
+    );
+}
+
+function shownBy(
+  proof: Proof,
+  route: Route,
+  write: Pick<Write, "resource">,
+  keep: (answer: Answer) => KeptAnswer | undefined,
+): ProbeResult {
+  if (proof === "voided") return { saw: "void" };
+  if (proof === "no-proof") return { saw: "no-proof" };
+  if (proof === "undecided") return { saw: "nothing" };
+  return { saw: "write", by: "receipt", ...appliedBy(answerOf(proof, route), write, keep) };
+}

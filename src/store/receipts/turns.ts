@@ -1,0 +1,89 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+
+// The savepoints of one transaction form a stack, so the calls in it must run one at a time. Only a call that is made
+// inside another call's function may run before that one has ended.
+
+/** Nothing says when a transaction has ended, so the queues of this many are kept, and then the oldest idle ones go. */
+const KEPT_QUEUES = 1000;
+
+/** Calls that wait for each other: those at the top of one transaction, or those inside one function. */
+class Queue {
+  /** Resolves when all calls so far have ended. */
+  drained: Promise<unknown> = Promise.resolve();
+  length = 0;
+  lastEndedAt: number | undefined;
+}
+
+const queues = new Map<string, Queue>();
+const currentTurn = new AsyncLocalStorage<Turn>();
+
+/** One call's use of its transaction. */
+export class Turn {
+  /** The call in whose function this one is made, on the same transaction. */
+  readonly outer: Turn | undefined;
+  /** No other call has used this transaction before. */
+  readonly isFirst: boolean;
+  /** Another call has been at work in the transaction since this one arrived, so what it has read may be out of date. */
+  readonly wasOvertaken: boolean;
+  /** Is run before a call inside this one's function reads the transaction. */
+  beforeInnerCall: (() => Promise<void>) | undefined;
+  private readonly transaction: string;
+  /** The call in whose function this one is made, on any transaction. */
+  private readonly enclosing: Turn | undefined;
+  private readonly queue: Queue;
+  private readonly inner = new Queue();
+  private isInFunction = false;
+
+  /** `arrivedAt` is a time from `performance.now()`. */
+  constructor(transaction: string, arrivedAt: number) {
+    const running: Turn[] = [];
+    for (let turn = currentTurn.getStore(); turn; turn = turn.enclosing)
+      if (turn.isInFunction) running.push(turn);
+    const outer = running.find((turn) => turn.transaction === transaction);
+    this.enclosing = running[0];
+    this.transaction = transaction;
+    this.outer = outer;
+    this.queue = outer?.inner ?? queueOf(transaction);
+    const { length, lastEndedAt } = this.queue;
+    this.wasOvertaken = outer !== undefined || length > 0 || (lastEndedAt ?? 0) >= arrivedAt;
+    this.isFirst = !this.wasOvertaken && lastEndedAt === undefined;
+  }
+
+  get depth(): number {
+    return 1 + (this.outer?.depth ?? 0);
+  }
+
+  /** Runs the call once those before it have ended. */
+  take<Value>(call: () => Promise<Value>): Promise<Value> {
+    const { queue } = this;
+    const end = (): void => {
+      queue.length--;
+      queue.lastEndedAt = performance.now();
+    };
+    queue.length++;
+    const result = queue.drained.then(call);
+    queue.drained = result.then(end, end);
+    return result;
+  }
+
+  /** Runs the call's function, and waits for the calls that it has made, since they use its savepoint. */
+  async runFunction<Value>(work: () => Promise<Value>): Promise<Value> {
+    this.isInFunction = true;
+    try {
+      return await currentTurn.run(this, work);
+    } finally {
+      this.isInFunction = false;
+      await this.inner.drained;
+    }
+  }
+}
+
+function queueOf(transaction: string): Queue {
+  for (const [name, { length }] of queues) {
+    if (queues.size < KEPT_QUEUES) break;
+    if (length === 0 && name !== transaction) queues.delete(name);
+  }
+  const queue = queues.get(transaction) ?? new Queue();
+  queues.set(transaction, queue);
+  return queue;
+}
