@@ -9,20 +9,20 @@ export class AdminError extends Error {
 
 export interface Call {
   readonly method: "GET" | "POST" | "DELETE";
-  /** Below `/api/`. */
+  /** The path and query below `/api/`. */
   readonly path: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly body?: string;
 }
 
-export interface Reply {
+export interface AdminReply {
   readonly status: number;
   readonly text: string;
 }
 
 /** Takes calls to the admin API, with its token. */
 export interface Transport {
-  send(call: Call): Promise<Reply>;
+  send(call: Call): Promise<AdminReply>;
   close?(): Promise<void>;
 }
 
@@ -51,7 +51,7 @@ export class ListenerTransport implements Transport {
       );
   }
 
-  async send(call: Call): Promise<Reply> {
+  async send(call: Call): Promise<AdminReply> {
     await this.checkListener();
     const headers = { ...call.headers, authorization: `Bearer ${this.token}` };
     const reply = await this.exchange({ ...call, headers }).catch((error: Error) => {
@@ -73,7 +73,7 @@ export class ListenerTransport implements Transport {
     this.checked = true;
   }
 
-  private async exchange({ path, ...options }: Call): Promise<Reply> {
+  private async exchange({ path, ...options }: Call): Promise<AdminReply> {
     try {
       const { statusCode, body } = await request(new URL(path, this.base), {
         ...options,

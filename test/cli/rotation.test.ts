@@ -6,6 +6,7 @@ import { clientOf } from "../support/client.ts";
 import { newStore } from "../support/gateway.ts";
 import { serve, writegate } from "../support/process.ts";
 import { scratch } from "../support/scratch.ts";
+import { storedBytes } from "../support/stored.ts";
 
 const [OLD_KEY, NEW_KEY] = ["the-old-key-0123456789", "the-new-key-0123456789"];
 
@@ -66,6 +67,7 @@ test("storeKey is rotated on two running gateways by the steps in docs/deploy.md
   await writeAndRetry(sent - 1);
   expect(api.writes).toHaveLength(sent);
   expect(gates.map(({ output }) => output.stdout + output.stderr).join()).not.toContain("-key-0123");
+  expect(storedBytes(settings.store)).not.toMatch(/-key-0123|answer \d/);
 }, 180_000);
 
 test("a reload adds and revokes an operator's token", async () => {

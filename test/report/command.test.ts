@@ -29,7 +29,7 @@ test("the terminal gets the attempts, a table and the settings, and no caller's 
   ]);
   expect(text).toMatchObject({ code: 0, stderr: "" });
   expect(text.stdout).toMatch(/^2 writes on 1 route, from 2026-03-02 09:00:00 .*\nSkipped 1 line/);
-  expect(text.stdout).toMatch(/\nnone +1 +0 +0 +2 +100% +1 +0 +0 +0 +2 s {2}POST \/<img/);
+  expect(text.stdout).toMatch(/\nnone +1 +0 +0 +2 +100% +1 +0 +0 +0 +0 +2 s {2}POST \/<img/);
   expect(text.stdout).toMatch(
     /accepted +a +first attempt\n.* accepted +<img.*?\\u001b\[2J\\u009b\\u202e +same request id\n.*mode: enforce +#.*\n$/s,
   );
@@ -80,6 +80,11 @@ test.each([
   ["a store that was down", [line({ verdict: "store_unavailable" })], "Not every write could be checked"],
   ["a body that was too large", [line({ content_key: null })], "Not every write could be checked"],
   ["a file that breaks off", gzipSync(`${line()}\n`).subarray(0, -4), "Not every write could be checked"],
+  [
+    "a new id",
+    [line(), line({ at: 9, request_id: "K2" })],
+    "1 write repeated an earlier one under a new request id",
+  ],
   ["a quiet day", [line()], "No sign of a retry in 1 write"],
 ])("the headline says how far the report could look: %s", async (_name, journal, headline) => {
   expect(headlineOf(await inventory(journal))).toBe(headline);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { caveatsOf, headlineOf } from "../../src/tools/report/report.ts";
+import { caveatsOf, headlineOf, unlistedIn } from "../../src/tools/report/report.ts";
 import { asText } from "../../src/tools/report/text.ts";
 import { loaded, uncommented } from "../routes/load.ts";
 import { ADMIN } from "../support/admin.ts";
@@ -153,6 +153,17 @@ test("equal writes that are further apart than the default window are not groupe
   const write = (at, id) => line({ at, id, request_id: `minted-${id}`, minted: true });
   const { groups } = await reported([write(0, 1), write(299_000, 2), write(600_000, 3)]);
   expect(groups.map(summaryOf)).toEqual(["unsure: 1, 2"]);
+});
+
+test("past the limit of a list, groups are counted, and another route still has its example", async () => {
+  const attempts = (resource, request_id, count) =>
+    Array.from({ length: count }, (_, n) =>
+      line({ resource, request_id, verdict: n ? "replayed" : "forwarded" }),
+    );
+  const flood = Array.from({ length: 5 }, (_, n) => attempts("/flooded", `K${n}`, 50_000)).flat();
+  const report = await inventory([...flood, ...attempts("/quiet", "K9", 2)]);
+  expect([report.total.counts.retried, unlistedIn(report)]).toEqual([6, 1]);
+  expect(report.groups.map(({ path }) => path)).toContain("/quiet");
 });
 
 const body = (id, status = 201) => answers(status, { id });

@@ -18,6 +18,11 @@ export const ROUTE_COLUMNS: readonly RouteColumn[] = [
   ["with id", "the share that brought a request id", ({ requestIdShare }) => percent(requestIdShare)],
   ["duplicates", "requests that repeated an earlier write, whether meant or not", countOf("duplicates")],
   ["stopped", "duplicates that the gateway kept from the API", countOf("stopped")],
+  [
+    "new id",
+    "requests that soon repeated their content under a new request id, and are on no list",
+    countOf("repeats"),
+  ],
   ["collisions", "requests with the content of another caller's write", countOf("collisions")],
   ["unknowns", "writes that ended in a 5xx, a reset or a timeout", countOf("unknowns")],
   [

@@ -27,9 +27,9 @@ export interface Findings {
 }
 
 /** Limits the attempts that are kept for each list. Past it, groups are only counted. */
-export const MAX_LISTED_ATTEMPTS = 200_000;
-/** A route keeps this many groups even past that limit, so that one flooded route leaves the others their examples. */
-const GROUPS_FOR_EACH_ROUTE = 5;
+const MAX_LISTED_ATTEMPTS = 200_000;
+/** A route keeps a few small groups even past that limit, so that one flooded route leaves the others their examples. */
+const EXAMPLES = { groups: 5, attempts: 10 };
 
 const MALFORMED = ["invalid_json", "invalid_encoding", "body_too_deep"];
 
@@ -108,8 +108,11 @@ export class Inventory {
     const group = log.group();
     if (group === undefined) return;
     tally.counts[group.list]++;
-    this.room[group.list] -= group.attempts.length;
-    if (this.room[group.list] >= 0 || tally.groups.length < GROUPS_FOR_EACH_ROUTE) tally.groups.push(group);
+    const { length } = group.attempts;
+    const isExample = tally.groups.length < EXAMPLES.groups && length <= EXAMPLES.attempts;
+    if (length > this.room[group.list] && !isExample) return;
+    this.room[group.list] -= length;
+    tally.groups.push(group);
   }
 
   private countDuplicate(

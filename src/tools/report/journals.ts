@@ -24,7 +24,7 @@ interface JournalCursor {
   waiting: LoggedLine[];
 }
 
-/** How far one journal may be read ahead of the others, which saves a switch at every line. */
+/** One journal may be read this far ahead of the others, so that the reader need not switch files at every line. */
 const LEAD_MS = 1000;
 const REMEMBERED_LINES = 100_000;
 

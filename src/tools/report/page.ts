@@ -111,7 +111,7 @@ function routes(rows: readonly ReportRow[]): Markup {
 }
 
 function isQuiet({ tally: { counts } }: ReportRow): boolean {
-  return counts.duplicates + counts.collisions + counts.unknowns + counts.harmless === 0;
+  return counts.duplicates + counts.collisions + counts.unknowns + counts.harmless + counts.repeats === 0;
 }
 
 /** A route that needs action is never folded away. */

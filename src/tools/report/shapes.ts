@@ -33,7 +33,7 @@ const COLLECTION = /^(.{2,}s|people|u|user|org|repo|profile|account|member|tag|w
 /** The segment after one of these words names a route, so it is never folded, however many names there are. */
 const HOLDS_ROUTES = /^(api|method|service|action|operation|function|command|procedure|tool|hook|webhook)s$/i;
 
-/** A place in a path, and the names that were seen there. */
+/** A node in the tree of all paths. `next` has the segments that were seen after it. */
 class Place {
   writes = 0;
   readonly next = new Map<string, Place>();

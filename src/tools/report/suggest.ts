@@ -18,7 +18,7 @@ const HEADING = [
 
 const ENFORCE: Line = { option: "mode", value: "enforce", reason: "also if your defaults observe" };
 
-/** What the MCP specification allows in a tool's name. Any other is a caller's invention. */
+/** The tool names that the MCP specification allows. A caller has made up any other name, so it gets no suggestion. */
 const TOOL_NAME = /^(?!__proto__$)[\w./-]{1,128}$/;
 
 /** A `match`, and the rows that it covers. The options that are suggested for it must suit all of them. */
