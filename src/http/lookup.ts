@@ -4,12 +4,14 @@ import type { Route } from "../config/routes.ts";
 import { apiIdOf } from "../engine/record.ts";
 import { FIRST_RULES } from "../engine/record-text.ts";
 import { discloseLookup } from "../engine/rules/disclose.ts";
+import { mayLookUpId } from "../engine/rules/guests.ts";
 import type { Identity, Owner } from "../engine/write.ts";
 import { withNewMembers } from "../json/text.ts";
 import { KEY_SYNTAX } from "../key/content-key.ts";
 import { decodeSegment, pathOf } from "../key/path.ts";
 import type { Request, Response } from "./channel.ts";
 import type { HttpServices } from "./exchange.ts";
+import { guestOf } from "./identity/guest.ts";
 import { jsonAnswer, problemAnswer } from "./message/problem-answer.ts";
 
 export const LOOKUP_PATH = "/.well-known/writegate/writes/";
@@ -71,7 +73,8 @@ export async function lookUp(
     if (!own || !same(own, owner)) continue;
     const { outcome, inProgress, requestId } = discloseLookup(own, record, found.now);
     const members = { outcome, in_progress: inProgress, request_id: requestId, content_key: contentKey };
-    return jsonAnswer(200, withNewMembers(JSON.stringify(members), { id: apiIdOf(record) }));
+    const id = mayLookUpId(guestOf(own, request.headers), record) ? apiIdOf(record) : undefined;
+    return jsonAnswer(200, withNewMembers(JSON.stringify(members), { id }));
   }
   return problemAnswer(whyNot, undefined, contentKey);
 }

@@ -10,6 +10,7 @@ import type { Request } from "./channel.ts";
 import { verbOfRequest } from "./channel.ts";
 import type { Exchange, HttpServices } from "./exchange.ts";
 import { digestOfHeaders, presumeIdentity } from "./identity/caller.ts";
+import { guestOf } from "./identity/guest.ts";
 import { saysRetry } from "./message/request-id.ts";
 import type { Identify } from "./protocol.ts";
 import { refused } from "./protocol.ts";
@@ -37,6 +38,11 @@ export function writeOfRequest(
     quoted: headers.get("idempotency-key")?.startsWith('"'),
     repeat: repeat.includes("true") || (repeat.includes("false") ? false : undefined),
     saysRetry: tracksAnswers(route) && saysRetry(headers),
+    // The guest of a tool call has its session, and that of an outbound call is this very program.
+    guest:
+      route.protocol === "mcp" || request.origin !== undefined
+        ? undefined
+        : guestOf(intent.identity, headers),
     undo: isPlain ? undoOf(request, intent) : undefined,
     receipt,
   };
@@ -55,6 +61,7 @@ function undoOf(
     policy: route,
     verb,
     fields: content.fields,
+    hasBody: !(content.form ?? content.print).blank,
     undoes: linksMatching(route.undoLinks, method, target),
     undoneBy: route.undoneBy.map((link) => linkName(link, route.pattern, target)),
   });

@@ -1,6 +1,6 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { answers, held } from "../support/api.ts";
-import { guarded, newStore, received } from "../support/gateway.ts";
+import { abandon, guarded, newStore, received } from "../support/gateway.ts";
 
 const ON = { on: true };
 const OFF = { on: false };
@@ -131,6 +131,21 @@ test.each([
   [BRANCH, ["DELETE", "/repo/branches"], true],
   [BRANCH, ["DELETE", "/repo/branches?id=1"], true],
   [BRANCH, ["DELETE", "/repo/branches?id=5"], false],
+  [BRANCH, ["DELETE", "/repo/branches?branch_id=1"], true],
+  [BRANCH, ["DELETE", "/repo/branches?name=fix/b"], true],
+  [BRANCH, ["DELETE", "/repo/branches?owner_id=1"], false],
+  [BRANCH, ["DELETE", "/repo/branches?merged=true"], false],
+  [BRANCH, ["DELETE", "/repo/branches/1?tag=3"], false],
+  [BRANCH, ["DELETE", "/repo/branches", { names: ["other"] }], false],
+  [BRANCH, ["DELETE", "/repo/branches", BRANCH[2]], true],
+  [["POST", "/follows?user=5"], ["DELETE", "/follows?user=5"], true],
+  [["POST", "/teams/1/members", { user_id: 7 }], ["DELETE", "/teams/1/members/7"], true],
+  [["POST", "/bookings", { user_id: 7, room_id: 7 }], ["DELETE", "/bookings/7"], false],
+  [["PATCH", "/lamps?id=5", ON], ["PATCH", "/lamps?id=5", OFF], true],
+  [["PATCH", "/lamps?id=5", ON], ["PATCH", "/lamps?id=6", OFF], false],
+  [["POST", "/cart/checkout"], ["DELETE", "/cart"], false],
+  [["POST", "/wallet/add", { amount: 5 }], ["POST", "/wallet/remove", { amount: 2 }], false],
+  [["POST", "/charges", { amount: 5 }], ["DELETE", "/charges/1"], true],
   [BRANCH, ["DELETE", "/repo/branches/other"], false],
   [BRANCH, ["DELETE", "/repo/branches/name"], false],
   [BRANCH, ["DELETE", "/repo/branches/9"], false],
@@ -202,4 +217,52 @@ test.each([
   for (const muted of [true, false, true, true])
     statuses.push((await gate.post("/calls/CA1", { muted })).status);
   expect(statuses).toEqual(expected);
+});
+
+test.each([
+  [202, "/jobs/7"],
+  [303, "/cart"],
+])("deleting the Location of a %i undoes nothing", async (status, location) => {
+  const { api, gate } = await guarded();
+  api.next(answers(status, {}, { Location: location }));
+  await gate.post("/orders", NOTE);
+  await gate.send("DELETE", location);
+  expect([(await gate.post("/orders", NOTE)).status, api.writes.length]).toEqual([409, 2]);
+});
+
+describe.each([{}, { preset: "transparent" }, { onDuplicate: "conflict" }, { onDuplicate: "replay" }])(
+  "under %j, after a lost answer",
+  (defaults) => {
+    const AGENT = "/agents/7/subscribe";
+
+    test.each([
+      ["an unrelated DELETE with a query", ["DELETE", `${AGENT}?order_id=99`], "stands"],
+      ["a DELETE of its path", ["DELETE", AGENT], "is refused"],
+      ["a DELETE of a value in its body", ["DELETE", `${AGENT}/milk`], "is refused"],
+      ["the opposite verb", ["POST", "/agents/7/unsubscribe"], "is refused"],
+      ["a DELETE of its id", ["DELETE", `${AGENT}/1`], "is sent"],
+      ["a route in undoneBy", ["POST", "/agents/7/release"], "is sent"],
+    ])("and %s (%j), the write %s", async (_name, later, fate) => {
+      const { api, gate } = await guarded(defaults, { routes: UNDONE_BY });
+      await abandon(api, gate, AGENT, NOTE);
+      await gate.send(...later);
+      const retry = await gate.post(AGENT, NOTE);
+      const isReplayed = fate === "stands" && defaults.onDuplicate !== "conflict";
+      expect([retry.status, api.writes.length]).toEqual(
+        fate === "is sent" ? [201, 3] : [isReplayed ? 201 : 409, 2],
+      );
+      if (fate !== "is refused") return;
+      expect(retry.body.detail).toMatch(/may have undone it.*new Idempotency-Key/);
+      expect((await gate.post(AGENT, NOTE)).status).toBe(409);
+      expect((await gate.post(AGENT, NOTE, { id: "K2" })).body).toEqual({ id: 3 });
+    });
+  },
+);
+
+test("a guess frees a write again once its lost answer has been replayed", async () => {
+  const { api, gate } = await guarded();
+  await abandon(api, gate, "/timer/start", NOTE);
+  expect((await gate.post("/timer/start", NOTE)).body.replayed).toBe(true);
+  await gate.post("/timer/stop");
+  expect((await gate.post("/timer/start", NOTE)).body.id).toBe(3);
 });

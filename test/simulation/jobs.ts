@@ -11,7 +11,7 @@ const PROMISED = { strict: {}, transparent: { answeredWindow: 0, others: "allow"
 const post = (path, more) => ({ operation: "POST", path, ...more });
 const remove = (path, more) => ({ operation: "DELETE", path, ...more });
 
-/** Each way to undo a write, given the id of its latest commit, and a `nearMiss` that undoes nothing. */
+/** Each way to undo a write, given the id of its latest commit, and a `nearMiss` that undoes nothing. Without `isProof`, the gateway can only guess that it undoes. */
 const UNDOINGS = {
   toggle: () => ({
     write: { operation: "PATCH", path: "/lamp", body: "on" },
@@ -27,7 +27,7 @@ const UNDOINGS = {
   }),
   "by id": (id) => ({
     write: post("/items"),
-    undo: remove(`/items/${id}`, { caller: "ben", onlyId: id }),
+    undo: remove(`/items/${id}`, { caller: "ben", onlyId: id, isProof: true }),
     nearMiss: remove("/items/0"),
   }),
   "by name": () => ({
@@ -42,7 +42,7 @@ const UNDOINGS = {
   }),
   undoneBy: () => ({
     write: post("/leases", { undoneBy: ["return"] }),
-    undo: post("/returns", { links: ["return"] }),
+    undo: post("/returns", { links: ["return"], isProof: true }),
     nearMiss: post("/returns", { links: ["return"], caller: "ben", body: "now" }),
   }),
 };

@@ -30,11 +30,17 @@ function excuseOf(history, request, commit, sentAt) {
   if (repeats(request) && !request.saysRetry) return "after its answer";
   if (turnedAwayBefore(history, request).some(repeats)) return "after a repeat was turned away";
 
-  const mayHaveUndone = (other) =>
-    other.job.undoes?.(commit) &&
-    other.arrivedAt > commit.request.arrivedAt &&
-    (other.refused === false || history.metTrouble(other));
-  return history.requests.some(mayHaveUndone) ? "after its undoing" : undefined;
+  const counts = ({ job }) => job.isProof || !isKnownLost(history, request, commit);
+  return possibleUndoings(history, commit).some(counts) ? "after its undoing" : undefined;
+}
+
+function possibleUndoings(history, commit) {
+  return history.requests.filter(
+    (other) =>
+      other.job.undoes?.(commit) &&
+      other.arrivedAt > commit.request.arrivedAt &&
+      (other.refused === false || history.metTrouble(other)),
+  );
 }
 
 /** Why the request must not be answered with this commit, if it must not. */
@@ -48,8 +54,11 @@ export function mustRun(history, request, commit) {
   if (request.arrivedAt > storedBy + lasts + TICK) return "after its window";
   if (surelyRepeats(history, request, commit)) return "after its answer";
 
+  const first = deliveries(history, commit).find(isFirst);
+  const wasAnswered = first !== undefined && !first.request.wasCutOff && canKnowOf(history, request, first);
   const undid = (other) =>
     other.job.undoes?.(commit) &&
+    (other.job.isProof || wasAnswered) &&
     other.request.arrivedAt >= storedBy &&
     history.storedBy(other) <= request.arrivedAt;
   return history.commits.some(undid) ? "after its undoing" : undefined;
@@ -86,9 +95,14 @@ function turnedAwayBefore(history, { job, saysRetry }) {
   );
 }
 
-/** Whether the commit's first answer is known to have been lost, and none has gone out since. */
+/** Whether the request must get the commit's lost answer. It must not if that success may no longer hold. */
 export function isOwedReplay(history, request, commit) {
   if (!request.job.route.replaysLost || commit === undefined) return false;
+  return isKnownLost(history, request, commit) && possibleUndoings(history, commit).length === 0;
+}
+
+/** Whether the commit's first answer is known to have been lost, and none has gone out since. */
+function isKnownLost(history, request, commit) {
   const first = commit.request;
   const isKnown =
     first.verdict === "applied" && first.wasCutOff && request.arrivedAt > first.endedAt + STORE_TRIP;

@@ -60,6 +60,7 @@ describe.runIf(hasRedis)("a planned failover runs no write twice", { timeout: 12
     const store = `${group.url}?${LOGIN}`;
     const { gate } = await guarded({}, { store });
     await expect.poll(() => gate.outputs.log.text).toMatch(/warning: .*SUBSCRIBE/);
+    await gate.close();
     expect(await twiceDuring(store, () => sentinelFailover(group))).toBe(0);
   });
 
@@ -113,7 +114,7 @@ test.runIf(hasRedis)(
   async () => {
     const { url } = await newFarm().sentinelGroup();
     const warns = async (parameters) => {
-      const { gate } = await guarded({}, { store: url + parameters });
+      const { gate } = await guarded({}, { store: url + parameters, api: "shop" });
       // A gateway that is slow to reach its master checks that before its first write.
       await expect
         .poll(async () => (await gate.post("/a", { parameters }, { id: parameters })).status)

@@ -60,7 +60,7 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
   // A code, a token or a header alone could just as well approve whatever the path names.
-  if (tradeAt !== -1 || namesTrade(verb.words.join("-")) || looksLikeId(stem.at(-1) ?? "")) return false;
+  if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");
   if (verb.words.includes("refresh") || (verb.words.join() === "verify" && names.includes("token")))

@@ -10,17 +10,23 @@ import { plainText } from "../../json/text.ts";
 import { decodeSegment, pathOf, segmentsOf } from "../../key/path.ts";
 import { digest } from "../../util/digest.ts";
 import { wordsOf } from "../../util/words.ts";
+import { addressOf, idInQuery, namesMemberOf, plainSegments, selectorsOf } from "./address.ts";
+import { pays } from "./payment.ts";
 import type { Verb } from "./verbs.ts";
 import { oppositesOf, verbName } from "./verbs.ts";
 
-// What undoes what in plain HTTP. The rules are in `spec/protocol.md`.
+// Says which requests undo a write in plain HTTP. Only a DELETE of the very record that the API made, or a route in
+// `undoneBy`, is proof. Everything else is marked as a guess. The rules are in `spec/protocol.md`.
 
-/** Each costs a duplicate two reads. */
+/** Each name costs a duplicate two reads of the store. */
 const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
-/** A member whose number refers to something, and is no quantity. */
-const REFERS = /^(ids?|number|user|member|labels?|tags?|name|key|version)$/;
+/** A member whose number may be the name of what is made, and is no quantity. */
+const REFERS = /^(labels?|tags?|version|)$/;
+/** In a collection of people, a record goes by the id of its user. */
+const PEOPLE = /^(member|membership|user|follower|following|assignee|participant|collaborator|watcher)s?$/;
+const PERSON = /^(user|member)( ids?)?$/;
 
 /** What the rules need of one request. */
 export interface UndoSubject extends Owner {
@@ -31,6 +37,7 @@ export interface UndoSubject extends Owner {
   readonly verb: Verb | undefined;
   /** The values in the body that may be names. They are asked for only when the request matches an applied write. */
   readonly fields: Lazy<readonly Field[]> | undefined;
+  readonly hasBody?: boolean;
   /** Names for the entries of `undoneBy` that this request matches, and for those of its own route. */
   readonly undoes: readonly string[];
   readonly undoneBy: readonly string[];
@@ -52,7 +59,7 @@ export class RestUndo implements UndoRules {
     if (policy.undoWindow === 0) return [];
     const topics = undoes.map((name) => digest([tenant, caller, "route", name]));
     if (crowded) topics.push(pathTopic(tenant, resource));
-    if (operation === "DELETE") topics.push(deletion(tenant, caller, addressOf(resource)));
+    if (operation === "DELETE") topics.push(deletion(tenant, caller, this.ownAddress()));
     if (verb?.mayBeOpposite) topics.push(digest([tenant, caller, "verb", verbName(verb)]));
     return topics;
   }
@@ -72,17 +79,22 @@ export class RestUndo implements UndoRules {
     const { tenant, resource, policy } = this.subject;
     const found: Undoing[] = [];
     if (policy.changesTarget || namesItself(resource, match.id)) {
-      const onPath = snapshot.indexed(pathIndexOf(tenant, resource)).map(undoingBy);
+      const onPath = snapshot
+        .indexed(pathIndexOf(tenant, resource))
+        .filter(({ record }) => !nameTwoRecords(resource, record.resource))
+        .map(undoingBy);
       onPath.push(...recordedUnder(pathTopic(tenant, resource), snapshot));
-      found.push(...onPath.filter(({ contentKey }) => contentKey !== match.contentKey));
+      found.push(...onPath.filter(({ contentKey }) => contentKey !== match.contentKey).map(asGuess));
     }
     for (const path of this.pathsMadeBy(match)) {
+      // `DELETE /orders/41?item=3` leaves the order standing.
       const deletes = snapshot
         .indexed(pathIndexOf(tenant, path))
-        .filter(({ record }) => this.removes(record));
+        .filter(({ record }) => this.removes(record) && selectorsOf(record.resource).length === 0);
       found.push(...deletes.map(undoingBy));
     }
-    for (const topic of this.topicsThatUndo(match)) found.push(...recordedUnder(topic, snapshot));
+    for (const topic of this.provenTopics(match)) found.push(...recordedUnder(topic, snapshot));
+    for (const topic of this.guessedTopics(match)) found.push(...recordedUnder(topic, snapshot).map(asGuess));
     return found;
   }
 
@@ -92,24 +104,53 @@ export class RestUndo implements UndoRules {
     return operation === "POST" && id ? [...created, childPath(resource, id)] : created;
   }
 
-  /** What its own caller may have done to undo the match. Their content is equal, so this request speaks for its body. */
-  private topicsThatUndo({ caller, id }: WriteFacts & Applied): string[] {
-    const { tenant, operation, resource, verb, fields = [], undoneBy } = this.subject;
+  /** The topics of the routes in `undoneBy`, and of its caller's DELETE of the record by its id, however that is spelled. */
+  private provenTopics({ caller, id }: WriteFacts & Applied): string[] {
+    const { tenant, operation, resource, undoneBy } = this.subject;
     const topics = undoneBy.map((name) => digest([tenant, caller, "route", name]));
-    if (operation !== "POST") return topics;
+    if (operation === "POST" && id)
+      topics.push(deletion(tenant, caller, [...plainSegments(resource), plainText(id)]));
+    return topics;
+  }
+
+  /** The topics of what else its caller may have done to undo the match. Their content is equal, so this request's body stands for its body. */
+  private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
+    const { tenant, operation, resource, verb } = this.subject;
+    const fields = valueOfLazy(this.subject.fields ?? []);
+    // Emptying a cart does not undo its checkout, and the answer may have been lost beyond the gateway.
+    if (operation !== "POST" || pays(verb, fields)) return [];
 
     const path = plainSegments(resource);
-    const above = Array.from({ length: Math.min(path.length, MAX_DEPTH) + 1 }, (_, depth) =>
-      path.slice(0, depth),
+    const above = Array.from({ length: Math.min(path.length, MAX_DEPTH) }, (_, depth) =>
+      path.slice(0, depth + 1),
     );
-    const below = namesIn(valueOfLazy(fields), id).map((name) => [...path, name]);
-    for (const address of [...above, ...below, addressOf(resource)])
-      topics.push(deletion(tenant, caller, address));
+    const below = namesIn(fields, path.at(-1) ?? "", id).map((name) => [...path, name]);
+    const topics = [...above, ...below, addressOf(resource), this.ownAddress()].map((address) =>
+      deletion(tenant, caller, address),
+    );
     if (verb)
       for (const words of oppositesOf(verb))
         topics.push(digest([tenant, caller, "verb", verbName(verb, words)]));
     return topics;
   }
+
+  /** A body selects as a query does, so `DELETE /reactions` with one undoes only a POST with the same values. */
+  private ownAddress(): string[] {
+    const { resource, hasBody, fields = [] } = this.subject;
+    if (!hasBody) return addressOf(resource);
+    const values = valueOfLazy(fields).map(({ name, value }) => `${name}=${value}`);
+    return [...addressOf(resource), `#${JSON.stringify(values.sort())}`];
+  }
+}
+
+function asGuess(undoing: Undoing): Undoing {
+  return { ...undoing, guessed: true };
+}
+
+/** `/accounts?id=5` and `/accounts?id=6` have one path, and are two records. */
+function nameTwoRecords(a: string, b: string): boolean {
+  const [first, second] = [idInQuery(a), idInQuery(b)];
+  return first !== undefined && second !== undefined && first !== second;
 }
 
 /** Where a POST to `resource` usually puts what it makes. `id` is JSON text. */
@@ -122,12 +163,16 @@ export function mayBeName({ name, value }: Field): boolean {
   return value !== "" && Math.max(name.length, value.length) <= MAX_NAME_LENGTH;
 }
 
-/** What a record that this body made may be called. Beside an id of the API's own, `quantity: 2` is no name for it. */
-function namesIn(fields: readonly Field[], id: string | undefined): string[] {
-  const mayName = ({ name, value }: Field): boolean =>
-    id === undefined || !/^\d+$/.test(value) || REFERS.test(wordsOf(name).at(-1) ?? "id");
-  const names = fields.filter(mayName).map(({ value }) => value);
-  return [...new Set(id === undefined ? names : [plainText(id), ...names])].slice(0, MAX_NAMES);
+/** What a record that this body made may be called. Beside an id of the API's own, `quantity: 2` or `room_id: 7` is no name for it. */
+function namesIn(fields: readonly Field[], collection: string, id: string | undefined): string[] {
+  const refers = (name: string): boolean => {
+    const words = wordsOf(name).join(" ");
+    return (
+      REFERS.test(words) || namesMemberOf(collection, name) || (PEOPLE.test(collection) && PERSON.test(words))
+    );
+  };
+  const names = fields.filter(({ name, value }) => id === undefined || !/^\d+$/.test(value) || refers(name));
+  return [...new Set(names.map(({ value }) => value))].slice(0, MAX_NAMES);
 }
 
 /** Twilio answers `POST /Calls/CA1.json` with the id `CA1`. */
@@ -146,16 +191,6 @@ function deletion(tenant: string, caller: string, address: readonly string[]): s
 
 function pathTopic(tenant: string, resource: string): string {
   return digest([tenant, "", "path", ...plainSegments(resource)]);
-}
-
-/** `/items?id=5` is one item, as `/items/5` is, and not all of them. */
-function addressOf(resource: string): string[] {
-  const id = /[?&]id=([^&]+)/.exec(resource.slice(pathOf(resource).length))?.[1];
-  return id === undefined ? plainSegments(resource) : [...plainSegments(resource), decodeSegment(id)];
-}
-
-function plainSegments(resource: string): string[] {
-  return segmentsOf(resource).filter(Boolean).map(decodeSegment);
 }
 
 /** Spellings that an API is likely to take for one object share a record: `/a@b/` and `/a%40b`. */
