@@ -37,14 +37,14 @@ export interface CallSetting {
   readonly failures: LocalFailures;
 }
 
-/** How a transport puts the gateway's own questions to the server. An observer puts none. */
+/** How a transport sends the gateway's own requests to the server. Under `mode: observe`, none are sent. */
 export interface Asking {
   readonly ask: Ask;
-  /** The route's probe, if that is no tool. */
+  /** The route's probe, if that asks a URL and not a tool. */
   readonly prober?: Prober;
 }
 
-/** A tool call that is a write, from its verdict to what its response teaches. */
+/** Takes one guarded tool call through the engine, and stores what later calls need to know of its response. */
 export class GuardedCall {
   readonly intent: Intent;
   readonly answers: ToolAnswers;
@@ -61,7 +61,7 @@ export class GuardedCall {
     this.setting = setting;
   }
 
-  /** Puts the call to the engine. */
+  /** Has the engine judge the call. While the call runs, its cancellation is noted, and is kept from the server. */
   run<Value>(
     write: Write,
     execute: Execute<Value>,

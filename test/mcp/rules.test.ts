@@ -156,6 +156,23 @@ describe("a call that has returned its result", () => {
   });
 });
 
+test.each([
+  ["returned", says("Refunded"), "replayed"],
+  ["failed", failsWith("No"), "outcome_unknown"],
+])(
+  "a ticket that a new call has used does not let a resumed call that %s run again",
+  async (_name, ending, verdict) => {
+    const { api, call, verdicts, allow } = await start({ newRequestId: "duplicate" });
+    const named = (id, args = FIRST) => [...args, { "idempotency-key": id }];
+    api.next(ending);
+    await call(...named("call-1"));
+    await allow(await call(...named("call-2")));
+    expect(await verdicts(named("call-3"), named("call-4", OTHER), named("call-1"), named("call-2"))).toEqual(
+      ["ran", "ran", verdict, verdict],
+    );
+  },
+);
+
 test("no refusal or replay holds anything of a call whose arguments were not alike", async () => {
   // What makes the action is drawn apart from how it is spelled, so the test knows which calls are alike.
   const anyCall = fc.record({

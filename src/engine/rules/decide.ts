@@ -18,7 +18,7 @@ import {
 import { retriedWrite, voidedWriteOfAnother } from "./not-applied.ts";
 import { absenceCountsFrom, canProbe, type ProbeRun } from "./probe.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
-import { isReleased, type Permission, stillStanding } from "./tickets.ts";
+import { isReleasedById, type Permission, stillStanding } from "./tickets.ts";
 import { decideCall, type Likeness } from "./tool-calls.ts";
 import { mayBeUndone, undoingsOf } from "./undone.ts";
 
@@ -121,7 +121,7 @@ function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decisio
   const named = progress.lastProbe
     ? snapshot.write(progress.lastProbe.about.key)
     : namedWrite(write, snapshot);
-  if (named && answersToId(named, write, snapshot) && !isReleased(write, named.record, snapshot)) {
+  if (named && answersToId(named, write, snapshot) && !isReleasedById(write, named.record, snapshot)) {
     return waitFor(named) ?? meetOwn(write, snapshot, progress, { first: named, by: "request-id" });
   }
   const another = sameWriteOfAnother(write, snapshot);

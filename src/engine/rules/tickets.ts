@@ -4,6 +4,7 @@ import type { Ms, Policy } from "../policy.ts";
 import { settledAt, type WriteRecord } from "../record.ts";
 import type { ToolCall, Write } from "../write.ts";
 import { answerEntry, answerKeyOf, isMarked, markedAt, repeatsAt } from "./answered.ts";
+import { alikeCalls } from "./call-lists.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 // What frees a tool call that an earlier one holds up. Mostly that is a ticket, which a model hands back to say that it
@@ -66,6 +67,15 @@ export function mayRepeatFreely({ facts }: ToolCall, snapshot: Snapshot): boolea
 /** Whether the caller's next alike call may run, whatever became of this one. */
 export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   return write.call !== undefined && isMarked(record, "released", snapshot);
+}
+
+/**
+ * The same, for a call that names the earlier one by its request id. A resumed checkpoint does that, and must not use a
+ * ticket that was meant for another call: one for a repeat of a success, or one that a retry has already spent.
+ */
+export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
+  if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
+  return !alikeCalls(write, snapshot).some((later) => later.record.sentAt > record.sentAt);
 }
 
 /** Those of a caller's earlier calls, the latest first, that nothing has freed. A release covers the older ones too. */
