@@ -22,6 +22,7 @@ const SCRIPTS = [
   "dom",
   "incident-row",
   "incidents",
+  "receipts",
   "routes",
   "row",
   "rows",

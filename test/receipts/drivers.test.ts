@@ -31,7 +31,7 @@ function prismaAt(connectionString) {
 /** Each opens a driver, and returns a function that saves a credit with the manual's line, and calls `beforeCommit`. */
 const HANDLERS = {
   "postgres.js"(url) {
-    const pool = driver("postgres")(url);
+    const pool = driver("postgres").default(url);
     onTestFinished(() => pool.end());
     const line = new AsyncFunction("sql", "receipt", "refund", codeWith("await sql`"));
     return (receipt, cents, beforeCommit) =>
