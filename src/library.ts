@@ -46,7 +46,7 @@ export interface Guard {
   once<Value>(options: OnceOptions<NoInfer<Value>>, work: Work<Value>): Promise<OnceResult<Value>>;
   /** `fetch`, with its writes guarded. A refusal is the gateway's own answer. */
   readonly fetch: typeof fetch;
-  /** Wraps a function from a web Request to its Response, as in Hono, Next.js and Remix. */
+  /** Wraps a function from a web Request to its Response, as in Hono, Next.js, Bun and Deno. */
   handler<Incoming extends Request, Rest extends unknown[]>(
     handler: Handler<Incoming, Rest>,
   ): (request: Incoming, ...rest: Rest) => Promise<Response>;

@@ -6,7 +6,7 @@ const QUICK = [
   "test/http/!(bad-input|edges).test.ts",
   "test/library/{once,fetch,frameworks}.test.ts",
   "test/key/{content-key,properties}.test.ts",
-  "test/scenarios/!(crashes|jwt|shutdown|real-clients|crowds|heavy|behind-nginx|own-probes|changed-settings|rulings|limit|write-admin|large-bodies|small-heap|undoing|probes|breaker|callers).test.ts",
+  "test/scenarios/!(crashes|jwt|shutdown|real-clients|crowds|heavy|behind-nginx|own-probes|changed-settings|rulings|limit|write-admin|large-bodies|small-heap|undoing|probes|breaker|callers|lookalikes).test.ts",
   "test/simulation/short.test.ts",
   "test/store/memory.test.ts",
 ];

@@ -27,7 +27,7 @@ async function shopWith({ cookie }) {
     const [response] = await Promise.all([page.waitForNavigation(), page.click("button")]);
     return { status: response.status(), text: await page.innerText("body") };
   };
-  return { ...rig, usually, page, submit };
+  return { ...rig, page, submit };
 }
 
 describe.runIf(hasChromium)("a form in Chromium", () => {
@@ -44,6 +44,15 @@ describe.runIf(hasChromium)("a form in Chromium", () => {
     ]);
     expect(await page.locator("img, script").count()).toBe(0);
     expect(text).not.toMatch(/Idempotency|setting|[{}]/);
+  });
+
+  test("that a guest submits again gets a page without the first one's reference", async () => {
+    const { api, page, submit } = await shopWith({ cookie: false });
+    await submit("red-bicycle");
+    await page.goBack();
+    const { status, text } = await submit("red-bicycle");
+    expect([status, text.includes("red-bicycle"), api.writes.length]).toEqual([409, false, 1]);
+    expect(text).toContain("If that was you");
   });
 
   test("gets a page when the API is down, as a link does, while the page's script gets JSON", async () => {

@@ -107,10 +107,16 @@ recipe("Incoming webhooks", async ({ api, gate }) => {
     statuses.push(
       await deliver("/hooks/billing", { id: "evt_1", tries }, { "x-forwarded-for": `192.0.2.${tries}` }),
     );
-  for (const id of ["d1", "d1", "d2"])
-    statuses.push(await deliver("/hooks/git", { ref: "main" }, { "webhook-id": id }));
+  for (const [id, commit] of [
+    ["d1", "a"],
+    ["d1", "a"],
+    ["d2", "a"],
+    ["d3", "b"],
+  ])
+    statuses.push(await deliver("/hooks/git", { commit }, { "webhook-id": id }));
+  for (const _ of [1, 2]) statuses.push(await deliver("/hooks/unlisted", { event: "ping" }));
   for (const form of ["MessageSid=SM1&Body=hi", "Body=hi&MessageSid=SM1", "MessageSid=SM2&Body=hi"])
     statuses.push(await deliver("/hooks/sms", form, { "content-type": "application/x-www-form-urlencoded" }));
-  expect(statuses).toEqual([401, ...Array(8).fill(201)]);
-  expect(api.writes).toHaveLength(6);
+  expect(statuses).toEqual([401, ...Array(11).fill(201)]);
+  expect(api.writes).toHaveLength(7);
 });

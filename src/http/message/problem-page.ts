@@ -1,4 +1,5 @@
 import type { Problem, Reason } from "../../adapter/problem.ts";
+import type { Duplicate } from "../../engine/rules/plan.ts";
 import { plainText } from "../../json/text.ts";
 import { html } from "../../util/markup.ts";
 import type { Response } from "../channel.ts";
@@ -65,6 +66,18 @@ const WORDS: Record<Reason, Words> = {
   overloaded: BUSY,
 };
 
+/** These take the place of the words for a duplicate, where "it went through" may be untrue for this person. */
+const WITHHELD: Record<NonNullable<Duplicate["withheld"]>, Words> = {
+  guest: [
+    "This has already been submitted from your network",
+    "So it was not sent again. If that was you, it went through the first time. If it was not, or you want a second one, wait a few minutes and try again.",
+  ],
+  undone: [
+    "This has already been submitted",
+    "So it was not sent again, but it may have been cancelled since. Check whether it still stands. If it does not, wait a few minutes and try again.",
+  ],
+};
+
 const POLICY = "default-src 'none'; style-src 'unsafe-inline'";
 
 /** The problem in the form that suits a request with these headers. */
@@ -73,10 +86,15 @@ export function problemFor(request: HeaderList, problem: Problem): Response {
 }
 
 /** `requestId` lets the site's support find the write. */
-export function problemPage(problem: Problem, requestId?: string): Response {
+export function problemPage(
+  problem: Problem,
+  requestId?: string,
+  withheld?: Duplicate["withheld"],
+): Response {
   const { reason, retryable, id } = problem;
   // A retryable problem has the gateway's word that reloading is safe, whatever became of the first attempt.
-  const [heading, advice] = retryable && WORDS[reason] === IN_DOUBT ? NO_ANSWER : WORDS[reason];
+  const usual = retryable && WORDS[reason] === IN_DOUBT ? NO_ANSWER : WORDS[reason];
+  const [heading, advice] = withheld ? WITHHELD[withheld] : usual;
   const page = html`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -36,7 +36,7 @@ export const REST_CODEC: Codec = {
 /** For a browser that will show the answer to a person. */
 export const PAGE_CODEC: Codec = {
   ...REST_CODEC,
-  refusal: (problem, { requestId }) => problemPage(problem, requestId),
+  refusal: (problem, { requestId }, met) => problemPage(problem, requestId, met?.verdict.withheld),
 };
 
 /** An answer whose form depends on Accept is no answer to a retry that asks for another form. */
