@@ -4,7 +4,7 @@ import type { ToolCall, Write } from "../write.ts";
 import { isMarked, markedAt, RECORDING_POLL, repeatsAnswered } from "./answered.ts";
 import { alikeCalls, openCalls } from "./call-lists.ts";
 import { hasMovedOn, isOvertaken } from "./later-calls.ts";
-import { inFlight } from "./matches.ts";
+import { inFlight, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./tickets.ts";
 
@@ -34,7 +34,7 @@ const HANDOVER_TIME: Ms = 1000;
 interface CallRefusal {
   readonly kind: "self_duplicate" | "in_progress" | "outcome_unknown";
   readonly first: StoredWrite;
-  readonly by: Likeness;
+  readonly by: Likeness | "content";
   readonly permission: Permission;
   readonly answered?: boolean;
   readonly overtaken?: boolean;
@@ -81,7 +81,8 @@ function refusal(write: Write, first: StoredWrite, permission: Permission, snaps
   // Several people may share a credential, and an access key id is no secret. So these two are told nothing.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  const meeting = { first, by: "alike", permission } as const;
+  // An equal call matches by content, so that its own request id comes to stand for the earlier call.
+  const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
   const answered = isMarked(record, "answered", snapshot);
