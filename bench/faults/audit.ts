@@ -17,8 +17,9 @@ export interface Tally {
   readonly changedCredentials: number;
 }
 
-export function audit(jobs: readonly Job[], rows: readonly Row[]): Tally {
-  const byId = new Map(rows.map((row) => [row.id, row]));
+/** `lostRows` were committed, and then lost by the API's own database. To have been told of one is no fault of the gateway's. */
+export function audit(jobs: readonly Job[], rows: readonly Row[], lostRows: readonly Row[] = []): Tally {
+  const byId = new Map([...rows, ...lostRows].map((row) => [row.id, row]));
   const rowsToldTo = ({ answers }: Job): (Row | undefined)[] =>
     answers.flatMap(({ id }) => (id === undefined ? [] : [byId.get(id)]));
   const refusedForGood = ({ answers, rival, refreshes }: Job): boolean =>

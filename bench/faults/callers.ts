@@ -36,8 +36,6 @@ const RIVAL_RATE = 0.02;
  *
  * Under `transparent` none has an id. There a request that arrives after a whole answer is a new write, so those
  * callers send one request at a time, and stop at such an answer. Any duplicate is then the gateway's fault.
- *
- * With `receipts` every caller is to end with a success, so none changes its token or copies another.
  */
 export async function makeWrites(
   origins: string[],
@@ -90,7 +88,7 @@ export async function makeWrites(
     await copy;
     for (let attempts = 1; !done && attempts < MAX_ATTEMPTS; attempts++) {
       await sleep(Math.min(attempts * 20, 300));
-      if (!receipts && hasId(job) && Math.random() < REFRESH_RATE) job.refreshes = (job.refreshes ?? 0) + 1;
+      if (hasId(job) && Math.random() < REFRESH_RATE) job.refreshes = (job.refreshes ?? 0) + 1;
       done = await attempt(job);
     }
   };
@@ -100,7 +98,7 @@ export async function makeWrites(
     for (let job = next++; job < count; job = next++) {
       const probed = !noProbe && job % 2 === 0;
       await pursue({ job, caller: `Bearer user${job % 7}`, probed, rival: false, answers: [] });
-      if (!receipts && Math.random() < RIVAL_RATE)
+      if (Math.random() < RIVAL_RATE)
         await pursue({ job, caller: "Bearer rival", probed, rival: true, answers: [] });
       onProgress(job);
     }

@@ -34,15 +34,19 @@ export class GatewayProcess {
     ];
   }
 
-  /** How many writes in its store are unknown, by the operator's own command. */
-  async unknownWrites(): Promise<number> {
+  /** Runs one of the operator's commands on this gateway's store, and returns what it prints. */
+  async command(...words: string[]): Promise<string> {
     const store = this.args[this.args.indexOf("--store") + 1];
-    const args = [CLI, "writes", "list", "--store", store, "--outcome", "unknown", "--json"];
-    const { stdout } = await promisify(execFile)(process.execPath, args, {
-      env: this.env,
-      maxBuffer: 2 ** 28,
-    });
-    return stdout.match(/"request_id"/g)?.length ?? 0;
+    const options = { env: this.env, maxBuffer: 2 ** 28 };
+    return (await promisify(execFile)(process.execPath, [CLI, ...words, "--store", store], options)).stdout;
+  }
+
+  /** Returns when each unknown write in the store was sent. */
+  async unknownWrites(): Promise<number[]> {
+    const writes: { sent_at: string }[] = JSON.parse(
+      await this.command("writes", "list", "--outcome", "unknown", "--json"),
+    );
+    return writes.map(({ sent_at }) => Date.parse(sent_at));
   }
 
   async start(): Promise<void> {

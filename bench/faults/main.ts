@@ -12,6 +12,9 @@ import { startPostgres, startStore } from "./stores.ts";
 
 // Two real gateways, a real store and an API that counts, under one kind of fault after another.
 
+/** No attempt is in flight for longer than the timeout in the settings. */
+const IN_FLIGHT_MS = 5000;
+
 async function run(phase: Phase, writes: number): Promise<Tally> {
   const { preset = "strict" } = phase;
   const farm = new RedisFarm();
@@ -34,11 +37,17 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
       );
     await Promise.all(gateways.map((gateway) => gateway.start()));
 
+    const standby = database && (await postgresFarm.standby(database));
+
     let done = 0;
+    // With receipts, the last strike is the failover. Its route is distrusted until an operator steps in.
+    const failover = { from: 0, until: 0 };
     const havoc = async (): Promise<void> => {
       for (let round = 0; round < phase.strikes; round++) {
         while (done < Math.floor((writes * (round + 1)) / (phase.strikes + 2))) await sleep(25);
-        await phase.strike?.({ postgres: database, ...store, api, gateways }, round);
+        failover.from = Date.now() - IN_FLIGHT_MS;
+        await phase.strike?.({ postgres: database, ...store, api, gateways, standby }, round);
+        failover.until = Date.now();
         if (done >= writes - 1) throw new Error("the writes ended before the faults did. Use more --writes");
       }
     };
@@ -47,11 +56,17 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
       done = Math.max(done, job);
     };
     const [jobs] = await Promise.all([makeWrites(origins, writes, phase, onProgress), havoc()]);
-    const tally = audit(jobs, await api.storedRows());
-    if (!database) return tally;
+    if (!(api instanceof ReceiptsApi)) return audit(jobs, await api.storedRows());
     // Of a caller's two copies, one may still be with a gateway that has died.
     await sleep(5000);
-    return { ...tally, unsettledPlain: tally.unsettledPlain + (await gateways[0].unknownWrites()) };
+    const tally = audit(jobs, await api.storedRows(), api.lostRows);
+    const unknown = await gateways[0].unknownWrites();
+    const unexcused = unknown.filter((sentAt) => sentAt < failover.from || sentAt > failover.until).length;
+    console.error(
+      `The failover lost ${api.lostRows.length} committed rows. ${unknown.length} writes stay unknown, ${unexcused} of them not from that time.`,
+    );
+    if (unexcused > 0 || tally.unsettledPlain > unknown.length) process.exitCode = 1;
+    return tally;
   } finally {
     await Promise.all([
       ...gateways.map((gateway) => gateway.stop("SIGKILL")),
@@ -65,7 +80,7 @@ async function run(phase: Phase, writes: number): Promise<Tally> {
 function meetsTarget(phase: Phase, tally: Tally): boolean {
   if (!makesPromises(phase)) return true;
   const { duplicates, swallowed, leaks, unsettledProbed, unsettledPlain } = tally;
-  if ((phase.calmApi || phase.receipts) && unsettledPlain > (phase.mayStayUnknown ?? 0)) return false;
+  if (phase.calmApi && unsettledPlain > (phase.mayStayUnknown ?? 0)) return false;
   return duplicates + swallowed + leaks + unsettledProbed === 0;
 }
 

@@ -1,13 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { COMMIT_GRACE } from "../../src/engine/receipts/trust.ts";
+import type { PostgresServer } from "../../test/support/postgres-farm.ts";
 import { type RedisServer, until } from "../../test/support/redis-farm.ts";
 import type { CountingApi } from "./api.ts";
 import { CONCURRENCY } from "./callers.ts";
 import type { GatewayProcess, Preset } from "./gateway-process.ts";
+import type { ReceiptsApi } from "./receipts-api.ts";
 import type { RunningStore, StoreKind } from "./stores.ts";
 
 export interface Rig extends RunningStore {
   readonly api: CountingApi;
   readonly gateways: readonly GatewayProcess[];
+  /** A streaming standby of the API's own database, where that has receipts. */
+  readonly standby?: PostgresServer;
 }
 
 /** One row of the table. */
@@ -23,7 +28,7 @@ export interface Phase {
   readonly mayStayUnknown?: number;
   /** No write goes to the route with a probe, whose callers would wait out the fault and send nothing new. */
   readonly noProbe?: boolean;
-  /** The API is on Postgres and writes receipts, so no write may stay unknown. */
+  /** The API is on Postgres and writes receipts, so only the failover may leave a write unknown. */
   readonly receipts?: boolean;
   /** How many times `strike` is called, evenly through the writes. */
   readonly strikes: number;
@@ -61,13 +66,12 @@ export const PHASES: readonly Phase[] = [
   { name: "Redis killed, with AOF", store: "durable", strikes: 2, strike: restartStore },
   { name: "Postgres killed", store: "postgres", strikes: 2, strike: restartStore },
   {
-    name: "receipts, gateways and Postgres killed",
+    name: "receipts: kills, then a failover to a lagging standby",
     store: "durable",
     receipts: true,
     noProbe: true,
     strikes: 6,
-    strike: async (rig, round) =>
-      round % 3 === 2 ? restartStore(rig) : restartGateway("SIGKILL")?.(rig, round),
+    strike: strikeAtReceipts,
   },
   { name: "Sentinel master killed", store: "sentinel", strikes: 1, strike: killMaster },
   { name: "planned Sentinel failover", store: "sentinel", strikes: 1, strike: failOverSentinel },
@@ -93,6 +97,17 @@ function restartGateway(signal: NodeJS.Signals): Phase["strike"] {
     await gateways[round % 2].stop(signal);
     await gateways[round % 2].start();
   };
+}
+
+/** Each gateway is killed twice. Postgres is killed once, and at last fails over. */
+async function strikeAtReceipts(rig: Rig, round: number): Promise<void> {
+  const { api, standby, gateways } = rig;
+  if (round % 3 !== 2) return restartGateway("SIGKILL")?.(rig, round);
+  if (round === 2) return restartStore(rig);
+  await (api as ReceiptsApi).failOver(standby as PostgresServer, 300);
+  // A success whose receipt went with the old primary ends the route's trust, and an operator would restore it.
+  await sleep(COMMIT_GRACE + 1000);
+  await gateways[0].command("receipts", "trust", "POST /plain");
 }
 
 async function takeApiDown({ api }: Rig): Promise<void> {

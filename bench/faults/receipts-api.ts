@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { RECEIPTS_SQL } from "../../src/store/receipts/schema.ts";
 import type { PostgresServer } from "../../test/support/postgres-farm.ts";
+import { quietPort } from "../../test/support/redis-farm.ts";
 import { CountingApi, FAULT_RATE, type Row } from "./api.ts";
 
 const FAULTS = [
@@ -13,12 +14,18 @@ const FAULTS = [
   "its database connection breaks in the commit",
   "503 after the commit",
   "reset after the commit",
+  "409 after the commit",
 ] as const;
 
 /** The same API with its rows in Postgres, and a receipt in each transaction. */
 export class ReceiptsApi extends CountingApi {
-  private readonly postgres: PostgresServer;
+  /** The server that is the primary now. */
+  postgres: PostgresServer;
+  /** The rows that a failover has lost. The API had committed them, so their callers may have been told of them. */
+  readonly lostRows: Row[] = [];
   private readonly pool: pg.Pool;
+  /** A sequence would give ids out again after a failover. */
+  private lastId = 0;
   private hasSucceeded = false;
 
   constructor(postgres: PostgresServer) {
@@ -30,12 +37,29 @@ export class ReceiptsApi extends CountingApi {
 
   override async listen(): Promise<string> {
     await this.postgres.sql(`${RECEIPTS_SQL};
-      CREATE TABLE rows (id integer GENERATED ALWAYS AS IDENTITY, caller text, job integer)`);
+      CREATE TABLE rows (id integer, caller text, job integer)`);
     return super.listen();
   }
 
   override storedRows(): Promise<Row[]> {
     return this.postgres.sql<Row>("SELECT * FROM rows");
+  }
+
+  /** Stops a standby's replication for a while, kills the primary, and puts the standby at its address. */
+  async failOver(standby: PostgresServer, lag: number): Promise<void> {
+    const primary = this.postgres;
+    const { port } = primary;
+    await standby.sql("ALTER SYSTEM SET primary_conninfo = ''");
+    await standby.sql("SELECT pg_reload_conf()");
+    await sleep(lag);
+    await primary.kill();
+    await standby.sql("SELECT pg_promote()");
+    const kept = new Set((await standby.sql<Row>("SELECT id FROM rows")).map(({ id }) => id));
+    await standby.kill("SIGINT");
+    this.postgres = await Object.assign(standby, { port }).start();
+    // The old primary is started elsewhere, only to learn what it alone has.
+    await Object.assign(primary, { port: quietPort() }).start();
+    this.lostRows.push(...(await primary.sql<Row>("SELECT * FROM rows")).filter(({ id }) => !kept.has(id)));
   }
 
   override close(): void {
@@ -50,9 +74,10 @@ export class ReceiptsApi extends CountingApi {
     const fault = this.hasSucceeded ? FAULTS[Math.floor(Math.random() / FAULT_RATE)] : undefined;
     const id = await this.save(request, { caller, job }, fault).catch(() => undefined);
     if (fault === "reset after the commit") request.socket.resetAndDestroy();
-    const fails = id === undefined || fault === "503 after the commit";
+    const fails = id === undefined || fault === "503 after the commit" || fault === "409 after the commit";
     this.hasSucceeded ||= !fails;
-    response.writeHead(fails ? 503 : 201, { "content-type": "application/json" });
+    const failure = id !== undefined && fault === "409 after the commit" ? 409 : 503;
+    response.writeHead(fails ? failure : 201, { "content-type": "application/json" });
     response.end(JSON.stringify(fails ? { error: "try again" } : { id }));
   }
 
@@ -68,7 +93,7 @@ export class ReceiptsApi extends CountingApi {
     try {
       await client.query("BEGIN");
       const [row] = (
-        await client.query("INSERT INTO rows (caller, job) VALUES ($1, $2) RETURNING id", [caller, job])
+        await client.query("INSERT INTO rows VALUES ($1, $2, $3) RETURNING id", [++this.lastId, caller, job])
       ).rows;
       await client.query("SELECT writegate_receipt($1, $2, 201)", [headers["write-receipt"], row]);
       if (fault === "503 before the commit") throw new Error(fault);

@@ -1,21 +1,15 @@
 import { IdempotencyConfig, makeIdempotent } from "@aws-lambda-powertools/idempotency";
 import { CachePersistenceLayer } from "@aws-lambda-powertools/idempotency/cache";
 import { createClient } from "@redis/client";
-import Fastify from "fastify";
-import { built } from "./built.ts";
-import { contender, launch, redisUrl } from "./launch.ts";
+import { built, type Library } from "./built.ts";
+import { countRun, type Guarded, serveCalls } from "./call-loop.ts";
+import { contender, redisUrl } from "./launch.ts";
 import { ORDER } from "./shop.ts";
 
-// Calls a guarded function in a loop, in this process. A request only starts a run, and fetches its figures.
+// A function that does nothing, under each guard.
 
-type Guarded = (requestId: string, input: object) => Promise<unknown>;
-type Library = {
-  createGuard(settings: object): Promise<{ once(options: object, work: () => unknown): Promise<unknown> }>;
-};
-
-let ran = 0;
 async function placeOrder(): Promise<object> {
-  ran++;
+  countRun();
   return ORDER;
 }
 
@@ -35,21 +29,4 @@ async function withPowertools(): Promise<Guarded> {
   return (id, body) => once({ id, body });
 }
 
-const guarded = await (contender === "guard.once" ? withWritegate() : withPowertools());
-
-const app = Fastify();
-app.post<{ Body: { seconds: number; callers: number; input: object } }>("/", async ({ body }) => {
-  const { seconds, callers, input } = body;
-  const began = performance.now();
-  let calls = 0;
-  ran = 0;
-  const caller = async (): Promise<void> => {
-    for (; performance.now() - began < seconds * 1000; calls++) {
-      const reference = crypto.randomUUID();
-      await guarded(reference, { ...input, reference });
-    }
-  };
-  await Promise.all(Array.from({ length: callers }, caller));
-  return { calls, ran, ms: performance.now() - began };
-});
-await launch(app);
+await serveCalls(await (contender === "guard.once" ? withWritegate() : withPowertools()));

@@ -47,17 +47,26 @@ async function run({ url, server }: Listening, redis: RedisServer, seconds: numb
   await redis.call("FLUSHALL", "SYNC");
   const pid = server.pid as number;
   const [ownBefore, redisBefore] = [cpuOf(pid), await cpuOfRedis(redis)];
+  const { calls, perSecond } = await runCalls(url, { seconds, callers: CONNECTIONS, input: order("", 8) });
+  return {
+    perSecond,
+    ownCpu: (cpuOf(pid) - ownBefore) / calls,
+    redisCpu: ((await cpuOfRedis(redis)) - redisBefore) / calls,
+  };
+}
+
+/** Has a program in `peers` call its function in a loop. */
+export async function runCalls(
+  url: string,
+  loop: { seconds: number; callers: number; input: object },
+): Promise<{ calls: number; perSecond: number }> {
   const answer = await fetch(url, {
     method: "POST",
     headers: { "content-type": "application/json" },
-    body: JSON.stringify({ seconds, callers: CONNECTIONS, input: order("", 8) }),
+    body: JSON.stringify(loop),
   });
   if (!answer.ok) throw new Error(`a call failed: ${await answer.text()}`);
   const { calls, ran, ms } = (await answer.json()) as Record<"calls" | "ran" | "ms", number>;
   if (ran !== calls) throw new Error(`for ${calls} new calls the function ran ${ran} times`);
-  return {
-    perSecond: (calls / ms) * 1000,
-    ownCpu: (cpuOf(pid) - ownBefore) / calls,
-    redisCpu: ((await cpuOfRedis(redis)) - redisBefore) / calls,
-  };
+  return { calls, perSecond: (calls / ms) * 1000 };
 }

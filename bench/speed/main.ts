@@ -14,6 +14,7 @@ import type { Plan } from "./plan.ts";
 import { Proxies } from "./proxies.ts";
 import { compareReceipts } from "./receipts.ts";
 import { compareStdio } from "./stdio.ts";
+import { compareTransactions } from "./transactions.ts";
 import { WORKLOADS } from "./workloads.ts";
 
 // npm run bench -- [SECTION...] [--rounds N] [--seconds N] [--only NAME,NAME]
@@ -36,6 +37,7 @@ const sections: string[] = chosen(positionals, [
   "key",
   "stdio",
   "once",
+  "transaction",
   "receipts",
   ...Object.keys(WORKLOADS),
 ]);
@@ -62,6 +64,11 @@ if (sections.includes("once")) {
   const compare = async (rig: Rig): Promise<Comparison[]> =>
     compareFunctions(rig, await rig.redis(flags.appendfsync), plan);
   comparisons.push(...(await Rig.use(undefined, compare)));
+}
+if (sections.includes("transaction")) {
+  const compare = async (rig: Rig): Promise<Comparison[]> =>
+    compareTransactions(rig, await postgresFarm.server(), plan);
+  comparisons.push(...(await Rig.use(undefined, compare).finally(() => postgresFarm.stop())));
 }
 printComparisons(comparisons);
 if (sections.includes("receipts")) {
