@@ -115,7 +115,9 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
   app.get("/receipts", async () => ({ routes: await trustAdmin.list() }));
   app.post("/receipts/trust", async (request) => {
     const restored = await trustAdmin.restore(parsed(trustBody, documentIn(request).value), writeAdmin.now());
-    parts.log.info(`the operator ${operatorOf(request).name} trusts the receipts of ${restored.route}`);
+    parts.log.info(
+      `trust in the receipts of ${restored.route} was restored (operator: ${operatorOf(request).name})`,
+    );
     return restored;
   });
   if (overview) app.get("/overview", overview);

@@ -31,6 +31,8 @@ export interface Transaction extends Pick<Store, "now" | "read"> {
     work: () => Promise<Value>,
     outcomeOf: (value: Value) => readonly Change[] | undefined,
   ): Promise<Value>;
+  /** Resolves when the other calls that have been started in this transaction have ended. */
+  othersEnded(): Promise<void>;
 }
 
 const NO_DEADLINE = Number.POSITIVE_INFINITY;
@@ -38,12 +40,30 @@ const NO_DEADLINE = Number.POSITIVE_INFINITY;
 const EFFECT_MEMORY: Ms = 90 * 86_400_000;
 
 /** As `Engine.run`, with the same rules. It needs no lease, and leaves no write unknown, because a failure leaves no trace. */
-export function runInTransaction<Value>(
+export async function runInTransaction<Value>(
   transaction: Transaction,
   write: Write,
   token: string,
   execute: Execute<Value>,
-): Promise<Verdict<Value>> {
+): Promise<Verdict<Value & { readonly result: Result }>> {
+  let hasSucceeded = false;
+  try {
+    const verdict = await runInTurn(transaction, write, token, execute);
+    hasSucceeded =
+      verdict.kind === "executed" ? verdict.value.result.outcome === "applied" : verdict.kind === "replay";
+    return verdict;
+  } finally {
+    // Under Promise.all, the first failure makes the caller roll back. The other calls would then go on outside the transaction.
+    if (!hasSucceeded) await transaction.othersEnded();
+  }
+}
+
+function runInTurn<Value>(
+  transaction: Transaction,
+  write: Write,
+  token: string,
+  execute: Execute<Value>,
+): Promise<Verdict<Value & { readonly result: Result }>> {
   const lastEffect = lastEffectKeyOf(write);
   return transaction.withLock([write.key, write.contentIndex, write.idIndex, lastEffect], async () => {
     const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };

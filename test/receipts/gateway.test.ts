@@ -160,6 +160,14 @@ describe.runIf(hasPostgres)("receipts", () => {
     expect((await gate.admin.list())[0].id).toBe(expected.location ? "41" : null);
   });
 
+  test("a guest's retry after a 4xx gets the same effect key, also under transparent", async () => {
+    const { api, gate } = await start({ preset: "transparent" });
+    api.next(({ response }) => json(response, 400, { error: "after the charge" }));
+    for (let tries = 0; tries < 2; tries++) await gate.post("/refunds", { cents: 10 }, { token: null });
+    const [first, retry] = api.writes.map(({ headers }) => headers["write-effect-key"]);
+    expect([first.length, retry]).toEqual([36, first]);
+  });
+
   test("a voided write is listed with its effect key until its retry succeeds, also after a refused retry", async () => {
     const { api, gate, next, send, settings } = await start(ADMIN);
     await prove(gate);

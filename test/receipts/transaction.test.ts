@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Queue } from "bullmq";
 import { Kysely, PostgresDialect } from "kysely";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
@@ -133,6 +134,28 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
       expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", [10, 6]]);
     },
   );
+
+  test("when Promise.all rejects and the caller rolls back, no other call goes on outside the transaction", async () => {
+    const { begin, credit, cents } = await start();
+    const { client, call, end } = await begin();
+    const slow = () => sleep(50).then(() => insertCredit(client, TEN));
+    const calls = [call({ requestId: "K0", input: { cents: 0 } }, fails), call({}, slow)];
+    await Promise.all(calls).catch(() => end("ROLLBACK"));
+    await Promise.allSettled(calls);
+    expect(await cents()).toEqual([]);
+    await credit(TEN, "K1");
+    expect(await cents()).toEqual([10]);
+  });
+
+  test("a call whose transaction is rolled back under it is not recorded, so its retry runs", async () => {
+    const { begin, credit, cents } = await start();
+    const { client, call, end } = await begin();
+    await expect(call({}, () => insertCredit(client, TEN).then(() => end("ROLLBACK")))).rejects.toThrow(
+      "Await every call",
+    );
+    await credit(TEN, "K1");
+    expect(await cents()).toEqual([10]);
+  });
 
   test("calls inside a function run once, and are rolled back with it", async () => {
     const { begin, cents } = await start();

@@ -45,11 +45,12 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
 }
 
 /**
- * Whether the API's refusal of this write is remembered. Without a request id, its retry could only be found by its content.
- * That is safe where equal content means the same write anyway, and the caller is more than an address.
+ * Whether the API's refusal of this write is remembered. Without a request id, its retry can only be found by its content,
+ * and another write might be taken for it. A route with receipts takes that risk, since its handler may charge and then
+ * roll back. Other routes take it only for a caller with credentials, and where equal content means the same write anyway.
  */
-export function remembersRefusal({ minted, anonymous, policy }: Write): boolean {
-  return !minted || (!anonymous && policy.window > 0 && !tracksAnswers(policy));
+export function remembersRefusal({ minted, anonymous, receipt, policy }: Write): boolean {
+  return !minted || (policy.window > 0 && (receipt !== undefined || (!anonymous && !tracksAnswers(policy))));
 }
 
 /** A voided write keeps its request id to itself. The id of any other is free for new content. */

@@ -5,10 +5,11 @@ import { shellWord } from "../../util/shell.ts";
 
 const MISTAKES: Record<Mistake, string> = {
   missing:
-    "A success had no receipt. Call writegate_receipt on every path that succeeds, in the database that the route names",
+    "A success had no receipt. Call writegate_receipt on every path that succeeds, in the database that the route names, and commit its transaction",
   alone:
     "A receipt was alone in its transaction, as it is under autocommit, through a pool, or after the handler's commit. " +
-    "Call writegate_receipt on the connection that makes the effect, before its commit",
+    "Call writegate_receipt on the connection that makes the effect, before its commit. " +
+    "On a path that writes nothing, add FROM pg_current_xact_id() to the call",
 };
 
 /** Tells an operator whether a route's voids count, and if not, what to do. */

@@ -3,6 +3,8 @@
 export const NOT_POSTGRES =
   "transaction: give a connection to Postgres whose query(text, values) resolves to { rows }. No other database can hold the call";
 const NOT_OPEN = "transaction: give one connection on which BEGIN has been run, and not a pool";
+export const ENDED =
+  "transaction: it ended before this call did, so the call is not recorded. Await every call before you commit or roll back";
 
 /** The TypeError for an error which shows that the caller has not passed an open Postgres transaction. */
 export function misuseIn(error: unknown): TypeError | undefined {

@@ -3,7 +3,8 @@ import type { Change, Entry } from "../../engine/entry.ts";
 import type { Ms } from "../../engine/policy.ts";
 import type { Queryable, Transaction } from "../../engine/transaction.ts";
 import { asBuffer } from "../../util/bytes.ts";
-import { isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
+import { within } from "../batcher.ts";
+import { ENDED, isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
 import { sweepOf } from "./schema.ts";
 import { Turn } from "./turns.ts";
 
@@ -11,24 +12,29 @@ import { Turn } from "./turns.ts";
 const SWEEP_CHANCE = 0.01;
 /** A transaction rejects all statements between a neighbouring call's failed one and that call's rollback. */
 const ABORTED_PAUSES: readonly Ms[] = [5, 20, 100];
+const OTHERS_TIMEOUT: Ms = 30_000;
+/** A call that outlives its transaction must not find its savepoint's name in the connection's next one, so names vary. */
+const SAVEPOINT_NAMES = 100;
+let savepoints = 0;
 
 // All values go as text, so that neither the driver nor its type parsers matter. Each statement has one parameter at most.
 
 const COLUMNS =
   "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
-/**
- * A row that only holds a lock has no record, and has expired. The statement also names its transaction, because two
- * calls may bring different objects for the same one.
- */
+/** Names the open transaction. Two calls may bring different objects for one transaction, and one object may outlast it. */
+const TRANSACTION = "concat(pg_backend_pid(), ' ', date_part('epoch', now()))";
+/** A row that only holds a lock has no record, and has expired. */
 const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(string_to_array($1::text, ' ')), '-infinity'
   ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
-  RETURNING ${COLUMNS}, concat(pg_backend_pid(), ' ', date_part('epoch', now())) AS transaction`;
+  RETURNING ${COLUMNS}, ${TRANSACTION} AS transaction`;
 const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
 const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
   SELECT id, to_timestamp(expiry / 1000), record, decode(body, 'hex')
-  FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body text)
-  ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body`;
+  FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body text, transaction text)
+  WHERE transaction = ${TRANSACTION}
+  ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body
+  RETURNING id`;
 
 interface Row {
   readonly id: string;
@@ -60,6 +66,7 @@ export class PostgresTransaction implements Transaction {
     return turn.take(async () => {
       await turn.outer?.beforeInnerCall?.();
       if (turn.wasOvertaken) await this.lock(keys);
+      if (this.locked[0].transaction !== turn.transaction) throw new TypeError(ENDED);
       if (Math.random() < SWEEP_CHANCE)
         await this.query(sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED"));
       return call();
@@ -88,8 +95,9 @@ export class PostgresTransaction implements Transaction {
       expiry: next?.expiresAt ?? 0,
       record: next?.value,
       body: next?.body && asBuffer(next.body).toString("hex"),
+      transaction: this.turn.transaction,
     }));
-    await this.query(PUT, JSON.stringify(rows));
+    if ((await this.query(PUT, JSON.stringify(rows))).length === 0) throw new TypeError(ENDED);
   }
 
   async inSavepoint<Value>(
@@ -98,7 +106,7 @@ export class PostgresTransaction implements Transaction {
     outcomeOf: (value: Value) => readonly Change[] | undefined,
   ): Promise<Value> {
     const { turn } = this;
-    const savepoint = `SAVEPOINT writegate_${turn.isFirst ? 0 : turn.depth}`;
+    const savepoint = `SAVEPOINT writegate_${savepoints++ % SAVEPOINT_NAMES}`;
     await this.query(savepoint);
     // Only a call inside the function could see the claim, so without one the claim is stored with its outcome.
     let unstored = claim;
@@ -107,18 +115,32 @@ export class PostgresTransaction implements Transaction {
       unstored = [];
       return this.put(claim);
     };
-    let isKept = false;
-    try {
-      const value = await turn.runFunction(work);
-      const outcome = outcomeOf(value);
-      if (outcome) await this.put([...unstored, ...outcome]);
-      isKept = outcome !== undefined;
-      return value;
-    } finally {
-      if (!isKept) await this.query(`ROLLBACK TO ${savepoint}`);
-      // Most transactions have one call, and the commit releases its savepoint for free. More of them must not pile up.
-      if (!turn.isFirst) await this.query(`RELEASE ${savepoint}`);
+    const value = await turn.runFunction(work).catch((error: unknown) => this.rollBack(savepoint, error));
+    const outcome = outcomeOf(value);
+    if (outcome)
+      await this.put([...unstored, ...outcome]).catch((error: unknown) => this.rollBack(savepoint, error));
+    else await this.query(`ROLLBACK TO ${savepoint}`);
+    await this.release(savepoint);
+    return value;
+  }
+
+  othersEnded(): Promise<void> {
+    // The wait has a limit, because another call's function may itself be waiting for this call.
+    return within(OTHERS_TIMEOUT, this.turn?.othersEnded() ?? Promise.resolve()).catch(() => undefined);
+  }
+
+  /** A transaction that has ended has nothing to roll back, and its connection may be serving another by now. */
+  private async rollBack(savepoint: string, error: unknown): Promise<never> {
+    if ((error as Error | undefined)?.message !== ENDED) {
+      await this.query(`ROLLBACK TO ${savepoint}`);
+      await this.release(savepoint);
     }
+    throw error;
+  }
+
+  /** Most transactions have one call, and the commit releases its savepoint for free. More of them must not pile up. */
+  private async release(savepoint: string): Promise<void> {
+    if (!this.turn.isFirst) await this.query(`RELEASE ${savepoint}`);
   }
 
   /** All transactions lock in one order, so that two equal calls cannot deadlock. */

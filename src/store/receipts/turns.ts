@@ -27,7 +27,7 @@ export class Turn {
   readonly wasOvertaken: boolean;
   /** Is run before a call inside this one's function reads the transaction. */
   beforeInnerCall: (() => Promise<void>) | undefined;
-  private readonly transaction: string;
+  readonly transaction: string;
   /** The call in whose function this one is made, on any transaction. */
   private readonly enclosing: Turn | undefined;
   private readonly queue: Queue;
@@ -49,10 +49,6 @@ export class Turn {
     this.isFirst = !this.wasOvertaken && lastEndedAt === undefined;
   }
 
-  get depth(): number {
-    return 1 + (this.outer?.depth ?? 0);
-  }
-
   /** Runs the call once those before it have ended. */
   take<Value>(call: () => Promise<Value>): Promise<Value> {
     const { queue } = this;
@@ -64,6 +60,11 @@ export class Turn {
     const result = queue.drained.then(call);
     queue.drained = result.then(end, end);
     return result;
+  }
+
+  /** Resolves when the calls that are waiting for their turn now have ended. */
+  async othersEnded(): Promise<void> {
+    await this.queue.drained;
   }
 
   /** Runs the call's function, and waits for the calls that it has made, since they use its savepoint. */
