@@ -36,7 +36,7 @@ const scenariosIn = (framework) => ({
   test: {
     name: framework,
     include: [
-      "test/scenarios/{answered,content,credentials,duplicates,effect-key,large-bodies,lookup,lost-answers,no-writes,outcomes,probes,write-admin}.test.ts",
+      "test/scenarios/{answered,content,credentials,duplicates,effect-key,guests,large-bodies,lookup,lost-answers,no-writes,outcomes,probes,write-admin}.test.ts",
     ],
     env: { TEST_FRAMEWORK: framework },
   },

@@ -41,6 +41,8 @@ interface Own extends Keyed {
  * key it. After a reload, this gateway's former settings are among them.
  */
 export class FormerRoutes {
+  /** The store was down at the start, and has since shown a gateway beside which this one would not have started. */
+  hasRival = false;
   private readonly registry: Registry;
   private readonly log: Log;
   private own: Own;
@@ -66,7 +68,7 @@ export class FormerRoutes {
 
   /** Throws a SettingsError if a running gateway on this store may serve another API. */
   async start(): Promise<void> {
-    const list = (await this.register(true)) ?? [];
+    const list = (await this.register()) ?? [];
     await this.learn(list);
     // Those that are running must know these settings before a write is stored under them.
     const differs = ({ id }: Registration): boolean => keysOtherwise(this.known.get(id), this.own.routes);
@@ -157,15 +159,21 @@ export class FormerRoutes {
     return this.inTurn(async () => {
       if (changed) this.registeredAt = undefined;
       const isDue = this.registry.now() >= (this.registeredAt ?? 0) + HEARTBEAT;
-      const list = await (isDue ? this.register(false) : this.registry.list());
+      const list = await (isDue ? this.register() : this.registry.list());
       // Gateways with equal settings share a registration, and one that stops marks it as stopped for all.
       if (list?.some(({ id, process }) => id === this.own.registration.id && !process))
         this.registeredAt = undefined;
       if (list) await this.learn(list);
-    }).catch((error: Error) => this.log.warnRarely(`internal error, please report it: ${error.stack}`));
+    }).catch((error: Error) => {
+      const isRival = error instanceof SettingsError;
+      this.hasRival ||= isRival;
+      this.log.warnRarely(
+        isRival ? `writes are refused. ${error.message}` : `internal error, please report it: ${error.stack}`,
+      );
+    });
   }
 
-  private async register(starting: boolean): Promise<Registration[] | undefined> {
+  private async register(): Promise<Registration[] | undefined> {
     const { registry, leftId } = this;
     const { config, registration: own } = this.own;
     const before = await registry.list();
@@ -186,7 +194,7 @@ export class FormerRoutes {
     const matters = (other: Registration): boolean =>
       !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT;
     const list = await registry.update((all) => {
-      if (starting) this.refuseOtherApi(all);
+      if (!this.hasRegistered) this.refuseOtherApi(all);
       const others = all.map((other) =>
         other.id === leftId ? { ...other, seenAt: now, process: undefined } : other,
       );
@@ -194,6 +202,7 @@ export class FormerRoutes {
     });
     if (list) this.registeredAt = now;
     this.hasRegistered ||= list !== undefined;
+    if (list) this.hasRival = false;
     if (list && this.leftId === leftId) this.leftId = undefined;
     return list ?? before;
   }

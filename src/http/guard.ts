@@ -1,6 +1,6 @@
 import { SHUTTING_DOWN } from "../adapter/explain.ts";
 import { lineOfBug } from "../adapter/lines.ts";
-import { Refusal } from "../adapter/problem.ts";
+import { type Problem, Refusal, setting } from "../adapter/problem.ts";
 import { WriteSpan } from "../adapter/span.ts";
 import type { Execute } from "../engine/engine.ts";
 import { NO_OTHER_VIEWS, type OtherViews } from "../engine/write.ts";
@@ -18,6 +18,12 @@ import { otherViewsOfRequest, writeOfRequest } from "./write.ts";
 const ANONYMOUS =
   "a write came without credentials, so its caller is known only by its address. " +
   "Callers behind one address count as one: see `caller` and `trustProxy` in docs/settings.md";
+
+const STORE_OF_ANOTHER_API: Problem = {
+  reason: "store_unavailable",
+  detail: `The gateway's store may belong to another API, so nothing was sent. Try again later.${setting("api")}`,
+  retryable: true,
+};
 
 /** The life of a request that may be a write. `docs/architecture.md` draws it. */
 export async function guard(deps: HttpServices, request: Request, channel: Channel): Promise<void> {
@@ -67,6 +73,7 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<Ending> {
     : new Enforcer(exchange);
   if (parsed.kind === "refuse") return mode.refuse(parsed.problem);
   if (channel.draining && !observes) return mode.refuse(SHUTTING_DOWN);
+  if (deps.formerRoutes.hasRival && !observes) return mode.refuse(STORE_OF_ANOTHER_API);
   return await runWrite(deps, exchange, parsed, mode, views);
 }
 

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { parseRedisUrl } from "../../src/config/redis-url.ts";
 import { RedisStore } from "../../src/store/redis/redis-store.ts";
-import { held } from "../support/api.ts";
+import { held, startApi } from "../support/api.ts";
 import { certificate } from "../support/certificate.ts";
 import { guarded, received } from "../support/gateway.ts";
 import { hasRedis } from "../support/has-redis.ts";
@@ -168,6 +168,21 @@ describe.runIf(hasRedis)("connecting", () => {
       .poll(() => gate.post("/a", ROW).then(() => gate.outputs.log.text))
       .toContain('"appendonly yes"');
     expect(api.writes).toEqual([]);
+  });
+
+  test("a gateway that started without Redis takes no write while one for another upstream runs", async () => {
+    const { redis, gate: shop, another } = await onRedis();
+    const [bank, link] = [await startApi(), await linkTo(redis.port)];
+    link.out = (_chunk, _deliver, client) => client.destroy();
+    const gate = await another({ upstream: bank.url, store: `redis://127.0.0.1:${link.port}` });
+    link.heal();
+    await expect.poll(() => gate.outputs.log.text).toContain("writes are refused");
+    expect([(await gate.post("/a", ROW)).body.detail, bank.writes]).toEqual([
+      expect.stringContaining("another API"),
+      [],
+    ]);
+    await shop.close();
+    expect((await untilServed(gate, "/a", ROW)).status).toBe(201);
   });
 
   // Redis Enterprise is not to be had here. One node of a cluster is made to allow MGET across slots, as it does.
