@@ -17,6 +17,7 @@ Usage:
   writegate check --config FILE     check settings, and reach the store and the API
   writegate routes OPENAPI-FILE     draft routes from an OpenAPI document
   writegate receipts                print the SQL for exactly-once writes, or manage their trust
+  writegate sidecar                 guard the functions of a program in another language, such as Python
 
 Run writegate COMMAND --help for its options, or writegate --version.
 `;
@@ -32,6 +33,7 @@ const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<nu
   ["check", () => import("./check.ts")],
   ["routes", () => import("./routes.ts")],
   ["receipts", () => import("./receipts.ts")],
+  ["sidecar", () => import("./sidecar.ts")],
 ]);
 
 /** Faults that the user can mend. Any other error is ours, and keeps its stack. */

@@ -67,7 +67,7 @@ export function loadWithValues(
 
 /** An unknown variable only earns a warning, because Kubernetes makes such variables for a service called writegate. */
 export function variableWarnings(env: Environment): string[] {
-  const expected = /^WRITEGATE_(CONFIG$|SERVICE_|PORT(_\d|$))/;
+  const expected = /^WRITEGATE_(CONFIG$|COMMAND$|SERVICE_|PORT(_\d|$))/;
   return Object.keys(env)
     .filter((name) => name.startsWith("WRITEGATE_") && !VARIABLES.has(name) && !expected.test(name))
     .map((name) => `${name} is not a setting, and is ignored`);

@@ -30,14 +30,14 @@ import { HELD_UP, NOT_APPLIED, REFUSED } from "../../engine/outcome.ts";
 import { notesAnswers } from "../../engine/rules/answered.ts";
 import { discloseAttempt, discloseDuplicate, discloseNothing } from "../../engine/rules/disclose.ts";
 import { effectKeyFrom } from "../../engine/rules/effect-key.ts";
-import type { Attempt } from "../../engine/rules/plan.ts";
+import type { Attempt, Duplicate } from "../../engine/rules/plan.ts";
 import type { StoredWrite } from "../../engine/rules/snapshot.ts";
 import { runInTransaction } from "../../engine/transaction.ts";
 import type { Write } from "../../engine/write.ts";
 import { JsonDocument } from "../../json/document.ts";
 import { WriteRefused, watchErrors } from "./errors.ts";
 import { isPlainJson, lossIn } from "./json-loss.ts";
-import type { FunctionCall, OnceResult, Work } from "./options.ts";
+import { EncodedValue, type FunctionCall, type Work } from "./options.ts";
 import { type FunctionWrites, identityOf, targetOf } from "./writes.ts";
 
 const FUNCTIONS: Dialect = {
@@ -55,6 +55,13 @@ type Ran = { readonly value: unknown } | { readonly error: unknown; readonly did
 interface Done {
   readonly result: Result;
   readonly ran: Ran;
+}
+
+/** How a call ended, if it gave a value. */
+export interface Completed {
+  readonly value: unknown;
+  /** Present if the function was not called. It has the stored value as JSON text, which is empty for undefined. */
+  readonly replay?: { readonly json: string; readonly by: Duplicate["by"] };
 }
 
 /** One call of `once`. It puts the function to the engine, and turns the verdict into a value or an error. */
@@ -75,7 +82,7 @@ export class Once {
     this.route = writes.routeOf(call);
   }
 
-  async run(draining: boolean): Promise<OnceResult<unknown>> {
+  async run(draining: boolean): Promise<Completed> {
     const { call, route } = this;
     // An observer would store a write that may yet be rolled back.
     if (route.mode === "off" || (route.mode === "observe" && call.transaction))
@@ -90,7 +97,7 @@ export class Once {
     return route.mode === "observe" ? this.observe(intent, write) : await this.enforce(intent, write);
   }
 
-  private async enforce(intent: Intent, write: Write): Promise<OnceResult<unknown>> {
+  private async enforce(intent: Intent, write: Write): Promise<Completed> {
     const execute = async (attempt: LiveAttempt): Promise<Done & { attempt: Attempt }> => {
       if (!attempt.maySend()) {
         const error = new WriteRefused(
@@ -121,13 +128,13 @@ export class Once {
     return resultOf(ran);
   }
 
-  private stop(verdict: Refused, intent: Intent, write: Write): OnceResult<unknown> {
+  private stop(verdict: Refused, intent: Intent, write: Write): Completed {
     const met = "first" in verdict ? verdict : undefined;
     const json = met?.kind === "replay" ? storedJson(met.first, intent) : undefined;
     if (met && json !== undefined) {
       this.noteAnswer(met.first.record.claim);
       this.journal(lineOfReplay(met), intent.operation, write);
-      return { value: json === "" ? undefined : JSON.parse(json), replayed: true };
+      return { value: json === "" ? undefined : JSON.parse(json), replay: { json, by: met.by } };
     }
     const problem = explain(write, verdict, FUNCTIONS);
     const disclosure = met ? discloseDuplicate(write, met) : discloseNothing(write);
@@ -137,7 +144,7 @@ export class Once {
   }
 
   /** The function runs whatever the engine says, and the journal notes what that would have done. */
-  private async observe(intent: Intent, write: Write): Promise<OnceResult<unknown>> {
+  private async observe(intent: Intent, write: Write): Promise<Completed> {
     const { engine } = this.services;
     const running = this.callWork(unguardedAttempt(write)).then((ran) => this.judge(ran, intent));
     const verdict = await engine.run(write, async (attempt) => ({ ...(await running), attempt }));
@@ -153,7 +160,7 @@ export class Once {
   }
 
   /** Deals with a call that cannot be put to the engine. */
-  private async unguarded(problem: Problem): Promise<OnceResult<unknown>> {
+  private async unguarded(problem: Problem): Promise<Completed> {
     const { route } = this;
     const operation = { name: this.call.operation, route };
     const isForwarded = problem.reason === "body_too_large" && route.onOversize === "forward";
@@ -219,12 +226,7 @@ export class Once {
         call.check?.(),
         emitted(limit, "abort").then(() => Promise.reject(limit.reason)),
       ]);
-      const isAbsent =
-        value === undefined ||
-        value === null ||
-        value === false ||
-        (Array.isArray(value) && value.length === 0);
-      const result = isAbsent ? NOT_APPLIED : this.judge({ value }, intent).result;
+      const result = meansAbsence(value) ? NOT_APPLIED : this.judge({ value }, intent).result;
       if (result.outcome === "applied") return { saw: "write", id: result.id, response: result.response };
       return { saw: result.outcome === "not-applied" ? "absence" : "nothing" };
     } catch (error) {
@@ -260,17 +262,27 @@ export class Once {
   }
 }
 
-function resultOf(ran: Ran): OnceResult<unknown> {
+function resultOf(ran: Ran): Completed {
   if ("error" in ran) throw ran.error;
-  return { value: ran.value, replayed: false };
+  return { value: ran.value };
 }
 
 function failureOf({ didNothing }: { didNothing: boolean }): Result {
   return didNothing ? NOT_APPLIED : THREW;
 }
 
-/** It is empty for undefined, and undefined for a value that JSON cannot hold. */
+/** Whether the value of a `check` says that it found nothing. */
+function meansAbsence(value: unknown): boolean {
+  if (value instanceof EncodedValue)
+    return value.json !== undefined && /^\s*(null|false|\[\s*\])?\s*$/.test(value.json);
+  return (
+    value === undefined || value === null || value === false || (Array.isArray(value) && value.length === 0)
+  );
+}
+
+/** Returns a value's JSON text. The text is empty for undefined, and undefined for a value that JSON cannot hold. */
 function jsonOf(value: unknown): string | undefined {
+  if (value instanceof EncodedValue) return value.json;
   try {
     const text = JSON.stringify(value) ?? "";
     return isPlainJson(value) || !lossIn(value, false) ? text : undefined;

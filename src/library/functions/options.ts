@@ -50,6 +50,16 @@ export type Work<Value> = (attempt: {
   readonly signal: AbortSignal;
 }) => Value | Promise<Value>;
 
+/** A value that a program in another language has encoded. Parsing its JSON and writing it again would round large numbers. */
+export class EncodedValue {
+  /** Undefined if JSON cannot hold the value. */
+  readonly json: string | undefined;
+
+  constructor(json: string | undefined) {
+    this.json = json;
+  }
+}
+
 const OPTIONS = ["operation", "input", "requestId", "caller", "check", "after", "transaction"];
 
 /** The options of one call, checked. */

@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Failure } from "../../engine/outcome.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
 import { drained } from "../../util/drained.ts";
-import { linesOf } from "./lines.ts";
+import { linesOf } from "../../util/lines.ts";
 import { type Envelope, envelopeOf, keyOfId, withId, writeLine } from "./message.ts";
 
 const MAX_NAME_LENGTH = 64;

@@ -1,0 +1,24 @@
+import { parseFlags } from "./flags.ts";
+import { adopt } from "./stdio.ts";
+
+const HELP = `Usage: writegate sidecar
+
+Guards the functions of a program in another language, which starts this command and sends it
+JSON lines. The Python package does that for you: see docs/python.md. To write a client for
+another language, see spec/sidecar.md.
+`;
+
+export async function run(args: string[]): Promise<number> {
+  const { values } = parseFlags("sidecar", { args, options: { help: { type: "boolean", short: "h" } } });
+  if (values.help || process.stdin.isTTY) {
+    process.stdout.write(HELP);
+    return values.help ? 0 : 2;
+  }
+  // A supervisor may signal all of a worker's processes at once. The worker then finishes its functions, and still needs
+  // their outcomes saved. So only the end of standard input stops the sidecar.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => undefined);
+  // A client that has died reads nothing more, and the outcomes of its calls must be saved all the same.
+  process.stdout.on("error", () => undefined);
+  const { serveClient } = await import("../sidecar/sidecar.ts");
+  return (await serveClient(process.stdin, process.stdout, adopt("log", process.stderr))) ? 0 : 1;
+}

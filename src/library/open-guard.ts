@@ -1,0 +1,91 @@
+import { parseSettings, SettingsError } from "../config/parse.ts";
+import type { Config, Settings } from "../config/schema.ts";
+import { UnknownWrites } from "../engine/unknown-writes.ts";
+import { Settler } from "../http/settler.ts";
+import { Log } from "../journal/log.ts";
+import { withHttp } from "../protocols.ts";
+import { type OpenServices, type Outputs, openServices } from "../services.ts";
+import { type Completed, Once } from "./functions/once.ts";
+import type { FunctionCall, Work } from "./functions/options.ts";
+import { FunctionWrites } from "./functions/writes.ts";
+import { InProcess } from "./in-process.ts";
+
+/** The settings that only a gateway with sockets of its own can use. */
+export const OF_SOCKETS = [
+  "upstream",
+  "upstreamCa",
+  "upstreamTls",
+  "upstreamKeepAlive",
+  "preserveHost",
+  "listen",
+  "workers",
+  "keepAlive",
+  "tls",
+  "cors",
+  "bodyTimeout",
+] as const;
+
+export type GuardSettings = Omit<Settings, (typeof OF_SOCKETS)[number]>;
+
+/** The schema demands an upstream, though a guard never contacts it. */
+export const NO_UPSTREAM = "http://in-process.invalid";
+
+/** The running parts of a guard, on which the library and the sidecar are both built. */
+export interface OpenGuard {
+  readonly host: InProcess;
+  readonly adminUrl: string | undefined;
+  once(call: FunctionCall, work: Work<unknown>): Promise<Completed>;
+  close(): Promise<void>;
+}
+
+export async function openGuard(settings: GuardSettings, outputs: Outputs): Promise<OpenGuard> {
+  const stray = OF_SOCKETS.find((name) => (settings as Partial<Settings>)[name] !== undefined);
+  if (stray)
+    throw new SettingsError(`${stray}: a guard has no socket of its own. Leave it out, or use createGateway`);
+  const config = parseSettings({
+    ...settings,
+    upstream: NO_UPSTREAM,
+    preserveHost: false,
+    listen: 0,
+  });
+  if (config.routes.some(({ upstream }) => upstream))
+    throw new SettingsError("routes: a guard has no upstream. Leave it out");
+
+  if ([config.defaults, ...config.routes].some(({ probe }) => probe?.headers))
+    throw new SettingsError("probe.headers: only a gateway probes with credentials of its own. Leave it out");
+
+  const services = await openServices(config, outputs.journal, new Log(outputs.log ?? process.stderr));
+  const { host, adminUrl } = await startHost(config, services).catch(async (error: unknown) => {
+    await services.close();
+    throw error;
+  });
+  services.admin?.unref();
+  const { receipts } = host.deps;
+  const settler = new Settler(new UnknownWrites(services.store, services.runtime), host.deps);
+  settler.use(services);
+  const functions = new FunctionWrites(services, config);
+  let closing: Promise<void> | undefined;
+  return {
+    host,
+    adminUrl,
+    once: (call, work) => host.track(() => new Once(services, functions, call, work).run(host.draining)),
+    close: () => {
+      closing ??= Promise.all([host.drain(), settler.close()])
+        .then(() => receipts.close())
+        .then(services.close);
+      return closing;
+    },
+  };
+}
+
+/** The databases of receipts are opened last, so that after a failure only the services need closing. */
+async function startHost(
+  config: Config,
+  services: OpenServices,
+): Promise<{ host: InProcess; adminUrl: string | undefined }> {
+  const host = new InProcess(config, await withHttp(services));
+  const openReceipts = await host.deps.receipts.prepare(services.routes.all());
+  const adminUrl = await services.listenToOperators(() => (host.draining ? "draining" : "ready"));
+  openReceipts();
+  return { host, adminUrl };
+}

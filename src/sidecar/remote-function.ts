@@ -1,0 +1,66 @@
+import { NotApplied } from "../library/functions/errors.ts";
+import { EncodedValue, type Work } from "../library/functions/options.ts";
+import type { CallMessage, Send } from "./messages.ts";
+
+/** Stands for an error of the client's function. The client has kept the error itself, and throws that. */
+export class FunctionThrew extends Error {
+  override readonly name = "FunctionThrew";
+}
+
+type Ending = Extract<CallMessage, { type: "returned" | "threw" }>;
+
+/** The function and the check of one call. Both run in the client, so calling them here sends a message and awaits the reply. */
+export class RemoteFunction {
+  private readonly id: number;
+  private readonly send: Send;
+  private wasAsked = false;
+  private ending: Ending | undefined;
+  private onEnding: ((ending: Ending) => void) | undefined;
+  /** The checks that await a reply, oldest first. One that timed out stays, so that its late reply answers no other. */
+  private readonly checks: ((json: string | undefined) => void)[] = [];
+
+  constructor(id: number, send: Send) {
+    this.id = id;
+    this.send = send;
+  }
+
+  readonly work: Work<EncodedValue> = async ({ requestId, effectKey, signal }) => {
+    if (this.ending) throw new NotApplied("the client gave the call up before its function was due");
+    const { id } = this;
+    this.wasAsked = true;
+    this.send({ type: "run", id, requestId, effectKey });
+    signal.onabort = () => this.send({ type: "lost", id });
+    const ending = await new Promise<Ending>((resolve) => {
+      this.onEnding = resolve;
+    });
+    signal.onabort = null;
+    if (ending.type === "returned") return new EncodedValue(ending.value);
+    throw ending.notApplied ? new NotApplied() : new FunctionThrew();
+  };
+
+  readonly check = async (): Promise<EncodedValue> => {
+    if (this.ending) throw new FunctionThrew();
+    this.send({ type: "check", id: this.id });
+    const json = await new Promise<string | undefined>((resolve) => this.checks.push(resolve));
+    if (json === undefined) throw new FunctionThrew();
+    return new EncodedValue(json);
+  };
+
+  receive(message: Exclude<CallMessage, { type: "once" }>): void {
+    if (message.type === "checked") this.checks.shift()?.(message.value);
+    else this.end(message);
+  }
+
+  /** The client is gone. If it was asked to run the function, nobody knows how far it came. */
+  abandon(): void {
+    this.end({ type: "threw", id: this.id, notApplied: !this.wasAsked });
+  }
+
+  /** Only the first ending counts, because a client that is interrupted cannot know whether it has sent one. */
+  private end(ending: Ending): void {
+    if (this.ending) return;
+    this.ending = ending;
+    this.onEnding?.(ending);
+    for (const reply of this.checks.splice(0)) reply(undefined);
+  }
+}

@@ -1,0 +1,91 @@
+import { createWriteStream, openSync, type WriteStream } from "node:fs";
+import type { Readable, Writable } from "node:stream";
+import { finished } from "node:stream/promises";
+import { loadWithValues } from "../config/load.ts";
+import { SettingsError } from "../config/parse.ts";
+import { type GuardSettings, NO_UPSTREAM, OF_SOCKETS, openGuard } from "../library/open-guard.ts";
+import { linesOf } from "../util/lines.ts";
+import { Calls } from "./calls.ts";
+import {
+  callMessage,
+  MAX_LINE_BYTES,
+  type OpenMessage,
+  openMessage,
+  PROTOCOL,
+  read,
+  type Send,
+} from "./messages.ts";
+
+const KINDS: Record<string, string> = { SettingsError: "settings", StoreError: "store" };
+
+/** Serves one client until its input ends. Returns false if it had to stop sooner, after telling the client why. */
+export async function serveClient(input: Readable, output: Writable, log: Writable): Promise<boolean> {
+  const send: Send = (message) => output.write(`${JSON.stringify(message)}\n`);
+  try {
+    const lines = linesOf(input, MAX_LINE_BYTES);
+    const first = await lines.next();
+    if (first.done) return true;
+    const open = read(openMessage, first.value);
+    if (typeof open === "string") throw new Error(`the first message must be open (${open})`);
+    if (open.protocol !== PROTOCOL)
+      throw new Error(
+        `the client speaks protocol ${open.protocol}, and this sidecar speaks ${PROTOCOL}. Install the same release of both`,
+      );
+    await serveCalls(open, lines, send, log);
+    return true;
+  } catch (error) {
+    const { name, message } = error as Error;
+    send({ type: "error", kind: KINDS[name] ?? "protocol", message });
+    return false;
+  } finally {
+    input.destroy();
+  }
+}
+
+async function serveCalls(
+  open: OpenMessage,
+  lines: AsyncIterable<Buffer>,
+  send: Send,
+  log: Writable,
+): Promise<void> {
+  const settings = settingsOf(open);
+  const journal = open.journal === undefined ? undefined : openJournal(open.journal);
+  const guard = await openGuard(settings, { journal, log });
+  const calls = new Calls(guard, send);
+  send({ type: "ready", protocol: PROTOCOL, maxLineBytes: MAX_LINE_BYTES });
+  try {
+    for await (const line of lines) {
+      if (line.length === 0) continue;
+      const message = read(callMessage, line);
+      if (typeof message === "string") send({ type: "error", kind: "protocol", message });
+      else calls.receive(message);
+    }
+  } finally {
+    calls.abandon();
+    await guard.close();
+    if (journal) await finished(journal.end()).catch(() => undefined);
+  }
+}
+
+/** Every process of a program starts a sidecar, so a sidecar listens on nothing. It skips such settings in a file that a gateway shares. */
+function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMessage): GuardSettings {
+  const isOfSockets = (name: string): boolean => name === "admin" || OF_SOCKETS.some((each) => each === name);
+  const stray = Object.keys(settings).find(isOfSockets);
+  if (stray) throw new SettingsError(`${stray}: a sidecar has no socket of its own. Leave it out`);
+  try {
+    const { values } = loadWithValues({ ...settings, upstream: NO_UPSTREAM }, process.env, config);
+    return Object.fromEntries(Object.entries(values).filter(([name]) => !isOfSockets(name)));
+  } catch (error) {
+    // The client's settings take the place of flags, but its user has typed no flag.
+    if (error instanceof SettingsError) error.message = error.message.replace(/^--\S+: /gm, "");
+    throw error;
+  }
+}
+
+function openJournal(file: string): WriteStream {
+  try {
+    return createWriteStream(file, { fd: openSync(file, "a", 0o600) });
+  } catch (error) {
+    throw new SettingsError(`cannot write the journal: ${(error as Error).message}`);
+  }
+}
