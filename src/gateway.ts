@@ -6,6 +6,7 @@ import { checkMovedRoutes } from "./config/moved-routes.ts";
 import { SettingsError } from "./config/parse.ts";
 import { Routes } from "./config/routes.ts";
 import type { Config } from "./config/schema.ts";
+import { checkStoreKeys, dropsKey } from "./config/store-keys.ts";
 import { StoreError } from "./engine/store-error.ts";
 import { shareSecret } from "./engine/store-secret.ts";
 import { UnknownWrites } from "./engine/unknown-writes.ts";
@@ -80,7 +81,10 @@ export async function startGateway(
     const prepare = async (nextConfig: Config): Promise<() => void> => {
       const next = new ProxySettings(nextConfig, new Routes(nextConfig));
       checkChange(settings.config, nextConfig);
-      await checkMovedRoutes(store, settings.routes, next.routes).catch((error: unknown) => {
+      await Promise.all([
+        checkMovedRoutes(store, settings.routes, next.routes),
+        dropsKey(settings.config, nextConfig) && checkStoreKeys(store, nextConfig),
+      ]).catch((error: unknown) => {
         throw error instanceof StoreError ? new SettingsError(`the store failed: ${error.message}`) : error;
       });
       await deps.protocols.loadFor(next.routes.all());

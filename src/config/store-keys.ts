@@ -1,6 +1,8 @@
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
+import type { Store } from "../engine/store.ts";
 import { decrypt } from "../secrets/cipher.ts";
 import { NO_BYTES } from "../util/bytes.ts";
+import { SettingsError } from "./parse.ts";
 
 interface StoreKeys {
   readonly storeKey?: string;
@@ -9,8 +11,8 @@ interface StoreKeys {
 
 /** A sealed answer does not name its key, so the present key is tried first, and then each former one. */
 export function decryptWithStoreKeys(bytes: Uint8Array, keys: StoreKeys): Buffer | undefined {
-  for (const key of [keys.storeKey, ...keys.formerStoreKeys]) {
-    const plain = key === undefined ? undefined : decrypt(bytes, key);
+  for (const key of keysIn(keys)) {
+    const plain = decrypt(bytes, key);
     if (plain) return plain;
   }
   return undefined;
@@ -20,4 +22,27 @@ export function decryptWithStoreKeys(bytes: Uint8Array, keys: StoreKeys): Buffer
 export function lacksStoreKey({ record, entry }: StoredWrite, keys: StoreKeys): boolean {
   const needsKey = "seal" in record && record.seal === "storeKey";
   return needsKey && decryptWithStoreKeys(entry.body ?? NO_BYTES, keys) === undefined;
+}
+
+/** Only this many of the latest writes are tried, so that a check or a reload stays quick. */
+const ANSWERS_TRIED = 1000;
+
+/** Throws a SettingsError if one of the latest stored answers needs a key that these settings do not have. */
+export async function checkStoreKeys(store: Pick<Store, "list">, keys: StoreKeys): Promise<void> {
+  const { writes } = await store.list({ limit: ANSWERS_TRIED });
+  const closed = writes.filter((write) => lacksStoreKey(write, keys)).length;
+  if (closed > 0)
+    throw new SettingsError(
+      `the answers to ${closed} of the latest ${writes.length} writes are sealed with a storeKey that these settings ` +
+        "do not have, so their retries would get no replay. Put that key in formerStoreKeys",
+    );
+}
+
+/** Whether `after` lacks a key that `before` has. */
+export function dropsKey(before: StoreKeys, after: StoreKeys): boolean {
+  return keysIn(before).some((key) => !keysIn(after).includes(key));
+}
+
+function keysIn({ storeKey, formerStoreKeys }: StoreKeys): readonly string[] {
+  return storeKey === undefined ? formerStoreKeys : [storeKey, ...formerStoreKeys];
 }

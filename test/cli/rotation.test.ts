@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { adminOf } from "../support/admin.ts";
+import { ADMIN, adminOf } from "../support/admin.ts";
 import { json, startApi } from "../support/api.ts";
 import { clientOf } from "../support/client.ts";
 import { newStore } from "../support/gateway.ts";
@@ -29,7 +29,7 @@ test("storeKey is rotated on two running gateways by the steps in docs/deploy.md
   const api = await startApi({
     usually: ({ response, id }) => json(response, 201, { id, note: `answer ${id}` }),
   });
-  const settings = { upstream: api.url, ...newStore(), storeKey: OLD_KEY };
+  const settings = { upstream: api.url, ...newStore(), ...ADMIN, storeKey: OLD_KEY };
   const gates = [await running(settings), await running(settings)];
   const send = (gate, n) => gate.post("/refunds", { n }, { id: `K${n}` });
 
@@ -57,14 +57,25 @@ test("storeKey is rotated on two running gateways by the steps in docs/deploy.md
       await writeAndRetry();
     }
 
-  // The last step comes too early here, since the old answers have not expired, and check says so.
+  // The last step comes too early here, since the old answers have not expired, so check and the reload refuse it.
   gates[0].save({ storeKey: NEW_KEY });
   expect(await gates[0].check()).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/failed +store .* 7 of the latest 10 writes .* formerStoreKeys/),
   });
-  await gates[0].reload();
-  await writeAndRetry(sent - 1);
+  expect(await gates[0].reload()).toBe("the reload was refused");
+  await writeAndRetry();
+
+  // Forgetting the writes that the old key sealed stands in for their expiry.
+  const old = [1, 2, 3, 4, 5, 6, 8];
+  const listener = await adminOf(gates[0]);
+  for (const { write, request_id } of await listener.list())
+    if (old.includes(Number(request_id.slice(1)))) await listener.call("DELETE", `writes/${write}`);
+  for (const gate of gates) {
+    gate.save({ storeKey: NEW_KEY });
+    expect(await gate.reload()).toBe("reloaded the settings");
+    await writeAndRetry(9);
+  }
   expect(api.writes).toHaveLength(sent);
   expect(gates.map(({ output }) => output.stdout + output.stderr).join()).not.toContain("-key-0123");
   expect(storedBytes(settings.store)).not.toMatch(/-key-0123|answer \d/);

@@ -29,7 +29,7 @@ test("the terminal gets the attempts, a table and the settings, and no caller's 
   ]);
   expect(text).toMatchObject({ code: 0, stderr: "" });
   expect(text.stdout).toMatch(/^2 writes on 1 route, from 2026-03-02 09:00:00 .*\nSkipped 1 line/);
-  expect(text.stdout).toMatch(/\nnone +1 +0 +0 +2 +100% +1 +0 +0 +0 +0 +2 s {2}POST \/<img/);
+  expect(text.stdout).toMatch(/\nnone +1 +0 +0 +0 +2 +100% +1 +0 +0 +0 +2 s {2}POST \/<img/);
   expect(text.stdout).toMatch(
     /accepted +a +first attempt\n.* accepted +<img.*?\\u001b\[2J\\u009b\\u202e +same request id\n.*mode: enforce +#.*\n$/s,
   );
@@ -60,13 +60,13 @@ test("the CSV has a line for each attempt, and a spreadsheet takes no cell for a
   });
   const { stdout } = await writegate(["report", "--csv"], { input: input.join("\n") });
   const [head, first, second, ...others] = stdout.trimEnd().split("\r\n");
-  const write = '"1","retried","POST /orders/:id/items","/orders/0/items","K0"';
+  const write = '"1","retried","POST /orders/:id/items","/orders/0/items","K0","false"';
   expect([head, first, second]).toEqual([
-    "group,list,route,path,request_id,attempt,time,status,outcome,id,location,delivered,content_differs,why",
-    `${write},"1","2026-03-02T09:00:00.000Z","201","applied","'=1+1,""a""","","","false",""`,
-    `${write},"2","2026-03-02T09:00:02.000Z","201","applied","'-1","","","false","same request id"`,
+    "group,list,route,path,request_id,minted,attempt,time,status,outcome,id,location,delivered,content,content_differs,why",
+    `${write},"1","2026-03-02T09:00:00.000Z","201","applied","'=1+1,""a""","","","1","false",""`,
+    `${write},"2","2026-03-02T09:00:02.000Z","201","applied","'-1","","","1","false","same request id"`,
   ]);
-  expect(others.filter((_, at) => at % 2 === 0).map((cells) => cells.split('","')[9])).toEqual([
+  expect(others.filter((_, at) => at % 2 === 0).map((cells) => cells.split('","')[10])).toEqual([
     "'@SUM(A1)",
     "'9007199254740993",
     "'007",
@@ -80,11 +80,7 @@ test.each([
   ["a store that was down", [line({ verdict: "store_unavailable" })], "Not every write could be checked"],
   ["a body that was too large", [line({ content_key: null })], "Not every write could be checked"],
   ["a file that breaks off", gzipSync(`${line()}\n`).subarray(0, -4), "Not every write could be checked"],
-  [
-    "a new id",
-    [line(), line({ at: 9, request_id: "K2" })],
-    "1 write repeated an earlier one under a new request id",
-  ],
+  ["a new id", [line(), line({ at: 9, request_id: "K2" })], "1 separate write may be a retry"],
   ["a quiet day", [line()], "No sign of a retry in 1 write"],
 ])("the headline says how far the report could look: %s", async (_name, journal, headline) => {
   expect(headlineOf(await inventory(journal))).toBe(headline);
@@ -145,11 +141,12 @@ test.runIf(hasChromium).each([
   const tiles = await numbers(".tiles b");
   expect(tiles[0]).toBeGreaterThanOrEqual(31);
   expect(await numbers("h1")).toEqual([tiles[0]]);
-  for (const [at, list] of ["retried", "unsure", "harmless"].entries())
+  for (const [at, list] of ["retried", "unsure", "lookalike", "harmless"].entries())
     expect([await page.locator(`#${list} tbody`).count(), await sumOf(list)]).toEqual([tiles[at], tiles[at]]);
   expect(await numbers("header h1 + p")).toEqual([await sumOf("writes")]);
+  const retries = "section:not(#lookalike) .groups tbody";
   expect(await sumOf("duplicates")).toBe(
-    (await page.locator(".groups tbody tr").count()) - 2 * (await page.locator(".groups tbody").count()),
+    (await page.locator(`${retries} tr`).count()) - 2 * (await page.locator(retries).count()),
   );
 });
 

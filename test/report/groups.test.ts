@@ -46,7 +46,8 @@ const STORIES = {
   "a retry under a refreshed token": [({ post }, key) => inTurn(() => post(key), () => post({ ...key, token: "fresh" })), ["retried: 1, 2"], "same request id, other credentials"],
   "the same with a short id, after a lost answer": [({ hangUp, post }) => inTurn(() => hangUp({ id: "K1" }), () => post({ id: "K1", token: "fresh" })), ["retried: 1 lost, 2"]],
   "two callers with one short id": [({ post }) => inTurn(() => post({ id: "1" }), () => post({ id: "1", token: "bob" })), []],
-  "equal content under two request ids": [({ hangUp, post }) => inTurn(() => hangUp(newId()), () => post(newId())), []],
+  "equal content under two request ids": [({ hangUp, post }) => inTurn(() => hangUp(newId()), () => post(newId())), ["lookalike: 1 lost, 2"], "same content, new request id"],
+  "a lost answer, and equal content under other credentials with no id": [({ hangUp, post }) => inTurn(hangUp, () => post({ token: "fresh" })), ["lookalike: 1 lost, 2"]],
   "a retry after a 429": [({ refusedWith, post }) => inTurn(() => refusedWith(429), post), ["harmless: no, 2"], "same content, after an error"],
   "a duplicate that the API refuses": [({ refusedWith, post }) => inTurn(post, () => refusedWith(409)), ["harmless: 1, no"]],
   "three voters": [({ post }) => inTurn(...["a", "b", "c"].map((token) => () => post({ token }))), []],
@@ -60,8 +61,11 @@ const STORIES = {
 describe.each(["strict", "transparent"])("observed under %s", (preset) => {
   test.each(Object.entries(STORIES))("%s", async (_name, [story, groups, why]) => {
     const { report } = await observed((on) => story(on("/orders"), newId()), { preset });
-    expect(report.groups.map(summaryOf)).toEqual(groups);
-    if (why) expect(report.groups[0].why).toBe(why);
+    const listed = [...report.groups, ...report.lookalikes];
+    expect(listed.map(summaryOf)).toEqual(groups);
+    expect(report.groups.map(({ list }) => list)).not.toContain("lookalike");
+    if (why) expect(listed[0].why).toBe(why);
+    if (report.lookalikes.length > 0) expect(report.suggestedConfig).not.toContain("others: allow");
     expect(loaded(uncommented(report.suggestedConfig)).routes.length).toBeLessThan(2);
   });
 });
@@ -88,6 +92,17 @@ test("a group has the facts of every attempt, and nothing says which record to k
     },
   ]);
   expect(JSON.stringify(report)).not.toMatch(/"(keep|extra|cleanup)"/);
+});
+
+test("pairs has only records with equal content", async () => {
+  const key = newId();
+  const { report } = await observed(async (on) => {
+    for (const room of [1, 2, 2]) await on("/bookings", { room }).post(key);
+  });
+  expect([report.routes[0].pairs, report.groups.map(summaryOf)]).toEqual([
+    [[2, 3]],
+    ["retried: 1, 2 differs, 3 differs"],
+  ]);
 });
 
 test("a PUT with no request id whose retry gets another id is a group, and earns a window that stops it", async () => {
@@ -175,6 +190,8 @@ test.each([
   ["two ids that differ in their extension", body("1.json"), body("1.xml"), "none", [["1.json", "1.xml"]]],
   ["two ids that differ in letter case", body("abcdef12"), body("ABCDEF12"), "none", [["abcdef12", "ABCDEF12"]]],
   ["two Locations with one ending", at("/invoices/001"), at("/credits/001"), "none", [["001", "001"]]],
+  ["two Locations whose ids have slashes", at("/orders/INV/2026/001"), at("/orders/CRN/2026/001"), "none", [["INV/2026/001", "CRN/2026/001"]]],
+  ["one such id in a body and a Location", body("INV/2026/001"), at("/orders/INV/2026/001", 200), "idempotent", []],
   ["a number, and the same as a string", body(41), body("41", 200), "idempotent", []],
   ["one id in a body and a Location", body(41), at("/orders/41", 200), "idempotent", []],
   ["the same by a redirect", body(41), at("/orders/41.json", 303), "unobserved", []],

@@ -25,7 +25,7 @@ describe.each([
     ["another id", [{}, retry({ id: 2 })], "none", { secondRecord: 1 }, [[1, 2]]],
     ["another id, with the first's line missing", [retry({ id: 2 })], "none", { secondRecord: 1 }, [[1, 2]]],
     ["the second record's id again", [{}, retry({ id: 2 }), retry({ id: 2, at: 3000 })], "none", { secondRecord: 1, sameId: 1 }, [[1, 2]]],
-    ["another id for reworded content", [{}, retry({ id: 2, content_key: "wg1:b", first_id: undefined })], "none", { secondRecord: 1 }, [[1, 2]]],
+    ["another id for reworded content", [{}, retry({ id: 2, content_key: "wg1:b", first_id: undefined })], "none", { secondRecord: 1 }],
     ["a refusal, and a second record", [{}, retry(fails(409, "not-applied")), retry({ id: 2 })], "none", { refused: 1, secondRecord: 1 }, [[1, 2]]],
     ["a refusal", [{}, retry(fails(422, "not-applied"))], "incidental", { refused: 1 }],
     ["the same id", [{}, retry()], "unobserved", { sameId: 1 }],

@@ -7,10 +7,9 @@ import { readKeySet } from "../../config/read-key-set.ts";
 import type { ReceiptsAddress } from "../../config/receipts.ts";
 import { type Route, Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
-import { lacksStoreKey } from "../../config/store-keys.ts";
+import { checkStoreKeys } from "../../config/store-keys.ts";
 import { TIMEOUT } from "../../engine/outcome.ts";
 import type { Ms } from "../../engine/policy.ts";
-import type { Store } from "../../engine/store.ts";
 import { OLDER_FORMAT } from "../../engine/store-error.ts";
 import { NOT_THERE } from "../../http/breaker.ts";
 import { jwtRuleOf } from "../../http/identity/caller.ts";
@@ -28,8 +27,6 @@ export interface Check {
 }
 
 const TIME_LIMIT: Ms = 5000;
-/** The check tries to open the answers of this many of the latest writes. */
-const ANSWERS_TRIED = 1000;
 
 export function checksFor(config: Config): Check[] {
   const { store } = config;
@@ -96,16 +93,6 @@ async function exercise(config: Config, warn: (message: string) => void): Promis
   } finally {
     await store.close();
   }
-}
-
-async function checkStoreKeys(store: Store, config: Config): Promise<void> {
-  const { writes } = await store.list({ limit: ANSWERS_TRIED });
-  const closed = writes.filter((write) => lacksStoreKey(write, config)).length;
-  if (closed > 0)
-    throw new Error(
-      `the answers to ${closed} of the latest ${writes.length} writes are sealed with a storeKey that these settings ` +
-        "do not have, so their retries would get no replay. Put that key in formerStoreKeys",
-    );
 }
 
 function receiptsCheck(address: ReceiptsAddress): Check {

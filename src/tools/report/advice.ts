@@ -52,6 +52,12 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): Line[] {
     formatDuration(DEFAULT_WINDOW),
     "Is an equal request here always a retry? The defaults send it, and the API made a second record.",
   );
+  ask(
+    "otherCaller",
+    "caller",
+    { headers: ["x-customer-id"] },
+    "Do credentials change between attempts, and what stays the same? The defaults refuse such a retry.",
+  );
   ask("severalCallers", "others", "allow", "May several callers send one body? The defaults refuse that.");
   ask("malformedJson", "invalidJson", "forward", "Must malformed JSON pass? The defaults refuse it.");
   ask(
@@ -61,7 +67,7 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): Line[] {
     "Is a known id with other content a reworded retry? The defaults refuse it.",
   );
   ask(
-    "newRequestId",
+    "newId",
     "newRequestId",
     "duplicate",
     "Do callers make a new id for each attempt? The defaults send each.",

@@ -1,6 +1,7 @@
 import { UNIQUE_ID_LENGTH } from "../../engine/write.ts";
 import type { LoggedLine } from "./entry.ts";
 import { type GroupAttempt, type GroupReason, type ListName, REASONS, type WriteGroup } from "./group.ts";
+import type { Lookalike } from "./matching.ts";
 import { compareIds, type RecordId, recordIdOf } from "./record-id.ts";
 import { isDuplicate, isRuling, type LoggedRequest, namesItsRecord, wasDelivered } from "./request.ts";
 import type { Fate } from "./tally.ts";
@@ -13,6 +14,7 @@ export class AttemptLog {
   /** The number of each content key, in order of appearance. */
   private readonly contents = new Map<string | undefined, number>();
   private readonly idsByText = new Map<string, RecordId>();
+  private readonly firstIdOfContent = new Map<number, string>();
   private firstId: RecordId | undefined;
   /** The positions of the attempts that seem to have added no record to an earlier one. */
   private readonly harmless = new Set<number>();
@@ -37,23 +39,13 @@ export class AttemptLog {
     // An observing gateway stops nothing. If its request did not reach the API, there was no connection.
     if (response === "unasked" && fate !== "secondRecord") return line.mode ? "inconclusive" : "stopped";
 
-    if (fate === "secondRecord" && this.firstId && id) this.pairs.push([this.firstId.json, id.json]);
+    const content = this.numberOf(line.contentKey);
+    const original = this.firstIdOfContent.get(content);
+    if (fate === "secondRecord" && original && id) this.pairs.push([original, id.json]);
     const isPut = namesItsRecord(line) && fate !== "secondRecord" && line.status !== 201;
     if (fate === "sameRecord" || (fate && isPut)) this.harmless.add(this.attempts.length);
-    const content = this.numberOf(line.contentKey);
-    this.push(
-      {
-        time: request.startedAt,
-        status: line.status,
-        outcome: line.outcome === "applied" || line.outcome === "not-applied" ? line.outcome : "unknown",
-        id: id?.json,
-        location: line.evidence?.location,
-        delivered: wasDelivered(line),
-        content,
-        reason: this.attempts.length > 0 ? reasonFor(request, this.previous) : undefined,
-      },
-      id,
-    );
+    const reason = this.attempts.length > 0 ? reasonFor(request, this.previous) : undefined;
+    this.push(attemptOf(request, content, reason), id);
     this.previous = request;
     return fate;
   }
@@ -67,8 +59,7 @@ export class AttemptLog {
   group(): WriteGroup | undefined {
     const { attempts, pairs } = this;
     if (attempts.length < 2) return undefined;
-    const { operation, resource: path, requestId, minted = false } = this.first.line;
-    return { list: this.list(), operation, path, requestId, minted, attempts, pairs };
+    return { ...aboutWrite(this.first), list: this.list(), attempts, pairs };
   }
 
   private list(): ListName {
@@ -121,6 +112,8 @@ export class AttemptLog {
   private push(attempt: GroupAttempt, id: RecordId | undefined): void {
     this.attempts.push(attempt);
     this.firstId ??= id;
+    if (id && !this.firstIdOfContent.has(attempt.content))
+      this.firstIdOfContent.set(attempt.content, id.json);
     if (id && !this.idsByText.has(id.text)) this.idsByText.set(id.text, id);
     this.wasApplied ||= attempt.outcome === "applied";
     this.mayBeStored ||= attempt.outcome !== "not-applied";
@@ -131,6 +124,36 @@ export class AttemptLog {
     this.contents.set(contentKey, number);
     return number;
   }
+}
+
+export function groupOfLookalike({ earlier, request, reason }: Lookalike): WriteGroup {
+  const attempts = [attemptOf(earlier, 1, undefined), attemptOf(request, 1, reason)];
+  return { ...aboutWrite(earlier), list: "lookalike", attempts, pairs: [] };
+}
+
+function aboutWrite({
+  line,
+}: LoggedRequest): Pick<WriteGroup, "operation" | "path" | "requestId" | "minted"> {
+  const { operation, resource: path, requestId, minted = false } = line;
+  return { operation, path, requestId, minted };
+}
+
+function attemptOf(
+  { line, startedAt }: LoggedRequest,
+  content: number,
+  reason: GroupReason | undefined,
+): GroupAttempt {
+  const { status, outcome, evidence } = line;
+  return {
+    time: startedAt,
+    status,
+    outcome: outcome === "applied" || outcome === "not-applied" ? outcome : "unknown",
+    id: recordIdOf(line)?.json,
+    location: evidence?.location,
+    delivered: wasDelivered(line),
+    content,
+    reason,
+  };
 }
 
 /** `previous` is undefined if the line of the attempt before is missing. */

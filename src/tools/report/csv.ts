@@ -4,14 +4,15 @@ import { REASONS } from "./group.ts";
 import type { JournalReport } from "./report.ts";
 
 const HEADINGS =
-  "group,list,route,path,request_id,attempt,time,status,outcome,id,location,delivered,content_differs,why";
+  "group,list,route,path,request_id,minted,attempt,time,status,outcome,id,location,delivered,content,content_differs,why";
 const FORMULA = /^\s*[=+\-@＝＋－＠]/;
 /** A spreadsheet would round such a number or drop its zeros, and the cell would then name another record. */
 const CHANGED_AS_NUMBER = /^(\d{12,}|0\d+|\d+(\.\d*)?e[+-]?\d+|\d*\.\d+)$/i;
 
 /** Returns a line for each attempt of each group, in the format of RFC 4180. What is not known is an empty cell. */
 export function asCsv({ groups }: JournalReport): string {
-  const lines = groups.flatMap(({ list, route, path, requestId, attempts }, group) =>
+  const writes = groups.filter(({ list }) => list !== "lookalike");
+  const lines = writes.flatMap(({ list, route, path, requestId, minted, attempts }, group) =>
     attempts.map(({ time, status, outcome, id, location, delivered, content, reason }, attempt) => {
       const when = time === undefined ? undefined : new Date(time).toJSON();
       const facts = [
@@ -21,10 +22,11 @@ export function asCsv({ groups }: JournalReport): string {
         id && plainText(id),
         location,
         delivered,
+        content,
         content > 1,
         reason && REASONS[reason].text,
       ];
-      return [group + 1, list, route, path, requestId, attempt + 1, ...facts].map(cell).join(",");
+      return [group + 1, list, route, path, requestId, minted, attempt + 1, ...facts].map(cell).join(",");
     }),
   );
   return [HEADINGS, ...lines].map((line) => `${line}\r\n`).join("");

@@ -12,11 +12,13 @@ export const REASONS = {
   timestamp: { isRetry: false, text: "only a timestamp differs" },
   overlap: { isRetry: false, text: "same content, sent before the last was answered" },
   content: { isRetry: false, text: "same content" },
+  newId: { isRetry: false, text: "same content, new request id" },
+  otherCaller: { isRetry: false, text: "same content, other credentials, after a lost answer or an error" },
 } as const;
 
 export type GroupReason = keyof typeof REASONS;
 
-/** Every group is on exactly one of these lists. The most pressing comes first. */
+/** Every group is on exactly one of these lists, the most pressing first. A lookalike is shown as a group, but has two writes. */
 export const LISTS = {
   retried: {
     title: "Retried writes that may have been stored more than once",
@@ -25,6 +27,10 @@ export const LISTS = {
   unsure: {
     title: "Repeats that may be retries, or separate writes",
     note: "These requests share their content or their request id, but the caller may have meant each of them. Ask whoever sent them.",
+  },
+  lookalike: {
+    title: "Separate writes that look like retries",
+    note: "Each second request has a new request id or other credentials, so it counts as a write of its own. It is a duplicate if its caller changes those when it retries.",
   },
   harmless: {
     title: "Retried writes with no sign of a second record",
@@ -60,7 +66,7 @@ export interface WriteGroup {
   /** Whether the gateway made `requestId` up, because the first attempt brought none. */
   readonly minted: boolean;
   readonly attempts: readonly GroupAttempt[];
-  /** For each attempt that made a second record: the first id and its own, as JSON text. */
+  /** For each attempt that made a second record: the id of the first record with the same content, and its own. Both are JSON text. */
   readonly pairs: readonly (readonly [string, string])[];
 }
 

@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
-import { AttemptLog } from "./attempts.ts";
+import { AttemptLog, groupOfLookalike } from "./attempts.ts";
 import { Buckets } from "./buckets.ts";
 import type { LoggedLine } from "./entry.ts";
-import { type GroupReason, REASONS } from "./group.ts";
+import { type GroupReason, type ListName, REASONS, type WriteGroup } from "./group.ts";
 import { writesIn } from "./matching.ts";
 import {
   isDuplicate,
@@ -39,11 +39,7 @@ export class Inventory {
   private readonly timeline = new Timeline();
   private readonly buckets = new Buckets((bucket) => this.countBucket(bucket));
   private readonly rulings = { resolved: 0, forgotten: 0 };
-  private readonly room = {
-    retried: MAX_LISTED_ATTEMPTS,
-    unsure: MAX_LISTED_ATTEMPTS,
-    harmless: MAX_LISTED_ATTEMPTS,
-  };
+  private readonly listedAttempts = new Map<ListName, number>();
   /** A ruling is no request, so it is counted in no route's row. */
   private readonly uncounted = new Tally();
 
@@ -85,7 +81,14 @@ export class Inventory {
     const [only] = bucket;
     // Nearly every bucket holds one write that simply succeeded.
     if (bucket.length === 1 && only.line.verdict === "forwarded" && !isUnknown(only)) return;
-    for (const requests of writesIn(bucket)) this.countWrite(requests);
+    const { writes, lookalikes } = writesIn(bucket);
+    for (const requests of writes) this.countWrite(requests);
+    for (const lookalike of lookalikes) {
+      const { tally, line } = lookalike.request;
+      if (lookalike.reason === "newId") tally.counts.repeats++;
+      tally.note(lookalike.reason, line);
+      this.addGroup(groupOfLookalike(lookalike), tally);
+    }
   }
 
   private countWrite(requests: readonly LoggedRequest[]): void {
@@ -106,12 +109,16 @@ export class Inventory {
     }
 
     const group = log.group();
-    if (group === undefined) return;
+    if (group) this.addGroup(group, tally);
+  }
+
+  private addGroup(group: WriteGroup, tally: Tally): void {
     tally.counts[group.list]++;
     const { length } = group.attempts;
+    const listed = (this.listedAttempts.get(group.list) ?? 0) + length;
     const isExample = tally.groups.length < EXAMPLES.groups && length <= EXAMPLES.attempts;
-    if (length > this.room[group.list] && !isExample) return;
-    this.room[group.list] -= length;
+    if (listed > MAX_LISTED_ATTEMPTS && !isExample) return;
+    this.listedAttempts.set(group.list, listed);
     tally.groups.push(group);
   }
 

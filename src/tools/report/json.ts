@@ -30,12 +30,25 @@ export function asJson(report: JournalReport): string {
   // Inside a JSON string, the escapes that `printable` writes stand for the same text.
   const list = (items: string[]): string => `[\n${items.map(printable).join(",\n")}\n]`;
   const tail = printable(JSON.stringify(rest)).slice(1);
-  return `{"routes":${list(rows.map(rowAsJson))},"groups":${list(groups.map(groupAsJson))},${tail}\n`;
+  const [retries, lookalikes] = [false, true].map((isLookalike) =>
+    list(groups.filter((group) => (group.list === "lookalike") === isLookalike).map(groupAsJson)),
+  );
+  return `{"routes":${list(rows.map(rowAsJson))},"groups":${retries},"lookalikes":${lookalikes},${tail}\n`;
 }
 
 function rowAsJson({ name, match, protocol, action, tally }: ReportRow): string {
-  const { writes, duplicates, collisions, unknowns, mismatches, repeats, retried, unsure, harmless } =
-    tally.counts;
+  const {
+    writes,
+    duplicates,
+    collisions,
+    unknowns,
+    mismatches,
+    repeats,
+    retried,
+    unsure,
+    lookalike,
+    harmless,
+  } = tally.counts;
   const { secondRecord, acceptedWithoutId, refused, sameId, sameRecord, inconclusive, stopped } =
     tally.counts;
   const plain = {
@@ -53,7 +66,7 @@ function rowAsJson({ name, match, protocol, action, tally }: ReportRow): string 
     repeats,
     gapsMs: tally.gaps.summary(),
     fates: { secondRecord, acceptedWithoutId, refused, sameId: sameId + sameRecord, inconclusive, stopped },
-    lists: { retried, unsure, harmless },
+    lists: { retried, unsure, lookalike, harmless },
   };
   const pairs = tally.groups.flatMap((group) => group.pairs).map((pair) => `[${pair.join(",")}]`);
   return withNewMembers(JSON.stringify(plain), { pairs: `[${pairs.join(",")}]` });

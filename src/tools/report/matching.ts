@@ -1,7 +1,14 @@
 import { DEFAULT_WINDOW } from "../../config/route-options.ts";
 import { UNIQUE_ID_LENGTH } from "../../engine/write.ts";
 import { compareIds, recordIdOf } from "./record-id.ts";
-import { isNewWrite, isRuling, type LoggedRequest, namesItsRecord, wasDelivered } from "./request.ts";
+import {
+  isNewWrite,
+  isRuling,
+  type LoggedRequest,
+  mayBeStored,
+  namesItsRecord,
+  wasDelivered,
+} from "./request.ts";
 
 // Decides which requests are attempts at one write. The gateway's own matches count first. Writes that it took for new
 // are then joined by their content, so that the result is the same under every preset and for every method.
@@ -11,8 +18,18 @@ const RETRY_AFTER_LOSS_MS = 60_000;
 /** If the one before was answered, a request that differs is taken for its retry for only this long. */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
+/** A request that counts as a new write, although it repeats the content of an earlier one and may be its retry. */
+export interface Lookalike {
+  readonly earlier: LoggedRequest;
+  readonly request: LoggedRequest;
+  readonly reason: "newId" | "otherCaller";
+}
+
 /** Splits a bucket into writes. Each write has its requests in order of arrival, and any rulings among them. */
-export function writesIn(bucket: readonly LoggedRequest[]): LoggedRequest[][] {
+export function writesIn(bucket: readonly LoggedRequest[]): {
+  writes: LoggedRequest[][];
+  lookalikes: Lookalike[];
+} {
   const earlier = new EarlierWrites();
   const writes: LoggedRequest[][] = [];
   for (const requests of matchedByGateway(bucket.toSorted(byArrival))) {
@@ -20,7 +37,7 @@ export function writesIn(bucket: readonly LoggedRequest[]): LoggedRequest[][] {
     for (const request of requests) write.push(request);
     earlier.remember(write, requests);
   }
-  return writes.map((write) => write.sort(byArrival));
+  return { writes: writes.map((write) => write.sort(byArrival)), lookalikes: earlier.lookalikes };
 }
 
 /** Whether the caller had reason to retry: it got an error, or the answer did not reach it. */
@@ -60,6 +77,7 @@ interface Sighting {
 
 /** The latest request under each key by which a later one may continue its write. */
 class EarlierWrites {
+  readonly lookalikes: Lookalike[] = [];
   private readonly byIdAndContent = new Map<string, Sighting>();
   private readonly byCallerAndContent = new Map<string, Sighting>();
   private readonly byCallerAndTimeless = new Map<string, Sighting>();
@@ -81,7 +99,7 @@ class EarlierWrites {
   continuedBy(request: LoggedRequest): LoggedRequest[] | undefined {
     const write =
       request.ownId === undefined ? this.withEqualContent(request) : this.underOtherCredentials(request);
-    if (write === undefined && request.response === "accepted") this.noteNearMatches(request);
+    if (write === undefined && mayBeStored(request)) this.noteLookalike(request);
     return write;
   }
 
@@ -108,25 +126,23 @@ class EarlierWrites {
     return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;
   }
 
-  /** A new write that is like an earlier one is not listed, but it raises a question in the suggested settings. */
-  private noteNearMatches(request: LoggedRequest): void {
+  private noteLookalike(request: LoggedRequest): void {
     const { line, tally, ownId } = request;
     if (namesItsRecord(line)) return;
     const own = this.byCallerAndContent.get(`${line.caller} ${line.contentKey}`)?.request;
-    if (
-      ownId !== undefined &&
-      own &&
-      own.ownId !== ownId &&
-      own.response !== "refused" &&
-      followsSoon(own, request)
-    ) {
-      tally.counts.repeats++;
-      tally.note("newRequestId", line);
-    }
-    const other = this.byContent.get(line.contentKey ?? "")?.request;
-    const collides =
-      other && other.line.caller !== line.caller && pauseBetween(other, request) <= DEFAULT_WINDOW;
-    if (collides || line.verdict === "third_party_collision") tally.note("severalCallers", line);
+    const latest = this.byContent.get(line.contentKey ?? "")?.request;
+    const other = latest?.line.caller === line.caller ? undefined : latest;
+    const mayRetry = (earlier: LoggedRequest): boolean =>
+      mayBeStored(earlier) && followsSoon(earlier, request);
+    if (own && ownId !== undefined && own.ownId !== ownId && mayRetry(own))
+      this.lookalikes.push({ earlier: own, request, reason: "newId" });
+    else if (other && lacksSuccess(other) && mayRetry(other))
+      this.lookalikes.push({ earlier: other, request, reason: "otherCaller" });
+    else if (
+      line.verdict === "third_party_collision" ||
+      (other && pauseBetween(other, request) <= DEFAULT_WINDOW)
+    )
+      tally.note("severalCallers", line);
   }
 }
 

@@ -77,7 +77,7 @@ function list(report: JournalReport, name: ListName): Markup {
   return html`<p class="note">${LISTS[name].note}</p>
     ${table(groups.slice(0, OPEN_GROUPS))}
     ${folded(`${figure(groups.length - OPEN_GROUPS)} more`, groups.slice(OPEN_GROUPS), table)}
-    ${unlisted > 0 && html`<p>And ${figure(unlisted)} more: see <code>--csv</code> or <code>--json</code>.</p>`}`;
+    ${unlisted > 0 && html`<p>And ${figure(unlisted)} more: see <code>--json</code>.</p>`}`;
 }
 
 function groupBody(group: RoutedGroup): Markup {
@@ -86,7 +86,7 @@ function groupBody(group: RoutedGroup): Markup {
   const lines = attempts.slice(0, MAX_ATTEMPTS_OF_A_GROUP).map((attempt) => {
     const [when, answer, stored, id, why] = attemptCells(attempt, differs).map(printable);
     return html`<tr><td>${when}</td><td>${answer}</td><td class="${attempt.outcome}">${stored}</td>
-<td${id === "-" && html` class="nil"`}><code class="id">${id}</code></td><td>${why}</td></tr>`;
+<td data-label="id"${id === "-" && html` class="nil"`}><code class="id">${id}</code></td><td>${why}</td></tr>`;
   });
   const more = attempts.length - lines.length;
   const name =
@@ -111,7 +111,7 @@ function routes(rows: readonly ReportRow[]): Markup {
 }
 
 function isQuiet({ tally: { counts } }: ReportRow): boolean {
-  return counts.duplicates + counts.collisions + counts.unknowns + counts.harmless + counts.repeats === 0;
+  return counts.duplicates + counts.collisions + counts.unknowns + counts.harmless + counts.lookalike === 0;
 }
 
 /** A route that needs action is never folded away. */

@@ -33,6 +33,13 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
     const inner = segments?.findLast((segment, at) => isId(segment) && segment !== path[at]);
     if (inner !== undefined) shown = JSON.stringify(decodeSegment(inner));
     else if (redirects || segments === undefined || segments.at(-2) !== path.at(-1)) return undefined;
+  } else if (
+    segments &&
+    segments.length > path.length &&
+    path.every((segment, at) => segment === segments[at])
+  ) {
+    // An id may have slashes, so all of `INV/2026/024` is shown if a POST to `/invoices` was answered with a Location below it.
+    shown = JSON.stringify(segments.slice(path.length).map(decodeSegment).join("/"));
   }
   return {
     json: shown,

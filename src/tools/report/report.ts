@@ -42,12 +42,13 @@ export function unlistedIn({ total: { counts }, groups }: JournalReport): number
 
 /** Returns the most pressing finding. It never says that there was no retry, since some leave no trace in a journal. */
 export function headlineOf({ total: { counts }, faults }: JournalReport): string {
-  const { writes, retried, unsure, harmless, stopped, repeats, unchecked, proxied } = counts;
+  const { writes, retried, unsure, harmless, stopped, lookalike, unchecked, proxied } = counts;
   if (writes === 0) return "No writes to report on";
   if (retried > 0) return `${counted(retried, "retried write")} may have been stored more than once`;
   if (unsure > 0) return `${counted(unsure, "repeat")} may be ${unsure === 1 ? "a retry" : "retries"}`;
+  if (lookalike > 0)
+    return `${counted(lookalike, "separate write")} may be ${lookalike === 1 ? "a retry" : "retries"}`;
   if (stopped > 0) return `The gateway stopped ${counted(stopped, "duplicate")}`;
-  if (repeats > 0) return `${counted(repeats, "write")} repeated an earlier one under a new request id`;
   if (faults.length + unchecked > 0) return "Not every write could be checked";
   if (harmless > 0) return `${counted(harmless, "retried write")}, with no sign of a second record`;
   if (proxied > 0) return "Lost answers cannot be seen behind another proxy";
@@ -63,7 +64,7 @@ export function scopeOf({ total, rows, timeline }: JournalReport): string {
 
 /** Returns what a reader must know before trusting the figures. */
 export function caveatsOf({ faults, skipped, copies, total, rows, groups }: JournalReport): string[] {
-  const { writes, observed, stopped, unchecked, proxied, sameId, repeats } = total.counts;
+  const { writes, observed, stopped, unchecked, proxied, sameId } = total.counts;
   return [
     ...faults.map((fault) => `${fault}.`),
     skipped > 0 && `Skipped ${counted(skipped, "line")} that the journal did not write.`,
@@ -74,15 +75,13 @@ export function caveatsOf({ faults, skipped, copies, total, rows, groups }: Jour
       "The gateway was enforcing, so duplicates did not reach the API. To learn its guards, run with --observe.",
     proxied > 0 &&
       "Writes came through another proxy. An answer that is lost beyond it cannot be seen, and counts as delivered.",
-    repeats > 0 &&
-      "Some requests repeated their content under a new request id. They count as separate writes, and are on no list. If a caller makes a new id for each retry, they are duplicates.",
     sameId > 0 &&
       "The API gave some duplicates the same id again. That proves nothing: it may be the id of a cart that gained a second line.",
     unchecked > 0 &&
       "The gateway could not check some writes: they were too large or malformed, or its store was down.",
     writes > 0 &&
-      groups.length + stopped + repeats === 0 &&
-      "A retry is not seen if it has a new request id, or has none and differs in more than a timestamp.",
+      groups.length + stopped === 0 &&
+      "A retry is not seen if it lacks the first attempt's request id, and differs in more than a timestamp.",
     rows.some(({ name }) => name === OTHERS) &&
       "Some paths were too many or too long for a row of their own. Name your routes in the gateway's settings.",
   ].filter((caveat) => caveat !== false);

@@ -57,6 +57,10 @@ export function namesItsRecord({ protocol, operation }: LoggedLine): boolean {
   return !protocol && (operation === "PUT" || operation === "DELETE");
 }
 
+export function mayBeStored({ line, response }: LoggedRequest): boolean {
+  return response !== "unasked" && line.outcome !== "not-applied";
+}
+
 export function isUnknown({ line, response }: LoggedRequest): boolean {
   return (line.outcome === "unknown" && response !== "refused") || line.verdict === "outcome_unknown";
 }

@@ -29,13 +29,13 @@ section, .tiles > * { padding: 1.1rem 1.25rem; border: 1px solid var(--rule); bo
 section { min-width: 0; margin-top: 1rem; }
 
 .none, .retried { --tone: var(--red); }
-.incidental, .duplicates, .unsure { --tone: var(--amber); }
+.incidental, .duplicates, .unsure, .lookalike { --tone: var(--amber); }
 .idempotent, .harmless { --tone: var(--green); }
 .writes { --tone: var(--blue); }
 .unobserved { --tone: var(--soft); }
 i { display: block; background: var(--tone); print-color-adjust: exact; }
 
-.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(15rem, 1fr)); gap: .75rem; }
+.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr)); gap: .75rem; }
 .tiles > * { color: var(--soft); font-size: .87rem; text-decoration: none; }
 .tiles b { display: block; color: var(--tone); font-size: 1.6rem; }
 .guard {

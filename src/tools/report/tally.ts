@@ -16,7 +16,8 @@ export type Symptom =
   | "severalCallers"
   | "malformedJson"
   | "reusedId"
-  | "newRequestId"
+  | "newId"
+  | "otherCaller"
   | "timestamp"
   | "putMadeRecord"
   | "noId"
@@ -56,6 +57,7 @@ const NO_COUNTS = {
   // The groups on each list.
   retried: 0,
   unsure: 0,
+  lookalike: 0,
   harmless: 0,
 };
 

@@ -42,9 +42,7 @@ function list(report: JournalReport, name: ListName, paint: Paint): string[] {
     paint("bold", `${title}: ${figure(count)}`),
     paint("dim", note),
     ...groups.flatMap(groupLines).map(printable),
-    ...(count > groups.length
-      ? [`  and ${figure(count - groups.length)} more: see --html, --csv or --json`]
-      : []),
+    ...(count > groups.length ? [`  and ${figure(count - groups.length)} more: see --html or --json`] : []),
   ];
 }
 
