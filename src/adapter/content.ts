@@ -2,8 +2,8 @@ import type { Route } from "../config/routes.ts";
 import { JsonDocument } from "../json/document.ts";
 import type { Fingerprint } from "../key/content-key.ts";
 import { sha256Hex } from "../key/sha256.ts";
-import { hasSecretMember, maskMembers, maskParameters } from "../secrets/mask.ts";
-import { latin1Of } from "../util/bytes.ts";
+import { maskMembers, maskParameters } from "../secrets/mask.ts";
+import { SecretSearch } from "../secrets/search.ts";
 import { type ProbeParams, probeParamsIn } from "./probe-params.ts";
 import { type Problem, Refusal } from "./problem.ts";
 
@@ -44,16 +44,17 @@ export function valueOfLazy<Value>(lazy: Lazy<Value>): Value {
   return typeof lazy === "function" ? (lazy as () => Value)() : lazy;
 }
 
-/** `payload` is the part of the body at which pointers start. */
+/** `payload` is the part of the body at which pointers start. A `search` that has seen it being keyed saves a second pass. */
 export function factsOfPayload(
   route: Route,
   target: string,
   payload: Uint8Array,
+  search = new SecretSearch(payload, route.secrets),
 ): Pick<Content, "probeParams" | "digest" | "holdsSecret"> {
   return {
     probeParams: probeParamsIn(route, target, payload),
     digest: () => sha256Hex(payload),
-    holdsSecret: hasSecretMember(latin1Of(payload), route.secrets),
+    holdsSecret: search.holdsSecret(),
   };
 }
 

@@ -1,6 +1,7 @@
 import type { Route } from "../config/routes.ts";
 import { itemsOf, membersOf } from "../json/text.ts";
 import { type Fingerprint, fingerprint, type KeyInput } from "../key/content-key.ts";
+import type { StringVisitor } from "../key/json/scanner.ts";
 import { KeyError } from "../key/key-error.ts";
 import type { KeyOptions } from "../key/options.ts";
 import { pathOf } from "../key/path.ts";
@@ -27,9 +28,9 @@ export function resourceOf(target: string, { ignoreQuery }: Route): string {
 }
 
 /** Throws a Refusal if the body has no key. */
-export function keyOf(input: KeyInput, options: KeyOptions): Fingerprint {
+export function keyOf(input: KeyInput, options: KeyOptions, visitor?: StringVisitor): Fingerprint {
   try {
-    return fingerprint(input, options);
+    return fingerprint(input, options, visitor);
   } catch (error) {
     if (!(error instanceof KeyError)) throw error;
     const fault = error.code === "invalid_json" ? "is not valid JSON" : "is too deep";

@@ -1,6 +1,7 @@
 import { bodyBytes } from "./body-bytes.ts";
 import { OPEN_BRACE } from "./json/ascii.ts";
 import { canonicalJson } from "./json/canonical-json.ts";
+import type { StringVisitor } from "./json/scanner.ts";
 import { demand, KeyError } from "./key-error.ts";
 import { boundaryOf, isJson, mediaType } from "./media-type.ts";
 import { withoutBoundary } from "./multipart.ts";
@@ -71,8 +72,8 @@ export interface Fingerprint {
 }
 
 /** The key, with what the gateway needs to know beside it. */
-export function fingerprint(input: KeyInput, options: KeyOptions): Fingerprint {
-  const preimage = preimageOf(input, options);
+export function fingerprint(input: KeyInput, options: KeyOptions, visitor?: StringVisitor): Fingerprint {
+  const preimage = preimageOf(input, options, visitor);
   const { resource, form, bytes, payloadStart } = preimage;
   const size = bytes.length - payloadStart;
   const blank = size === 0 || (form === "json" && size === 2 && bytes[payloadStart] === OPEN_BRACE);
@@ -83,7 +84,7 @@ function keyOf(preimage: Preimage): string {
   return `${KEY_VERSION}:${sha256Hex(preimage.bytes)}`;
 }
 
-function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
+function preimageOf(input: KeyInput, options: KeyOptions, visitor?: StringVisitor): Preimage {
   for (const name of ["operation", "resource"] as const)
     demand(typeof input?.[name] === "string", name, "a string");
   const operation = input.operation.toUpperCase();
@@ -108,7 +109,7 @@ function preimageOf(input: KeyInput, options: KeyOptions): Preimage {
   if (body.length === 0) return asBytes("the body is empty");
   if (!isJson(type)) return asBytes("the media type is not JSON");
   try {
-    const json = canonicalJson(body, rules, headOf(operation, resource, "json"));
+    const json = canonicalJson(body, rules, headOf(operation, resource, "json"), visitor);
     if (json.unsafe !== undefined) return asBytes(`it has no safe canonical form: ${json.unsafe}`);
     return { operation, resource, form: "json", bytes: json.bytes, payloadStart: json.start };
   } catch (error) {

@@ -9,6 +9,7 @@ import { routeOfTool } from "../config/routes.ts";
 import { isList, objectOf, stringIn } from "../json/text.ts";
 import type { Fingerprint } from "../key/content-key.ts";
 import { roundOf, toolOperation } from "../key/tool-call.ts";
+import { SecretSearch } from "../secrets/search.ts";
 import { alikeForm, hashOf, similarForm, similarInputs, wordingOf } from "./likeness.ts";
 import {
   isDeclined,
@@ -111,10 +112,15 @@ function inspectCall(
   const { arguments: json, inputResponses, requestId: enclosed, ...call } = toolCallOf(message);
   const route = routeOfTool(carriage.route, call.tool);
   const payload = Buffer.from(json);
-  const printOf = (body: Uint8Array | string, rounds: readonly string[]): Fingerprint =>
+  const printOf = (
+    body: Uint8Array | string,
+    rounds: readonly string[],
+    search?: SecretSearch,
+  ): Fingerprint =>
     keyOf(
       { operation: toolOperation(call.tool, rounds), resource: resourceOf(carriage.target, route), body },
       route.keyOptions,
+      search,
     );
   const likenessBy = ({ rounds, parameters }: KnownOfCall): LikenessKeys => {
     const alike = alikeForm(json, parameters);
@@ -131,10 +137,11 @@ function inspectCall(
     if (size > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
     const place = `_meta["${REQUEST_ID_META}"]`;
     const requestId = carriage.requestIdOf(route, payload, { place, json: enclosed });
+    const search = new SecretSearch(payload, route.secrets);
     return {
-      print: printOf(payload, known?.rounds.keys ?? []),
+      print: printOf(payload, known?.rounds.keys ?? [], search),
       requestId,
-      ...factsOfPayload(route, carriage.target, payload),
+      ...factsOfPayload(route, carriage.target, payload, search),
     };
   });
   const shown = size > route.maxBody ? undefined : argumentsOf(route, payload);

@@ -7,6 +7,7 @@ import type { Rule } from "../../journal/line.ts";
 import { membersOf } from "../../json/text.ts";
 import type { Fingerprint } from "../../key/content-key.ts";
 import { pathOf } from "../../key/path.ts";
+import { SecretSearch } from "../../secrets/search.ts";
 import { asBuffer } from "../../util/bytes.ts";
 import { memoize } from "../../util/memoize.ts";
 import type { Request } from "../channel.ts";
@@ -61,9 +62,11 @@ function inspectAs(request: Request, shape: Shape, form: Form | undefined): Rest
     const payload = byFields && form ? Buffer.from(form.json) : body;
     const requestId = requestIdOf(route, headers, payload);
     if (rule !== undefined && rule !== "query" && requestId === undefined) return undefined;
-    const { probeParams, digest, holdsSecret } = factsOfPayload(route, target, payload);
+    const search = new SecretSearch(payload, route.secrets);
+    const print = plain ? keyOfPlain(request, route, plain, search) : keyOfBytes(request, raw);
+    const { probeParams, digest, holdsSecret } = factsOfPayload(route, target, payload, search);
     return {
-      print: plain ? keyOfPlain(request, route, plain) : keyOfBytes(request, raw),
+      print,
       form: byFields && form?.lossless ? keyOfForm(request, form) : undefined,
       requestId,
       fields: () => firstFieldsIn(body, type, form).filter(mayBeName),
@@ -122,9 +125,9 @@ function readable(request: Request, raw: Uint8Array): Uint8Array | undefined {
   return unlessTransparent("invalid_encoding", request.route, () => plainBody(request, raw));
 }
 
-function keyOfPlain(request: Request, route: Route, plain: Uint8Array): Fingerprint {
+function keyOfPlain(request: Request, route: Route, plain: Uint8Array, search: SecretSearch): Fingerprint {
   const print = unlessTransparent("body_too_deep", route, () =>
-    keyOfRequest(request, plain, route.keyOptions),
+    keyOfRequest(request, plain, route.keyOptions, search),
   );
   return print ?? keyOfBytes(request, plain);
 }

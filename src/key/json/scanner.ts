@@ -21,6 +21,17 @@ import { draftString, skipPlain, stringAt } from "./string.ts";
 export const MAX_DEPTH = 512;
 
 /**
+ * Is told where each string of a body lies, quotes included, so that it need not read the body a second time. It also
+ * hears of strings that the pointers leave out of the key, and may hear of a string twice.
+ */
+export interface StringVisitor {
+  visitName(start: number, end: number, valueStart: number): void;
+  visitValue(start: number, end: number): void;
+  /** The body is valid JSON, and all of its strings have been visited. */
+  visitEnd(): void;
+}
+
+/**
  * One pass over a JSON text (RFC 8259) that checks it and drafts its canonical form.
  * Each private method takes the position of a token, and returns the position after its value.
  */
@@ -28,18 +39,20 @@ export class Scanner {
   readonly #draft = new Draft();
   readonly #members = new Members(this.#draft);
   #rules!: Rules;
+  #visitor: StringVisitor | undefined;
   /** Whether the pointers left the last selected value out. */
   #removed = false;
   /** Whether an `only` pointer has reached a value other than null. */
   #found = false;
 
   /** The draft is good until the next call. */
-  scan(body: Uint8Array, rules: Rules, only = rules.only): Draft {
+  scan(body: Uint8Array, rules: Rules, visitor?: StringVisitor, only = rules.only): Draft {
     const draft = this.#draft;
     draft.load(body);
     draft.piece = this.#members.top = 0;
     draft.unsafe = undefined;
     this.#rules = rules;
+    this.#visitor = visitor;
     this.#found = false;
 
     const byteOrderMark = draft.words.getInt32(0) >>> 8 === 0xefbbbf;
@@ -47,8 +60,9 @@ export class Scanner {
     draft.cut(0, start);
     const end = draft.next(this.#value(start, 0, select(only, rules.ignore)));
     if (end < draft.size) throw draft.expected("the end of the body", end);
+    visitor?.visitEnd();
     // An `only` that finds nothing would give one key to every such body.
-    return only.length > 0 && !this.#found ? this.scan(body, rules, []) : draft;
+    return only.length > 0 && !this.#found ? this.scan(body, rules, visitor, []) : draft;
   }
 
   #value(at: number, depth: number, selection: Selection | undefined): number {
@@ -56,7 +70,9 @@ export class Scanner {
     const first = draft.bytes[at];
     if (first === QUOTE) {
       const stop = skipPlain(draft.words, at + 1);
-      return draft.bytes[stop] === QUOTE ? stop + 1 : draftString(draft, at, stop, this.#rules.nfc);
+      const end = draft.bytes[stop] === QUOTE ? stop + 1 : draftString(draft, at, stop, this.#rules.nfc);
+      this.#visitor?.visitValue(at, end);
+      return end;
     }
     if (first === OPEN_BRACE || first === OPEN_BRACKET) {
       if (depth === MAX_DEPTH)
@@ -103,6 +119,7 @@ export class Scanner {
       // The byte before a name is a brace, a comma or a space, so it is free to take.
       bytes[at - 1] = COMMA;
       const piece = draft.cut(end, at - 1);
+      const nameStart = at;
       let name = at;
       // The first four bytes of a plain name, as a number that sorts as they do. It decides most comparisons.
       let prefix = 0;
@@ -114,6 +131,7 @@ export class Scanner {
         at = draftString(draft, name, at, this.#rules.nfc);
         name = draft.lastString;
       }
+      const nameEnd = at;
       hash = Math.imul(hash ^ prefix, 0x9e3779b1) + 1;
 
       if (bytes[at] !== COLON) {
@@ -121,6 +139,7 @@ export class Scanner {
         if (bytes[at] !== COLON) throw draft.expected("':'", at);
       }
       at = draft.next(at + 1);
+      this.#visitor?.visitName(nameStart, nameEnd, at);
       let kept = !(bytes[at] === LOWER_N && this.#rules.omitNulls);
       if (selection === undefined) {
         end = this.#value(at, depth, undefined);

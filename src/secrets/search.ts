@@ -1,0 +1,85 @@
+import { asBuffer } from "../util/bytes.ts";
+import { hasSecretMember, type Secrets } from "./mask.ts";
+
+const CR = 0x0d;
+const COLON = 0x3a;
+const EQUALS = 0x3d;
+const GREATER_THAN = 0x3e;
+
+const SLOT_BITS = 10;
+const MAX_REMEMBERED_NAME = 128;
+/**
+ * An API's bodies repeat their names, so the last harmless name with each hash is remembered, with its quotes. A Map
+ * would need a new string for every name in every body, which is most of what a search costs.
+ */
+const harmlessNames = new WeakMap<Secrets, string[]>();
+
+/**
+ * Finds out whether a payload has a secret member, with the same result as `hasSecretMember` on its whole text.
+ *
+ * As the `StringVisitor` of the content key's scan, it searches only unfamiliar names, and strings that may have members
+ * inside them. A payload that the scanner has not read to its end as JSON is searched whole.
+ */
+export class SecretSearch {
+  private readonly payload: Buffer;
+  private readonly secrets: Secrets;
+  private readonly harmless: string[];
+  private hasFound = false;
+  private hasSeenAll = false;
+
+  constructor(payload: Uint8Array, secrets: Secrets) {
+    this.payload = asBuffer(payload);
+    this.secrets = secrets;
+    this.harmless = harmlessNames.get(secrets) ?? new Array<string>(2 ** SLOT_BITS).fill("");
+    harmlessNames.set(secrets, this.harmless);
+  }
+
+  /** Call this after the payload has been keyed. */
+  holdsSecret(): boolean {
+    if (!this.hasSeenAll) this.search(0, this.payload.length);
+    return this.hasFound;
+  }
+
+  visitName(start: number, end: number, valueStart: number): void {
+    // The search needs the beginning of the value, because a member that is null holds no secret.
+    if (!this.isHarmlessName(start, end)) this.search(start, valueStart + "null".length);
+  }
+
+  visitValue(start: number, end: number): void {
+    const { payload } = this;
+    // A quote and CRLF end the name of a multipart field, and `hasSecretMember` takes them for that in JSON too.
+    let mayHoldMember = payload[end] === CR;
+    for (let at = start; at < end && !mayHoldMember; at++) {
+      const byte = payload[at];
+      mayHoldMember = byte === COLON || byte === EQUALS || byte === GREATER_THAN;
+    }
+    if (mayHoldMember) this.search(start, end + "\r\n".length);
+  }
+
+  visitEnd(): void {
+    this.hasSeenAll = true;
+  }
+
+  private search(start: number, end: number): void {
+    this.hasFound ||= hasSecretMember(this.payload.toString("latin1", start, end), this.secrets);
+  }
+
+  private isHarmlessName(start: number, end: number): boolean {
+    const { payload, harmless } = this;
+    if (end - start > MAX_REMEMBERED_NAME) return false;
+    let hash = 0;
+    for (let at = start; at < end; at++) hash = Math.imul(hash ^ payload[at], 0x9e3779b1);
+    const slot = hash >>> (32 - SLOT_BITS);
+    if (isTextAt(payload, start, end, harmless[slot])) return true;
+    const name = payload.toString("latin1", start, end);
+    if (hasSecretMember(`${name}:`, this.secrets)) return false;
+    harmless[slot] = name;
+    return true;
+  }
+}
+
+function isTextAt(bytes: Uint8Array, start: number, end: number, text: string): boolean {
+  if (text.length !== end - start) return false;
+  for (let at = start; at < end; at++) if (bytes[at] !== text.charCodeAt(at - start)) return false;
+  return true;
+}
