@@ -14,7 +14,7 @@ import { overloaded, type Problem, setting } from "./problem.ts";
 export const REFUSALS = {
   third_party_collision: {
     reason: "third_party_collision",
-    detail: `Another caller has just made this same write, so yours was not sent. Read the current state before you act again.${setting("others: allow")}`,
+    detail: `Another caller has just made this same write, so yours was not sent. Read the current state before you act again. If your credentials have changed since your last attempt, that caller may be you.${setting("others: allow")}`,
   },
   store_unavailable: {
     reason: "store_unavailable",

@@ -14,7 +14,7 @@ import { type Config, DEFAULT_STORE } from "./schema.ts";
 
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
-/** Each costs a write on a changed route one more parse. */
+/** Limits the former settings that are kept, because each costs a write on a changed route one more parse. */
 const MAX_OTHER_SETTINGS = 8;
 
 const TOO_MANY_CHANGES =
@@ -24,7 +24,7 @@ const STORE_DOWN = "a change of how writes are keyed must be noted in the store,
 
 /** One registration's settings, as far as they decide keys. */
 interface Keyed {
-  /** As JSON text. */
+  /** The settings, as JSON text. */
   readonly keying: string;
   /** Undefined if this version cannot read them. */
   readonly routes: Routes | undefined;
@@ -49,7 +49,7 @@ export class FormerRoutes {
   /** The registration that a reload is about to take, and the one that it has left and not yet marked as stopped. */
   private nextId: string | undefined;
   private leftId: string | undefined;
-  /** By registration, the latest first, ours included. */
+  /** The settings of each registration for this API, the latest first, ours included. */
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
   /** The routes of gateways that may have served this API, or another one. */
@@ -331,7 +331,7 @@ function keysOtherwise(other: Keyed | undefined, routes: Routes): boolean {
   return other?.routes !== undefined && differencesOf(routes, other.routes).length > 0;
 }
 
-/** Each way of keying comes once. */
+/** Returns the routes that key writes otherwise than `routes` do, with each way of keying once. */
 function differingFrom(routes: Routes, all: readonly Keyed[]): Routes[] {
   const distinct = new Map(all.map((other) => [other.keying, other]));
   return [...distinct.values()].flatMap((other) => (keysOtherwise(other, routes) && other.routes) || []);

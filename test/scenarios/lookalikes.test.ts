@@ -31,6 +31,8 @@ const LIKE_LOGINS = [
   ["/login", { token: "tok_visa" }],
   ["/auth", { card: { token: "9f2" } }],
   ["/auth", { token: "9f2" }],
+  ["/auth", { ...USER, source_token: "9f2" }],
+  ["/payments/auth", { ...USER, token: "9f2" }],
   ["/auth", { paymentToken: "9f2" }],
   ["/auth", { ...USER, ccnumber: "4111111111111111", ccexp: "1030" }],
   ["/authenticate", "<payment><amount>5</amount></payment>", typed("application/xml")],

@@ -34,6 +34,21 @@ recipe("A create that may be repeated on purpose", async ({ api, gate }) => {
   expect(api.writes).toHaveLength(3);
 });
 
+recipe("Requests that are meant to repeat", async ({ api, gate }) => {
+  const steps = [
+    ["/shipping/quote"],
+    ["/shipping/quote"],
+    ["/cart/items"],
+    ["/cart/items", "bob"],
+    ["/bookings"],
+    ["/bookings/5/cancel"],
+    ["/bookings"],
+    ["/otp/send"],
+  ];
+  for (const [path, token] of steps) await gate.post(path, { n: 1 }, { token });
+  expect([(await gate.post("/otp/send", { n: 1 })).status, api.writes.length]).toEqual([409, 8]);
+});
+
 recipe("An unchanged SDK that retries blindly", async ({ api, gate }) => {
   const create = async (id) => (await gate.post("/repo/branches", { name: "b" }, { id })).text;
   await abandon(api, gate, "/repo/branches", { name: "b" }, { id: "attempt-1" });

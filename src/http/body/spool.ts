@@ -18,7 +18,7 @@ export class Spool implements LargeBody {
   private readonly room: Share;
   private file: Promise<FileHandle> | undefined;
 
-  /** It lasts for as long as the request's share of `memory`. */
+  /** The spool lasts for as long as the request's share of `memory`. */
   constructor(memory: Share) {
     this.room = DISK.reserve(memory.caller);
     memory.onClose(() => {

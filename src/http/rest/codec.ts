@@ -33,7 +33,7 @@ export const REST_CODEC: Codec = {
   refusal: (problem, { requestId, contentKey }) => problemAnswer(problem, requestId, contentKey),
 };
 
-/** For a browser that will show the answer to a person. */
+/** Words refusals as a page, for a browser that will show the answer to a person. */
 export const PAGE_CODEC: Codec = {
   ...REST_CODEC,
   refusal: (problem, { requestId }, met) => problemPage(problem, requestId, met?.verdict.withheld),

@@ -1,6 +1,6 @@
 import type { Field } from "../../adapter/content.ts";
 import { wordsOf } from "../../util/words.ts";
-import { isPaymentToken, namesTrade } from "./payment.ts";
+import { isPayment, namesTrade } from "./payment.ts";
 import { isCsrfToken, subjectOfLogin } from "./recognize.ts";
 import { looksLikeId, type Verb } from "./verbs.ts";
 
@@ -21,7 +21,7 @@ const LOGIN_WORDS = setOf(`
   captcha recaptcha hcaptcha turnstile utf8 commit submit testcookie viewstate viewstategenerator eventvalidation
   locale lang language timezone tz timestamp version utm`);
 
-/** These may stand beside a login word, as in `user_name` or `redirect_to`, but say nothing on their own. */
+/** A qualifier may stand beside a login word, as in `user_name` or `redirect_to`, but says nothing on its own. */
 const QUALIFIERS = setOf(`
   id name type key code url uri to me in is as or on use with for address number response result data attributes input form
   access api app secure signed logged subject actor requested one time two hint mode os agent path page
@@ -46,8 +46,7 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   const hasPassword = names.some((name) => PASSWORD.test(name));
   const mayNameUser = hasPassword && (subject === "login" || /^(session|auth)$/.test(verb.words.join(" ")));
   const isUserName = (name: string): boolean => mayNameUser && USER_NAMES.has(name);
-  if (given.some(isPaymentToken) || !names.every((name) => belongsToLogin(name) || isUserName(name)))
-    return false;
+  if (given.some(isPayment) || !names.every((name) => belongsToLogin(name) || isUserName(name))) return false;
 
   const grant = given.find(({ name }) => name === "grant_type")?.value;
   if (grant !== undefined && OAUTH_GRANT.test(grant)) return true;
@@ -57,6 +56,8 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   const { stem } = verb;
   const tradeAt = stem.findIndex(namesTrade);
   if (tradeAt !== -1 && stem.slice(tradeAt + 1).some(looksLikeId)) return false;
+  // Under `/payments`, a `token` or a `nonce` is likely to stand for a card.
+  if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
   // A code, a token or a header alone could just as well approve whatever the path names.

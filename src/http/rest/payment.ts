@@ -24,7 +24,7 @@ export function isPayment(field: Field): boolean {
   return AMOUNT.test(name) || MEANS_OF_PAYMENT.test(name) || isPaymentToken(field);
 }
 
-export function isPaymentToken({ name, value }: Field): boolean {
+function isPaymentToken({ name, value }: Field): boolean {
   return PAYMENT_TOKEN.test(value) && /token|source|method|nonce|card/i.test(name);
 }
 

@@ -14,7 +14,7 @@ const LOGS_IN = /\b(log ?[io]n|sign ?[io]n|authenticate|authentication)\b/;
 const NAMES_SESSION = /\b(sessions?|tokens?|auth|oauth2?|jwt)\b/;
 const MAKES_RECORD =
   /\b(sign ?up|regist\w+|keys?|reset|change|invit\w+|forgot|link|history|events?|attempts?)\b/;
-/** In `/token/refresh`, the segment before this one says what it is about. */
+/** In `/token/refresh`, the last segment is only a step, and the one before it names the subject. */
 const STEPS = ["refresh", "renew", "verify", "create", "new", "obtain", "exchange", "local"];
 
 const CSRF_TOKEN =
@@ -51,7 +51,7 @@ export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): 
   return rule === "query" && fields.some((field) => isPayment(field) || isPrice(field)) ? undefined : rule;
 }
 
-/** What the end of a path names, if that is logging in, or a session or a token. */
+/** Returns `login` if the path ends in logging in, and `session` if it ends in a session or a token. */
 export function subjectOfLogin({ stem, words }: Verb): "login" | "session" | undefined {
   const last = words.join(" ");
   const before = wordsOf(stem.at(-1) ?? "").join(" ");

@@ -33,7 +33,7 @@ export interface UndoSubject extends Owner {
   readonly operation: string;
   readonly resource: string;
   readonly policy: Policy;
-  /** Only a POST has one. */
+  /** Only a POST has a verb. */
   readonly verb: Verb | undefined;
   /** The values in the body that may be names. They are asked for only when the request matches an applied write. */
   readonly fields: Lazy<readonly Field[]> | undefined;
@@ -163,7 +163,7 @@ export function mayBeName({ name, value }: Field): boolean {
   return value !== "" && Math.max(name.length, value.length) <= MAX_NAME_LENGTH;
 }
 
-/** What a record that this body made may be called. Beside an id of the API's own, `quantity: 2` or `room_id: 7` is no name for it. */
+/** Returns the values by which the record that this body made may be called. Beside an id of the API's own, `quantity: 2` or `room_id: 7` is no name for it. */
 function namesIn(fields: readonly Field[], collection: string, id: string | undefined): string[] {
   const refers = (name: string): boolean => {
     const words = wordsOf(name).join(" ");

@@ -7,33 +7,33 @@ import { wordsOf } from "../../util/words.ts";
 /** The end of a path: `/chat/reactions.add` has the stem `chat`, `reactions` and the word `add`. */
 export interface Verb {
   readonly stem: readonly string[];
-  /** In lower case. `batch-retrieve` and `batchRetrieve` have the same two. */
+  /** The words are in lower case, so `batch-retrieve` and `batchRetrieve` have the same two. */
   readonly words: readonly string[];
-  /** It follows a dot, a colon or an underscore, as a method's name does and a collection's does not. */
+  /** The verb follows a dot, a colon or an underscore, as a method's name does and a collection's does not. */
   readonly isMethod: boolean;
   readonly readRule: "read" | "query" | undefined;
   readonly mayBeOpposite: boolean;
 }
 
-/** Each is a whole verb, without its spaces. So `saved-search` and `research` are none of them. */
+/** Verbs that only read. Each must be the whole verb, without its spaces, so `saved-search` and `research` do not match. */
 const READS = new Set(
   `search searchall msearch multisearch introspect batchretrieve bulkretrieve
    batchget bulkget batchread mget multiget counttokens fieldcaps`.split(/\s+/),
 );
-/** These read whatever they name, as in `batch-retrieve-counts`, but not in `batch-get-or-create`. */
+/** A batch verb reads whatever it names, as in `batch-retrieve-counts`, but not in `batch-get-or-create`. */
 const READS_MANY = /^(batch|bulk) (retrieve|get) (?!(.* )?(and|or) )/;
-/** These read where they name a method of a collection, as in `users.list`. In `/items/7:list` they may put an item on sale. */
+/** Words that read where they name a method of a collection, as in `users.list`. In `/items/7:list` they may put an item on sale. */
 const READS_AS_METHOD = new Set("list get count describe history".split(" "));
 /** Elasticsearch marks its own endpoints with an underscore. */
 const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
 /**
- * These mostly read. But in SQL over HTTP a `query` may be an INSERT, a `lookup` may be billed, and to `validate` a
+ * Words that mostly read. But in SQL over HTTP a `query` may be an INSERT, a `lookup` may be billed, and to `validate` a
  * ticket uses it up.
  */
 const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
-/** As a method, each of these mostly reads too. But `/domains/example.info` ends in one. */
+/** Words that mostly read where they name a method. But `/domains/example.info` ends in one. */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
 const OPPOSITES = `start/stop enable/disable activate/deactivate reactivate/deactivate suspend/activate

@@ -30,11 +30,11 @@ export interface DurabilityOptions {
 interface Report {
   readonly settings: Readonly<Record<string, string | undefined>>;
   readonly allowsInfo: boolean;
-  /** How many replicas it has. Undefined if it allows neither INFO nor ROLE. */
+  /** How many replicas the master has. Undefined if it allows neither INFO nor ROLE. */
   readonly attached: number | undefined;
-  /** Those that have finished their first sync, and so can confirm a claim. */
+  /** How many replicas have finished their first sync, and so can confirm a claim. */
   readonly online: number;
-  /** It has taken over from another master, whose replicas may not have followed yet. */
+  /** The master has taken over from another master, whose replicas may not have followed yet. */
   readonly promoted: boolean;
 }
 
@@ -47,7 +47,7 @@ export class Durability {
     this.options = options;
   }
 
-  /** As last seen. A master that is new here is asked first. */
+  /** Returns a master's terms as they were last seen. A master that is new here is asked first. */
   async of(master: Server): Promise<Terms> {
     return this.known.get(master) ?? this.inspect(master);
   }
