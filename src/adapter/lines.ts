@@ -41,8 +41,6 @@ export interface Source {
   readonly startedAt: Ms;
   readonly process: string;
   readonly caller: string;
-  readonly operation: Operation;
-  readonly write: Write | undefined;
   /** As it may be shown. */
   readonly resource: string;
   readonly traceparent?: string;
@@ -52,8 +50,13 @@ export interface Source {
 /** A caller that reads slowly must not hold its line back for longer than this. */
 const DELIVERY_WAIT: Ms = 1000;
 
-export function entryFor(line: Line, source: Source, { gateway, pseudonyms }: Journal): JournalEntry {
-  const { operation, write } = source;
+export function entryFor(
+  line: Line,
+  source: Source,
+  operation: Operation,
+  write: Write | undefined,
+  { gateway, pseudonyms }: Journal,
+): JournalEntry {
   const { route } = operation;
   const content = line.content ?? write;
   return {
@@ -168,8 +171,18 @@ export function lineOfObserved(
   };
 }
 
+/** Returns the line for a request that has this problem, if its route sends it on all the same. */
+export function lineIfSentAnyway(
+  { reason }: Problem,
+  { mode, onOversize }: Operation["route"],
+): Line | undefined {
+  const isForwarded = reason === "body_too_large" && onOversize === "forward";
+  if (mode === "enforce" && !isForwarded) return undefined;
+  return { verdict: isForwarded ? "forwarded" : reason, mode: mode === "enforce" ? "unguarded" : "observe" };
+}
+
 /** Once a write has been put to the engine, or only observed, it may have been sent. */
-export function lineOfBug({ operation, write }: Pick<Source, "operation" | "write">): Line {
+export function lineOfBug(operation: Operation, write: Write | undefined): Line {
   const mode = operation.route.mode === "observe" ? "observe" : undefined;
   return {
     verdict: "internal_error",
@@ -182,9 +195,9 @@ export function lineOfBug({ operation, write }: Pick<Source, "operation" | "writ
 /** What the report needs to tell a retry from a repeat. Only an observing gateway pays for it. */
 export async function evidenceOf(
   { requestId }: Line,
-  { write }: Pick<Source, "write">,
+  write: Write | undefined,
   arrivedAt: Ms,
-  delivery: Pick<Delivery, "outcome">,
+  delivery: Delivery,
 ): Promise<Evidence> {
   const answeredAt = write && (await delivery.outcome(DELIVERY_WAIT));
   const broughtId = write?.minted === false;

@@ -1,15 +1,13 @@
-import { explainFailure, lost, timedOut, voided } from "../adapter/explain.ts";
+import { explainFailure, lost, timedOut, unavailable, voided } from "../adapter/explain.ts";
+import type { Executed } from "../adapter/flow.ts";
 import type { Intent } from "../adapter/intent.ts";
-import type { Line } from "../adapter/lines.ts";
-import { lineOfAttempt, lineOfRefusal } from "../adapter/lines.ts";
-import type { Met } from "../adapter/met.ts";
 import { textOf } from "../adapter/payload.ts";
 import type { Problem } from "../adapter/problem.ts";
 import { marksOf } from "../adapter/result.ts";
 import type { Route } from "../config/routes.ts";
 import type { LiveAttempt } from "../engine/lease.ts";
 import type { Failure, Outcome, Result } from "../engine/outcome.ts";
-import { CANCELLED, outcomeOfFailure, REFUSED, TIMEOUT, VOIDED } from "../engine/outcome.ts";
+import { CANCELLED, NOT_APPLIED, outcomeOfFailure, REFUSED, TIMEOUT, VOIDED } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Proof } from "../engine/receipts/receipts.ts";
 import type { Receipt } from "../engine/receipts/table.ts";
@@ -19,7 +17,7 @@ import { type Disclosure, discloseAttempt } from "../engine/rules/disclose.ts";
 import type { Write } from "../engine/write.ts";
 import { JsonDocument } from "../json/document.ts";
 import type { Head, Reply, Response, UpstreamCall } from "./channel.ts";
-import type { Ending, Exchange, Executed } from "./exchange.ts";
+import type { Exchange } from "./exchange.ts";
 import type { Answer } from "./message/answer.ts";
 import { offerOnlyKnownCodings } from "./message/codings.ts";
 import { isEventStream } from "./message/events.ts";
@@ -36,8 +34,19 @@ import { keepAnswer } from "./stored-answer.ts";
 /** JSON without a length may be a stream that never ends. It is held this long, to be annotated if it does. */
 const WHOLE_ANSWER_WAIT: Ms = 500;
 
-/** Sends one attempt of a write to the API, and its answer to the caller. */
-export class Forwarder {
+/** Sends one attempt of a write to the API, unless the breaker is open, and its answer to the caller. */
+export function forward(exchange: Exchange, write: Write, attempt: LiveAttempt): Promise<Executed> {
+  // The breaker is asked after the claim, so that a duplicate still gets its verdict. The result releases the claim.
+  const wait = exchange.breaker?.admit(exchange.operation.route, write);
+  if (wait) {
+    const finish = (): void => exchange.failAttempt(attempt, unavailable(wait), "not-applied");
+    return Promise.resolve({ result: NOT_APPLIED, finish });
+  }
+  const executed = new Forwarder(exchange, write, attempt).send();
+  return exchange.receipts?.hold(executed) ?? executed;
+}
+
+class Forwarder {
   private readonly exchange: Exchange;
   private readonly route: Route;
   private readonly reply: Reply;
@@ -55,12 +64,7 @@ export class Forwarder {
     this.attempt = attempt;
   }
 
-  send(): Promise<Executed> {
-    const executed = this.sendAndRead();
-    return this.exchange.receipts?.hold(executed) ?? executed;
-  }
-
-  private async sendAndRead(): Promise<Executed> {
+  async send(): Promise<Executed> {
     const { exchange, attempt } = this;
     const { request, channel, operation } = exchange;
     const { method, target } = request;
@@ -88,7 +92,7 @@ export class Forwarder {
       // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
       this.hasTimedOut = true;
       exchange.delivery.giveUp?.();
-      if (call.sent) exchange.end(this.refuse(timedOut(this.guardedWrite), "unknown").line);
+      if (call.sent) this.refuse(timedOut(this.guardedWrite), "unknown");
       else call.abort(TIMEOUT);
     }, this.route.timeout);
     const head = await call.head;
@@ -147,13 +151,12 @@ export class Forwarder {
       keepAnswer(whole, exchange.parsed as Intent, exchange.log),
     );
     const result = { outcome: "applied", ...kept, lost: reply.started || exchange.delivery.isLost } as const;
-    const finish = (): Ending => {
-      const disclosure = this.disclose("applied");
-      if (!reply.started) {
-        this.noteAnswer(["answered"]);
-        this.sendWhole(answer, result, disclosure);
-      } else if (!this.hasTimedOut) reply.cut();
-      return { line: lineOfAttempt(this.attempt, result, disclosure, answer.status) };
+    const finish = (): void => {
+      const marks = reply.started ? [] : marksOf(result);
+      exchange.answerAttempt(this.attempt, { result, marks, status: answer.status }, (disclosure) => {
+        if (!reply.started) exchange.send(this.annotated(answer, result, disclosure), disclosure);
+        else if (!this.hasTimedOut) reply.cut();
+      });
     };
     return { result, finish };
   }
@@ -166,7 +169,7 @@ export class Forwarder {
       proof === "voided"
         ? voided(failure.cause)
         : explainFailure(failure, this.guardedWrite, proof === "undecided");
-    return { result, finish: () => (this.reply.started ? {} : this.refuse(problem, result.outcome)) };
+    return { result, finish: () => (this.reply.started ? undefined : this.refuse(problem, result.outcome)) };
   }
 
   private async read(call: UpstreamCall, head: Head): Promise<Executed> {
@@ -196,31 +199,26 @@ export class Forwarder {
     const result = await this.checkedByReceipt(resultOf(answer, this.write, exchange, late), head.status);
     if (!("outcome" in result)) return this.found(result, call);
 
-    const finish = (): Ending => {
+    const finish: Executed["finish"] = () => {
       if (late) return this.logLate(call, head, result);
       if (problem && !live) return this.refuse(problem, result.outcome);
       if (!live && call.state === "broken" && !statusDecides && result.outcome === "unknown")
         return this.refuse(lost("cut short", this.guardedWrite), "unknown");
-      const disclosure = this.disclose(result.outcome);
-      const line = lineOfAttempt(this.attempt, result, disclosure, head.status);
-      this.noteAnswer(marksOf(result, this.exchange.parsed?.conduct?.declined()));
-      if (!live && answer.body.whole) {
-        this.sendWhole(answer, result, disclosure);
-        return { line };
-      }
-      if (!live) {
-        reply.start(head.status, setWriteHeaders(head.headers, disclosure));
-        reply.write(answer.body.bytes);
-      }
-      return { line, rest: pump(call, reply) };
+      const isWhole = !live && answer.body.whole;
+      exchange.answerAttempt(
+        this.attempt,
+        { result, marks: this.marksOf(result), status: head.status },
+        (disclosure) => {
+          if (isWhole) exchange.send(this.annotated(answer, result, disclosure), disclosure);
+          else if (!live) {
+            reply.start(head.status, setWriteHeaders(head.headers, disclosure));
+            reply.write(answer.body.bytes);
+          }
+        },
+      );
+      return isWhole ? undefined : pump(call, reply);
     };
     return { result, finish };
-  }
-
-  private sendWhole(answer: Answer, result: Result, disclosure: Disclosure): void {
-    const whole = this.annotated(answer, result, disclosure);
-    setWriteHeaders(whole.headers, disclosure);
-    this.reply.send(whole);
   }
 
   /** Passes a stream's events on as they come, and the one that answers the write once that is stored. */
@@ -237,19 +235,19 @@ export class Forwarder {
       "sent" in heard ? lost(heard.cause, this.guardedWrite) : await operation.codec.learn?.(heard);
     const result = resultOf(heard, this.write, this.exchange, late);
 
-    const finish = (): Ending => {
+    const finish: Executed["finish"] = () => {
       if (late) return this.logLate(stream, head, result);
       stream.abort("the answer has come");
-      const disclosure = this.disclose(result.outcome);
-      const last = problem
-        ? operation.codec.refusal(problem, disclosure)
-        : this.annotated(heard as Answer, result, disclosure);
-      this.noteAnswer(marksOf(result, this.exchange.parsed?.conduct?.declined()));
-      const listener = stream.reply ?? reply;
-      if (listener !== reply) this.exchange.delivery.watch(listener);
-      listener.write(stream.lastEvent(last.body));
-      listener.end();
-      return { line: lineOfAttempt(this.attempt, result, disclosure, head.status, problem?.reason) };
+      const answered = { result, marks: this.marksOf(result), status: head.status, reason: problem?.reason };
+      this.exchange.answerAttempt(this.attempt, answered, (disclosure) => {
+        const last = problem
+          ? operation.codec.refusal(problem, disclosure)
+          : this.annotated(heard as Answer, result, disclosure);
+        const listener = stream.reply ?? reply;
+        if (listener !== reply) this.exchange.delivery.watch(listener);
+        listener.write(stream.lastEvent(last.body));
+        listener.end();
+      });
     };
     return { result, finish };
   }
@@ -285,19 +283,19 @@ export class Forwarder {
     this.begin(head, outcome);
     if (soFar.length > 0) this.reply.write(soFar);
     if (outcome !== "applied" || !beginsStream(soFar)) return;
-    this.noteAnswer(["answered"]);
+    this.exchange.delivery.answers(this.attempt.claim, this.route);
     this.exchange.delivery.streamBegan();
   }
 
-  private noteAnswer(marks: readonly Mark[]): void {
-    this.exchange.delivery.answers(this.attempt.claim, this.route, marks);
+  private marksOf(result: Result): Mark[] {
+    return marksOf(result, this.exchange.parsed?.conduct?.declined());
   }
 
   /** Sends the head of an answer that is passed on as it comes. */
   private begin({ status, headers }: Head, outcome: Outcome | undefined): void {
     // Without a length, the caller cannot take the answer for ended before the outcome is stored.
     const open = headers.without((name) => name === "content-length");
-    this.reply.start(status, setWriteHeaders(open, this.disclose(outcome)));
+    this.reply.start(status, setWriteHeaders(open, discloseAttempt(this.write, this.attempt, outcome)));
     this.reply.flush();
   }
 
@@ -307,41 +305,22 @@ export class Forwarder {
     return answer.rewritten(tellsId ? codec.withMintedId(answer, requestId, outcome) : undefined);
   }
 
-  private logLate(source: Pick<UpstreamCall, "abort">, { status }: Head, result: Result): Ending {
+  private logLate(source: Pick<UpstreamCall, "abort">, { status }: Head, result: Result): void {
     source.abort("nobody is waiting");
     const id = result.outcome === "applied" && result.id ? `, id ${result.id}` : "";
     this.exchange.log.info(
       `late answer for request ${this.attempt.requestId}: ${status}, ${result.outcome}${id}`,
     );
-    return {};
   }
 
-  private refuse(problem: Problem, outcome: Outcome): { line: Line } {
-    return refuse(this.exchange, problem, this.disclose(outcome), this.attempt.requestId);
-  }
-
-  private disclose(outcome: Outcome | undefined): Disclosure {
-    return discloseAttempt(this.write, this.attempt, outcome);
+  private refuse(problem: Problem, outcome: Outcome): void {
+    this.exchange.failAttempt(this.attempt, problem, outcome);
   }
 
   /** Undefined if a retry would meet no record of this attempt. */
   private get guardedWrite(): Write | undefined {
     return this.attempt.claim === undefined ? undefined : this.write;
   }
-}
-
-/** Answers with a problem. */
-export function refuse(
-  exchange: Exchange,
-  problem: Problem,
-  disclosure: Disclosure,
-  requestId?: string,
-  met?: Met,
-): { line: Line } {
-  const response = exchange.operation.codec.refusal(problem, disclosure, met);
-  setWriteHeaders(response.headers, disclosure);
-  exchange.channel.reply.send(response);
-  return { line: lineOfRefusal(problem, disclosure, requestId, response.status) };
 }
 
 /** Whether these are whole messages of a stream, or nothing yet, and not the first part of one slow document. */

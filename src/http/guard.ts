@@ -1,14 +1,12 @@
 import { SHUTTING_DOWN } from "../adapter/explain.ts";
-import { lineOfBug } from "../adapter/lines.ts";
+import type { RunEngine } from "../adapter/flow.ts";
 import { type Problem, Refusal, setting } from "../adapter/problem.ts";
-import { WriteSpan } from "../adapter/span.ts";
-import type { Execute } from "../engine/engine.ts";
-import { NO_OTHER_VIEWS, type OtherViews } from "../engine/write.ts";
+import { NO_OTHER_VIEWS, type OtherViews, type Write } from "../engine/write.ts";
 import { BufferedBody } from "./body/inspector.ts";
 import type { Channel, Request } from "./channel.ts";
-import { Enforcer } from "./enforce.ts";
-import { timelessKeyOf, withEvidence } from "./evidence.ts";
-import { type Ending, Exchange, type Executed, type HttpServices, type Mode } from "./exchange.ts";
+import { timelessKeyOf } from "./evidence.ts";
+import { Exchange, type HttpServices } from "./exchange.ts";
+import { forward } from "./forward.ts";
 import { Observer } from "./observe.ts";
 import { pass, sendUnchanged } from "./pass.ts";
 import { proberOf } from "./probe.ts";
@@ -19,7 +17,7 @@ const ANONYMOUS =
   "a write came without credentials, so its caller is known only by its address. " +
   "Callers behind one address count as one: see `caller` and `trustProxy` in docs/settings.md";
 
-const STORE_OF_ANOTHER_API: Problem = {
+const _STORE_OF_ANOTHER_API: Problem = {
   reason: "store_unavailable",
   detail: `The gateway's store may belong to another API, so nothing was sent. Try again later.${setting("api")}`,
   retryable: true,
@@ -28,20 +26,15 @@ const STORE_OF_ANOTHER_API: Problem = {
 /** The life of a request that may be a write. `docs/architecture.md` draws it. */
 export async function guard(deps: HttpServices, request: Request, channel: Channel): Promise<void> {
   const exchange = new Exchange(request, channel, deps);
-  let ending: Ending;
   try {
-    ending = await serve(deps, exchange);
-    if (ending.line?.mode === "observe")
-      ending = { ...ending, line: await withEvidence(ending.line, exchange) };
+    await serve(deps, exchange);
   } catch (error) {
-    exchange.end(lineOfBug(exchange));
+    exchange.endWithBug();
     throw error;
   }
-  if (ending.line) exchange.end(ending.line);
-  if (ending.rest) await ending.rest;
 }
 
-async function serve(deps: HttpServices, exchange: Exchange): Promise<Ending> {
+async function serve(deps: HttpServices, exchange: Exchange): Promise<void> {
   const { request, channel, protocol } = exchange;
   const streamed = protocol.parseHead?.(request);
   if (streamed) return pass(exchange, streamed, channel.sendAsItComes());
@@ -50,16 +43,16 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<Ending> {
   const observer = sent && protocol.onlyWrites ? new Observer(exchange, sent) : undefined;
 
   const parsed = orOversize(exchange, await parse(deps, exchange));
-  if (parsed === undefined) return { rest: observer?.relayed() };
+  if (parsed === undefined) return observer?.relayed();
   if (parsed.kind === "pass") {
-    if (observer) return observer.pass(parsed.rule);
+    if (observer) return observer.note("forwarded", parsed.rule);
     return pass(exchange, parsed, sent ?? sendUnchanged(exchange, parsed.route));
   }
   exchange.operation = parsed.operation ?? exchange.operation;
   if (parsed.kind === "respond") {
     const { response, line } = await parsed.answer();
     channel.reply.send(response);
-    return { line };
+    return line && exchange.end(line);
   }
 
   const { route } = parsed.operation;
@@ -67,14 +60,19 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<Ending> {
     parsed.kind === "write" ? deps.formerRoutes.routesOf(request.method, request.target, request.route) : [];
   const views = others.length > 0 ? await otherViewsOfRequest(deps, exchange, others) : NO_OTHER_VIEWS;
   if (sent) exchange.body = undefined;
-  const observes = route.mode !== "enforce";
-  const mode = observes
-    ? (observer ?? new Observer(exchange, sent ?? sendUnchanged(exchange, route)))
-    : new Enforcer(exchange);
-  if (parsed.kind === "refuse") return mode.refuse(parsed.problem);
-  if (channel.draining && !observes) return mode.refuse(SHUTTING_DOWN);
-  if (deps.formerRoutes.hasRival && !observes) return mode.refuse(STORE_OF_ANOTHER_API);
-  return await runWrite(deps, exchange, parsed, mode, views);
+  if (route.mode === "enforce") {
+    if (parsed.kind === "refuse") return exchange.refuse(parsed.problem);
+    if (channel.draining) return exchange.refuse(SHUTTING_DOWN);
+    const write = begin(deps, exchange, parsed, views);
+    return await exchange.enforce(runnerOf(deps, exchange, write, true), (attempt) =>
+      forward(exchange, write, attempt),
+    );
+  }
+  const relay = observer ?? new Observer(exchange, sent ?? sendUnchanged(exchange, route));
+  if (parsed.kind === "refuse") return relay.note(parsed.problem.reason);
+  const write = begin(deps, exchange, parsed, views);
+  await exchange.observe(runnerOf(deps, exchange, write, false), (judged) => relay.hear(write, judged));
+  await relay.relayed();
 }
 
 /** Undefined if the caller hangs up before the body ends. */
@@ -103,24 +101,31 @@ function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | un
   return { kind: "pass", route: parsed.operation.route, unguarded: true, outlivesCaller: true };
 }
 
-async function runWrite(
-  { engine, log, receipts }: HttpServices,
+function begin(
+  { log, receipts }: HttpServices,
   exchange: Exchange,
   parsed: ParsedWrite,
-  mode: Mode,
   views: OtherViews,
-): Promise<Ending> {
-  const { request, channel, delivery } = exchange;
+): Write {
+  const { request } = exchange;
   if (parsed.identity.anonymous && request.origin === undefined) log.warnOnce(ANONYMOUS);
   const write = writeOfRequest(request, exchange.arrivedAt, parsed, views, receipts.receiptFor(parsed));
   exchange.parsed = parsed;
-  exchange.write = write;
-  exchange.span = WriteSpan.start(parsed.operation, request.startedAt, request.headers);
-  const execute: Execute<Executed> = (attempt) => mode.execute(write, attempt);
-  const verdict = await (parsed.conduct
-    ? parsed.conduct.run(write, execute, channel, delivery, mode.probes)
-    : engine.run(write, execute, mode.probes ? proberOf(channel, parsed, log) : undefined));
-  if (verdict.kind !== "executed") return mode.stop(write, verdict);
-  if (verdict.value.result.outcome === "unknown") exchange.noteBecameUnknown?.();
-  return verdict.value.finish();
+  exchange.begin(write, request.startedAt, request.headers);
+  return write;
+}
+
+/** `mayProbe` is false for an observer, which sends the API nothing of its own. */
+function runnerOf(
+  { engine, log }: HttpServices,
+  exchange: Exchange,
+  write: Write,
+  mayProbe: boolean,
+): RunEngine {
+  const { channel, delivery } = exchange;
+  const parsed = exchange.parsed as ParsedWrite;
+  return (execute) =>
+    parsed.conduct
+      ? parsed.conduct.run(write, execute, channel, delivery, mayProbe)
+      : engine.run(write, execute, mayProbe ? proberOf(channel, parsed, log) : undefined);
 }

@@ -1,8 +1,6 @@
-import { lineOfObserved } from "../adapter/lines.ts";
-import type { Problem } from "../adapter/problem.ts";
+import type { Observed } from "../adapter/flow.ts";
 import { marksOf } from "../adapter/result.ts";
 import type { Refused } from "../engine/admission.ts";
-import type { LiveAttempt } from "../engine/lease.ts";
 import type { Failure } from "../engine/outcome.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
 import type { Attempt } from "../engine/rules/plan.ts";
@@ -10,7 +8,7 @@ import type { Write } from "../engine/write.ts";
 import type { Rule } from "../journal/line.ts";
 import type { Head, UpstreamCall } from "./channel.ts";
 import { locationOfId } from "./evidence.ts";
-import type { Ending, Exchange, Executed, Mode } from "./exchange.ts";
+import type { Exchange } from "./exchange.ts";
 import type { Answer } from "./message/answer.ts";
 import { HeaderList } from "./message/header-list.ts";
 import { failureAnswer, interruptAtLimit, pump, readAnswer } from "./relay.ts";
@@ -23,12 +21,8 @@ interface Relayed {
   readonly rest?: Promise<void>;
 }
 
-/**
- * `mode: observe`. The write has gone to the API untouched, and the engine says what it would have done. The
- * store ends up as if the route were enforced, so that turning it on later forgets nothing.
- */
-export class Observer implements Mode {
-  readonly probes = false;
+/** Passes the API's answer to the caller untouched, and reads it on the way. It serves `mode: observe`. */
+export class Observer {
   private readonly exchange: Exchange;
   private readonly call: UpstreamCall;
   private readonly relaying: Promise<Relayed>;
@@ -41,45 +35,31 @@ export class Observer implements Mode {
     this.relaying.catch(() => undefined);
   }
 
+  /** Resolves when the whole answer has been passed on. */
   async relayed(): Promise<void> {
     await (await this.relaying).rest;
   }
 
-  refuse({ reason }: Problem): Promise<Ending> {
-    return this.note(reason, undefined);
-  }
-
-  /** Notes a request that enforcing would have let by without a claim. */
-  pass(rule: Rule | undefined): Promise<Ending> {
-    return this.note("forwarded", rule);
-  }
-
-  private async note(verdict: string, rule: Rule | undefined): Promise<Ending> {
-    const { heard, status, rest } = await this.relaying;
+  /** Journals a request that enforcing would have refused, or let by under `rule`, without asking the engine. */
+  async note(verdict: string, rule?: Rule): Promise<void> {
+    const { heard, status } = await this.relaying;
     const outcome = "sent" in heard ? outcomeOfFailure(heard).outcome : outcomeByStatus(heard, this.exchange);
-    return { line: { mode: "observe", verdict, status, rule, outcome: rule ? undefined : outcome }, rest };
+    await this.exchange.end({ mode: "observe", verdict, status, rule, outcome: rule ? undefined : outcome });
+    await this.relayed();
   }
 
-  execute(write: Write, attempt: LiveAttempt): Promise<Executed> {
-    return this.hear(write, attempt);
-  }
-
-  async stop(write: Write, verdict: Refused): Promise<Ending> {
-    return (await this.hear(write, verdict)).finish();
-  }
-
-  private async hear(write: Write, judged: Attempt | Refused): Promise<Executed> {
+  async hear(write: Write, judged: Attempt | Refused): Promise<Observed> {
     const { exchange } = this;
     const { operation, delivery } = exchange;
     if (isAppliedStream(await this.call.head, exchange))
       delivery.observes(judged, write.policy, ["answered"]);
-    const { heard, status, rest } = await this.relaying;
+    const { heard, status } = await this.relaying;
     if (!("sent" in heard)) await operation.codec.learn?.(heard);
     const result = resultOf(heard, write, exchange);
-    delivery.observes(judged, write.policy, marksOf(result, exchange.parsed?.conduct?.declined()));
-    const line = lineOfObserved(judged, result, "sent" in heard ? "network" : "upstream", status);
-    exchange.location = line.id && locationOfId(heard as Answer, line.id, write, exchange);
-    return { result, finish: () => ({ line, rest }) };
+    if (result.outcome === "applied" && result.id)
+      exchange.location = locationOfId(heard as Answer, result.id, write, operation);
+    const marks = marksOf(result, exchange.parsed?.conduct?.declined());
+    return { result, marks, layer: "sent" in heard ? "network" : "upstream", status };
   }
 }
 

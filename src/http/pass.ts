@@ -4,7 +4,7 @@ import { layerOf } from "../adapter/problem.ts";
 import { isSafe } from "../config/routes.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
 import type { UpstreamCall } from "./channel.ts";
-import type { Ending, Exchange } from "./exchange.ts";
+import type { Exchange } from "./exchange.ts";
 import { problemFor } from "./message/problem-page.ts";
 import type { Pass } from "./protocol.ts";
 import { HUNG_UP, pump, relayTimeout } from "./relay.ts";
@@ -24,7 +24,7 @@ export function sendUnchanged({ request, channel, body }: Exchange, route = requ
 }
 
 /** Relays the answer to a request that does not go through the engine. */
-export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): Promise<Ending> {
+export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): Promise<void> {
   const { request, channel } = exchange;
   const { reply, memory } = channel;
   const { rule, unguarded } = how;
@@ -33,16 +33,16 @@ export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): P
   if (how.reads || rule) exchange.breaker?.watchRead(call);
   if (!how.outlivesCaller) reply.onClose(() => call.abort(HUNG_UP));
   const [head] = await Promise.all([call.head, noted]);
-  if (how.relay && "status" in head && head.status === 200) return { rest: how.relay(call, head, channel) };
+  if (how.relay && "status" in head && head.status === 200) return how.relay(call, head, channel);
   // The answer may be a subscription, which must not hold on to the memory of writes.
   memory.close();
 
   const observes = request.route.mode === "observe";
   const marked = unguarded === true && !observes;
-  const lineOf = (line: Line): Line | undefined => {
-    if (!rule && !unguarded) return undefined;
+  const journal = async (line: Line): Promise<void> => {
     const mode = observes ? "observe" : marked ? "unguarded" : undefined;
-    return { ...line, rule, mode, outcome: rule ? undefined : line.outcome };
+    if (rule || unguarded)
+      await exchange.end({ ...line, rule, mode, outcome: rule ? undefined : line.outcome });
   };
   if ("sent" in head) {
     const problem = unguardedProblem(isSafe(request.method), head);
@@ -50,17 +50,15 @@ export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): P
     if (marked) response.headers.set("Write-Unguarded", "true");
     reply.send(response);
     const { outcome } = outcomeOfFailure(head);
-    return {
-      line: lineOf({
-        verdict: problem.reason,
-        status: response.status,
-        layer: layerOf(problem.reason),
-        outcome,
-      }),
-    };
+    return journal({
+      verdict: problem.reason,
+      status: response.status,
+      layer: layerOf(problem.reason),
+      outcome,
+    });
   }
   const { status, headers } = head;
   reply.start(status, marked ? headers.set("Write-Unguarded", "true") : headers);
   const outcome = outcomeByStatus(head, exchange);
-  return { line: lineOf({ verdict: "forwarded", status, outcome }), rest: pump(call, reply) };
+  await Promise.all([pump(call, reply), journal({ verdict: "forwarded", status, outcome })]);
 }

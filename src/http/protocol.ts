@@ -1,6 +1,6 @@
+import type { Met, Replay } from "../adapter/flow.ts";
 import type { Intent, Operation } from "../adapter/intent.ts";
 import type { Line } from "../adapter/lines.ts";
-import type { Met, Replay } from "../adapter/met.ts";
 import { type Problem, Refusal } from "../adapter/problem.ts";
 import type { Reading } from "../adapter/result.ts";
 import type { Route } from "../config/routes.ts";

@@ -1,6 +1,6 @@
 import type { Dialect } from "../adapter/explain.ts";
+import type { Met, Replay } from "../adapter/flow.ts";
 import type { Intent } from "../adapter/intent.ts";
-import type { Met, Replay } from "../adapter/met.ts";
 import type { Problem } from "../adapter/problem.ts";
 import { open } from "../adapter/seal.ts";
 import type { Outcome } from "../engine/outcome.ts";

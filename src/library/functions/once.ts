@@ -2,33 +2,30 @@ import { randomUUID } from "node:crypto";
 import { once as emitted } from "node:events";
 import { orProblem } from "../../adapter/content.ts";
 import type { Dialect } from "../../adapter/explain.ts";
-import { explain, explainFailure, SHUTTING_DOWN } from "../../adapter/explain.ts";
+import { explainFailure, SHUTTING_DOWN } from "../../adapter/explain.ts";
 import { MAX_OWN_TIMEOUT } from "../../adapter/finding.ts";
-import type { Intent, Operation } from "../../adapter/intent.ts";
-import type { Line } from "../../adapter/lines.ts";
 import {
-  entryFor,
-  evidenceOf,
-  lineOfAttempt,
-  lineOfObserved,
-  lineOfRefusal,
-  lineOfReplay,
-  withMet,
-} from "../../adapter/lines.ts";
+  type Answered,
+  type Executed,
+  Flow,
+  type Observed,
+  type Replay,
+  type RunEngine,
+} from "../../adapter/flow.ts";
+import type { Intent } from "../../adapter/intent.ts";
+import { lineIfSentAnyway, type Source } from "../../adapter/lines.ts";
 import { textOf } from "../../adapter/payload.ts";
 import type { Problem } from "../../adapter/problem.ts";
-import { resultOfJson, usualIdIn } from "../../adapter/result.ts";
+import { marksOf, resultOfJson, usualIdIn } from "../../adapter/result.ts";
 import { open, standInFor } from "../../adapter/seal.ts";
 import type { Services } from "../../adapter/services.ts";
-import { WriteSpan } from "../../adapter/span.ts";
 import type { Route } from "../../config/routes.ts";
-import type { Refused } from "../../engine/admission.ts";
+import type { Recipient } from "../../engine/delivery.ts";
 import { unguardedAttempt } from "../../engine/engine.ts";
 import type { LiveAttempt } from "../../engine/lease.ts";
 import type { ProbeResult, Result } from "../../engine/outcome.ts";
 import { HELD_UP, NOT_APPLIED, REFUSED } from "../../engine/outcome.ts";
-import { notesAnswers } from "../../engine/rules/answered.ts";
-import { discloseAttempt, discloseDuplicate, discloseNothing } from "../../engine/rules/disclose.ts";
+import type { Disclosure } from "../../engine/rules/disclose.ts";
 import { effectKeyFrom } from "../../engine/rules/effect-key.ts";
 import type { Attempt, Duplicate } from "../../engine/rules/plan.ts";
 import type { StoredWrite } from "../../engine/rules/snapshot.ts";
@@ -64,115 +61,152 @@ export interface Completed {
   readonly replay?: { readonly json: string; readonly by: Duplicate["by"] };
 }
 
-/** One call of `once`. It puts the function to the engine, and turns the verdict into a value or an error. */
-export class Once {
+/** A function's caller cannot leave, and has its answer as soon as the call says so. */
+class WaitingCaller implements Recipient {
+  readonly closed = false;
+  deliver: () => void = () => undefined;
+
+  onClose(): void {
+    // The caller never leaves, so the listener would never run.
+  }
+
+  onDelivered(listener: () => void): void {
+    this.deliver = listener;
+  }
+}
+
+/** The flow of one call of `once`, which ends in a value or an error. */
+export class Once extends Flow {
   private readonly startedAt = performance.now();
   private readonly services: Services;
   private readonly writes: FunctionWrites;
   private readonly call: FunctionCall;
   private readonly work: Work<unknown>;
   private readonly route: Route;
-  private span: WriteSpan | undefined;
+  private readonly caller: WaitingCaller;
+  private intent: Intent | undefined;
+  private ending: Completed | { readonly error: unknown } | undefined;
 
   constructor(services: Services, writes: FunctionWrites, call: FunctionCall, work: Work<unknown>) {
+    const caller = new WaitingCaller();
+    const route = writes.routeOf(call);
+    super(services, caller, { name: call.operation, route });
     this.services = services;
     this.writes = writes;
     this.call = call;
     this.work = work;
-    this.route = writes.routeOf(call);
+    this.route = route;
+    this.caller = caller;
   }
 
   async run(draining: boolean): Promise<Completed> {
-    const { call, route } = this;
+    await this.serve(draining);
+    const ending = this.ending as NonNullable<Once["ending"]>;
+    if ("error" in ending) throw ending.error;
+    // A call in a transaction notes its answer there, and not in the store.
+    if (!this.call.transaction) this.caller.deliver();
+    return ending;
+  }
+
+  protected get dialect(): Dialect {
+    return FUNCTIONS;
+  }
+
+  protected sendRefusal(problem: Problem, { requestId }: Disclosure): Answered {
+    this.ending = { error: new WriteRefused(problem, requestId) };
+    return {};
+  }
+
+  protected sendReplay({ verdict: { first, by } }: Replay): Answered | undefined {
+    const json = storedJson(first, this.intent as Intent);
+    if (json === undefined) return undefined;
+    this.ending = { value: json === "" ? undefined : JSON.parse(json), replay: { json, by } };
+    return {};
+  }
+
+  protected source(): Source {
+    const { startedAt, write, call, route } = this;
+    const { caller } = write ?? identityOf(call, route);
+    return {
+      startedAt,
+      process: `pid:${process.pid}`,
+      caller,
+      resource: write?.shownResource ?? targetOf(call.operation),
+    };
+  }
+
+  private async serve(draining: boolean): Promise<void> {
+    const { call, route, services } = this;
+    const { transaction, check } = call;
     // An observer would store a write that may yet be rolled back.
-    if (route.mode === "off" || (route.mode === "observe" && call.transaction))
-      return resultOf(await this.callWork());
+    if (route.mode === "off" || (route.mode === "observe" && transaction)) {
+      this.ending = await this.callWork();
+      return;
+    }
     const intent =
       draining && route.mode === "enforce"
         ? SHUTTING_DOWN
         : orProblem(() => this.writes.intentOf(call, route));
-    if ("reason" in intent) return this.unguarded(intent);
-    const write = this.writes.writeOf(call, intent);
-    this.span = WriteSpan.start(intent.operation, this.startedAt);
-    return route.mode === "observe" ? this.observe(intent, write) : await this.enforce(intent, write);
+    if ("reason" in intent) return this.withoutEngine(intent);
+    const write = this.writes.writeOf(call, intent, this.arrivedAt);
+    this.intent = intent;
+    this.operation = intent.operation;
+    this.begin(write, this.startedAt);
+
+    if (route.mode === "observe") {
+      const observed = this.runObserved(write, intent);
+      return this.observe(
+        (execute) => services.engine.run(write, execute),
+        () => observed,
+      );
+    }
+    const run: RunEngine = (execute) =>
+      transaction
+        ? runInTransaction(services.transactionOn(transaction), write, randomUUID(), execute)
+        : services.engine.run(write, execute, check && (() => this.check(intent)));
+    return await this.enforce(run, (attempt) => this.execute(attempt, intent));
   }
 
-  private async enforce(intent: Intent, write: Write): Promise<Completed> {
-    const execute = async (attempt: LiveAttempt): Promise<Done & { attempt: Attempt }> => {
-      if (!attempt.maySend()) {
-        const error = new WriteRefused(
-          explainFailure({ sent: false, cause: HELD_UP }, write),
-          attempt.requestId,
-        );
-        return { result: NOT_APPLIED, ran: { error, didNothing: true }, attempt };
-      }
-      const { result, ran } = this.judge(await this.callWork(attempt), intent);
-      return { result: result.outcome === "not-applied" ? REFUSED : result, ran, attempt };
+  private async execute(attempt: LiveAttempt, intent: Intent): Promise<Executed> {
+    const { result, ran } = attempt.maySend()
+      ? this.judge(await this.callWork(attempt), intent)
+      : this.heldUp(attempt);
+    const finish = (): void => {
+      // In a transaction, a call that did not succeed has been rolled back.
+      const final = this.call.transaction && result.outcome !== "applied" ? NOT_APPLIED : result;
+      this.answerAttempt(attempt, { result: final, marks: marksOf(final) }, () => {
+        this.ending = ran;
+      });
     };
-    const { engine } = this.services;
-    const { transaction, check } = this.call;
-    const verdict = await (transaction
-      ? runInTransaction(this.services.transactionOn(transaction), write, randomUUID(), execute)
-      : engine.run(write, execute, check && (() => this.check(intent))));
-    if (verdict.kind !== "executed") return this.stop(verdict, intent, write);
-    const { ran, attempt } = verdict.value;
-    // In a transaction, a call that did not succeed has been rolled back.
-    const result =
-      transaction && verdict.value.result.outcome !== "applied" ? NOT_APPLIED : verdict.value.result;
-    if (result.outcome === "applied") this.noteAnswer(attempt.claim);
-    this.journal(
-      lineOfAttempt(attempt, result, discloseAttempt(write, attempt, result.outcome)),
-      intent.operation,
-      write,
-    );
-    return resultOf(ran);
+    return { result, finish };
   }
 
-  private stop(verdict: Refused, intent: Intent, write: Write): Completed {
-    const met = "first" in verdict ? verdict : undefined;
-    const json = met?.kind === "replay" ? storedJson(met.first, intent) : undefined;
-    if (met && json !== undefined) {
-      this.noteAnswer(met.first.record.claim);
-      this.journal(lineOfReplay(met), intent.operation, write);
-      return { value: json === "" ? undefined : JSON.parse(json), replay: { json, by: met.by } };
-    }
-    const problem = explain(write, verdict, FUNCTIONS);
-    const disclosure = met ? discloseDuplicate(write, met) : discloseNothing(write);
-    const line = lineOfRefusal(problem, disclosure, met?.first.record.requestId);
-    this.journal(withMet(line, verdict), intent.operation, write);
-    throw new WriteRefused(problem, disclosure.requestId);
+  /** The process stood still until its claim had run out, so the function is not called. */
+  private heldUp({ requestId }: Attempt): Done {
+    const error = new WriteRefused(explainFailure({ sent: false, cause: HELD_UP }, this.write), requestId);
+    return { result: NOT_APPLIED, ran: { error, didNothing: true } };
   }
 
-  /** The function runs whatever the engine says, and the journal notes what that would have done. */
-  private async observe(intent: Intent, write: Write): Promise<Completed> {
-    const { engine } = this.services;
-    const running = this.callWork(unguardedAttempt(write)).then((ran) => this.judge(ran, intent));
-    const verdict = await engine.run(write, async (attempt) => ({ ...(await running), attempt }));
-    const { result, ran } = await running;
-    const judged = verdict.kind === "executed" ? verdict.value.attempt : verdict;
-    if (result.outcome === "applied" && verdict.kind === "executed")
-      this.noteAnswer(verdict.value.attempt.claim);
-    const line = lineOfObserved(judged, result, "upstream");
-    const answered = { outcome: async () => engine.now() };
-    const evidence = await evidenceOf(line, { write }, write.arrivedAt, answered);
-    this.journal({ ...line, evidence }, intent.operation, write);
-    return resultOf(ran);
+  /** Calls the function without waiting for the engine. */
+  private async runObserved(write: Write, intent: Intent): Promise<Observed> {
+    const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
+    this.ending = ran;
+    this.caller.deliver();
+    // An observed function is never retried under its first key, so its refusal need not be remembered.
+    return {
+      result: result.outcome === "not-applied" ? NOT_APPLIED : result,
+      marks: marksOf(result),
+      layer: "upstream",
+    };
   }
 
-  /** Deals with a call that cannot be put to the engine. */
-  private async unguarded(problem: Problem): Promise<Completed> {
-    const { route } = this;
-    const operation = { name: this.call.operation, route };
-    const isForwarded = problem.reason === "body_too_large" && route.onOversize === "forward";
-    if (route.mode === "enforce" && !isForwarded) {
-      this.journal(lineOfRefusal(problem, {}), operation);
-      throw new WriteRefused(problem);
-    }
+  /** Deals with a call that cannot be put to the engine: it is refused, or else run unguarded. */
+  private async withoutEngine(problem: Problem): Promise<void> {
+    const line = lineIfSentAnyway(problem, this.route);
+    if (line === undefined) return this.refuse(problem);
     const ran = await this.callWork();
-    const mode = route.mode === "enforce" ? "unguarded" : "observe";
-    const outcome = "value" in ran ? "applied" : failureOf(ran).outcome;
-    this.journal({ verdict: isForwarded ? "forwarded" : problem.reason, outcome, mode }, operation);
-    return resultOf(ran);
+    this.ending = ran;
+    return this.end({ ...line, outcome: "value" in ran ? "applied" : failureOf(ran).outcome });
   }
 
   private async callWork(attempt?: LiveAttempt): Promise<Ran> {
@@ -215,7 +249,10 @@ export class Once {
       this.services.log,
       false,
     );
-    return { result, ran: text === undefined ? ran : { value: json?.value } };
+    return {
+      result: result.outcome === "not-applied" ? REFUSED : result,
+      ran: text === undefined ? ran : { value: json?.value },
+    };
   }
 
   private async check(intent: Intent): Promise<ProbeResult> {
@@ -237,38 +274,10 @@ export class Once {
       return { saw: "nothing" };
     }
   }
-
-  /** A function's caller always gets its value. */
-  private noteAnswer(claim: string | undefined): void {
-    if (claim !== undefined && !this.call.transaction && notesAnswers(this.route))
-      this.services.engine.mark(claim, this.route, "answered");
-  }
-
-  private journal(line: Line, operation: Operation, write?: Write): void {
-    const { journal } = this.services;
-    this.span?.end(line);
-    if (!journal.isRead) return;
-    const { caller } = write ?? identityOf(this.call, this.route);
-    const resource = write?.shownResource ?? targetOf(operation.name);
-    const source = {
-      startedAt: this.startedAt,
-      process: `pid:${process.pid}`,
-      caller,
-      operation,
-      write,
-      resource,
-    };
-    journal.add(entryFor(line, source, journal));
-  }
-}
-
-function resultOf(ran: Ran): Completed {
-  if ("error" in ran) throw ran.error;
-  return { value: ran.value };
 }
 
 function failureOf({ didNothing }: { didNothing: boolean }): Result {
-  return didNothing ? NOT_APPLIED : THREW;
+  return didNothing ? REFUSED : THREW;
 }
 
 /** Whether the value of a `check` says that it found nothing. */

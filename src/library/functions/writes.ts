@@ -62,9 +62,8 @@ export class FunctionWrites {
   }
 
   /** The write, and how gateways with other settings, or an earlier release, have keyed it. */
-  writeOf(call: FunctionCall, intent: Intent): Write {
-    const { engine, formerRoutes } = this.services;
-    const arrivedAt = engine.now();
+  writeOf(call: FunctionCall, intent: Intent, arrivedAt: Ms): Write {
+    const { formerRoutes } = this.services;
     const writeFor = (each: Intent, views?: OtherViews): Write =>
       writeOf(each, { operation: "POST", arrivedAt, rules: each.operation.route.rules }, views);
     const target = targetOf(call.operation);

@@ -1,4 +1,4 @@
-import type { Met, Replay } from "../../adapter/met.ts";
+import type { Met, Replay } from "../../adapter/flow.ts";
 import type { Problem } from "../../adapter/problem.ts";
 import type { Route } from "../../config/routes.ts";
 import type { Outcome } from "../../engine/outcome.ts";

@@ -1,21 +1,20 @@
+import type { Dialect } from "../../adapter/explain.ts";
 import { SHUTTING_DOWN } from "../../adapter/explain.ts";
-import type { Intent, Operation } from "../../adapter/intent.ts";
+import { type Answered, Flow, type Met, type Replay, type RunEngine } from "../../adapter/flow.ts";
+import type { Intent } from "../../adapter/intent.ts";
 import { otherViewsOf, writeOf } from "../../adapter/intent.ts";
-import type { Line } from "../../adapter/lines.ts";
-import { entryFor, evidenceOf, lineOfBug, lineOfRefusal } from "../../adapter/lines.ts";
+import { lineIfSentAnyway, type Source } from "../../adapter/lines.ts";
 import type { Problem } from "../../adapter/problem.ts";
 import { Refusal } from "../../adapter/problem.ts";
 import type { Services } from "../../adapter/services.ts";
-import { WriteSpan } from "../../adapter/span.ts";
 import type { Route } from "../../config/routes.ts";
-import { Delivery } from "../../engine/delivery.ts";
 import type { Failure } from "../../engine/outcome.ts";
 import { CANCELLED, outcomeOfFailure } from "../../engine/outcome.ts";
-import type { Ms } from "../../engine/policy.ts";
+import type { Disclosure } from "../../engine/rules/disclose.ts";
 import type { Identity, OtherViews, Write } from "../../engine/write.ts";
 import { JsonDocument } from "../../json/document.ts";
 import type { ToolAnswers } from "../answers.ts";
-import { errorResponse } from "../answers.ts";
+import { errorResponse, MCP } from "../answers.ts";
 import type { Passing } from "../client.ts";
 import type { Dispatcher, Step } from "../dispatcher.ts";
 import { StdioCall } from "./call.ts";
@@ -33,62 +32,86 @@ export interface StdioServices extends Services {
 }
 
 /** Handles one message from the host: reads it, passes, guards or answers it, and writes its line in the journal. */
-export class StdioGuard {
+export class StdioGuard extends Flow {
   private readonly services: StdioServices;
   private readonly turn: Turn;
   private readonly route: Route;
-  private readonly arrivedAt: Ms;
-  private readonly delivery: Delivery;
-  private operation: Operation;
-  private write: Write | undefined;
-  private span: WriteSpan | undefined;
+  /** Words the responses, once the message is known to be a tool call. */
+  private answers: ToolAnswers | undefined;
   /** An observer holds nothing back, so its message is on its way while it is read. */
   private sent: Sent | undefined;
 
   constructor(services: StdioServices, turn: Turn) {
+    const route = services.routes.unmatched("POST");
+    super(services, turn, { name: "POST", route });
     this.services = services;
     this.turn = turn;
-    this.route = services.routes.unmatched("POST");
-    this.arrivedAt = services.engine.now();
-    this.delivery = new Delivery(services.engine, turn);
-    this.operation = { name: "POST", route: this.route };
+    this.route = route;
   }
 
   async run(draining: boolean): Promise<void> {
     try {
-      const line = await this.serve(draining);
-      const isObserved = line?.mode === "observe";
-      const { write, arrivedAt, delivery } = this;
-      const evidence = isObserved ? await evidenceOf(line, { write }, arrivedAt, delivery) : undefined;
-      if (line) this.journal({ ...line, evidence });
+      await this.serve(draining);
     } catch (error) {
-      this.journal(lineOfBug({ operation: this.operation, write: this.write }));
+      this.endWithBug();
       throw error;
     }
   }
 
-  private async serve(draining: boolean): Promise<Line | undefined> {
-    const { services, turn, route } = this;
+  protected get dialect(): Dialect {
+    return MCP;
+  }
+
+  protected sendRefusal(problem: Problem, disclosure: Disclosure, met?: Met): Answered {
+    const { kind, id } = this.turn.envelope;
+    // A notification gets no response, but a line that cannot be read may have been a request.
+    const isAwaited = this.write || kind === "request" || /^invalid_|^body_too_deep$/.test(problem.reason);
+    this.turn.answer(
+      isAwaited ? (this.answers?.refusal(problem, disclosure, met) ?? errorResponse(problem, id)) : undefined,
+    );
+    return {};
+  }
+
+  protected sendReplay(replay: Replay): Answered | undefined {
+    const text = this.answers?.replay(replay);
+    if (!text) return undefined;
+    this.turn.answer(text);
+    return {};
+  }
+
+  protected source(): Source {
+    const { caller } = identityOf(this.services.host, this.operation.route);
+    return { startedAt: this.turn.startedAt, process: `stdio:${process.ppid}`, caller, resource: "/" };
+  }
+
+  private async serve(draining: boolean): Promise<void> {
+    const { services, turn, route, delivery } = this;
     if (route.mode === "observe") this.sent = turn.forward();
     const step = await this.read(route);
-    if (step.kind === "ignore") return undefined;
-    if (step.kind === "respond") return void turn.answer(step.text);
-    if (step.kind === "pass") return void (await this.pass(step));
+    if (step.kind === "ignore") return;
+    if (step.kind === "respond") return turn.answer(step.text);
+    if (step.kind === "pass") return this.pass(step);
     this.operation = step.kind === "write" ? step.call.intent.operation : step.operation;
-    if (step.kind === "refuse") return this.refuse(step.problem, step.answers);
     if (step.kind === "allow") {
       const { text, line } = await step.answer();
       turn.answer(text);
-      return line;
+      return this.end(line);
     }
+    this.answers = step.kind === "write" ? step.call.answers : step.answers;
+    if (step.kind === "refuse") return this.withoutEngine(step.problem);
 
+    const { call } = step;
     const observes = this.operation.route.mode !== "enforce";
-    if (draining && !observes) return this.refuse(SHUTTING_DOWN, step.call.answers);
+    if (draining && !observes) return this.refuse(SHUTTING_DOWN);
     const relayed = observes ? this.relay() : undefined;
-    this.write = this.writeOf(step.call.intent, route, await this.otherViews());
-    this.span = WriteSpan.start(this.operation, turn.startedAt);
-    const call = new StdioCall(step.call, this.write, turn, this.delivery, services.log);
-    return relayed ? call.observe(relayed) : call.enforce(services.server, (line) => this.journal(line));
+    const write = this.writeOf(call.intent, route, await this.otherViews());
+    this.begin(write, turn.startedAt);
+    const transport = new StdioCall(call, this, turn, services.log);
+    const asking = relayed ? undefined : { ask: transport.askerOf(services.server) };
+    const run: RunEngine = (execute) => call.run(write, execute, delivery, asking);
+    return relayed
+      ? this.observe(run, () => transport.hear(relayed))
+      : this.enforce(run, (attempt) => transport.send(attempt));
   }
 
   private async read(route: Route, callerRule = route): Promise<Step> {
@@ -137,38 +160,11 @@ export class StdioGuard {
     return heard;
   }
 
-  private async refuse(problem: Problem, answers: ToolAnswers | undefined): Promise<Line> {
-    const { mode, onOversize } = this.operation.route;
-    const isForwarded = problem.reason === "body_too_large" && onOversize === "forward";
-    if (mode !== "enforce" || isForwarded) {
-      const heard = await this.relay();
-      const outcome = "sent" in heard ? outcomeOfFailure(heard).outcome : "applied";
-      return {
-        verdict: isForwarded ? "forwarded" : problem.reason,
-        outcome,
-        mode: mode === "enforce" ? "unguarded" : "observe",
-      };
-    }
-    const { kind, id } = this.turn.envelope;
-    // A notification gets no response, but a line that cannot be read may have been a request.
-    const isAwaited = kind === "request" || /^invalid_|^body_too_deep$/.test(problem.reason);
-    this.turn.answer(isAwaited ? (answers?.refusal(problem, {}) ?? errorResponse(problem, id)) : undefined);
-    return lineOfRefusal(problem, {});
-  }
-
-  private journal(line: Line): void {
-    const { journal, host } = this.services;
-    this.span?.end(line);
-    const { operation, write } = this;
-    const { caller } = identityOf(host, operation.route);
-    const source = {
-      startedAt: this.turn.startedAt,
-      process: `stdio:${process.ppid}`,
-      caller,
-      operation,
-      write,
-      resource: "/",
-    };
-    journal.add(entryFor(line, source, journal));
+  /** Deals with a message that cannot be put to the engine: it is refused, or else passed on unguarded. */
+  private async withoutEngine(problem: Problem): Promise<void> {
+    const line = lineIfSentAnyway(problem, this.operation.route);
+    if (line === undefined) return this.refuse(problem);
+    const heard = await this.relay();
+    return this.end({ ...line, outcome: "sent" in heard ? outcomeOfFailure(heard).outcome : "applied" });
   }
 }

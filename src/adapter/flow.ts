@@ -1,0 +1,212 @@
+import type { Refused } from "../engine/admission.ts";
+import { Delivery, type Recipient } from "../engine/delivery.ts";
+import type { Execute, Verdict } from "../engine/engine.ts";
+import type { LiveAttempt } from "../engine/lease.ts";
+import type { Layer, Outcome, Result } from "../engine/outcome.ts";
+import type { Ms } from "../engine/policy.ts";
+import type { Applied } from "../engine/record.ts";
+import type { Mark } from "../engine/rules/answered.ts";
+import {
+  type Disclosure,
+  discloseAttempt,
+  discloseDuplicate,
+  discloseNothing,
+} from "../engine/rules/disclose.ts";
+import type { Attempt, Duplicate } from "../engine/rules/plan.ts";
+import type { Write } from "../engine/write.ts";
+import type { Evidence, JournalEntry } from "../journal/line.ts";
+import { type Dialect, explain } from "./explain.ts";
+import type { Operation } from "./intent.ts";
+import {
+  entryFor,
+  evidenceOf,
+  type Line,
+  lineOfAttempt,
+  lineOfBug,
+  lineOfObserved,
+  lineOfRefusal,
+  lineOfReplay,
+  type Source,
+  withMet,
+} from "./lines.ts";
+import type { Problem } from "./problem.ts";
+import type { Services } from "./services.ts";
+import { type CallersHeaders, WriteSpan } from "./span.ts";
+
+/** Puts the write to the engine. A way in may add a probe, a transaction or its own bookkeeping. */
+export type RunEngine = <Value>(execute: Execute<Value>) => Promise<Verdict<Value>>;
+
+/** An attempt that has ended, and whose result is about to be stored. */
+export interface Executed {
+  readonly result: Result;
+  /** Answers the caller. It is called once the result is stored, because a caller who has its answer may retry at once. */
+  finish(): Promise<void> | void;
+}
+
+/** What an observer has seen of the answer to a write that it did not hold back. */
+export interface Observed {
+  readonly result: Result;
+  readonly marks: readonly Mark[];
+  readonly layer: Layer;
+  readonly status?: number;
+}
+
+/** A request that has met an earlier write of its own caller's. */
+export interface Met {
+  readonly write: Write;
+  readonly verdict: Duplicate;
+  readonly delivery: Delivery;
+}
+
+/** Such a request, if it is to get the earlier write's answer. */
+export interface Replay extends Met {
+  readonly record: Applied;
+  /** The first write's request id, if the gateway minted it and this caller may learn it. */
+  readonly mintedId: string | undefined;
+}
+
+/** What the journal notes of an answer that has been sent. Only HTTP has a status. */
+export interface Answered {
+  readonly status?: number;
+}
+
+/**
+ * One request, from its arrival to its line in the journal. Replaying, refusing, observing and journalling happen here,
+ * the same for every way in. A way in extends this class, and fills in how its caller is spoken to.
+ */
+export abstract class Flow<Asked extends Operation = Operation> {
+  /** When the request arrived, on the store's clock. */
+  readonly arrivedAt: Ms;
+  readonly delivery: Delivery;
+  /** What the request asks for, as far as it has been read. */
+  operation: Asked;
+  /** These two are set once the request has turned out to be a write. */
+  write: Write | undefined;
+  span: WriteSpan | undefined;
+  private readonly journal: Services["journal"];
+  private hasEnded = false;
+  /** The journal's entry, if the caller was told of a timeout while the write went on. */
+  private timeoutEntry: JournalEntry | undefined;
+
+  constructor({ engine, journal }: Services, recipient: Recipient, operation: Asked) {
+    this.arrivedAt = engine.now();
+    this.delivery = new Delivery(engine, recipient);
+    this.journal = journal;
+    this.operation = operation;
+  }
+
+  /** The words in which a refusal tells this way in's caller how to go on. */
+  protected abstract get dialect(): Dialect;
+
+  protected abstract sendRefusal(problem: Problem, disclosure: Disclosure, met?: Met): Answered;
+
+  /** Returns undefined, and sends nothing, if the stored answer cannot serve this request. */
+  protected abstract sendReplay(replay: Replay, disclosure: Disclosure): Answered | undefined;
+
+  /** Returns what the journal says of the request itself. */
+  protected abstract source(): Source;
+
+  /** Returns what this way in can add to the evidence in an observed request's line. */
+  protected ownEvidence(): Partial<Evidence> {
+    return {};
+  }
+
+  /** The request is this write. `startedAt` is on the clock of `performance.now`. */
+  begin(write: Write, startedAt: Ms, headers?: CallersHeaders): void {
+    this.write = write;
+    this.span = WriteSpan.start(this.operation, startedAt, headers);
+  }
+
+  /** `mode: enforce`. The write is sent only if the engine allows it, and is otherwise replayed or refused. */
+  async enforce(run: RunEngine, send: (attempt: LiveAttempt) => Promise<Executed>): Promise<void> {
+    const verdict = await run(send);
+    if (verdict.kind !== "executed") return this.record(withMet(this.stop(verdict), verdict));
+    if (this.timeoutEntry && verdict.value.result.outcome === "unknown")
+      this.journal.noteBecameUnknown(this.timeoutEntry);
+    return verdict.value.finish();
+  }
+
+  /**
+   * `mode: observe`. The write has been sent already, and the journal notes what the engine would have done. The store
+   * ends up as if the route were enforced, so that turning it on later forgets nothing.
+   */
+  async observe(run: RunEngine, hear: (judged: Attempt | Refused) => Promise<Observed>): Promise<void> {
+    const note = async (judged: Attempt | Refused): Promise<{ result: Result; line: Line }> => {
+      const { result, marks, layer, status } = await hear(judged);
+      this.delivery.observes(judged, (this.write as Write).policy, marks);
+      return { result, line: lineOfObserved(judged, result, layer, status) };
+    };
+    const verdict = await run(note);
+    return this.end((verdict.kind === "executed" ? verdict.value : await note(verdict)).line);
+  }
+
+  /** Refuses a request that cannot be put to the engine. */
+  refuse(problem: Problem): void {
+    this.record(lineOfRefusal(problem, {}, undefined, this.sendRefusal(problem, {}).status));
+  }
+
+  /** Answers an attempt with a problem, because the API's own answer is missing or may not be passed on. */
+  failAttempt(attempt: Attempt, problem: Problem, outcome: Outcome): void {
+    const disclosure = discloseAttempt(this.write as Write, attempt, outcome);
+    const { status } = this.sendRefusal(problem, disclosure);
+    this.record(lineOfRefusal(problem, disclosure, attempt.requestId, status));
+  }
+
+  /** Has `send` pass the API's answer to an attempt on. The write gets `marks` once that answer has reached the caller. */
+  answerAttempt(
+    attempt: Attempt,
+    { result, marks, status, reason }: Omit<Observed, "layer"> & { readonly reason?: string },
+    send: (disclosure: Disclosure) => void,
+  ): void {
+    const disclosure = discloseAttempt(this.write as Write, attempt, result.outcome);
+    this.delivery.answers(attempt.claim, this.operation.route, marks);
+    send(disclosure);
+    this.record(lineOfAttempt(attempt, result, disclosure, status, reason));
+  }
+
+  /** Journals a request that has been answered in some other way. An observed one waits to learn whether its answer arrived. */
+  async end(line: Line): Promise<void> {
+    if (line.mode !== "observe") return this.record(line);
+    const evidence = await evidenceOf(line, this.write, this.arrivedAt, this.delivery);
+    this.record({ ...line, evidence: { ...evidence, ...this.ownEvidence() } });
+  }
+
+  /** Journals a request at which the gateway's own code has thrown. */
+  endWithBug(): void {
+    this.record(lineOfBug(this.operation, this.write));
+  }
+
+  /** Replays or refuses a write that the engine has not let through. */
+  private stop(verdict: Refused): Line {
+    const { delivery } = this;
+    const write = this.write as Write;
+    const met = "first" in verdict ? { write, verdict, delivery } : undefined;
+    const disclosure = met ? discloseDuplicate(write, met.verdict) : discloseNothing(write);
+    const record = met?.verdict.first.record;
+    if (met?.verdict.kind === "replay" && record?.state === "applied") {
+      const mintedId = record.minted ? disclosure.requestId : undefined;
+      const sent = this.sendReplay({ write, verdict: met.verdict, delivery, record, mintedId }, disclosure);
+      if (sent) {
+        delivery.replays(met.verdict, write.policy);
+        return lineOfReplay(met.verdict, sent.status);
+      }
+    }
+    const problem = explain(write, verdict, this.dialect);
+    // The journal gets the first write's id even if the caller may not.
+    const told = met?.verdict.withheld === "guest" ? { ...problem, id: undefined } : problem;
+    const { status } = this.sendRefusal(told, disclosure, met);
+    return lineOfRefusal(problem, disclosure, record?.requestId, status);
+  }
+
+  /** Writes the request's one line. A caller that times out has its answer, and so its line, while the write goes on. */
+  private record(line: Line): void {
+    const { journal } = this;
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    this.span?.end(line);
+    if (!journal.isRead) return;
+    const entry = entryFor(line, this.source(), this.operation, this.write, journal);
+    journal.add(entry);
+    if (line.verdict === "upstream_timeout") this.timeoutEntry = entry;
+  }
+}
