@@ -32,8 +32,6 @@ export interface Reading {
   readonly deferred?: boolean;
 }
 
-export type Judged = NotKnownApplied | { readonly outcome: "applied" };
-
 const APPLIED = { outcome: "applied" } as const;
 
 /** Whether the body has one of these signs. */
@@ -45,7 +43,7 @@ export function shows({ json }: Reading, { pointers }: Signs): boolean {
   );
 }
 
-export function outcomeOfBody(inBody: BodyOutcome | undefined): Judged {
+export function outcomeOfBody(inBody: BodyOutcome | undefined): Result {
   if (inBody?.says === "never ran") return NOT_APPLIED;
   return inBody && "cause" in inBody
     ? { outcome: "unknown", layer: "upstream", cause: inBody.cause }
@@ -61,7 +59,7 @@ export function resultOfJson(
   lost: boolean,
 ): Result {
   const { route } = intent.operation;
-  const judged: Judged = shows(reading, route.doubtSigns)
+  const judged: Result = shows(reading, route.doubtSigns)
     ? { outcome: "unknown", layer: "upstream", cause: "mayBeApplied" }
     : shows(reading, route.refusalSigns)
       ? NOT_APPLIED

@@ -148,10 +148,10 @@ export class Admission implements Progress {
   /** A store that is full or locked takes no claim, but can still show that this is a duplicate. */
   private async withoutClaiming(failed: Claim, error: unknown): Round {
     const planned = await this.plan();
-    const { step } = planned;
-    const about = step.kind === "wait" ? step.on : planned.met;
-    if (step.kind !== "send" && about?.record.claim !== failed.facts.claim) return this.follow(planned);
-    this.suspect = step.kind === "send" && step.claim.resends !== undefined;
+    const { claim, decision, met } = planned;
+    const about = decision?.kind === "wait" ? decision.on : met;
+    if (decision && about?.record.claim !== failed.facts.claim) return this.follow(planned);
+    this.suspect = claim?.resends !== undefined;
     throw error;
   }
 
@@ -172,14 +172,14 @@ export class Admission implements Progress {
   }
 
   private follow(planned: Plan): Round {
-    const { step, met } = planned;
+    const { claim, met } = planned;
     if (met?.record.state === "sending" && !this.graceSpent) {
       this.graceSpent = true;
       const now = this.deps.store.now();
       const until = Math.min(now + LAPSED_LEASE_GRACE, this.waitUntil);
       if (until > now) return this.wait({ kind: "wait", on: met, until });
     }
-    const contended = step.kind === "send" ? step.claim.contended : undefined;
+    const contended = claim?.contended;
     return contended === undefined ? this.carryOut(planned) : this.underLock(contended, planned);
   }
 
@@ -207,24 +207,24 @@ export class Admission implements Progress {
     return AGAIN;
   }
 
-  private carryOut({ step, met, alias }: Plan): Round {
+  private carryOut(planned: Plan): Round {
+    const { claim, decision, alias } = planned;
     if (alias) {
       const stored = this.deps.store.swap([alias], this.deadline);
-      return stored.then((conflict) => (conflict ? AGAIN : this.carryOut({ step, met, alias: undefined })));
+      return stored.then((conflict) => (conflict ? AGAIN : this.carryOut({ ...planned, alias: undefined })));
     }
-    switch (step.kind) {
-      case "send":
-        return this.claim(step.claim, this.deadline);
+    if (claim) return this.claim(claim, this.deadline);
+    switch (decision.kind) {
       case "wait":
-        return this.wait(step);
+        return this.wait(decision);
       case "probe":
-        return this.probe(step.first);
+        return this.probe(decision.first);
       case "confirm":
         return this.confirm();
       case "third_party_collision":
-        return Promise.resolve(step);
+        return Promise.resolve(decision);
       default:
-        return this.answer(step);
+        return this.answer(decision);
     }
   }
 

@@ -30,10 +30,10 @@ export type Result =
   | {
       readonly outcome: "applied";
       /** The API's id, as JSON text. */
-      readonly id: string | undefined;
+      readonly id?: string;
       /** The targets that the write has created, where its id does not show them. */
       readonly created?: readonly string[];
-      readonly response: KeptAnswer | undefined;
+      readonly response?: KeptAnswer;
       /** The caller can no longer be given this answer. */
       readonly lost?: boolean;
       /** The answer is only the handle of a task. */

@@ -67,12 +67,12 @@ function runInTurn<Value>(
   const lastEffect = lastEffectKeyOf(write);
   return transaction.withLock([write.key, write.contentIndex, write.idIndex, lastEffect], async () => {
     const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
-    const { step, alias } = await readUntilComplete(transaction, NO_DEADLINE, (snapshot) =>
+    const { claim, decision, alias } = await readUntilComplete(transaction, NO_DEADLINE, (snapshot) =>
       plan(write, snapshot, { waitUntil: 0 }, terms),
     );
     if (alias) await transaction.put([alias]);
-    // With no time to wait and nothing unknown, every other step is an answer.
-    if (step.kind !== "send") return { ...step, attempt: 2, now: transaction.now() } as Duplicate;
+    // With no time to wait and nothing unknown, every decision is an answer.
+    if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = await transaction.read([lastEffect], NO_DEADLINE);
     let isKeyUsed = false;
@@ -85,10 +85,10 @@ function runInTurn<Value>(
       const now = transaction.now();
       const next = { revision: token, value: JSON.stringify(token), expiresAt: now + EFFECT_MEMORY };
       const effect = isKeyUsed ? [{ key: lastEffect, expected: undefined, next }] : [];
-      return [...appliedChanges(step.claim, result, now), ...effect];
+      return [...appliedChanges(claim, result, now), ...effect];
     };
     const attempt = { ...unguardedAttempt(write), number: 1, claim: token, effectKey };
-    const value = await transaction.inSavepoint(step.claim.changes, () => execute(attempt), outcomeOf);
+    const value = await transaction.inSavepoint(claim.changes, () => execute(attempt), outcomeOf);
     return { kind: "executed", value };
   });
 }

@@ -1,7 +1,7 @@
-import type { Judged, Reading } from "../adapter/result.ts";
+import type { Reading } from "../adapter/result.ts";
 import { outcomeOfBody, shows } from "../adapter/result.ts";
 import type { OutcomeSigns } from "../config/routes.ts";
-import type { Outcome } from "../engine/outcome.ts";
+import type { Outcome, Result } from "../engine/outcome.ts";
 import { NOT_APPLIED } from "../engine/outcome.ts";
 import { outcomeOfRedirect, type Redirect } from "./rest/redirect.ts";
 
@@ -29,7 +29,7 @@ export function outcomeOfAnswer(
   redirect: Redirect | undefined,
   reading: Reading,
   signs: OutcomeSigns,
-): Judged {
+): Result {
   const { refusalSigns, doubtSigns } = signs;
   const doubt = { outcome: "unknown", layer: "upstream", cause: `status ${status}` } as const;
   if (doubtSigns.statuses.includes(status) || shows(reading, doubtSigns)) return doubt;

@@ -15,11 +15,6 @@ import {
 import type { ClaimTerms } from "./indexes.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-export interface Sending {
-  readonly kind: "send";
-  readonly claim: Claim;
-}
-
 /** One sending of a write. */
 export interface Attempt {
   /** Where the write's record lies. */
@@ -43,21 +38,23 @@ export interface Duplicate extends Answering {
   readonly now: Ms;
 }
 
-export type Step =
-  | Sending
-  | Answering
-  | Wait
-  | { readonly kind: "probe" | "confirm"; readonly first: StoredWrite }
-  | Collision;
-
-/** A decision, with the changes that it takes. */
-export interface Plan {
-  readonly step: Step;
+/** A decision, with the changes to the store that it takes. A plan to send the write has a claim in the place of its decision. */
+export type Plan = {
   /** The caller's own write, if the request met it. */
   readonly met: StoredWrite | undefined;
-  /** To be stored before the step is taken. */
+  /** A change that is to be stored before the rest is carried out. */
   readonly alias: Change | undefined;
-}
+} & (
+  | { readonly claim: Claim; readonly decision?: undefined }
+  | {
+      readonly claim?: undefined;
+      readonly decision:
+        | Answering
+        | Wait
+        | Collision
+        | { readonly kind: "probe" | "confirm"; readonly first: StoredWrite };
+    }
+);
 
 /** Undefined until the snapshot holds all that the plan depends on. */
 export function plan(
@@ -70,7 +67,7 @@ export function plan(
   const own = "first" in decision ? decision : undefined;
   const met = own?.first;
   const alias = own && planAlias(write, snapshot, own, terms.token);
-  if (decision.kind !== "forward" && decision.kind !== "resend") return { step: decision, met, alias };
+  if (decision.kind !== "forward" && decision.kind !== "resend") return { decision, met, alias };
   if (
     !snapshot.knows([
       write.contentIndex,
@@ -82,11 +79,7 @@ export function plan(
     ])
   )
     return undefined;
-  return {
-    step: { kind: "send", claim: planClaim(write, snapshot, terms, met) },
-    met,
-    alias,
-  };
+  return { claim: planClaim(write, snapshot, terms, met), met, alias };
 }
 
 /** Makes a new request id stand for the write that it was found to duplicate. */
