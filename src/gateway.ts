@@ -17,7 +17,7 @@ import { Log } from "./journal/log.ts";
 import { withHttp } from "./protocols.ts";
 import { Listener } from "./proxy/server.ts";
 import { ProxySettings } from "./proxy/settings.ts";
-import { adminFor, type Outputs, openServices, runtimeFor } from "./services.ts";
+import { adminFor, type Outputs, openServices, runtimeFor } from "./startup.ts";
 import { openStore } from "./store/open-store.ts";
 
 export interface Gateway {

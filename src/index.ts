@@ -1,7 +1,7 @@
 import { parseSettings, SettingsError } from "./config/parse.ts";
 import type { Settings } from "./config/schema.ts";
 import { type Gateway, startGateway } from "./gateway.ts";
-import type { Outputs } from "./services.ts";
+import type { Outputs } from "./startup.ts";
 
 export { StoreError } from "./engine/store-error.ts";
 export type { Gateway, Outputs, Settings };

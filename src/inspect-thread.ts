@@ -1,8 +1,8 @@
 import { parentPort } from "node:worker_threads";
-import type { Inspection } from "./adapter/content.ts";
-import { valueOfLazy } from "./adapter/content.ts";
-import { Refusal } from "./adapter/problem.ts";
-import type { Route } from "./config/routes.ts";
+import type { BasicSettings } from "./config/route.ts";
+import type { Inspection } from "./flow/content.ts";
+import { valueOfLazy } from "./flow/content.ts";
+import { ProblemError } from "./flow/problem.ts";
 import type { Inspect } from "./http/body/body.ts";
 import { type Job, type Report, requestIn } from "./http/body/messages.ts";
 import { inspectRest } from "./http/rest/inspect.ts";
@@ -10,7 +10,7 @@ import { inspectMcp } from "./mcp/http/inspect.ts";
 
 // The thread that inspects large bodies, one at a time.
 
-async function inspectorOf({ protocol }: Route): Promise<Inspect<Inspection>> {
+async function inspectorOf({ protocol }: BasicSettings): Promise<Inspect<Inspection>> {
   if (protocol === "graphql") return (await import("./graphql/inspect.ts")).inspectGraphql;
   return protocol === "mcp" ? inspectMcp : inspectRest;
 }
@@ -26,7 +26,7 @@ async function reportOn(job: Job): Promise<Report> {
       found: { ...found, content: { ...content, fields: valueOfLazy(fields), digest: valueOfLazy(digest) } },
     };
   } catch (error) {
-    return error instanceof Refusal ? { problem: error.problem } : { error: error as Error };
+    return error instanceof ProblemError ? { problem: error.problem } : { error: error as Error };
   }
 }
 

@@ -8,7 +8,7 @@ import { type GuardSettings, openGuard } from "./library/open-guard.ts";
 import { Outbound } from "./library/web/fetch.ts";
 import type { Handler } from "./library/web/handler.ts";
 import { guardHandler } from "./library/web/handler.ts";
-import type { Outputs } from "./services.ts";
+import type { Outputs } from "./startup.ts";
 
 export { SettingsError } from "./config/parse.ts";
 export { StoreError } from "./engine/store-error.ts";

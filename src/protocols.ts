@@ -1,7 +1,7 @@
-import type { Services } from "./adapter/services.ts";
-import type { Route } from "./config/routes.ts";
+import type { BasicSettings, Route } from "./config/route.ts";
 import type { Notes } from "./engine/notes.ts";
 import type { Runtime } from "./engine/runtime.ts";
+import type { Services } from "./flow/dependencies.ts";
 import { Inspector } from "./http/body/inspector.ts";
 import type { Channel, Request } from "./http/channel.ts";
 import type { HttpServices } from "./http/exchange.ts";
@@ -34,7 +34,7 @@ class RouteProtocols implements Protocols {
     return this.mcp.resume(request, channel);
   }
 
-  of({ protocol }: Route): Protocol {
+  of({ protocol }: BasicSettings): Protocol {
     return this.loaded[protocol] as Protocol;
   }
 }

@@ -29,7 +29,7 @@ const STAGES: Record<string, () => Promise<void>> = {
     (await prototypeOf("engine/engine.js", "Engine")).run = run;
   },
   async "without-journal"() {
-    (await prototypeOf("adapter/flow.js", "Flow")).record = (): void => undefined;
+    (await prototypeOf("flow/flow.js", "Flow")).record = (): void => undefined;
   },
 };
 

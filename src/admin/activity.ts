@@ -1,4 +1,4 @@
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { ChartSeries, RequestCounts, RequestKind, RouteRow } from "./contract.ts";
 import { KINDS } from "./contract.ts";

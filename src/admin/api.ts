@@ -10,7 +10,7 @@ import { JsonDocument } from "../json/document.ts";
 import { compare, comparisonSchema } from "./compare.ts";
 import type { Overview } from "./contract.ts";
 import { incidentsIn } from "./incidents.ts";
-import { invalid, parsed, Rejection } from "./rejection.ts";
+import { AdminProblem, invalid, parsed } from "./problem.ts";
 import {
   incidentsQuery,
   listQuery,
@@ -56,7 +56,7 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     const name = parts.operatorWith(given);
     if (name !== undefined) return request.setDecorator(OPERATOR_NAME, name);
     reply.header("WWW-Authenticate", 'Bearer realm="writegate"');
-    throw new Rejection(
+    throw new AdminProblem(
       401,
       "unauthorized",
       "Send the gateway's admin.token, or one of its admin.tokens, as Authorization: Bearer TOKEN.",
@@ -68,7 +68,7 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     done(null, body),
   );
   app.setNotFoundHandler(async () => {
-    throw new Rejection(404, "not_found", "There is no such method and path. See docs/admin.md.");
+    throw new AdminProblem(404, "not_found", "There is no such method and path. See docs/admin.md.");
   });
   app.setErrorHandler((error: FastifyError, request, reply) => {
     const { status, reason, message: detail } = rejectionFor(error, request, parts);
@@ -145,17 +145,17 @@ function rejectionFor(
   error: FastifyError,
   { method }: FastifyRequest,
   { runtime, log }: ApiParts,
-): Rejection {
+): AdminProblem {
   const { statusCode = 500, message, stack } = error;
-  if (error instanceof Rejection) return error;
+  if (error instanceof AdminProblem) return error;
   if (error instanceof StoreError) {
     runtime.storeFailed(error);
     const advice =
       method === "GET" ? "Try again." : "The change may have been made, so look before you try again.";
-    return new Rejection(503, "store_unavailable", `The store failed (${message}). ${advice}`);
+    return new AdminProblem(503, "store_unavailable", `The store failed (${message}). ${advice}`);
   }
-  if (statusCode === 413) return new Rejection(413, "body_too_large", "Send at most 1 MiB in all.");
+  if (statusCode === 413) return new AdminProblem(413, "body_too_large", "Send at most 1 MiB in all.");
   if (statusCode < 500) return invalid(message);
   log.warn(`internal error, please report it: ${stack}`);
-  return new Rejection(500, "internal_error", "The gateway's log says what went wrong.");
+  return new AdminProblem(500, "internal_error", "The gateway's log says what went wrong.");
 }

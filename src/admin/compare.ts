@@ -1,12 +1,13 @@
 import { z } from "zod";
-import type { Route, Routes } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
+import type { Routes } from "../config/routes.ts";
 import { matchesContent } from "../engine/policy.ts";
 import { keyInputsOf, ruleOf, type TypedRequest } from "../http/rest/dry-run.ts";
 import { childrenOf } from "../json/text.ts";
 import { explainKey, KeyError, type KeyOptions } from "../key/index.ts";
 import { escapeStep } from "../key/pointer.ts";
 import type { Comparison, Difference, KeyedBody } from "./contract.ts";
-import { invalid } from "./rejection.ts";
+import { invalid } from "./problem.ts";
 
 const METHOD_ERROR = "use POST, PUT, PATCH or DELETE";
 const body = z.string("use the body's text, as a string");

@@ -7,7 +7,7 @@ import { answerOf, appliedBy } from "../http/receipts/answer.ts";
 import { keepWithoutCaller } from "../http/stored-answer.ts";
 import type { Journal } from "../journal/journal.ts";
 import type { Settled } from "./contract.ts";
-import { invalid, Rejection } from "./rejection.ts";
+import { AdminProblem, invalid } from "./problem.ts";
 import type { RulingOnAll } from "./requests.ts";
 import { select } from "./selection.ts";
 import { isoTime, itemOf, keyOf, notFound } from "./writes.ts";
@@ -133,9 +133,12 @@ export class Rulings {
   }
 }
 
-function refusalOf({ why, write }: Extract<RulingResult, { done: false }>, { sentAt }: Subject): Rejection {
-  const refusal = (reason: string, detail: string): Rejection =>
-    new Rejection(409, reason, `${detail} Nothing was changed.`);
+function refusalOf(
+  { why, write }: Extract<RulingResult, { done: false }>,
+  { sentAt }: Subject,
+): AdminProblem {
+  const refusal = (reason: string, detail: string): AdminProblem =>
+    new AdminProblem(409, reason, `${detail} Nothing was changed.`);
   if (why === "in-flight") return refusal("in_progress", "This write is in flight. Wait for its outcome.");
   if (why === "not-found" || write === undefined) return notFound();
   const { record } = write;

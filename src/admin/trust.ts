@@ -1,11 +1,12 @@
-import type { Route, Routes } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
+import type { Routes } from "../config/routes.ts";
 import type { Notes } from "../engine/notes.ts";
 import type { Ms } from "../engine/policy.ts";
 import { NO_TRUST, type Trust, trustStateOf } from "../engine/receipts/trust.ts";
 import { TrustNote, type TrustSubject } from "../engine/receipts/trust-note.ts";
 import { describeTrust, trustCommand } from "../http/receipts/trust-wording.ts";
 import type { RouteTrust } from "./contract.ts";
-import { Rejection } from "./rejection.ts";
+import { AdminProblem } from "./problem.ts";
 import { tidyRouteName } from "./route-names.ts";
 import { isoTime } from "./writes.ts";
 
@@ -37,7 +38,7 @@ export class TrustAdmin {
     };
     const trust = await new TrustNote(this.notes, subject).restore(now);
     if (trust) return itemOf(subject, trust, undefined);
-    throw new Rejection(
+    throw new AdminProblem(
       404,
       "not_found",
       "No gateway on this store has used receipts on that route. Name it by its match, as writegate receipts status does.",

@@ -9,7 +9,7 @@ import type { Pseudonyms } from "../journal/pseudonyms.ts";
 import { withNewMembers } from "../json/text.ts";
 import type { Overview } from "./contract.ts";
 import { HANDLE, handleIn, type Matches, type WriteItem, type WritePage } from "./contract.ts";
-import { invalid, Rejection } from "./rejection.ts";
+import { AdminProblem, invalid } from "./problem.ts";
 import { type SelectingQuery, select } from "./selection.ts";
 
 const AWAITED_COUNTED = 1000;
@@ -139,10 +139,10 @@ export function keyOf(handle: string): string {
   return handle.toLowerCase();
 }
 
-export function notFound(): Rejection {
+export function notFound(): AdminProblem {
   const detail =
     "There is no such write. It may have expired, been forgotten, or turned out not to be applied.";
-  return new Rejection(404, "write_not_found", detail);
+  return new AdminProblem(404, "write_not_found", detail);
 }
 
 /** The item with its `id`, exactly as the API wrote it. An `id` that has been through JSON.parse is dropped. */

@@ -11,7 +11,7 @@ import type { Ms } from "../engine/policy.ts";
 import { Log } from "../journal/log.ts";
 import { Bridge } from "../mcp/stdio/bridge.ts";
 import { ServerLink } from "../mcp/stdio/server.ts";
-import { openServices } from "../services.ts";
+import { openServices } from "../startup.ts";
 import { UsageError } from "./flags.ts";
 import { hostFacts, mcpSettings, shownCommand } from "./mcp-settings.ts";
 import { stateFolder } from "./state-folder.ts";

@@ -2,7 +2,7 @@ import { createWriteStream, fstatSync } from "node:fs";
 import { Socket } from "node:net";
 import { Writable } from "node:stream";
 import { isatty, WriteStream } from "node:tty";
-import type { Outputs } from "../services.ts";
+import type { Outputs } from "../startup.ts";
 import { adopt } from "./stdio.ts";
 
 /**

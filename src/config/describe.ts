@@ -1,8 +1,9 @@
 import { resolve } from "node:path";
 import { maskCredentials } from "../secrets/mask.ts";
 import type { ReceiptsAddress } from "./receipts.ts";
+import type { Route } from "./route.ts";
 import { mayWrite } from "./route-pattern.ts";
-import type { Route, Routes } from "./routes.ts";
+import type { Routes } from "./routes.ts";
 import type { Config } from "./schema.ts";
 import { formatDuration } from "./values.ts";
 

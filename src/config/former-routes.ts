@@ -5,11 +5,13 @@ import type { Log } from "../journal/log.ts";
 import { digest } from "../util/digest.ts";
 import { shownUpstream } from "./describe.ts";
 import { FIRST_KEYING } from "./former-defaults.ts";
+import { keyAlike } from "./key-schemes.ts";
 import { differencesOf, firstKeyingOf, keyingOf, routesOfKeying } from "./keying.ts";
 import { movedRoutes } from "./moved-routes.ts";
 import { SettingsError } from "./parse.ts";
 import type { Registration, Registry } from "./registry.ts";
-import { keyAlike, type Route, type Routes } from "./routes.ts";
+import type { Route, SchemeSettings } from "./route.ts";
+import type { Routes } from "./routes.ts";
 import { type Config, DEFAULT_STORE } from "./schema.ts";
 
 const POLL: Ms = 1000;
@@ -93,12 +95,14 @@ export class FormerRoutes {
   }
 
   /** The options by which others key this request, where they differ from ours. */
-  routesOf(method: string, target: string, route: Route): Route[] {
+  routesOf(method: string, target: string, route: SchemeSettings): Route[] {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
       // A route that differs only in its rules for callers can get a request refused, and never gets it answered.
-      return this.doubtful.has(routes) ? { ...other, rules: route.rules, callerRules: "doubtful" } : other;
+      return this.doubtful.has(routes)
+        ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
+        : other;
     });
     return found.filter(
       (other, at) => !keyAlike(other, route) && found.findIndex((each) => keyAlike(each, other)) === at,

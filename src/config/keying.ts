@@ -1,8 +1,9 @@
 import { shownUpstream } from "./describe.ts";
 import { FIRST_KEYING, KEYING } from "./former-defaults.ts";
+import { KEYED_OPTIONS, keyAlike } from "./key-schemes.ts";
 import { parseSettings, SettingsError } from "./parse.ts";
 import type { RouteOptions } from "./route-options.ts";
-import { keyAlike, Routes } from "./routes.ts";
+import { Routes } from "./routes.ts";
 import type { Config } from "./schema.ts";
 import { upstreamIdOf } from "./values.ts";
 
@@ -13,7 +14,6 @@ const OF_FIRST_KEYING =
   "protocol others ignore only nulls unicode numbers invalidJson requestIdFrom maxBody tenantHeaders".split(
     " ",
   );
-const OPTIONS = [...OF_FIRST_KEYING, "preset", "forms", "ignoreQuery", "keyHeaders", "onMismatch"];
 
 /** A former rule's tokens are never verified, and the address of its keys may hold a credential. */
 const NO_KEYS = "https://keys.invalid";
@@ -22,7 +22,7 @@ export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
   // Under `transparent` the scheme decides whether Host counts. The rest of the address may change freely.
   const scheme = `${upstream.protocol}//api.invalid`;
-  return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, OPTIONS) };
+  return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, KEYED_OPTIONS) };
 }
 
 /** The first release noted no settings. It is taken to have had these, as far as it knew them. */

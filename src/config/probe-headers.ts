@@ -1,5 +1,6 @@
 import { SettingsError } from "./parse.ts";
-import type { Route, Routes } from "./routes.ts";
+import type { KeySettings, Route } from "./route.ts";
+import type { Routes } from "./routes.ts";
 
 const HEADER_VALUE = /^[ -~]+$/;
 
@@ -14,7 +15,7 @@ function probesOf(route: Route): Route["probe"][] {
 }
 
 /** Names and values in turn. The values from variables are kept out of the settings, and so out of the log and the store. */
-export function readProbeHeaders({ probe, name = "defaults" }: Route): string[] {
+export function readProbeHeaders({ probe, name = "defaults" }: KeySettings): string[] {
   return Object.entries(probe?.headers ?? {}).flatMap(([header, source]) => {
     const value = typeof source === "string" ? source : process.env[source.env]?.trim();
     if (value && HEADER_VALUE.test(value)) return [header, value];

@@ -5,7 +5,7 @@ import type { ProbeResult } from "./outcome.ts";
 import { type Ms, matchesContent } from "./policy.ts";
 import type { WriteFacts } from "./record.ts";
 import { type Claim, planClaim } from "./rules/claim.ts";
-import type { Collision, Progress, Wait } from "./rules/decide.ts";
+import type { Collision, RequestProgress, Wait } from "./rules/decide.ts";
 import { withheldFromGuest } from "./rules/disclose.ts";
 import type { ClaimTerms } from "./rules/indexes.ts";
 import { type Answering, type Duplicate, type Plan, plan } from "./rules/plan.ts";
@@ -26,7 +26,7 @@ export interface EngineDeps extends LeaseDeps {
 /** Asks the API about an unknown write. */
 export type Prober = (first: WriteFacts) => Promise<ProbeResult>;
 
-export type Refused =
+export type Stopped =
   | Duplicate
   | Collision
   /** `behind`: the gateway could not keep up with its work. Otherwise there was no place to wait. */
@@ -35,7 +35,7 @@ export type Refused =
   | { readonly kind: "store_unavailable"; readonly suspect: boolean };
 
 /** With a lease, the request is to be sent once. The lease must then be settled, whatever happens. */
-type Admitted = Lease | Refused;
+type Admitted = Lease | Stopped;
 
 /** The request is to be judged afresh. */
 const AGAIN = undefined;
@@ -57,7 +57,7 @@ const BEHIND = { kind: "overloaded", behind: true } as const;
 const CROWD = 8;
 
 /** One request at the engine: it reads, decides, claims and waits. It only carries out what `rules/` decides. */
-export class Admission implements Progress {
+export class Admission implements RequestProgress {
   readonly waitUntil: Ms;
   lastProbe: ProbeRun | undefined;
   private readonly deps: EngineDeps;
@@ -115,13 +115,13 @@ export class Admission implements Progress {
   /** Only where a wrong guess changes nothing: its claim must fail whole, and at any record that is there. */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
-    const { policy, undo, call, contentIndex, counterparts, formerSelves } = this.write;
+    const { policy, undo, call, contentIndex, rekeyed, formerIdentities } = this.write;
     return (
       store.atomic &&
       matchesContent(policy) &&
       undo?.targetIndex === undefined &&
       call === undefined &&
-      counterparts.length + formerSelves.length === 0 &&
+      rekeyed.length + formerIdentities.length === 0 &&
       mutex.waiting(contentIndex) === undefined
     );
   }
@@ -150,7 +150,7 @@ export class Admission implements Progress {
     const planned = await this.plan();
     const { claim, decision, met } = planned;
     const about = decision?.kind === "wait" ? decision.on : met;
-    if (decision && about?.record.claim !== failed.facts.claim) return this.follow(planned);
+    if (decision && about?.record.claimId !== failed.facts.claimId) return this.follow(planned);
     this.suspect = claim?.resends !== undefined;
     throw error;
   }

@@ -1,4 +1,4 @@
-import type { Refused } from "./admission.ts";
+import type { Stopped } from "./admission.ts";
 import type { Engine } from "./engine.ts";
 import type { Ms, Policy } from "./policy.ts";
 import { type Mark, notesAnswers } from "./rules/answered.ts";
@@ -41,7 +41,7 @@ export class Delivery {
   private at: Ms | undefined;
   private onGoneOut: (() => void) | undefined;
   private write:
-    | { readonly claim: string; readonly policy: Policy; readonly marks: readonly Mark[] }
+    | { readonly claimId: string; readonly policy: Policy; readonly marks: readonly Mark[] }
     | undefined;
 
   constructor(engine: Engine, reply: Recipient) {
@@ -56,8 +56,8 @@ export class Delivery {
   }
 
   /** The store learns at once if the caller gives this attempt up, so that its retry is not taken for an overlapping call. */
-  awaits(claim: string, policy: Policy): void {
-    this.giveUp = () => this.engine.mark(claim, policy, "lost");
+  awaits(claimId: string, policy: Policy): void {
+    this.giveUp = () => this.engine.mark(claimId, policy, "lost");
     onAbandon(this.reply, this.giveUp);
   }
 
@@ -67,23 +67,23 @@ export class Delivery {
   }
 
   /** The answer to this request is that of the write with this claim, which gets `marks` once it has arrived. */
-  answers(claim: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
-    if (claim === undefined || marks.length === 0 || this.write !== undefined) return;
+  answers(claimId: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
+    if (claimId === undefined || marks.length === 0 || this.write !== undefined) return;
     if (!policy.hasToolCalls && marks.includes("answered"))
-      this.reply.onClose(() => this.isLost && this.engine.mark(claim, policy, "lost"));
-    this.expect(claim, policy, notesAnswers(policy) ? marks : []);
+      this.reply.onClose(() => this.isLost && this.engine.mark(claimId, policy, "lost"));
+    this.expect(claimId, policy, notesAnswers(policy) ? marks : []);
   }
 
   /** The answer to this request is a replay. */
   replays({ first, lost }: Pick<Duplicate, "first" | "lost">, policy: Policy): void {
     const isHandle = "deferred" in first.record;
     if (this.write === undefined && !isHandle && (lost || notesAnswers(policy)))
-      this.expect(first.record.claim, policy, ["answered"]);
+      this.expect(first.record.claimId, policy, ["answered"]);
   }
 
   /** The answer is the API's own, to a request that was sent whatever the engine said. */
-  observes(judged: Attempt | Refused, policy: Policy, marks: readonly Mark[]): void {
-    if (!("kind" in judged)) this.answers(judged.claim, policy, marks);
+  observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
+    if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);
     else if (judged.kind === "replay" && marks.includes("answered")) this.replays(judged, policy);
   }
 
@@ -106,8 +106,8 @@ export class Delivery {
     return this.at ?? (this.reply.closed ? null : undefined);
   }
 
-  private expect(claim: string, policy: Policy, marks: readonly Mark[]): void {
-    this.write = { claim, policy, marks };
+  private expect(claimId: string, policy: Policy, marks: readonly Mark[]): void {
+    this.write = { claimId, policy, marks };
     this.tell();
   }
 
@@ -122,6 +122,6 @@ export class Delivery {
     const { at, write } = this;
     if (at === undefined || !write) return;
     const cancelled = this.cancelled?.();
-    for (const mark of write.marks) this.engine.mark(write.claim, write.policy, mark, at, cancelled);
+    for (const mark of write.marks) this.engine.mark(write.claimId, write.policy, mark, at, cancelled);
   }
 }

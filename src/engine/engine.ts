@@ -1,4 +1,4 @@
-import { Admission, type EngineDeps, type Prober, type Refused } from "./admission.ts";
+import { Admission, type EngineDeps, type Prober, type Stopped } from "./admission.ts";
 import { KeyedMutex } from "./keyed-mutex.ts";
 import type { LiveAttempt } from "./lease.ts";
 import { Lease } from "./lease.ts";
@@ -21,7 +21,7 @@ import type { Identity, Write } from "./write.ts";
 /** Does the write, and says what became of it. */
 export type Execute<Value> = (attempt: LiveAttempt) => Promise<Value & { readonly result: Result }>;
 
-export type Verdict<Value> = Refused | { readonly kind: "executed"; readonly value: Value };
+export type Verdict<Value> = Stopped | { readonly kind: "executed"; readonly value: Value };
 
 export interface OwnWrites {
   readonly now: Ms;
@@ -74,14 +74,14 @@ export class Engine {
 
   private withoutClaim<Value>(
     write: Write,
-    refused: Refused,
+    stopped: Stopped,
     execute: Execute<Value>,
-  ): Refused | Promise<Verdict<Value>> {
-    if (refused.kind === "store_unavailable" && goesOnWithoutStore(write.policy, refused.suspect))
+  ): Stopped | Promise<Verdict<Value>> {
+    if (stopped.kind === "store_unavailable" && goesOnWithoutStore(write.policy, stopped.suspect))
       return this.runUnguarded(write, execute);
-    if (refused.kind === "store_unavailable" || refused.kind === "overloaded")
+    if (stopped.kind === "store_unavailable" || stopped.kind === "overloaded")
       this.deps.marks.addRefusal(write);
-    return refused;
+    return stopped;
   }
 
   private async runUnguarded<Value>(write: Write, execute: Execute<Value>): Promise<Verdict<Value>> {
@@ -94,8 +94,8 @@ export class Engine {
   }
 
   /** Notes what has happened to the attempt with this claim, unless its caller turns out to have `cancelled`. */
-  mark(claim: string, policy: Policy, mark: Mark, at = this.now(), cancelled?: Promise<boolean>): void {
-    this.deps.marks.add(claim, policy, at, cancelled, mark);
+  mark(claimId: string, policy: Policy, mark: Mark, at = this.now(), cancelled?: Promise<boolean>): void {
+    this.deps.marks.add(claimId, policy, at, cancelled, mark);
   }
 
   /** Puts a ticket into effect. `policyOf` gives undefined where tickets do not count. Undefined if the store fails. */
@@ -125,7 +125,7 @@ export class Engine {
 
   /** Makes the attempt that began a task unknown, unless the caller has had its result. False if the store fails. */
   async failTask(
-    { key, claim }: { readonly key: string; readonly claim: string },
+    { key, claimId }: { readonly key: string; readonly claimId: string },
     failure: ToolFailure,
     policy: Policy,
   ): Promise<boolean> {
@@ -136,7 +136,7 @@ export class Engine {
         const write = snapshot.directWrite(key);
         return write && !isMarked(write.record, "answered", snapshot) ? write : undefined;
       });
-      if (found?.record.claim !== claim || found.record.state !== "applied" || found.record.confirmedBy)
+      if (found?.record.claimId !== claimId || found.record.state !== "applied" || found.record.confirmedBy)
         return true;
       const write = failedAs(found, failure, policy, store.now(), runtime.token());
       const change = { key, expected: found.entry.revision, next: write.entry };
@@ -191,10 +191,10 @@ export function unguardedAttempt({
   const none = {
     number: undefined,
     resends: undefined,
-    claim: undefined,
+    claimId: undefined,
     receipt: undefined,
     onLimit: undefined,
-    onLoss: undefined,
+    onClaimEnded: undefined,
   };
   // With no record to say which write this is, only attempts with one request id can share a key.
   return { key, requestId, minted, maySend: () => true, effectKey: () => effectKeyFrom(key), ...none };

@@ -49,7 +49,7 @@ export interface LiveAttempt extends Attempt {
   /** Called when the write has been in flight for as long as it may be. */
   onLimit: (() => void) | undefined;
   /** Called if the lease has run out or the claim has been taken away, after which a retry may be let through. */
-  onLoss: (() => void) | undefined;
+  onClaimEnded: (() => void) | undefined;
 }
 
 /** One claim, from the moment it is offered to the store until its outcome is saved. */
@@ -58,11 +58,11 @@ export class Lease implements LiveAttempt {
   readonly requestId: string;
   readonly minted: boolean;
   readonly resends: StoredWrite | undefined;
-  readonly claim: string;
+  readonly claimId: string;
   readonly receipt: string | undefined;
   number = 1;
   onLimit: (() => void) | undefined;
-  onLoss: (() => void) | undefined;
+  onClaimEnded: (() => void) | undefined;
   readonly planned: Claim;
   private readonly deps: LeaseDeps;
   private revision: string;
@@ -79,11 +79,11 @@ export class Lease implements LiveAttempt {
     this.requestId = facts.requestId;
     this.minted = facts.minted;
     this.resends = planned.resends;
-    this.claim = facts.claim;
+    this.claimId = facts.claimId;
     this.receipt = facts.receipt;
     this.planned = planned;
     this.deps = deps;
-    this.revision = facts.claim;
+    this.revision = facts.claimId;
     this.leaseUntil = facts.sentAt + policy.lease;
     deps.leases.open++;
   }
@@ -180,12 +180,12 @@ export class Lease implements LiveAttempt {
       return;
     }
     this.wakeLater(now);
-    if (now >= this.leaseUntil) this.onLoss?.();
+    if (now >= this.leaseUntil) this.onClaimEnded?.();
     const held = await this.replace(renewed(planned, now, this.nextRevision()), now + STORE_TIMEOUT).catch(
       (error: unknown) => logStoreError(runtime, error),
     );
     if (held) this.leaseUntil = Math.max(this.leaseUntil, now + planned.policy.lease);
-    else if (held === false && this.result === undefined) this.onLoss?.();
+    else if (held === false && this.result === undefined) this.onClaimEnded?.();
   }
 
   private limitAt(): Ms {
@@ -221,6 +221,6 @@ export class Lease implements LiveAttempt {
   }
 
   private nextRevision(): string {
-    return `${this.claim}.${++this.revisions}`;
+    return `${this.claimId}.${++this.revisions}`;
   }
 }

@@ -42,11 +42,11 @@ export class Marks {
   }
 
   /** The first answer counts, so a later one changes nothing. */
-  add(claim: string, policy: Policy, at: Ms, cancelled?: Promise<boolean>, mark: Mark = "answered"): void {
+  add(claimId: string, policy: Policy, at: Ms, cancelled?: Promise<boolean>, mark: Mark = "answered"): void {
     if (this.unsaved.size >= MAX_UNSAVED) return;
     const next = answerEntry(at, policy, this.runtime.token());
     const entry = Promise.resolve(cancelled).then((isCancelled) => (isCancelled ? undefined : next));
-    this.keep(answerKeyOf(claim, mark), { expected: undefined, entry });
+    this.keep(answerKeyOf(claimId, mark), { expected: undefined, entry });
   }
 
   /** Notes that a request was turned away, and so is still to be made. The latest one counts. */

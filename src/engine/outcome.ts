@@ -16,7 +16,7 @@ export interface KeptAnswer {
 
 export type NotKnownApplied =
   /** `provedBy` is absent if the attempt was never sent. */
-  | { readonly outcome: "not-applied"; readonly provedBy?: "refusal" | "void" }
+  | { readonly outcome: "not-applied"; readonly provedBy?: "rejection" | "void" }
   | { readonly outcome: "unknown"; readonly layer: Layer; readonly cause: string };
 
 /** What became of one attempt. */
@@ -65,7 +65,7 @@ export const TIMEOUT = "timeout";
 export const CANCELLED = "cancelled";
 export const HELD_UP = "the gateway was held up past its lease";
 export const NOT_APPLIED = { outcome: "not-applied" } as const;
-export const REFUSED = { outcome: "not-applied", provedBy: "refusal" } as const;
+export const REJECTED = { outcome: "not-applied", provedBy: "rejection" } as const;
 export const VOIDED = { outcome: "not-applied", provedBy: "void" } as const;
 
 export function outcomeOfFailure({ sent, cause }: Failure): NotKnownApplied {

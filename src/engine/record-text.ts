@@ -2,23 +2,24 @@ import type { AliasRecord, WriteFacts, WriteRecord, WriteStatus } from "./record
 import { apiIdOf } from "./record.ts";
 
 // A write record is stored as a JSON array, because the names of its members would take a quarter of its bytes:
-//   [requestId, contentKey, caller, operation, resource, claim, sentAt, rules, {other facts},
+//   [requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme, {other facts},
 //    state, since or leaseUntil, id, response, {other members of its state}]
-// Format 1 has the same members in one object. An alias is an object in both formats.
+// Format 1 has the same members in one object, with `claim` for `claimId` and `rules` for `keyScheme`.
+// In both formats `probeHash` is stored as `clues`, and an alias is an object.
 
-/** The `rules` of a write that the first release stored, which named none. */
-export const FIRST_RULES = "first";
+/** The `keyScheme` of a write that the first release stored, which named none. */
+export const FIRST_SCHEME = "first";
 
 /** The beginning that all records of one attempt share. */
 export function factsText(facts: WriteFacts): string {
-  const { requestId, contentKey, caller, operation, resource, claim, sentAt, rules } = facts;
-  const { action, route, clues, form, quoted, localId, holdsSecret, call, resent } = facts;
+  const { requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme } = facts;
+  const { action, route, probeHash, form, quoted, localId, holdsSecret, call, resent } = facts;
   const others = {
     minted: facts.minted || undefined,
     variant: facts.variant || undefined,
     action,
     route,
-    clues,
+    clues: probeHash,
     form,
     quoted,
     localId,
@@ -26,7 +27,7 @@ export function factsText(facts: WriteFacts): string {
     call,
     resent,
     receipt: facts.receipt,
-    firstClaim: facts.firstClaim,
+    firstClaimId: facts.firstClaimId,
     program: facts.program,
     blank: facts.blank,
   };
@@ -36,9 +37,9 @@ export function factsText(facts: WriteFacts): string {
     caller,
     operation,
     resource,
-    claim,
+    claimId,
     sentAt,
-    rules,
+    keyScheme,
     others,
   ]).slice(0, -1);
 }
@@ -65,8 +66,16 @@ export function recordText(facts: string, status: WriteStatus): string {
 
 export function parseRecord(text: string): WriteRecord | AliasRecord {
   const stored = JSON.parse(text);
-  if (!Array.isArray(stored)) return { rules: FIRST_RULES, variant: stored.headers ?? "", ...stored };
-  const [requestId, contentKey, caller, operation, resource, claim, sentAt, rules, facts] = stored;
+  if (!Array.isArray(stored)) {
+    const {
+      claim: claimId,
+      rules: keyScheme = FIRST_SCHEME,
+      clues: probeHash,
+      headers: variant = "",
+    } = stored;
+    return { claimId, keyScheme, probeHash, variant, ...stored };
+  }
+  const [requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme, facts] = stored;
   const [state, time, id, response, others] = stored.slice(9);
   const record = {
     requestId,
@@ -75,9 +84,10 @@ export function parseRecord(text: string): WriteRecord | AliasRecord {
     caller,
     operation,
     resource,
-    claim,
+    claimId,
     sentAt,
-    rules,
+    probeHash: facts.clues,
+    keyScheme,
     variant: "",
     state,
   };

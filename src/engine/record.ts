@@ -14,18 +14,18 @@ export interface WriteFacts {
   readonly resource: string;
   readonly route?: string;
   /** Names the attempt that was last sent. Only that attempt may record an answer. */
-  readonly claim: string;
+  readonly claimId: string;
   /** The claim of the first attempt, if this is a later one. The effect key is made from it. */
-  readonly firstClaim?: string;
+  readonly firstClaimId?: string;
   readonly sentAt: Ms;
   /** A hash of what a probe takes from the request. */
-  readonly clues?: string;
+  readonly probeHash?: string;
   /** A hash of what tells writes with equal content apart. It is empty if the request had nothing of that kind. */
   readonly variant: string;
   /** The key of a form's fields. `contentKey` is always that of its bytes. */
   readonly form?: string;
   /** Names the settings by which the write was keyed. */
-  readonly rules: string;
+  readonly keyScheme: string;
   /** The first attempt had its request id in quotes, and a resend must spell it the same. */
   readonly quoted?: true;
   /** Its request id is short, and a `caller` rule named its caller. Another person may pick the same id. */
@@ -100,16 +100,16 @@ export interface Applied {
 }
 
 /** The write may be sent again. Its record stays so that the retry gets the same effect key: see `rules/not-applied.ts`. */
-export interface NotApplied {
+export interface NotAppliedStatus {
   readonly state: "not-applied";
   readonly since: Ms;
   /** `refusal`: the API or the function said so itself. */
-  readonly provedBy: "refusal" | "void" | "probe" | "operator";
+  readonly provedBy: "rejection" | "void" | "probe" | "operator";
 }
 
 /** The only authority on the state of a write. */
 export type WriteRecord = WriteFacts & WriteStatus;
-export type WriteStatus = InFlight | Unknown | Applied | NotApplied;
+export type WriteStatus = InFlight | Unknown | Applied | NotAppliedStatus;
 
 /** A second request id for a write, under `newRequestId: duplicate`. */
 export interface AliasRecord {
@@ -138,7 +138,10 @@ export interface LatestCallRecord {
 }
 
 /** The latest attempt that an operator has freed, under a write's handle or its content. */
-export type FreedRecord = Pick<WriteFacts, "claim">;
+export interface RuledRecord {
+  /** The id of that attempt's claim. */
+  readonly claim: string;
+}
 
 /** The API's id as JSON text, if the write was applied and has one. */
 export function apiIdOf(record: WriteStatus): string | undefined {
@@ -154,8 +157,8 @@ export function isVoided(record: WriteStatus): boolean {
   return record.state === "not-applied" && record.provedBy === "void";
 }
 
-export function isRefusal(record: WriteStatus): boolean {
-  return record.state === "not-applied" && record.provedBy === "refusal";
+export function isRejection(record: WriteStatus): boolean {
+  return record.state === "not-applied" && record.provedBy === "rejection";
 }
 
 /** Whether the outcome is known, so that no operator needs to settle the write. */
@@ -177,7 +180,7 @@ export function settledAt(record: WriteStatus): Ms {
 }
 
 /** Anybody can make the API refuse a write, even without credentials, so refusals must not fill the store. */
-const REFUSAL_LIFETIME: Ms = 15 * 60_000;
+const REJECTION_LIFETIME: Ms = 15 * 60_000;
 
 /** Until when the write answers to its request id. */
 export function idLastsUntil(record: WriteStatus, policy: Policy): Ms {
@@ -191,7 +194,7 @@ export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
 
 /** The caller of a write that was confirmed late has still not heard, so it may retry as late as before. */
 function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
-  if (isRefusal(record)) return settledAt(record) + Math.min(ifApplied, REFUSAL_LIFETIME);
+  if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);
   if (record.state !== "applied") return settledAt(record) + ifUnknown;
   const { since, unknownSince } = record;
   return Math.max(since + ifApplied, unknownSince === undefined ? 0 : unknownSince + ifUnknown);

@@ -87,7 +87,7 @@ function runInTurn<Value>(
       const effect = isKeyUsed ? [{ key: lastEffect, expected: undefined, next }] : [];
       return [...appliedChanges(claim, result, now), ...effect];
     };
-    const attempt = { ...unguardedAttempt(write), number: 1, claim: token, effectKey };
+    const attempt = { ...unguardedAttempt(write), number: 1, claimId: token, effectKey };
     const value = await transaction.inSavepoint(claim.changes, () => execute(attempt), outcomeOf);
     return { kind: "executed", value };
   });
@@ -105,14 +105,14 @@ function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMean
 function appliedChanges(claim: Claim, result: Result, now: Ms): Change[] {
   const { key, policy, facts } = claim;
   const changes = [
-    { key, expected: facts.claim, next: settled(claim, result, now, facts.claim) },
-    ...cleanupOf(claim, result, now, facts.claim),
+    { key, expected: facts.claimId, next: settled(claim, result, now, facts.claimId) },
+    ...cleanupOf(claim, result, now, facts.claimId),
   ];
   // A function's caller always gets its value, so the call counts as answered at once.
   const answer = {
-    key: answerKeyOf(facts.claim),
+    key: answerKeyOf(facts.claimId),
     expected: undefined,
-    next: answerEntry(now, policy, facts.claim),
+    next: answerEntry(now, policy, facts.claimId),
   };
   return notesAnswers(policy) ? [...changes, answer] : changes;
 }

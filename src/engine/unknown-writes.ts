@@ -6,7 +6,7 @@ import { logStoreError, type Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 
 /** How far the gateways have come in going through the unknown writes. This shape is stored. */
-interface Progress {
+interface PassProgress {
   /** No turn may begin before this. */
   readonly nextAt: Ms;
   /** When the pass before this one began, and when this one did. */
@@ -47,7 +47,7 @@ export class UnknownWrites {
     const key = `u:${name}`;
     try {
       const [entry] = await store.read([key], store.now() + STORE_TIMEOUT);
-      const last: Progress = entry ? JSON.parse(entry.value) : { nextAt: 0, from: 0, to: 0 };
+      const last: PassProgress = entry ? JSON.parse(entry.value) : { nextAt: 0, from: 0, to: 0 };
       const now = store.now();
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
@@ -82,7 +82,7 @@ export class UnknownWrites {
     return (await store.swap([change], store.now() + STORE_TIMEOUT, event)) === undefined;
   }
 
-  private async next(pass: Progress, pick: Chooser): Promise<{ writes: StoredWrite[]; cursor?: string }> {
+  private async next(pass: PassProgress, pick: Chooser): Promise<{ writes: StoredWrite[]; cursor?: string }> {
     const writes: StoredWrite[] = [];
     let { cursor } = pass;
     for (let pages = 0; pages < PAGES_PER_TURN; pages++) {
@@ -101,7 +101,7 @@ export class UnknownWrites {
   private async save(
     key: string,
     expected: string | undefined,
-    progress: Progress,
+    progress: PassProgress,
   ): Promise<string | undefined> {
     const { store, runtime } = this;
     const now = store.now();

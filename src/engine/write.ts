@@ -22,7 +22,7 @@ export interface Identity extends Owner {
 }
 
 /** What the rules in `rules/tool-calls.ts` need to know of a write that a model has made. */
-export interface ToolCall {
+export interface CallTraits {
   readonly facts: Required<CallFacts>;
   /** The key of its arguments without any free text, which similar calls share. */
   readonly similar: string;
@@ -67,10 +67,10 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly quoted?: boolean;
   /** The caller's own word on whether a new request id means a new write. Without it, the policy decides. */
   readonly repeat?: boolean;
-  readonly call?: ToolCall;
+  readonly call?: CallTraits;
   readonly guest?: Guest;
   /** A hash of what the route's probe takes from this request: empty if nothing, undefined if it cannot probe. */
-  readonly clues: string | undefined;
+  readonly probeHash: string | undefined;
   /** The request calls itself a retry. */
   readonly saysRetry?: boolean;
   /** On the store's clock. It counts only where the route has an `answeredWindow`. */
@@ -86,7 +86,7 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   };
   readonly policy: Policy;
   /** Names the settings by which it was keyed. */
-  readonly rules: string;
+  readonly keyScheme: string;
 }
 
 /** A request, and where its records lie. */
@@ -106,14 +106,14 @@ export interface Write extends WriteDraft {
   /** Its request id is short and its caller is named, so another named caller may pick the same id. */
   readonly localId: boolean;
   /** The same request as gateways with other settings see it. */
-  readonly counterparts: readonly Write[];
+  readonly rekeyed: readonly Write[];
   /** The same request under other rules for callers and tenants. It may be refused for their sake, and is told nothing. */
-  readonly formerSelves: readonly Write[];
+  readonly formerIdentities: readonly Write[];
 }
 
-export type OtherViews = Pick<Write, "counterparts" | "formerSelves">;
+export type Rekeyings = Pick<Write, "rekeyed" | "formerIdentities">;
 
-export const NO_OTHER_VIEWS: OtherViews = { counterparts: [], formerSelves: [] };
+export const NO_REKEYINGS: Rekeyings = { rekeyed: [], formerIdentities: [] };
 
 /** Two callers do not pick an id of this length by chance. */
 export const UNIQUE_ID_LENGTH = 20;
@@ -133,7 +133,7 @@ export function writeKeyOf(request: Named): string {
 }
 
 /** Completes the very object that it is given, because Node 20 takes microseconds to copy one of this size. */
-export function locate(draft: WriteDraft, { counterparts, formerSelves } = NO_OTHER_VIEWS): Write {
+export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REKEYINGS): Write {
   const { tenant, caller, requestId, contentKey, form, variant, call, policy } = draft;
   // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
   const sharesContent = matchesContent(policy) && mayCollide(draft);
@@ -154,8 +154,8 @@ export function locate(draft: WriteDraft, { counterparts, formerSelves } = NO_OT
     similarIndex:
       call && policy.unknownWindow > 0 ? contentIndexOf(tenant, caller, `gist ${call.similar}`) : undefined,
     localId: draft.named === true && requestId.length < UNIQUE_ID_LENGTH,
-    counterparts,
-    formerSelves,
+    rekeyed,
+    formerIdentities,
   });
 }
 
@@ -169,8 +169,8 @@ export function mayCollide({ policy, blank }: WriteDraft): boolean {
 }
 
 /** The request as this gateway sees it, and as each other one that has used the store does. */
-export function viewsOf(write: Write): Write[] {
-  return [write, ...write.counterparts];
+export function withRekeyed(write: Write): Write[] {
+  return [write, ...write.rekeyed];
 }
 
 export const ALL_CALLERS = "";

@@ -1,6 +1,6 @@
-import { unlessRefused } from "../adapter/content.ts";
-import { byIdAlone } from "../config/routes.ts";
+import { byIdAlone } from "../config/route.ts";
 import type { Notes } from "../engine/notes.ts";
+import { unlessProblem } from "../flow/content.ts";
 import type { Body } from "../http/body/body.ts";
 import type { Request } from "../http/channel.ts";
 import type { HttpOperation } from "../http/protocol.ts";
@@ -44,7 +44,7 @@ export class Graphql implements Protocol {
       arguments: found.arguments,
     };
     try {
-      const content = unlessRefused(found.content);
+      const content = unlessProblem(found.content);
       if (content === undefined || (doubtful && content.requestId === undefined)) return PASS;
       return {
         kind: "write",

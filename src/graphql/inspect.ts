@@ -1,6 +1,6 @@
-import type { Content, Inspection } from "../adapter/content.ts";
-import { argumentsOf, factsOfPayload, orProblem } from "../adapter/content.ts";
-import { batchIn, bounded, jsonIn, keyOf, resourceOf, textOf } from "../adapter/payload.ts";
+import type { Content, Inspection } from "../flow/content.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../flow/content.ts";
+import { batchIn, bounded, jsonIn, keyOf, resourceOf, textOf } from "../flow/payload.ts";
 import type { Request } from "../http/channel.ts";
 import { plainBody } from "../http/message/codings.ts";
 import { keyOfRequest, mediaTypeOf } from "../http/message/payload.ts";

@@ -1,4 +1,4 @@
-import { unambiguous } from "../adapter/payload.ts";
+import { unambiguous } from "../flow/payload.ts";
 import { objectOf, present, stringIn } from "../json/text.ts";
 import { sha256Hex } from "../key/sha256.ts";
 

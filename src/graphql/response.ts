@@ -1,4 +1,4 @@
-import type { BodyOutcome } from "../adapter/result.ts";
+import type { BodyOutcome } from "../flow/result.ts";
 import type { Answer } from "../http/message/answer.ts";
 import { messageIn } from "../http/message/events.ts";
 import type { AnswerReading } from "../http/protocol.ts";

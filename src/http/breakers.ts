@@ -1,5 +1,6 @@
 import { shownUpstream } from "../config/describe.ts";
-import type { Route, Routes } from "../config/routes.ts";
+import type { BasicSettings, Route, UpstreamSettings } from "../config/route.ts";
+import type { Routes } from "../config/routes.ts";
 import type { Failure } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Write } from "../engine/write.ts";
@@ -32,14 +33,14 @@ export class Breakers {
   }
 
   use(routes: Routes): void {
-    const breakerOf = (route: Route): Breaker =>
+    const breakerOf = (route: UpstreamSettings): Breaker =>
       this.of(route) ?? new Breaker(shownUpstream(route), this.log, () => this.changed());
     this.routes = routes.all();
     this.byUpstream = new Map(this.routes.map((route) => [route.upstreamId, breakerOf(route)]));
     this.changed();
   }
 
-  of({ upstreamId }: Route): Breaker | undefined {
+  of({ upstreamId }: UpstreamSettings): Breaker | undefined {
     return this.byUpstream.get(upstreamId);
   }
 
@@ -69,7 +70,7 @@ export class Breaker {
   }
 
   /** 0 if the write is to be sent now. Otherwise, how long its caller should wait. */
-  admit(route: Route, write: Write): Ms {
+  admit(route: UpstreamSettings, write: Write): Ms {
     if (!route.breaker || !this.isOpen || !covers(this.state, scopeOf(route, write))) return 0;
     const now = performance.now();
     const wait = refusesFor(this.state, now);
@@ -78,7 +79,11 @@ export class Breaker {
   }
 
   /** Returns what to tell of the write's answer, or of its timeout. A write fails only once, but may still succeed late. */
-  watchWrite(route: Route, write: Write, { startedAt }: UpstreamCall): (heard: Head | Failure) => void {
+  watchWrite(
+    route: UpstreamSettings,
+    write: Write,
+    { startedAt }: UpstreamCall,
+  ): (heard: Head | Failure) => void {
     let failed = false;
     return (heard) => {
       const health = healthByWrite(heard);
@@ -109,7 +114,7 @@ export class Breaker {
 }
 
 /** A route's `match` names one endpoint unless it has a `*`. Elsewhere a segment with a digit is taken for an id. */
-function scopeOf({ pattern }: Route, { caller, resource, action }: Write): Scope {
+function scopeOf({ pattern }: BasicSettings, { caller, resource, action }: Write): Scope {
   const named = pattern && !pattern.segments.includes("*") ? pattern.segments : undefined;
   const segments = named ?? segmentsOf(resource).map((each) => (/\d/.test(each) ? ":id" : each));
   return { caller, route: [...segments, action].join("/") };

@@ -1,4 +1,4 @@
-import type { Route } from "../config/routes.ts";
+import type { BasicSettings, Route } from "../config/route.ts";
 import type { Recipient } from "../engine/delivery.ts";
 import type { Failure } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
@@ -34,7 +34,7 @@ export interface Request {
 }
 
 /** The end of the path, where its words may say what the request does. */
-export function verbOfRequest(method: string, target: string, { protocol }: Route): Verb | undefined {
+export function verbOfRequest(method: string, target: string, { protocol }: BasicSettings): Verb | undefined {
   return method === "POST" && protocol === "http" ? verbOf(target) : undefined;
 }
 

@@ -1,5 +1,5 @@
-import { textOf } from "../adapter/payload.ts";
 import type { Write } from "../engine/write.ts";
+import { textOf } from "../flow/payload.ts";
 import { lastSegmentOf } from "../key/path.ts";
 import { sha256Hex } from "../key/sha256.ts";
 import { maskCredentials } from "../secrets/mask.ts";

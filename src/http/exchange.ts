@@ -1,12 +1,12 @@
-import type { Dialect } from "../adapter/explain.ts";
-import { type Answered, Flow, type Met, type Replay } from "../adapter/flow.ts";
-import type { Source } from "../adapter/lines.ts";
-import type { Problem } from "../adapter/problem.ts";
-import type { Services } from "../adapter/services.ts";
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Receipts } from "../engine/receipts/receipts.ts";
 import type { Disclosure } from "../engine/rules/disclose.ts";
 import type { Identity } from "../engine/write.ts";
+import type { Services } from "../flow/dependencies.ts";
+import type { Dialect } from "../flow/explain.ts";
+import { type Answered, type DuplicateRequest, Flow, type Replay } from "../flow/flow.ts";
+import type { Problem } from "../flow/problem.ts";
+import type { RequestOrigin } from "../flow/summary.ts";
 import type { Evidence } from "../journal/line.ts";
 import type { Log } from "../journal/log.ts";
 import { normalizeResource } from "../key/resource.ts";
@@ -88,8 +88,8 @@ export class Exchange extends Flow<HttpOperation> {
     return HTTP;
   }
 
-  protected sendRefusal(problem: Problem, disclosure: Disclosure, met?: Met): Answered {
-    return this.send(this.operation.codec.refusal(problem, disclosure, met), disclosure);
+  protected sendRefusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Answered {
+    return this.send(this.operation.codec.refusal(problem, disclosure, duplicate), disclosure);
   }
 
   protected sendReplay(replay: Replay, disclosure: Disclosure): Answered | undefined {
@@ -107,7 +107,7 @@ export class Exchange extends Flow<HttpOperation> {
     return response;
   }
 
-  protected source(): Source {
+  protected origin(): RequestOrigin {
     const { headers, startedAt, origin = "", target, route, peer } = this.request;
     const traceparent = headers.get("traceparent");
     const tracedId = headers.get("x-request-id");

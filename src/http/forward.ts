@@ -1,20 +1,20 @@
-import { explainFailure, lost, timedOut, unavailable, voided } from "../adapter/explain.ts";
-import type { Executed } from "../adapter/flow.ts";
-import type { Intent } from "../adapter/intent.ts";
-import { textOf } from "../adapter/payload.ts";
-import type { Problem } from "../adapter/problem.ts";
-import { marksOf } from "../adapter/result.ts";
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { LiveAttempt } from "../engine/lease.ts";
 import type { Failure, Outcome, Result } from "../engine/outcome.ts";
-import { CANCELLED, NOT_APPLIED, outcomeOfFailure, REFUSED, TIMEOUT, VOIDED } from "../engine/outcome.ts";
+import { CANCELLED, NOT_APPLIED, outcomeOfFailure, REJECTED, TIMEOUT, VOIDED } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Proof } from "../engine/receipts/receipts.ts";
 import type { Receipt } from "../engine/receipts/table.ts";
-import { FIRST_RULES } from "../engine/record-text.ts";
+import { FIRST_SCHEME } from "../engine/record-text.ts";
 import type { Mark } from "../engine/rules/answered.ts";
 import { type Disclosure, discloseAttempt } from "../engine/rules/disclose.ts";
 import type { Write } from "../engine/write.ts";
+import { explainFailure, timedOut, unavailable, upstreamLost, voided } from "../flow/explain.ts";
+import type { Executed } from "../flow/flow.ts";
+import type { Intent } from "../flow/intent.ts";
+import { textOf } from "../flow/payload.ts";
+import type { Problem } from "../flow/problem.ts";
+import { marksOf } from "../flow/result.ts";
 import { JsonDocument } from "../json/document.ts";
 import type { Head, Reply, Response, UpstreamCall } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
@@ -129,17 +129,17 @@ class Forwarder {
     const { receipt } = this.attempt;
     const { receipts } = this.exchange;
     if (receipt === undefined || receipts === undefined)
-      return said.outcome === "not-applied" ? REFUSED : said;
+      return said.outcome === "not-applied" ? REJECTED : said;
     if (said.outcome === "applied") {
       receipts.expect(receipt);
       return said;
     }
-    const isRefusal = said.outcome === "not-applied";
-    const proof = await (isRefusal ? receipts.settleRefusal(receipt) : this.settleFailure());
+    const isRejection = said.outcome === "not-applied";
+    const proof = await (isRejection ? receipts.settleRejection(receipt) : this.settleFailure());
     if (typeof proof === "object") return proof;
-    if (proof === "voided") return isRefusal ? REFUSED : VOIDED;
+    if (proof === "voided") return isRejection ? REJECTED : VOIDED;
     const cause = `status ${status}, and its receipt ${proof === "no-proof" ? "proves nothing" : "could not be read"}`;
-    return isRefusal ? { outcome: "unknown", layer: "upstream", cause } : said;
+    return isRejection ? { outcome: "unknown", layer: "upstream", cause } : said;
   }
 
   /** The handler has committed, whatever the API said afterwards, so the caller gets the receipt's answer. */
@@ -203,7 +203,7 @@ class Forwarder {
       if (late) return this.logLate(call, head, result);
       if (problem && !live) return this.refuse(problem, result.outcome);
       if (!live && call.state === "broken" && !statusDecides && result.outcome === "unknown")
-        return this.refuse(lost("cut short", this.guardedWrite), "unknown");
+        return this.refuse(upstreamLost("cut short", this.guardedWrite), "unknown");
       const isWhole = !live && answer.body.whole;
       exchange.answerAttempt(
         this.attempt,
@@ -232,7 +232,7 @@ class Forwarder {
     this.attempt.onLimit = () => reply.onClose(() => stream.abort(TIMEOUT));
     const heard = await stream.answer(late ? undefined : reply);
     const problem =
-      "sent" in heard ? lost(heard.cause, this.guardedWrite) : await operation.codec.learn?.(heard);
+      "sent" in heard ? upstreamLost(heard.cause, this.guardedWrite) : await operation.codec.learn?.(heard);
     const result = resultOf(heard, this.write, this.exchange, late);
 
     const finish: Executed["finish"] = () => {
@@ -268,7 +268,7 @@ class Forwarder {
     const first = this.attempt.resends?.record;
     const respelled =
       first &&
-      first.rules !== FIRST_RULES &&
+      first.keyScheme !== FIRST_SCHEME &&
       headers.get("idempotency-key") &&
       Boolean(first.quoted) !== write.quoted;
     if (brought ? respelled : !minted || route.onUnknown === "resend") {
@@ -283,7 +283,7 @@ class Forwarder {
     this.begin(head, outcome);
     if (soFar.length > 0) this.reply.write(soFar);
     if (outcome !== "applied" || !beginsStream(soFar)) return;
-    this.exchange.delivery.answers(this.attempt.claim, this.route);
+    this.exchange.delivery.answers(this.attempt.claimId, this.route);
     this.exchange.delivery.streamBegan();
   }
 
@@ -319,7 +319,7 @@ class Forwarder {
 
   /** Undefined if a retry would meet no record of this attempt. */
   private get guardedWrite(): Write | undefined {
-    return this.attempt.claim === undefined ? undefined : this.write;
+    return this.attempt.claimId === undefined ? undefined : this.write;
   }
 }
 

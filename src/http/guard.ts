@@ -1,7 +1,7 @@
-import { SHUTTING_DOWN } from "../adapter/explain.ts";
-import type { RunEngine } from "../adapter/flow.ts";
-import { type Problem, Refusal, setting } from "../adapter/problem.ts";
-import { NO_OTHER_VIEWS, type OtherViews, type Write } from "../engine/write.ts";
+import { NO_REKEYINGS, type Rekeyings, type Write } from "../engine/write.ts";
+import { SHUTTING_DOWN } from "../flow/explain.ts";
+import type { RunEngine } from "../flow/flow.ts";
+import { type Problem, ProblemError, setting } from "../flow/problem.ts";
 import { BufferedBody } from "./body/inspector.ts";
 import type { Channel, Request } from "./channel.ts";
 import { timelessKeyOf } from "./evidence.ts";
@@ -11,7 +11,7 @@ import { Observer } from "./observe.ts";
 import { pass, sendUnchanged } from "./pass.ts";
 import { proberOf } from "./probe.ts";
 import { type Parsed, type ParsedWrite, refused } from "./protocol.ts";
-import { otherViewsOfRequest, writeOfRequest } from "./write.ts";
+import { rekeyingsOfRequest, writeOfRequest } from "./write.ts";
 
 const ANONYMOUS =
   "a write came without credentials, so its caller is known only by its address. " +
@@ -50,27 +50,27 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<void> {
   }
   exchange.operation = parsed.operation ?? exchange.operation;
   if (parsed.kind === "respond") {
-    const { response, line } = await parsed.answer();
+    const { response, summary } = await parsed.answer();
     channel.reply.send(response);
-    return line && exchange.end(line);
+    return summary && exchange.end(summary);
   }
 
   const { route } = parsed.operation;
   const others =
     parsed.kind === "write" ? deps.formerRoutes.routesOf(request.method, request.target, request.route) : [];
-  const views = others.length > 0 ? await otherViewsOfRequest(deps, exchange, others) : NO_OTHER_VIEWS;
+  const rekeyings = others.length > 0 ? await rekeyingsOfRequest(deps, exchange, others) : NO_REKEYINGS;
   if (sent) exchange.body = undefined;
   if (route.mode === "enforce") {
     if (parsed.kind === "refuse") return exchange.refuse(parsed.problem);
     if (channel.draining) return exchange.refuse(SHUTTING_DOWN);
-    const write = begin(deps, exchange, parsed, views);
+    const write = begin(deps, exchange, parsed, rekeyings);
     return await exchange.enforce(runnerOf(deps, exchange, write, true), (attempt) =>
       forward(exchange, write, attempt),
     );
   }
   const relay = observer ?? new Observer(exchange, sent ?? sendUnchanged(exchange, route));
   if (parsed.kind === "refuse") return relay.note(parsed.problem.reason);
-  const write = begin(deps, exchange, parsed, views);
+  const write = begin(deps, exchange, parsed, rekeyings);
   await exchange.observe(runnerOf(deps, exchange, write, false), (judged) => relay.hear(write, judged));
   await relay.relayed();
 }
@@ -80,7 +80,7 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
   const { request, channel, protocol } = exchange;
   try {
     if (channel.draining && protocol.onlyWrites && request.route.mode === "enforce")
-      throw new Refusal(SHUTTING_DOWN);
+      throw new ProblemError(SHUTTING_DOWN);
     const raw = await channel.readBody();
     if (raw instanceof Uint8Array && request.route.mode === "observe" && protocol.onlyWrites)
       exchange.timelessKey = timelessKeyOf(raw);
@@ -105,11 +105,11 @@ function begin(
   { log, receipts }: HttpServices,
   exchange: Exchange,
   parsed: ParsedWrite,
-  views: OtherViews,
+  rekeyings: Rekeyings,
 ): Write {
   const { request } = exchange;
   if (parsed.identity.anonymous && request.origin === undefined) log.warnOnce(ANONYMOUS);
-  const write = writeOfRequest(request, exchange.arrivedAt, parsed, views, receipts.receiptFor(parsed));
+  const write = writeOfRequest(request, exchange.arrivedAt, parsed, rekeyings, receipts.receiptFor(parsed));
   exchange.parsed = parsed;
   exchange.begin(write, request.startedAt, request.headers);
   return write;

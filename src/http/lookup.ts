@@ -1,11 +1,11 @@
-import { REFUSALS } from "../adapter/explain.ts";
-import { type Problem, Refusal } from "../adapter/problem.ts";
-import type { Route } from "../config/routes.ts";
+import type { CallerSettings } from "../config/route.ts";
 import { apiIdOf } from "../engine/record.ts";
-import { FIRST_RULES } from "../engine/record-text.ts";
+import { FIRST_SCHEME } from "../engine/record-text.ts";
 import { discloseLookup } from "../engine/rules/disclose.ts";
 import { mayLookUpId } from "../engine/rules/guests.ts";
 import type { Identity, Owner } from "../engine/write.ts";
+import { REFUSALS } from "../flow/explain.ts";
+import { type Problem, ProblemError } from "../flow/problem.ts";
 import { withNewMembers } from "../json/text.ts";
 import { KEY_SYNTAX } from "../key/content-key.ts";
 import { decodeSegment, pathOf } from "../key/path.ts";
@@ -56,10 +56,10 @@ export async function lookUp(
     Array.from(rules, async ([rule, route]) => {
       try {
         const identity = await identifier.identify(request, route);
-        if (identity.signed) throw new Refusal(SIGNED);
+        if (identity.signed) throw new ProblemError(SIGNED);
         identities.set(rule, identity);
       } catch (error) {
-        if (!(error instanceof Refusal)) throw error;
+        if (!(error instanceof ProblemError)) throw error;
         // The write may lie under the identity that is missing, so finding none is not a "no".
         whyNot = error.problem;
       }
@@ -69,7 +69,9 @@ export async function lookUp(
   if (found === undefined) return problemAnswer(REFUSALS.store_unavailable, undefined, contentKey);
 
   for (const { record, owner } of found.latestFirst) {
-    const own = identities.get(callerRuleOf(((record.rules === FIRST_RULES && first) || routes).of(record)));
+    const own = identities.get(
+      callerRuleOf(((record.keyScheme === FIRST_SCHEME && first) || routes).of(record)),
+    );
     if (!own || !same(own, owner)) continue;
     const { outcome, inProgress, requestId } = discloseLookup(own, record, found.now);
     const members = { outcome, in_progress: inProgress, request_id: requestId, content_key: contentKey };
@@ -80,7 +82,7 @@ export async function lookUp(
 }
 
 /** Equal for routes that tell callers and tenants apart in the same way. */
-function callerRuleOf(route: Route): string {
+function callerRuleOf(route: CallerSettings): string {
   const { caller, tenantHeaders, tenantHost, ownUpstreamId, protocol, keying } = route;
   return JSON.stringify([caller, tenantHeaders, tenantHost, ownUpstreamId, protocol === "mcp", keying]);
 }

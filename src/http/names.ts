@@ -1,11 +1,14 @@
-import { idOf } from "../adapter/result.ts";
-import type { Route } from "../config/routes.ts";
+import type { AnswerSettings } from "../config/route.ts";
+import { idOf } from "../flow/result.ts";
 import { lastSegmentOf } from "../key/path.ts";
 import { maskCredentials } from "../secrets/mask.ts";
 import type { AnswerReading } from "./protocol.ts";
 
 /** Returns the id and the location of what an answer has made. Operators see both, so neither comes from a path with a credential. */
-export function namesIn(reading: AnswerReading, route: Route): { id: string | undefined; location?: string } {
+export function namesIn(
+  reading: AnswerReading,
+  route: AnswerSettings,
+): { id: string | undefined; location?: string } {
   const { location } = reading;
   const id = idOf(reading, route);
   if (location === undefined || maskCredentials(location, route.secrets) === location)

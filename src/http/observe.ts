@@ -1,10 +1,10 @@
-import type { Observed } from "../adapter/flow.ts";
-import { marksOf } from "../adapter/result.ts";
-import type { Refused } from "../engine/admission.ts";
+import type { Stopped } from "../engine/admission.ts";
 import type { Failure } from "../engine/outcome.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
 import type { Attempt } from "../engine/rules/plan.ts";
 import type { Write } from "../engine/write.ts";
+import type { Observed } from "../flow/flow.ts";
+import { marksOf } from "../flow/result.ts";
 import type { Rule } from "../journal/line.ts";
 import type { Head, UpstreamCall } from "./channel.ts";
 import { locationOfId } from "./evidence.ts";
@@ -48,7 +48,7 @@ export class Observer {
     await this.relayed();
   }
 
-  async hear(write: Write, judged: Attempt | Refused): Promise<Observed> {
+  async hear(write: Write, judged: Attempt | Stopped): Promise<Observed> {
     const { exchange } = this;
     const { operation, delivery } = exchange;
     if (isAppliedStream(await this.call.head, exchange))

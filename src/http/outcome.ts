@@ -1,16 +1,16 @@
-import type { Reading } from "../adapter/result.ts";
-import { outcomeOfBody, shows } from "../adapter/result.ts";
-import type { OutcomeSigns } from "../config/routes.ts";
+import type { OutcomeSigns } from "../config/route.ts";
 import type { Outcome, Result } from "../engine/outcome.ts";
 import { NOT_APPLIED } from "../engine/outcome.ts";
+import type { Reading } from "../flow/result.ts";
+import { outcomeOfBody, shows } from "../flow/result.ts";
 import { outcomeOfRedirect, type Redirect } from "./rest/redirect.ts";
 
 // What the status of the API's answer says of a write.
 
 /** Only a status that proves that no work was done releases a claim. */
 export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?: Redirect): Outcome {
-  if (signs?.doubtSigns.statuses.includes(status)) return "unknown";
-  if (signs?.refusalSigns.statuses.includes(status)) return "not-applied";
+  if (signs?.mayBeAppliedSigns.statuses.includes(status)) return "unknown";
+  if (signs?.notAppliedSigns.statuses.includes(status)) return "not-applied";
   if (status >= 200 && status < 300) return "applied";
   if (status === 302 || status === 303) return redirect ? outcomeOfRedirect(status, redirect) : "applied";
   if (status === 301 || status === 307 || status === 308) return "not-applied";
@@ -19,8 +19,8 @@ export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?:
   return refused ? "not-applied" : "unknown";
 }
 
-export function readsBody({ refusalSigns, doubtSigns }: OutcomeSigns): boolean {
-  return refusalSigns.pointers.length + doubtSigns.pointers.length > 0;
+export function readsBody({ notAppliedSigns, mayBeAppliedSigns }: OutcomeSigns): boolean {
+  return notAppliedSigns.pointers.length + mayBeAppliedSigns.pointers.length > 0;
 }
 
 /** What the status and the body say together. */
@@ -30,10 +30,10 @@ export function outcomeOfAnswer(
   reading: Reading,
   signs: OutcomeSigns,
 ): Result {
-  const { refusalSigns, doubtSigns } = signs;
+  const { notAppliedSigns, mayBeAppliedSigns } = signs;
   const doubt = { outcome: "unknown", layer: "upstream", cause: `status ${status}` } as const;
-  if (doubtSigns.statuses.includes(status) || shows(reading, doubtSigns)) return doubt;
-  if (refusalSigns.statuses.includes(status) || (status < 300 && shows(reading, refusalSigns)))
+  if (mayBeAppliedSigns.statuses.includes(status) || shows(reading, mayBeAppliedSigns)) return doubt;
+  if (notAppliedSigns.statuses.includes(status) || (status < 300 && shows(reading, notAppliedSigns)))
     return NOT_APPLIED;
 
   const byStatus = outcomeOfStatus(status, undefined, redirect);

@@ -1,8 +1,8 @@
-import { unguardedProblem } from "../adapter/explain.ts";
-import type { Line } from "../adapter/lines.ts";
-import { layerOf } from "../adapter/problem.ts";
-import { isSafe } from "../config/routes.ts";
+import { isSafe } from "../config/route.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
+import { unguardedProblem } from "../flow/explain.ts";
+import { layerOf } from "../flow/problem.ts";
+import type { Summary } from "../flow/summary.ts";
 import type { UpstreamCall } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
 import { problemFor } from "./message/problem-page.ts";
@@ -39,10 +39,10 @@ export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): P
 
   const observes = request.route.mode === "observe";
   const marked = unguarded === true && !observes;
-  const journal = async (line: Line): Promise<void> => {
+  const journal = async (summary: Summary): Promise<void> => {
     const mode = observes ? "observe" : marked ? "unguarded" : undefined;
     if (rule || unguarded)
-      await exchange.end({ ...line, rule, mode, outcome: rule ? undefined : line.outcome });
+      await exchange.end({ ...summary, rule, mode, outcome: rule ? undefined : summary.outcome });
   };
   if ("sent" in head) {
     const problem = unguardedProblem(isSafe(request.method), head);

@@ -1,11 +1,11 @@
-import { findingOf, valuesOf } from "../adapter/finding.ts";
-import type { Intent } from "../adapter/intent.ts";
-import type { ProbeParams } from "../adapter/probe-params.ts";
 import type { Template } from "../config/probe.ts";
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Prober } from "../engine/admission.ts";
 import type { ProbeResult } from "../engine/outcome.ts";
 import type { WriteFacts } from "../engine/record.ts";
+import { findingOf, valuesOf } from "../flow/finding.ts";
+import type { Intent } from "../flow/intent.ts";
+import type { ProbeParams } from "../flow/probe-params.ts";
 import type { Log } from "../journal/log.ts";
 import { pathOf } from "../key/path.ts";
 import type { Channel } from "./channel.ts";

@@ -1,14 +1,14 @@
-import type { Met, Replay } from "../adapter/flow.ts";
-import type { Intent, Operation } from "../adapter/intent.ts";
-import type { Line } from "../adapter/lines.ts";
-import { type Problem, Refusal } from "../adapter/problem.ts";
-import type { Reading } from "../adapter/result.ts";
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Delivery } from "../engine/delivery.ts";
 import type { Execute, Verdict } from "../engine/engine.ts";
 import type { Failure, Outcome } from "../engine/outcome.ts";
 import type { Disclosure } from "../engine/rules/disclose.ts";
 import type { Identity, Write } from "../engine/write.ts";
+import type { DuplicateRequest, Replay } from "../flow/flow.ts";
+import type { Intent, Operation } from "../flow/intent.ts";
+import { type Problem, ProblemError } from "../flow/problem.ts";
+import type { Reading } from "../flow/result.ts";
+import type { Summary } from "../flow/summary.ts";
 import type { Rule } from "../journal/line.ts";
 import type { Body } from "./body/body.ts";
 import type { Channel, Head, Reply, Request, Response, UpstreamCall } from "./channel.ts";
@@ -46,7 +46,7 @@ export type Parsed =
   | {
       readonly kind: "respond";
       readonly operation?: HttpOperation;
-      answer(): Promise<{ response: Response; line?: Line }>;
+      answer(): Promise<{ response: Response; summary?: Summary }>;
     };
 
 export interface HttpOperation extends Operation {
@@ -100,7 +100,7 @@ export const PASS_AS_READ: Pass = { kind: "pass", reads: true };
 
 /** For a `catch`: a Refusal is answered and journalled as of this operation. Any other error is thrown again. */
 export function refused(operation: HttpOperation, error: unknown): Parsed {
-  if (!(error instanceof Refusal)) throw error;
+  if (!(error instanceof ProblemError)) throw error;
   return { kind: "refuse", operation, problem: error.problem };
 }
 
@@ -112,7 +112,7 @@ export interface Codec {
   /** Undefined if the stored answer cannot serve this request, which is then a `self_duplicate`. */
   replay(answer: Answer, replay: Replay, request: Request): Response | undefined;
   /** `met` is the verdict on a request that has met its caller's own write. */
-  refusal(problem: Problem, disclosure: Disclosure, met?: Met): Response;
+  refusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Response;
   /** Notes what later requests must know of an answer. If it returns a problem, the caller gets that instead. */
   learn?(answer: Answer): Promise<Problem | undefined>;
   /** Undefined unless the answer to the write is one event in a stream. */

@@ -1,10 +1,10 @@
-import { unguardedProblem } from "../adapter/explain.ts";
-import { MAX_OWN_TIMEOUT } from "../adapter/finding.ts";
-import type { Route } from "../config/routes.ts";
-import { isSafe } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
+import { isSafe } from "../config/route.ts";
 import type { Failure } from "../engine/outcome.ts";
 import { TIMEOUT } from "../engine/outcome.ts";
 import { flightLimit, type Ms } from "../engine/policy.ts";
+import { unguardedProblem } from "../flow/explain.ts";
+import { MAX_OWN_TIMEOUT } from "../flow/finding.ts";
 import { isJson, mediaType } from "../key/media-type.ts";
 import { NO_BYTES } from "../util/bytes.ts";
 import type {

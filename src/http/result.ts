@@ -1,9 +1,9 @@
-import type { Intent } from "../adapter/intent.ts";
-import { fitsStore, withError } from "../adapter/result.ts";
 import { basePathOf } from "../config/values.ts";
 import type { Failure, Outcome, Result } from "../engine/outcome.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
 import type { Write } from "../engine/write.ts";
+import type { Intent } from "../flow/intent.ts";
+import { fitsStore, withError } from "../flow/result.ts";
 import type { Head } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Answer } from "./message/answer.ts";

@@ -1,14 +1,15 @@
-import { probeParamsIn } from "../adapter/probe-params.ts";
-import { Refusal } from "../adapter/problem.ts";
 import { placeholdersOf } from "../config/probe.ts";
 import { hasOwnProbe, readProbeHeaders } from "../config/probe-headers.ts";
-import type { Route, Routes } from "../config/routes.ts";
-import { frees, isDue, type OwnProbe, type Trust, trustIn } from "../engine/rules/own-probe.ts";
+import type { BasicSettings, Route } from "../config/route.ts";
+import type { Routes } from "../config/routes.ts";
+import { frees, isDue, type OwnProbe, type ProbeTrust, trustIn } from "../engine/rules/own-probe.ts";
 import type { ProbeRun } from "../engine/rules/probe.ts";
 import { unknownCauseOf } from "../engine/rules/ruling.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
 import type { Chooser, UnknownWrites } from "../engine/unknown-writes.ts";
 import { TURN_PAUSE } from "../engine/unknown-writes.ts";
+import { probeParamsIn } from "../flow/probe-params.ts";
+import { ProblemError } from "../flow/problem.ts";
 import { timeNow } from "../journal/line.ts";
 import { digest } from "../util/digest.ts";
 import { type Channel, UNCOUNTED, type UpstreamRequest } from "./channel.ts";
@@ -94,7 +95,7 @@ export class Settler {
     const probes = new Map(
       await Promise.all(probing.map(async (route) => [nameOf(route), await this.ownProbeOf(route)] as const)),
     );
-    const trusted = new Map<StoredWrite, Trust>();
+    const trusted = new Map<StoredWrite, ProbeTrust>();
     const choose: Chooser = (write, from, to) => {
       const route = routes.of(write.record);
       const probe = hasOwnProbe(route, routes) && probes.get(nameOf(route));
@@ -107,7 +108,7 @@ export class Settler {
     // Gateways that would choose other writes, or judge them otherwise, must not use up each other's turns.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
-      this.look(apis, write, trusted.get(write) as Trust),
+      this.look(apis, write, trusted.get(write) as ProbeTrust),
     );
   }
 
@@ -123,7 +124,7 @@ export class Settler {
         asksByRequestId: placeholdersOf(route.probe).includes("request_id"),
       };
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof ProblemError)) throw error;
       this.deps.log.warnRarely(
         `the probe of ${route.name ?? "defaults"} cannot use its token (${error.problem.reason})`,
       );
@@ -131,7 +132,7 @@ export class Settler {
     }
   }
 
-  private async look(apis: Apis, about: StoredWrite, trust: Trust): Promise<void> {
+  private async look(apis: Apis, about: StoredWrite, trust: ProbeTrust): Promise<void> {
     const { unknownWrites, deps } = this;
     const { record } = about;
     const route = apis.routes.of(record);
@@ -159,7 +160,11 @@ export class Settler {
   }
 
   /** The line is like that of an operator's ruling. */
-  private journal({ about: { record }, askedAt, result }: ProbeRun, { protocol }: Route, by: string): void {
+  private journal(
+    { about: { record }, askedAt, result }: ProbeRun,
+    { protocol }: BasicSettings,
+    by: string,
+  ): void {
     const { journal } = this.deps;
     const now = this.unknownWrites.now();
     journal.print({
@@ -190,7 +195,7 @@ function nameOf({ name, probe, caller, tenantHeaders }: Route): string {
   return JSON.stringify([name, probe, caller, tenantHeaders]);
 }
 
-function outOfReach({ name = "defaults" }: Route): string {
+function outOfReach({ name = "defaults" }: BasicSettings): string {
   return (
     `some unknown writes of ${name} are left to a retry or an operator. The probe's own credentials cannot ` +
     'speak for their tenant or caller, or their path is masked: see "Without a retry" in docs/probes.md'

@@ -1,8 +1,8 @@
-import type { Intent } from "../adapter/intent.ts";
-import { keep, mayHoldCredential, open, type PlainAnswer, sealed, standInFor } from "../adapter/seal.ts";
-import type { Route } from "../config/routes.ts";
+import type { BasicSettings } from "../config/route.ts";
 import type { KeptAnswer } from "../engine/outcome.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
+import type { Intent } from "../flow/intent.ts";
+import { keep, mayHoldCredential, open, type PlainAnswer, sealed, standInFor } from "../flow/seal.ts";
 import type { Log } from "../journal/log.ts";
 import { MASK, maskCredentials } from "../secrets/mask.ts";
 import { holdsCredential } from "../secrets/shapes.ts";
@@ -68,7 +68,7 @@ export function storedAnswer(first: StoredWrite, intent: Intent): Answer | undef
   return new Answer({ status: 200, headers }, { bytes, whole: true }, route);
 }
 
-function isSensitiveHeader(name: string, value: string, { secrets }: Route): boolean {
+function isSensitiveHeader(name: string, value: string, { secrets }: BasicSettings): boolean {
   if (secrets.names.includes(name) || proofIn(name, value) === "secret") return true;
   if (!/^((content-)?location|link|refresh)$/.test(name)) return false;
   const target = `/${value.replace(/^[^/]*\/(\/[^/]*\/?)?/, "")}`;

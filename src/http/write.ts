@@ -1,10 +1,10 @@
-import type { Intent } from "../adapter/intent.ts";
-import { otherViewsOf, writeOf } from "../adapter/intent.ts";
+import type { Route } from "../config/route.ts";
 import { linkName, linksMatching } from "../config/route-pattern.ts";
-import type { Route } from "../config/routes.ts";
 import type { Ms } from "../engine/policy.ts";
 import { tracksAnswers } from "../engine/rules/answered.ts";
-import type { OtherViews, Write } from "../engine/write.ts";
+import type { Rekeyings, Write } from "../engine/write.ts";
+import type { Intent } from "../flow/intent.ts";
+import { rekeyingsOf, writeOf } from "../flow/intent.ts";
 import type { Body } from "./body/body.ts";
 import type { Request } from "./channel.ts";
 import { verbOfRequest } from "./channel.ts";
@@ -21,7 +21,7 @@ export function writeOfRequest(
   request: Request,
   arrivedAt: Ms,
   intent: Intent,
-  views?: OtherViews,
+  rekeyings?: Rekeyings,
   receipt?: Write["receipt"],
 ): Write {
   const { method, headers } = request;
@@ -32,7 +32,7 @@ export function writeOfRequest(
   const arrival = {
     operation: method,
     arrivedAt,
-    rules: request.route.rules,
+    keyScheme: request.route.keyScheme,
     origin: request.origin,
     variant: isPlain ? digestOfHeaders(headers, route.keyHeaders) : "",
     quoted: headers.get("idempotency-key")?.startsWith('"'),
@@ -46,7 +46,7 @@ export function writeOfRequest(
     undo: isPlain ? undoOf(request, intent) : undefined,
     receipt,
   };
-  return writeOf(intent, arrival, views);
+  return writeOf(intent, arrival, rekeyings);
 }
 
 function undoOf(
@@ -68,15 +68,15 @@ function undoOf(
 }
 
 /** The request as gateways with these routes would see it. */
-export async function otherViewsOfRequest(
+export async function rekeyingsOfRequest(
   { protocols, identifier }: HttpServices,
   { request, body, operation, arrivedAt }: Exchange,
   routes: readonly Route[],
-): Promise<OtherViews> {
+): Promise<Rekeyings> {
   const identify: Identify = ({ tenantHost, api, protocol, keying }) =>
     identifier.identify(request, { ...operation.route, tenantHost, api, protocol, keying });
   await protocols.loadFor(routes);
-  return otherViewsOf(request.route, routes, async (route, asFormerSelf) => {
+  return rekeyingsOf(request.route, routes, async (route, asFormerIdentity) => {
     const verb = verbOfRequest(request.method, request.target, route);
     const seen = { ...request, route, verb };
     const parsed = await protocols
@@ -85,7 +85,7 @@ export async function otherViewsOfRequest(
       .catch((error: unknown) => refused(operation, error));
     if (parsed.kind !== "write") return undefined;
     const { secrets, ownUpstreamId } = request.route;
-    const identity = asFormerSelf
+    const identity = asFormerIdentity
       ? presumeIdentity(request, { ...parsed.operation.route, secrets, ownUpstreamId })
       : parsed.identity;
     return writeOfRequest(seen, arrivedAt, { ...parsed, identity });

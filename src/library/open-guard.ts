@@ -4,7 +4,7 @@ import { UnknownWrites } from "../engine/unknown-writes.ts";
 import { Settler } from "../http/settler.ts";
 import { Log } from "../journal/log.ts";
 import { withHttp } from "../protocols.ts";
-import { type OpenServices, type Outputs, openServices } from "../services.ts";
+import { type OpenServices, type Outputs, openServices } from "../startup.ts";
 import { type Completed, Once } from "./functions/once.ts";
 import type { FunctionCall, Work } from "./functions/options.ts";
 import { FunctionWrites } from "./functions/writes.ts";

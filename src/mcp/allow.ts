@@ -1,9 +1,9 @@
-import { REFUSALS } from "../adapter/explain.ts";
-import type { Line } from "../adapter/lines.ts";
-import { lineOfRefusal } from "../adapter/lines.ts";
-import type { Route } from "../config/routes.ts";
-import { routeOfTool } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
+import { routeOfTool } from "../config/route.ts";
 import type { Engine } from "../engine/engine.ts";
+import { REFUSALS } from "../flow/explain.ts";
+import type { Summary } from "../flow/summary.ts";
+import { summaryOfRefusal } from "../flow/summary.ts";
 import { isRecord, type JsonDocument } from "../json/document.ts";
 import { itemsOf, valueAt, withMembers } from "../json/text.ts";
 import type { ToolAnswers } from "./answers.ts";
@@ -46,20 +46,20 @@ export async function redeem(
   ticket: string,
   caller: string,
   answers: ToolAnswers,
-): Promise<{ text: string; line: Line }> {
+): Promise<{ text: string; summary: Summary }> {
   const redeemed = await engine.redeem(ticket, caller, ({ action = "" }) => {
     const own = routeOfTool(route, action);
     return own.modelMayRepeat ? own : undefined;
   });
   if (redeemed === undefined) {
     const problem = REFUSALS.store_unavailable;
-    return { text: answers.refusal(problem, {}), line: lineOfRefusal(problem, {}) };
+    return { text: answers.refusal(problem, {}), summary: summaryOfRefusal(problem, {}) };
   }
   const { result, record } = redeemed;
   const isRefused = result === "used" || result === "invalid";
   const verdict = isRefused ? "invalid_ticket" : "allowed";
   return {
     text: answers.respond(textResult(ALLOW_ANSWERS[result], isRefused)),
-    line: { verdict, attempt: 0, requestId: record?.requestId, content: record },
+    summary: { verdict, attempt: 0, requestId: record?.requestId, content: record },
   };
 }

@@ -1,18 +1,18 @@
-import type { Dialect } from "../adapter/explain.ts";
-import type { Met, Replay } from "../adapter/flow.ts";
-import type { Intent } from "../adapter/intent.ts";
-import type { Problem } from "../adapter/problem.ts";
-import { open } from "../adapter/seal.ts";
 import type { Outcome } from "../engine/outcome.ts";
 import type { Disclosure } from "../engine/rules/disclose.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
 import { ticketFor } from "../engine/rules/tickets.ts";
+import type { Dialect } from "../flow/explain.ts";
+import type { DuplicateRequest, Replay } from "../flow/flow.ts";
+import type { Intent } from "../flow/intent.ts";
+import type { Problem } from "../flow/problem.ts";
+import { open } from "../flow/seal.ts";
 import { JsonDocument } from "../json/document.ts";
 import type { RawMembers } from "../json/text.ts";
 import { itemsOf, objectOf, present, valueAt, withMembers } from "../json/text.ts";
 import type { ListedTool } from "./hints.ts";
 import { differences } from "./likeness.ts";
-import type { ToolCall } from "./message.ts";
+import type { ToolRequest } from "./message.ts";
 import { REQUEST_ID_META } from "./message.ts";
 import { asRefusalTask } from "./refusal-task.ts";
 import { excerptOf, resultIn, taskIn } from "./response.ts";
@@ -42,12 +42,12 @@ export function errorResponse({ reason, detail, retryable = false }: Problem, id
 
 /** Answers one tool call. Even a refusal is a tool result, because a JSON-RPC error would reach only the host, and not the model. */
 export class ToolAnswers {
-  readonly call: ToolCall;
+  readonly call: ToolRequest;
   /** These two are set once the call has been found to be a write. */
   private readonly intent: Intent | undefined;
   private readonly tool: ListedTool | undefined;
 
-  constructor(call: ToolCall, intent?: Intent, tool?: ListedTool) {
+  constructor(call: ToolRequest, intent?: Intent, tool?: ListedTool) {
     this.call = call;
     this.intent = intent;
     this.tool = tool;
@@ -88,9 +88,9 @@ export class ToolAnswers {
     return told === undefined ? undefined : this.respond(withMeta(told, marks));
   }
 
-  refusal(problem: Problem, { requestId, replayed }: Disclosure, met?: Met): string {
+  refusal(problem: Problem, { requestId, replayed }: Disclosure, duplicate?: DuplicateRequest): string {
     const { reason } = problem;
-    const { text, ticket, id } = this.adviceOn(problem, met);
+    const { text, ticket, id } = this.adviceOn(problem, duplicate);
     const result = withMeta(textResult(text, true), {
       "writegate/reason": JSON.stringify(reason),
       "writegate/retryable": String(problem.retryable ?? false),
@@ -118,27 +118,38 @@ export class ToolAnswers {
   }
 
   /** Only a call that is alike, or is the earlier call by its request id, is told anything of that call. */
-  private adviceOn(problem: Problem, met: Met | undefined): { text: string; ticket?: string; id?: string } {
+  private adviceOn(
+    problem: Problem,
+    duplicate: DuplicateRequest | undefined,
+  ): { text: string; ticket?: string; id?: string } {
     const { reason } = problem;
-    if (!met || reason === "request_id_reused") return { text: adviceFor(problem, undefined) };
-    const { write, verdict } = met;
+    if (!duplicate || reason === "request_id_reused") return { text: adviceFor(problem, undefined) };
+    const { write, verdict } = duplicate;
     // The host has named a call that is still running. A ticket would only start a second attempt beside it.
     if (reason === "in_progress" && verdict.by === "request-id")
       return { text: adviceFor(problem, undefined) };
-    const ticket = this.ticketOf(met);
+    const ticket = this.ticketOf(duplicate);
     const names = differences(verdict.first.record.call, write.call?.facts);
     if (verdict.by === "similar") return { text: similarCall(names, ticket), ticket };
-    const first = { ...this.firstCallIn(met), ticket, differences: verdict.by === "alike" ? names : [] };
+    const first = {
+      ...this.firstCallIn(duplicate),
+      ticket,
+      differences: verdict.by === "alike" ? names : [],
+    };
     return { text: adviceFor(problem, first), ticket, id: problem.id };
   }
 
-  private firstCallIn({ write, verdict, delivery }: Met): Omit<FirstCall, "ticket" | "differences"> {
+  private firstCallIn({
+    write,
+    verdict,
+    delivery,
+  }: DuplicateRequest): Omit<FirstCall, "ticket" | "differences"> {
     const { first, now, overtaken = false } = verdict;
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
     // The refusal repeats the tool's error, which this caller may not have seen before.
-    if (failed && response) delivery.answers(record.claim, write.policy, ["failed"]);
+    if (failed && response) delivery.answers(record.claimId, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
       said: excerptOf(response) || failed?.error,
@@ -147,7 +158,10 @@ export class ToolAnswers {
     };
   }
 
-  private ticketOf({ write, verdict: { first, permission = "retry" } }: Met): string | undefined {
+  private ticketOf({
+    write,
+    verdict: { first, permission = "retry" },
+  }: DuplicateRequest): string | undefined {
     return this.intent?.operation.route.modelMayRepeat
       ? ticketFor(first, write.caller, permission)
       : undefined;

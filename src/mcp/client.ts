@@ -1,4 +1,4 @@
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Recipient } from "../engine/delivery.ts";
 import type { Identity } from "../engine/write.ts";
 import type { JsonDocument } from "../json/document.ts";

@@ -1,19 +1,19 @@
 import { randomUUID } from "node:crypto";
-import { unlessRefused } from "../adapter/content.ts";
-import { REFUSALS } from "../adapter/explain.ts";
-import type { Operation } from "../adapter/intent.ts";
-import type { Line } from "../adapter/lines.ts";
-import { bounded } from "../adapter/payload.ts";
-import type { Problem } from "../adapter/problem.ts";
-import { Refusal } from "../adapter/problem.ts";
-import type { Services } from "../adapter/services.ts";
-import type { Route } from "../config/routes.ts";
-import { routeOfTool } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
+import { routeOfTool } from "../config/route.ts";
 import type { Recipient } from "../engine/delivery.ts";
 import { onAbandon } from "../engine/delivery.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Notes } from "../engine/notes.ts";
 import { goesOnWithoutStore } from "../engine/policy.ts";
+import { unlessProblem } from "../flow/content.ts";
+import type { Services } from "../flow/dependencies.ts";
+import { REFUSALS } from "../flow/explain.ts";
+import type { Operation } from "../flow/intent.ts";
+import { bounded } from "../flow/payload.ts";
+import type { Problem } from "../flow/problem.ts";
+import { ProblemError } from "../flow/problem.ts";
+import type { Summary } from "../flow/summary.ts";
 import type { Log } from "../journal/log.ts";
 import type { JsonDocument } from "../json/document.ts";
 import { digest } from "../util/digest.ts";
@@ -34,7 +34,7 @@ import { readsByName } from "./tool-names.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
 /** What is to be done with one message of a client's. */
-export type Step =
+export type Dispatch =
   | Passing
   /** The gateway answers a request about a task of its own. */
   | { readonly kind: "respond"; readonly text: string }
@@ -48,7 +48,11 @@ export type Step =
       readonly answers?: ToolAnswers;
     }
   /** The message is a call of the gateway's own tool, and `answer` carries that out. */
-  | { readonly kind: "allow"; readonly operation: Operation; answer(): Promise<{ text: string; line: Line }> }
+  | {
+      readonly kind: "allow";
+      readonly operation: Operation;
+      answer(): Promise<{ text: string; summary: Summary }>;
+    }
   | { readonly kind: "write"; readonly call: GuardedCall };
 
 const PASSING: Passing = { kind: "pass" };
@@ -74,7 +78,7 @@ export class Dispatcher implements CallServices {
   }
 
   /** May throw a Refusal. */
-  async read(message: Incoming): Promise<Step> {
+  async read(message: Incoming): Promise<Dispatch> {
     const found = await message.inspect();
     switch (found.is) {
       case "call":
@@ -95,7 +99,7 @@ export class Dispatcher implements CallServices {
     }
   }
 
-  private async toolCall(message: Incoming, found: CallInspection): Promise<Step> {
+  private async toolCall(message: Incoming, found: CallInspection): Promise<Dispatch> {
     const { call, ticket = "" } = found;
     const route = routeOfTool(message.route, call.tool);
     const operation = { name: bounded(call.tool), route, arguments: found.arguments };
@@ -112,7 +116,7 @@ export class Dispatcher implements CallServices {
         answer: () => redeem(this.engine, message.route, ticket, caller, answers),
       };
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof ProblemError)) throw error;
       return { kind: "refuse", operation, problem: error.problem, answers };
     }
   }
@@ -126,13 +130,17 @@ export class Dispatcher implements CallServices {
         if (tool && !tool.readOnly) await this.engine.noteCall(await agentOf(message), route);
       } catch (error) {
         // A caller that cannot be verified just now may still use this tool.
-        if (!(error instanceof Refusal)) throw error;
+        if (!(error instanceof ProblemError)) throw error;
       }
     };
     return { kind: "pass", route, onSend };
   }
 
-  private async serversTool(message: Incoming, found: CallInspection, operation: Operation): Promise<Step> {
+  private async serversTool(
+    message: Incoming,
+    found: CallInspection,
+    operation: Operation,
+  ): Promise<Dispatch> {
     const { call } = found;
     const { route, name } = operation;
     const hints = await this.lists.hintsFor(message);
@@ -151,14 +159,14 @@ export class Dispatcher implements CallServices {
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
     // The store has failed once, and the caller is not kept waiting for it to fail again.
-    if (!tool && !goesOnWithoutStore(route)) throw new Refusal(REFUSALS.store_unavailable);
+    if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
-    const content = unlessRefused(found.content);
+    const content = unlessProblem(found.content);
     const identity = await message.identify(route);
     const rounds = new Rounds(this.notes, route, content, identity);
     const known = { rounds: await rounds.inputsOf(found), parameters: tool?.parameters };
     const { content: whole, likeness } = (await message.inspect(known)) as CallInspection;
-    const print = await rounds.key(unlessRefused(whole).print);
+    const print = await rounds.key(unlessProblem(whole).print);
     const { alike, similar, wording } = likeness as LikenessKeys;
     const facts = {
       server: message.server,
@@ -185,13 +193,13 @@ export class Dispatcher implements CallServices {
   private async aboutTask(
     message: Incoming,
     { id, method, taskId }: McpInspection & { is: "task" },
-  ): Promise<Step> {
+  ): Promise<Dispatch> {
     const text = message.route.mode === "observe" ? undefined : responseOfRefusalTask(id, method, taskId);
     if (text !== undefined) return { kind: "respond", text };
     const task = await this.tasks.of(taskId, await message.identify(message.route), message.route);
     if (task === undefined) return READING;
     const session = await message.session();
-    const running = { ...runningOf({ id, declines: false }, task.route, true), claim: task.origin.claim };
+    const running = { ...runningOf({ id, declines: false }, task.route, true), claimId: task.origin.claim };
     const onSend = (recipient: Recipient): void => {
       if (method !== "tasks/result") return;
       recipient.onClose(this.calls.add(session, running));
@@ -203,7 +211,7 @@ export class Dispatcher implements CallServices {
   }
 
   /** MCP has had no batches since 2025-06-18, but servers still take them, and would run a call unguarded. */
-  private async batch(message: Incoming, tools: readonly string[]): Promise<Step> {
+  private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
       // A tool with a laxer mode than its endpoint's is off or only observed, so it is no reason to refuse the batch.
@@ -220,7 +228,7 @@ export class Dispatcher implements CallServices {
   }
 
   /** Keeps the cancellation of a guarded call from the server, which MCP allows for a request that cannot be cancelled. */
-  private async cancellation(message: Incoming, id: string): Promise<Step> {
+  private async cancellation(message: Incoming, id: string): Promise<Dispatch> {
     const { route } = message;
     const isHeldBack =
       route.mode !== "observe" && (await this.calls.cancel(await message.session(), route, id));

@@ -1,16 +1,16 @@
-import type { Intent } from "../adapter/intent.ts";
-import type { Problem } from "../adapter/problem.ts";
-import type { Services } from "../adapter/services.ts";
 import type { Prober } from "../engine/admission.ts";
 import type { Delivery } from "../engine/delivery.ts";
 import type { Execute, Verdict } from "../engine/engine.ts";
 import type { Identity, Write } from "../engine/write.ts";
+import type { Services } from "../flow/dependencies.ts";
+import type { Intent } from "../flow/intent.ts";
+import type { Problem } from "../flow/problem.ts";
 import type { JsonDocument } from "../json/document.ts";
 import { ToolAnswers } from "./answers.ts";
 import type { Session } from "./client.ts";
 import type { Hints, ListedTool } from "./hints.ts";
 import type { LocalFailures } from "./local-failures.ts";
-import type { ToolCall } from "./message.ts";
+import type { ToolRequest } from "./message.ts";
 import type { Ask } from "./probe.ts";
 import { failureOfStored, probeByTool } from "./probe.ts";
 import { errorIn, outcomeIn, resultIn, taskIn } from "./response.ts";
@@ -27,7 +27,7 @@ export interface CallServices extends Pick<Services, "engine" | "log"> {
 
 /** What has been found out about a call on its way in. */
 export interface CallSetting {
-  readonly call: ToolCall;
+  readonly call: ToolRequest;
   readonly tool: ListedTool | undefined;
   readonly hints: Hints;
   readonly session: Session;
@@ -51,7 +51,7 @@ export class GuardedCall {
   readonly running: Running;
   private readonly services: CallServices;
   private readonly setting: CallSetting;
-  private attempt: { readonly key: string; readonly claim: string } | undefined;
+  private attempt: { readonly key: string; readonly claimId: string } | undefined;
 
   constructor(services: CallServices, intent: Intent, setting: CallSetting) {
     this.intent = intent;
@@ -73,11 +73,11 @@ export class GuardedCall {
     const { running } = this;
     const { route } = running;
     const noting: Execute<Value> = (attempt) => {
-      const { key, claim } = attempt;
-      if (claim !== undefined) {
-        this.attempt = { key, claim };
-        calls.claimed(session, running, claim);
-        delivery.awaits(claim, route);
+      const { key, claimId } = attempt;
+      if (claimId !== undefined) {
+        this.attempt = { key, claimId };
+        calls.claimed(session, running, claimId);
+        delivery.awaits(claimId, route);
       }
       return execute(attempt);
     };
@@ -97,7 +97,13 @@ export class GuardedCall {
     const { taskId } = taskIn(result) ?? {};
     const { says } = outcomeIn(response, call.tool);
     if (typeof taskId === "string") {
-      if (attempt) await this.services.tasks.begin(taskId, owner, { ...attempt, tool: call.tool }, route);
+      if (attempt)
+        await this.services.tasks.begin(
+          taskId,
+          owner,
+          { key: attempt.key, claim: attempt.claimId, tool: call.tool },
+          route,
+        );
     } else if (says === "done" && !tool?.readOnly) await failures.succeeded(call.tool);
     else if (
       says === "failed" &&
@@ -106,7 +112,7 @@ export class GuardedCall {
       response &&
       errorIn(response, route).definite
     )
-      await failures.failed({ tool: call.tool, claim: attempt.claim });
+      await failures.failed({ tool: call.tool, claim: attempt.claimId });
     return undefined;
   }
 
@@ -132,7 +138,7 @@ export class GuardedCall {
     if (!failure) return verdict;
     // The task succeeded, and has expired since. Its handle would be of no use.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
-    const isStored = await engine.failTask({ key, claim: record.claim }, failure, route);
+    const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };
   }
 }

@@ -1,11 +1,11 @@
-import type { Content, Inspection } from "../adapter/content.ts";
-import { argumentsOf, factsOfPayload, orProblem } from "../adapter/content.ts";
-import { tooLarge } from "../adapter/explain.ts";
-import { batchIn, jsonIn, keyOf, resourceOf } from "../adapter/payload.ts";
-import { Refusal } from "../adapter/problem.ts";
-import type { Enclosed } from "../adapter/request-id.ts";
-import type { Route } from "../config/routes.ts";
-import { routeOfTool } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
+import { routeOfTool } from "../config/route.ts";
+import type { Content, Inspection } from "../flow/content.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../flow/content.ts";
+import { tooLarge } from "../flow/explain.ts";
+import { batchIn, jsonIn, keyOf, resourceOf } from "../flow/payload.ts";
+import { ProblemError } from "../flow/problem.ts";
+import type { Enclosed } from "../flow/request-id.ts";
 import { isList, objectOf, stringIn } from "../json/text.ts";
 import type { Fingerprint } from "../key/content-key.ts";
 import { roundOf, toolOperation } from "../key/tool-call.ts";
@@ -17,7 +17,7 @@ import {
   type Message,
   messageOf,
   REQUEST_ID_META,
-  type ToolCall,
+  type ToolRequest,
   toolCallOf,
 } from "./message.ts";
 import type { Parameter } from "./schema.ts";
@@ -44,7 +44,7 @@ export interface LikenessKeys {
 
 export interface CallInspection extends Inspection {
   readonly is: "call";
-  readonly call: ToolCall;
+  readonly call: ToolRequest;
   readonly content: NonNullable<Inspection["content"]>;
   readonly round: Inputs;
   /** Undefined until the tool's parameters are known. */
@@ -134,7 +134,7 @@ function inspectCall(
     };
   };
   const content = orProblem((): Content => {
-    if (size > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
+    if (size > route.maxBody) throw new ProblemError(tooLarge(route.maxBody));
     const place = `_meta["${REQUEST_ID_META}"]`;
     const requestId = carriage.requestIdOf(route, payload, { place, json: enclosed });
     const search = new SecretSearch(payload, route.secrets);

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { bounded } from "../adapter/payload.ts";
 import type { CallFacts } from "../engine/record.ts";
+import { bounded } from "../flow/payload.ts";
 import { isList, itemsOf, membersOf, objectOf, stringIn } from "../json/text.ts";
 import { digest } from "../util/digest.ts";
 import { MAX_DEPTH, memberOf, type Parameter } from "./schema.ts";

@@ -1,6 +1,6 @@
-import { Refusal } from "../adapter/problem.ts";
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Notes } from "../engine/notes.ts";
+import { ProblemError } from "../flow/problem.ts";
 import type { Log } from "../journal/log.ts";
 import type { JsonDocument } from "../json/document.ts";
 import { offersAllow, withAllowTool } from "./allow.ts";
@@ -44,7 +44,7 @@ export class ToolLists {
       await Promise.all(tools.map((tool) => hints.learn(tool)));
     } catch (error) {
       // The caller cannot be verified just now. That costs the hints, but not the list.
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof ProblemError)) throw error;
     }
   }
 

@@ -1,4 +1,4 @@
-import { type Route, routeOfTool } from "../config/routes.ts";
+import { type Route, routeOfTool } from "../config/route.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Notes } from "../engine/notes.ts";
 
@@ -7,6 +7,7 @@ const MAX_FAILURES = 100;
 /** This shape is stored. */
 interface Failed {
   readonly tool: string;
+  /** The id of the call's claim. */
   readonly claim: string;
 }
 

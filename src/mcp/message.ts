@@ -1,4 +1,4 @@
-import { invalidRequest, unambiguous } from "../adapter/payload.ts";
+import { invalidRequest, unambiguous } from "../flow/payload.ts";
 import type { Wanted } from "../json/document.ts";
 import { isRecord } from "../json/document.ts";
 import { membersOf, objectOf, present, stringIn, withNewMembers } from "../json/text.ts";
@@ -14,7 +14,7 @@ export interface Message {
 }
 
 /** A `tools/call`. `id` is JSON text. */
-export interface ToolCall {
+export interface ToolRequest {
   readonly id: string;
   readonly tool: string;
   readonly requestState: string | undefined;
@@ -51,7 +51,7 @@ export function messageOf(json: string): Message {
 }
 
 /** Throws a Refusal if the call names no tool, or its parameters are ambiguous. */
-export function toolCallOf(message: Message): ToolCall & ToolInput {
+export function toolCallOf(message: Message): ToolRequest & ToolInput {
   const params = unambiguous(message.params, [
     "name",
     "arguments",

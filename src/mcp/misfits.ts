@@ -1,6 +1,6 @@
-import { bounded } from "../adapter/payload.ts";
 import { nearestTo } from "../config/nearest.ts";
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
+import { bounded } from "../flow/payload.ts";
 import { parsePointer } from "../key/pointer.ts";
 import type { ListedTool } from "./hints.ts";
 import { memberOf, type Parameter } from "./schema.ts";

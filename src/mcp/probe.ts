@@ -1,17 +1,17 @@
 import { randomUUID } from "node:crypto";
-import { findingOf, valuesOf } from "../adapter/finding.ts";
-import type { Intent } from "../adapter/intent.ts";
-import type { ProbeParams } from "../adapter/probe-params.ts";
 import { templateOf } from "../config/probe.ts";
-import type { Route } from "../config/routes.ts";
+import type { AnswerSettings } from "../config/route.ts";
 import type { ProbeResult } from "../engine/outcome.ts";
 import type { ToolFailure, WriteFacts } from "../engine/record.ts";
+import { findingOf, valuesOf } from "../flow/finding.ts";
+import type { Intent } from "../flow/intent.ts";
+import type { ProbeParams } from "../flow/probe-params.ts";
 import type { Log } from "../journal/log.ts";
 import { isRecord, JsonDocument } from "../json/document.ts";
 import type { RawMembers } from "../json/text.ts";
 import { plainText, valueAt, withMembers, withNewMembers } from "../json/text.ts";
 import type { Hints } from "./hints.ts";
-import type { ToolCall } from "./message.ts";
+import type { ToolRequest } from "./message.ts";
 import { resultIn, taskIn } from "./response.ts";
 import type { Parameter } from "./schema.ts";
 import { failureOfTask } from "./tasks.ts";
@@ -31,7 +31,7 @@ export interface Question {
 /** Returns the question as a JSON-RPC request, and the id of that request as JSON text. */
 export function requestFor(
   { method, params }: Question,
-  { protocolMeta }: ToolCall,
+  { protocolMeta }: ToolRequest,
 ): { id: string; body: Buffer } {
   const id = `"writegate-${randomUUID()}"`;
   const members = withMembers("{}", { ...params, _meta: protocolMeta });
@@ -64,7 +64,7 @@ export async function probeByTool(
 export async function failureOfStored(
   ask: Ask,
   stored: JsonDocument,
-  route: Route,
+  route: AnswerSettings,
 ): Promise<ToolFailure | undefined> {
   const taskId = taskIn(resultIn(stored))?.taskId;
   if (typeof taskId !== "string") return undefined;

@@ -1,6 +1,6 @@
-import type { BodyOutcome, Reading } from "../adapter/result.ts";
-import type { Route } from "../config/routes.ts";
+import type { AnswerSettings } from "../config/route.ts";
 import type { ToolFailure } from "../engine/record.ts";
+import type { BodyOutcome, Reading } from "../flow/result.ts";
 import { isRecord, type JsonDocument } from "../json/document.ts";
 import { plainText } from "../json/text.ts";
 import { holdsCredential } from "../secrets/shapes.ts";
@@ -34,7 +34,7 @@ const INVITES_RETRY =
   /\btry(ing)?\s+(\S+\s+){0,3}?(again|later)\b|\bre-?try(ing|able)?\b|\btemporar(il)?y\s+(unavailable|failure|error)|time[ds]?[\s_-]?out(error|exception|expired)?\b|deadline[\s_]?exceeded/i;
 
 /** What the response to a call of this tool shows. */
-export function readingOf(response: JsonDocument | undefined, tool: string, route: Route): Reading {
+export function readingOf(response: JsonDocument | undefined, tool: string, route: AnswerSettings): Reading {
   const id = response?.textAt("/result/structuredContent/id");
   const inBody = outcomeIn(response, tool);
   const deferred = taskIn(resultIn(response)) !== undefined;
@@ -47,7 +47,7 @@ export function readingOf(response: JsonDocument | undefined, tool: string, rout
 }
 
 /** What is stored of the error in a response. */
-export function errorIn(response: JsonDocument, route: Route): Omit<ToolFailure, "cause"> {
+export function errorIn(response: JsonDocument, route: AnswerSettings): Omit<ToolFailure, "cause"> {
   return {
     error: errorForOwner(response, route),
     definite: !INVITES_RETRY.test(textOf(response)) || undefined,
@@ -55,7 +55,7 @@ export function errorIn(response: JsonDocument, route: Route): Omit<ToolFailure,
 }
 
 /** How an error begins, for the list of writes. Undefined where the settings or its text say that it is not to be read there. */
-function errorForOwner(response: JsonDocument | undefined, route: Route): string | undefined {
+function errorForOwner(response: JsonDocument | undefined, route: AnswerSettings): string | undefined {
   const text = excerptOf(response).replace(/\s+/g, " ");
   const isSecret =
     holdsCredential(text) || route.secrets.names.some((name) => text.toLowerCase().includes(name));

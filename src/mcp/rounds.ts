@@ -1,10 +1,10 @@
-import type { Content } from "../adapter/content.ts";
-import { REFUSALS } from "../adapter/explain.ts";
-import { type Problem, Refusal } from "../adapter/problem.ts";
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Notes } from "../engine/notes.ts";
 import { goesOnWithoutStore } from "../engine/policy.ts";
 import type { Identity } from "../engine/write.ts";
+import type { Content } from "../flow/content.ts";
+import { REFUSALS } from "../flow/explain.ts";
+import { type Problem, ProblemError } from "../flow/problem.ts";
 import type { Fingerprint } from "../key/content-key.ts";
 import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
@@ -82,6 +82,6 @@ export class Rounds {
   }
 
   private need(storeAnswered: boolean): void {
-    if (!storeAnswered && !goesOnWithoutStore(this.route)) throw new Refusal(REFUSALS.store_unavailable);
+    if (!storeAnswered && !goesOnWithoutStore(this.route)) throw new ProblemError(REFUSALS.store_unavailable);
   }
 }

@@ -1,9 +1,9 @@
-import type { Route } from "../config/routes.ts";
+import type { Route } from "../config/route.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Notes } from "../engine/notes.ts";
 import { flightLimit, type Ms } from "../engine/policy.ts";
 import type { Session } from "./client.ts";
-import { looseId, type ToolCall } from "./message.ts";
+import { looseId, type ToolRequest } from "./message.ts";
 
 /** A guarded call that is under way. */
 export interface Running {
@@ -14,7 +14,7 @@ export interface Running {
   /** Under `onCancel: stop`, a cancellation aborts this, which breaks the call off. */
   readonly stop: AbortController | undefined;
   /** The claim of the attempt whose result the caller awaits. */
-  claim?: string;
+  claimId?: string;
   readonly route: Route;
   ended?: Promise<unknown>;
 }
@@ -34,11 +34,11 @@ export class RunningCalls {
   }
 
   /** Notes that the call has its claim. From then on, the store learns at once if its caller gives up. */
-  claimed(session: Session, call: Running, claim: string): void {
+  claimed(session: Session, call: Running, claimId: string): void {
     const { route } = call;
-    call.claim = claim;
+    call.claimId = claimId;
     if (call.cancelled) this.giveUp(call);
-    if (session.isShared) void this.notes.write(["claim", session.id, call.id], claim, flightLimit(route));
+    if (session.isShared) void this.notes.write(["claim", session.id, call.id], claimId, flightLimit(route));
   }
 
   /** Registers a request, so that its cancellation can find it. Returns the function that removes it again. */
@@ -51,7 +51,7 @@ export class RunningCalls {
 
   giveUp(call: Running): void {
     call.cancelled = true;
-    if (call.claim !== undefined) this.engine.mark(call.claim, call.route, "lost");
+    if (call.claimId !== undefined) this.engine.mark(call.claimId, call.route, "lost");
   }
 
   /** Holds back cancellations and the end of the session while the call runs. */
@@ -124,7 +124,7 @@ export class RunningCalls {
 }
 
 export function runningOf(
-  call: Pick<ToolCall, "id" | "declines">,
+  call: Pick<ToolRequest, "id" | "declines">,
   route: Route,
   stops = route.onCancel === "stop",
 ): Running {

@@ -1,4 +1,5 @@
-import { type Route, routeOfTool } from "../config/routes.ts";
+import type { AnswerSettings } from "../config/route.ts";
+import { type Route, routeOfTool } from "../config/route.ts";
 import type { Recipient } from "../engine/delivery.ts";
 import type { Engine } from "../engine/engine.ts";
 import type { Notes } from "../engine/notes.ts";
@@ -15,6 +16,7 @@ const LOST: ToolFailure = { cause: "the server has lost its task" };
 /** The attempt that began a task. This shape is stored. */
 interface Origin {
   readonly key: string;
+  /** The id of the call's claim. */
   readonly claim: string;
   readonly tool: string;
 }
@@ -60,7 +62,7 @@ export class Task {
   ): Promise<void> {
     const { engine, origin, route } = this;
     const failure = failureOfTask(method, response, route);
-    if (failure) await engine.failTask(origin, failure, route);
+    if (failure) await engine.failTask({ key: origin.key, claimId: origin.claim }, failure, route);
     const mark = failure ? "failed" : "answered";
     if (failure?.definite || (response && callResponseIn(method, response)))
       recipient.onDelivered(() => isWanted() && engine.mark(origin.claim, route, mark));
@@ -71,7 +73,7 @@ export class Task {
 export function failureOfTask(
   method: string,
   response: JsonDocument | undefined,
-  route: Route,
+  route: AnswerSettings,
 ): ToolFailure | undefined {
   if (response === undefined) return undefined;
   const result = resultIn(response);

@@ -1,6 +1,6 @@
-import { ago } from "../adapter/explain.ts";
-import type { Problem } from "../adapter/problem.ts";
 import type { Ms } from "../engine/policy.ts";
+import { ago } from "../flow/explain.ts";
+import type { Problem } from "../flow/problem.ts";
 
 // What a model is told: what did not happen, what the first call returned, and the one thing to do next.
 // A model cannot set a header or a request id, so no advice names those, and it must not be led to reword its call.

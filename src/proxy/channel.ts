@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { finished, PassThrough } from "node:stream";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { isGuarded } from "../config/routes.ts";
+import { isGuarded } from "../config/route.ts";
 import { TIMEOUT } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Budget, Share } from "../http/body/budget.ts";

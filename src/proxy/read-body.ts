@@ -1,9 +1,10 @@
 import type { IncomingMessage } from "node:http";
 import { PassThrough } from "node:stream";
-import { NO_ROOM, tooLarge } from "../adapter/explain.ts";
-import { type Problem, Refusal, setting } from "../adapter/problem.ts";
-import { bodyLimitOf, type Route } from "../config/routes.ts";
+import type { BodySettings } from "../config/route.ts";
+import { bodyLimitOf } from "../config/route.ts";
 import type { Ms } from "../engine/policy.ts";
+import { NO_ROOM, tooLarge } from "../flow/explain.ts";
+import { type Problem, ProblemError, setting } from "../flow/problem.ts";
 import type { Share } from "../http/body/budget.ts";
 import type { RequestBody } from "../http/body/large-body.ts";
 import { Spool } from "../http/body/spool.ts";
@@ -30,13 +31,13 @@ export function hasBody({ headers }: IncomingMessage): boolean {
 /** The whole body, or undefined if the caller hangs up before its end. Throws a Refusal past a limit. */
 export async function readBody(
   request: IncomingMessage,
-  route: Route,
+  route: BodySettings,
   timeout: Ms,
   memory: Share,
 ): Promise<RequestBody | undefined> {
   const length = Number(request.headers["content-length"]);
-  if (length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
-  if (!memory.take(OVERHEAD_BYTES)) throw new Refusal(NO_ROOM);
+  if (length > bodyLimitOf(route)) throw new ProblemError(tooLarge(bodyLimitOf(route)));
+  if (!memory.take(OVERHEAD_BYTES)) throw new ProblemError(NO_ROOM);
   if (length > route.maxBody) return spool(request, [], timeout, memory);
   // Most bodies come in the packet of their head. Node hands such a body over before the next microtask, so it needs
   // no listeners and no timer.
@@ -50,7 +51,7 @@ export async function readBody(
 }
 
 function takeWhole(request: IncomingMessage, memory: Share): Buffer {
-  if (!memory.take(request.readableLength)) throw new Refusal(NO_ROOM);
+  if (!memory.take(request.readableLength)) throw new ProblemError(NO_ROOM);
   const body = request.read(request.readableLength) as Buffer;
   // Node says so a moment later, and an answer before then would close the connection.
   request.complete = true;
@@ -60,7 +61,7 @@ function takeWhole(request: IncomingMessage, memory: Share): Buffer {
 
 function collect(
   request: IncomingMessage,
-  { maxBody, spools, onOversize, mode }: Route,
+  { maxBody, spools, onOversize, mode }: BodySettings,
   timeout: Ms,
   memory: Share,
 ): Promise<RequestBody | undefined> {
@@ -74,7 +75,7 @@ function collect(
     };
     const refuse = (problem: Problem): void => {
       stop();
-      reject(new Refusal(problem));
+      reject(new ProblemError(problem));
     };
     const onData = (chunk: Buffer): void => {
       size += chunk.length;
@@ -126,7 +127,7 @@ async function spool(
   const progress = watchProgress(
     () => body.length,
     timeout,
-    () => source.destroy(new Refusal(TOO_SLOW)),
+    () => source.destroy(new ProblemError(TOO_SLOW)),
   );
   try {
     return (await body.fill(source, Number(request.headers["content-length"]) || 0)) ? body : undefined;

@@ -1,8 +1,8 @@
 import type { Socket } from "node:net";
 import { hostname } from "node:os";
 import type { TLSSocket } from "node:tls";
-import type { Problem } from "../adapter/problem.ts";
 import type { Config } from "../config/schema.ts";
+import type { Problem } from "../flow/problem.ts";
 import type { Response } from "../http/channel.ts";
 import { HeaderList } from "../http/message/header-list.ts";
 import { problemAnswer } from "../http/message/problem-answer.ts";

@@ -3,7 +3,7 @@ import type { AddressInfo, Server, Socket } from "node:net";
 import { Server as TlsServer } from "node:tls";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import { SettingsError } from "../config/parse.ts";
-import { isGuarded, isSafe } from "../config/routes.ts";
+import { isGuarded, isSafe } from "../config/route.ts";
 import type { Address } from "../config/values.ts";
 import type { Ms } from "../engine/policy.ts";
 import { Budget } from "../http/body/budget.ts";

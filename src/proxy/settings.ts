@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type KeyPair, readKeyPair } from "../config/key-pair.ts";
+import { keyAlike } from "../config/key-schemes.ts";
 import { checkProbeHeaders } from "../config/probe-headers.ts";
-import { keyAlike, type Route, type Routes } from "../config/routes.ts";
+import type { UpstreamSettings } from "../config/route.ts";
+import type { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { Request, UpstreamCall, UpstreamRequest } from "../http/channel.ts";
@@ -30,7 +32,7 @@ export class ProxySettings {
   }
 
   /** For a request that has no caller. It is broken off once these settings are no longer used. */
-  send(route: Route, request: Omit<UpstreamRequest, "body">): UpstreamCall {
+  send(route: UpstreamSettings, request: Omit<UpstreamRequest, "body">): UpstreamCall {
     return this.upstreams.of(route).send(request);
   }
 

@@ -1,6 +1,6 @@
 import { type IncomingMessage, maxHeaderSize, type ServerResponse, STATUS_CODES } from "node:http";
 import type { Socket } from "node:net";
-import type { Problem } from "../adapter/problem.ts";
+import type { Problem } from "../flow/problem.ts";
 import { problemAnswer } from "../http/message/problem-answer.ts";
 import { LINGER_MS } from "./reply.ts";
 import { invalid, notForwardProxy } from "./screen.ts";

@@ -1,9 +1,9 @@
 import { maxHeaderSize } from "node:http";
 import type { Readable } from "node:stream";
 import { type buildConnector, Pool } from "undici";
-import { withOneTraceparent } from "../adapter/span.ts";
 import { basePathOf } from "../config/values.ts";
 import type { Ms } from "../engine/policy.ts";
+import { withOneTraceparent } from "../flow/span.ts";
 import type { UpstreamRequest } from "../http/channel.ts";
 import { behindOthers } from "../util/turn.ts";
 import { HttpCall } from "./upstream-call.ts";

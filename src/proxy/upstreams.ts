@@ -1,5 +1,6 @@
 import { SettingsError } from "../config/parse.ts";
-import type { Route, Routes } from "../config/routes.ts";
+import type { UpstreamSettings } from "../config/route.ts";
+import type { Routes } from "../config/routes.ts";
 import type { Config } from "../config/schema.ts";
 import { connectorFor } from "./connector.ts";
 import { Upstream } from "./upstream.ts";
@@ -19,7 +20,7 @@ export class Upstreams {
     }
   }
 
-  of({ upstreamId }: Route): Upstream {
+  of({ upstreamId }: UpstreamSettings): Upstream {
     return this.byId.get(upstreamId) as Upstream;
   }
 

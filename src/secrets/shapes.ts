@@ -3,7 +3,7 @@ import { wordsOf } from "../util/words.ts";
 // What looks like a credential. A list of names is always short of one, so these go by shape.
 
 /** What a header or a cookie says of who is asking. A `name` can be guessed, and a `secret` cannot. */
-export type Proof = "secret" | "name";
+export type CredentialKind = "secret" | "name";
 
 // These are tested on words with single spaces between them.
 const SECRET =
@@ -25,7 +25,7 @@ export function isToken(text: string): boolean {
 }
 
 /** By a header's name alone. `never` if it says nothing of the caller, whatever its value. */
-export function proofInName(name: string): Proof | "never" | undefined {
+export function proofInName(name: string): CredentialKind | "never" | undefined {
   const words = wordsOf(name).join(" ");
   if (OF_THE_ATTEMPT.test(words)) return "never";
   if (SECRET.test(words)) return "secret";

@@ -1,4 +1,4 @@
-import { overloaded } from "../adapter/problem.ts";
+import { overloaded } from "../flow/problem.ts";
 import { NotApplied, WriteRefused } from "../library/functions/errors.ts";
 import { checkedCall, type FunctionCall } from "../library/functions/options.ts";
 import type { OpenGuard } from "../library/open-guard.ts";

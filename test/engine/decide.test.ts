@@ -80,7 +80,7 @@ test.each([
   [{ lastProbe: saw("absence"), waits: true, after: 6 * SECOND }, "probe"],
   [{ lastProbe: saw("absence", 5 * SECOND), after: 6 * SECOND }, "resend"],
 ])("a retry of an unknown write that can be probed, with %j, is %s", (progress, expected) => {
-  const probed = { ...K1, clues: "" };
+  const probed = { ...K1, probeHash: "" };
   const probe = { get: "/a", absent: 404, after: "5s" };
   expect(verdict([[probed, UNKNOWN]], probed, { probe, ...progress })).toBe(expected);
 });

@@ -51,7 +51,7 @@ test.each([
   const execute = vi.fn(returning(APPLIED));
   const { kind } = await engine.run(writeOf({ policy: routeWith({}, "POST", { onStoreDown }) }), execute);
   await engine.close(0);
-  expect([kind, execute.mock.calls.map(([attempt]) => attempt.claim !== undefined)]).toEqual([
+  expect([kind, execute.mock.calls.map(([attempt]) => attempt.claimId !== undefined)]).toEqual([
     verdict,
     guarded,
   ]);

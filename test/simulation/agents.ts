@@ -203,11 +203,11 @@ class Agent {
     Object.assign(call, { delivery }).delivery.cancelled = async () => call.cancelled === true;
     const write = code.locate(this.writeOf(call, gateway));
     const verdict = await engine.run(write, async (attempt) => {
-      delivery.awaits(attempt.claim, POLICY);
+      delivery.awaits(attempt.claimId, POLICY);
       if (call.cancelled) delivery.giveUp();
       if (attempt.maySend()) call.work = this.runTool(call);
       const result = call.work ? await gateway.hears(call.work) : { outcome: "not-applied" };
-      return { result, claim: attempt.claim };
+      return { result, claim: attempt.claimId };
     });
     const answer =
       verdict.kind === "executed" ? this.passOn(verdict.value, delivery) : this.stop(write, verdict, call);
@@ -229,7 +229,7 @@ class Agent {
         resource: "/",
         shownResource: "/",
         variant: "",
-        rules: "r1",
+        keyScheme: "r1",
       },
       contentKey: content,
       requestId: id,

@@ -204,7 +204,7 @@ export class GatewayProcess {
       await this.hears(scheduler.sleep(scheduler.between(0, 2)));
       const sends = attempt.maySend() && !world.strikes("API unreachable");
       const { receipt } = attempt;
-      if (sends && attempt.claim) world.auditor.sent(request, attempt.effectKey());
+      if (sends && attempt.claimId) world.auditor.sent(request, attempt.effectKey());
       let { status, id } = sends
         ? await this.hears(world.receive(request, attempt.requestId, receipt))
         : { status: 429 };
@@ -216,10 +216,10 @@ export class GatewayProcess {
       const idText = id && String(id);
       return {
         id,
-        claim: attempt.claim,
+        claim: attempt.claimId,
         result: {
           outcome,
-          provedBy: proof === "voided" ? "void" : sends ? "refusal" : undefined,
+          provedBy: proof === "voided" ? "void" : sends ? "rejection" : undefined,
           id: idText,
           response: { head: { status, headers: [] }, body: new Uint8Array() },
           lost: delivery.isLost,

@@ -19,8 +19,8 @@ export const PLANTED_FAULTS = [
     "a new effect key after a void",
     "twice",
     "engine/rules/claim.ts",
-    "firstClaim = earlier &&",
-    "firstClaim = resends &&",
+    "firstClaimId = earlier &&",
+    "firstClaimId = resends &&",
   ],
   // Claims
   [
@@ -50,7 +50,7 @@ export const PLANTED_FAULTS = [
     "settling another attempt's claim",
     "twice",
     "engine/rules/settle.ts",
-    "&& record.claim === claim.facts.claim",
+    "&& record.claimId === claim.facts.claimId",
     "",
   ],
   [
@@ -131,8 +131,8 @@ export const PLANTED_FAULTS = [
     "noting an answer before it has gone out",
     "twice",
     "engine/delivery.ts",
-    "this.write = { claim, policy, marks };",
-    "this.write = { claim, policy, marks }; this.goneOut();",
+    "this.write = { claimId, policy, marks };",
+    "this.write = { claimId, policy, marks }; this.goneOut();",
   ],
   ["counting a cancelled answer", "twice", "engine/marks.ts", "isCancelled ? undefined : next", "next"],
   [

@@ -186,7 +186,7 @@ export function storeContract(open) {
     const put = (n) => {
       const key = `w:${n.toString(16).padStart(32, "0")}`;
       const sentAt = began + gaps.slice(0, n + 1).reduce((sum, gap) => sum + gap);
-      const facts = { requestId: `K${n}`, contentKey: `c${n % 3}`, sentAt, rules: "r1" };
+      const facts = { requestId: `K${n}`, contentKey: `c${n % 3}`, sentAt, keyScheme: "r1" };
       const status =
         n % 7 === 0
           ? { state: "unknown", since: sentAt }

@@ -29,7 +29,7 @@ export function writeOf({ operation = "POST", resource = "/a", requestId, option
     fields: () => [],
     undoes: [],
     undoneBy: [],
-    rules: "r1",
+    keyScheme: "r1",
     policy: routeWith(options, operation),
     ...rest,
   };

@@ -71,7 +71,7 @@ export class Receipts {
    * Settles an attempt that the API says it has refused. The API's word needs no trust, but a copy of the attempt may have
    * committed, or may be about to, as when a service mesh has sent it twice.
    */
-  settleRefusal(id: string): Promise<Proof> {
+  settleRejection(id: string): Promise<Proof> {
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
   }
 

@@ -23,7 +23,7 @@ export interface Success {
 }
 
 /** One look into a database for the receipts of some successes. */
-export interface Check {
+export interface ReceiptCheck {
   readonly database: string;
   readonly askedAt: Ms;
   readonly successes: readonly Success[];
@@ -51,7 +51,7 @@ export function voidCounts({ since, miss }: Trust, database: string, id: string)
   return miss === undefined && (since[database] ?? Number.POSITIVE_INFINITY) <= issuedAt(id);
 }
 
-export function afterCheck(trust: Trust, { database, askedAt, successes, mistakes }: Check): Trust {
+export function afterCheck(trust: Trust, { database, askedAt, successes, mistakes }: ReceiptCheck): Trust {
   // The operator who restored trust has taken account of all that was sent before.
   const relevant = successes.filter(({ id }) => issuedAt(id) >= (trust.restoredAt ?? 0));
   const failing = relevant.filter(({ id }) => mistakes.has(id));

@@ -41,8 +41,8 @@ const KEY_ENDINGS: Record<Mark, string> = {
 };
 
 /** A mark is stored apart from the write record, so that the answer is not stored twice, and a stream can have one at once. */
-export function answerKeyOf(claim: string, mark: Mark = "answered"): string {
-  return `a:${claim}${KEY_ENDINGS[mark]}`;
+export function answerKeyOf(claimId: string, mark: Mark = "answered"): string {
+  return `a:${claimId}${KEY_ENDINGS[mark]}`;
 }
 
 /** Whether deliveries are recorded. The rules for tool calls need them, whatever the route's windows. */
@@ -55,8 +55,8 @@ export function answerEntry(at: Ms, policy: Policy, revision: string): Entry {
   return { revision, value: JSON.stringify({ at } satisfies AnswerRecord), expiresAt };
 }
 
-export function markedAt({ claim }: WriteFacts, mark: Mark, snapshot: Snapshot): Ms | undefined {
-  return snapshot.value<AnswerRecord>(answerKeyOf(claim, mark))?.at;
+export function markedAt({ claimId }: WriteFacts, mark: Mark, snapshot: Snapshot): Ms | undefined {
+  return snapshot.value<AnswerRecord>(answerKeyOf(claimId, mark))?.at;
 }
 
 export function isMarked(record: WriteFacts, mark: Mark, snapshot: Snapshot): boolean {
@@ -111,6 +111,6 @@ export function answerExpectedAt(write: Write, record: WriteRecord, snapshot: Sn
   const { now } = snapshot;
   const cameLater = write.arrivedAt > record.since + write.policy.answeredWindow;
   const awaited =
-    cameLater && now < record.since + RECORDING_TIME && !snapshot.entry(answerKeyOf(record.claim));
+    cameLater && now < record.since + RECORDING_TIME && !snapshot.entry(answerKeyOf(record.claimId));
   return awaited ? now + RECORDING_POLL : undefined;
 }

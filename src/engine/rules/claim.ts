@@ -66,9 +66,9 @@ export function planClaim(
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
   // A write that was not applied, and that this one does not retry, is not worth putting back.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
-  const { requestId, minted, contentKey, caller, rules, localId, holdsSecret, quoted } =
+  const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;
-  const firstClaim = earlier && (earlier.record.firstClaim ?? earlier.record.claim);
+  const firstClaimId = earlier && (earlier.record.firstClaimId ?? earlier.record.claimId);
   const { operation, action, shownResource: resource, route } = write;
   const facts = {
     requestId,
@@ -79,13 +79,13 @@ export function planClaim(
     action,
     resource,
     route,
-    claim: token,
-    firstClaim,
+    claimId: token,
+    firstClaimId,
     sentAt: snapshot.now,
-    clues: write.clues || undefined,
+    probeHash: write.probeHash || undefined,
     variant: earlier?.record.variant ?? write.variant,
     form: earlier?.record.form ?? write.form?.key,
-    rules,
+    keyScheme,
     quoted: quoted || undefined,
     localId: localId || undefined,
     holdsSecret: holdsSecret || undefined,
@@ -93,7 +93,7 @@ export function planClaim(
     program: write.guest?.program,
     blank: (write.guest && isBlank(write)) || undefined,
     resent: resends && (true as const),
-    receipt: write.receipt && `${write.receipt.prefix}.${effectKeyOf({ firstClaim, claim: token })}`,
+    receipt: write.receipt && `${write.receipt.prefix}.${effectKeyOf({ firstClaimId, claimId: token })}`,
   };
 
   const joins = planJoins(write, snapshot, key, terms);

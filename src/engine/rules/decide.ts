@@ -7,13 +7,13 @@ import { isOvertaken } from "./later-calls.ts";
 import {
   answersToId,
   inFlight,
+  keyedLike,
   mayRetry,
   namedWrite,
   recentMatches,
   sameCaller,
   sameContent,
   sameWriteOfAnother,
-  viewsFor,
 } from "./matches.ts";
 import { retriedWrite, voidedWriteOfAnother } from "./not-applied.ts";
 import { absenceCountsFrom, canProbe, type ProbeRun } from "./probe.ts";
@@ -23,7 +23,7 @@ import { decideCall, type Likeness } from "./tool-calls.ts";
 import { mayBeUndone, undoingsOf } from "./undone.ts";
 
 /** What is known of a request beyond what the store holds. */
-export interface Progress {
+export interface RequestProgress {
   /** When the route's `wait` is spent. */
   readonly waitUntil: Ms;
   /** From this request's latest probe. */
@@ -79,10 +79,10 @@ function collisionWith({ record }: StoredWrite): Collision {
 }
 
 /** The table of verdicts in `spec/protocol.md`, row by row. */
-export function decide(write: Write, snapshot: Snapshot, progress: Progress): Decision {
+export function decide(write: Write, snapshot: Snapshot, progress: RequestProgress): Decision {
   const decision = decideAs(write, snapshot, progress);
   if (decision.kind !== "forward") return decision;
-  for (const former of write.formerSelves) {
+  for (const former of write.formerIdentities) {
     const before = decideAs(judgedLike(write, former), snapshot, { waitUntil: progress.waitUntil });
     if (before.kind === "wait") return before;
     if (before.kind !== "forward" && before.kind !== "request_id_reused")
@@ -111,7 +111,7 @@ function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: W
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
 }
 
-function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decision {
+function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): Decision {
   const waitFor = (found: StoredWrite): Wait | undefined => {
     if (snapshot.now >= progress.waitUntil || !inFlight(found, snapshot)) return undefined;
     return { kind: "wait", on: found, until: Math.min(settledAt(found.record), progress.waitUntil) };
@@ -153,13 +153,19 @@ function decideAs(write: Write, snapshot: Snapshot, progress: Progress): Decisio
 /** An access key id is no secret, so whoever is known only by that must also know the request id. */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
   return (
-    !write.signed || viewsFor(record, write).some(({ signed, caller }) => !signed && caller === record.caller)
+    !write.signed ||
+    keyedLike(record, write).some(({ signed, caller }) => !signed && caller === record.caller)
   );
 }
 
 type Meeting = Pick<OwnDecision, "first" | "by">;
 
-function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: Meeting): OwnDecision | Wait {
+function meetOwn(
+  write: Write,
+  snapshot: Snapshot,
+  progress: RequestProgress,
+  meeting: Meeting,
+): OwnDecision | Wait {
   const { policy } = write;
   const { record } = meeting.first;
   if (!sameContent(record, write) && policy.onMismatch === "reject") {
@@ -189,7 +195,7 @@ function meetOwn(write: Write, snapshot: Snapshot, progress: Progress, meeting: 
 function meetUnknown(
   write: Write,
   snapshot: Snapshot,
-  { lastProbe, waitUntil }: Progress,
+  { lastProbe, waitUntil }: RequestProgress,
   meeting: Meeting,
 ): OwnDecision | Wait {
   const { first } = meeting;

@@ -32,7 +32,7 @@ export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome
     attempt: attempt.number,
     // A refused resend says nothing of the attempt before it.
     outcome: resends && outcome === "not-applied" ? "unknown" : outcome,
-    unguarded: attempt.claim === undefined,
+    unguarded: attempt.claimId === undefined,
   };
 }
 
@@ -89,6 +89,6 @@ export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolea
  * receipts could not decide this time, and may at the next.
  */
 export function retrySettles(write: Write, receiptMayTell: boolean): boolean {
-  const hasWay = write.policy.onUnknown === "resend" || write.clues !== undefined || receiptMayTell;
+  const hasWay = write.policy.onUnknown === "resend" || write.probeHash !== undefined || receiptMayTell;
   return hasWay && retryMeets(write, "unknown");
 }

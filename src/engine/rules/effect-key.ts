@@ -5,8 +5,8 @@ import type { WriteFacts } from "../record.ts";
  * Returns the key that a handler passes on to other systems, such as a payment provider. It comes from the random token
  * of the write's first claim, so all attempts share it, no other write has it, and it says nothing about the caller.
  */
-export function effectKeyOf({ firstClaim, claim }: Pick<WriteFacts, "firstClaim" | "claim">): string {
-  return effectKeyFrom(firstClaim ?? claim);
+export function effectKeyOf({ firstClaimId, claimId }: Pick<WriteFacts, "firstClaimId" | "claimId">): string {
+  return effectKeyFrom(firstClaimId ?? claimId);
 }
 
 /** The key has the form of a UUID, because some providers accept no other. */

@@ -1,6 +1,6 @@
 import type { Change } from "../entry.ts";
 import { flightLimit, type Ms, matchesContent } from "../policy.ts";
-import { type IndexRecord, isRefusal } from "../record.ts";
+import { type IndexRecord, isRejection } from "../record.ts";
 import { contentIndexOf, idIndexOf, type Write } from "../write.ts";
 import { planCallJoins } from "./call-lists.ts";
 import { answersToId, inFlight, recentIn, sameContent } from "./matches.ts";
@@ -153,7 +153,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
   return [true, false].flatMap((refused) =>
-    all.filter(({ record }) => isRefusal(record) === refused).slice(-SETTLED_KEPT),
+    all.filter(({ record }) => isRejection(record) === refused).slice(-SETTLED_KEPT),
   );
 }
 

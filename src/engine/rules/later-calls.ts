@@ -1,7 +1,7 @@
 import { ANY, type Change } from "../entry.ts";
 import type { Ms, Policy } from "../policy.ts";
 import type { Applied, LatestCallRecord, WriteFacts } from "../record.ts";
-import type { ToolCall, Write } from "../write.ts";
+import type { CallTraits, Write } from "../write.ts";
 import { isMarked, markedAt } from "./answered.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { planStarted } from "./undo.ts";
@@ -27,7 +27,7 @@ export function planCallEnded(
 }
 
 /** Whether the caller has started a call that may write since it was given this result. */
-export function hasMovedOn(call: ToolCall, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
+export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   // A result goes out as it is stored, unless it had to wait for a retry or for a task.
   const cameLate = record.lost || record.deferred || isMarked(record, "lost", snapshot);
   const resultAt = Math.max(record.since, (cameLate && markedAt(record, "answered", snapshot)) || 0);
@@ -43,13 +43,13 @@ export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snaps
   return endedSince || hasMovedOn(call, record, snapshot);
 }
 
-function startedLast({ agent }: ToolCall, snapshot: Snapshot): WriteFacts[] {
+function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
   return snapshot.indexed(`s:${agent}`).map(({ record }) => record);
 }
 
 /** Version 0.3 kept this record for each connection, named it in the write, and noted only the time of the end. */
 function endedLast(
-  { agent }: ToolCall,
+  { agent }: CallTraits,
   record: WriteFacts,
   snapshot: Snapshot,
 ): Required<LatestCallRecord>[] {

@@ -1,6 +1,6 @@
 import { matchesContent } from "../policy.ts";
 import { idLastsUntil, stateOf, type WriteFacts, type WriteRecord } from "../record.ts";
-import { ALL_CALLERS, contentIndexOf, type Owner, viewsOf, type Write } from "../write.ts";
+import { ALL_CALLERS, contentIndexOf, type Owner, type Write, withRekeyed } from "../write.ts";
 import { matchEndsAt } from "./answered.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
@@ -9,17 +9,17 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /** Another gateway's view of a request counts only for what such a gateway has stored. */
-export function speaksFor(view: Write, record: WriteFacts, write: Write): boolean {
-  return view === write || record.rules === view.rules;
+export function speaksFor(keyed: Write, record: WriteFacts, write: Write): boolean {
+  return keyed === write || record.keyScheme === keyed.keyScheme;
 }
 
-export function viewsFor(record: WriteFacts, write: Write): Write[] {
-  return viewsOf(write).filter((view) => speaksFor(view, record, write));
+export function keyedLike(record: WriteFacts, write: Write): Write[] {
+  return withRekeyed(write).filter((keyed) => speaksFor(keyed, record, write));
 }
 
 export function sameCaller(record: WriteFacts, write: Write): boolean {
   return (
-    record.caller === write.caller || viewsFor(record, write).some(({ caller }) => caller === record.caller)
+    record.caller === write.caller || keyedLike(record, write).some(({ caller }) => caller === record.caller)
   );
 }
 
@@ -27,7 +27,7 @@ export function sameCaller(record: WriteFacts, write: Write): boolean {
 export function sameContent(record: WriteFacts, write: Write): boolean {
   const equals = ({ contentKey, form }: Write): boolean =>
     record.contentKey === contentKey || (record.form !== undefined && record.form === form?.key);
-  return equals(write) || viewsFor(record, write).some(equals);
+  return equals(write) || keyedLike(record, write).some(equals);
 }
 
 export function answersToId(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
@@ -36,9 +36,9 @@ export function answersToId(found: StoredWrite, write: Write, snapshot: Snapshot
 
 /** The caller's own write with this request id. */
 export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | undefined {
-  for (const view of viewsOf(write)) {
-    const found = view.minted ? undefined : snapshot.write(view.key);
-    const isOwn = found && speaksFor(view, found.record, write) && sameCaller(found.record, write);
+  for (const keyed of withRekeyed(write)) {
+    const found = keyed.minted ? undefined : snapshot.write(keyed.key);
+    const isOwn = found && speaksFor(keyed, found.record, write) && sameCaller(found.record, write);
     if (isOwn && answersToId(found, write, snapshot)) return found;
   }
   return undefined;
@@ -55,8 +55,8 @@ function writesWithId(
 
 /** Another caller's write with this content and request id, of which this is a retry whose credentials have changed. */
 export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
-  return viewsOf(write)
-    .flatMap((view) => (view.minted ? [] : writesWithId(view, snapshot)))
+  return withRekeyed(write)
+    .flatMap((keyed) => (keyed.minted ? [] : writesWithId(keyed, snapshot)))
     .find((found) => isSameWriteOfAnother(found, write, snapshot));
 }
 
@@ -75,11 +75,11 @@ export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
   // The gateway that stored the write may have overlooked the id that this one has found.
-  return viewsFor(record, write).some(({ minted }) => minted);
+  return keyedLike(record, write).some(({ minted }) => minted);
 }
 
 export function hasSameVariant(record: WriteFacts, write: Write): boolean {
-  return viewsFor(record, write).some(({ variant }) => variant === record.variant);
+  return keyedLike(record, write).some(({ variant }) => variant === record.variant);
 }
 
 /** The writes with this content in one content record that are in flight or within their window, oldest first. */
@@ -97,11 +97,11 @@ export function recentIn(index: string, write: Write, snapshot: Snapshot): Store
 export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
   if (!matchesContent(write.policy)) return [];
   const byKey = new Map<string, StoredWrite>();
-  for (const view of viewsOf(write)) {
-    const { contentIndex, variantIndex } = view;
+  for (const keyed of withRekeyed(write)) {
+    const { contentIndex, variantIndex } = keyed;
     for (const index of variantIndex === undefined ? [contentIndex] : [contentIndex, variantIndex])
       for (const found of recentIn(index, write, snapshot))
-        if (speaksFor(view, found.record, write)) byKey.set(found.key, found);
+        if (speaksFor(keyed, found.record, write)) byKey.set(found.key, found);
   }
   return [...byKey.values()]
     .filter(({ record }) => hasSameVariant(record, write))

@@ -1,5 +1,5 @@
-import { idLastsUntil, isRefusal, isVoided, matchLastsUntil, type WriteRecord } from "../record.ts";
-import { viewsOf, type Write } from "../write.ts";
+import { idLastsUntil, isRejection, isVoided, matchLastsUntil, type WriteRecord } from "../record.ts";
+import { type Write, withRekeyed } from "../write.ts";
 import { tracksAnswers } from "./answered.ts";
 import {
   hasSameVariant,
@@ -49,17 +49,17 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
  * and another write might be taken for it. A route with receipts takes that risk, since its handler may charge and then
  * roll back. Other routes take it only for a caller with credentials, and where equal content means the same write anyway.
  */
-export function remembersRefusal({ minted, anonymous, receipt, policy }: Write): boolean {
+export function remembersRejection({ minted, anonymous, receipt, policy }: Write): boolean {
   return !minted || (policy.window > 0 && (receipt !== undefined || (!anonymous && !tracksAnswers(policy))));
 }
 
 /** A voided write keeps its request id to itself. The id of any other is free for new content. */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
-  for (const view of viewsOf(write)) {
-    const found = view.minted ? undefined : snapshot.notApplied(view.key);
+  for (const keyed of withRekeyed(write)) {
+    const found = keyed.minted ? undefined : snapshot.notApplied(keyed.key);
     if (found === undefined) continue;
     const { record } = found;
-    const isOwn = speaksFor(view, record, write) && sameCaller(record, write);
+    const isOwn = speaksFor(keyed, record, write) && sameCaller(record, write);
     const isCurrent = snapshot.now < idLastsUntil(record, write.policy);
     if (isOwn && isCurrent && (isVoided(record) || sameContent(record, write))) return found;
   }
@@ -68,7 +68,9 @@ function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
 
 function matchedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   const isRetry = (record: WriteRecord): boolean =>
-    isRefusal(record) ? write.minted && record.minted && remembersRefusal(write) : mayRetry(write, record);
+    isRejection(record)
+      ? write.minted && record.minted && remembersRejection(write)
+      : mayRetry(write, record);
   return [write.contentIndex, write.variantIndex]
     .flatMap((index) => snapshot.notAppliedIn(index))
     .findLast(

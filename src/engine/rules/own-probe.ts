@@ -20,14 +20,14 @@ export interface OwnProbe {
 }
 
 /** Which findings say something of a write. */
-export interface Trust {
+export interface ProbeTrust {
   /** `if id is unique`: unless the store has another write with the same request id. */
   readonly presence: "yes" | "if id is unique" | "no";
   readonly absence: boolean;
 }
 
 /** Undefined if the probe can show nothing of this write. */
-export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Trust | undefined {
+export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): ProbeTrust | undefined {
   if (!isInTenant(probe.identity.tenant, write, policy)) return undefined;
   const { caller, minted, requestId } = write.record;
   const isOwn = caller === probe.identity.caller;
@@ -52,7 +52,7 @@ function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy
 export function frees(
   result: ProbeResult,
   askedAt: Ms,
-  trust: Trust,
+  trust: ProbeTrust,
   record: WriteRecord,
   policy: Policy,
 ): boolean {

@@ -9,7 +9,7 @@ import {
   decide,
   type OwnAnswer,
   type OwnDecision,
-  type Progress,
+  type RequestProgress,
   type Wait,
 } from "./decide.ts";
 import type { ClaimTerms } from "./indexes.ts";
@@ -26,7 +26,7 @@ export interface Attempt {
   readonly number: number | undefined;
   readonly resends: StoredWrite | undefined;
   /** Names this attempt in the store. Undefined if the store is down, and the write is sent unguarded. */
-  readonly claim: string | undefined;
+  readonly claimId: string | undefined;
 }
 
 export type Answering = Omit<OwnDecision, "kind"> & { readonly kind: OwnAnswer };
@@ -60,7 +60,7 @@ export type Plan = {
 export function plan(
   write: Write,
   snapshot: Snapshot,
-  progress: Progress,
+  progress: RequestProgress,
   terms: ClaimTerms,
 ): Plan | undefined {
   const decision = decide(write, snapshot, progress);

@@ -18,9 +18,9 @@ export interface ProbeRun {
  * than the first attempt sent, its answer would say nothing of that attempt.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
-  if (write.clues === undefined) return false;
-  if (write.clues === "") return true;
-  return record.clues === undefined ? sameContent(record, write) : record.clues === write.clues;
+  if (write.probeHash === undefined) return false;
+  if (write.probeHash === "") return true;
+  return record.probeHash === undefined ? sameContent(record, write) : record.probeHash === write.probeHash;
 }
 
 /** Until then the API may still be at work on the write, so its absence proves nothing. */

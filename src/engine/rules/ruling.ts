@@ -4,7 +4,7 @@ import { digest } from "../../util/digest.ts";
 import { ANY, type Change } from "../entry.ts";
 import type { KeptAnswer } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
-import { type FreedRecord, stateOf, type Unknown, type WriteRecord } from "../record.ts";
+import { type RuledRecord, stateOf, type Unknown, type WriteRecord } from "../record.ts";
 import { type Confirmation, confirmedAs, freedAs } from "./settle.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
@@ -87,9 +87,10 @@ function withEarlierResult(given: GivenResult, { record, entry }: StoredWrite): 
 }
 
 function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapshot): boolean {
-  const { resent, claim } = write.record;
+  const { resent, claimId } = write.record;
   const [byHandle, ofContent] = freedKeysOf(write);
-  const followsFreed = (key: string): boolean => (snapshot.value<FreedRecord>(key)?.claim ?? claim) !== claim;
+  const followsFreed = (key: string): boolean =>
+    (snapshot.value<RuledRecord>(key)?.claim ?? claimId) !== claimId;
   return resent === true || followsFreed(byHandle) || (byContent === true && followsFreed(ofContent));
 }
 
@@ -112,7 +113,7 @@ export function planRuling(
     const after = confirmedAs(write, confirmation, policy, now, revision);
     return [{ key, expected: entry.revision, next: after.entry }];
   }
-  const value = JSON.stringify({ claim: record.claim } satisfies FreedRecord);
+  const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
   // These go first, because a store may apply the changes one by one.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));

@@ -5,7 +5,7 @@ import type { Ms, Policy } from "../policy.ts";
 import {
   type Applied,
   expiryOf,
-  type NotApplied,
+  type NotAppliedStatus,
   settledAt,
   type ToolFailure,
   type WriteStatus,
@@ -13,7 +13,7 @@ import {
 import { factsText, parseRecord } from "../record-text.ts";
 import { type Claim, entryOf } from "./claim.ts";
 import { planCallEnded } from "./later-calls.ts";
-import { remembersRefusal } from "./not-applied.ts";
+import { remembersRejection } from "./not-applied.ts";
 import type { StoredWrite } from "./snapshot.ts";
 import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
@@ -28,7 +28,7 @@ export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Ent
   if (record.state === "alias" || record.state === "applied") return false;
   // This claim's own `unknown` gives way to its late answer.
   const open = record.state !== "unknown" || (outcome !== undefined && outcome !== "unknown");
-  return open && record.claim === claim.facts.claim;
+  return open && record.claimId === claim.facts.claimId;
 }
 
 /**
@@ -80,9 +80,9 @@ function rememberedAs(
   { write, previous, resends }: Claim,
   { provedBy }: Extract<Result, { outcome: "not-applied" }>,
   since: Ms,
-): NotApplied | undefined {
+): NotAppliedStatus | undefined {
   const isRemembered =
-    provedBy === "void" ? !resends : provedBy === "refusal" && !previous && remembersRefusal(write);
+    provedBy === "void" ? !resends : provedBy === "rejection" && !previous && remembersRejection(write);
   return provedBy && isRemembered ? { state: "not-applied", since, provedBy } : undefined;
 }
 
@@ -182,7 +182,7 @@ export function confirmedAs(
 /** Returns an unknown write as not applied, after which its retry is sent. */
 export function freedAs(
   unknown: StoredWrite,
-  provedBy: NotApplied["provedBy"],
+  provedBy: NotAppliedStatus["provedBy"],
   policy: Policy,
   now: Ms,
   revision: string,

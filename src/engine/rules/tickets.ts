@@ -2,7 +2,7 @@ import { digest } from "../../util/digest.ts";
 import { ANY, type Change } from "../entry.ts";
 import type { Ms, Policy } from "../policy.ts";
 import { settledAt, type WriteRecord } from "../record.ts";
-import type { ToolCall, Write } from "../write.ts";
+import type { CallTraits, Write } from "../write.ts";
 import { answerEntry, answerKeyOf, isMarked, markedAt, repeatsAt } from "./answered.ts";
 import { alikeCalls } from "./call-lists.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
@@ -26,7 +26,7 @@ export interface Redeemed {
 
 /** A ticket names the write, and proves that this caller was told of this very attempt, whose claim no caller sees. */
 export function ticketFor({ key, record }: StoredWrite, caller: string, permission: Permission): string {
-  return key.slice("w:".length) + digest([PURPOSES[permission], record.claim, caller]).slice(0, 12);
+  return key.slice("w:".length) + digest([PURPOSES[permission], record.claimId, caller]).slice(0, 12);
 }
 
 /** Undefined unless the ticket was given to this caller, for this attempt. */
@@ -48,7 +48,7 @@ export function planPermission(
   revision: string,
 ): Change[] {
   const next = answerEntry(now, policy, revision);
-  const key = answerKeyOf(record.claim, permission === "similar" ? "distinguished" : "released");
+  const key = answerKeyOf(record.claimId, permission === "similar" ? "distinguished" : "released");
   const mark = { key, expected: undefined, next };
   const alike = record.call?.alike;
   const expiresAt = settledAt(record) + policy.window;
@@ -60,7 +60,7 @@ function repeatsKeyOf(alike: string): string {
   return `a:${alike}:repeats`;
 }
 
-export function mayRepeatFreely({ facts }: ToolCall, snapshot: Snapshot): boolean {
+export function mayRepeatFreely({ facts }: CallTraits, snapshot: Snapshot): boolean {
   return snapshot.entry(repeatsKeyOf(facts.alike)) !== undefined;
 }
 
@@ -93,7 +93,7 @@ export function stillStanding(
 
 /** Whether the caller has seen the tool fail, and has since changed what it depends on. A probe knows better. */
 function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
-  if (record.state !== "unknown" || write.clues !== undefined) return false;
+  if (record.state !== "unknown" || write.probeHash !== undefined) return false;
   const seenAt = markedAt(record, "failed", snapshot);
   return seenAt !== undefined && repeatsAt(write, seenAt) && isMarked(record, "fixed", snapshot);
 }

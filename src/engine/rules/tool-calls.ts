@@ -1,6 +1,6 @@
 import type { Ms } from "../policy.ts";
 import { settledAt, type WriteRecord } from "../record.ts";
-import type { ToolCall, Write } from "../write.ts";
+import type { CallTraits, Write } from "../write.ts";
 import { isMarked, markedAt, RECORDING_POLL, repeatsAnswered } from "./answered.ts";
 import { alikeCalls, openCalls } from "./call-lists.ts";
 import { hasMovedOn, isOvertaken } from "./later-calls.ts";
@@ -45,7 +45,7 @@ type CallDecision = CallRefusal | { readonly kind: "wait"; readonly on: StoredWr
 /** Undefined if none of the caller's earlier calls stands in the way of this one. */
 export function decideCall(
   write: Write,
-  call: ToolCall,
+  call: CallTraits,
   snapshot: Snapshot,
   waitUntil: Ms,
 ): CallDecision | undefined {
@@ -102,7 +102,7 @@ function endingOf(write: Write, found: StoredWrite, snapshot: Snapshot): Ending 
   return wasRunning ? "running" : "no result";
 }
 
-function repeatOf(write: Write, call: ToolCall, record: WriteRecord, snapshot: Snapshot): Repeat {
+function repeatOf(write: Write, call: CallTraits, record: WriteRecord, snapshot: Snapshot): Repeat {
   if (!repeatsAnswered(write, record, snapshot)) return "duplicate";
   if (!write.policy.stopsNextRepeat || !call.mayWrite || record.state !== "applied") return "new";
   return hasMovedOn(call, record, snapshot) || mayRepeatFreely(call, snapshot) ? "new" : "doubtful";

@@ -1,4 +1,4 @@
-import type { Inspection } from "../../adapter/content.ts";
+import type { Inspection } from "../../flow/content.ts";
 import type { Request } from "../channel.ts";
 
 // All the work that grows with a body is done by one function for each protocol. It takes and returns plain

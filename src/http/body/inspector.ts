@@ -1,8 +1,8 @@
 import { Worker } from "node:worker_threads";
-import type { Inspection } from "../../adapter/content.ts";
-import { NO_ROOM, tooLarge } from "../../adapter/explain.ts";
-import { overloaded, Refusal } from "../../adapter/problem.ts";
 import type { Ms } from "../../engine/policy.ts";
+import type { Inspection } from "../../flow/content.ts";
+import { NO_ROOM, tooLarge } from "../../flow/explain.ts";
+import { overloaded, ProblemError } from "../../flow/problem.ts";
 import { builtFile } from "../../util/built-file.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
 import { type Request, type Reservation, SMALL_BODY } from "../channel.ts";
@@ -50,7 +50,7 @@ export class Inspector {
       if (this.current === undefined) this.next();
     });
     if ("found" in report) return report.found;
-    throw "problem" in report ? new Refusal(report.problem) : report.error;
+    throw "problem" in report ? new ProblemError(report.problem) : report.error;
   }
 
   close(): void {
@@ -122,7 +122,7 @@ export class BufferedBody implements Body {
   ): Found | Promise<Found> {
     const { raw } = this;
     if (!(raw instanceof Uint8Array) || raw.length > request.route.maxBody)
-      return Promise.reject(new Refusal(tooLarge(request.route.maxBody)));
+      return Promise.reject(new ProblemError(tooLarge(request.route.maxBody)));
     const isSmall =
       raw.length <= SMALL_BODY && decode(raw, codingsOf(request.headers), SMALL_BODY) !== "too-large";
     if (isSmall) return inspect(request, raw, known);
@@ -131,7 +131,7 @@ export class BufferedBody implements Body {
       : Promise.resolve().then(() => inspect(request, raw, known));
     return inspecting.then((found) => {
       if (found.size > this.charged && !this.memory.take(found.size - this.charged))
-        throw new Refusal(NO_ROOM);
+        throw new ProblemError(NO_ROOM);
       this.charged = Math.max(this.charged, found.size);
       return found as Found;
     });
@@ -145,7 +145,7 @@ export class BufferedBody implements Body {
     const found = this.inspect(inspect, request);
     if (!(found instanceof Promise && request.route.spools)) return found;
     return found.catch(async (error: unknown) => {
-      if (!(error instanceof Refusal && error.problem.reason === "body_too_large")) throw error;
+      if (!(error instanceof ProblemError && error.problem.reason === "body_too_large")) throw error;
       return unparsed({ size: 0, content: await contentOfLarge(request, asLargeBody(this.raw)) }, request);
     });
   }

@@ -1,9 +1,9 @@
 import { createHash, type Hash } from "node:crypto";
-import type { Content } from "../../adapter/content.ts";
-import { tooLarge } from "../../adapter/explain.ts";
-import { resourceOf } from "../../adapter/payload.ts";
-import { probeParamsIn } from "../../adapter/probe-params.ts";
-import { Refusal } from "../../adapter/problem.ts";
+import type { Content } from "../../flow/content.ts";
+import { tooLarge } from "../../flow/explain.ts";
+import { resourceOf } from "../../flow/payload.ts";
+import { probeParamsIn } from "../../flow/probe-params.ts";
+import { ProblemError } from "../../flow/problem.ts";
 import { headOf, KEY_VERSION } from "../../key/content-key.ts";
 import { boundaryOf } from "../../key/media-type.ts";
 import { normalizeResource } from "../../key/resource.ts";
@@ -27,7 +27,7 @@ export async function contentOfLarge(request: Request, body: LargeBody): Promise
   const { method, target, headers, route } = request;
   // Its retry may have other bytes, and the id that would show it to be one cannot be read.
   if (typeof route.requestIdFrom === "string" && !REQUEST_ID_HEADERS.some((name) => headers.get(name)))
-    throw new Refusal(tooLarge(route.maxBody, " for a route whose request id is in the body"));
+    throw new ProblemError(tooLarge(route.maxBody, " for a route whose request id is in the body"));
   const requestId = requestIdOf(route, headers, NO_BYTES);
   const resource = normalizeResource(resourceOf(target, route));
   const type = codingsOf(headers).length > 0 ? "" : mediaTypeOf(request);

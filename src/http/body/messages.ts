@@ -1,6 +1,6 @@
-import type { Inspection } from "../../adapter/content.ts";
-import type { Problem } from "../../adapter/problem.ts";
-import type { Route } from "../../config/routes.ts";
+import type { Route } from "../../config/route.ts";
+import type { Inspection } from "../../flow/content.ts";
+import type { Problem } from "../../flow/problem.ts";
 import type { Request } from "../channel.ts";
 import { HeaderList } from "../message/header-list.ts";
 

@@ -3,9 +3,9 @@ import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
-import { NO_DISK, tooLarge } from "../../adapter/explain.ts";
-import { overloaded, Refusal } from "../../adapter/problem.ts";
-import { MAX_SPOOLED_BODY } from "../../config/routes.ts";
+import { MAX_SPOOLED_BODY } from "../../config/route.ts";
+import { NO_DISK, tooLarge } from "../../flow/explain.ts";
+import { overloaded, ProblemError } from "../../flow/problem.ts";
 import { Budget, type Share } from "./budget.ts";
 import { type LargeBody, SLICE_BYTES } from "./large-body.ts";
 
@@ -33,7 +33,7 @@ export class Spool implements LargeBody {
    */
   async fill(source: Readable, expected = 0): Promise<boolean> {
     // Room is taken only as bytes arrive. Otherwise a few slow uploads could hold all of it by declaring their length.
-    if (!DISK.hasRoom(this.room, expected)) throw new Refusal(NO_DISK);
+    if (!DISK.hasRoom(this.room, expected)) throw new ProblemError(NO_DISK);
     try {
       for await (const chunk of source.iterator({ destroyOnReturn: false })) {
         await this.append(chunk).catch((error: unknown) => {
@@ -43,7 +43,7 @@ export class Spool implements LargeBody {
       }
       return true;
     } catch (error) {
-      if (error instanceof Refusal) throw error;
+      if (error instanceof ProblemError) throw error;
       return false;
     }
   }
@@ -59,14 +59,16 @@ export class Spool implements LargeBody {
 
   private async append(chunk: Uint8Array): Promise<void> {
     const length = this.length + chunk.length;
-    if (length > MAX_SPOOLED_BODY) throw new Refusal(tooLarge(MAX_SPOOLED_BODY));
-    if (!this.room.take(chunk.length)) throw new Refusal(NO_DISK);
+    if (length > MAX_SPOOLED_BODY) throw new ProblemError(tooLarge(MAX_SPOOLED_BODY));
+    if (!this.room.take(chunk.length)) throw new ProblemError(NO_DISK);
     try {
       this.file ??= openUnnamedFile();
       await (await this.file).appendFile(chunk);
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
-      throw new Refusal(overloaded(`The gateway cannot keep a body of this size on its disk (${code}).`));
+      throw new ProblemError(
+        overloaded(`The gateway cannot keep a body of this size on its disk (${code}).`),
+      );
     }
     this.length = length;
   }

@@ -1,9 +1,9 @@
 import { parse as parseCookies } from "cookie";
-import { tenantOf } from "../../adapter/intent.ts";
 import type { JwtRule } from "../../config/caller.ts";
 import { FIRST_KEYING } from "../../config/former-defaults.ts";
-import type { Route } from "../../config/routes.ts";
+import type { CallerSettings, Route } from "../../config/route.ts";
 import type { Identity } from "../../engine/write.ts";
+import { tenantOf } from "../../flow/intent.ts";
 import { digest } from "../../util/digest.ts";
 import type { Request } from "../channel.ts";
 import type { HeaderList } from "../message/header-list.ts";
@@ -19,7 +19,7 @@ const NO_SITE = /^([\d.]*|\[.*\]|localhost)$/;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])(:\d*)?$/i;
 
 /** By what the request shows, with no token verified. */
-export function identify(request: Request, route: Route): Identity {
+export function identify(request: Request, route: CallerSettings): Identity {
   const { headers, addresses } = request;
   const { caller: rule } = route;
   const callerOf = (parts: readonly string[]): string =>
@@ -49,19 +49,23 @@ export function identify(request: Request, route: Route): Identity {
 }
 
 /** Takes a token at its word. That is enough to refuse a request, and never to answer one. */
-export function presumeIdentity(request: Request, route: Route): Identity {
+export function presumeIdentity(request: Request, route: CallerSettings): Identity {
   const rule = jwtRuleOf(route);
   const token = rule && tokenIn(request.headers);
   const bearer = token && bearerNamedBy(token, rule);
   return bearer ? identifyBearer(request, route, bearer) : identify(request, route);
 }
 
-export function jwtRuleOf({ caller }: Route): JwtRule | undefined {
+export function jwtRuleOf({ caller }: CallerSettings): JwtRule | undefined {
   return typeof caller === "object" ? caller.jwt : undefined;
 }
 
 /** The claims stand in for the token. Headers and cookies that the route names still tell callers apart. */
-export function identifyBearer(request: Request, route: Route, { subject, tenant }: Bearer): Identity {
+export function identifyBearer(
+  request: Request,
+  route: CallerSettings,
+  { subject, tenant }: Bearer,
+): Identity {
   const { headers = [], cookies = [] } = typeof route.caller === "object" ? route.caller : {};
   const others = headers.filter((name) => name !== "authorization");
   const caller = digest([VERIFIED, subject, ...named(request.headers, others, cookies)]);
@@ -85,7 +89,7 @@ export function hasForeignHost({ headers, route }: Request): boolean {
 
 function withTenant(
   request: Request,
-  route: Route,
+  route: CallerSettings,
   claimed: string | undefined,
   who: Omit<Identity, "tenant">,
 ): Identity {

@@ -1,9 +1,9 @@
-import type { Route } from "../../config/routes.ts";
+import type { CallerSettings } from "../../config/route.ts";
 import {
   awsKeyIdIn,
+  type CredentialKind,
   isCredentialValue,
   kindOfCookie,
-  type Proof,
   proofInName,
 } from "../../secrets/shapes.ts";
 import { memoize } from "../../util/memoize.ts";
@@ -21,7 +21,7 @@ export interface Credentials {
   readonly secret: boolean;
 }
 
-export function credentialsIn(headers: HeaderList, route: Route): Credentials {
+export function credentialsIn(headers: HeaderList, route: CallerSettings): Credentials {
   const usual = present(headers, CREDENTIAL_HEADERS);
   const keyId = awsKeyIdIn(headers.get("authorization") ?? "");
   if (keyId !== undefined) usual.splice(usual.indexOf("authorization"), 2, "access key id", keyId);
@@ -41,7 +41,7 @@ export function credentialsIn(headers: HeaderList, route: Route): Credentials {
   return { usual, others, signed: keyId !== undefined, secret: secret || cookies !== "" };
 }
 
-function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }: Route): boolean {
+function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }: CallerSettings): boolean {
   const isRequestId = typeof requestIdFrom === "object" && requestIdFrom.header === name;
   return (
     isRequestId ||
@@ -73,7 +73,7 @@ function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: bool
 const proofByName = memoize(proofInName);
 
 /** `name` is a header's, in lower case. */
-export function proofIn(name: string, value: string): Proof | undefined {
+export function proofIn(name: string, value: string): CredentialKind | undefined {
   const proof = proofByName(name);
   if (proof === "never") return undefined;
   return proof !== "secret" && isCredentialValue(value) ? "secret" : proof;

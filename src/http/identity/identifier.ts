@@ -1,5 +1,5 @@
 import type { JwtRule } from "../../config/caller.ts";
-import type { Route } from "../../config/routes.ts";
+import type { CallerSettings } from "../../config/route.ts";
 import type { Identity } from "../../engine/write.ts";
 import type { Log } from "../../journal/log.ts";
 import type { Request } from "../channel.ts";
@@ -22,7 +22,7 @@ export class Identifier {
   }
 
   /** Throws a Refusal if that cannot be told. */
-  async identify(request: Request, route: Route): Promise<Identity> {
+  async identify(request: Request, route: CallerSettings): Promise<Identity> {
     const rule = jwtRuleOf(route);
     const token = rule && tokenIn(request.headers);
     const bearer =

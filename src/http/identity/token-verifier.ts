@@ -1,7 +1,7 @@
 import { type CryptoKey, decodeJwt, errors, type JWTPayload, type JWTVerifyOptions, jwtVerify } from "jose";
-import { type Problem, Refusal } from "../../adapter/problem.ts";
 import type { JwtRule } from "../../config/caller.ts";
 import type { Ms } from "../../engine/policy.ts";
+import { type Problem, ProblemError } from "../../flow/problem.ts";
 import type { Log } from "../../journal/log.ts";
 import { sha256Hex } from "../../key/sha256.ts";
 import { type Bearer, bearerNamedBy } from "./bearer.ts";
@@ -62,9 +62,9 @@ export class TokenVerifier {
     const bearer = known && known.keys === keys ? known.bearer : await this.verify(token, hash, keys);
     const now = Date.now();
     if (bearer === undefined || now >= bearer.validUntil + API_LEEWAY) return undefined;
-    if (now >= bearer.validUntil) throw new Refusal(EXPIRED);
+    if (now >= bearer.validUntil) throw new ProblemError(EXPIRED);
     const early = bearer.validFrom - CLOCK_SKEW - now;
-    if (early > 0) throw new Refusal({ retryAfterMs: early, ...TOO_EARLY });
+    if (early > 0) throw new ProblemError({ retryAfterMs: early, ...TOO_EARLY });
     return bearer;
   }
 
@@ -74,7 +74,7 @@ export class TokenVerifier {
     let claims = keys ? await this.claimsOf(token, keys) : NO_FIT;
     if (claims === NO_FIT) {
       keys = await this.issuerKeys.latest();
-      if (keys === undefined) throw new Refusal(NO_KEYS);
+      if (keys === undefined) throw new ProblemError(NO_KEYS);
       claims = await this.claimsOf(token, keys);
     }
     if (claims === NO_FIT) return this.unverified("no key fits its signature");

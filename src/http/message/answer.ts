@@ -1,4 +1,4 @@
-import type { Route } from "../../config/routes.ts";
+import type { AnswerSettings, Route } from "../../config/route.ts";
 import { isRecord, JsonDocument } from "../../json/document.ts";
 import { type RawMembers, withNewMembers } from "../../json/text.ts";
 import { isJson, mediaType } from "../../key/media-type.ts";
@@ -18,7 +18,7 @@ const MIN_READ_BYTES = 4 * 2 ** 20;
 const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 
 /** An answer that is too large to store is still read this far, to find its id and to annotate it. */
-export function readLimit(route: Route): number {
+export function readLimit(route: AnswerSettings): number {
   return Math.max(
     route.maxStoredResponse,
     route.protocol === "http" ? MIN_READ_BYTES : MIN_PROTOCOL_READ_BYTES,

@@ -7,8 +7,8 @@ import {
   gzipSync,
   inflateSync,
 } from "node:zlib";
-import { tooLarge } from "../../adapter/explain.ts";
-import { Refusal } from "../../adapter/problem.ts";
+import { tooLarge } from "../../flow/explain.ts";
+import { ProblemError } from "../../flow/problem.ts";
 import type { Request } from "../channel.ts";
 import type { HeaderList } from "./header-list.ts";
 
@@ -66,11 +66,11 @@ export function decode(bytes: Uint8Array, codings: readonly string[], maxBytes: 
 /** A request's body without its Content-Encoding. Throws a Refusal. */
 export function plainBody({ headers, route }: Request, body: Uint8Array): Uint8Array {
   const plain = decode(body, codingsOf(headers), route.maxBody);
-  if (plain === "too-large") throw new Refusal(tooLarge(route.maxBody, " once it is decompressed"));
+  if (plain === "too-large") throw new ProblemError(tooLarge(route.maxBody, " once it is decompressed"));
   if (plain === "invalid") {
     const detail =
       "The body's Content-Encoding cannot be undone. Send it plain, or as valid gzip, deflate or br.";
-    throw new Refusal({ reason: "invalid_encoding", detail });
+    throw new ProblemError({ reason: "invalid_encoding", detail });
   }
   return plain;
 }

@@ -1,4 +1,4 @@
-import { keyOf, resourceOf } from "../../adapter/payload.ts";
+import { keyOf, resourceOf } from "../../flow/payload.ts";
 import type { Fingerprint } from "../../key/content-key.ts";
 import type { StringVisitor } from "../../key/json/scanner.ts";
 import { mediaType } from "../../key/media-type.ts";

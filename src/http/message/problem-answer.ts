@@ -1,5 +1,5 @@
-import type { Problem, Reason } from "../../adapter/problem.ts";
-import { retryAfterOf } from "../../adapter/problem.ts";
+import type { Problem, Reason } from "../../flow/problem.ts";
+import { retryAfterOf } from "../../flow/problem.ts";
 import { withNewMembers } from "../../json/text.ts";
 import type { Response } from "../channel.ts";
 import { HeaderList } from "./header-list.ts";

@@ -1,5 +1,5 @@
-import type { Problem, Reason } from "../../adapter/problem.ts";
 import type { Duplicate } from "../../engine/rules/plan.ts";
+import type { Problem, Reason } from "../../flow/problem.ts";
 import { plainText } from "../../json/text.ts";
 import { html } from "../../util/markup.ts";
 import type { Response } from "../channel.ts";

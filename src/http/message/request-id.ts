@@ -1,7 +1,7 @@
-import type { Enclosed } from "../../adapter/request-id.ts";
-import { checkedId, idAtPointer, idIn, invalidId, VALID_ID } from "../../adapter/request-id.ts";
 import { FIRST_KEYING } from "../../config/former-defaults.ts";
-import type { Route } from "../../config/routes.ts";
+import type { KeySettings } from "../../config/route.ts";
+import type { Enclosed } from "../../flow/request-id.ts";
+import { checkedId, idAtPointer, idIn, invalidId, VALID_ID } from "../../flow/request-id.ts";
 import type { HeaderList } from "./header-list.ts";
 import { REQUEST_ID_HEADERS } from "./header-names.ts";
 
@@ -12,7 +12,7 @@ const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
 
 /** The id that a request brings. The usual places serve where the route's own is empty. */
 export function requestIdOf(
-  route: Route,
+  route: KeySettings,
   headers: HeaderList,
   body: Uint8Array,
   enclosed?: Enclosed,
@@ -33,7 +33,7 @@ export function requestIdOf(
 
 /** Whether `requestIdOf` may find an id, or insist on one. */
 export function mayHaveRequestId(
-  { requestIdFrom: from, requireRequestId }: Route,
+  { requestIdFrom: from, requireRequestId }: KeySettings,
   headers: HeaderList,
 ): boolean {
   const named = typeof from === "object" ? [from.header, ...REQUEST_ID_HEADERS] : REQUEST_ID_HEADERS;

@@ -1,8 +1,8 @@
-import { fitsStore } from "../../adapter/result.ts";
-import type { Route } from "../../config/routes.ts";
+import type { Route } from "../../config/route.ts";
 import type { KeptAnswer } from "../../engine/outcome.ts";
 import type { Receipt } from "../../engine/receipts/table.ts";
 import type { Write } from "../../engine/write.ts";
+import { fitsStore } from "../../flow/result.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
 import { Answer } from "../message/answer.ts";
 import { HeaderList } from "../message/header-list.ts";

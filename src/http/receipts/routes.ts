@@ -1,8 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { Intent } from "../../adapter/intent.ts";
-import type { OpenReceipts, Services } from "../../adapter/services.ts";
 import type { ReceiptsAddress } from "../../config/receipts.ts";
-import type { Route } from "../../config/routes.ts";
+import type { Route, UpstreamSettings } from "../../config/route.ts";
 import type { KeptAnswer, ProbeResult } from "../../engine/outcome.ts";
 import { type Proof, Receipts } from "../../engine/receipts/receipts.ts";
 import { receiptPrefix } from "../../engine/receipts/table.ts";
@@ -12,6 +10,8 @@ import type { WriteRecord } from "../../engine/record.ts";
 import { settledAt } from "../../engine/record.ts";
 import type { Runtime } from "../../engine/runtime.ts";
 import type { Write } from "../../engine/write.ts";
+import type { OpenReceipts, Services } from "../../flow/dependencies.ts";
+import type { Intent } from "../../flow/intent.ts";
 import type { Answer } from "../message/answer.ts";
 import { keepAnswer, keepWithoutCaller } from "../stored-answer.ts";
 import { answerOf, appliedBy } from "./answer.ts";
@@ -60,7 +60,7 @@ export class RouteReceipts {
     };
   }
 
-  of({ receipts, mode }: Route): Receipts | undefined {
+  of({ receipts, mode }: UpstreamSettings): Receipts | undefined {
     return receipts && mode === "enforce" ? this.byAddress.get(receipts) : undefined;
   }
 

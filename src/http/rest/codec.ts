@@ -1,6 +1,6 @@
-import { usualIdIn } from "../../adapter/result.ts";
 import { basePathOf } from "../../config/values.ts";
 import type { Write } from "../../engine/write.ts";
+import { usualIdIn } from "../../flow/result.ts";
 import { isJson, mediaType } from "../../key/media-type.ts";
 import { lastSegmentOf } from "../../key/path.ts";
 import type { Answer } from "../message/answer.ts";
@@ -36,7 +36,8 @@ export const REST_CODEC: Codec = {
 /** Words refusals as a page, for a browser that will show the answer to a person. */
 export const PAGE_CODEC: Codec = {
   ...REST_CODEC,
-  refusal: (problem, { requestId }, met) => problemPage(problem, requestId, met?.verdict.withheld),
+  refusal: (problem, { requestId }, duplicate) =>
+    problemPage(problem, requestId, duplicate?.verdict.withheld),
 };
 
 /** An answer whose form depends on Accept is no answer to a retry that asks for another form. */

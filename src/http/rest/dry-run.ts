@@ -1,5 +1,5 @@
-import { resourceOf } from "../../adapter/payload.ts";
-import type { Route } from "../../config/routes.ts";
+import type { KeySettings, Route } from "../../config/route.ts";
+import { resourceOf } from "../../flow/payload.ts";
 import type { Rule } from "../../journal/line.ts";
 import type { KeyInput } from "../../key/content-key.ts";
 import { mediaType } from "../../key/media-type.ts";
@@ -17,7 +17,7 @@ export interface TypedRequest extends Required<KeyInput> {
 /** Returns what the gateway would key to compare these requests. Forms are compared by their fields if all can be. */
 export async function keyInputsOf(
   requests: readonly TypedRequest[],
-  route: Route,
+  route: KeySettings,
 ): Promise<{ inputs: KeyInput[]; areForms: boolean }> {
   const fields = await Promise.all(requests.map((request) => fieldsOf(request, route)));
   const areForms = !fields.includes(undefined);
@@ -29,7 +29,10 @@ export async function keyInputsOf(
   return { inputs, areForms };
 }
 
-async function fieldsOf({ body, contentType }: TypedRequest, route: Route): Promise<string | undefined> {
+async function fieldsOf(
+  { body, contentType }: TypedRequest,
+  route: KeySettings,
+): Promise<string | undefined> {
   const type = mediaType(contentType);
   if (route.forms !== "fields" || (type !== URL_ENCODED && type !== MULTIPART)) return undefined;
   const form = await formIn(Buffer.from(body), type, contentType);

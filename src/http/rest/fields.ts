@@ -1,5 +1,5 @@
-import type { Field } from "../../adapter/content.ts";
-import { textOf } from "../../adapter/payload.ts";
+import type { Field } from "../../flow/content.ts";
+import { textOf } from "../../flow/payload.ts";
 import { scalarsOf } from "../../json/text.ts";
 import { type Form, MULTIPART, URL_ENCODED } from "./form.ts";
 

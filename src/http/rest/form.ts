@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { Busboy } from "@fastify/busboy";
-import { textOf } from "../../adapter/payload.ts";
+import { textOf } from "../../flow/payload.ts";
 
 export const URL_ENCODED = "application/x-www-form-urlencoded";
 export const MULTIPART = "multipart/form-data";

@@ -1,8 +1,9 @@
-import type { Content, Inspection } from "../../adapter/content.ts";
-import { argumentsOf, factsOfPayload, orProblem } from "../../adapter/content.ts";
-import { keyOf, resourceOf } from "../../adapter/payload.ts";
-import { type Reason, Refusal } from "../../adapter/problem.ts";
-import { byIdAlone, type Route } from "../../config/routes.ts";
+import type { BasicSettings, KeySettings } from "../../config/route.ts";
+import { byIdAlone, type Route } from "../../config/route.ts";
+import type { Content, Inspection } from "../../flow/content.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../../flow/content.ts";
+import { keyOf, resourceOf } from "../../flow/payload.ts";
+import { ProblemError, type Reason } from "../../flow/problem.ts";
 import type { Rule } from "../../journal/line.ts";
 import { membersOf } from "../../json/text.ts";
 import type { Fingerprint } from "../../key/content-key.ts";
@@ -125,7 +126,12 @@ function readable(request: Request, raw: Uint8Array): Uint8Array | undefined {
   return unlessTransparent("invalid_encoding", request.route, () => plainBody(request, raw));
 }
 
-function keyOfPlain(request: Request, route: Route, plain: Uint8Array, search: SecretSearch): Fingerprint {
+function keyOfPlain(
+  request: Request,
+  route: KeySettings,
+  plain: Uint8Array,
+  search: SecretSearch,
+): Fingerprint {
   const print = unlessTransparent("body_too_deep", route, () =>
     keyOfRequest(request, plain, route.keyOptions, search),
   );
@@ -133,11 +139,11 @@ function keyOfPlain(request: Request, route: Route, plain: Uint8Array, search: S
 }
 
 /** Under `transparent` it is for the API to refuse what the gateway cannot read. */
-function unlessTransparent<T>(reason: Reason, { preset }: Route, read: () => T): T | undefined {
+function unlessTransparent<T>(reason: Reason, { preset }: BasicSettings, read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {
-    if (preset === "transparent" && error instanceof Refusal && error.problem.reason === reason)
+    if (preset === "transparent" && error instanceof ProblemError && error.problem.reason === reason)
       return undefined;
     throw error;
   }

@@ -1,4 +1,4 @@
-import type { Field } from "../../adapter/content.ts";
+import type { Field } from "../../flow/content.ts";
 import { wordsOf } from "../../util/words.ts";
 import { isPayment, namesTrade } from "./payment.ts";
 import { isCsrfToken, subjectOfLogin } from "./recognize.ts";

@@ -1,4 +1,4 @@
-import { type Field, type Lazy, valueOfLazy } from "../../adapter/content.ts";
+import { type Field, type Lazy, valueOfLazy } from "../../flow/content.ts";
 import { wordsOf } from "../../util/words.ts";
 import type { Verb } from "./verbs.ts";
 

@@ -1,4 +1,4 @@
-import type { Field } from "../../adapter/content.ts";
+import type { Field } from "../../flow/content.ts";
 import type { Rule } from "../../journal/line.ts";
 import { wordsOf } from "../../util/words.ts";
 import { isPayment, isPrice } from "./payment.ts";

@@ -1,5 +1,6 @@
-import { unlessRefused } from "../../adapter/content.ts";
-import { byIdAlone, type Route } from "../../config/routes.ts";
+import type { KeySettings } from "../../config/route.ts";
+import { byIdAlone } from "../../config/route.ts";
+import { unlessProblem } from "../../flow/content.ts";
 import type { Log } from "../../journal/log.ts";
 import { isJson } from "../../key/media-type.ts";
 import type { Body } from "../body/body.ts";
@@ -49,7 +50,7 @@ export class Rest implements Protocol {
       arguments: found.arguments,
     };
     try {
-      const content = unlessRefused(found.content);
+      const content = unlessProblem(found.content);
       // A body that was too large to parse has its content keyed whatever the rule.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
@@ -64,7 +65,11 @@ export class Rest implements Protocol {
     }
   }
 
-  private checkPointers({ name = "defaults", bodyPointers }: Route, type: string, byFields: boolean): void {
+  private checkPointers(
+    { name = "defaults", bodyPointers }: KeySettings,
+    type: string,
+    byFields: boolean,
+  ): void {
     if (isJson(type)) return;
     const idle = byFields
       ? bodyPointers.filter((pointer) => !/^\/[^/]*(\/(\d+|\*|filename|type|sha256))*$/.test(pointer))

@@ -1,11 +1,11 @@
-import type { Field, Lazy } from "../../adapter/content.ts";
-import { valueOfLazy } from "../../adapter/content.ts";
 import type { Policy } from "../../engine/policy.ts";
 import type { Applied, WriteFacts } from "../../engine/record.ts";
 import type { Snapshot } from "../../engine/rules/snapshot.ts";
 import type { Undoing, UndoRules } from "../../engine/rules/undo.ts";
 import { recordedUnder, undoingBy } from "../../engine/rules/undo.ts";
 import type { Owner } from "../../engine/write.ts";
+import type { Field, Lazy } from "../../flow/content.ts";
+import { valueOfLazy } from "../../flow/content.ts";
 import { plainText } from "../../json/text.ts";
 import { decodeSegment, pathOf, segmentsOf } from "../../key/path.ts";
 import { digest } from "../../util/digest.ts";

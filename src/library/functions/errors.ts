@@ -1,5 +1,5 @@
-import type { Problem, Reason } from "../../adapter/problem.ts";
-import { retryAfterOf } from "../../adapter/problem.ts";
+import type { Problem, Reason } from "../../flow/problem.ts";
+import { retryAfterOf } from "../../flow/problem.ts";
 
 /** Throw this from a guarded function that has done nothing, so that its next call runs. */
 export class NotApplied extends Error {

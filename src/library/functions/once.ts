@@ -1,9 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { once as emitted } from "node:events";
-import { orProblem } from "../../adapter/content.ts";
-import type { Dialect } from "../../adapter/explain.ts";
-import { explainFailure, SHUTTING_DOWN } from "../../adapter/explain.ts";
-import { MAX_OWN_TIMEOUT } from "../../adapter/finding.ts";
+import type { Route } from "../../config/route.ts";
+import type { Recipient } from "../../engine/delivery.ts";
+import { unguardedAttempt } from "../../engine/engine.ts";
+import type { LiveAttempt } from "../../engine/lease.ts";
+import type { ProbeResult, Result } from "../../engine/outcome.ts";
+import { HELD_UP, NOT_APPLIED, REJECTED } from "../../engine/outcome.ts";
+import type { Disclosure } from "../../engine/rules/disclose.ts";
+import { effectKeyFrom } from "../../engine/rules/effect-key.ts";
+import type { Attempt, Duplicate } from "../../engine/rules/plan.ts";
+import type { StoredWrite } from "../../engine/rules/snapshot.ts";
+import { runInTransaction } from "../../engine/transaction.ts";
+import type { Write } from "../../engine/write.ts";
+import { orProblem } from "../../flow/content.ts";
+import type { Services } from "../../flow/dependencies.ts";
+import type { Dialect } from "../../flow/explain.ts";
+import { explainFailure, SHUTTING_DOWN } from "../../flow/explain.ts";
+import { MAX_OWN_TIMEOUT } from "../../flow/finding.ts";
 import {
   type Answered,
   type Executed,
@@ -11,26 +24,13 @@ import {
   type Observed,
   type Replay,
   type RunEngine,
-} from "../../adapter/flow.ts";
-import type { Intent } from "../../adapter/intent.ts";
-import { lineIfSentAnyway, type Source } from "../../adapter/lines.ts";
-import { textOf } from "../../adapter/payload.ts";
-import type { Problem } from "../../adapter/problem.ts";
-import { marksOf, resultOfJson, usualIdIn } from "../../adapter/result.ts";
-import { open, standInFor } from "../../adapter/seal.ts";
-import type { Services } from "../../adapter/services.ts";
-import type { Route } from "../../config/routes.ts";
-import type { Recipient } from "../../engine/delivery.ts";
-import { unguardedAttempt } from "../../engine/engine.ts";
-import type { LiveAttempt } from "../../engine/lease.ts";
-import type { ProbeResult, Result } from "../../engine/outcome.ts";
-import { HELD_UP, NOT_APPLIED, REFUSED } from "../../engine/outcome.ts";
-import type { Disclosure } from "../../engine/rules/disclose.ts";
-import { effectKeyFrom } from "../../engine/rules/effect-key.ts";
-import type { Attempt, Duplicate } from "../../engine/rules/plan.ts";
-import type { StoredWrite } from "../../engine/rules/snapshot.ts";
-import { runInTransaction } from "../../engine/transaction.ts";
-import type { Write } from "../../engine/write.ts";
+} from "../../flow/flow.ts";
+import type { Intent } from "../../flow/intent.ts";
+import { textOf } from "../../flow/payload.ts";
+import type { Problem } from "../../flow/problem.ts";
+import { marksOf, resultOfJson, usualIdIn } from "../../flow/result.ts";
+import { open, standInFor } from "../../flow/seal.ts";
+import { type RequestOrigin, summaryIfSentAnyway } from "../../flow/summary.ts";
 import { JsonDocument } from "../../json/document.ts";
 import { WriteRefused, watchErrors } from "./errors.ts";
 import { isPlainJson, lossIn } from "./json-loss.ts";
@@ -124,7 +124,7 @@ export class Once extends Flow {
     return {};
   }
 
-  protected source(): Source {
+  protected origin(): RequestOrigin {
     const { startedAt, write, call, route } = this;
     const { caller } = write ?? identityOf(call, route);
     return {
@@ -202,11 +202,11 @@ export class Once extends Flow {
 
   /** Deals with a call that cannot be put to the engine: it is refused, or else run unguarded. */
   private async withoutEngine(problem: Problem): Promise<void> {
-    const line = lineIfSentAnyway(problem, this.route);
-    if (line === undefined) return this.refuse(problem);
+    const summary = summaryIfSentAnyway(problem, this.route);
+    if (summary === undefined) return this.refuse(problem);
     const ran = await this.callWork();
     this.ending = ran;
-    return this.end({ ...line, outcome: "value" in ran ? "applied" : failureOf(ran).outcome });
+    return this.end({ ...summary, outcome: "value" in ran ? "applied" : failureOf(ran).outcome });
   }
 
   private async callWork(attempt?: LiveAttempt): Promise<Ran> {
@@ -215,7 +215,7 @@ export class Once extends Flow {
     const loss = new AbortController();
     const abort = (): void =>
       loss.abort(new Error("the claim was lost, so another attempt may be under way"));
-    if (attempt) attempt.onLimit = attempt.onLoss = abort;
+    if (attempt) attempt.onLimit = attempt.onClaimEnded = abort;
     const frees = watchErrors();
     try {
       // A signal is slow to make, and a transaction must note that its key was used, so both wait until they are read.
@@ -250,7 +250,7 @@ export class Once extends Flow {
       false,
     );
     return {
-      result: result.outcome === "not-applied" ? REFUSED : result,
+      result: result.outcome === "not-applied" ? REJECTED : result,
       ran: text === undefined ? ran : { value: json?.value },
     };
   }
@@ -277,7 +277,7 @@ export class Once extends Flow {
 }
 
 function failureOf({ didNothing }: { didNothing: boolean }): Result {
-  return didNothing ? REFUSED : THREW;
+  return didNothing ? REJECTED : THREW;
 }
 
 /** Whether the value of a `check` says that it found nothing. */

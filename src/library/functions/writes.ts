@@ -1,17 +1,18 @@
-import { argumentsOf, factsOfPayload, orProblem } from "../../adapter/content.ts";
-import { tooLarge } from "../../adapter/explain.ts";
-import type { Intent } from "../../adapter/intent.ts";
-import { tenantOf, writeOf } from "../../adapter/intent.ts";
-import { keyOf } from "../../adapter/payload.ts";
-import { Refusal } from "../../adapter/problem.ts";
-import { checkedId, idAtPointer } from "../../adapter/request-id.ts";
-import type { Services } from "../../adapter/services.ts";
 import { KEYING } from "../../config/former-defaults.ts";
-import type { Route } from "../../config/routes.ts";
-import { bodyLimitOf, Routes } from "../../config/routes.ts";
+import type { CallerSettings, Route } from "../../config/route.ts";
+import { bodyLimitOf } from "../../config/route.ts";
+import { Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
 import type { Ms } from "../../engine/policy.ts";
-import type { Identity, OtherViews, Write } from "../../engine/write.ts";
+import type { Identity, Rekeyings, Write } from "../../engine/write.ts";
+import { argumentsOf, factsOfPayload, orProblem } from "../../flow/content.ts";
+import type { Services } from "../../flow/dependencies.ts";
+import { tooLarge } from "../../flow/explain.ts";
+import type { Intent } from "../../flow/intent.ts";
+import { tenantOf, writeOf } from "../../flow/intent.ts";
+import { keyOf } from "../../flow/payload.ts";
+import { ProblemError } from "../../flow/problem.ts";
+import { checkedId, idAtPointer } from "../../flow/request-id.ts";
 import { isToken } from "../../secrets/shapes.ts";
 import { digest } from "../../util/digest.ts";
 import type { FunctionCall } from "./options.ts";
@@ -46,7 +47,7 @@ export class FunctionWrites {
   /** May throw a Refusal. */
   intentOf(call: FunctionCall, route: Route): Intent {
     const { operation: name, body, isBytes } = call;
-    if (body.length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
+    if (body.length > bodyLimitOf(route)) throw new ProblemError(tooLarge(bodyLimitOf(route)));
     const resource = targetOf(name);
     const contentType = isBytes ? "application/octet-stream" : "application/json";
     const { probeParams, digest, holdsSecret } = factsOfPayload(route, resource, body);
@@ -64,16 +65,16 @@ export class FunctionWrites {
   /** The write, and how gateways with other settings, or an earlier release, have keyed it. */
   writeOf(call: FunctionCall, intent: Intent, arrivedAt: Ms): Write {
     const { formerRoutes } = this.services;
-    const writeFor = (each: Intent, views?: OtherViews): Write =>
-      writeOf(each, { operation: "POST", arrivedAt, rules: each.operation.route.rules }, views);
+    const writeFor = (each: Intent, rekeyings?: Rekeyings): Write =>
+      writeOf(each, { operation: "POST", arrivedAt, keyScheme: each.operation.route.keyScheme }, rekeyings);
     const target = targetOf(call.operation);
-    const counterparts = formerRoutes
+    const rekeyed = formerRoutes
       .routesOf("POST", target, this.routes.find("POST", target))
       .flatMap((route) => {
         const former = orProblem(() => this.intentOf(call, this.adapt(route)));
         return "reason" in former ? [] : writeFor(former);
       });
-    return writeFor(intent, { counterparts, formerSelves: [] });
+    return writeFor(intent, { rekeyed, formerIdentities: [] });
   }
 
   private adapt(route: Route): Route {
@@ -85,11 +86,11 @@ export class FunctionWrites {
         ...route.keyOptions,
         nulls: route.nulls ?? (keepsNulls ? "keep" : undefined),
       } as const;
-      const rules = keepsNulls ? `${route.rules}f` : route.rules;
+      const keyScheme = keepsNulls ? `${route.keyScheme}f` : route.keyScheme;
       adapted = {
         ...route,
         keyOptions,
-        rules,
+        keyScheme,
         protocol: "http",
         hasToolCalls: false,
         probe: undefined,
@@ -106,7 +107,7 @@ export function targetOf(operation: string): string {
 }
 
 /** The words in the caller's hash are part of stored keys. */
-export function identityOf({ caller }: FunctionCall, route: Route): Identity {
+export function identityOf({ caller }: FunctionCall, route: CallerSettings): Identity {
   const parts = [CALLER, `=${caller}`];
   const secret = isToken(parts[1]) ? parts.join("\n") : undefined;
   return { tenant: tenantOf(SITE, route), caller: digest(parts), anonymous: false, named: true, secret };

@@ -1,5 +1,5 @@
 import { type OutgoingHttpHeaders, OutgoingMessage, type ServerResponse } from "node:http";
-import type { Route } from "../../config/routes.ts";
+import type { BasicSettings } from "../../config/route.ts";
 import type { Ms } from "../../engine/policy.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
 import type { ShieldedCall } from "./shield.ts";
@@ -21,7 +21,7 @@ const DIVERTED = [...HEADER_METHODS, "writeHead", "flushHeaders", "write", "end"
 const DIVERSION = Symbol("writegate's diversion");
 
 /** How long an answer that has begun may go on after a hang-up, before its handler hears of that. An observer holds nothing back. */
-export function closeDelayOf({ mode }: Route): Ms {
+export function closeDelayOf({ mode }: BasicSettings): Ms {
   return mode === "observe" ? 0 : 5000;
 }
 

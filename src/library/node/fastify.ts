@@ -5,7 +5,7 @@ import type {
   RouteHandlerMethod,
   RouteOptions,
 } from "fastify";
-import { isGuarded, isSafe } from "../../config/routes.ts";
+import { isGuarded, isSafe } from "../../config/route.ts";
 import type { Request } from "../../http/channel.ts";
 import { LOOKUP_PATH, lookUp } from "../../http/lookup.ts";
 import type { InProcess } from "../in-process.ts";

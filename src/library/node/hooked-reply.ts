@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import { PassThrough, Readable } from "node:stream";
 import type { FastifyReply } from "fastify";
-import type { Route } from "../../config/routes.ts";
+import type { Route } from "../../config/route.ts";
 import type { Head, Response as WholeAnswer } from "../../http/channel.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
 import { drained } from "../../util/drained.ts";

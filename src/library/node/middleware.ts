@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { isGuarded } from "../../config/routes.ts";
+import { isGuarded } from "../../config/route.ts";
 import { isLookup, lookUp } from "../../http/lookup.ts";
 import { jsonAnswer } from "../../http/message/problem-answer.ts";
 import type { InProcess } from "../in-process.ts";

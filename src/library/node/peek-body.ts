@@ -1,8 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import { Readable } from "node:stream";
-import { NO_ROOM, tooLarge } from "../../adapter/explain.ts";
-import { Refusal } from "../../adapter/problem.ts";
-import { bodyLimitOf, type Route } from "../../config/routes.ts";
+import type { BodySettings } from "../../config/route.ts";
+import { bodyLimitOf } from "../../config/route.ts";
+import { NO_ROOM, tooLarge } from "../../flow/explain.ts";
+import { ProblemError } from "../../flow/problem.ts";
 import type { Share } from "../../http/body/budget.ts";
 import type { RequestBody } from "../../http/body/large-body.ts";
 import { Spool } from "../../http/body/spool.ts";
@@ -21,12 +22,12 @@ export function mayHaveBody({ headers, httpVersionMajor }: IncomingMessage): boo
  */
 export async function peekBody(
   request: IncomingMessage,
-  route: Route,
+  route: BodySettings,
   memory: Share,
 ): Promise<RequestBody | undefined> {
   const limit = bodyLimitOf(route);
   const length = Number(request.headers["content-length"]);
-  if (length > limit) throw new Refusal(tooLarge(limit));
+  if (length > limit) throw new ProblemError(tooLarge(limit));
   // Most bodies have arrived by then. And to listen to an empty stream that has ended would use up its end.
   await endOfTurn();
   if (request.destroyed) return undefined;
@@ -34,7 +35,7 @@ export async function peekBody(
     return Buffer.alloc(0);
   if (!(request.complete && request.readableLength === length))
     return await awaitBody(request, route, memory);
-  if (!memory.take(length)) throw new Refusal(NO_ROOM);
+  if (!memory.take(length)) throw new ProblemError(NO_ROOM);
   // Without a size, the streams of Bun and Deno give only their first chunk.
   const body = request.read(length) as Buffer;
   request.unshift(body);
@@ -42,7 +43,11 @@ export async function peekBody(
 }
 
 /** The body stays in the stream while it arrives. A stream gives less than it is asked for only at its end. */
-function awaitBody(request: IncomingMessage, route: Route, memory: Share): Promise<RequestBody | undefined> {
+function awaitBody(
+  request: IncomingMessage,
+  route: BodySettings,
+  memory: Share,
+): Promise<RequestBody | undefined> {
   const limit = bodyLimitOf(route);
   return new Promise((resolve, reject) => {
     let charged = 0;
@@ -51,7 +56,7 @@ function awaitBody(request: IncomingMessage, route: Route, memory: Share): Promi
       const size = request.readableLength;
       if (size > limit || !memory.take(size - charged)) {
         stop();
-        reject(new Refusal(size > limit ? tooLarge(limit) : NO_ROOM));
+        reject(new ProblemError(size > limit ? tooLarge(limit) : NO_ROOM));
         return;
       }
       charged = size;

@@ -1,8 +1,8 @@
 import { Readable } from "node:stream";
-import { NO_ROOM, tooLarge } from "../../adapter/explain.ts";
-import { Refusal } from "../../adapter/problem.ts";
-import type { Route } from "../../config/routes.ts";
-import { bodyLimitOf } from "../../config/routes.ts";
+import type { BodySettings } from "../../config/route.ts";
+import { bodyLimitOf } from "../../config/route.ts";
+import { NO_ROOM, tooLarge } from "../../flow/explain.ts";
+import { ProblemError } from "../../flow/problem.ts";
 import type { Share } from "../../http/body/budget.ts";
 import type { RequestBody } from "../../http/body/large-body.ts";
 import { Spool } from "../../http/body/spool.ts";
@@ -22,21 +22,21 @@ export class WebBody {
   }
 
   /** Undefined if the caller hangs up before its end. Throws a Refusal past a limit. */
-  async read(length: number, route: Route, memory: Share): Promise<RequestBody | undefined> {
+  async read(length: number, route: BodySettings, memory: Share): Promise<RequestBody | undefined> {
     const { source, chunks } = this;
     const limit = bodyLimitOf(route);
-    if (length > limit) throw new Refusal(tooLarge(limit));
+    if (length > limit) throw new ProblemError(tooLarge(limit));
     let size = 0;
     try {
       for await (const chunk of source.iterator({ destroyOnReturn: false })) {
         size += chunk.length;
         chunks.push(chunk);
         if (size > limit || !memory.take(chunk.length))
-          throw new Refusal(size > limit ? tooLarge(limit) : NO_ROOM);
+          throw new ProblemError(size > limit ? tooLarge(limit) : NO_ROOM);
         if (size > route.maxBody) break;
       }
     } catch (error) {
-      if (error instanceof Refusal) throw error;
+      if (error instanceof ProblemError) throw error;
       return undefined;
     }
     const start = Buffer.concat(chunks.splice(0), size);

@@ -1,4 +1,4 @@
-import { withOneTraceparent } from "../../adapter/span.ts";
+import { withOneTraceparent } from "../../flow/span.ts";
 import type { UpstreamRequest } from "../../http/channel.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
 import { LocalCall } from "../local-call.ts";

@@ -1,6 +1,6 @@
-import { tooLarge } from "../../adapter/explain.ts";
-import { Refusal } from "../../adapter/problem.ts";
-import { bodyLimitOf, isGuarded, type Route } from "../../config/routes.ts";
+import { bodyLimitOf, isGuarded, type Route } from "../../config/route.ts";
+import { tooLarge } from "../../flow/explain.ts";
+import { ProblemError } from "../../flow/problem.ts";
 import { Breaker } from "../../http/breakers.ts";
 import type { Channel, Reservation, UpstreamCall, UpstreamRequest } from "../../http/channel.ts";
 import { verbOfRequest } from "../../http/channel.ts";
@@ -101,7 +101,7 @@ export class Outbound {
       memory,
       draining: host.draining,
       readBody: async () => {
-        if (body.length > bodyLimitOf(route)) throw new Refusal(tooLarge(bodyLimitOf(route)));
+        if (body.length > bodyLimitOf(route)) throw new ProblemError(tooLarge(bodyLimitOf(route)));
         return body;
       },
       upstreamHeaders: () => headers.endToEnd(),

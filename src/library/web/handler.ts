@@ -1,4 +1,4 @@
-import { isGuarded } from "../../config/routes.ts";
+import { isGuarded } from "../../config/route.ts";
 import type { Share } from "../../http/body/budget.ts";
 import type { RequestBody } from "../../http/body/large-body.ts";
 import type { Channel, Request as RequestHead, UpstreamCall, UpstreamRequest } from "../../http/channel.ts";

@@ -1,4 +1,4 @@
-import type { Route } from "../../config/routes.ts";
+import type { Route } from "../../config/route.ts";
 import { Answer } from "../../http/message/answer.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
 import type { JsonDocument } from "../../json/document.ts";

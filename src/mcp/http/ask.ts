@@ -4,7 +4,7 @@ import type { HeaderList } from "../../http/message/header-list.ts";
 import { fetchAnswer } from "../../http/relay.ts";
 import type { JsonDocument } from "../../json/document.ts";
 import { objectOf, plainText, present } from "../../json/text.ts";
-import { responseTo, type ToolCall } from "../message.ts";
+import { responseTo, type ToolRequest } from "../message.ts";
 import type { Question } from "../probe.ts";
 import { requestFor } from "../probe.ts";
 import type { Parameter } from "../schema.ts";
@@ -15,7 +15,7 @@ const OF_THE_CALL = /^(content-|accept|(x-)?idempotency-key$|write-|mcp-(method|
 export async function ask(
   channel: Channel,
   { target, route }: Request,
-  call: ToolCall,
+  call: ToolRequest,
   question: Question,
 ): Promise<JsonDocument | undefined> {
   const { method, name, params, parameters } = question;

@@ -1,8 +1,8 @@
-import type { Met, Replay } from "../../adapter/flow.ts";
-import type { Problem } from "../../adapter/problem.ts";
-import type { Route } from "../../config/routes.ts";
+import type { Route } from "../../config/route.ts";
 import type { Outcome } from "../../engine/outcome.ts";
 import type { Disclosure } from "../../engine/rules/disclose.ts";
+import type { DuplicateRequest, Replay } from "../../flow/flow.ts";
+import type { Problem } from "../../flow/problem.ts";
 import type { Channel, Head, Response, UpstreamCall } from "../../http/channel.ts";
 import type { Answer } from "../../http/message/answer.ts";
 import { isEventStream, isPlainEventStream, messageIn } from "../../http/message/events.ts";
@@ -70,8 +70,8 @@ export class ToolCodec implements Codec {
   }
 
   /** A refusal has the status 200, because the SDK's client throws at any other. An expired token gets a 401, so that it is refreshed. */
-  refusal(problem: Problem, disclosure: Disclosure, met?: Met): Response {
+  refusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Response {
     if (problem.reason === "token_expired") return JSON_RPC.refusal(problem, {});
-    return jsonAnswer(200, this.answers.refusal(problem, disclosure, met));
+    return jsonAnswer(200, this.answers.refusal(problem, disclosure, duplicate));
   }
 }

@@ -42,10 +42,10 @@ export class Mcp implements Protocol {
       await this.dispatcher.calls.endSession(request.headers.get("mcp-session-id") ?? "");
       return { kind: "pass", outlivesCaller: true };
     }
-    const step = await this.dispatcher.read(incomingOf(request, body, identify));
-    switch (step.kind) {
+    const dispatch = await this.dispatcher.read(incomingOf(request, body, identify));
+    switch (dispatch.kind) {
       case "pass":
-        return { ...step, relay: step.watcher && watching(step.watcher) };
+        return { ...dispatch, relay: dispatch.watcher && watching(dispatch.watcher) };
       case "ignore": {
         const headers = new HeaderList(["Content-Length", "0", "Write-Cancellation", "ignored"]);
         return {
@@ -54,25 +54,25 @@ export class Mcp implements Protocol {
         };
       }
       case "refuse": {
-        const codec = step.answers
-          ? new ToolCodec(request.target, step.operation.route, step.answers)
+        const codec = dispatch.answers
+          ? new ToolCodec(request.target, dispatch.operation.route, dispatch.answers)
           : JSON_RPC;
-        return { ...step, operation: { ...step.operation, codec } };
+        return { ...dispatch, operation: { ...dispatch.operation, codec } };
       }
       case "respond":
-        return { kind: "respond", answer: async () => ({ response: jsonAnswer(200, step.text) }) };
+        return { kind: "respond", answer: async () => ({ response: jsonAnswer(200, dispatch.text) }) };
       case "allow":
         return {
           kind: "respond",
-          operation: { ...step.operation, codec: JSON_RPC },
+          operation: { ...dispatch.operation, codec: JSON_RPC },
           answer: () =>
-            step.answer().then(({ text, line }) => ({
+            dispatch.answer().then(({ text, summary }) => ({
               response: jsonAnswer(200, text),
-              line: { ...line, status: 200 },
+              summary: { ...summary, status: 200 },
             })),
         };
       case "write":
-        return this.write(request, step.call);
+        return this.write(request, dispatch.call);
     }
   }
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Route } from "../../config/routes.ts";
+import type { Route } from "../../config/route.ts";
 import type { Failure } from "../../engine/outcome.ts";
 import type { Ms } from "../../engine/policy.ts";
 import type { Channel, Reply, UpstreamCall } from "../../http/channel.ts";

@@ -1,4 +1,4 @@
-import type { Route } from "../../config/routes.ts";
+import type { AnswerSettings } from "../../config/route.ts";
 import type { Reply, UpstreamCall } from "../../http/channel.ts";
 import { readLimit } from "../../http/message/answer.ts";
 import {
@@ -51,7 +51,7 @@ async function passUpTo(
   watcher: Watcher,
   call: UpstreamCall,
   reply: Reply,
-  route: Route,
+  route: AnswerSettings,
 ): Promise<HeldBack> {
   const search = new EventSearch(isResponse, (text) => reply.write(Buffer.from(text)));
   const heldBack = (): HeldBack => {

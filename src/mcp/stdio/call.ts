@@ -1,12 +1,12 @@
-import { explainFailure, timedOut } from "../../adapter/explain.ts";
-import { MAX_OWN_TIMEOUT } from "../../adapter/finding.ts";
-import type { Executed, Flow, Observed } from "../../adapter/flow.ts";
-import type { Problem } from "../../adapter/problem.ts";
-import { marksOf, resultOfJson } from "../../adapter/result.ts";
-import type { Route } from "../../config/routes.ts";
+import type { Route } from "../../config/route.ts";
 import type { LiveAttempt } from "../../engine/lease.ts";
 import type { Failure, Result } from "../../engine/outcome.ts";
 import { CANCELLED, HELD_UP, outcomeOfFailure, TIMEOUT } from "../../engine/outcome.ts";
+import { explainFailure, timedOut } from "../../flow/explain.ts";
+import { MAX_OWN_TIMEOUT } from "../../flow/finding.ts";
+import type { Executed, Flow, Observed } from "../../flow/flow.ts";
+import type { Problem } from "../../flow/problem.ts";
+import { marksOf, resultOfJson } from "../../flow/result.ts";
 import type { Log } from "../../journal/log.ts";
 import { JsonDocument } from "../../json/document.ts";
 import type { GuardedCall } from "../guarded-call.ts";
@@ -37,7 +37,7 @@ export class StdioCall {
   /** Sends one attempt. Past the route's `timeout`, the host is answered while the call goes on. */
   async send(attempt: LiveAttempt): Promise<Executed> {
     const { call, flow, turn, route } = this;
-    const guarded = attempt.claim === undefined ? undefined : flow.write;
+    const guarded = attempt.claimId === undefined ? undefined : flow.write;
     let isLate = false;
     const timer = setTimeout(() => {
       isLate = true;

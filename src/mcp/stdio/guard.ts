@@ -1,22 +1,22 @@
-import type { Dialect } from "../../adapter/explain.ts";
-import { SHUTTING_DOWN } from "../../adapter/explain.ts";
-import { type Answered, Flow, type Met, type Replay, type RunEngine } from "../../adapter/flow.ts";
-import type { Intent } from "../../adapter/intent.ts";
-import { otherViewsOf, writeOf } from "../../adapter/intent.ts";
-import { lineIfSentAnyway, type Source } from "../../adapter/lines.ts";
-import type { Problem } from "../../adapter/problem.ts";
-import { Refusal } from "../../adapter/problem.ts";
-import type { Services } from "../../adapter/services.ts";
-import type { Route } from "../../config/routes.ts";
+import type { Route, SchemeSettings } from "../../config/route.ts";
 import type { Failure } from "../../engine/outcome.ts";
 import { CANCELLED, outcomeOfFailure } from "../../engine/outcome.ts";
 import type { Disclosure } from "../../engine/rules/disclose.ts";
-import type { Identity, OtherViews, Write } from "../../engine/write.ts";
+import type { Identity, Rekeyings, Write } from "../../engine/write.ts";
+import type { Services } from "../../flow/dependencies.ts";
+import type { Dialect } from "../../flow/explain.ts";
+import { SHUTTING_DOWN } from "../../flow/explain.ts";
+import { type Answered, type DuplicateRequest, Flow, type Replay, type RunEngine } from "../../flow/flow.ts";
+import type { Intent } from "../../flow/intent.ts";
+import { rekeyingsOf, writeOf } from "../../flow/intent.ts";
+import type { Problem } from "../../flow/problem.ts";
+import { ProblemError } from "../../flow/problem.ts";
+import { type RequestOrigin, summaryIfSentAnyway } from "../../flow/summary.ts";
 import { JsonDocument } from "../../json/document.ts";
 import type { ToolAnswers } from "../answers.ts";
 import { errorResponse, MCP } from "../answers.ts";
 import type { Passing } from "../client.ts";
-import type { Dispatcher, Step } from "../dispatcher.ts";
+import type { Dispatch, Dispatcher } from "../dispatcher.ts";
 import { StdioCall } from "./call.ts";
 import type { HostFacts } from "./host.ts";
 import { identityOf, incomingOf } from "./host.ts";
@@ -62,12 +62,14 @@ export class StdioGuard extends Flow {
     return MCP;
   }
 
-  protected sendRefusal(problem: Problem, disclosure: Disclosure, met?: Met): Answered {
+  protected sendRefusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Answered {
     const { kind, id } = this.turn.envelope;
     // A notification gets no response, but a line that cannot be read may have been a request.
     const isAwaited = this.write || kind === "request" || /^invalid_|^body_too_deep$/.test(problem.reason);
     this.turn.answer(
-      isAwaited ? (this.answers?.refusal(problem, disclosure, met) ?? errorResponse(problem, id)) : undefined,
+      isAwaited
+        ? (this.answers?.refusal(problem, disclosure, duplicate) ?? errorResponse(problem, id))
+        : undefined,
     );
     return {};
   }
@@ -79,7 +81,7 @@ export class StdioGuard extends Flow {
     return {};
   }
 
-  protected source(): Source {
+  protected origin(): RequestOrigin {
     const { caller } = identityOf(this.services.host, this.operation.route);
     return { startedAt: this.turn.startedAt, process: `stdio:${process.ppid}`, caller, resource: "/" };
   }
@@ -87,24 +89,24 @@ export class StdioGuard extends Flow {
   private async serve(draining: boolean): Promise<void> {
     const { services, turn, route, delivery } = this;
     if (route.mode === "observe") this.sent = turn.forward();
-    const step = await this.read(route);
-    if (step.kind === "ignore") return;
-    if (step.kind === "respond") return turn.answer(step.text);
-    if (step.kind === "pass") return this.pass(step);
-    this.operation = step.kind === "write" ? step.call.intent.operation : step.operation;
-    if (step.kind === "allow") {
-      const { text, line } = await step.answer();
+    const dispatch = await this.read(route);
+    if (dispatch.kind === "ignore") return;
+    if (dispatch.kind === "respond") return turn.answer(dispatch.text);
+    if (dispatch.kind === "pass") return this.pass(dispatch);
+    this.operation = dispatch.kind === "write" ? dispatch.call.intent.operation : dispatch.operation;
+    if (dispatch.kind === "allow") {
+      const { text, summary } = await dispatch.answer();
       turn.answer(text);
-      return this.end(line);
+      return this.end(summary);
     }
-    this.answers = step.kind === "write" ? step.call.answers : step.answers;
-    if (step.kind === "refuse") return this.withoutEngine(step.problem);
+    this.answers = dispatch.kind === "write" ? dispatch.call.answers : dispatch.answers;
+    if (dispatch.kind === "refuse") return this.withoutEngine(dispatch.problem);
 
-    const { call } = step;
+    const { call } = dispatch;
     const observes = this.operation.route.mode !== "enforce";
     if (draining && !observes) return this.refuse(SHUTTING_DOWN);
     const relayed = observes ? this.relay() : undefined;
-    const write = this.writeOf(call.intent, route, await this.otherViews());
+    const write = this.writeOf(call.intent, route, await this.rekeyings());
     this.begin(write, turn.startedAt);
     const transport = new StdioCall(call, this, turn, services.log);
     const asking = relayed ? undefined : { ask: transport.askerOf(services.server) };
@@ -114,26 +116,26 @@ export class StdioGuard extends Flow {
       : this.enforce(run, (attempt) => transport.send(attempt));
   }
 
-  private async read(route: Route, callerRule = route): Promise<Step> {
+  private async read(route: Route, callerRule = route): Promise<Dispatch> {
     const { dispatcher, host, session, server } = this.services;
     const incoming = incomingOf(this.turn.line, route, host, session, server.name);
     const identify = (own: Route): Identity =>
       identityOf(host, callerRule === route ? own : { ...own, caller: callerRule.caller });
     return dispatcher.read({ ...incoming, identify }).catch((error: unknown) => {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof ProblemError)) throw error;
       return { kind: "refuse", operation: this.operation, problem: error.problem };
     });
   }
 
-  private writeOf(intent: Intent, { rules }: Route, views?: OtherViews): Write {
-    return writeOf(intent, { operation: "POST", arrivedAt: this.arrivedAt, rules }, views);
+  private writeOf(intent: Intent, { keyScheme }: SchemeSettings, rekeyings?: Rekeyings): Write {
+    return writeOf(intent, { operation: "POST", arrivedAt: this.arrivedAt, keyScheme }, rekeyings);
   }
 
-  private otherViews(): Promise<OtherViews> {
+  private rekeyings(): Promise<Rekeyings> {
     const others = this.services.formerRoutes.routesOf("POST", "/", this.route);
-    return otherViewsOf(this.route, others, async (route, asFormerSelf) => {
-      const step = await this.read(route, asFormerSelf ? route : this.operation.route);
-      return step.kind === "write" ? this.writeOf(step.call.intent, route) : undefined;
+    return rekeyingsOf(this.route, others, async (route, asFormerIdentity) => {
+      const dispatch = await this.read(route, asFormerIdentity ? route : this.operation.route);
+      return dispatch.kind === "write" ? this.writeOf(dispatch.call.intent, route) : undefined;
     });
   }
 
@@ -162,9 +164,9 @@ export class StdioGuard extends Flow {
 
   /** Deals with a message that cannot be put to the engine: it is refused, or else passed on unguarded. */
   private async withoutEngine(problem: Problem): Promise<void> {
-    const line = lineIfSentAnyway(problem, this.operation.route);
-    if (line === undefined) return this.refuse(problem);
+    const summary = summaryIfSentAnyway(problem, this.operation.route);
+    if (summary === undefined) return this.refuse(problem);
     const heard = await this.relay();
-    return this.end({ ...line, outcome: "sent" in heard ? outcomeOfFailure(heard).outcome : "applied" });
+    return this.end({ ...summary, outcome: "sent" in heard ? outcomeOfFailure(heard).outcome : "applied" });
   }
 }

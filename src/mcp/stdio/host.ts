@@ -1,9 +1,9 @@
-import { tooLarge } from "../../adapter/explain.ts";
-import { tenantOf } from "../../adapter/intent.ts";
-import { Refusal } from "../../adapter/problem.ts";
-import { checkedId, idAtPointer, idIn } from "../../adapter/request-id.ts";
-import type { Route } from "../../config/routes.ts";
+import type { CallerSettings, Route } from "../../config/route.ts";
 import type { Identity } from "../../engine/write.ts";
+import { tooLarge } from "../../flow/explain.ts";
+import { tenantOf } from "../../flow/intent.ts";
+import { ProblemError } from "../../flow/problem.ts";
+import { checkedId, idAtPointer, idIn } from "../../flow/request-id.ts";
 import { digest } from "../../util/digest.ts";
 import type { Incoming } from "../client.ts";
 import type { Carriage } from "../inspect.ts";
@@ -18,7 +18,7 @@ export interface HostFacts {
 }
 
 /** The words in the caller's hash are part of stored keys. */
-export function identityOf({ hash, isSecret }: HostFacts, route: Route): Identity {
+export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings): Identity {
   const tenant = tenantOf(route.tenantHost === "whole" ? ["host", ""] : [], route);
   if (route.caller === "shared") return { tenant, caller: digest(["shared"]), anonymous: false, named: true };
   const parts = ["", isSecret ? "x-secret" : "x-user", hash];
@@ -45,7 +45,7 @@ export function incomingOf(
     resource: "/",
     server,
     inspect(known) {
-      if (line.length > route.maxBody) throw new Refusal(tooLarge(route.maxBody));
+      if (line.length > route.maxBody) throw new ProblemError(tooLarge(route.maxBody));
       return inspectMessage(carriage, line, known);
     },
     identify: (own) => identityOf(host, own),

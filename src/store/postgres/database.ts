@@ -7,7 +7,7 @@ import { StoreError } from "../../engine/store-error.ts";
 import { within } from "../batcher.ts";
 import { ServerClock } from "../server-clock.ts";
 import { CONNECT_TIMEOUT, Connections } from "./connections.ts";
-import { DURABILITY, type Durability, NO_FSYNC, UNAWAITED_STANDBY } from "./durability.ts";
+import { DURABILITY, NO_FSYNC, type PostgresDurability, UNAWAITED_STANDBY } from "./durability.ts";
 import { describe, isRefusal } from "./errors.ts";
 import { CLOCK, SET_UP_TIMEOUT, setUpStatement } from "./schema.ts";
 import { encryptionsFor } from "./tls.ts";
@@ -88,7 +88,11 @@ export class Database {
     try {
       if (this.obstacle !== undefined)
         await this.send(setUpStatement(address.schema, this.options.keepsFormat), [], SET_UP_TIMEOUT);
-      const [{ fsync, hasUnawaitedStandby }] = await this.send<Durability>(DURABILITY, [], CONNECT_TIMEOUT);
+      const [{ fsync, hasUnawaitedStandby }] = await this.send<PostgresDurability>(
+        DURABILITY,
+        [],
+        CONNECT_TIMEOUT,
+      );
       this.fault = fsync === "off" && !mayForget ? NO_FSYNC : undefined;
       if (hasUnawaitedStandby && !mayForget) warn(UNAWAITED_STANDBY);
       await this.clock.correct(

@@ -1,6 +1,6 @@
 import { forgetful } from "../../engine/store-error.ts";
 
-export interface Durability {
+export interface PostgresDurability {
   readonly fsync: string;
   readonly hasUnawaitedStandby: boolean;
 }

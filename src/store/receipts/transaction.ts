@@ -6,7 +6,7 @@ import { asBuffer } from "../../util/bytes.ts";
 import { within } from "../batcher.ts";
 import { ENDED, isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
 import { sweepOf } from "./schema.ts";
-import { Turn } from "./turns.ts";
+import { TransactionTurn } from "./turns.ts";
 
 /** The share of calls that also delete expired rows. */
 const SWEEP_CHANCE = 0.01;
@@ -49,7 +49,7 @@ export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
   private locked: readonly Row[] = [];
-  private turn!: Turn;
+  private turn!: TransactionTurn;
 
   constructor(client: Queryable, now: () => Ms) {
     // A MySQL connection that takes callbacks would report our first statement's error as an event, and end the process.
@@ -61,7 +61,7 @@ export class PostgresTransaction implements Transaction {
   async withLock<Value>(keys: readonly string[], call: () => Promise<Value>): Promise<Value> {
     const arrivedAt = performance.now();
     await this.lock(keys);
-    const turn = new Turn(this.locked[0].transaction, arrivedAt);
+    const turn = new TransactionTurn(this.locked[0].transaction, arrivedAt);
     this.turn = turn;
     return turn.take(async () => {
       await turn.outer?.beforeInnerCall?.();

@@ -15,12 +15,12 @@ class Queue {
 }
 
 const queues = new Map<string, Queue>();
-const currentTurn = new AsyncLocalStorage<Turn>();
+const currentTurn = new AsyncLocalStorage<TransactionTurn>();
 
 /** One call's use of its transaction. */
-export class Turn {
+export class TransactionTurn {
   /** The call in whose function this one is made, on the same transaction. */
-  readonly outer: Turn | undefined;
+  readonly outer: TransactionTurn | undefined;
   /** No other call has used this transaction before. */
   readonly isFirst: boolean;
   /** Another call has been at work in the transaction since this one arrived, so what it has read may be out of date. */
@@ -29,14 +29,14 @@ export class Turn {
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
   /** The call in whose function this one is made, on any transaction. */
-  private readonly enclosing: Turn | undefined;
+  private readonly enclosing: TransactionTurn | undefined;
   private readonly queue: Queue;
   private readonly inner = new Queue();
   private isInFunction = false;
 
   /** `arrivedAt` is a time from `performance.now()`. */
   constructor(transaction: string, arrivedAt: number) {
-    const running: Turn[] = [];
+    const running: TransactionTurn[] = [];
     for (let turn = currentTurn.getStore(); turn; turn = turn.enclosing)
       if (turn.isInFunction) running.push(turn);
     const outer = running.find((turn) => turn.transaction === transaction);

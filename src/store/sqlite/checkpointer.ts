@@ -1,5 +1,5 @@
 import type { StoreFiles } from "./files.ts";
-import { type Connection, connect, MAX_LOG_BYTES } from "./open.ts";
+import { connect, MAX_LOG_BYTES, type SqliteConnection } from "./open.ts";
 import { FORMAT_VERSION } from "./schema.ts";
 
 /**
@@ -11,11 +11,11 @@ import { FORMAT_VERSION } from "./schema.ts";
  * SQLite's own checkpoint at close is safe: it runs only on the last connection, under an exclusive lock.
  */
 export class Checkpointer {
-  private readonly db: Connection;
+  private readonly db: SqliteConnection;
   private readonly files: StoreFiles;
-  private readonly lock: Connection;
+  private readonly lock: SqliteConnection;
 
-  constructor(db: Connection, files: StoreFiles) {
+  constructor(db: SqliteConnection, files: StoreFiles) {
     this.db = db;
     this.files = files;
     this.lock = connect(files.file);

@@ -1,7 +1,7 @@
 import type { Ms } from "../../engine/policy.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import type { Checkpointer } from "./checkpointer.ts";
-import { type Connection, isBusy } from "./open.ts";
+import { isBusy, type SqliteConnection } from "./open.ts";
 
 interface Job {
   readonly deadline: Ms;
@@ -14,14 +14,14 @@ const BUSY_RETRY: Ms = 1;
 
 /** Runs all the work of one turn of the event loop in one transaction, so that it shares one fsync. */
 export class GroupCommit {
-  private readonly db: Connection;
+  private readonly db: SqliteConnection;
   private readonly checkpointer: Checkpointer;
   private readonly now: () => Ms;
 
   private jobs: Job[] = [];
   private closed = false;
 
-  constructor(db: Connection, checkpointer: Checkpointer, now: () => Ms) {
+  constructor(db: SqliteConnection, checkpointer: Checkpointer, now: () => Ms) {
     this.now = now;
     this.db = db;
     this.checkpointer = checkpointer;

@@ -4,7 +4,7 @@ import type { Ms } from "../../engine/policy.ts";
 import type { WriteState } from "../../engine/record.ts";
 import type { UnknownCount } from "../../engine/store.ts";
 import type { Found, Search } from "./messages.ts";
-import type { Connection } from "./open.ts";
+import type { SqliteConnection } from "./open.ts";
 import type { Table } from "./table.ts";
 
 /** Writes wait while the thread searches, so it looks at no more labels than these in one go. */
@@ -20,13 +20,13 @@ const IN_STATE: Record<WriteState | "any", string> = {
 };
 
 /** Lists the writes in the embedded store, from the indexes on their columns. */
-export class Lists {
-  private readonly db: Connection;
+export class SqliteLists {
+  private readonly db: SqliteConnection;
   private readonly table: Table;
   private readonly now: () => Ms;
   private readonly statements = new Map<string, Database.Statement>();
 
-  constructor(db: Connection, table: Table, now: () => Ms) {
+  constructor(db: SqliteConnection, table: Table, now: () => Ms) {
     this.now = now;
     this.db = db;
     this.table = table;

@@ -5,16 +5,16 @@ import Database from "libsql";
 import { OLDER_FORMAT, StoreError } from "../../engine/store-error.ts";
 import { BLANK, FORMAT_VERSION, formatOf, migrate } from "./schema.ts";
 
-export type Connection = Database.Database;
+export type SqliteConnection = Database.Database;
 
 const OPEN_ATTEMPTS = 100;
 /** Keys are random, so a long log lets a checkpoint write each index page once for many commits. */
 export const MAX_LOG_BYTES = 32 * 2 ** 20;
 
 /** Opens the store's file, and makes it if it is new. Other processes may be doing the same. */
-export async function openDatabase(file: string, keepsFormat = false): Promise<Connection> {
+export async function openDatabase(file: string, keepsFormat = false): Promise<SqliteConnection> {
   for (let attempt = 1; ; attempt++) {
-    let db: Connection | undefined;
+    let db: SqliteConnection | undefined;
     try {
       createPrivately(file);
       db = connect(file);
@@ -32,7 +32,7 @@ export async function openDatabase(file: string, keepsFormat = false): Promise<C
 }
 
 /** Checkpoints are left to `Checkpointer`. */
-export function connect(file: string): Connection {
+export function connect(file: string): SqliteConnection {
   const db = new Database(file);
   db.exec("PRAGMA wal_autocheckpoint = 0");
   return db;
@@ -52,7 +52,7 @@ function createPrivately(file: string): void {
   else if (existing.size === 0) chmodSync(file, 0o600);
 }
 
-function prepare(db: Connection, keepsFormat: boolean): void {
+function prepare(db: SqliteConnection, keepsFormat: boolean): void {
   // The format is checked first, so that a file which is not ours stays as it is.
   const format = formatOf(db);
   if (format === BLANK) db.exec("PRAGMA auto_vacuum = INCREMENTAL");

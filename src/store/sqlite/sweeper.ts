@@ -3,7 +3,7 @@ import type { Ms } from "../../engine/policy.ts";
 import { STORE_TIMEOUT } from "../../engine/store.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import type { GroupCommit } from "./group-commit.ts";
-import type { Connection } from "./open.ts";
+import type { SqliteConnection } from "./open.ts";
 import type { Table } from "./table.ts";
 
 /** Writes wait for the sweep, so a step is cut off after this long. */
@@ -19,7 +19,7 @@ const FIRST_SWEEP_DELAY: Ms = 60_000;
 
 /** Deletes expired entries, and hands their space back to the file system, a little at a time. */
 export class Sweeper {
-  private readonly db: Connection;
+  private readonly db: SqliteConnection;
   private readonly commits: GroupCommit;
   private readonly checkpointer: Checkpointer;
   private readonly table: Table;
@@ -30,7 +30,13 @@ export class Sweeper {
   private readonly startsAt: Ms;
   private shrinking = false;
 
-  constructor(db: Connection, commits: GroupCommit, checkpointer: Checkpointer, table: Table, now: () => Ms) {
+  constructor(
+    db: SqliteConnection,
+    commits: GroupCommit,
+    checkpointer: Checkpointer,
+    table: Table,
+    now: () => Ms,
+  ) {
     this.now = now;
     const isQuiet = now() - (table.lastWriteAt() ?? now()) > QUIET;
     this.startsAt = isQuiet ? performance.now() + FIRST_SWEEP_DELAY : 0;

@@ -3,7 +3,7 @@ import { ANY } from "../../engine/entry.ts";
 import type { Ms } from "../../engine/policy.ts";
 import type { RowChange } from "./messages.ts";
 import { bytesOf, type Row, type RowSwap, rowBodyOf, type SwapResult } from "./messages.ts";
-import type { Connection } from "./open.ts";
+import type { SqliteConnection } from "./open.ts";
 import { numbersFrom } from "./schema.ts";
 
 export interface Space {
@@ -22,7 +22,7 @@ export class Table {
   private readonly pageSize: number;
   private readonly now: () => Ms;
 
-  constructor(db: Connection, now: () => Ms) {
+  constructor(db: SqliteConnection, now: () => Ms) {
     this.now = now;
     this.sql = {
       row: db.prepare(`SELECT revision, expires_at, value, body FROM records WHERE ${LIVE}`).raw(),

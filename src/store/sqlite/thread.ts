@@ -4,7 +4,7 @@ import { keepSweeping } from "../sweep.ts";
 import { Checkpointer } from "./checkpointer.ts";
 import { checkMainFile, StoreFiles } from "./files.ts";
 import { GroupCommit } from "./group-commit.ts";
-import { Lists } from "./lists.ts";
+import { SqliteLists } from "./lists.ts";
 import { OPENED, type ThreadOptions, type ThreadReply, type ThreadRequest } from "./messages.ts";
 import { isBusy, openDatabase } from "./open.ts";
 import { Sweeper } from "./sweeper.ts";
@@ -29,7 +29,7 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
   const checkpointer = new Checkpointer(db, files);
   const { now } = new SteadyClock(Date.now);
   const table = new Table(db, now);
-  const lists = new Lists(db, table, now);
+  const lists = new SqliteLists(db, table, now);
   const commits = new GroupCommit(db, checkpointer, now);
   const sweeper = new Sweeper(db, commits, checkpointer, table, now);
   const stopSweeping = keepSweeping(() => sweeper.step());

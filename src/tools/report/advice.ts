@@ -1,6 +1,6 @@
 import { DEFAULT_OPTIONS, DEFAULT_WINDOW } from "../../config/route-options.ts";
 import { formatDuration } from "../../config/values.ts";
-import type { Line } from "../routes/draft.ts";
+import type { DraftLine } from "../routes/draft.ts";
 import type { Symptom, Tally } from "./tally.ts";
 import { lapse, moment } from "./words.ts";
 
@@ -10,9 +10,9 @@ import { lapse, moment } from "./words.ts";
 const MINUTE_MS = 60_000;
 
 /** Returns the suggested options for one route. */
-export function adviceFor({ counts, symptoms, slowestMs }: Tally): Line[] {
-  const lines: Line[] = [];
-  const ask = (symptom: Symptom, option: string, value: Line["value"], question: string): void => {
+export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
+  const lines: DraftLine[] = [];
+  const ask = (symptom: Symptom, option: string, value: DraftLine["value"], question: string): void => {
     const example = symptoms.get(symptom);
     if (example)
       lines.push({

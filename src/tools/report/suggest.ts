@@ -2,7 +2,7 @@ import { matches, type RoutePattern } from "../../config/route-pattern.ts";
 import { subjectOfLogin } from "../../http/rest/recognize.ts";
 import { verbOf } from "../../http/rest/verbs.ts";
 import { segmentsOf } from "../../key/path.ts";
-import { type DraftRoute, isWildcard, type Line, patternOf, yamlOf } from "../routes/draft.ts";
+import { type DraftLine, type DraftRoute, isWildcard, patternOf, yamlOf } from "../routes/draft.ts";
 import { adviceFor } from "./advice.ts";
 import type { Findings } from "./inventory.ts";
 import type { ReportRow } from "./rows.ts";
@@ -16,7 +16,7 @@ const HEADING = [
   "No active line weakens the defaults. The others are questions for someone who knows the API.",
 ];
 
-const ENFORCE: Line = { option: "mode", value: "enforce", reason: "also if your defaults observe" };
+const ENFORCE: DraftLine = { option: "mode", value: "enforce", reason: "also if your defaults observe" };
 
 /** The tool names that the MCP specification allows. A caller has made up any other name, so it gets no suggestion. */
 const TOOL_NAME = /^(?!__proto__$)[\w./-]{1,128}$/;
@@ -43,7 +43,7 @@ export function suggestedSettings({ rows, rowsOfNoWrites, total }: Findings): st
   return yamlOf({ heading: HEADING, lines: generalLines(total), routes: [...routes, ...shielded] });
 }
 
-function generalLines({ symptoms }: Tally): Line[] {
+function generalLines({ symptoms }: Tally): DraftLine[] {
   const reason = "Does the API need its caller's Host? It got that while it was observed";
   return symptoms.has("callersHost")
     ? [{ option: "preserveHost", value: true, reason, tentative: true }]
@@ -88,7 +88,7 @@ function routeFor({ pattern, rows }: SuggestedRoute): DraftRoute {
   }
 
   const speaks = { option: "protocol", value: protocol, reason: "as in the journal" };
-  const linesFor = (own: Tally): Line[] => [ENFORCE, ...adviceFor(own)];
+  const linesFor = (own: Tally): DraftLine[] => [ENFORCE, ...adviceFor(own)];
   if (protocol === "graphql") return { pattern, reason, lines: [speaks, ...linesFor(tally)] };
   const isTool = ({ action = "" }: ReportRow): boolean => TOOL_NAME.test(action);
   const tools = rows

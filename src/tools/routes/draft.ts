@@ -5,7 +5,7 @@ import { printable } from "../../journal/terminal.ts";
 export type Value = string | number | boolean | readonly Value[] | { readonly [name: string]: Value };
 
 /** One line of a drafted settings file. */
-export interface Line {
+export interface DraftLine {
   readonly option: string;
   readonly value: Value;
   readonly reason: string;
@@ -16,13 +16,13 @@ export interface Line {
 export interface DraftRoute {
   readonly pattern: RoutePattern;
   readonly reason: string;
-  readonly lines: readonly Line[];
-  readonly tools?: readonly { name: string; reason: string; lines: readonly Line[] }[];
+  readonly lines: readonly DraftLine[];
+  readonly tools?: readonly { name: string; reason: string; lines: readonly DraftLine[] }[];
 }
 
-export interface Draft {
+export interface RoutesDraft {
   readonly heading: readonly string[];
-  readonly lines?: readonly Line[];
+  readonly lines?: readonly DraftLine[];
   readonly routes: readonly DraftRoute[];
 }
 
@@ -32,7 +32,7 @@ type Row = readonly [code: string, reason: string];
 const MAX_REASON_COLUMN = 44;
 
 /** A settings file in YAML, with a reason beside each line. No name, value or reason can add a line to it. */
-export function yamlOf({ heading, lines = [], routes }: Draft): string {
+export function yamlOf({ heading, lines = [], routes }: RoutesDraft): string {
   const rows: Row[] = [
     ...rowsOf(lines, ""),
     [routes.length > 0 ? "routes:" : "routes: []", ""],
@@ -66,7 +66,7 @@ function rowsOfRoute({ pattern, reason, lines, tools = [] }: DraftRoute): Row[] 
   ];
 }
 
-function rowsOf(lines: readonly Line[], indent: string): Row[] {
+function rowsOf(lines: readonly DraftLine[], indent: string): Row[] {
   return lines.map(({ option, value, reason, tentative }) => [
     `${indent}${tentative ? "# " : ""}${option}: ${flow(value)}`,
     reason,

@@ -4,14 +4,18 @@ import { apiUrl } from "../../config/values.ts";
 import { verbName } from "../../http/rest/verbs.ts";
 import { decodeSegment, segmentsOf } from "../../key/path.ts";
 import { namesSecret, proofInName } from "../../secrets/shapes.ts";
-import { type Draft, type DraftRoute, isWildcard, type Line, patternOf } from "./draft.ts";
-import type { OpenApi, Operation } from "./openapi.ts";
+import { type DraftLine, type DraftRoute, isWildcard, patternOf, type RoutesDraft } from "./draft.ts";
+import type { OpenApi, OpenApiOperation } from "./openapi.ts";
 import { linesFor, verbAt } from "./operation-lines.ts";
 
 const MAX_SUMMARY_LENGTH = 80;
 
 /** A route for each write of the API. `base` goes before every path, in place of the server's own path. */
-export function draftFrom(api: OpenApi, base: string | undefined, warn: (message: string) => void): Draft {
+export function draftFrom(
+  api: OpenApi,
+  base: string | undefined,
+  warn: (message: string) => void,
+): RoutesDraft {
   const { operations, server, title } = api;
   const posts = new Set(
     operations.filter(({ method }) => method === "POST").map(({ path }) => verbName(verbAt(path))),
@@ -35,7 +39,7 @@ export function draftFrom(api: OpenApi, base: string | undefined, warn: (message
   return { heading, lines: [...upstreamLines(server), ...secretLines(api)], routes: [...byShape.values()] };
 }
 
-function patternFor({ method, path }: Operation, base: string): RoutePattern | undefined {
+function patternFor({ method, path }: OpenApiOperation, base: string): RoutePattern | undefined {
   if (!path.startsWith("/")) return undefined;
   const segments = segmentsOf(`/${base}/${path.replace(/#.*/s, "")}`)
     .filter(Boolean)
@@ -52,10 +56,12 @@ function segmentFor(segment: string): string | undefined {
 
 /** One match covers `/{job}:run` and `/{job}:search`, so it keeps only what is right for both. */
 function joined(first: DraftRoute, second: DraftRoute): DraftRoute {
-  const agreed = ({ option, value, tentative }: Line): boolean =>
+  const agreed = ({ option, value, tentative }: DraftLine): boolean =>
     second.lines.some(
-      (line) =>
-        line.option === option && line.tentative === tentative && isDeepStrictEqual(line.value, value),
+      (summary) =>
+        summary.option === option &&
+        summary.tentative === tentative &&
+        isDeepStrictEqual(summary.value, value),
     );
   const reason = first.reason.replace(
     /(, and others with the same match)?$/,
@@ -64,7 +70,7 @@ function joined(first: DraftRoute, second: DraftRoute): DraftRoute {
   return { pattern: first.pattern, reason, lines: first.lines.filter(agreed) };
 }
 
-function nameOf({ summary, operationId, path }: Operation): string {
+function nameOf({ summary, operationId, path }: OpenApiOperation): string {
   const name = (summary || operationId || path).replace(/\s+/g, " ");
   return name.length > MAX_SUMMARY_LENGTH ? `${name.slice(0, MAX_SUMMARY_LENGTH)}…` : name;
 }
@@ -73,7 +79,7 @@ function pathIn(server: string): string {
   return server.replace(/^([^/]*\/\/[^/]*|\.(?=\/|$))|[?#].*/gs, "");
 }
 
-function upstreamLines(server: string): Line[] {
+function upstreamLines(server: string): DraftLine[] {
   const url = /[{}]/.test(server) ? undefined : apiUrl.safeParse(URL.parse(server)?.origin).data;
   const reason = "the document's first server. Its path, if it has one, is in each match";
   return url
@@ -89,7 +95,7 @@ function upstreamLines(server: string): Line[] {
 }
 
 /** These count beside all that the gateway takes for a credential. A `caller` rule would count in its place. */
-function secretLines({ apiKeys }: OpenApi): Line[] {
+function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   const unknown = apiKeys.filter(({ place, name }) =>
     place === "header" ? proofInName(name) !== "secret" : place === "query" && !namesSecret(name),
   );

@@ -7,7 +7,7 @@ import { POINTER_SYNTAX, parsePointer } from "../../key/pointer.ts";
 export type Part = Readonly<Record<string, unknown>>;
 
 /** A write as the document describes it, in the same terms for OpenAPI 3 and Swagger 2. */
-export interface Operation {
+export interface OpenApiOperation {
   readonly method: string;
   /** With its `{parameters}`, and without the base path. */
   readonly path: string;
@@ -68,7 +68,7 @@ export class OpenApi {
       .map((scheme) => ({ place: textOf(scheme.in), name: textOf(scheme.name) }));
   }
 
-  get operations(): Operation[] {
+  get operations(): OpenApiOperation[] {
     return Object.entries(this.follow(this.root.paths))
       .filter(([path]) => !path.startsWith("x-"))
       .flatMap(([path, value]) => {
@@ -103,7 +103,7 @@ export class OpenApi {
     return [...parts];
   }
 
-  private operation(path: string, item: Part, method: string): Operation {
+  private operation(path: string, item: Part, method: string): OpenApiOperation {
     const own = this.follow(item[method]);
     // An operation's parameter takes the place of its path's.
     const declared = [...listOf(item.parameters), ...listOf(own.parameters)].map((each) => this.follow(each));

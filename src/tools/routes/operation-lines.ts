@@ -12,8 +12,8 @@ import {
 import { segmentsOf } from "../../key/path.ts";
 import { escapeStep } from "../../key/pointer.ts";
 import { wordsOf } from "../../util/words.ts";
-import type { Line } from "./draft.ts";
-import type { OpenApi, Operation } from "./openapi.ts";
+import type { DraftLine } from "./draft.ts";
+import type { OpenApi, OpenApiOperation } from "./openapi.ts";
 
 /** It is tested on names in lower case, without their hyphens and underscores. */
 const REQUEST_ID = /idempotency(key|token|id)$|^(clientrequesttoken|repeatabilityrequestid|paypalrequestid)$/;
@@ -21,7 +21,7 @@ const REQUEST_ID = /idempotency(key|token|id)$|^(clientrequesttoken|repeatabilit
 const SUCCESS_FLAGS = ["ok", "success"];
 
 /** The options that an operation's description speaks for. `posts` has the `verbName` of every POST. */
-export function linesFor(operation: Operation, api: OpenApi, posts: ReadonlySet<string>): Line[] {
+export function linesFor(operation: OpenApiOperation, api: OpenApi, posts: ReadonlySet<string>): DraftLine[] {
   return [
     ...windowLines(operation, posts),
     ...requestIdLines(operation),
@@ -35,10 +35,10 @@ export function verbAt(path: string): Verb {
   return verbOf(path.replace(/\{[^{}]*\}/g, "{}"));
 }
 
-function windowLines(operation: Operation, posts: ReadonlySet<string>): Line[] {
+function windowLines(operation: OpenApiOperation, posts: ReadonlySet<string>): DraftLine[] {
   const { method, path, operationId, summary, statuses } = operation;
   if (method !== "POST") return [];
-  const off = (option: string, reason: string, tentative = false): Line[] => [
+  const off = (option: string, reason: string, tentative = false): DraftLine[] => [
     { option, value: 0, reason, tentative },
   ];
   const verb = verbAt(path);
@@ -67,10 +67,10 @@ function windowLines(operation: Operation, posts: ReadonlySet<string>): Line[] {
     : [];
 }
 
-function requestIdLines({ headers, body }: Operation): Line[] {
-  const requires = (name: string, required: boolean): Line[] =>
+function requestIdLines({ headers, body }: OpenApiOperation): DraftLine[] {
+  const requires = (name: string, required: boolean): DraftLine[] =>
     required ? [{ option: "requireRequestId", value: true, reason: `the API requires ${name}` }] : [];
-  const from = (value: Line["value"]): Line => ({
+  const from = (value: DraftLine["value"]): DraftLine => ({
     option: "requestIdFrom",
     value,
     reason: "the API takes its own request id there",
@@ -96,7 +96,7 @@ function requestIdLines({ headers, body }: Operation): Line[] {
   return token ? [{ ...from(pointerTo(token)), reason, tentative: true }] : [];
 }
 
-function idLines({ method, path, answer: { properties } }: Operation, api: OpenApi): Line[] {
+function idLines({ method, path, answer: { properties } }: OpenApiOperation, api: OpenApi): DraftLine[] {
   const hasId = (name: string): boolean => api.schema(properties.get(name)).properties.has("id");
   if (method !== "POST" || properties.has("id") || hasId("data")) return [];
   // For /orders that is order_id or orderId, and not customer_id.
@@ -114,9 +114,9 @@ function idLines({ method, path, answer: { properties } }: Operation, api: OpenA
   return value ? [{ option: "idFrom", value, reason: "the answer has no id at /id" }] : [];
 }
 
-function answerLines({ answer }: Operation): Line[] {
+function answerLines({ answer }: OpenApiOperation): DraftLine[] {
   const flag = SUCCESS_FLAGS.find((name) => answer.possible.includes(name));
-  const lines: (Line | false)[] = [
+  const lines: (DraftLine | false)[] = [
     flag !== undefined && {
       option: "notApplied",
       value: [{ at: pointerTo(flag), is: false }],

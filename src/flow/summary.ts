@@ -1,4 +1,4 @@
-import type { Refused } from "../engine/admission.ts";
+import type { Stopped } from "../engine/admission.ts";
 import type { Delivery } from "../engine/delivery.ts";
 import type { Layer, Outcome, Result } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
@@ -17,7 +17,7 @@ import { layerOf } from "./problem.ts";
 // The journal's one line for each request.
 
 /** What the journal says of how a request ended. */
-export interface Line {
+export interface Summary {
   readonly verdict: string;
   /** Only an answer over HTTP has one. */
   readonly status?: number;
@@ -36,7 +36,7 @@ export interface Line {
 }
 
 /** What the journal says of the request itself. */
-export interface Source {
+export interface RequestOrigin {
   /** On the clock of `performance.now`. */
   readonly startedAt: Ms;
   readonly process: string;
@@ -51,52 +51,52 @@ export interface Source {
 const DELIVERY_WAIT: Ms = 1000;
 
 export function entryFor(
-  line: Line,
-  source: Source,
+  summary: Summary,
+  origin: RequestOrigin,
   operation: Operation,
   write: Write | undefined,
   { gateway, pseudonyms }: Journal,
 ): JournalEntry {
   const { route } = operation;
-  const content = line.content ?? write;
+  const content = summary.content ?? write;
   return {
     time: timeNow(),
-    request_id: line.requestId ?? write?.requestId ?? null,
+    request_id: summary.requestId ?? write?.requestId ?? null,
     minted: write?.minted ?? false,
-    attempt: line.attempt ?? 1,
-    process: source.process,
-    id: line.id,
+    attempt: summary.attempt ?? 1,
+    process: origin.process,
+    id: summary.id,
     content_key: content ? pseudonyms.contentKey(content) : null,
-    caller: pseudonyms.caller(source.caller),
+    caller: pseudonyms.caller(origin.caller),
     gateway,
     operation: operation.name,
     protocol: route.protocol === "http" ? undefined : route.protocol,
-    resource: source.resource,
+    resource: origin.resource,
     route: route.name ?? null,
-    verdict: line.verdict,
-    outcome: line.outcome ?? null,
-    status: line.status ?? null,
-    layer: line.layer ?? null,
-    ms: Math.round((performance.now() - source.startedAt) * 10) / 10,
-    mode: line.mode,
-    traceparent: source.traceparent,
-    x_request_id: source.xRequestId,
-    met: line.met,
-    rule: line.rule ?? operation.rule,
-    first_id: line.firstId,
-    evidence: line.evidence,
+    verdict: summary.verdict,
+    outcome: summary.outcome ?? null,
+    status: summary.status ?? null,
+    layer: summary.layer ?? null,
+    ms: Math.round((performance.now() - origin.startedAt) * 10) / 10,
+    mode: summary.mode,
+    traceparent: origin.traceparent,
+    x_request_id: origin.xRequestId,
+    met: summary.met,
+    rule: summary.rule ?? operation.rule,
+    first_id: summary.firstId,
+    evidence: summary.evidence,
     arguments: operation.arguments,
   };
 }
 
 /** For an attempt that the API has answered. */
-export function lineOfAttempt(
+export function summaryOfAttempt(
   { requestId }: Attempt,
   result: Result,
   disclosure: Disclosure,
   status?: number,
   verdict = "forwarded",
-): Line {
+): Summary {
   const applied = result.outcome === "applied";
   const layer = result.outcome === "unknown" ? result.layer : "upstream";
   return {
@@ -112,24 +112,24 @@ export function lineOfAttempt(
 }
 
 /** The journal gets `requestId` even if the caller does not. */
-export function lineOfRefusal(
+export function summaryOfRefusal(
   { reason, id }: Problem,
   { attempt, outcome, unguarded }: Disclosure,
   requestId?: string,
   status?: number,
-): Line {
+): Summary {
   const mode = unguarded ? "unguarded" : undefined;
   return { verdict: reason, status, layer: layerOf(reason), id, requestId, attempt, outcome, mode };
 }
 
 /** Adds to a refusal's line the request id of the write that it met. Only the journal gets that of another caller's. */
-export function withMet(line: Line, verdict: Refused): Line {
-  if (line.verdict === "replayed") return line;
-  if ("first" in verdict) return { ...line, met: verdict.first.record.requestId };
-  return verdict.kind === "third_party_collision" ? { ...line, met: verdict.met } : line;
+export function withMet(summary: Summary, verdict: Stopped): Summary {
+  if (summary.verdict === "replayed") return summary;
+  if ("first" in verdict) return { ...summary, met: verdict.first.record.requestId };
+  return verdict.kind === "third_party_collision" ? { ...summary, met: verdict.met } : summary;
 }
 
-export function lineOfReplay({ first: { record }, attempt }: Duplicate, status?: number): Line {
+export function summaryOfReplay({ first: { record }, attempt }: Duplicate, status?: number): Summary {
   return {
     verdict: "replayed",
     status,
@@ -141,28 +141,28 @@ export function lineOfReplay({ first: { record }, attempt }: Duplicate, status?:
 }
 
 /** For a write that was sent whatever the engine said. `judged` is the attempt that it allowed, or its verdict. */
-export function lineOfObserved(
-  judged: Attempt | Refused,
+export function summaryOfObserved(
+  judged: Attempt | Stopped,
   result: Result,
   layer: Layer,
   status?: number,
-): Line {
+): Summary {
   const facts = result.outcome === "applied" ? { id: result.id } : { layer };
-  const line = { mode: "observe", status, outcome: result.outcome, ...facts } as const;
+  const summary = { mode: "observe", status, outcome: result.outcome, ...facts } as const;
   if (!("kind" in judged)) {
-    const { claim, number: attempt, requestId } = judged;
-    return claim
-      ? { ...line, verdict: "forwarded", attempt, requestId }
-      : { ...line, verdict: "store_unavailable" };
+    const { claimId, number: attempt, requestId } = judged;
+    return claimId
+      ? { ...summary, verdict: "forwarded", attempt, requestId }
+      : { ...summary, verdict: "store_unavailable" };
   }
-  if (!("first" in judged)) return withMet({ ...line, verdict: judged.kind }, judged);
+  if (!("first" in judged)) return withMet({ ...summary, verdict: judged.kind }, judged);
   const {
     kind,
     attempt,
     first: { record },
   } = judged;
   return {
-    ...line,
+    ...summary,
     verdict: kind === "replay" ? "replayed" : kind,
     attempt,
     requestId: record.requestId,
@@ -172,17 +172,17 @@ export function lineOfObserved(
 }
 
 /** Returns the line for a request that has this problem, if its route sends it on all the same. */
-export function lineIfSentAnyway(
+export function summaryIfSentAnyway(
   { reason }: Problem,
   { mode, onOversize }: Operation["route"],
-): Line | undefined {
+): Summary | undefined {
   const isForwarded = reason === "body_too_large" && onOversize === "forward";
   if (mode === "enforce" && !isForwarded) return undefined;
   return { verdict: isForwarded ? "forwarded" : reason, mode: mode === "enforce" ? "unguarded" : "observe" };
 }
 
 /** Once a write has been put to the engine, or only observed, it may have been sent. */
-export function lineOfBug(operation: Operation, write: Write | undefined): Line {
+export function summaryOfBug(operation: Operation, write: Write | undefined): Summary {
   const mode = operation.route.mode === "observe" ? "observe" : undefined;
   return {
     verdict: "internal_error",
@@ -194,7 +194,7 @@ export function lineOfBug(operation: Operation, write: Write | undefined): Line 
 
 /** What the report needs to tell a retry from a repeat. Only an observing gateway pays for it. */
 export async function evidenceOf(
-  { requestId }: Line,
+  { requestId }: Summary,
   write: Write | undefined,
   arrivedAt: Ms,
   delivery: Delivery,

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { Route } from "../config/routes.ts";
-import type { Identity, OtherViews, Write, WriteDraft } from "../engine/write.ts";
+import type { CallerSettings, Route, SchemeSettings } from "../config/route.ts";
+import type { Identity, Rekeyings, Write, WriteDraft } from "../engine/write.ts";
 import { locate } from "../engine/write.ts";
 import type { Rule } from "../journal/line.ts";
 import { maskCredentials } from "../secrets/mask.ts";
@@ -30,7 +30,7 @@ export interface Intent extends Pick<WriteDraft, "action" | "idSpansActions" | "
 export interface Arrival
   extends Pick<
     WriteDraft,
-    "operation" | "arrivedAt" | "rules" | "quoted" | "repeat" | "saysRetry" | "undo" | "receipt" | "guest"
+    "operation" | "arrivedAt" | "keyScheme" | "quoted" | "repeat" | "saysRetry" | "undo" | "receipt" | "guest"
   > {
   readonly variant?: string;
   /** It goes before the resource wherever that is shown. */
@@ -38,7 +38,7 @@ export interface Arrival
 }
 
 /** Makes what the engine judges. */
-export function writeOf(intent: Intent, arrival: Arrival, views?: OtherViews): Write {
+export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings): Write {
   const { identity, content, call } = intent;
   const { print, requestId, probeParams } = content;
   const { route } = intent.operation;
@@ -65,38 +65,38 @@ export function writeOf(intent: Intent, arrival: Arrival, views?: OtherViews): W
     quoted: arrival.quoted,
     repeat: arrival.repeat,
     call,
-    clues: probeParams && digestOf(probeParams),
+    probeHash: probeParams && digestOf(probeParams),
     saysRetry: arrival.saysRetry,
     arrivedAt: arrival.arrivedAt,
     undo: arrival.undo,
     guest: arrival.guest,
     receipt: arrival.receipt,
     policy: route,
-    rules: arrival.rules,
+    keyScheme: arrival.keyScheme,
   };
-  return locate(draft, views);
+  return locate(draft, rekeyings);
 }
 
 /**
  * A write as gateways with other routes would see it. `under` gives it as this caller's or, for a former self, as that of
  * whom the route takes this caller for. It gives undefined if the request is no write there.
  */
-export async function otherViewsOf(
-  own: Route,
+export async function rekeyingsOf(
+  own: SchemeSettings,
   others: readonly Route[],
-  under: (route: Route, asFormerSelf: boolean) => Promise<Write | undefined>,
-): Promise<OtherViews> {
-  const viewsUnder = async (routes: readonly Route[], asFormerSelf: boolean): Promise<Write[]> =>
-    (await Promise.all(routes.map((route) => under(route, asFormerSelf)))).filter(
-      (view) => view !== undefined,
+  under: (route: Route, asFormerIdentity: boolean) => Promise<Write | undefined>,
+): Promise<Rekeyings> {
+  const keyedUnder = async (routes: readonly Route[], asFormerIdentity: boolean): Promise<Write[]> =>
+    (await Promise.all(routes.map((route) => under(route, asFormerIdentity)))).filter(
+      (keyed) => keyed !== undefined,
     );
   return {
-    counterparts: await viewsUnder(
-      others.filter(({ rules }) => rules !== own.rules),
+    rekeyed: await keyedUnder(
+      others.filter(({ keyScheme }) => keyScheme !== own.keyScheme),
       false,
     ),
-    formerSelves: await viewsUnder(
-      others.filter(({ callerRules }) => callerRules !== own.callerRules),
+    formerIdentities: await keyedUnder(
+      others.filter(({ callerScheme }) => callerScheme !== own.callerScheme),
       true,
     ),
   };
@@ -105,7 +105,7 @@ export async function otherViewsOf(
 /** The tenant that these names and values make, within the route's own API. */
 export function tenantOf(
   parts: readonly string[],
-  { api, ownUpstreamId }: Route,
+  { api, ownUpstreamId }: CallerSettings,
   last: readonly string[] = [],
 ): string {
   const all = [...parts];

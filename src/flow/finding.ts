@@ -1,4 +1,4 @@
-import type { Route } from "../config/routes.ts";
+import type { KeySettings } from "../config/route.ts";
 import type { ProbeResult } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 import type { WriteFacts } from "../engine/record.ts";
@@ -27,7 +27,7 @@ export function valuesOf(params: ProbeParams, first: WriteFacts): ProbeParams {
     .set("sent_at", new Date(first.sentAt).toISOString());
 }
 
-export function findingOf(shown: Shown, route: Route, log: Log): ProbeResult {
+export function findingOf(shown: Shown, route: KeySettings, log: Log): ProbeResult {
   const { probe: rule } = route;
   if (rule === undefined) return { saw: "nothing" };
   const { idFrom, absent } = rule;

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 
 /** An error that the admin API sends to its client. The message says what happened and what to do. */
-export class Rejection extends Error {
+export class AdminProblem extends Error {
   readonly status: number;
   readonly reason: string;
 
@@ -12,8 +12,8 @@ export class Rejection extends Error {
   }
 }
 
-export function invalid(detail: string): Rejection {
-  return new Rejection(400, "invalid_request", detail);
+export function invalid(detail: string): AdminProblem {
+  return new AdminProblem(400, "invalid_request", detail);
 }
 
 export function parsed<T extends z.ZodType>(schema: T, input: unknown): z.output<T> {

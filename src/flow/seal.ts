@@ -1,4 +1,4 @@
-import type { Route } from "../config/routes.ts";
+import type { BasicSettings } from "../config/route.ts";
 import { decryptWithStoreKeys } from "../config/store-keys.ts";
 import type { KeptAnswer, Seal } from "../engine/outcome.ts";
 import type { Applied } from "../engine/record.ts";
@@ -69,7 +69,7 @@ function unsealed(body: Uint8Array, seal: Seal, intent: Intent): Buffer | undefi
 }
 
 /** Whether the answer to a write to this resource may hold a credential. */
-export function mayHoldCredential(plain: Uint8Array, resource: string, { secrets }: Route): boolean {
+export function mayHoldCredential(plain: Uint8Array, resource: string, { secrets }: BasicSettings): boolean {
   if (issuesCredentials(resource)) return true;
   const text = latin1Of(plain);
   const echoesPath = secrets.paths.length > 0 && maskCredentials(resource, secrets) !== resource;

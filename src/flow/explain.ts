@@ -1,6 +1,6 @@
-import { MAX_SPOOLED_BODY, type Route } from "../config/routes.ts";
+import { MAX_SPOOLED_BODY, type Route } from "../config/route.ts";
 import { lacksStoreKey } from "../config/store-keys.ts";
-import type { Refused } from "../engine/admission.ts";
+import type { Stopped } from "../engine/admission.ts";
 import type { Failure } from "../engine/outcome.ts";
 import { TIMEOUT } from "../engine/outcome.ts";
 import { apiIdOf, settledAt, type WriteRecord } from "../engine/record.ts";
@@ -43,7 +43,7 @@ export const NO_DISK = overloaded("The gateway holds too many large bodies at on
 export const SHUTTING_DOWN = overloaded("This gateway is shutting down.");
 
 /** Why the engine has not let a write through. */
-export function explain(write: Write, verdict: Refused, dialect: Dialect): Problem {
+export function explain(write: Write, verdict: Stopped, dialect: Dialect): Problem {
   if ("first" in verdict) return explainDuplicate(write, verdict, dialect);
   if (!("callerChanged" in verdict)) return "behind" in verdict ? BEHIND : REFUSALS[verdict.kind];
   return {
@@ -154,7 +154,7 @@ export function unavailable(retryAfterMs: number): Problem {
 }
 
 /** `write` is undefined for a request that is not guarded. */
-export function lost(cause: string, write: Write | undefined, receiptMayTell = false): Problem {
+export function upstreamLost(cause: string, write: Write | undefined, receiptMayTell = false): Problem {
   const retryable = write !== undefined && retrySettles(write, receiptMayTell);
   const advice = retryable
     ? "Send the same request again to settle it."
@@ -194,12 +194,12 @@ export function explainFailure(
   write: Write | undefined,
   receiptMayTell = false,
 ): Problem {
-  return sent ? lost(cause, write, receiptMayTell) : unreachable(cause);
+  return sent ? upstreamLost(cause, write, receiptMayTell) : unreachable(cause);
 }
 
 export function unguardedProblem(onlyReads: boolean, { sent, cause }: Failure): Problem {
   if (!sent) return unreachable(cause);
-  const problem = cause === TIMEOUT ? timedOut(undefined) : lost(cause, undefined);
+  const problem = cause === TIMEOUT ? timedOut(undefined) : upstreamLost(cause, undefined);
   if (!onlyReads) return problem;
   return { reason: problem.reason, detail: `The API gave no answer (${cause}). Try again.`, retryable: true };
 }

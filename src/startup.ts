@@ -1,5 +1,4 @@
 import type { Writable } from "node:stream";
-import type { Services } from "./adapter/services.ts";
 import type { Admin, Phase } from "./admin/admin.ts";
 import { type Meter, sampleOf } from "./admin/meter.ts";
 import { FormerRoutes } from "./config/former-routes.ts";
@@ -12,6 +11,7 @@ import type { Ms } from "./engine/policy.ts";
 import { type Runtime, systemRuntime } from "./engine/runtime.ts";
 import type { Store } from "./engine/store.ts";
 import { shareSecret } from "./engine/store-secret.ts";
+import type { Services } from "./flow/dependencies.ts";
 import { Journal } from "./journal/journal.ts";
 import type { Log } from "./journal/log.ts";
 import { openStore } from "./store/open-store.ts";

@@ -9,7 +9,7 @@ import {
 } from "@opentelemetry/api";
 import type { Ms } from "../engine/policy.ts";
 import type { Operation } from "./intent.ts";
-import type { Line } from "./lines.ts";
+import type { Summary } from "./summary.ts";
 
 /** Where a caller names its own span. */
 export interface CallersHeaders {
@@ -62,7 +62,7 @@ export class WriteSpan {
     return context.with(this.context, work);
   }
 
-  end({ verdict, outcome, attempt = 1, mode }: Line): void {
+  end({ verdict, outcome, attempt = 1, mode }: Summary): void {
     const { span } = this;
     if (!span.isRecording()) return;
     span.setAttributes({

@@ -1,6 +1,6 @@
 import { placeholdersOf } from "../config/probe.ts";
+import type { KeySettings } from "../config/route.ts";
 import { parameterIn } from "../config/route-pattern.ts";
-import type { Route } from "../config/routes.ts";
 import { JsonDocument } from "../json/document.ts";
 import { plainText } from "../json/text.ts";
 import { digest } from "../util/digest.ts";
@@ -12,7 +12,7 @@ export type ProbeParams = ReadonlyMap<string, string>;
 const MAX_VALUE_LENGTH = 16 * 1024;
 
 /** Undefined if the route has no probe, or the request lacks a value that it needs. */
-export function probeParamsIn(route: Route, target: string, body: Uint8Array): ProbeParams | undefined {
+export function probeParamsIn(route: KeySettings, target: string, body: Uint8Array): ProbeParams | undefined {
   if (route.probe === undefined) return undefined;
   const params = new Map<string, string>();
   let document: JsonDocument | undefined;

@@ -1,4 +1,4 @@
-import type { Route, Signs } from "../config/routes.ts";
+import type { AnswerSettings, Signs } from "../config/route.ts";
 import type { KeptAnswer, NotKnownApplied, Result } from "../engine/outcome.ts";
 import { NOT_APPLIED } from "../engine/outcome.ts";
 import type { Mark } from "../engine/rules/answered.ts";
@@ -59,9 +59,9 @@ export function resultOfJson(
   lost: boolean,
 ): Result {
   const { route } = intent.operation;
-  const judged: Result = shows(reading, route.doubtSigns)
+  const judged: Result = shows(reading, route.mayBeAppliedSigns)
     ? { outcome: "unknown", layer: "upstream", cause: "mayBeApplied" }
-    : shows(reading, route.refusalSigns)
+    : shows(reading, route.notAppliedSigns)
       ? NOT_APPLIED
       : outcomeOfBody(reading.inBody);
   if (judged.outcome !== "applied") return withError(judged, reading, intent, log);
@@ -85,14 +85,14 @@ export function usualIdIn(json: JsonDocument | undefined): string | undefined {
 }
 
 /** Operators and the journal see an id, so one that is a credential is not taken. */
-export function idOf({ id, json }: Reading, { idFrom, secrets }: Route): string | undefined {
+export function idOf({ id, json }: Reading, { idFrom, secrets }: AnswerSettings): string | undefined {
   if (idFrom !== undefined && namesSecretMember(idFrom.slice(idFrom.lastIndexOf("/") + 1), secrets))
     return undefined;
   const found = idFrom === undefined ? id : json?.textAt(idFrom);
   return found !== undefined && isToken(found) ? undefined : found;
 }
 
-export function fitsStore(body: Uint8Array, { maxStoredResponse }: Route): boolean {
+export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSettings): boolean {
   return maxStoredResponse > 0 && body.length <= maxStoredResponse;
 }
 

@@ -1,11 +1,11 @@
-import type { Route } from "../config/routes.ts";
+import type { KeySettings } from "../config/route.ts";
 import { JsonDocument } from "../json/document.ts";
 import type { Fingerprint } from "../key/content-key.ts";
 import { sha256Hex } from "../key/sha256.ts";
 import { maskMembers, maskParameters } from "../secrets/mask.ts";
 import { SecretSearch } from "../secrets/search.ts";
 import { type ProbeParams, probeParamsIn } from "./probe-params.ts";
-import { type Problem, Refusal } from "./problem.ts";
+import { type Problem, ProblemError } from "./problem.ts";
 
 /** What a protocol has found in a body. */
 export interface Inspection {
@@ -46,7 +46,7 @@ export function valueOfLazy<Value>(lazy: Lazy<Value>): Value {
 
 /** `payload` is the part of the body at which pointers start. A `search` that has seen it being keyed saves a second pass. */
 export function factsOfPayload(
-  route: Route,
+  route: KeySettings,
   target: string,
   payload: Uint8Array,
   search = new SecretSearch(payload, route.secrets),
@@ -58,7 +58,10 @@ export function factsOfPayload(
   };
 }
 
-export function argumentsOf({ journalsArguments, secrets }: Route, payload: Uint8Array): string | undefined {
+export function argumentsOf(
+  { journalsArguments, secrets }: KeySettings,
+  payload: Uint8Array,
+): string | undefined {
   if (!journalsArguments) return undefined;
   const { value, text } = new JsonDocument(payload);
   return value === undefined ? JSON.stringify(maskParameters(text, secrets)) : maskMembers(text, secrets);
@@ -69,13 +72,13 @@ export function orProblem<Value>(read: () => Value): Value | Problem {
   try {
     return read();
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof ProblemError)) throw error;
     return error.problem;
   }
 }
 
 /** Throws the Refusal that `orProblem` has kept. */
-export function unlessRefused<Value extends Content | undefined>(content: Value | Problem): Value {
-  if (content !== undefined && "reason" in content) throw new Refusal(content);
+export function unlessProblem<Value extends Content | undefined>(content: Value | Problem): Value {
+  if (content !== undefined && "reason" in content) throw new ProblemError(content);
   return content;
 }

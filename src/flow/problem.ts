@@ -50,7 +50,7 @@ export interface Problem {
 }
 
 /** Thrown while a request is taken in, before anything is claimed or sent. */
-export class Refusal extends Error {
+export class ProblemError extends Error {
   readonly problem: Problem;
 
   constructor(problem: Problem) {

@@ -1,4 +1,4 @@
-import type { Refused } from "../engine/admission.ts";
+import type { Stopped } from "../engine/admission.ts";
 import { Delivery, type Recipient } from "../engine/delivery.ts";
 import type { Execute, Verdict } from "../engine/engine.ts";
 import type { LiveAttempt } from "../engine/lease.ts";
@@ -15,23 +15,23 @@ import {
 import type { Attempt, Duplicate } from "../engine/rules/plan.ts";
 import type { Write } from "../engine/write.ts";
 import type { Evidence, JournalEntry } from "../journal/line.ts";
+import type { Services } from "./dependencies.ts";
 import { type Dialect, explain } from "./explain.ts";
 import type { Operation } from "./intent.ts";
+import type { Problem } from "./problem.ts";
+import { type CallersHeaders, WriteSpan } from "./span.ts";
 import {
   entryFor,
   evidenceOf,
-  type Line,
-  lineOfAttempt,
-  lineOfBug,
-  lineOfObserved,
-  lineOfRefusal,
-  lineOfReplay,
-  type Source,
+  type RequestOrigin,
+  type Summary,
+  summaryOfAttempt,
+  summaryOfBug,
+  summaryOfObserved,
+  summaryOfRefusal,
+  summaryOfReplay,
   withMet,
-} from "./lines.ts";
-import type { Problem } from "./problem.ts";
-import type { Services } from "./services.ts";
-import { type CallersHeaders, WriteSpan } from "./span.ts";
+} from "./summary.ts";
 
 /** Puts the write to the engine. A way in may add a probe, a transaction or its own bookkeeping. */
 export type RunEngine = <Value>(execute: Execute<Value>) => Promise<Verdict<Value>>;
@@ -52,14 +52,14 @@ export interface Observed {
 }
 
 /** A request that has met an earlier write of its own caller's. */
-export interface Met {
+export interface DuplicateRequest {
   readonly write: Write;
   readonly verdict: Duplicate;
   readonly delivery: Delivery;
 }
 
 /** Such a request, if it is to get the earlier write's answer. */
-export interface Replay extends Met {
+export interface Replay extends DuplicateRequest {
   readonly record: Applied;
   /** The first write's request id, if the gateway minted it and this caller may learn it. */
   readonly mintedId: string | undefined;
@@ -98,13 +98,17 @@ export abstract class Flow<Asked extends Operation = Operation> {
   /** The words in which a refusal tells this way in's caller how to go on. */
   protected abstract get dialect(): Dialect;
 
-  protected abstract sendRefusal(problem: Problem, disclosure: Disclosure, met?: Met): Answered;
+  protected abstract sendRefusal(
+    problem: Problem,
+    disclosure: Disclosure,
+    duplicate?: DuplicateRequest,
+  ): Answered;
 
   /** Returns undefined, and sends nothing, if the stored answer cannot serve this request. */
   protected abstract sendReplay(replay: Replay, disclosure: Disclosure): Answered | undefined;
 
   /** Returns what the journal says of the request itself. */
-  protected abstract source(): Source;
+  protected abstract origin(): RequestOrigin;
 
   /** Returns what this way in can add to the evidence in an observed request's line. */
   protected ownEvidence(): Partial<Evidence> {
@@ -130,26 +134,26 @@ export abstract class Flow<Asked extends Operation = Operation> {
    * `mode: observe`. The write has been sent already, and the journal notes what the engine would have done. The store
    * ends up as if the route were enforced, so that turning it on later forgets nothing.
    */
-  async observe(run: RunEngine, hear: (judged: Attempt | Refused) => Promise<Observed>): Promise<void> {
-    const note = async (judged: Attempt | Refused): Promise<{ result: Result; line: Line }> => {
+  async observe(run: RunEngine, hear: (judged: Attempt | Stopped) => Promise<Observed>): Promise<void> {
+    const note = async (judged: Attempt | Stopped): Promise<{ result: Result; summary: Summary }> => {
       const { result, marks, layer, status } = await hear(judged);
       this.delivery.observes(judged, (this.write as Write).policy, marks);
-      return { result, line: lineOfObserved(judged, result, layer, status) };
+      return { result, summary: summaryOfObserved(judged, result, layer, status) };
     };
     const verdict = await run(note);
-    return this.end((verdict.kind === "executed" ? verdict.value : await note(verdict)).line);
+    return this.end((verdict.kind === "executed" ? verdict.value : await note(verdict)).summary);
   }
 
   /** Refuses a request that cannot be put to the engine. */
   refuse(problem: Problem): void {
-    this.record(lineOfRefusal(problem, {}, undefined, this.sendRefusal(problem, {}).status));
+    this.record(summaryOfRefusal(problem, {}, undefined, this.sendRefusal(problem, {}).status));
   }
 
   /** Answers an attempt with a problem, because the API's own answer is missing or may not be passed on. */
   failAttempt(attempt: Attempt, problem: Problem, outcome: Outcome): void {
     const disclosure = discloseAttempt(this.write as Write, attempt, outcome);
     const { status } = this.sendRefusal(problem, disclosure);
-    this.record(lineOfRefusal(problem, disclosure, attempt.requestId, status));
+    this.record(summaryOfRefusal(problem, disclosure, attempt.requestId, status));
   }
 
   /** Has `send` pass the API's answer to an attempt on. The write gets `marks` once that answer has reached the caller. */
@@ -159,54 +163,57 @@ export abstract class Flow<Asked extends Operation = Operation> {
     send: (disclosure: Disclosure) => void,
   ): void {
     const disclosure = discloseAttempt(this.write as Write, attempt, result.outcome);
-    this.delivery.answers(attempt.claim, this.operation.route, marks);
+    this.delivery.answers(attempt.claimId, this.operation.route, marks);
     send(disclosure);
-    this.record(lineOfAttempt(attempt, result, disclosure, status, reason));
+    this.record(summaryOfAttempt(attempt, result, disclosure, status, reason));
   }
 
   /** Journals a request that has been answered in some other way. An observed one waits to learn whether its answer arrived. */
-  async end(line: Line): Promise<void> {
-    if (line.mode !== "observe") return this.record(line);
-    const evidence = await evidenceOf(line, this.write, this.arrivedAt, this.delivery);
-    this.record({ ...line, evidence: { ...evidence, ...this.ownEvidence() } });
+  async end(summary: Summary): Promise<void> {
+    if (summary.mode !== "observe") return this.record(summary);
+    const evidence = await evidenceOf(summary, this.write, this.arrivedAt, this.delivery);
+    this.record({ ...summary, evidence: { ...evidence, ...this.ownEvidence() } });
   }
 
   /** Journals a request at which the gateway's own code has thrown. */
   endWithBug(): void {
-    this.record(lineOfBug(this.operation, this.write));
+    this.record(summaryOfBug(this.operation, this.write));
   }
 
   /** Replays or refuses a write that the engine has not let through. */
-  private stop(verdict: Refused): Line {
+  private stop(verdict: Stopped): Summary {
     const { delivery } = this;
     const write = this.write as Write;
-    const met = "first" in verdict ? { write, verdict, delivery } : undefined;
-    const disclosure = met ? discloseDuplicate(write, met.verdict) : discloseNothing(write);
-    const record = met?.verdict.first.record;
-    if (met?.verdict.kind === "replay" && record?.state === "applied") {
+    const duplicate = "first" in verdict ? { write, verdict, delivery } : undefined;
+    const disclosure = duplicate ? discloseDuplicate(write, duplicate.verdict) : discloseNothing(write);
+    const record = duplicate?.verdict.first.record;
+    if (duplicate?.verdict.kind === "replay" && record?.state === "applied") {
       const mintedId = record.minted ? disclosure.requestId : undefined;
-      const sent = this.sendReplay({ write, verdict: met.verdict, delivery, record, mintedId }, disclosure);
+      const sent = this.sendReplay(
+        { write, verdict: duplicate.verdict, delivery, record, mintedId },
+        disclosure,
+      );
       if (sent) {
-        delivery.replays(met.verdict, write.policy);
-        return lineOfReplay(met.verdict, sent.status);
+        delivery.replays(duplicate.verdict, write.policy);
+        return summaryOfReplay(duplicate.verdict, sent.status);
       }
     }
     const problem = explain(write, verdict, this.dialect);
     // The journal gets the first write's id even if the caller may not.
-    const told = met?.verdict.withheld === "guest" ? { ...problem, id: undefined } : problem;
-    const { status } = this.sendRefusal(told, disclosure, met);
-    return lineOfRefusal(problem, disclosure, record?.requestId, status);
+    const told = duplicate?.verdict.withheld === "guest" ? { ...problem, id: undefined } : problem;
+    const { status } = this.sendRefusal(told, disclosure, duplicate);
+    return summaryOfRefusal(problem, disclosure, record?.requestId, status);
   }
 
   /** Writes the request's one line. A caller that times out has its answer, and so its line, while the write goes on. */
-  private record(line: Line): void {
+  private record(summary: Summary): void {
     const { journal } = this;
     if (this.hasEnded) return;
     this.hasEnded = true;
-    this.span?.end(line);
+    this.span?.end(summary);
     if (!journal.isRead) return;
-    const entry = entryFor(line, this.source(), this.operation, this.write, journal);
+    const entry = entryFor(summary, this.origin(), this.operation, this.write, journal);
     journal.add(entry);
-    if (line.verdict === "upstream_timeout") this.timeoutEntry = entry;
+    if (summary.verdict === "upstream_timeout") this.timeoutEntry = entry;
   }
 }

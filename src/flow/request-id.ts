@@ -1,7 +1,7 @@
-import type { Route } from "../config/routes.ts";
+import type { KeySettings } from "../config/route.ts";
 import { JsonDocument } from "../json/document.ts";
 import { plainText } from "../json/text.ts";
-import { Refusal, setting } from "./problem.ts";
+import { ProblemError, setting } from "./problem.ts";
 
 export const VALID_ID = /^[\x20-\x7e]{1,255}$/;
 
@@ -12,7 +12,7 @@ export interface Enclosed {
 }
 
 /** The id at the route's `requestIdFrom`, if that points into the payload. */
-export function idAtPointer({ requestIdFrom: from }: Route, payload: Uint8Array): string | undefined {
+export function idAtPointer({ requestIdFrom: from }: KeySettings, payload: Uint8Array): string | undefined {
   return typeof from === "string"
     ? idIn({ place: from, json: new JsonDocument(payload).textAt(from) })
     : undefined;
@@ -27,19 +27,19 @@ export function idIn({ place, json }: Enclosed): string | undefined {
 /** Throws a Refusal if the id is malformed, or is missing where the route requires one. */
 export function checkedId(
   id: string | undefined,
-  { requireRequestId, requestIdFrom: from }: Route,
+  { requireRequestId, requestIdFrom: from }: KeySettings,
   usualPlace: string,
 ): string | undefined {
   if (id === undefined && requireRequestId) {
     const place = typeof from === "string" ? `${from} in the body` : usualPlace;
     const detail = `This write needs a request id. Send a unique one as ${place}, and the same one on each retry.${setting("requireRequestId: false")}`;
-    throw new Refusal({ reason: "request_id_required", detail });
+    throw new ProblemError({ reason: "request_id_required", detail });
   }
   if (id !== undefined && !VALID_ID.test(id))
     throw invalidId("A request id is 1 to 255 printable ASCII characters.");
   return id;
 }
 
-export function invalidId(detail: string): Refusal {
-  return new Refusal({ reason: "invalid_request_id", detail });
+export function invalidId(detail: string): ProblemError {
+  return new ProblemError({ reason: "invalid_request_id", detail });
 }

@@ -1,4 +1,4 @@
-import type { Route } from "../config/routes.ts";
+import type { KeySettings } from "../config/route.ts";
 import { itemsOf, membersOf } from "../json/text.ts";
 import { type Fingerprint, fingerprint, type KeyInput } from "../key/content-key.ts";
 import type { StringVisitor } from "../key/json/scanner.ts";
@@ -6,7 +6,7 @@ import { KeyError } from "../key/key-error.ts";
 import type { KeyOptions } from "../key/options.ts";
 import { pathOf } from "../key/path.ts";
 import { digest } from "../util/digest.ts";
-import { Refusal, setting } from "./problem.ts";
+import { ProblemError, setting } from "./problem.ts";
 
 // What all protocols need to read the body of a request.
 
@@ -15,7 +15,7 @@ const MAX_BATCH = 1000;
 const decoder = new TextDecoder();
 
 /** The target without the parameters in `ignoreQuery`. The others keep their spelling. */
-export function resourceOf(target: string, { ignoreQuery }: Route): string {
+export function resourceOf(target: string, { ignoreQuery }: KeySettings): string {
   const path = pathOf(target);
   if (ignoreQuery.length === 0 || path === target) return target;
   const counts = (pair: string): boolean =>
@@ -34,7 +34,7 @@ export function keyOf(input: KeyInput, options: KeyOptions, visitor?: StringVisi
   } catch (error) {
     if (!(error instanceof KeyError)) throw error;
     const fault = error.code === "invalid_json" ? "is not valid JSON" : "is too deep";
-    throw new Refusal({
+    throw new ProblemError({
       reason: error.code,
       detail: `The body ${fault}: ${error.message}.${setting(error.code === "invalid_json" ? "invalidJson: forward" : "preset: transparent")}`,
       offset: error.offset,
@@ -50,13 +50,13 @@ export function textOf(body: Uint8Array): string {
  * The body, if it is JSON under whatever media type, since not every server looks at that. Throws a
  * Refusal for a body that is malformed yet sent as JSON: a lenient server might find a write in it.
  */
-export function jsonIn(body: Uint8Array, route: Route, isSentAsJson: boolean): string | undefined {
+export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boolean): string | undefined {
   if (body.length === 0) return undefined;
   try {
     keyOf({ operation: "POST", resource: "/", body }, {});
     return textOf(body);
   } catch (error) {
-    const malformed = error instanceof Refusal && error.problem.reason === "invalid_json";
+    const malformed = error instanceof ProblemError && error.problem.reason === "invalid_json";
     if (malformed && (!isSentAsJson || route.invalidJson === "forward")) return undefined;
     throw error;
   }
@@ -89,8 +89,8 @@ export function batchIn(json: string): string[] {
   return batch;
 }
 
-export function invalidRequest(detail: string): Refusal {
-  return new Refusal({ reason: "invalid_request", detail });
+export function invalidRequest(detail: string): ProblemError {
+  return new ProblemError({ reason: "invalid_request", detail });
 }
 
 /** A caller's name for something, short enough to store and to log. Different names stay different. */

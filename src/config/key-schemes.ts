@@ -1,0 +1,123 @@
+import { FIRST_SCHEME } from "../engine/record-text.ts";
+import { digest } from "../util/digest.ts";
+import { FIRST_KEYING } from "./former-defaults.ts";
+import type { Resolved } from "./resolve-route.ts";
+import type { SchemeSettings } from "./route.ts";
+import type { RouteOptions } from "./route-options.ts";
+
+// Some options decide under which keys a write is stored. Each write carries a short hash of them, its key scheme, and the
+// store has the options themselves. So after they change, a retry can still be looked up under the old keys.
+
+/** What the key scheme is a hash of. Stored writes carry such hashes, so a new part goes last, and is undefined by default. */
+const SCHEME_PARTS = {
+  protocol: (route) => route.protocol,
+  others: (route) => route.others,
+  keyOptions: (route) => route.keyOptions,
+  forms: (route) => route.forms,
+  ignoreQuery: (route) => route.ignoreQuery,
+  keyHeaders: (route) => route.keyHeaders,
+  requestIdFrom: (route) => route.requestIdFrom,
+  tenantHost: (route) => route.tenantHost,
+  api: (route) => route.api,
+  idSpansContent: (route) => route.onMismatch !== "new-write",
+} satisfies Record<string, (route: Resolved) => unknown>;
+
+/**
+ * How an option affects keys: through a part of the key scheme, through the caller scheme, or not at all.
+ * An `indirect` option is in neither hash, but a former route needs it to read a request as it once did.
+ */
+type KeyRole = keyof typeof SCHEME_PARTS | "callerScheme" | "indirect" | "none";
+
+/** The compiler asks for a line here for each new option. */
+const KEY_ROLES: Record<keyof RouteOptions, KeyRole> = {
+  protocol: "protocol",
+  others: "others",
+  ignore: "keyOptions",
+  only: "keyOptions",
+  nulls: "keyOptions",
+  unicode: "keyOptions",
+  numbers: "keyOptions",
+  invalidJson: "keyOptions",
+  forms: "forms",
+  ignoreQuery: "ignoreQuery",
+  keyHeaders: "keyHeaders",
+  requestIdFrom: "requestIdFrom",
+  onMismatch: "idSpansContent",
+  caller: "callerScheme",
+  tenantHeaders: "callerScheme",
+  preset: "indirect",
+  maxBody: "indirect",
+  tools: "indirect",
+  mode: "none",
+  window: "none",
+  answeredWindow: "none",
+  unknownWindow: "none",
+  retention: "none",
+  unknownRetention: "none",
+  newRequestId: "none",
+  onDuplicate: "none",
+  onUnknown: "none",
+  onCancel: "none",
+  onOversize: "none",
+  modelMayRepeat: "none",
+  probe: "none",
+  requireRequestId: "none",
+  idFrom: "none",
+  notApplied: "none",
+  mayBeApplied: "none",
+  annotate: "none",
+  timeout: "none",
+  wait: "none",
+  maxStoredResponse: "none",
+  breaker: "none",
+  recognize: "none",
+  undoneBy: "none",
+};
+
+/** The options that a gateway notes in the store. */
+export const KEYED_OPTIONS = Object.entries(KEY_ROLES).flatMap(([name, role]) =>
+  role === "none" ? [] : name,
+);
+
+/** A scheme is stored with each write, so it is short. */
+const SCHEME_LENGTH = 8;
+
+export function withSchemes(route: Resolved, keying: number): Resolved & SchemeSettings {
+  const parts: unknown[] = Object.values(SCHEME_PARTS).map((partOf) => partOf(route));
+  const inUse = parts.slice(0, parts.findLastIndex((part) => part !== undefined) + 1);
+  const keyScheme = keying === FIRST_KEYING ? FIRST_SCHEME : schemeOf(inUse);
+  return { ...route, keying, keyScheme, callerScheme: schemeOf(callerPartsOf(route)) };
+}
+
+/** Returns the schemes of a route whose `named` tools have options of their own. */
+export function schemesWithTools(
+  others: SchemeSettings,
+  named: ReadonlyMap<string, SchemeSettings>,
+): SchemeSettings {
+  const joined = (kind: "keyScheme" | "callerScheme"): string =>
+    digest([
+      others[kind],
+      ...[...named].flatMap(([name, own]) => (own[kind] === others[kind] ? [] : [name, own[kind]])),
+    ]).slice(0, SCHEME_LENGTH);
+  const { keying } = others;
+  return {
+    keying,
+    keyScheme: keying === FIRST_KEYING ? FIRST_SCHEME : joined("keyScheme"),
+    callerScheme: joined("callerScheme"),
+  };
+}
+
+/** Whether two routes store a request under the same keys. */
+export function keyAlike(a: SchemeSettings, b: SchemeSettings): boolean {
+  return a.keyScheme === b.keyScheme && a.callerScheme === b.callerScheme && a.keying === b.keying;
+}
+
+/** A JWT's issuer and keys are left out, because they decide whether a token is accepted, and not whom it names. */
+function callerPartsOf({ caller, tenantHeaders }: Resolved): unknown[] {
+  const { jwt, ...named } = typeof caller === "object" ? caller : { jwt: undefined, caller };
+  return [named, jwt?.claim, jwt?.tenantClaim, tenantHeaders.toSorted()];
+}
+
+function schemeOf(parts: readonly unknown[]): string {
+  return digest([JSON.stringify(parts)]).slice(0, SCHEME_LENGTH);
+}

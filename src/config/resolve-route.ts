@@ -1,0 +1,106 @@
+import { LATE_ANSWER_WAIT } from "../engine/policy.ts";
+import { placeholdersOf } from "./probe.ts";
+import { isGuarded, type Route, type Signs } from "./route.ts";
+import {
+  DEFAULT_MAX_BODY,
+  DEFAULT_OPTIONS,
+  DEFAULT_UNKNOWN_WINDOW,
+  DEFAULT_WINDOW,
+  PRESETS,
+  type RouteOptions,
+} from "./route-options.ts";
+import type { Config } from "./schema.ts";
+import { upstreamIdOf } from "./values.ts";
+
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i;
+
+/** What follows from a route's own options and the gateway's settings, without a look at other routes. */
+export type Resolved = Omit<
+  Route,
+  "name" | "pattern" | "undoWindow" | "undoneBy" | "undoLinks" | "keyScheme" | "callerScheme" | "keying"
+>;
+
+/** Fills in the preset and the defaults for the options that a user has left out. */
+export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL }, method: string): Resolved {
+  const preset = chosen.preset ?? config.preset ?? (chosen.protocol === "mcp" ? "transparent" : "strict");
+  const options = { ...DEFAULT_OPTIONS, ...(PRESETS[preset] as RouteOptions), ...chosen };
+  const spoken = method === "POST" || (method === "DELETE" && options.protocol === "mcp");
+  const protocol = spoken ? options.protocol : "http";
+  // PUT and DELETE can be repeated by nature, and their content cannot tell a retry from a repeat.
+  const window = options.window ?? (method === "PUT" || method === "DELETE" ? 0 : DEFAULT_WINDOW);
+  // In GraphQL and in a MERGE, as in a PATCH, null means "clear this field".
+  const nulls = options.nulls ?? (protocol === "graphql" || !isGuarded(method) ? "keep" : undefined);
+  const { unicode, numbers, only, ignore = [], invalidJson, requestIdFrom, probe } = options;
+  const leftOut = typeof requestIdFrom === "string" ? [...ignore, requestIdFrom] : ignore;
+  const probed = placeholdersOf(options.probe).filter((name) => name.startsWith("body"));
+  const bodyPointers = [...leftOut, ...(only ?? []), ...probed.map((name) => name.slice("body".length))];
+  const { upstream = config.upstream } = chosen;
+  const upstreamId = upstreamIdOf(upstream);
+  const impliesHost =
+    (config.defaults.preset ?? config.preset) === "transparent" && upstream.protocol === "http:";
+  const preserveHost = config.preserveHost ?? impliesHost;
+  return {
+    ...options,
+    preset,
+    tellsReplays: chosen.annotate !== "headers",
+    probe: probe?.tool
+      ? { after: Math.min(options.timeout, DEFAULT_OPTIONS.timeout), ...given(probe) }
+      : probe,
+    answeredWindow: options.answeredWindow ?? window,
+    queryAnsweredWindow: options.answeredWindow ?? 0,
+    bodyPointers,
+    maxBody: options.maxBody ?? DEFAULT_MAX_BODY[protocol],
+    spools: options.maxBody === undefined && protocol !== "mcp",
+    // A COPY or a MOVE has no body, and says in this header what it does.
+    keyHeaders: isGuarded(method) ? options.keyHeaders : [...options.keyHeaders, "destination"],
+    mode: config.observe && options.mode === "enforce" ? "observe" : options.mode,
+    protocol,
+    window,
+    unknownWindow: options.unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW),
+    // A model that is refused tends to reword its call, and so to make the write after all.
+    onDuplicate: options.onDuplicate ?? (protocol === "mcp" ? "replay" : "conflict"),
+    replaysLost: options.onDuplicate === undefined && protocol !== "mcp",
+    changesTarget: method !== "POST",
+    hasToolCalls: protocol === "mcp",
+    stopsNextRepeat:
+      protocol === "mcp" && (chosen.preset ?? config.preset ?? chosen.answeredWindow) === undefined,
+    lease: config.lease,
+    onStoreDown: config.onStoreDown,
+    lateAnswerWait: config.lateAnswerWait ?? LATE_ANSWER_WAIT,
+    api: config.api,
+    storeKey: config.storeKey,
+    formerStoreKeys: config.formerStoreKeys,
+    secrets: config.secrets,
+    upstream,
+    upstreamId,
+    ownUpstreamId: upstreamId === upstreamIdOf(config.upstream) ? undefined : upstreamId,
+    breaker: chosen.breaker ?? config.breaker ?? options.breaker,
+    isLocalMcp:
+      protocol === "mcp" &&
+      config.preserveHost === undefined &&
+      config.trustProxy === false &&
+      [config.listen.host, upstream.hostname].every((host) => LOOPBACK.test(host)),
+    preserveHost,
+    // A preset must not make two gateways on one store, which differ in their address or port, into two tenants.
+    tenantHost: config.preserveHost ? "whole" : preserveHost ? "name" : undefined,
+    journalsArguments: config.journal.arguments,
+    keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },
+    notAppliedSigns: signsIn(options.notApplied),
+    mayBeAppliedSigns: signsIn(options.mayBeApplied),
+  };
+}
+
+function signsIn(list: NonNullable<RouteOptions["notApplied"]>): Signs {
+  return {
+    statuses: list.filter((sign) => typeof sign === "number"),
+    pointers: list.flatMap((sign) => {
+      if (typeof sign === "number") return [];
+      return typeof sign === "string" ? { at: sign } : { at: sign.at, is: JSON.stringify(sign.is) };
+    }),
+  };
+}
+
+/** In code an option may be there and undefined, which must not hide its default. */
+export function given<Options extends object>(options: Options): Options {
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as Options;
+}

@@ -1,0 +1,149 @@
+import type { Ms, Policy } from "../engine/policy.ts";
+import type { KeyOptions } from "../key/options.ts";
+import type { Secrets } from "../secrets/mask.ts";
+import type { ReceiptsAddress } from "./receipts.ts";
+import type { RouteOptions } from "./route-options.ts";
+import { mayWrite, type RoutePattern, type UndoLink } from "./route-pattern.ts";
+
+// The settings in force for one method on one route, in groups. A function asks for the smallest group that it needs.
+
+export const MAX_SPOOLED_BODY = 2 ** 30;
+
+export const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
+
+/** What marks an answer as being of one kind. */
+export interface Signs {
+  readonly statuses: readonly number[];
+  /** `is` is JSON text. Without it, any value counts but null and false. */
+  readonly pointers: readonly { readonly at: string; readonly is?: string }[];
+}
+
+export interface OutcomeSigns {
+  /** The route's `notApplied`, which shows that the API did no work. */
+  readonly notAppliedSigns: Signs;
+  /** The route's `mayBeApplied`, which shows that it may have done some. These win over the others. */
+  readonly mayBeAppliedSigns: Signs;
+}
+
+/** Which route this is, and what the gateway does on it. */
+export interface BasicSettings {
+  /** The route's `match`. Undefined where no route matched. */
+  readonly name: string | undefined;
+  readonly pattern: RoutePattern | undefined;
+  readonly mode: "enforce" | "observe" | "off";
+  readonly protocol: "http" | "mcp" | "graphql";
+  readonly preset: "strict" | "transparent";
+  /** The names and paths that the operator has declared secret. */
+  readonly secrets: Secrets;
+}
+
+/** How large a request's body may be. */
+export interface BodySettings extends BasicSettings, Pick<RouteOptions, "onOversize"> {
+  /** The largest body that is parsed. */
+  readonly maxBody: number;
+  /** Whether a larger body is kept on disk, and matched by its request id or its bytes. */
+  readonly spools: boolean;
+}
+
+/** Names the options under which a write was stored, so that its retry is still found after they change. See `key-schemes.ts`. */
+export interface SchemeSettings {
+  /** A short hash of the options that decide a write's keys. */
+  readonly keyScheme: string;
+  /** A short hash of the options that tell callers and tenants apart. */
+  readonly callerScheme: string;
+  /** The version of the defaults under which those options are read. See `keying.ts`. */
+  readonly keying: number;
+}
+
+/** How a request's id and content key are found. */
+export interface KeySettings
+  extends BasicSettings,
+    SchemeSettings,
+    Pick<RouteOptions, "forms" | "invalidJson" | "requestIdFrom" | "requireRequestId" | "probe"> {
+  readonly keyOptions: KeyOptions;
+  readonly keyHeaders: string[];
+  readonly ignoreQuery: string[];
+  /** All pointers into a request's body that the options name. */
+  readonly bodyPointers: readonly string[];
+  readonly journalsArguments: boolean;
+}
+
+/** How callers and tenants are told apart. A header that carries a key or a request id is never taken for a credential. */
+export interface CallerSettings
+  extends BasicSettings,
+    SchemeSettings,
+    Pick<KeySettings, "keyHeaders" | "requestIdFrom">,
+    Pick<RouteOptions, "caller"> {
+  readonly tenantHeaders: string[];
+  /** How much of the Host header tells tenants apart. */
+  readonly tenantHost: "whole" | "name" | undefined;
+  readonly api: string | undefined;
+  /** The route's `upstreamId`, unless its upstream is the gateway's own. */
+  readonly ownUpstreamId: string | undefined;
+}
+
+/** How the API's answer is read, stored and replayed. */
+export interface AnswerSettings
+  extends BasicSettings,
+    OutcomeSigns,
+    Pick<RouteOptions, "idFrom" | "annotate"> {
+  readonly maxStoredResponse: number;
+  readonly storeKey: string | undefined;
+  readonly formerStoreKeys: readonly string[];
+  /** Whether a replayed tool call says so in its result. A model sees no headers, so only an explicit `annotate` turns that off. */
+  readonly tellsReplays: boolean;
+}
+
+/** How the API and its table of receipts are reached. */
+export interface UpstreamSettings extends BasicSettings, Pick<RouteOptions, "breaker"> {
+  readonly upstream: URL;
+  readonly upstreamId: string;
+  readonly preserveHost: boolean;
+  readonly receipts?: ReceiptsAddress;
+  /** True for an MCP server on loopback, behind a gateway on loopback that has been told nothing of proxies or hosts. */
+  readonly isLocalMcp: boolean;
+}
+
+type Groups = Policy & BodySettings & KeySettings & CallerSettings & AnswerSettings & UpstreamSettings;
+
+/** All groups together. `Policy` is the engine's group. */
+export interface Route
+  extends Omit<Groups, "probe">,
+    Pick<RouteOptions, "probe" | "recognize" | "modelMayRepeat" | "onCancel" | "tools" | "nulls"> {
+  /** The `answeredWindow` of a path that ends in `query`. */
+  readonly queryAnsweredWindow: Ms;
+  /** The route's own `undoneBy`. */
+  readonly undoneBy: readonly UndoLink[];
+  /** The `undoneBy` of all routes together. */
+  readonly undoLinks: readonly UndoLink[];
+  /**
+   * Present where `tools` is set. The route itself then has the strictest `mode` and the largest `maxBody` of its
+   * tools, because it holds only until the body has named one.
+   */
+  readonly toolRoutes?: { readonly named: ReadonlyMap<string, Route>; readonly others: Route };
+}
+
+/** Another method, such as MERGE, is guarded only on a route that names it. */
+export function isGuarded(method: string, route?: BasicSettings): boolean {
+  return GUARDED_METHODS.includes(method) || (route?.pattern?.method === method && mayWrite(method));
+}
+
+/** A request that only reads, and so can be broken off or sent again. */
+export function isSafe(method: string): boolean {
+  return method === "GET" || method === "HEAD" || method === "OPTIONS";
+}
+
+/** For a request whose content cannot tell a retry from a repeat. */
+export function byIdAlone(route: Route): Route {
+  return { ...route, window: 0, unknownWindow: 0 };
+}
+
+/** The options in force for a call of one tool. */
+export function routeOfTool(route: Route, tool: string): Route {
+  return route.toolRoutes?.named.get(tool) ?? route.toolRoutes?.others ?? route;
+}
+
+/** The largest body that is guarded. */
+export function bodyLimitOf({ spools, maxBody }: BodySettings): number {
+  return spools ? MAX_SPOOLED_BODY : maxBody;
+}
