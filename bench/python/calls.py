@@ -1,4 +1,4 @@
-"""Calls a function that does nothing, under one guard. Each line of input asks for a run, and gets its figures."""
+"""Calls an empty function under one guard. Each line of input asks for a run, and gets its figures."""
 
 import json
 import os

@@ -12,6 +12,7 @@ import { compareKeys } from "./key.ts";
 import { KEYER_NAMES } from "./keyers.ts";
 import type { Plan } from "./plan.ts";
 import { Proxies } from "./proxies.ts";
+import { comparePython } from "./python.ts";
 import { compareReceipts } from "./receipts.ts";
 import { compareStdio } from "./stdio.ts";
 import { compareTransactions } from "./transactions.ts";
@@ -37,6 +38,7 @@ const sections: string[] = chosen(positionals, [
   "key",
   "stdio",
   "once",
+  "python",
   "transaction",
   "receipts",
   ...Object.keys(WORKLOADS),
@@ -63,6 +65,11 @@ if (workloads.length > 0) {
 if (sections.includes("once")) {
   const compare = async (rig: Rig): Promise<Comparison[]> =>
     compareFunctions(rig, await rig.redis(flags.appendfsync), plan);
+  comparisons.push(...(await Rig.use(undefined, compare)));
+}
+if (sections.includes("python")) {
+  const compare = async (rig: Rig): Promise<Comparison[]> =>
+    comparePython(await rig.redis(flags.appendfsync), plan);
   comparisons.push(...(await Rig.use(undefined, compare)));
 }
 if (sections.includes("transaction")) {

@@ -36,7 +36,9 @@ export async function comparePython(redis: RedisServer, plan: Plan): Promise<Com
     // Python compiles nothing more as it runs, so the peer only needs its connections.
     await theirs.run(Math.max(...THREADS), 1);
     for (const threads of THREADS) {
-      const results = await interleave([ours, theirs], plan.rounds, (each) => each.run(threads, plan.seconds));
+      const results = await interleave([ours, theirs], plan.rounds, (each) =>
+        each.run(threads, plan.seconds),
+      );
       const [ourRates, theirRates] = [...results.values()].map((runs) => runs.map((run) => run.perSecond));
       for (const [{ name }, runs] of results) {
         const rates = runs.map((run) => run.perSecond);
