@@ -13,6 +13,7 @@ import { tenantOf, writeOf } from "../../flow/intent.ts";
 import { keyOf } from "../../flow/payload.ts";
 import { ProblemError } from "../../flow/problem.ts";
 import { checkedId, idAtPointer } from "../../flow/request-id.ts";
+import { SecretSearch } from "../../secrets/search.ts";
 import { isToken } from "../../secrets/shapes.ts";
 import { digest } from "../../util/digest.ts";
 import type { FunctionCall } from "./options.ts";
@@ -50,9 +51,11 @@ export class FunctionWrites {
     if (body.length > bodyLimitOf(route)) throw new ProblemError(tooLarge(bodyLimitOf(route)));
     const resource = targetOf(name);
     const contentType = isBytes ? "application/octet-stream" : "application/json";
-    const { probeParams, digest, holdsSecret } = factsOfPayload(route, resource, body);
+    const search = new SecretSearch(body, route.secrets);
+    const print = keyOf({ operation: "POST", resource, body, contentType }, route.keyOptions, search);
+    const { probeParams, digest, holdsSecret } = factsOfPayload(route, resource, body, search);
     const content = {
-      print: keyOf({ operation: "POST", resource, body, contentType }, route.keyOptions),
+      print,
       requestId: checkedId(idAtPointer(route, body) ?? call.requestId, route, "requestId"),
       probeParams,
       digest,
