@@ -57,8 +57,9 @@ export class Delivery {
 
   /** The store learns at once if the caller gives this attempt up, so that its retry is not taken for an overlapping call. */
   awaits(claimId: string, policy: Policy): void {
-    this.giveUp = () => this.engine.mark(claimId, policy, "lost");
-    onAbandon(this.reply, this.giveUp);
+    const markLost = (): void => this.engine.mark(claimId, policy, "lost");
+    this.giveUp = markLost;
+    onAbandon(this.reply, markLost);
   }
 
   /** A caller that has come back on another connection is watched there too. */

@@ -78,7 +78,8 @@ class Forwarder {
         maySend: () => !stopped?.aborted && attempt.maySend(),
       });
     const call = exchange.span ? exchange.span.around(send) : send();
-    attempt.onLimit = () => call.abort(TIMEOUT);
+    const abortCall = (): void => call.abort(TIMEOUT);
+    attempt.onLimit = abortCall;
     this.onStop(call);
     const tellBreaker = exchange.breaker?.watchWrite(this.route, this.write, call);
     let isWaiting = true;
@@ -188,7 +189,8 @@ class Forwarder {
     const mayNeverEnd =
       !late && !live && statusDecides && call.state === "open" && !head.headers.get("content-length");
     const holding = mayNeverEnd ? setTimeout(goLive, WHOLE_ANSWER_WAIT) : undefined;
-    this.attempt.onLimit = () => call.interrupt();
+    const stopReading = (): void => call.interrupt();
+    this.attempt.onLimit = stopReading;
     const answer = await readAnswer(call, head, route, exchange.channel.memory, {
       onChunk: (chunk) => (live ? reply.write(chunk) : held.push(chunk)),
       isLive: () => live,
@@ -229,7 +231,8 @@ class Forwarder {
     if (!late) this.begin(head, undefined);
     this.onStop(stream);
     // Past the limit the stream is read on only for a caller who still listens.
-    this.attempt.onLimit = () => reply.onClose(() => stream.abort(TIMEOUT));
+    const abortOnClose = (): void => reply.onClose(() => stream.abort(TIMEOUT));
+    this.attempt.onLimit = abortOnClose;
     const heard = await stream.answer(late ? undefined : reply);
     const problem =
       "sent" in heard ? upstreamLost(heard.cause, this.guardedWrite) : await operation.codec.learn?.(heard);

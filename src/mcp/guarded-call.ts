@@ -82,7 +82,8 @@ export class GuardedCall {
       return execute(attempt);
     };
     if (route.mode === "observe") return this.judge(write, noting, undefined);
-    delivery.cancelled = () => calls.wasCancelled(session, running);
+    const wasCancelled = (): Promise<boolean> => calls.wasCancelled(session, running);
+    delivery.cancelled = wasCancelled;
     return calls.shield(session, running, () => this.judge(write, noting, asking));
   }
 

@@ -32,6 +32,7 @@ function skipContinue(socket: Socket): void {
   const parser: AnswerParser | undefined = slot && Reflect.get(socket, slot);
   const onHead = parser?.onHeadersComplete;
   if (!onHead) return;
-  parser.onHeadersComplete = (status, upgrade, keepAlive) =>
+  const onAnyHead: typeof onHead = (status, upgrade, keepAlive) =>
     onHead.call(parser, status === 100 ? 102 : status, upgrade, keepAlive);
+  parser.onHeadersComplete = onAnyHead;
 }

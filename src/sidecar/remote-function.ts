@@ -29,7 +29,8 @@ export class RemoteFunction {
     const { id } = this;
     this.wasAsked = true;
     this.send({ type: "run", id, requestId, effectKey });
-    signal.onabort = () => this.send({ type: "lost", id });
+    const sendLost = (): void => this.send({ type: "lost", id });
+    signal.onabort = sendLost;
     const ending = await new Promise<Ending>((resolve) => {
       this.onEnding = resolve;
     });

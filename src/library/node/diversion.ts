@@ -83,7 +83,8 @@ export class Diversion {
     ]);
     response[DIVERSION] = this;
     Object.defineProperties(response, FLAGS);
-    call.onDrain = () => response.emit("drain");
+    const emitDrain = (): boolean => response.emit("drain");
+    call.onDrain = emitDrain;
     this.holdClose(closeDelay);
   }
 
@@ -111,21 +112,23 @@ export class Diversion {
     const { response, call } = this;
     const { emit } = response;
     const { socket } = response.req ?? {};
-    response.emit = (name: string, ...args: unknown[]): boolean => {
+    const emitUnlessClose = (name: string, ...args: unknown[]): boolean => {
       if (name !== "close" || this.writableEnded || call.state !== "open")
         return emit.call(response, name, ...args);
       const isHangUp = socket?.readableEnded || socket?.errored || response.writableFinished;
       if (!isHangUp) call.abort("the handler closed the connection");
       const timer = setTimeout(() => this.release?.(), isHangUp && call.hasHead ? delay : 0);
-      this.release = () => {
+      const release = (): void => {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
         // A handler that has not begun to answer goes on, and its answer is still recorded.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
+      this.release = release;
       return true;
     };
+    response.emit = emitUnlessClose;
   }
 
   private readonly writeHead = (status: number, ...rest: unknown[]): ServerResponse => {

@@ -12,7 +12,7 @@ import type { InProcess } from "../in-process.ts";
 import { AppChannel, isBodyGone, requestOf } from "./channel.ts";
 import type { Release } from "./hooked-reply.ts";
 import { HookedReply } from "./hooked-reply.ts";
-import { Shield } from "./shield.ts";
+import { Shield, type ShieldedCall } from "./shield.ts";
 
 /** They mark a route whose handler is wrapped, and hold the channel of a request. */
 const WRAPPED = Symbol("writegate's route");
@@ -93,8 +93,9 @@ function wrapRoute(host: InProcess, route: RouteOptions): void {
     return new Promise((resolve, reject) => {
       const hooked = channel.reply;
       hooked.guard(() => resolve(reply));
-      channel.handle = (call) =>
-        hooked.run(call, () => handler.call(this, request, reply)).then(resolve, reject);
+      const runHandler = (call: ShieldedCall): void =>
+        void hooked.run(call, () => handler.call(this, request, reply)).then(resolve, reject);
+      channel.handle = runHandler;
       host.guard(channel.request, channel).catch((error: Error) => {
         host.deps.log.warn(`internal error, please report it: ${error.stack}`);
         reply.raw.destroy();

@@ -47,10 +47,11 @@ export class HookedReply extends AppReply {
     const { hijack } = reply;
     this.call = call;
     this.earlier = reply.getHeaders() as OutgoingHttpHeaders;
-    reply.hijack = () => {
+    const divertAndHijack = (): FastifyReply => {
       this.diversion ??= new Diversion(reply.raw, call, closeDelayOf(this.route));
       return hijack.call(reply);
     };
+    reply.hijack = divertAndHijack;
     try {
       const result = handler();
       if (result === undefined || result === reply) return reply;
@@ -88,7 +89,7 @@ export class HookedReply extends AppReply {
       // Fastify gives a type even to an empty Buffer.
       reply.send(answer.body.length > 0 ? answer.body : undefined);
       // After a timeout the handler goes on. Fastify would drop its answer, which a retry needs.
-      if (this.call) reply.send = (payload?: unknown) => this.takeLate(payload);
+      if (this.call) reply.send = this.takeLate.bind(this);
       this.onOwnAnswer?.();
     }
   }
@@ -146,14 +147,15 @@ export class HookedReply extends AppReply {
       });
     else {
       const source = body instanceof ReadableStream ? Readable.fromWeb(body as never) : (body as Readable);
-      call.onAbort = () => source.destroy();
+      const destroySource = (): void => void source.destroy();
+      call.onAbort = destroySource;
       call.start(head);
       void call.pour(source);
     }
     return headers;
   }
 
-  private takeLate(payload: unknown): FastifyReply {
+  private takeLate(payload?: unknown): FastifyReply {
     const { reply, call } = this;
     const isReady =
       typeof payload !== "object" || payload instanceof Uint8Array || payload instanceof Readable;

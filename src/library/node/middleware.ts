@@ -6,7 +6,7 @@ import type { InProcess } from "../in-process.ts";
 import { AppChannel, isBodyGone, requestOf } from "./channel.ts";
 import { closeDelayOf, Diversion } from "./diversion.ts";
 import { AppReply } from "./reply.ts";
-import { Shield } from "./shield.ts";
+import { Shield, type ShieldedCall } from "./shield.ts";
 
 /** What Express and Connect add to a request. */
 type AppRequest = IncomingMessage & { readonly originalUrl?: string; readonly ip?: string };
@@ -37,7 +37,7 @@ export function middleware(
   const reply = new AppReply(raw, response, shield);
   const channel = new AppChannel(host, request, raw, reply, shield);
   const { readable } = raw;
-  channel.handle = (call) => {
+  const runHandler = (call: ShieldedCall): void => {
     reply.diversion = new Diversion(response, call, closeDelayOf(route));
     try {
       asUnread(raw, readable, next);
@@ -49,6 +49,7 @@ export function middleware(
       });
     }
   };
+  channel.handle = runHandler;
   const serve = async (): Promise<void> => {
     if (looksUp) return reply.send(await lookUp(host.deps, request));
     // The error is not passed to `next`, which a bare node:http listener may take for leave to go on unguarded.

@@ -81,7 +81,8 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
   const [push, read] = [request.push.bind(request), request._read.bind(request)];
   const source = new Readable({ read });
   source.push(request.read(request.readableLength));
-  request.push = (chunk) => source.push(chunk);
+  const pushToSource = (chunk: unknown): boolean => source.push(chunk);
+  request.push = pushToSource;
   request.once("close", () => source.destroy());
   async function* whole(): AsyncGenerator<Uint8Array> {
     yield* body.read();
@@ -92,13 +93,14 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
   } finally {
     memory.giveBack(memory.held);
     const slices = whole();
-    request._read = (): void => {
+    const readNextSlice = (): void => {
       slices.next().then(
         // Deno's request does not ask for the next slice by itself.
         ({ done, value }) => push(done ? null : value) && request.read(0),
         () => push(null),
       );
     };
+    request._read = readNextSlice;
     // An empty push ends the read that was under way, so that the next one comes here.
     push(Buffer.alloc(0));
   }

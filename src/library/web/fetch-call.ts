@@ -31,7 +31,8 @@ async function carryOut(
 ): Promise<void> {
   const { method, target, body } = request;
   const stop = new AbortController();
-  call.onAbort = () => stop.abort();
+  const abortFetch = (): void => stop.abort();
+  call.onAbort = abortFetch;
   const headers = webHeaders(request.headers.without((name) => name === "content-length"));
   try {
     const sent = body?.length ? (body as Uint8Array<ArrayBuffer>) : undefined;

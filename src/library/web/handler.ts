@@ -165,7 +165,8 @@ class HandlerChannel implements Channel {
       };
       const body = response.body?.getReader();
       if (!body) return call.answer({ ...head, body: new Uint8Array() });
-      call.onAbort = () => void body.cancel().catch(() => undefined);
+      const cancelBody = (): void => void body.cancel().catch(() => undefined);
+      call.onAbort = cancelBody;
       call.start(head);
       await call.pour(chunksOf(body));
     } catch (error) {

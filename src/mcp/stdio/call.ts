@@ -89,7 +89,8 @@ export class StdioCall {
     if (stopped?.aborted) return { sent: false, cause: CANCELLED };
     if (!attempt.maySend()) return { sent: false, cause: HELD_UP };
     const sent = this.turn.forward();
-    attempt.onLimit = () => sent.abort(TIMEOUT);
+    const abortCall = (): void => sent.abort(TIMEOUT);
+    attempt.onLimit = abortCall;
     // A server does not answer a call that was cancelled.
     stopped?.addEventListener("abort", () => sent.abort(CANCELLED));
     return sent.response;

@@ -110,11 +110,12 @@ export class PostgresTransaction implements Transaction {
     await this.query(savepoint);
     // Only a call inside the function could see the claim, so without one the claim is stored with its outcome.
     let unstored = claim;
-    turn.beforeInnerCall = () => {
+    const storeClaim = (): Promise<void> => {
       turn.beforeInnerCall = undefined;
       unstored = [];
       return this.put(claim);
     };
+    turn.beforeInnerCall = storeClaim;
     const value = await turn.runFunction(work).catch((error: unknown) => this.rollBack(savepoint, error));
     const outcome = outcomeOf(value);
     if (outcome)
