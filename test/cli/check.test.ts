@@ -1,6 +1,7 @@
+import { randomUUID } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { dirname } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { answers, startApi } from "../support/api.ts";
 import { certificate } from "../support/certificate.ts";
 import { guarded } from "../support/gateway.ts";
@@ -129,4 +130,17 @@ test("check reaches each upstream once", async () => {
     1,
     like(`^ok +api +${api.url}`, `^failed +api +${billing.url}.*502`),
   ]);
+});
+
+test.each([
+  ["the embedded store", undefined],
+  ...(inject("redisUrls") ? [["Redis", `${inject("redisUrls").redis}?prefix=${randomUUID()}:`]] : []),
+  ...(inject("postgresUrl") ? [["Postgres", `${inject("postgresUrl")}?schema=${randomUUID()}`]] : []),
+])("on %s, check fails for a storeKey that cannot open the stored answers", async (_name, store) => {
+  const [oldKey, storeKey] = ["0123456789abcdef", "fedcba9876543210"];
+  const { api, gate, settings } = await guarded({}, { ...(store && { store }), storeKey: oldKey });
+  await gate.post("/refunds", { order: 1 });
+  const changed = { upstream: api.url, store: settings.store, storeKey };
+  expect(await check(changed)).toMatchObject({ code: 1, stdout: expect.stringContaining("formerStoreKeys") });
+  expect((await check({ ...changed, formerStoreKeys: [oldKey] })).code).toBe(0);
 });

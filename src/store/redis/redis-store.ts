@@ -1,5 +1,4 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { RedisAddress } from "../../config/redis-url.ts";
 import { ANY, type Change, type Entry } from "../../engine/entry.ts";
 import type { Ms } from "../../engine/policy.ts";
 import type { StoredWrite } from "../../engine/rules/snapshot.ts";
@@ -39,6 +38,7 @@ export class RedisStore implements Store {
   private readonly sets: RedisSets;
   private readonly lists: Lists;
   private readonly migration: Migration;
+  private readonly keepsFormat: boolean;
   private readonly stopSweeping: () => void;
   private readonly nextWaits = new Map<Server, Promise<number>>();
 
@@ -54,7 +54,7 @@ export class RedisStore implements Store {
   static async open(options: RedisOptions): Promise<RedisStore> {
     const connection = new Connection(options);
     await connection.open();
-    const store = new RedisStore(connection, options.address);
+    const store = new RedisStore(connection, options);
     // A test entry is no claim on a real write, so it needs no fence.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
@@ -68,7 +68,11 @@ export class RedisStore implements Store {
     return store;
   }
 
-  private constructor(connection: Connection, { topology, prefix }: RedisAddress) {
+  private constructor(
+    connection: Connection,
+    { address: { topology, prefix }, keepsFormat = false }: RedisOptions,
+  ) {
+    this.keepsFormat = keepsFormat;
     this.connection = connection;
     // On a cluster the keys of one write lie in different slots, which is what spreads a hot route.
     this.atomic = topology !== "cluster";
@@ -104,7 +108,8 @@ export class RedisStore implements Store {
   }
 
   async list(query: Query): Promise<Page<StoredWrite>> {
-    await this.migration.finish();
+    // The migration would lock out gateways of format 1, so a store that is only being tried out does not list their writes.
+    if (!this.keepsFormat) await this.migration.finish();
     return this.lists.list(query);
   }
 
