@@ -9,8 +9,8 @@ import { readingOf } from "./response.ts";
 const RESPONSE_TYPE = "application/graphql-response+json";
 
 /**
- * Reads the answer to a mutation, and answers in GraphQL's own shapes. `shape` is the length of a batch, or says
- * that the body holds one request, or has not been read as GraphQL.
+ * Returns the codec that reads the answer to a mutation, and words replays and refusals as GraphQL responses. `shape`
+ * is the length of the batch, `single` for one request, or `unread` if the body has not been read as GraphQL.
  */
 export function graphqlCodec({ headers }: Request, shape: number | "single" | "unread"): Codec {
   return {
@@ -20,7 +20,7 @@ export function graphqlCodec({ headers }: Request, shape: number | "single" | "u
       outcome === "applied" ? extended(answer, { request_id: requestId }) : undefined,
 
     replay(answer, { record, mintedId }) {
-      // Of a mutation that a probe or an operator found, the data is not known, and none can be made up.
+      // If a probe or an operator confirmed the mutation, its data is not known, so there is nothing to replay.
       if (record.confirmedBy !== undefined) return undefined;
       const annotates = answer.route.annotate === "body";
       return answer.rewrittenFor(
@@ -36,7 +36,7 @@ export function graphqlCodec({ headers }: Request, shape: number | "single" | "u
       const response = `{"errors":[${error}]${replayed ? ',"extensions":{"replayed":true}' : ""}}`;
       const json = typeof shape === "number" ? `[${Array(shape).fill(response).join(",")}]` : response;
 
-      // GraphQL over HTTP: under plain JSON, a client takes any status but 200 for a fault of the network.
+      // A client that accepts only plain JSON takes any status but 200 for a network error (see GraphQL over HTTP).
       const readsStatuses = headers.tokens("accept").some((offer) => offer.startsWith(RESPONSE_TYPE));
       const status =
         readsStatuses || shape === "unread" || reason === "token_expired" ? statusOf(reason) : 200;
@@ -46,7 +46,7 @@ export function graphqlCodec({ headers }: Request, shape: number | "single" | "u
   };
 }
 
-/** The body with `members` in the `extensions` of each response, as far as the API does not use their names. */
+/** Returns the body with `members` added to each response's `extensions`, without overwriting any of the API's own. */
 function extended({ json }: Answer, members: Record<string, unknown>): Uint8Array | undefined {
   if (json === undefined || ![json.value].flat().every(isRecord)) return undefined;
   const extend = (response: string): string => {

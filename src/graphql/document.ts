@@ -12,16 +12,16 @@ import {
   visit,
 } from "graphql";
 
-/** Parsing takes much time and memory, so documents that are longer than this, together, are not read. */
+/** Parsing takes much time and memory, so a request whose documents are longer than this in total is not parsed. */
 export const MAX_PARSED_LENGTH = 256 * 1024;
 
-/** Also behind a line break that is escaped, as in JSON that could not be read. */
+/** Finds the word `mutation`, even after an escaped line break, as in JSON text that could not be parsed. */
 const KEYWORD = /(?:\b|\\[nrt]|\\u000[9ad])mutation\b/;
 
 export interface Mutation {
-  /** The names of its root fields. */
+  /** The names of the mutation's root fields. */
   readonly fields: readonly string[];
-  /** The operation and then its fragments by name, without spacing, commas and comments. */
+  /** The tokens of the operation, then those of its fragments in order of name, without spacing, commas and comments. */
   readonly tokens: readonly string[];
   readonly hasArguments: boolean;
 }
@@ -29,9 +29,9 @@ export interface Mutation {
 /** `unreadable` does not mean invalid: a server may know syntax that this parser does not. */
 export type Selected = Mutation | "read" | "unreadable";
 
-/** The operation that a request runs. */
+/** Returns the mutation that a request runs, or `read` if it runs a query or a subscription. */
 export function select(query: string, operationName: string | undefined): Selected {
-  // Without a brace it is no document, but may be the name of a persisted one.
+  // Text without a brace is not a GraphQL document, but it may be the name of a persisted mutation.
   if (!KEYWORD.test(query)) return query.includes("{") ? "read" : "unreadable";
   const document = parsed(query);
   if (document === undefined) return "unreadable";
@@ -50,7 +50,7 @@ export function select(query: string, operationName: string | undefined): Select
   return fragments.size < definitions.length ? "unreadable" : mutationOf(chosen[0], fragments);
 }
 
-/** Of any text, GraphQL or not. */
+/** Returns true if the text has the word `mutation` and is not known to be a read. The text need not be valid GraphQL. */
 export function mayHoldMutation(text: string): boolean {
   return KEYWORD.test(text) && select(text, undefined) !== "read";
 }
@@ -59,7 +59,7 @@ function parsed(query: string): DocumentNode | undefined {
   try {
     return query.length > MAX_PARSED_LENGTH ? undefined : parse(query);
   } catch (error) {
-    // The parser recurses.
+    // The parser is recursive, so a deeply nested document overflows the stack with a RangeError.
     if (error instanceof GraphQLError || error instanceof RangeError) return undefined;
     throw error;
   }
@@ -96,12 +96,15 @@ function rootFieldsOf(operation: OperationDefinitionNode, fragments: Fragments):
         );
     }
   }
-  // Clients add this one of their own accord.
+  // Clients add `__typename` by themselves, so it is no part of the mutation's name.
   if (fields.size > 1) fields.delete("__typename");
   return [...fields];
 }
 
-/** Not the library's `print`, whose indentation takes quadratic time. An operation's name changes nothing, so it is left out. */
+/**
+ * Returns a definition's tokens, without the operation's name, which does not change what it does. The `print` function
+ * of graphql-js is not used, because its indentation takes quadratic time.
+ */
 function tokensOf(definition: ExecutableDefinitionNode): string[] {
   const { loc, kind, name } = definition;
   const label = kind === Kind.OPERATION_DEFINITION ? name?.loc?.startToken : undefined;

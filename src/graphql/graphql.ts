@@ -52,7 +52,8 @@ export class Graphql implements Protocol {
         identity: await identify(route),
         content: hasArguments ? { ...content, print: { ...content.print, blank: false } } : content,
         action: name,
-        // A mutation may come again as a hash, as text or in a batch, and only its request id shows that.
+        // A retry may send the same mutation as a hash, as text or in a batch, and only its request id links those
+        // forms.
         idSpansActions: true,
       };
     } catch (error) {

@@ -17,28 +17,28 @@ import { type Parameters, parametersIn } from "./request.ts";
 
 /** How a request that is, or may be, a mutation is to be guarded. */
 export interface Kind {
-  /** Its name for operators: its root fields, where the request shows them. */
+  /** The name that operators see: the mutation's root fields, if the request shows them. */
   readonly name: string;
-  /** `id`: its content may be that of a query, which must not be served stale. */
+  /** A request that may be a query is matched only by `id`, because a match by content could replay stale data. */
   readonly matchedBy: "content" | "id";
-  /** Nothing shows that it is a mutation, so without a request id it passes. */
+  /** True if nothing shows that the request is a mutation. It then passes unguarded, unless it has a request id. */
   readonly doubtful?: boolean;
-  /** It has literal arguments, so it says something even without variables. */
+  /** True if the mutation has literal arguments, so that it does not count as blank even without variables. */
   readonly hasArguments?: boolean;
 }
 
 export interface GraphqlInspection extends Inspection {
-  /** Absent for a request that only reads. */
+  /** The kind is absent if the request only reads. */
   readonly kind?: Kind;
   readonly batchLength?: number;
-  /** For a persisted query: its hash and the operation's name, and whether its text came too. */
+  /** Identifies a persisted query by its hash and operation name, and says whether the request also has its text. */
   readonly persisted?: { readonly subject: readonly string[]; readonly hasText: boolean };
 }
 
 interface Candidate extends Pick<GraphqlInspection, "kind" | "persisted"> {
-  /** JSON text. Pointers start here. */
+  /** The variables as JSON text. The JSON pointers in the route's settings are resolved against them. */
   readonly variables?: string;
-  /** Default: the key of the whole body, as on a plain route. */
+  /** Computes the content key. If this is absent, the whole body is keyed, as on a plain HTTP route. */
   readonly key?: () => Fingerprint;
 }
 
@@ -67,7 +67,7 @@ export async function inspectGraphql(request: Request, raw: Uint8Array): Promise
   return { size, arguments: argumentsOf(route, body), content, kind, persisted, batchLength: batch?.length };
 }
 
-/** So large a request is an upload or an import, and no query. */
+/** Treats a body that is too large to parse as a mutation, because only an upload or an import is that large. */
 export function unparsedGraphql(found: Inspection): GraphqlInspection {
   return { ...found, kind: { name: UNREAD, matchedBy: "content" } };
 }
@@ -87,7 +87,7 @@ async function read(request: Request, body: Uint8Array, json: string | undefined
   return unread([inUrl.getAll("query").join("\n"), parameters?.query ?? inForm ?? textOf(body)]);
 }
 
-/** The GraphQL multipart request: the field `operations` holds a request, or a batch. */
+/** Reads a GraphQL multipart upload, whose field `operations` holds one request or a batch. */
 async function operationsOfUpload(request: Request, body: Uint8Array): Promise<Parameters[] | undefined> {
   if (mediaTypeOf(request) !== MULTIPART) return undefined;
   const form = await formIn(body, MULTIPART, request.headers.all("content-type")[0]);
@@ -127,8 +127,8 @@ function readOne(request: Request, parameters: Parameters): Candidate {
     hasArguments: mutation.hasArguments,
   };
 
-  // A client sends the hash alone, then with its text if the server asks, and on a retry alone again.
-  // All three must be one write, and the hash is what they share.
+  // A client first sends the hash alone, then the hash with the text if the server asks, and on a retry the hash alone
+  // again. All three must count as one write, so the key is made from the hash.
   if (hash !== undefined) {
     const unparsed = { ...unread([query ?? ""]).kind, name: `(persisted ${hash.slice(0, 12)})` };
     return {
@@ -141,7 +141,7 @@ function readOne(request: Request, parameters: Parameters): Candidate {
   return mutation ? { kind, variables, key: keyUnder(mutation.tokens) } : unread([query ?? ""]);
 }
 
-/** It is one write, if any part of it is a mutation. */
+/** Reads a batch, which counts as a single write if any request in it is a mutation. */
 function readBatch(batch: readonly Parameters[]): Candidate {
   const texts = batch.map(({ query = "" }) => query);
   const tooLong = texts.reduce((sum, { length }) => sum + length, 0) > MAX_PARSED_LENGTH;
@@ -160,12 +160,12 @@ function selectedBy({ query, operationName }: Parameters): Selected {
   return query === undefined ? "unreadable" : select(query, operationName);
 }
 
-/** A form, or a document that cannot be parsed. If it may be a mutation, its very bytes are matched. */
+/** Classifies a form, or a document that cannot be parsed. If it may hold a mutation, it is matched by its whole body. */
 function unread(texts: readonly string[]): { kind: Kind } {
   return { kind: texts.some(mayHoldMutation) ? { name: UNREAD, matchedBy: "content" } : OPAQUE };
 }
 
-/** The document goes into the operation, so that the payload is the variables alone. */
+/** Keys a mutation. The document's hash goes into the key's operation, so that the key options apply to the variables. */
 function keyOfMutation(request: Request, tokens: readonly string[], variables: string): Fingerprint {
   const { keyOptions } = request.route;
   const document = keyOf(

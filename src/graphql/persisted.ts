@@ -3,17 +3,23 @@ import type { Ms } from "../engine/policy.ts";
 import type { GraphqlInspection, Kind } from "./inspect.ts";
 
 const LIFETIME: Ms = 30 * 86_400_000;
-/** A note that is in use is stored afresh this often, because a server may keep a query for ever. */
+/**
+ * A note that is in use is stored again this often so that it does not expire, because a server may keep a query for
+ * ever.
+ */
 const RENEWAL: Ms = 86_400_000;
 const SHORT_LIFETIME: Ms = 3_600_000;
 const MAX_REMEMBERED = 10_000;
 
-/** Without `kind`, the query only reads. */
+/** What is stored about one persisted query. `kind` is absent if the query only reads. */
 interface Note {
   readonly kind?: Kind;
 }
 
-/** What the hash of a persisted query stands for. The hash is checked against its text, so no caller can mislead another. */
+/**
+ * Remembers whether the hash of a persisted query stands for a mutation or a read. A hash is checked against its text
+ * before it is learned, so that no caller can mislead another.
+ */
 export class PersistedQueries {
   private readonly notes: Notes;
   private readonly remembered = new Map<string, Note & { readonly storedAt: Ms }>();
@@ -22,7 +28,7 @@ export class PersistedQueries {
     this.notes = notes;
   }
 
-  /** `shown` is what the request itself shows. Undefined for a query that only reads. */
+  /** Returns how to guard a persisted query, or undefined if it only reads. `shown` is what the request alone shows. */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,
     shown: Kind | undefined,
@@ -38,7 +44,7 @@ export class PersistedQueries {
       : (known ?? ((await notes.read(stored))?.value as Note | undefined));
     if (note === undefined) return shown;
     const { kind } = note;
-    // Anyone can send new queries without end, so past the limit their notes do not last.
+    // Anyone can send any number of new queries, so past the limit their notes are stored only for a short time.
     const isFull = !known && remembered.size >= MAX_REMEMBERED;
     if (isFull && !hasText) return kind;
     const saved = await notes.write(stored, { kind }, isFull ? SHORT_LIFETIME : LIFETIME);

@@ -2,17 +2,17 @@ import { unambiguous } from "../flow/payload.ts";
 import { objectOf, present, stringIn } from "../json/text.ts";
 import { sha256Hex } from "../key/sha256.ts";
 
-/** One GraphQL request. */
+/** The parameters of one GraphQL request. */
 export interface Parameters {
   readonly query: string | undefined;
   readonly operationName: string | undefined;
-  /** JSON text. */
+  /** The variables as JSON text. */
   readonly variables: string;
-  /** The hash of a persisted query. Where `query` is there too, this is truly its hash. */
+  /** The hash of a persisted query. If the request also has `query`, the hash has been checked against it. */
   readonly hash: string | undefined;
 }
 
-/** Throws a Refusal. */
+/** Reads one request from its JSON. Throws a ProblemError if the JSON names a parameter ambiguously. */
 export function parametersIn(json: string): Parameters {
   const members = unambiguous(json, ["query", "operationName", "variables", "extensions"]);
   const query = stringIn(members.get("query")) || undefined;

@@ -5,14 +5,14 @@ import type { AnswerReading } from "../http/protocol.ts";
 import { isRecord, type JsonDocument } from "../json/document.ts";
 import { mediaType } from "../key/media-type.ts";
 
-/** The codes, without their punctuation, with which servers turn a request away before they execute it. */
+/** The error codes, without their punctuation, with which servers reject a request before they execute it. */
 const REQUEST_CODES =
   /^((graphql)?(parse|validation)(failed|error)|invalidsyntax|badrequest|baduserinput|operationresolutionfailure|persistedquery\w+|unauthenticated|invalid(jwt|headers|json)|jwtinvalidclaims|throttled|ratelimited|maxcostexceeded)$/i;
-/** The same, in the words of graphql-js and its ports. */
+/** The messages with which graphql-js and its ports reject a request before they execute it. */
 const REQUEST_MESSAGES =
   /^(Syntax Error|Cannot query field|Unknown (argument|type|fragment|directive|operation)|Variable ["']\$|Must provide (an )?(operation|query)|PersistedQueryNot)/i;
 
-/** What the answer to a mutation, or to a batch, shows. Of a stream, its first payload counts. */
+/** Reads the outcome and the id from the answer to a mutation or a batch. In a stream, only the first payload is read. */
 export function readingOf(answer: Answer): AnswerReading {
   const json = messageIn(answer, (message) => typeof message === "object");
   return { inBody: outcomeIn(answer, json), json, id: idIn(json), keep: answer };
@@ -25,7 +25,8 @@ function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome 
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // Some servers send a 400 whenever there is no data. Any other 4xx was a resolver's own choice.
+  // Some servers send a 400 whenever there is no data, even if a resolver ran. Any other 4xx was chosen by a resolver,
+  // and is trusted as a rejection.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };
@@ -48,14 +49,17 @@ function verdictOf(response: unknown): BodyOutcome["says"] {
   return data === undefined && errors.every(provesNothingRan) ? "never ran" : "unclear";
 }
 
-/** Hasura reports a failure after the work was done just as it does a syntax error, but for its code. */
+/**
+ * Returns true if the error shows that the request was rejected before any resolver ran. A missing path is not enough:
+ * Hasura reports a failure after the work in the same shape as a syntax error, and only the code differs.
+ */
 function provesNothingRan(error: unknown): boolean {
   if (!isRecord(error)) return false;
   const { code, classification } = isRecord(error.extensions) ? error.extensions : {};
   const codes = [code, classification, error.type].filter((each) => typeof each === "string");
   if (codes.some((each) => REQUEST_CODES.test(each.replace(/[^a-z]/gi, "")))) return true;
   if (typeof error.message === "string" && REQUEST_MESSAGES.test(error.message)) return true;
-  // With no path and no code, a place in the document marks an error of parsing or validation.
+  // An error that has a location in the document, but no path and no code, comes from parsing or validation.
   return codes.length === 0 && Array.isArray(error.locations) && error.locations.length > 0;
 }
 

@@ -6,43 +6,46 @@ import type { Ms } from "../engine/policy.ts";
 
 // While an API is down behind a balancer, each write that is sent becomes unknown. The breaker stops sending them.
 
-/** Who sends a write, and to what. In a scope, a part that is absent stands for all. */
+/** A set of writes, given by their caller and their route. An absent member matches every caller or every route. */
 export interface Scope {
   readonly caller?: string;
   readonly route?: string;
 }
 
-/** What is known of one upstream. Its moments may be on any one clock. */
+/** What is known of one upstream's health. The times may come from any clock, as long as all use the same one. */
 export interface BreakerState {
-  /** In a row, of reads and writes. */
+  /** How many requests have failed in a row, counting both reads and writes. */
   readonly failures: number;
-  /** What the writes among those failures have in common. Only writes within it are refused. */
+  /** The caller and route that the failed writes have in common. An open breaker refuses only writes in this scope. */
   readonly scope?: Scope;
-  /** When it last opened or closed. A request sent before that says nothing of the time since. */
+  /** When the breaker last opened or closed. A request that was sent earlier says nothing about the API's health now. */
   readonly since: Ms;
   readonly open?: { readonly pause: Ms; readonly trialAt: Ms };
 }
 
 export const CLOSED: BreakerState = { failures: 0, since: 0 };
 
-/** For each origin that has a breaker, whether that is open. */
+/** Says for each origin that has a breaker whether the breaker is open. */
 export type OpenBreakers = Record<string, boolean>;
 
-/** What a request shows of its upstream. Undefined where it shows nothing. */
+/** What one request shows about its upstream's health. The value is undefined if it shows nothing. */
 export type Health = "up" | "down" | undefined;
 
-/** What a balancer answers in the place of an API that is not there. */
+/** The statuses with which a load balancer answers when the API behind it is down. */
 export const NOT_THERE = [502, 503, 504];
 
 type Heard = { readonly status: number } | Failure;
 
-/** A write that could not be sent is safe to retry, and so no reason to refuse the next. */
+/** Returns what a write shows about the API. A write that was never sent is safe to retry, so it counts as no failure. */
 export function healthByWrite(heard: Heard): Health {
   if ("sent" in heard) return heard.sent && heard.cause !== CANCELLED ? "down" : undefined;
   return NOT_THERE.includes(heard.status) ? "down" : "up";
 }
 
-/** A balancer redirects and refuses by itself. A read is broken off when its caller leaves, and a long poll times out. */
+/**
+ * Returns what a read shows about the API. A redirect or a 4xx shows nothing, because a load balancer may send it by
+ * itself. Neither does a broken connection, because the caller may have left, or a long poll may have timed out.
+ */
 export function healthByRead(heard: Heard): Health {
   if ("sent" in heard) return undefined;
   if (NOT_THERE.includes(heard.status)) return "down";
@@ -50,8 +53,8 @@ export function healthByRead(heard: Heard): Health {
 }
 
 /**
- * `write` is absent for a read, and its `options` where its route has no breaker. Only a write with them opens it,
- * so that one broken page cannot stop the writes of an API that works.
+ * Returns the state after a request has ended. `write` is absent for a read, and `write.options` is absent if the route
+ * has no breaker. Reads never open the breaker, so that one broken page cannot stop the writes to a working API.
  */
 export function afterRequest(
   state: BreakerState,
@@ -64,13 +67,15 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // A write that was under way when the breaker opened still shows how far the trouble reaches.
+  // A failure from before the breaker closed is ignored. One from before it opened still counts, and may widen the
+  // scope.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // Those who are newly refused do not inherit the long pause of the others.
+  // When the scope widens, the pause starts again from its shortest, so that newly refused callers do not get a long
+  // one.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
@@ -86,12 +91,15 @@ export function covers({ scope: { caller, route } = {} }: BreakerState, write: S
   return (caller ?? write.caller) === write.caller && (route ?? write.route) === write.route;
 }
 
-/** How long until a write that it covers may be sent. 0 if this one may. */
+/** Returns how long a write in the breaker's scope must wait, or 0 if it may be sent now. */
 export function refusesFor({ open }: BreakerState, now: Ms): Ms {
   return open ? Math.max(0, open.trialAt - now) : 0;
 }
 
-/** A write that goes out while it is open is the trial. The next pause starts at once, because a trial may hang. */
+/**
+ * Returns the state after a write has been sent as the trial of an open breaker. The next pause, which is twice as
+ * long, starts at once, because the trial may hang.
+ */
 export function afterSending(state: BreakerState, now: Ms): BreakerState {
   if (state.open === undefined) return state;
   const pause = Math.min(state.open.pause * 2, MAX_PAUSE);

@@ -20,7 +20,7 @@ import {
 } from "./breaker.ts";
 import type { Head, UpstreamCall } from "./channel.ts";
 
-/** One breaker for each upstream. They outlast a change of settings. */
+/** Holds one breaker for each upstream. A breaker keeps its state when the settings are reloaded. */
 export class Breakers {
   private readonly log: Log;
   private readonly show: ((open: OpenBreakers) => void) | undefined;
@@ -69,7 +69,7 @@ export class Breaker {
     return this.state.open !== undefined;
   }
 
-  /** 0 if the write is to be sent now. Otherwise, how long its caller should wait. */
+  /** Returns 0 if the write may be sent now, and otherwise how long its caller should wait. */
   admit(route: UpstreamSettings, write: Write): Ms {
     if (!route.breaker || !this.isOpen || !covers(this.state, scopeOf(route, write))) return 0;
     const now = performance.now();
@@ -78,7 +78,10 @@ export class Breaker {
     return wait;
   }
 
-  /** Returns what to tell of the write's answer, or of its timeout. A write fails only once, but may still succeed late. */
+  /**
+   * Returns a function to call with the write's answer, failure or timeout. A write counts as failed only once, but a
+   * late answer after a timeout still counts as a success.
+   */
   watchWrite(
     route: UpstreamSettings,
     write: Write,
@@ -113,7 +116,10 @@ export class Breaker {
   }
 }
 
-/** A route's `match` names one endpoint unless it has a `*`. Elsewhere a segment with a digit is taken for an id. */
+/**
+ * Returns a write's caller and endpoint. The endpoint is the route's `match` if that has no `*`. Otherwise it is the
+ * path, in which each segment with a digit is taken for an id.
+ */
 function scopeOf({ pattern }: BasicSettings, { caller, resource, action }: Write): Scope {
   const named = pattern && !pattern.segments.includes("*") ? pattern.segments : undefined;
   const segments = named ?? segmentsOf(resource).map((each) => (/\d/.test(each) ? ":id" : each));

@@ -9,38 +9,41 @@ import { verbOf } from "./rest/verbs.ts";
 
 // The proxy, the middleware and `fetch` each hand the guard a Request and a Channel, and keep their sockets to themselves.
 
-/** A body up to this size is read on the main thread, and sent in one piece. The worst takes about 15 ms. */
+/** A body up to this size is inspected on the main thread, which takes about 15 ms at worst, and is sent in one piece. */
 export const SMALL_BODY = 32 * 1024;
 
 /** A request as it arrived, without its body, and the options that hold for it. */
 export interface Request {
-  /** On the clock of `performance.now`. */
+  /** When the request arrived, by `performance.now()`. */
   readonly startedAt: Ms;
   readonly method: string;
   /** The path and query, as the caller spelled them. */
   readonly target: string;
   readonly headers: HeaderList;
   readonly route: Route;
-  /** The end of the path, for a POST of plain HTTP. */
+  /** The last words of the path, which may say what the request does. Only a POST on a plain HTTP route has a verb. */
   readonly verb?: Verb;
-  /** What tells callers without credentials apart. */
+  /** The network addresses that tell callers apart when they have no credentials. */
   readonly addresses: readonly string[];
-  /** Where it came from, for the journal. */
+  /** The address and port that the request came from, for the journal. */
   readonly peer: string;
   readonly isHttp10?: boolean;
-  /** Where the request goes, and the site that it is for. They are set where several are served, whose writes stand apart. */
+  /**
+   * `origin` is where an outbound request goes, and `site` is the host name that a request to the middleware is for.
+   * Either is set so that writes to different hosts never match each other.
+   */
   readonly origin?: string;
   readonly site?: string;
 }
 
-/** The end of the path, where its words may say what the request does. */
+/** Returns the last words of the path for a POST on a plain HTTP route, where they may say what the request does. */
 export function verbOfRequest(method: string, target: string, { protocol }: BasicSettings): Verb | undefined {
   return method === "POST" && protocol === "http" ? verbOf(target) : undefined;
 }
 
 export interface Head {
   readonly status: number;
-  /** End-to-end headers only. */
+  /** The end-to-end headers. Hop-by-hop headers have been removed. */
   readonly headers: HeaderList;
 }
 
@@ -48,24 +51,26 @@ export interface Response extends Head {
   readonly body: Uint8Array;
 }
 
-/** One request's ways to its caller and to the API. */
+/** The input and output of one request: reading its body, sending it to the API, and replying to its caller. */
 export interface Channel {
   readonly reply: Reply;
   readonly memory: Reservation;
-  /** The request arrived during a shutdown. */
+  /** True if the request arrived during a shutdown. */
   readonly draining: boolean;
   /**
-   * The whole body, or undefined if the caller hangs up before its end. Throws a Refusal past a limit.
-   * After one for its size, under `onOversize: forward`, `sendAsItComes` still sends all of it.
+   * Returns the whole body, or undefined if the caller hangs up before its end. Throws a ProblemError past a limit. If
+   * the body was too large and the route has `onOversize: forward`, `sendAsItComes` can still send all of it.
    */
   readBody(): Promise<RequestBody | undefined>;
   /** The request's headers as the API is to get them. Each call gives a new list. */
   upstreamHeaders(): HeaderList;
-  /** Sends a request to the API, once. The memory that its body was charged comes back when that has gone out. */
+  /** Sends a request to the API, once. The body stops counting against `maxBuffered` when it has gone out. */
   send(request: UpstreamRequest): UpstreamCall;
-  /** Sends the request itself, with its body as that arrives. `readBody` still works, if it is called at once. */
+  /** Streams the caller's request to the API as its body arrives. `readBody` still works, if it is called at once. */
   sendAsItComes(): UpstreamCall;
-  /** For a POST that only reads. It may be a subscription, so a shutdown must not wait for it. */
+  /**
+   * Marks a POST as one that only reads. It may be a subscription that never ends, so a shutdown must not wait for it.
+   */
   countAsRead(): void;
 }
 
@@ -74,9 +79,11 @@ export interface UpstreamRequest {
   readonly target: string;
   readonly headers: HeaderList;
   readonly body?: RequestBody;
-  /** From the end of the request to the head of the answer. Default: none. */
+  /** The longest wait from the end of the request to the head of the answer. By default there is no limit. */
   readonly timeout?: Ms;
-  /** Asked once there is a connection, right before the first byte is written. */
+  /**
+   * A last check, made once there is a connection and right before the first byte is written. False stops the request.
+   */
   readonly maySend?: () => boolean;
 }
 
@@ -86,27 +93,27 @@ export interface UpstreamCall {
   readonly head: Promise<Head | Failure>;
   /** Whether any byte of the request may have left. */
   readonly sent: boolean;
-  /** `open` until `next` has nothing more to wait for. */
+  /** The state is `open` while more of the answer may still arrive. */
   readonly state: "open" | "complete" | "broken";
   /** Whether any of the body, or its end, has arrived and not been read. */
   readonly readable: boolean;
-  /** The next bytes of the body, or undefined at its end or on `interrupt`. */
+  /** Waits for the next bytes of the body. Returns undefined at the body's end, or when `interrupt` is called. */
   next(): Promise<Uint8Array | undefined>;
-  /** The bytes that have arrived and not been read, without waiting for more. */
+  /** Returns the bytes that have arrived and not been read, without waiting for more. */
   take(): Uint8Array | undefined;
   interrupt(): void;
   abort(cause: string): void;
 }
 
-/** The way back to the caller. Once the caller has hung up, all of this does nothing. */
+/** Sends an answer to the caller. Once the caller has hung up, the methods do nothing. */
 export interface Reply extends Recipient {
   readonly started: boolean;
-  /** Sends a whole answer. The rest is for one that is sent piece by piece. */
+  /** Sends a whole answer. The methods below send an answer piece by piece instead. */
   send(response: Response): void;
   start(status: number, headers: HeaderList): void;
-  /** Sends the head now, and not with the first bytes of the body. */
+  /** Sends the head now, instead of with the first bytes of the body. */
   flush(): void;
-  /** False if the caller is behind, and `drained` should be awaited. */
+  /** Returns false if the caller reads too slowly. The writer should then await `drained`. */
   write(chunk: Uint8Array): boolean;
   drained(): Promise<void>;
   end(): void;
@@ -114,7 +121,7 @@ export interface Reply extends Recipient {
   cut(): void;
 }
 
-/** For what is bounded in another way. */
+/** A reservation that always has room, for work whose memory is limited in another way. */
 export const UNCOUNTED: Reservation = {
   caller: "",
   take: () => true,
@@ -125,11 +132,11 @@ export const UNCOUNTED: Reservation = {
 
 /** One request's share of `maxBuffered`. */
 export interface Reservation {
-  /** Whose share of the limit it counts against. It is set before anything is taken. */
+  /** The caller whose part of the limit these bytes count against. It must be set before any bytes are taken. */
   caller: string;
-  /** False if there is no room. With `regardless` the limit is overdrawn, and others must wait. */
+  /** Takes the bytes, or returns false if there is no room. With `regardless` it takes them even past the limit. */
   take(bytes: number, regardless?: boolean): boolean;
-  /** Takes the bytes once there is room. False if there is none for a long time. */
+  /** Takes the bytes once there is room. Returns false if the wait times out. */
   waitFor(bytes: number): Promise<boolean>;
   giveBack(bytes: number): void;
   /** Gives back all that was taken. */

@@ -10,21 +10,24 @@ import { firstTimestampIn, withoutTimestamps } from "./rest/recognize.ts";
 
 // What an observing gateway notes of an HTTP request, so that the report can tell a retry from a repeat.
 
-/** Unless it is told to, nginx adds none of these. But it speaks HTTP/1.0, as hardly any client does. */
+/**
+ * Headers that show that a request came through a proxy. By default nginx adds none of them, but it gives itself away
+ * by speaking HTTP/1.0, which hardly any client does.
+ */
 const PROXY_HEADERS = ["x-forwarded-for", "x-forwarded-proto", "x-real-ip", "forwarded", "via"];
 
 export function cameThroughProxy({ isHttp10, headers }: Request): boolean {
   return isHttp10 || PROXY_HEADERS.some((name) => headers.get(name));
 }
 
-/** The same for two bodies that differ only in their timestamps. Undefined if this one has none. */
+/** Returns a key that is equal for two bodies that differ only in their timestamps, or undefined if the body has none. */
 export function timelessKeyOf(body: Uint8Array): string | undefined {
   const text = body.length <= SMALL_BODY ? textOf(body) : "";
   const name = firstTimestampIn(text);
   return name && `${name}:${sha256Hex(withoutTimestamps(text)).slice(0, 16)}`;
 }
 
-/** The path of the answer's Location, if the id is its last segment. */
+/** Returns the path in the answer's Location header, if its last segment is the id of the created record. */
 export function locationOfId(
   answer: Answer,
   id: string,

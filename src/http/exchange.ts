@@ -29,13 +29,13 @@ export interface HttpServices extends Services {
   readonly identifier: Identifier;
   readonly inspector: Inspector;
   readonly receipts: RouteReceipts;
-  /** It is absent where there is no upstream that could be down. */
+  /** The breakers are absent in the middleware and the `fetch` guard, which have no upstream of their own. */
   readonly breakers?: Pick<Breakers, "of">;
 }
 
 const HTTP: Dialect = { newId: "send a new Idempotency-Key", insist: " and Write-Repeat: true" };
 
-/** W3C Trace Context. A later version may add parts. */
+/** Matches a `traceparent` header of W3C Trace Context. A later version of the standard may add parts at the end. */
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}(?=-|$)/i;
 
 const MAX_TRACED_ID = 200;
@@ -50,7 +50,7 @@ export class Exchange extends Flow<HttpOperation> {
   readonly receipts: Receipts | undefined;
   body: BufferedBody | undefined;
   parsed: ParsedWrite | undefined;
-  /** These two are evidence for the report, and are set only under observe. */
+  /** `timelessKey` and `location` are evidence for the report, and are set only under `mode: observe`. */
   timelessKey: string | undefined;
   location: string | undefined;
   private readonly identifier: Identifier;
@@ -69,7 +69,7 @@ export class Exchange extends Flow<HttpOperation> {
     this.log = log;
     this.breaker = breakers?.of(route);
     this.receipts = receipts.of(route);
-    // Until a token has been verified, this unverified identity serves the journal.
+    // The journal uses this unverified identity until the caller's token has been verified.
     this.identity = identify(request, route);
     channel.memory.caller = this.identity.caller;
     this.identifiedBy = jwtRuleOf(route) ? undefined : route;
@@ -117,7 +117,7 @@ export class Exchange extends Flow<HttpOperation> {
       caller: this.identity.caller,
       resource:
         this.write?.shownResource ?? origin + maskCredentials(normalizeResource(target), route.secrets),
-      // Only a well-formed value counts, so that the journal takes no other text from this header.
+      // Only a well-formed value is kept, so that a caller cannot put other text into the journal through this header.
       traceparent: traceparent && TRACEPARENT.exec(traceparent)?.[0].toLowerCase(),
       xRequestId: tracedId && !isCredentialValue(tracedId) ? tracedId.slice(0, MAX_TRACED_ID) : undefined,
     };
@@ -125,7 +125,8 @@ export class Exchange extends Flow<HttpOperation> {
 
   protected override ownEvidence(): Partial<Evidence> {
     const { request, operation, write, timelessKey, location } = this;
-    // A secret must not enter a plain hash, and what a route leaves out of the key may be one.
+    // The timeless key is an unkeyed hash of the whole body, from which a short secret could be guessed. It is left out
+    // if the body holds a secret, or if the route picks out fields of the body, since an ignored field may be one.
     const mayShowKey = write && !write.holdsSecret && operation.route.bodyPointers.length === 0;
     return {
       says_retry: saysRetry(request.headers) || undefined,

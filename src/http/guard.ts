@@ -23,7 +23,10 @@ const _STORE_OF_ANOTHER_API: Problem = {
   retryable: true,
 };
 
-/** The life of a request that may be a write. `docs/architecture.md` draws it. */
+/**
+ * Takes a request that may be a write from its arrival to its answer. `docs/architecture.md` has a diagram of the
+ * steps.
+ */
 export async function guard(deps: HttpServices, request: Request, channel: Channel): Promise<void> {
   const exchange = new Exchange(request, channel, deps);
   try {
@@ -38,7 +41,7 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<void> {
   const { request, channel, protocol } = exchange;
   const streamed = protocol.parseHead?.(request);
   if (streamed) return pass(exchange, streamed, channel.sendAsItComes());
-  // A route that only observes holds nothing back, so its request is on its way while it is read.
+  // Under `mode: observe` nothing may be delayed, so the request is sent to the API while its body is still being read.
   const sent = request.route.mode === "observe" ? channel.sendAsItComes() : undefined;
   const observer = sent && protocol.onlyWrites ? new Observer(exchange, sent) : undefined;
 
@@ -75,7 +78,10 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<void> {
   await relay.relayed();
 }
 
-/** Undefined if the caller hangs up before the body ends. */
+/**
+ * Reads the body and has the protocol classify the request. Returns undefined if the caller hangs up before the body
+ * ends.
+ */
 async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<Parsed | undefined> {
   const { request, channel, protocol } = exchange;
   try {
@@ -94,7 +100,8 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // Of a body that outgrows its spool on the way, too much has been read to send it as it comes.
+  // A body without a length is found too large only after much of it has gone to disk, so it can no longer be streamed
+  // on.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
   if (onOversize !== "forward" || wasSpooled) return parsed;
   exchange.operation = parsed.operation;
@@ -115,7 +122,10 @@ function begin(
   return write;
 }
 
-/** `mayProbe` is false for an observer, which sends the API nothing of its own. */
+/**
+ * Returns the function that runs the write through the engine. `mayProbe` is false under `mode: observe`, where the
+ * gateway sends the API no requests of its own.
+ */
 function runnerOf(
   { engine, log }: HttpServices,
   exchange: Exchange,

@@ -36,16 +36,19 @@ export function isLookup({ method, target }: Request): boolean {
   return (method === "GET" || method === "HEAD") && target.startsWith(LOOKUP_PATH);
 }
 
-/** "Did my write land?" Another caller's write looks exactly like none. */
+/**
+ * Answers a caller that asks by content key whether its write was applied. Another caller's write is reported as not
+ * found.
+ */
 export async function lookUp(
   { routes, formerRoutes, engine, identifier }: HttpServices,
   request: Request,
 ): Promise<Response> {
   const contentKey = decodeSegment(pathOf(request.target).slice(LOOKUP_PATH.length)).trim().toLowerCase();
-  // A mistyped key must not read as "no", on which a caller would send the write again.
+  // A mistyped key gets a 400 and not a 404, on which the caller would send the write again.
   if (!KEY_SYNTAX.test(contentKey)) return problemAnswer(NO_KEY);
 
-  // A key does not show its route, and each route may tell callers apart in its own way.
+  // A key does not show its route, and routes may identify callers differently, so every route's way is tried.
   const { first } = formerRoutes;
   const rules = new Map(
     [...routes.all(), ...(first?.all() ?? [])].map((route) => [callerRuleOf(route), route]),
@@ -60,7 +63,8 @@ export async function lookUp(
         identities.set(rule, identity);
       } catch (error) {
         if (!(error instanceof ProblemError)) throw error;
-        // The write may lie under the identity that is missing, so finding none is not a "no".
+        // The write may be stored under the identity that could not be worked out, so "not found" would be a false
+        // answer.
         whyNot = error.problem;
       }
     }),
@@ -81,7 +85,7 @@ export async function lookUp(
   return problemAnswer(whyNot, undefined, contentKey);
 }
 
-/** Equal for routes that tell callers and tenants apart in the same way. */
+/** Returns a string that is equal for routes that identify callers and tenants in the same way. */
 function callerRuleOf(route: CallerSettings): string {
   const { caller, tenantHeaders, tenantHost, ownUpstreamId, protocol, keying } = route;
   return JSON.stringify([caller, tenantHeaders, tenantHost, ownUpstreamId, protocol === "mcp", keying]);

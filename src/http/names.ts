@@ -4,7 +4,10 @@ import { lastSegmentOf } from "../key/path.ts";
 import { maskCredentials } from "../secrets/mask.ts";
 import type { AnswerReading } from "./protocol.ts";
 
-/** Returns the id and the location of what an answer has made. Operators see both, so neither comes from a path with a credential. */
+/**
+ * Returns the id and the location of the record that an answer has created. Operators see both, so neither is taken
+ * from a path that holds a credential.
+ */
 export function namesIn(
   reading: AnswerReading,
   route: AnswerSettings,

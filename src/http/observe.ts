@@ -16,7 +16,7 @@ import { outcomeByStatus, outcomeOfHead, resultOf } from "./result.ts";
 
 interface Relayed {
   readonly heard: Answer | Failure;
-  /** As the caller got it. */
+  /** The status that the caller was sent. */
   readonly status: number;
   readonly rest?: Promise<void>;
 }
@@ -31,7 +31,7 @@ export class Observer {
     this.exchange = exchange;
     this.call = call;
     this.relaying = relayAndRead(exchange, call);
-    // An error in it is thrown where it is awaited, and must not end the process before.
+    // The error is thrown later, where `relaying` is awaited. Until then it must not count as an unhandled rejection.
     this.relaying.catch(() => undefined);
   }
 
@@ -40,7 +40,10 @@ export class Observer {
     await (await this.relaying).rest;
   }
 
-  /** Journals a request that enforcing would have refused, or let by under `rule`, without asking the engine. */
+  /**
+   * Journals a request that never reaches the engine: one that `mode: enforce` would refuse, or would pass under
+   * `rule`.
+   */
   async note(verdict: string, rule?: Rule): Promise<void> {
     const { heard, status } = await this.relaying;
     const outcome = "sent" in heard ? outcomeOfFailure(heard).outcome : outcomeByStatus(heard, this.exchange);
@@ -72,7 +75,7 @@ async function relayAndRead(exchange: Exchange, call: UpstreamCall): Promise<Rel
     reply.send(response);
     return { heard: head, status: response.status };
   }
-  // A copy, because the reply adds headers that must not be stored.
+  // The headers are copied, because the reply adds some that must not be stored.
   reply.start(head.status, new HeaderList(head.headers.flat));
   if (!call.readable) reply.flush();
   if (isAppliedStream(head, exchange)) delivery.streamBegan();

@@ -5,16 +5,17 @@ import type { Reading } from "../flow/result.ts";
 import { outcomeOfBody, shows } from "../flow/result.ts";
 import { outcomeOfRedirect, type Redirect } from "./rest/redirect.ts";
 
-// What the status of the API's answer says of a write.
+// Works out a write's outcome from the API's answer.
 
-/** Only a status that proves that no work was done releases a claim. */
+/** Returns the outcome that a status shows. `not-applied` releases the claim, so it needs proof that no work was done. */
 export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?: Redirect): Outcome {
   if (signs?.mayBeAppliedSigns.statuses.includes(status)) return "unknown";
   if (signs?.notAppliedSigns.statuses.includes(status)) return "not-applied";
   if (status >= 200 && status < 300) return "applied";
   if (status === 302 || status === 303) return redirect ? outcomeOfRedirect(status, redirect) : "applied";
   if (status === 301 || status === 307 || status === 308) return "not-applied";
-  // A proxy behind the gateway sends 408 and 499 for requests that it has already passed on.
+  // A 408 or 499 proves nothing, because a proxy behind the gateway sends them for requests that it has already passed
+  // on.
   const refused = status >= 400 && status < 500 && status !== 408 && status !== 499;
   return refused ? "not-applied" : "unknown";
 }
@@ -23,7 +24,7 @@ export function readsBody({ notAppliedSigns, mayBeAppliedSigns }: OutcomeSigns):
   return notAppliedSigns.pointers.length + mayBeAppliedSigns.pointers.length > 0;
 }
 
-/** What the status and the body say together. */
+/** Returns the outcome that the status and the body show together. */
 export function outcomeOfAnswer(
   status: number,
   redirect: Redirect | undefined,

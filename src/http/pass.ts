@@ -34,7 +34,7 @@ export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): P
   if (!how.outlivesCaller) reply.onClose(() => call.abort(HUNG_UP));
   const [head] = await Promise.all([call.head, noted]);
   if (how.relay && "status" in head && head.status === 200) return how.relay(call, head, channel);
-  // The answer may be a subscription, which must not hold on to the memory of writes.
+  // The answer may be a subscription that never ends, so the request's memory is given back now for writes to use.
   memory.close();
 
   const observes = request.route.mode === "observe";

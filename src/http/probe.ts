@@ -12,11 +12,14 @@ import type { Channel } from "./channel.ts";
 import type { HeaderList } from "./message/header-list.ts";
 import { fetchAnswer } from "./relay.ts";
 
-/** Headers that describe the write's body, or that would make the GET conditional or no GET at all. */
+/** The headers that a probe leaves out: they describe the write, make the GET conditional, or override its method. */
 const OF_THE_WRITE =
   /^(content-|if-|accept$|accept-encoding$|range$|digest$|repr-digest$|(x-)?idempotency-key$|write-|mcp-|x-(http-)?method)/;
 
-/** What asks the API, with this request's credentials, whether the first attempt landed. Undefined if nothing can. */
+/**
+ * Returns a function that asks the API, with this request's credentials, whether the first attempt was applied. Returns
+ * undefined if the route has no probe, or the request lacks the values that it needs.
+ */
 export function proberOf(channel: Channel, { content, operation }: Intent, log: Log): Prober | undefined {
   const params = content.probeParams;
   if (params === undefined) return undefined;
@@ -48,7 +51,10 @@ export async function probeByGet(
   );
 }
 
-/** Undefined if a value cannot be made to stay text: no escape keeps a server from resolving `..`. */
+/**
+ * Fills in the probe's URL. Returns undefined if a value is not valid Unicode, or would make a `.` or `..` segment,
+ * which servers resolve however it is escaped.
+ */
 function fill(template: Template, values: ProbeParams): string | undefined {
   if ([...values.values()].some((value) => /\p{Cs}/u.test(value))) return undefined;
   const target = template

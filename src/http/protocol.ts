@@ -14,35 +14,38 @@ import type { Body } from "./body/body.ts";
 import type { Channel, Head, Reply, Request, Response, UpstreamCall } from "./channel.ts";
 import type { Answer } from "./message/answer.ts";
 
-/** Says which requests are writes, and what is in them. What happens to a write is not its affair. */
+/** Says which requests are writes, and what is in them. The engine, not the protocol, decides what happens to a write. */
 export interface Protocol {
   /** Whether a request is taken for a write before its body is read. */
   readonly onlyWrites: boolean;
-  /** The codec of a request that is refused before it is understood. */
+  /** Returns the codec that words a refusal if the request is refused before it has been parsed. */
   codecFor(request: Request): Codec;
-  /** Lets a request pass by its head alone, if it can. */
+  /** Returns a `Pass` if the head alone shows that the request needs no guarding, so that its body is not buffered. */
   parseHead?(request: Request): Pass | undefined;
-  /** May throw a Refusal. */
+  /** Inspects the body and says what to do with the request. May throw a ProblemError. */
   parse(request: Request, body: Body, identify: Identify): Promise<Parsed>;
 }
 
 /** Gives each route its protocol. */
 export interface Protocols {
   of(route: Route): Protocol;
-  /** It must be awaited before `of` is asked about one of these routes. */
+  /** Loads the protocols that these routes use. Await it before calling `of` with any of them. */
   loadFor(routes: readonly Route[]): Promise<void>;
-  /** Serves a GET that resumes the stream of a guarded call. Undefined if it resumes none, and is to pass. */
+  /**
+   * Serves a GET that resumes the event stream of a guarded call. Returns undefined for any other GET, which then
+   * passes.
+   */
   resume(request: Request, channel: Channel): Promise<void> | undefined;
 }
 
-/** Who is asking, by these options. Throws a Refusal if that cannot be told. */
+/** Identifies the caller under a route's settings. Throws a ProblemError if the caller's token is in doubt. */
 export type Identify = (route: Route) => Identity | Promise<Identity>;
 
 export type Parsed =
   | ParsedWrite
   | Pass
   | { readonly kind: "refuse"; readonly operation: HttpOperation; readonly problem: Problem }
-  /** The protocol answers by itself. With an `operation`, the request has a line in the journal. */
+  /** The protocol answers without calling the API. The request is journalled if `answer` returns a summary. */
   | {
       readonly kind: "respond";
       readonly operation?: HttpOperation;
@@ -59,9 +62,9 @@ export interface ParsedWrite extends Intent {
   readonly conduct?: Conduct;
 }
 
-/** What a protocol adds to the way in which a write is run, if its callers keep sessions. */
+/** The hooks with which a protocol that has sessions, such as MCP, changes how a write is run. */
 export interface Conduct {
-  /** It takes the place of the engine's `run`. */
+  /** Runs the write in place of `Engine.run`. `mayProbe` is false if the gateway must send no requests of its own. */
   run<Value>(
     write: Write,
     execute: Execute<Value>,
@@ -69,9 +72,11 @@ export interface Conduct {
     delivery: Delivery,
     asks: boolean,
   ): Promise<Verdict<Value>>;
-  /** Whether its user has turned down something that the API asked on the way. */
+  /** Returns true if the user has declined something that the API asked during the call. */
   declined(): boolean;
-  /** The caller wants the write broken off, and the route allows that. It may also say so by hanging up. */
+  /**
+   * Aborts when the caller cancels the write, if the route allows that. With `stopsByHangingUp`, a hang-up cancels too.
+   */
   readonly stopped: AbortSignal | undefined;
   readonly stopsByHangingUp: boolean;
 }
@@ -79,59 +84,64 @@ export interface Conduct {
 /** The request goes to the API as if there were no gateway. */
 export interface Pass {
   readonly kind: "pass";
-  /** A tool's own options, in the place of the route's. */
+  /** The settings of the tool that is called, which replace those of the route. */
   readonly route?: Route;
-  /** Why it is no write, though its method says so. Such a request has a line in the journal. */
+  /** The rule that found the request to be no write despite its method. Such a request is still journalled. */
   readonly rule?: Rule;
-  /** It is a write, but too large to guard. */
+  /** True if the request is a write, but is too large to guard. */
   readonly unguarded?: boolean;
-  /** It is known not to write. */
+  /** True if the request is known to only read. */
   readonly reads?: boolean;
-  /** It is not cancelled when its caller hangs up. */
+  /** True if the request to the API must go on even if its caller hangs up. */
   readonly outlivesCaller?: boolean;
-  /** It is called as the request goes out, and awaited before the answer goes on. */
+  /** A hook that is called as the request is sent. The answer is not relayed until the hook has finished. */
   onSend?(reply: Reply): Promise<void> | void;
-  /** Passes on a 200 from which the protocol has something to learn. */
+  /** Relays a 200 answer in place of the usual code, so that the protocol can learn from its body. */
   relay?(call: UpstreamCall, head: Head, channel: Channel): Promise<void>;
 }
 
 export const PASS: Pass = { kind: "pass" };
 export const PASS_AS_READ: Pass = { kind: "pass", reads: true };
 
-/** For a `catch`: a Refusal is answered and journalled as of this operation. Any other error is thrown again. */
+/** Turns a caught ProblemError into a refusal of `operation`. Any other error is thrown again. */
 export function refused(operation: HttpOperation, error: unknown): Parsed {
   if (!(error instanceof ProblemError)) throw error;
   return { kind: "refuse", operation, problem: error.problem };
 }
 
-/** Reads the API's answer to one operation, and words the gateway's own. */
+/** Reads the API's answer to one operation, and puts the gateway's replays and refusals into the protocol's format. */
 export interface Codec {
   read(answer: Answer, write: Pick<Write, "resource">): AnswerReading;
-  /** The body with the id that the gateway minted. Undefined leaves it as it is. */
+  /** Returns the body with the gateway's minted request id added, or undefined to leave the body unchanged. */
   withMintedId(answer: Answer, requestId: string, outcome: Outcome): Uint8Array | undefined;
-  /** Undefined if the stored answer cannot serve this request, which is then a `self_duplicate`. */
+  /**
+   * Returns the replay, or undefined if the stored answer cannot serve this request. That is then refused as
+   * `self_duplicate`.
+   */
   replay(answer: Answer, replay: Replay, request: Request): Response | undefined;
-  /** `met` is the verdict on a request that has met its caller's own write. */
+  /**
+   * Words a refusal. `duplicate` is given if the request is refused because it matches its caller's own earlier write.
+   */
   refusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Response;
-  /** Notes what later requests must know of an answer. If it returns a problem, the caller gets that instead. */
+  /** Records what later requests need to know from an answer. If it returns a problem, the caller gets that instead. */
   learn?(answer: Answer): Promise<Problem | undefined>;
-  /** Undefined unless the answer to the write is one event in a stream. */
+  /** Returns a reader if the answer to the write is one event in a stream, and undefined otherwise. */
   streamOf?(call: UpstreamCall, head: Head, channel: Channel): AnswerStream | undefined;
 }
 
 export interface AnswerReading extends Reading {
-  /** The path of what was made, as a caller of the gateway would write it. */
+  /** The path of the created record, as a caller of the gateway would write it. */
   readonly location?: string;
-  /** What a replay is to be made of. */
+  /** The answer that is stored for replays. */
   readonly keep: Answer;
 }
 
 export interface AnswerStream {
-  /** The way to the caller, who may have resumed the stream on another connection. */
+  /** The reply that the caller now listens on. It changes if the caller resumes the stream on another connection. */
   readonly reply: Reply | undefined;
-  /** Reads on to the event that answers the write. All before it go to `reply`. */
+  /** Reads up to the event that answers the write, and passes all earlier events on to `reply`. */
   answer(reply: Reply | undefined): Promise<Answer | Failure>;
-  /** A body as the event that ends the stream. */
+  /** Formats a body as the event that ends the stream. */
   lastEvent(body: Uint8Array): Uint8Array;
   abort(cause: string): void;
 }

@@ -21,11 +21,14 @@ import { Answer, readLimit } from "./message/answer.ts";
 import { AnswerRoom } from "./message/answer-room.ts";
 import { problemFor } from "./message/problem-page.ts";
 
-// The ways in which an answer goes from the API to the caller, or into memory.
+// The functions here pass an answer from the API on to the caller, or read it into memory.
 
 export const HUNG_UP = "the caller hung up";
 
-/** How long a request that is not guarded waits for the head of its answer. An observer listens as long as a guard. */
+/**
+ * Returns how long an unguarded request waits for the head of its answer. Under `mode: observe` that is as long as a
+ * guarded write may stay in flight, so that late answers are still seen.
+ */
 export function relayTimeout(route: Route): Ms {
   return route.mode === "observe" ? flightLimit(route) : route.timeout;
 }
@@ -34,14 +37,15 @@ export function relayTimeout(route: Route): Ms {
 export async function relay(request: Request, call: UpstreamCall, reply: Reply): Promise<void> {
   const head = await call.head;
   if ("sent" in head) return reply.send(failureAnswer(request, head));
-  // A whole answer costs less in one piece. Other methods may still be uploading, and `send` would cut that short.
+  // A complete answer is cheaper to send in one piece. Only a GET is sent so, because other requests may still be
+  // uploading, and `send` would cut that short.
   if (call.state === "complete" && request.method === "GET")
     return reply.send({ status: head.status, headers: head.headers, body: call.take() ?? NO_BYTES });
   reply.start(head.status, head.headers);
   await pump(call, reply);
 }
 
-/** Whether an answer is a stream by its head. One without a length that is JSON may be a stream or not. */
+/** Returns true if the head shows that the answer is a stream. JSON without a length may be either, and gives false. */
 export function isStream({ status, headers }: Head): boolean {
   if (status === 204 || status === 304) return false;
   const type = mediaType(headers.get("content-type") ?? "");
@@ -68,7 +72,7 @@ export async function pump(call: UpstreamCall, reply: Reply): Promise<void> {
 /** How `readAnswer` serves a caller while it reads. */
 export interface Relaying {
   onChunk(chunk: Uint8Array): void;
-  /** The caller gets each chunk as it comes, so the reading must not wait for room. */
+  /** Returns true if the caller gets each chunk as it arrives. The reading must then not pause to wait for memory. */
   isLive(): boolean;
 }
 
@@ -106,13 +110,16 @@ export async function readAnswer(
   return new Answer(head, { bytes, whole: chunk === undefined && call.state === "complete" }, route);
 }
 
-/** For a call that is read outside the engine, and so has no limit of the engine's. */
+/** Interrupts `reading` at the route's limit for a write in flight. It serves calls that the engine does not time. */
 export function interruptAtLimit<T>(call: UpstreamCall, route: Route, reading: Promise<T>): Promise<T> {
   const timer = setTimeout(() => call.interrupt(), call.startedAt + flightLimit(route) - performance.now());
   return reading.finally(() => clearTimeout(timer));
 }
 
-/** For a read of the gateway's own, such as a probe, while a caller waits. */
+/**
+ * Sends a request of the gateway's own, such as a probe, and reads the answer. Its timeout is short, as a caller may be
+ * waiting.
+ */
 export async function fetchAnswer(
   channel: Pick<Channel, "send" | "memory">,
   route: Route,

@@ -14,18 +14,20 @@ import type { Redirect } from "./rest/redirect.ts";
 import { childPath } from "./rest/undo.ts";
 import { keepAnswer } from "./stored-answer.ts";
 
-/** What the head of an answer says, leaving its body aside. */
+/** Returns the outcome that an answer's status and Location show, ignoring its body. */
 export function outcomeByStatus(head: Head, exchange: Exchange): Outcome {
   return outcomeOfStatus(head.status, exchange.operation.route, redirectIn(head, exchange));
 }
 
-/** Undefined where only the body can tell. */
+/** Returns the outcome if the head alone decides it, or undefined if the route needs the body too. */
 export function outcomeOfHead(head: Head, exchange: Exchange): Outcome | undefined {
   const { route } = exchange.operation;
   return route.protocol === "http" && !readsBody(route) ? outcomeByStatus(head, exchange) : undefined;
 }
 
-/** What became of a write, and what of its answer is to be stored. A `late` answer comes after the caller's 504. */
+/**
+ * Returns a write's outcome and what to store of its answer. `late` is true if the caller has already been sent a 504.
+ */
 export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchange, late = false): Result {
   if ("sent" in heard) return outcomeOfFailure(heard);
   const { route, codec } = exchange.operation;
@@ -40,7 +42,7 @@ export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchan
   return {
     outcome: "applied",
     id,
-    // Only with a 201 does Location name what was made. With a 202 or a redirect, deleting it undoes nothing.
+    // Location names the created record only in a 201. In a 202 or a redirect, a DELETE of that path undoes nothing.
     created: heard.status === 201 && location && isNamedApart(write, id, location) ? [location] : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
     lost: late || exchange.delivery.isLost,
@@ -48,7 +50,9 @@ export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchan
   };
 }
 
-/** Whether a POST has made something at another path than its id would suggest. */
+/**
+ * Returns true if a POST has created its record at a path other than the usual one, which is its own path plus the id.
+ */
 function isNamedApart(
   { operation, resource, undo }: Write,
   id: string | undefined,
@@ -66,7 +70,8 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const basePath = basePathOf(upstream);
   const url = URL.parse(location, upstream.origin + basePath + request.target);
   if (url === null) return undefined;
-  // Whoever says that the request was encrypted is believed: the doubt counts toward `applied`.
+  // Any claim that the request came over https is believed, even an untrusted one. That errs toward `applied`, which is
+  // safe.
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );

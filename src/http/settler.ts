@@ -17,16 +17,19 @@ import type { HttpServices } from "./exchange.ts";
 import { HeaderList } from "./message/header-list.ts";
 import { probeByGet } from "./probe.ts";
 
-/** The settings in force, and the way to each route's API. */
+/** The routes that are in force, and a way to send a request to each route's API. */
 export interface Apis {
   readonly routes: Routes;
-  /** A guard has none, and so no probe of its own. */
+  /** Sends a probe. The library's guard has no upstream, so it leaves this out and sends no probes in the background. */
   send?(route: Route, request: UpstreamRequest): ReturnType<Channel["send"]>;
 }
 
 type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breakers" | "receipts">;
 
-/** Settles unknown writes with no retry, by their receipts or by a probe with its own credentials. It never sends a write. */
+/**
+ * Settles unknown writes in the background, without waiting for a retry. It reads their receipts, or sends a probe with
+ * the probe's own credentials. It never sends a write.
+ */
 export class Settler {
   private readonly unknownWrites: UnknownWrites;
   private readonly deps: SettlerDeps;
@@ -39,7 +42,10 @@ export class Settler {
     this.deps = deps;
   }
 
-  /** Starts it, or gives it new settings. Without such a route it does nothing. */
+  /**
+   * Starts the settler, or gives it new settings. It stays idle unless a route has receipts or a probe with its own
+   * credentials.
+   */
   use(apis: Apis): void {
     const { routes } = apis;
     const hasWork = routes.all().some((route) => hasOwnProbe(route, routes) || this.deps.receipts.of(route));
@@ -47,7 +53,7 @@ export class Settler {
     if (this.timer === undefined) this.runLater();
   }
 
-  /** No turn begins after this. It resolves when the last one has ended. */
+  /** Stops the settler, and resolves when the turn that is running has ended. */
   async close(): Promise<void> {
     this.apis = undefined;
     clearTimeout(this.timer);
@@ -105,7 +111,8 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways that would choose other writes, or judge them otherwise, must not use up each other's turns.
+    // Gateways share turns by name. The name covers the probes' settings, so that a gateway that would choose or judge
+    // writes differently does not use up another's turn.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),
@@ -159,7 +166,7 @@ export class Settler {
     if (await this.unknownWrites.settle(run, route)) this.journal(run, route, by);
   }
 
-  /** The line is like that of an operator's ruling. */
+  /** Journals a settled write in the same form as an operator's ruling. */
   private journal(
     { about: { record }, askedAt, result }: ProbeRun,
     { protocol }: BasicSettings,
@@ -190,7 +197,9 @@ export class Settler {
   }
 }
 
-/** Equal for routes whose probes have the same credentials and are told apart from callers in the same way. */
+/**
+ * Returns a string that is equal for routes with the same name, the same probe and the same way of identifying callers.
+ */
 function nameOf({ name, probe, caller, tenantHeaders }: Route): string {
   return JSON.stringify([name, probe, caller, tenantHeaders]);
 }

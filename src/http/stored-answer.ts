@@ -11,25 +11,28 @@ import { Answer } from "./message/answer.ts";
 import { HeaderList } from "./message/header-list.ts";
 import { mayStoreHeader } from "./message/header-names.ts";
 
-/** The head of an answer, as it is stored. One that came by another way in has neither member. */
+/** The head of an answer as it is stored. An answer that was not stored over HTTP has neither member. */
 interface StoredHead {
   readonly status?: number;
-  /** Names and values in turn. */
+  /** The names and values, alternating. */
   readonly headers?: readonly string[];
 }
 
-/** The answer as it is to be stored, without its cookies, and sealed if it may hold a credential. */
+/** Returns the answer as it is stored: without its cookies, and sealed (encrypted) if it may hold a credential. */
 export function keepAnswer(answer: Answer, intent: Intent, log: Log): KeptAnswer {
   const { stored, isSensitive } = storable(answer, intent.content.print.resource);
   return keep(stored, isSensitive, intent, log);
 }
 
-/** The same for an answer with no request at hand. Undefined if only its caller's secret could seal it. */
+/**
+ * Works like `keepAnswer` when no request is at hand. Returns undefined if sealing the answer needs the caller's
+ * secret.
+ */
 export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer | undefined {
   const { stored, isSensitive } = storable(answer, resource);
   const { storeKey } = answer.route;
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
-  // A stored resource is masked, so it no longer shows whether the answer repeats a secret part of it.
+  // If a secret in the stored path has been masked, there is no way to check whether the answer repeats that secret.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 
@@ -48,7 +51,10 @@ function storable(
   return { stored: { head: { status, headers: kept } satisfies StoredHead, body: body.bytes }, isSensitive };
 }
 
-/** Undefined if no answer was kept, or this request cannot open it. */
+/**
+ * Returns the stored answer, or a stand-in for a write that was confirmed without one. Returns undefined if no answer
+ * was kept, or if this request cannot decrypt it.
+ */
 export function storedAnswer(first: StoredWrite, intent: Intent): Answer | undefined {
   const { record } = first;
   const { route } = intent.operation;

@@ -16,7 +16,7 @@ import type { Identify } from "./protocol.ts";
 import { refused } from "./protocol.ts";
 import { RestUndo } from "./rest/undo.ts";
 
-/** Turns a request into what the engine judges. */
+/** Turns an HTTP request into the `Write` that the engine judges. */
 export function writeOfRequest(
   request: Request,
   arrivedAt: Ms,
@@ -27,7 +27,8 @@ export function writeOfRequest(
   const { method, headers } = request;
   const { route } = intent.operation;
   const repeat = headers.tokens("write-repeat");
-  // A tool's call or a mutation is all in its body.
+  // A tool call or a mutation is described fully by its body, so `keyHeaders` and the undo rules of URLs do not apply
+  // to it.
   const isPlain = intent.action === undefined;
   const arrival = {
     operation: method,
@@ -38,7 +39,8 @@ export function writeOfRequest(
     quoted: headers.get("idempotency-key")?.startsWith('"'),
     repeat: repeat.includes("true") || (repeat.includes("false") ? false : undefined),
     saysRetry: tracksAnswers(route) && saysRetry(headers),
-    // The guest of a tool call has its session, and that of an outbound call is this very program.
+    // Anonymous callers need no guest description in MCP, where sessions tell them apart, or in outbound calls, where
+    // the caller is this program.
     guest:
       route.protocol === "mcp" || request.origin !== undefined
         ? undefined
@@ -67,7 +69,9 @@ function undoOf(
   });
 }
 
-/** The request as gateways with these routes would see it. */
+/**
+ * Keys the request under each of these other routes, so that it can match writes that were stored under other settings.
+ */
 export async function rekeyingsOfRequest(
   { protocols, identifier }: HttpServices,
   { request, body, operation, arrivedAt }: Exchange,

@@ -2,7 +2,7 @@ import { basePathOf } from "../config/values.ts";
 import type { Request } from "../http/channel.ts";
 import type { HeaderList } from "../http/message/header-list.ts";
 
-// What goes wrong because the API does not know by which address its callers know it.
+// Callers know the API by the gateway's address, and the API knows only its own. This file handles what that breaks.
 
 const ADDRESS_HEADERS = [
   ["location", "Location"],
@@ -14,7 +14,10 @@ export const PRESERVE_HOST =
   "the API refused a request that is signed for, or comes from a page of, the gateway's own host name. " +
   "It was sent the API's own name as Host. Set preserveHost: true";
 
-/** Makes an address of the API's name the gateway, or the caller would go around it. `originOf` gives the gateway's. */
+/**
+ * Rewrites Location and Content-Location to point at the gateway, because a caller that follows them would otherwise
+ * bypass it. `originOf` returns the gateway's origin.
+ */
 export function pointAtGateway(headers: HeaderList, upstream: URL, originOf: () => string): void {
   for (const [name, spelling] of ADDRESS_HEADERS) {
     const address = headers.get(name);
@@ -23,24 +26,27 @@ export function pointAtGateway(headers: HeaderList, upstream: URL, originOf: () 
   }
 }
 
-/** Only the beginning changes, because the rest may be signed. */
+/**
+ * Returns the address as seen through the gateway. Only the origin and base path change, because the rest may be
+ * signed.
+ */
 function throughGateway(address: string, upstream: URL, originOf: () => string): string | undefined {
   const [origin = ""] = ORIGIN.exec(address) ?? [];
-  // An API that trusts X-Forwarded-Proto joins the gateway's scheme to its own host.
+  // The scheme is ignored, because an API that trusts X-Forwarded-Proto joins the gateway's scheme to its own host.
   const host = origin && URL.parse(origin.replace(/^https?:/i, ""), upstream.origin)?.host;
   if (origin ? host !== upstream.host : !address.startsWith("/")) return undefined;
   const basePath = basePathOf(upstream);
   const path = address.slice(origin.length);
   const rest = path.slice(basePath.length);
-  // The gateway cannot reach what lies outside the base path.
+  // An address outside the upstream's base path is left alone, because it cannot be reached through the gateway.
   if (!path.startsWith(basePath) || !/^([/?#]|$)/.test(rest)) return undefined;
   const target = rest.startsWith("/") ? rest : `/${rest}`;
   const own = (origin && URL.parse(originOf())?.origin) || "";
-  // Without an origin before it, `//name` would be another host.
+  // A path such as `//name` is not returned without an origin, because a client would take it for another host.
   return own === "" && /^\/[/\\]/.test(target) ? undefined : own + target;
 }
 
-/** Whether an answer looks like the API's complaint about a Host that is not the caller's. */
+/** Returns true if a 401 or 403 is probably caused by the gateway having replaced the caller's Host header. */
 export function wantsCallersHost({ route, headers, target }: Request, status: number): boolean {
   if (route.preserveHost || (status !== 401 && status !== 403)) return false;
   const signed =

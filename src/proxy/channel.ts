@@ -29,7 +29,7 @@ import { uploadOf } from "./upload.ts";
 import type { HttpRequest, Upstream } from "./upstream.ts";
 import type { HttpCall } from "./upstream-call.ts";
 
-/** Lets the caller have its 504 before an upload that has stalled is broken off. */
+/** A stalled upload is aborted this long after the route's timeout, so that the caller gets its 504 first. */
 const STALL_GRACE: Ms = 100;
 
 /** What all of a listener's requests share. */
@@ -39,14 +39,14 @@ export interface ProxyState {
   readonly lateCalls: LateCalls;
   readonly log: Log;
   /**
-   * How many requests are under way. A shutdown waits long for writes, and briefly for reads. They are counted,
-   * because a set that requests pass through keeps many of them alive until a full collection.
+   * How many requests are under way. A shutdown waits long for writes, and briefly for reads. These are counters,
+   * because a Set of requests would keep many finished ones in memory until a full garbage collection.
    */
   readonly busy: { reads: number; writes: number };
   draining: boolean;
 }
 
-/** One request at the proxy: its connection to the caller, and the pool of those to the API. */
+/** The proxy's `Channel` for one request. It joins the caller's connection to the pool of connections to the API. */
 export class ProxyChannel implements Channel {
   readonly request: Request;
   readonly raw: IncomingMessage;
@@ -57,7 +57,7 @@ export class ProxyChannel implements Channel {
   private readonly proxy: ProxyState;
   private readonly upstream: Upstream;
   private readonly peerAddress: string;
-  /** Its `protocol` and `host` take X-Forwarded-* into account, as far as `trustProxy` allows. */
+  /** Fastify's request, whose `protocol` and `host` follow the X-Forwarded-* headers as far as `trustProxy` allows. */
   private readonly fastify: FastifyRequest;
   private counted: "reads" | "writes";
 
@@ -112,7 +112,8 @@ export class ProxyChannel implements Channel {
     const { request, fastify } = this;
     const headers = request.headers.endToEnd();
     const { preserveHost, isLocalMcp } = request.route;
-    // A local MCP server accepts only its own address as Host.
+    // A local MCP server accepts only its own address as Host. A foreign Host is passed on, so that the server can
+    // reject it.
     const keepsHost = isLocalMcp ? hasForeignHost(request) : preserveHost;
     const earlier = headers.get("x-forwarded-for");
     return headers
@@ -137,7 +138,8 @@ export class ProxyChannel implements Channel {
   private sendLarge(request: UpstreamRequest, bytes: RequestBody, charged: number): HttpCall {
     const { timeout, journalsArguments } = this.request.route;
     const body = uploadOf(bytes, timeout + STALL_GRACE, () => call.abort(TIMEOUT));
-    // The journal's copy of the body stays until the write has its line.
+    // If the journal shows arguments, it holds a copy of the body until the request ends, so the memory is given back
+    // later.
     if (journalsArguments) this.reply.onClose(() => finished(body, () => this.memory.giveBack(charged)));
     else body.once("close", () => this.memory.giveBack(charged));
     request.headers.set("Content-Length", String(bytes.length));
@@ -156,7 +158,8 @@ export class ProxyChannel implements Channel {
   sendAsItComes(upgrade?: string): HttpCall {
     const { raw } = this;
     const { method, target, route } = this.request;
-    // undici destroys the body when the API fails, and the caller's connection must outlive that.
+    // The body is piped through another stream, because undici destroys it when the API fails, and the caller's
+    // connection must stay open for the error answer.
     const body = hasBody(raw) && !upgrade ? raw.pipe(new PassThrough()) : undefined;
     const headers = this.upstreamHeaders();
     const call = this.upstream.send({
@@ -174,7 +177,9 @@ export class ProxyChannel implements Channel {
     return this.reported(method, call);
   }
 
-  /** Tells the breaker of a read. Not of an OPTIONS, which a balancer may answer by itself. */
+  /**
+   * Reports a GET or HEAD to the breaker. An OPTIONS is not reported, because a load balancer may answer it by itself.
+   */
   private reported(method: string, call: HttpCall): HttpCall {
     if (method === "GET" || method === "HEAD") this.proxy.breakers?.of(this.request.route)?.watchRead(call);
     return call;
@@ -186,7 +191,7 @@ export class ProxyChannel implements Channel {
     this.proxy.busy.reads++;
   }
 
-  /** A shutdown need no longer wait for this request. */
+  /** Stops counting this request as under way, so that a shutdown no longer waits for it. */
   leave(): void {
     this.proxy.busy[this.counted]--;
   }
@@ -202,7 +207,9 @@ export class ProxyChannel implements Channel {
   }
 }
 
-/** A listener on `::` sees an IPv4 peer as `::ffff:a.b.c.d`, and it is the same caller. */
+/**
+ * Returns the plain IPv4 form of `::ffff:a.b.c.d`, which a listener on `::` reports, so that both forms are one caller.
+ */
 function unmapped(address = ""): string {
   return address.startsWith("::") ? address.replace(/^::ffff:(?=\d+\.)/, "") : address;
 }

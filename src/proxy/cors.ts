@@ -19,7 +19,10 @@ function allowedOrigin(cors: Cors, request: HeaderList): string | undefined {
   return cors.origins.includes(origin) ? origin : cors.origins.find((allowed) => allowed === "*");
 }
 
-/** The gateway answers a listed origin's preflight itself, because the API knows nothing of request ids. */
+/**
+ * Answers the preflight of a listed origin. The gateway does this itself, because the API may not allow
+ * Idempotency-Key.
+ */
 export function preflightAnswer(cors: Cors, method: string, request: HeaderList): Response | undefined {
   const wanted = request.get("access-control-request-method");
   if (method !== "OPTIONS" || wanted === undefined || !allowedOrigin(cors, request)) return undefined;
@@ -31,7 +34,7 @@ export function preflightAnswer(cors: Cors, method: string, request: HeaderList)
   return { status: 204, headers, body: new Uint8Array() };
 }
 
-/** Any other origin gets what the API itself allows. */
+/** Adds the CORS headers for a listed origin. Any other origin gets only what the API itself allows. */
 export function addCorsHeaders(cors: Cors, request: HeaderList, answer: HeaderList): void {
   if (!answer.tokens("vary").includes("origin")) answer.add("Vary", "Origin");
   const origin = allowedOrigin(cors, request);

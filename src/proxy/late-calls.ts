@@ -1,18 +1,18 @@
 import type { UpstreamCall } from "../http/channel.ts";
 import type { Log } from "../journal/log.ts";
 
-/** Up to so many fit any limit on open files, so that the limit need not be looked up. */
+/** This many late calls fit within any limit on open files, so the limit is looked up only when there are more. */
 const FEW = 64;
 const MOST = 4096;
 const SHARE_OF_FILES = 1 / 4;
 
 /**
- * The calls whose caller has timed out or left. Each holds a socket, so a hung route could take them all.
- * At the limit, the upstream with the most gives one up.
+ * Limits the calls that still await an answer after their caller has timed out or left. Each holds a socket, so a hung
+ * API could use up all file descriptors. At the limit, the oldest call to the upstream with the most calls is aborted.
  */
 export class LateCalls {
   private readonly log: Log;
-  /** By upstream, oldest first. Some may have ended. */
+  /** The calls to each upstream, oldest first. Some of them may have ended since they were added. */
   private readonly calls = new Map<string, UpstreamCall[]>();
   private limit: number | undefined;
 
@@ -45,7 +45,7 @@ export class LateCalls {
 }
 
 function maxOpenFiles(): number {
-  // Otherwise the report looks up the name of every socket's peer.
+  // Without `excludeNetwork`, Node's report makes a slow DNS look-up for the peer of every socket.
   const { report } = process;
   const before = Reflect.get(report, "excludeNetwork");
   Reflect.set(report, "excludeNetwork", true);

@@ -11,11 +11,11 @@ import { Spool } from "../http/body/spool.ts";
 import { SMALL_BODY } from "../http/channel.ts";
 import { endOfTurn } from "../util/turn.ts";
 
-/** What a body must grow by in each `bodyTimeout`, so that a trickle cannot hold memory for long. */
+/** A body must grow by this much in each `bodyTimeout`, so that a trickling upload cannot hold memory for long. */
 const MIN_PROGRESS_BYTES = 64 * 1024;
-/** Charged to every write beside its body, so that the limit also bounds how many there are. */
+/** Each write is charged this much on top of its body, so that `maxBuffered` also limits the number of writes. */
 export const OVERHEAD_BYTES = 16 * 1024;
-/** What one more chunk costs beside its bytes. A body can come a byte at a time. */
+/** Each further chunk is charged this much on top of its bytes, because a body can arrive one byte at a time. */
 const CHUNK_BYTES = 128;
 
 const TOO_SLOW: Problem = {
@@ -28,7 +28,7 @@ export function hasBody({ headers }: IncomingMessage): boolean {
   return headers["transfer-encoding"] !== undefined || Number(headers["content-length"]) > 0;
 }
 
-/** The whole body, or undefined if the caller hangs up before its end. Throws a Refusal past a limit. */
+/** Returns the whole body, or undefined if the caller hangs up before its end. Throws a ProblemError past a limit. */
 export async function readBody(
   request: IncomingMessage,
   route: BodySettings,
@@ -53,7 +53,7 @@ export async function readBody(
 function takeWhole(request: IncomingMessage, memory: Share): Buffer {
   if (!memory.take(request.readableLength)) throw new ProblemError(NO_ROOM);
   const body = request.read(request.readableLength) as Buffer;
-  // Node says so a moment later, and an answer before then would close the connection.
+  // Node sets `complete` only a moment later, and an answer that is sent before then would close the connection.
   request.complete = true;
   request.resume();
   return body;
@@ -84,12 +84,13 @@ function collect(
         resolve(spool(request, [...chunks.splice(0), chunk], timeout, memory));
       } else if (size > maxBody) {
         refuse(tooLarge(maxBody));
-        // What has been read goes back, to be sent with the rest. An observer has sent it already.
+        // The chunks are put back, to be forwarded with the rest of the body. Under `mode: observe` they are already
+        // sent.
         if (onOversize === "forward" && mode !== "observe")
           request.pause().unshift(Buffer.concat([...chunks, chunk]));
       } else if (memory.take(chunk.length + (chunks.length === 0 ? 0 : CHUNK_BYTES))) chunks.push(chunk);
       else {
-        // Uploads reach the limit together. The room that this one leaves may be enough for the others.
+        // Concurrent uploads hit the limit together, so this one frees its memory at once to let the others finish.
         memory.close();
         refuse(NO_ROOM);
       }
@@ -111,7 +112,7 @@ function collect(
   });
 }
 
-/** Puts the body on disk, beginning with the `chunks` that have been read. */
+/** Writes the body to disk, beginning with the `chunks` that have already been read. */
 async function spool(
   request: IncomingMessage,
   chunks: Buffer[],
@@ -120,7 +121,7 @@ async function spool(
 ): Promise<Spool | undefined> {
   if (request.destroyed) return undefined;
   const body = new Spool(memory);
-  // A pipe, because an observer is sending the same request on, and the slower of the two must set the pace.
+  // The request is piped, because `mode: observe` also pipes it to the API, and the slower reader must set the pace.
   const source = new PassThrough();
   for (const chunk of chunks.splice(0)) source.write(chunk);
   request.once("close", () => request.readableEnded || source.destroy()).pipe(source);
@@ -134,7 +135,8 @@ async function spool(
   } finally {
     clearInterval(progress);
     memory.giveBack(memory.held - OVERHEAD_BYTES);
-    // What is left of a refused body is dropped, and must not hold an observer's copy back.
+    // The rest of a refused body is discarded, so that it does not stall the copy that `mode: observe` sends to the
+    // API.
     source.resume();
   }
 }

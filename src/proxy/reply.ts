@@ -5,7 +5,7 @@ import { latin1Of } from "../util/bytes.ts";
 import { behindOthers } from "../util/turn.ts";
 import { hasBody } from "./read-body.ts";
 
-/** How long a caller that is still sending gets to notice its answer. */
+/** How long the connection stays open after an early answer, so that a caller that is still uploading can read it. */
 export const LINGER_MS = 2000;
 
 export class HttpReply implements Reply {
@@ -42,7 +42,8 @@ export class HttpReply implements Reply {
       this.response.on("close", listener);
       return;
     }
-    // A response that waits behind another on its connection hears nothing when that closes.
+    // A pipelined response that is still queued gets no `close` event when the connection closes, so the socket is
+    // watched too.
     const emitters = [this.response, this.request.socket];
     const onClose = (): void => {
       for (const emitter of emitters) emitter.off("close", onClose);
@@ -53,8 +54,8 @@ export class HttpReply implements Reply {
 
   onDelivered(listener: () => void): void {
     const { socket } = this.request;
-    // Node also reports an answer as finished if its socket broke under it. This goes before the server's own
-    // listener, which may close the connection.
+    // Node emits `finish` even if the socket broke, so the socket is checked. The listener is prepended, because the
+    // server's own listener may close the connection.
     this.response.prependOnceListener("finish", () => {
       if (!socket.destroyed && !socket.errored && !socket.readableEnded) listener();
     });
@@ -67,7 +68,8 @@ export class HttpReply implements Reply {
       this.endWith(body);
       return;
     }
-    // Closing on a caller that is still sending resets the connection, and the answer is lost with it.
+    // The rest of the upload is drained for a while, because closing at once would reset the connection and lose the
+    // answer.
     this.start(status, headers.set("Connection", "close"));
     this.response.write(body);
     const linger = setTimeout(() => this.response.end(), LINGER_MS);
@@ -78,20 +80,24 @@ export class HttpReply implements Reply {
       .once("end", () => this.response.end());
   }
 
-  /** Node joins text to the head, and so needs one plain write where bytes would take a vectored one. */
+  /**
+   * Sends a small body as a string, which Node joins to the head in one plain write. Bytes would need a slower vectored
+   * write.
+   */
   protected endWith(body: Uint8Array): void {
     behindOthers(() => this.response.end(body.length > SMALL_BODY ? body : latin1Of(body), "latin1"));
   }
 
   start(status: number, headers: HeaderList): void {
     this.finishHead(status, headers);
-    // Node garbles a Content-Disposition beyond ASCII if it comes after the length.
+    // Content-Length is moved to the end, because Node garbles a non-ASCII Content-Disposition that comes after it.
     if (headers.get("content-disposition")) headers.set("Content-Length", headers.get("content-length"));
     this.response.writeHead(status, headers.flat);
   }
 
   flush(): void {
-    // Node writes a head that has no body with it in the socket's encoding. Each character here stands for one byte.
+    // Node writes a flushed head in the socket's default encoding. Only latin1 sends each character of a header as one
+    // byte.
     this.request.socket.setDefaultEncoding("latin1");
     this.response.flushHeaders();
   }

@@ -23,13 +23,16 @@ export function notForwardProxy(cause: string): Problem {
   );
 }
 
-/** The answer to a request that Node could read, but that must not be passed on (RFC 9112, sections 3.2 and 6.1). */
+/**
+ * Returns the gateway's own answer to a request that Node could parse but that must not be passed on (RFC 9112,
+ * sections 3.2 and 6.1). Returns undefined for any other request.
+ */
 export function screen(channel: ProxyChannel, target: string, config: Config): Response | undefined {
   const { method, headers, route } = channel.request;
   const problem = faultIn(headers);
   if (problem) return problemAnswer(problem);
   if (target.startsWith("/")) return undefined;
-  // It asks about the server as a whole, and undici cannot send it.
+  // `OPTIONS *` asks about the server as a whole. undici cannot send it, so the gateway answers it.
   if (target === "*" && method === "OPTIONS")
     return { status: 200, headers: new HeaderList(["Content-Length", "0"]), body: new Uint8Array() };
 
@@ -37,7 +40,7 @@ export function screen(channel: ProxyChannel, target: string, config: Config): R
   if (!url) return problemAnswer(invalid("The target must be a path, or an http or https URL."));
   if (!namesApi(url, route.upstream) && !namesGateway(url, channel.raw.socket, config))
     return problemAnswer(notForwardProxy(`The target names another host, ${url.host}.`));
-  // The target's host overrules the header.
+  // If the target is an absolute URL, its host replaces the Host header.
   headers.set("Host", url.host);
   channel.raw.headers.host = url.host;
   return undefined;
@@ -56,7 +59,10 @@ function namesApi(url: URL, upstream: URL): boolean {
   return url.port === upstream.port && isSameName(url.hostname, upstream.hostname);
 }
 
-/** The Host header is no evidence: a client of a forward proxy puts the other host there too. */
+/**
+ * Returns true if an absolute URL names this gateway. The Host header cannot show that, because a client of a forward
+ * proxy puts the other host there too.
+ */
 function namesGateway(url: URL, socket: Socket | TLSSocket, { listen }: Config): boolean {
   const secure = url.protocol === "https:";
   if (secure && "servername" in socket && isSameName(url.hostname, socket.servername || "")) return true;

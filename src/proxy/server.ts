@@ -20,22 +20,22 @@ import type { ProxySettings } from "./settings.ts";
 import { refuseConnect, refuseUnreadable } from "./unreadable.ts";
 import { GatewayRequest, responseOn, tunnel } from "./websocket.ts";
 
-/** Node's own 511 would have the kernel drop connections in a burst of retries. */
+/** With Node's default backlog of 511, the kernel would drop connections during a burst of retries. */
 const BACKLOG = 4096;
 
-/** At a shutdown reads get this long, because an event stream would never end by itself. */
+/** At a shutdown, reads get only this long to finish, because an event stream would never end by itself. */
 const READ_GRACE: Ms = 3000;
-/** For the last answers to leave their sockets. */
+/** At a shutdown, the last answers get this long to leave their sockets. */
 const FLUSH_GRACE: Ms = 1000;
 
-/** Accepts requests, and sends each down its path. */
+/** The proxy's HTTP server. It accepts requests, guards those that may be writes, and relays the others. */
 export class Listener {
   private readonly proxy: ProxyState;
   private deps: HttpServices;
   private readonly app: FastifyInstance;
   private readonly tunnels = new Set<Socket>();
   private settings: ProxySettings;
-  /** Those that a reload has replaced, while they still have requests. */
+  /** The settings that a reload has replaced, but that requests under way still use. */
   private readonly former = new Set<ProxySettings>();
 
   constructor(settings: ProxySettings, deps: HttpServices) {
@@ -51,9 +51,9 @@ export class Listener {
     this.settings = settings;
     this.deps = deps;
     this.app = createApp(settings);
-    // The first hook takes over, so that no body is parsed and no method is left out.
+    // Every request is taken over in the first hook, so that Fastify parses no body and its router rejects no method.
     this.app.addHook("onRequest", (request, reply) => void this.accept(request, reply));
-    // A balancer may open a connection long before it sends the first request.
+    // The timeout is raised, because a load balancer may open a connection long before it sends the first request.
     this.app.server.headersTimeout = Math.max(this.app.server.headersTimeout, config.keepAlive);
     this.app.server.on("connect", refuseConnect);
     this.app.server.on("upgrade", (request, socket: Socket, early) => {
@@ -63,7 +63,7 @@ export class Listener {
     });
   }
 
-  /** Returns the URL to call. */
+  /** Starts listening, and returns the gateway's URL. */
   async listen(): Promise<string> {
     await this.app.ready();
     const address = await bind(this.app.server, this.settings.config.listen).catch((error: Error) => {
@@ -72,7 +72,7 @@ export class Listener {
     return `${this.settings.keyPair ? "https" : "http"}://${address}`;
   }
 
-  /** For the requests that arrive from now on, also on connections that are open. */
+  /** Switches to new settings for all requests that arrive from now on, even on connections that are already open. */
   use(settings: ProxySettings): void {
     const { server } = this.app;
     if (settings.keyPair && server instanceof TlsServer) server.setSecureContext(settings.keyPair);
@@ -122,7 +122,7 @@ export class Listener {
       this.deps.log.warn(`internal error, please report it: ${(error as Error).stack}`);
       reply.raw.destroy();
     } finally {
-      // An answer stays in memory until its caller has taken it.
+      // An answer stays in memory until the caller has received it, so its bytes are given back only then.
       if (channel?.memory.held) channel.reply.onClose(() => channel?.memory.close());
       else channel?.memory.close();
       channel?.leave();
@@ -156,8 +156,8 @@ export class Listener {
 }
 
 /**
- * Listens, and returns the real HOST:PORT. Not Fastify's own `listen`: for localhost it starts a second
- * server, which closing this one would not reach.
+ * Starts listening, and returns the real HOST:PORT. Fastify's `listen` is not used, because for localhost it starts a
+ * second server, which would stay open when this one is closed.
  */
 export async function bind(server: Server, { host, port }: Address): Promise<string> {
   await once(server.listen({ port, host, backlog: BACKLOG }), "listening");
@@ -167,7 +167,7 @@ export async function bind(server: Server, { host, port }: Address): Promise<str
 
 function createApp({ config: { trustProxy, keepAlive }, keyPair }: ProxySettings): FastifyInstance {
   const server = { IncomingMessage: GatewayRequest };
-  // Fastify's router would refuse or decode a target that the API may well understand.
+  // Every URL is rewritten to `/` for Fastify, whose router would refuse or decode targets that the API may understand.
   const options = {
     trustProxy,
     keepAliveTimeout: keepAlive,

@@ -9,20 +9,26 @@ import type { Ms } from "../engine/policy.ts";
 import type { Request, UpstreamCall, UpstreamRequest } from "../http/channel.ts";
 import { Upstreams } from "./upstreams.ts";
 
-/** Long enough for every worker to change over, and for the last claims under the old settings to be stored. */
+/**
+ * How long writes wait after a reload that changes their keys. In that time every worker switches over, and the last
+ * claims under the old settings are stored.
+ */
 const HANDOVER: Ms = 250;
 
-/** All of the proxy that a reload replaces. A request keeps the one that it arrived under. */
+/** The parts of the proxy that a reload replaces. A request keeps the settings that were in force when it arrived. */
 export class ProxySettings {
   readonly config: Config;
   readonly routes: Routes;
   readonly upstreams: Upstreams;
   readonly keyPair: KeyPair | undefined;
-  /** How many are under way. */
+  /** How many requests are under way with these settings. */
   requests = 0;
   private handover: { readonly from: Routes; readonly done: Promise<void> } | undefined;
 
-  /** Throws a SettingsError if a certificate or a probe's variable cannot be used. It opens nothing, so it may be dropped unused. */
+  /**
+   * Throws a SettingsError if a certificate, or an environment variable that a probe needs, cannot be used. It opens no
+   * connection, so unused settings need not be closed.
+   */
   constructor(config: Config, routes: Routes) {
     checkProbeHeaders(routes);
     this.config = config;
@@ -31,7 +37,7 @@ export class ProxySettings {
     this.keyPair = config.tls && readKeyPair("tls", config.tls);
   }
 
-  /** For a request that has no caller. It is broken off once these settings are no longer used. */
+  /** Sends a request of the gateway's own, such as a probe. The request is aborted once these settings are out of use. */
   send(route: UpstreamSettings, request: Omit<UpstreamRequest, "body">): UpstreamCall {
     return this.upstreams.of(route).send(request);
   }
@@ -44,8 +50,9 @@ export class ProxySettings {
   }
 
   /**
-   * What a write must wait for before it claims. Two equal writes that were keyed by different settings
-   * do not compete for one claim, so the later must be able to read the earlier.
+   * Returns a promise to await before claiming, if a reload has just changed how this write is keyed. Equal writes
+   * under different settings do not compete for one claim, so the later one must wait until it can find the earlier in
+   * the store.
    */
   handoverFor({ method, target, route }: Request): Promise<void> | undefined {
     const { handover } = this;

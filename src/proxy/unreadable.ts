@@ -5,16 +5,16 @@ import { problemAnswer } from "../http/message/problem-answer.ts";
 import { LINGER_MS } from "./reply.ts";
 import { invalid, notForwardProxy } from "./screen.ts";
 
-// Refusals of what never becomes a request with a response, and so is answered on the bare socket.
+// Refuses input for which Node creates no response object, by writing the answer directly to the socket.
 
 const HEAD_TOO_LARGE = invalid(`The target and headers are over the limit of ${maxHeaderSize} bytes.`, 431);
 
-/** Marks what Node's parser could not read as HTTP, such as a target with unescaped spaces or accents. */
+/** Refuses input that Node's parser could not read as HTTP, such as a target with unescaped spaces or accents. */
 export function refuseUnreadable(
   { code, reason }: Error & { code?: string; reason?: string },
   socket: Socket,
 ): void {
-  // Node reports the fault again for each further chunk.
+  // Node reports the error again for each further chunk, and the first report has been answered.
   if (socket.writableEnded) return;
   const advice = code === "HPE_INVALID_URL" ? " Percent-encode the target." : "";
   const detail = `The request is not valid HTTP/1.1: ${reason}.${advice}`;
@@ -29,11 +29,13 @@ export function refuseConnect(_request: IncomingMessage, socket: Socket): void {
 }
 
 function refuse(socket: Socket, problem: Problem): void {
-  // Bytes written now would be taken for the answer to an earlier request, which may have been sent on.
+  // If an earlier request on this socket still awaits its answer, the caller would take this refusal for that answer,
+  // although that request may have reached the API.
   const { _httpMessage: pending } = socket as { _httpMessage?: ServerResponse };
   const mayAnswer = !pending || (!pending.req.complete && !pending.headersSent);
   if (socket.writable && mayAnswer) socket.end(bytesOf(problem));
-  // Closing on a caller that is still sending resets the connection, and the answer is lost with it.
+  // If possible the socket stays open for a while, because closing on a caller that is still sending resets the
+  // connection and loses the answer.
   if (pending) socket.destroySoon();
   else setTimeout(() => socket.destroy(), LINGER_MS).unref();
 }

@@ -3,8 +3,8 @@ import type { Ms } from "../engine/policy.ts";
 import { asLargeBody, type RequestBody } from "../http/body/large-body.ts";
 
 /**
- * A large body as a stream, which ends when the API has taken all of it, and then holds nothing of it.
- * `onStall` is called if the API takes none for `timeout`.
+ * Returns a large body as a stream, which releases the body once the API has read all of it. `onStall` is called if the
+ * API reads nothing for `timeout`.
  */
 export function uploadOf(body: RequestBody, timeout: Ms, onStall: () => void): Readable {
   let slices: AsyncIterator<Uint8Array> | undefined = asLargeBody(body).read()[Symbol.asyncIterator]();

@@ -17,7 +17,7 @@ const PLAIN_CAUSES: Record<string, string> = {
 
 const HIGH_WATER_BYTES = 64 * 1024;
 
-/** Turns undici's callbacks into something to await. */
+/** One request to the API. It turns undici's callbacks into promises for the answer's head and chunks. */
 export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
   readonly startedAt = performance.now();
   readonly head: Promise<Head | Failure>;
@@ -72,7 +72,8 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
   /** undici calls this once it has a connection, right before it writes the first byte. */
   onRequestStart(controller: Dispatcher.DispatchController): void {
     this.controller = controller;
-    // It starts a request again only when pipelining, which is off. This holds even if that changes.
+    // undici restarts a request only when pipelining, which is off. This check prevents a second send even if that
+    // changes.
     if (this.sent) this.fail("restarted");
     if (this.maySend?.() === false) this.fail(HELD_UP);
     if (this.state === "open") this.sent = true;
@@ -86,7 +87,8 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
     socket: Duplex,
   ): void {
     this.socket = socket;
-    // At once, because nothing listens for this socket's errors until then.
+    // The head is resolved at once, and not through `announce`, because until then nothing handles this socket's
+    // errors.
     this.resolveHead({ status, headers: headersOf(controller) });
     this.finish("complete");
   }
@@ -113,7 +115,10 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
     this.fail(PLAIN_CAUSES[code] ?? code);
   }
 
-  /** The first to be announced counts, so a failure never hides the head before it. */
+  /**
+   * Resolves `head` at the end of this turn. Only the first call counts, so a later failure never hides a head that
+   * arrived.
+   */
   private announce(head: Head | Failure): void {
     void endOfTurn().then(() => this.resolveHead(head));
   }
@@ -130,7 +135,10 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
   }
 }
 
-/** The raw headers, because undici's parsed ones lose their spelling and order. */
+/**
+ * Returns the answer's headers. They are built from the raw ones, because undici's parsed headers lose spelling and
+ * order.
+ */
 function headersOf(controller: Dispatcher.DispatchController): HeaderList {
   const raw = controller.rawHeaders as Buffer[];
   return relabelTransferCodings(new HeaderList(raw.map((part) => part.toString("latin1")))).endToEnd();

@@ -13,19 +13,20 @@ export interface HttpRequest extends Omit<UpstreamRequest, "body"> {
   readonly upgrade?: string;
 }
 
-/** Shorter than any server's idle timeout, yet long enough for reuse under load. */
+/**
+ * The keep-alive for an API that has closed idle connections. It is below any server's timeout, yet allows reuse under
+ * load.
+ */
 const WARY_KEEP_ALIVE: Ms = 25;
 const WARY_PERIOD: Ms = 10 * 60_000;
 const CLOSED_BY_PEER = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
-/** Generous, because a write whose answer cannot be read is unknown. */
+/** The limit on an answer's headers is generous, because a write whose answer cannot be read becomes unknown. */
 const MAX_HEAD_BYTES = Math.max(256 * 1024, maxHeaderSize);
 
 /**
- * The connections to one API. Nothing is ever retried here.
- *
- * A write that crosses the API's closing of an idle connection looks just like one that was lost after
- * its commit, and must count as unknown. So the gateway closes first: after `upstreamKeepAlive`, and
- * almost at once for a while after the API was seen to be quicker.
+ * The connections to one API. Nothing is ever retried here. If the API closes an idle connection just as a write is
+ * sent, the write looks as if it was lost after its commit, and becomes unknown. So the gateway closes idle connections
+ * first: after `upstreamKeepAlive`, or almost at once for a while after it has seen the API close one sooner.
  */
 export class Upstream {
   private readonly url: URL;
@@ -66,7 +67,7 @@ export class Upstream {
       headersTimeout: timeout,
       bodyTimeout: 0,
       reset: this.reuse ? undefined : true,
-      // A constant, or undici would reconnect whenever the Host header changes.
+      // The server name is fixed, because undici would otherwise reconnect whenever the Host header changes.
       servername: this.url.hostname,
     };
     const pool = call.startedAt < this.waryUntil ? this.wary : this.usual;
@@ -74,7 +75,7 @@ export class Upstream {
     return call;
   }
 
-  /** Breaks off whatever is still under way. */
+  /** Closes the connections, and aborts the requests that are still under way. */
   async close(): Promise<void> {
     await Promise.all([this.usual.destroy(), this.wary.destroy()]);
   }

@@ -24,7 +24,7 @@ export class Upstreams {
     return this.byId.get(upstreamId) as Upstream;
   }
 
-  /** Breaks off whatever is still under way. */
+  /** Closes the connections to every API, and aborts the requests that are still under way. */
   async close(): Promise<void> {
     await Promise.all(Array.from(this.byId.values(), (upstream) => upstream.close()));
   }

@@ -25,7 +25,7 @@ export class GatewayRequest extends IncomingMessage {
   }
 }
 
-/** A response on a socket that Node has let go of, for a handshake that ends in an ordinary answer. */
+/** Creates a response on a socket that Node has detached for an upgrade, so that the handshake can still be answered. */
 export function responseOn(request: IncomingMessage, socket: Socket): ServerResponse {
   const response = new ServerResponse(request);
   response.shouldKeepAlive = false;

@@ -1,10 +1,12 @@
 import type { Inspection } from "../../flow/content.ts";
 import type { Request } from "../channel.ts";
 
-// All the work that grows with a body is done by one function for each protocol. It takes and returns plain
-// values, so that it can run on another thread, and it keeps nothing of a large body.
+// Each protocol does all the work that grows with a body's size in one `Inspect` function. That function takes and
+// returns plain values, so that it can run on another thread, and its result holds no reference to a large body.
 
-/** `known` is what the protocol has learned since an earlier inspection. It may throw a Refusal. */
+/**
+ * Examines a body, and may throw a ProblemError. `known` is what the protocol has learned since an earlier inspection.
+ */
 export type Inspect<Found extends Inspection, Known = never> = (
   request: Request,
   raw: Uint8Array,
@@ -18,7 +20,9 @@ export interface Body {
     request: Request,
     known?: Known,
   ): Found | Promise<Found>;
-  /** The same, but a body that is too large to parse is keyed as bytes, and `unparsed` completes what is found. */
+  /**
+   * Works like `inspect`, but keys a body that is too large to parse as bytes, and lets `unparsed` complete the result.
+   */
   inspectAnySize<Found extends Inspection>(
     inspect: Inspect<Found>,
     request: Request,

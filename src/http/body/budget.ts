@@ -1,13 +1,13 @@
 import type { Ms } from "../../engine/policy.ts";
 import type { Reservation } from "../channel.ts";
 
-/** Requests that hold more than this must leave a share of the limit to the others. */
+/** A request that holds more than this is large, and must leave a part of the limit free for small requests. */
 const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
-/** A caller's answers leave it room for new requests. */
+/** Waiting answers may fill only this much of the limit for one caller, so that it still has room for new requests. */
 const SHARE_TO_WAIT_FOR = 1 / 2;
-/** Slow readers can hold the room for long, and a write must not stay in flight for their sake. */
+/** The longest wait for room. Slow readers can hold memory for long, and must not keep other writes in flight. */
 const MAX_WAIT: Ms = 30_000;
 
 interface Waiter {
@@ -16,21 +16,25 @@ interface Waiter {
   finish(granted: boolean): void;
 }
 
-/** The bytes that all requests together may hold, in memory or on disk. No caller can use them up. */
+/**
+ * Limits the bytes that all requests together hold, in memory or on disk, so that no single caller can use them all up.
+ */
 export class Budget {
   used = 0;
   /** How many shares hold room that they have waited for. */
   granted = 0;
   private readonly maxBytes: number;
   private readonly byCaller = new Map<string, number>();
-  /** By caller, oldest first. Each waiter is a request that holds some of the budget, which bounds them. */
+  /**
+   * The waiters of each caller, oldest first. Each waiter already holds some of the budget, which limits their number.
+   */
   private readonly waiting = new Map<string, Set<Waiter>>();
 
   constructor(maxBytes: number) {
     this.maxBytes = maxBytes;
   }
 
-  /** What one request holds. It must be closed. */
+  /** Opens the share of one request. The share must be closed, or its bytes are never given back. */
   reserve(caller = ""): Share {
     return new Share(this, caller);
   }
@@ -38,13 +42,14 @@ export class Budget {
   hasRoom({ held, caller }: Share, bytes: number): boolean {
     const spare = this.maxBytes * SHARE_OF_THE_SMALL;
     const ofCaller = this.byCaller.get(caller) ?? 0;
-    // A request that is all but alone may use the whole limit.
+    // The limits for one caller and for large requests apply only if other requests hold much, so that a request that
+    // is nearly alone can use the whole budget.
     if (ofCaller - held > spare && ofCaller + bytes > this.maxBytes * SHARE_OF_ONE_CALLER) return false;
     const mustSpare = held + bytes > LARGE_BYTES && this.used - held > spare;
     return this.used + bytes <= this.maxBytes - (mustSpare ? spare : 0);
   }
 
-  /** `bytes` is negative for what is given back. */
+  /** Adds `bytes` to what is in use. A negative number gives bytes back. */
   charge({ caller }: Share, bytes: number): void {
     const ofCaller = (this.byCaller.get(caller) ?? 0) + bytes;
     this.used += bytes;
@@ -74,7 +79,7 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // One at a time may overdraw the limit, so that an answer which is larger than all the room is still read.
+        // One share at a time may exceed the limit, so that an answer that is larger than the free room is still read.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

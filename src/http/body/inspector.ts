@@ -12,9 +12,9 @@ import { contentOfLarge } from "./large.ts";
 import { asLargeBody, type RequestBody } from "./large-body.ts";
 import { type Job, jobOf, type Report } from "./messages.ts";
 
-/** Without it, as in a bundle, large bodies are inspected on the main thread too. */
+/** The worker thread's file. If it is missing, as in a bundle, large bodies are inspected on the main thread. */
 const THREAD = builtFile("#inspect-thread");
-/** An idle thread ends, and so gives back its heap. */
+/** A thread that has been idle for this long is stopped, to free its heap. */
 const IDLE_LIFETIME: Ms = 10_000;
 const MAX_WAIT: Ms = 30_000;
 
@@ -23,13 +23,13 @@ const THREAD_ENDED = overloaded("The gateway ran out of memory while it read thi
 
 interface Queued {
   readonly job: Job;
-  /** The most bytes that it may have to read. */
+  /** The most bytes that the job may have to read, after decompression. */
   readonly cost: number;
   readonly queuedAt: Ms;
   readonly finish: (report: Report) => void;
 }
 
-/** Has large bodies inspected on a thread, because the worst take seconds. `maxBuffered` bounds its queue. */
+/** Inspects large bodies on a worker thread, because the worst take seconds. `maxBuffered` limits the queue. */
 export class Inspector {
   private readonly queue: Queued[] = [];
   private thread: Worker | undefined;
@@ -39,7 +39,7 @@ export class Inspector {
   async inspect(request: Request, raw: Uint8Array, known?: unknown): Promise<Inspection> {
     const cost = codingsOf(request.headers).length > 0 ? request.route.maxBody : raw.length;
     const report = await new Promise<Report>((finish) => {
-      // The cheapest goes first, so that an ordinary upload waits for at most one of the worst.
+      // The cheapest job goes first, so that an ordinary upload waits for at most one expensive body.
       const at = this.queue.findLastIndex((queued) => queued.cost <= cost) + 1;
       this.queue.splice(at, 0, {
         job: jobOf(request, raw, known),
@@ -100,9 +100,12 @@ export class Inspector {
   }
 }
 
-/** A body that has been read. It is charged as what it inflates to, from its first inspection until it is sent. */
+/**
+ * A body that has been read. From its first inspection until it is sent, its decompressed size counts against
+ * `maxBuffered`.
+ */
 export class BufferedBody implements Body {
-  /** The caller's own bytes, until they are taken. */
+  /** The bytes as the caller sent them. They are dropped once `take` has been called. */
   private raw: RequestBody;
   private charged: number;
   private readonly inspector: Inspector;
@@ -150,7 +153,9 @@ export class BufferedBody implements Body {
     });
   }
 
-  /** For sending. Nothing else holds a large body, so it can be collected once it has gone out. */
+  /**
+   * Hands the body over for sending and forgets it, so that a large body can be garbage-collected once it has gone out.
+   */
   take(): RequestBody {
     const { raw } = this;
     this.raw = NO_BYTES;

@@ -15,17 +15,20 @@ import { mediaTypeOf } from "../message/payload.ts";
 import { requestIdOf } from "../message/request-id.ts";
 import type { LargeBody } from "./large-body.ts";
 
-/** Past either, a multipart body is keyed with its boundary. RFC 2046 allows a boundary 70 characters. */
+/**
+ * Past either limit, a multipart body is keyed with its boundary left in. RFC 2046 limits a boundary to 70 characters.
+ */
 const MAX_PARTS = 10_000;
 const MAX_BOUNDARY_LENGTH = 200;
 
 /**
- * Keys a body as bytes, a slice at a time, as `spec/key.md` does for what is not JSON. A compressed one is
- * keyed as it came, so that a small body cannot make the gateway inflate a gigabyte. May throw a Refusal.
+ * Keys a body as bytes, a slice at a time, by the rule that `spec/key.md` gives for bodies that are not JSON. A
+ * compressed body is keyed without being decompressed, so that a small one cannot make the gateway inflate a gigabyte.
+ * May throw a ProblemError.
  */
 export async function contentOfLarge(request: Request, body: LargeBody): Promise<Content> {
   const { method, target, headers, route } = request;
-  // Its retry may have other bytes, and the id that would show it to be one cannot be read.
+  // The request id cannot be read from so large a body, so a retry with different bytes would not be recognised.
   if (typeof route.requestIdFrom === "string" && !REQUEST_ID_HEADERS.some((name) => headers.get(name)))
     throw new ProblemError(tooLarge(route.maxBody, " for a route whose request id is in the body"));
   const requestId = requestIdOf(route, headers, NO_BYTES);
@@ -52,7 +55,10 @@ async function feed(hash: Hash, slices: AsyncIterable<Uint8Array>): Promise<void
   for await (const slice of slices) hash.update(slice);
 }
 
-/** Where each piece between the delimiters starts and ends. Undefined past a limit. */
+/**
+ * Returns where each piece between the delimiters starts and ends, or undefined if there are too many or the delimiter
+ * is too long.
+ */
 async function piecesOf(body: LargeBody, delimiter: Buffer): Promise<[number, number][] | undefined> {
   if (delimiter.length > MAX_BOUNDARY_LENGTH) return undefined;
   const pieces: [number, number][] = [];

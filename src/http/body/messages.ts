@@ -4,7 +4,7 @@ import type { Problem } from "../../flow/problem.ts";
 import type { Request } from "../channel.ts";
 import { HeaderList } from "../message/header-list.ts";
 
-/** What the thread is sent. Neither a URL nor a HeaderList can cross to it as it is. */
+/** The message that asks the worker thread to inspect a body. It has no URL or HeaderList, which cannot be cloned. */
 export interface Job {
   readonly request: Omit<Request, "headers" | "route">;
   readonly headers: readonly string[];

@@ -9,10 +9,13 @@ import { overloaded, ProblemError } from "../../flow/problem.ts";
 import { Budget, type Share } from "./budget.ts";
 import { type LargeBody, SLICE_BYTES } from "./large-body.ts";
 
-/** All the spools of this process. */
+/** The disk space that all spools of this process share. */
 const DISK = new Budget(4 * MAX_SPOOLED_BODY);
 
-/** A body on disk. Its file has no name, so the system frees it when it is closed or the process ends. */
+/**
+ * A body that is kept on disk. Its file is unlinked at once, so the system frees it when it is closed or the process
+ * ends.
+ */
 export class Spool implements LargeBody {
   length = 0;
   private readonly room: Share;
@@ -28,8 +31,8 @@ export class Spool implements LargeBody {
   }
 
   /**
-   * Takes all of `source`, whose length is `expected` if that is known. False if the source is destroyed before its
-   * end. Throws a Refusal past a limit, and then leaves in the source all that it has not taken.
+   * Writes all of `source` to disk. `expected` is its length, if that is known. Returns false if the source is
+   * destroyed before its end. Past a limit it throws a ProblemError, and leaves the unwritten bytes in the source.
    */
   async fill(source: Readable, expected = 0): Promise<boolean> {
     // Room is taken only as bytes arrive. Otherwise a few slow uploads could hold all of it by declaring their length.

@@ -6,9 +6,9 @@ import type { HeaderList } from "../message/header-list.ts";
 
 const BEARER = /^(?:bearer|dpop)\s+(\S+)$/i;
 
-/** Whom a token names. */
+/** The caller and the tenant that a token names. */
 export interface Bearer {
-  /** A hash of the issuer and the claim. */
+  /** A hash of the token's issuer and of the claim that names the caller. */
   readonly subject: string;
   readonly tenant: string | undefined;
 }
@@ -17,9 +17,9 @@ export function tokenIn(headers: HeaderList): string | undefined {
   return BEARER.exec(headers.get("authorization") ?? "")?.[1];
 }
 
-/** It does not verify the token. Undefined if the rule's claim holds no text or number. */
+/** Reads whom a token names, without verifying it. Returns undefined if the rule's claim holds no string or number. */
 export function bearerNamedBy(token: string, { claim, tenantClaim }: JwtRule): Bearer | undefined {
-  // Read from the text, because two 64-bit ids may round to one double.
+  // The claims are read as JSON text, because two different 64-bit ids may round to the same double.
   const claims = new JsonDocument(Buffer.from(token.split(".")[1] ?? "", "base64url"));
   const name = claims.textAt(pointerTo(claim));
   if (name === undefined || !/^(?:"[^"]|[-\d])/.test(name)) return undefined;

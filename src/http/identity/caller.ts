@@ -11,14 +11,14 @@ import { CREDENTIAL_HEADERS } from "../message/header-names.ts";
 import { type Bearer, bearerNamedBy, tokenIn } from "./bearer.ts";
 import { credentialsIn, present, proofIn } from "./credentials.ts";
 
-/** No header has this name, so nothing that a caller sends can pass for it. */
+/** Labels a verified claim in an identity's hash. No header name can have a space, so a caller cannot forge the label. */
 const VERIFIED = "verified claim";
 
-/** Hosts that are a way to a gateway, and name no site. */
+/** Matches IP addresses and localhost, which are only ways to reach a gateway and do not name a site. */
 const NO_SITE = /^([\d.]*|\[.*\]|localhost)$/;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])(:\d*)?$/i;
 
-/** By what the request shows, with no token verified. */
+/** Identifies the caller and the tenant from the request's headers and address, without verifying any token. */
 export function identify(request: Request, route: CallerSettings): Identity {
   const { headers, addresses } = request;
   const { caller: rule } = route;
@@ -31,14 +31,14 @@ export function identify(request: Request, route: CallerSettings): Identity {
     return withTenant(request, route, undefined, {
       caller: callerOf(listed),
       anonymous: listed.length === 0,
-      // Where a token does not verify, it is part of the caller, and so may change.
+      // Under a JWT rule an unverified token is itself part of the caller's hash, so the caller changes with the token.
       named: ruleDecides && jwtRuleOf(route) === undefined,
       secret: holdsSecret(listed) ? listed.join("\n") : undefined,
     });
   }
 
   const { usual, others, signed, secret } = credentialsIn(headers, route);
-  // A header that only looks like a credential may be the same for all, so it does not replace the address.
+  // A header that only looks like a credential may be the same for all callers, so the address is hashed along with it.
   const parts = usual.length > 0 ? usual.concat(others) : ["", ...addresses, ...others];
   return withTenant(request, route, undefined, {
     caller: digest(parts),
@@ -48,7 +48,10 @@ export function identify(request: Request, route: CallerSettings): Identity {
   });
 }
 
-/** Takes a token at its word. That is enough to refuse a request, and never to answer one. */
+/**
+ * Identifies the caller by its token's claims without verifying them. The result may be used to refuse a request, but
+ * never to replay an answer.
+ */
 export function presumeIdentity(request: Request, route: CallerSettings): Identity {
   const rule = jwtRuleOf(route);
   const token = rule && tokenIn(request.headers);
@@ -60,7 +63,10 @@ export function jwtRuleOf({ caller }: CallerSettings): JwtRule | undefined {
   return typeof caller === "object" ? caller.jwt : undefined;
 }
 
-/** The claims stand in for the token. Headers and cookies that the route names still tell callers apart. */
+/**
+ * Identifies the caller by a token's claims instead of its text, together with the headers and cookies that the route
+ * names.
+ */
 export function identifyBearer(
   request: Request,
   route: CallerSettings,
@@ -69,20 +75,24 @@ export function identifyBearer(
   const { headers = [], cookies = [] } = typeof route.caller === "object" ? route.caller : {};
   const others = headers.filter((name) => name !== "authorization");
   const caller = digest([VERIFIED, subject, ...named(request.headers, others, cookies)]);
-  // The first release verified only tokens that came under this scheme.
+  // The first release verified only tokens under the Bearer scheme, so its records know a DPoP caller by the token's
+  // text.
   const wasUnverified =
     route.keying === FIRST_KEYING && !/^bearer/i.test(request.headers.get("authorization") ?? "");
   if (wasUnverified) return identify(request, route);
   return withTenant(request, route, tenant, { caller, anonymous: false, named: true });
 }
 
-/** Undefined for a Host that names none. */
+/** Returns the site that a Host header names, or undefined for an IP address or localhost. */
 export function siteOf(host: string): string | undefined {
   const name = host.toLowerCase().replace(/:\d*$/, "");
   return NO_SITE.test(name) ? undefined : name;
 }
 
-/** A page on any site can reach a loopback port, under a name of its own. So a local MCP server checks the name. */
+/**
+ * Returns true if a request to a local MCP server has a Host other than loopback. Such servers check the Host, because
+ * a web page can reach a loopback port under its own name (DNS rebinding).
+ */
 export function hasForeignHost({ headers, route }: Request): boolean {
   return route.isLocalMcp && !LOOPBACK.test(headers.get("host") ?? "localhost");
 }
@@ -104,7 +114,8 @@ function withTenant(
   if (place !== undefined) parts.push("host", place);
   if (claimed !== undefined) parts.push(VERIFIED, claimed);
 
-  // An MCP server refuses pages that it does not know, and a replay must not serve them in its place.
+  // An MCP server rejects requests from web origins that it does not know. The origin is part of the identity, so that
+  // such a page cannot get a replay instead.
   const page =
     route.protocol === "mcp" && route.keying !== FIRST_KEYING
       ? present(headers, hasForeignHost(request) ? ["host", "origin"] : ["origin"])
@@ -114,20 +125,24 @@ function withTenant(
   return { tenant: tenantOf(parts, route, page), caller, anonymous, signed, named: who.named, secret };
 }
 
-/** Empty if the request has none of these headers. */
+/** Returns a hash of the named headers, or an empty string if the request has none of them. */
 export function digestOfHeaders(headers: HeaderList, names: readonly string[]): string {
   const parts = present(headers, names);
   return parts.length === 0 ? "" : digest(parts);
 }
 
-/** What the route's rule names, or else the four usual headers, or else all cookies. */
+/**
+ * Returns the credentials that the route's `caller` rule names, or else the four usual credential headers, or else all
+ * cookies.
+ */
 function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[] {
   if (rule === "shared") return ["shared"];
   if (rule === undefined || rule.headers.length + rule.cookies.length === 0) {
     const found = present(headers, CREDENTIAL_HEADERS);
     return found.length > 0 ? found : present(headers, ["cookie"]);
   }
-  // Two tokens that do not verify are two callers, whatever else they come with.
+  // The credential headers are included, so that two unverified tokens are two callers even if the named headers are
+  // equal.
   const names = rule.jwt ? [...new Set([...CREDENTIAL_HEADERS, ...rule.headers])] : rule.headers;
   return named(headers, names, rule.cookies);
 }

@@ -10,14 +10,14 @@ import { memoize } from "../../util/memoize.ts";
 import type { HeaderList } from "../message/header-list.ts";
 import { CREDENTIAL_HEADERS } from "../message/header-names.ts";
 
-/** All in a request that looks like a credential or a session. Both lists have names and values in turn. */
+/** Everything in a request that looks like a credential or a session. In both lists, names and values alternate. */
 export interface Credentials {
-  /** From the four usual headers or, if there is none of them, from the cookies. */
+  /** The four usual credential headers or, if the request has none of them, its cookies. */
   readonly usual: readonly string[];
   readonly others: readonly string[];
-  /** An access key id stands in for an AWS signature, which changes with each attempt. */
+  /** True if the request has an AWS signature. That changes with each attempt, so the access key id is listed instead. */
   readonly signed: boolean;
-  /** Whether any of it cannot be guessed. */
+  /** True if at least one of the values is a secret that nobody else could guess. */
   readonly secret: boolean;
 }
 
@@ -52,7 +52,10 @@ function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }:
   );
 }
 
-/** The cookies that tell callers apart. The less else there is to go by, the more of them do. */
+/**
+ * Returns the cookies that tell callers apart. Beside a usual credential header only session cookies count. Without
+ * one, other cookies count too, and visitor cookies count only if there is no session and no other credential.
+ */
 function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: boolean): string {
   const jar = headers.all("cookie");
   if (jar.length === 0) return "";
@@ -72,14 +75,17 @@ function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: bool
 
 const proofByName = memoize(proofInName);
 
-/** `name` is a header's, in lower case. */
+/** Returns the kind of credential that a header holds, if any. `name` must be in lower case. */
 export function proofIn(name: string, value: string): CredentialKind | undefined {
   const proof = proofByName(name);
   if (proof === "never") return undefined;
   return proof !== "secret" && isCredentialValue(value) ? "secret" : proof;
 }
 
-/** Names and values in turn, in an order that the settings cannot change. */
+/**
+ * Returns the named headers that the request has, as alternating names and values. They are sorted, so that their order
+ * in the settings does not change a hash.
+ */
 export function present(headers: HeaderList, names: readonly string[]): string[] {
   const parts: string[] = [];
   const found = names.filter((name) => headers.get(name));
@@ -90,7 +96,7 @@ export function present(headers: HeaderList, names: readonly string[]): string[]
   return parts;
 }
 
-/** RFC 9110, section 11.1: the scheme's letter case and the spacing after it mean nothing. */
+/** Normalises the scheme's letter case and the spacing after it, which mean nothing (RFC 9110, section 11.1). */
 function withPlainScheme(authorization: string): string {
   const end = authorization.indexOf(" ");
   return end === -1

@@ -3,10 +3,10 @@ import { digest } from "../../util/digest.ts";
 import { isBrowser } from "../message/browser.ts";
 import type { HeaderList } from "../message/header-list.ts";
 
-/** The hash is stored with each of a guest's writes, so it is short. */
+/** The length of the hash of a guest's User-Agent. It is short, because it is stored with each of the guest's writes. */
 const PROGRAM_LENGTH = 8;
 
-/** Undefined for a caller that has credentials. */
+/** Describes the client program of a caller without credentials. Returns undefined if the caller has credentials. */
 export function guestOf({ anonymous }: Identity, headers: HeaderList): Guest | undefined {
   if (!anonymous) return undefined;
   const [agent = "", browses] = [headers.get("user-agent"), isBrowser(headers)];

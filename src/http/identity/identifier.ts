@@ -8,11 +8,14 @@ import { identify, identifyBearer, jwtRuleOf } from "./caller.ts";
 import type { ReadKeySet } from "./issuer-keys.ts";
 import type { TokenVerifier } from "./token-verifier.ts";
 
-/** Tells who is asking, and verifies a bearer token where the route has `caller.jwt`. */
+/** Identifies the caller of a request, and verifies its bearer token if the route has `caller.jwt`. */
 export class Identifier {
   private readonly readKeySet: ReadKeySet;
   private readonly log: Log;
-  /** Routes that repeat a rule share its keys, and a reload keeps them. */
+  /**
+   * The verifiers by the JSON of their rule, so that routes with equal rules share the issuer's keys, even across a
+   * reload.
+   */
   private readonly byText = new Map<string, Promise<TokenVerifier>>();
   private readonly verifiers = new WeakMap<JwtRule, Promise<TokenVerifier>>();
 
@@ -21,7 +24,7 @@ export class Identifier {
     this.log = log;
   }
 
-  /** Throws a Refusal if that cannot be told. */
+  /** Throws a ProblemError if the token has just expired, is not valid yet, or cannot be checked for lack of keys. */
   async identify(request: Request, route: CallerSettings): Promise<Identity> {
     const rule = jwtRuleOf(route);
     const token = rule && tokenIn(request.headers);
@@ -32,7 +35,7 @@ export class Identifier {
 
   private verifierFor(rule: JwtRule): Promise<TokenVerifier> {
     const text = JSON.stringify(rule);
-    // Imported here, so that a gateway without such a rule never loads jose.
+    // The verifier is imported lazily, so that a gateway without a JWT rule never loads jose.
     const verifier =
       this.byText.get(text) ??
       import("./token-verifier.ts").then(

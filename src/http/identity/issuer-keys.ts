@@ -5,19 +5,19 @@ import type { KeySet } from "../../config/key-set.ts";
 import type { Ms } from "../../engine/policy.ts";
 import type { Log } from "../../journal/log.ts";
 
-/** How long a key that the issuer has withdrawn may go on verifying. */
+/** How often the keys are fetched again, which limits how long a key that the issuer has withdrawn is still accepted. */
 const REFRESH_EVERY: Ms = 5 * 60_000;
 const RETRY_EVERY: Ms = 10_000;
-/** Any caller can ask for a reading, with a token that no key fits, so readings are at least this far apart. */
+/** The shortest time between two fetches. Any caller can cause a fetch, by sending a token that no known key fits. */
 const PAUSE: Ms = 1000;
 
-/** From a URL or a file. */
+/** Reads a JSON Web Key Set from a URL or a file. */
 export type ReadKeySet = (source: string) => Promise<KeySet>;
 export type Keys = ReturnType<typeof createLocalJWKSet>;
 
 /**
- * An issuer's keys. jose's own remote set will not do: it drops its keys when the issuer is down, and for
- * a while after each fetch it reports a new key as a wrong one. Either would turn a retry into another caller's write.
+ * Caches an issuer's keys. The remote key set of jose is not used: it drops its keys when the issuer is down, and for a
+ * while after each fetch it rejects a new key as unknown. Either would make a retry look like another caller's write.
  */
 export class IssuerKeys {
   private readonly source: JwtRule["jwks"];
@@ -27,7 +27,7 @@ export class IssuerKeys {
   private keysFrom = Number.NEGATIVE_INFINITY;
   private refreshAt = Number.POSITIVE_INFINITY;
   private lastBegun = Number.NEGATIVE_INFINITY;
-  /** The reading that has not begun yet. */
+  /** The fetch that is waiting for its pause to end. All who ask for the latest keys in the meantime share it. */
   private next: Promise<Keys | undefined> | undefined;
 
   constructor(source: JwtRule["jwks"], readKeySet: ReadKeySet, log: Log) {
@@ -37,7 +37,7 @@ export class IssuerKeys {
     if (typeof source !== "string") this.keys = createLocalJWKSet(source);
   }
 
-  /** The last keys that were read, however old. Old ones are refreshed in the background. */
+  /** Returns the last keys that were fetched, however old they are, and refreshes old ones in the background. */
   atHand(): Keys | undefined {
     if (performance.now() >= this.refreshAt) {
       this.refreshAt = performance.now() + RETRY_EVERY;
@@ -46,7 +46,10 @@ export class IssuerKeys {
     return this.keys;
   }
 
-  /** The keys from a reading that begins after this call, and so has any key in use by now. Undefined if it fails. */
+  /**
+   * Returns the keys from a fetch that begins after this call, so that they include every key in use now. Returns
+   * undefined if the fetch fails.
+   */
   async latest(): Promise<Keys | undefined> {
     if (typeof this.source !== "string") return this.keys;
     this.next ??= this.read(this.source);
@@ -60,7 +63,7 @@ export class IssuerKeys {
     this.next = undefined;
     try {
       const keys = createLocalJWKSet(await this.readKeySet(source));
-      // A slow reading must not undo one that began later.
+      // A slow fetch must not overwrite the keys from one that began later.
       if (begun > this.keysFrom) {
         this.keys = keys;
         this.keysFrom = begun;

@@ -9,7 +9,7 @@ import { IssuerKeys, type Keys, type ReadKeySet } from "./issuer-keys.ts";
 
 /** An API may accept a token this far outside its lifetime. The widest common default is that of ASP.NET. */
 const API_LEEWAY: Ms = 5 * 60_000;
-/** How far the issuer's clock may be ahead before its new tokens have to wait. */
+/** How far the issuer's clock may be ahead of the gateway's before its new tokens are refused as not valid yet. */
 const CLOCK_SKEW: Ms = 10_000;
 const REMEMBERED_TOKENS = 10_000;
 
@@ -33,7 +33,7 @@ interface Verified extends Bearer {
   readonly validUntil: Ms;
 }
 
-/** No key fits the token's signature, though a newer one may. */
+/** Means that no known key fits the token's signature, although a newly fetched key might. */
 const NO_FIT = Symbol("no fit");
 
 export class TokenVerifier {
@@ -41,7 +41,7 @@ export class TokenVerifier {
   private readonly options: JWTVerifyOptions;
   private readonly issuerKeys: IssuerKeys;
   private readonly log: Log;
-  /** By the token's hash, and each good only with the keys that verified it. */
+  /** The tokens that have been verified, by their hash. An entry is valid only while the issuer's keys are unchanged. */
   private readonly remembered = new Map<string, { bearer: Verified; keys: Keys }>();
 
   constructor(rule: JwtRule, readKeySet: ReadKeySet, log: Log) {
@@ -52,8 +52,8 @@ export class TokenVerifier {
   }
 
   /**
-   * Undefined for a token that does not verify, or names nobody. Throws a Refusal where that is in doubt:
-   * if the API took such a token, a write and its retry could come from two callers.
+   * Returns whom a token names, or undefined if it is invalid or names nobody. Throws a ProblemError if its validity is
+   * in doubt, because the API might accept it, and a write and its retry would then count as two callers' writes.
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);
@@ -84,7 +84,10 @@ export class TokenVerifier {
     return bearer;
   }
 
-  /** API keys and other issuers' tokens need not wait for this issuer's keys. */
+  /**
+   * Returns false for API keys and other issuers' tokens, which then need not wait for this issuer's keys to be
+   * fetched.
+   */
   private mayBeIssuers(token: string): boolean {
     try {
       const { iss } = decodeJwt(token);
@@ -115,7 +118,7 @@ export class TokenVerifier {
       if (error instanceof errors.JWTExpired) return undefined;
       if (error instanceof errors.JWTClaimValidationFailed)
         return this.unverified(`its "${error.claim}" claim is wrong or missing`);
-      // Not jose's message, which may repeat a part of the token.
+      // The message of jose's error is not logged, because it may quote a part of the token.
       return this.unverified("it is malformed, or its algorithm or key cannot be used");
     }
   }

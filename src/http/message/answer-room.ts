@@ -1,11 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Reservation } from "../channel.ts";
 
-/** So much of an answer arrives before its socket can be held back, so it is read whether or not there is room. */
+/** This much of an answer arrives before its socket can be paused, so it is read whether or not there is room. */
 const SMALL_ANSWER = 64 * 1024;
-/** The room that an answer waits for if it has no length. It takes more only if that is free. */
+/** The room that an answer without a Content-Length waits for. If it grows larger, it takes more only if that is free. */
 const USUAL_ANSWER = 2 ** 20;
-/** An answer is in memory as it came, joined, on its way to the store, and annotated. */
+/**
+ * How many copies of an answer may be in memory: its chunks, the joined bytes, the stored form and the annotated form.
+ */
 const COPIES = 4;
 
 let lastTurn = Promise.resolve();
@@ -20,7 +22,10 @@ export class AnswerRoom {
     this.memory = memory;
   }
 
-  /** Undefined if an answer that has reached `size` need not wait. `expected` is its whole size, if that is known. */
+  /**
+   * Waits for room for an answer that has reached `size`, or returns undefined if it need not wait. `expected` is the
+   * answer's whole size, if that is known.
+   */
   waitAt(size: number, expected = USUAL_ANSWER): Promise<void> | undefined {
     if (size <= SMALL_ANSWER || this.hasWaited) return undefined;
     this.hasWaited = true;
@@ -30,7 +35,7 @@ export class AnswerRoom {
     });
   }
 
-  /** False if there is no room for so much. */
+  /** Reserves room for an answer of `size` bytes. Returns false if there is not enough. */
   growTo(size: number): boolean {
     if (size <= this.paidFor) return true;
     if (!this.memory.take(COPIES * (size - this.paidFor), size <= SMALL_ANSWER)) return false;
@@ -39,8 +44,8 @@ export class AnswerRoom {
   }
 
   /**
-   * Gives back what an answer of this size has not needed. A large one takes long to search and parse, so it then waits
-   * for a turn of the event loop of its own. Were many done in one, the store's replies would be read too late.
+   * Gives back the room that the finished answer did not need. A large answer then waits for its own turn of the event
+   * loop, because parsing many of them in one turn would delay the store's replies for too long.
    */
   endAt(size: number): Promise<void> | undefined {
     if (this.paidFor > size) this.memory.giveBack(COPIES * (this.paidFor - size));

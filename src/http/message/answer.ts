@@ -14,10 +14,15 @@ export interface Captured {
 }
 
 const MIN_READ_BYTES = 4 * 2 ** 20;
-/** Where the outcome is in the body, only a whole answer shows it. */
+/**
+ * The read limit for MCP and GraphQL is higher, because their outcome is in the body and only a whole answer shows it.
+ */
 const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 
-/** An answer that is too large to store is still read this far, to find its id and to annotate it. */
+/**
+ * Returns how much of an answer is read. One that is too large to store is still read, to find its id and to annotate
+ * it.
+ */
 export function readLimit(route: AnswerSettings): number {
   return Math.max(
     route.maxStoredResponse,
@@ -25,17 +30,17 @@ export function readLimit(route: AnswerSettings): number {
   );
 }
 
-/** These describe the bytes as the API sent them, and would be false for any others. */
+/** These headers hold checksums of the bytes that the API sent, so they are removed when the body is rewritten. */
 const DIGESTS = ["content-md5", "content-digest", "repr-digest", "digest"];
 
-/** An answer of the API's, fresh or from the store, that is decoded at most once. */
+/** An answer from the API, either just received or read from the store. Its body is decompressed at most once. */
 export class Answer {
   readonly status: number;
   readonly headers: HeaderList;
   readonly body: Captured;
   readonly route: Route;
   private readonly codings: string[];
-  /** Undefined if the codings cannot be undone. */
+  /** The body without its Content-Encoding, or undefined if it cannot be decompressed. */
   readonly plain: Uint8Array | undefined;
   private parsed: JsonDocument | undefined;
 
@@ -49,11 +54,11 @@ export class Answer {
     this.plain = typeof plain === "string" ? undefined : plain;
   }
 
-  /** Whatever the Content-Type says, since many APIs send JSON as text/plain. */
+  /** The body read as JSON whatever its Content-Type says, because many APIs send JSON as text/plain. */
   get json(): JsonDocument | undefined {
     if (this.parsed || !this.plain?.length) return this.parsed;
     this.parsed = new JsonDocument(this.plain, !this.body.whole);
-    // A parsed document takes many times its size, on the heap. A large one must not stay while the store is awaited.
+    // A parsed document takes many times its size on the heap, so a large one is dropped before the store is awaited.
     if (this.plain.length > SMALL_BODY)
       queueMicrotask(() => {
         this.parsed = undefined;
@@ -61,19 +66,25 @@ export class Answer {
     return this.parsed;
   }
 
-  /** The answer with `plain` as its body, in its own coding. Without `plain`, as it was. */
+  /** Returns the answer with `plain` as its body, compressed as the original was. Without `plain` it is unchanged. */
   rewritten(plain: Uint8Array | undefined): Response {
     if (plain) return this.withBody(plain, this.codings);
     return { status: this.status, headers: this.headers, body: this.body.bytes };
   }
 
-  /** The same, in a coding that this request accepts. Undefined if there is none. */
+  /**
+   * Works like `rewritten`, but decompresses the body if the request does not accept its coding. Returns undefined if
+   * that is needed and fails.
+   */
   rewrittenFor(request: HeaderList, plain: Uint8Array | undefined): Response | undefined {
     if (accepts(request, this.codings)) return this.rewritten(plain);
     return this.plain && this.withBody(plain ?? this.plain, []);
   }
 
-  /** The body with those of `members` that it lacks, if it is a JSON object. They must be ASCII. */
+  /**
+   * Returns the body with those `members` added that it lacks, which must be ASCII. Returns undefined if it lacks none
+   * or is not a JSON object.
+   */
   withMissing(members: RawMembers): Uint8Array | undefined {
     const { plain, headers } = this;
     const object = isJson(mediaType(headers.get("content-type") ?? "")) ? this.json?.value : undefined;

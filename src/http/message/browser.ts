@@ -1,6 +1,8 @@
 import type { HeaderList } from "./header-list.ts";
 
-/** Node's `fetch` sends Sec-Fetch-Mode too, so that header alone does not show a browser. */
+/**
+ * Returns true if a browser sent the request. Sec-Fetch-Mode alone does not show that, as Node's `fetch` sends it too.
+ */
 export function isBrowser(headers: HeaderList): boolean {
   return (
     headers.get("user-agent")?.startsWith("Mozilla/") === true ||

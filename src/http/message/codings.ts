@@ -17,8 +17,8 @@ interface Coding {
   apply(bytes: Uint8Array): Uint8Array;
 }
 
-// These block their thread, for a time that the size limit bounds. In return only one body at a
-// time is held inflated, however many bombs arrive together.
+// The synchronous zlib functions block their thread, for a time that the size limit bounds. In return only one body at
+// a time is held decompressed, however many compression bombs arrive together.
 const gzip: Coding = { undo: gunzipSync, apply: gzipSync };
 const CODINGS = new Map<string, Coding>([
   ["gzip", gzip],
@@ -63,7 +63,7 @@ export function decode(bytes: Uint8Array, codings: readonly string[], maxBytes: 
   return decoded;
 }
 
-/** A request's body without its Content-Encoding. Throws a Refusal. */
+/** Returns a request's body without its Content-Encoding. Throws a ProblemError if it is invalid or grows too large. */
 export function plainBody({ headers, route }: Request, body: Uint8Array): Uint8Array {
   const plain = decode(body, codingsOf(headers), route.maxBody);
   if (plain === "too-large") throw new ProblemError(tooLarge(route.maxBody, " once it is decompressed"));
@@ -75,7 +75,7 @@ export function plainBody({ headers, route }: Request, body: Uint8Array): Uint8A
   return plain;
 }
 
-/** For codings that `decode` has undone. */
+/** Compresses a body again. `codings` must be ones that `decode` has undone, because unknown codings are skipped. */
 export function encode(bytes: Uint8Array, codings: readonly string[]): Uint8Array {
   return codings.reduce((encoded, name) => CODINGS.get(name)?.apply(encoded) ?? encoded, bytes);
 }
@@ -88,7 +88,10 @@ export function accepts(request: HeaderList, codings: readonly string[]): boolea
   });
 }
 
-/** An answer in a coding that the gateway cannot undo would have no id, so none is asked for. */
+/**
+ * Removes from Accept-Encoding the codings that the gateway cannot decompress, as it could not read such an answer's
+ * id.
+ */
 export function offerOnlyKnownCodings(request: HeaderList): void {
   const offers = request.tokens("accept-encoding");
   const known = offers.filter((offer) => CODINGS.has(nameIn(offer)) || nameIn(offer) === "identity");

@@ -11,13 +11,13 @@ export class EventSearch {
   found: { readonly event: EventSourceMessage; readonly message: JsonDocument } | undefined;
   lastEventId: string | undefined;
   retryMs: number | undefined;
-  /** Of the event that has not ended yet. */
+  /** Roughly how many bytes have arrived of the event that has not ended yet. */
   pendingBytes = 0;
   private readonly parser: EventSourceParser;
   private decoder = new TextDecoder();
   private finishing = false;
 
-  /** `onOther` gets all else that the stream says before that message, as text that can be sent on. */
+  /** `onOther` receives everything that comes before the wanted message, as event-stream text that can be passed on. */
   constructor(wanted: Wanted, onOther?: (text: string) => void) {
     const pass = (text: string): void => {
       if (!this.found && !this.finishing) onOther?.(text);
@@ -45,18 +45,18 @@ export class EventSearch {
     return this;
   }
 
-  /** For a stream that is over. A message that is whole proves its outcome, even with no empty line behind it. */
+  /** Ends the search when the stream is over. A complete message counts even if the empty line after it is missing. */
   finish(): this {
     const { lastEventId } = this;
     this.finishing = true;
     this.parser.feed("\n\n");
     this.finishing = false;
-    // Half an event must come again if the stream is resumed.
+    // The id of an unfinished event is not kept, so that the server sends that event again if the stream is resumed.
     this.lastEventId = lastEventId;
     return this;
   }
 
-  /** Forgets half an event, for a stream that goes on over another connection. */
+  /** Discards an unfinished event, so that the stream can continue on another connection. */
   reset(): void {
     this.parser.reset();
     this.decoder = new TextDecoder();
@@ -73,12 +73,12 @@ export function isEventStream({ headers }: Head): boolean {
   return mediaType(headers.get("content-type") ?? "") === "text/event-stream";
 }
 
-/** Whether the events can be read as they come. */
+/** Returns true for an event stream that is not compressed, whose events can therefore be read as they arrive. */
 export function isPlainEventStream(head: Head): boolean {
   return isEventStream(head) && codingsOf(head.headers).length === 0;
 }
 
-/** The wanted message of an answer that has been read, be that JSON or an event stream. */
+/** Returns the wanted message from an answer that has been read, whether the answer is JSON or an event stream. */
 export function messageIn(answer: Answer, wanted: Wanted): JsonDocument | undefined {
   if (isEventStream(answer))
     return answer.plain && new EventSearch(wanted).feed(answer.plain).finish().found?.message;

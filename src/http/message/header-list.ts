@@ -14,7 +14,10 @@ function spellingsOf(name: string): string[] {
   );
 }
 
-/** RFC 9110, section 7.6.1, and the headers that only a proxy's own client or server may set. */
+/**
+ * The headers that are never forwarded: the hop-by-hop ones (RFC 9110, section 7.6.1), and those that only the gateway
+ * may set.
+ */
 const HOP_BY_HOP = new Set([
   ...RECEIPT_HEADERS,
   "connection",
@@ -28,12 +31,12 @@ const HOP_BY_HOP = new Set([
   "upgrade",
 ]);
 
-/** A string that is reused compares and hashes faster than a new one. */
+/** Lower-case names are cached, because a string that is reused compares and hashes faster than a new one. */
 const lowerCase = memoize((name) => name.toLowerCase());
 
-/** Header fields in their own order and spelling, repeats included. Names are asked for in lower case. */
+/** A list of headers that keeps their order, spelling and repeats. Look-ups take the name in lower case. */
 export class HeaderList {
-  /** Names and values in turn, as Node and undici take them. */
+  /** The names and values, alternating, as Node and undici take them. */
   readonly flat: string[];
   private readonly names: string[];
 
@@ -43,7 +46,7 @@ export class HeaderList {
     for (let at = 0; at < flat.length; at += 2) this.names.push(lowerCase(flat[at]));
   }
 
-  /** All values, joined as one list. */
+  /** Returns all values of the header, joined by `separator`. */
   get(name: string, separator = ", "): string | undefined {
     const at = this.names.indexOf(name);
     if (at === -1) return undefined;
@@ -86,7 +89,7 @@ export class HeaderList {
     return this;
   }
 
-  /** Replaces a header. Undefined removes it. */
+  /** Replaces a header, or removes it if `value` is undefined. */
   set(name: string, value: string | undefined): this {
     const lower = lowerCase(name);
     for (let at = this.names.indexOf(lower); at !== -1; at = this.names.indexOf(lower, at)) {
@@ -109,7 +112,7 @@ export class HeaderList {
     return copy;
   }
 
-  /** A copy with only what is meant for the far end. */
+  /** Returns a copy without the hop-by-hop headers, including those that the Connection header names. */
   endToEnd(): HeaderList {
     const named = this.tokens("connection");
     return this.without((name) => HOP_BY_HOP.has(name) || named.includes(name));

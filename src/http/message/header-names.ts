@@ -1,7 +1,10 @@
 export const CREDENTIAL_HEADERS = ["authorization", "x-api-key", "api-key", "x-auth-token"];
 export const REQUEST_ID_HEADERS = ["idempotency-key", "x-idempotency-key"];
 
-/** An API may echo a request id, which must not reach a caller who is not to learn it. */
+/**
+ * Headers that are dropped from a stored answer. Besides credentials they include request ids, which an API may echo
+ * and which a replay must not reveal to a caller that does not know them.
+ */
 const NEVER_STORED = new Set([
   "set-cookie",
   "cookie",
@@ -11,7 +14,10 @@ const NEVER_STORED = new Set([
   "write-receipt",
 ]);
 
-/** `name` is that of an answer's header, in lower case. `callerHeaders` are those that the route's `caller` names. */
+/**
+ * Returns true if an answer's header may be stored. `name` is in lower case, and `callerHeaders` are the headers that
+ * the route's `caller` rule names.
+ */
 export function mayStoreHeader(name: string, callerHeaders: readonly string[]): boolean {
   return !NEVER_STORED.has(name) && !callerHeaders.includes(name);
 }

@@ -33,7 +33,7 @@ export function statusOf(reason: Reason): number {
   return PROBLEMS[reason][0];
 }
 
-/** Adds the headers on which clients wait, or fetch a new token. */
+/** Adds the headers that tell a client to wait before it retries, or to fetch a new token. */
 export function withAdvice(answer: Response, problem: Problem): Response {
   answer.headers
     .set("WWW-Authenticate", problem.reason === "token_expired" ? 'Bearer error="invalid_token"' : undefined)
@@ -55,7 +55,7 @@ export function ownAnswer(status: number, text: string, type: string): Response 
   return { status, headers, body };
 }
 
-/** RFC 9457. */
+/** Returns the problem as an `application/problem+json` answer (RFC 9457). */
 export function problemAnswer(problem: Problem, requestId?: string, contentKey?: string): Response {
   const { reason, detail, retryable = false, offset, id } = problem;
   const [usualStatus, title] = PROBLEMS[reason];
@@ -80,7 +80,7 @@ export function problemAnswer(problem: Problem, requestId?: string, contentKey?:
     "application/problem+json",
   );
   answer.headers
-    // Without these, the Stripe, OpenAI and Anthropic SDKs retry every 409.
+    // Without these two headers, the Stripe, OpenAI and Anthropic SDKs retry every 409.
     .add("X-Should-Retry", String(retryable))
     .add("Stripe-Should-Retry", String(retryable));
   return withAdvice(answer, problem);

@@ -7,7 +7,7 @@ import { navigates } from "./browser.ts";
 import type { HeaderList } from "./header-list.ts";
 import { ownAnswer, problemAnswer, statusOf, withAdvice } from "./problem-answer.ts";
 
-// A problem's `detail` speaks to a programmer. These words are for the person who pressed the button.
+// A problem's `detail` is written for a programmer. The pages in this file are for a person who has submitted a form.
 
 type Words = readonly [heading: string, advice: string];
 
@@ -66,7 +66,7 @@ const WORDS: Record<Reason, Words> = {
   overloaded: BUSY,
 };
 
-/** These take the place of the words for a duplicate, where "it went through" may be untrue for this person. */
+/** The wording for a duplicate whose replay is withheld. The usual "it went through" may be untrue for this person. */
 const WITHHELD: Record<NonNullable<Duplicate["withheld"]>, Words> = {
   guest: [
     "This has already been submitted from your network",
@@ -80,19 +80,19 @@ const WITHHELD: Record<NonNullable<Duplicate["withheld"]>, Words> = {
 
 const POLICY = "default-src 'none'; style-src 'unsafe-inline'";
 
-/** The problem in the form that suits a request with these headers. */
+/** Returns the problem as an HTML page if a browser will show it to a person, and as JSON otherwise. */
 export function problemFor(request: HeaderList, problem: Problem): Response {
   return navigates(request) ? problemPage(problem) : problemAnswer(problem);
 }
 
-/** `requestId` lets the site's support find the write. */
+/** Returns the problem as an HTML page. The page shows `requestId`, so that the site's support can find the write. */
 export function problemPage(
   problem: Problem,
   requestId?: string,
   withheld?: Duplicate["withheld"],
 ): Response {
   const { reason, retryable, id } = problem;
-  // A retryable problem has the gateway's word that reloading is safe, whatever became of the first attempt.
+  // If the problem is retryable, reloading is safe whatever became of the first attempt, so the page advises it.
   const usual = retryable && WORDS[reason] === IN_DOUBT ? NO_ANSWER : WORDS[reason];
   const [heading, advice] = withheld ? WITHHELD[withheld] : usual;
   const page = html`<!doctype html>

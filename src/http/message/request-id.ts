@@ -7,10 +7,12 @@ import { REQUEST_ID_HEADERS } from "./header-names.ts";
 
 /** Where some SDKs put an id that stays the same through their retries. */
 const SDK_HEADERS = ["paypal-request-id", "repeatability-request-id", "amz-sdk-invocation-id"];
-/** A string as RFC 8941 writes it, which is what the Idempotency-Key draft asks for. */
+/** Matches a quoted string of RFC 8941, which is the form that the Idempotency-Key draft asks for. */
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
 
-/** The id that a request brings. The usual places serve where the route's own is empty. */
+/**
+ * Returns the request's id. It looks where the route's settings say, then in the usual headers, then in those of SDKs.
+ */
 export function requestIdOf(
   route: KeySettings,
   headers: HeaderList,
@@ -31,7 +33,7 @@ export function requestIdOf(
   );
 }
 
-/** Whether `requestIdOf` may find an id, or insist on one. */
+/** Returns true if `requestIdOf` may find an id, or may refuse the request for having none. It needs no body. */
 export function mayHaveRequestId(
   { requestIdFrom: from, requireRequestId }: KeySettings,
   headers: HeaderList,
@@ -41,7 +43,7 @@ export function mayHaveRequestId(
   return typeof from === "string" || requireRequestId === true || fromSdk(headers) !== undefined;
 }
 
-/** Whether a header of an SDK's or a proxy's says that an earlier attempt was made. */
+/** Returns true if a header from an SDK or a proxy says that this request is a retry. */
 export function saysRetry(headers: HeaderList): boolean {
   const attempt = /(?:^|[;\s])attempt\s*=\s*(\d+)/i.exec(headers.get("amz-sdk-request") ?? "")?.[1];
   return (
@@ -52,7 +54,7 @@ export function saysRetry(headers: HeaderList): boolean {
   );
 }
 
-/** The id as a header value that reads back as the same id. */
+/** Returns the id as a header value, in quotes if it would otherwise be read back as a different id. */
 export function headerForm(id: string, quoted = false): string {
   return quoted || id !== id.trim() || QUOTED.test(id) ? `"${id.replace(/["\\]/g, "\\$&")}"` : id;
 }
@@ -69,7 +71,7 @@ function fromHeaders(headers: HeaderList, names: readonly string[], beside?: str
   return found;
 }
 
-/** These are not meant for the gateway, so one that it cannot use is passed over. */
+/** Returns the id in an SDK's own header. Such a header is not meant for the gateway, so an invalid one is ignored. */
 function fromSdk(headers: HeaderList): string | undefined {
   return SDK_HEADERS.map((name) => unquote(headers.get(name) ?? "")).find((id) => VALID_ID.test(id));
 }

@@ -9,11 +9,11 @@ import { HeaderList } from "../message/header-list.ts";
 import { namesIn } from "../names.ts";
 import { REST_CODEC } from "../rest/codec.ts";
 
-/** RFC 9110, sections 5.1 and 5.5. */
+/** The characters that a header's name and value may have (RFC 9110, sections 5.1 and 5.5). */
 const FIELD_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const FIELD_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;
 
-/** Returns the HTTP answer that a handler has committed. */
+/** Returns the HTTP answer that the API's handler committed in its receipt. */
 export function answerOf({ status, headers: json, answer, isTooLarge }: Receipt, route: Route): Answer {
   const bytes = status === 204 ? NO_BYTES : (answer ?? NO_BYTES);
   const headers = headersIn(json)
@@ -24,7 +24,7 @@ export function answerOf({ status, headers: json, answer, isTooLarge }: Receipt,
   return new Answer({ status, headers }, { bytes, whole: !isTooLarge }, route);
 }
 
-/** Returns what the store is to keep of such an answer. */
+/** Returns what the store keeps of a receipt's answer: the created record's id, and the answer itself if it fits. */
 export function appliedBy(
   answer: Answer,
   write: Pick<Write, "resource">,
@@ -37,13 +37,15 @@ export function appliedBy(
   };
 }
 
-/** The write is applied whatever its headers are, so a header that HTTP cannot carry is left out. */
+/**
+ * Reads a receipt's headers. An invalid header is dropped instead of failing the answer, because the write is applied.
+ */
 function headersIn(json: string | null): HeaderList {
   const headers = new HeaderList();
   for (const [name, values] of Object.entries(JSON.parse(json ?? "{}")))
     for (const value of [values].flat()) {
       if (typeof value !== "string" && typeof value !== "number") continue;
-      // Node sends each character of a header as one byte.
+      // Node sends each character of a header as one byte, so the value is turned into its UTF-8 bytes first.
       const bytes = Buffer.from(String(value)).toString("latin1");
       if (FIELD_NAME.test(name) && FIELD_VALUE.test(bytes)) headers.add(name, bytes);
     }

@@ -24,9 +24,12 @@ export class RouteReceipts {
   /** These two maps are keyed by the text of their settings, so that a reload keeps what it has not changed. */
   private tables = new Map<string, OpenReceipts>();
   private routes = new Map<string, Receipts>();
-  /** Each reading of the settings makes new address objects, so an address finds its route without a comparison. */
+  /**
+   * Finds a route's receipts by the identity of its address object, which is new for each route and each load of the
+   * settings.
+   */
   private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
-  /** What reloads have dropped, and attempts in flight may still need. */
+  /** The routes and tables that a reload has dropped, but that attempts in flight may still need. */
   private readonly retiring = new Set<Receipts | OpenReceipts>();
   private drained: Promise<unknown> = Promise.resolve();
 
@@ -35,7 +38,10 @@ export class RouteReceipts {
     this.runtime = runtime;
   }
 
-  /** Loads what these routes need, and returns the function that takes them into use. That closes the databases which they no longer name. */
+  /**
+   * Loads what these routes need, and returns a function that switches over to them. The switch also closes the
+   * databases that no route names any more.
+   */
   async prepare(routes: readonly Route[]): Promise<() => void> {
     const withReceipts = routes.filter(({ receipts }) => receipts !== undefined);
     const open = withReceipts.length > 0 ? await this.services.loadReceipts() : undefined;
@@ -77,7 +83,7 @@ export class RouteReceipts {
     return { prefix: receiptPrefix(engine.now(), randomUUID()), settle };
   }
 
-  /** Settles an attempt whose caller is not there. */
+  /** Settles an unknown attempt by its receipt in the background, when no retry from its caller is at hand. */
   async settleWithoutCaller(record: WriteRecord, route: Route): Promise<ProbeResult> {
     const proof = (await this.of(route)?.settleFailure(record.receipt as string)) ?? "undecided";
     let needsCaller = false;
@@ -86,7 +92,8 @@ export class RouteReceipts {
       needsCaller = kept === undefined;
       return kept;
     });
-    // An answer with a credential is sealed with a secret that only a retry brings, so it is left to a retry for as long as one is likely.
+    // An answer that holds a credential must be encrypted with the caller's secret, which only a retry has. So the
+    // write is left unsettled for as long as a retry is likely.
     const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
     return needsCaller && mayRetry ? { saw: "nothing" } : shown;
   }
@@ -99,7 +106,8 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // A table may also serve a route that an earlier reload has dropped, so reloads retire in their order.
+    // A table may still serve a route that an earlier reload dropped, so each reload waits for the one before it to
+    // drain.
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );

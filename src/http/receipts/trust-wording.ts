@@ -12,7 +12,7 @@ const MISTAKES: Record<Mistake, string> = {
     "On a path that writes nothing, add FROM pg_current_xact_id() to the call",
 };
 
-/** Tells an operator whether a route's voids count, and if not, what to do. */
+/** Tells an operator whether a route's receipts are trusted to prove that a write failed, and if not, what to do. */
 export function describeTrust(trust: Trust, database?: string): string {
   if (trust.miss) return `Its failed writes stay unknown. ${MISTAKES[trust.miss.mistake]}.`;
   return trustStateOf(trust, database) === "trusted"

@@ -3,7 +3,7 @@ import { wordsOf } from "../../util/words.ts";
 
 // Works out which record a target names, so that a DELETE can be matched with the write that made that record.
 
-/** These parameters say how to do something, or who asks. Any other may pick out the records that it is done to. */
+/** Query parameters that say how to do something, or who asks. Any other parameter may select the records to act on. */
 const SELECTS_NOTHING =
   /^(force|hard|permanent(ly)?|purge|cascade|recursive|confirm|format|pretty|locale|api version|api ?key|access token|)$/;
 
@@ -11,15 +11,15 @@ export function plainSegments(resource: string): string[] {
   return segmentsOf(resource).filter(Boolean).map(decodeSegment);
 }
 
-/** The parameters that may narrow a request down to some of what its path names. */
+/** Returns the query parameters that may narrow a request down to some of the records under its path. */
 export function selectorsOf(resource: string): [name: string, value: string][] {
   const query = new URLSearchParams(resource.slice(pathOf(resource).length));
   return [...query].filter(([name]) => !SELECTS_NOTHING.test(wordsOf(name).join(" ")));
 }
 
 /**
- * `/orders?id=5` and `/orders?order_id=5` have the address of `/orders/5`. Any other query is part of the address,
- * so that `/orders?status=draft` is never taken for all orders.
+ * Returns the address of the record that a URL names. `/orders?id=5` and `/orders?order_id=5` have the same address as
+ * `/orders/5`. Any other query is part of the address, so that `/orders?status=draft` is never taken for all orders.
  */
 export function addressOf(resource: string): string[] {
   const path = plainSegments(resource);
@@ -34,7 +34,10 @@ export function idInQuery(resource: string): string | undefined {
   return selectorsOf(resource).find(([name]) => namesMemberOf(collection, name))?.[1];
 }
 
-/** In `orders`, both `id` and `order_id` name an order, and `customer_id` does not. */
+/**
+ * Returns true if a field names a member of the collection. In `orders`, `id` and `order_id` do, and `customer_id` does
+ * not.
+ */
 export function namesMemberOf(collection: string, name: string): boolean {
   const words = wordsOf(name);
   if (!/^(ids?|number|name|key)$/.test(words.at(-1) ?? "")) return false;

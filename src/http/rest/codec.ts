@@ -40,7 +40,7 @@ export const PAGE_CODEC: Codec = {
     problemPage(problem, requestId, duplicate?.verdict.withheld),
 };
 
-/** An answer whose form depends on Accept is no answer to a retry that asks for another form. */
+/** Returns false if the stored answer varies by Accept, and the retry does not accept its media type. */
 function suitsAccept(answer: HeaderList, request: HeaderList): boolean {
   if (!answer.tokens("vary").some((name) => name === "accept" || name === "*")) return true;
   const type = mediaType(answer.get("content-type") ?? "");
@@ -49,7 +49,8 @@ function suitsAccept(answer: HeaderList, request: HeaderList): boolean {
   const closest = [type, ...(isJson(type) ? ["application/json"] : []), type.replace(/\/.*/, "/*"), "*/*"]
     .map((range) => offers.find((offer) => mediaType(offer) === range))
     .find(Boolean);
-  // GitHub answers a request for its own JSON type with plain JSON.
+  // Any JSON type is taken to satisfy any other, because GitHub answers a request for its own JSON type with plain
+  // JSON.
   if (closest === undefined) return isJson(type) && offers.some((offer) => isJson(mediaType(offer)));
   return !/;\s*q=0(\.0*)?$/.test(closest);
 }

@@ -3,20 +3,20 @@ import { textOf } from "../../flow/payload.ts";
 import { scalarsOf } from "../../json/text.ts";
 import { type Form, MULTIPART, URL_ENCODED } from "./form.ts";
 
-/** A larger body is not searched for credentials or names. A SAML assertion fits. */
+/** A larger body is not searched for credentials or names. The limit is high enough for a SAML assertion. */
 export const MAX_SEARCHED_BYTES = 256 * 1024;
 /** No login or payment has more values than this, counting the objects and lists that hold them. */
 const MAX_VALUES = 500;
 
-/** The first strings and numbers in a body, each under the name of its own member. */
+/** Returns the first strings and numbers in a body, each under the name of the member that directly holds it. */
 export function firstFieldsIn(body: Uint8Array, type: string, form: Form | undefined): Field[] {
   const source = sourceOf(body, type, form);
   return typeof source === "string" ? scalarsOf(source) : (source ?? []);
 }
 
 /**
- * Every value in a body, each under all the names that lead to it, such as `card.token`. Undefined if the body cannot
- * be read or has too many, so that nobody can say what it holds.
+ * Returns every value in a body under its dotted path, such as `card.token`. Returns undefined if the body cannot be
+ * read or has too many values, because its contents are then unknown.
  */
 export function allFieldsIn(body: Uint8Array, type: string, form: Form | undefined): Field[] | undefined {
   const source = body.length === 0 ? [] : sourceOf(body, type, form);
@@ -43,11 +43,11 @@ export function pairsIn(query: string): Field[] {
   return Array.from(new URLSearchParams(query), ([name, value]) => ({ name, value }));
 }
 
-/** JSON text, or the pairs of a URL-encoded form. Undefined if the body is neither. */
+/** Returns the body as JSON text or as the pairs of a URL-encoded form, or undefined if it is neither. */
 function sourceOf(body: Uint8Array, type: string, form: Form | undefined): string | Field[] | undefined {
   if (form || type === MULTIPART) return form?.json;
   if (body.length > MAX_SEARCHED_BYTES) return undefined;
   const text = textOf(body);
-  // curl and fetch send JSON under other types unless they are told not to.
+  // The body's first character decides, because curl and fetch label JSON with other media types by default.
   return /^\s*[[{]/.test(text) ? text.trim() : type === URL_ENCODED ? pairsIn(text) : undefined;
 }

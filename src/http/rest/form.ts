@@ -5,7 +5,7 @@ import { textOf } from "../../flow/payload.ts";
 export const URL_ENCODED = "application/x-www-form-urlencoded";
 export const MULTIPART = "multipart/form-data";
 
-/** What is known of a part that is no text. */
+/** An uploaded file, which is represented by its name, its type and a hash of its content. */
 interface FilePart {
   readonly filename: string;
   readonly type: string;
@@ -15,18 +15,18 @@ interface FilePart {
 type Part = readonly [name: string, value: string | FilePart];
 
 export interface Form {
-  /** An object with a member for each name. A name that is repeated has a list. */
+  /** The form as a JSON object with one member for each field name. The values of a repeated name form an array. */
   readonly json: string;
   /** False if two different forms could give this same JSON. */
   readonly lossless: boolean;
 }
 
-/** Past this, a form is keyed as bytes. */
+/** A form with more fields than this is keyed as bytes. */
 const MAX_FIELDS = 10_000;
 /** What a decoder puts in the place of bytes that are not UTF-8. */
 const UNDECODABLE = "\ufffd";
 
-/** The fields of a URL-encoded or multipart form. Undefined if it is malformed, or has too many. */
+/** Returns the fields of a URL-encoded or multipart form, or undefined if the form is malformed or has too many. */
 export async function formIn(body: Uint8Array, type: string, contentType: string): Promise<Form | undefined> {
   const parts = type === URL_ENCODED ? urlEncodedParts(body) : await multipartParts(body, contentType);
   if (parts === undefined || parts.length > MAX_FIELDS) return undefined;
@@ -35,14 +35,15 @@ export async function formIn(body: Uint8Array, type: string, contentType: string
   const json = JSON.stringify(
     Object.fromEntries([...byName].map(([name, all]) => [name, all.length > 1 ? all : all[0]])),
   );
-  // In `items[][sku]=1&items[][size]=M`, the order of different names says which belong together.
+  // In `items[][sku]=1&items[][size]=M` the order of the fields says which belong together, and the JSON loses that
+  // order.
   const ordered = parts.some(([name]) => name.includes("[]["));
   return { json, lossless: !ordered && !json.includes(UNDECODABLE) };
 }
 
 function urlEncodedParts(body: Uint8Array): Part[] | undefined {
   const text = textOf(body);
-  // The parser would drop a leading question mark, which here is part of a name.
+  // The added `&` keeps URLSearchParams from dropping a leading question mark, which in a body is part of a name.
   return text.split("&", MAX_FIELDS + 1).length > MAX_FIELDS
     ? undefined
     : [...new URLSearchParams(`&${text}`)];
@@ -51,7 +52,8 @@ function urlEncodedParts(body: Uint8Array): Part[] | undefined {
 function multipartParts(body: Uint8Array, contentType: string): Promise<Part[] | undefined> {
   return new Promise<Part[]>((resolve, reject) => {
     const parts: Part[] = [];
-    // Each part comes as bytes, so that none is cut or decoded on the way.
+    // Busboy is told to treat every part as a file, so that it hands over raw bytes and neither truncates nor decodes
+    // them.
     const options = { isPartAFile: () => true, preservePath: true, limits: { parts: MAX_FIELDS } };
     new Busboy({ headers: { "content-type": contentType }, ...options })
       .on("file", (name = "", stream, filename: string | undefined, _encoding, type) => {

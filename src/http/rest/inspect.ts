@@ -26,20 +26,20 @@ const GRANT_TYPE = Buffer.from("grant_type");
 
 export interface RestInspection extends Inspection {
   readonly rule: Rule | undefined;
-  /** The media type, or nothing if the body cannot be decompressed. */
+  /** The body's media type, or an empty string if the body cannot be decompressed or is too large to parse. */
   readonly type: string;
-  /** It is a form, and the route reads its fields. */
+  /** True if the body is a form and the route has `forms: fields`. */
   readonly byFields: boolean;
 }
 
 interface Shape extends Pick<RestInspection, "type" | "byFields"> {
   readonly raw: Uint8Array;
-  /** Undefined if the body cannot be decompressed. */
+  /** The body without its Content-Encoding, or undefined if it cannot be decompressed. */
   readonly plain: Uint8Array | undefined;
   readonly mayLogIn: boolean;
 }
 
-/** Returns a promise only for a form. */
+/** Inspects the body of a plain HTTP request. The result is a promise only if a form has to be parsed. */
 export function inspectRest(request: Request, raw: Uint8Array): RestInspection | Promise<RestInspection> {
   const plain = readable(request, raw);
   const type = plain ? mediaTypeOf(request) : "";
@@ -76,7 +76,7 @@ function inspectAs(request: Request, shape: Shape, form: Form | undefined): Rest
       holdsSecret: holdsSecret || plain === undefined,
     };
   });
-  // A password must not reach the journal.
+  // A login's body is not shown, because its password must not reach the journal.
   const shown = rule === "credentials" ? undefined : argumentsOf(route, body);
   return { size: body.length, arguments: shown, content, rule, type, byFields };
 }
@@ -91,13 +91,16 @@ export function headRuleOf(request: Request): Rule | undefined {
 
 const isAboutLogin = memoize((path) => subjectOfLogin(verbOf(path)) !== undefined);
 
-/** A cheap first test, so that ordinary writes are not parsed a second time. */
+/** Returns true if the request may be a login. This cheap test keeps ordinary writes from being parsed a second time. */
 function mayExchangeCredentials({ verb, route, target }: Request, body: Uint8Array): boolean {
   if (verb === undefined || !route.recognize || body.length > MAX_SEARCHED_BYTES) return false;
   return isAboutLogin(pathOf(target)) || asBuffer(body).includes(GRANT_TYPE) || target.includes("grant_type");
 }
 
-/** Why the request is taken for something less than a write, if it is. */
+/**
+ * Returns the rule that takes the request for a read, a query, a login or a git operation, or undefined for a plain
+ * write.
+ */
 function ruleOf(
   request: Request,
   { plain, type, mayLogIn }: Shape,
@@ -116,11 +119,11 @@ function ruleOf(
 export function routeUnder(rule: Rule | undefined, route: Route): Route {
   if (rule === undefined) return route;
   if (rule === "query") return { ...route, answeredWindow: route.queryAnsweredWindow };
-  // Elasticsearch takes lines of JSON as application/json.
+  // Invalid JSON is forwarded, because Elasticsearch accepts newline-delimited JSON under application/json.
   return { ...byIdAlone(route), keyOptions: { ...route.keyOptions, invalidJson: "forward" } };
 }
 
-/** The body without its Content-Encoding, or undefined if that cannot be undone. Throws a Refusal. */
+/** Returns the decompressed body, or undefined if it is to be keyed as it came. May throw a ProblemError. */
 function readable(request: Request, raw: Uint8Array): Uint8Array | undefined {
   if (!knowsCodings(request.headers)) return undefined;
   return unlessTransparent("invalid_encoding", request.route, () => plainBody(request, raw));
@@ -138,7 +141,10 @@ function keyOfPlain(
   return print ?? keyOfBytes(request, plain);
 }
 
-/** Under `transparent` it is for the API to refuse what the gateway cannot read. */
+/**
+ * Runs `read`. Under the `transparent` preset it ignores the given problem, and leaves it to the API to reject the
+ * body.
+ */
 function unlessTransparent<T>(reason: Reason, { preset }: BasicSettings, read: () => T): T | undefined {
   try {
     return read();

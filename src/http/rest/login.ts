@@ -9,7 +9,10 @@ import { looksLikeId, type Verb } from "./verbs.ts";
 
 const setOf = (words: string): ReadonlySet<string> => new Set(words.trim().split(/\s+/));
 
-/** A field's name must have one of these words. They cover login forms, OAuth 2 with its extensions, and captchas. */
+/**
+ * Each field name of a login must have one of these words. They cover login forms, OAuth 2 with its extensions, and
+ * captchas.
+ */
 const LOGIN_WORDS = setOf(`
   user username userid uname usr login log logon signin identifier identity email mail handle principal
   password passwd pwd pass passphrase passcode secret credential credentials pin otp totp mfa 2fa factor webauthn
@@ -27,9 +30,12 @@ const QUALIFIERS = setOf(`
   access api app secure signed logged subject actor requested one time two hint mode os agent path page
   g h j cf wp x button btn support source medium campaign seconds`);
 
-/** Whole names, which could not be put together from the lists above. */
+/** Field names that logins have, but that cannot be put together from the two lists above. */
 const LOGIN_NAMES = setOf("code key type phone phone-number mobile tab-id auth-req-id data-type");
-/** CouchDB and etcd call the user `name`. Anywhere else, a `name` is given to something that is being made. */
+/**
+ * Fields that name the user only beside a password at a login path, as in CouchDB and etcd. Elsewhere they name a new
+ * record.
+ */
 const USER_NAMES = setOf("name id account");
 
 const USER = /\b(user ?(name|id)?|uname|usr|login|log|identifier|identity|e?mail|handle|client id)\b/;
@@ -38,7 +44,10 @@ const SECRET =
   /\b(password|passwd|pwd|pass|passphrase|passcode|secret( id)?|(id|access|refresh|auth|login) token|refresh|assertion|jwt|otp|credentials?)$/;
 const OAUTH_GRANT = /^(password|implicit)$|token|credential|_code$|^urn:|^https?:/;
 
-/** `fields` are all those of the body and the query. `scheme` is that of the Authorization header, in lower case. */
+/**
+ * Returns true if a POST is a login. `fields` are all fields of the body and the query, and `scheme` is the
+ * Authorization header's scheme in lower case.
+ */
 export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | undefined): boolean {
   const given = fields.filter(({ name, value }) => value !== "" && !isCsrfToken(name));
   const names = given.map(({ name }) => wordsOf(name).join(" "));
@@ -60,19 +69,21 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
-  // A code, a token or a header alone could just as well approve whatever the path names.
+  // Without a user and a password, a code or token may be approving the payment or record in the path instead of
+  // logging in.
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");
   if (verb.words.includes("refresh") || (verb.words.join() === "verify" && names.includes("token")))
     return true;
-  // An empty POST to /sessions or /tokens may well make a record.
+  // An empty POST with Basic credentials is a login, unless it goes to a plural such as /tokens, where it may create a
+  // record.
   return scheme === "basic" && given.length === 0 && verb.words.at(-1)?.endsWith("s") !== true;
 }
 
 function belongsToLogin(name: string): boolean {
   const words = name.split(" ");
-  // A token that is given a name is an API key, which is a record.
+  // A request that gives a token a name creates an API key, and so is a write.
   if (/^(token|client|session) name$/.test(name)) return false;
   return (
     LOGIN_NAMES.has(words.join("-")) ||

@@ -2,14 +2,14 @@ import { type Field, type Lazy, valueOfLazy } from "../../flow/content.ts";
 import { wordsOf } from "../../util/words.ts";
 import type { Verb } from "./verbs.ts";
 
-// Signs that a request pays, books or sends something. A guess that would let a request through gives way to them.
-// The patterns for names are tested on words with single spaces between them.
+// Finds signs that a request pays, books or sends something. Such a sign overrules any guess that would let the request
+// through. The patterns for names are matched against lower-case words joined by single spaces.
 
 const AMOUNT =
   /^((total|payment|charge|transaction) )?amount( (value|money amount|(in )?cents|minor))?$|^cents$/;
 const MEANS_OF_PAYMENT =
   /\b(card (token|number|id|nonce)|(payment|source|stripe) (token|nonce|source)|payment method (id|nonce|token)|cv[cv]2?)$/;
-/** How Stripe, Square and Checkout.com begin the token of a card or an account. */
+/** The prefixes of card and account tokens at Stripe, Square and Checkout.com. */
 const PAYMENT_TOKEN = /^((tok|btok|ctoken|pm|card|src)_|cnon:|ccof:)\w/;
 const PRICE = /^(price|bid)( (amount|value|cents))?$/;
 

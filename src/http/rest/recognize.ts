@@ -4,17 +4,18 @@ import { wordsOf } from "../../util/words.ts";
 import { isPayment, isPrice } from "./payment.ts";
 import type { Verb } from "./verbs.ts";
 
-// Recognises POSTs that are no writes. A write that is taken for one of them can be made twice, so each rule is narrow.
+// Recognises POSTs that are not writes. A write that is mistaken for such a POST can be made twice, so each rule is
+// narrow.
 
 const GIT = /^application\/x-git-(upload-pack|receive-pack|upload-archive)-request$/;
 const GIT_LFS = "application/vnd.git-lfs+json";
 
-// These three are tested on words with single spaces between them.
+// The next three patterns are matched against lower-case words joined by single spaces.
 const LOGS_IN = /\b(log ?[io]n|sign ?[io]n|authenticate|authentication)\b/;
 const NAMES_SESSION = /\b(sessions?|tokens?|auth|oauth2?|jwt)\b/;
 const MAKES_RECORD =
   /\b(sign ?up|regist\w+|keys?|reset|change|invit\w+|forgot|link|history|events?|attempts?)\b/;
-/** In `/token/refresh`, the last segment is only a step, and the one before it names the subject. */
+/** Last segments that are only a step, so that the segment before them names the subject, as in `/token/refresh`. */
 const STEPS = ["refresh", "renew", "verify", "create", "new", "obtain", "exchange", "local"];
 
 const CSRF_TOKEN =
@@ -36,15 +37,15 @@ export function isCsrfToken(name: string): boolean {
   return CSRF_TOKEN.test(name);
 }
 
-/** The rule that the path and the media type suggest. The body may still take it back. */
+/** Returns the rule that the path and the media type suggest. A payment in the body may still overrule it. */
 export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
   if (GIT.test(mediaType) || (mediaType === GIT_LFS && verb.words.join() === "batch")) return "git";
   return verb.readRule;
 }
 
 /**
- * A search that carries a payment may be a paid one, so it is guarded as a query is. A query that carries a payment or a
- * price, such as listing an item for sale, is an ordinary write.
+ * Tightens a rule if the request carries a payment. A `read` with a payment may be a paid search, so it is guarded as a
+ * `query`. A `query` with a payment or a price, such as listing an item for sale, becomes an ordinary write.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;
@@ -56,7 +57,7 @@ export function subjectOfLogin({ stem, words }: Verb): "login" | "session" | und
   const last = words.join(" ");
   const before = wordsOf(stem.at(-1) ?? "").join(" ");
   if (MAKES_RECORD.test(last) || MAKES_RECORD.test(before)) return undefined;
-  // Vault has `/login/alice`.
+  // `login` may also be the segment before the last, as in Vault's `/login/alice`.
   if (LOGS_IN.test(last) || before === "login") return "login";
   return NAMES_SESSION.test(last) || (STEPS.includes(last) && NAMES_SESSION.test(before))
     ? "session"

@@ -5,28 +5,30 @@ import { wordsOf } from "../../util/words.ts";
 import { subjectOfLogin } from "./recognize.ts";
 import { verbOf } from "./verbs.ts";
 
-// A 302 usually follows a write that was done. But servers also use it to turn a request away.
+// A 302 usually follows a write that was applied. But servers also use it to reject a request, as when a session has
+// expired.
 
 export interface Redirect {
-  /** The request's path and query, and those of the Location. */
+  /** `from` is the request's path and query, and `to` is the path and query in the answer's Location. */
   readonly from: string;
   readonly to: string;
-  /** The request came over http, and the Location has https. */
+  /** True if the request came over http, and the Location has https. */
   readonly toHttps: boolean;
   /** Whether the request pays or sends something. */
   pays(): boolean;
 }
 
-/** After these, a site sends its user to log in because the write was done. */
+/** Matches actions, such as signing up, after which a site redirects to its login page because the write succeeded. */
 const ENDS_AT_LOGIN =
   /\b(sign ?(up|out|off)|log ?(out|off)|regist\w+|passwords?|reset|confirm\w*|verif\w+|activat\w+|invit\w+|unlock|install|setup)\b/;
-/** A parameter that holds a path, or a number that is more than a flag. */
+/** Matches a query parameter that may point to a new record: its value is a path, or a number other than 0 and 1. */
 const LEADS_ON = /=.*(\/|[2-9]|\d\d)/;
 const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (new|create|delete|destroy))?$/;
 
 /**
- * The outcome of a write that was answered with a 302 or 303. Only a way back to the request proves that it is still to
- * be made. The other signs are guesses, so they never free a payment.
+ * Returns the outcome of a write that was answered with a 302 or 303. Only a redirect to a login page that leads back
+ * to the request's own path proves that the write was not applied. Other signs are guesses, so they leave a payment
+ * unknown.
  */
 export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;
@@ -42,14 +44,19 @@ export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   return !isSingleSignOn && query.some((pair) => LEADS_ON.test(pair)) ? "unknown" : guess();
 }
 
-/** OAuth and OpenID Connect, SAML and WS-Federation each name their request in the query, on whatever path. */
+/**
+ * Recognises the start of OAuth, OpenID Connect, SAML or WS-Federation by the query, because the path can be anything.
+ */
 function startsSingleSignOn(target: string): boolean {
   const query = new URLSearchParams(target.slice(pathOf(target).length));
   const isOauth = query.has("client_id") && (query.has("response_type") || query.has("request_uri"));
   return isOauth || query.has("SAMLRequest") || query.get("wa") === "wsignin1.0";
 }
 
-/** `/3ds/authenticate` is no login page. It is the next step of a payment that exists. */
+/**
+ * Returns true for a login page. A path such as `/3ds/authenticate` is not one: it is the next step of an existing
+ * payment.
+ */
 function isLoginPage(target: string): boolean {
   const verb = verbOf(target);
   const subject = subjectOfLogin(verb);
@@ -72,7 +79,10 @@ function endsAtLogin(target: string): boolean {
   );
 }
 
-/** A redirect to the very same URL is how a form shows its result, so that is no respelling. */
+/**
+ * Returns true if the redirect only corrects the URL's scheme, slashes or letter case. A redirect to the very same URL
+ * does not count, because that is how a form shows its result.
+ */
 function respells({ from, to, toHttps }: Redirect): boolean {
   const [before, after] = [from, to].map(normalizeResource);
   if (before === after) return toHttps;

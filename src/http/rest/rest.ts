@@ -26,7 +26,10 @@ export class Rest implements Protocol {
     return navigates(headers) ? PAGE_CODEC : REST_CODEC;
   }
 
-  /** A git operation or a large search streams through. A small search is read first, because it may carry a payment. */
+  /**
+   * Lets a git operation or a large search stream through. A small search is read first, because it may carry a
+   * payment.
+   */
   parseHead(request: Request): Pass | undefined {
     const rule = headRuleOf(request);
     const { route, headers } = request;
@@ -51,12 +54,13 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A body that was too large to parse has its content keyed whatever the rule.
+      // A body that was too large to parse is keyed even if it is a read, so the rule has to be checked again here.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);
       if (route.bodyPointers.length > 0 && found.size > 0) this.checkPointers(route, type, byFields);
-      // Two guests behind one address who each open a cart send the very same request.
+      // Two guests behind one address who each open a cart send identical empty requests, so only a request id can
+      // match those.
       if (route.preset === "transparent" && identity.anonymous && (content.form ?? content.print).blank)
         operation = { ...operation, route: byIdAlone(route) };
       return { kind: "write", operation, identity, content };

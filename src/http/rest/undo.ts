@@ -18,27 +18,33 @@ import { oppositesOf, verbName } from "./verbs.ts";
 // Says which requests undo a write in plain HTTP. Only a DELETE of the very record that the API made, or a route in
 // `undoneBy`, is proof. Everything else is marked as a guess. The rules are in `spec/protocol.md`.
 
-/** Each name costs a duplicate two reads of the store. */
+/**
+ * The most values of a body that are tried as the record's name. Each costs two reads of the store on a duplicate
+ * request.
+ */
 const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
-/** A member whose number may be the name of what is made, and is no quantity. */
+/** Matches fields in which a number may be the name of the created record rather than a quantity. */
 const REFERS = /^(labels?|tags?|version|)$/;
-/** In a collection of people, a record goes by the id of its user. */
+/** Matches collections of people, in which a record is addressed by its user's id, as in `/members/7`. */
 const PEOPLE = /^(member|membership|user|follower|following|assignee|participant|collaborator|watcher)s?$/;
 const PERSON = /^(user|member)( ids?)?$/;
 
-/** What the rules need of one request. */
+/** The facts about one request that the undo rules need. */
 export interface UndoSubject extends Owner {
   readonly operation: string;
   readonly resource: string;
   readonly policy: Policy;
   /** Only a POST has a verb. */
   readonly verb: Verb | undefined;
-  /** The values in the body that may be names. They are asked for only when the request matches an applied write. */
+  /** The values in the body that may name a record. They are computed lazily, because most requests never need them. */
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
-  /** Names for the entries of `undoneBy` that this request matches, and for those of its own route. */
+  /**
+   * `undoes` names the `undoneBy` entries of any route that this request matches. `undoneBy` names its own route's
+   * entries.
+   */
   readonly undoes: readonly string[];
   readonly undoneBy: readonly string[];
 }
@@ -64,7 +70,9 @@ export class RestUndo implements UndoRules {
     return topics;
   }
 
-  /** Only its answer shows that a POST is an update. It then undoes what a PATCH would. */
+  /**
+   * Returns the extra topics of a POST whose answer shows that it updated a record. It then undoes what a PATCH would.
+   */
   topicsOnceApplied(id: string | undefined): string[] {
     const { tenant, operation, resource, policy } = this.subject;
     const updates = operation === "POST" && policy.undoWindow > 0 && namesItself(resource, id);
@@ -87,7 +95,7 @@ export class RestUndo implements UndoRules {
       found.push(...onPath.filter(({ contentKey }) => contentKey !== match.contentKey).map(asGuess));
     }
     for (const path of this.pathsMadeBy(match)) {
-      // `DELETE /orders/41?item=3` leaves the order standing.
+      // A DELETE with a selecting query does not count, because `DELETE /orders/41?item=3` does not delete the order.
       const deletes = snapshot
         .indexed(pathIndexOf(tenant, path))
         .filter(({ record }) => this.removes(record) && selectorsOf(record.resource).length === 0);
@@ -98,13 +106,19 @@ export class RestUndo implements UndoRules {
     return found;
   }
 
-  /** Anyone's DELETE of one of these paths undoes the match. */
+  /**
+   * Returns the paths of the record that the matched write created. A DELETE of one of them, by any caller, undoes that
+   * write.
+   */
   private pathsMadeBy({ created = [], id }: Applied): readonly string[] {
     const { operation, resource } = this.subject;
     return operation === "POST" && id ? [...created, childPath(resource, id)] : created;
   }
 
-  /** The topics of the routes in `undoneBy`, and of its caller's DELETE of the record by its id, however that is spelled. */
+  /**
+   * Returns the topics that prove that the matched write was undone: those of the routes in `undoneBy`, and that of a
+   * DELETE of its record by the same caller, with the id in the path or in the query.
+   */
   private provenTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, undoneBy } = this.subject;
     const topics = undoneBy.map((name) => digest([tenant, caller, "route", name]));
@@ -113,11 +127,15 @@ export class RestUndo implements UndoRules {
     return topics;
   }
 
-  /** The topics of what else its caller may have done to undo the match. Their content is equal, so this request's body stands for its body. */
+  /**
+   * Returns the topics of other requests by the same caller that may have undone the matched write. That write's body
+   * is not stored, but its content is equal, so this request's body is used instead.
+   */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;
     const fields = valueOfLazy(this.subject.fields ?? []);
-    // Emptying a cart does not undo its checkout, and the answer may have been lost beyond the gateway.
+    // A payment is never undone by a guess. Emptying a cart does not undo its checkout, and the caller may be retrying
+    // because the answer was lost after it left the gateway.
     if (operation !== "POST" || pays(verb, fields)) return [];
 
     const path = plainSegments(resource);
@@ -134,7 +152,10 @@ export class RestUndo implements UndoRules {
     return topics;
   }
 
-  /** A body selects as a query does, so `DELETE /reactions` with one undoes only a POST with the same values. */
+  /**
+   * Returns the address that this request acts on. A body's values are part of it, so a `DELETE /reactions` with a body
+   * undoes only a POST with the same values.
+   */
   private ownAddress(): string[] {
     const { resource, hasBody, fields = [] } = this.subject;
     if (!hasBody) return addressOf(resource);
@@ -147,13 +168,13 @@ function asGuess(undoing: Undoing): Undoing {
   return { ...undoing, guessed: true };
 }
 
-/** `/accounts?id=5` and `/accounts?id=6` have one path, and are two records. */
+/** Returns true if two URLs name different records by their queries, as `/accounts?id=5` and `/accounts?id=6` do. */
 function nameTwoRecords(a: string, b: string): boolean {
   const [first, second] = [idInQuery(a), idInQuery(b)];
   return first !== undefined && second !== undefined && first !== second;
 }
 
-/** Where a POST to `resource` usually puts what it makes. `id` is JSON text. */
+/** Returns the path at which a POST to `resource` usually puts the record that it creates. `id` is JSON text. */
 export function childPath(resource: string, id: string): string {
   // Only what would change the path's shape is escaped, because encodeURIComponent throws on a lone surrogate.
   return `${pathOf(resource)}/${plainText(id).replace(/[%/?]/g, encodeURIComponent)}`;
@@ -163,7 +184,10 @@ export function mayBeName({ name, value }: Field): boolean {
   return value !== "" && Math.max(name.length, value.length) <= MAX_NAME_LENGTH;
 }
 
-/** Returns the values by which the record that this body made may be called. Beside an id of the API's own, `quantity: 2` or `room_id: 7` is no name for it. */
+/**
+ * Returns the body's values that may be the name of the record that it created. If the API gave the record an id,
+ * numbers such as `quantity: 2` or `room_id: 7` are left out.
+ */
 function namesIn(fields: readonly Field[], collection: string, id: string | undefined): string[] {
   const refers = (name: string): boolean => {
     const words = wordsOf(name).join(" ");
@@ -175,7 +199,10 @@ function namesIn(fields: readonly Field[], collection: string, id: string | unde
   return [...new Set(names.map(({ value }) => value))].slice(0, MAX_NAMES);
 }
 
-/** Twilio answers `POST /Calls/CA1.json` with the id `CA1`. */
+/**
+ * Returns true if the path ends in the id that the API answered with, which shows an update. For example, Twilio
+ * answers `POST /Calls/CA1.json` with the id `CA1`.
+ */
 function namesItself(resource: string, id: string | undefined): boolean {
   if (id === undefined) return false;
   const name = plainText(id);
@@ -184,7 +211,10 @@ function namesItself(resource: string, id: string | undefined): boolean {
   return last === name || last === `${name}.json`;
 }
 
-/** Slashes may be escaped or not, as in a branch's name. */
+/**
+ * Returns the topic of a caller's DELETE of an address. Escaped and plain slashes, as in a branch name, give the same
+ * topic.
+ */
 function deletion(tenant: string, caller: string, address: readonly string[]): string {
   return digest([tenant, caller, "delete", address.join("/").normalize("NFC")]);
 }
@@ -193,7 +223,10 @@ function pathTopic(tenant: string, resource: string): string {
   return digest([tenant, "", "path", ...plainSegments(resource)]);
 }
 
-/** Spellings that an API is likely to take for one object share a record: `/a@b/` and `/a%40b`. */
+/**
+ * Returns the index of the writes to a path. Spellings that an API is likely to treat alike, such as `/a@b/` and
+ * `/a%40b`, share one.
+ */
 function pathIndexOf(tenant: string, resource: string): string {
   return `p:${digest([tenant, ...plainSegments(resource)])}`;
 }

@@ -2,14 +2,18 @@ import { decodeSegment, pathOf, segmentsOf } from "../../key/path.ts";
 import { memoize } from "../../util/memoize.ts";
 import { wordsOf } from "../../util/words.ts";
 
-// What the last word of a POST's path says. `serve`, `report` and `routes` all go by these lists.
+// Works out from the last words of a POST's path what the request does. `serve`, `report` and `routes` all use these
+// lists.
 
 /** The end of a path: `/chat/reactions.add` has the stem `chat`, `reactions` and the word `add`. */
 export interface Verb {
   readonly stem: readonly string[];
   /** The words are in lower case, so `batch-retrieve` and `batchRetrieve` have the same two. */
   readonly words: readonly string[];
-  /** The verb follows a dot, a colon or an underscore, as a method's name does and a collection's does not. */
+  /**
+   * True if the verb follows a dot, a colon or a leading underscore, which marks a method's name and not a
+   * collection's.
+   */
   readonly isMethod: boolean;
   readonly readRule: "read" | "query" | undefined;
   readonly mayBeOpposite: boolean;
@@ -20,11 +24,14 @@ const READS = new Set(
   `search searchall msearch multisearch introspect batchretrieve bulkretrieve
    batchget bulkget batchread mget multiget counttokens fieldcaps`.split(/\s+/),
 );
-/** A batch verb reads whatever it names, as in `batch-retrieve-counts`, but not in `batch-get-or-create`. */
+/** Matches batch reads of anything, such as `batch-retrieve-counts`, but not `batch-get-or-create`. */
 const READS_MANY = /^(batch|bulk) (retrieve|get) (?!(.* )?(and|or) )/;
-/** Words that read where they name a method of a collection, as in `users.list`. In `/items/7:list` they may put an item on sale. */
+/**
+ * Words that only read as a method of a collection, as in `users.list`. On one record, `/items/7:list` may put it on
+ * sale.
+ */
 const READS_AS_METHOD = new Set("list get count describe history".split(" "));
-/** Elasticsearch marks its own endpoints with an underscore. */
+/** Words that only read after an underscore, with which Elasticsearch marks its own endpoints, as in `_count`. */
 const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
 /**
  * Words that mostly read. But in SQL over HTTP a `query` may be an INSERT, a `lookup` may be billed, and to `validate` a
@@ -33,7 +40,10 @@ const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".spl
 const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
-/** Words that mostly read where they name a method. But `/domains/example.info` ends in one. */
+/**
+ * Words that usually read as a method's name. They are not certain, because `/domains/example.info` only looks like
+ * one.
+ */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
 const OPPOSITES = `start/stop enable/disable activate/deactivate reactivate/deactivate suspend/activate
@@ -48,7 +58,7 @@ const SETS = new Set("update modify edit set rename".split(" "));
 const DELETES = new Set("delete destroy remove cancel void discard".split(" "));
 
 export const EXTENSION = /\.(json|xml|php|aspx?|do|cgi)$/i;
-/** A longer name is no verb, and would cost a lookup for each of its words. */
+/** A segment with more words than this is not searched for opposite verbs, since each word would cost a look-up. */
 const MAX_WORDS = 4;
 
 export function verbOf(target: string): Verb {
@@ -71,12 +81,14 @@ const verbOfPath = memoize((target): Verb => {
   };
 });
 
-/** One text for a verb and its place. With other `words`, for that verb in the same place. */
+/**
+ * Returns a string that identifies a verb together with the path before it. `words` puts another verb on the same path.
+ */
 export function verbName({ stem, words: own }: Verb, words = own.join(" ")): string {
   return JSON.stringify([...stem, words]);
 }
 
-/** `read` if a POST to this verb only reads, and `query` if it probably does. */
+/** Returns `read` if a POST to this verb only reads, and `query` if it probably does. */
 function readRuleOf(
   { stem, words, isMethod }: Pick<Verb, "stem" | "words" | "isMethod">,
   afterUnderscore: boolean,
@@ -98,12 +110,14 @@ export function looksLikeId(segment: string): boolean {
   );
 }
 
-/** Whether a POST to this verb does away with what its stem names. */
+/** Returns true if a POST to this verb deletes or cancels the record that the path before it names. */
 export function meansDelete({ words }: Verb): boolean {
   return DELETES.has(words.join(""));
 }
 
-/** Whether a name begins with a word for giving something a value, so that A, B, A is three writes. */
+/**
+ * Returns true if a name begins with a word for setting a value. Setting A, then B, then A again is three real writes.
+ */
 export function meansUpdate([first]: readonly string[]): boolean {
   return SETS.has(first);
 }
@@ -123,7 +137,10 @@ export function oppositesOf({ words }: Verb): string[] {
   });
 }
 
-/** Any verb X may be the opposite of an unX. But most POSTs go to a collection, whose name is a plural. */
+/**
+ * Returns true if these words may undo another verb. Any verb may, as `pin` undoes `unpin`. Plurals are ruled out,
+ * because they name the collections to which most POSTs go.
+ */
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;
   if (words.some((word) => PAIRED.has(word) || word.startsWith("un"))) return true;
