@@ -2,36 +2,39 @@ import type { Ms } from "./policy.ts";
 
 /** What a store keeps under one key. It never looks inside `value` or `body`. */
 export interface Entry {
-  /** Never used twice for one key, so an equal revision means that nothing has changed. */
+  /** A revision is never used twice for one key, so an equal revision means that nothing has changed. */
   readonly revision: string;
-  /** One line of JSON. */
+  /** The record, as one line of JSON. */
   readonly value: string;
   readonly body?: Uint8Array;
-  /** From then on the entry is absent, whether or not it has been swept. */
+  /** From this time on the entry counts as absent, even if the store has not deleted it yet. */
   readonly expiresAt: Ms;
-  /** A write record has this when it is handed to the store, which need not hand it back. */
+  /** Tells the store how to index a write record. A store need not return it when the entry is read. */
   readonly listing?: Listing;
 }
 
-/** What a store lists and finds one attempt of a write by. */
+/** The values by which a store sorts and searches the attempts of writes. */
 export interface Listing {
   readonly sentAt: Ms;
-  /** From when the write is unknown, if its record stays as it is. An applied write has no such time. */
+  /** When the write counts as unknown, unless its record changes first. It is undefined once the outcome is known. */
   readonly unknownAt: Ms | undefined;
-  /** Its request id, its content key and, once it is applied, the API's id. */
+  /** The terms that find the write in a search: its request id, its content key and, once applied, the API's id. */
   readonly names: readonly string[];
 }
 
-/** As an expected revision: whatever is there. */
+/** An expected revision that matches any entry, or none, and so makes a change unconditional. */
 export const ANY = "*";
 
-/** Replaces an entry if it is still at the `expected` revision. Undefined means absent, on both sides. */
+/**
+ * Replaces an entry if it is still at the `expected` revision. An undefined `expected` requires the key to be absent,
+ * and an undefined `next` deletes the entry.
+ */
 export interface Change {
   readonly key: string;
   readonly expected: string | undefined;
   readonly next: Entry | undefined;
-  /** The key now holds another write, so its count of requests starts again at 1. */
+  /** True if the key will hold a different write, so that its count of requests starts again at 1. */
   readonly restartsCount?: boolean;
-  /** A conflict here most likely shows a retry, so a store may count that request in the same step. */
+  /** True if a conflict at this key most likely means a retry. A store may then count that request in the same step. */
   readonly countsConflict?: boolean;
 }

@@ -1,14 +1,14 @@
 export type Outcome = "applied" | "not-applied" | "unknown";
 
-/** The part of the way to the API that produced a failure. */
+/** Where a failure arose, on the way from the gateway to the API. */
 export type Layer = "gateway" | "store" | "network" | "upstream";
 
-/** Names what an answer was encrypted with. */
+/** The kind of secret that a stored answer is encrypted with. */
 export type Seal = "storeKey" | "caller" | "request";
 
 /** An answer as it is stored. The engine looks into none of it. */
 export interface KeptAnswer {
-  /** What the adapter needs beside the bytes, as plain JSON. It is absent if it lies inside a sealed `body`. */
+  /** What a replay needs besides the bytes, as plain JSON. It is absent if it was encrypted into `body`. */
   readonly head?: object;
   readonly seal?: Seal;
   readonly body: Uint8Array;
@@ -21,7 +21,10 @@ export type NotKnownApplied =
 
 /** What became of one attempt. */
 export type Result =
-  /** `response` is the error of a tool, and `error` is how that begins. A `definite` one does not invite a retry. */
+  /**
+   * If a tool failed, `response` is its stored error and `error` is the beginning of that text. `definite` is true if
+   * the error does not suggest a retry.
+   */
   | (NotKnownApplied & {
       readonly response?: KeptAnswer;
       readonly error?: string;
@@ -34,15 +37,15 @@ export type Result =
       /** The targets that the write has created, where its id does not show them. */
       readonly created?: readonly string[];
       readonly response?: KeptAnswer;
-      /** The caller can no longer be given this answer. */
+      /** True if the caller has gone, and can no longer be given this answer. */
       readonly lost?: boolean;
-      /** The answer is only the handle of a task. */
+      /** True if the answer is only the handle of a task, whose result is still to come. */
       readonly deferred?: boolean;
     };
 
 /**
- * What the API showed when it was asked about an unknown write. After a `void`, its attempt can never commit.
- * After `nothing`, asking again may help. After `no-proof` it will not.
+ * What the API showed when it was asked about an unknown write. `void` means that the attempt can never commit.
+ * `nothing` and `no-proof` both leave the write unknown, but only after `nothing` may it help to ask again.
  */
 export type ProbeResult =
   | {
@@ -53,11 +56,11 @@ export type ProbeResult =
     }
   | { readonly saw: "absence" | "void" | "nothing" | "no-proof" };
 
-/** Why there is no answer. */
+/** Why an attempt got no answer from the API. */
 export interface Failure {
   /** False only if no byte of the request left the gateway. */
   readonly sent: boolean;
-  /** A short code, which names no address and so is fit for a caller. */
+  /** A short code for the cause. It contains no address, so it is safe to show to a caller. */
   readonly cause: string;
 }
 

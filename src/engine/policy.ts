@@ -11,27 +11,27 @@ export interface Policy {
   readonly others: "collide" | "allow";
   readonly newRequestId: "new-write" | "duplicate";
   readonly onDuplicate: "conflict" | "replay";
-  /** Under `onDuplicate: conflict`, a write whose answer never left the gateway is replayed even so. */
+  /** True if a write whose answer never left the gateway is replayed even under `onDuplicate: conflict`. */
   readonly replaysLost: boolean;
   readonly onMismatch: "reject" | "replay" | "new-write";
   readonly onUnknown: "hold" | "resend";
   /** A probe without `absent` cannot show that a write is missing. */
   readonly probe?: { readonly after?: Ms; readonly absent?: unknown };
-  /** The write changes something that exists, and so may undo an earlier write to the same target. */
+  /** True if the write changes something that exists, and so may undo an earlier write to the same target. */
   readonly changesTarget: boolean;
-  /** The route's writes are tool calls, for which the engine notes what each caller has been told. */
+  /** True if the route's writes are tool calls. The engine then records which results have reached each caller. */
   readonly hasToolCalls: boolean;
-  /** A tool call that has returned its result is refused if it is also its caller's very next write. */
+  /** True if a tool call is refused when it repeats its caller's last write, even though that result was delivered. */
   readonly stopsNextRepeat?: boolean;
   readonly timeout: Ms;
   readonly wait: Ms;
   readonly lease: Ms;
-  /** The longest match of any route: for so long, a write may matter as the undoing of another. */
+  /** The longest time for which any route matches by content. A write must be remembered this long to undo another. */
   readonly undoWindow: Ms;
   readonly onStoreDown: "refuse" | "forward";
-  /** How long the gateway goes on listening after `timeout`. */
+  /** How long the gateway keeps waiting for the API's answer after `timeout` has passed. */
   readonly lateAnswerWait: Ms;
-  /** For work that cannot be broken off: how long it may run before it counts as unknown. Default: `flightLimit`. */
+  /** How long work that cannot be aborted may run before it counts as unknown. The default is `flightLimit`. */
   readonly runLimit?: Ms;
 }
 
@@ -50,7 +50,10 @@ export function matchesContent(policy: Policy): boolean {
   return policy.window > 0 || policy.unknownWindow > 0;
 }
 
-/** Whether a request goes on, unguarded, when the store fails. A `suspect` one was seen to meet a record first. */
+/**
+ * Whether a request is sent unguarded when the store fails. A `suspect` request never is, because the store had already
+ * shown a record that it may duplicate.
+ */
 export function goesOnWithoutStore({ onStoreDown }: Pick<Policy, "onStoreDown">, suspect = false): boolean {
   return onStoreDown === "forward" && !suspect;
 }

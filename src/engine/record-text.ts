@@ -10,7 +10,7 @@ import { apiIdOf } from "./record.ts";
 /** The `keyScheme` of a write that the first release stored, which named none. */
 export const FIRST_SCHEME = "first";
 
-/** The beginning that all records of one attempt share. */
+/** Serialises an attempt's facts once, as the unfinished JSON array with which each of its records begins. */
 export function factsText(facts: WriteFacts): string {
   const { requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme } = facts;
   const { action, route, probeHash, form, quoted, localId, holdsSecret, call, resent } = facts;
@@ -44,7 +44,7 @@ export function factsText(facts: WriteFacts): string {
   ]).slice(0, -1);
 }
 
-/** `facts` is what `factsText` gave. */
+/** Returns the stored text of a write record. `facts` is the result of `factsText`. */
 export function recordText(facts: string, status: WriteStatus): string {
   if ("leaseUntil" in status) return `${facts},"${status.state}",${JSON.stringify(status.leaseUntil)}]`;
   if (status.state === "not-applied")

@@ -4,29 +4,29 @@ import { type Ms, matchesContent, type Policy } from "./policy.ts";
 import type { CallFacts } from "./record.ts";
 import type { UndoRules } from "./rules/undo.ts";
 
-/** Who is asking. Both names are hashes, never credentials. */
+/** The tenant and the caller that a write belongs to. Both names are hashes, never credentials. */
 export interface Owner {
   readonly tenant: string;
   readonly caller: string;
 }
 
 export interface Identity extends Owner {
-  /** The caller is known only by its address. */
+  /** True if the caller sent no credentials, and is known only by its address. */
   readonly anonymous: boolean;
-  /** The caller is known only by the access key id in a signature that the gateway cannot verify. */
+  /** True if the caller is known only by the access key id in a signature that the gateway cannot verify. */
   readonly signed?: boolean;
-  /** The route's `caller` rule found its value, so this caller stays the same when its credentials change. */
+  /** True if the route's `caller` rule identified the caller, which then stays the same when its credentials change. */
   readonly named?: boolean;
-  /** What the caller brings with each attempt, and nobody else knows. It is never stored. */
+  /** A secret that the caller sends with each attempt. It can encrypt a stored answer, and is never stored itself. */
   readonly secret?: string;
 }
 
 /** What the rules in `rules/tool-calls.ts` need to know of a write that a model has made. */
 export interface CallTraits {
   readonly facts: Required<CallFacts>;
-  /** The key of its arguments without any free text, which similar calls share. */
+  /** The key of the call's arguments without their free text. Calls with the same key count as similar. */
   readonly similar: string;
-  /** A hash of its caller and its server, under which the caller's latest calls are noted. */
+  /** A hash of the caller and the tool's server. The caller's latest calls are recorded under it. */
   readonly agent: string;
   /** False for a tool that is guarded, but whose name says that it only reads. */
   readonly mayWrite: boolean;
@@ -34,80 +34,86 @@ export interface CallTraits {
 
 /** A caller that is known only by its address, which other people may share. */
 export interface Guest {
-  /** A hash of what its client says of itself. Undefined if it says nothing. */
+  /** A hash of the client's description of itself, such as its User-Agent. It is undefined if there is none. */
   readonly program: string | undefined;
   readonly isBrowser: boolean;
 }
 
-/** What an adapter says of a write. */
+/** A write as a way in (HTTP, MCP or a function) describes it, before `locate` adds its store keys. */
 export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly operation: string;
   /** The tool or the mutation, where `operation` alone does not say what is done. */
   readonly action?: string;
-  /** One write may go by several names, so its request id does not belong to `action`. */
+  /** True if one write can be sent under several action names, so that `action` is left out of its store key. */
   readonly idSpansActions?: boolean;
-  /** Normalised, as in the content key. */
+  /** The request's target, normalised as it is for the content key. */
   readonly resource: string;
   /** The resource as it may be stored and logged. */
   readonly shownResource: string;
   readonly route: string | undefined;
   readonly contentKey: string;
-  /** Its body or its target may hold a secret that is short enough to guess. */
+  /** True if the body or the target may hold a secret that is short enough to guess from the content key. */
   readonly holdsSecret?: boolean;
-  /** An empty body or `{}`, which says too little to collide across callers. */
+  /** True if the body is empty or `{}`. Such a body says too little to count as a duplicate of another caller's. */
   readonly blank: boolean;
-  /** Under `forms: fields`: the key of a form's fields, and whether it has none. */
+  /** The key of a form's fields, and whether the form has none. It is set only under `forms: fields`. */
   readonly form?: { readonly key: string; readonly blank: boolean };
   /** A hash of what tells writes with equal content apart, such as a version that they expect. It may be empty. */
   readonly variant: string;
   readonly requestId: string;
-  /** The request brought no id, so the gateway made this one. */
+  /** True if the request had no request id, so that the gateway generated `requestId`. */
   readonly minted: boolean;
-  /** The id came in quotes. */
+  /** True if the request id was sent in quotes. */
   readonly quoted?: boolean;
-  /** The caller's own word on whether a new request id means a new write. Without it, the policy decides. */
+  /** True if the caller says that a new request id means a new write. If this is undefined, the policy decides. */
   readonly repeat?: boolean;
   readonly call?: CallTraits;
   readonly guest?: Guest;
-  /** A hash of what the route's probe takes from this request: empty if nothing, undefined if it cannot probe. */
+  /**
+   * A hash of the values that the route's probe takes from this request. It is empty if the probe needs none, and
+   * undefined if the request cannot be probed.
+   */
   readonly probeHash: string | undefined;
-  /** The request calls itself a retry. */
+  /** True if the request declares that it is a retry. */
   readonly saysRetry?: boolean;
-  /** On the store's clock. It counts only where the route has an `answeredWindow`. */
+  /** When the request arrived, on the store's clock. It is compared with the time at which an answer went out. */
   readonly arrivedAt: Ms;
-  /** It is absent for a write that undoes nothing, and that nothing undoes. */
+  /** The rules for undoing. They are absent if this write can neither undo another nor be undone. */
   readonly undo?: UndoRules;
-  /** It is absent where the API writes no receipts. */
+  /** Access to the API's receipts. It is absent on routes without receipts. */
   readonly receipt?: {
-    /** Begins the id of the receipt for this request's own attempt. */
+    /** The first part of the receipt id for this request's own attempt. */
     readonly prefix: string;
-    /** Voids the receipt of an earlier attempt, or finds it. */
+    /** Returns the receipt of an earlier attempt or, if there is none, tries to void that attempt. */
     settle(id: string): Promise<ProbeResult>;
   };
   readonly policy: Policy;
-  /** Names the settings by which it was keyed. */
+  /** Identifies the settings under which the write's keys were computed. */
   readonly keyScheme: string;
 }
 
-/** A request, and where its records lie. */
+/** A write, with the store keys of its own record and of the index records that list it. */
 export interface Write extends WriteDraft {
   readonly idMeansNew: boolean;
   readonly key: string;
   readonly contentIndex: string;
-  /** The content record lists other callers' writes too. */
+  /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
-  /** A second content record, for a write that matches by its form's fields or has a variant. */
+  /** The key of a second content record, for a write that matches by its form's fields or has a variant. */
   readonly variantIndex: string | undefined;
-  /** Lists the write with this request id and content, whoever its caller is. */
+  /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
   readonly idIndex: string;
-  /** These two list the caller's tool calls that are alike, and those that are similar. */
+  /** The keys of the records that list the caller's alike and similar tool calls (see `rules/tool-calls.ts`). */
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
-  /** Its request id is short and its caller is named, so another named caller may pick the same id. */
+  /** True if the request id is short and a `caller` rule named the caller. Another caller may then pick the same id. */
   readonly localId: boolean;
-  /** The same request as gateways with other settings see it. */
+  /** The same request, keyed under each other key scheme that gateways have used on this store. */
   readonly rekeyed: readonly Write[];
-  /** The same request under other rules for callers and tenants. It may be refused for their sake, and is told nothing. */
+  /**
+   * The same request, with the caller and tenant that other settings would give it. A match under one of these
+   * identities can refuse the request, but never earns it a replay, because the write may be somebody else's.
+   */
   readonly formerIdentities: readonly Write[];
 }
 
@@ -132,7 +138,7 @@ export function writeKeyOf(request: Named): string {
   return `w:${digest(owner)}`;
 }
 
-/** Completes the very object that it is given, because Node 20 takes microseconds to copy one of this size. */
+/** Adds the store keys to a draft. The draft is changed in place, because Node 20 takes microseconds to copy it. */
 export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REKEYINGS): Write {
   const { tenant, caller, requestId, contentKey, form, variant, call, policy } = draft;
   // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
@@ -150,7 +156,7 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
       : undefined,
     idIndex: idIndexOf(tenant, content, requestId),
     alikeIndex: call && matchesContent(policy) ? `c:${call.facts.alike}` : undefined,
-    // The word in this key is stored data.
+    // The word "gist" is part of stored keys, so it must not change.
     similarIndex:
       call && policy.unknownWindow > 0 ? contentIndexOf(tenant, caller, `gist ${call.similar}`) : undefined,
     localId: draft.named === true && requestId.length < UNIQUE_ID_LENGTH,
@@ -159,7 +165,7 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
   });
 }
 
-/** Whether its body is empty, `{}`, or a form with nothing but a CSRF token. */
+/** Whether the write's body is empty, `{}`, or a form with nothing but a CSRF token. */
 export function isBlank(write: WriteDraft): boolean {
   return (write.form ?? write).blank;
 }
@@ -168,14 +174,14 @@ export function mayCollide({ policy, blank }: WriteDraft): boolean {
   return policy.others === "collide" && !blank;
 }
 
-/** The request as this gateway sees it, and as each other one that has used the store does. */
+/** Returns the write under this gateway's key scheme, and then under each other scheme that the store has seen. */
 export function withRekeyed(write: Write): Write[] {
   return [write, ...write.rekeyed];
 }
 
 export const ALL_CALLERS = "";
 
-/** `scope` is a caller, or ALL_CALLERS. */
+/** Returns the key of the record that lists the writes with this content. `scope` is a caller, or ALL_CALLERS. */
 export function contentIndexOf(tenant: string, scope: string, contentKey: string): string {
   return `c:${digest([tenant, scope, contentKey])}`;
 }

@@ -11,9 +11,10 @@ import {
 import type { Write } from "../write.ts";
 import type { Snapshot } from "./snapshot.ts";
 
-// A caller who has had its answer, and sends the same again, means a new write. Doubt counts as not answered.
+// A caller that has received its answer and then sends the same content again means a new write. These rules track
+// whether an answer was delivered. In doubt it counts as undelivered, so that the request is treated as a retry.
 
-/** The gateway that answered a write has this long to store that fact, before another takes it for unanswered. */
+/** How long a gateway has to record that it delivered an answer, before other gateways treat it as undelivered. */
 const RECORDING_TIME: Ms = 200;
 export const RECORDING_POLL: Ms = 10;
 
@@ -22,10 +23,12 @@ export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
 }
 
 /**
- * What has happened to an attempt since its outcome:
- * - `answered`: its result has reached the caller. `failed`: the error of its tool has.
+ * A fact that is recorded about an attempt after it was sent:
+ * - `answered`: its result has reached the caller.
+ * - `failed`: its tool's error has reached the caller.
  * - `lost`: the caller gave up before the result had gone out.
- * - `released`: the next alike call may run. `distinguished`: calls that differ in their free text may.
+ * - `released`: the caller's next alike call may run.
+ * - `distinguished`: calls that differ from it in their free text may run.
  * - `fixed`: another tool has since changed what may have made it fail.
  */
 export type Mark = "answered" | "failed" | "lost" | "released" | "distinguished" | "fixed";
@@ -40,7 +43,10 @@ const KEY_ENDINGS: Record<Mark, string> = {
   fixed: ":mended",
 };
 
-/** A mark is stored apart from the write record, so that the answer is not stored twice, and a stream can have one at once. */
+/**
+ * Returns the store key of a mark. Marks are separate from the write record, so that adding one does not rewrite the
+ * stored answer, and a stream can be marked before it has ended.
+ */
 export function answerKeyOf(claimId: string, mark: Mark = "answered"): string {
   return `a:${claimId}${KEY_ENDINGS[mark]}`;
 }
@@ -69,17 +75,23 @@ export function isOwedAnswer(record: WriteRecord & Applied, snapshot: Snapshot):
   return (record.lost === true || isMarked(record, "lost", snapshot)) && !answered;
 }
 
-/** Holds the arrival of the caller's latest first attempt with this content that was turned away. */
+/**
+ * Returns the key that records when the caller's latest failed request with this content arrived. That is a request
+ * which was not declared as a retry, and which the API rejected or the gateway could not send.
+ */
 export function refusalKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
 }
 
-/** Whether a later request that calls itself a retry could mean this one, and be taken for an earlier write's. */
+/**
+ * Whether a failure of this request must be recorded. Without that record, a declared retry of it would be mistaken for
+ * a retry of an earlier write with the same content.
+ */
 export function notesRefusal(write: Write): boolean {
   return mayRepeat(write) && (write.minted || !write.idMeansNew);
 }
 
-/** Whether the request came so long after an answer at that moment that their equal content means nothing. */
+/** Whether the request arrived so long after `answeredAt` that it is a deliberate repeat, and no retry. */
 export function repeatsAt(write: Write, answeredAt: Ms): boolean {
   return mayRepeat(write) && write.arrivedAt >= answeredAt + write.policy.answeredWindow;
 }
@@ -87,12 +99,15 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // A request that calls itself a retry continues the latest attempt that was turned away, if there is one.
+  // A declared retry is timed from the arrival of the failed request that it continues, if one was recorded.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
 
-/** Until when a write answers to its content. A tool's result waits for its host as long as an unknown outcome does. */
+/**
+ * Returns the time until which a write matches by content. A tool call whose result has not been delivered matches for
+ * as long as an unknown write does, and after delivery for one more `window`.
+ */
 export function matchEndsAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms {
   const { policy } = write;
   const usual = matchLastsUntil(record, policy);
@@ -105,7 +120,9 @@ function mayRepeat(write: Write): boolean {
   return tracksAnswers(write.policy) && !write.saysRetry;
 }
 
-/** When to look again, if another gateway may have answered this write a moment ago, and not yet said so. */
+/**
+ * Returns when to check again, if another gateway may have just delivered this write's answer without recording it yet.
+ */
 export function answerExpectedAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms | undefined {
   if (!mayRepeat(write) || record.state !== "applied") return undefined;
   const { now } = snapshot;

@@ -6,11 +6,14 @@ import { isMarked, matchEndsAt } from "./answered.ts";
 import { inFlight, recentMatches, sameCaller } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// The two records by which a tool call finds its caller's earlier calls: one lists the alike ones, and one the similar ones.
+// A tool call finds its caller's earlier calls through two index records: one of alike calls, and one of similar calls.
 
 const MAX_LISTED = 32;
 
-/** The caller's alike calls that still count, the latest first. Those that 0.3 stored are found only if they are equal. */
+/**
+ * Returns the caller's alike calls that still match, the latest first. A call that version 0.3 stored is found only if
+ * its content is equal.
+ */
 export function alikeCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
   const equal = recentMatches(write, snapshot).filter(({ record }) => sameCaller(record, write));
   const byKey = new Map([...equal, ...listedAlike(write, snapshot)].map((found) => [found.key, found]));
@@ -26,7 +29,7 @@ function listedAlike(write: Write, snapshot: Snapshot): StoredWrite[] {
     );
 }
 
-/** The caller's similar calls that have not clearly ended for it, oldest first. */
+/** Returns the caller's similar calls for which it has received neither a result nor a definite error, oldest first. */
 export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
   const hasEnded = (record: WriteRecord): boolean =>
     record.state === "applied"
@@ -40,8 +43,8 @@ export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
 }
 
 /**
- * The changes that list a new call among its caller's alike and similar ones. Claims take turns at a record, so in a
- * crowd a call stays out of those that can do without it.
+ * Plans the changes that list a new call among its caller's alike and similar calls. Claims must update a record one at
+ * a time, so under heavy contention a call skips the records that it is safe to leave out.
  */
 export function planCallJoins(
   write: Write,
@@ -61,7 +64,7 @@ export function planCallJoins(
   if (similarIndex !== undefined && !terms.crowded)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
   if (alikeIndex !== undefined && !(terms.crowded && !write.minted && write.idMeansNew)) {
-    // The new call takes the place of those whose results have gone out.
+    // The new call replaces the alike calls whose results have been delivered.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));
     joins.push(join(alikeIndex, kept));
   }

@@ -14,28 +14,28 @@ import { planStarted } from "./undo.ts";
 export interface Claim {
   readonly key: string;
   readonly facts: WriteFacts;
-  /** The facts as each of its records repeats them. */
+  /** `facts`, serialised once for all the records that this attempt will store. */
   readonly factsText: string;
   readonly write: Write;
   readonly policy: Policy;
-  /** What it is recorded under, as a write that may undo others. */
+  /** The undo topics under which this write is recorded, because it may undo other writes (see `undo.ts`). */
   readonly topics: readonly string[];
   readonly changes: readonly Change[];
-  /** The latest that the write can expire if this gateway falls silent. */
+  /** The latest time at which the write's record can expire, if this gateway never stores an outcome. */
   readonly lastsUntil: Ms;
   /** The unknown write that this attempt sends again. */
   readonly resends: StoredWrite | undefined;
-  /** What lay under the key before, to be put back if this attempt is refused. */
+  /** The entry that this claim replaces. It is restored if the attempt turns out not to be applied. */
   readonly previous: Entry | undefined;
-  /** The content record and the id record, where this claim began them. */
+  /** The changes that create the content record and the id record, if those did not exist before. */
   readonly ownIndexes: readonly Change[];
-  /** The changes that point its topics at it. */
+  /** The changes that record this write as the latest to have started under each of its topics. */
   readonly started: readonly Change[];
-  /** The record for which rival claims will race, if there can be any. */
+  /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
   readonly contended: string | undefined;
 }
 
-/** The entry of an attempt's record in this state. */
+/** Returns the store entry for an attempt with this status. */
 export function entryOf(
   status: WriteStatus,
   attempt: Pick<Claim, "facts" | "factsText" | "policy">,
@@ -51,7 +51,10 @@ export function entryOf(
   };
 }
 
-/** `earlier` is the write that this attempt continues: an unknown one that is sent again, or one that was not applied. */
+/**
+ * Plans the claim for an attempt. `earlier` is the write that the attempt continues, if any: an unknown write that is
+ * sent again, or one that was not applied.
+ */
 export function planClaim(
   write: Write,
   snapshot: Snapshot,
@@ -62,9 +65,9 @@ export function planClaim(
   const { token } = terms;
   const key = earlier?.key ?? write.key;
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
-  // No record can lie under an id that was minted a moment ago.
+  // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // A write that was not applied, and that this one does not retry, is not worth putting back.
+  // A not-applied write that this request does not retry need not be restored if this attempt fails.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;
@@ -106,8 +109,8 @@ export function planClaim(
   const take = { key, expected, next: sending, restartsCount: !resends, countsConflict: !expected };
   let changes: Change[] = [take, ...joins.all, ...started];
   if (!terms.atomic && !earlier) {
-    // A crash between these steps must not leave the write unknown, for nothing was sent. So it is
-    // first only reserved, and a reservation that expires is simply gone.
+    // This store applies changes one by one, and a crash between them must not leave an unsent write unknown. So the
+    // write is only reserved until the last change, and a reservation that expires simply disappears.
     const reserved = entryOf({ state: "reserved", leaseUntil: terms.deadline }, attempt, `${token}.r`);
     changes = [
       { ...take, next: reserved },

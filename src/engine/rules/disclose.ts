@@ -5,7 +5,7 @@ import type { Identity, Write } from "../write.ts";
 import { mayBeSameGuest, mayLearnId } from "./guests.ts";
 import type { Answering, Attempt, Duplicate } from "./plan.ts";
 
-// "Never leaked": what a caller may be told of a write.
+// These rules decide what a caller may be told about a write, so that it never learns of another caller's.
 
 /** What the gateway tells a caller of a write. */
 export interface Disclosure {
@@ -18,19 +18,19 @@ export interface Disclosure {
   readonly unguarded?: boolean;
 }
 
-/** A request that met no write of its caller's is told only what it brought itself. */
+/** Returns only what the request itself contained. This is for a request that matched no write of its own caller. */
 export function discloseNothing(write: Write): Disclosure {
   return { contentKey: write.contentKey, requestId: write.minted ? undefined : write.requestId };
 }
 
-/** Returns what the caller of a request that was sent may learn. `outcome` is undefined while it is open. */
+/** Returns what the caller of a request that was sent may learn. `outcome` is undefined while the write is in flight. */
 export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome | undefined): Disclosure {
   const { resends, requestId } = attempt;
   return {
     contentKey: write.contentKey,
     requestId: requestId === write.requestId ? requestId : firstRequestId(write, requestId),
     attempt: attempt.number,
-    // A refused resend says nothing of the attempt before it.
+    // If a resend was not applied, the attempt before it still may have been.
     outcome: resends && outcome === "not-applied" ? "unknown" : outcome,
     unguarded: attempt.claimId === undefined,
   };
@@ -51,8 +51,8 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
 }
 
 /**
- * Two guests behind one address may send the very same request, and the second must not get the first one's id. So a
- * guest's match by content is answered in full only if it plausibly comes from the same program, or is a double click.
+ * Two anonymous callers behind one address may send the same request, and the second must not get the first one's id.
+ * So a match by content is answered in full only if it plausibly comes from the same program, or is a double click.
  */
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;
@@ -74,19 +74,19 @@ export function discloseLookup(
   return { outcome: "unknown", inProgress: state === "in-flight", requestId };
 }
 
-/** An anonymous caller is known only by its address, which a neighbour may share. So it is told no id that it did not bring. */
+/** An anonymous caller is known only by its address, which others may share, so it is told only an id that it sent. */
 function firstRequestId(write: Write, requestId: string): string | undefined {
   return write.anonymous ? discloseNothing(write).requestId : requestId;
 }
 
-/** Whether the same request, sent again, would meet this write while it is in that state. */
+/** Whether the same request, sent again, would be matched to this write while the write is in the given state. */
 export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolean {
   return !write.minted || (state === "in-flight" ? write.policy.window : write.policy.unknownWindow) > 0;
 }
 
 /**
- * Whether the same request, sent again, may turn an unknown outcome into a known one. `receiptMayTell`: the table of
- * receipts could not decide this time, and may at the next.
+ * Whether the same request, sent again, may turn an unknown outcome into a known one. `receiptMayTell` is true if the
+ * table of receipts could not decide this time, but may next time.
  */
 export function retrySettles(write: Write, receiptMayTell: boolean): boolean {
   const hasWay = write.policy.onUnknown === "resend" || write.probeHash !== undefined || receiptMayTell;

@@ -2,8 +2,8 @@ import { digest } from "../../util/digest.ts";
 import type { WriteFacts } from "../record.ts";
 
 /**
- * Returns the key that a handler passes on to other systems, such as a payment provider. It comes from the random token
- * of the write's first claim, so all attempts share it, no other write has it, and it says nothing about the caller.
+ * Returns the key that a handler passes on to other systems, such as a payment provider. It is derived from the random
+ * id of the write's first claim, so all attempts share it, no other write has it, and it says nothing about the caller.
  */
 export function effectKeyOf({ firstClaimId, claimId }: Pick<WriteFacts, "firstClaimId" | "claimId">): string {
   return effectKeyFrom(firstClaimId ?? claimId);

@@ -3,12 +3,18 @@ import { type Guest, isBlank, type Write } from "../write.ts";
 
 // Decides whether a caller without credentials is plausibly the one who made an earlier write from the same address.
 
-/** Whether the caller may be told the id of this write. One browser looks like every other, so a browser may not. */
+/**
+ * Whether the caller may be told the id of this write. Anonymous browsers all look alike, so one must have sent the
+ * write's request id.
+ */
 export function mayLearnId(write: Write, record: WriteRecord): boolean {
   return bringsIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
 }
 
-/** False if the request's content is all that links it to this write, and that says too little. */
+/**
+ * Whether the request may come from the same caller as the write. For an anonymous caller without the write's request
+ * id, that takes a body that is not blank and the same client program.
+ */
 export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
   const { guest } = write;
   return guest === undefined || bringsIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));

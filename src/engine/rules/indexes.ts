@@ -7,36 +7,37 @@ import { answersToId, inFlight, recentIn, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { UndoRules } from "./undo.ts";
 
-// How a claim joins the content, id and target records, and what it prunes from them so that they stay small.
+// Index records list the writes with one content, one request id or one target. This file plans how a claim adds its
+// write to them, and what it prunes from them so that they stay small.
 
-/** Only the latest match is ever shown. The others are kept in case the later ones are deleted or refused. */
+/** How many settled writes an index keeps. Only the latest is shown, but it may be deleted or turn out rejected. */
 const SETTLED_KEPT = 8;
 
-/** A record that lists so many writes in flight is crowded. */
+/** An index record that lists this many writes in flight counts as crowded. */
 const IN_FLIGHT_KEPT = 16;
 
 export interface ClaimTerms {
-  /** Unique to this attempt. */
+  /** A value that is unique to this attempt. It becomes the claim id, and the revision of the claim's entries. */
   readonly token: string;
   /** Whether the store applies several changes as one. */
   readonly atomic: boolean;
   /** When the store will no longer accept the claim. */
   readonly deadline: Ms;
-  /** Many of this gateway's requests wait for a record that this one needs. */
+  /** True if many of this gateway's requests are queued for an index record that this claim needs. */
   readonly crowded: boolean;
 }
 
 export interface Joins {
   readonly all: readonly Change[];
-  /** The record for which rival claims will race, if there can be any. */
+  /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
   readonly contended: string | undefined;
-  /** The write has not joined its target record. */
+  /** True if the write was left out of its target's index record, because that record is crowded. */
   readonly targetIsCrowded: boolean;
 }
 
 /**
- * Adds the write under `key` to the records that point at it. Claims take turns at a record, so in a crowd a
- * write stays out of those that can do without it.
+ * Plans the changes that add the write under `key` to its index records. Claims must update a record one at a time, so
+ * under heavy contention a write skips the records that it is safe to leave out.
  */
 export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const joins = planUsualJoins(write, snapshot, key, terms);
@@ -80,7 +81,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(contentIndex) &&
     !snapshot.entry(idIndex)
   ) {
-    // The first write with some content needs no id record, because every caller's request reads this one.
+    // The first write with a given content needs no id record, because every caller reads the shared content record.
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
@@ -90,13 +91,13 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     };
   }
 
-  // Many callers may share a local id, and one of their writes is enough to stop a request that names no caller.
+  // Many callers may use the same short id. Listing one of their writes is enough to stop an unnamed caller's retry.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
   const byId = withThisId.some((found) => inFlight(found, snapshot))
     ? []
     : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
   if (!matchesContent(policy)) {
-    // Only lookups read this record, and in a crowd they find one of the caller's equal writes.
+    // Only lookups read this record. Under contention the write is left out, and they find an equal write instead.
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
@@ -105,7 +106,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
-  // A write that is found by its request id can leave it to its caller's equal one to stand for their content.
+  // A write that is recognised by its request id need not be listed by content if an equal write of its caller is.
   const isCovered = (index: string): boolean =>
     !write.minted &&
     write.idMeansNew &&
@@ -123,7 +124,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
             policy.window + policy.unknownWindow,
           ),
         ];
-  // A content record with one write goes if that is refused, and the next first write would not know of this one.
+  // A write may skip a content record only if that lists several writes. A record with a single write is deleted if
+  // that write is rejected, and the next request with this content would then not find this write.
   const staysOut =
     variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
@@ -136,7 +138,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // The first write gets its id record when it leaves the head of the content record.
+  // The first write has no id record, so it gets one when it stops being first in the content record.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && answersToId(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -149,7 +151,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   return { all, contended: target[0]?.key ?? contentIndex, targetIsCrowded };
 }
 
-/** A retry finds these writes by their content. Refusals are kept apart, so that many of them cannot push out a voided write. */
+/**
+ * Returns the not-applied writes that stay listed, so that a retry finds them by content. Rejected writes have a limit
+ * of their own, so that many of them cannot push out a voided write.
+ */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
   return [true, false].flatMap((refused) =>
@@ -157,7 +162,10 @@ function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   );
 }
 
-/** Each other caller's latest write that is pruned from a shared record moves to that caller's own. */
+/**
+ * Chooses the writes that stay in a content record. `displaced` has each other caller's latest write that was pruned,
+ * which then moves to that caller's own content record.
+ */
 function pruneMatches(
   index: string,
   write: Write,
@@ -183,7 +191,10 @@ function pruneMatches(
   return { kept, displaced: [...latestOf.values()].filter((found) => !kept.includes(found)) };
 }
 
-/** If a write was followed by one with other content, it was followed by one of the last two that differ. */
+/**
+ * Chooses the writes that stay in a target record: those in flight, the latest removal, and the last two with different
+ * content. If any write was followed by one with other content, one of those two shows it.
+ */
 function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);
   const settled = all.filter((found) => !inFlight(found, snapshot));

@@ -8,7 +8,10 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
   return stateOf(found.record, snapshot.now) === "in-flight";
 }
 
-/** Another gateway's view of a request counts only for what such a gateway has stored. */
+/**
+ * Whether the keys in `keyed` may be compared with this record. The request's own keys always may, and those of a
+ * rekeyed copy only if the record was stored under the same key scheme.
+ */
 export function speaksFor(keyed: Write, record: WriteFacts, write: Write): boolean {
   return keyed === write || record.keyScheme === keyed.keyScheme;
 }
@@ -44,7 +47,10 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
   return undefined;
 }
 
-/** The writes with this content and request id. The first with some content is listed only in its content record. */
+/**
+ * Returns the writes with this content and request id. The first write with a given content has no id record, so it is
+ * looked up in the content record.
+ */
 function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
   snapshot: Snapshot,
@@ -53,14 +59,17 @@ function writesWithId(
   return [...snapshot.indexed(idIndex), ...(first?.record.requestId === requestId ? [first] : [])];
 }
 
-/** Another caller's write with this content and request id, of which this is a retry whose credentials have changed. */
+/**
+ * Returns another caller's write with this content and request id. The request is then probably a retry of that write
+ * whose credentials have changed.
+ */
 export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   return withRekeyed(write)
     .flatMap((keyed) => (keyed.minted ? [] : writesWithId(keyed, snapshot)))
     .find((found) => isSameWriteOfAnother(found, write, snapshot));
 }
 
-/** `found` is a write with the request's own id. */
+/** Whether `found`, which must have the request's id, is the same write under another caller. */
 export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return (
     !(write.localId && found.record.localId) &&
@@ -70,7 +79,7 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
   );
 }
 
-/** Whether its request id leaves it open that the request is a retry of its caller's write with the same content. */
+/** Whether the request ids allow this request to be a retry of `record`, its caller's write with the same content. */
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
@@ -93,7 +102,7 @@ export function recentIn(index: string, write: Write, snapshot: Snapshot): Store
     );
 }
 
-/** Those in any of the request's content records that also have its variant, oldest first. */
+/** Returns the recent writes with the request's content and variant, from all of its content records, oldest first. */
 export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
   if (!matchesContent(write.policy)) return [];
   const byKey = new Map<string, StoredWrite>();

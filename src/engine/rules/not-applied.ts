@@ -12,9 +12,10 @@ import {
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 // A write that was not applied may still have had an effect outside the API's database, such as a charge. So its record
-// stays, and its retry takes that record over, with the same request id and effect key. All other rules take it for absent.
+// stays, and its retry takes that record over, with the same request id and effect key. All other rules treat such a
+// record as absent.
 
-/** The earlier write that a request retries, and how the request has named it. */
+/** The earlier write that a request retries, and how the two were matched. */
 export interface Retried {
   readonly first: StoredWrite;
   readonly by: "request-id" | "content";
@@ -45,15 +46,19 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
 }
 
 /**
- * Whether the API's refusal of this write is remembered. Without a request id, its retry can only be found by its content,
- * and another write might be taken for it. A route with receipts takes that risk, since its handler may charge and then
- * roll back. Other routes take it only for a caller with credentials, and where equal content means the same write anyway.
+ * Whether the API's rejection of this write is remembered. Without a request id, a retry can only be found by its
+ * content, and another write might be mistaken for it. A route with receipts takes that risk, since its handler may
+ * charge and then roll back. Other routes take it only for a caller with credentials, and where equal content means the
+ * same write anyway.
  */
 export function remembersRejection({ minted, anonymous, receipt, policy }: Write): boolean {
   return !minted || (policy.window > 0 && (receipt !== undefined || (!anonymous && !tracksAnswers(policy))));
 }
 
-/** A voided write keeps its request id to itself. The id of any other is free for new content. */
+/**
+ * Finds the caller's not-applied write by request id. Only a voided write keeps its id from being reused for new
+ * content.
+ */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {
     const found = keyed.minted ? undefined : snapshot.notApplied(keyed.key);

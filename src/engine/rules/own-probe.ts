@@ -8,25 +8,25 @@ import type { StoredWrite } from "./snapshot.ts";
 // A probe that the gateway sends by itself has other credentials than the write's caller, and so sees other
 // records. It may miss the caller's record, or find another caller's.
 
-/** A route's probe with credentials of its own. */
+/** A probe that the gateway sends by itself, with credentials from the route's settings. */
 export interface OwnProbe {
-  /** Whom the gateway would take a caller with those credentials for. */
+  /** The tenant and caller that the probe's own credentials map to. */
   readonly identity: Owner;
-  /** The route has `caller: shared`, so an equal identity does not mean equal credentials. */
+  /** True if the route has `caller: shared`, so that an equal identity does not mean equal credentials. */
   readonly callersAreShared: boolean;
-  /** The operator's word that the credentials can read every caller's records in their tenant. */
+  /** True if the operator has declared that the credentials can read every caller's records in their tenant. */
   readonly seesAll: boolean;
   readonly asksByRequestId: boolean;
 }
 
-/** Which findings say something of a write. */
+/** Which results of the gateway's own probe count as proof for a given write. */
 export interface ProbeTrust {
-  /** `if id is unique`: unless the store has another write with the same request id. */
+  /** Whether a found record proves the write. With `if id is unique`, no other stored write may have its request id. */
   readonly presence: "yes" | "if id is unique" | "no";
   readonly absence: boolean;
 }
 
-/** Undefined if the probe can show nothing of this write. */
+/** Returns which of the probe's results count for this write, or undefined if none does. */
 export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): ProbeTrust | undefined {
   if (!isInTenant(probe.identity.tenant, write, policy)) return undefined;
   const { caller, minted, requestId } = write.record;
@@ -38,8 +38,8 @@ export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Pr
 }
 
 /**
- * A record does not name its tenant, but its key is a hash of that and of the true resource. So this also
- * fails where the stored resource is masked, and a probe would ask about another path.
+ * Whether a write belongs to this tenant. Its record does not name the tenant, so its key is recomputed and compared.
+ * That also fails if the stored resource is masked, which is right, as the probe would ask about another path.
  */
 function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy): boolean {
   const form = record.form === undefined ? undefined : { key: record.form, blank: false };
@@ -63,8 +63,8 @@ const FIRST_LOOK: Ms = 1000;
 const LONGEST_GAP: Ms = 256_000;
 
 /**
- * Whether a look at the write falls due after `from` and by `to`: when it has been unknown for 1, 2, 4 …
- * seconds, and when its absence begins to count. So nothing need be stored of earlier looks.
+ * Whether a probe of the write falls due after `from` and by `to`. One is due when the write has been unknown for 1, 2,
+ * 4 … seconds, and when its absence begins to count. The schedule is fixed, so earlier probes need not be stored.
  */
 export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): boolean {
   const looksBy = (moment: Ms): number => {

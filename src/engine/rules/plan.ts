@@ -17,15 +17,15 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 /** One sending of a write. */
 export interface Attempt {
-  /** Where the write's record lies. */
+  /** The store key of the write's record. */
   readonly key: string;
-  /** On a resend, these two are the first attempt's. */
+  /** A resend keeps the `requestId` and `minted` of the first attempt. */
   readonly requestId: string;
   readonly minted: boolean;
   /** How many requests the write has had, this one included. Undefined if it is not guarded. */
   readonly number: number | undefined;
   readonly resends: StoredWrite | undefined;
-  /** Names this attempt in the store. Undefined if the store is down, and the write is sent unguarded. */
+  /** Identifies this attempt in the store. It is undefined if the write is sent unguarded, without a claim. */
   readonly claimId: string | undefined;
 }
 
@@ -33,16 +33,16 @@ export type Answering = Omit<OwnDecision, "kind"> & { readonly kind: OwnAnswer }
 
 /** A request that is answered from its caller's own earlier write. */
 export interface Duplicate extends Answering {
-  /** How many requests that write has had, this one included. */
+  /** How many requests the earlier write has had, this one included. */
   readonly attempt: number;
   readonly now: Ms;
 }
 
-/** A decision, with the changes to the store that it takes. A plan to send the write has a claim in the place of its decision. */
+/** A decision, with the store changes that it needs. A plan to send the write has a claim instead of a decision. */
 export type Plan = {
-  /** The caller's own write, if the request met it. */
+  /** The caller's own earlier write that the request matched, if any. */
   readonly met: StoredWrite | undefined;
-  /** A change that is to be stored before the rest is carried out. */
+  /** Maps the request's new id to the matched write. It must be stored before the rest of the plan is carried out. */
   readonly alias: Change | undefined;
 } & (
   | { readonly claim: Claim; readonly decision?: undefined }
@@ -56,7 +56,7 @@ export type Plan = {
     }
 );
 
-/** Undefined until the snapshot holds all that the plan depends on. */
+/** Plans what to do with a request. Returns undefined until the snapshot holds all the entries that the plan needs. */
 export function plan(
   write: Write,
   snapshot: Snapshot,
@@ -82,7 +82,7 @@ export function plan(
   return { claim: planClaim(write, snapshot, terms, met), met, alias };
 }
 
-/** Makes a new request id stand for the write that it was found to duplicate. */
+/** Plans an alias from the request's new id to the write that it duplicates by content. */
 function planAlias(write: Write, snapshot: Snapshot, own: OwnDecision, revision: string): Change | undefined {
   const { policy } = write;
   const { first } = own;

@@ -14,8 +14,8 @@ export interface ProbeRun {
 }
 
 /**
- * A retry may spell its body another way, or reword it. If the probe would then ask about other values
- * than the first attempt sent, its answer would say nothing of that attempt.
+ * Whether this request can probe for the stored write. A retry may spell its body another way, or reword it. If the
+ * probe would then ask about other values than the first attempt sent, its answer would say nothing about that attempt.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;
@@ -23,7 +23,10 @@ export function canProbe(write: Write, record: WriteRecord): boolean {
   return record.probeHash === undefined ? sameContent(record, write) : record.probeHash === write.probeHash;
 }
 
-/** Until then the API may still be at work on the write, so its absence proves nothing. */
+/**
+ * Returns the time from which a write's absence proves that it was not applied. Before it, the API may still be at
+ * work.
+ */
 export function absenceCountsFrom(record: WriteRecord, policy: Policy): Ms {
   return settledAt(record) + (policy.probe?.after ?? policy.timeout);
 }

@@ -10,17 +10,17 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 // What an operator may do to a write. A ruling never frees an attempt that its operator has not seen.
 
-/** What shows which attempt a ruling is about. */
+/** Identifies the attempt that a ruling is about. */
 export interface Subject {
   /** When the attempt was sent. Only whole milliseconds count. */
   readonly sentAt?: Ms;
-  /** The operator named the write by its content, which a retry under another request id shares. */
+  /** True if the operator named the write by its content, which a retry under another request id shares. */
   readonly byContent?: boolean;
 }
 
 export type Resolution = Subject &
   (
-    | /** `id` is JSON text. With `correct` it may replace one that an operator gave. */
+    | /** `id` is JSON text. If `correct` is true, it may replace an id that an operator gave earlier. */
     {
         readonly outcome: "applied";
         readonly id: string | undefined;
@@ -38,7 +38,7 @@ export type Obstacle = "in-flight" | "applied" | "attempt-changed" | "answer-has
 
 export type UnknownCause = Pick<Unknown, "since" | "layer" | "cause">;
 
-/** Which layer lost a write's outcome, and how. Undefined unless the write is unknown. */
+/** Returns where and how a write's outcome was lost, or undefined if the write is not unknown. */
 export function unknownCauseOf(record: WriteRecord, now: Ms): UnknownCause | undefined {
   if (record.state === "unknown") return { layer: record.layer, cause: record.cause, since: record.since };
   if ("since" in record || stateOf(record, now) !== "unknown") return undefined;
@@ -46,7 +46,10 @@ export function unknownCauseOf(record: WriteRecord, now: Ms): UnknownCause | und
   return { layer: "gateway", cause, since: record.leaseUntil };
 }
 
-/** An answer may yet come for a write in flight, and one that has come is not overruled. */
+/**
+ * Returns why a ruling cannot be carried out, or undefined if it can. For example, a write in flight may still get its
+ * answer, and an operator may not overrule an answer from the API.
+ */
 export function obstacleTo(ruling: Ruling, write: StoredWrite, snapshot: Snapshot): Obstacle | undefined {
   const { record } = write;
   const { outcome, sentAt } = ruling;
@@ -70,7 +73,7 @@ function correctsId(ruling: Ruling, record: WriteRecord): boolean {
   return ruling.correct === true || addsAnswer || (record.id === undefined && ruling.id !== undefined);
 }
 
-/** A stored answer that names the id which is being corrected would go on giving that id to retries. */
+/** Whether the stored answer may contain the id that is being corrected, so that retries would still get the old id. */
 function leavesOldIdInAnswer({ id, response }: GivenResult, { record, entry }: StoredWrite): boolean {
   if (record.state !== "applied" || record.id === undefined || record.id === id || response) return false;
   return (
@@ -94,12 +97,18 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
   return resent === true || followsFreed(byHandle) || (byContent === true && followsFreed(ofContent));
 }
 
-/** The note that a write was freed has keys of its own. Under the write's key, other rules would take it for a write. */
+/**
+ * Returns the keys of the records that say a write was freed: one by the write's key, and one by its content. They are
+ * separate from the write's own record, which its next attempt replaces.
+ */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
 }
 
-/** Unless the write is ruled applied, its next retry is sent. After it has been forgotten, that retry is a new write. */
+/**
+ * Plans the changes for a ruling. Unless the write is ruled applied, its next retry is sent. If the write is forgotten,
+ * that retry counts as a new write.
+ */
 export function planRuling(
   ruling: Ruling,
   write: StoredWrite,
@@ -115,7 +124,7 @@ export function planRuling(
   }
   const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
-  // These go first, because a store may apply the changes one by one.
+  // The records of the freed attempt are stored first, because a store may apply the changes one by one.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
   const after =
     ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
@@ -123,8 +132,8 @@ export function planRuling(
 }
 
 /**
- * The ruling on one of many unknown writes, which were reviewed at `seenAt`. Without a review it names no
- * attempt. Undefined for a write that became unknown too late to have been among them.
+ * Returns the ruling for one write of a bulk resolution, whose list the operator reviewed at `seenAt`. Without such a
+ * review, a `not-applied` ruling names no attempt. Returns undefined if the write was not unknown by then.
  */
 export function rulingOnOneOf(
   outcome: Resolution["outcome"],

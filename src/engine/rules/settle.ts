@@ -19,14 +19,15 @@ import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
 
 /**
- * Whether this claim may put its `outcome` (a renewal has none) in the place of `entry`: not if the write was resent or settled meanwhile.
- * But where an operator has freed it and no retry has come yet, the API's word that it was applied stops one.
+ * Whether this claim may replace `entry` with its `outcome`, which is undefined for a renewal. It may not if the write
+ * was resent or settled meanwhile. But if the write was freed and no retry has come yet, an `applied` outcome is still
+ * stored, so that the retry is not sent.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
   const record = entry && parseRecord(entry.value);
   if (record === undefined || record.state === "not-applied") return outcome === "applied";
   if (record.state === "alias" || record.state === "applied") return false;
-  // This claim's own `unknown` gives way to its late answer.
+  // If this claim has already stored `unknown`, its late answer may still replace that.
   const open = record.state !== "unknown" || (outcome !== undefined && outcome !== "unknown");
   return open && record.claimId === claim.facts.claimId;
 }
@@ -43,7 +44,7 @@ export function renewed(claim: Claim, now: Ms, revision: string): Entry {
   return entryOf({ state: "sending", leaseUntil: now + claim.policy.lease }, claim, revision);
 }
 
-/** Returns the entry that takes the claim's place. */
+/** Returns the entry that replaces the claim once the result is known, or undefined if the key is to be deleted. */
 export function settled(claim: Claim, result: Result, now: Ms, revision: string): Entry | undefined {
   if (result.outcome === "not-applied") {
     const status = rememberedAs(claim, result, now);
@@ -75,7 +76,10 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
   return entryOf(status, claim, revision, body);
 }
 
-/** Undefined if the attempt leaves no record of its own, because it was never sent, or an earlier record says more. */
+/**
+ * Returns the status to store for an attempt that was not applied. Returns undefined if it needs no record of its own:
+ * it was never sent, its rejection is not remembered, or the entry that it replaced must be restored.
+ */
 function rememberedAs(
   { write, previous, resends }: Claim,
   { provedBy }: Extract<Result, { outcome: "not-applied" }>,
@@ -91,7 +95,10 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
   return previous && { ...previous, revision, listing: record && listingOf(record, record) };
 }
 
-/** Records a write that was not refused under its topics, and a tool call as its caller's latest. */
+/**
+ * Returns the changes that record a write under its undo topics, and a tool call as its caller's latest. There are none
+ * if the write was not applied.
+ */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
   const asUpdate = (result.outcome === "applied" && claim.write.undo?.topicsOnceApplied(result.id)) || [];
@@ -106,8 +113,9 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 }
 
 /**
- * A content or id record is made to outlast the worst case. If no other write has joined it, it goes with a
- * refusal, and is cut short where that saves most of its life. This only saves space, so it is tried once.
+ * Returns the changes that clean up after an attempt. A new content or id record is stored with a worst-case lifetime.
+ * If no other write has joined it, it is deleted when the attempt leaves no record, or shortened where that saves at
+ * least half of its life. This only saves space, so it is tried once.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;
@@ -133,7 +141,7 @@ function cutShort(indexes: readonly Change[], expiresAt: Ms, now: Ms, revision: 
   );
 }
 
-/** A call that was stored as applied with the handle of a task, once that task has failed. */
+/** Returns a tool call as unknown, because its task has failed. It had been stored as applied with the task's handle. */
 export function failedAs(
   before: StoredWrite,
   { cause, error, definite }: ToolFailure,
@@ -149,13 +157,13 @@ export function failedAs(
   );
 }
 
-/** What somebody has found out of a write whose answer was lost. */
+/** What a probe, a receipt or an operator has found out about a write whose answer was lost. */
 export interface Confirmation extends Pick<Applied, "id" | "confirmedBy"> {
-  /** The answer that its retries are to get, if that is known. */
+  /** The answer to replay to the write's retries, if it is known. */
   readonly response?: KeptAnswer;
 }
 
-/** An unknown write as applied. */
+/** Returns an unknown write, rewritten as applied. */
 export function confirmedAs(
   unknown: StoredWrite,
   { id, confirmedBy, response }: Confirmation,
@@ -175,11 +183,11 @@ export function confirmedAs(
     unknownSince: (before.state === "applied" && before.unknownSince) || settledAt(before),
   };
   const { key, entry, record } = rewritten(unknown, status, policy, revision, response?.body);
-  // Whoever confirms it may not have the settings under which it was stored.
+  // The expiry is never shortened, because the confirming gateway may have other settings than the one that sent it.
   return { key, record, entry: { ...entry, expiresAt: Math.max(entry.expiresAt, unknown.entry.expiresAt) } };
 }
 
-/** Returns an unknown write as not applied, after which its retry is sent. */
+/** Returns an unknown write, rewritten as not applied, so that its next retry is sent. */
 export function freedAs(
   unknown: StoredWrite,
   provedBy: NotAppliedStatus["provedBy"],

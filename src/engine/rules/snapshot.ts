@@ -10,7 +10,7 @@ export interface StoredWrite {
   readonly record: WriteRecord;
 }
 
-/** Undefined if the entry is an alias. */
+/** Parses an entry as a write. Returns undefined if the entry is an alias. */
 export function writeIn(key: string, entry: Entry): StoredWrite | undefined {
   const record = parseRecord(entry.value);
   return record.state === "alias" ? undefined : { key, entry, record };
@@ -22,8 +22,8 @@ interface Slot {
 }
 
 /**
- * What has been read of the store. A key that has not been read looks absent, and is noted. So the
- * rules stay plain functions: the engine runs them, reads what they asked for, and runs them again.
+ * The entries that have been read from the store so far. A key that has not been read looks absent, and is added to a
+ * list. This keeps the rules pure: the engine runs them, reads the keys that they asked for, and runs them again.
  */
 export class Snapshot {
   now: Ms;
@@ -47,17 +47,17 @@ export class Snapshot {
     return this.storeIsEmpty ? undefined : this.slot(key).entry;
   }
 
-  /** The write under this key, or the one that it stands for. One that was not applied counts as absent. */
+  /** Returns the write under this key, following an alias. A write that was not applied counts as absent. */
   write(key: string): StoredWrite | undefined {
     const entry = this.entry(key);
     const record = entry && this.parse(key, entry, parseRecord);
     if (record?.state !== "alias") return this.directWrite(key);
-    // The write may have been refused since, and its request id used for something else.
+    // The aliased write may have been rejected since, and its request id reused for other content.
     const first = this.directWrite(record.of);
     return first?.record.contentKey === record.contentKey ? first : undefined;
   }
 
-  /** The record under a key that holds no write. */
+  /** Returns the parsed JSON under a key that holds something other than a write. */
   value<Value>(key: string): Value | undefined {
     const entry = this.entry(key);
     return entry && this.parse<Value>(key, entry, JSON.parse);
@@ -68,7 +68,7 @@ export class Snapshot {
     return this.value<IndexRecord>(index)?.writes ?? [];
   }
 
-  /** Those of its writes that are still there. */
+  /** Returns the writes in an index record, without those that have expired or were not applied. */
   indexed(index: string | undefined): StoredWrite[] {
     const keys = index === undefined ? [] : this.keysIn(index);
     return keys.map((key) => this.directWrite(key)).filter((found) => found !== undefined);
@@ -95,13 +95,13 @@ export class Snapshot {
     this.now = now;
   }
 
-  /** The write under this very key. One that was not applied counts as absent. */
+  /** Returns the write under this key, without following an alias. A write that was not applied counts as absent. */
   directWrite(key: string): StoredWrite | undefined {
     const found = this.anyWrite(key);
     return found?.record.state === "not-applied" ? undefined : found;
   }
 
-  /** The write under this very key, if it was not applied. */
+  /** Returns the write under this key only if it was not applied. An alias is not followed. */
   notApplied(key: string): StoredWrite | undefined {
     const found = this.anyWrite(key);
     return found?.record.state === "not-applied" ? found : undefined;

@@ -7,8 +7,8 @@ import { answerEntry, answerKeyOf, isMarked, markedAt, repeatsAt } from "./answe
 import { alikeCalls } from "./call-lists.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// What frees a tool call that an earlier one holds up. Mostly that is a ticket, which a model hands back to say that it
-// means to go on.
+// These rules release a tool call that an earlier call blocks. Usually that takes a ticket: a token in the refusal,
+// which the model hands back to say that it means to go on.
 
 /**
  * What a ticket allows. `retry`: the next alike call runs. `repeats`: alike calls run for the rest of `window`.
@@ -24,17 +24,20 @@ export interface Redeemed {
   readonly record?: WriteRecord;
 }
 
-/** A ticket names the write, and proves that this caller was told of this very attempt, whose claim no caller sees. */
+/**
+ * Returns the ticket for a refusal. It holds the write's key and a hash of the claim id, which callers never see, so it
+ * proves that this caller was told about this very attempt.
+ */
 export function ticketFor({ key, record }: StoredWrite, caller: string, permission: Permission): string {
   return key.slice("w:".length) + digest([PURPOSES[permission], record.claimId, caller]).slice(0, 12);
 }
 
-/** Undefined unless the ticket was given to this caller, for this attempt. */
+/** Returns what a ticket allows, or undefined unless it was given to this caller for this attempt. */
 export function permissionOf(ticket: string, found: StoredWrite, caller: string): Permission | undefined {
   return (Object.keys(PURPOSES) as Permission[]).find((each) => ticket === ticketFor(found, caller, each));
 }
 
-/** Undefined if the text is no ticket. */
+/** Returns the key of the write that a ticket names, or undefined if the text is not a ticket. */
 export function keyInTicket(ticket: string): string | undefined {
   return /^[\da-f]{44}$/.test(ticket) ? `w:${ticket.slice(0, 32)}` : undefined;
 }
@@ -70,15 +73,18 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
 }
 
 /**
- * The same, for a call that names the earlier one by its request id. A resumed checkpoint does that, and must not use a
- * ticket that was meant for another call: one for a repeat of a success, or one that a retry has already spent.
+ * Like `isReleased`, for a call that has the earlier call's request id, as when an agent resumes from a checkpoint.
+ * Such a call must not use a ticket that was meant for another: one to repeat a success, or one that a retry has
+ * already spent.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
   return !alikeCalls(write, snapshot).some((later) => later.record.sentAt > record.sentAt);
 }
 
-/** Those of a caller's earlier calls, the latest first, that nothing has freed. A release covers the older ones too. */
+/**
+ * Returns the earlier calls that still block this one, the latest first. Releasing a call releases all older ones too.
+ */
 export function stillStanding(
   latestFirst: readonly StoredWrite[],
   write: Write,
@@ -91,7 +97,10 @@ export function stillStanding(
   );
 }
 
-/** Whether the caller has seen the tool fail, and has since changed what it depends on. A probe knows better. */
+/**
+ * Whether the caller has seen the tool fail, and has since changed something that the tool depends on. This guess is
+ * not used where a probe can find out what happened.
+ */
 function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state !== "unknown" || write.probeHash !== undefined) return false;
   const seenAt = markedAt(record, "failed", snapshot);

@@ -14,13 +14,16 @@ import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./t
 /** `alike` calls do the same thing, and equal calls are among them. `similar` calls differ in other free text. */
 export type Likeness = "alike" | "similar";
 
-/** How an earlier call stood for its caller when the new one arrived. */
+/** The state of an earlier call, from its caller's point of view, at the moment when the new call arrived. */
 export type Ending = "running" | "no result" | "error that invites a retry" | "other error" | "result";
 
-/** What the same call means once its result has gone out: a new write, a duplicate, or perhaps either. */
+/** What a repeated call means after the first result was delivered: a new write, a duplicate, or possibly either. */
 export type Repeat = "new" | "duplicate" | "doubtful";
 
-/** The table in `docs/tool-calls.md`. Returns what the ticket of the refusal allows, or undefined if the call runs. */
+/**
+ * Implements the table in `docs/tool-calls.md`. Returns what the refusal's ticket allows, or undefined if the call
+ * runs.
+ */
 export function refusalOf(likeness: Likeness, ending: Ending, repeat: Repeat): Permission | undefined {
   if (likeness === "similar")
     return ending === "no result" || ending === "error that invites a retry" ? "similar" : undefined;
@@ -42,7 +45,7 @@ interface CallRefusal {
 
 type CallDecision = CallRefusal | { readonly kind: "wait"; readonly on: StoredWrite; readonly until: Ms };
 
-/** Undefined if none of the caller's earlier calls stands in the way of this one. */
+/** Refuses or delays a tool call because of its caller's earlier calls. Returns undefined if the call may run. */
 export function decideCall(
   write: Write,
   call: CallTraits,
@@ -68,7 +71,7 @@ export function decideCall(
   if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
 
   for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
-    // The model has been warned of this call and has gone on, which answers for the older ones too.
+    // The model was warned about this call and chose to go on. That choice covers the older calls too.
     if (isMarked(first.record, "distinguished", snapshot)) break;
     const decision = meet("similar", first);
     if (decision) return decision;
@@ -78,10 +81,11 @@ export function decideCall(
 
 function refusal(write: Write, first: StoredWrite, permission: Permission, snapshot: Snapshot): CallRefusal {
   const { record } = first;
-  // Several people may share a credential, and an access key id is no secret. So these two are told nothing.
+  // Several people may share a credential, and an access key id is no secret. So a similar call, or a caller that is
+  // known only by such an id, learns nothing about the earlier call.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  // An equal call matches by content, so that its own request id comes to stand for the earlier call.
+  // An equal call matches by content, so that its request id becomes an alias of the earlier call.
   const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
@@ -108,13 +112,13 @@ function repeatOf(write: Write, call: CallTraits, record: WriteRecord, snapshot:
   return hasMovedOn(call, record, snapshot) || mayRepeatFreely(call, snapshot) ? "new" : "doubtful";
 }
 
-/** When to look again, if the store does not yet show what became of the earlier call. */
+/** Returns when to check again, if the store does not yet show what became of the earlier call. */
 function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapshot: Snapshot): Ms | undefined {
   const { record } = found;
   if (likeness === "alike" && inFlight(found, snapshot)) return settledAt(record);
   if (isMarked(record, "lost", snapshot) || "lost" in record) return undefined;
   if (!("since" in record)) {
-    // A gateway that was killed looks like one at work, until it misses the renewal of its lease.
+    // A gateway that was killed cannot be told from a busy one until it misses the renewal of its lease.
     const isAlive =
       record.call?.gateway === write.call?.facts.gateway ||
       record.leaseUntil - write.policy.lease > write.arrivedAt;

@@ -5,31 +5,32 @@ import { flightLimit } from "../policy.ts";
 import type { Applied, IndexRecord, UndoRecord, WriteFacts } from "../record.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// A write that was undone no longer matches by content. The adapter says what undoes what, and this file keeps the records.
+// A write that was undone no longer matches by content. Each protocol says what undoes what, and this file keeps the
+// records.
 //
-// A write that may undo others is recorded under topics, such as "Ann deleted branch b". A later request that matches an
-// applied write looks up the topics that would undo it. Nobody reads a topic's records before replacing them, so any
-// number of writes can share one.
+// A write that may undo others is recorded under topics, such as "Ann deleted branch b". A later request that matches
+// an applied write looks up the topics that would undo it. A topic's records are replaced without being read first, so
+// any number of writes can share a topic without conflicts.
 
 /** What one write can undo, and what can undo an earlier one with its content. */
 export interface UndoRules {
   /** The key of the record that lists the writes to the same target, if this write changes its target. */
   readonly targetIndex: string | undefined;
-  /** The topics under which it is recorded. With `crowded`, it has not joined `targetIndex`, and a topic stands in. */
+  /** Returns the write's topics. If `crowded`, the write is not listed in `targetIndex`, and a topic replaces that. */
   topics(crowded: boolean): readonly string[];
-  /** Further topics, which only the API's id can show. */
+  /** Returns further topics, which depend on the id in the API's answer. */
   topicsOnceApplied(id: string | undefined): readonly string[];
-  /** Whether a write in `targetIndex` did away with the target. */
+  /** Whether a write in `targetIndex` removed the target. */
   removes(record: WriteFacts): boolean;
   /** The writes that undo this match, if they came after it. */
   undoingsOf(match: WriteFacts & Applied, snapshot: Snapshot): Undoing[];
 }
 
-/** A write that was not refused, and may undo another. */
+/** A write that may undo another, and that the API has not rejected. */
 export interface Undoing extends UndoRecord {
-  /** It is absent if the write is known to have ended. */
+  /** The stored write, which may still be in flight. It is absent if the write is known to have ended. */
   readonly write?: StoredWrite;
-  /** Only its path or its words suggest that it undoes the match. */
+  /** True if only the write's path or wording suggests that it undoes the match. */
   readonly guessed?: boolean;
 }
 
@@ -48,7 +49,10 @@ export function planStarted(
   });
 }
 
-/** Returns the records for an outcome that is no refusal. They keep a later write, which may be refused, from hiding this one. */
+/**
+ * Returns the records that are stored when a write ends as applied or unknown. Without them, a later write under the
+ * same topic would hide this one, even if that later write were rejected.
+ */
 export function planFinished(
   topics: readonly string[],
   { sentAt, contentKey }: WriteFacts,

@@ -6,8 +6,8 @@ import type { Undoing } from "./undo.ts";
 // Decides whether a write that a request matches has been undone. `undo.ts` keeps the records that this reads.
 
 /**
- * The later writes after which `match` no longer stands in the way of `write`. A caller that has not had its answer is
- * likely to be retrying, so for its write only a proven undoing counts.
+ * Returns the later writes that undo `match`, so that `write` is no duplicate of it. A caller that has not received its
+ * answer is probably retrying, so in that case a guessed undoing does not count.
  */
 export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot): Undoing[] {
   const { record } = match;
@@ -18,7 +18,7 @@ export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot)
   return laterUndoings(match, write, snapshot).filter(({ guessed }) => !(guessed && isUnanswered()));
 }
 
-/** Whether even a guess says that the match was undone. Its answer may then be a success that no longer holds. */
+/** Whether any later write may have undone the match, guesses included. A replay could then report a stale success. */
 export function mayBeUndone(match: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return laterUndoings(match, write, snapshot).length > 0;
 }
