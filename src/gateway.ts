@@ -21,7 +21,7 @@ import { adminFor, type Outputs, openServices, runtimeFor } from "./startup.ts";
 import { openStore } from "./store/open-store.ts";
 
 export interface Gateway {
-  /** Where it listens, with the real port if `listen` asked for port 0. */
+  /** The gateway's URL, with the real port if `listen` asked for port 0. */
   readonly url: string;
   /** Where the admin listener is, if `admin` is set. */
   readonly adminUrl: string | undefined;
@@ -31,15 +31,15 @@ export interface Gateway {
 
 export interface RunningGateway extends Gateway {
   /**
-   * Builds all that new settings need, and returns what takes them into use. Until then the old ones hold.
-   * Throws a SettingsError if it cannot take them. One reload must end before the next is prepared.
+   * Prepares a reload, and returns a function that switches to the new settings. The old ones apply until that is
+   * called. Throws a SettingsError if the new ones cannot be used. One reload must end before the next is prepared.
    */
   prepare(config: Config): Promise<() => void>;
 }
 
-/** How one of several processes on a port differs from a gateway on its own. It has no admin listener. */
+/** The options of a gateway that is one of several worker processes on a port. A worker has no admin listener. */
 export interface AsWorker {
-  /** It leaves the start-up lines to another. */
+  /** True if this worker prints no start-up lines, because another one does. */
   readonly quiet: boolean;
   readonly meter: Meter | undefined;
 }
@@ -71,7 +71,7 @@ export async function startGateway(
     breakers.use(routes);
     const settler = new Settler(new UnknownWrites(store, runtime), { ...deps, breakers });
     const listener = new Listener(settings, { ...deps, routes, breakers });
-    // This one goes first, so that no write is taken in by a gateway that then fails to start.
+    // The admin listener starts first, so that no write is accepted by a gateway that then fails to start.
     const adminUrl = await services.listenToOperators(() => phase);
     const url = await listener.listen();
     phase = "ready";
@@ -127,7 +127,7 @@ export interface LoneAdmin {
   close(): Promise<void>;
 }
 
-/** The admin listener with no proxy beside it, for the process that looks after workers. */
+/** Starts the admin listener without a proxy, for the primary process that supervises the workers. */
 export async function startLoneAdmin(
   config: Config,
   log: Log,

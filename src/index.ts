@@ -7,7 +7,7 @@ export { StoreError } from "./engine/store-error.ts";
 export type { Gateway, Outputs, Settings };
 export { SettingsError };
 
-/** Starts a gateway, as `writegate serve` does. It reads no file of settings and no variables. */
+/** Starts a gateway, as `writegate serve` does. It reads no settings file and no environment variables. */
 export async function createGateway(settings: Settings, outputs?: Outputs): Promise<Gateway> {
   const config = parseSettings(settings);
   if (config.workers > 1)

@@ -16,19 +16,19 @@ export { NotApplied, WriteRefused } from "./library/functions/errors.ts";
 export type { AsJson } from "./library/functions/options.ts";
 export type { GuardSettings, OnceOptions, OnceResult, Outputs };
 
-/** Each member works on its own, without the object. */
+/** Guards writes inside a program. No member uses `this`, so each can be destructured or passed as a callback. */
 export interface Guard {
   /** Calls `work`, unless this call is a duplicate. Throws what `work` throws, or a WriteRefused. */
   once<Value>(options: OnceOptions<NoInfer<Value>>, work: Work<Value>): Promise<OnceResult<Value>>;
-  /** `fetch`, with its writes guarded. A refusal is the gateway's own answer. */
+  /** A `fetch` whose writes are guarded. A refusal is returned as a Response, the same one that the proxy would send. */
   readonly fetch: typeof fetch;
   /** Wraps a function from a web Request to its Response, as in Hono, Next.js, Bun and Deno. */
   handler<Incoming extends Request, Rest extends unknown[]>(
     handler: Handler<Incoming, Rest>,
   ): (request: Incoming, ...rest: Rest) => Promise<Response>;
-  /** It works in Express, Connect and node:http, and goes before the body parser. */
+  /** Middleware for Express, Connect and node:http. It must come before the body parser. */
   middleware(request: IncomingMessage, response: ServerResponse, next: () => void): void;
-  /** It must be registered, and awaited, before the routes that it guards. */
+  /** A Fastify plugin. It must be registered, and awaited, before the routes that it guards. */
   readonly fastify: FastifyPluginCallback;
   /** Where the admin listener is, if `admin` is set. */
   readonly adminUrl: string | undefined;
@@ -36,7 +36,7 @@ export interface Guard {
   close(): Promise<void>;
 }
 
-/** The gateway without a proxy. It reads no file of settings and no variables. */
+/** Creates a guard, which is the gateway without its proxy. It reads no settings file and no environment variables. */
 export async function createGuard(settings: GuardSettings = {}, outputs: Outputs = {}): Promise<Guard> {
   const { host, adminUrl, once, close } = await openGuard(settings, outputs);
   const outbound = new Outbound(host);

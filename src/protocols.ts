@@ -12,7 +12,7 @@ import { Rest } from "./http/rest/rest.ts";
 import { Dispatcher } from "./mcp/dispatcher.ts";
 import { Mcp } from "./mcp/http/mcp.ts";
 
-/** GraphQL's parser is large, so it is loaded only if a route needs it. */
+/** Holds the handler of each protocol. GraphQL's parser is large, so it is loaded only if a route needs it. */
 class RouteProtocols implements Protocols {
   private readonly mcp: Mcp;
   private readonly notes: Notes;
@@ -39,7 +39,7 @@ class RouteProtocols implements Protocols {
   }
 }
 
-/** Adds what the ways in over HTTP need. Its `inspector` and its `receipts` must be closed at the end. */
+/** Adds the services that HTTP requests need. The caller must close the result's `inspector` and `receipts`. */
 export async function withHttp(services: Services & { readonly runtime: Runtime }): Promise<HttpServices> {
   const protocols = new RouteProtocols(services);
   await protocols.loadFor(services.routes.all());

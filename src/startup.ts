@@ -21,9 +21,9 @@ import { PostgresTransaction } from "./store/receipts/transaction.ts";
 const LAST_SAVES: Ms = 5000;
 
 export interface Outputs {
-  /** A gateway uses standard output if it is given none. A guard then keeps no journal. */
+  /** Where the journal is written. By default a gateway uses standard output, and a guard keeps no journal. */
   readonly journal?: Writable;
-  /** Default: standard error. */
+  /** Where warnings and other messages are written. The default is standard error. */
   readonly log?: Writable;
 }
 
@@ -39,7 +39,10 @@ export interface OpenServices extends Services {
   close(): Promise<void>;
 }
 
-/** Opens the store, the engine and the journal. A worker has no admin listener, but may have a `meter` that reports to its primary's. */
+/**
+ * Opens the store, the engine and the journal. A worker process has no admin listener, but may have a `meter` that
+ * reports its metrics to the primary process.
+ */
 export async function openServices(
   config: Config,
   output: Writable | undefined,
@@ -94,7 +97,7 @@ export async function openServices(
   };
 }
 
-/** Its modules are loaded only if it is on. */
+/** Creates the admin listener if `admin` is set. Its modules are loaded only in that case. */
 export async function adminFor(config: Config): Promise<Admin | undefined> {
   if (!config.admin) return undefined;
   const { Admin } = await import("./admin/admin.ts");

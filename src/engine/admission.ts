@@ -17,7 +17,7 @@ import { StoreError } from "./store-error.ts";
 import type { Write } from "./write.ts";
 
 export interface EngineDeps extends LeaseDeps {
-  /** When the store last took a claim of this engine's. */
+  /** When the store last accepted a claim from this engine. */
   readonly lastClaim: { at: Ms };
   readonly mutex: KeyedMutex;
   readonly marks: Marks;
@@ -29,50 +29,50 @@ export type Prober = (first: WriteFacts) => Promise<ProbeResult>;
 export type Stopped =
   | Duplicate
   | Collision
-  /** `behind`: the gateway could not keep up with its work. Otherwise there was no place to wait. */
+  /** `behind` is true if the gateway could not keep up with its work. Otherwise too many requests were waiting. */
   | { readonly kind: "overloaded"; readonly behind?: true }
-  /** `suspect`: before the store failed, it showed a write that this request may duplicate. */
+  /** `suspect` is true if the store, before it failed, showed a write that this request may duplicate. */
   | { readonly kind: "store_unavailable"; readonly suspect: boolean };
 
-/** With a lease, the request is to be sent once. The lease must then be settled, whatever happens. */
+/** A lease allows the request to be sent once. The lease must then be settled, whatever happens. */
 type Admitted = Lease | Stopped;
 
-/** The request is to be judged afresh. */
+/** The result of a round after which the request must be judged again. */
 const AGAIN = undefined;
 type Round = Promise<Admitted | typeof AGAIN>;
 
 /**
- * When the store comes back after an outage, leases have run out while their gateways are alive and
- * about to save. They get this long to do so, before a request takes such a write for unknown.
+ * When the store comes back after an outage, leases have run out although their gateways are alive and about to save.
+ * Those gateways get this long to do so, before a request treats such a write as unknown.
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
-/** A blind claim that fails leaves time for a read. */
+/** A claim that is made without reading first times out early, so that there is still time for a read. */
 const BLIND_CLAIM_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
-/** A store that has kept an idle gateway waiting for this long is slow by itself. */
+/** If the gateway sat idle for this long while it waited, the delay is the store's fault and not the gateway's load. */
 const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
-/** Up to so many requests take turns at one record. */
+/** A record counts as crowded once more than this many requests have been queued for it ahead of a request. */
 const CROWD = 8;
 
-/** One request at the engine: it reads, decides, claims and waits. It only carries out what `rules/` decides. */
+/** Takes one request through the engine: it reads, claims and waits. All decisions are made by `rules/`. */
 export class Admission implements RequestProgress {
   readonly waitUntil: Ms;
   lastProbe: ProbeRun | undefined;
   private readonly deps: EngineDeps;
   private readonly write: Write;
   private readonly prober: Prober | undefined;
-  /** By when the store must have answered. It starts again after each wait, each probe and each rival's turn. */
+  /** The time by which the store must have answered. It is reset after a wait, a probe, or a wait for a record's lock. */
   private deadline: Ms = 0;
   private idleAtStart: Ms = 0;
   private suspect = false;
   private graceSpent = false;
-  /** How many requests have been ahead of this one at a record. */
+  /** How many requests have been queued ahead of this one for a record's lock. */
   private rivals = 0;
-  /** What the last claim met, which the next plan need not read. */
+  /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
-  /** Set if the store has counted this request with that. */
+  /** The conflict at which the store has already counted this request, so that it is not counted twice. */
   private counted: Conflict | undefined;
 
   constructor(deps: EngineDeps, write: Write, prober: Prober | undefined) {
@@ -104,7 +104,7 @@ export class Admission implements RequestProgress {
     this.idleAtStart = this.deps.runtime.idleTime();
   }
 
-  /** Whether a round has run out of time through the gateway's own load, while the store may be well. */
+  /** Whether the deadline passed because the gateway itself is overloaded, and not because the store is slow. */
   private fellBehind(): boolean {
     const { store, runtime, lastClaim } = this.deps;
     const startedAt = this.deadline - STORE_TIMEOUT;
@@ -112,7 +112,10 @@ export class Admission implements RequestProgress {
     return runtime.idleTime() - this.idleAtStart < IDLE_WAIT || lastClaim.at > startedAt + IDLE_WAIT;
   }
 
-  /** Only where a wrong guess changes nothing: its claim must fail whole, and at any record that is there. */
+  /**
+   * Whether the request may claim without reading first. That is safe only if any existing record that matters makes
+   * the whole claim fail, so that a wrong guess changes nothing.
+   */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
     const { policy, undo, call, contentIndex, rekeyed, formerIdentities } = this.write;
@@ -145,7 +148,7 @@ export class Admission implements RequestProgress {
     return this.held(lease);
   }
 
-  /** A store that is full or locked takes no claim, but can still show that this is a duplicate. */
+  /** Judges the request after its claim has failed. A full or locked store can still show that it is a duplicate. */
   private async withoutClaiming(failed: Claim, error: unknown): Round {
     const planned = await this.plan();
     const { claim, decision, met } = planned;
@@ -199,10 +202,11 @@ export class Admission implements RequestProgress {
     }
     const wasCrowded = this.rivals > CROWD;
     this.rivals = Math.max(this.rivals, waiting) + 1;
-    // In a crowd the request may do without the record, so it plans again before it waits.
+    // A plan for a crowded record may skip that record, so the request plans again before it waits.
     if (!wasCrowded && this.rivals > CROWD) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // Time spent behind a rival is no failure of the store. In a crowd it still counts, so that the turns end.
+    // Waiting for the lock is no failure of the store, so the deadline is reset. At a crowded record it is not, so that
+    // the queue cannot go on for ever.
     if (storeAnswered && !wasCrowded) this.startRound();
     return AGAIN;
   }
@@ -236,7 +240,7 @@ export class Admission implements RequestProgress {
     return this.held(lease);
   }
 
-  /** The lease, unless its claim has met a conflict. */
+  /** Returns the lease, or AGAIN if its claim conflicted with an existing entry. */
   private held(lease: Lease): Lease | typeof AGAIN {
     if (this.conflict === undefined) {
       this.deps.lastClaim.at = this.deps.store.now();
@@ -275,7 +279,7 @@ export class Admission implements RequestProgress {
     const change = { key, expected: entry.revision, next: write.entry };
     const conflict = await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record });
     const isVoid = run.result.saw === "void";
-    // A voided write is settled, whoever has stored that, so this request is judged like any retry of it.
+    // A voided write is settled, whichever gateway stores that, so this request is now judged like any retry of it.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(key);
@@ -292,7 +296,7 @@ export class Admission implements RequestProgress {
     };
   }
 
-  /** The count is for people, so a store that cannot keep it must not cost the caller its answer. */
+  /** Counts this request for the write. The count is only informative, so a failure here must not fail the request. */
   private async count({ key }: StoredWrite): Promise<number> {
     if (this.counted?.key === key) return this.counted.count as number;
     return (await this.deps.store.count(key, this.deadline).catch(() => undefined)) ?? 2;

@@ -4,15 +4,18 @@ import type { Ms, Policy } from "./policy.ts";
 import { type Mark, notesAnswers } from "./rules/answered.ts";
 import type { Attempt, Duplicate } from "./rules/plan.ts";
 
-/** The way to a write's caller. */
+/** The connection over which a write's caller receives its answer. */
 export interface Recipient {
-  /** The answer has been sent, or the caller has left. */
+  /** True once the answer has been sent, or the caller has left. */
   readonly closed: boolean;
-  /** The listener runs at once if it is closed already. */
+  /** Calls the listener when the recipient closes, or at once if it is closed already. */
   onClose(listener: () => void): void;
   /** The listener runs when the whole answer has gone out to a caller who is still there. Call this before the answer begins. */
   onDelivered(listener: () => void): void;
-  /** A caller that can leave without this closing has it. The listener runs at once if it has left already. */
+  /**
+   * Calls the listener when the caller leaves, or at once if it has left already. Only a recipient whose caller can
+   * leave without closing it has this method.
+   */
   onLeave?(listener: () => void): void;
 }
 
@@ -28,13 +31,13 @@ export function onAbandon(recipient: Recipient, listener: () => void): void {
 }
 
 /**
- * Tells the engine when a write's answer has reached its caller, or never will. An observer's answer may be gone before the engine
- * has said whose it is, so the two facts come in either order.
+ * Tells the engine when a write's answer has reached its caller, or never will. In observe mode the answer may go out
+ * before the engine has said which write it belongs to, so the two facts can come in either order.
  */
 export class Delivery {
   /** Whether the caller has said that it no longer waits for this answer. */
   cancelled: (() => Promise<boolean>) | undefined;
-  /** After `awaits`, this notes that the call has ended for its caller, though it runs on. */
+  /** Records that the caller has given up on a call that is still running. `awaits` sets this function. */
   giveUp: (() => void) | undefined;
   private readonly engine: Engine;
   private readonly reply: Recipient;
@@ -50,24 +53,26 @@ export class Delivery {
     this.watch(reply);
   }
 
-  /** The caller has left without its answer. */
+  /** True if the caller has left without its answer. */
   get isLost(): boolean {
     return this.at === undefined && this.reply.closed;
   }
 
-  /** The store learns at once if the caller gives this attempt up, so that its retry is not taken for an overlapping call. */
+  /** Marks this attempt as lost as soon as its caller gives up, so that a retry is not mistaken for a concurrent call. */
   awaits(claimId: string, policy: Policy): void {
     const markLost = (): void => this.engine.mark(claimId, policy, "lost");
     this.giveUp = markLost;
     onAbandon(this.reply, markLost);
   }
 
-  /** A caller that has come back on another connection is watched there too. */
+  /** Watches a connection for the delivery of the answer. A caller that reconnects is watched on the new one too. */
   watch(reply: Recipient): void {
     reply.onDelivered(() => this.goneOut());
   }
 
-  /** The answer to this request is that of the write with this claim, which gets `marks` once it has arrived. */
+  /**
+   * Declares that this request gets the answer of the attempt `claimId`, which receives `marks` once that is delivered.
+   */
   answers(claimId: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
     if (claimId === undefined || marks.length === 0 || this.write !== undefined) return;
     if (!policy.hasToolCalls && marks.includes("answered"))
@@ -75,25 +80,25 @@ export class Delivery {
     this.expect(claimId, policy, notesAnswers(policy) ? marks : []);
   }
 
-  /** The answer to this request is a replay. */
+  /** Declares that this request gets a replay, whose delivery then marks the earlier write as answered. */
   replays({ first, lost }: Pick<Duplicate, "first" | "lost">, policy: Policy): void {
     const isHandle = "deferred" in first.record;
     if (this.write === undefined && !isHandle && (lost || notesAnswers(policy)))
       this.expect(first.record.claimId, policy, ["answered"]);
   }
 
-  /** The answer is the API's own, to a request that was sent whatever the engine said. */
+  /** Declares that this request gets the API's own answer, because observe mode sent it whatever the engine decided. */
   observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
     if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);
     else if (judged.kind === "replay" && marks.includes("answered")) this.replays(judged, policy);
   }
 
-  /** A stream may never end, so it counts from its head. */
+  /** Counts a streamed answer as delivered once its head has gone out, because a stream may never end. */
   streamBegan(): void {
     if (!this.reply.closed) this.goneOut();
   }
 
-  /** When the answer went out. Null if it never will, and undefined if it has not within `wait`. */
+  /** Returns when the answer went out, null if it never will, or undefined if it has not gone out within `wait`. */
   async outcome(wait: Ms): Promise<Ms | null | undefined> {
     if (this.at === undefined) {
       let timer: NodeJS.Timeout | undefined;

@@ -18,7 +18,7 @@ import { readUntilComplete, STORE_TIMEOUT, type Store } from "./store.ts";
 import { Waiters } from "./waiters.ts";
 import type { Identity, Write } from "./write.ts";
 
-/** Does the write, and says what became of it. */
+/** Performs the write, and returns what became of it. */
 export type Execute<Value> = (attempt: LiveAttempt) => Promise<Value & { readonly result: Result }>;
 
 export type Verdict<Value> = Stopped | { readonly kind: "executed"; readonly value: Value };
@@ -93,12 +93,15 @@ export class Engine {
     return { kind: "executed", value };
   }
 
-  /** Notes what has happened to the attempt with this claim, unless its caller turns out to have `cancelled`. */
+  /** Records a mark for the attempt with this claim id, unless `cancelled` resolves to true. */
   mark(claimId: string, policy: Policy, mark: Mark, at = this.now(), cancelled?: Promise<boolean>): void {
     this.deps.marks.add(claimId, policy, at, cancelled, mark);
   }
 
-  /** Puts a ticket into effect. `policyOf` gives undefined where tickets do not count. Undefined if the store fails. */
+  /**
+   * Puts a ticket into effect, or returns undefined if the store fails. `policyOf` returns undefined for a write whose
+   * route accepts no tickets.
+   */
   async redeem(
     ticket: string,
     caller: string,
@@ -123,7 +126,10 @@ export class Engine {
     }
   }
 
-  /** Makes the attempt that began a task unknown, unless the caller has had its result. False if the store fails. */
+  /**
+   * Marks the attempt that started a task as unknown, because the task has failed. Nothing changes if the caller
+   * already has its result. Returns false if the store fails.
+   */
   async failTask(
     { key, claimId }: { readonly key: string; readonly claimId: string },
     failure: ToolFailure,
@@ -147,7 +153,7 @@ export class Engine {
     }
   }
 
-  /** Notes a tool call that is not guarded, but may change something. */
+  /** Records an unguarded tool call as its caller's latest, because the call may have changed something. */
   async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
     const now = store.now();
@@ -156,7 +162,7 @@ export class Engine {
       .catch((error: unknown) => logStoreError(runtime, error));
   }
 
-  /** The writes with this content of any of these callers. Undefined if the store fails. */
+  /** Returns the writes with this content by any of these callers, or undefined if the store fails. */
   async writesOf(owners: readonly Identity[], contentKey: string): Promise<OwnWrites | undefined> {
     const { store, runtime } = this.deps;
     return readUntilComplete(store, store.now() + STORE_TIMEOUT, (snapshot) => {
@@ -167,7 +173,7 @@ export class Engine {
     }).catch((error: unknown) => logStoreError(runtime, error));
   }
 
-  /** Gives outcomes that are not yet saved `timeout` to reach the store. Returns how many did not. */
+  /** Waits up to `timeout` for unsaved outcomes to reach the store. Returns how many are still unsaved. */
   async close(timeout: Ms): Promise<number> {
     const { leases, runtime, marks } = this.deps;
     for (let waited = 0; leases.open > 0 && waited < timeout; waited += 10) await sleep(runtime, 10);
@@ -178,11 +184,11 @@ export class Engine {
 }
 
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // A form's earlier writes may have had other bytes, and so lie in another content record.
+  // A form's earlier writes may have had other bytes, and so be listed in another content record.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 
-/** An attempt that no claim covers. */
+/** Returns an attempt for a write that is sent without a claim. */
 export function unguardedAttempt({
   key,
   requestId,
@@ -196,6 +202,6 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
   };
-  // With no record to say which write this is, only attempts with one request id can share a key.
+  // Without a stored record, the effect key is derived from the write's key, which only equal request ids share.
   return { key, requestId, minted, maySend: () => true, effectKey: () => effectKeyFrom(key), ...none };
 }

@@ -1,16 +1,16 @@
 /**
- * Lets this gateway's requests for one record go one at a time. The store's revisions keep them
- * correct without it, but a crowd would lose the same race over and over.
+ * Makes this gateway's requests update a record one at a time. The store's revisions keep them correct without it, but
+ * many concurrent requests would conflict and retry over and over.
  */
 export class KeyedMutex {
   private readonly waiters = new Map<string, ((succeeded: boolean) => void)[]>();
 
-  /** How many wait for the key. Undefined if it is not locked. */
+  /** Returns how many requests wait for the key, or undefined if it is not locked. */
   waiting(key: string): number | undefined {
     return this.waiters.get(key)?.length;
   }
 
-  /** The key must not be locked. */
+  /** Takes the lock. The caller must first check with `waiting` that the key is not locked. */
   lock(key: string): void {
     this.waiters.set(key, []);
   }
@@ -22,7 +22,7 @@ export class KeyedMutex {
     for (const wake of waiters) wake(succeeded);
   }
 
-  /** Waits for a key that is locked, and says whether the holder's work succeeded. What was read before is stale by then. */
+  /** Waits until a locked key is released, and says whether the holder succeeded. Earlier reads are stale by then. */
   unlocked(key: string): Promise<boolean> {
     return new Promise((resolve) => this.waiters.get(key)?.push(resolve));
   }

@@ -13,11 +13,14 @@ import { type Conflict, STORE_TIMEOUT, type Store, type WriteEvent } from "./sto
 import type { Waiters } from "./waiters.ts";
 
 export const SAVE_RETRY: Ms = 100;
-/** The first claims of an outage are those that may have landed. One that is not taken back ends as unknown. */
+/**
+ * Limits how many failed claims are rolled back in the background. The first claims of an outage are the likeliest to
+ * have been stored after all. Past the limit, such a claim becomes an unknown write.
+ */
 const MAX_FAILED_CLAIMS = 1000;
 
 const PAST_LIMIT: Result = outcomeOfFailure({ sent: true, cause: TIMEOUT });
-/** At the limit, the attempt gets this long to return what it knows by then. */
+/** When an attempt reaches its time limit, it gets this long to return a result before it is stored as unknown. */
 const LIMIT_GRACE: Ms = 100;
 
 /** What the leases of one engine share. */
@@ -25,26 +28,31 @@ export interface LeaseDeps {
   readonly store: Store;
   readonly runtime: Runtime;
   readonly waiters: Waiters;
-  /** How many are yet to be settled, how many of those are failed claims, and whether the engine has given up on them. */
+  /**
+   * `open` counts the leases that are not settled yet, and `failed` those of them that are being rolled back.
+   * `abandoned` is true once the engine has closed, and stopped trying to save them.
+   */
   readonly leases: { open: number; failed: number; abandoned: boolean };
 }
 
-/** What goes with an outcome. A renewal has none of it. */
+/** What is stored together with an outcome. A renewal of the lease has none of it. */
 interface Settling {
   readonly outcome?: Outcome;
   readonly undoRecords?: readonly Change[];
-  /** Dropped at the first conflict. */
+  /** Optional changes that only save space. They are dropped after the first conflict. */
   readonly cleanup?: readonly Change[];
   readonly event?: WriteEvent;
 }
 
-/** An attempt, as the function that makes it sees it. */
+/** An attempt in progress, as the function that sends it sees it. */
 export interface LiveAttempt extends Attempt {
-  /** The id of the receipt that its effect commits with. Undefined unless its route has receipts, and a claim covers it. */
+  /**
+   * The id of the receipt that the API commits with the effect. Only a claimed write on a route with receipts has one.
+   */
   readonly receipt: string | undefined;
   /** Returns the idempotency key for effects in other systems, which all attempts of one write share. */
   effectKey(): string;
-  /** To be asked right before the first byte goes out. If it says no, the result must be `not-applied`. */
+  /** Call this right before the first byte goes out. If it returns false, send nothing and report `not-applied`. */
   maySend(): boolean;
   /** Called when the write has been in flight for as long as it may be. */
   onLimit: (() => void) | undefined;
@@ -69,7 +77,7 @@ export class Lease implements LiveAttempt {
   private revisions = 0;
   private open = true;
   private leaseUntil: Ms;
-  /** What is to be saved. A late answer replaces the `unknown` that the limit has set. */
+  /** The result that is to be saved. A late answer replaces the `unknown` that was set at the time limit. */
   private result: Result | undefined;
   private stopTimer: (() => void) | undefined;
 
@@ -88,7 +96,10 @@ export class Lease implements LiveAttempt {
     deps.leases.open++;
   }
 
-  /** Undefined if the write may now be sent. If a rival came first or the store fails, no claim is left behind. */
+  /**
+   * Stores the claim. Returns undefined if the write may now be sent, or the conflict if another request came first.
+   * After a conflict or a store failure, the claim is rolled back.
+   */
   async acquire(deadline: Ms): Promise<Conflict | undefined> {
     const { store, leases } = this.deps;
     const { changes, key, facts } = this.planned;
@@ -101,7 +112,7 @@ export class Lease implements LiveAttempt {
       }
       return conflict;
     } catch (error) {
-      // The claim may have landed with its reply lost, or may yet land, until its deadline.
+      // The store may have applied the claim and lost the reply, or may still apply it until the deadline.
       if (leases.failed >= MAX_FAILED_CLAIMS) this.end();
       else void this.takeBack(deadline + SAVE_RETRY);
       throw error;
@@ -116,7 +127,7 @@ export class Lease implements LiveAttempt {
     return maySend(this.leaseUntil, this.deps.store.now());
   }
 
-  /** Resolves after the first try to save. If that fails, the tries go on while the caller is answered. */
+  /** Saves the result, and resolves after the first try. If that fails, saving is retried in the background. */
   async settle(result: Result): Promise<void> {
     const { store, runtime } = this.deps;
     this.stopTimer?.();
@@ -146,7 +157,7 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // A claim that has most likely never landed is no reason for a process to stay.
+      // A claim that most likely never reached the store must not keep the process alive.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();
@@ -192,7 +203,7 @@ export class Lease implements LiveAttempt {
     return this.planned.facts.sentAt + runLimitOf(this.planned.policy);
   }
 
-  /** Replaces the write record for as long as this claim holds it. False if it does not. */
+  /** Replaces the write record, provided that this claim still holds it. Returns false if it does not. */
   private async replace(
     next: Entry | undefined,
     deadline: Ms,
@@ -204,7 +215,7 @@ export class Lease implements LiveAttempt {
     let conflict = await store.swap([{ key, expected, next }, ...undoRecords, ...cleanup], deadline, event);
     while (conflict) {
       if (conflict.key === key) {
-        // A renewal of our own may have crossed this change, or its reply may have been lost.
+        // The conflict may come from this lease's own renewal, or from an earlier save whose reply was lost.
         if (!mayRecord(this.planned, outcome, conflict.entry)) return false;
         expected = conflict.entry?.revision;
       } else if (!store.atomic) expected = next?.revision;

@@ -6,11 +6,11 @@ import { apiIdOf, isFinal, isVoided, settledAt, stateOf } from "./record.ts";
 import type { StoredWrite } from "./rules/snapshot.ts";
 import type { Page, Query, UnknownCount } from "./store.ts";
 
-// What `list` and `countUnknown` mean, however a store finds its candidates.
+// The filtering, ordering and paging behind `list` and `countUnknown`, which all stores share.
 
 export const TIME_DIGITS = 16;
 
-/** Of a whole number. `String` would keep each result in V8's cache, where the collector has to move it. */
+/** Formats a whole number. `String` would keep each result in V8's number cache, which slows garbage collection. */
 export function digitsOf(number: number): string {
   return number.toFixed(0);
 }
@@ -19,17 +19,17 @@ export function timeText(moment: Ms): string {
   return digitsOf(Math.round(moment * 1000)).padStart(TIME_DIGITS, "0");
 }
 
-/** Where one attempt of a write stands in a list. Positions sort by the time of sending, and a cursor is one. */
+/** Returns the sort key of an attempt in a list. Positions sort by the time of sending, and also serve as cursors. */
 export function positionOf(key: string, sentAt: Ms): string {
   return timeText(sentAt) + key;
 }
 
-/** The cursor from which a list holds only what was sent before this moment. */
+/** Returns the cursor that limits a list to the writes that were sent before this moment. */
 export function cursorBefore(moment: Ms): string {
   return positionOf(`w:${"0".repeat(32)}`, Math.max(moment, 0));
 }
 
-/** Each voided write is listed under this name too. No request id can be the same, since it has a control character. */
+/** A search term that finds all voided writes. It has a control character, so no request id can equal it. */
 export const VOIDED_NAME = "\tvoided";
 
 export function listingOf({ requestId, contentKey, sentAt }: WriteFacts, status: WriteStatus): Listing {
@@ -50,10 +50,10 @@ function fits({ key, record }: StoredWrite, { state, find, cursor }: Query, now:
   );
 }
 
-/** Gives the candidates before a cursor, latest first, and where to go on. A store may look at many to find none. */
+/** Returns a page of candidate writes before a cursor, the latest first. A page may be empty and still have a `next`. */
 export type Scan = (cursor: string | undefined) => Promise<Page<StoredWrite>>;
 
-/** The latest writes that fit the query: all of them, or more than its limit. */
+/** Scans for the latest writes that fit the query, until there are no more or it has found more than `limit`. */
 export async function scanFor(query: Query, now: Ms, scan: Scan): Promise<StoredWrite[]> {
   const found: StoredWrite[] = [];
   let { cursor } = query;
@@ -65,7 +65,7 @@ export async function scanFor(query: Query, now: Ms, scan: Scan): Promise<Stored
   return found;
 }
 
-/** If an attempt is there twice, the later copy counts. */
+/** Sorts writes into a page, the latest first. If an attempt appears twice, the later copy counts. */
 export function pageOf(writes: readonly StoredWrite[], limit: number): Page<StoredWrite> {
   const byPosition = new Map(writes.map((write) => [positionOf(write.key, write.record.sentAt), write]));
   const all = [...byPosition].sort(([a], [b]) => (a < b ? 1 : -1));

@@ -5,9 +5,9 @@ import { logStoreError, type Runtime, sleep } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
 
-/** Past this, an answer is not noted, which only makes its repeat look like a retry. */
+/** Limits the marks that wait to be saved. Further marks are dropped, which only makes a repeat look like a retry. */
 const MAX_UNSAVED = 10_000;
-/** An outage of the store turns every write away, and those notes must leave room for answers. */
+/** During a store outage every write is refused, and the records of those refusals must leave room for other marks. */
 const MAX_UNSAVED_REFUSALS = MAX_UNSAVED / 2;
 const SAVE_RETRY: Ms = 500;
 
@@ -15,7 +15,10 @@ interface Unsaved extends Pick<Change, "expected"> {
   readonly entry: Promise<Entry | undefined>;
 }
 
-/** Stores what callers have heard of their writes. Its `read` is the store's, and already shows those that are on their way. */
+/**
+ * Saves marks, such as "this answer was delivered", in the background. `read` reads from the store, and also shows the
+ * marks that are not saved yet.
+ */
 export class Marks {
   private readonly store: Store;
   private readonly runtime: Runtime;
@@ -34,14 +37,14 @@ export class Marks {
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
     const stored = this.store.read(keys, deadline);
     if (this.unsaved.size === 0) return stored;
-    // Taken now, because one may be saved behind the read, and be gone from here when that returns.
+    // The unsaved marks are collected now, because one may be saved after the read and leave the map before it returns.
     const own = keys.map((key) => this.unsaved.get(key));
     const latest = (entry: Entry | undefined, at: number): Entry | Unsaved["entry"] | undefined =>
       own[at]?.expected === ANY ? own[at].entry : (entry ?? own[at]?.entry);
     return stored.then((entries) => Promise.all(entries.map(latest)));
   }
 
-  /** The first answer counts, so a later one changes nothing. */
+  /** Records a mark for an attempt. Only the first mark of each kind counts, so a later one changes nothing. */
   add(claimId: string, policy: Policy, at: Ms, cancelled?: Promise<boolean>, mark: Mark = "answered"): void {
     if (this.unsaved.size >= MAX_UNSAVED) return;
     const next = answerEntry(at, policy, this.runtime.token());
@@ -49,14 +52,14 @@ export class Marks {
     this.keep(answerKeyOf(claimId, mark), { expected: undefined, entry });
   }
 
-  /** Notes that a request was turned away, and so is still to be made. The latest one counts. */
+  /** Records that a request was refused or rejected, so that its retry is not mistaken for an earlier write's. */
   addRefusal(write: Write): void {
     if (!notesRefusal(write) || this.unsaved.size >= MAX_UNSAVED_REFUSALS) return;
     const entry = Promise.resolve(answerEntry(write.arrivedAt, write.policy, this.runtime.token()));
     this.keep(refusalKeyOf(write), { expected: ANY, entry });
   }
 
-  /** Gives each of those that are unsaved its last try. */
+  /** Stops retrying, and waits briefly for the marks that are still being saved. */
   async close(): Promise<void> {
     this.closed = true;
     for (let waited = 0; this.unsaved.size > 0 && waited < STORE_TIMEOUT; waited += 10)
@@ -73,7 +76,9 @@ export class Marks {
       .finally(() => isLatest() && this.unsaved.delete(key));
   }
 
-  /** It tries for longer than `window`, because an outage also delays the outcome from which that counts. */
+  /**
+   * Retries until the mark expires. That is longer than `window`, as an outage also delays the outcome that starts it.
+   */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;
     do {

@@ -4,7 +4,7 @@ import type { Ms } from "./policy.ts";
 import { logStoreError, type Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 
-/** What one gateway has learned of the API, kept in the store for the others and for after a restart. */
+/** Keeps what a gateway has learned about the API in the store, so that other gateways and restarts know it too. */
 export class Notes {
   private readonly store: Store;
   private readonly runtime: Runtime;
@@ -20,7 +20,7 @@ export class Notes {
     return entry && JSON.parse(entry.value);
   }
 
-  /** As `get`, but a failure of the store is logged, and gives undefined. */
+  /** Works like `get`, but logs a failure of the store and returns undefined for it. */
   read(subject: readonly string[]): Promise<{ value: unknown } | undefined> {
     return this.get(subject).then(
       (value) => ({ value }),

@@ -1,13 +1,13 @@
 import type { Ms } from "./policy.ts";
 import { StoreError } from "./store-error.ts";
 
-/** All that the engine takes from the world. It is handed in, so that a test can control it. */
+/** The engine's timers, random values and error reporting. They are passed in, so that a test can control them. */
 export interface Runtime {
-  /** Starts a timer, and returns what cancels it. A `weak` one does not keep the process alive. */
+  /** Starts a timer, and returns a function that cancels it. A `weak` timer does not keep the process alive. */
   after(delay: Ms, run: () => void, weak?: boolean): () => void;
-  /** A text that no gateway has used before. */
+  /** Returns a unique string that no gateway has used before. */
   token(): string;
-  /** For how long, in all, this process has had nothing to do but wait. */
+  /** Returns the total time that this process's event loop has been idle. */
   idleTime(): Ms;
   storeFailed(error: StoreError): void;
 }
@@ -22,7 +22,7 @@ export function systemRuntime(storeFailed: Runtime["storeFailed"]): Runtime {
       return () => clearTimeout(timer);
     },
     token: () => prefix + (tokens++).toString(36),
-    // Bun and Deno do not measure this. There a slow round counts as the store's fault, never as the gateway's own load.
+    // Bun and Deno do not measure idle time. There a timeout counts as the store's fault, never as the gateway's load.
     idleTime: () => performance.nodeTiming?.idleTime ?? performance.now(),
     storeFailed,
   };

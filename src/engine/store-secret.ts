@@ -7,7 +7,7 @@ const KEY = "g:secret";
 /** Every entry needs an expiry, and this one is to last as long as the store. */
 const LIFETIME: Ms = 100 * 365 * 86_400_000;
 const RETRY: Ms = 250;
-/** A store that was emptied gets a secret again. */
+/** How often the secret is read again, so that a store that was emptied gets a new copy. */
 const REFRESH: Ms = 10_000;
 
 export interface SecretHolder {
@@ -15,7 +15,10 @@ export interface SecretHolder {
   use(secret: string): void;
 }
 
-/** Gives the holder the store's secret, or the store the holder's if it has none. Returns what stops keeping them equal. */
+/**
+ * Makes all gateways on a store share one secret. The holder adopts the store's secret, or stores its own if there is
+ * none. Returns a function that stops the periodic refresh.
+ */
 export async function shareSecret(holder: SecretHolder, store: Store, runtime: Runtime): Promise<() => void> {
   let stopped = false;
   let cancel: (() => void) | undefined;

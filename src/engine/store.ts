@@ -4,10 +4,10 @@ import type { WriteFacts, WriteState } from "./record.ts";
 import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
 
 /**
- * All that the engine asks of a store. No rule about writes lives behind it.
+ * The operations that the engine needs from a store. A store contains no rules about writes.
  *
- * A call with a `deadline`, a moment on the store's clock, ends by then, and fails with a StoreError.
- * A swap that fails may have been applied, but never after both the failure and the deadline.
+ * A `deadline` is a moment on the store's clock. A call that has not finished by then fails with a StoreError. A swap
+ * that fails may have been applied, but it is never applied after both the failure and the deadline have passed.
  */
 export interface Store {
   /** Whether `swap` applies all of its changes or none. If not, it stops at the first conflict. */
@@ -19,7 +19,7 @@ export interface Store {
   swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined>;
   /** Counts one more request for an entry, and leaves its revision alone. Undefined if it is absent. */
   count(key: string, deadline: Ms): Promise<number | undefined>;
-  /** The writes of all gateways. Each is listed from its claim on, whatever becomes of its gateway. */
+  /** Lists the writes of all gateways. A write is listed from the moment of its claim, even if its gateway dies. */
   list(query: Query): Promise<Page<StoredWrite>>;
   countUnknown(): Promise<UnknownCount>;
   close(): Promise<void>;
@@ -34,8 +34,8 @@ export interface Conflict {
 }
 
 /**
- * What a swap does to one attempt of a write: it claims that, or stores what became of it. A store waits for its replicas
- * in both cases, and takes an outcome even when it is full.
+ * Tells the store that a swap claims an attempt, or stores its outcome. In both cases the store waits for its replicas,
+ * and it accepts an outcome even when it is full.
  */
 export interface WriteEvent {
   readonly kind: "claim" | "outcome";
@@ -50,12 +50,12 @@ export interface Query {
   /** A request id, a content key, or the API's id as plain text. */
   readonly find?: string;
   readonly limit: number;
-  /** The `next` of the page before. */
+  /** Where to continue: the `next` value of the previous page. */
   readonly cursor?: string;
 }
 
 export interface Page<Write> {
-  /** Latest first. */
+  /** The writes, the latest first. */
   readonly writes: Write[];
   readonly next: string | undefined;
 }
@@ -69,8 +69,8 @@ export interface UnknownCount {
 export const STORE_TIMEOUT: Ms = 1500;
 
 /**
- * Runs a rule, reads the keys that it asked for, and runs it again, until it asks for no more. A rule
- * that has asked for some may save itself the work, and return undefined.
+ * Runs a rule, reads the keys that it asked for, and runs it again, until it asks for no more. A rule may return
+ * undefined early while some of its keys are unread, because it will be run again.
  */
 export async function readUntilComplete<T>(
   store: Pick<Store, "now" | "read">,
@@ -88,10 +88,10 @@ export async function readUntilComplete<T>(
   }
 }
 
-/** A clock that was set back by more than this is followed, for otherwise time would stand still. */
+/** If the clock is set back by more than this, the new time is accepted, because time would otherwise stand still. */
 const SET_BACK: Ms = 1000;
 
-/** Makes a clock that counts in milliseconds give a later moment on each call. */
+/** Wraps a millisecond clock so that each call returns a later moment than the one before. */
 export function strictlyRising(clock: () => Ms): () => Ms {
   let last = 0;
   return () => {

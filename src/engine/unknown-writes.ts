@@ -7,12 +7,12 @@ import { STORE_TIMEOUT, type Store } from "./store.ts";
 
 /** How far the gateways have come in going through the unknown writes. This shape is stored. */
 interface PassProgress {
-  /** No turn may begin before this. */
+  /** The earliest time at which any gateway may begin the next turn. */
   readonly nextAt: Ms;
-  /** When the pass before this one began, and when this one did. */
+  /** `from` is when the previous pass began, and `to` is when this one did. */
   readonly from: Ms;
   readonly to: Ms;
-  /** Absent between passes. */
+  /** Where in the list the next turn continues. It is absent between passes. */
   readonly cursor?: string;
 }
 
@@ -23,11 +23,14 @@ export const TURN_PAUSE: Ms = 1000;
 const WRITES_PER_TURN = 10;
 const PAGE = 100;
 const PAGES_PER_TURN = 5;
-/** After this, another gateway takes over from one that has died in its turn. */
+/** If a gateway dies during its turn, another one takes over after this long. */
 const TURN_LIMIT: Ms = 30_000;
 const LIFETIME: Ms = 86_400_000;
 
-/** The store's unknown writes, which all gateways take turns to go through. More gateways do not make that faster. */
+/**
+ * Goes through the store's unknown writes in passes, a few writes in each turn. All gateways share the turns, so adding
+ * gateways does not add load on the API.
+ */
 export class UnknownWrites {
   private readonly store: Store;
   private readonly runtime: Runtime;
@@ -41,7 +44,7 @@ export class UnknownWrites {
     return this.store.now();
   }
 
-  /** Has `look` deal with the next few writes, unless it is too soon. Gateways with the same `name` share their turns. */
+  /** Calls `look` for the next few writes, unless no turn is due yet. Gateways with the same `name` share their turns. */
   async takeTurn(name: string, pick: Chooser, look: (write: StoredWrite) => Promise<void>): Promise<void> {
     const { store, runtime } = this;
     const key = `u:${name}`;
@@ -66,13 +69,13 @@ export class UnknownWrites {
 
   /** Whether no other write that the store remembers has this one's request id. */
   async hasUniqueId({ key, record }: StoredWrite): Promise<boolean> {
-    // A search may read all that the store lists, and a minted id is random.
+    // A minted id is random and so unique. That saves a search, which may have to read every write in the store.
     if (record.minted) return true;
     const { writes, next } = await this.store.list({ find: record.requestId, limit: PAGE });
     return !next && writes.every((other) => other.key === key || other.record.requestId !== record.requestId);
   }
 
-  /** Stores what the probe has proved. False if the write has changed since. */
+  /** Stores what the probe has proved. Returns false if the write has changed since the probe was sent. */
   async settle(run: ProbeRun, policy: Policy): Promise<boolean> {
     const { store, runtime } = this;
     const { key, entry, record } = run.about;
@@ -97,7 +100,7 @@ export class UnknownWrites {
     return { writes, cursor };
   }
 
-  /** Gives the new revision, unless another gateway came first. */
+  /** Stores the progress, and returns its new revision. Returns undefined if another gateway changed it first. */
   private async save(
     key: string,
     expected: string | undefined,

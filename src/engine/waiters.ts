@@ -3,7 +3,7 @@ import type { StoredWrite } from "./rules/snapshot.ts";
 import type { Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 
-/** A waiter hears of an outcome at another gateway this soon. One read serves all waiters. */
+/** How often the store is polled for outcomes that other gateways have stored. One read serves all waiters. */
 const POLL_INTERVAL: Ms = 12;
 
 interface Waiter {
@@ -27,7 +27,10 @@ export class Waiters {
     this.runtime = runtime;
   }
 
-  /** Resolves when the write has changed, when the store fails, or after `timeout`. False if there is no place to wait. */
+  /**
+   * Resolves to true when the write has changed, when the store fails, or after `timeout`. Resolves to false if too
+   * many requests are waiting.
+   */
   change({ key, entry }: StoredWrite, caller: string, timeout: Ms): Promise<boolean> {
     if (this.size >= this.maxWaiters && !this.makePlaceFor(caller)) return Promise.resolve(false);
     return new Promise((resolve) => {
@@ -51,7 +54,7 @@ export class Waiters {
     if (this.size > 0) for (const waiter of this.byKey.get(key) ?? []) waiter.wake();
   }
 
-  /** The caller with the most waiters gives one up, so that no caller can take all the places. */
+  /** Evicts a waiter of the caller that has the most, so that no single caller can use up `maxWaiters`. */
   private makePlaceFor(caller: string): boolean {
     const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());
     if (most.size <= (this.byCaller.get(caller)?.size ?? 0) + 1) return false;
@@ -74,7 +77,7 @@ export class Waiters {
     const { store } = this;
     const keys = [...this.byKey.keys()];
     if (keys.length === 0) return;
-    // On a failure all wake, and each learns of it from its own read.
+    // If the read fails, all waiters are woken, and each finds the failure with its own read.
     const entries = await store.read(keys, store.now() + STORE_TIMEOUT).catch(() => []);
     for (const [index, key] of keys.entries()) {
       for (const waiter of this.byKey.get(key) ?? []) {
@@ -88,7 +91,7 @@ function join(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): v
   groups.set(name, (groups.get(name) ?? new Set<Waiter>()).add(waiter));
 }
 
-/** False if the waiter had left already. */
+/** Removes a waiter from its group. Returns false if it had been removed already. */
 function leave(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): boolean {
   const group = groups.get(name);
   if (!group?.delete(waiter)) return false;

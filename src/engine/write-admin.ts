@@ -25,7 +25,7 @@ import {
 import { StoreError } from "./store-error.ts";
 
 export interface Listed {
-  /** The write's handle. */
+  /** The write's store key, by which operators refer to it. */
   readonly key: string;
   readonly record: WriteRecord;
   readonly state: WriteState;
@@ -34,7 +34,7 @@ export interface Listed {
 }
 
 export type RulingResult =
-  /** `write` is as it was before. */
+  /** `write` shows the write as it was before the ruling. */
   | { readonly done: true; readonly write: Listed }
   | { readonly done: false; readonly why: "not-found" | Obstacle; readonly write?: Listed };
 
@@ -59,7 +59,7 @@ export class WriteAdmin {
   }
 
   async list(query: Query): Promise<Page<Listed>> {
-    // A store lists voided writes among the applied ones, and finds them quickly by the name that they share.
+    // A store does not index voided writes by state, so they are found by the search term that they all share.
     const find = query.find ?? (query.state === "not-applied" ? VOIDED_NAME : undefined);
     const { writes, next } = await this.store.list({ ...query, find });
     return { writes: writes.map((write) => this.listed(write)), next };
@@ -82,7 +82,7 @@ export class WriteAdmin {
     return this.store.countUnknown();
   }
 
-  /** Inserts as a claim does, so that a store which is full or read-only fails too. */
+  /** Checks the store's health by inserting an entry, as a claim does, so that a full or read-only store fails too. */
   async check(): Promise<void> {
     const { store, runtime } = this;
     const deadline = store.now() + STORE_TIMEOUT;
@@ -94,7 +94,7 @@ export class WriteAdmin {
     if (entry?.revision !== revision) throw new StoreError("the store did not keep what it was given");
   }
 
-  /** If an answer or a resend comes between the read and the swap, the ruling is judged afresh. */
+  /** Carries out a ruling. If the write changes between the read and the swap, the ruling is checked again. */
   private async carryOut(key: string, ruling: Ruling): Promise<RulingResult> {
     const { store, runtime } = this;
     for (let tries = 0; tries < RULING_TRIES; tries++) {
@@ -116,7 +116,7 @@ export class WriteAdmin {
     return { done: false, why: "in-flight" };
   }
 
-  /** What `rule` makes of the write. Undefined if there is none. */
+  /** Reads a write, and returns the result of `rule` for it. Returns undefined if there is no such write. */
   private async read<T>(
     key: string,
     rule: (found: StoredWrite, snapshot: Snapshot) => T,

@@ -9,15 +9,20 @@ import { type Problem, ProblemError } from "./problem.ts";
 
 /** What a protocol has found in a body. */
 export interface Inspection {
-  /** Of the body, once it is decompressed. */
+  /** The size of the body in bytes, after decompression. */
   readonly size: number;
-  /** JSON text for the journal, where that is asked for. */
+  /** The request's arguments as JSON text, if the route writes them to the journal. */
   readonly arguments?: string;
-  /** Or why it has none. Absent if the request is evidently no write. */
+  /**
+   * The write's content, or the problem that kept it from being read. It is absent if the request is clearly no write.
+   */
   readonly content?: Content | Problem;
 }
 
-/** What few writes need is worked out only then, unless the body is large. */
+/**
+ * A value that is computed only when needed, as few writes need it. For a large body, the worker thread computes it
+ * early.
+ */
 export type Lazy<Value> = Value | (() => Value);
 
 /** A scalar in a body, with the name of the member that holds it. */
@@ -32,11 +37,11 @@ export interface Content {
   readonly form?: Fingerprint;
   readonly requestId: string | undefined;
   readonly probeParams: ProbeParams | undefined;
-  /** The values in it that may be names. */
+  /** The scalar values in the body that may name something, such as the thing that the write creates or removes. */
   readonly fields?: Lazy<readonly Field[]>;
   /** A hash of the payload. Unlike the content key, it is never stored. */
   readonly digest: Lazy<string>;
-  /** The payload has a member that looks secret, or could not be searched for one. */
+  /** True if the payload has a member that looks secret, or could not be searched for one. */
   readonly holdsSecret: boolean;
 }
 
@@ -44,7 +49,10 @@ export function valueOfLazy<Value>(lazy: Lazy<Value>): Value {
   return typeof lazy === "function" ? (lazy as () => Value)() : lazy;
 }
 
-/** `payload` is the part of the body at which pointers start. A `search` that has seen it being keyed saves a second pass. */
+/**
+ * Returns the facts that all protocols take from a payload, the part of the body at which JSON pointers start. Passing
+ * a `search` that already saw the payload while its key was computed saves a second pass.
+ */
 export function factsOfPayload(
   route: KeySettings,
   target: string,
@@ -67,7 +75,10 @@ export function argumentsOf(
   return value === undefined ? JSON.stringify(maskParameters(text, secrets)) : maskMembers(text, secrets);
 }
 
-/** Whether a Refusal counts may depend on more than the body, so it is returned. */
+/**
+ * Returns the problem of a ProblemError instead of throwing it, because whether it matters may depend on more than the
+ * body.
+ */
 export function orProblem<Value>(read: () => Value): Value | Problem {
   try {
     return read();
@@ -77,7 +88,7 @@ export function orProblem<Value>(read: () => Value): Value | Problem {
   }
 }
 
-/** Throws the Refusal that `orProblem` has kept. */
+/** Returns the content, or throws the problem that `orProblem` returned in its place. */
 export function unlessProblem<Value extends Content | undefined>(content: Value | Problem): Value {
   if (content !== undefined && "reason" in content) throw new ProblemError(content);
   return content;

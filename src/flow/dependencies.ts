@@ -12,7 +12,7 @@ export interface OpenReceipts extends ReceiptTable {
   close(): Promise<void>;
 }
 
-/** What every way in shares. */
+/** The services that the proxy, the library and the other ways in all share. */
 export interface Services {
   readonly routes: Routes;
   readonly formerRoutes: FormerRoutes;
@@ -20,7 +20,10 @@ export interface Services {
   readonly notes: Notes;
   readonly journal: Journal;
   readonly log: Log;
-  /** Loads the driver, and returns what opens a table. A database that cannot be used stops nothing, and is reported to `warn`. */
+  /**
+   * Loads the database driver, and returns a function that opens a table of receipts. An unusable database does not
+   * stop the gateway, and is reported to `warn`.
+   */
   loadReceipts(): Promise<(address: ReceiptsAddress, warn: (message: string) => void) => OpenReceipts>;
   transactionOn(client: Queryable): Transaction;
 }

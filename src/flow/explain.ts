@@ -9,7 +9,7 @@ import type { Duplicate } from "../engine/rules/plan.ts";
 import type { Write } from "../engine/write.ts";
 import { overloaded, type Problem, setting } from "./problem.ts";
 
-// The words in which each verdict reaches a caller.
+// The messages that explain each refusal to the caller.
 
 export const REFUSALS = {
   third_party_collision: {
@@ -24,12 +24,12 @@ export const REFUSALS = {
   overloaded: overloaded("Too many requests are waiting at the gateway.", "maxWaiters"),
 } satisfies Record<string, Problem>;
 
-/** How a caller makes a new write on purpose, in the words of its own way in. */
+/** Advice on how to make a new write on purpose, worded for one way in, such as HTTP headers or a function's options. */
 export interface Dialect {
   readonly newId: string;
-  /** What it must add where a new id alone does not count. */
+  /** What the caller must also do on a route where a new request id alone does not make a new write. */
   readonly insist: string;
-  /** How it can have an unknown write settled, if not by the gateway's settings. */
+  /** How the caller can get an unknown write settled. Without this, the message names the gateway's settings. */
   readonly settle?: string;
 }
 
@@ -42,7 +42,7 @@ const BEHIND = overloaded("The gateway has more writes at once than it can keep 
 export const NO_DISK = overloaded("The gateway holds too many large bodies at once.");
 export const SHUTTING_DOWN = overloaded("This gateway is shutting down.");
 
-/** Why the engine has not let a write through. */
+/** Returns the problem that tells a caller why the engine did not let its write through. */
 export function explain(write: Write, verdict: Stopped, dialect: Dialect): Problem {
   if ("first" in verdict) return explainDuplicate(write, verdict, dialect);
   if (!("callerChanged" in verdict)) return "behind" in verdict ? BEHIND : REFUSALS[verdict.kind];
@@ -102,7 +102,7 @@ function explainDuplicate(
           id,
           detail: `This same write came from your address ${ago(now - settledAt(record))}, and may have been another person's, so its id is not shown. To make a new write, ${repeat}.${setting("caller, or preset: transparent")}`,
         };
-      // The policy of every write that an adapter makes is its route.
+      // The cast is safe, because `writeOf` sets each write's policy to its route.
       if (kind === "replay" && lacksStoreKey(first, write.policy as Route))
         return {
           reason: "self_duplicate",
@@ -153,7 +153,7 @@ export function unavailable(retryAfterMs: number): Problem {
   };
 }
 
-/** `write` is undefined for a request that is not guarded. */
+/** Returns the problem for a request that was sent and lost its answer. `write` is undefined if it was not guarded. */
 export function upstreamLost(cause: string, write: Write | undefined, receiptMayTell = false): Problem {
   const retryable = write !== undefined && retrySettles(write, receiptMayTell);
   const advice = retryable
@@ -188,7 +188,7 @@ export function timedOut(write: Write | undefined): Problem {
   };
 }
 
-/** For an attempt that got no answer. `write` is undefined if no claim covers it. */
+/** Returns the problem for an attempt that got no answer. `write` is undefined if it was sent without a claim. */
 export function explainFailure(
   { sent, cause }: Failure,
   write: Write | undefined,

@@ -6,16 +6,16 @@ import type { Log } from "../journal/log.ts";
 import type { JsonDocument } from "../json/document.ts";
 import type { ProbeParams } from "./probe-params.ts";
 
-/** The longest that the gateway waits for the answer to a question of its own. */
+/** The longest that the gateway waits for the answer to a request of its own, such as a probe. */
 export const MAX_OWN_TIMEOUT: Ms = 10_000;
 
 /** What the API has shown in answer to a probe. */
 export interface Shown {
-  /** Where the probe's pointers may start. None if the API refused. */
+  /** The JSON documents in which the probe's pointers are looked up. There are none if the API returned an error. */
   readonly documents: readonly JsonDocument[];
   readonly whole: boolean;
   readonly status?: number;
-  /** For the log. */
+  /** A short description of the answer, for the log. */
   readonly got: string;
 }
 

@@ -33,7 +33,7 @@ import {
   withMet,
 } from "./summary.ts";
 
-/** Puts the write to the engine. A way in may add a probe, a transaction or its own bookkeeping. */
+/** Runs the write through the engine. A way in may add a probe, a transaction or its own bookkeeping. */
 export type RunEngine = <Value>(execute: Execute<Value>) => Promise<Verdict<Value>>;
 
 /** An attempt that has ended, and whose result is about to be stored. */
@@ -43,7 +43,7 @@ export interface Executed {
   finish(): Promise<void> | void;
 }
 
-/** What an observer has seen of the answer to a write that it did not hold back. */
+/** What observe mode has seen of the API's answer to a write. */
 export interface Observed {
   readonly result: Result;
   readonly marks: readonly Mark[];
@@ -51,14 +51,14 @@ export interface Observed {
   readonly status?: number;
 }
 
-/** A request that has met an earlier write of its own caller's. */
+/** A request that matches an earlier write of the same caller. */
 export interface DuplicateRequest {
   readonly write: Write;
   readonly verdict: Duplicate;
   readonly delivery: Delivery;
 }
 
-/** Such a request, if it is to get the earlier write's answer. */
+/** A duplicate request that is to get the earlier write's stored answer. */
 export interface Replay extends DuplicateRequest {
   readonly record: Applied;
   /** The first write's request id, if the gateway minted it and this caller may learn it. */
@@ -71,8 +71,8 @@ export interface Answered {
 }
 
 /**
- * One request, from its arrival to its line in the journal. Replaying, refusing, observing and journalling happen here,
- * the same for every way in. A way in extends this class, and fills in how its caller is spoken to.
+ * One request, from its arrival to its entry in the journal. Replaying, refusing, observing and journalling happen
+ * here, the same for every way in. Each way in extends this class with the methods that send its caller an answer.
  */
 export abstract class Flow<Asked extends Operation = Operation> {
   /** When the request arrived, on the store's clock. */
@@ -80,7 +80,7 @@ export abstract class Flow<Asked extends Operation = Operation> {
   readonly delivery: Delivery;
   /** What the request asks for, as far as it has been read. */
   operation: Asked;
-  /** These two are set once the request has turned out to be a write. */
+  /** `write` and `span` are set once the request has turned out to be a write. */
   write: Write | undefined;
   span: WriteSpan | undefined;
   private readonly journal: Services["journal"];
@@ -95,7 +95,7 @@ export abstract class Flow<Asked extends Operation = Operation> {
     this.operation = operation;
   }
 
-  /** The words in which a refusal tells this way in's caller how to go on. */
+  /** The wording that refusals use to tell this kind of caller how to go on. */
   protected abstract get dialect(): Dialect;
 
   protected abstract sendRefusal(
@@ -104,24 +104,27 @@ export abstract class Flow<Asked extends Operation = Operation> {
     duplicate?: DuplicateRequest,
   ): Answered;
 
-  /** Returns undefined, and sends nothing, if the stored answer cannot serve this request. */
+  /** Sends the stored answer. Returns undefined, and sends nothing, if that answer cannot serve this request. */
   protected abstract sendReplay(replay: Replay, disclosure: Disclosure): Answered | undefined;
 
   /** Returns what the journal says of the request itself. */
   protected abstract origin(): RequestOrigin;
 
-  /** Returns what this way in can add to the evidence in an observed request's line. */
+  /** Returns what this way in can add to the evidence in an observed request's journal entry. */
   protected ownEvidence(): Partial<Evidence> {
     return {};
   }
 
-  /** The request is this write. `startedAt` is on the clock of `performance.now`. */
+  /** Records that the request is this write, and starts its span. `startedAt` is on the clock of `performance.now`. */
   begin(write: Write, startedAt: Ms, headers?: CallersHeaders): void {
     this.write = write;
     this.span = WriteSpan.start(this.operation, startedAt, headers);
   }
 
-  /** `mode: enforce`. The write is sent only if the engine allows it, and is otherwise replayed or refused. */
+  /**
+   * Handles a write under `mode: enforce`. It is sent only if the engine allows it, and is otherwise replayed or
+   * refused.
+   */
   async enforce(run: RunEngine, send: (attempt: LiveAttempt) => Promise<Executed>): Promise<void> {
     const verdict = await run(send);
     if (verdict.kind !== "executed") return this.record(withMet(this.stop(verdict), verdict));
@@ -131,8 +134,8 @@ export abstract class Flow<Asked extends Operation = Operation> {
   }
 
   /**
-   * `mode: observe`. The write has been sent already, and the journal notes what the engine would have done. The store
-   * ends up as if the route were enforced, so that turning it on later forgets nothing.
+   * Handles a write under `mode: observe`. It has been sent already, and the journal notes what the engine would have
+   * done. The store ends up as if the route were enforced, so that enforcing it later forgets nothing.
    */
   async observe(run: RunEngine, hear: (judged: Attempt | Stopped) => Promise<Observed>): Promise<void> {
     const note = async (judged: Attempt | Stopped): Promise<{ result: Result; summary: Summary }> => {
@@ -144,7 +147,7 @@ export abstract class Flow<Asked extends Operation = Operation> {
     return this.end((verdict.kind === "executed" ? verdict.value : await note(verdict)).summary);
   }
 
-  /** Refuses a request that cannot be put to the engine. */
+  /** Refuses a request before it reaches the engine, for example because its body is malformed. */
   refuse(problem: Problem): void {
     this.record(summaryOfRefusal(problem, {}, undefined, this.sendRefusal(problem, {}).status));
   }
@@ -156,7 +159,7 @@ export abstract class Flow<Asked extends Operation = Operation> {
     this.record(summaryOfRefusal(problem, disclosure, attempt.requestId, status));
   }
 
-  /** Has `send` pass the API's answer to an attempt on. The write gets `marks` once that answer has reached the caller. */
+  /** Passes the API's answer on by calling `send`. The write gets `marks` once that answer has reached the caller. */
   answerAttempt(
     attempt: Attempt,
     { result, marks, status, reason }: Omit<Observed, "layer"> & { readonly reason?: string },
@@ -168,14 +171,17 @@ export abstract class Flow<Asked extends Operation = Operation> {
     this.record(summaryOfAttempt(attempt, result, disclosure, status, reason));
   }
 
-  /** Journals a request that has been answered in some other way. An observed one waits to learn whether its answer arrived. */
+  /**
+   * Journals a request that was answered in some other way. In observe mode, this first waits for the answer's
+   * delivery.
+   */
   async end(summary: Summary): Promise<void> {
     if (summary.mode !== "observe") return this.record(summary);
     const evidence = await evidenceOf(summary, this.write, this.arrivedAt, this.delivery);
     this.record({ ...summary, evidence: { ...evidence, ...this.ownEvidence() } });
   }
 
-  /** Journals a request at which the gateway's own code has thrown. */
+  /** Journals a request that failed because the gateway's own code threw an error. */
   endWithBug(): void {
     this.record(summaryOfBug(this.operation, this.write));
   }
@@ -205,7 +211,9 @@ export abstract class Flow<Asked extends Operation = Operation> {
     return summaryOfRefusal(problem, disclosure, record?.requestId, status);
   }
 
-  /** Writes the request's one line. A caller that times out has its answer, and so its line, while the write goes on. */
+  /**
+   * Writes the request's only journal entry. After a timeout that happens at once, although the write is still running.
+   */
   private record(summary: Summary): void {
     const { journal } = this;
     if (this.hasEnded) return;

@@ -10,7 +10,7 @@ import { digestOf } from "./probe-params.ts";
 
 /** What a request asks for. */
 export interface Operation {
-  /** What the journal calls it: the method, the tool, the mutation or the function. */
+  /** The operation's name in the journal: the HTTP method, the tool, the mutation or the function. */
   readonly name: string;
   /** The options in force, which may be a tool's own. */
   readonly route: Route;
@@ -26,18 +26,18 @@ export interface Intent extends Pick<WriteDraft, "action" | "idSpansActions" | "
   readonly content: Content;
 }
 
-/** What only the way in knows of a write. */
+/** The facts about a write that depend on how it arrived: over HTTP, as a tool call, or as a function call. */
 export interface Arrival
   extends Pick<
     WriteDraft,
     "operation" | "arrivedAt" | "keyScheme" | "quoted" | "repeat" | "saysRetry" | "undo" | "receipt" | "guest"
   > {
   readonly variant?: string;
-  /** It goes before the resource wherever that is shown. */
+  /** A prefix, such as the scheme and host, that is put before the resource wherever that is shown. */
   readonly origin?: string;
 }
 
-/** Makes what the engine judges. */
+/** Builds the `Write` that the engine judges. */
 export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings): Write {
   const { identity, content, call } = intent;
   const { print, requestId, probeParams } = content;
@@ -78,8 +78,9 @@ export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings)
 }
 
 /**
- * A write as gateways with other routes would see it. `under` gives it as this caller's or, for a former self, as that of
- * whom the route takes this caller for. It gives undefined if the request is no write there.
+ * Returns the request as it would be keyed under other routes' settings. `under` builds the write for one route, or
+ * returns undefined if the request is no write there. It keeps the present caller unless `asFormerIdentity` is true, in
+ * which case it identifies the caller by that route's rules.
  */
 export async function rekeyingsOf(
   own: SchemeSettings,
@@ -102,14 +103,14 @@ export async function rekeyingsOf(
   };
 }
 
-/** The tenant that these names and values make, within the route's own API. */
+/** Returns a tenant's hash. The route's API is part of it, so that two APIs on one store never share a tenant. */
 export function tenantOf(
   parts: readonly string[],
   { api, ownUpstreamId }: CallerSettings,
   last: readonly string[] = [],
 ): string {
   const all = [...parts];
-  // No header has these names, so nothing that a caller sends can pass for them.
+  // These labels contain a space, which no header name can, so a caller cannot forge them.
   if (api !== undefined) all.push("the api", api);
   if (ownUpstreamId !== undefined) all.push("the upstream", ownUpstreamId);
   all.push(...last);

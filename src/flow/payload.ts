@@ -8,7 +8,7 @@ import { pathOf } from "../key/path.ts";
 import { digest } from "../util/digest.ts";
 import { ProblemError, setting } from "./problem.ts";
 
-// What all protocols need to read the body of a request.
+// Helpers that every protocol uses to read the body of a request.
 
 const MAX_NAME_LENGTH = 128;
 const MAX_BATCH = 1000;
@@ -27,7 +27,7 @@ export function resourceOf(target: string, { ignoreQuery }: KeySettings): string
     .join("&")}`;
 }
 
-/** Throws a Refusal if the body has no key. */
+/** Computes the content key of a request. Throws a ProblemError if the body is malformed JSON or is nested too deeply. */
 export function keyOf(input: KeyInput, options: KeyOptions, visitor?: StringVisitor): Fingerprint {
   try {
     return fingerprint(input, options, visitor);
@@ -47,8 +47,8 @@ export function textOf(body: Uint8Array): string {
 }
 
 /**
- * The body, if it is JSON under whatever media type, since not every server looks at that. Throws a
- * Refusal for a body that is malformed yet sent as JSON: a lenient server might find a write in it.
+ * Returns the body as text if it is JSON, whatever its media type, since not every server checks that. Throws a
+ * ProblemError for a malformed body that was sent as JSON, because a lenient server might find a write in it.
  */
 export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boolean): string | undefined {
   if (body.length === 0) return undefined;
@@ -63,8 +63,8 @@ export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boole
 }
 
 /**
- * The members of a request's object. Throws a Refusal if a server could take one of the `known` from
- * another place: of a repeated name some parsers keep the first, and Go's ignores letter case.
+ * Returns the `known` members of a JSON object. Throws a ProblemError if one is repeated or in another letter case,
+ * because a server might then read another value: some parsers keep the first, and Go's ignores letter case.
  */
 export function unambiguous(json: string | undefined, known: readonly string[]): Map<string, string> {
   const members = new Map<string, string>();
@@ -81,7 +81,7 @@ export function unambiguous(json: string | undefined, known: readonly string[]):
   return members;
 }
 
-/** The requests in a list. Throws a Refusal if there are too many to read, or to refuse one by one. */
+/** Returns the requests in a JSON batch. Throws a ProblemError if there are too many to read, or to refuse one by one. */
 export function batchIn(json: string): string[] {
   const batch = itemsOf(json);
   if (batch.length > MAX_BATCH)
@@ -93,7 +93,7 @@ export function invalidRequest(detail: string): ProblemError {
   return new ProblemError({ reason: "invalid_request", detail });
 }
 
-/** A caller's name for something, short enough to store and to log. Different names stay different. */
+/** Shortens a name that a caller chose, so that it can be stored and logged. A hash keeps different names different. */
 export function bounded(name: string): string {
   return name.length <= MAX_NAME_LENGTH
     ? name

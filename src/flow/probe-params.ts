@@ -5,13 +5,13 @@ import { JsonDocument } from "../json/document.ts";
 import { plainText } from "../json/text.ts";
 import { digest } from "../util/digest.ts";
 
-/** The values for a probe's placeholders that come from the request itself. For a tool, those from the body are JSON text. */
+/** The values that a request supplies for a probe's placeholders. If the probe is a tool, body values are JSON text. */
 export type ProbeParams = ReadonlyMap<string, string>;
 
-/** No server takes a URL with a longer one. */
+/** Limits the length of a placeholder's value, because no server accepts a URL that is longer. */
 const MAX_VALUE_LENGTH = 16 * 1024;
 
-/** Undefined if the route has no probe, or the request lacks a value that it needs. */
+/** Returns the request's values for the probe, or undefined if the route has no probe or a value is missing. */
 export function probeParamsIn(route: KeySettings, target: string, body: Uint8Array): ProbeParams | undefined {
   if (route.probe === undefined) return undefined;
   const params = new Map<string, string>();

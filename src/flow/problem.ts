@@ -34,22 +34,22 @@ const LAYERS: Partial<Record<Reason, Layer>> = {
   upstream_timeout: "upstream",
 };
 
-/** Why the gateway answers in the API's place. */
+/** An error that the gateway itself returns to a caller, instead of an answer from the API. */
 export interface Problem {
   readonly reason: Reason;
-  /** What happened, and what to do. */
+  /** Tells the caller what happened, and what to do next. */
   readonly detail: string;
-  /** The same request, with the same id, may get another answer. */
+  /** True if the same request, with the same id, may get another answer later. */
   readonly retryable?: boolean;
   readonly retryAfterMs?: number;
-  /** Where HTTP has a more exact status than that of the reason. */
+  /** Overrides the reason's usual HTTP status, where a more exact one exists. */
   readonly status?: number;
   readonly offset?: number;
   /** The API's id, as JSON text. */
   readonly id?: string;
 }
 
-/** Thrown while a request is taken in, before anything is claimed or sent. */
+/** Refuses a request while it is being read, before anything is claimed or sent. */
 export class ProblemError extends Error {
   readonly problem: Problem;
 
@@ -63,7 +63,7 @@ export function layerOf(reason: Reason): Layer {
   return LAYERS[reason] ?? "gateway";
 }
 
-/** In whole seconds, and at least one. It is undefined if the same request would get the same answer. */
+/** Returns the value for Retry-After in whole seconds, at least 1. Returns undefined if a retry would not help. */
 export function retryAfterOf({ retryable, retryAfterMs = 0 }: Problem): number | undefined {
   return retryable ? Math.max(1, Math.ceil(retryAfterMs / 1000)) : undefined;
 }
@@ -73,7 +73,7 @@ export function overloaded(cause: string, limit?: string): Problem {
   return { reason: "overloaded", detail, retryable: true };
 }
 
-/** The end of a `detail`: what the gateway's operator could set to let such a request through. */
+/** Returns the last sentence of a `detail`, which names the settings that would let such a request through. */
 export function setting(options: string): string {
   return ` (Gateway setting to allow this: ${options}.)`;
 }

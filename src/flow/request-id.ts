@@ -24,7 +24,9 @@ export function idIn({ place, json }: Enclosed): string | undefined {
   throw invalidId(`The request id at ${place} must be a string or a number.`);
 }
 
-/** Throws a Refusal if the id is malformed, or is missing where the route requires one. */
+/**
+ * Returns the request id unchanged. Throws a ProblemError if it is malformed, or missing where the route requires one.
+ */
 export function checkedId(
   id: string | undefined,
   { requireRequestId, requestIdFrom: from }: KeySettings,

@@ -12,29 +12,29 @@ import { keep, mayHoldCredential } from "./seal.ts";
 /** What the body of an answer says, in a protocol that reports failure inside a success. */
 export type BodyOutcome =
   | { readonly says: "done" | "never ran" }
-  /** `failed` shows that work began. With `unclear`, not even that is known. */
+  /** `failed` means that work began and then failed. `unclear` means that it is not even known whether work began. */
   | { readonly says: "failed" | "unclear"; readonly cause: string };
 
-/** What the body of an answer shows. */
+/** What a protocol has read from the body of an answer. */
 export interface Reading {
-  /** It is absent where the body does not say how the write went. */
+  /** The outcome that the body reports. It is absent if the body does not say how the write went. */
   readonly inBody?: BodyOutcome;
   readonly json: JsonDocument | undefined;
-  /** As JSON text, from where this protocol usually has it. */
+  /** The API's id as JSON text, taken from the place where this protocol usually has it. */
   readonly id: string | undefined;
   /** The error of a tool as JSON text, cut short, for a later refusal to repeat. */
   readonly error?: string;
-  /** The beginning of that error, for the owner's list. */
+  /** The beginning of the tool's error, for display in the list of writes. */
   readonly errorText?: string;
-  /** That error does not invite a retry. */
+  /** True if the tool's error does not suggest a retry. */
   readonly definite?: boolean;
-  /** The answer is only the handle of a task. */
+  /** True if the answer is only the handle of a task, whose result is still to come. */
   readonly deferred?: boolean;
 }
 
 const APPLIED = { outcome: "applied" } as const;
 
-/** Whether the body has one of these signs. */
+/** Whether the body matches one of the JSON pointers in a setting such as `notApplied` or `mayBeApplied`. */
 export function shows({ json }: Reading, { pointers }: Signs): boolean {
   return pointers.some(({ at, is }) =>
     json
@@ -69,7 +69,7 @@ export function resultOfJson(
   return { outcome: "applied", id: idOf(reading, route), response, lost, deferred: reading.deferred };
 }
 
-/** Adds the error of a tool, which a later refusal repeats. */
+/** Adds a tool's error to an unknown result, so that a later refusal can repeat the error. */
 export function withError(
   judged: NotKnownApplied,
   { error, errorText, definite }: Reading,
@@ -84,7 +84,10 @@ export function usualIdIn(json: JsonDocument | undefined): string | undefined {
   return json?.textAt("/id") ?? json?.textAt("/data/id");
 }
 
-/** Operators and the journal see an id, so one that is a credential is not taken. */
+/**
+ * Returns the API's id for a write. An id that looks like a credential is dropped, as operators and the journal see
+ * ids.
+ */
 export function idOf({ id, json }: Reading, { idFrom, secrets }: AnswerSettings): string | undefined {
   if (idFrom !== undefined && namesSecretMember(idFrom.slice(idFrom.lastIndexOf("/") + 1), secrets))
     return undefined;
@@ -96,7 +99,10 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
   return maxStoredResponse > 0 && body.length <= maxStoredResponse;
 }
 
-/** What it will mean that the caller has this answer. With `declined`, its user has turned down what the tool asked. */
+/**
+ * Returns the marks to record once this answer has reached the caller. `declined` is true if the caller's user has
+ * turned down a question that the tool asked.
+ */
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
   if (result.outcome === "not-applied" || !result.response) return [];

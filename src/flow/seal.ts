@@ -12,7 +12,7 @@ import { valueOfLazy } from "./content.ts";
 import type { Intent } from "./intent.ts";
 
 // Encrypts stored answers, so that a reader of the store cannot use the credentials in them. Under `storeKey` every
-// answer is sealed. Without it, an answer that holds a credential is sealed with a secret that its retry must bring.
+// answer is sealed. Without it, an answer that holds a credential is sealed with a secret that its retry must send.
 
 const WEAK_SEAL =
   "an answer holds a credential, and its caller has no lasting secret to seal it with. It is sealed with the " +
@@ -78,7 +78,7 @@ export function mayHoldCredential(plain: Uint8Array, resource: string, { secrets
   );
 }
 
-/** The JSON that stands in for the answer of a write that was only found to be applied. */
+/** Returns the JSON to replay for a write that was confirmed as applied, but whose real answer was lost. */
 export function standInFor({ id }: Applied): string {
   return `{"id":${id ?? null},"replayed":true}`;
 }

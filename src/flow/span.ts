@@ -11,7 +11,7 @@ import type { Ms } from "../engine/policy.ts";
 import type { Operation } from "./intent.ts";
 import type { Summary } from "./summary.ts";
 
-/** Where a caller names its own span. */
+/** The request headers, in which a caller may name its own span as the parent. */
 export interface CallersHeaders {
   get(name: string): string | undefined;
 }
@@ -36,7 +36,7 @@ export class WriteSpan {
   private readonly span: Span;
   private readonly context: Context;
 
-  /** Undefined unless the program has registered an SDK, and that samples this write. */
+  /** Starts a write's span. Returns undefined unless the program has registered an SDK that samples this write. */
   static start({ name, route }: Operation, startTime: Ms, carrier?: CallersHeaders): WriteSpan | undefined {
     // A span that is active, such as a framework's, already descends from the caller's.
     const active = context.active();

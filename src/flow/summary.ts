@@ -14,14 +14,14 @@ import type { Operation } from "./intent.ts";
 import type { Problem } from "./problem.ts";
 import { layerOf } from "./problem.ts";
 
-// The journal's one line for each request.
+// Builds the journal's entry for a request. Each request gets exactly one.
 
 /** What the journal says of how a request ended. */
 export interface Summary {
   readonly verdict: string;
-  /** Only an answer over HTTP has one. */
+  /** The HTTP status of the answer. It is absent for other ways in. */
   readonly status?: number;
-  /** These two are of the write that the request made or met. Without them, the request's own count. */
+  /** `requestId` and `content` describe the write that the request made or matched. They default to the request's own. */
   readonly requestId?: string;
   readonly content?: Pick<WriteFacts, "contentKey" | "holdsSecret">;
   readonly attempt?: number;
@@ -37,17 +37,17 @@ export interface Summary {
 
 /** What the journal says of the request itself. */
 export interface RequestOrigin {
-  /** On the clock of `performance.now`. */
+  /** When the request began, on the clock of `performance.now`. */
   readonly startedAt: Ms;
   readonly process: string;
   readonly caller: string;
-  /** As it may be shown. */
+  /** The request's target, with its credentials masked. */
   readonly resource: string;
   readonly traceparent?: string;
   readonly xRequestId?: string;
 }
 
-/** A caller that reads slowly must not hold its line back for longer than this. */
+/** Limits how long a journal entry waits for a caller that reads its answer slowly. */
 const DELIVERY_WAIT: Ms = 1000;
 
 export function entryFor(
@@ -89,7 +89,7 @@ export function entryFor(
   };
 }
 
-/** For an attempt that the API has answered. */
+/** Returns the summary of an attempt that the API has answered. */
 export function summaryOfAttempt(
   { requestId }: Attempt,
   result: Result,
@@ -111,7 +111,7 @@ export function summaryOfAttempt(
   };
 }
 
-/** The journal gets `requestId` even if the caller does not. */
+/** Returns the summary of a refusal. The journal gets `requestId` even if the caller may not learn it. */
 export function summaryOfRefusal(
   { reason, id }: Problem,
   { attempt, outcome, unguarded }: Disclosure,
@@ -122,7 +122,10 @@ export function summaryOfRefusal(
   return { verdict: reason, status, layer: layerOf(reason), id, requestId, attempt, outcome, mode };
 }
 
-/** Adds to a refusal's line the request id of the write that it met. Only the journal gets that of another caller's. */
+/**
+ * Adds the request id of the write that a refused request matched. If that is another caller's, only the journal sees
+ * it.
+ */
 export function withMet(summary: Summary, verdict: Stopped): Summary {
   if (summary.verdict === "replayed") return summary;
   if ("first" in verdict) return { ...summary, met: verdict.first.record.requestId };
@@ -140,7 +143,10 @@ export function summaryOfReplay({ first: { record }, attempt }: Duplicate, statu
   };
 }
 
-/** For a write that was sent whatever the engine said. `judged` is the attempt that it allowed, or its verdict. */
+/**
+ * Returns the summary of a write that observe mode sent whatever the engine decided. `judged` is the attempt that the
+ * engine allowed, or its reason to stop the request.
+ */
 export function summaryOfObserved(
   judged: Attempt | Stopped,
   result: Result,
@@ -171,7 +177,7 @@ export function summaryOfObserved(
   };
 }
 
-/** Returns the line for a request that has this problem, if its route sends it on all the same. */
+/** Returns the summary of a request that has this problem, or undefined unless its route forwards it all the same. */
 export function summaryIfSentAnyway(
   { reason }: Problem,
   { mode, onOversize }: Operation["route"],
@@ -181,7 +187,9 @@ export function summaryIfSentAnyway(
   return { verdict: isForwarded ? "forwarded" : reason, mode: mode === "enforce" ? "unguarded" : "observe" };
 }
 
-/** Once a write has been put to the engine, or only observed, it may have been sent. */
+/**
+ * Returns the summary of an internal error. A write that reached the engine, or was only observed, may have been sent.
+ */
 export function summaryOfBug(operation: Operation, write: Write | undefined): Summary {
   const mode = operation.route.mode === "observe" ? "observe" : undefined;
   return {
@@ -192,7 +200,7 @@ export function summaryOfBug(operation: Operation, write: Write | undefined): Su
   };
 }
 
-/** What the report needs to tell a retry from a repeat. Only an observing gateway pays for it. */
+/** Returns what `writegate report` needs to tell a retry from a repeat. It is collected only in observe mode. */
 export async function evidenceOf(
   { requestId }: Summary,
   write: Write | undefined,

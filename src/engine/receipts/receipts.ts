@@ -18,17 +18,17 @@ export interface ReceiptsDeps {
   readonly note: TrustNote;
   readonly runtime: Runtime;
   now(): Ms;
-  /** Is told the route's trust each time that it has been read. */
+  /** Called with the route's trust each time that it has been read. */
   onTrust(trust: Trust): void;
   onFailure(error: StoreError): void;
 }
 
-/** The receipts of successes are looked for in batches, this long after the first. */
+/** The receipts of successful writes are checked in batches. A batch starts this long after its first success. */
 const BATCH_PAUSE: Ms = 50;
-/** Another gateway needs about this long to note a success whose receipt it has not found. */
+/** Another gateway needs about this long to store that one of its successes has no receipt yet. */
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
-/** Past this many, successes go unchecked. A handler with a mistake will show it again. */
+/** Limits the successes that wait to be checked. Further ones are skipped, as a faulty handler will fail again. */
 const MAX_UNCHECKED = 2000;
 
 /** Settles one route's attempts by their receipts, and checks that each of its successes has one. */
@@ -45,7 +45,7 @@ export class Receipts {
     this.deps = deps;
   }
 
-  /** Learns the route's trust, and takes over the checks that a dead gateway has left unfinished. */
+  /** Reads the route's trust from the store, and takes over the checks that a dead gateway has left unfinished. */
   start(): void {
     this.checkLater(0);
   }
@@ -68,8 +68,8 @@ export class Receipts {
   }
 
   /**
-   * Settles an attempt that the API says it has refused. The API's word needs no trust, but a copy of the attempt may have
-   * committed, or may be about to, as when a service mesh has sent it twice.
+   * Settles an attempt that the API has rejected. The rejection counts even if the route is not trusted, but a copy of
+   * the attempt may have committed or be about to, as when a service mesh has sent it twice. So it is voided too.
    */
   settleRejection(id: string): Promise<Proof> {
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
@@ -95,7 +95,7 @@ export class Receipts {
     if (row === "held") return "undecided";
     if (row === "missing") return "no-proof";
     if (row === "voided") return row;
-    // A receipt tells as much about the handler as a success does.
+    // Finding a receipt is evidence about the handler, just as a success is, so it is queued for the same check.
     this.expect(id);
     return row === "alone" ? "no-proof" : row;
   }
@@ -127,7 +127,7 @@ export class Receipts {
     this.deps.runtime.after(pause, () => void check(), true);
   }
 
-  /** Returns the route's trust, once all successes so far have been looked at. All who ask during one check share the next. */
+  /** Checks all successes so far, and returns the route's trust. Calls made during one check share the next check. */
   private check(): Promise<Trust> {
     this.nextCheck ??= this.checking.then(() => {
       const trust = this.checkBatch();

@@ -5,12 +5,15 @@ export interface Receipt {
   readonly status: number;
   /** A JSON object as text, or null if the handler gave no headers. */
   readonly headers: string | null;
-  /** Null if the handler gave no answer, or the answer is too large to be read. */
+  /** The answer's body. It is null if the handler gave none, or if it is too large to be read. */
   readonly answer: Uint8Array | null;
   readonly isTooLarge: boolean;
 }
 
-/** How a handler has failed to commit a receipt with its effect. `alone`: its transaction wrote nothing else. */
+/**
+ * How a handler has failed to commit a receipt with its effect. `missing` means that it wrote no receipt, and `alone`
+ * that the receipt's transaction wrote nothing else.
+ */
 export type Mistake = "missing" | "alone";
 
 /**
@@ -29,8 +32,8 @@ export interface ReceiptTable {
 }
 
 /**
- * Begins the id of an attempt's receipt, which the claim completes with the write's effect key. The time lets the
- * database refuse a receipt so old that its void may have been deleted.
+ * Returns the first part of a receipt id, to which the claim appends the write's effect key. The time in it lets the
+ * database refuse a receipt that is so old that its void may have been deleted.
  */
 export function receiptPrefix(now: Ms, secret: string): string {
   return `${Math.floor(now)}.${secret}`;

@@ -5,13 +5,13 @@ import { NO_TRUST, restored, type Trust } from "./trust.ts";
 /** Only an operator ends distrust, so the note lasts as long as the store. */
 const LIFETIME: Ms = 100 * 365 * 86_400_000;
 
-/** Names whose trust is meant. Two APIs on one store may have routes of the same name. */
+/** Identifies a route. The API is part of that, because two APIs on one store may have routes of the same name. */
 export interface TrustSubject {
   readonly api: string | undefined;
   readonly route: string;
 }
 
-/** One route's trust in the store. Each method rejects with a StoreError if the store fails. */
+/** Reads and changes one route's trust in the store. Each method rejects with a StoreError if the store fails. */
 export class TrustNote {
   readonly subject: TrustSubject;
   private readonly notes: Notes;
@@ -23,12 +23,12 @@ export class TrustNote {
     this.key = ["trust", subject.api ?? "", subject.route];
   }
 
-  /** Undefined if no gateway has used receipts on this route. */
+  /** Returns the route's trust, or undefined if no gateway has used receipts on this route. */
   read(): Promise<Trust | undefined> {
     return this.notes.get<Trust>(this.key);
   }
 
-  /** The first gateway to ask starts the note, from what 0.3 had learned of the route in this database. */
+  /** Returns the route's trust. If there is none yet, it is created from what version 0.3 stored for this database. */
   async readOrStart(database: string): Promise<Trust> {
     const found = await this.read();
     if (found) return found;
@@ -36,7 +36,7 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // 0.3 did not tell APIs apart, so a named API takes over only the bad news.
+    // Version 0.3 did not tell APIs apart, so a named API inherits a missed receipt from it, but never trust.
     const since = { [database]: (api === undefined && shownAt) || null };
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(
@@ -50,7 +50,7 @@ export class TrustNote {
     return (await this.notes.update<Trust>(this.key, LIFETIME, (trust = NO_TRUST) => next(trust))) as Trust;
   }
 
-  /** Undefined if no gateway has used receipts on this route. */
+  /** Restores trust at an operator's request. Returns undefined if no gateway has used receipts on this route. */
   restore(now: Ms): Promise<Trust | undefined> {
     return this.notes.update<Trust>(this.key, LIFETIME, (trust) => trust && restored(trust, now));
   }

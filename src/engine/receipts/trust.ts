@@ -1,14 +1,14 @@
 import type { Ms } from "../policy.ts";
 import { issuedAt, type Mistake } from "./table.ts";
 
-// A void shows that an attempt has committed no receipt. That proves that it has committed no effect only if its handler
-// always commits the two together. These rules say for which attempts of a route the gateways believe so.
+// A void shows that an attempt has committed no receipt. The attempt then had no effect, but only if its handler always
+// commits the receipt and the effect together. These rules decide when a route's handler is trusted to do so.
 
 /** What all gateways have learned of one route's handler. This shape is stored. */
 export interface Trust {
-  /** For each database that a gateway has named: since when voids in it count, or null if they do not yet. */
+  /** Maps each database to the time from which its voids count as proof, or to null if they do not count yet. */
   readonly since: Readonly<Record<string, Ms | null>>;
-  /** The first mistake since trust was last restored. While it is here, no void counts. */
+  /** The handler's first mistake since trust was last restored. While this is set, no void counts as proof. */
   readonly miss?: { readonly at: Ms; readonly mistake: Mistake };
   /** When an operator last restored trust. */
   readonly restoredAt?: Ms;
@@ -22,7 +22,7 @@ export interface Success {
   readonly answeredAt: Ms;
 }
 
-/** One look into a database for the receipts of some successes. */
+/** The result of one query for the receipts of some successes. */
 export interface ReceiptCheck {
   readonly database: string;
   readonly askedAt: Ms;
@@ -72,13 +72,16 @@ export function afterCheck(trust: Trust, { database, askedAt, successes, mistake
   return { since, miss, restoredAt: trust.restoredAt, awaited };
 }
 
-/** An operator says that the handler is right now. Attempts that were sent before may have met the old one. */
+/**
+ * Returns the trust after an operator has declared the handler correct. Voids do not start to count for attempts that
+ * were sent earlier, because the faulty handler may have served those.
+ */
 export function restored(trust: Trust, now: Ms): Trust {
   const restoredAt = Math.floor(now);
   const since = Object.entries(trust.since).map(([database, time]) => [
     database,
     trust.miss ? restoredAt : (time ?? restoredAt),
   ]);
-  // Without a miss, the successes that are awaited may still show a mistake that the operator does not know of.
+  // If no mistake was recorded, earlier successes are still checked, as they may show one that the operator missed.
   return { ...trust, ...(trust.miss && { miss: undefined, restoredAt }), since: Object.fromEntries(since) };
 }
