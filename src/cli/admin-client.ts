@@ -24,7 +24,7 @@ export class AdminClient {
     } while (cursor !== undefined);
   }
 
-  /** The writes that a handle, a request id, a content key or the API's id names. */
+  /** Yields the writes that have `name` as their handle, request id, content key or id in the API. */
   async *named(name: string): AsyncGenerator<WriteItem> {
     if (HANDLE.test(name)) yield await this.call<WriteItem>("GET", `writes/${name}`);
     else yield* this.list({ find: name });

@@ -2,7 +2,7 @@ import { request } from "undici";
 import { JsonDocument } from "../json/document.ts";
 import { UsageError } from "./flags.ts";
 
-/** The admin API said no, or could not be reached. */
+/** The admin API refused a call, or could not be reached. */
 export class AdminError extends Error {
   override readonly name = "AdminError";
 }
@@ -20,7 +20,7 @@ export interface AdminReply {
   readonly text: string;
 }
 
-/** Takes calls to the admin API, with its token. */
+/** Delivers calls to the admin API, either over HTTP or within this process. */
 export interface Transport {
   send(call: Call): Promise<AdminReply>;
   close?(): Promise<void>;
@@ -28,13 +28,13 @@ export interface Transport {
 
 const PATIENCE_MS = 30_000;
 
-/** The way to a gateway's admin listener. */
+/** Sends calls to a gateway's admin listener over HTTP, with the admin token. */
 export class ListenerTransport implements Transport {
   private readonly base: URL;
   private readonly token: string;
   private checked = false;
 
-  /** `address` is a URL, or what `admin.listen` takes. */
+  /** `address` is a URL, or HOST:PORT or a port as in `admin.listen`. */
   constructor(address: string | undefined, token: string | undefined) {
     if (!address?.trim())
       throw new UsageError("name the gateway's admin listener with --admin URL, or its store with --store");
@@ -64,7 +64,10 @@ export class ListenerTransport implements Transport {
     return reply;
   }
 
-  /** The proxy's port, named by mistake, would forward the token to the API. So the first call goes without it. */
+  /**
+   * Makes a first call without the token, to check that this is an admin listener. If the proxy's port was named by
+   * mistake, it would forward the token to the API.
+   */
   private async checkListener(): Promise<void> {
     if (this.checked) return;
     const { text } = await this.exchange({ method: "GET", path: "writes", headers: {} });

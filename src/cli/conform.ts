@@ -67,7 +67,10 @@ export async function run(args: string[]): Promise<number> {
   }
 }
 
-/** The cases run even after a vector has failed, so that one known fault does not hide the others. */
+/**
+ * Checks the vectors and then the generated cases. The cases run even after a vector has failed, so that one known
+ * fault does not hide the others.
+ */
 async function conform(port: Port, round: Round, command: readonly string[]): Promise<boolean> {
   const vectors = vectorsFor(round.level);
   showStatus("Waiting for the answers to the vectors");

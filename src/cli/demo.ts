@@ -6,17 +6,17 @@ import { fileURLToPath } from "node:url";
 import Fastify from "fastify";
 import type { Gateway } from "../gateway.ts";
 
-/** What holds unless the settings say otherwise. */
+/** The demo's admin settings, unless the user gives others. */
 export const DEMO_ADMIN = { listen: "127.0.0.1:0", token: randomBytes(12).toString("hex") };
 
 export interface Demo {
   readonly url: string;
-  /** A new file each time, because the API forgets its refunds when it stops. */
+  /** The demo's store, which is a new file each time, because the demo API forgets its refunds when it stops. */
   readonly store: string;
   close(): Promise<void>;
 }
 
-/** An API with no guard of its own: each POST makes a refund, or a payout whose answer it drops. */
+/** Starts an API that does not stop duplicates. Each POST makes a refund, or a payout whose answer is dropped. */
 export async function startDemo(): Promise<Demo> {
   const refunds: object[] = [];
   const payouts: object[] = [];

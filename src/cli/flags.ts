@@ -17,7 +17,7 @@ export function parseFlags<T extends ParseArgsConfig>(
   }
 }
 
-/** What `serve` and `check` both take, so that the one checks what the other would run. */
+/** The flags that `serve` and `check` share, so that `check` tests exactly what `serve` would run. */
 export const SETTING_FLAGS = {
   upstream: { type: "string" },
   listen: { type: "string" },

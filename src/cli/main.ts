@@ -22,7 +22,7 @@ Usage:
 Run writegate COMMAND --help for its options, or writegate --version.
 `;
 
-/** Each is loaded when it is asked for, so that `key` does not wait for the server's modules. */
+/** Commands are imported on demand, so that a quick one such as `key` does not wait for the server's modules. */
 const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<number> }>>([
   ["serve", () => import("./serve.ts")],
   ["mcp", () => import("./mcp.ts")],
@@ -36,7 +36,7 @@ const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): Promise<nu
   ["sidecar", () => import("./sidecar.ts")],
 ]);
 
-/** Faults that the user can mend. Any other error is ours, and keeps its stack. */
+/** The exit codes of errors that the user can fix. Any other error is a bug, and is thrown with its stack. */
 const EXIT_CODES: Record<string, number> = {
   UsageError: 2,
   SettingsError: 2,

@@ -18,13 +18,18 @@ import { stateFolder } from "./state-folder.ts";
 import { adopt } from "./stdio.ts";
 
 const SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
-/** For a server to end by itself, and then again after SIGTERM. A host that is still there sends its own signals sooner. */
+/**
+ * How long a server gets to exit once its input is closed, and again after SIGTERM. An MCP host that is still running
+ * sends its own signals sooner.
+ */
 const EXIT_GRACE: Ms = 5000;
-/** For what a server that has ended left in its pipe, which a child of its own may hold open. */
+/**
+ * How long to keep reading a server's output after it has exited. A child of the server may hold the pipe open forever.
+ */
 const LAST_OUTPUT: Ms = 500;
 const MAX_JOURNAL_BYTES = 64 * 2 ** 20;
 
-/** What the command line says. */
+/** The parsed command line of `writegate mcp`. */
 export interface McpArguments {
   readonly flags: Record<string, unknown>;
   readonly file: string | undefined;
@@ -32,7 +37,7 @@ export interface McpArguments {
   readonly command: readonly string[];
 }
 
-/** Stands between the host and a server that has been started, until that exits. Returns the exit status. */
+/** Relays messages between the MCP host and a started server until the server exits. Returns the exit status. */
 export async function bridgeTo(
   child: ChildProcess,
   exit: Promise<unknown[]>,
@@ -72,7 +77,7 @@ export async function bridgeTo(
   return 128 + constants.signals[signal];
 }
 
-/** Several gateways may append to one file. One that has grown large is set aside, in the place of the one before. */
+/** Opens the journal for appending, since several gateways may share it. A large file is first rotated to FILE.1. */
 async function openJournal(file: string): Promise<WriteStream> {
   try {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
@@ -102,7 +107,9 @@ async function stopWithHost(
   }
 }
 
-/** The first signal waits for the calls in flight, and a second does not. */
+/**
+ * Passes signals on to the server. The first is held until the calls in flight end, and a second is passed on at once.
+ */
 function passSignals(bridge: Bridge, child: ChildProcess, { drainTimeout }: Config): void {
   let timeout = drainTimeout;
   for (const signal of SIGNALS)

@@ -44,7 +44,7 @@ export async function run(args: string[]): Promise<number> {
   // The server starts first, and the gateway loads its modules and opens its store meanwhile.
   const child = await start(command);
   const exit = once(child, "exit");
-  // Node drops what a child has written if that exits before anybody listens.
+  // A listener is added at once, because Node discards the output of a child that exits before anybody listens.
   child.stdout?.on("readable", () => undefined);
   try {
     const { bridgeTo } = await import("./mcp-bridge.ts");
@@ -73,8 +73,9 @@ async function start([program, ...args]: readonly string[]): Promise<ChildProces
 }
 
 /**
- * A host that loses patience kills the gateway with a signal that cannot be passed on. So a shell waits for the end of a
- * pipe from this process, and then kills the server. On Windows, Node's children end with it anyway.
+ * Makes sure that the server dies with the gateway. A host may kill the gateway with SIGKILL, which cannot be passed
+ * on. So a shell waits for a pipe from this process to close, and then kills the server. Windows needs none of this,
+ * because there Node's children end with it.
  */
 function tieToGateway(server: ChildProcess): void {
   if (process.platform === "win32") return;

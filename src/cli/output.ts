@@ -6,7 +6,7 @@ export function print(text: string): void {
   process.stdout.write(text);
 }
 
-/** One line that is written over and over, on a terminal only. An empty text clears it. */
+/** Shows a status line that replaces the previous one, if standard error is a terminal. An empty text clears it. */
 export function showStatus(text: string): void {
   const { stderr } = process;
   if (!stderr.isTTY) return;

@@ -28,7 +28,9 @@ export async function withAdmin<Value>(
   }
 }
 
-/** Where nothing names a gateway or a store, returns the store that `serve` or `mcp` would have made. */
+/**
+ * If no flag or variable names a gateway, returns the store in WRITEGATE_STORE, or the default one of `serve` or `mcp`.
+ */
 function storeAtHand({ admin, config }: GatewayFlags): string | undefined {
   const { WRITEGATE_ADMIN_LISTEN, WRITEGATE_STORE } = process.env;
   if ((admin ?? config ?? (WRITEGATE_ADMIN_LISTEN || undefined)) !== undefined) return undefined;

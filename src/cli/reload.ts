@@ -6,7 +6,9 @@ import type { Log } from "../journal/log.ts";
 
 type Apply = (settings: Loaded) => Promise<void>;
 
-/** Reloads the settings on SIGHUP, one reload at a time. A signal that comes during one, or during the start, is kept. */
+/**
+ * Reloads the settings on SIGHUP, one reload at a time. A signal during a reload or the start is handled afterwards.
+ */
 export class Reloader {
   private readonly load: () => Loaded;
   private readonly log: Log;

@@ -44,7 +44,7 @@ export async function run(args: string[]): Promise<number> {
   const { json, csv, html } = values;
   const forms = (["json", "csv", "html"] as const).filter((form) => values[form] !== undefined);
   if (forms.length > 1) throw new UsageError(`use either --${forms[0]} or --${forms[1]}, not both`);
-  // Leaving out FILE is an easy slip, and would put the page in the journal's place.
+  // A user who forgets FILE after --html would otherwise overwrite the journal with the page.
   if (html !== undefined && !/\.html?$/i.test(html) && (await stat(html).catch(() => undefined))?.size)
     throw new UsageError(
       `--html would overwrite ${html}. Name the page first, as in --html report.html JOURNAL`,
@@ -52,7 +52,8 @@ export async function run(args: string[]): Promise<number> {
   if (positionals.length === 0 && process.stdin.isTTY)
     throw new UsageError("name a journal, or pipe one in. See writegate report --help");
 
-  // Requests are held for a while and then dropped, so V8 would let the heap grow to four times what is in use.
+  // The report keeps requests for a while and then drops them. By default V8 would let the heap grow to four times the
+  // live data.
   setFlagsFromString("--heap-growing-percent=50");
   const names = [...new Set(positionals.length > 0 ? positionals : ["-"])];
   const progress = new ReadingProgress();

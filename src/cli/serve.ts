@@ -64,7 +64,8 @@ async function serve(args: string[]): Promise<number> {
     throw new UsageError("name the API with --upstream URL, or try --demo. See writegate serve --help");
   }
 
-  // Writes in flight outlive a collection together. V8 would then take all later ones for long-lived, at a tenth more CPU.
+  // Many writes in flight survive one garbage collection together. V8 would conclude that such objects are long-lived
+  // and allocate later ones in the old generation, which costs about a tenth more CPU.
   setFlagsFromString("--no-allocation-site-pretenuring");
   adopt("journal", process.stdout);
   const log = new Log(adopt("log", process.stderr));

@@ -17,7 +17,7 @@ export async function run(args: string[]): Promise<number> {
   // A supervisor may signal all of a worker's processes at once. The worker then finishes its functions, and still needs
   // their outcomes saved. So only the end of standard input stops the sidecar.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => undefined);
-  // A client that has died reads nothing more, and the outcomes of its calls must be saved all the same.
+  // Output errors are ignored, because the outcomes of a client's calls must be saved even after the client has died.
   process.stdout.on("error", () => undefined);
   const { serveClient } = await import("../sidecar/sidecar.ts");
   return (await serveClient(process.stdin, process.stdout, adopt("log", process.stderr))) ? 0 : 1;

@@ -1,7 +1,9 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 
-/** Where `writegate mcp` keeps its files, because a host starts it in any folder. */
+/**
+ * Returns the folder for the files of `writegate mcp`. It is fixed, because a host may start the command in any folder.
+ */
 export function stateFolder(): string {
   const { XDG_STATE_HOME, LOCALAPPDATA } = process.env;
   const usual = process.platform === "darwin" ? "Library/Application Support" : ".local/state";

@@ -2,13 +2,16 @@ import type { Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Ms } from "../engine/policy.ts";
 
-// A gateway's standard output and error, whose readers must not be able to hold it up.
+// This file sets up standard output and error so that a slow or dead reader cannot block the gateway.
 
-/** At the end, a reader that takes nothing for this long has stopped. One that is slow gets the longer time. */
+/** At exit, the process gives up on output that makes no progress for STALLED, or is not all read within LAST_LINES. */
 const STALLED: Ms = 5000;
 const LAST_LINES: Ms = 30_000;
 
-/** Node has no public way to write to a terminal without blocking, or to see how much of a write is left. */
+/**
+ * A standard stream with its private handle. Node has no public way to write to a terminal without blocking, or to see
+ * how much of a write is left.
+ */
 interface Stdio extends Writable {
   readonly isTTY?: boolean;
   readonly fd?: number;
@@ -21,20 +24,24 @@ interface Stdio extends Writable {
 
 const adopted = { journal: [] as Stdio[], log: [] as Stdio[] };
 
-/** Makes a stream one that never blocks, whose failure ends nothing, and that `exitOnceRead` waits for. */
+/** Makes a standard stream non-blocking, ignores its errors, and registers it so that `exitOnceRead` waits for it. */
 export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
-  // With nobody left to read, writes in flight must still finish.
+  // Errors are ignored, because the writes in flight must finish even if the reader has gone.
   stream.on("error", () => undefined);
-  // libuv opens a terminal anew, under another number, if it may. If not, the mode is the shell's too, and must stay.
+  // A terminal is made non-blocking only if libuv has reopened it under a new descriptor. Otherwise the shell shares
+  // the mode, and would be affected too.
   if (stream.isTTY && stream._handle?.fd !== stream.fd && process.platform !== "win32")
     stream._handle?.setBlocking?.(false);
   adopted[kind].push(stream);
   return stream;
 }
 
-/** Unwritten output keeps a process alive. This ends it anyway, once the readers have had their time. */
+/**
+ * Gives the readers time to take the remaining output, and then exits even if some is left, which would otherwise keep
+ * the process alive.
+ */
 export async function exitOnceRead(): Promise<void> {
-  // A write that has just failed may be about to go to another stream.
+  // One turn is allowed first, because a worker may be about to repeat a failed write on its spare stream.
   await nextTurn();
   const unwritten = (): number => bytesLeft(adopted.journal) + bytesLeft(adopted.log);
   const end = performance.now() + LAST_LINES;
@@ -55,7 +62,9 @@ export async function exitOnceRead(): Promise<void> {
   }
 }
 
-/** Only good for seeing whether any are left, and whether that changes: a write under way is counted twice. */
+/**
+ * Estimates the unwritten bytes. A write under way is counted twice, so use this only to see whether there is progress.
+ */
 function bytesLeft(streams: readonly Stdio[]): number {
   return streams.reduce(
     (sum, { writableLength, _handle }) => sum + writableLength + (_handle?.writeQueueSize ?? 0),

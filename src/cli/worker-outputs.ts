@@ -6,15 +6,18 @@ import type { Outputs } from "../startup.ts";
 import { adopt } from "./stdio.ts";
 
 /**
- * A worker's journal and log go through the primary. Long writes of several processes to one pipe can mix, and
- * Node makes an inherited standard stream blocking, for all who share it, when a child starts or exits.
- * The primary's own two streams come last, for a worker that outlives it.
+ * The stdio of a worker. Its journal and log are piped through the primary for two reasons: long writes by several
+ * processes to one pipe can interleave, and Node makes an inherited stream blocking whenever a child starts or exits.
+ * The last two entries are the primary's own stdout and stderr, which a worker uses if the primary dies.
  */
 export const WORKER_STDIO = ["ignore", "pipe", "pipe", "ipc", 1, 2];
 const PRIMARY_STDOUT = WORKER_STDIO.indexOf(1);
 const PRIMARY_STDERR = WORKER_STDIO.indexOf(2);
 
-/** `orphaned` resolves when the primary has died. Its pipes may take a last write after that, and lose it. */
+/**
+ * Returns a worker's journal and log streams. They switch to the primary's own streams when `orphaned` resolves,
+ * because a dead primary's pipes may still accept a write and lose it.
+ */
 export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
   const journal = failOver(process.stdout, orphaned, () => adopt("journal", open(PRIMARY_STDOUT)));
   const log = failOver(process.stderr, orphaned, () => adopt("log", open(PRIMARY_STDERR)));
@@ -22,7 +25,9 @@ export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
   return { journal: Object.assign(journal, terminal), log };
 }
 
-/** Writes to `usual` until that fails or is `lost`, and from then on to the spare. */
+/**
+ * Returns a stream that writes to `usual` until a write fails or `lost` resolves, and from then on to a spare stream.
+ */
 function failOver(usual: Writable, lost: Promise<unknown>, openSpare: () => Writable): Writable {
   let spare: Writable | undefined;
   void lost.then(() => {

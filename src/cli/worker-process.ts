@@ -19,9 +19,9 @@ export interface WorkerSinks {
 
 /** One worker, as the primary sees it. */
 export class WorkerProcess {
-  /** Its exit status. */
+  /** Resolves to the worker's exit status. */
   readonly exited: Promise<number>;
-  /** Its URL. This never resolves if it ends before. */
+  /** Resolves to the worker's URL. It never resolves if the worker exits before it listens. */
   readonly listening: Promise<string>;
   private readonly worker: Worker;
 
@@ -51,7 +51,7 @@ export class WorkerProcess {
     return !this.worker.isDead();
   }
 
-  /** Gives the reason if the worker cannot take these settings. */
+  /** Asks the worker to prepare a reload. Returns the reason if the worker cannot take these settings. */
   prepare(reload: number, values: Values): Promise<string | undefined> {
     return this.ask({ kind: "prepare", reload, values }, reload);
   }
@@ -64,7 +64,10 @@ export class WorkerProcess {
     this.worker.process.kill("SIGTERM");
   }
 
-  /** A worker that ends has no objection: its successor gets whatever is in force by then. */
+  /**
+   * Sends a message about a reload, and returns the worker's refusal, if any. A worker that exits does not refuse,
+   * because its replacement starts with whatever settings are then in force.
+   */
   private ask(question: ToWorker, reload: number): Promise<string | undefined> {
     const { worker } = this;
     if (!this.isAlive) return Promise.resolve(undefined);
@@ -85,7 +88,7 @@ export class WorkerProcess {
   }
 
   private tell(message: ToWorker): void {
-    // Sending fails only if the worker is ending, and its exit says so.
+    // The error is ignored: sending fails only if the worker is ending, which its exit event reports.
     this.worker.send(message, () => undefined);
   }
 }

@@ -8,12 +8,17 @@ import { Log } from "../journal/log.ts";
 import { reasonOf } from "./reload.ts";
 import { workerOutputs } from "./worker-outputs.ts";
 
-/** Set in the processes that `--workers` starts. Another program's cluster would not answer their messages. */
+/**
+ * The variable that marks a process started by `--workers`. `cluster.isWorker` is not enough, because another program,
+ * such as a process manager, may run writegate in a cluster of its own.
+ */
 export const IS_WORKER = "WRITEGATE_WORKER";
 
-/** A worker reads no settings itself, because the file may by now hold some that were refused. */
+/**
+ * The primary's messages to a worker. They carry the settings, because the file may by now hold some that were refused.
+ */
 export type ToWorker =
-  /** `quiet`: it leaves the start-up lines to another. */
+  /** If `quiet` is set, the worker prints no start-up lines, because another worker has printed them. */
   | { readonly kind: "start"; readonly values: Values; readonly quiet: boolean }
   | { readonly kind: "prepare"; readonly reload: number; readonly values: Values }
   | { readonly kind: "commit" };
@@ -21,13 +26,13 @@ export type ToWorker =
 export type FromWorker =
   | { readonly kind: "online" }
   | { readonly kind: "listening"; readonly url: string }
-  /** It answers `prepare`, and then `commit`. */
+  /** `prepared` is the answer to `prepare`, and `committed` the answer to `commit`. */
   | { readonly kind: "prepared" | "committed"; readonly reload: number; readonly refusal?: string }
   | (MeterBatch & { readonly kind?: undefined });
 
-/** The life of a worker. */
+/** Runs a worker: gets its settings from the primary, and serves until it is told to stop or the primary dies. */
 export async function work(self: Worker, stopRequested: Promise<string>): Promise<void> {
-  // A terminal sends it to all of the processes, and the primary acts on it.
+  // A worker ignores SIGHUP. A terminal sends it to all processes, and only the primary starts a reload.
   process.on("SIGHUP", () => undefined);
   const orphaned = primaryGone(self);
   const outputs = workerOutputs(orphaned);
@@ -60,7 +65,7 @@ function followReloads(self: Worker, gateway: RunningGateway): void {
     }
   };
   self.on("message", (message: ToWorker) => {
-    // One that the primary has given up on may still be under way.
+    // Preparations run one at a time, because an earlier one that the primary has given up on may still be running.
     if (message.kind === "prepare") turn = turn.then(() => prepare(message.reload, message.values));
     if (message.kind !== "commit" || prepared === undefined) return;
     prepared.commit();
@@ -74,11 +79,11 @@ function tell(self: Worker, message: FromWorker): void {
 }
 
 function primaryGone(self: Worker): Promise<undefined> {
-  // A message to a primary that has just died fails.
+  // Errors are ignored, because sending to a primary that has just died fails.
   self.on("error", () => undefined);
   return new Promise((resolve) => {
     self.once("disconnect", () => {
-      // Node ends the process right after this event, unless the disconnect was asked for.
+      // Node would exit right after an unexpected disconnect. Setting the flag prevents that, so the writes can finish.
       if (!self.exitedAfterDisconnect) resolve(undefined);
       self.exitedAfterDisconnect = true;
     });

@@ -13,10 +13,10 @@ import { type HeldStore, holdStoreFile } from "../store/open-store.ts";
 import { WORKER_STDIO } from "./worker-outputs.ts";
 import { WorkerProcess } from "./worker-process.ts";
 
-/** So that a worker which dies at its start does not spin. */
+/** The pause between restarts, so that a worker which dies at its start does not cause a busy loop. */
 const RESTART_PAUSE_MS = 500;
 
-/** A worker ended before it was listening. It has said why. */
+/** A worker exited before it was listening. The worker has already printed the reason. */
 export class WorkerFailed extends Error {
   readonly exitCode: number;
 
@@ -28,13 +28,13 @@ export class WorkerFailed extends Error {
 
 /** A gateway of one process or of several. */
 export interface Served extends Gateway {
-  /** Throws a SettingsError, and then changes nothing. */
+  /** Applies new settings. If it throws a SettingsError, nothing has changed. */
   reload(settings: Loaded): Promise<void>;
 }
 
 /**
- * Runs this command in processes that share one port. Each is a whole gateway, and they meet only in the store.
- * The admin listener stays in this process, so that its counts cover every worker and outlive any.
+ * Starts worker processes that share one port. Each is a whole gateway, and they share state only through the store.
+ * The admin listener stays in this process, so that its counts cover all workers and survive their restarts.
  */
 export async function startWorkers({ config, values }: Loaded, log: Log): Promise<Served> {
   const { stdout } = process;
@@ -51,7 +51,7 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
   cluster.setupPrimary({ stdio: WORKER_STDIO });
   stdout.on("error", (error) => log.warnRarely(`cannot write the journal: ${error.message}`));
 
-  // A worker that started during a reload would miss it.
+  // Reloads and restarts of workers run one at a time, because a worker that started during a reload would miss it.
   let turn: Promise<unknown> = Promise.resolve();
   const inTurn = <T>(step: () => Promise<T>): Promise<T> => {
     const done = turn.then(step);
@@ -85,14 +85,14 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
     }
   };
 
-  /** No worker changes unless all can. */
+  /** Reloads in two phases, so that no worker switches to the new settings unless all can. */
   const reload = async (next: Loaded): Promise<void> => {
     const nextValues = withCertificates(next.values, next.config);
     const workers = [...serving];
     const number = ++reloads;
     const refusals = await Promise.all(workers.map((worker) => worker.prepare(number, nextValues)));
     if (closing) throw new SettingsError(NO_MORE_RELOADS);
-    // It is the workers that check the change.
+    // Only the workers check the new settings, so a reload needs at least one of them.
     if (!workers.some((worker) => worker.isAlive)) throw new SettingsError("no worker is running");
     const refusal = refusals.find(Boolean);
     if (refusal) throw new SettingsError(refusal);
@@ -111,7 +111,7 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
   };
 
   try {
-    // One goes first, so that a wrong setting is reported once.
+    // One worker starts before the others, so that a wrong setting is reported only once.
     const url = await start(false);
     store = await holdStoreFile(config);
     await Promise.all(Array.from({ length: config.workers - 1 }, () => start(true)));
@@ -124,7 +124,7 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
   }
 }
 
-/** For a stop at once. Workers that only lose their primary finish their writes. */
+/** Kills all workers, for an immediate stop. If only the primary exited, they would go on to finish their writes. */
 export function killWorkers(): void {
   for (const worker of Object.values(cluster.workers ?? {})) worker?.process.kill("SIGKILL");
 }

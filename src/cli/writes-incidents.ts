@@ -66,7 +66,7 @@ async function review(admin: AdminClient, flags: Flags): Promise<void> {
 
   const since = incidents.map((incident) => incident.since).sort()[0];
   const { admin: listener, store, config } = flags;
-  // A store's URL may hold a password.
+  // A store's URL is left out of the printed command, because it may hold a password.
   const place = { admin: listener, config, store: store?.includes("://") ? "URL" : store };
   const options = [...queryOf({ ...place, ...selection, since, seen_at })].map(
     ([name, value]) => `--${name.replace("_", "-")} ${shellWord(value)}`,

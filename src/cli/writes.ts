@@ -59,7 +59,10 @@ forget drops a write whatever its outcome, so that a retry is sent as a new writ
 `;
 
 interface Action {
-  /** Any other flag is refused, so that `forget --outcome unknown` cannot seem to spare an applied write. */
+  /**
+   * The flags that this action takes. Others are refused, or `forget --outcome unknown` would seem to spare applied
+   * writes.
+   */
   readonly flags: readonly string[];
   readonly takesWrite?: true;
   run(admin: AdminClient, flags: Flags & { heldFirst: boolean }, name: string): Promise<void>;
@@ -151,7 +154,7 @@ async function list(
     else if (count === 0) console.error("No writes found.");
   }
   await pipeline(lines, process.stdout, { end: false }).catch((error: NodeJS.ErrnoException) => {
-    // A reader such as `head` has seen enough.
+    // EPIPE is no error: it means that a reader such as `head` has closed the pipe early.
     if (error.code !== "EPIPE") throw error;
   });
   if (!json && find === undefined && (outcome ?? "unknown") === "unknown")
@@ -196,12 +199,18 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
   );
 }
 
-/** Only `--sent-at` names an attempt. The time that this command has just looked up is one that the operator has not seen. */
+/**
+ * Returns the parameters that say what a ruling is about. `sent_at` comes only from `--sent-at`, because the write that
+ * was just looked up may have a newer attempt than the one that the operator has checked.
+ */
 function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };
 }
 
-/** Callers choose request ids, so several writes may share one. Then none is picked. */
+/**
+ * Returns the only write with this name. Throws if there is none, or several, since callers may choose equal request
+ * ids.
+ */
 async function theOne(admin: AdminClient, name: string): Promise<WriteItem> {
   const found: WriteItem[] = [];
   for await (const item of admin.named(name)) if (found.push(item) === CANDIDATES_SHOWN) break;

@@ -3,23 +3,23 @@ import { plainText } from "../json/text.ts";
 import { isJson, mediaType } from "../key/media-type.ts";
 import { lastSegmentOf } from "../key/path.ts";
 
-/** What the client reads of a body. */
+/** The top-level members of a JSON body. */
 type Members = Readonly<Record<string, unknown>>;
 
 export interface Answer {
-  /** Its body is unread. */
+  /** The response, with its body still unread. */
   readonly response: Response;
-  /** Empty unless the body is a JSON object. */
+  /** The body's members. There are none unless the body is a JSON object. */
   readonly members: Members;
   /** The id in the body, with all the digits of a number. */
   readonly id?: string;
-  /** Present if the answer is a problem of the gateway's own. */
+  /** The `reason` of a problem document that the gateway itself has sent. The API's answers have none. */
   readonly reason?: string;
-  /** The body is JSON, and broke off. */
+  /** True if the body was declared as JSON, but the connection broke before its end. */
   readonly cut?: boolean;
 }
 
-/** Reads only JSON, since any other body may be a stream that the caller wants as it arrives. */
+/** Reads the body only if it is JSON, since any other body may be a stream that the caller wants as it arrives. */
 export async function readAnswer(original: Response): Promise<Answer> {
   const type = mediaType(original.headers.get("content-type") ?? "");
   if (!isJson(type)) return { response: original, members: {} };
@@ -35,7 +35,7 @@ export async function readAnswer(original: Response): Promise<Answer> {
   return { response, members, id, reason: own ? reason : undefined };
 }
 
-/** The id of what a write made, from where the gateway looks by default. */
+/** Returns the API's id for a write. Like the gateway by default, it looks in the body and then in Location. */
 export function idIn({ id, response }: Answer): string | undefined {
   const location = response.headers.get("location") ?? "";
   return id ?? lastSegmentOf(location.replace(/^(?:https?:)?\/\/[^/?#]*|#.*/gi, ""));

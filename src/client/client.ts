@@ -4,19 +4,24 @@ import type { Fetch, Gateway } from "./request.ts";
 import { type WriteInit, type WriteResult, write } from "./write.ts";
 
 export interface ClientOptions extends Partial<Pacing> {
-  /** The gateway. A path in it is put before each write's own. */
+  /** The gateway's URL. If it has a path, that is put before the path of each write. */
   readonly baseUrl: string | URL;
-  /** Sent with every request. The caller's credentials belong here. */
+  /** Headers that are sent with every request. The caller's credentials belong here. */
   readonly headers?: RequestInit["headers"];
-  /** Default: the global `fetch`. */
+  /** The function that sends the requests. Default: the global `fetch`. */
   readonly fetch?: Fetch;
 }
 
-/** Both methods throw only for wrong arguments, before anything is sent. All else is a result. */
+/**
+ * Both methods throw only for invalid arguments, before anything is sent. Every other failure is returned as a result.
+ */
 export interface Client {
   /** Makes one write, and retries it for as long as that is safe. */
   write(path: string, init?: WriteInit): Promise<WriteResult>;
-  /** Asks whether a write landed, without sending it. Takes its content key, or what `write` was given. */
+  /**
+   * Asks whether a write was applied, without sending it. Pass its content key, or the arguments that `write` was
+   * given.
+   */
   lookup(keyOrPath: string, init?: LookupInit): Promise<LookupResult>;
 }
 
@@ -26,7 +31,8 @@ export function createClient(options: ClientOptions): Client {
   const gateway: Gateway = {
     baseUrl: new URL(options.baseUrl),
     headers: new Headers(options.headers),
-    // To follow a 307 is to send the write where no gateway knows of it, and to follow a 303 loses the gateway's headers.
+    // Redirects are not followed. A 307 would resend the write past the gateway, and a 303 would lose the gateway's
+    // headers.
     fetch: (url, init) => send(url, { ...init, redirect: "manual" }),
   };
   return {

@@ -2,19 +2,19 @@ import type { Answer } from "./answer.ts";
 
 export type Outcome = "applied" | "collision" | "rejected" | "unknown";
 
-/** What one answer shows. */
+/** What the client can conclude from one answer. */
 export interface Finding {
-  /** What became of the attempt that it answers. */
+  /** The outcome of the attempt that got this answer. */
   readonly outcome: Outcome;
   /** The gateway looked the request id up, so the outcome holds for earlier attempts too. */
   readonly conclusive: boolean;
-  /** The route is enforced, so the gateway would know a retry for what it is. */
+  /** The gateway enforces this route, so it would recognise a retry. */
   readonly guarded: boolean;
-  /** The same request may get a better answer. Whether it is safe to send is another matter. */
+  /** Sending the request again may get a better answer. This does not say that sending it again is safe. */
   readonly transient: boolean;
 }
 
-/** Only an enforced route gives these, and it may give them without its headers. */
+/** Reasons for a refusal that prove that a route is enforced, even if the answer lacks the gateway's usual headers. */
 const TURNED_AWAY = [
   "body_timeout",
   "overloaded",
@@ -22,7 +22,7 @@ const TURNED_AWAY = [
   "identity_unavailable",
   "token_expired",
 ];
-/** The verdicts that come from the store, and carry no Write-Outcome. */
+/** Refusals that concern another write. They have no Write-Outcome, but show that the store was consulted. */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 
 export function findingOf(answer: Answer): Finding {
@@ -47,11 +47,11 @@ function outcomeOf({ response: { headers, status, ok }, reason, cut }: Answer): 
   if (told !== null || reason === "in_progress") return "unknown";
   if (reason === "third_party_collision") return "collision";
   if (reason === "upstream_unreachable" || TURNED_AWAY.includes(reason ?? "")) return "rejected";
-  // From here on the status must speak. A 301, 302 or 303 may be a login page's as well as the API's.
+  // Only the status is left to go by. A 301, 302 or 303 is unknown, since it may mean either a success or a login page.
   if (ok) return "applied";
   const refused =
     [307, 308].includes(status) || (status >= 400 && status < 500 && ![408, 499].includes(status));
-  // A 409 that broke off may have said in_progress.
+  // An answer whose body broke off is unknown, because it may have been the gateway's 409 in_progress.
   return refused && !cut ? "rejected" : "unknown";
 }
 
@@ -62,6 +62,7 @@ function isTransient(
   if (reason !== undefined) return members.retryable === true;
   if (outcome === "applied") return cut === true;
   if (headers.has("retry-after")) return true;
-  // The gateway holds, probes or replays such a retry. Any other 4xx that is unknown is a refused resend.
+  // A retry is useful here, because the gateway will hold, probe or replay it. Any other 4xx with an unknown outcome
+  // means that the API rejected a resend, and would do so again.
   return outcome === "unknown" && (cut === true || status >= 500 || status === 408 || status === 499);
 }

@@ -4,7 +4,7 @@ import { type Answer, readAnswer, textOf } from "./answer.ts";
 import { type Description, fixRequest, type Gateway, headersFor } from "./request.ts";
 
 export interface LookupInit extends Description {
-  /** The route's own, if it has options that shape the key. */
+  /** The route's options that affect the content key, such as `ignore`, if it has any. */
   readonly keyOptions?: KeyOptions;
 }
 
@@ -13,7 +13,7 @@ export type LookupResult = { readonly contentKey: string } & (
   | { readonly outcome: "unknown"; readonly inProgress: boolean; readonly requestId: string | undefined }
   /** The gateway has no such write of this caller's on record. */
   | { readonly outcome: "not-found" }
-  /** The question got no answer, which is not a "no". */
+  /** The lookup itself failed, so the write may or may not exist. */
   | { readonly outcome: "unanswered"; readonly response?: Response; readonly error?: unknown }
 );
 

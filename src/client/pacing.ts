@@ -1,13 +1,13 @@
 export interface Pacing {
   /** The most times that one write is sent. Default: 5. */
   readonly attempts: number;
-  /** The first pause is up to this long, and each next one up to twice as long. Default: 500. */
+  /** The longest that the first pause between attempts can be, in ms. It doubles with each attempt. Default: 500. */
   readonly backoffMs: number;
-  /** No pause is longer. An answer whose `Retry-After` asks for more is final. Default: 60,000. */
+  /** The limit of any pause, in ms. If `Retry-After` asks for more, the client stops retrying. Default: 60,000. */
   readonly maxPauseMs: number;
 }
 
-/** A timer fires at once if it is asked for more. */
+/** The longest delay that `setTimeout` supports. With a longer one, it fires at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function resolvePacing({
@@ -22,7 +22,7 @@ export function resolvePacing({
   return { attempts, backoffMs, maxPauseMs };
 }
 
-/** The pause after the attempt of this number. Undefined if there is to be no other. */
+/** Returns how long to wait after the given attempt, or undefined if no further attempt should be made. */
 export function pauseMsAfter(
   attempt: number,
   response: Response | undefined,
@@ -30,18 +30,18 @@ export function pauseMsAfter(
 ): number | undefined {
   const askedMs = retryAfterMs(response?.headers.get("retry-after") ?? "");
   if (attempt >= pacing.attempts || askedMs > pacing.maxPauseMs) return undefined;
-  // The jitter comes on top, or all the callers that were told one time would come back together.
+  // Jitter is added to Retry-After, because otherwise all callers that got the same value would come back together.
   const spanMs = Math.min(pacing.backoffMs * 2 ** (attempt - 1), pacing.maxPauseMs - askedMs);
   return askedMs + spanMs * (0.5 + Math.random() / 2);
 }
 
-/** RFC 9110, 10.2.3: seconds, or a date. */
+/** Parses Retry-After, which holds either seconds or a date (RFC 9110, 10.2.3). */
 function retryAfterMs(value: string): number {
   const ms = /^\d+(?:\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
   return Number.isNaN(ms) ? 0 : Math.max(ms, 0);
 }
 
-/** Ends early if the signal aborts. */
+/** Waits for `ms` milliseconds, or until the signal aborts. */
 export function pause(ms: number, signal: AbortSignal | null | undefined): Promise<void> {
   return new Promise((resolve) => {
     const end = (): void => {

@@ -8,7 +8,7 @@ export interface Gateway {
   readonly fetch: Fetch;
 }
 
-/** The options of `fetch`, as far as they can hold for a request that may be sent again. */
+/** The options of `fetch`, limited to those that work for a request that may be sent again. */
 export interface Description extends Omit<RequestInit, "method" | "body" | "redirect"> {
   /** Default: POST. */
   readonly method?: "POST" | "PUT" | "PATCH" | "DELETE";
@@ -30,7 +30,7 @@ export async function fixRequest(gateway: Gateway, path: string, init: Descripti
   const method = init.method?.toUpperCase() ?? "POST";
   if (!GUARDED_METHODS.includes(method)) throw new TypeError(`${method} is not a write. Use fetch for it.`);
   if (!path.startsWith("/")) throw new TypeError(`A path starts with "/", and "${path}" does not.`);
-  // Joined and not resolved, so that no path can take the credentials to another host.
+  // The URL is concatenated and not resolved, so that a path such as //other.example cannot redirect the credentials.
   const { origin, pathname } = gateway.baseUrl;
   const url = new URL(origin + pathname.replace(/\/$/, "") + path);
   const headers = headersFor(gateway, init);
@@ -56,6 +56,6 @@ async function serialize(
     const encoded = new Response(body);
     return { type: encoded.headers.get("content-type"), bytes: new Uint8Array(await encoded.arrayBuffer()) };
   }
-  // A copy, because the caller may change its bytes between two attempts.
+  // The bytes are copied, because the caller may change them between two attempts.
   return { type: "application/json", bytes: new Uint8Array(bodyBytes(body)) };
 }

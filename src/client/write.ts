@@ -4,23 +4,26 @@ import { type Pacing, pause, pauseMsAfter } from "./pacing.ts";
 import { type Description, fixRequest, type Gateway } from "./request.ts";
 
 export interface WriteInit extends Description {
-  /** Keep one in a job's record, and every run of that job is the same write. Default: a new UUID, beside which equal content still counts. */
+  /**
+   * The write's Idempotency-Key. Store it with a job, and every run of that job is the same write. By default the
+   * client makes a new UUID, and the gateway then also matches the write by its content.
+   */
   readonly requestId?: string;
 }
 
-/** Each `response` has its body unread. */
+/** What became of a write. The body of `response` is always still unread. */
 export type WriteResult = { readonly requestId: string } & (
   | {
       readonly outcome: "applied";
-      /** An earlier request made the write. */
+      /** True if an earlier request made the write, and this answer is a replay. */
       readonly replayed: boolean;
-      /** The API's id for it. A number comes as its digits, so that none is lost. */
+      /** The API's id for the write. A numeric id is given as a string, so that no digit is lost. */
       readonly id: string | undefined;
       readonly response: Response;
     }
   | { readonly outcome: "collision"; readonly response: Response }
   | {
-      /** `rejected`: this call applied nothing. `unknown`: it may have. */
+      /** `rejected` means that this call applied nothing, and `unknown` that the write may have been applied. */
       readonly outcome: "rejected" | "unknown";
       readonly response?: Response;
       /** Why the last attempt got no answer, or the reason of the signal that ended the call. */
@@ -32,7 +35,7 @@ type Heard =
   | { readonly answer: Answer; readonly finding: Finding; readonly error?: undefined }
   | { readonly answer?: undefined; readonly finding?: undefined; readonly error: unknown };
 
-/** Printable ASCII that the gateway reads as it is written, with nothing trimmed or unquoted. */
+/** Matches the request ids that the gateway takes unchanged: printable ASCII with nothing to trim or unquote. */
 const REQUEST_ID = /^(?![ "])[ -~]{0,254}[!-~]$/;
 
 export async function write(
@@ -44,7 +47,7 @@ export async function write(
   const requestId = given === undefined ? crypto.randomUUID() : given;
   const { url, ...request } = await fixRequest(gateway, path, init);
   identify(request.headers, requestId);
-  // A job that is redelivered makes up another id, which must not hide its equal content from the gateway.
+  // A redelivered job would get a new random id, so this header tells the gateway to match by content as well.
   if (given === undefined && !request.headers.has("write-repeat"))
     request.headers.set("write-repeat", "false");
   const { signal } = init;
@@ -52,7 +55,7 @@ export async function write(
     readAnswer(await gateway.fetch(url.href, { ...init, ...request }));
 
   let result: WriteResult = { outcome: "rejected", requestId };
-  // Assumed until an answer shows otherwise, since a lost answer cannot show it.
+  // The route is assumed to be guarded until an answer shows otherwise, or a lost first answer could not be retried.
   let guarded = true;
   for (let attempt = 1; !signal?.aborted; attempt++) {
     const heard: Heard = await send().then(
@@ -63,7 +66,7 @@ export async function write(
     guarded = heard.finding?.guarded ?? guarded;
 
     const useful = heard.finding?.transient ?? true;
-    // Without a guard, a retry is safe only while nothing can have landed.
+    // On an unguarded route, a retry is safe only if no earlier attempt can have been applied.
     const safe = guarded || result.outcome === "rejected";
     const pauseMs = useful && safe ? pauseMsAfter(attempt, heard.answer?.response, pacing) : undefined;
     if (pauseMs === undefined) return result;
@@ -92,15 +95,15 @@ function resultOf({ answer, finding, error }: Heard, earlier: WriteResult): Writ
     const replayed = response.headers.get("idempotent-replayed") === "true";
     return { outcome: "applied", requestId, replayed, id: idIn(answer), response };
   }
-  // That this attempt was refused need not mean that the one before it was.
+  // An earlier unknown attempt may have been applied, even though this one was rejected or refused.
   const inDoubt = earlier.outcome === "unknown" && !finding.conclusive;
   return { outcome: inDoubt ? "unknown" : finding.outcome, requestId, response };
 }
 
-/** A write that was applied stays so, whatever becomes of a retry for the rest of its answer. */
+/** Returns the later result, except that `applied` is kept if a retry to get the rest of its answer has failed. */
 function latestOf(earlier: WriteResult, later: WriteResult): WriteResult {
   const keepsEarlier = earlier.outcome === "applied" && later.outcome !== "applied";
-  // An unread body holds its connection. Cancelling fails only for one that has broken off already.
+  // The discarded body is cancelled to free its connection. Cancelling fails only if the body has already broken off.
   (keepsEarlier ? later : earlier).response?.body?.cancel().catch(() => undefined);
   return keepsEarlier ? earlier : later;
 }

@@ -3,9 +3,9 @@ import type { Ms } from "../engine/policy.ts";
 import { count, duration, flag } from "./values.ts";
 
 export interface BreakerOptions {
-  /** How many failures in a row open it. */
+  /** How many failures in a row open the breaker. */
   readonly after: number;
-  /** Until the first trial write. */
+  /** How long an open breaker waits before it lets the first trial write through. */
   readonly pause: Ms;
 }
 

@@ -39,7 +39,10 @@ export const caller = z
   )
   .superRefine(showInnerFaults, { when: () => true });
 
-/** A union says only that nothing fitted. Where the value is an object, the faults inside it say more. */
+/**
+ * Zod reports only that no branch of a union matched. If the value is an object, this reports the faults inside it
+ * instead.
+ */
 function showInnerFaults(_value: unknown, { issues }: z.RefinementCtx): void {
   const [issue] = issues;
   const inner = issue?.code === "invalid_union" ? issue.errors[1] : [];

@@ -2,7 +2,10 @@ import type { Values } from "./load.ts";
 import { readPem } from "./pem.ts";
 import type { Config } from "./schema.ts";
 
-/** The values with PEM text in the place of the proxy's files, so that they mean the same after those have changed. */
+/**
+ * Returns the settings with the proxy's certificate files replaced by their PEM text. A worker that starts later then
+ * gets the same certificates, even if the files have changed.
+ */
 export function withCertificates(values: Values, config: Config): Values {
   const pair = (name: "tls" | "upstreamTls"): object | undefined => {
     const given = config[name];

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { SettingsError } from "./parse.ts";
 import type { Config } from "./schema.ts";
 
-// Which settings may change while a gateway runs.
+// This file decides which settings may change while a gateway is running.
 
 const NEED_RESTART = [
   "listen",
@@ -24,7 +24,10 @@ export const UNRECOGNISED =
 const DROPPED_KEY =
   "storeKey: after this change, retries of earlier writes would not get their answers. Keep the old key in formerStoreKeys";
 
-/** Throws a SettingsError with a line for each change that a running gateway cannot take. No value is repeated in it. */
+/**
+ * Throws a SettingsError with a line for each change that needs a restart. The message shows no values, which may be
+ * secret.
+ */
 export function checkChange(before: Config, after: Config): void {
   const changes = (pick: (config: Config) => unknown): boolean =>
     !isDeepStrictEqual(pick(before), pick(after));
@@ -35,7 +38,7 @@ export function checkChange(before: Config, after: Config): void {
   ];
   const unrecognised = [
     ...(changes(({ api }) => api) ? ["api"] : []),
-    // A header that is named there tells callers apart.
+    // `secrets.names` affects keys, because a header that it lists is used to tell callers apart.
     ...(changes(({ secrets }) => new Set(secrets.names)) ? ["secrets.names"] : []),
   ];
   const reasons = [

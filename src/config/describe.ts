@@ -28,7 +28,7 @@ const HEADLINE_OPTIONS = [
   "breaker",
 ];
 
-/** The address, the store and the policy in force, for the first lines of the log. */
+/** Returns the first lines of the log, which show the address, the store and the policy in force. */
 export function describe(config: Config, routes: Routes, url: string): string {
   return `writegate listening on ${url}\n${describeSettings(config, routes)}`;
 }

@@ -1,17 +1,17 @@
 import type { RouteOptions } from "./route-options.ts";
 
-// The keys of stored writes hash credentials and bodies, so they cannot be rewritten. While a store has writes of an
-// earlier release, a request is also looked up as that release would have keyed it.
+// Stored keys are hashes of credentials and bodies, so they cannot be migrated when a default changes. While a store
+// has writes from an earlier release, a request is also looked up under the keys that that release would have made.
 
-/** It rises when a default that decides keys changes. */
+/** The version of the defaults that affect keys. Raise it whenever one of those defaults changes. */
 export const KEYING = 2;
-/** That of the first release, which read no form, no key header and fewer credentials. */
+/** The keying of the first release, which parsed no forms, had no key headers and recognised fewer credentials. */
 export const FIRST_KEYING = 0;
 
 const KEY_HEADERS_OF_KEYING_1 =
   "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
 
-/** The options that a user has chosen, with the defaults of that keying where those differ from today's. */
+/** Returns the user's options, with the defaults of an earlier keying filled in where they differ from today's. */
 export function optionsUnder(
   keying: number,
   chosen: RouteOptions,

@@ -24,11 +24,11 @@ const TOO_MANY_CHANGES =
   "no longer be recognised. Wait until they are past their retention, or restart";
 const STORE_DOWN = "a change of how writes are keyed must be noted in the store, which is down. Try again";
 
-/** One registration's settings, as far as they decide keys. */
+/** The part of one registration's settings that affects keys. */
 interface Keyed {
   /** The settings, as JSON text. */
   readonly keying: string;
-  /** Undefined if this version cannot read them. */
+  /** The routes that the settings describe, or undefined if this version cannot read the settings. */
   readonly routes: Routes | undefined;
 }
 
@@ -39,22 +39,28 @@ interface Own extends Keyed {
 }
 
 /**
- * The other gateways that use this store, or whose writes it still holds. A retry is also looked up as they would
- * key it. After a reload, this gateway's former settings are among them.
+ * Tracks the settings of other gateways that use this store, or whose writes it still holds, so that a retry can also
+ * be looked up under their keys. After a reload, this gateway's own former settings are tracked too.
  */
 export class FormerRoutes {
-  /** The store was down at the start, and has since shown a gateway beside which this one would not have started. */
+  /**
+   * True if a running gateway on this store may serve another API. That would have stopped the start, but the store was
+   * down then, so writes are refused instead.
+   */
   hasRival = false;
   private readonly registry: Registry;
   private readonly log: Log;
   private own: Own;
-  /** The registration that a reload is about to take, and the one that it has left and not yet marked as stopped. */
+  /**
+   * `nextId` is the registration that a reload switches to. `leftId` is the old one, until it has been marked as
+   * stopped.
+   */
   private nextId: string | undefined;
   private leftId: string | undefined;
-  /** The settings of each registration for this API, the latest first, ours included. */
+  /** The settings of each registration for this API, this gateway's included, with the latest first. */
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
-  /** The routes of gateways that may have served this API, or another one. */
+  /** The routes of gateways of which it is unclear whether they served this API or another one. */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
   private turn: Promise<unknown> = Promise.resolve();
@@ -72,15 +78,16 @@ export class FormerRoutes {
   async start(): Promise<void> {
     const list = (await this.register()) ?? [];
     await this.learn(list);
-    // Those that are running must know these settings before a write is stored under them.
+    // Running gateways with other settings get time to poll for ours, before this one stores a write that they would
+    // miss.
     const differs = ({ id }: Registration): boolean => keysOtherwise(this.known.get(id), this.own.routes);
     if (list.some((other) => differs(other) && this.isRunning(other))) await sleep(POLL * 1.5);
     this.pollLater();
   }
 
   /**
-   * Makes new settings known to all gateways, and returns what takes them into use here. Throws a SettingsError
-   * if writes under the present ones could not be recognised afterwards.
+   * Announces new settings to all gateways, and returns a function that switches this gateway to them. Throws a
+   * SettingsError if writes that were made under the present settings could not be recognised afterwards.
    */
   async prepare(config: Config, routes: Routes): Promise<() => void> {
     const next = ownOf(config, routes);
@@ -94,12 +101,13 @@ export class FormerRoutes {
     return () => this.use(next);
   }
 
-  /** The options by which others key this request, where they differ from ours. */
+  /** Returns the routes under which other or former gateways would key this request differently from `route`. */
   routesOf(method: string, target: string, route: SchemeSettings): Route[] {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
-      // A route that differs only in its rules for callers can get a request refused, and never gets it answered.
+      // A match with a write that may be another API's must never be replayed. So its route is made to differ only in
+      // the caller scheme, where a match can only lead to a refusal.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -185,7 +193,7 @@ export class FormerRoutes {
     const now = registry.now();
     const added: Registration[] = [{ ...own, seenAt: now }];
     if (before.length === 0 && (await registry.hasWrites())) {
-      // Only the first release stored writes without registering.
+      // A store with writes but no registrations was used by the first release, so a registration is made up for that.
       const first = { ...added[0], id: `${own.id}.1`, api: undefined, process: undefined };
       if (await registry.putSettings(first.id, firstKeyingOf(config))) added.push(first);
     }
@@ -213,7 +221,7 @@ export class FormerRoutes {
 
   private refuseOtherApi(list: readonly Registration[]): void {
     const { config, registration: own } = this.own;
-    // A guard has no upstream, and may share a store that was chosen for it with any gateway.
+    // The library has no upstream, so it may share a store with any gateway, unless that is the default store.
     const mayClash = (other: Registration): boolean =>
       config.store === DEFAULT_STORE || (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
@@ -252,12 +260,14 @@ export class FormerRoutes {
     const own = this.own.registration;
     if (other.api === own.api) return "same api";
     if (other.api !== undefined && own.api !== undefined) return "another api";
-    // Only one of the two is named. The other belongs to whichever API has been named at its upstream.
+    // Only one of the two has an `api` name. The unnamed one belongs to an API if a gateway with that name has its
+    // upstream.
     const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
     const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
       [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // An API may have got its name and a new address in one step. Then nothing links it to its earlier writes.
+    // The API may have been given its name and a new address in one step. Then nothing links it to its earlier writes,
+    // so an unnamed gateway that has stopped is doubtful.
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
@@ -265,13 +275,13 @@ export class FormerRoutes {
     return mayHaveMoved && hasUpstream(own) && hasUpstream(other) ? "doubtful" : "another api";
   }
 
-  /** Reads the settings of a registration that is new here, and warns of what they mean. */
+  /** Reads the settings of a newly seen registration, and warns if they conflict with this gateway's. */
   private async meet(other: Registration): Promise<Keyed | undefined> {
     const { own, log } = this;
     const keying = await this.registry.settingsOf(other.id);
     if (keying === undefined) return undefined;
     const keyed = { keying: JSON.stringify(keying), routes: routesOfKeying(keying, own.config) };
-    // Another worker may be ahead in the same reload.
+    // These are the settings of our own reload, which another worker has announced first, so no warning is due.
     if (other.id === this.nextId) return keyed;
 
     const differences = keyed.routes ? differencesOf(own.routes, keyed.routes) : ["some routes"];
@@ -280,7 +290,7 @@ export class FormerRoutes {
         `this store also serves the upstream ${other.shownUpstream}. If that is another API, each takes the ` +
           "other's writes for its own: name each with the setting api, or give each its own store",
       );
-    // A keying without a version has noted no route's upstream.
+    // Settings that were stored without a version do not include the routes' upstreams, so they cannot be compared.
     const moved = keyed.routes && "version" in keying ? movedRoutes(keyed.routes, own.routes) : [];
     for (const name of moved)
       log.warnOnce(
@@ -298,7 +308,7 @@ export class FormerRoutes {
   private findDiffering(): void {
     const { routes } = this.own;
     const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
-    // To a request that arrived before a reload, the present settings are another's too.
+    // The current routes are included for requests that arrived before a reload, and so were keyed under the old ones.
     this.differing = others.length > 0 ? [routes, ...others] : [];
   }
 
@@ -335,7 +345,7 @@ function keysOtherwise(other: Keyed | undefined, routes: Routes): boolean {
   return other?.routes !== undefined && differencesOf(routes, other.routes).length > 0;
 }
 
-/** Returns the routes that key writes otherwise than `routes` do, with each way of keying once. */
+/** Returns the routes in `all` that key writes differently from `routes`. Equal settings are counted once. */
 function differingFrom(routes: Routes, all: readonly Keyed[]): Routes[] {
   const distinct = new Map(all.map((other) => [other.keying, other]));
   return [...distinct.values()].flatMap((other) => (keysOtherwise(other, routes) && other.routes) || []);
@@ -343,7 +353,7 @@ function differingFrom(routes: Routes, all: readonly Keyed[]): Routes[] {
 
 function exists(pid: number): boolean {
   try {
-    // Signal 0 is not delivered.
+    // Signal 0 sends nothing, and only tests whether the process exists.
     return process.kill(pid, 0);
   } catch (error) {
     return (error as NodeJS.ErrnoException).code === "EPERM";

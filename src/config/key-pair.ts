@@ -8,13 +8,13 @@ export interface KeyPair {
   readonly key: string;
 }
 
-/** The PEM texts of a setting's certificate and key. Throws a SettingsError unless they belong together. */
+/** Reads a setting's certificate and key as PEM text. Throws a SettingsError unless they belong together. */
 export function readKeyPair(setting: string, given: KeyPair): KeyPair {
   const cert = readPem(`${setting}.cert`, given.cert);
   const key = readPem(`${setting}.key`, given.key);
   try {
     createSecureContext({ cert, key });
-    // OpenSSL takes a key of another type for that of a second certificate, and says nothing.
+    // OpenSSL silently accepts a key of another type than the certificate's, so the pair is checked here too.
     if (!new X509Certificate(cert).checkPrivateKey(createPrivateKey(key)))
       throw new Error("the key is of another type");
   } catch (error) {

@@ -8,7 +8,10 @@ import type { RouteOptions } from "./route-options.ts";
 // Some options decide under which keys a write is stored. Each write carries a short hash of them, its key scheme, and the
 // store has the options themselves. So after they change, a retry can still be looked up under the old keys.
 
-/** What the key scheme is a hash of. Stored writes carry such hashes, so a new part goes last, and is undefined by default. */
+/**
+ * The parts that are hashed into the key scheme. Stored writes carry that hash, so a new part must go last and be
+ * undefined by default, or existing hashes would change.
+ */
 const SCHEME_PARTS = {
   protocol: (route) => route.protocol,
   others: (route) => route.others,
@@ -28,7 +31,7 @@ const SCHEME_PARTS = {
  */
 type KeyRole = keyof typeof SCHEME_PARTS | "callerScheme" | "indirect" | "none";
 
-/** The compiler asks for a line here for each new option. */
+/** How each route option affects keys. The type makes the compiler reject a new option until it is listed here. */
 const KEY_ROLES: Record<keyof RouteOptions, KeyRole> = {
   protocol: "protocol",
   others: "others",
@@ -74,12 +77,12 @@ const KEY_ROLES: Record<keyof RouteOptions, KeyRole> = {
   undoneBy: "none",
 };
 
-/** The options that a gateway notes in the store. */
+/** The options that affect keys. A gateway records them in the store, so that other gateways can find its writes. */
 export const KEYED_OPTIONS = Object.entries(KEY_ROLES).flatMap(([name, role]) =>
   role === "none" ? [] : name,
 );
 
-/** A scheme is stored with each write, so it is short. */
+/** The hash of a scheme is kept short, because every stored write carries it. */
 const SCHEME_LENGTH = 8;
 
 export function withSchemes(route: Resolved, keying: number): Resolved & SchemeSettings {
@@ -112,7 +115,10 @@ export function keyAlike(a: SchemeSettings, b: SchemeSettings): boolean {
   return a.keyScheme === b.keyScheme && a.callerScheme === b.callerScheme && a.keying === b.keying;
 }
 
-/** A JWT's issuer and keys are left out, because they decide whether a token is accepted, and not whom it names. */
+/**
+ * Returns the options that tell callers apart. A JWT's issuer and keys are left out, because they decide whether a
+ * token is accepted, and not whom it names.
+ */
 function callerPartsOf({ caller, tenantHeaders }: Resolved): unknown[] {
   const { jwt, ...named } = typeof caller === "object" ? caller : { jwt: undefined, caller };
   return [named, jwt?.claim, jwt?.tenantClaim, tenantHeaders.toSorted()];

@@ -7,7 +7,7 @@ const SET_ERROR = 'use a key set: { "keys": [{ "kty": … }] }';
 const SOURCE_ERROR =
   "use the URL of the issuer's keys, such as https://id.example.com/.well-known/jwks.json, a file, or { keys: […] }";
 
-/** RFC 7517, section 5. */
+/** A JSON Web Key Set, as in RFC 7517, section 5. */
 const keySet = z.looseObject(
   {
     keys: z
@@ -23,7 +23,7 @@ const keySet = z.looseObject(
 
 export type KeySet = z.output<typeof keySet>;
 
-/** A URL, a file, or the keys themselves. */
+/** The schema of `jwks`, which is a URL, a file's name or the key set itself. */
 export const keySource = z.union(
   [
     z
@@ -42,7 +42,7 @@ export function isUrl(source: string): boolean {
   return /^\w+:\/\//.test(source);
 }
 
-/** What it throws repeats nothing of the text, which may be a private key. */
+/** Parses a key set. Its errors quote nothing from the text, which may be a private key. */
 export function parseKeySet(bytes: Uint8Array): KeySet {
   let value: unknown;
   try {

@@ -7,25 +7,28 @@ import { Routes } from "./routes.ts";
 import type { Config } from "./schema.ts";
 import { upstreamIdOf } from "./values.ts";
 
-// The part of the settings that decides under which keys a write is stored. It is kept in the store as a user would
-// write it, so that a later version reads it as it does a file of settings.
+// A "keying" is the part of the settings that decides under which keys a write is stored. It is kept in the store in
+// the form that a user would write, so that a later version can parse it like a settings file.
 
 const OF_FIRST_KEYING =
   "protocol others ignore only nulls unicode numbers invalidJson requestIdFrom maxBody tenantHeaders".split(
     " ",
   );
 
-/** A former rule's tokens are never verified, and the address of its keys may hold a credential. */
+/** Replaces `jwks` in stored settings. The real URL may hold a credential, and former settings never verify a token. */
 const NO_KEYS = "https://keys.invalid";
 
 export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
-  // Under `transparent` the scheme decides whether Host counts. The rest of the address may change freely.
+  // Only the upstream's scheme is stored, because under `transparent` it decides whether Host is part of the tenant.
   const scheme = `${upstream.protocol}//api.invalid`;
   return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, KEYED_OPTIONS) };
 }
 
-/** The first release noted no settings. It is taken to have had these, as far as it knew them. */
+/**
+ * Returns the settings that the first release, which stored none, is assumed to have had: the current values of the
+ * options that it knew.
+ */
 export function firstKeyingOf(config: Config): object {
   return withOptions(config, OF_FIRST_KEYING);
 }
@@ -55,9 +58,9 @@ function withOptions(config: Config, names: readonly string[]): object {
   };
 }
 
-/** Undefined if they are of a later version, and this one cannot read them. */
+/** Builds the routes of a stored keying. Returns undefined if it is of a later version, or cannot be parsed. */
 export function routesOfKeying(keying: object, { upstream }: Config): Routes | undefined {
-  // Keying 1 noted no version, and that of the first release has no upstream either.
+  // Early keyings have no `version`. Those of version 1 have an `upstream`, and those of the first release do not.
   const { version = "upstream" in keying ? 1 : FIRST_KEYING, ...settings } = keying as { version?: number };
   if (version > KEYING) return undefined;
   try {
@@ -68,7 +71,7 @@ export function routesOfKeying(keying: object, { upstream }: Config): Routes | u
   }
 }
 
-/** The routes, by name, on which the two key a write differently. */
+/** Returns the names of the routes on which `ours` and `theirs` key a write differently. */
 export function differencesOf(ours: Routes, theirs: Routes): string[] {
   const names = new Set([...ours.all(), ...theirs.all()].map(({ name }) => name));
   const differs = (name: string | undefined): boolean => {

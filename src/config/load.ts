@@ -33,7 +33,7 @@ export type Values = Record<string, unknown>;
 
 export interface Loaded {
   readonly config: Config;
-  /** What `config` was made of. It can be sent to another process. */
+  /** The raw settings from which `config` was parsed. Unlike `config`, they can be sent to another process. */
   readonly values: Values;
 }
 
@@ -41,7 +41,7 @@ export function loadSettings(...sources: Parameters<typeof loadWithValues>): Con
   return loadWithValues(...sources).config;
 }
 
-/** Flags override variables, which override the file. `usualAdmin` and `usual` fill in what they leave out. */
+/** Loads the settings. Flags override variables, which override the file. `usualAdmin` and `usual` are the defaults. */
 export function loadWithValues(
   flags: Record<string, unknown>,
   env: Environment,
@@ -54,7 +54,7 @@ export function loadWithValues(
   const values = { ...usual, ...fromFile?.values };
   if (usualAdmin) values.admin = { ...usualAdmin, ...(values.admin as object) };
   for (const { source, path, value } of overrides) {
-    // `writegate writes` reads this variable too, so by itself it asks for no listener.
+    // The token's variable alone does not turn the admin listener on, because it may be set for `writegate writes`.
     if (source === "WRITEGATE_ADMIN_TOKEN" && values.admin === undefined) continue;
     const [name, inner] = path;
     values[name] = inner === undefined ? value : { ...(values[name] as object), [inner]: value };
@@ -65,7 +65,10 @@ export function loadWithValues(
   return { config: parseSettings(values, locator), values };
 }
 
-/** An unknown variable only earns a warning, because Kubernetes makes such variables for a service called writegate. */
+/**
+ * Returns a warning for each unknown WRITEGATE_ variable. They are no error, because Kubernetes defines such variables
+ * for a service called writegate.
+ */
 export function variableWarnings(env: Environment): string[] {
   const expected = /^WRITEGATE_(CONFIG$|COMMAND$|SERVICE_|PORT(_\d|$))/;
   return Object.keys(env)

@@ -4,12 +4,13 @@ import { SettingsError } from "./parse.ts";
 import { mayWrite } from "./route-pattern.ts";
 import type { Routes } from "./routes.ts";
 
-// A route's own `upstream` is part of its writes' tenant, so a route that is given another forgets them.
+// A route's own `upstream` is part of the tenant of its writes. If that changes, their retries are no longer
+// recognised.
 
 const PAGE = 500;
 const MAX_PAGES = 20;
 
-/** The routes, by name, that write to another API in one than in the other. */
+/** Returns the names of the routes whose own upstream differs between `before` and `after`. */
 export function movedRoutes(before: Routes, after: Routes): string[] {
   const next = new Map(after.all().map((route) => [route.name, route]));
   return before.all().flatMap(({ name, pattern, ownUpstreamId }) => {
@@ -21,8 +22,8 @@ export function movedRoutes(before: Routes, after: Routes): string[] {
 }
 
 /**
- * Throws a SettingsError if a route has moved. One that is added, removed or reordered may also take a path to
- * another API, which is harmless unless one of the latest writes, or of the latest unknown ones, went to that path.
+ * Throws a SettingsError if a reload changes a route's upstream. Adding, removing or reordering routes can also send a
+ * path to another API. That is refused only if a recent or unknown write went to that path.
  */
 export async function checkMovedRoutes(
   store: Pick<Store, "list">,

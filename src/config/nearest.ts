@@ -1,6 +1,6 @@
 import { distance } from "fastest-levenshtein";
 
-/** The name that was most likely meant. Undefined if none is within `maxEdits`. */
+/** Returns the known name that is closest to a mistyped one, or undefined if none is within `maxEdits`. */
 export function nearestTo(
   typed: string,
   known: readonly string[],

@@ -10,7 +10,7 @@ export class SettingsError extends Error {
 
 export type SettingPath = readonly PropertyKey[];
 
-/** Where the setting at this path was given, such as `gate.yaml:12` or `WRITEGATE_LEASE`. */
+/** Returns where the setting at a path was given, such as `gate.yaml:12` or `WRITEGATE_LEASE`. */
 export type Locator = (path: SettingPath) => string | undefined;
 
 const TOP_NAMES = Object.keys(settingsSchema.shape);
@@ -42,7 +42,7 @@ export function parseSettings(settings: unknown, locator: Locator = () => undefi
   throw new SettingsError(lines.join("\n"));
 }
 
-/** Tools on a route that knows of none would silently do nothing. */
+/** Returns a fault for each `tools` or `probe.tool` without `protocol: mcp`, where it would silently do nothing. */
 function strayTools({ defaults, routes }: Config): [SettingPath, string][] {
   const fix = "set protocol: mcp, without which there are no tools";
   const speaksMcp = ({ protocol = defaults.protocol }: RouteOptions): boolean => protocol === "mcp";
@@ -58,7 +58,7 @@ function strayTools({ defaults, routes }: Config): [SettingPath, string][] {
   return faults;
 }
 
-/** The value itself is never repeated, because it may hold a credential. */
+/** Turns a Zod issue into paths and messages. The messages never quote the value, because it may hold a credential. */
 function faultsOf(issue: z.core.$ZodIssue): [SettingPath, string][] {
   if (issue.code !== "unrecognized_keys") return [[issue.path, issue.message]];
   return issue.keys.map((name) => [[...issue.path, name], `no such setting. ${advice(issue.path, name)}`]);

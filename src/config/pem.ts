@@ -12,14 +12,14 @@ export function isPem(text: string): boolean {
   return text.includes("-----BEGIN ");
 }
 
-/** The PEM text of a setting that holds either that text or the name of its file. */
+/** Returns the PEM text of a setting that holds either that text or the name of its file. */
 export function readPem(setting: string, value: string): string {
   if (isPem(value)) return value;
   let text: string;
   try {
     text = new TextDecoder().decode(readFileSync(value));
   } catch (error) {
-    // Not the error's own message: it repeats the value, which may be a key that lost its first line.
+    // Node's message is not used, because it quotes the value, which may be a private key that lost its first line.
     throw new SettingsError(`${setting}: cannot read the file (${(error as NodeJS.ErrnoException).code})`);
   }
   if (!isPem(text)) throw new SettingsError(`${setting}: ${value} is not a PEM file`);

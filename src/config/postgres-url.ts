@@ -5,7 +5,7 @@ const SSL_MODES = ["disable", "allow", "prefer", "no-verify", "verify-ca", "requ
 export type SslMode = (typeof SSL_MODES)[number] | "encrypt";
 const BINDINGS = ["disable", "prefer", "require"] as const;
 
-/** What a store's URL says, with libpq's variables for what it leaves out. `docs/postgres.md` has the form. */
+/** A parsed Postgres URL. libpq's variables, such as PGUSER, fill in what it leaves out. See `docs/postgres.md`. */
 export interface PostgresAddress {
   readonly host: string;
   readonly port: number;
@@ -23,7 +23,7 @@ export interface PostgresAddress {
   readonly shown: string;
 }
 
-/** Each parameter, and the variable that stands in for it. */
+/** Maps each URL parameter to the environment variable that is used in its absence. */
 const PARAMETERS: Record<string, string | undefined> = {
   schema: undefined,
   sslmode: "PGSSLMODE",
@@ -34,16 +34,16 @@ const PARAMETERS: Record<string, string | undefined> = {
   application_name: "PGAPPNAME",
   options: "PGOPTIONS",
 };
-/** Postgres cuts a longer name short, so two schemas could become one. */
+/** Postgres truncates longer names, so two different schema names could refer to one schema. */
 const MAX_NAME_BYTES = 63;
-/** The protocol ends a name at a NUL, and would read the rest as further settings. */
+/** A NUL is refused, because Postgres's protocol ends a string there, and would read the rest as further settings. */
 const NO_NUL = "leave out the %00";
 
 export function isPostgresUrl(text: string): boolean {
   return /^postgres(ql)?:/i.test(text);
 }
 
-/** Throws an Error that gives the fix. It never repeats the URL, which may hold a password. */
+/** Parses a Postgres URL. Its errors say how to fix the URL, but never quote it, because it may hold a password. */
 export function parsePostgresUrl(text: string, env = process.env): PostgresAddress {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   const user = url?.username ? decode(url.username) : env.PGUSER;
@@ -86,7 +86,8 @@ export function parsePostgresUrl(text: string, env = process.env): PostgresAddre
     password: decode(url.password) || env.PGPASSWORD || undefined,
     database: decode(url.pathname.slice(1)),
     schema,
-    // The variable is set for libpq's programs too, so it means what it means to them.
+    // PGSSLMODE is shared with programs such as psql, so there `require` has libpq's meaning, and verifies less than in
+    // a URL.
     sslMode: sslMode === "require" && !parameters.has("sslmode") ? "encrypt" : sslMode,
     sslFiles: { ca: given("sslrootcert"), cert: given("sslcert"), key: given("sslkey") },
     channelBinding: choice("channel_binding", BINDINGS) ?? "prefer",

@@ -4,7 +4,10 @@ import type { Routes } from "./routes.ts";
 
 const HEADER_VALUE = /^[ -~]+$/;
 
-/** Whether the gateway probes this route's unknown writes by itself. The credentials under `defaults` go to no other API. */
+/**
+ * Whether the gateway probes this route's unknown writes without waiting for a retry. A route with an upstream of its
+ * own cannot use the probe under `defaults`, whose credentials are for another API.
+ */
 export function hasOwnProbe({ probe, mode, ownUpstreamId }: Route, routes: Routes): boolean {
   if (probe?.headers === undefined || mode !== "enforce") return false;
   return ownUpstreamId === undefined || !probesOf(routes.unmatched("POST")).includes(probe);
@@ -14,7 +17,10 @@ function probesOf(route: Route): Route["probe"][] {
   return [route, ...(route.toolRoutes?.named.values() ?? [])].map(({ probe }) => probe);
 }
 
-/** Names and values in turn. The values from variables are kept out of the settings, and so out of the log and the store. */
+/**
+ * Returns a probe's headers as a flat list of names and values. Variables are read here, and not with the settings, so
+ * that their values never reach the log or the store.
+ */
 export function readProbeHeaders({ probe, name = "defaults" }: KeySettings): string[] {
   return Object.entries(probe?.headers ?? {}).flatMap(([header, source]) => {
     const value = typeof source === "string" ? source : process.env[source.env]?.trim();
@@ -26,7 +32,7 @@ export function readProbeHeaders({ probe, name = "defaults" }: KeySettings): str
   });
 }
 
-/** Throws a SettingsError if a variable is missing. */
+/** Throws a SettingsError if the variable for a probe's header is missing or invalid. */
 export function checkProbeHeaders(routes: Routes): void {
   for (const route of routes.all()) readProbeHeaders(route);
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { POINTER_SYNTAX } from "../key/pointer.ts";
 import { delay, flag, headerName, pointer, statusOrPointer, text } from "./values.ts";
 
-/** A probe's path or argument, as text to copy and placeholders to fill in turn. It starts and ends with text. */
+/** A probe's path or argument, split so that literal text is at the even indexes and placeholders at the odd ones. */
 export type Template = readonly string[];
 
 const PLACEHOLDER_ERROR =

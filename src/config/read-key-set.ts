@@ -5,10 +5,10 @@ import { isUrl, type KeySet, parseKeySet } from "./key-set.ts";
 
 const TIMEOUT: Ms = 3000;
 
-// Readings are too rare to keep a connection for.
+// Keep-alive is off, because key sets are fetched too rarely to reuse a connection.
 const dispatcher = new Agent({ pipelining: 0, connectTimeout: TIMEOUT, maxResponseSize: 2 ** 20 });
 
-/** An issuer's public keys, from a URL or a file. */
+/** Reads an issuer's public keys from a URL or a file. */
 export async function readKeySet(source: string): Promise<KeySet> {
   if (!isUrl(source)) return parseKeySet(await readFile(source));
   const headers = { accept: "application/jwk-set+json, application/json", "user-agent": "writegate" };

@@ -2,7 +2,9 @@ import { z } from "zod";
 import { isPostgresUrl, type PostgresAddress, parsePostgresUrl } from "./postgres-url.ts";
 import { text } from "./values.ts";
 
-/** Without a schema, the role's own search path finds the table. */
+/**
+ * The database that holds the receipts. If `schema` is undefined, the table is found through the role's search path.
+ */
 export type ReceiptsAddress = Omit<PostgresAddress, "schema"> & { readonly schema: string | undefined };
 
 const USE = "use the URL of the API's Postgres database, or { env: NAME } for a variable that has it";

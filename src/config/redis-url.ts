@@ -10,7 +10,7 @@ export interface Login {
   readonly password: string | undefined;
 }
 
-/** What a store's URL says. `docs/redis.md` has the forms. */
+/** A parsed Redis URL. `docs/redis.md` describes its forms. */
 export interface RedisAddress {
   readonly topology: "single" | "sentinel" | "cluster";
   readonly tls: boolean;
@@ -27,13 +27,13 @@ export interface RedisAddress {
   readonly shown: string;
 }
 
-// Not `new URL`, which takes only one host.
+// The URL is parsed with a pattern, because `new URL` does not accept a list of hosts.
 const FORM =
   /^redis(s?)(?:\+(sentinel|cluster))?:\/\/(?:([^/?#]*)@)?([^/?#@]+)((?:\/[^?#@]*)?)(?:\?([^#]*))?$/i;
 const NODE = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i;
 const PARAMETERS = ["prefix", "replicas", "sentinelUsername", "sentinelPassword"];
 
-/** Throws an Error that gives the fix. It never repeats the URL, which may hold a password. */
+/** Parses a Redis URL. Its errors say how to fix the URL, but never quote it, because it may hold a password. */
 export function parseRedisUrl(url: string): RedisAddress {
   const match = FORM.exec(url);
   if (!match) {

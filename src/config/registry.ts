@@ -4,18 +4,20 @@ import type { Runtime } from "../engine/runtime.ts";
 import { STORE_TIMEOUT, type Store } from "../engine/store.ts";
 import { StoreError } from "../engine/store-error.ts";
 
-/** The gateways that have one upstream and one set of settings. This shape is stored. */
+/**
+ * The store's record of all gateways that share one upstream and one set of settings. Its member names are stored data.
+ */
 export interface Registration {
-  /** A hash of the upstream and the settings, which lie under a key of their own. */
+  /** A hash of the upstream and the settings. The settings themselves are stored under the key `g:ID`. */
   readonly id: string;
   readonly api: string | undefined;
-  /** A hash, and a form for people. */
+  /** A hash of the upstream's URL. `shownUpstream` is that URL with its credentials masked. */
   readonly upstream: string;
   readonly shownUpstream: string;
   readonly seenAt: Ms;
-  /** For how long after that its applied writes are remembered. */
+  /** How long after `seenAt` the store may still hold applied writes from these gateways. */
   readonly retention: Ms;
-  /** The last of them to say that it is running. Absent once that one has stopped. */
+  /** The process that last renewed this registration. It is undefined once that process has stopped. */
   readonly process: { readonly host: string; readonly pid: number } | undefined;
 }
 
@@ -23,7 +25,10 @@ const LIST = "g:all";
 const MAX_REGISTRATIONS = 64;
 const LIFETIME: Ms = 400 * 86_400_000;
 
-/** Which gateways use a store, or have used it. Each call gives undefined if the store fails, as the writes will say. */
+/**
+ * Records which gateways use a store, or have used it. If the store fails, a method returns undefined without an error,
+ * because the next write reports the failure anyway.
+ */
 export class Registry {
   private readonly store: Store;
   private readonly runtime: Runtime;
@@ -37,13 +42,13 @@ export class Registry {
     return this.store.now();
   }
 
-  /** The latest first. */
+  /** Returns all registrations, the latest first. */
   async list(): Promise<Registration[] | undefined> {
     const entries = await this.store.read([LIST], this.deadline()).catch(quietly);
     return entries && JSON.parse(entries[0]?.value ?? "[]");
   }
 
-  /** `change` is called again if another gateway came between. */
+  /** Updates the list atomically. `change` is called again if another gateway has changed the list meanwhile. */
   async update(change: (list: Registration[]) => Registration[]): Promise<Registration[] | undefined> {
     const { store, runtime } = this;
     const deadline = this.deadline();
@@ -84,7 +89,7 @@ export class Registry {
     return this.store.list({ limit: 1 }).then(({ writes }) => writes.length > 0, quietly);
   }
 
-  /** No write that was sent before this moment is still unknown. */
+  /** Returns the time at which the oldest unknown write became unknown, or the current time if there is none. */
   async oldestUnknown(): Promise<Ms | undefined> {
     return this.store.countUnknown().then(({ oldestAge = 0 }) => this.now() - oldestAge, quietly);
   }

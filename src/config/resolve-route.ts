@@ -14,7 +14,7 @@ import { upstreamIdOf } from "./values.ts";
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[?::1\]?)$/i;
 
-/** What follows from a route's own options and the gateway's settings, without a look at other routes. */
+/** The part of a Route that follows from its own options and the gateway's settings, and not from other routes. */
 export type Resolved = Omit<
   Route,
   "name" | "pattern" | "undoWindow" | "undoneBy" | "undoLinks" | "keyScheme" | "callerScheme" | "keying"
@@ -26,7 +26,7 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
   const options = { ...DEFAULT_OPTIONS, ...(PRESETS[preset] as RouteOptions), ...chosen };
   const spoken = method === "POST" || (method === "DELETE" && options.protocol === "mcp");
   const protocol = spoken ? options.protocol : "http";
-  // PUT and DELETE can be repeated by nature, and their content cannot tell a retry from a repeat.
+  // PUT and DELETE get no window by default: they are idempotent, and equal content may well be an intended repeat.
   const window = options.window ?? (method === "PUT" || method === "DELETE" ? 0 : DEFAULT_WINDOW);
   // In GraphQL and in a MERGE, as in a PATCH, null means "clear this field".
   const nulls = options.nulls ?? (protocol === "graphql" || !isGuarded(method) ? "keep" : undefined);
@@ -57,7 +57,7 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
     protocol,
     window,
     unknownWindow: options.unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW),
-    // A model that is refused tends to reword its call, and so to make the write after all.
+    // A duplicate tool call is replayed, because a model that is refused tends to reword the call and write twice.
     onDuplicate: options.onDuplicate ?? (protocol === "mcp" ? "replay" : "conflict"),
     replaysLost: options.onDuplicate === undefined && protocol !== "mcp",
     changesTarget: method !== "POST",
@@ -81,7 +81,7 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
       config.trustProxy === false &&
       [config.listen.host, upstream.hostname].every((host) => LOOPBACK.test(host)),
     preserveHost,
-    // A preset must not make two gateways on one store, which differ in their address or port, into two tenants.
+    // If only a preset preserves Host, the port is left out, so that gateways on different ports see the same tenant.
     tenantHost: config.preserveHost ? "whole" : preserveHost ? "name" : undefined,
     journalsArguments: config.journal.arguments,
     keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },
@@ -100,7 +100,7 @@ function signsIn(list: NonNullable<RouteOptions["notApplied"]>): Signs {
   };
 }
 
-/** In code an option may be there and undefined, which must not hide its default. */
+/** Drops the members that are undefined, so that an option passed as `undefined` does not override its default. */
 export function given<Options extends object>(options: Options): Options {
   return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as Options;
 }

@@ -29,7 +29,10 @@ const sign = z.union(
   { error: "use a status such as 503, a JSON pointer such as /error, or { at: /ok, is: false }" },
 );
 
-/** Every option may be left out, so that a tool can be laid over its route, that over `defaults`, and that over `DEFAULT_OPTIONS`. */
+/**
+ * The options of a tool. All are optional, because they are merged: a tool's override its route's, which override
+ * `defaults`, which override `DEFAULT_OPTIONS`.
+ */
 const toolOptions = z
   .strictObject({
     preset,
@@ -165,7 +168,7 @@ export const DEFAULT_OPTIONS = {
   maxStoredResponse: size.parse("1MiB"),
 } satisfies RouteOptions;
 
-/** What each preset lays over those. Options that are set by name go on top. */
+/** The options by which each preset differs from `DEFAULT_OPTIONS`. Options that the user sets override them. */
 export const PRESETS = {
   strict: {},
   transparent: {
@@ -178,7 +181,10 @@ export const PRESETS = {
   },
 } satisfies Record<z.output<typeof preset>, RouteOptions>;
 
-/** A tool call cannot be matched by its bytes, which hold its JSON-RPC id. So a larger one is parsed, and none is spooled. */
+/**
+ * The default `maxBody`. MCP's is larger because a tool call must be parsed to be matched: its bytes include the
+ * JSON-RPC id, which changes with each retry.
+ */
 export const DEFAULT_MAX_BODY = { http: 10 * 2 ** 20, graphql: 10 * 2 ** 20, mcp: 64 * 2 ** 20 };
 export const DEFAULT_WINDOW = duration.parse("5m");
 export const DEFAULT_UNKNOWN_WINDOW = duration.parse("1h");

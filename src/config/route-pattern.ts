@@ -9,7 +9,10 @@ export interface RoutePattern {
   readonly segments: readonly string[];
 }
 
-/** Those of Node's methods that IANA lists as safe, and CONNECT, which is never passed on. */
+/**
+ * The methods that cannot be writes: those that Node parses and IANA lists as safe, and CONNECT, which is never
+ * forwarded.
+ */
 const NEVER_WRITES = ["GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND", "REPORT", "SEARCH", "QUERY", "CONNECT"];
 
 const ERROR = 'use a method and a path without a query, such as "POST /orders/:id" or "* /uploads/*"';
@@ -20,7 +23,7 @@ export const routePattern = z.string({ error: ERROR }).transform((input, context
   const segments = plainSegmentsOf(path);
   const fail = (message: string): number => context.issues.push({ code: "custom", message, input });
   if (method !== "*" && !METHODS.includes(method)) fail(ERROR);
-  // Either would be taken as plain text, and the route would silently never match.
+  // Both `{name}` and a `*` inside a segment would be taken literally, so the route would silently never match.
   if (/[{}]/.test(path)) fail("write a parameter as :name, not {name}");
   if (segments.some((segment) => segment !== "*" && segment.includes("*")))
     fail("use * only for a whole segment");
@@ -31,12 +34,14 @@ export function mayWrite(method: string): boolean {
   return !NEVER_WRITES.includes(method);
 }
 
-/** A route covers a path however its text is escaped or composed. */
+/** Returns a path's segments, percent-decoded and in NFC, so that a route matches every spelling of the path. */
 export function plainSegmentsOf(target: string): string[] {
   return segmentsOf(target).map((segment) => decodeSegment(segment).normalize("NFC"));
 }
 
-/** `:name` and `*` stand for one segment, and a last `*` for all that is left. */
+/**
+ * Whether a request fits a pattern. `:name` and `*` match one segment, and a final `*` matches the rest of the path.
+ */
 export function matches(
   pattern: RoutePattern,
   method: string,
@@ -52,7 +57,7 @@ export function matches(
   return fixed.every((part, index) => equal(part, segments[index]) || part === "*" || part.startsWith(":"));
 }
 
-/** The segment of a matching target that stands where the pattern has `:name`. */
+/** Returns the value of the pattern's parameter `:name` in a target that matches the pattern. */
 export function parameterIn(pattern: RoutePattern, name: string, target: string): string | undefined {
   const index = pattern.segments.indexOf(`:${name}`);
   return index === -1 ? undefined : decodeSegment(segmentsOf(target)[index] ?? "");
@@ -72,13 +77,16 @@ export function undoLink(route: RoutePattern | undefined, by: RoutePattern): Und
   return { route, by, shared: shared.map((segment) => segment.slice(1)) };
 }
 
-/** Names for the links that a request completes as the undoing. */
+/** Returns the names of the links whose `by` pattern this request matches, and so of the writes that it undoes. */
 export function linksMatching(links: readonly UndoLink[], method: string, target: string): string[] {
   const matching = links.filter(({ by }) => matches(by, method, plainSegmentsOf(target)));
   return matching.map((link) => linkName(link, link.by, target));
 }
 
-/** The same for two requests that the link ties together. `pattern` is the end of it that `target` matches. */
+/**
+ * Returns a name that is equal for a write and for the request that undoes it. `pattern` is whichever of the link's two
+ * patterns `target` matches.
+ */
 export function linkName(
   { route, by, shared }: UndoLink,
   pattern: RoutePattern | undefined,

@@ -11,17 +11,20 @@ export const MAX_SPOOLED_BODY = 2 ** 30;
 
 export const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
 
-/** What marks an answer as being of one kind. */
+/** The statuses and JSON pointers by which an answer is recognised, as in `notApplied`. */
 export interface Signs {
   readonly statuses: readonly number[];
-  /** `is` is JSON text. Without it, any value counts but null and false. */
+  /**
+   * An answer matches if its value at `at` equals `is`, which is JSON text. Without `is`, any value but null and false
+   * matches.
+   */
   readonly pointers: readonly { readonly at: string; readonly is?: string }[];
 }
 
 export interface OutcomeSigns {
   /** The route's `notApplied`, which shows that the API did no work. */
   readonly notAppliedSigns: Signs;
-  /** The route's `mayBeApplied`, which shows that it may have done some. These win over the others. */
+  /** The route's `mayBeApplied`, which shows that the API may have done some work. It overrides `notAppliedSigns`. */
   readonly mayBeAppliedSigns: Signs;
 }
 
@@ -41,7 +44,7 @@ export interface BasicSettings {
 export interface BodySettings extends BasicSettings, Pick<RouteOptions, "onOversize"> {
   /** The largest body that is parsed. */
   readonly maxBody: number;
-  /** Whether a larger body is kept on disk, and matched by its request id or its bytes. */
+  /** Whether a body larger than `maxBody` is kept on disk, and matched by its request id or its bytes. */
   readonly spools: boolean;
 }
 
@@ -51,7 +54,7 @@ export interface SchemeSettings {
   readonly keyScheme: string;
   /** A short hash of the options that tell callers and tenants apart. */
   readonly callerScheme: string;
-  /** The version of the defaults under which those options are read. See `keying.ts`. */
+  /** The version of the defaults that affect keys. See `KEYING` in `former-defaults.ts`. */
   readonly keying: number;
 }
 
@@ -75,7 +78,7 @@ export interface CallerSettings
     Pick<KeySettings, "keyHeaders" | "requestIdFrom">,
     Pick<RouteOptions, "caller"> {
   readonly tenantHeaders: string[];
-  /** How much of the Host header tells tenants apart. */
+  /** How much of the Host header tells tenants apart: all of it, the name without the port, or nothing. */
   readonly tenantHost: "whole" | "name" | undefined;
   readonly api: string | undefined;
   /** The route's `upstreamId`, unless its upstream is the gateway's own. */
@@ -106,7 +109,7 @@ export interface UpstreamSettings extends BasicSettings, Pick<RouteOptions, "bre
 
 type Groups = Policy & BodySettings & KeySettings & CallerSettings & AnswerSettings & UpstreamSettings;
 
-/** All groups together. `Policy` is the engine's group. */
+/** All settings of one route, which are the groups above and the engine's `Policy`. */
 export interface Route
   extends Omit<Groups, "probe">,
     Pick<RouteOptions, "probe" | "recognize" | "modelMayRepeat" | "onCancel" | "tools" | "nulls"> {
@@ -117,23 +120,25 @@ export interface Route
   /** The `undoneBy` of all routes together. */
   readonly undoLinks: readonly UndoLink[];
   /**
-   * Present where `tools` is set. The route itself then has the strictest `mode` and the largest `maxBody` of its
-   * tools, because it holds only until the body has named one.
+   * The routes of single tools, if `tools` is set. This route then has the strictest `mode` and the largest `maxBody`
+   * of all its tools, because it applies only until the body has been read and the tool is known.
    */
   readonly toolRoutes?: { readonly named: ReadonlyMap<string, Route>; readonly others: Route };
 }
 
-/** Another method, such as MERGE, is guarded only on a route that names it. */
+/** Whether a method is guarded. An unusual method, such as MERGE, is guarded only on a route that names it. */
 export function isGuarded(method: string, route?: BasicSettings): boolean {
   return GUARDED_METHODS.includes(method) || (route?.pattern?.method === method && mayWrite(method));
 }
 
-/** A request that only reads, and so can be broken off or sent again. */
+/** Whether a method only reads, so that its request can be aborted or sent again without harm. */
 export function isSafe(method: string): boolean {
   return method === "GET" || method === "HEAD" || method === "OPTIONS";
 }
 
-/** For a request whose content cannot tell a retry from a repeat. */
+/**
+ * Returns the route with content matching turned off, for a request whose content cannot tell a retry from a repeat.
+ */
 export function byIdAlone(route: Route): Route {
   return { ...route, window: 0, unknownWindow: 0 };
 }

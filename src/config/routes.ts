@@ -15,7 +15,9 @@ export class Routes {
   private table: { pattern: RoutePattern; byMethod: Map<string, Route> }[];
   private defaults: Map<string, Route>;
 
-  /** With an earlier `keying`, the routes show how the writes that a release has stored were keyed. */
+  /**
+   * Pass an earlier `keying` to get the routes as an earlier release resolved them, so that its writes can be found.
+   */
   constructor(config: Config, keying = KEYING) {
     const undoWindow = Math.max(
       ...[{}, ...config.routes]
@@ -35,14 +37,15 @@ export class Routes {
             undoWindow,
             undoneBy: linksOf(config, { match: pattern, ...options }),
             undoLinks,
-            // A route that says how it is to be guarded is not second-guessed.
+            // A route that sets `window` or `mode` is guarded as it says, even if a request looks like a login or a
+            // read.
             recognize: each.recognize !== false && options.window === undefined && options.mode === undefined,
           })),
         ]),
       );
     this.table = config.routes.flatMap(({ match, ...options }) => {
       const byMethod = resolveAll(options, match);
-      // The DELETE that ends an MCP session belongs with that session's calls.
+      // An MCP route for POST also matches DELETE, so that the gateway sees when a session ends.
       const endsSessions = match.method === "POST" && pick(byMethod, "POST").protocol === "mcp";
       const patterns = endsSessions ? [match, { ...match, method: "DELETE" }] : [match];
       return patterns.map((pattern) => ({ pattern, byMethod }));
@@ -50,20 +53,25 @@ export class Routes {
     this.defaults = resolveAll({});
   }
 
-  /** For the admin listener, whose parts all hold one table and must follow a reload. */
+  /**
+   * Takes over other routes in place, so that all parts of the admin listener that share this object follow a reload.
+   */
   become({ table, defaults }: Routes): void {
     this.table = table;
     this.defaults = defaults;
   }
 
-  /** With `anyCase`, paths match as they do in Express. */
+  /**
+   * Returns the first route that matches, or the defaults. With `anyCase`, letter case in paths is ignored, as in
+   * Express.
+   */
   find(method: string, target: string, anyCase = false): Route {
     const segments = this.table.length > 0 ? plainSegmentsOf(target) : [];
     const row = this.table.find(({ pattern }) => matches(pattern, method, segments, anyCase));
     return pick(row?.byMethod ?? this.defaults, method);
   }
 
-  /** What holds for a stored write, with its tool's own options. */
+  /** Returns the route of a stored write, including its tool's own options if it is a tool call. */
   of({
     operation,
     resource,
@@ -73,7 +81,7 @@ export class Routes {
     return action === undefined ? route : routeOfTool(route, action);
   }
 
-  /** Each route and each of its tools, and last what holds where none matches, as for a POST. */
+  /** Returns every route and every tool's route, resolved for POST. The route for unmatched requests comes last. */
   all(): Route[] {
     const routes = new Set([
       ...this.table.map(({ byMethod }) => pick(byMethod, "POST")),
@@ -82,7 +90,7 @@ export class Routes {
     return [...routes].flatMap((route) => [...(route.toolRoutes?.named.values() ?? []), route]);
   }
 
-  /** What holds where no route matches. */
+  /** Returns the settings for requests that match no route. */
   unmatched(method: string): Route {
     return pick(this.defaults, method);
   }
@@ -108,13 +116,16 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
   };
 }
 
-/** A write that is confirmed late is applied, and so can be undone, for all of `unknownWindow`. */
+/**
+ * Returns the longest time for which a write can match by content. `unknownWindow` counts too, because a write that is
+ * confirmed late stays applied, and can be undone, for that long.
+ */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {
   return Math.max(window, unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW));
 }
 
 function overlay(inherited: RouteOptions, own: RouteOptions): RouteOptions {
-  // What turns content matching off does not inherit it back for unknown writes.
+  // `window: 0` turns content matching off, so it also drops an inherited `unknownWindow`.
   return { ...inherited, ...(own.window === 0 && { unknownWindow: undefined }), ...given(own) };
 }
 

@@ -29,7 +29,7 @@ const proxyAddress = z.union([
   oneOf("loopback", "linklocal", "uniquelocal"),
 ]);
 
-/** A file's name, or where Redis or Postgres is. */
+/** Parses `store`, which is an SQLite file's name or the URL of Redis or Postgres. */
 const store = text.transform((input, context): string | RedisAddress | PostgresAddress => {
   try {
     if (input === ":memory:")
@@ -213,7 +213,10 @@ export const settingsSchema = settings
     when: ({ issues }) => issues.length === 0,
   });
 
-/** After a blind resend, the void of the last attempt would say nothing of the one before it. */
+/**
+ * Receipts need plain HTTP and `onUnknown: hold`. After an unchecked resend, voiding the last attempt would not prove
+ * that the one before it was not applied.
+ */
 function suitsReceipts({
   receipts,
   protocol = "http",
@@ -225,13 +228,16 @@ function suitsReceipts({
 /** Settings as a user writes them. */
 export type Settings = z.input<typeof settingsSchema>;
 
-/** Settings as they are in force. */
+/** Settings after they have been checked, with their defaults filled in. */
 export type Config = z.output<typeof settingsSchema> & {
-  /** No setting. Tests shorten it. */
+  /** How long to wait for the API's answer after a timeout. Users cannot set this, and tests shorten it. */
   readonly lateAnswerWait?: Ms;
 };
 
-/** For editors, which see only the file: `upstream` may come from a flag, and `admin.token` from a variable. */
+/**
+ * Returns the JSON Schema for editors. `upstream` and `admin.token` are optional in it, because they may come from a
+ * flag or a variable.
+ */
 export function jsonSchema(): object {
   const schema = settings
     .partial({ upstream: true })

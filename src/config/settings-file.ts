@@ -16,7 +16,7 @@ const FILE_SETTINGS = [
   ...KEY_PAIRS.flatMap((name) => ["cert", "key"].map((part) => [name, part])),
 ];
 
-/** Reads YAML, and so JSON too. */
+/** Reads a settings file in YAML or JSON. */
 export function readSettingsFile(file: string): SettingsFile {
   const lines = new LineCounter();
   const document = parseDocument(readText(file), { lineCounter: lines, prettyErrors: false, merge: true });
@@ -33,7 +33,8 @@ export function readSettingsFile(file: string): SettingsFile {
       if (isScalar(key) && key.value === "jwks") files.push(value);
     },
   });
-  // Otherwise a start from another folder would open another store, which knows of no earlier write.
+  // Relative paths are resolved against the settings file. Otherwise a start from another folder would open another
+  // store, which knows of no earlier write.
   for (const node of files) {
     if (!isScalar(node) || typeof node.value !== "string") continue;
     if (!isPem(node.value) && !/:\/\/|^:memory:$|^rediss?[:+]|^postgres(ql)?:/i.test(node.value))
@@ -50,7 +51,7 @@ export function readSettingsFile(file: string): SettingsFile {
   }
   try {
     const { defaults, routes, ...rest } = document.toJS() ?? {};
-    // Either may stand above lines that are all commented out.
+    // YAML reads `defaults:` or `routes:` as null if all lines below it are commented out.
     return { values: { ...rest, defaults: defaults ?? {}, routes: routes ?? [] }, locator };
   } catch (error) {
     throw new SettingsError(`${file}: ${(error as Error).message}: ${QUOTE_STARS}`);

@@ -1,4 +1,4 @@
-/** A part of a store's URL, decoded. What it throws does not repeat the part, which may be a password. */
+/** Percent-decodes a part of a store's URL. The error does not quote the part, which may be a password. */
 export function decodeUrlPart(text: string): string {
   try {
     return decodeURIComponent(text);

@@ -7,7 +7,10 @@ import { POINTER_SYNTAX } from "../key/pointer.ts";
 const TIME_UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const SIZE_UNITS = { B: 1, kB: 1e3, MB: 1e6, GB: 1e9, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
 
-/** A number and its unit, in any letter case and spacing. `bare` is the unit of a number without one. */
+/**
+ * Makes a schema for a number with a unit, in any letter case and spacing. `bare` is the factor for a number without a
+ * unit. If it is undefined, only 0 may go without one.
+ */
 function quantity(units: Record<string, number>, bare: number | undefined, error: string) {
   const factors = new Map(Object.entries(units).map(([unit, factor]) => [unit.toLowerCase(), factor]));
   return z.union([z.string(), z.number()], { error }).transform((input, context): number => {
@@ -26,7 +29,9 @@ export const duration = quantity(
 );
 export const size = quantity(SIZE_UNITS, 1, "use a size such as 512KiB, 10MiB or 2GiB");
 
-/** Node's timers overflow at 24 days, and then fire at once. */
+/**
+ * A duration for a timer. It has an upper limit because Node's timers overflow at about 24 days, and then fire at once.
+ */
 export const delay = duration.refine((ms) => ms <= TIME_UNITS.d, "use at most 24h");
 export const positiveDelay = delay.refine((ms) => ms > 0, "use more than 0");
 
@@ -115,12 +120,12 @@ export const origin = z.union(
   { error: ORIGIN_ERROR },
 );
 
-/** What is put before every request's own path. */
+/** Returns the upstream's path without a trailing slash. It is put before the path of every request. */
 export function basePathOf(upstream: URL): string {
   return upstream.pathname.replace(/\/+$/, "");
 }
 
-/** Equal for two spellings of one upstream. */
+/** Returns a text that is equal for all spellings of one upstream URL. */
 export function upstreamIdOf(upstream: URL): string {
   return upstream.origin + basePathOf(upstream);
 }

@@ -2,9 +2,9 @@ import type { Writable } from "node:stream";
 
 export interface BacklogLimit {
   readonly maxBytes: number;
-  /** Called when the first line of a gap is dropped. */
+  /** Called when the backlog starts to drop lines. */
   onFull?(): void;
-  /** Called when a gap ends, with the number of its lines. */
+  /** Called when the backlog stops dropping lines, with the number that were dropped. */
   onGap(dropped: number): void;
 }
 
@@ -22,7 +22,8 @@ export class Backlog {
   write(lines: readonly string[]): void {
     const { output, limit } = this;
     if (output.writableLength === 0) this.endGap();
-    // A gap lasts until the reader has caught up, or a slow one would cause a gap and a warning for each line.
+    // Lines are dropped until the reader has fully caught up. Otherwise a slow reader would cause a warning for each
+    // line.
     if (this.dropped === 0 && output.writableLength < limit.maxBytes) {
       output.write(`${lines.join("\n")}\n`);
       return;

@@ -9,7 +9,7 @@ import { terminalLine } from "./terminal.ts";
 
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
-/** The verdict with which a watcher sees a request that timed out a second time, once its write has become unknown. */
+/** The verdict under which `watch` sees a timed-out request again, once its write has become unknown. */
 export const BECAME_UNKNOWN = "became_unknown";
 
 export function journalBacklog(output: Writable, log: Log): Backlog {
@@ -20,11 +20,11 @@ export function journalBacklog(output: Writable, log: Log): Backlog {
   });
 }
 
-/** One line for each guarded request: readable on a terminal, and JSON anywhere else. */
+/** Writes one line for each guarded request: readable text on a terminal, and JSON anywhere else. */
 export class Journal {
   readonly gateway = `${hostname()}:${process.pid}`;
   readonly pseudonyms = new Pseudonyms();
-  /** Whether anything takes its entries. If not, they need not be made. */
+  /** False if the journal has neither an output nor a watcher, in which case callers can skip building entries. */
   readonly isRead: boolean;
   private readonly output: Writable | undefined;
   private readonly backlog: Backlog | undefined;
@@ -33,7 +33,7 @@ export class Journal {
   private readonly watch: ((entry: JournalEntry) => void) | undefined;
   private pending: JournalEntry[] = [];
 
-  /** `watch` sees the entry of each request. */
+  /** `watch` is called with the entry of each request, even if there is no `output`. */
   constructor(
     output: (Writable & Partial<Pick<WriteStream, "isTTY" | "hasColors">>) | undefined,
     log: Log,
@@ -54,21 +54,25 @@ export class Journal {
     this.watch?.(entry);
   }
 
-  /** Tells the watcher that no late answer has settled this request. A request has only one line, so none is added. */
+  /**
+   * Tells the watcher that a timed-out request got no late answer. Nothing is printed, since the request has its line.
+   */
   noteBecameUnknown(timedOut: JournalEntry): void {
     this.watch?.({ ...timedOut, verdict: BECAME_UNKNOWN });
   }
 
-  /** Adds a line that stands for no request, such as an operator's ruling. */
+  /**
+   * Prints a line without telling the watcher. Use it directly for what is not a request, such as an operator's ruling.
+   */
   print(entry: JournalEntry): void {
-    // The lines of one turn of the event loop are made in one go, and share one system call.
+    // The lines of one turn of the event loop are formatted together, and written with one system call.
     if (this.output && this.pending.push(entry) === 1) setImmediate(() => this.flush());
   }
 
   close(): void {
     this.flush();
     this.backlog?.endGap();
-    // A failure of that last write is reported a moment later.
+    // The error listener stays for one more turn, because a failure of the last write is reported asynchronously.
     setImmediate(() => this.output?.off("error", this.onError));
   }
 
@@ -78,7 +82,7 @@ export class Journal {
     if (pending.length > 0) this.backlog?.write(pending.map(this.format));
   }
 
-  /** Dying of a closed pipe would turn every write in flight unknown. */
+  /** An output error, such as a closed pipe, only warns. A crash would make every write in flight unknown. */
   private readonly onError = (error: Error): void => {
     this.log.warnRarely(`cannot write the journal: ${error.message}`);
   };

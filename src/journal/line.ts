@@ -1,29 +1,32 @@
 import type { Layer, Outcome } from "../engine/outcome.ts";
 
-/** `query` is guarded, but only against evident retries. The others are guarded only by a request id. */
+/**
+ * The built-in rule that took a POST for something other than an ordinary write. Under `query` only evident retries are
+ * stopped. Under the other rules, a request is guarded only if it has a request id.
+ */
 export type Rule = "credentials" | "git" | "read" | "query";
 
 /** What the journal says of one guarded request. `docs/journal.md` describes each field. */
 export interface JournalEntry {
   readonly time: string;
   readonly request_id: string | null;
-  /** The request brought no id of its own. */
+  /** True if the request had no id of its own, so that the gateway made one up. */
   readonly minted: boolean;
   readonly attempt: number;
   readonly process: string;
-  /** On the line of a ruling: the name of the admin token that made it. */
+  /** The name of the admin token that made a ruling. Only the line of a ruling has it. */
   readonly operator?: string;
-  /** JSON text. */
+  /** The id that the API gave the write, as JSON text. */
   readonly id: string | undefined;
   readonly content_key: string | null;
   readonly caller: string;
   readonly gateway: string;
-  /** The method or, under `protocol`, the tool or the mutation. */
+  /** The HTTP method or, if `protocol` is set, the name of the tool or the mutation. */
   readonly operation: string;
   readonly protocol?: "mcp" | "graphql";
   readonly traceparent?: string;
   readonly x_request_id?: string;
-  /** The request id of the write that a refused request met. */
+  /** For a refused request, the request id of the earlier write that it matched. */
   readonly met?: string;
   readonly resource: string;
   readonly route: string | null;
@@ -35,38 +38,43 @@ export interface JournalEntry {
   readonly mode?: "observe" | "unguarded";
   /** Why a POST was not guarded as other writes are. */
   readonly rule?: Rule;
-  /** JSON text: under `observe`, the id of the write that this one duplicates. */
+  /** In observe mode, the API's id of the earlier write that this request duplicates, as JSON text. */
   readonly first_id?: string;
-  /** Under `observe`. Its members go into the line itself. */
+  /** Set only in observe mode. Its members are written at the top level of the line. */
   readonly evidence?: Evidence;
-  /** JSON text. */
+  /** The write's body or arguments as JSON text, if `journal.arguments` is on. */
   readonly arguments?: string;
 }
 
-/** What tells a retry from a repeat. Times are in milliseconds on the store's clock, which all gateways share. */
+/**
+ * The facts by which a report tells a retry from a repeat. Times are milliseconds on the store's clock, which all
+ * gateways share.
+ */
 export interface Evidence {
   readonly arrived_at: number;
-  /** Null if the answer did not reach the caller. Absent if it was still on its way. */
+  /** When the answer went out. Null if it did not reach the caller, and absent if it was still being sent. */
   readonly answered_at?: number | null;
   readonly says_retry?: true;
-  /** It matched by content, and brought another id than `request_id`. */
+  /** The request matched an earlier write by content, but had another id than that write's `request_id`. */
   readonly new_request_id?: true;
-  /** An anonymous caller with an empty body, who cannot be told from its neighbour. */
+  /** The request is anonymous and has an empty body, so nothing tells it from another person's. */
   readonly guest?: true;
-  /** The name of the body's first timestamp, and a hash of the body without any. */
+  /** The name of the body's first timestamp, and a hash of the body with all timestamps left out. */
   readonly timeless_key?: string;
-  /** The path whose last segment is `id`. */
+  /** The path of the resource that the write made. Its last segment is `id`. */
   readonly location?: string;
   readonly preserve_host?: true;
-  /** Its caller is known only by an address, which others may share. */
+  /** The caller is known only by its network address, which others may share. */
   readonly anonymous?: true;
-  /** It came through another proxy, beyond which its answer may have been lost. */
+  /** The request came through another proxy, so its answer may have been lost after it left the gateway. */
   readonly proxied?: true;
 }
 
 const NEEDS_ESCAPES = /[^ !#-[\]-~]/;
 
-/** Written out, because that is faster than JSON.stringify on the whole. */
+/**
+ * Formats an entry as JSON. The members are spelled out, because that is faster than JSON.stringify on the whole entry.
+ */
 export function jsonLine(entry: JournalEntry): string {
   const { time, minted, attempt, caller, verdict, status, ms } = entry;
 
@@ -90,7 +98,9 @@ function quoted(text: string | null): string {
 
 let lastTime = { ms: 0, text: "" };
 
-/** A line's `time`. Under load many lines share one, and it is slow to make. */
+/**
+ * Returns the current time in ISO form. It is cached, because formatting is slow and many lines share a millisecond.
+ */
 export function timeNow(): string {
   const ms = Date.now();
   if (ms !== lastTime.ms) lastTime = { ms, text: new Date(ms).toISOString() };
@@ -102,6 +112,6 @@ function textMember(name: string, text: string | undefined): string {
 }
 
 function rawMember(name: string, json: string | undefined): string {
-  // In valid JSON a line break can only be spacing.
+  // Valid JSON has line breaks only between tokens, so replacing them keeps the value and puts it on one line.
   return json === undefined ? "" : `,"${name}":${json.replace(/[\r\n]+/g, " ")}`;
 }

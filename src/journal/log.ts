@@ -6,12 +6,12 @@ const QUIET_PERIOD_MS = 10_000;
 const REMEMBERED_WARNINGS = 100;
 const MAX_BACKLOG_BYTES = 2 ** 20;
 
-/** All that is not the journal. */
+/** The gateway's messages and warnings for people. Requests are recorded in the journal instead. */
 export class Log {
   private readonly backlog: Backlog;
   private readonly lastSaid = new Map<string, number>();
 
-  /** Set until `begin`. */
+  /** The messages that are held back between `holdBack` and `begin`. */
   private held: { readonly quiet: boolean; readonly messages: string[] } | undefined;
 
   constructor(output: Writable) {
@@ -21,7 +21,9 @@ export class Log {
     });
   }
 
-  /** Keeps all messages until `begin`, so that the log starts with the address. If `quiet`, they are dropped. */
+  /**
+   * Holds all messages back until `begin`, so that the log starts with the gateway's address. If `quiet`, drops them.
+   */
   holdBack(quiet: boolean): this {
     this.held = { quiet, messages: [] };
     return this;
@@ -42,7 +44,7 @@ export class Log {
     this.info(`warning: ${message}`);
   }
 
-  /** For a fault that every request would report. */
+  /** Repeats a warning at most every ten seconds. Use it for a fault that every request would report. */
   warnRarely(message: string): void {
     this.warnEvery(QUIET_PERIOD_MS, message);
   }

@@ -4,11 +4,11 @@ import { memoize } from "../util/memoize.ts";
 const CALLER_DIGITS = 12;
 
 /**
- * What the journal shows in the place of a plain hash, against which its reader could test guesses at a password
- * or a PIN. Gateways with the same secret show the same.
+ * Makes the keyed hashes that the journal shows in the place of plain ones, against which a reader could test guesses
+ * at a password or a PIN. Gateways that share the secret show the same pseudonyms.
  */
 export class Pseudonyms {
-  /** Until it is replaced by the store's, lines give nothing away, but do not match those of other gateways. */
+  /** The secret is random until `use` sets the store's. Until then pseudonyms are safe, but differ between gateways. */
   secret = randomBytes(32).toString("base64url");
   caller = this.callersUnder(this.secret);
 

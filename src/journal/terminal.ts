@@ -3,7 +3,7 @@ import type { JournalEntry } from "./line.ts";
 
 type Colour = "green" | "cyan" | "yellow" | "red" | "magenta" | "dim";
 
-/** Callers choose much of what is printed, and must not be able to steer the terminal with it. */
+/** Escapes control characters. Callers choose much of what is printed, and must not be able to control the terminal. */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu, (character) => {
     return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;

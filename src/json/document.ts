@@ -2,17 +2,17 @@ import { type Pointer, parsePointer } from "../key/pointer.ts";
 import { compacted, valueAt } from "./text.ts";
 
 const decoder = new TextDecoder();
-/** Put behind the beginning of a body, it spoils a value that touches the end, and so may have been cut. */
+/** Appended to a truncated body. It makes a value at the very end invalid, because that value may be incomplete. */
 const CUT = "\0";
 
 /** A body that may be JSON, from which values are taken without losing digits. */
 export class JsonDocument {
   readonly text: string;
-  /** Undefined unless the body is JSON. */
+  /** The parsed body, or undefined if it is not valid JSON. */
   readonly value: unknown;
   private readonly partial: boolean;
 
-  /** A `partial` body is only the beginning of one. */
+  /** Set `partial` if `body` is only the beginning of a longer body. */
   constructor(body: Uint8Array | string, partial = false) {
     this.text = typeof body === "string" ? body : decoder.decode(body);
     this.partial = partial;
@@ -23,7 +23,7 @@ export class JsonDocument {
     }
   }
 
-  /** The value at a pointer, as JSON text. Undefined if it is absent or null. */
+  /** Returns the value at a JSON pointer as JSON text, or undefined if it is absent or null. */
   textAt(pointer: string | Pointer): string | undefined {
     const steps = typeof pointer === "string" ? stepsOf(pointer) : pointer;
     if (this.value === undefined) return this.partial ? this.scalarInBeginning(steps) : undefined;
@@ -32,7 +32,9 @@ export class JsonDocument {
     return mayBeRounded(value) ? compacted(valueAt(this.text, steps) as string) : JSON.stringify(value);
   }
 
-  /** The values at a pointer in which `*` stands for any name or index, as JSON text. A null is among them. */
+  /**
+   * Returns the values at a JSON pointer as JSON text, nulls included. In the pointer, `*` matches any name or index.
+   */
   textsAt(pointer: string): string[] {
     const steps = stepsOf(pointer);
     if (this.value === undefined) return [this.textAt(steps)].filter((text) => text !== undefined);
@@ -58,7 +60,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** Pointers come from the settings alone, so there are few. */
+/** This cache needs no limit, because pointers come only from the settings. */
 const parsedPointers = new Map<string, Pointer>();
 
 function stepsOf(pointer: string): Pointer {
@@ -79,5 +81,5 @@ function childOf(parent: unknown, step: string): unknown {
     : undefined;
 }
 
-/** Picks one message out of those that an answer holds. */
+/** Selects the wanted message in an answer that holds several, such as an event stream. */
 export type Wanted = (message: unknown) => boolean;

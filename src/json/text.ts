@@ -1,14 +1,14 @@
 import type { Pointer } from "../key/pointer.ts";
 
-// Reads and edits JSON as text, one level at a time, so that no number is rounded and nothing is respelled.
+// This file reads and edits JSON as text, one level at a time, so that numbers and strings keep their exact spelling.
 
 /** Members to put into an object, each value as JSON text. Those that are undefined are left out. */
 export type RawMembers = Readonly<Record<string, string | undefined>>;
 
-/** Where a name or a value stands in a text, with the spacing around it. */
+/** The position of a name or a value in a JSON text, including the whitespace around it. */
 type Span = readonly [start: number, end: number];
 
-/** The members in their order, repeated names included. None, unless the value is an object. */
+/** Returns an object's members in their order, repeated names included. Any other value has no members. */
 export function membersOf(json = ""): [name: string, json: string][] {
   const parts = partsOf(json, "{");
   const members: [string, string][] = [];
@@ -16,7 +16,7 @@ export function membersOf(json = ""): [name: string, json: string][] {
   return members;
 }
 
-/** Of a repeated name the last value counts, as for JSON.parse. */
+/** Returns an object's members by name. If a name is repeated, its last value counts, as in JSON.parse. */
 export function objectOf(json: string | undefined): Map<string, string> {
   return new Map(membersOf(json));
 }
@@ -25,17 +25,17 @@ export function itemsOf(json = ""): string[] {
   return partsOf(json, "[");
 }
 
-/** An object's members or a list's items, by the steps of a pointer. */
+/** Returns an object's members by name, or an array's items by index, as a JSON pointer would address them. */
 export function childrenOf(json = ""): Map<string, string> {
   return isList(json) ? new Map(itemsOf(json).map((item, at) => [String(at), item])) : objectOf(json);
 }
 
-/** The value at a pointer, as it is written. In a text that was cut short, the last value may be cut too. */
+/** Returns the text of the value at a pointer. If the JSON was truncated, its last value may be incomplete. */
 export function valueAt(json: string, pointer: Pointer): string | undefined {
   return pointer.reduce<string | undefined>((parent, step) => childrenOf(parent).get(step), json);
 }
 
-/** Without the spacing between its tokens, and so on one line. */
+/** Removes the whitespace between tokens, which also puts the JSON on one line. */
 export function compacted(json: string): string {
   return json.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g, "$1");
 }
@@ -44,12 +44,12 @@ export function isList(json: string): boolean {
   return /^\s*\[/.test(json);
 }
 
-/** Undefined unless the value is a string. */
+/** Returns the string that a JSON text encodes, or undefined for any other kind of value. */
 export function stringIn(json: string | undefined): string | undefined {
   return json?.startsWith('"') ? (JSON.parse(json) as string) : undefined;
 }
 
-/** JSON text as plain text: a string loses its quotes and escapes, and any other value stays as it is. */
+/** Converts JSON to plain text: a string loses its quotes and escapes, and any other value stays as it is. */
 export function plainText(json: string): string {
   return stringIn(json) ?? json;
 }
@@ -58,7 +58,9 @@ export function present(json: string | undefined): string | undefined {
   return json === "null" ? undefined : json;
 }
 
-/** The object with these members, in the place of those that it has under their names. Any other value counts as `{}`. */
+/**
+ * Sets members in a JSON object, and replaces any that have the same names. A value that is no object counts as `{}`.
+ */
 export function withMembers(json: string | undefined, members: RawMembers): string {
   let object = json?.trimStart().startsWith("{") ? json : "{}";
   const spans = spansOf(object, "{");
@@ -72,9 +74,11 @@ export function withMembers(json: string | undefined, members: RawMembers): stri
   return withNewMembers(object, Object.fromEntries(missing));
 }
 
-/** The same, for an object that is known to have none of these names. It is not read. */
+/**
+ * Appends members to a JSON object without parsing it. The caller must know that the object has none of their names.
+ */
 export function withNewMembers(object: string, members: RawMembers): string {
-  // Behind the last member, which leaves an indented object's closing brace on its own line.
+  // New members go right after the last one, so that an indented object's closing brace stays on its own line.
   let end = object.lastIndexOf("}");
   while (object[end - 1] <= " ") end--;
   let added = "";
@@ -88,8 +92,8 @@ function partsOf(json: string, opening: string): string[] {
 }
 
 /**
- * What stands between the commas and colons of the outermost object or array. A library's tokenizer
- * builds every string on the way, which takes seconds for a large body.
+ * Returns the spans between the commas and colons of the outermost object or array. No library is used, because a
+ * tokenizer builds every string on the way, which takes seconds for a large body.
  */
 function spansOf(json: string, opening: string): Span[] {
   if (!json.trimStart().startsWith(opening)) return [];
@@ -116,11 +120,11 @@ function endOfString(json: string, opening: number): number {
   return at;
 }
 
-/** Enough for the names in any ordinary body. */
+/** Limits the work that `scalarsOf` does on a large body. Ordinary bodies have fewer values. */
 const MAX_SCALARS = 1000;
 const MAX_SCALAR_DEPTH = 6;
 
-/** The first strings and numbers in a text, the least deep first, each with the name that it stands under. */
+/** Returns the first strings and numbers in a JSON text, breadth first, each with the name of its member. */
 export function scalarsOf(json = ""): { name: string; value: string }[] {
   const scalars: { name: string; value: string }[] = [];
   let level: [name: string, json: string][] = [["", json.trim()]];
@@ -135,7 +139,7 @@ export function scalarsOf(json = ""): { name: string; value: string }[] {
         .slice(0, MAX_SCALARS);
     }
   } catch {
-    // It was not JSON after all, and what has been found is all that there is.
+    // The text is not valid JSON, so only the values that were found so far are returned.
   }
   return scalars;
 }

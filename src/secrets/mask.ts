@@ -2,15 +2,15 @@ import { decodeSegment, pathOf } from "../key/path.ts";
 import { memoize } from "../util/memoize.ts";
 import { isToken, namesSecret } from "./shapes.ts";
 
-// Takes credentials out of what is stored and logged.
+// This file masks credentials in the text that the gateway stores and logs.
 
 export const MASK = "***";
 
-/** The `secrets` setting: what the gateway cannot guess. */
+/** The `secrets` setting, which lists the credentials that the gateway cannot recognise by itself. */
 export interface Secrets {
-  /** Of query parameters, headers and members, in lower case. */
+  /** The names of secret query parameters, headers and JSON members, in lower case. */
   readonly names: readonly string[];
-  /** The segments of each pattern. `:name` is a secret, and `*` is any other segment. */
+  /** Path patterns, split into segments. `:name` marks a secret segment, and `*` matches any other. */
   readonly paths: readonly (readonly string[])[];
 }
 
@@ -18,11 +18,14 @@ const PARAMETER = /(?<=^|[?&#])([^=?&#]{1,128})=([^&#]+)/g;
 const INNER_NAME = /[?&#;]([^=?&#;]{1,128})=/g;
 const PATH_PARAMETER = /(?<=;)([^=;/]*)=([^;/]+)/g;
 const STRING_MEMBER = /"([\w.-]{1,64})"(\s{0,9}:\s{0,9})"[^"\\]*(?:\\.[^"\\]*){0,999}"/g;
-/** Narrower than for a query, because in a body `key`, `code` and `session` are ordinary names. */
+/**
+ * Matches the names of secret JSON members. It is narrower than the rule for query parameters, because `key`, `code`
+ * and `session` are ordinary names in a body.
+ */
 const SECRET_MEMBER =
   /(token|secret|password|passwd|passphrase|credentials?|assertion|authorization|jwt|(api|access|private|secret)[_-]?key)$/i;
 
-/** A path and query as they may be stored and logged. */
+/** Returns a path and query with their credentials masked, so that they can be stored and logged. */
 export function maskCredentials(resource: string, secrets: Secrets): string {
   const path = pathOf(resource);
   const masked = maskSegments(
@@ -32,7 +35,7 @@ export function maskCredentials(resource: string, secrets: Secrets): string {
   return path === resource ? masked : `${masked}?${maskParameters(resource.slice(path.length + 1), secrets)}`;
 }
 
-/** A query, or the body of a form. */
+/** Masks the values of secret parameters in a query string or a URL-encoded form. */
 export function maskParameters(text: string, secrets: Secrets): string {
   return text.replace(PARAMETER, masker(secrets));
 }
@@ -46,7 +49,7 @@ function masker(secrets: Secrets): (pair: string, name: string, value: string) =
   };
 }
 
-/** JSON text without the strings that its names mark as credentials. */
+/** Masks the string values of those JSON members whose names mark them as credentials. */
 export function maskMembers(json: string, secrets: Secrets): string {
   return json.replace(STRING_MEMBER, (member, name: string, colon: string) =>
     namesSecretMember(name, secrets) ? `"${name}"${colon}"${MASK}"` : member,
@@ -54,14 +57,15 @@ export function maskMembers(json: string, secrets: Secrets): string {
 }
 
 /**
- * A name with a value behind it, in JSON, JSON inside a string, GraphQL, XML or a form of either kind. It finds the sign
- * after the name and looks back from there, which is quicker than trying every word.
+ * Matches a name that is followed by a value, in JSON, JSON inside a string, GraphQL, XML, or a URL-encoded or
+ * multipart form. It finds the separator after the name and looks back from there, which is quicker than trying every
+ * word.
  */
 const ANY_MEMBER =
   /[:=>\n](?<=(?<![\w.%[\]-])([\w.%[\]-]{2,128})(?:\\{0,3}"\s{0,9}:(?!\s{0,9}null)|"\r\n|[:=>]))/g;
 const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
 
-/** It errs toward yes, because nothing is masked on its word. */
+/** Whether a text has a member with a secret-looking name. The test is broad, because a false match masks no text. */
 export function hasSecretMember(text: string, { names }: Secrets): boolean {
   ANY_MEMBER.lastIndex = 0;
   for (let found = ANY_MEMBER.exec(text); found; found = ANY_MEMBER.exec(text))

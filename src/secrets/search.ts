@@ -9,8 +9,8 @@ const GREATER_THAN = 0x3e;
 const SLOT_BITS = 10;
 const MAX_REMEMBERED_NAME = 128;
 /**
- * An API's bodies repeat their names, so the last harmless name with each hash is remembered, with its quotes. A Map
- * would need a new string for every name in every body, which is most of what a search costs.
+ * Caches the last harmless member name for each hash slot, with its quotes, because an API's bodies repeat their names.
+ * A Map would need a new string for every name in every body, which would be most of the cost of a search.
  */
 const harmlessNames = new WeakMap<Secrets, string[]>();
 

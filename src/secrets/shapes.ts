@@ -1,20 +1,22 @@
 import { wordsOf } from "../util/words.ts";
 
-// What looks like a credential. A list of names is always short of one, so these go by shape.
+// This file recognises credentials by the shape of their names and values, because no fixed list of names is complete.
 
-/** What a header or a cookie says of who is asking. A `name` can be guessed, and a `secret` cannot. */
+/**
+ * How a header or a cookie identifies the caller: by a `name`, which can be guessed, or by a `secret`, which cannot.
+ */
 export type CredentialKind = "secret" | "name";
 
-// These are tested on words with single spaces between them.
+// The next three patterns are tested on a name's lower-case words, joined by single spaces.
 const SECRET =
   /token|secret|passw|credential|session|authoriz|authentic|assertion|apikey|\b(o?auth|keys?|jwt|sid|pass|pwd|ticket|bearer|oidc|saml)\b/;
 const NAME =
   /user|account|customer|member|principal|identity|impersonat|\b(e?mail|login|uid|subject|actor|consumer|behalf|run as|sudo|cert|certificate|client (id|dn))\b/;
-/** These differ between one caller's attempts, or name a request and not its sender. */
+/** Matches headers that describe a request and not its sender, or that change between one caller's attempts. */
 const OF_THE_ATTEMPT =
   /^(sec|write|content|accept|if|mcp param) |^mcp session id$|user agent|idempot|dedup|csrf|xsrf|captcha|turnstile|(signature|hmac)(?! ((access |api )?key|user))|\b(dpop|sig|nonce|timestamp|trace|span|correlation|request (id|key|token)|referr?er)\b/;
 
-/** A JWT, a private key, and the prefixes by which issuers let scanners find their keys. */
+/** Matches a JWT, a PEM private key, or an API key with a well-known prefix such as `sk_live_`. */
 const TOKEN =
   /(?<![\w-])eyJ[\w-]{6,2048}\.[\w-]{0,8192}\.|PRIVATE KEY-|\b(?:[sr]k_(?:live|test)_|sk-|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|shp[a-z]{2}_|hv[sb]\.|ya29\.|AIza|(?:bot)?\d{5,16}:)[\w-]{16}/;
 const SHORTEST_TOKEN = 11;
@@ -24,7 +26,10 @@ export function isToken(text: string): boolean {
   return text.length >= SHORTEST_TOKEN && TOKEN.test(text);
 }
 
-/** By a header's name alone. `never` if it says nothing of the caller, whatever its value. */
+/**
+ * Classifies a header by its name. Returns `never` if it cannot identify the caller, whatever its value, and undefined
+ * if the name gives no hint.
+ */
 export function proofInName(name: string): CredentialKind | "never" | undefined {
   const words = wordsOf(name).join(" ");
   if (OF_THE_ATTEMPT.test(words)) return "never";
@@ -55,7 +60,7 @@ export function kindOfCookie(name: string, value: string): "balancer" | "visitor
   return named || OPAQUE_VALUE.test(value) ? "session" : "other";
 }
 
-/** The access key id in an AWS signature, of version 4 or 2. */
+/** Returns the access key id from an Authorization header with an AWS signature of version 4 or 2. */
 export function awsKeyIdIn(authorization: string): string | undefined {
   return /^aws(?:4-\S+ .*?Credential=([^/,\s]+)\/| +([^:\s]+):)/i.exec(authorization)?.slice(1).join("");
 }
@@ -63,13 +68,13 @@ export function awsKeyIdIn(authorization: string): string | undefined {
 const SECRET_PARAMETER =
   /(key|signature)$|\b(sig|hmac|code|code verifier|otp|pin|passcode|passphrase|cv[cv]2?|ssn|card number)$|sess(ion)? ?id/;
 
-/** For the name of a query parameter, or of a member of a body. */
+/** Whether the name of a query parameter, or of a member of a body, suggests a secret. */
 export function namesSecret(name: string): boolean {
   const words = wordsOf(name).join(" ");
   return SECRET.test(words) || SECRET_PARAMETER.test(words);
 }
 
-/** What stands between a name and its text in JSON, JSON inside a string, a form or XML. */
+/** Matches the separator between a name and its value in JSON, JSON inside a string, a form or XML. */
 const IS = String.raw`(?:\\{0,3}"\s{0,9}:\s{0,99}\[?\s{0,99}\\{0,3}"|[=>])`;
 const SECRET_MEMBER = new RegExp(
   String.raw`(?:token|secret|passw|passphrase|credential|session|jwt|authorization|signature|(?:api|access|private|auth)[_-]?key|recovery[_-]?code)[\w-]{0,32}${IS}[^\s"\\<&]|(?:key|sig|sid)${IS}[\w+/=%.~-]{16}`,
@@ -83,7 +88,7 @@ export function holdsCredential(text: string): boolean {
 
 const SECRETS_PATH = /(keys?|tokens?|secrets?|credentials?|passwords?)(\/|\.|\?|$)/i;
 
-/** An answer from such a path holds a credential under whatever name. */
+/** Whether a path such as /api-keys suggests that its answers hold credentials, whatever their members are called. */
 export function issuesCredentials(resource: string): boolean {
   return SECRETS_PATH.test(resource);
 }

@@ -1,12 +1,12 @@
 import type { Ms } from "../engine/policy.ts";
 import { StoreError } from "../engine/store-error.ts";
 
-/** Calls whose deadlines are this close share one, rounded down. */
+/** Deadlines are rounded down to a multiple of this, so that calls with nearly equal deadlines can share a batch. */
 const DEADLINE_STEP: Ms = 50;
-/** So that one batch never holds the store for long. */
+/** Limits the calls in a batch, so that one batch never blocks the store for long. */
 const MAX_BATCH = 256;
 
-/** Does all that is asked, and gives a result or a StoreError for each, in order. */
+/** Runs a batch of calls, and returns a result or a StoreError for each, in the same order. */
 export type Carrier<Call, Result> = (
   calls: Call[],
   deadline: Ms,
@@ -17,7 +17,7 @@ interface Batch<Call, Result> {
   readonly callers: { resolve(result: Result): void; reject(error: unknown): void }[];
 }
 
-/** Sends the calls of one turn of the event loop to the store as one, since a message costs more than its content. */
+/** Sends all calls from one turn of the event loop to the store together, because most of the cost is per message. */
 export class Batcher<Call, Result> {
   private readonly carry: Carrier<Call, Result>;
   private readonly open = new Map<Ms, Batch<Call, Result>>();
@@ -53,7 +53,7 @@ export class Batcher<Call, Result> {
   }
 }
 
-/** Makes a carrier of lists out of one that takes them joined. */
+/** Adapts a function of one list to a batch of lists: joins them, calls it once, and splits the results up again. */
 export function flattened<Item, Result>(
   carry: (items: Item[], deadline: Ms) => Promise<Result[]>,
 ): Carrier<readonly Item[], Result[]> {
@@ -67,7 +67,7 @@ export function flattened<Item, Result>(
   };
 }
 
-/** Gives up on `work` after `timeout`. */
+/** Rejects if `work` has not settled within `timeout`. The work itself is not cancelled. */
 export function within<T>(timeout: Ms, work: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(

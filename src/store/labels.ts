@@ -1,8 +1,8 @@
 const DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
 
 /**
- * 18 bits of a name's FNV-1a hash, as three characters. A list carries the labels of its writes, so that a search need
- * read few records but those that it wants.
+ * Returns a name's label: 18 bits of its FNV-1a hash, as three characters. The index of writes holds the labels of
+ * their ids and keys, so that a search reads few records that do not match.
  */
 export function labelOf(name: string): string {
   let hash = 0x811c9dc5;

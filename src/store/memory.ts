@@ -14,14 +14,16 @@ import { StoreError } from "../engine/store-error.ts";
 
 export type MemoryRows = Map<string, { readonly entry: Entry; count: number }>;
 
-/** The contract at its shortest, for tests. No setting chooses it, since it forgets every write at a restart. */
+/**
+ * The simplest implementation of `Store`, for tests. No setting selects it, since it forgets every write at a restart.
+ */
 export class MemoryStore implements Store {
   readonly atomic = true;
   readonly now = strictlyRising(() => Date.now());
   private readonly rows: MemoryRows;
   private closed = false;
 
-  /** Stores that are given the same rows are connections to one store. */
+  /** Stores that are given the same `rows` share their data, like several connections to one database. */
   constructor(rows: MemoryRows = new Map()) {
     this.rows = rows;
   }

@@ -6,7 +6,7 @@ import type { Ms } from "../engine/policy.ts";
 import { STORE_TIMEOUT, type Store } from "../engine/store.ts";
 
 type StoreSettings = Pick<Config, "store" | "storeMayForget" | "maxStoreSize" | "storeCa" | "storeTls"> & {
-  /** The store is only being tried out, and keeps the format that it has. */
+  /** True if the store is only being checked, and so must not be migrated to the current format. */
   readonly keepsFormat?: boolean;
 };
 type Say = (message: string) => void;
@@ -18,13 +18,13 @@ interface Opened extends Store {
 /** Opens the store that the settings name. */
 export async function openStore(settings: StoreSettings, warn: Say, inform?: Say): Promise<Store> {
   const store = await open(settings, warn);
-  // A store that is down has been reported, and may well hold writes.
+  // A store that is down is not called empty: it may well hold writes, and its failure has already been reported.
   if (inform && !(await store.holdsWrites(store.now() + STORE_TIMEOUT).catch(() => true)))
     inform("The store is new or empty, so it knows of no earlier write.");
   return store;
 }
 
-/** Only the driver of the one store is loaded. */
+/** Drivers are imported on demand, so that only the one in use is loaded. */
 async function open(settings: StoreSettings, warn: Say): Promise<Opened> {
   const { store: address, storeMayForget: mayForget, maxStoreSize, keepsFormat } = settings;
   if (typeof address === "string") {
@@ -46,7 +46,10 @@ export interface HeldStore {
   close(): Promise<void>;
 }
 
-/** For the process that starts workers. A worker would take a lost file's successor for the store, and forget every write. */
+/**
+ * Keeps an SQLite store open in the primary process, so that it notices if the file is deleted or replaced. Otherwise a
+ * restarted worker would open the new file, and know of no earlier write.
+ */
 export async function holdStoreFile(settings: StoreSettings): Promise<HeldStore | undefined> {
   if (typeof settings.store !== "string") return undefined;
   const store = await open(settings, () => undefined);

@@ -1,13 +1,16 @@
 import type { Ms } from "../engine/policy.ts";
 import { strictlyRising } from "../engine/store.ts";
 
-/** The server's clock, carried forward between readings by this process's monotonic one. */
+/** Estimates the store server's clock. Between readings, it advances with this process's monotonic clock. */
 export class ServerClock {
-  /** The gateway's own wall clock serves only until the server has first answered. */
+  /** The server's time minus `performance.now()`. Until the server first answers, the local wall clock stands in. */
   private offset: Ms = performance.timeOrigin;
   readonly now = strictlyRising(() => Math.floor(performance.now() + this.offset));
 
-  /** The server read its clock between the question and the answer, so a slow answer corrects little. */
+  /**
+   * Reads the server's time, which was taken at some point during the round trip. The offset moves only as far as is
+   * needed to fit that interval, so a slow answer does little harm.
+   */
   async correct(read: () => Promise<Ms>): Promise<void> {
     const asked = performance.now();
     const time = await read();

@@ -1,22 +1,27 @@
 import { uptime } from "node:os";
 import type { Ms } from "../engine/policy.ts";
 
-/** A smaller step is an ordinary correction, and is followed at once. */
+/**
+ * A change of the wall clock counts as a jump above this size. A smaller one is an ordinary correction, and is
+ * followed.
+ */
 const JUMP: Ms = 30_000;
-/** A jump that has not been taken back after this long is the new time. */
+/** A jump of the wall clock is accepted as the new time once it has lasted this long. */
 const PATIENCE: Ms = 10 * 60_000;
 
 /**
- * A wall clock that waits before it believes a jump, and meanwhile counts on from the time before it. Every entry of a
- * store expires by the clock, so one that is days ahead for a moment would otherwise make the store forget all its writes.
- * The clock must be read every few seconds, so that all who share a store believe a jump at about the same moment.
+ * A wall clock that ignores a sudden jump until it has lasted a while, and meanwhile keeps counting from the old time.
+ * Entries expire by this clock, so a system clock that was briefly days ahead would otherwise erase all writes. The
+ * clock must be read every few seconds, so that all who share a store accept a jump at about the same moment.
  */
 export class SteadyClock {
   private readonly wall: () => Ms;
   private readonly startedAt = performance.now();
-  /** The wall clock less the monotonic one, when the wall clock was last believed. */
+  /** The wall clock minus the monotonic clock, as of the last reading that was accepted. */
   private offset: Ms;
-  /** The wall clock less the machine's uptime. Sleep does not change this, though it stops the monotonic clock. */
+  /**
+   * The wall clock minus the machine's uptime. This stays the same across a suspend, which tells a suspend from a jump.
+   */
   private bootedAt: Ms;
   private jumpedAt: Ms | undefined;
 
@@ -39,7 +44,7 @@ export class SteadyClock {
 
   private believes(step: Ms, wall: Ms, monotonic: Ms): boolean {
     const hasSlept = Math.abs(bootTime(wall) - this.bootedAt) < JUMP;
-    // A process may have started during a jump ahead, and must then follow the clock back.
+    // A young process follows a jump back at once, because it may have started while the clock was wrongly ahead.
     const mayEndJump = step < 0 && monotonic < this.startedAt + PATIENCE;
     if (hasSlept || mayEndJump) return true;
     this.jumpedAt ??= monotonic;

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 
 /**
- * A built file that is not imported, such as a thread's, by its name under `imports` in package.json. A bundle has no such file, and then this gives
- * undefined.
+ * Returns the path of a built file that is loaded by path, such as a worker thread's script. `name` is its key under
+ * `imports` in package.json. Returns undefined in a bundle, which has no such file.
  */
 export function builtFile(name: string): string | undefined {
   try {

@@ -1,6 +1,6 @@
 import { sha256Hex } from "../key/sha256.ts";
 
-/** 128 bits of SHA-256. JSON keeps the parts apart, whatever they hold. */
+/** Returns 128 bits of the parts' SHA-256, in hex. The parts are encoded as JSON, so that their boundaries count. */
 export function digest(parts: readonly string[]): string {
   return sha256Hex(JSON.stringify(parts)).slice(0, 32);
 }

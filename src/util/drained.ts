@@ -1,6 +1,6 @@
 import type { Writable } from "node:stream";
 
-/** Resolves once the stream can take more, or never will. */
+/** Resolves once the stream can take more data, or has closed. */
 export function drained(output: Writable): Promise<void> {
   return new Promise((resolve) => {
     const done = (): void => {

@@ -1,6 +1,6 @@
 import type { Readable } from "node:stream";
 
-/** The most that `maxBody` may be. */
+/** The default limit of a line, which equals the largest `maxBody` that the settings allow. */
 const MAX_LINE_BYTES = 2 ** 28;
 const LINE_FEED = 0x0a;
 

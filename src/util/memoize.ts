@@ -1,7 +1,10 @@
 const MAX_ENTRIES = 500;
 const MAX_KEY_LENGTH = 200;
 
-/** For a pure function of a header's name or a path, of which traffic has few. Its results must not be changed. */
+/**
+ * Caches a pure function whose inputs repeat often, such as header names or paths. Callers share the results, and must
+ * not change them.
+ */
 export function memoize<Value>(compute: (key: string) => Value): (key: string) => Value {
   const known = new Map<string, Value>();
   return (key) => {

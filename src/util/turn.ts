@@ -3,8 +3,8 @@ import { setImmediate } from "node:timers/promises";
 let end: Promise<void> | undefined;
 
 /**
- * Resolves, in the order of asking, once this turn of the event loop has read all its sockets. Requests that wait for
- * it go through each later step side by side, while that step's code is in the processor's caches.
+ * Resolves once this turn of the event loop has read all its sockets. The requests that wait for it then go through
+ * each later step together, which is faster because that step's code stays in the processor's caches.
  */
 export function endOfTurn(): Promise<void> {
   end ??= setImmediate().then(() => {
@@ -15,7 +15,10 @@ export function endOfTurn(): Promise<void> {
 
 const RESOLVED = Promise.resolve();
 
-/** Puts a write to a socket behind the requests beside it, because a run of writes wakes the other side only once. */
+/**
+ * Defers a socket write until the other requests in this turn have caught up. Writes that are made back to back wake
+ * the receiving process only once.
+ */
 export function behindOthers(write: () => void): void {
   void RESOLVED.then(write);
 }

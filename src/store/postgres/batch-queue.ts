@@ -2,7 +2,7 @@ import type { Ms } from "../../engine/policy.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { type Carrier, within } from "../batcher.ts";
 
-/** A transaction locks each of its keys, and by default Postgres has room for 64 locks to a connection. */
+/** Limits the keys in a batch. Each takes a lock, and by default Postgres has room for 64 locks per connection. */
 export const MAX_BATCH_SIZE = 64;
 const MAX_WAITING = 10_000;
 
@@ -14,7 +14,9 @@ interface Waiting<Call, Result> {
   reject(error: unknown): void;
 }
 
-/** Runs a few batches at a time. Calls that arrive meanwhile form the next, so a slow commit makes batches larger. */
+/**
+ * Runs a few batches at a time. Calls that arrive meanwhile form the next batch, so slow commits make batches larger.
+ */
 export class BatchQueue<Call, Result> {
   private readonly now: () => Ms;
   private readonly carry: Carrier<Call, Result>;
@@ -28,7 +30,7 @@ export class BatchQueue<Call, Result> {
     this.carry = carry;
   }
 
-  /** A call that is larger than a batch goes alone. */
+  /** Queues a call. One whose `size` exceeds the limit of a batch runs in a batch of its own. */
   add(call: Call, size: number, deadline: Ms): Promise<Result> {
     if (this.waiting.length >= MAX_WAITING)
       return Promise.reject(new StoreError("too many calls are waiting for the store"));
@@ -50,7 +52,10 @@ export class BatchQueue<Call, Result> {
     });
   }
 
-  /** Leaves out the calls that are past their deadlines, which their timers fail. */
+  /**
+   * Takes the next batch from the queue. Calls that are past their deadline are dropped, since their own timers reject
+   * them.
+   */
   private takeBatch(): Waiting<Call, Result>[] {
     const now = this.now();
     let [taken, total] = [0, 0];

@@ -9,9 +9,14 @@ import type { Encryption } from "./tls.ts";
 export const CONNECT_TIMEOUT: Ms = 2000;
 const MAX_CONNECTIONS = 10;
 const CLOSE_TIMEOUT: Ms = 250;
-/** Given none, `pg` gives up by itself when it is asked for a password, and leaves the socket open. */
+/**
+ * A stand-in for a missing password. Without one, `pg` fails when the server asks for it, and leaves the socket open.
+ */
 const NO_PASSWORD = " ";
-/** The server's function that warns when a commit stops waiting for its standby. Its message may be in any language. */
+/**
+ * The Postgres function that warns when a commit stops waiting for its standby. The warning is recognised by this name,
+ * because its text may be in any language.
+ */
 const STANDBY_WAIT = "SyncRepWaitForLSN";
 
 export const LOCK_NOT_AVAILABLE = "55P03";
@@ -20,7 +25,7 @@ export const LOCK_NOT_AVAILABLE = "55P03";
 export class Connections {
   private readonly pool: pg.Pool;
   private readonly sockets = new Set<Socket>();
-  /** New connections use the first. */
+  /** The allowed ways to connect, with or without TLS. New connections use the first. */
   private readonly encryptions: Encryption[];
 
   constructor(address: Omit<PostgresAddress, "schema">, encryptions: readonly Encryption[]) {
@@ -72,12 +77,16 @@ export class Connections {
   }
 
   async close(): Promise<void> {
-    // The pool waits for statements that are under way, and a socket for the server's end of it.
+    // Closing has a time limit, because the pool waits for running statements, and each socket for the server to hang
+    // up.
     await within(CLOSE_TIMEOUT, this.pool.end()).catch(() => undefined);
     for (const socket of this.sockets) socket.destroy();
   }
 
-  /** Under `prefer` and `allow`, a server that refuses one way is tried in the other. */
+  /**
+   * Takes a connection from the pool. With sslmode `prefer` or `allow`, a server that rejects TLS is tried without it,
+   * and the other way round.
+   */
   private async connect(): Promise<pg.PoolClient> {
     const { encryptions, pool } = this;
     const [tried] = encryptions;
@@ -93,13 +102,13 @@ export class Connections {
   private newSocket(): Socket {
     const socket = new Socket();
     this.sockets.add(socket);
-    // Having said goodbye, `pg` would wait without limit for a silent server to hang up.
+    // After `pg` has closed its end, it would wait forever for an unresponsive server to close the other.
     socket.once("finish", () => socket.destroy());
     return socket.once("close", () => this.sockets.delete(socket));
   }
 }
 
-/** `pg` only prefers channel binding. This hangs up on a server that asks for the password in any other way. */
+/** Enforces `channel_binding=require`, which `pg` cannot: hangs up if the server asks for the password without it. */
 function withholdPassword({ connection }: pg.Client): void {
   const hangUp = (): void => void connection.stream.destroy(new Error(NO_CHANNEL_BINDING));
   connection

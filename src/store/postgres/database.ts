@@ -23,16 +23,19 @@ export interface PostgresOptions {
 const CHECK_INTERVAL: Ms = 1000;
 const RETRY_PAUSE: Ms = 200;
 
-/** A store that has been set up, and its server's clock. */
+/** Sets the store up in Postgres, runs its queries, and keeps track of the server's clock and durability. */
 export class Database {
   readonly clock = new ServerClock();
   /** The schema's name, quoted for SQL. */
   readonly schema: string;
-  /** Why the server must be given no claim. */
+  /** The reason why this server could lose a claim, and so must not be given any. */
   fault: string | undefined;
   private readonly options: PostgresOptions;
   private readonly connections: Connections;
-  /** Why no query may be sent. A store is set up only once, so that one which is dropped is not made anew. */
+  /**
+   * The reason why no query may be sent, until the store is set up and after it is closed. The set-up succeeds only
+   * once, so that a store which is dropped later is not silently replaced by an empty one.
+   */
   private obstacle: string | undefined = "not connected";
   private closed = false;
 
@@ -43,7 +46,10 @@ export class Database {
     this.connections = new Connections(address, encryptionsFor(address, certificates));
   }
 
-  /** Throws if Postgres refuses the gateway. One that is merely down is waited for, so that reads can pass. */
+  /**
+   * Throws if Postgres rejects the gateway's settings. If Postgres is merely down, the gateway starts anyway and keeps
+   * trying, so that it can still forward reads.
+   */
   async open(): Promise<void> {
     const { address, warn } = this.options;
     const refusal = await this.check().then(
@@ -108,7 +114,7 @@ export class Database {
   private async keepChecking(): Promise<void> {
     while (!this.closed) {
       await sleep(this.obstacle === undefined ? CHECK_INTERVAL : RETRY_PAUSE, undefined, { ref: false });
-      // A store that fails here fails the next write too, which reports it.
+      // The error can be ignored here, because the next write meets the same failure and reports it.
       if (!this.closed) await this.check().catch(() => undefined);
     }
   }

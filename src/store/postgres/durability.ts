@@ -5,7 +5,10 @@ export interface PostgresDurability {
   readonly hasUnawaitedStandby: boolean;
 }
 
-/** A role without privileges can read all of this. A logical subscriber is not a standby. */
+/**
+ * SQL that reads whether the server could lose a commit. It needs no privileges. Logical subscribers are not counted as
+ * standbys.
+ */
 export const DURABILITY = `SELECT
   current_setting('fsync') AS fsync,
   current_setting('synchronous_standby_names') = '' AND EXISTS (

@@ -2,7 +2,7 @@ import pg from "pg";
 
 /** SQLSTATEs of a wrong login, database, privilege or name, and of the store's own checks. */
 const WRONG_SETTING = /^(28|3D|3F|42|P0001)/;
-/** PgBouncer gives all of its errors one code. */
+/** Matches PgBouncer's errors for wrong settings by their text, because it gives all errors the same SQLSTATE. */
 const POOLER_REFUSAL = /authentication failed|no such (user|database)|SSL required/;
 
 export const NO_CHANNEL_BINDING =
@@ -15,7 +15,7 @@ const ADVICE: [RegExp, string][] = [
   [/already exists/, "Give the store a schema of its own"],
 ];
 
-/** Whether the server answered, and will answer the same until a setting is changed. */
+/** Whether an error comes from a wrong setting, so that trying again cannot help. */
 export function isRefusal(error: unknown): boolean {
   if ((error as Error | undefined)?.message === NO_CHANNEL_BINDING) return true;
   return (
@@ -24,14 +24,16 @@ export function isRefusal(error: unknown): boolean {
   );
 }
 
-/** Whether the server has no TLS, or has no rule that lets this role in with it, or without it. */
+/**
+ * Whether connecting the other way may work: the server has no TLS, or pg_hba.conf rejects this choice of TLS or none.
+ */
 export function wantsOtherEncryption({ message, code }: NodeJS.ErrnoException): boolean {
   return code === "28000" || /does not support SSL|SSL required/.test(message);
 }
 
-/** An error's message, with the fix if one is known. */
+/** Returns an error's message, with the fix added if one is known. */
 export function describe(error: NodeJS.ErrnoException): string {
-  // A refused connection to a name with several addresses has no message of its own.
+  // When every address of a host name refuses the connection, Node's error has a code and no message.
   const message = error.message || (error.code ?? error.name);
   const advice = ADVICE.find(([sign]) => sign.test(message))?.[1];
   return advice ? `${message}. ${advice}` : message;

@@ -9,7 +9,7 @@ import { ENTRY_COLUMNS, type EntryRow, entryIn, hashOf } from "./rows.ts";
 const LIST_TIMEOUT: Ms = 5000;
 const ROWS_AT_ONCE = 200;
 
-/** $1 is the time. */
+/** The SQL condition for each state of a write. $1 is the current time. */
 const IN_STATE: Record<WriteState, string> = {
   applied: "unknown_at IS NULL",
   "not-applied": "unknown_at IS NULL",
@@ -17,7 +17,9 @@ const IN_STATE: Record<WriteState, string> = {
   "in-flight": "unknown_at > $1",
 };
 
-/** The indexes give candidates, since two names may have one hash. */
+/**
+ * Lists writes. The indexes only yield candidates, because two names may share a hash, so `scanFor` checks each record.
+ */
 export async function listWrites(database: Database, query: Query): Promise<Page<StoredWrite>> {
   const now = database.clock.now();
   const limit = Math.min(query.limit + 1, ROWS_AT_ONCE);

@@ -14,15 +14,15 @@ import { countUnknownWrites, listWrites } from "./lists.ts";
 import { ENTRY_COLUMNS, type EntryRow, entryIn, fieldsOf } from "./rows.ts";
 import { STATEMENT_TIME } from "./schema.ts";
 
-/** Batches at a time. They leave connections over for the clock, the sweep and lists. */
+/** How many batches of each kind run at once. The rest of the pool is left for the clock, the sweep and listings. */
 const CONCURRENCY = { reads: 3, swaps: 3, counts: 1 };
-/** So many bytes of a body count as one more key, which keeps a batch to a few megabytes. */
+/** In a batch's size, this many bytes of a body count as one key. That keeps a batch to a few megabytes. */
 const BYTES_AS_KEY = 65_536;
-/** A claim on a key that is being deleted waits for the step. */
+/** Keeps each step of the sweep short, because a claim on a key that is being deleted must wait for the step. */
 const SWEPT_AT_ONCE = 500;
 
 interface Swap {
-  /** The fields of each change. */
+  /** Each change, as the list that `fieldsOf` makes of it. */
   readonly changes: readonly unknown[][];
   readonly deadline: Ms;
 }
@@ -67,7 +67,7 @@ export class PostgresStore implements Store {
 
   async swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined> {
     if (changes.length === 0) return undefined;
-    // Writes in flight are still settled in a store that is found to forget.
+    // A Postgres that could lose data gets no new claims, but the writes in flight are still settled in it.
     const isNew = event ? event.kind === "claim" : changes[0].expected === undefined;
     if (isNew && this.database.fault) throw new StoreError(this.database.fault);
     const size = changes.reduce((sum, { next }) => sum + 1 + (next?.body?.length ?? 0) / BYTES_AS_KEY, 0);
@@ -128,7 +128,7 @@ export class PostgresStore implements Store {
       ...changes[0].map((_, field) => changes.map((fields) => fields[field])),
     ];
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
-    // An argument is worked out before the call, whatever rows that returns.
+    // Setting synchronous_commit inside an argument makes sure that it happens, even if the function returns no rows.
     const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
     for (const row of await this.call<UnappliedRow>("*", "change_entries", arrays, deadline, sizes)) {
       results[row.swap] =

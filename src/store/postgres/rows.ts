@@ -17,7 +17,7 @@ export function entryIn({ revision, expires_at: expiresAt, value, body }: EntryR
   return { revision, expiresAt, value, body: body ?? undefined };
 }
 
-/** One item for each of the arrays that `change_entries` takes for its changes. */
+/** Returns a change's fields, in the order of the array parameters of the SQL function `change_entries`. */
 export function fieldsOf({ key, expected, restartsCount = false, next }: Change): unknown[] {
   const listing = next?.listing;
   return [
@@ -34,7 +34,10 @@ export function fieldsOf({ key, expected, restartsCount = false, next }: Change)
   ];
 }
 
-/** A caller's text may be too long for an index, or hold a NUL, which `text` cannot. */
+/**
+ * Names are indexed by this hash, because a caller's text may be too long for an index, or hold a NUL, which Postgres
+ * rejects.
+ */
 export function hashOf(name: string): number {
   return createHash("sha256").update(name).digest().readInt32BE();
 }

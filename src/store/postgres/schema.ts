@@ -4,20 +4,22 @@ import type { Ms } from "../../engine/policy.ts";
 import { STORE_TIMEOUT } from "../../engine/store.ts";
 import { OLDER_FORMAT } from "../../engine/store-error.ts";
 
-// The store is two tables, and the functions that read and change entries. Each call is one statement, and so
-// one transaction that waits for no gateway and leaves nothing in its session, as PgBouncer needs.
+// The store is two tables, and the functions that read and change entries. Each call is a single statement, so no
+// transaction ever waits for a gateway or leaves state in its session. That lets the store work behind PgBouncer.
 
 const FORMAT_VERSION = 2;
 export const SET_UP_TIMEOUT: Ms = 5000;
 
 /** SQL for the server's time in milliseconds. */
 export const CLOCK = "(date_part('epoch', clock_timestamp()) * 1000)";
-/** The same at the start of the statement. Only this one can bound a scan of an index. */
+/**
+ * SQL for the time at which the statement began. Unlike `CLOCK` it is stable, so Postgres can use it in an index scan.
+ */
 export const STATEMENT_TIME = "(date_part('epoch', statement_timestamp()) * 1000)";
 
 /**
- * A call whose gateway has given up must not wait on and hold a connection. And a plan is kept for the
- * session, so one that was made while the table was small must still use its index.
+ * The settings of each SQL function. `lock_timeout` frees the connection of a call that the gateway has given up on.
+ * `enable_seqscan` is off because plans are cached, and one made while the table was small must still use the index.
  */
 const FUNCTION_SETTINGS = `SET lock_timeout = ${STORE_TIMEOUT} SET enable_seqscan = off`;
 
@@ -46,9 +48,9 @@ function routine(signature: string, body: string): string {
 }
 
 /**
- * Advisory locks, because a key that is absent has no row to lock. They are held until the commit is
- * visible. So a swap takes effect at the moment when it checks its deadline, however slow its commit:
- * whoever asks for one of its keys after that waits for it.
+ * Locks keys with advisory locks, because an absent key has no row to lock. The locks are held until the commit is
+ * visible. So a swap in effect happens at the moment when it checks its deadline, however slow its commit is: any later
+ * call for one of its keys waits for that commit.
  */
 const lockKeys = (schema: string): string =>
   routine(
@@ -81,8 +83,9 @@ END`,
   );
 
 /**
- * `sizes` and `deadlines` have an item for each swap, and the other arrays one for each change. It returns a
- * row for each swap that was not applied: with no key if it was late, and otherwise with its conflict.
+ * Defines the SQL function that applies a batch of swaps. `sizes` and `deadlines` have an item for each swap, and the
+ * other arrays one for each change. The function returns a row for each swap that was not applied: with no key if it
+ * was past its deadline, and otherwise with the conflicting entry.
  */
 const swapEntries = (schema: string): string =>
   routine(
@@ -151,7 +154,10 @@ BEGIN
 END`,
   );
 
-/** The rows stay as they are. A gateway of format 1 that still runs finds its functions gone, and so takes no write. */
+/**
+ * Upgrades format 1 without touching its rows. Renaming the functions keeps a gateway of format 1 that is still running
+ * from taking writes.
+ */
 const fromFormat1 = (schema: string): string => `
 ALTER FUNCTION ${schema}.read_entries RENAME TO get_entries;
 ALTER FUNCTION ${schema}.swap_entries RENAME TO change_entries;

@@ -3,10 +3,13 @@ import { SettingsError } from "../../config/parse.ts";
 import { type Certificates, readPem } from "../../config/pem.ts";
 import type { PostgresAddress } from "../../config/postgres-url.ts";
 
-/** False stands for plain text. */
+/** The TLS options of a connection, or false for one without TLS. */
 export type Encryption = ConnectionOptions | false;
 
-/** The ways to connect that the address allows, the preferred one first. The settings' certificates win over its own. */
+/**
+ * Returns the ways to connect that the URL allows, the preferred one first. Certificates from the settings override
+ * those that the URL names.
+ */
 export function encryptionsFor(
   { sslMode, sslFiles }: Pick<PostgresAddress, "sslMode" | "sslFiles">,
   own: Certificates,
@@ -33,7 +36,7 @@ export function encryptionsFor(
     case "no-verify":
       return [unchecked];
     case "verify-ca":
-      // Anyone can get a certificate for some name from a public CA.
+      // `verify-ca` skips the host name, so it needs a private CA: anyone can get some certificate from a public one.
       if (!certificates.ca) throw new SettingsError("store: sslmode=verify-ca needs storeCa or sslrootcert");
       return [anyName];
     default:

@@ -1,4 +1,4 @@
-// What the errors of a caller's own database driver say about the `transaction` that it has passed.
+// This file interprets the errors of the caller's database driver, to tell when a wrong `transaction` was passed.
 
 export const NOT_POSTGRES =
   "transaction: give a connection to Postgres whose query(text, values) resolves to { rows }. No other database can hold the call";
@@ -6,7 +6,7 @@ const NOT_OPEN = "transaction: give one connection on which BEGIN has been run, 
 export const ENDED =
   "transaction: it ended before this call did, so the call is not recorded. Await every call before you commit or roll back";
 
-/** The TypeError for an error which shows that the caller has not passed an open Postgres transaction. */
+/** Returns a TypeError if the error shows that the caller has not passed an open Postgres transaction. */
 export function misuseIn(error: unknown): TypeError | undefined {
   if (hasCode(error, /\b25P01\b/)) return new TypeError(NOT_OPEN, { cause: error });
   // The codes of MySQL's and SQLite's drivers begin like this.
@@ -19,7 +19,10 @@ export function isAborted(error: unknown): boolean {
   return hasCode(error, /\b25P02\b/);
 }
 
-/** Drizzle has the driver's error as its `cause`, and Prisma quotes the code in its message. */
+/**
+ * Looks for an error code in three places, because Drizzle wraps the driver's error, and Prisma quotes it in the
+ * message.
+ */
 function hasCode(error: unknown, code: RegExp): boolean {
   const { code: own, cause, message } = Object(error);
   return [own, cause?.code, message].some((text) => code.test(String(text)));

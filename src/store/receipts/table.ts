@@ -24,7 +24,10 @@ const QUERY_TIMEOUT: Ms = 4000;
 const MAX_ANSWER_BYTES = 4 * 2 ** 20;
 const MAX_HEADER_BYTES = 64 * 2 ** 10;
 
-/** Above read committed, an insert fails like this if the row that it waited for is committed. */
+/**
+ * The SQLSTATE of a serialization failure. Above read committed, an insert gets it if the row that it waited for
+ * commits.
+ */
 const COMMITTED_MEANWHILE = "40001";
 const RUN_THE_SQL = 'writegate receipts | psql "$DATABASE_URL"';
 const ADVICE: Record<string, string> = {
@@ -34,7 +37,7 @@ const ADVICE: Record<string, string> = {
 };
 
 interface Row extends Omit<Receipt, "status"> {
-  /** Null for a void. */
+  /** The receipt's HTTP status, or null if the row is a void. */
   readonly status: number | null;
   readonly alone: boolean | null;
 }
@@ -75,7 +78,10 @@ export class PostgresReceipts implements ReceiptTable {
     return "held";
   }
 
-  /** The void of an expired receipt proves nothing, because the receipt itself may have been deleted. */
+  /**
+   * Looks up an attempt's receipt or void. An expired void is ignored, because a real receipt may have been swept
+   * before it.
+   */
   async find(id: string): Promise<TableRow> {
     const text = `SELECT status, alone, coalesce(octet_length(bytes) > ${MAX_ANSWER_BYTES}, false) AS "isTooLarge",
         CASE WHEN octet_length(bytes) <= ${MAX_ANSWER_BYTES} THEN bytes END AS answer,
@@ -89,7 +95,10 @@ export class PostgresReceipts implements ReceiptTable {
     return row.alone ? "alone" : { ...row, status: row.status };
   }
 
-  /** A success without a receipt of its own is no mistake if an earlier attempt of its write has committed one. */
+  /**
+   * Returns the successful attempts whose receipt is missing, or was committed without any other change. A missing
+   * receipt is no mistake if an earlier attempt of the same write has committed one.
+   */
   async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
     if (ids.length === 0) return new Map();
     const rows = await this.rows();
@@ -106,7 +115,7 @@ export class PostgresReceipts implements ReceiptTable {
     return (await this.query(sweepOf(this.table), [], [COMMITTED_MEANWHILE]))?.length === SWEPT_AT_ONCE;
   }
 
-  /** Throws unless all that the gateway does here works. Returns a warning if the table needs its upgrade. */
+  /** Tests the table with a void, and throws if that fails. Returns a warning if the table needs to be upgraded. */
   async tryOut(): Promise<string | undefined> {
     const id = receiptPrefix(Date.now(), randomUUID());
     if ((await this.void(id)) !== "voided") throw new StoreError(`${this.shown} did not keep a test row`);
@@ -128,7 +137,9 @@ export class PostgresReceipts implements ReceiptTable {
     return `(SELECT id, expires_at, status, answer, body, NULL AS write_key, NULL AS headers, false AS alone FROM ${this.table})`;
   }
 
-  /** Undefined after an error with one of the `expected` codes. */
+  /**
+   * Runs a statement. Returns undefined if it fails with one of the `expected` codes, and throws on any other error.
+   */
   private async query<Found>(
     text: string,
     values: unknown[],

@@ -10,10 +10,15 @@ import { TransactionTurn } from "./turns.ts";
 
 /** The share of calls that also delete expired rows. */
 const SWEEP_CHANCE = 0.01;
-/** A transaction rejects all statements between a neighbouring call's failed one and that call's rollback. */
+/**
+ * The pauses before a lock is tried again. After another call's statement has failed, Postgres rejects all statements
+ * in the transaction until that call has rolled back to its savepoint.
+ */
 const ABORTED_PAUSES: readonly Ms[] = [5, 20, 100];
 const OTHERS_TIMEOUT: Ms = 30_000;
-/** A call that outlives its transaction must not find its savepoint's name in the connection's next one, so names vary. */
+/**
+ * Savepoint names rotate, so that a call which outlives its transaction cannot roll back a savepoint of the next one.
+ */
 const SAVEPOINT_NAMES = 100;
 let savepoints = 0;
 
@@ -21,9 +26,14 @@ let savepoints = 0;
 
 const COLUMNS =
   "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
-/** Names the open transaction. Two calls may bring different objects for one transaction, and one object may outlast it. */
+/**
+ * SQL that identifies the open transaction. The client object cannot: one transaction may be reached through several
+ * objects, and one object may serve several transactions.
+ */
 const TRANSACTION = "concat(pg_backend_pid(), ' ', date_part('epoch', now()))";
-/** A row that only holds a lock has no record, and has expired. */
+/**
+ * SQL that locks the rows of some keys. For an absent key it inserts an expired row without a record, to hold the lock.
+ */
 const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(string_to_array($1::text, ' ')), '-infinity'
   ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
@@ -85,7 +95,7 @@ export class PostgresTransaction implements Transaction {
     });
   }
 
-  /** Of two changes to one key, the later counts. One that leaves an absent entry absent is skipped. */
+  /** Stores the changes. If a key is changed twice, the later change counts. Deleting an absent entry is skipped. */
   async put(changes: readonly Change[]): Promise<void> {
     const latest = new Map(
       changes.filter(({ expected, next }) => expected ?? next).map(({ key, next }) => [key, next]),
@@ -108,7 +118,7 @@ export class PostgresTransaction implements Transaction {
     const { turn } = this;
     const savepoint = `SAVEPOINT writegate_${savepoints++ % SAVEPOINT_NAMES}`;
     await this.query(savepoint);
-    // Only a call inside the function could see the claim, so without one the claim is stored with its outcome.
+    // Only a nested call could see the claim. So unless there is one, the claim is stored together with its outcome.
     let unstored = claim;
     const storeClaim = (): Promise<void> => {
       turn.beforeInnerCall = undefined;
@@ -130,7 +140,10 @@ export class PostgresTransaction implements Transaction {
     return within(OTHERS_TIMEOUT, this.turn?.othersEnded() ?? Promise.resolve()).catch(() => undefined);
   }
 
-  /** A transaction that has ended has nothing to roll back, and its connection may be serving another by now. */
+  /**
+   * Rolls back to the savepoint, and rethrows. If the transaction has ended it only rethrows, because the connection
+   * may be serving another transaction by now.
+   */
   private async rollBack(savepoint: string, error: unknown): Promise<never> {
     if ((error as Error | undefined)?.message !== ENDED) {
       await this.query(`ROLLBACK TO ${savepoint}`);
@@ -139,12 +152,15 @@ export class PostgresTransaction implements Transaction {
     throw error;
   }
 
-  /** Most transactions have one call, and the commit releases its savepoint for free. More of them must not pile up. */
+  /**
+   * Releases a savepoint, so that they do not pile up. A transaction's first call skips this round trip, because it is
+   * usually the only call, and the commit releases its savepoint.
+   */
   private async release(savepoint: string): Promise<void> {
     if (!this.turn.isFirst) await this.query(`RELEASE ${savepoint}`);
   }
 
-  /** All transactions lock in one order, so that two equal calls cannot deadlock. */
+  /** Locks the keys in sorted order, so that two equal calls cannot deadlock. */
   private async lock(keys: readonly string[], pauses = ABORTED_PAUSES): Promise<void> {
     try {
       this.locked = await this.query(LOCK, keys.toSorted().join(" "));

@@ -24,9 +24,14 @@ const REDIAL_PAUSE: Ms = 100;
 /** A link that has been replaced stays open for the commands that are still under way on it. */
 const RETIREMENT: Ms = 2000;
 
-/** Replies that say that the server is not the one to talk to any more. */
+/**
+ * Matches the error replies that call for a new link: the server is no longer a usable master, or wants a new login.
+ */
 const MOVED_ON = /^(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOAUTH)/;
-/** Replies that a later try may not get. Any other, at the start, means that a setting is wrong. */
+/**
+ * Matches the error replies that may go away by themselves. At the start, any other error means that a setting is
+ * wrong.
+ */
 const PASSING =
   /^(LOADING|BUSY|TRYAGAIN|READONLY|MASTERDOWN|CLUSTERDOWN|NOREPLICAS|MISCONF|OOM|ERR max number)/;
 const ADVICE: [RegExp, string][] = [
@@ -42,7 +47,7 @@ interface Held {
   readonly ending: AbortController;
 }
 
-/** Keeps a working link to Redis: it checks the link's pulse, and dials a new one at any sign of trouble. */
+/** Keeps a working link to Redis. It checks the link every second, and opens a new one at any sign of trouble. */
 export class Connection {
   readonly clock = new ServerClock();
   readonly durability: Durability;
@@ -59,12 +64,15 @@ export class Connection {
     this.durability = new Durability(options);
     if (options.address.topology !== "sentinel") return;
     this.promotions = new PromotionWatch(options, (oldMaster) => {
-      // Without a link, one to the old master may be half made.
+      // If no link is held, one to the old master may still be connecting, and must be dropped too.
       if (this.held === undefined || this.held.link.master === oldMaster) this.leaveMaster();
     });
   }
 
-  /** Throws if Redis refuses the gateway. One that is merely down is waited for, so that reads can pass. */
+  /**
+   * Throws if Redis rejects the gateway's settings. If Redis is merely down, the gateway starts anyway and keeps
+   * trying, so that it can still forward reads.
+   */
   async open(): Promise<void> {
     const { address, warn } = this.options;
     await this.promotions?.keepListening();
@@ -115,7 +123,10 @@ export class Connection {
     for (const ending of this.endings) ending.abort();
   }
 
-  /** A master that is being replaced goes on taking claims for some seconds, and they will all be lost. */
+  /**
+   * Drops all links at once, because a master that is being replaced accepts claims for some seconds and then loses
+   * them.
+   */
   private leaveMaster(): void {
     if (this.closed) return;
     this.endLinks(PROMOTING);
@@ -152,9 +163,9 @@ export class Connection {
         this.promotions?.leader(),
       );
       await this.readClock(link);
-      // A user without the sorted sets' commands would otherwise fail in the middle of each claim.
+      // This checks that the ACL allows sorted-set commands. Otherwise every claim would fail halfway through.
       await link.send(`${address.prefix}b`, ["ZCARD", `${address.prefix}b`]);
-      // A cluster would pass for one Redis, until a script met keys of two slots.
+      // A script with keys in two slots fails on a cluster, which reveals one that the URL calls a single server.
       if (address.topology !== "cluster")
         await evaluate(link, EXISTS, [`${address.prefix}a`, `${address.prefix}b`]);
       return link;
@@ -172,7 +183,10 @@ export class Connection {
     }
   }
 
-  /** Gives the first reason why a master must take no claim. One that cannot be asked now is asked before its first. */
+  /**
+   * Returns the first reason why a master is not safe for claims. A master that does not answer now is inspected before
+   * its first claim.
+   */
   private async inspect(): Promise<string | undefined> {
     const all = this.held?.link
       .masters()
@@ -188,7 +202,7 @@ export class Connection {
 
   private async watch(): Promise<void> {
     while (!this.closed) {
-      // A failure here starts a redial, and that is all there is to do about it.
+      // The error can be ignored, because `run` has already started to reconnect.
       await this.run(this.clock.now() + PULSE_INTERVAL, (link) => this.readClock(link)).catch(
         () => undefined,
       );
@@ -198,7 +212,7 @@ export class Connection {
     }
   }
 
-  /** For a promotion whose notice did not arrive. */
+  /** Asks the sentinels who the master is, in case their notice of a failover was missed. */
   private async followSentinels(): Promise<void> {
     const { held } = this;
     const named = await findMaster(this.options, this.promotions?.leader()).catch(() => undefined);
@@ -206,7 +220,9 @@ export class Connection {
     if (named.leaving || `${named.node.host}:${named.node.port}` !== held.link.master) this.leaveMaster();
   }
 
-  /** A refused connection to a name with several addresses has no message of its own. */
+  /**
+   * Returns an error's text. The code stands in if there is no message, as when every address of a host name refuses.
+   */
   private describe(error: NodeJS.ErrnoException): string {
     const { address, certificates } = this.options;
     const message = error.message || (error.code ?? error.name);

@@ -4,7 +4,10 @@ import type { Ms } from "../../engine/policy.ts";
 import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
-/** A replica that detaches may have been promoted, and the sentinels say so within this time. Until then it still counts. */
+/**
+ * How long claims still wait for a replica that has detached. It may have been promoted, in which case the sentinels
+ * say so within this time.
+ */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
 const SYNCED = ["appendonly yes", "appendfsync always", "no-appendfsync-on-rewrite no"];
@@ -13,9 +16,9 @@ const HIDES_REPLICAS = forgetful(
   "Add +info to the user, or give the number of replicas in the URL, as ?replicas=N",
 );
 
-/** What it takes for one master to keep a claim. */
+/** Whether a master may be given claims, and how many of its replicas must confirm each one. */
 export interface Terms {
-  /** Why it must be given none. */
+  /** The reason why this master could lose a claim, and so must not be given any. */
   readonly fault: string | undefined;
   readonly replicas: number;
 }
@@ -26,7 +29,7 @@ export interface DurabilityOptions {
   readonly warn: (message: string) => void;
 }
 
-/** What a master shows of itself. A setting is undefined where the host hides it. */
+/** What a master reports about its durability. A setting is undefined if the hosting provider hides it. */
 interface Report {
   readonly settings: Readonly<Record<string, string | undefined>>;
   readonly allowsInfo: boolean;
@@ -47,7 +50,7 @@ export class Durability {
     this.options = options;
   }
 
-  /** Returns a master's terms as they were last seen. A master that is new here is asked first. */
+  /** Returns the terms that were last seen for a master. A master that has not been seen before is inspected first. */
   async of(master: Server): Promise<Terms> {
     return this.known.get(master) ?? this.inspect(master);
   }
@@ -93,7 +96,7 @@ async function reportOf(master: Server): Promise<Report> {
   };
 }
 
-/** ROLE lists the replicas that are online, and does not show a promotion. */
+/** Builds the report from ROLE, which lists only the replicas that are online and does not show a promotion. */
 async function reportWithoutInfo(master: Server, settings: Report["settings"]): Promise<Report> {
   const role = await master.sendCommand<unknown[]>(["ROLE"]).catch(unlessForbidden);
   const attached = role && (Array.isArray(role[2]) ? role[2].length : 0);
@@ -104,7 +107,7 @@ function unlessForbidden(error: unknown): undefined {
   if (!(error instanceof ErrorReply)) throw error;
 }
 
-/** The settings, with their values, under which a crash loses what Redis has acknowledged. */
+/** Returns the settings, with their values, under which a crash loses what Redis has acknowledged. */
 function unsynced(settings: Report["settings"]): string[] {
   return SYNCED.map((line) => line.split(" "))
     .filter(([name, safe]) => (settings[name] ?? safe) !== safe)

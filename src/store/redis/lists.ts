@@ -25,16 +25,19 @@ import {
   shardsOf,
 } from "./members.ts";
 
-/** The sorted sets of one Redis or cluster. A set expires whole. */
+/** The sorted sets of one Redis or cluster. Members have no expiry of their own: a set expires as a whole. */
 export interface SortedSets {
-  /** The set then lasts at least until `until`. */
+  /** Adds members, and extends the set's expiry to at least `until`. */
   add(set: string, members: readonly string[], until: Ms): Promise<void>;
   remove(set: string, members: readonly string[]): Promise<void>;
   range(set: string, range: Range): Promise<Ranged>;
   size(set: string): Promise<number>;
 }
 
-/** The first `limit` members between two texts, both left out. With a `label`, those among them that have it. */
+/**
+ * Selects the first `limit` members that sort strictly between `above` and `below`. If a `label` is given, only those
+ * of them that carry it are returned.
+ */
 export interface Range {
   readonly above: string;
   readonly below: string;
@@ -49,15 +52,20 @@ export interface Ranged {
   readonly last: string | undefined;
 }
 
-/** It sorts behind every member that begins with what stands before it. */
+/**
+ * A character that sorts after any in a member, so `prefix + LAST` is an upper bound for all members with that prefix.
+ */
 export const LAST = "~";
 const RECORDS_AT_ONCE = 100;
-/** Redis serves nobody else while it compares these. */
+/** Limits the members that one step of a search scans, because Redis serves nobody else during a script. */
 const LABELS_AT_ONCE = 2000;
 const SWEPT_AT_ONCE = 1000;
-/** Beyond this many, unknown writes are counted by their members, some of which may be out of date. */
+/** Limits the records that are read to count unknown writes. Each further open member counts as unknown, unchecked. */
 const COUNTED_EXACTLY = 1000;
-/** By then a claim has landed or never will, and a gateway that is alive has moved its member. */
+/**
+ * How old an open member must be before a reader may repair it. By then its claim is either stored or past its
+ * deadline, and a gateway that is still alive has updated the member itself.
+ */
 const REPAIR_AFTER: Ms = 3 * STORE_TIMEOUT;
 
 /** Reads the lists of writes, and repairs what a crash or a failure of the store has left in them. */
@@ -78,7 +86,8 @@ export class Lists {
   async list(query: Query): Promise<Page<StoredWrite>> {
     const { state, limit } = query;
     const inShard = async (shard: string): Promise<StoredWrite[]> => {
-      // The open writes are read first, or one that is being applied could be missed. Only on a cluster can one of them be applied already.
+      // The open set is read before the applied set, or a write that moves between them could be missed. Only on a
+      // cluster can the open set still list a write that is applied.
       const found =
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
       if (state === "unknown" || state === "in-flight") return found;
@@ -109,7 +118,7 @@ export class Lists {
     return (await Promise.all(sets.map((set) => this.sets.size(set)))).every((size) => size === 0);
   }
 
-  /** Removes the members of some expired writes from one shard, and says whether it has more. */
+  /** Removes the members of some expired writes from one shard. Returns true if that shard may have more. */
   async sweep(): Promise<boolean> {
     const shard = this.shards[this.sweeps % this.shards.length];
     const set = APPLIED + shard;
@@ -119,14 +128,14 @@ export class Lists {
       if (members.length > 0) await this.sets.remove(set, members);
       if (last !== undefined) return true;
     }
-    // Unknown writes live long and are few, so their records are read to see whether they are still there.
+    // The open set is not grouped by lifetime, so its oldest member is checked against its record instead.
     const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
     await this.follow(OPEN + shard, members);
     this.sweeps++;
     return false;
   }
 
-  /** Lists writes as their records now are. */
+  /** Adds each write to the set that matches its current record. */
   async add(writes: readonly StoredWrite[]): Promise<void> {
     await Promise.all(
       writes.map(({ key, entry, record }) => {
@@ -136,7 +145,7 @@ export class Lists {
     );
   }
 
-  /** Undefined stands for a key that holds no write. */
+  /** Reads the writes under these keys. The result has undefined for each key that holds no write. */
   async writesUnder(keys: readonly string[]): Promise<(StoredWrite | undefined)[]> {
     const entries = keys.length > 0 ? await this.store.read(keys, this.store.now() + STORE_TIMEOUT) : [];
     return entries.map((entry, at) => entry && writeIn(keys[at], entry));
@@ -161,7 +170,7 @@ export class Lists {
     }
   }
 
-  /** The writes that these members still point at. */
+  /** Reads the writes that these members refer to, and repairs any open members that are out of date. */
   private async follow(set: string, members: readonly string[]): Promise<StoredWrite[]> {
     const askedAt = this.store.now();
     const writes = await this.writesUnder(members.map((member) => positionIn(member).slice(TIME_DIGITS)));
@@ -169,7 +178,8 @@ export class Lists {
       (member, at) => member.startsWith(OPEN_GROUP) && isStale(member, writes[at], askedAt),
     );
     if (stale.length > 0) {
-      // The write is listed anew before its old member goes, so that two readers cannot lose it between them.
+      // The write's new member is added before the old one is removed, so that a concurrent reader cannot miss the
+      // write.
       await this.add(stale.flatMap((member) => writes[members.indexOf(member)] ?? []));
       await this.sets.remove(set, stale);
     }
@@ -179,11 +189,11 @@ export class Lists {
   }
 }
 
-/** Whether a member of the open set has lost its attempt, or that has been applied. */
+/** Whether a member of the open set is out of date, because its attempt is gone, was replaced or has been applied. */
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
   if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
   if (write === undefined) return true;
-  // An earlier attempt's member stays until the resend is settled, whose refusal may bring that attempt back.
+  // An earlier attempt's member stays until the resend is settled, because a rejected resend restores that attempt.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
   return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;
 }

@@ -4,22 +4,25 @@ import type { Ms } from "../../engine/policy.ts";
 import type { WriteEvent } from "../../engine/store.ts";
 import { labelsOf } from "../labels.ts";
 
-// Redis lists writes in two sorted sets: one for those in flight or unknown, and one for those applied. Every score is 0,
-// so members sort by their text, which is a group, the write's position in a list, and the labels of its names.
-// A member only points at a write. A reader believes the record alone.
+// Redis lists writes in two sorted sets: "open" for those in flight or unknown, and "applied". Every score is 0, so
+// members sort by their text. That text is a group (see `groupFor`), the write's time and key, and short hashes of the
+// names by which it can be found. A member is only an index entry, so readers always check the write's record.
 
 export const OPEN = "open";
 export const APPLIED = "applied";
 
-/** All open writes are in one group, whose name no other has. */
+/** All open writes are in this one group. Its name cannot clash with the base-36 names of the applied groups. */
 export const OPEN_GROUP = "--";
 export const GROUP_LENGTH = 2;
 const POSITION_LENGTH = TIME_DIGITS + "w:".length + 32;
 export const LABELS_AT = GROUP_LENGTH + POSITION_LENGTH;
-/** Each group of applied writes lives this much longer than the one before. */
+/** The factor between the lifetimes of two neighbouring groups of applied writes. */
 const GROUP_STEP = 2 ** (1 / 4);
 
-/** Renewals let a write outlive the expiry of its claim, by as long as a function may run. */
+/**
+ * How much longer than a claim the open set is kept. Renewals extend a claim for as long as its function runs, and do
+ * not extend the set.
+ */
 const OPEN_SLACK: Ms = 2 * 86_400_000;
 
 export interface Member {
@@ -27,19 +30,24 @@ export interface Member {
   readonly text: string;
 }
 
-/** What a swap does to the lists. The set of `add` must last until `until`. */
+/** The members that a swap adds to and removes from the sets. The set that is added to must last until `until`. */
 export interface Move {
   readonly add: Member | undefined;
   readonly until: Ms;
   readonly remove: Member | undefined;
 }
 
-/** On a cluster each set has sixteen parts, so that no key takes all claims. */
+/**
+ * Returns the suffixes of a set's shards. A cluster has sixteen, so that no single key takes the load of all claims.
+ */
 export function shardsOf(isCluster: boolean): string[] {
   return isCluster ? [..."0123456789abcdef"].map((digit) => `:${digit}`) : [""];
 }
 
-/** The move that goes with these changes of a write. A claim's comes before them, so that no crash hides the write. */
+/**
+ * Returns the update of the sets that goes with these changes to a write. On a cluster, a claim's member is added
+ * before the claim is stored, so that a crash in between cannot leave an unlisted write.
+ */
 export function moveOf(
   { kind, key, attempt }: WriteEvent,
   changes: readonly Change[],
@@ -70,13 +78,16 @@ export function positionIn(member: string): string {
   return member.slice(GROUP_LENGTH, LABELS_AT);
 }
 
-/** Writes that live about equally long form a group, so that those which have expired lie at its start. */
+/**
+ * Returns the group for a lifetime. Writes in one group live about equally long, so the expired ones sort first and can
+ * be swept as a range.
+ */
 function groupFor(lifetime: Ms): string {
   const steps = Math.ceil(Math.log(Math.max(lifetime, 1)) / Math.log(GROUP_STEP));
   return steps.toString(36).padStart(GROUP_LENGTH, "0");
 }
 
-/** No write in the group lives longer. */
+/** Returns the longest lifetime that a write in this group can have. */
 export function lifetimeOf(group: string): Ms {
   return GROUP_STEP ** Number.parseInt(group, 36);
 }

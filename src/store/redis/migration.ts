@@ -7,27 +7,27 @@ import { LAST, type Lists, type SortedSets } from "./lists.ts";
 // Format 1 has the same entries under the same keys, and lists its writes in other sets.
 
 const FORMAT_VERSION = "2";
-/** Each claim of format 1 is added to one of these. */
+/** A gateway of format 1 adds each of its claims to one of these sorted sets. */
 const PENDING_SETS = Array.from({ length: 16 }, (_, number) => `d:${number}`);
 const UNKNOWN_SET = "u";
-/** Its members name the sets that hold the settled writes. */
+/** The sorted set in which format 1 keeps the names of the sets of settled writes. */
 const SEGMENTS = "v";
-/** Every key needs an expiry, and these are to last as long as the store. */
+/** The fence's keys must last as long as the store. Every key of ours has an expiry, so theirs is a hundred years. */
 const FENCE_LIFETIME: Ms = 100 * 365 * 86_400_000;
 const FENCE_TRIES = 100;
-/** One member may name 18 writes. */
+/** Members are migrated in small batches, because one member of format 1 may name up to 18 writes. */
 const MEMBERS_AT_ONCE = 50;
 
 /** Brings a store from format 1 to this one. All steps can be repeated, by several gateways at once. */
 export class Migration {
-  /** No gateway of format 1 can claim a write, so this one may. */
+  /** True once gateways of format 1 are locked out. Until then, this gateway must not claim writes. */
   isFenced = false;
   private readonly connection: Connection;
   private readonly sets: SortedSets;
   private readonly lists: Lists;
   private readonly prefixes: { readonly own: string; readonly entries: string };
 
-  /** Each runs until it has succeeded once. */
+  /** `fence` and `finish` each do their work only once. After a failure, the next call tries again. */
   readonly fence = untilDone(() => this.raiseFence());
   readonly finish = untilDone(() => this.moveLists());
 
@@ -53,7 +53,10 @@ export class Migration {
     this.isFenced = true;
   }
 
-  /** A set makes way once its writes are listed anew. A gateway that is still running may add to it meanwhile. */
+  /**
+   * Stores the format's number under `key`. If a sorted set is there, its writes are first moved to the new lists. That
+   * may take several tries, because an old gateway can still be adding to the set.
+   */
   private async block(key: string, set?: string): Promise<void> {
     const send = <Reply>(...args: string[]): Promise<Reply> =>
       this.connection.run(this.connection.clock.now() + STORE_TIMEOUT, (link) => link.send<Reply>(key, args));
@@ -64,7 +67,7 @@ export class Migration {
           `it has format ${format}, and this version reads ${FORMAT_VERSION}. Upgrade writegate`,
         );
       if (format || (await send("SET", key, FORMAT_VERSION, "NX", "PX", String(FENCE_LIFETIME)))) return;
-      // Another gateway may have put its fence there, which is no set.
+      // WRONGTYPE is harmless here: another gateway has already replaced the set with the format's number.
       if (set)
         await this.moveAll(set).catch(
           (error: Error) => /WRONGTYPE/.test(error.message) || Promise.reject(error),
@@ -88,7 +91,7 @@ export class Migration {
     });
   }
 
-  /** Removes the members of a set, each once `take` has dealt with it. */
+  /** Empties a set in batches, and removes each batch only after `take` has handled it. */
   private async drain(set: string, take: (members: string[]) => Promise<void>): Promise<void> {
     for (;;) {
       const { members } = await this.sets.range(set, { above: "", below: LAST, limit: MEMBERS_AT_ONCE });

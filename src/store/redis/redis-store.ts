@@ -24,7 +24,7 @@ import {
 } from "./scripts.ts";
 import { RedisSets } from "./sorted-sets.ts";
 
-/** It follows the prefix in the key of each entry, and names the layout of those. */
+/** The version of the entries' layout. It follows the prefix in the key of each entry. */
 const ENTRY_LAYOUT = "1:";
 /** WAIT holds up all commands behind it on its connection, so it is kept well short of their deadlines. */
 const REPLICA_TIMEOUT: Ms = 500;
@@ -55,10 +55,10 @@ export class RedisStore implements Store {
     const connection = new Connection(options);
     await connection.open();
     const store = new RedisStore(connection, options);
-    // A test entry is no claim on a real write, so it needs no fence.
+    // `writegate check` stores only a test entry, so it need not lock older gateways out.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
-    // After any other failure, the first claim or list tries again.
+    // Only an unknown format stops the start. After any other failure, the first claim or listing tries again.
     await store.migration.fence().catch(async (error: Error) => {
       if (!(error instanceof FormatError)) return;
       await store.close();
@@ -74,7 +74,7 @@ export class RedisStore implements Store {
   ) {
     this.keepsFormat = keepsFormat;
     this.connection = connection;
-    // On a cluster the keys of one write lie in different slots, which is what spreads a hot route.
+    // A cluster spreads the keys of one write over several slots, so one script cannot change them all.
     this.atomic = topology !== "cluster";
     this.now = connection.clock.now;
     this.prefix = prefix + ENTRY_LAYOUT;
@@ -85,7 +85,7 @@ export class RedisStore implements Store {
   }
 
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
-    // On a cluster each call goes alone, so that a shard which is down fails only its own.
+    // Calls to a cluster are not batched, so that a shard which is down fails only the calls that need it.
     return this.atomic ? this.reads.add(keys, deadline) : this.get(keys, deadline);
   }
 
@@ -150,7 +150,8 @@ export class RedisStore implements Store {
       const step = { changes: [change], kind, move: undefined };
       const [conflict] = await this.apply(scriptFor(step), [step], deadline);
       if (conflict instanceof StoreError) throw conflict;
-      // Only a conflict at the first step shows that no claim has followed its member.
+      // The member is removed only if the first step conflicted, because only then has no part of the claim been
+      // stored.
       if (conflict && add && kind === "claim" && change === changes[0])
         sets.remove(add.set, [add.text]).catch(leaveToReader);
       if (conflict) return conflict;
@@ -171,12 +172,13 @@ export class RedisStore implements Store {
     return this.connection.run(deadline, async (link) => {
       const master = await link.masterOf(keys[0]);
       const { fault, replicas } = await this.connection.durability.of(master);
-      // Writes in flight are still settled in a store that is found to forget.
+      // A Redis that could lose data gets no new claims, but the writes in flight are still settled in it.
       if (fault && (script === INSERTING_SWAP || swaps.some(({ kind }) => kind === "claim")))
         throw new StoreError(fault);
       const results = await evaluate<SwapReply[] | null>(link, script, keys, args);
       if (results === null) throw new StoreError("a change reached Redis after its deadline");
-      // A failover that lost a claim would let its retry through, and one that lost an outcome would leave it unknown.
+      // Claims and outcomes wait for the replicas. A failover that lost a claim would let its retry through, and one
+      // that lost an outcome would leave the write unknown.
       const isAwaited = ({ kind }: Swap, at: number): boolean => kind !== undefined && results[at] === 1;
       const shortfall =
         replicas > 0 && swaps.some(isAwaited) ? await this.replicate(master, replicas) : undefined;
@@ -188,9 +190,9 @@ export class RedisStore implements Store {
     });
   }
 
-  /** Waits until the replicas have all that was sent to their master. */
+  /** Waits for the replicas to confirm all that was sent to their master. Returns an error if too few do so in time. */
   private async replicate(master: Server, replicas: number): Promise<StoreError | undefined> {
-    // One WAIT serves all who ask in one turn of the event loop.
+    // All callers in one turn of the event loop share one WAIT.
     let wait = this.nextWaits.get(master);
     if (wait === undefined) {
       wait = nextTurn().then(() => {
@@ -212,7 +214,7 @@ function scriptFor({ changes, kind }: Swap): Script {
   return kind !== "outcome" && changes.some(mayInsert) ? INSERTING_SWAP : UPDATING_SWAP;
 }
 
-/** The next reader of the lists puts right a member that could not be moved. */
+/** Ignores a store's failure to update a sorted set, because the next reader of the lists repairs it. */
 function leaveToReader(error: unknown): void {
   if (!(error instanceof StoreError)) throw error;
 }

@@ -17,7 +17,7 @@ import { APPLIED, LABELS_AT, OPEN, OPEN_GROUP } from "./members.ts";
 const COUNT_DIGITS = 10;
 const FIRST_COUNT = "1".padStart(COUNT_DIGITS, "0");
 const LF = 0x0a;
-/** A text lies on the heap, which is far smaller than the memory for bytes. */
+/** A larger body is sent as a Buffer, because strings take up the JavaScript heap, which has a low limit. */
 const MAX_JOINED_BYTES = 32 * 1024;
 
 /** One call of the store's `swap`. */
@@ -37,7 +37,9 @@ function script(flags: string, body: string): Script {
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }
 
-/** Lua's stack holds 8,000 values, so long lists go into a command by the thousand. */
+/**
+ * Lua that adds members to a set. Lua's stack holds only 8,000 values, so each ZADD takes at most a thousand members.
+ */
 const ADD_MEMBERS = `
 local function add(set, members, first, expiry)
   for from = first, #members, 1000 do
@@ -122,9 +124,11 @@ if #applied > 0 then add(KEYS[keyCount + 2], applied, 1, ARGV[3]) end
 if #closed > 0 then call("ZREM", KEYS[keyCount + 1], unpack(closed)) end
 return results`;
 
-/** A Redis at its `maxmemory` refuses this one, so it takes nothing new. */
+/**
+ * The swap script for new keys. It lacks `allow-oom`, so a Redis at its `maxmemory` rejects it and takes no new writes.
+ */
 export const INSERTING_SWAP = script("", SWAP);
-/** And it runs this one, so that writes in flight can still be settled. */
+/** The swap script for updates. It runs even at `maxmemory`, so that writes in flight can still be settled. */
 export const UPDATING_SWAP = script("flags=allow-oom", SWAP);
 
 export type SwapReply = 1 | [place: number, stored: Buffer | null, count?: number];
@@ -165,7 +169,10 @@ end
 return counts`,
 );
 
-/** It does not promise to only read, so it also fails on a master that has become a replica. */
+/**
+ * Reads the server's clock. The `no-writes` flag is left out on purpose: a master that has been demoted to a replica
+ * then rejects the script, and the gateway reconnects.
+ */
 export const CLOCK = script(
   "flags=allow-oom",
   `
@@ -191,7 +198,8 @@ export async function evaluate<T>(
   try {
     return await link.send<T>(keys[0], command("EVALSHA", sha));
   } catch (error) {
-    // Redis forgets its scripts at a restart, a failover or SCRIPT FLUSH. Then nothing has run.
+    // Redis forgets its scripts at a restart, a failover or SCRIPT FLUSH. After NOSCRIPT nothing has run, so resending
+    // is safe.
     if (!(error as Error).message.startsWith("NOSCRIPT")) throw error;
     return link.send<T>(keys[0], command("EVAL", source));
   }
@@ -226,7 +234,8 @@ export function swapArguments(
 function packed({ revision, value, body }: Entry, expiry: string): RedisArgument {
   const head = `${FIRST_COUNT}${revision}\n${expiry}\n${value}\n`;
   if (body === undefined) return head;
-  // The client joins texts into one write, and sends each Buffer apart.
+  // A string is faster where it is possible: the client joins strings into one socket write, and sends each Buffer
+  // apart.
   return body.length <= MAX_JOINED_BYTES && isAscii(body)
     ? head + latin1Of(body)
     : Buffer.concat([Buffer.from(head), body]);

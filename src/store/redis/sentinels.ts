@@ -10,7 +10,7 @@ type Sentinels = Pick<Dialling, "address" | "certificates">;
 
 export interface NamedMaster {
   readonly node: Node;
-  /** A replica is about to take its place, or may have done so already. */
+  /** True if a failover is under way, so that a replica is about to replace this master or has just done so. */
   readonly leaving: boolean;
   readonly epoch: number;
 }
@@ -18,12 +18,20 @@ export interface NamedMaster {
 export const PROMOTING = "Sentinel is promoting a replica";
 
 const SENTINEL_TIMEOUT: Ms = 700;
-/** By then the others have heard of a promotion too, or the leader has failed. */
+/**
+ * How long only the sentinel that leads a failover may know of it. After that, the others know too, or it has failed.
+ */
 const LEADER_NEEDED: Ms = 5000;
-/** The first comes from the sentinel that leads a failover, two of its ticks before the promotion. The second comes from each, after it. */
+/**
+ * The channels that announce a failover. The leading sentinel publishes `+elected-leader` two of its ticks before the
+ * promotion, and every sentinel publishes `+switch-master` after it.
+ */
 const NOTICES = ["+elected-leader", "+switch-master"];
 
-/** Asks all sentinels at once, and believes those with the latest configuration. A `leader` must be among those that answer. */
+/**
+ * Asks all sentinels for the master, and returns the answer with the latest epoch. Throws if the `leader` of a failover
+ * does not answer, because the others may still name the old master.
+ */
 export async function findMaster({ address, certificates }: Sentinels, leader?: Node): Promise<NamedMaster> {
   const asking = new AbortController();
   const timeout = setTimeout(() => asking.abort(), SENTINEL_TIMEOUT);
@@ -44,13 +52,15 @@ export async function findMaster({ address, certificates }: Sentinels, leader?: 
 }
 
 async function ask(sentinel: Server, name: string): Promise<NamedMaster> {
-  // Until a failover has ended, MASTER gives the old address, even under the new epoch. An ACL may allow only it.
+  // SENTINEL MASTER gives the old address until a failover has ended, so GET-MASTER-ADDR-BY-NAME is preferred. That
+  // command may fail, because an ACL may forbid it.
   const [state, current] = await Promise.all([
     sentinel.sendCommand<string[]>(["SENTINEL", "MASTER", name]).then(pairs),
     sentinel.sendCommand<string[] | null>(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name]).catch(() => null),
   ]);
   const [host, port] = current ?? [state.ip, state.port];
-  // In `wait_start` a sentinel only asks for votes, which one that is cut off from the others never gets.
+  // `wait_start` does not count as a failover: a sentinel in it only asks for votes, and an isolated one never gets
+  // them.
   const leads = ![undefined, "wait_start"].includes(state["failover-state"]);
   return {
     node: { host, port: Number(port) },
@@ -59,7 +69,7 @@ async function ask(sentinel: Server, name: string): Promise<NamedMaster> {
   };
 }
 
-/** Listens to every sentinel, so as to hear of a promotion before it happens. */
+/** Subscribes to every sentinel, so that the gateway learns of a failover before the replica is promoted. */
 export class PromotionWatch {
   private readonly options: Sentinels & { warn(message: string): void };
   private readonly onNotice: (oldMaster: string) => void;
@@ -73,13 +83,15 @@ export class PromotionWatch {
     this.onNotice = onNotice;
   }
 
-  /** The sentinel that has just begun a failover. The others still name the old master. */
+  /** Returns the sentinel that has just begun a failover, if any. The other sentinels may still name the old master. */
   leader(): Node | undefined {
     const { elected } = this;
     return elected && performance.now() - elected.at < LEADER_NEEDED ? elected.node : undefined;
   }
 
-  /** Subscribes where there is no subscription, and drops any that has gone silent. */
+  /**
+   * Subscribes to each sentinel that has no subscription yet, and drops any subscription that does not answer a PING.
+   */
   async keepListening(): Promise<void> {
     if (!this.closed) await Promise.all(this.options.address.nodes.map((node) => this.listenTo(node)));
   }
@@ -124,7 +136,7 @@ export class PromotionWatch {
   }
 }
 
-/** A refusal is a sign of life too. */
+/** Resolves if the sentinel answers at all, because an error reply also shows that the connection works. */
 function ping(sentinel: Server): Promise<unknown> {
   return sentinel.sendCommand(["PING"]).catch((error: Error) => {
     if (!(error instanceof ErrorReply)) throw error;

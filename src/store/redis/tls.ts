@@ -24,10 +24,13 @@ export function tlsOptions(
   };
 }
 
-/** Redis closes the connection right after its alert, and the reset may arrive first. */
+/**
+ * Matches the errors that a missing client certificate may cause. Redis closes the connection right after its TLS
+ * alert, and the reset may arrive first.
+ */
 const HUNG_UP = /ECONNRESET|EPIPE|Socket closed unexpectedly|alert handshake failure/;
 
-/** An error's message, with the fix if it is about the gateway's certificate. */
+/** Returns an error's message, with advice added if the error concerns the gateway's client certificate. */
 export function withTlsAdvice(message: string, certificates: Certificates | undefined): string {
   const fix = "set storeTls.cert and storeTls.key";
   if (certificates?.cert !== undefined) {

@@ -21,10 +21,11 @@ export class Checkpointer {
     this.lock = connect(files.file);
   }
 
-  /** Throws a StoreError if the files are lost, and SQLITE_BUSY if that cannot be told just now. */
+  /** Throws a StoreError if a file was deleted, replaced or emptied, and SQLITE_BUSY if a lock prevents the check. */
   checkFiles(): void {
     if (this.files.check() > 0) return;
-    // SQLite empties the log too. If anything else has, a checkpoint fails to read the pages that it expects.
+    // The log is empty. That is normal if SQLite emptied it. If something else did, a checkpoint fails with a short
+    // read.
     try {
       this.run();
     } catch (error) {
@@ -34,27 +35,29 @@ export class Checkpointer {
     }
   }
 
-  /** Throws a StoreError if the commit went to files that are lost. */
+  /** Makes a checkpoint if the log has grown large. Throws a StoreError if a file was deleted, replaced or emptied. */
   afterCommit(): void {
     if (this.files.check() <= MAX_LOG_BYTES) return;
     try {
       this.run();
     } catch {
-      // The commit is safe in the log, and whoever makes the next one tries again.
+      // A failed checkpoint is harmless: the commit is safe in the log, and the next commit tries again.
     }
   }
 
-  /** Makes a checkpoint, and hands the log's space back to the file system. It gives way to any other connection. */
+  /**
+   * Makes a checkpoint, and returns the log's space to the file system. Does nothing if another connection is writing.
+   */
   shrinkLog(): void {
     const { db } = this;
     try {
       this.files.check();
       this.run();
       db.exec("PRAGMA journal_size_limit = 0");
-      // The first commit after a checkpoint cuts the log to the limit. This one changes nothing.
+      // SQLite truncates the log at the first commit after a checkpoint, so this makes a commit that changes nothing.
       db.exec(`PRAGMA user_version = ${FORMAT_VERSION}`);
     } catch {
-      // This only saves space, and a lasting fault fails the next commit too.
+      // The error can be ignored: shrinking only saves space, and a lasting fault also fails the next commit.
     }
     db.exec(`PRAGMA journal_size_limit = ${MAX_LOG_BYTES}`);
   }
@@ -63,7 +66,7 @@ export class Checkpointer {
     this.lock.close();
   }
 
-  /** Throws SQLITE_BUSY while another connection writes. */
+  /** Makes a checkpoint under the write lock. Throws SQLITE_BUSY while another connection is writing. */
   private run(): void {
     this.lock.exec("BEGIN IMMEDIATE");
     try {

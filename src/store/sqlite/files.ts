@@ -2,20 +2,20 @@ import { type BigIntStats, closeSync, openSync, readSync, realpathSync, statSync
 import { StoreError } from "../../engine/store-error.ts";
 
 /**
- * Watches the store's three files. SQLite goes on writing to one that has been deleted or replaced,
- * where no other process sees its claims, and no restart finds them.
+ * Detects that the database, its -wal or its -shm file has been deleted or replaced. SQLite would go on writing to the
+ * old file, where neither another process nor a restart would see its claims.
  */
 export class StoreFiles {
-  /** Tells the main file from any that takes its place. */
+  /** The main file's device and inode, which tell it from another file at the same path. */
   readonly id: string;
   readonly file: string;
   private readonly log: string;
   private readonly companions: [path: string, id: string][];
-  /** Of the three, only the log may be opened: closing another would drop this process's SQLite locks on it. */
+  /** Only the log is opened here, because closing either other file would drop this process's SQLite locks on it. */
   private readonly logDescriptor: number;
   private logHadHeader = false;
 
-  /** The store must be open. */
+  /** The database must already be open, so that its -wal and -shm files exist. */
   constructor(file: string) {
     const real = realpathSync(file);
     this.file = file;
@@ -25,7 +25,7 @@ export class StoreFiles {
     this.logDescriptor = openSync(this.log, "r");
   }
 
-  /** Throws a StoreError if a file is no longer what it was. Otherwise returns the log's size in bytes. */
+  /** Returns the log's size in bytes. Throws a StoreError if a file has been deleted, replaced or emptied. */
   check(): number {
     checkMainFile(this.file, this.id);
     const [log] = this.companions.map(([path, id]) => statSame(path, id));

@@ -5,7 +5,7 @@ import { isBusy, type SqliteConnection } from "./open.ts";
 
 interface Job {
   readonly deadline: Ms;
-  /** Does the work, and returns what tells the caller once it is durable. */
+  /** Does the work, and returns a function that resolves the caller's promise. Call that function after the commit. */
   readonly run: () => () => void;
   readonly fail: (error: StoreError) => void;
 }
@@ -67,7 +67,9 @@ export class GroupCommit {
     }
   }
 
-  /** SQLite's own busy timeout would hold up reads, which need no lock. */
+  /**
+   * Tries a locked database again after a pause. SQLite's own busy timeout would block the thread, and so all reads.
+   */
   private retry(jobs: Job[]): void {
     this.jobs = jobs;
     setTimeout(() => this.flush(), BUSY_RETRY);

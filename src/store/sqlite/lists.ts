@@ -7,10 +7,10 @@ import type { Found, Search } from "./messages.ts";
 import type { SqliteConnection } from "./open.ts";
 import type { Table } from "./table.ts";
 
-/** Writes wait while the thread searches, so it looks at no more labels than these in one go. */
+/** Limits the index rows that one step of a search scans, because writes must wait while the thread is searching. */
 const LABELS_AT_ONCE = 20_000;
 
-/** ?1 is the time. */
+/** The SQL condition for each state of a write. ?1 is the current time. */
 const IN_STATE: Record<WriteState | "any", string> = {
   any: "true",
   applied: "unknown_at IS NULL",

@@ -4,9 +4,9 @@ import type { Query, UnknownCount } from "../../engine/store.ts";
 import { asBuffer, latin1Of } from "../../util/bytes.ts";
 import { labelsOf } from "../labels.ts";
 
-// What crosses between the gateway's thread and the store's. Flat lists of plain values cross the
-// fastest. A small body goes as Latin-1 text, because a Buffer would drag the whole of its pool along.
-// A large one goes as bytes, which stay off the heap.
+// The messages between the gateway's thread and SQLite's. They are flat arrays of plain values, which are the fastest
+// to copy. A small body is sent as Latin-1 text, because a small Buffer would be copied with its whole pool. A large
+// body is sent as bytes, which stay off the JavaScript heap.
 
 const MAX_TEXT_BYTES = 32 * 1024;
 
@@ -16,7 +16,9 @@ export interface ThreadOptions {
   readonly file: string;
   readonly maxBytes: number;
   readonly keepsFormat?: boolean;
-  /** Set for a thread that takes over from another. It opens that one's file, or none. */
+  /**
+   * Set when a thread replaces one that has ended. The new thread fails unless the file is still the one with this id.
+   */
   readonly fileId?: string;
 }
 
@@ -43,7 +45,7 @@ export interface Found {
   readonly next: string | undefined;
 }
 
-/** For each kind of request, one item and its result. A request has many items. */
+/** Maps each kind of request to the types of its items and of their results. One request carries many items. */
 export interface Operations {
   read: [key: string, row: Row | null];
   swap: [swap: RowSwap, result: SwapResult];
@@ -58,7 +60,7 @@ export type ThreadRequest = {
   [Kind in keyof Operations]: { id: number; kind: Kind; items: Operations[Kind][0][]; deadline: Ms };
 }[keyof Operations];
 
-/** The reply with this id comes unasked, once the file is open. Its result is the `fileId`. */
+/** The id of the message that the thread sends by itself once the file is open. Its result is the `fileId`. */
 export const OPENED = 0;
 
 export type ThreadReply = { id: number; results: unknown[] } | { id: number; failure: string };

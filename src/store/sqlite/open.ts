@@ -8,7 +8,10 @@ import { BLANK, FORMAT_VERSION, formatOf, migrate } from "./schema.ts";
 export type SqliteConnection = Database.Database;
 
 const OPEN_ATTEMPTS = 100;
-/** Keys are random, so a long log lets a checkpoint write each index page once for many commits. */
+/**
+ * The log's size at which a checkpoint is made. It is large because keys are random: one checkpoint then writes each
+ * index page once for many commits.
+ */
 export const MAX_LOG_BYTES = 32 * 2 ** 20;
 
 /** Opens the store's file, and makes it if it is new. Other processes may be doing the same. */
@@ -31,7 +34,7 @@ export async function openDatabase(file: string, keepsFormat = false): Promise<S
   }
 }
 
-/** Checkpoints are left to `Checkpointer`. */
+/** Opens a connection without automatic checkpoints, because only those that `Checkpointer` makes are safe. */
 export function connect(file: string): SqliteConnection {
   const db = new Database(file);
   db.exec("PRAGMA wal_autocheckpoint = 0");
@@ -42,7 +45,9 @@ export function isBusy(error: unknown): boolean {
   return String((error as { code?: unknown }).code).startsWith("SQLITE_BUSY");
 }
 
-/** The file holds the API's answers. SQLite gives its -wal and -shm files the same mode. */
+/**
+ * Creates the file for its owner alone, because it holds the API's answers. SQLite gives -wal and -shm the same mode.
+ */
 function createPrivately(file: string): void {
   mkdirSync(dirname(file), { recursive: true });
   // An existing file is not opened here: closing it would drop this process's SQLite locks on it.
@@ -62,7 +67,7 @@ function prepare(db: SqliteConnection, keepsFormat: boolean): void {
   // On macOS a plain fsync stops at the drive's cache.
   db.exec("PRAGMA fullfsync = ON");
   db.exec("PRAGMA cache_size = -32768");
-  // The first commit after a checkpoint cuts the log back to this, so a longer one is due for the next.
+  // SQLite truncates the log to this size after a checkpoint, so a larger log shows that the next checkpoint is due.
   db.exec(`PRAGMA journal_size_limit = ${MAX_LOG_BYTES}`);
   if (format !== FORMAT_VERSION) db.transaction(() => migrate(db)).immediate();
 }

@@ -3,7 +3,7 @@ import { listingOf } from "../../engine/listing.ts";
 import { parseRecord } from "../../engine/record-text.ts";
 import { rowListingOf } from "./messages.ts";
 
-/** "wgat", so that another program's database is never taken for a store. */
+/** Spells "wgat" in ASCII. It marks a file as a store, so that another program's database is never taken for one. */
 const APPLICATION_ID = 0x77676174;
 export const BLANK = 0;
 export const FORMAT_VERSION = 2;
@@ -28,7 +28,7 @@ const INDEXES = `
   CREATE INDEX writes_by_time ON records (sent_at, labels) WHERE sent_at IS NOT NULL;
   CREATE INDEX unsettled_writes ON records (sent_at) WHERE unknown_at IS NOT NULL;`;
 
-/** A gateway of format 1 that still runs finds its table gone, and so takes no write. */
+/** Upgrades format 1. Renaming the table keeps a gateway of format 1 that is still running from taking writes. */
 const FROM_FORMAT_1 = `
   DROP TABLE IF EXISTS sets;
   DROP TABLE IF EXISTS members;
@@ -37,7 +37,7 @@ const FROM_FORMAT_1 = `
   ALTER TABLE records ADD unknown_at REAL;
   ALTER TABLE records ADD labels TEXT;`;
 
-/** Throws for anything but an empty database, or a store in a format that this version knows. */
+/** Returns the database's format, or BLANK if it is empty. Throws if it is another program's, or of a later format. */
 export function formatOf(db: Database.Database): number {
   const [application, version, objects] = numbersFrom(
     db,
@@ -53,9 +53,9 @@ export function formatOf(db: Database.Database): number {
   return version;
 }
 
-/** Makes or migrates the table. It must run in a transaction, and another process may have come first. */
+/** Creates or migrates the table, unless another process has just done so. Call this inside a transaction. */
 export function migrate(db: Database.Database): void {
-  // A gateway of format 1 sets the version back when it stops, so only the table shows what is left to do.
+  // A gateway of format 1 resets `user_version` when it stops, so only the table's name shows whether to migrate.
   const [isOld] = numbersFrom(db, "SELECT count(*) FROM sqlite_schema WHERE name = 'entries'");
   if (formatOf(db) === BLANK) db.exec(TABLE + INDEXES);
   else if (isOld) {
@@ -83,7 +83,7 @@ function fillListings(db: Database.Database): void {
   }
 }
 
-/** The first row of a query that gives only numbers. */
+/** Returns the first row of a query whose columns are all numbers. */
 export function numbersFrom(db: Database.Database, sql: string): number[] {
   return db.prepare(sql).raw().all()[0] as number[];
 }

@@ -6,13 +6,13 @@ import type { GroupCommit } from "./group-commit.ts";
 import type { SqliteConnection } from "./open.ts";
 import type { Table } from "./table.ts";
 
-/** Writes wait for the sweep, so a step is cut off after this long. */
+/** Writes must wait for the sweep, so each of its steps is cut off after this long. */
 const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
 /**
- * A process that starts while the clock is ahead sees a store that has long been quiet, and full of expired entries.
- * So the first sweep of such a store waits, and the clock has time to come back.
+ * If the store has had no write for this long, the first sweep is delayed. The process may have started while the
+ * system clock was wrongly ahead, so that all entries look expired, and the delay lets the clock be corrected.
  */
 const QUIET: Ms = 5 * 60_000;
 const FIRST_SWEEP_DELAY: Ms = 60_000;
@@ -26,7 +26,7 @@ export class Sweeper {
   private readonly anyExpired: Database.Statement;
   private readonly deleteExpired: Database.Statement;
   private readonly now: () => Ms;
-  /** On the monotonic clock. */
+  /** The time before which nothing is swept, as a value of `performance.now()`. */
   private readonly startsAt: Ms;
   private shrinking = false;
 
@@ -49,7 +49,7 @@ export class Sweeper {
     this.deleteExpired = db.prepare(`DELETE FROM records WHERE rowid IN (${expired} LIMIT ${ROWS_AT_ONCE})`);
   }
 
-  /** True if there is more to do right away. */
+  /** Does one short step of the sweep. Returns true if there is more to do right away. */
   async step(): Promise<boolean> {
     const now = this.now();
     if (performance.now() < this.startsAt) return false;
@@ -69,7 +69,7 @@ export class Sweeper {
     return this.table.space().freeBytes > 0;
   }
 
-  /** Repeats `work` for one step. True if it was cut off. */
+  /** Repeats `work` in one transaction for as long as it returns true. Returns true if the time ran out first. */
   private briefly(work: () => boolean): Promise<boolean> {
     return this.commits.run(() => {
       const end = performance.now() + STEP;

@@ -13,7 +13,7 @@ export interface Space {
 
 const LIVE = "key = ? AND expires_at > ?";
 
-/** The entries of the embedded store. What changes them must run in a transaction. */
+/** The entries of the embedded store. Methods that change entries must be called inside a transaction. */
 export class Table {
   private readonly sql: Record<
     "row" | "revisions" | "count" | "lastWrite" | "pages" | "increment" | "remove" | "put",
@@ -47,9 +47,9 @@ export class Table {
     return row ? [row[0], row[1], row[2], rowBodyOf(row[3])] : null;
   }
 
-  /** A `full` table takes no new key except with an outcome, and evicts nothing. */
+  /** Applies the swaps in order. If the table is `full`, only an outcome may add a new key, and nothing is evicted. */
   swapAll(swaps: readonly RowSwap[], full: boolean): SwapResult[] {
-    // One query, because a call costs more than a row.
+    // All revisions are read in one query, because a call into SQLite costs more than a row.
     const keys = swaps.flatMap(([changes]) => changes.map(([key]) => key));
     const [found] = this.sql.revisions.get([JSON.stringify(keys), this.now()]) as [string];
     const revisions = new Map<string, string | undefined>(JSON.parse(found));
@@ -84,7 +84,7 @@ export class Table {
     return (this.sql.count.get(live) as [number] | undefined)?.[0];
   }
 
-  /** When the latest write was sent. Undefined if the table has none, not even an expired one. */
+  /** Returns when the latest write was sent, expired writes included. Returns undefined if the table has none. */
   lastWriteAt(): Ms | undefined {
     return (this.sql.lastWrite.get([]) as [Ms | null])[0] ?? undefined;
   }

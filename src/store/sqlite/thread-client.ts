@@ -11,19 +11,21 @@ const THREAD = builtFile("#sqlite-thread");
 const CLOSE_TIMEOUT: Ms = 30_000;
 const TICK: Ms = 1000;
 const RESTART_PAUSE: Ms = 500;
-/** Bounds what piles up for a thread whose disk has stopped. */
+/** Limits the requests that can pile up while the thread is stuck on its disk. */
 const MAX_UNANSWERED = 10_000;
 
 /** The gateway's end of the store's thread. If the thread ends, requests fail until a new one has the file open. */
 export class ThreadClient {
-  /** The thread keeps the same kind of clock. A program that replaces `Date.now` later changes neither. */
+  /**
+   * The thread has a SteadyClock too. `Date.now` is captured here, so replacing it later cannot make the two disagree.
+   */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
-  /** The thread reads its clock at each sweep, and this one must notice a jump as early. */
+  /** Reads the clock every second, as the thread's sweep does, so that both clocks notice a jump at the same time. */
   private ticking: NodeJS.Timeout | undefined;
   private options: ThreadOptions;
   private readonly awaited = new Map<number, (reply: ThreadReply) => void>();
   private thread: Worker | undefined;
-  /** Why there is no thread. */
+  /** The message with which requests fail while there is no thread. */
   private failure = "the store is not open";
   private lastId = OPENED;
   private restartTimer: NodeJS.Timeout | undefined;
@@ -62,7 +64,7 @@ export class ThreadClient {
       this.awaited.get(answer.id)?.(answer);
       this.awaited.delete(answer.id);
     });
-    // Each request has a timer, which keeps the process alive for as long as that is needed.
+    // The thread need not keep the process alive, because each pending request has a timer that does.
     thread.unref();
     this.ticking ??= setInterval(this.now, TICK).unref();
     void ended.then((failure) => this.restartLater(failure));

@@ -10,7 +10,7 @@ import { isBusy, openDatabase } from "./open.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Table } from "./table.ts";
 
-// SQLite has a thread of its own, so that no commit, checkpoint or sweep holds up the gateway's.
+// This is the entry point of SQLite's worker thread, which keeps commits, checkpoints and sweeps off the event loop.
 
 const port = parentPort as MessagePort;
 
@@ -35,7 +35,7 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
   const stopSweeping = keepSweeping(() => sweeper.step());
   const readAll = db.transaction((keys: string[]) => keys.map((key) => table.read(key)));
 
-  /** A read needs no lock, so it does not wait for one. */
+  /** Checks the files, but skips the check if the database is locked, because a read should not wait for a lock. */
   const checkBeforeRead = (): void => {
     try {
       checkpointer.checkFiles();
@@ -67,7 +67,8 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
       case "close":
         stopSweeping();
         commits.close();
-        // libsql closes the file only when its statements are collected, too late for SQLite to do this.
+        // SQLite would make a checkpoint when the file closes, but libsql puts that off until its statements are
+        // collected.
         checkpointer.shrinkLog();
         checkpointer.close();
         files.close();
