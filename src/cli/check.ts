@@ -14,7 +14,7 @@ It takes serve's variables, and its flags, such as --upstream, --store and --pre
 It exits with 2 if a setting is wrong, and with 1 if something cannot be used.
 `;
 
-interface Finding {
+interface CheckResult {
   readonly grade: "ok" | "warning" | "failed";
   readonly name: string;
   readonly text: string;
@@ -39,20 +39,20 @@ export async function run(args: string[]): Promise<number> {
   for (const text of [...variableWarnings(env), ...hiddenRoutes(config)])
     show({ grade: "warning", name: "settings", text });
 
-  const findings = (await Promise.all(checksFor(config).map(findingsOf))).flat();
-  findings.forEach(show);
-  return findings.some(({ grade }) => grade === "failed") ? 1 : 0;
+  const results = (await Promise.all(checksFor(config).map(resultsOf))).flat();
+  results.forEach(show);
+  return results.some(({ grade }) => grade === "failed") ? 1 : 0;
 }
 
-async function findingsOf({ name, subject, run }: Check): Promise<Finding[]> {
-  const warnings: Finding[] = [];
+async function resultsOf({ name, subject, run }: Check): Promise<CheckResult[]> {
+  const warnings: CheckResult[] = [];
   const result = await run((text) => warnings.push({ grade: "warning", name, text })).then(
-    (found): Finding => ({ grade: "ok", name, text: `${subject} - ${found}` }),
-    (error: Error): Finding => ({ grade: "failed", name, text: `${subject} - ${error.message}` }),
+    (found): CheckResult => ({ grade: "ok", name, text: `${subject} - ${found}` }),
+    (error: Error): CheckResult => ({ grade: "failed", name, text: `${subject} - ${error.message}` }),
   );
   return [result, ...warnings];
 }
 
-function show({ grade, name, text }: Finding): void {
+function show({ grade, name, text }: CheckResult): void {
   console.log(`${grade.padEnd(8)} ${name.padEnd(9)} ${printable(text)}`);
 }

@@ -20,7 +20,7 @@ export async function withAdmin<Value>(
   flags: GatewayFlags,
   work: (admin: AdminClient, opensStore: boolean) => Promise<Value>,
 ): Promise<Value> {
-  const transport = await transportFor({ ...flags, store: flags.store ?? storeAtHand(flags) });
+  const transport = await transportFor({ ...flags, store: flags.store ?? defaultStore(flags) });
   try {
     return await work(new AdminClient(transport), !(transport instanceof ListenerTransport));
   } finally {
@@ -31,7 +31,7 @@ export async function withAdmin<Value>(
 /**
  * If no flag or variable names a gateway, returns the store in WRITEGATE_STORE, or the default one of `serve` or `mcp`.
  */
-function storeAtHand({ admin, config }: GatewayFlags): string | undefined {
+function defaultStore({ admin, config }: GatewayFlags): string | undefined {
   const { WRITEGATE_ADMIN_LISTEN, WRITEGATE_STORE } = process.env;
   if ((admin ?? config ?? (WRITEGATE_ADMIN_LISTEN || undefined)) !== undefined) return undefined;
   if (WRITEGATE_STORE) return WRITEGATE_STORE;

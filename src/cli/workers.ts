@@ -2,9 +2,10 @@ import cluster from "node:cluster";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Phase } from "../admin/admin.ts";
 import { Collector } from "../admin/relay.ts";
-import { withCertificates } from "../config/certificates.ts";
-import type { Loaded } from "../config/load.ts";
+import type { Loaded, Values } from "../config/load.ts";
 import { SettingsError } from "../config/parse.ts";
+import { readPem } from "../config/pem.ts";
+import type { Config } from "../config/schema.ts";
 import { StoreError } from "../engine/store-error.ts";
 import { type Gateway, NO_MORE_RELOADS, startLoneAdmin } from "../gateway.ts";
 import { journalBacklog } from "../journal/journal.ts";
@@ -127,4 +128,17 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
 /** Kills all workers, for an immediate stop. If only the primary exited, they would go on to finish their writes. */
 export function killWorkers(): void {
   for (const worker of Object.values(cluster.workers ?? {})) worker?.process.kill("SIGKILL");
+}
+
+/**
+ * Returns the settings with the proxy's certificate files replaced by their PEM text. A worker that starts later then
+ * gets the same certificates, even if the files have changed.
+ */
+function withCertificates(values: Values, config: Config): Values {
+  const pair = (name: "tls" | "upstreamTls"): object | undefined => {
+    const given = config[name];
+    return given && { cert: readPem(`${name}.cert`, given.cert), key: readPem(`${name}.key`, given.key) };
+  };
+  const upstreamCa = config.upstreamCa && readPem("upstreamCa", config.upstreamCa);
+  return { ...values, tls: pair("tls"), upstreamTls: pair("upstreamTls"), upstreamCa };
 }

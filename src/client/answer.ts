@@ -4,13 +4,13 @@ import { isJson, mediaType } from "../key/media-type.ts";
 import { lastSegmentOf } from "../key/path.ts";
 
 /** The top-level members of a JSON body. */
-type Members = Readonly<Record<string, unknown>>;
+type BodyMembers = Readonly<Record<string, unknown>>;
 
-export interface Answer {
+export interface ParsedAnswer {
   /** The response, with its body still unread. */
   readonly response: Response;
   /** The body's members. There are none unless the body is a JSON object. */
-  readonly members: Members;
+  readonly members: BodyMembers;
   /** The id in the body, with all the digits of a number. */
   readonly id?: string;
   /** The `reason` of a problem document that the gateway itself has sent. The API's answers have none. */
@@ -20,7 +20,7 @@ export interface Answer {
 }
 
 /** Reads the body only if it is JSON, since any other body may be a stream that the caller wants as it arrives. */
-export async function readAnswer(original: Response): Promise<Answer> {
+export async function readAnswer(original: Response): Promise<ParsedAnswer> {
   const type = mediaType(original.headers.get("content-type") ?? "");
   if (!isJson(type)) return { response: original, members: {} };
   // The caller gets the clone. Some versions of Node cancel an unread original when its clone is collected.
@@ -28,7 +28,7 @@ export async function readAnswer(original: Response): Promise<Answer> {
   const text = await original.text().catch(() => undefined);
   if (text === undefined) return { response, members: {}, cut: true };
   const document = new JsonDocument(text);
-  const members: Members = Object(document.value);
+  const members: BodyMembers = Object(document.value);
   const reason = textOf(members.reason);
   const own = type === "application/problem+json" && members.type === `urn:writegate:${reason}`;
   const id = idAt(document, "/id") ?? idAt(document, "/data/id");
@@ -36,7 +36,7 @@ export async function readAnswer(original: Response): Promise<Answer> {
 }
 
 /** Returns the API's id for a write. Like the gateway by default, it looks in the body and then in Location. */
-export function idIn({ id, response }: Answer): string | undefined {
+export function idIn({ id, response }: ParsedAnswer): string | undefined {
   const location = response.headers.get("location") ?? "";
   return id ?? lastSegmentOf(location.replace(/^(?:https?:)?\/\/[^/?#]*|#.*/gi, ""));
 }

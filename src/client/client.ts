@@ -1,6 +1,6 @@
 import { type LookupInit, type LookupResult, lookup } from "./lookup.ts";
 import { type Pacing, resolvePacing } from "./pacing.ts";
-import type { Fetch, Gateway } from "./request.ts";
+import type { Fetch, GatewayAccess } from "./request.ts";
 import { type WriteInit, type WriteResult, write } from "./write.ts";
 
 export interface ClientOptions extends Partial<Pacing> {
@@ -28,7 +28,7 @@ export interface Client {
 export function createClient(options: ClientOptions): Client {
   const pacing = resolvePacing(options);
   const send = options.fetch ?? fetch;
-  const gateway: Gateway = {
+  const gateway: GatewayAccess = {
     baseUrl: new URL(options.baseUrl),
     headers: new Headers(options.headers),
     // Redirects are not followed. A 307 would resend the write past the gateway, and a 303 would lose the gateway's

@@ -1,11 +1,11 @@
-import type { Answer } from "./answer.ts";
+import type { ParsedAnswer } from "./answer.ts";
 
-export type Outcome = "applied" | "collision" | "rejected" | "unknown";
+export type ClientOutcome = "applied" | "collision" | "rejected" | "unknown";
 
 /** What the client can conclude from one answer. */
 export interface Finding {
   /** The outcome of the attempt that got this answer. */
-  readonly outcome: Outcome;
+  readonly outcome: ClientOutcome;
   /** The gateway looked the request id up, so the outcome holds for earlier attempts too. */
   readonly conclusive: boolean;
   /** The gateway enforces this route, so it would recognise a retry. */
@@ -15,7 +15,7 @@ export interface Finding {
 }
 
 /** Reasons for a refusal that prove that a route is enforced, even if the answer lacks the gateway's usual headers. */
-const TURNED_AWAY = [
+const EARLY_REFUSALS = [
   "body_timeout",
   "overloaded",
   "store_unavailable",
@@ -25,11 +25,11 @@ const TURNED_AWAY = [
 /** Refusals that concern another write. They have no Write-Outcome, but show that the store was consulted. */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 
-export function findingOf(answer: Answer): Finding {
+export function findingOf(answer: ParsedAnswer): Finding {
   const { headers } = answer.response;
   const { reason = "" } = answer;
   const marked = headers.has("write-outcome") || headers.has("content-key");
-  const guarded = (marked || TURNED_AWAY.includes(reason)) && !headers.has("write-unguarded");
+  const guarded = (marked || EARLY_REFUSALS.includes(reason)) && !headers.has("write-unguarded");
   const outcome = outcomeOf(answer);
   return {
     outcome,
@@ -40,13 +40,13 @@ export function findingOf(answer: Answer): Finding {
   };
 }
 
-function outcomeOf({ response: { headers, status, ok }, reason, cut }: Answer): Outcome {
+function outcomeOf({ response: { headers, status, ok }, reason, cut }: ParsedAnswer): ClientOutcome {
   const told = headers.get("write-outcome");
   if (told === "applied") return "applied";
   if (told === "not-applied") return "rejected";
   if (told !== null || reason === "in_progress") return "unknown";
   if (reason === "third_party_collision") return "collision";
-  if (reason === "upstream_unreachable" || TURNED_AWAY.includes(reason ?? "")) return "rejected";
+  if (reason === "upstream_unreachable" || EARLY_REFUSALS.includes(reason ?? "")) return "rejected";
   // Only the status is left to go by. A 301, 302 or 303 is unknown, since it may mean either a success or a login page.
   if (ok) return "applied";
   const refused =
@@ -56,8 +56,8 @@ function outcomeOf({ response: { headers, status, ok }, reason, cut }: Answer): 
 }
 
 function isTransient(
-  { response: { headers, status }, members, reason, cut }: Answer,
-  outcome: Outcome,
+  { response: { headers, status }, members, reason, cut }: ParsedAnswer,
+  outcome: ClientOutcome,
 ): boolean {
   if (reason !== undefined) return members.retryable === true;
   if (outcome === "applied") return cut === true;

@@ -1,7 +1,7 @@
 import { KEY_SYNTAX } from "../key/content-key.ts";
 import { contentKey, type KeyOptions } from "../key/index.ts";
-import { type Answer, readAnswer, textOf } from "./answer.ts";
-import { type Description, fixRequest, type Gateway, headersFor } from "./request.ts";
+import { type ParsedAnswer, readAnswer, textOf } from "./answer.ts";
+import { type Description, fixRequest, type GatewayAccess, headersFor } from "./request.ts";
 
 export interface LookupInit extends Description {
   /** The route's options that affect the content key, such as `ignore`, if it has any. */
@@ -18,7 +18,7 @@ export type LookupResult = { readonly contentKey: string } & (
 );
 
 export async function lookup(
-  gateway: Gateway,
+  gateway: GatewayAccess,
   keyOrPath: string,
   { keyOptions, ...init }: LookupInit,
 ): Promise<LookupResult> {
@@ -34,7 +34,7 @@ export async function lookup(
 }
 
 async function keyOf(
-  gateway: Gateway,
+  gateway: GatewayAccess,
   path: string,
   init: Description,
   options?: KeyOptions,
@@ -44,7 +44,7 @@ async function keyOf(
   return contentKey({ operation: method, resource: url.pathname + url.search, body, contentType }, options);
 }
 
-function resultOf({ response, members, id, reason }: Answer, contentKey: string): LookupResult {
+function resultOf({ response, members, id, reason }: ParsedAnswer, contentKey: string): LookupResult {
   if (reason === "write_not_found") return { outcome: "not-found", contentKey };
   // Where there is no gateway, an API may answer any path with a 200.
   if (response.status === 200 && members.content_key === contentKey) {

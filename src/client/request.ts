@@ -2,7 +2,7 @@ import { bodyBytes } from "../key/body-bytes.ts";
 
 export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
 
-export interface Gateway {
+export interface GatewayAccess {
   readonly baseUrl: URL;
   readonly headers: Headers;
   readonly fetch: Fetch;
@@ -26,7 +26,11 @@ export interface FixedRequest {
 
 const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
 
-export async function fixRequest(gateway: Gateway, path: string, init: Description): Promise<FixedRequest> {
+export async function fixRequest(
+  gateway: GatewayAccess,
+  path: string,
+  init: Description,
+): Promise<FixedRequest> {
   const method = init.method?.toUpperCase() ?? "POST";
   if (!GUARDED_METHODS.includes(method)) throw new TypeError(`${method} is not a write. Use fetch for it.`);
   if (!path.startsWith("/")) throw new TypeError(`A path starts with "/", and "${path}" does not.`);
@@ -41,7 +45,7 @@ export async function fixRequest(gateway: Gateway, path: string, init: Descripti
   return { url, method, headers, body: bytes };
 }
 
-export function headersFor(gateway: Gateway, init: Description): Headers {
+export function headersFor(gateway: GatewayAccess, init: Description): Headers {
   const headers = new Headers(gateway.headers);
   for (const [name, value] of new Headers(init.headers)) headers.set(name, value);
   return headers;

@@ -1,7 +1,7 @@
-import { type Answer, idIn, readAnswer } from "./answer.ts";
+import { idIn, type ParsedAnswer, readAnswer } from "./answer.ts";
 import { type Finding, findingOf } from "./finding.ts";
 import { type Pacing, pause, pauseMsAfter } from "./pacing.ts";
-import { type Description, fixRequest, type Gateway } from "./request.ts";
+import { type Description, fixRequest, type GatewayAccess } from "./request.ts";
 
 export interface WriteInit extends Description {
   /**
@@ -31,15 +31,15 @@ export type WriteResult = { readonly requestId: string } & (
     }
 );
 
-type Heard =
-  | { readonly answer: Answer; readonly finding: Finding; readonly error?: undefined }
+type AttemptResult =
+  | { readonly answer: ParsedAnswer; readonly finding: Finding; readonly error?: undefined }
   | { readonly answer?: undefined; readonly finding?: undefined; readonly error: unknown };
 
 /** Matches the request ids that the gateway takes unchanged: printable ASCII with nothing to trim or unquote. */
 const REQUEST_ID = /^(?![ "])[ -~]{0,254}[!-~]$/;
 
 export async function write(
-  gateway: Gateway,
+  gateway: GatewayAccess,
   pacing: Pacing,
   path: string,
   { requestId: given, ...init }: WriteInit,
@@ -51,24 +51,24 @@ export async function write(
   if (given === undefined && !request.headers.has("write-repeat"))
     request.headers.set("write-repeat", "false");
   const { signal } = init;
-  const send = async (): Promise<Answer> =>
+  const send = async (): Promise<ParsedAnswer> =>
     readAnswer(await gateway.fetch(url.href, { ...init, ...request }));
 
   let result: WriteResult = { outcome: "rejected", requestId };
   // The route is assumed to be guarded until an answer shows otherwise, or a lost first answer could not be retried.
   let guarded = true;
   for (let attempt = 1; !signal?.aborted; attempt++) {
-    const heard: Heard = await send().then(
+    const sent: AttemptResult = await send().then(
       (answer) => ({ answer, finding: findingOf(answer) }),
       (error: unknown) => ({ error }),
     );
-    result = latestOf(result, resultOf(heard, result));
-    guarded = heard.finding?.guarded ?? guarded;
+    result = latestOf(result, resultOf(sent, result));
+    guarded = sent.finding?.guarded ?? guarded;
 
-    const useful = heard.finding?.transient ?? true;
+    const useful = sent.finding?.transient ?? true;
     // On an unguarded route, a retry is safe only if no earlier attempt can have been applied.
     const safe = guarded || result.outcome === "rejected";
-    const pauseMs = useful && safe ? pauseMsAfter(attempt, heard.answer?.response, pacing) : undefined;
+    const pauseMs = useful && safe ? pauseMsAfter(attempt, sent.answer?.response, pacing) : undefined;
     if (pauseMs === undefined) return result;
     await pause(pauseMs, signal);
   }
@@ -87,7 +87,7 @@ function identify(headers: Headers, requestId: string): void {
   headers.set("idempotency-key", requestId);
 }
 
-function resultOf({ answer, finding, error }: Heard, earlier: WriteResult): WriteResult {
+function resultOf({ answer, finding, error }: AttemptResult, earlier: WriteResult): WriteResult {
   const { requestId } = earlier;
   if (answer === undefined) return { outcome: "unknown", requestId, error };
   const { response } = answer;

@@ -242,7 +242,9 @@ export class FormerRoutes {
       const kinship = this.kinshipOf(other, list);
       if (kinship === "another api") continue;
       const keyed =
-        other.id === own.registration.id ? own : (this.known.get(other.id) ?? (await this.meet(other)));
+        other.id === own.registration.id
+          ? own
+          : (this.known.get(other.id) ?? (await this.loadSettingsOf(other)));
       if (keyed) known.set(other.id, keyed);
       if (kinship === "doubtful") doubtful.add(keyed?.routes);
     }
@@ -276,7 +278,7 @@ export class FormerRoutes {
   }
 
   /** Reads the settings of a newly seen registration, and warns if they conflict with this gateway's. */
-  private async meet(other: Registration): Promise<Keyed | undefined> {
+  private async loadSettingsOf(other: Registration): Promise<Keyed | undefined> {
     const { own, log } = this;
     const keying = await this.registry.settingsOf(other.id);
     if (keying === undefined) return undefined;

@@ -1,4 +1,4 @@
-import { decodeUrlPart } from "./url-part.ts";
+import { decodeUrlPart } from "./values.ts";
 
 const SSL_MODES = ["disable", "allow", "prefer", "no-verify", "verify-ca", "require", "verify-full"] as const;
 /** `encrypt` is libpq's `require`, which checks the certificate only if it is given a CA. */

@@ -1,4 +1,4 @@
-import { decodeUrlPart } from "./url-part.ts";
+import { decodeUrlPart } from "./values.ts";
 
 export interface Node {
   readonly host: string;

@@ -9,13 +9,13 @@ class Markup {
 
 export type { Markup };
 
-type Content = Markup | string | number | false | readonly Content[];
+type Interpolated = Markup | string | number | false | readonly Interpolated[];
 
-export function html(literals: TemplateStringsArray, ...contents: Content[]): Markup {
+export function html(literals: TemplateStringsArray, ...contents: Interpolated[]): Markup {
   return new Markup(String.raw({ raw: literals }, ...contents.map(sourceOf)));
 }
 
-function sourceOf(content: Content): string {
+function sourceOf(content: Interpolated): string {
   if (content instanceof Markup) return content.source;
   if (typeof content === "object") return content.map(sourceOf).join("");
   if (content === false) return "";

@@ -21,7 +21,7 @@ const BYTES_AS_KEY = 65_536;
 /** Keeps each step of the sweep short, because a claim on a key that is being deleted must wait for the step. */
 const SWEPT_AT_ONCE = 500;
 
-interface Swap {
+interface QueuedSwap {
   /** Each change, as the list that `fieldsOf` makes of it. */
   readonly changes: readonly unknown[][];
   readonly deadline: Ms;
@@ -39,7 +39,7 @@ export class PostgresStore implements Store {
   private readonly database: Database;
   private readonly stopSweeping: () => void;
   private readonly reads: BatchQueue<readonly string[], (Entry | undefined)[]>;
-  private readonly swaps: BatchQueue<Swap, Conflict | undefined>;
+  private readonly swaps: BatchQueue<QueuedSwap, Conflict | undefined>;
   private readonly counts: BatchQueue<string, number | undefined>;
 
   static async open(options: PostgresOptions): Promise<PostgresStore> {
@@ -120,7 +120,7 @@ export class PostgresStore implements Store {
     return keys.map((key) => entries.get(key));
   }
 
-  private async apply(swaps: Swap[], deadline: Ms): Promise<(Conflict | undefined | StoreError)[]> {
+  private async apply(swaps: QueuedSwap[], deadline: Ms): Promise<(Conflict | undefined | StoreError)[]> {
     const changes = swaps.flatMap((swap) => swap.changes);
     const arrays = [
       swaps.map((swap) => swap.changes.length),

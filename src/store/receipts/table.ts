@@ -36,7 +36,7 @@ const ADVICE: Record<string, string> = {
   "25006": "Name the primary server, not a read replica",
 };
 
-interface Row extends Omit<Receipt, "status"> {
+interface ReceiptRow extends Omit<Receipt, "status"> {
   /** The receipt's HTTP status, or null if the row is a void. */
   readonly status: number | null;
   readonly alone: boolean | null;
@@ -89,7 +89,7 @@ export class PostgresReceipts implements ReceiptTable {
       FROM ${await this.rows()} AS kept, LATERAL (SELECT coalesce(body, convert_to(answer::text, 'UTF8')) AS bytes) AS whole
       WHERE (id = $1 OR write_key = ${writeKeySql("$1")}) AND (status IS NOT NULL OR expires_at > now())
       ORDER BY write_key NULLS LAST LIMIT 1`;
-    const [row] = (await this.query<Row>(text, [id])) ?? [];
+    const [row] = (await this.query<ReceiptRow>(text, [id])) ?? [];
     if (row === undefined) return "missing";
     if (row.status === null) return "voided";
     return row.alone ? "alone" : { ...row, status: row.status };

@@ -46,7 +46,7 @@ const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
   ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body
   RETURNING id`;
 
-interface Row {
+interface CallRow {
   readonly id: string;
   readonly record: string | null;
   readonly body: string | null;
@@ -58,7 +58,7 @@ interface Row {
 export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
-  private locked: readonly Row[] = [];
+  private locked: readonly CallRow[] = [];
   private turn!: TransactionTurn;
 
   constructor(client: Queryable, now: () => Ms) {
@@ -172,9 +172,9 @@ export class PostgresTransaction implements Transaction {
     if (this.locked?.[0]?.transaction === undefined) throw new TypeError(NOT_POSTGRES);
   }
 
-  private async query(text: string, ...values: string[]): Promise<Row[]> {
+  private async query(text: string, ...values: string[]): Promise<CallRow[]> {
     try {
-      return (await this.client.query(text, values))?.rows as Row[];
+      return (await this.client.query(text, values))?.rows as CallRow[];
     } catch (error) {
       throw misuseIn(error) ?? error;
     }

@@ -18,7 +18,7 @@ export interface RedisOptions extends DurabilityOptions {
   readonly keepsFormat?: boolean;
 }
 
-const PULSE_INTERVAL: Ms = 1000;
+const CHECK_INTERVAL: Ms = 1000;
 const DIAL_TIMEOUT: Ms = 2000;
 const REDIAL_PAUSE: Ms = 100;
 /** A link that has been replaced stays open for the commands that are still under way on it. */
@@ -27,12 +27,12 @@ const RETIREMENT: Ms = 2000;
 /**
  * Matches the error replies that call for a new link: the server is no longer a usable master, or wants a new login.
  */
-const MOVED_ON = /^(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOAUTH)/;
+const NEEDS_NEW_LINK = /^(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOAUTH)/;
 /**
  * Matches the error replies that may go away by themselves. At the start, any other error means that a setting is
  * wrong.
  */
-const PASSING =
+const TRANSIENT =
   /^(LOADING|BUSY|TRYAGAIN|READONLY|MASTERDOWN|CLUSTERDOWN|NOREPLICAS|MISCONF|OOM|ERR max number)/;
 const ADVICE: [RegExp, string][] = [
   [
@@ -80,7 +80,7 @@ export class Connection {
       await this.replaceLink();
     } catch (error) {
       const { message } = error as Error;
-      if (error instanceof ErrorReply && !PASSING.test(message)) {
+      if (error instanceof ErrorReply && !TRANSIENT.test(message)) {
         this.close();
         const advice = ADVICE.find(([sign]) => sign.test(message))?.[1] ?? "See docs/redis.md";
         throw new StoreError(
@@ -105,7 +105,7 @@ export class Connection {
     return within(deadline - this.clock.now(), work(held.link)).catch((error: Error) => {
       if (held.ending.signal.aborted) throw new StoreError(this.describe(this.lastError), { cause: error });
       const linkIsWell =
-        error instanceof StoreError || (error instanceof ErrorReply && !MOVED_ON.test(error.message));
+        error instanceof StoreError || (error instanceof ErrorReply && !NEEDS_NEW_LINK.test(error.message));
       if (!linkIsWell && held === this.held) void this.redial();
       throw new StoreError(this.describe(error), { cause: error });
     });
@@ -203,12 +203,12 @@ export class Connection {
   private async watch(): Promise<void> {
     while (!this.closed) {
       // The error can be ignored, because `run` has already started to reconnect.
-      await this.run(this.clock.now() + PULSE_INTERVAL, (link) => this.readClock(link)).catch(
+      await this.run(this.clock.now() + CHECK_INTERVAL, (link) => this.readClock(link)).catch(
         () => undefined,
       );
       void this.inspect();
       if (this.promotions) await Promise.all([this.promotions.keepListening(), this.followSentinels()]);
-      await sleep(PULSE_INTERVAL, undefined, { ref: false });
+      await sleep(CHECK_INTERVAL, undefined, { ref: false });
     }
   }
 

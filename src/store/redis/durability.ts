@@ -30,7 +30,7 @@ export interface DurabilityOptions {
 }
 
 /** What a master reports about its durability. A setting is undefined if the hosting provider hides it. */
-interface Report {
+interface MasterReport {
   readonly settings: Readonly<Record<string, string | undefined>>;
   readonly allowsInfo: boolean;
   /** How many replicas the master has. Undefined if it allows neither INFO nor ROLE. */
@@ -74,7 +74,7 @@ export class Durability {
   }
 }
 
-async function reportOf(master: Server): Promise<Report> {
+async function reportOf(master: Server): Promise<MasterReport> {
   // Hosted Redis often forbids CONFIG, and an ACL may forbid INFO too. INFO shows all but how often Redis syncs.
   const [info, config = []] = await Promise.all([
     master.sendCommand<string>(["INFO"]).catch(unlessForbidden),
@@ -97,7 +97,7 @@ async function reportOf(master: Server): Promise<Report> {
 }
 
 /** Builds the report from ROLE, which lists only the replicas that are online and does not show a promotion. */
-async function reportWithoutInfo(master: Server, settings: Report["settings"]): Promise<Report> {
+async function reportWithoutInfo(master: Server, settings: MasterReport["settings"]): Promise<MasterReport> {
   const role = await master.sendCommand<unknown[]>(["ROLE"]).catch(unlessForbidden);
   const attached = role && (Array.isArray(role[2]) ? role[2].length : 0);
   return { settings, allowsInfo: false, attached, online: attached ?? 0, promoted: false };
@@ -108,14 +108,14 @@ function unlessForbidden(error: unknown): undefined {
 }
 
 /** Returns the settings, with their values, under which a crash loses what Redis has acknowledged. */
-function unsynced(settings: Report["settings"]): string[] {
+function unsynced(settings: MasterReport["settings"]): string[] {
   return SYNCED.map((line) => line.split(" "))
     .filter(([name, safe]) => (settings[name] ?? safe) !== safe)
     .map(([name]) => `${name} ${settings[name]}`);
 }
 
 function faultIn(
-  settings: Report["settings"],
+  settings: MasterReport["settings"],
   attached: number | undefined,
   needsReplica: boolean,
 ): string | undefined {
@@ -134,7 +134,7 @@ function faultIn(
   return forgetful(`Redis ${causes.join(" and ")}`, `Put in redis.conf: "${lines.join('", "')}"`);
 }
 
-function warningsAbout(report: Report, { replicas }: DurabilityOptions["address"]): string[] {
+function warningsAbout(report: MasterReport, { replicas }: DurabilityOptions["address"]): string[] {
   const { settings, allowsInfo, attached = 0, promoted } = report;
   const hidden = SETTINGS.filter((name) => settings[name] === undefined);
   const warnings: string[] = [];

@@ -25,16 +25,16 @@ const GROUP_STEP = 2 ** (1 / 4);
  */
 const OPEN_SLACK: Ms = 2 * 86_400_000;
 
-export interface Member {
+export interface SetMember {
   readonly set: string;
   readonly text: string;
 }
 
 /** The members that a swap adds to and removes from the sets. The set that is added to must last until `until`. */
 export interface Move {
-  readonly add: Member | undefined;
+  readonly add: SetMember | undefined;
   readonly until: Ms;
-  readonly remove: Member | undefined;
+  readonly remove: SetMember | undefined;
 }
 
 /**
@@ -67,7 +67,7 @@ export function memberOf(
   { sentAt, unknownAt, names }: Listing,
   expiresAt: Ms,
   isCluster: boolean,
-): Member {
+): SetMember {
   const shard = isCluster ? `:${key["w:".length]}` : "";
   const isOpen = unknownAt !== undefined;
   const group = isOpen ? OPEN_GROUP : groupFor(expiresAt - sentAt);

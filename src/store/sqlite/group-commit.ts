@@ -3,7 +3,7 @@ import { StoreError } from "../../engine/store-error.ts";
 import type { Checkpointer } from "./checkpointer.ts";
 import { isBusy, type SqliteConnection } from "./open.ts";
 
-interface Job {
+interface CommitJob {
   readonly deadline: Ms;
   /** Does the work, and returns a function that resolves the caller's promise. Call that function after the commit. */
   readonly run: () => () => void;
@@ -18,7 +18,7 @@ export class GroupCommit {
   private readonly checkpointer: Checkpointer;
   private readonly now: () => Ms;
 
-  private jobs: Job[] = [];
+  private jobs: CommitJob[] = [];
   private closed = false;
 
   constructor(db: SqliteConnection, checkpointer: Checkpointer, now: () => Ms) {
@@ -70,7 +70,7 @@ export class GroupCommit {
   /**
    * Tries a locked database again after a pause. SQLite's own busy timeout would block the thread, and so all reads.
    */
-  private retry(jobs: Job[]): void {
+  private retry(jobs: CommitJob[]): void {
     this.jobs = jobs;
     setTimeout(() => this.flush(), BUSY_RETRY);
   }
