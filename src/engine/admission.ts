@@ -39,7 +39,7 @@ type Admitted = Lease | Stopped;
 
 /** The result of a round after which the request must be judged again. */
 const AGAIN = undefined;
-type Round = Promise<Admitted | typeof AGAIN>;
+type AdmissionRound = Promise<Admitted | typeof AGAIN>;
 
 /**
  * When the store comes back after an outage, leases have run out although their gateways are alive and about to save.
@@ -130,7 +130,7 @@ export class Admission implements RequestProgress {
   }
 
   /** Most writes are new, so they claim without reading first, as if the store were empty. */
-  private async claimBlindly(): Round {
+  private async claimBlindly(): AdmissionRound {
     const { store, mutex } = this.deps;
     const { write } = this;
     const snapshot = Snapshot.ofEmptyStore(store.now());
@@ -149,7 +149,7 @@ export class Admission implements RequestProgress {
   }
 
   /** Judges the request after its claim has failed. A full or locked store can still show that it is a duplicate. */
-  private async withoutClaiming(failed: Claim, error: unknown): Round {
+  private async withoutClaiming(failed: Claim, error: unknown): AdmissionRound {
     const planned = await this.plan();
     const { claim, decision, met } = planned;
     const about = decision?.kind === "wait" ? decision.on : met;
@@ -174,7 +174,7 @@ export class Admission implements RequestProgress {
     return { token: runtime.token(), atomic: store.atomic, deadline, crowded: this.rivals > CROWD };
   }
 
-  private follow(planned: Plan): Round {
+  private follow(planned: Plan): AdmissionRound {
     const { claim, met } = planned;
     if (met?.record.state === "sending" && !this.graceSpent) {
       this.graceSpent = true;
@@ -186,7 +186,7 @@ export class Admission implements RequestProgress {
     return contended === undefined ? this.carryOut(planned) : this.underLock(contended, planned);
   }
 
-  private async underLock(contended: string, planned: Plan): Round {
+  private async underLock(contended: string, planned: Plan): AdmissionRound {
     const { mutex } = this.deps;
     const waiting = mutex.waiting(contended);
     if (waiting === undefined) {
@@ -211,7 +211,7 @@ export class Admission implements RequestProgress {
     return AGAIN;
   }
 
-  private carryOut(planned: Plan): Round {
+  private carryOut(planned: Plan): AdmissionRound {
     const { claim, decision, alias } = planned;
     if (alias) {
       const stored = this.deps.store.swap([alias], this.deadline);
@@ -232,7 +232,7 @@ export class Admission implements RequestProgress {
     }
   }
 
-  private async claim(claim: Claim, deadline: Ms): Round {
+  private async claim(claim: Claim, deadline: Ms): AdmissionRound {
     this.suspect = claim.resends !== undefined;
     const lease = new Lease(this.deps, claim);
     this.conflict = await lease.acquire(deadline);
@@ -251,7 +251,7 @@ export class Admission implements RequestProgress {
     return AGAIN;
   }
 
-  private async wait({ on, until }: Wait): Round {
+  private async wait({ on, until }: Wait): AdmissionRound {
     const { store, waiters } = this.deps;
     if (!(await waiters.change(on, this.write.caller, Math.ceil(until - store.now()))))
       return { kind: "overloaded" };
@@ -259,7 +259,7 @@ export class Admission implements RequestProgress {
     return AGAIN;
   }
 
-  private async probe(about: StoredWrite): Round {
+  private async probe(about: StoredWrite): AdmissionRound {
     const { store } = this.deps;
     const { record } = about;
     const askedAt = store.now();
@@ -271,7 +271,7 @@ export class Admission implements RequestProgress {
     return AGAIN;
   }
 
-  private async confirm(): Round {
+  private async confirm(): AdmissionRound {
     const { store, runtime, waiters } = this.deps;
     const run = this.lastProbe as ProbeRun;
     const { key, entry, record } = run.about;

@@ -15,7 +15,7 @@ export class KeyedMutex {
     this.waiters.set(key, []);
   }
 
-  /** All waiters are woken, because after the holder's change most of them no longer need the lock. */
+  /** Releases the lock and wakes all waiters, because after the holder's change most of them no longer need it. */
   unlock(key: string, succeeded: boolean): void {
     const waiters = this.waiters.get(key) ?? [];
     this.waiters.delete(key);

@@ -15,7 +15,7 @@ export interface Policy {
   readonly replaysLost: boolean;
   readonly onMismatch: "reject" | "replay" | "new-write";
   readonly onUnknown: "hold" | "resend";
-  /** A probe without `absent` cannot show that a write is missing. */
+  /** The route's probe. Without `absent`, it can show that a write was applied, but never that it is missing. */
   readonly probe?: { readonly after?: Ms; readonly absent?: unknown };
   /** True if the write changes something that exists, and so may undo an earlier write to the same target. */
   readonly changesTarget: boolean;

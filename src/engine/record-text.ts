@@ -7,7 +7,7 @@ import { apiIdOf } from "./record.ts";
 // Format 1 has the same members in one object, with `claim` for `claimId` and `rules` for `keyScheme`.
 // In both formats `probeHash` is stored as `clues`, and an alias is an object.
 
-/** The `keyScheme` of a write that the first release stored, which named none. */
+/** The `keyScheme` that is assumed for writes from the first release, which did not store one. */
 export const FIRST_SCHEME = "first";
 
 /** Serialises an attempt's facts once, as the unfinished JSON array with which each of its records begins. */

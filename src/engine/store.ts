@@ -17,7 +17,7 @@ export interface Store {
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]>;
   /** Applies the changes in order, durably. Returns the first entry that is not at its expected revision. */
   swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined>;
-  /** Counts one more request for an entry, and leaves its revision alone. Undefined if it is absent. */
+  /** Counts one more request for an entry without changing its revision. Returns undefined if the entry is absent. */
   count(key: string, deadline: Ms): Promise<number | undefined>;
   /** Lists the writes of all gateways. A write is listed from the moment of its claim, even if its gateway dies. */
   list(query: Query): Promise<Page<StoredWrite>>;

@@ -55,7 +55,7 @@ export class UnknownWrites {
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
       const { writes, cursor } = await this.next(pass, pick);
-      // With nothing to do, nothing is stored, and the next pass covers this one's time too.
+      // If no write is due, the progress is not stored, and the next pass covers this pass's time too.
       if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
 
       const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });

@@ -6,7 +6,7 @@ import { STORE_TIMEOUT, type Store } from "./store.ts";
 /** How often the store is polled for outcomes that other gateways have stored. One read serves all waiters. */
 const POLL_INTERVAL: Ms = 12;
 
-interface Waiter {
+interface WriteWaiter {
   readonly revision: string;
   readonly wake: (displaced?: boolean) => void;
 }
@@ -15,8 +15,8 @@ interface Waiter {
 export class Waiters {
   private readonly store: Store;
   private readonly runtime: Runtime;
-  private readonly byKey = new Map<string, Set<Waiter>>();
-  private readonly byCaller = new Map<string, Set<Waiter>>();
+  private readonly byKey = new Map<string, Set<WriteWaiter>>();
+  private readonly byCaller = new Map<string, Set<WriteWaiter>>();
   private readonly maxWaiters: number;
   private polling = false;
   private size = 0;
@@ -87,12 +87,12 @@ export class Waiters {
   }
 }
 
-function join(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): void {
-  groups.set(name, (groups.get(name) ?? new Set<Waiter>()).add(waiter));
+function join(groups: Map<string, Set<WriteWaiter>>, name: string, waiter: WriteWaiter): void {
+  groups.set(name, (groups.get(name) ?? new Set<WriteWaiter>()).add(waiter));
 }
 
 /** Removes a waiter from its group. Returns false if it had been removed already. */
-function leave(groups: Map<string, Set<Waiter>>, name: string, waiter: Waiter): boolean {
+function leave(groups: Map<string, Set<WriteWaiter>>, name: string, waiter: WriteWaiter): boolean {
   const group = groups.get(name);
   if (!group?.delete(waiter)) return false;
   if (group.size === 0) groups.delete(name);

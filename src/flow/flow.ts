@@ -137,9 +137,9 @@ export abstract class Flow<Asked extends Operation = Operation> {
    * Handles a write under `mode: observe`. It has been sent already, and the journal notes what the engine would have
    * done. The store ends up as if the route were enforced, so that enforcing it later forgets nothing.
    */
-  async observe(run: RunEngine, hear: (judged: Attempt | Stopped) => Promise<Observed>): Promise<void> {
+  async observe(run: RunEngine, watch: (judged: Attempt | Stopped) => Promise<Observed>): Promise<void> {
     const note = async (judged: Attempt | Stopped): Promise<{ result: Result; summary: Summary }> => {
-      const { result, marks, layer, status } = await hear(judged);
+      const { result, marks, layer, status } = await watch(judged);
       this.delivery.observes(judged, (this.write as Write).policy, marks);
       return { result, summary: summaryOfObserved(judged, result, layer, status) };
     };

@@ -50,7 +50,7 @@ export function outcomeOfBody(inBody: BodyOutcome | undefined): Result {
     : APPLIED;
 }
 
-/** What became of a write whose whole answer is one JSON text, as that of a tool or a function is. */
+/** Returns the result of a write whose whole answer is one JSON text, such as a tool call or a function call. */
 export function resultOfJson(
   reading: Reading,
   body: Uint8Array | undefined,

@@ -50,7 +50,7 @@ export class Receipts {
     this.checkLater(0);
   }
 
-  /** The API has answered this attempt with a success, so its receipt must show up. */
+  /** Queues a check that this attempt has a receipt, because the API has answered it with a success. */
   expect(id: string): void {
     if (this.unchecked.length < MAX_UNCHECKED) this.unchecked.push({ id, answeredAt: this.deps.now() });
     this.checkLater(BATCH_PAUSE);
@@ -60,7 +60,7 @@ export class Receipts {
   settleFailure(id: string): Promise<Proof> {
     const { table, database } = this.deps;
     return this.orUndecided(async () => {
-      // A void that would prove nothing must not stop a write that is merely slow.
+      // The attempt is voided only if that would count as proof. Otherwise it could stop a slow write for nothing.
       const mayVoid = voidCounts(await this.check(), database, id);
       const proof = this.proofIn(mayVoid ? await table.void(id) : await table.find(id), id);
       return proof === "voided" ? this.confirmVoid(id) : proof;

@@ -39,7 +39,7 @@ export const NO_TRUST: Trust = { since: {}, awaited: [] };
 
 export type TrustState = "trusted" | "unproven" | "distrusted";
 
-/** Without a `database`, the route counts as trusted if it is so in any of them. */
+/** Returns the route's trust in one database or, without `database`, whether it is trusted in any of them. */
 export function trustStateOf({ since, miss }: Trust, database?: string): TrustState {
   if (miss) return "distrusted";
   const times = database === undefined ? Object.values(since) : [since[database]];

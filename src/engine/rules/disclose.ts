@@ -14,7 +14,7 @@ export interface Disclosure {
   readonly attempt?: number;
   readonly outcome?: Outcome;
   readonly replayed?: boolean;
-  /** The write was sent without a claim. */
+  /** True if the write was sent without a claim, so that nothing stops a duplicate of it. */
   readonly unguarded?: boolean;
 }
 
@@ -44,7 +44,7 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
     contentKey: write.contentKey,
     requestId: firstRequestId(write, first.record.requestId),
     attempt,
-    // The first write's outcome is not that of a request with other content.
+    // A request with other content is a different write, so it is not told the first write's outcome.
     outcome: state === "in-flight" || kind === "request_id_reused" ? undefined : state,
     replayed: kind === "replay" || kind === "self_duplicate",
   };

@@ -8,7 +8,7 @@ import { type Guest, isBlank, type Write } from "../write.ts";
  * write's request id.
  */
 export function mayLearnId(write: Write, record: WriteRecord): boolean {
-  return bringsIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
+  return hasIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
 }
 
 /**
@@ -17,10 +17,10 @@ export function mayLearnId(write: Write, record: WriteRecord): boolean {
  */
 export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
   const { guest } = write;
-  return guest === undefined || bringsIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));
+  return guest === undefined || hasIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));
 }
 
-function bringsIdOf({ minted, requestId }: Write, record: WriteRecord): boolean {
+function hasIdOf({ minted, requestId }: Write, record: WriteRecord): boolean {
   return !minted && requestId === record.requestId;
 }
 
@@ -28,7 +28,10 @@ function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
   return program === undefined || program === guest.program;
 }
 
-/** Whether a lookup may show the API's id. Anybody can compute the content key of a request that they could send. */
+/**
+ * Whether a lookup by content key may show the API's id. Anybody can compute such a key, so an anonymous caller must
+ * also look like the program that made the write.
+ */
 export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
   return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));
 }

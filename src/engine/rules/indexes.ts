@@ -67,7 +67,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
       snapshot.now + flightLimit(policy) + lasts,
     );
 
-  // A caller can look its write up by content for as long as by request id.
+  // The content record lasts as long as the request id does, so that a caller can look its write up by either.
   const lasts = Math.max(policy.retention, policy.window + policy.unknownWindow);
   const idLasts = policy.unknownRetention + policy.retention;
   const targetIsCrowded = undo?.targetIndex !== undefined && isCrowded(undo.targetIndex);
@@ -175,14 +175,14 @@ function pruneMatches(
   if (all.length === 0) return { kept: [], displaced: [] };
   const settled = recentIn(index, write, snapshot).filter((found) => !inFlight(found, snapshot));
   const latestUnknown = settled.findLast(({ record }) => record.state !== "applied");
-  const latestOwed = settled.findLast(({ record }) => "lost" in record);
+  const latestLost = settled.findLast(({ record }) => "lost" in record);
   const latestConfirmed = settled.findLast(({ record }) => "unknownSince" in record);
   const latestOf = new Map(
     all.filter((found) => !inFlight(found, snapshot)).map((found) => [found.record.caller, found]),
   );
   const wanted = keysOf([
     latestUnknown,
-    latestOwed,
+    latestLost,
     latestConfirmed,
     latestOf.get(write.caller),
     ...settled.slice(-SETTLED_KEPT),

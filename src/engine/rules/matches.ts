@@ -12,12 +12,12 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
  * Whether the keys in `keyed` may be compared with this record. The request's own keys always may, and those of a
  * rekeyed copy only if the record was stored under the same key scheme.
  */
-export function speaksFor(keyed: Write, record: WriteFacts, write: Write): boolean {
+export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
   return keyed === write || record.keyScheme === keyed.keyScheme;
 }
 
 export function keyedLike(record: WriteFacts, write: Write): Write[] {
-  return withRekeyed(write).filter((keyed) => speaksFor(keyed, record, write));
+  return withRekeyed(write).filter((keyed) => isComparable(keyed, record, write));
 }
 
 export function sameCaller(record: WriteFacts, write: Write): boolean {
@@ -41,7 +41,7 @@ export function answersToId(found: StoredWrite, write: Write, snapshot: Snapshot
 export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {
     const found = keyed.minted ? undefined : snapshot.write(keyed.key);
-    const isOwn = found && speaksFor(keyed, found.record, write) && sameCaller(found.record, write);
+    const isOwn = found && isComparable(keyed, found.record, write) && sameCaller(found.record, write);
     if (isOwn && answersToId(found, write, snapshot)) return found;
   }
   return undefined;
@@ -110,7 +110,7 @@ export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
     const { contentIndex, variantIndex } = keyed;
     for (const index of variantIndex === undefined ? [contentIndex] : [contentIndex, variantIndex])
       for (const found of recentIn(index, write, snapshot))
-        if (speaksFor(keyed, found.record, write)) byKey.set(found.key, found);
+        if (isComparable(keyed, found.record, write)) byKey.set(found.key, found);
   }
   return [...byKey.values()]
     .filter(({ record }) => hasSameVariant(record, write))

@@ -3,11 +3,11 @@ import { type Write, withRekeyed } from "../write.ts";
 import { tracksAnswers } from "./answered.ts";
 import {
   hasSameVariant,
+  isComparable,
   isSameWriteOfAnother,
   mayRetry,
   sameCaller,
   sameContent,
-  speaksFor,
 } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
@@ -64,7 +64,7 @@ function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
     const found = keyed.minted ? undefined : snapshot.notApplied(keyed.key);
     if (found === undefined) continue;
     const { record } = found;
-    const isOwn = speaksFor(keyed, record, write) && sameCaller(record, write);
+    const isOwn = isComparable(keyed, record, write) && sameCaller(record, write);
     const isCurrent = snapshot.now < idLastsUntil(record, write.policy);
     if (isOwn && isCurrent && (isVoided(record) || sameContent(record, write))) return found;
   }

@@ -22,7 +22,7 @@ export interface Attempt {
   /** A resend keeps the `requestId` and `minted` of the first attempt. */
   readonly requestId: string;
   readonly minted: boolean;
-  /** How many requests the write has had, this one included. Undefined if it is not guarded. */
+  /** How many requests the write has had, this one included. It is undefined if the write is not guarded. */
   readonly number: number | undefined;
   readonly resends: StoredWrite | undefined;
   /** Identifies this attempt in the store. It is undefined if the write is sent unguarded, without a claim. */

@@ -8,7 +8,7 @@ import { type RuledRecord, stateOf, type Unknown, type WriteRecord } from "../re
 import { type Confirmation, confirmedAs, freedAs } from "./settle.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// What an operator may do to a write. A ruling never frees an attempt that its operator has not seen.
+// The rules for what an operator may do to a write. A ruling never frees an attempt that its operator has not seen.
 
 /** Identifies the attempt that a ruling is about. */
 export interface Subject {

@@ -11,11 +11,14 @@ import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./t
 // A model that retries rewords its call, and a host may drop a result without saying so. These rules therefore look
 // at a tool call that the rules for all writes would let through. They rest on guesses, so they only ever refuse.
 
-/** `alike` calls do the same thing, and equal calls are among them. `similar` calls differ in other free text. */
+/**
+ * How two tool calls resemble each other. `alike` calls make the same action, and include equal calls. `similar` calls
+ * differ only in their other free text.
+ */
 export type Likeness = "alike" | "similar";
 
 /** The state of an earlier call, from its caller's point of view, at the moment when the new call arrived. */
-export type Ending = "running" | "no result" | "error that invites a retry" | "other error" | "result";
+export type CallEnding = "running" | "no result" | "error that invites a retry" | "other error" | "result";
 
 /** What a repeated call means after the first result was delivered: a new write, a duplicate, or possibly either. */
 export type Repeat = "new" | "duplicate" | "doubtful";
@@ -24,7 +27,7 @@ export type Repeat = "new" | "duplicate" | "doubtful";
  * Implements the table in `docs/tool-calls.md`. Returns what the refusal's ticket allows, or undefined if the call
  * runs.
  */
-export function refusalOf(likeness: Likeness, ending: Ending, repeat: Repeat): Permission | undefined {
+export function refusalOf(likeness: Likeness, ending: CallEnding, repeat: Repeat): Permission | undefined {
   if (likeness === "similar")
     return ending === "no result" || ending === "error that invites a retry" ? "similar" : undefined;
   if (ending !== "result" || repeat === "duplicate") return "retry";
@@ -94,7 +97,7 @@ function refusal(write: Write, first: StoredWrite, permission: Permission, snaps
   return { kind: "self_duplicate", answered, overtaken: isOvertaken(write, record, snapshot), ...meeting };
 }
 
-function endingOf(write: Write, found: StoredWrite, snapshot: Snapshot): Ending {
+function endingOf(write: Write, found: StoredWrite, snapshot: Snapshot): CallEnding {
   const { record } = found;
   const answeredAt = record.state === "applied" ? markedAt(record, "answered", snapshot) : undefined;
   if (answeredAt !== undefined && answeredAt <= write.arrivedAt) return "result";
