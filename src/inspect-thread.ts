@@ -4,7 +4,7 @@ import type { Inspection } from "./flow/content.ts";
 import { valueOfLazy } from "./flow/content.ts";
 import { ProblemError } from "./flow/problem.ts";
 import type { Inspect } from "./http/body/body.ts";
-import { type Job, type Report, requestIn } from "./http/body/messages.ts";
+import { type InspectionJob, type InspectionReport, requestIn } from "./http/body/messages.ts";
 import { inspectRest } from "./http/rest/inspect.ts";
 import { inspectMcp } from "./mcp/http/inspect.ts";
 
@@ -15,7 +15,7 @@ async function inspectorOf({ protocol }: BasicSettings): Promise<Inspect<Inspect
   return protocol === "mcp" ? inspectMcp : inspectRest;
 }
 
-async function reportOn(job: Job): Promise<Report> {
+async function reportOn(job: InspectionJob): Promise<InspectionReport> {
   const request = requestIn(job);
   try {
     const found = await (await inspectorOf(request.route))(request, job.raw, job.known as never);
@@ -30,4 +30,4 @@ async function reportOn(job: Job): Promise<Report> {
   }
 }
 
-parentPort?.on("message", async (job: Job) => parentPort?.postMessage(await reportOn(job)));
+parentPort?.on("message", async (job: InspectionJob) => parentPort?.postMessage(await reportOn(job)));

@@ -13,7 +13,7 @@ import { isJson } from "../key/media-type.ts";
 import { pathOf } from "../key/path.ts";
 import { hasSecretMember } from "../secrets/mask.ts";
 import { MAX_PARSED_LENGTH, mayHoldMutation, type Selected, select } from "./document.ts";
-import { type Parameters, parametersIn } from "./request.ts";
+import { type GraphqlParams, parametersIn } from "./request.ts";
 
 /** How a request that is, or may be, a mutation is to be guarded. */
 export interface Kind {
@@ -88,7 +88,7 @@ async function read(request: Request, body: Uint8Array, json: string | undefined
 }
 
 /** Reads a GraphQL multipart upload, whose field `operations` holds one request or a batch. */
-async function operationsOfUpload(request: Request, body: Uint8Array): Promise<Parameters[] | undefined> {
+async function operationsOfUpload(request: Request, body: Uint8Array): Promise<GraphqlParams[] | undefined> {
   if (mediaTypeOf(request) !== MULTIPART) return undefined;
   const form = await formIn(body, MULTIPART, request.headers.all("content-type")[0]);
   const json = stringIn(objectOf(form?.json).get("operations"));
@@ -100,7 +100,7 @@ function parametersOfText(
   request: Request,
   body: Uint8Array,
   inUrl: URLSearchParams,
-): Parameters | undefined {
+): GraphqlParams | undefined {
   if (mediaTypeOf(request) !== "application/graphql") return undefined;
   return {
     query: textOf(body),
@@ -110,7 +110,7 @@ function parametersOfText(
   };
 }
 
-function readOne(request: Request, parameters: Parameters): Candidate {
+function readOne(request: Request, parameters: GraphqlParams): Candidate {
   const { query, operationName = "", variables, hash } = parameters;
   const selected = selectedBy(parameters);
   const persisted =
@@ -142,7 +142,7 @@ function readOne(request: Request, parameters: Parameters): Candidate {
 }
 
 /** Reads a batch, which counts as a single write if any request in it is a mutation. */
-function readBatch(batch: readonly Parameters[]): Candidate {
+function readBatch(batch: readonly GraphqlParams[]): Candidate {
   const texts = batch.map(({ query = "" }) => query);
   const tooLong = texts.reduce((sum, { length }) => sum + length, 0) > MAX_PARSED_LENGTH;
   const all = tooLong ? ["unreadable" as const] : batch.map(selectedBy);
@@ -156,7 +156,7 @@ function nameOf(fields: readonly string[]): string {
   return bounded(fields.join(",")) || UNREAD;
 }
 
-function selectedBy({ query, operationName }: Parameters): Selected {
+function selectedBy({ query, operationName }: GraphqlParams): Selected {
   return query === undefined ? "unreadable" : select(query, operationName);
 }
 

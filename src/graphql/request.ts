@@ -3,7 +3,7 @@ import { objectOf, present, stringIn } from "../json/text.ts";
 import { sha256Hex } from "../key/sha256.ts";
 
 /** The parameters of one GraphQL request. */
-export interface Parameters {
+export interface GraphqlParams {
   readonly query: string | undefined;
   readonly operationName: string | undefined;
   /** The variables as JSON text. */
@@ -13,7 +13,7 @@ export interface Parameters {
 }
 
 /** Reads one request from its JSON. Throws a ProblemError if the JSON names a parameter ambiguously. */
-export function parametersIn(json: string): Parameters {
+export function parametersIn(json: string): GraphqlParams {
   const members = unambiguous(json, ["query", "operationName", "variables", "extensions"]);
   const query = stringIn(members.get("query")) || undefined;
   const persisted = objectOf(objectOf(members.get("extensions")).get("persistedQuery"));

@@ -32,24 +32,24 @@ export type OpenBreakers = Record<string, boolean>;
 export type Health = "up" | "down" | undefined;
 
 /** The statuses with which a load balancer answers when the API behind it is down. */
-export const NOT_THERE = [502, 503, 504];
+export const BALANCER_ERRORS = [502, 503, 504];
 
-type Heard = { readonly status: number } | Failure;
+type HeadOrFailure = { readonly status: number } | Failure;
 
 /** Returns what a write shows about the API. A write that was never sent is safe to retry, so it counts as no failure. */
-export function healthByWrite(heard: Heard): Health {
-  if ("sent" in heard) return heard.sent && heard.cause !== CANCELLED ? "down" : undefined;
-  return NOT_THERE.includes(heard.status) ? "down" : "up";
+export function healthByWrite(received: HeadOrFailure): Health {
+  if ("sent" in received) return received.sent && received.cause !== CANCELLED ? "down" : undefined;
+  return BALANCER_ERRORS.includes(received.status) ? "down" : "up";
 }
 
 /**
  * Returns what a read shows about the API. A redirect or a 4xx shows nothing, because a load balancer may send it by
  * itself. Neither does a broken connection, because the caller may have left, or a long poll may have timed out.
  */
-export function healthByRead(heard: Heard): Health {
-  if ("sent" in heard) return undefined;
-  if (NOT_THERE.includes(heard.status)) return "down";
-  return heard.status < 300 || heard.status === 304 ? "up" : undefined;
+export function healthByRead(received: HeadOrFailure): Health {
+  if ("sent" in received) return undefined;
+  if (BALANCER_ERRORS.includes(received.status)) return "down";
+  return received.status < 300 || received.status === 304 ? "up" : undefined;
 }
 
 /**

@@ -86,10 +86,10 @@ export class Breaker {
     route: UpstreamSettings,
     write: Write,
     { startedAt }: UpstreamCall,
-  ): (heard: Head | Failure) => void {
+  ): (received: Head | Failure) => void {
     let failed = false;
-    return (heard) => {
-      const health = healthByWrite(heard);
+    return (received) => {
+      const health = healthByWrite(received);
       if (failed && health === "down") return;
       failed = health === "down";
       const failure = failed
@@ -100,7 +100,7 @@ export class Breaker {
   }
 
   watchRead({ head, startedAt }: UpstreamCall): void {
-    void head.then((heard) => this.note(healthByRead(heard), startedAt));
+    void head.then((received) => this.note(healthByRead(received), startedAt));
   }
 
   private note(health: Health, sentAt: Ms, write?: Parameters<typeof afterRequest>[4]): void {

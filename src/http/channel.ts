@@ -25,7 +25,7 @@ export interface Request {
   readonly verb?: Verb;
   /** The network addresses that tell callers apart when they have no credentials. */
   readonly addresses: readonly string[];
-  /** The address and port that the request came from, for the journal. */
+  /** Where the request came from, for the journal: an address, or the process id if there is none. */
   readonly peer: string;
   readonly isHttp10?: boolean;
   /**

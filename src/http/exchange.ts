@@ -29,7 +29,7 @@ export interface HttpServices extends Services {
   readonly identifier: Identifier;
   readonly inspector: Inspector;
   readonly receipts: RouteReceipts;
-  /** The breakers are absent in the middleware and the `fetch` guard, which have no upstream of their own. */
+  /** The breakers are absent in the middleware, which has no upstream that could be down. */
   readonly breakers?: Pick<Breakers, "of">;
 }
 

@@ -31,12 +31,16 @@ import { isStream, pump, readAnswer } from "./relay.ts";
 import { outcomeByStatus, outcomeOfHead, resultOf } from "./result.ts";
 import { keepAnswer } from "./stored-answer.ts";
 
-/** JSON without a length may be a stream that never ends. It is held this long, to be annotated if it does. */
+/**
+ * A JSON answer without a length may be an endless stream. It is buffered this long, so that it can be annotated if it
+ * ends.
+ */
 const WHOLE_ANSWER_WAIT: Ms = 500;
 
-/** Sends one attempt of a write to the API, unless the breaker is open, and its answer to the caller. */
+/** Sends one attempt of a write to the API, unless the breaker is open, and passes the answer on to the caller. */
 export function forward(exchange: Exchange, write: Write, attempt: LiveAttempt): Promise<Executed> {
-  // The breaker is asked after the claim, so that a duplicate still gets its verdict. The result releases the claim.
+  // The breaker is checked after the claim, so that a duplicate still gets its replay or refusal while the API is down.
+  // The `not-applied` result releases the claim.
   const wait = exchange.breaker?.admit(exchange.operation.route, write);
   if (wait) {
     const finish = (): void => exchange.failAttempt(attempt, unavailable(wait), "not-applied");
@@ -90,7 +94,8 @@ class Forwarder {
         if (!isWaiting) return;
         if (this.proof) return call.abort(TIMEOUT);
       }
-      // The answer is missing, not the work: the write stays in flight, and a late answer settles it.
+      // The API may still be working. The caller gets a 504, but the write stays in flight so that a late answer can
+      // settle it.
       this.hasTimedOut = true;
       exchange.delivery.giveUp?.();
       if (call.sent) this.refuse(timedOut(this.guardedWrite), "unknown");
@@ -106,7 +111,9 @@ class Forwarder {
     return await (stream ? this.follow(stream, head) : this.read(call, head));
   }
 
-  /** Under `onCancel: stop`. A server does not answer a call that was cancelled. */
+  /**
+   * Aborts the call if the caller cancels it under `onCancel: stop`, because a server does not answer a cancelled call.
+   */
   private onStop(source: Pick<UpstreamCall, "abort">): void {
     const { stopped, stopsByHangingUp } = this.exchange.parsed?.conduct ?? {};
     if (!stopped) return;
@@ -116,7 +123,7 @@ class Forwarder {
     if (stopsByHangingUp) this.reply.onClose(() => this.hasTimedOut || stop());
   }
 
-  /** Asks the table of receipts about an attempt that has failed. Undefined where there are no receipts. */
+  /** Asks the table of receipts about an attempt that has failed. Returns undefined if the route has no receipts. */
   private async settleFailure(): Promise<Proof | undefined> {
     const { receipt } = this.attempt;
     if (this.proof || receipt === undefined) return this.proof;
@@ -125,7 +132,10 @@ class Forwarder {
     return proof;
   }
 
-  /** Returns what became of the attempt, given what the API's answer says. A receipt outranks any answer but a success. */
+  /**
+   * Checks the outcome that the API's answer gave against the attempt's receipt. The receipt overrules any answer but a
+   * success.
+   */
   private async checkedByReceipt(said: Result, status: number): Promise<Result | Receipt> {
     const { receipt } = this.attempt;
     const { receipts } = this.exchange;
@@ -143,7 +153,10 @@ class Forwarder {
     return isRejection ? { outcome: "unknown", layer: "upstream", cause } : said;
   }
 
-  /** The handler has committed, whatever the API said afterwards, so the caller gets the receipt's answer. */
+  /**
+   * Finishes an attempt whose receipt proves that it was committed. The caller gets the receipt's answer, whatever the
+   * API sent.
+   */
   private found(receipt: Receipt, source: Pick<UpstreamCall, "abort">): Executed {
     const { exchange, reply } = this;
     source.abort("its receipt was found");
@@ -223,20 +236,25 @@ class Forwarder {
     return { result, finish };
   }
 
-  /** Passes a stream's events on as they come, and the one that answers the write once that is stored. */
+  /**
+   * Passes a stream's events on as they arrive, but holds back the one that answers the write until the outcome is
+   * stored.
+   */
   private async follow(stream: AnswerStream, head: Head): Promise<Executed> {
     const { reply } = this;
     const { operation } = this.exchange;
     const late = reply.started;
     if (!late) this.begin(head, undefined);
     this.onStop(stream);
-    // Past the limit the stream is read on only for a caller who still listens.
+    // After the time limit for a write in flight, the stream is read only for as long as the caller stays connected.
     const abortOnClose = (): void => reply.onClose(() => stream.abort(TIMEOUT));
     this.attempt.onLimit = abortOnClose;
-    const heard = await stream.answer(late ? undefined : reply);
+    const received = await stream.answer(late ? undefined : reply);
     const problem =
-      "sent" in heard ? upstreamLost(heard.cause, this.guardedWrite) : await operation.codec.learn?.(heard);
-    const result = resultOf(heard, this.write, this.exchange, late);
+      "sent" in received
+        ? upstreamLost(received.cause, this.guardedWrite)
+        : await operation.codec.learn?.(received);
+    const result = resultOf(received, this.write, this.exchange, late);
 
     const finish: Executed["finish"] = () => {
       if (late) return this.logLate(stream, head, result);
@@ -245,7 +263,7 @@ class Forwarder {
       this.exchange.answerAttempt(this.attempt, answered, (disclosure) => {
         const last = problem
           ? operation.codec.refusal(problem, disclosure)
-          : this.annotated(heard as Answer, result, disclosure);
+          : this.annotated(received as Answer, result, disclosure);
         const listener = stream.reply ?? reply;
         if (listener !== reply) this.exchange.delivery.watch(listener);
         listener.write(stream.lastEvent(last.body));
@@ -261,13 +279,13 @@ class Forwarder {
     const headers = this.exchange.channel.upstreamHeaders().set("Write-Request-Id", headerForm(requestId));
     headers.set("Write-Effect-Key", this.attempt.effectKey()).set("Write-Receipt", this.attempt.receipt);
     this.exchange.span?.inject((name, value) => headers.set(name, value));
-    // A compressed stream could not be read event by event.
+    // MCP answers are requested uncompressed, because a compressed stream cannot be read event by event.
     if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");
     else offerOnlyKnownCodings(headers);
-    // Go's HTTP client takes Idempotency-Key as leave to resend a POST, so a minted id goes there only
-    // where the route gives that leave.
+    // Go's HTTP client resends a POST by itself if it has an Idempotency-Key. So a minted id goes into that header only
+    // under `onUnknown: resend`, where a resend is safe.
     const brought = !write.minted && write.requestId === requestId;
-    // An API may take "abc" and abc for two keys, so a resend spells the id as the first attempt did.
+    // An API may treat a quoted and an unquoted id as two keys, so a resend spells the id as the first attempt did.
     const first = this.attempt.resends?.record;
     const respelled =
       first &&
@@ -296,7 +314,7 @@ class Forwarder {
 
   /** Sends the head of an answer that is passed on as it comes. */
   private begin({ status, headers }: Head, outcome: Outcome | undefined): void {
-    // Without a length, the caller cannot take the answer for ended before the outcome is stored.
+    // Content-Length is removed, so that the caller cannot see the answer end before the outcome is stored.
     const open = headers.without((name) => name === "content-length");
     this.reply.start(status, setWriteHeaders(open, discloseAttempt(this.write, this.attempt, outcome)));
     this.reply.flush();
@@ -320,13 +338,16 @@ class Forwarder {
     this.exchange.failAttempt(this.attempt, problem, outcome);
   }
 
-  /** Undefined if a retry would meet no record of this attempt. */
+  /** The write, or undefined if this attempt was sent without a claim, so that a retry would find no record of it. */
   private get guardedWrite(): Write | undefined {
     return this.attempt.claimId === undefined ? undefined : this.write;
   }
 }
 
-/** Whether these are whole messages of a stream, or nothing yet, and not the first part of one slow document. */
+/**
+ * Returns true if the bytes are empty or begin with a whole line of JSON, as a stream does and half a document does
+ * not.
+ */
 function beginsStream(bytes: Uint8Array): boolean {
   const [firstLine] = textOf(bytes).trimStart().split("\n", 1);
   return firstLine === "" || new JsonDocument(firstLine).value !== undefined;

@@ -74,7 +74,9 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<void> {
   const relay = observer ?? new Observer(exchange, sent ?? sendUnchanged(exchange, route));
   if (parsed.kind === "refuse") return relay.note(parsed.problem.reason);
   const write = begin(deps, exchange, parsed, rekeyings);
-  await exchange.observe(runnerOf(deps, exchange, write, false), (judged) => relay.hear(write, judged));
+  await exchange.observe(runnerOf(deps, exchange, write, false), (judged) =>
+    relay.readOutcome(write, judged),
+  );
   await relay.relayed();
 }
 

@@ -11,7 +11,7 @@ import { KEY_SYNTAX } from "../key/content-key.ts";
 import { decodeSegment, pathOf } from "../key/path.ts";
 import type { Request, Response } from "./channel.ts";
 import type { HttpServices } from "./exchange.ts";
-import { guestOf } from "./identity/guest.ts";
+import { guestOf } from "./identity/caller.ts";
 import { jsonAnswer, problemAnswer } from "./message/problem-answer.ts";
 
 export const LOOKUP_PATH = "/.well-known/writegate/writes/";

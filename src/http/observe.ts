@@ -15,7 +15,7 @@ import { failureAnswer, interruptAtLimit, pump, readAnswer } from "./relay.ts";
 import { outcomeByStatus, outcomeOfHead, resultOf } from "./result.ts";
 
 interface Relayed {
-  readonly heard: Answer | Failure;
+  readonly received: Answer | Failure;
   /** The status that the caller was sent. */
   readonly status: number;
   readonly rest?: Promise<void>;
@@ -45,24 +45,25 @@ export class Observer {
    * `rule`.
    */
   async note(verdict: string, rule?: Rule): Promise<void> {
-    const { heard, status } = await this.relaying;
-    const outcome = "sent" in heard ? outcomeOfFailure(heard).outcome : outcomeByStatus(heard, this.exchange);
+    const { received, status } = await this.relaying;
+    const outcome =
+      "sent" in received ? outcomeOfFailure(received).outcome : outcomeByStatus(received, this.exchange);
     await this.exchange.end({ mode: "observe", verdict, status, rule, outcome: rule ? undefined : outcome });
     await this.relayed();
   }
 
-  async hear(write: Write, judged: Attempt | Stopped): Promise<Observed> {
+  async readOutcome(write: Write, judged: Attempt | Stopped): Promise<Observed> {
     const { exchange } = this;
     const { operation, delivery } = exchange;
     if (isAppliedStream(await this.call.head, exchange))
       delivery.observes(judged, write.policy, ["answered"]);
-    const { heard, status } = await this.relaying;
-    if (!("sent" in heard)) await operation.codec.learn?.(heard);
-    const result = resultOf(heard, write, exchange);
+    const { received, status } = await this.relaying;
+    if (!("sent" in received)) await operation.codec.learn?.(received);
+    const result = resultOf(received, write, exchange);
     if (result.outcome === "applied" && result.id)
-      exchange.location = locationOfId(heard as Answer, result.id, write, operation);
+      exchange.location = locationOfId(received as Answer, result.id, write, operation);
     const marks = marksOf(result, exchange.parsed?.conduct?.declined());
-    return { result, marks, layer: "sent" in heard ? "network" : "upstream", status };
+    return { result, marks, layer: "sent" in received ? "network" : "upstream", status };
   }
 }
 
@@ -73,13 +74,13 @@ async function relayAndRead(exchange: Exchange, call: UpstreamCall): Promise<Rel
   if ("sent" in head) {
     const response = failureAnswer(request, head);
     reply.send(response);
-    return { heard: head, status: response.status };
+    return { received: head, status: response.status };
   }
   // The headers are copied, because the reply adds some that must not be stored.
   reply.start(head.status, new HeaderList(head.headers.flat));
   if (!call.readable) reply.flush();
   if (isAppliedStream(head, exchange)) delivery.streamBegan();
-  const heard = await interruptAtLimit(
+  const received = await interruptAtLimit(
     call,
     operation.route,
     readAnswer(call, head, operation.route, memory, {
@@ -87,7 +88,7 @@ async function relayAndRead(exchange: Exchange, call: UpstreamCall): Promise<Rel
       isLive: () => true,
     }),
   );
-  return { heard, status: head.status, rest: pump(call, reply) };
+  return { received, status: head.status, rest: pump(call, reply) };
 }
 
 function isAppliedStream(head: Head | Failure, exchange: Exchange): boolean {

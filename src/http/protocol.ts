@@ -70,7 +70,7 @@ export interface Conduct {
     execute: Execute<Value>,
     channel: Channel,
     delivery: Delivery,
-    asks: boolean,
+    mayProbe: boolean,
   ): Promise<Verdict<Value>>;
   /** Returns true if the user has declined something that the API asked during the call. */
   declined(): boolean;

@@ -7,12 +7,11 @@ import { fitsStore, withError } from "../flow/result.ts";
 import type { Head } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Answer } from "./message/answer.ts";
-import { namesIn } from "./names.ts";
 import { outcomeOfAnswer, outcomeOfStatus, readsBody } from "./outcome.ts";
 import { pays } from "./rest/payment.ts";
 import type { Redirect } from "./rest/redirect.ts";
 import { childPath } from "./rest/undo.ts";
-import { keepAnswer } from "./stored-answer.ts";
+import { idAndLocationOf, keepAnswer } from "./stored-answer.ts";
 
 /** Returns the outcome that an answer's status and Location show, ignoring its body. */
 export function outcomeByStatus(head: Head, exchange: Exchange): Outcome {
@@ -28,22 +27,23 @@ export function outcomeOfHead(head: Head, exchange: Exchange): Outcome | undefin
 /**
  * Returns a write's outcome and what to store of its answer. `late` is true if the caller has already been sent a 504.
  */
-export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchange, late = false): Result {
-  if ("sent" in heard) return outcomeOfFailure(heard);
+export function resultOf(received: Answer | Failure, write: Write, exchange: Exchange, late = false): Result {
+  if ("sent" in received) return outcomeOfFailure(received);
   const { route, codec } = exchange.operation;
   const intent = exchange.parsed as Intent;
-  const reading = codec.read(heard, write);
-  const judged = outcomeOfAnswer(heard.status, redirectIn(heard, exchange), reading, route);
+  const reading = codec.read(received, write);
+  const judged = outcomeOfAnswer(received.status, redirectIn(received, exchange), reading, route);
   if (judged.outcome !== "applied") return withError(judged, reading, intent, exchange.log);
 
   const { keep: answer } = reading;
-  const { id, location } = namesIn(reading, route);
+  const { id, location } = idAndLocationOf(reading, route);
   const fits = answer.body.whole && fitsStore(answer.body.bytes, route);
   return {
     outcome: "applied",
     id,
     // Location names the created record only in a 201. In a 202 or a redirect, a DELETE of that path undoes nothing.
-    created: heard.status === 201 && location && isNamedApart(write, id, location) ? [location] : undefined,
+    created:
+      received.status === 201 && location && createdElsewhere(write, id, location) ? [location] : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
     lost: late || exchange.delivery.isLost,
     deferred: reading.deferred,
@@ -53,7 +53,7 @@ export function resultOf(heard: Answer | Failure, write: Write, exchange: Exchan
 /**
  * Returns true if a POST has created its record at a path other than the usual one, which is its own path plus the id.
  */
-function isNamedApart(
+function createdElsewhere(
   { operation, resource, undo }: Write,
   id: string | undefined,
   location: string,

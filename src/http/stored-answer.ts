@@ -1,15 +1,18 @@
-import type { BasicSettings } from "../config/route.ts";
+import type { AnswerSettings, BasicSettings } from "../config/route.ts";
 import type { KeptAnswer } from "../engine/outcome.ts";
 import type { StoredWrite } from "../engine/rules/snapshot.ts";
 import type { Intent } from "../flow/intent.ts";
+import { idOf } from "../flow/result.ts";
 import { keep, mayHoldCredential, open, type PlainAnswer, sealed, standInFor } from "../flow/seal.ts";
 import type { Log } from "../journal/log.ts";
+import { lastSegmentOf } from "../key/path.ts";
 import { MASK, maskCredentials } from "../secrets/mask.ts";
 import { holdsCredential } from "../secrets/shapes.ts";
 import { proofIn } from "./identity/credentials.ts";
 import { Answer } from "./message/answer.ts";
 import { HeaderList } from "./message/header-list.ts";
 import { mayStoreHeader } from "./message/header-names.ts";
+import type { AnswerReading } from "./protocol.ts";
 
 /** The head of an answer as it is stored. An answer that was not stored over HTTP has neither member. */
 interface StoredHead {
@@ -79,4 +82,19 @@ function isSensitiveHeader(name: string, value: string, { secrets }: BasicSettin
   if (!/^((content-)?location|link|refresh)$/.test(name)) return false;
   const target = `/${value.replace(/^[^/]*\/(\/[^/]*\/?)?/, "")}`;
   return maskCredentials(target, secrets) !== target || holdsCredential(value);
+}
+
+/**
+ * Returns the id and the location of the record that an answer has created. Operators see both, so neither is taken
+ * from a path that holds a credential.
+ */
+export function idAndLocationOf(
+  reading: AnswerReading,
+  route: AnswerSettings,
+): { id: string | undefined; location?: string } {
+  const { location } = reading;
+  const id = idOf(reading, route);
+  if (location === undefined || maskCredentials(location, route.secrets) === location)
+    return { id, location };
+  return { id: id === JSON.stringify(lastSegmentOf(location)) ? undefined : id };
 }

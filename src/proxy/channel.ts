@@ -25,8 +25,7 @@ import type { LateCalls } from "./late-calls.ts";
 import { hasBody, OVERHEAD_BYTES, readBody } from "./read-body.ts";
 import { HttpReply } from "./reply.ts";
 import type { ProxySettings } from "./settings.ts";
-import { uploadOf } from "./upload.ts";
-import type { HttpRequest, Upstream } from "./upstream.ts";
+import { type HttpRequest, type Upstream, uploadOf } from "./upstream.ts";
 import type { HttpCall } from "./upstream-call.ts";
 
 /** A stalled upload is aborted this long after the route's timeout, so that the caller gets its 504 first. */

@@ -15,7 +15,8 @@ export function connectorFor({ upstreamCa, upstreamTls }: Config): buildConnecto
     ...(upstreamTls && readKeyPair("upstreamTls", upstreamTls)),
   });
   return (options, done) =>
-    // undici would check the certificate against the Host header, which under preserveHost a caller picks.
+    // The server name is cleared, or undici would check the certificate against the Host header, which a caller picks
+    // under `preserveHost`.
     connect({ ...options, servername: undefined }, (...result) => {
       done(...result);
       if (result[1]) skipContinue(result[1]);
@@ -23,9 +24,9 @@ export function connectorFor({ upstreamCa, upstreamTls }: Config): buildConnecto
 }
 
 /**
- * A client must read past a 100 Continue that it did not ask for (RFC 9110, section 15.2). undici skips other
- * interim answers, but drops the connection at this one, and has no option for it. So its parser, which it has
- * just put on the socket, is told of a 102 instead. To filter the bytes would take a second parser.
+ * Makes undici skip a 100 Continue that it did not ask for, as RFC 9110, section 15.2, requires. undici skips other
+ * interim answers, but drops the connection at this one, and has no option for it. So its parser on the socket is
+ * patched to see a 102 instead. Filtering the bytes would need a second HTTP parser.
  */
 function skipContinue(socket: Socket): void {
   const slot = Object.getOwnPropertySymbols(socket).find(({ description }) => description === "parser");

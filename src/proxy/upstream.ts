@@ -1,9 +1,10 @@
 import { maxHeaderSize } from "node:http";
-import type { Readable } from "node:stream";
+import { Readable } from "node:stream";
 import { type buildConnector, Pool } from "undici";
 import { basePathOf } from "../config/values.ts";
 import type { Ms } from "../engine/policy.ts";
 import { withOneTraceparent } from "../flow/span.ts";
+import { asLargeBody, type RequestBody } from "../http/body/large-body.ts";
 import type { UpstreamRequest } from "../http/channel.ts";
 import { behindOthers } from "../util/turn.ts";
 import { HttpCall } from "./upstream-call.ts";
@@ -79,4 +80,27 @@ export class Upstream {
   async close(): Promise<void> {
     await Promise.all([this.usual.destroy(), this.wary.destroy()]);
   }
+}
+
+/**
+ * Returns a large body as a stream, which releases the body once the API has read all of it. `onStall` is called if the
+ * API reads nothing for `timeout`.
+ */
+export function uploadOf(body: RequestBody, timeout: Ms, onStall: () => void): Readable {
+  let slices: AsyncIterator<Uint8Array> | undefined = asLargeBody(body).read()[Symbol.asyncIterator]();
+  const stall = setTimeout(onStall, timeout);
+  return new Readable({
+    read(): void {
+      stall.refresh();
+      slices?.next().then(
+        ({ done, value }) => this.push(done ? null : value),
+        (error: Error) => this.destroy(error),
+      );
+    },
+    destroy(error, done): void {
+      clearTimeout(stall);
+      slices = undefined;
+      done(error);
+    },
+  });
 }

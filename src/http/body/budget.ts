@@ -10,7 +10,7 @@ const SHARE_TO_WAIT_FOR = 1 / 2;
 /** The longest wait for room. Slow readers can hold memory for long, and must not keep other writes in flight. */
 const MAX_WAIT: Ms = 30_000;
 
-interface Waiter {
+interface WaitingShare {
   readonly share: Share;
   readonly bytes: number;
   finish(granted: boolean): void;
@@ -28,7 +28,7 @@ export class Budget {
   /**
    * The waiters of each caller, oldest first. Each waiter already holds some of the budget, which limits their number.
    */
-  private readonly waiting = new Map<string, Set<Waiter>>();
+  private readonly waiting = new Map<string, Set<WaitingShare>>();
 
   constructor(maxBytes: number) {
     this.maxBytes = maxBytes;

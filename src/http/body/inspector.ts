@@ -10,7 +10,7 @@ import { codingsOf, decode } from "../message/codings.ts";
 import type { Body, Inspect } from "./body.ts";
 import { contentOfLarge } from "./large.ts";
 import { asLargeBody, type RequestBody } from "./large-body.ts";
-import { type Job, jobOf, type Report } from "./messages.ts";
+import { type InspectionJob, type InspectionReport, jobOf } from "./messages.ts";
 
 /** The worker thread's file. If it is missing, as in a bundle, large bodies are inspected on the main thread. */
 const THREAD = builtFile("#inspect-thread");
@@ -22,11 +22,11 @@ const TOO_BUSY = overloaded("Too many large bodies are waiting to be read.");
 const THREAD_ENDED = overloaded("The gateway ran out of memory while it read this body.");
 
 interface Queued {
-  readonly job: Job;
+  readonly job: InspectionJob;
   /** The most bytes that the job may have to read, after decompression. */
   readonly cost: number;
   readonly queuedAt: Ms;
-  readonly finish: (report: Report) => void;
+  readonly finish: (report: InspectionReport) => void;
 }
 
 /** Inspects large bodies on a worker thread, because the worst take seconds. `maxBuffered` limits the queue. */
@@ -38,7 +38,7 @@ export class Inspector {
 
   async inspect(request: Request, raw: Uint8Array, known?: unknown): Promise<Inspection> {
     const cost = codingsOf(request.headers).length > 0 ? request.route.maxBody : raw.length;
-    const report = await new Promise<Report>((finish) => {
+    const report = await new Promise<InspectionReport>((finish) => {
       // The cheapest job goes first, so that an ordinary upload waits for at most one expensive body.
       const at = this.queue.findLastIndex((queued) => queued.cost <= cost) + 1;
       this.queue.splice(at, 0, {
@@ -78,7 +78,7 @@ export class Inspector {
     this.thread.postMessage(this.current.job);
   }
 
-  private finish(report: Report): void {
+  private finish(report: InspectionReport): void {
     this.current?.finish(report);
     this.next();
   }
@@ -86,7 +86,7 @@ export class Inspector {
   private startThread(): Worker {
     const thread = new Worker(THREAD as string, { execArgv: [] });
     return thread
-      .on("message", (report: Report) => this.finish(report))
+      .on("message", (report: InspectionReport) => this.finish(report))
       .on("error", (error: NodeJS.ErrnoException) => {
         if (this.thread !== thread) return;
         this.thread = undefined;

@@ -5,7 +5,7 @@ import type { Request } from "../channel.ts";
 import { HeaderList } from "../message/header-list.ts";
 
 /** The message that asks the worker thread to inspect a body. It has no URL or HeaderList, which cannot be cloned. */
-export interface Job {
+export interface InspectionJob {
   readonly request: Omit<Request, "headers" | "route">;
   readonly headers: readonly string[];
   readonly route: Route;
@@ -13,14 +13,18 @@ export interface Job {
   readonly known: unknown;
 }
 
-export type Report =
+export type InspectionReport =
   { readonly found: Inspection } | { readonly problem: Problem } | { readonly error: Error };
 
-export function jobOf({ headers, route, ...request }: Request, raw: Uint8Array, known: Job["known"]): Job {
+export function jobOf(
+  { headers, route, ...request }: Request,
+  raw: Uint8Array,
+  known: InspectionJob["known"],
+): InspectionJob {
   return { request, headers: headers.flat, route: withoutUpstream(route), raw, known };
 }
 
-export function requestIn({ request, headers, route }: Job): Request {
+export function requestIn({ request, headers, route }: InspectionJob): Request {
   return { ...request, route, headers: new HeaderList(headers) };
 }
 

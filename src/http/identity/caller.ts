@@ -2,10 +2,11 @@ import { parse as parseCookies } from "cookie";
 import type { JwtRule } from "../../config/caller.ts";
 import { FIRST_KEYING } from "../../config/former-defaults.ts";
 import type { CallerSettings, Route } from "../../config/route.ts";
-import type { Identity } from "../../engine/write.ts";
+import type { Guest, Identity } from "../../engine/write.ts";
 import { tenantOf } from "../../flow/intent.ts";
 import { digest } from "../../util/digest.ts";
 import type { Request } from "../channel.ts";
+import { isBrowser } from "../message/browser.ts";
 import type { HeaderList } from "../message/header-list.ts";
 import { CREDENTIAL_HEADERS } from "../message/header-names.ts";
 import { type Bearer, bearerNamedBy, tokenIn } from "./bearer.ts";
@@ -159,4 +160,15 @@ function holdsSecret(parts: readonly string[]): boolean {
     (name, at) =>
       at % 2 === 0 && (name.startsWith("cookie") || proofIn(name, parts[at + 1] ?? "") === "secret"),
   );
+}
+
+/** The length of the hash of a guest's User-Agent. It is short, because it is stored with each of the guest's writes. */
+const PROGRAM_LENGTH = 8;
+
+/** Describes the client program of a caller without credentials. Returns undefined if the caller has credentials. */
+export function guestOf({ anonymous }: Identity, headers: HeaderList): Guest | undefined {
+  if (!anonymous) return undefined;
+  const [agent = "", browses] = [headers.get("user-agent"), isBrowser(headers)];
+  const program = agent || browses ? digest([agent, String(browses)]).slice(0, PROGRAM_LENGTH) : undefined;
+  return { program, isBrowser: browses };
 }

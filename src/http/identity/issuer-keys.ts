@@ -38,7 +38,7 @@ export class IssuerKeys {
   }
 
   /** Returns the last keys that were fetched, however old they are, and refreshes old ones in the background. */
-  atHand(): Keys | undefined {
+  cached(): Keys | undefined {
     if (performance.now() >= this.refreshAt) {
       this.refreshAt = performance.now() + RETRY_EVERY;
       void this.latest();

@@ -57,7 +57,7 @@ export class TokenVerifier {
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);
-    const keys = this.issuerKeys.atHand();
+    const keys = this.issuerKeys.cached();
     const known = this.remembered.get(hash);
     const bearer = known && known.keys === keys ? known.bearer : await this.verify(token, hash, keys);
     const now = Date.now();
@@ -68,9 +68,9 @@ export class TokenVerifier {
     return bearer;
   }
 
-  private async verify(token: string, hash: string, atHand: Keys | undefined): Promise<Verified | undefined> {
-    if (!this.mayBeIssuers(token)) return undefined;
-    let keys = atHand;
+  private async verify(token: string, hash: string, cached: Keys | undefined): Promise<Verified | undefined> {
+    if (!this.mayBeFromIssuer(token)) return undefined;
+    let keys = cached;
     let claims = keys ? await this.claimsOf(token, keys) : NO_FIT;
     if (claims === NO_FIT) {
       keys = await this.issuerKeys.latest();
@@ -88,7 +88,7 @@ export class TokenVerifier {
    * Returns false for API keys and other issuers' tokens, which then need not wait for this issuer's keys to be
    * fetched.
    */
-  private mayBeIssuers(token: string): boolean {
+  private mayBeFromIssuer(token: string): boolean {
     try {
       const { iss } = decodeJwt(token);
       if (this.rule.issuer === undefined || iss === this.rule.issuer) return true;

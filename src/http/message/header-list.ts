@@ -1,8 +1,8 @@
 import { memoize } from "../../util/memoize.ts";
 
 /**
- * A handler trusts these headers, so only the gateway may set them. Some servers read an underscore in a header's name
- * as a hyphen.
+ * The API's handler trusts these headers, so only the gateway may set them. Each is listed in all its spellings, because
+ * some servers read an underscore in a header's name as a hyphen.
  */
 export const RECEIPT_HEADERS = ["write-receipt", "write-effect-key"].flatMap(spellingsOf);
 

@@ -6,8 +6,8 @@ import { fitsStore } from "../../flow/result.ts";
 import { NO_BYTES } from "../../util/bytes.ts";
 import { Answer } from "../message/answer.ts";
 import { HeaderList } from "../message/header-list.ts";
-import { namesIn } from "../names.ts";
 import { REST_CODEC } from "../rest/codec.ts";
+import { idAndLocationOf } from "../stored-answer.ts";
 
 /** The characters that a header's name and value may have (RFC 9110, sections 5.1 and 5.5). */
 const FIELD_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
@@ -32,7 +32,7 @@ export function appliedBy(
 ): { readonly id: string | undefined; readonly response: KeptAnswer | undefined } {
   const { body, route } = answer;
   return {
-    id: namesIn(REST_CODEC.read(answer, write), route).id,
+    id: idAndLocationOf(REST_CODEC.read(answer, write), route).id,
     response: body.whole && fitsStore(body.bytes, route) ? keep(answer) : undefined,
   };
 }

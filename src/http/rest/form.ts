@@ -12,7 +12,7 @@ interface FilePart {
   readonly sha256: string;
 }
 
-type Part = readonly [name: string, value: string | FilePart];
+type FormPart = readonly [name: string, value: string | FilePart];
 
 export interface Form {
   /** The form as a JSON object with one member for each field name. The values of a repeated name form an array. */
@@ -30,7 +30,7 @@ const UNDECODABLE = "\ufffd";
 export async function formIn(body: Uint8Array, type: string, contentType: string): Promise<Form | undefined> {
   const parts = type === URL_ENCODED ? urlEncodedParts(body) : await multipartParts(body, contentType);
   if (parts === undefined || parts.length > MAX_FIELDS) return undefined;
-  const byName = new Map<string, Part[1][]>();
+  const byName = new Map<string, FormPart[1][]>();
   for (const [name, value] of parts) if (!byName.get(name)?.push(value)) byName.set(name, [value]);
   const json = JSON.stringify(
     Object.fromEntries([...byName].map(([name, all]) => [name, all.length > 1 ? all : all[0]])),
@@ -41,7 +41,7 @@ export async function formIn(body: Uint8Array, type: string, contentType: string
   return { json, lossless: !ordered && !json.includes(UNDECODABLE) };
 }
 
-function urlEncodedParts(body: Uint8Array): Part[] | undefined {
+function urlEncodedParts(body: Uint8Array): FormPart[] | undefined {
   const text = textOf(body);
   // The added `&` keeps URLSearchParams from dropping a leading question mark, which in a body is part of a name.
   return text.split("&", MAX_FIELDS + 1).length > MAX_FIELDS
@@ -49,9 +49,9 @@ function urlEncodedParts(body: Uint8Array): Part[] | undefined {
     : [...new URLSearchParams(`&${text}`)];
 }
 
-function multipartParts(body: Uint8Array, contentType: string): Promise<Part[] | undefined> {
-  return new Promise<Part[]>((resolve, reject) => {
-    const parts: Part[] = [];
+function multipartParts(body: Uint8Array, contentType: string): Promise<FormPart[] | undefined> {
+  return new Promise<FormPart[]>((resolve, reject) => {
+    const parts: FormPart[] = [];
     // Busboy is told to treat every part as a file, so that it hands over raw bytes and neither truncates nor decodes
     // them.
     const options = { isPartAFile: () => true, preservePath: true, limits: { parts: MAX_FIELDS } };

@@ -12,7 +12,7 @@ import { checkStoreKeys } from "../../config/store-keys.ts";
 import { TIMEOUT } from "../../engine/outcome.ts";
 import type { Ms } from "../../engine/policy.ts";
 import { OLDER_FORMAT } from "../../engine/store-error.ts";
-import { NOT_THERE } from "../../http/breaker.ts";
+import { BALANCER_ERRORS } from "../../http/breaker.ts";
 import { jwtRuleOf } from "../../http/identity/caller.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
 import { connectorFor } from "../../proxy/connector.ts";
@@ -127,7 +127,7 @@ async function checkApi(config: Config, url: URL): Promise<string> {
     const hint = /CERT|SIGNATURE/.test(head.cause) ? ". For a private CA, set upstreamCa" : "";
     throw new Error(`${head.sent ? "no answer" : "no connection"} (${head.cause})${hint}`);
   }
-  if (NOT_THERE.includes(head.status)) throw new Error(`a GET was answered with ${head.status}`);
+  if (BALANCER_ERRORS.includes(head.status)) throw new Error(`a GET was answered with ${head.status}`);
   return `a GET was answered with ${head.status} in ${ms} ms`;
 }
 
