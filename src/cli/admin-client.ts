@@ -5,7 +5,6 @@ export type QueryParameters = Readonly<Record<string, string | boolean | readonl
 
 const PAGE_SIZE = 100;
 
-/** Calls the admin API. */
 export class AdminClient {
   private readonly transport: Transport;
 

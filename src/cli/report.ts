@@ -32,7 +32,7 @@ const OPTIONS = {
   help: { type: "boolean", short: "h" },
 } as const;
 
-/** A log cannot be redrawn as a terminal can, so it gets a line of progress far less often. */
+/** How often progress is shown. A log gets it far less often than a terminal, where one line can be redrawn. */
 const PROGRESS_MS = { terminal: 100, log: 2000 };
 
 export async function run(args: string[]): Promise<number> {

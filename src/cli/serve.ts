@@ -34,7 +34,7 @@ The journal goes to standard output, one line for each write. All else goes to s
 
 const OPTIONS = { ...SETTING_FLAGS, demo: { type: "boolean" } } as const;
 
-/** Ctrl-C under `npm start` arrives twice, from the terminal and from npm. That is one request to stop. */
+/** Signals within this time count as one, because Ctrl-C under `npm start` arrives from both the terminal and npm. */
 const SAME_SIGNAL_MS = 500;
 
 export async function run(args: string[]): Promise<number> {

@@ -20,7 +20,7 @@ import { AdminError, type Transport } from "./admin-transport.ts";
 /** The journal's `operator` for a ruling that was made on the store itself, where no token is asked for. */
 const NO_TOKEN = "--store";
 
-/** Valid settings need an upstream. Nothing is sent to this one. */
+/** A placeholder, because valid settings need an upstream. Nothing is ever sent to it. */
 const NO_UPSTREAM = "http://upstream.invalid";
 
 /** Runs the admin API inside this process, on a store that already exists. No port is opened. */

@@ -24,7 +24,7 @@ export async function lookup(
 ): Promise<LookupResult> {
   const key = KEY_SYNTAX.test(keyOrPath) ? keyOrPath : await keyOf(gateway, keyOrPath, init, keyOptions);
   const url = new URL(`/.well-known/writegate/writes/${key}`, gateway.baseUrl);
-  // All of the write's headers go along, because any of them may name the caller or the tenant.
+  // The lookup sends all of the write's headers, because any of them may identify the caller or the tenant.
   const request = { ...init, method: "GET", headers: headersFor(gateway, init), body: undefined };
   try {
     return resultOf(await readAnswer(await gateway.fetch(url.href, request)), key);
@@ -46,7 +46,7 @@ async function keyOf(
 
 function resultOf({ response, members, id, reason }: ParsedAnswer, contentKey: string): LookupResult {
   if (reason === "write_not_found") return { outcome: "not-found", contentKey };
-  // Where there is no gateway, an API may answer any path with a 200.
+  // The content key is checked too, because an API without a gateway may answer any path with a 200.
   if (response.status === 200 && members.content_key === contentKey) {
     const facts = { contentKey, requestId: textOf(members.request_id) };
     if (members.outcome === "applied") return { outcome: "applied", id, ...facts };

@@ -10,7 +10,7 @@ export interface GatewayAccess {
 
 /** The options of `fetch`, limited to those that work for a request that may be sent again. */
 export interface Description extends Omit<RequestInit, "method" | "body" | "redirect"> {
-  /** Default: POST. */
+  /** The HTTP method. Default: POST. */
   readonly method?: "POST" | "PUT" | "PATCH" | "DELETE";
   /** A string, bytes, a Blob, FormData or URLSearchParams. Any other value is sent as its JSON. */
   readonly body?: unknown;

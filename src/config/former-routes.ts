@@ -16,7 +16,7 @@ import { type Config, DEFAULT_STORE } from "./schema.ts";
 
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
-/** Limits the former settings that are kept, because each costs a write on a changed route one more parse. */
+/** Limits how many former settings are kept, because each one makes a write on a changed route be parsed once more. */
 const MAX_OTHER_SETTINGS = 8;
 
 const TOO_MANY_CHANGES =

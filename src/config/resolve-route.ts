@@ -51,7 +51,8 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
     bodyPointers,
     maxBody: options.maxBody ?? DEFAULT_MAX_BODY[protocol],
     spools: options.maxBody === undefined && protocol !== "mcp",
-    // A COPY or a MOVE has no body, and says in this header what it does.
+    // Destination is part of the key for unusual methods, because a COPY or a MOVE names its target only in that
+    // header.
     keyHeaders: isGuarded(method) ? options.keyHeaders : [...options.keyHeaders, "destination"],
     mode: config.observe && options.mode === "enforce" ? "observe" : options.mode,
     protocol,

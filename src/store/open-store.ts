@@ -15,7 +15,6 @@ interface Opened extends Store {
   holdsWrites(deadline: Ms): Promise<boolean>;
 }
 
-/** Opens the store that the settings name. */
 export async function openStore(settings: StoreSettings, warn: Say, inform?: Say): Promise<Store> {
   const store = await open(settings, warn);
   // A store that is down is not called empty: it may well hold writes, and its failure has already been reported.

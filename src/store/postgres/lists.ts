@@ -42,7 +42,7 @@ async function candidates(database: Database, query: Query, now: Ms): Promise<St
     conditions.push(`(sent_at, key) < (${position.map(parameter)})`);
   }
   const table = `${database.schema}.entries`;
-  // OFFSET keeps the planner from reading all writes in the order of time, in the hope of an early match.
+  // OFFSET 0 forces the index on names. Otherwise the planner may scan all writes by time, hoping for an early match.
   const source =
     find === undefined
       ? table

@@ -21,7 +21,7 @@ export interface RedisOptions extends DurabilityOptions {
 const CHECK_INTERVAL: Ms = 1000;
 const DIAL_TIMEOUT: Ms = 2000;
 const REDIAL_PAUSE: Ms = 100;
-/** A link that has been replaced stays open for the commands that are still under way on it. */
+/** How long a replaced link stays open, so that the commands still under way on it can finish. */
 const RETIREMENT: Ms = 2000;
 
 /**

@@ -75,7 +75,8 @@ export class Durability {
 }
 
 async function reportOf(master: Server): Promise<MasterReport> {
-  // Hosted Redis often forbids CONFIG, and an ACL may forbid INFO too. INFO shows all but how often Redis syncs.
+  // Hosted Redis often forbids CONFIG, and an ACL may forbid INFO too. INFO alone shows the eviction policy and
+  // `appendonly`, but not `appendfsync`.
   const [info, config = []] = await Promise.all([
     master.sendCommand<string>(["INFO"]).catch(unlessForbidden),
     master.sendCommand<string[]>(["CONFIG", "GET", ...SETTINGS]).catch(unlessForbidden),
@@ -91,7 +92,8 @@ async function reportOf(master: Server): Promise<MasterReport> {
     allowsInfo: true,
     attached: Number(field("connected_slaves") ?? 0),
     online: info.match(/^slave\d+:.*state=online/gm)?.length ?? 0,
-    // A master that restarts from its RDB file has a second offset too. Only a former replica has also read from a master.
+    // `second_repl_offset` is also set after a restart from an RDB file, so a promotion needs replicated input bytes
+    // too.
     promoted: Number(field("second_repl_offset")) > 0 && Number(field("total_net_repl_input_bytes")) > 0,
   };
 }

@@ -26,7 +26,9 @@ import { RedisSets } from "./sorted-sets.ts";
 
 /** The version of the entries' layout. It follows the prefix in the key of each entry. */
 const ENTRY_LAYOUT = "1:";
-/** WAIT holds up all commands behind it on its connection, so it is kept well short of their deadlines. */
+/**
+ * How long WAIT may block. It holds up all later commands on its connection, so this is well short of their deadlines.
+ */
 const REPLICA_TIMEOUT: Ms = 500;
 
 /** The store for gateways on many machines: one Redis, a master behind Sentinel, or a cluster. */

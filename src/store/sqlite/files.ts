@@ -31,7 +31,7 @@ export class StoreFiles {
     const [log] = this.companions.map(([path, id]) => statSame(path, id));
     const first = Buffer.alloc(1);
     const isEmpty = readSync(this.logDescriptor, first, 0, 1, 0) === 0;
-    // A commit to a log that has been emptied leaves a hole where the header was.
+    // If the log was truncated from outside, the next commit leaves zeros where its header was.
     if (!isEmpty && first[0] === 0 && this.logHadHeader) throw this.logEmptied();
     this.logHadHeader ||= first[0] !== 0;
     return Number(log.size);

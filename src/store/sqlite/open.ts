@@ -24,7 +24,7 @@ export async function openDatabase(file: string, keepsFormat = false): Promise<S
       prepare(db, keepsFormat);
       return db;
     } catch (error) {
-      // Each try has a new connection, because libsql leaves a statement that met a lock unfinished.
+      // Each try uses a new connection, because libsql does not reset a statement that has failed with SQLITE_BUSY.
       db?.close();
       if (!isBusy(error) || attempt === OPEN_ATTEMPTS) {
         throw new StoreError(`cannot open the store ${file}: ${(error as Error).message}`, { cause: error });
