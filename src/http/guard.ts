@@ -17,7 +17,7 @@ const ANONYMOUS =
   "a write came without credentials, so its caller is known only by its address. " +
   "Callers behind one address count as one: see `caller` and `trustProxy` in docs/settings.md";
 
-const _STORE_OF_ANOTHER_API: Problem = {
+const STORE_OF_ANOTHER_API: Problem = {
   reason: "store_unavailable",
   detail: `The gateway's store may belong to another API, so nothing was sent. Try again later.${setting("api")}`,
   retryable: true,
@@ -66,6 +66,7 @@ async function serve(deps: HttpServices, exchange: Exchange): Promise<void> {
   if (route.mode === "enforce") {
     if (parsed.kind === "refuse") return exchange.refuse(parsed.problem);
     if (channel.draining) return exchange.refuse(SHUTTING_DOWN);
+    if (deps.formerRoutes.hasRival) return exchange.refuse(STORE_OF_ANOTHER_API);
     const write = begin(deps, exchange, parsed, rekeyings);
     return await exchange.enforce(runnerOf(deps, exchange, write, true), (attempt) =>
       forward(exchange, write, attempt),
