@@ -56,6 +56,9 @@ const TARGET =
 const AMBIENT =
   /^(WRITEGATE|XDG|VSCODE|SSH|GPG|TERM|DBUS|NODE|NPM|NVM|PIP|UV|PYENV|PYTHON|CARGO|RUSTUP|CONDA|MAMBA|HF|GIT|TF)_|SSL|CERT|CACHE|TMP/i;
 
+/** Variables that name a person, such as `DESK_USER`. The login name is left out, since only some hosts pass it on. */
+const PERSON = /(^|_)(USER_?ID|EMAIL)$|(?<!^SUDO)_USER(_?NAME)?$/i;
+
 /** One command line may act for two accounts, on two databases or in two projects. This tells such callers apart. */
 export function hostFacts(command: readonly string[], { secrets }: Config): HostFacts {
   const isSecret = (name: string): boolean =>
@@ -65,5 +68,7 @@ export function hostFacts(command: readonly string[], { secrets }: Config): Host
   const names = Object.keys(process.env).filter((name) => isSecret(name) || isTarget(name));
   const isRelative = command.some((word) => !isAbsolute(word) && existsSync(word));
   const facts = [isRelative && process.cwd(), ...names.sort().map((name) => `${name}=${process.env[name]}`)];
-  return { hash: digest([JSON.stringify(facts)]), isSecret: names.some(isSecret) };
+  const people = Object.entries(process.env).filter(([name]) => PERSON.test(name) && !AMBIENT.test(name));
+  const user = people.length > 0 ? digest(people.sort().flat().map(String)) : "";
+  return { hash: digest([JSON.stringify(facts)]), isSecret: names.some(isSecret), user };
 }

@@ -48,8 +48,10 @@ export interface WriteFacts {
 export interface CallFacts {
   /** For people: the server that has the tool. */
   readonly server?: string;
-  /** Names the gateway process that sent the call. Version 0.3 stored neither this nor `alike`. */
+  /** Names the gateway process that sent the call. Version 0.3 stored neither this, `user` nor `alike`. */
   readonly gateway?: string;
+  /** A hash of the person for whom the host works, where its environment names one. Otherwise it is empty. */
+  readonly user?: string;
   /** A hash that the caller's alike calls share. */
   readonly alike?: string;
   /** Hashes of the arguments in which an alike or similar call may differ, by their names. */

@@ -84,7 +84,7 @@ export class ToolAnswers {
     // A client cannot take a task for a result, or the other way round. Since 2026-07-28 it gets either.
     if (!response || (!wantsResultType && isTask !== wantsTask)) return undefined;
     if (!this.intent?.operation.route.tellsReplays) return this.respond(result);
-    const told = isTask ? result : this.withNotice(result, replay, ticket);
+    const told = isTask ? result : this.withNotice(result, excerptOf(response), replay, ticket);
     return told === undefined ? undefined : this.respond(withMeta(told, marks));
   }
 
@@ -144,7 +144,8 @@ export class ToolAnswers {
     verdict,
     delivery,
   }: DuplicateRequest): Omit<FirstCall, "ticket" | "differences"> {
-    const { first, now, overtaken = false } = verdict;
+    const { first, now } = verdict;
+    const overtaken = Boolean(verdict.overtaken || verdict.followed);
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
@@ -170,16 +171,23 @@ export class ToolAnswers {
   /** Undefined if a host that shows only `structuredContent` could not be shown the notice. */
   private withNotice(
     result: string,
+    said: string,
     { record, verdict }: Replay,
     ticket: string | undefined,
   ): string | undefined {
-    const notice = alreadyDone(verdict.now - record.since, ticket);
+    const notice = alreadyDone({
+      age: verdict.now - record.since,
+      said,
+      overtaken: verdict.followed === true,
+      ticket,
+    });
     const members = objectOf(result);
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // No model can be misled if the host has named the call by its request id, or never got the first result.
-    if (structured === undefined || verdict.by !== "content" || verdict.lost) return told;
+    // No model can be misled if the host has named the call by its request id, or never got a result that still holds.
+    if (structured === undefined || verdict.by !== "content" || (verdict.lost && !verdict.followed))
+      return told;
     if (this.tool?.closed || !structured.startsWith("{")) return undefined;
     return withMembers(told, {
       structuredContent: withMembers(structured, { [NOTICE]: JSON.stringify(notice) }),

@@ -19,6 +19,8 @@ export interface Incoming {
   readonly resource: string;
   /** A name for the server that people can read. */
   readonly server: string;
+  /** A hash of the person for whom the host works, if the transport knows of one beside the caller. */
+  readonly user?: string;
   /** `inspect`, `identify` and `session` may each throw a Refusal. */
   inspect(known?: KnownOfCall): McpInspection | Promise<McpInspection>;
   identify(route: Route): Identity | Promise<Identity>;

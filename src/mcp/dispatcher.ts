@@ -171,6 +171,7 @@ export class Dispatcher implements CallServices {
     const facts = {
       server: message.server,
       gateway: this.gateway,
+      user: message.user ?? "",
       alike: digest([identity.tenant, identity.caller, "alike", alike]),
       wording,
     };

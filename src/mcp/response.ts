@@ -33,6 +33,10 @@ const OF_THE_CALL =
 const INVITES_RETRY =
   /\btry(ing)?\s+(\S+\s+){0,3}?(again|later)\b|\bre-?try(ing|able)?\b|\btemporar(il)?y\s+(unavailable|failure|error)|time[ds]?[\s_-]?out(error|exception|expired)?\b|deadline[\s_]?exceeded/i;
 
+/** The same words as the name of something in the call, as in "no such column: retry", invite nothing. */
+const AS_A_NAME =
+  /\b(column|table|relation|field|property|parameter|argument|variable|attribute|near)( named)?(:\s*|\s+(?=["'`]))["'`]?([\w-]+\.)?(retry|timeout)\b/gi;
+
 /** What the response to a call of this tool shows. */
 export function readingOf(response: JsonDocument | undefined, tool: string, route: AnswerSettings): Reading {
   const id = response?.textAt("/result/structuredContent/id");
@@ -50,7 +54,7 @@ export function readingOf(response: JsonDocument | undefined, tool: string, rout
 export function errorIn(response: JsonDocument, route: AnswerSettings): Omit<ToolFailure, "cause"> {
   return {
     error: errorForOwner(response, route),
-    definite: !INVITES_RETRY.test(textOf(response)) || undefined,
+    definite: !INVITES_RETRY.test(textOf(response).replace(AS_A_NAME, "")) || undefined,
   };
 }
 

@@ -6,7 +6,7 @@ const wordsIn = (text: string): ReadonlySet<string> => new Set(text.split(/\s+/)
 const READING = wordsIn("get list search check wait read find fetch describe show view lookup poll count");
 const WRITING = wordsIn(
   `add append apply approve archive assign book buy cancel change charge claim clear close commit create delete edit
-   increment insert invite join lock mark modify move pay post publish push put refund remove rename replace report
+   increment insert invite join lock log mark modify move pay post publish push put record refund remove rename replace report
    reserve reset save send set share submit subscribe sync toggle transfer tweet update upload upsert write`,
 );
 
@@ -19,7 +19,8 @@ export function readsByName(name: string): boolean {
     .filter(Boolean);
   // The first word may name the server. A last word is a noun, as in `deposit_check`.
   const verbAt = READING.has(words[0]) ? 0 : words.length > 2 && READING.has(words[1]) ? 1 : undefined;
-  if (verbAt === undefined) return words.at(-1) === "status" && !words.some((word) => WRITING.has(word));
+  if (verbAt === undefined)
+    return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));
   if (words[verbAt] === "check" && /^(in|out|off)$/.test(words[verbAt + 1] ?? "")) return false;
   // After a leading verb, a word such as `post` is a noun, unless it is a second verb, as in `get_or_create_user`.
   return !words.some(

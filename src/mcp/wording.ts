@@ -12,6 +12,7 @@ const CALL_AGAIN =
   "Wait a little, then call the tool again with exactly the same arguments to learn the outcome.";
 const CHECK =
   "Check whether it took effect before calling again, with a tool that reads or by asking the user.";
+const OVERTAKEN = " Other calls have come since, so its effect may no longer hold.";
 const NO_REWORDING = "Do not change the arguments to get past this.";
 
 /** What a refusal says of the call that it met. */
@@ -27,8 +28,19 @@ export interface FirstCall {
   readonly ticket: string | undefined;
 }
 
-export function alreadyDone(age: Ms, ticket: string | undefined): string {
-  return `${NOT_RUN}. This was already done ${ago(age)}, and was not done again. This is the result of that first call.${again(ticket)}`;
+/**
+ * The notice before a replayed result. Some hosts show a model only the first block of a result, so a notice that
+ * offers a ticket also quotes the result. Otherwise doing it again would be the only way on that the model sees.
+ */
+export function alreadyDone({
+  age,
+  said,
+  overtaken,
+  ticket,
+}: Omit<FirstCall, "cause" | "differences">): string {
+  const quote = ticket && said ? ` It returned ${JSON.stringify(said)}.` : "";
+  const since = overtaken ? OVERTAKEN : "";
+  return `${NOT_RUN}. This was already done ${ago(age)}, and was not done again. This is the result of that first call.${quote}${since}${again(ticket)}`;
 }
 
 export function doneWithoutResult(id: string | undefined, ticket?: string): string {
@@ -63,7 +75,7 @@ export function adviceFor(problem: Problem, first: FirstCall | undefined): strin
 
 function duplicate({ id }: Problem, first: FirstCall): string {
   const { age, said, overtaken, ticket } = first;
-  const since = overtaken ? " Other calls have come since, so its effect may no longer hold." : "";
+  const since = overtaken ? OVERTAKEN : "";
   const result = said
     ? `That first call returned: ${said}`
     : "The result of that first call is not available.";
@@ -90,7 +102,7 @@ function unknown(first: FirstCall | undefined, next: string, retryable: boolean)
 export function similarCall(names: readonly string[], ticket: string | undefined): string {
   const wayOut = ticket ? allow(ticket) : "tell the user that it was held back as a possible duplicate.";
   return [
-    `${NOT_RUN}: an earlier call to this tool may have taken effect, and this one differs from it only in ${listOf(names) || "wording"}.`,
+    `${NOT_RUN}: an earlier call to this tool may have taken effect, and this one ${names.length > 0 ? `differs from it only in ${listOf(names)}` : "resembles it"}.`,
     `If you are retrying that call, check whether it took effect, with a tool that reads or by asking the user. ${NO_REWORDING}`,
     `If it had no effect, or this is a different action, ${wayOut}`,
   ].join("\n");

@@ -48,7 +48,9 @@ async function start(options = {}) {
     return all;
   };
   const allow = (refusal) => call("writegate_allow", { ticket: refusal._meta["writegate/ticket"] });
-  return { api, gate, send, call, verdicts, allow };
+  const cancel = (session) =>
+    post("notifications/cancelled", { requestId: 1 }, { "mcp-session-id": session });
+  return { api, gate, cancel, send, call, verdicts, allow };
 }
 
 const FIRST = ["refund", { order: 802, note: "the first parcel", reason: "late" }];
@@ -88,6 +90,25 @@ describe("the earlier call", () => {
     const similar = await call(...SIMILAR);
     expect([verdictOf(similar), textOf(similar).includes(quoted)]).toEqual([ofSimilar, false]);
   });
+});
+
+test("a replay says if another write has come since, and has its result in the first block too", async () => {
+  const { api, call, cancel } = await start();
+  const replayAfter = async (args, between) => {
+    const answer = held(says("Switched on"));
+    api.next(answer);
+    const count = api.writes.length;
+    const first = call("set", args, { "mcp-session-id": "s" });
+    await received(api, count + 1);
+    await call(between);
+    await cancel("s");
+    answer.release();
+    await first;
+    return (await call("set", args)).content[0].text;
+  };
+  const warning = "its effect may no longer hold";
+  expect(await replayAfter({ a: "on" }, "switch_off")).toMatch(new RegExp(`"Switched on".*${warning}`));
+  expect(await replayAfter({ b: "on" }, "get_switch")).not.toContain(warning);
 });
 
 describe("a call that has returned its result", () => {
@@ -251,9 +272,9 @@ test("a call that adds the explanation which its tool requires is a correction",
 
 test("a name says that a tool reads only if it can mean nothing else", () => {
   const reading =
-    "get_status list_updates searchIssues check_stock wait_for job_status status github.get_issue get_post";
+    "get_status list_updates searchIssues check_stock wait_for job_status job_progress status github.get_issue get_post";
   const writing =
-    "set_status postStatus get_or_create_user check_out deposit_check create_list todo_list_add getaway";
+    "set_status log_progress postStatus get_or_create_user check_out deposit_check create_list todo_list_add getaway";
   expect(`${reading} ${writing}`.split(" ").filter(readsByName)).toEqual(reading.split(" "));
 });
 
@@ -263,6 +284,7 @@ test("an error invites a retry if it says to try again, or tells of a timeout", 
     "Try your request again",
     "Rate limited, retry in 3 s",
     "Request timed out",
+    "table lock timeout",
     "httpx.ReadTimeout",
     "connect ETIMEDOUT",
     "504 Gateway Time-out",
@@ -270,7 +292,14 @@ test("an error invites a retry if it says to try again, or tells of a timeout", 
     "Service temporarily unavailable",
     `${"a long trace ".repeat(500)}TimeoutError`,
   ];
-  const definite = ['near "SELEC": syntax error', "no such table: retry_queue", "no column timeout_ms", ""];
+  const definite = [
+    'near "SELEC": syntax error',
+    "no such table: retry_queue",
+    "no such column: retry",
+    'column "t.timeout" does not exist',
+    "no column timeout_ms",
+    "",
+  ];
   const invites = (text) => {
     const response = JSON.stringify({ result: { content: [{ type: "text", text }], isError: true } });
     return !errorIn(new JsonDocument(response), { secrets: { names: [] } }).definite;

@@ -149,6 +149,25 @@ test("two servers that differ in their environment stand apart, but not by the t
   ]).toEqual(["ran", "replayed"]);
 });
 
+test.each([[undefined], [{ preset: "strict", defaults: { modelMayRepeat: true } }]])(
+  "under %j, a person whom the environment names is shown nothing of another's call",
+  async (settings) => {
+    const server = shop(settings);
+    const [alice, bob] = await Promise.all(
+      ["alice", "bob"].map((name) => server.connect({ env: { DESK_USER: name } })),
+    );
+    await alice.call("refund", ORDER);
+    const refusal = await bob.call("refund", ORDER);
+    expect([verdictOf(refusal), /r1\b|already done/.test(JSON.stringify(refusal))]).toEqual([
+      "outcome_unknown",
+      false,
+    ]);
+    expect(textOf(await alice.call("refund", ORDER))).toContain("Refunded: r1");
+    await bob.call("writegate_allow", { ticket: refusal._meta["writegate/ticket"] });
+    expect(textOf(await bob.call("refund", ORDER))).toBe("Refunded: r2");
+  },
+);
+
 test("a question that is declined frees no other call that runs beside it", async () => {
   const server = shop(STRICT);
   const { client, call } = await server.connect({ capabilities: { elicitation: { form: {} } } });

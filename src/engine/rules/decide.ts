@@ -3,7 +3,7 @@ import { hasAnswer, isVoided, settledAt, type WriteRecord } from "../record.ts";
 import { mayCollide, type Write } from "../write.ts";
 import { answerExpectedAt, isMarked, isOwedAnswer, repeatsAnswered } from "./answered.ts";
 import { mayBeSameGuest } from "./guests.ts";
-import { isOvertaken } from "./later-calls.ts";
+import { isFollowed, isOvertaken } from "./later-calls.ts";
 import {
   answersToId,
   inFlight,
@@ -45,6 +45,8 @@ interface About<Kind> {
   /** For a tool call that matches by content: its result has reached the caller, and other calls have come since. */
   readonly answered?: boolean;
   readonly overtaken?: boolean;
+  /** For such a call, whether or not its result has arrived: another that may write was sent after it. */
+  readonly followed?: boolean;
   /** The write's first answer is known not to have reached its caller. */
   readonly lost?: boolean;
   /** Why its answer is not replayed: the write may have been undone since, or may be that of another guest. */
@@ -184,6 +186,7 @@ function meetOwn(
       kind: wantsReplay && hasAnswer(record) ? "replay" : "self_duplicate",
       answered,
       overtaken,
+      followed: byContent && isFollowed(write, record, snapshot),
       lost,
       ...meeting,
     };

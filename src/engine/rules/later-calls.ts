@@ -43,6 +43,14 @@ export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snaps
   return endedSince || hasMovedOn(call, record, snapshot);
 }
 
+/** Whether the caller has started a call that may write since it sent this one, whose effect may then no longer hold. */
+export function isFollowed({ call }: Write, record: WriteFacts, snapshot: Snapshot): boolean {
+  if (call === undefined) return false;
+  return [...startedLast(call, snapshot), ...endedLast(call, record, snapshot)].some(
+    ({ sentAt }) => sentAt > record.sentAt,
+  );
+}
+
 function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
   return snapshot.indexed(`s:${agent}`).map(({ record }) => record);
 }

@@ -19,7 +19,7 @@ import type { Passing } from "../client.ts";
 import type { Dispatch, Dispatcher } from "../dispatcher.ts";
 import { StdioCall } from "./call.ts";
 import type { HostFacts } from "./host.ts";
-import { identityOf, incomingOf } from "./host.ts";
+import { identityOf, incomingOf, withheldFromOtherUser } from "./host.ts";
 import type { Sent, ServerLink } from "./server.ts";
 import type { Turn } from "./turn.ts";
 
@@ -110,7 +110,8 @@ export class StdioGuard extends Flow {
     this.begin(write, turn.startedAt);
     const transport = new StdioCall(call, this, turn, services.log);
     const asking = relayed ? undefined : { ask: transport.askerOf(services.server) };
-    const run: RunEngine = (execute) => call.run(write, execute, delivery, asking);
+    const run: RunEngine = async (execute) =>
+      withheldFromOtherUser(await call.run(write, execute, delivery, asking), services.host);
     return relayed
       ? this.observe(run, () => transport.hear(relayed))
       : this.enforce(run, (attempt) => transport.send(attempt));

@@ -1,4 +1,5 @@
 import type { CallerSettings, Route } from "../../config/route.ts";
+import type { Verdict } from "../../engine/engine.ts";
 import type { Identity } from "../../engine/write.ts";
 import { tooLarge } from "../../flow/explain.ts";
 import { tenantOf } from "../../flow/intent.ts";
@@ -15,6 +16,8 @@ export interface HostFacts {
   readonly hash: string;
   /** A credential has gone into the hash, so the hash can seal this caller's answers. */
   readonly isSecret: boolean;
+  /** A hash of the variables that name a person. It stays out of `hash`, because that is part of stored keys. */
+  readonly user: string;
 }
 
 /** The words in the caller's hash are part of stored keys. */
@@ -23,6 +26,13 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
   if (route.caller === "shared") return { tenant, caller: digest(["shared"]), anonymous: false, named: true };
   const parts = ["", isSecret ? "x-secret" : "x-user", hash];
   return { tenant, caller: digest(parts), anonymous: false, secret: isSecret ? parts.join("\n") : undefined };
+}
+
+/** The hosts of two people may count as one caller. A call that meets the other's is refused, and is told nothing of it. */
+export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
+  if (!("first" in verdict)) return verdict;
+  const { user = host.user } = verdict.first.record.call ?? {};
+  return user === host.user ? verdict : { ...verdict, kind: "outcome_unknown", by: "similar" };
 }
 
 /** Presents one line from the host in the form that the dispatcher reads. */
@@ -44,6 +54,7 @@ export function incomingOf(
     route,
     resource: "/",
     server,
+    user: host.user,
     inspect(known) {
       if (line.length > route.maxBody) throw new ProblemError(tooLarge(route.maxBody));
       return inspectMessage(carriage, line, known);
