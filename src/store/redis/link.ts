@@ -1,4 +1,4 @@
-import { createClient, createCluster, RESP_TYPES, type RedisArgument } from "redis";
+import { createCluster, RESP_TYPES, type RedisArgument, RedisClient } from "redis";
 import type { Certificates } from "../../config/pem.ts";
 import type { Login, Node, RedisAddress } from "../../config/redis-url.ts";
 import { tlsOptions } from "./tls.ts";
@@ -32,6 +32,12 @@ export interface Dialling {
   readonly signal: AbortSignal;
   readonly onError: (error: Error) => void;
 }
+
+/**
+ * The library's `createClient` builds a class for each new address, which blocks the process for tens of milliseconds.
+ * Every sentinel is dialled each second, so the class is built only once.
+ */
+const createClient = RedisClient.factory({ RESP: 2 });
 
 const AS_BYTES = { typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } };
 /** Bounds what piles up on a connection that has gone silent. */
