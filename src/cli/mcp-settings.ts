@@ -8,12 +8,12 @@ import { namesSecretMember } from "../secrets/mask.ts";
 import { digest } from "../util/digest.ts";
 import { usualStore } from "./state-folder.ts";
 
-// What `writegate mcp` assumes where it is told nothing.
+// This file has the defaults that `writegate mcp` uses for its settings, and for telling its callers apart.
 
-/** A host has a timeout of its own, and some tools run for long. */
+/** The default timeout is long, because some tools run for a long time and the MCP host has a timeout of its own. */
 const TIMEOUT = duration.parse("1h");
 
-/** The program, and its script or package. Any other word may be a password. */
+/** Returns only the program and its script or package, for display. Any other argument may be a password. */
 export function shownCommand([program, ...args]: readonly string[]): string {
   const subject = args.find(
     (word) => /^[\w@./\\-]+$/.test(word) && /^[^-].*\.(py|[cm]?[jt]s|jar)$|^(?!-).*(mcp|server)/i.test(word),
@@ -31,7 +31,7 @@ export function mcpSettings(
 ): Config {
   const usual = {
     store: usualStore(),
-    // A command line may hold a password.
+    // The command line is hashed, because it may hold a password.
     api: `${basename(command[0])} ${digest(command)}`,
   };
   const fixed = { ...flags, upstream: "http://stdio.invalid", protocol: "mcp" };
@@ -49,17 +49,23 @@ export function mcpSettings(
   };
 }
 
-/** Variables that say what a server acts on. Not all of them count, because two starts by one host differ in many. */
+/**
+ * Matches the names of variables that say what a server acts on, such as its database. Other variables do not identify
+ * the caller, because many of them change between two starts by one host.
+ */
 const TARGET =
   /DATABASE|KUBECONFIG|^PG|(^|_)(DB|UR[LI]|DSN|HOST|ENDPOINT|FILE|DIR|PROFILE|REGION|ACCOUNT|TENANT|PROJECT|WORKSPACE|ORG|TEAM|KEY|PAT)(_|$)/i;
-/** Those of the desktop and of toolchains. */
+/** Matches the variables of desktops and toolchains, which are ignored even if they match `TARGET`. */
 const AMBIENT =
   /^(WRITEGATE|XDG|VSCODE|SSH|GPG|TERM|DBUS|NODE|NPM|NVM|PIP|UV|PYENV|PYTHON|CARGO|RUSTUP|CONDA|MAMBA|HF|GIT|TF)_|SSL|CERT|CACHE|TMP/i;
 
 /** Variables that name a person, such as `DESK_USER`. The login name is left out, since only some hosts pass it on. */
 const PERSON = /(^|_)(USER_?ID|EMAIL)$|(?<!^SUDO)_USER(_?NAME)?$/i;
 
-/** One command line may act for two accounts, on two databases or in two projects. This tells such callers apart. */
+/**
+ * Hashes the credentials, targets and working folder that a server runs with. One command line may act for two
+ * accounts, databases or projects, and these must count as different callers.
+ */
 export function hostFacts(command: readonly string[], { secrets }: Config): HostFacts {
   const isSecret = (name: string): boolean =>
     namesSecretMember(name, secrets) && !name.startsWith("WRITEGATE_");

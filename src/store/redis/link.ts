@@ -12,23 +12,23 @@ export interface Subscriber {
 }
 
 /**
- * Connections to Redis that are used until they first fail. They never queue a command while offline,
- * reconnect or send one twice, so a claim cannot land unseen and WAIT covers what went before it.
+ * The connections to Redis, which are replaced after their first failure. They never queue a command while offline,
+ * reconnect or resend. So a claim cannot be stored behind the gateway's back, and WAIT covers all earlier commands.
  */
 export interface Link {
-  /** Sends to the master that has `key`. Text in the reply comes as bytes. */
+  /** Sends a command to the master that holds `key`. Strings in the reply arrive as Buffers. */
   send<T>(key: string, args: RedisArgument[]): Promise<T>;
   masterOf(key: string): Promise<Server>;
-  /** Those that can be reached. */
+  /** Returns the masters that can be reached. */
   masters(): Promise<Server[]>;
-  /** HOST:PORT, unless this is a cluster. */
+  /** The master's HOST:PORT. A link to a cluster has none. */
   readonly master?: string;
 }
 
 export interface Dialling {
   readonly address: RedisAddress;
   readonly certificates?: Certificates;
-  /** Ends every connection of this link, made or half made. */
+  /** Aborting this signal closes every connection of the link, including those that are still being opened. */
   readonly signal: AbortSignal;
   readonly onError: (error: Error) => void;
 }
@@ -40,10 +40,10 @@ export interface Dialling {
 const createClient = RedisClient.factory({ RESP: 2 });
 
 const AS_BYTES = { typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } };
-/** Bounds what piles up on a connection that has gone silent. */
+/** Limits the commands that can pile up on a connection that has stopped answering. */
 const MAX_QUEUED_COMMANDS = 100_000;
 
-/** To one server, or to the master that the sentinels name. */
+/** Opens a link to a single server, or to the master that the sentinels have named. */
 export async function dialServer(dialling: Dialling, node: Node): Promise<Link> {
   const { address } = dialling;
   const server = await connect(dialling, node, { ...address.login, database: address.database });
@@ -66,7 +66,7 @@ export async function connect(
   // Without a listener, an error would end the process.
   client.on("error", dialling.onError);
   await opened(client, dialling.signal);
-  // Each command has a timer, which keeps the process alive for as long as that is needed.
+  // The socket need not keep the process alive, because each pending command has a timer that does.
   client.unref();
   return client;
 }
@@ -77,7 +77,7 @@ export async function dialCluster(dialling: Dialling): Promise<Link> {
     RESP: 2,
     rootNodes: address.nodes.map((node) => ({ socket: socketFor(dialling, node) })),
     defaults: { ...clientOptions(), ...address.login },
-    // It is the only way to give a node that the cluster names its own TLS options.
+    // This mapping is the only way to give each node that the cluster announces its own TLS options.
     nodeAddressMap: (hostAndPort) => {
       const colon = hostAndPort.lastIndexOf(":");
       return socketFor(dialling, {
@@ -85,7 +85,7 @@ export async function dialCluster(dialling: Dialling): Promise<Link> {
         port: Number(hostAndPort.slice(colon + 1)),
       });
     },
-    // So that one shard that is down does not keep the gateway from the others.
+    // Nodes are connected on first use, so that one shard that is down does not keep the gateway from the others.
     minimizeConnections: true,
   });
   let cause: Error | undefined;
@@ -97,7 +97,7 @@ export async function dialCluster(dialling: Dialling): Promise<Link> {
   cluster.on("node-error", onError).on("error", (error: Error) => {
     cause = error;
   });
-  // Its own error says only that no node was available, even for a wrong password.
+  // The error from `connect` says only that no node was available, even for a wrong password, so `cause` is preferred.
   await opened(cluster, signal).catch((error: Error) => Promise.reject(cause ?? error));
   return {
     send: (key, args) => cluster.sendCommand(key, false, args, AS_BYTES),
@@ -120,12 +120,12 @@ function clientOptions() {
     disableOfflineQueue: true,
     disableClientInfo: true,
     commandsQueueMaxLength: MAX_QUEUED_COMMANDS,
-    // Its timeout stops once a command is written, so the store keeps its own.
+    // The client's timeout stops running once a command is written, so the store enforces its own deadlines.
     commandOptions: { timeout: 0 },
   };
 }
 
-/** Connects, and destroys the client when `signal` says so, even in the middle of that. */
+/** Connects the client, and destroys it when `signal` aborts, even while it is still connecting. */
 function opened(
   client: { connect(): Promise<unknown>; destroy(): void; isOpen: boolean },
   signal: AbortSignal,
