@@ -12,7 +12,7 @@ import pytest
 from support import COMMAND, PATIENCE, free_port, lay_out, running, until
 
 GUNICORN = "gunicorn --no-control-socket --preload --workers 2 --timeout 120 --bind 127.0.0.1:{port}"
-UVICORN = "uvicorn --workers 2 --timeout-worker-healthcheck 120 --lifespan off --port {port}"
+UVICORN = "uvicorn_loop {port}"
 STACKS = {
     "django": (f"{GUNICORN} django_app:wsgi", {}),
     "django-atomic": (f"{GUNICORN} django_app:wsgi", {"ATOMIC_REQUESTS": "1"}),
@@ -175,10 +175,14 @@ def test_an_async_view_is_in_the_transaction(api, item):
     assert [api.post("/async", item).json()["id"]] == api.rows(item)
 
 
-@pytest.mark.parametrize("stack", ["django"])
-def test_a_redirect_to_the_login_is_no_success_and_a_named_database_may_be_written(api, item):
-    answer = api.post("/edge/login", item)
+@pytest.mark.parametrize("stack", ["django", "fastapi", "flask"])
+def test_a_redirect_to_the_login_is_no_success(api, item):
+    answer = api.post("/edge/guest", item)
     assert (answer.status_code, answer.headers["Write-Outcome"]) == (302, "not-applied")
+
+
+@pytest.mark.parametrize("stack", ["django"])
+def test_a_database_that_is_named_as_unguarded_may_be_written(api, item):
     assert api.post("/edge/unguarded", item).status_code == 200
     assert len(api.rows(item)) == 1
 

@@ -4,12 +4,17 @@ import gzip
 import json
 import re
 from collections.abc import Iterable
+from urllib.parse import parse_qsl, urlsplit
 
 RECEIPT_SQL = """SELECT writegate_receipt(
     CAST({receipt} AS text), CAST({answer} AS text), CAST({status} AS integer), CAST({headers} AS text)
 ) FROM pg_current_xact_id()"""
 """The FROM clause says that a success may write nothing. The middleware can say so, as it saw every write."""
 
+WROTE_NOTHING_SQL = "SELECT pg_current_xact_id_if_assigned() IS NULL"
+
+_LOGIN_PAGE = re.compile(r"/(log|sign)[-_]?in/?$")
+_OF_LOGINS = re.compile(r"(log|sign)[-_]?(in|on)|auth|session", re.IGNORECASE)
 _MAX_STORED_BYTES = 4 * 2**20
 _MAX_HELD_BYTES = 64 * 2**20
 _NEVER_STORED = frozenset({"set-cookie", "content-length", "content-encoding"})
@@ -25,6 +30,19 @@ _WRITE = re.compile(
 def is_success(status: int) -> bool:
     """Whether `writegate_receipt` takes this status."""
     return 200 <= status < 300 or status in (302, 303)
+
+
+def asks_for_login(path: str, status: int, headers: Iterable[tuple[str, str]]) -> bool:
+    """Whether an answer sends its caller to a login page, with the request's own path as the way back.
+
+    The gateway counts such a redirect as not applied. A receipt would overrule that, and the redirect would
+    then answer the retry that follows the login. So it gets none, if the request has written nothing.
+    """
+    if status not in (302, 303) or path == "/" or _OF_LOGINS.search(path):
+        return False
+    location = urlsplit(next((value for name, value in headers if name.lower() == "location"), ""))
+    ways_back = [value.partition("?")[0] for _, value in parse_qsl(location.query)]
+    return bool(_LOGIN_PAGE.search(location.path)) and any(way.endswith(path) for way in ways_back)
 
 
 def looks_like_write(sql: object) -> bool:

@@ -3,17 +3,22 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, markcoroutinefunction, sync_to_async
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import resolve_url
-from django.urls import NoReverseMatch
 
-from ._receipt import RECEIPT_SQL, HeldBody, is_success, looks_like_write, receipt_values
+from ._receipt import (
+    RECEIPT_SQL,
+    WROTE_NOTHING_SQL,
+    HeldBody,
+    asks_for_login,
+    is_success,
+    looks_like_write,
+    receipt_values,
+)
 
 __all__ = ["ReceiptMiddleware"]
 
@@ -61,7 +66,7 @@ class ReceiptMiddleware:
         with transaction.atomic(self._alias), self._other_databases_read_only():
             response: HttpResponseBase = get_response(request)
             body = _body_of(response)
-            if not is_success(response.status_code) or self._only_asks_for_login(response):
+            if not is_success(response.status_code) or self._only_asks_for_login(request, response):
                 transaction.set_rollback(True, self._alias)
                 return response
             values = receipt_values(receipt, response.status_code, response.items(), body)
@@ -77,18 +82,11 @@ class ReceiptMiddleware:
                 stack.enter_context(connections[alias].execute_wrapper(_refuse_write))
             yield
 
-    def _only_asks_for_login(self, response: HttpResponseBase) -> bool:
-        """The redirect of login_required is no success. With a receipt, it would answer the retry too."""
-        location = urlsplit(response.get("Location", ""))
-        if response.status_code != 302 or not location.query:
-            return False
-        try:
-            if location.path != urlsplit(resolve_url(settings.LOGIN_URL)).path:
-                return False
-        except NoReverseMatch:
+    def _only_asks_for_login(self, request: HttpRequest, response: HttpResponseBase) -> bool:
+        if not asks_for_login(request.path, response.status_code, response.items()):
             return False
         with connections[self._alias].cursor() as cursor:
-            cursor.execute("SELECT pg_current_xact_id_if_assigned() IS NULL")
+            cursor.execute(WROTE_NOTHING_SQL)
             return bool(cursor.fetchone()[0])
 
 

@@ -98,7 +98,7 @@ def edge(request, case, item):
 
     if case == "nothing":
         return JsonResponse({"seen": request.headers.get("Write-Receipt")})
-    if case == "login":
+    if case == "guest":
         return redirect_to_login(request.path)
     if case.endswith("stream"):
         return StreamingHttpResponse(stream(), content_type="text/plain")

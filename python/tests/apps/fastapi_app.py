@@ -72,6 +72,8 @@ def edge(case: str, item: str, request: Request, session: Db, tasks: BackgroundT
 
     if case == "nothing":
         return {"seen": request.headers.get("Write-Receipt")}
+    if case == "guest":
+        return RedirectResponse(f"/login?next={request.url}", 302)
     if case.endswith("stream"):
         return StreamingResponse(stream(), media_type="text/plain")
     save(session, item)

@@ -43,6 +43,8 @@ def edge(case, item):
 
     if case == "nothing":
         return {"seen": request.headers.get("Write-Receipt")}
+    if case == "guest":
+        return redirect(f"/login?next={request.path}")
     if case.endswith("stream"):
         return Response(stream_with_context(stream()), content_type="text/plain")
     save(item, Session(db.engine) if case == "elsewhere" else db.session)

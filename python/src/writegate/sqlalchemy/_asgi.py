@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -34,9 +35,10 @@ class ReceiptMiddleware:
         # It gets no extensions either, since those send a body in ways that cannot be held back.
         hidden = [pair for pair in headers if pair[0].lower() != _HEADER]
         scope = {**scope, "headers": hidden, "extensions": {}}
-        exchange = _Exchange(self._database, receipt.decode("latin-1"), send, self._app_waits_for_send)
+        transaction = RequestTransaction(self._database, receipt.decode("latin-1"), scope["path"])
+        exchange = _Exchange(transaction, send, self._database.is_async, self._app_waits_for_send)
         try:
-            with exchange.transaction.as_current():
+            with transaction.as_current():
                 await self.app(scope, receive, exchange.send)
             await exchange.commit_and_answer()
         finally:
@@ -46,15 +48,17 @@ class ReceiptMiddleware:
 class _Exchange:
     """One request. Its success is held back until that has been committed."""
 
-    def __init__(self, database: Database, receipt: str, send: Send, app_waits_for_send: bool) -> None:
-        self.transaction = RequestTransaction(database, receipt)
+    def __init__(
+        self, transaction: RequestTransaction, send: Send, is_async: bool, app_waits_for_send: bool
+    ) -> None:
+        self._transaction = transaction
         self._send = send
         self._app_waits_for_send = app_waits_for_send
         self._success: Message | None = None
         self._body = HeldBody()
         self._is_complete = False
         # A shared pool of threads could fill up with requests that wait for this request's connection.
-        self._thread = None if database.is_async else ThreadPoolExecutor(1)
+        self._thread = None if is_async else ThreadPoolExecutor(1)
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start" and is_success(message["status"]):
@@ -69,27 +73,27 @@ class _Exchange:
             if (
                 self._app_waits_for_send
                 and self._is_complete
-                and not self.transaction.has_uncommitted_writes()
+                and not self._transaction.has_uncommitted_writes()
             ):
                 await self.commit_and_answer()
 
     async def commit_and_answer(self) -> None:
         start = self._success
-        if start is None or not self._is_complete or self.transaction.is_committed:
+        if start is None or not self._is_complete or self._transaction.is_committed:
             return
         headers = [
             (name.decode("latin-1"), value.decode(errors="replace")) for name, value in start["headers"]
         ]
         body = bytes(self._body)
         self._is_complete = False
-        await self._run(lambda: self.transaction.commit(start["status"], headers, body))
+        await self._run(lambda: self._transaction.commit(start["status"], headers, body))
         await self._send(start)
         await self._send({"type": "http.response.body", "body": body})
 
     async def close(self) -> None:
         try:
-            if not self.transaction.is_committed:
-                await asyncio.shield(self._run(self.transaction.close))
+            if not self._transaction.is_committed:
+                await asyncio.shield(self._run(self._transaction.close))
         finally:
             if self._thread:
                 self._thread.shutdown(wait=False)
@@ -97,7 +101,7 @@ class _Exchange:
     def _run(self, work: Callable[[], None]) -> Awaitable[None]:
         """Runs blocking calls of SQLAlchemy without blocking the event loop."""
         if self._thread:
-            return asyncio.wrap_future(self._thread.submit(work))
+            return asyncio.wrap_future(self._thread.submit(contextvars.copy_context().run, work))
         # This import needs greenlet, which only users of an AsyncEngine have.
         from sqlalchemy.ext.asyncio import AsyncSession
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Engine, event, text
 from sqlalchemy.orm import Session, SessionTransaction
 
-from .._receipt import RECEIPT_SQL, looks_like_write, receipt_values
+from .._receipt import RECEIPT_SQL, WROTE_NOTHING_SQL, asks_for_login, looks_like_write, receipt_values
 
 AnySession = TypeVar("AnySession")
 
@@ -42,11 +42,12 @@ class Database:
 class RequestTransaction:
     """The one transaction of a request that has a receipt. Sessions work in savepoints inside it."""
 
-    def __init__(self, database: Database, receipt: str) -> None:
+    def __init__(self, database: Database, receipt: str, path: str) -> None:
         if (dialect := database.engine.dialect.name) != "postgresql":
             raise RuntimeError(f"receipts need Postgres, and the engine is for {dialect}")
         self._database = database
         self._receipt = receipt
+        self._path = path
         self._connection: Connection | None = None
         self._sessions: list[Session] = []
         self._last_writer: SessionTransaction | None = None
@@ -91,7 +92,7 @@ class RequestTransaction:
             for session in self._sessions
         )
 
-    def commit(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> None:
+    def commit(self, status: int, headers: list[tuple[str, str]], body: bytes) -> None:
         if self.has_uncommitted_writes():
             raise RuntimeError(
                 "the app answered with a success, and left a session with changes that it has not committed. "
@@ -100,7 +101,8 @@ class RequestTransaction:
         for session in self._sessions:
             _release_savepoint(session)
         connection = self._connect()
-        connection.execute(_SQL, receipt_values(self._receipt, status, headers, body))
+        if not (asks_for_login(self._path, status, headers) and connection.scalar(text(WROTE_NOTHING_SQL))):
+            connection.execute(_SQL, receipt_values(self._receipt, status, headers, body))
         connection.commit()
         self.is_committed = True
         self.close()

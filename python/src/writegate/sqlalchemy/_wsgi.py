@@ -10,14 +10,11 @@ from ._transaction import Database, RequestTransaction, join
 
 def init_app(app: Any, db: Any, *, unguarded: Iterable[Engine] = ()) -> None:
     """Gives receipts to a Flask app that uses Flask-SQLAlchemy. Call it after `db.init_app(app)`."""
-
-    def join_session() -> None:
-        join(db.session)
-
     with app.app_context():
         app.wsgi_app = WSGIReceiptMiddleware(app.wsgi_app, db.engine, unguarded=unguarded)
-    # The session must join before any other hook uses it, as one that loads the user does.
-    app.before_request_funcs.setdefault(None, []).insert(0, join_session)
+    # Each session joins as it is made, because a stream or a nested app context gets a new one.
+    make_session = db.session.registry.createfunc
+    db.session.registry.createfunc = lambda: join(make_session())
 
 
 class WSGIReceiptMiddleware:
@@ -32,7 +29,8 @@ class WSGIReceiptMiddleware:
         receipt = environ.pop("HTTP_WRITE_RECEIPT", None)
         if not receipt:
             return self._app(environ, start_response)
-        transaction = RequestTransaction(self._database, receipt)
+        path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
+        transaction = RequestTransaction(self._database, receipt, path)
         answer = _HeldAnswer()
         try:
             with transaction.as_current():
