@@ -2,7 +2,10 @@ import { SYNCHRONOUS_COMMIT } from "../postgres/durability.ts";
 
 // Migration tools give the characters % and ? meanings of their own, so the SQL that users run has neither.
 
-/** SQL for the moment from which a receipt can no longer be committed. Its id begins with the time of its making, in milliseconds. */
+/**
+ * Returns SQL for the time after which a receipt cannot be committed. A receipt's id begins with its creation time in
+ * ms.
+ */
 export function expirySql(id: string): string {
   return `to_timestamp(split_part(${id}, '.', 1)::bigint / 1000) + interval '7 days'`;
 }
@@ -96,7 +99,7 @@ BEGIN
   RETURN true;
 END $$;`;
 
-/** The other forms of the function. Each has only as many defaults as leave every call with one form that fits. */
+/** The overloads of `writegate_receipt` that take jsonb. They have few defaults, so that no call is ambiguous. */
 const JSONB_FORMS = [
   "answer jsonb, status integer DEFAULT 200, headers text DEFAULT NULL",
   "answer text, status integer, headers jsonb",
@@ -155,7 +158,10 @@ END $writegate$;
 
 export const SWEPT_AT_ONCE = 1000;
 
-/** Rows outlast their expiry by a day, so that no step of a clock lets a voided attempt commit. */
+/**
+ * Returns SQL that deletes some expired rows. Rows are kept for a day past their expiry, so that a clock that is set
+ * back cannot let a voided attempt commit.
+ */
 export function sweepOf(table: string, locking = ""): string {
   const isOld = "expires_at < now() - interval '1 day'";
   // The age is tested twice, because a row that the delete has waited for may have become a worker's live record.

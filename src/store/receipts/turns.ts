@@ -3,10 +3,14 @@ import { AsyncLocalStorage } from "node:async_hooks";
 // The savepoints of one transaction form a stack, so the calls in it must run one at a time. Only a call that is made
 // inside another call's function may run before that one has ended.
 
-/** Nothing says when a transaction has ended, so the queues of this many are kept, and then the oldest idle ones go. */
+/**
+ * Limits the transactions whose queues are kept. The end of a transaction cannot be seen, so the oldest idle queues go.
+ */
 const KEPT_QUEUES = 1000;
 
-/** Calls that wait for each other: those at the top of one transaction, or those inside one function. */
+/**
+ * Calls that run one after another: either the outermost calls of one transaction, or the nested calls of one function.
+ */
 class Queue {
   /** Resolves when all calls so far have ended. */
   drained: Promise<unknown> = Promise.resolve();
@@ -19,16 +23,16 @@ const currentTurn = new AsyncLocalStorage<TransactionTurn>();
 
 /** One call's use of its transaction. */
 export class TransactionTurn {
-  /** The call in whose function this one is made, on the same transaction. */
+  /** The call on the same transaction inside whose function this call was made, if any. */
   readonly outer: TransactionTurn | undefined;
-  /** No other call has used this transaction before. */
+  /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
-  /** Another call has been at work in the transaction since this one arrived, so what it has read may be out of date. */
+  /** True if another call may have used the transaction since this one arrived, so that its rows must be read again. */
   readonly wasOvertaken: boolean;
-  /** Is run before a call inside this one's function reads the transaction. */
+  /** A hook that runs before a nested call reads the transaction. */
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
-  /** The call in whose function this one is made, on any transaction. */
+  /** The innermost call inside whose function this call was made, whichever transaction it is on. */
   private readonly enclosing: TransactionTurn | undefined;
   private readonly queue: Queue;
   private readonly inner = new Queue();
