@@ -34,7 +34,7 @@ export class Activity {
 
   count(sample: Sample, action: string | undefined): void {
     const { verdict, outcome } = sample;
-    // A 5xx reaches its caller as the API's own answer, but it leaves an unknown write behind.
+    // A 5xx from the API has the verdict `forwarded`, but is counted as unknown, because its write is.
     const wasLost =
       ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
     const kind = wasLost ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");
@@ -103,7 +103,10 @@ class Chart {
     return this.ring[slot].counts;
   }
 
-  /** A request is counted a moment after it ends, so its timeout may lie in the step after the one with `time`. */
+  /**
+   * Takes back the count of one timeout. A request is counted just after it ends, so that count may be in the step
+   * after the one that contains `time`.
+   */
   removeTimeout(time: Ms): void {
     const first = Math.floor(time / this.step);
     const steps = [first, first + 1].map((number) => this.ring.find((step) => step?.number === number));

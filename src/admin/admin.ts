@@ -61,7 +61,7 @@ export class Admin implements Meter {
     this.activity = new Activity(this.routes.all());
   }
 
-  /** Takes the settings of a reload, with its routes and tokens. */
+  /** Switches to reloaded settings, including their routes and tokens. */
   use(config: Config): void {
     this.config = config;
     this.routes.become(new Routes(config));
@@ -121,7 +121,8 @@ export class Admin implements Meter {
     app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFETY_HEADERS));
     app.get("/healthz", async () => "alive\n");
     app.get<{ Querystring: { exclude?: string } }>("/readyz", async ({ query }, reply) => {
-      // Kubernetes drops every unready pod, so an outage of the store would stop reads too.
+      // `?exclude=store` skips the check of the store. Kubernetes sends no traffic to an unready pod, so otherwise an
+      // outage of the store would stop reads too.
       if (query.exclude === "store" && phase() === "ready") return "ready\n";
       const storeWorks = phase() === "ready" && (await health.storeWorks());
       if (phase() !== "ready") return reply.code(503).send(`${phase()}\n`);

@@ -34,7 +34,9 @@ export interface ApiParts {
   readonly routes: Routes;
   readonly runtime: Runtime;
   readonly log: Log;
-  /** Absent when `writegate writes` opens a store itself, because no gateway runs there. */
+  /**
+   * Returns the console's overview. It is absent when `writegate writes` opens a store itself, where no gateway runs.
+   */
   overview?(): Promise<Overview>;
 }
 
@@ -101,7 +103,8 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     return reply.code(204).send();
   });
   app.delete<OneWrite>("/writes/:write", async (request, reply) => {
-    // `sent_at` also counts in a body. Ignoring it there would forget an attempt that the operator has not checked.
+    // `sent_at` is accepted in the body as well as in the query. If it were ignored there, the gateway could forget a
+    // later attempt than the one that the operator has checked.
     const inBody = (request.body as Buffer | undefined)?.length ? documentIn(request).value : {};
     const named = { ...parsed(namedAttempt, inBody), ...parsed(namedAttempt, request.query) };
     await rulings.forget(request.params.write, subjectOf(named), operatorOf(request));
@@ -132,7 +135,7 @@ function documentIn({ body }: FastifyRequest): JsonDocument {
   return document;
 }
 
-/** The journal gets only what the gateway has verified, and nothing that the request says about its own sender. */
+/** Identifies the operator for the journal by token and socket address only, because headers could be forged. */
 function operatorOf(request: FastifyRequest): Operator {
   const { remoteAddress, remotePort } = request.socket;
   return {

@@ -38,7 +38,7 @@ const RULES: readonly (readonly [off: KeyOptions, says: (options: KeyOptions) =>
   [{ only: [] }, ({ only }) => `The route counts only ${only?.join(", ")}.`],
 ];
 
-/** Keys two bodies as their route would, and says why the keys are equal or differ. */
+/** Computes the content keys of two bodies as their route would, and says why the keys are equal or differ. */
 export async function compare(asked: ComparisonRequest, routes: Routes): Promise<Comparison> {
   const { operation, resource } = asked;
   const route = routes.find(operation, resource);
@@ -125,7 +125,10 @@ function whyNotJson(a: KeyedBody, b: KeyedBody): string[] {
   });
 }
 
-/** Compares JSON text, because parsing would round a 64-bit number. One extra difference is kept to show that there are more. */
+/**
+ * Lists where two canonical bodies differ. They are compared as text, because parsing would round a 64-bit number. One
+ * difference past the limit is returned, to show that there are more.
+ */
 function differencesOf(a: string, b: string): Difference[] {
   const differences: Difference[] = [];
   const walk = (pointer: string, left: string | undefined, right: string | undefined): void => {

@@ -3,7 +3,9 @@
 /** The form of a handle, which names exactly one write. */
 export const HANDLE = /^w:[\da-f]{32}$/i;
 
-/** A model's ticket begins with the digits of its write's handle. */
+/**
+ * Returns the handle in a name that is either a handle or an MCP ticket, which begins with the digits of its handle.
+ */
 export function handleIn(name: string): string | undefined {
   const digits = /^(?:w:([\da-f]{32})|([\da-f]{32})[\da-f]{12})$/i.exec(name)?.slice(1).join("");
   return digits && `w:${digits.toLowerCase()}`;
@@ -40,10 +42,13 @@ export interface WritePage {
   readonly next: string | null;
 }
 
-/** The writes that have a name with a given prefix. Only the latest are searched for a prefix, but a whole name is always found. */
+/**
+ * The result of a search for writes by the beginning of a name, such as a request id. Only the latest writes are
+ * searched for a prefix, but a whole name is always found.
+ */
 export interface Matches {
   readonly writes: readonly WriteItem[];
-  /** How many of the first writes have the prefix as a whole name. */
+  /** The number of writes that match the search text exactly. They come first in `writes`. */
   readonly exact: number;
   readonly more: boolean;
   readonly searched_all: boolean;
@@ -80,7 +85,7 @@ export interface Incidents {
 /** One step of a ruling on many writes. `next` is the cursor for the following step. */
 export interface Settled {
   readonly settled: number;
-  /** The writes that were not settled, because they were resent or became unknown after the review. */
+  /** The number of writes that were not settled, because they were resent or became unknown after `seen_at`. */
   readonly left: number;
   readonly next: string | null;
 }
@@ -114,20 +119,25 @@ export interface ChartSeries {
 
 export interface RouteRow {
   readonly route: string;
-  /** The tool or the mutation. */
+  /** The name of the MCP tool or GraphQL mutation, if the row is for one. */
   readonly action: string | null;
   readonly mode: string;
   readonly counts: RequestCounts;
   readonly total_ms: number;
 }
 
-/** Whether the voids of one route with receipts count as proof. */
+/**
+ * Whether the gateway trusts a route's receipts. Only then does voiding a receipt prove that a write was not applied.
+ */
 export interface RouteTrust {
   readonly route: string;
   readonly api: string | null;
   readonly state: "trusted" | "unproven" | "distrusted";
   readonly detail: string;
-  /** These two are null unless the route is distrusted: when its mistake was seen, and the command that restores trust. */
+  /**
+   * `missed_at` is when the route was seen to miss a receipt, and `command` restores trust in the route. Both are null
+   * unless the route is distrusted.
+   */
   readonly missed_at: string | null;
   readonly command: string | null;
 }
@@ -140,7 +150,7 @@ export interface Overview {
   readonly started_at: string;
   readonly timelines: readonly ChartSeries[];
   readonly routes: readonly RouteRow[];
-  /** Null while the store is down. */
+  /** The count and age of the unknown writes, or null while the store is down. */
   readonly unknown: UnknownBacklog | null;
   /** This gateway's breakers that are open. */
   readonly breakers: readonly { readonly upstream: string }[];
@@ -151,13 +161,16 @@ export interface Overview {
 export interface KeyedBody {
   readonly key?: string;
   readonly canonical?: string;
-  /** Why the body is keyed as bytes. */
+  /** Why the body's raw bytes were hashed, if its canonical JSON was not. */
   readonly why?: string;
   /** Why the body has no key. */
   readonly error?: string;
 }
 
-/** The two values at a pointer, as JSON text. Null where a body has none. Bodies keyed as bytes are two strings. */
+/**
+ * The values of two bodies at one JSON pointer, as JSON text, or null where a body has none. If the bodies were
+ * compared as bytes, each value is a whole body as a JSON string.
+ */
 export interface Difference {
   readonly pointer: string;
   readonly a: string | null;

@@ -3,7 +3,10 @@ import type { WriteAdmin } from "../engine/write-admin.ts";
 import type { RouteTrust, UnknownBacklog } from "./contract.ts";
 import type { TrustAdmin } from "./trust.ts";
 
-/** The store queries behind `/readyz` and `/metrics`. These need no token, so concurrent requests share one query. */
+/**
+ * The store queries behind `/readyz` and `/metrics`. Anyone can call those without a token, so concurrent requests
+ * share one query.
+ */
 export class HealthChecks {
   readonly storeWorks: () => Promise<boolean>;
   /** Resolves to undefined while the store is down. */

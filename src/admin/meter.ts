@@ -6,11 +6,13 @@ import { pathOf } from "../key/path.ts";
 /** What is counted of one request. It is small, because a worker sends it to its primary. */
 export interface Sample
   extends Pick<JournalEntry, "route" | "operation" | "verdict" | "outcome" | "mode" | "ms"> {
-  /** The operation is a tool or a mutation, not a method. */
+  /** True if `operation` names an MCP tool or a GraphQL mutation, and not an HTTP method. */
   readonly isAction: boolean;
-  /** Set only if no route matched. */
+  /** The request's path. It is set only if no route matched. */
   readonly path: string | undefined;
-  /** Set if the request was already counted as timed out at this time, and its write has now become unknown. */
+  /**
+   * When the request timed out. It is set only in a second sample, which says that the write has since become unknown.
+   */
   readonly timedOutAt: number | undefined;
 }
 

@@ -80,7 +80,10 @@ export class Metrics {
     for (const [upstream, isOpen] of Object.entries(open)) this.breakerOpen.set({ upstream }, Number(isOpen));
   }
 
-  /** `unknown` is undefined while the store is down. Its gauges are then left out, because 0 would say that all is well. */
+  /**
+   * Renders the metrics. While the store is down, `unknown` is undefined and its gauges are left out, because 0 would
+   * say that all is well.
+   */
   text(unknown: UnknownBacklog | undefined): Promise<string> {
     this.storeUp.set(unknown ? 1 : 0);
     if (unknown) {

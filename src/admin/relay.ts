@@ -4,7 +4,7 @@ import type { Meter, Sample } from "./meter.ts";
 export interface MeterBatch {
   readonly samples: Sample[];
   storeErrors: number;
-  /** Set only if a breaker has opened or closed since the last batch. */
+  /** The state of the worker's breakers. It is set only if one has opened or closed since the last batch. */
   breakers?: OpenBreakers;
 }
 
@@ -38,7 +38,8 @@ export class Relay implements Meter {
     if (this.busy || (batch.samples.length + batch.storeErrors === 0 && !batch.breakers)) return;
     this.busy = true;
     this.batch = { samples: [], storeErrors: 0 };
-    // Sending fails only if the primary is gone, and its counts with it.
+    // An error is ignored, because sending fails only if the primary process has ended, and its counts are then lost
+    // too.
     process.send?.(batch, () => setTimeout(this.resume, PAUSE_MS).unref());
   }
 

@@ -8,7 +8,10 @@ import { exactOrPastTime, exactTime } from "./moments.ts";
 
 const text = (error: string) => z.string(error).trim().min(1, error);
 
-/** Null means no filter. An incident's `route` is null if it has several, and a client may send that value back. */
+/**
+ * An optional filter that also accepts null, because an incident with several routes has `route: null`, and a client
+ * may send that value back.
+ */
 const filter = (error: string) =>
   text(error)
     .nullish()

@@ -16,7 +16,7 @@ import { isoTime, itemOf, keyOf, notFound } from "./writes.ts";
 const SETTLED_IN_A_CALL = 1000;
 /** This many rulings run at once: enough to share the store's commits, and few enough not to starve callers. */
 const SETTLED_AT_ONCE = 100;
-/** The clocks of gateways on one store agree more closely than this. */
+/** How far in the future `seen_at` may be, in milliseconds, because it may come from another gateway's clock. */
 const CLOCK_TOLERANCE = 1000;
 
 /** Who makes a ruling: the name of the token that was used, and the address that the call came from. */
@@ -42,7 +42,7 @@ export class Rulings {
     if (!result.done) throw refusalOf(result, resolution);
   }
 
-  /** Turns the status and body that an operator gives for a write's retries into what is stored. */
+  /** Turns a status and a body that an operator has given into the stored answer that the write's retries will get. */
   async answerFor(
     handle: string,
     status = 200,
@@ -70,7 +70,10 @@ export class Rulings {
     if (!result.done) throw refusalOf(result, subject);
   }
 
-  /** Settles one page of the selected writes. Pages run from new to old, so a write that is resent meanwhile is never met again. */
+  /**
+   * Settles one page of the selected writes. Pages run from new to old, so a write that is resent meanwhile cannot
+   * appear on a later page.
+   */
   async resolveAll(
     { outcome, seen_at: seenAt, ...selection }: RulingOnAll,
     operator: Operator,

@@ -56,10 +56,10 @@ export async function select(
   return { writes, next: cursor };
 }
 
-/** The API or the tool server that a write went to. */
+/** Returns the name of the API or the tool server that a write went to. */
 export function upstreamOf(record: WriteFacts, routes: Routes): string {
   const route = routes.of(record);
-  // The middleware, and a command that was given no settings, have only a placeholder for an upstream.
+  // A host in `.invalid` is the placeholder that the middleware uses, as does a command that was given no settings.
   return (
     record.call?.server ?? (route.upstream.hostname.endsWith(".invalid") ? "the API" : shownUpstream(route))
   );
@@ -79,7 +79,10 @@ export function causeOf({ layer, cause }: UnknownCause): string {
   return `${layer}: ${cause}`;
 }
 
-/** Whole words count, so `503` finds "upstream: status 503", and `50` does not. */
+/**
+ * True if the write's cause contains the typed words. Only whole words match, so `503` finds "upstream: status 503",
+ * and `50` does not.
+ */
 function hasCause({ failure }: Listed, typed: string): boolean {
   const words = (text: string): string =>
     ` ${

@@ -25,7 +25,10 @@ export class TrustAdmin {
     return this.describe(this.routes.all().filter(({ receipts, mode }) => receipts && mode === "enforce"));
   }
 
-  /** A command that was given only a store does not know which routes have receipts, so it asks the store about all. */
+  /**
+   * Returns the trust of each route with receipts. If the settings name no such route, as when a command was given only
+   * a store, the store is asked about every route.
+   */
   async list(): Promise<RouteTrust[]> {
     const configured = await this.configured();
     return configured.length > 0 ? configured : this.describe(this.routes.all());

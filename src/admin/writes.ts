@@ -67,7 +67,10 @@ export class Writes {
     return this.itemOf(write);
   }
 
-  /** Exact matches come first. Unknown writes are searched separately, because they may be far older than the others. */
+  /**
+   * Finds writes by the beginning of a name, and lists exact matches first. Unknown writes are searched separately,
+   * because they may be far older than the others.
+   */
   async search(prefix: string): Promise<Matches> {
     const { writeAdmin } = this;
     const limit = MATCHES_SHOWN + 1;
@@ -99,7 +102,10 @@ function namesOf({ key, record }: Listed): string[] {
   );
 }
 
-/** Copies the members one by one, so that the stored answer, which only its caller may see, cannot slip out. */
+/**
+ * Returns a write as operators see it. Members are copied one by one, so that the stored answer, which only its caller
+ * may see, cannot leak.
+ */
 export function itemOf(
   { key, record, state, failure, expiresAt }: Listed,
   pseudonyms: Pseudonyms,
@@ -107,7 +113,7 @@ export function itemOf(
   const settledAt = "since" in record ? record.since : failure?.since;
   return {
     write: key,
-    // The only writes that are listed though they were not applied are the voided ones.
+    // A write that was not applied is listed only if its receipt was voided, so it is shown as `voided`.
     outcome: state === "not-applied" ? "voided" : state,
     operation: record.action ?? record.operation,
     resource: record.resource,
@@ -129,7 +135,9 @@ export function itemOf(
   };
 }
 
-/** A `retention` may reach past the last moment that a Date can hold. */
+/**
+ * Formats a time in ISO 8601. The time is capped, because a long `retention` can pass the latest that a Date can hold.
+ */
 export function isoTime(moment: Ms): string {
   return new Date(Math.min(moment, 8.64e15)).toISOString();
 }
@@ -145,7 +153,10 @@ export function notFound(): AdminProblem {
   return new AdminProblem(404, "write_not_found", detail);
 }
 
-/** The item with its `id`, exactly as the API wrote it. An `id` that has been through JSON.parse is dropped. */
+/**
+ * Returns an item as JSON, with its `id` exactly as the API wrote it. Any `id` that the item already has is replaced,
+ * because JSON.parse may have rounded it.
+ */
 export function itemJson(item: WriteItem): string {
   return withNewMembers(JSON.stringify({ ...item, id: undefined }), { id: item.id_json ?? "null" });
 }

@@ -11,13 +11,15 @@ export function bodyBytes(body: unknown): Uint8Array {
 
 type Tagged = { readonly [Symbol.toStringTag]?: string } | undefined;
 
-/** JSON.stringify, with each bigint as its digits. */
+/** Works as JSON.stringify does, but writes each bigint as a JSON number with all its digits. */
 function jsonText(value: unknown): string {
-  // A replacer cannot return raw text, so a bigint travels as a string between two random marks.
+  // A replacer cannot return raw text. So a bigint is written as a string between two random marks, and the marks and
+  // the quotes are removed afterwards.
   let mark = "";
   const markBigints = (_name: string, item: unknown): unknown => {
     if (typeof item !== "bigint") {
-      // JSON.stringify makes {} of a Set, a Blob or a form, so different bodies would share a key.
+      // A Set, a Blob or a form is refused, because JSON.stringify writes it as {} and different bodies would share a
+      // key.
       const kind = (item as Tagged)?.[Symbol.toStringTag];
       demand(!kind || Object.keys(item as object)[0], "body", `JSON or bytes, not ${kind}`);
       return item;

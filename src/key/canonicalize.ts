@@ -1,12 +1,15 @@
 import serialize from "canonicalize";
 
-/** Plain RFC 8785: no NFC, and nulls stay. Throws for NaN, infinity and lone surrogates. */
+/**
+ * Returns a value's canonical JSON by plain RFC 8785. Unlike the content key, it keeps nulls and does not apply NFC.
+ * Throws for NaN, infinity and lone surrogates.
+ */
 export function canonicalize(value: unknown): string {
-  // The package prints holes and functions as invalid JSON, so it is given plain data only.
+  // `serialize` writes array holes and functions as invalid JSON, so the value is first reduced to plain data.
   return serialize(JSON.parse(JSON.stringify(value, refuseNonFinite) ?? refuse(typeof value))) as string;
 }
 
-/** RFC 8785, section 3.2.2.3: these are errors, where JSON.stringify would print null. */
+/** Throws for NaN and infinity, as RFC 8785 demands in section 3.2.2.3. JSON.stringify would write them as null. */
 function refuseNonFinite(_name: string, value: unknown): unknown {
   return typeof value === "number" && !Number.isFinite(value) ? refuse(value) : value;
 }

@@ -15,9 +15,9 @@ export interface KeyInput {
   readonly operation: string;
   /** The path and query. */
   readonly resource: string;
-  /** Bytes or a string, as they will be sent. Any other value is keyed as its JSON. */
+  /** The body, as the bytes or the string that will be sent. Any other value is keyed as its JSON. */
   readonly body?: unknown;
-  /** Default: `application/json`. */
+  /** The request's Content-Type. Default: `application/json`. */
   readonly contentType?: string;
 }
 
@@ -25,11 +25,11 @@ export interface Explanation {
   readonly key: string;
   readonly operation: string;
   readonly resource: string;
-  /** `json`, or `bytes:` and the media type. */
+  /** How the body was keyed: `json` for canonical JSON, or else `bytes:` followed by the media type. */
   readonly form: string;
-  /** The canonical text, where the form is `json`. */
+  /** The body's canonical JSON. It is set only if `form` is `json`. */
   readonly canonical?: string;
-  /** Why the body was keyed as bytes, where it was. */
+  /** Why the body was keyed as raw bytes. It is set only if `form` is not `json`. */
   readonly why?: string;
 }
 
@@ -38,7 +38,7 @@ interface Preimage {
   readonly resource: string;
   readonly form: string;
   readonly why?: string;
-  /** What is hashed. It may lie in a buffer that the next call reuses. */
+  /** The bytes that are hashed. They may be in a shared buffer, which is overwritten when the next key is computed. */
   readonly bytes: Uint8Array;
   readonly payloadStart: number;
 }
@@ -46,17 +46,20 @@ interface Preimage {
 export const KEY_VERSION = "wg1";
 export const KEY_SYNTAX = /^wg1:[0-9a-f]{64}$/;
 
-/** What is hashed before the payload. */
+/** Returns the text that is hashed in front of the body. */
 export function headOf(operation: string, resource: string, form: string): string {
   return `${KEY_VERSION}\n${operation}\n${resource}\n${form}\n`;
 }
 
-/** The same key for the same write, however its JSON is spelled. `spec/key.md` defines it. */
+/**
+ * Returns a request's content key, which is the same however the JSON of its body is formatted. `spec/key.md` defines
+ * it.
+ */
 export function contentKey(input: KeyInput, options: KeyOptions = {}): string {
   return keyOf(preimageOf(input, options));
 }
 
-/** The key, with all that went into it. */
+/** Returns a request's content key together with the parts that were hashed, to show why two keys differ. */
 export function explainKey(input: KeyInput, options: KeyOptions = {}): Explanation {
   const preimage = preimageOf(input, options);
   const { operation, resource, form, why, bytes, payloadStart } = preimage;
@@ -67,11 +70,11 @@ export function explainKey(input: KeyInput, options: KeyOptions = {}): Explanati
 export interface Fingerprint {
   readonly key: string;
   readonly resource: string;
-  /** The payload is empty or `{}`. */
+  /** True if the body is empty, or its canonical form is `{}`. */
   readonly blank: boolean;
 }
 
-/** The key, with what the gateway needs to know beside it. */
+/** Returns a request's content key together with its normalised resource, and whether its body is blank. */
 export function fingerprint(input: KeyInput, options: KeyOptions, visitor?: StringVisitor): Fingerprint {
   const preimage = preimageOf(input, options, visitor);
   const { resource, form, bytes, payloadStart } = preimage;

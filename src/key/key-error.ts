@@ -1,6 +1,6 @@
 export type KeyErrorCode = "invalid_json" | "body_too_deep";
 
-/** A body that has no key. `code` is the reason that the gateway would answer with. */
+/** Thrown for a body that has no content key. `code` is the reason with which the gateway would refuse it. */
 export class KeyError extends Error {
   override readonly name = "KeyError";
   declare readonly code: KeyErrorCode;
@@ -14,7 +14,9 @@ export class KeyError extends Error {
   }
 }
 
-/** For a wrong argument, which would otherwise give a key that silently differs from the gateway's. */
+/**
+ * Throws a TypeError for a wrong argument, which would otherwise give a key that silently differs from the gateway's.
+ */
 export function demand(isRight: unknown, name: string, what: string): asserts isRight {
   if (!isRight) throw new TypeError(`${name} must be ${what}`);
 }

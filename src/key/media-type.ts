@@ -2,7 +2,7 @@ const PARAMETER = /;[ \t]*([^=;" \t]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|([^; \
 
 const OUTER_SPACE = /^[ \t]+|(?<![ \t])[ \t]+$/g;
 
-/** A Content-Type in lower case, without its parameters. */
+/** Returns the media type of a Content-Type, in lower case and without parameters. */
 export function mediaType(contentType: string): string {
   if (contentType === "application/json") return contentType;
   return contentType.split(";", 1)[0].replace(OUTER_SPACE, "").toLowerCase();

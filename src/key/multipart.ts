@@ -1,8 +1,11 @@
 import { encoder } from "./utf8.ts";
 
-/** A multipart body without its boundary: each piece behind its decimal length and an LF. */
+/**
+ * Removes the boundary from a multipart body, because a client picks a new one for each request. Each piece between two
+ * delimiters is written as its length in decimal, an LF, and its bytes.
+ */
 export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
-  // A length and its LF never take more room than the piece and its delimiter, plus two bytes.
+  // The buffer is large enough: a length and its LF take no more room than the piece and its delimiter, plus two bytes.
   const payload = new Uint8Array(2 * body.length + 2);
   let length = 0;
   for (const piece of split(body, encoder.encode(`--${boundary}`))) {
@@ -13,7 +16,9 @@ export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array 
   return payload.subarray(0, length);
 }
 
-/** Knuth-Morris-Pratt, because the sender chooses both texts and could make a plain search quadratic. */
+/**
+ * Splits a body at a delimiter by Knuth-Morris-Pratt. The sender chooses both, and could make a naive search quadratic.
+ */
 function* split(body: Uint8Array, delimiter: Uint8Array): Generator<Uint8Array> {
   const fallback = new Int32Array(delimiter.length);
   const extend = (matched: number, byte: number): number => {

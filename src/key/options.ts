@@ -3,17 +3,22 @@ import { type Pointer, parsePointer } from "./pointer.ts";
 
 /** The route options that shape a key. A client must use the same ones as its route. */
 export interface KeyOptions {
-  /** Whether a member that is `null` counts. Default: `omit`, but `keep` for PATCH. */
+  /** Whether members that are `null` are left out of the key. Default: `omit`, but `keep` for PATCH. */
   readonly nulls?: "omit" | "keep";
-  /** Whether text is put in NFC. Default: `nfc`. */
+  /** Whether strings are normalised to Unicode's NFC. Default: `nfc`. */
   readonly unicode?: "nfc" | "keep";
-  /** `exact` keeps the digits of short fractions too. Default: `jcs`. */
+  /**
+   * `jcs` rounds a fraction of up to 17 digits to a double, and `exact` keeps all digits of every number. Default:
+   * `jcs`.
+   */
   readonly numbers?: "jcs" | "exact";
-  /** JSON pointers to leave out. `*` stands for any name or index. */
+  /** JSON pointers to values that are left out of the key. `*` stands for any name or index. */
   readonly ignore?: readonly string[];
-  /** JSON pointers to the only values that count. */
+  /** JSON pointers to the only values that count towards the key. */
   readonly only?: readonly string[];
-  /** `forward` keys malformed JSON as bytes where `reject` throws. Default: `reject`. */
+  /**
+   * What happens to malformed JSON: `reject` throws a KeyError, and `forward` keys its raw bytes. Default: `reject`.
+   */
   readonly invalidJson?: "reject" | "forward";
 }
 
@@ -43,7 +48,7 @@ export function resolveRules(operation: string, options: KeyOptions): Rules {
   };
 }
 
-/** Whether an option has its `other` value, and not its `usual` one. Undefined if it is not given. */
+/** Returns true if a two-valued option is `other`, false if it is `usual`, and undefined if it is not given. */
 function isOther(
   options: KeyOptions,
   name: keyof KeyOptions,

@@ -3,7 +3,10 @@ export function pathOf(target: string): string {
   return mark === -1 ? target : target.slice(0, mark);
 }
 
-/** The segments of a target's path, as they are spelled. Most APIs serve `/orders/` as `/orders`, so both have one. */
+/**
+ * Splits a target's path into segments, without decoding them. A trailing slash is ignored, because most APIs serve
+ * `/orders/` as `/orders`.
+ */
 export function segmentsOf(target: string): string[] {
   const segments = pathOf(target).split("/");
   if (segments.at(-1) === "") segments.pop();
@@ -11,7 +14,9 @@ export function segmentsOf(target: string): string[] {
   return segments;
 }
 
-/** Decoded. In the path of a Location, it is taken for the id of what was made. */
+/**
+ * Returns the last segment of a path, decoded. In a Location header, that is taken for the id of the created record.
+ */
 export function lastSegmentOf(target: string): string | undefined {
   const segment = segmentsOf(target).findLast(Boolean);
   return segment && decodeSegment(segment);

@@ -3,7 +3,9 @@ import { demand } from "./key-error.ts";
 /** A JSON pointer (RFC 6901) as its unescaped steps. */
 export type Pointer = readonly string[];
 
-/** The empty pointer is left out: to ignore the whole body would give every write one key. */
+/**
+ * Matches a JSON pointer, except the empty one: ignoring the whole body would give all writes to a URL the same key.
+ */
 export const POINTER_SYNTAX = /^\/(?:[^~]|~[01])*$/;
 
 export function parsePointer(text: string): Pointer {
@@ -14,7 +16,7 @@ export function parsePointer(text: string): Pointer {
     .map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
 }
 
-/** A name as one step of a pointer. */
+/** Escapes a member's name for use as one step of a JSON pointer. */
 export function escapeStep(name: string): string {
   return name.replaceAll("~", "~0").replaceAll("/", "~1");
 }

@@ -7,12 +7,14 @@ const ESCAPE_OR_NON_ASCII = /%[0-9a-fA-F]{2}|[^\0-\x7f]+/g;
 const UNRESERVED = /^[A-Za-z0-9._~-]$/;
 const END_OF_NAME = /=|\[|%5B/;
 
-/** A target's path and query, which is all of it unless it is a whole URL. */
+/** Returns the path and query of a request target, which may be a whole URL. */
 export function withoutOrigin(target: string): string {
   return target.startsWith("/") ? target : target.replace(ORIGIN, "/");
 }
 
-/** Gives one spelling to targets that RFC 3986 holds equal, and to a query in any order. */
+/**
+ * Normalises a target's percent-encoding as RFC 3986 allows, and sorts its query, so that equal targets get one key.
+ */
 export function normalizeResource(target: string): string {
   const raw = withoutOrigin(target);
   if (!MAY_CHANGE.test(raw) || MALFORMED_ESCAPE.test(raw)) return raw;
@@ -32,7 +34,10 @@ function respell(text: string): string {
   return UNRESERVED.test(character) ? character : text.toUpperCase();
 }
 
-/** Stable, and blind to brackets, because order matters in `a=1&a=2` and in `a[]=1&a[0]=2`. */
+/**
+ * Sorts a query by parameter name. The sort is stable, and a name ends at its first bracket, because the order matters
+ * in `a=1&a=2` and in `a[]=1&a[0]=2`.
+ */
 function sortQuery(query: string): string {
   return query
     .split("&")

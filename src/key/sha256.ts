@@ -10,12 +10,12 @@ interface Runtime {
   process?: { getBuiltinModule?(id: "node:crypto"): Partial<NodeCrypto> | undefined };
 }
 
-// Asked for at run time and not imported, so that a bundler has no Node module to resolve.
+// node:crypto is looked up at run time and not imported, so that a browser bundler has no Node module to resolve.
 const nativeHash = (globalThis as Runtime).process?.getBuiltinModule?.("node:crypto")?.hash;
 
 export function sha256Hex(data: Uint8Array | string): string {
   if (nativeHash) return nativeHash("sha256", data);
   const hash = sha256(typeof data === "string" ? encoder.encode(data) : data);
-  // The library's own function for this would take 1% of the browser bundle.
+  // The hash library has a function for hex, but importing it would add 1% to the browser bundle.
   return Array.from(hash, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

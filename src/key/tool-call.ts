@@ -7,24 +7,31 @@ export interface ToolCall {
   /** The path and query of the MCP endpoint. */
   readonly resource: string;
   readonly name: string;
-  /** A value, or its JSON as text or bytes. */
+  /** The call's arguments, as a value or as JSON in a string or in bytes. */
   readonly arguments?: unknown;
-  /** Of a follow-up round. After several rounds, a list of them all. */
+  /**
+   * The `inputResponses` of a call that the server has asked for more input. After several rounds, give a list of all.
+   */
   readonly inputResponses?: unknown;
 }
 
-/** The key that a route with `protocol: mcp` gives this call. Pointers start at the arguments. */
+/** Returns the content key that a route with `protocol: mcp` gives this call. JSON pointers start at the arguments. */
 export function toolCallKey(call: ToolCall, options?: KeyOptions): string {
   const operation = toolOperation(call.name, [call.inputResponses].flat().flatMap(roundOf));
   return contentKey({ operation, resource: call.resource, body: call.arguments ?? {} }, options);
 }
 
-/** An operation is put in upper case. The name is hashed, because its letter case counts. */
+/**
+ * Returns what stands in place of the HTTP method in a tool call's key. The tool's name is hashed, because its letter
+ * case matters and the key puts the operation in upper case.
+ */
 export function toolOperation(name: string, rounds: readonly string[]): string {
   return ["TOOL", sha256Hex(name), ...rounds].join(" ");
 }
 
-/** What one round's inputs add to the operation: their own key, or nothing if there are none. */
+/**
+ * Returns what one round of `inputResponses` adds to a call's key: a key of those inputs, or nothing if there are none.
+ */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
   const { key, blank } = fingerprint(input, { nulls: "keep", numbers: "exact" });

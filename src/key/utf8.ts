@@ -1,4 +1,4 @@
 export const encoder = new TextEncoder();
 
-/** Keeps a leading U+FEFF, which inside a JSON string is content. */
+/** This decoder keeps a leading U+FEFF, because inside a JSON string that is content and not a BOM. */
 export const decoder = new TextDecoder("utf-8", { ignoreBOM: true });

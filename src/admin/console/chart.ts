@@ -25,7 +25,10 @@ export function totalOf(counts: RequestCounts, kinds: readonly RequestKind[] = K
   return kinds.reduce((sum, kind) => sum + counts[kind], 0);
 }
 
-/** Steps before `startedAt` are shaded, because nothing was counted then and they must not look like a quiet time. */
+/**
+ * Draws the totals and the chart. Steps before `startedAt` are shaded, because nothing was counted then and they must
+ * not look like a quiet time.
+ */
 export function drawVerdicts({ start, step_ms: step, steps }: ChartSeries, startedAt: number): void {
   const count = (...kinds: RequestKind[]): string =>
     steps.reduce((sum, counts) => sum + totalOf(counts, kinds), 0).toLocaleString();

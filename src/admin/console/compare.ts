@@ -6,7 +6,7 @@ import { element, one } from "./dom.ts";
 const TYPING_PAUSE_MS = 150;
 
 const form = one<HTMLFormElement>("#compare");
-/** A text area turns every line break into LF, so each body has a choice of them beside it. */
+/** The inputs for the two bodies. A text area turns every line break into LF, so each has a choice of LF or CRLF. */
 const bodies = ["a", "b"].map((name) => ({
   name,
   area: one<HTMLTextAreaElement>(`#body-${name}`),
@@ -35,7 +35,7 @@ export function compareIfDue(): void {
   if (isDue) void compare();
 }
 
-/** The gateway does the keying, because it knows the route's options. */
+/** Asks the gateway to compare the bodies, because only it knows the route's key options, and shows the result. */
 async function compare(): Promise<void> {
   const turn = ++latest;
   isDue = false;

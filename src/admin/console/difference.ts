@@ -3,7 +3,7 @@ import { element } from "./dom.ts";
 
 /** This many characters that both values share are shown on each side of a difference. */
 const CONTEXT = 16;
-/** Of a long difference, this many characters are shown from each end. */
+/** A long difference is shortened to this many characters from each of its ends. */
 const MARKED = 30;
 
 export function tableOf(differences: readonly Difference[]): HTMLElement {

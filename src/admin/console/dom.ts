@@ -1,6 +1,6 @@
 type ChildContent = Node | string | null | undefined | false;
 
-/** Strings become text nodes. Nothing on this page is ever parsed as markup. */
+/** Creates an element. String children become text nodes, so nothing on this page is ever parsed as markup. */
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className: string,
@@ -21,7 +21,9 @@ export function one<T extends HTMLElement = HTMLElement>(selector: string): T {
   return document.querySelector(selector) as T;
 }
 
-/** Leaves the page alone if nothing changed, so that a refresh takes no selection or tooltip away. */
+/**
+ * Replaces an element's children, unless they are unchanged, so that a refresh does not clear a selection or a tooltip.
+ */
 export function fill(parent: HTMLElement, ...children: (Node | string)[]): void {
   const fresh = parent.cloneNode() as HTMLElement;
   fresh.append(...children.filter(Boolean));

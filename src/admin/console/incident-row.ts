@@ -3,7 +3,7 @@ import { call, wasRejected } from "./api.ts";
 import { button, element, fill, moment, span } from "./dom.ts";
 import { DecisionRow } from "./row.ts";
 
-/** An incident as it was at `seen_at`. A ruling on it reaches no write that became unknown later. */
+/** An incident as it was at `seen_at`. A ruling on the incident does not affect writes that became unknown later. */
 export type SeenIncident = Incident & Pick<Incidents, "seen_at"> & { readonly rowKey: string };
 
 /** The admin API's filters for an incident, or for the part of it that the operator has picked. */
@@ -58,7 +58,10 @@ export class IncidentRow extends DecisionRow {
     this.close();
   }
 
-  /** A picked route stays even if it has no writes left, so that the choice never widens by itself. */
+  /**
+   * Updates the list of routes. The selected route stays even if it has no writes left, because the selection would
+   * otherwise fall back to "All routes" unnoticed.
+   */
   private offerRoutes(names: readonly string[]): void {
     const { routes } = this;
     for (const option of [...routes.options].slice(1))
@@ -68,7 +71,10 @@ export class IncidentRow extends DecisionRow {
     routes.hidden = routes.length <= 2 && routes.value === "";
   }
 
-  /** A cause that was unticked stays, for the same reason as a picked route. */
+  /**
+   * Updates the checkboxes of causes. An unticked cause stays even if it has no writes left, so that it cannot come
+   * back ticked.
+   */
   private offerCauses(names: readonly string[]): void {
     for (const box of this.boxes) if (box.checked && !names.includes(box.value)) box.parentElement?.remove();
     for (const value of names.filter((name) => !this.boxes.some((box) => box.value === name))) {

@@ -44,14 +44,15 @@ export class IncidentList {
     one("#incidents-note").textContent = this.note;
   }
 
-  /** Takes the controls from rows that stay to show a result, but whose incident is over. */
+  /** Hides the controls of rows whose incident is over, and which stay only to show the result of a ruling. */
   closeEnded(): Promise<void> {
     return this.rows.verifyBeyond(this.incidents);
   }
 
   private keep({ incidents, seen_at, complete }: Incidents): void {
     const groups = incidents.filter(({ count }) => count > 1).sort((a, b) => b.count - a.count);
-    // Both ends of an incident move as writes join it or are settled, so it keeps the row of the one that it overlaps.
+    // An incident's start and end move as writes join it or are settled. So it is matched to its earlier row by overlap
+    // in time.
     const earlier = new Set(this.incidents);
     this.incidents = groups.slice(0, SHOWN).map((incident) => {
       const same = [...earlier].find((other) => overlap(incident, other));

@@ -25,7 +25,7 @@ async function refresh(): Promise<void> {
   else draw(overview);
   await writes.refresh(overview instanceof Error ? undefined : overview);
   if (turn !== latest) return;
-  // A tab that nobody looks at asks nothing of the store.
+  // A hidden tab stops refreshing, so that it puts no load on the store.
   if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
 }
 
@@ -77,7 +77,7 @@ function askForToken(fault: string): void {
   one("#token").focus();
 }
 
-/** A link may bring the token in its fragment, which a browser sends to no server. */
+/** Starts the console. A link may carry the token in its URL fragment, which a browser never sends to a server. */
 function start(): void {
   const [, token] = /^#token=(.+)/.exec(location.hash) ?? [];
   // A token is ASCII, so each escape is one character. A percent sign that begins no escape stands for itself.

@@ -2,7 +2,7 @@ import { button, element } from "./dom.ts";
 
 type Tone = "good" | "fault" | "doubt";
 
-/** One item of a list, with the result of what was decided about it. */
+/** The row of a write or an incident, with the controls for ruling on it and the result of the ruling. */
 export abstract class DecisionRow {
   readonly element: HTMLElement;
   /** A list sorts its rows by this time, the latest first. */
@@ -30,7 +30,7 @@ export abstract class DecisionRow {
     return !this.controls.hidden && !this.controls.disabled && this.controls.querySelector("button") !== null;
   }
 
-  /** Called when the row's item is no longer listed. The row finishes if nothing is left to decide. */
+  /** Called when the row's item is no longer listed. The row hides its controls if nothing is left to decide. */
   abstract verify(): Promise<void>;
 
   get isInUse(): boolean {

@@ -71,7 +71,10 @@ export class WriteRow extends DecisionRow {
     this.changed();
   }
 
-  /** A ruling whose answer was lost may still arrive, so a write that is unchanged is looked at again. */
+  /**
+   * Reads the write to see whether a ruling that got no answer was recorded. If the write is unchanged, it is read
+   * again at the next refresh, because the ruling may still arrive.
+   */
   private async findOut(outcome: RuledOutcome, typedId: string): Promise<void> {
     const { item, recheck } = this;
     const now = await call<WriteItem>(`writes/${item.write}`).catch((error: Error) => error);

@@ -98,7 +98,8 @@ export class WriteList {
     if (shown instanceof Error) return fill(one("#writes-note"), shown.message);
     this.shown = shown;
     fill(one("#writes-note"), shown.note);
-    // The incidents lie above the writes, and must not move a field while it is typed in.
+    // The incidents are above the writes, so they are not redrawn while that could move a field which is being typed
+    // in.
     if (!one("#writes").querySelector("input:focus")) this.incidents.draw();
     if (this.rows.isInUse) one("#waiting").hidden = !this.rows.lacks(shown.writes);
     else this.draw();

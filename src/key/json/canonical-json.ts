@@ -5,14 +5,14 @@ export type Canonical =
   | { readonly unsafe: string }
   | { readonly unsafe?: undefined; readonly bytes: Uint8Array; readonly start: number };
 
-/** Allocating costs more than keying a small body, so bodies up to this size share buffers. */
+/** Bodies up to this size reuse one scanner and its buffers, because allocating costs more than keying a small body. */
 const SHARED_BYTES = 64 * 1024;
 
 const shared = new Scanner();
 
 /**
- * The canonical form of a JSON text behind `head`, or the reason why it has no safe one.
- * The bytes are good until the next call. Throws a KeyError if the text is not JSON.
+ * Returns `head` followed by the canonical form of a JSON body, or else the reason why the body has no safe canonical
+ * form. The returned bytes are valid only until the next call. Throws a KeyError if the body is not JSON.
  */
 export function canonicalJson(
   body: Uint8Array,

@@ -1,6 +1,8 @@
 import { Source } from "./source.ts";
 
-/** Each piece is a row of these fields, and is known by the index of that row. */
+/**
+ * The pieces are stored in one Int32Array, each as a row of these fields. A piece is identified by its row's offset.
+ */
 const START = 0;
 const END = 1;
 const NEXT = 2;
@@ -10,20 +12,22 @@ const ROW = 3;
 const LONG_PIECE = 128;
 
 /**
- * The canonical form, as a chain of pieces of the source. Most of a JSON text is canonical as it stands,
- * so a piece runs on until something must be left out, replaced or reordered. Sorting an object relinks
- * its members and moves no text, so `gather` copies each byte once, however deep it lies.
+ * The canonical form while it is being built, as a linked list of byte ranges ("pieces") of the source. Most of a JSON
+ * text is already canonical, so a piece continues until something must be left out, replaced or reordered. Sorting an
+ * object only relinks its members, so `gather` copies each byte once, however deeply it is nested.
  */
 export class Draft extends Source {
   #rows: Int32Array = new Int32Array(64 * ROW);
-  /** The piece that is still open. */
+  /** The open piece: the latest one, whose end has not been set yet. */
   piece = 0;
-  /** Where the canonical form of the last string that was not plain begins. */
+  /** The offset of the canonical form of the string that `draftString` handled last. */
   lastString = 0;
   /** The first reason found why this text has no safe canonical form. */
   unsafe: string | undefined;
 
-  /** Ends the open piece at `end`, and opens one at `start`, which follows it until it is linked otherwise. */
+  /**
+   * Ends the open piece at `end`, and returns a new one that begins at `start`. The new piece is linked after the old.
+   */
   cut(end: number, start: number): number {
     const piece = this.piece + ROW;
     if (piece === this.#rows.length) this.#rows = doubled(this.#rows);
@@ -44,21 +48,21 @@ export class Draft extends Source {
     this.bytes[this.#rows[piece + START]] = byte;
   }
 
-  /** Where the next token begins. The space before it is left out. */
+  /** Returns the offset of the next token, and leaves the white space before it out of the canonical form. */
   next(at: number): number {
     const token = this.skipSpace(at);
     if (token !== at) this.cut(at, token);
     return token;
   }
 
-  /** Puts what was appended since `from`, and then `text`, in the place of the source from `start` to `end`. */
+  /** Replaces the source from `start` to `end` with the bytes that were appended since `from`, followed by `text`. */
   replace(start: number, end: number, text: string, from: number = this.length): void {
     this.append(text);
     this.cut(start, from);
     this.cut(this.length, end);
   }
 
-  /** Appends `head` and the chained pieces, which begin at `start` of the result. */
+  /** Copies `head` and then all linked pieces into one run of bytes. `start` is where the pieces begin in that run. */
   gather(head: string): { bytes: Uint8Array; start: number } {
     const last = this.cut(this.size, 0);
     this.pad();
@@ -74,7 +78,8 @@ export class Draft extends Source {
       if (size >= LONG_PIECE) {
         bytes.copyWithin(to, start, start + size);
       } else {
-        // Only a NaN could lose bits on the way, and that would take 0xff, or 0x7f after 0xf0 and up: not UTF-8.
+        // Copies eight bytes at a time as a float. Only a NaN could lose bits that way, and valid UTF-8 never forms
+        // one: that would need the byte 0xff, or 0x7f after a byte of 0xf0 or more.
         for (let at = 0; at < size; at += 8)
           words.setFloat64(to + at, words.getFloat64(start + at, true), true);
       }

@@ -2,7 +2,9 @@ import { OPEN_BRACE } from "./ascii.ts";
 import { type Draft, doubled } from "./draft.ts";
 import { compareStrings, stringAt } from "./string.ts";
 
-/** Each member is a row of these fields, and is known by the index of that row. */
+/**
+ * The members are stored in one Int32Array, each as a row of these fields. A member is identified by its row's offset.
+ */
 const FIRST_PIECE = 0;
 const LAST_PIECE = 1;
 const NAME = 2;
@@ -10,45 +12,48 @@ const NAME_PREFIX = 3;
 const ROW = 4;
 
 const DROPPED = -1;
-/** In place of a prefix, where a name's bytes may not sort as its UTF-16 code units do. */
+/** The NAME_PREFIX of a name with an escape or a non-ASCII character, whose bytes may sort differently from UTF-16. */
 const NOT_PLAIN = 0;
 
 const SLOT_BITS = 10;
 /**
- * Objects with the same names come again and again, so the order of the last object with each hash of
- * names is kept. It is only a guess, and checking it takes one comparison for each member.
+ * Caches the sorted order of an object's members by a hash of their names, because objects with the same names recur. A
+ * cached order is only a guess, and is verified with one comparison for each member.
  */
 const guesses = new Array<number[] | undefined>(2 ** SLOT_BITS);
 const MAX_GUESSED_MEMBERS = 256;
 
 /**
- * The members of the objects that are open. A member is drafted as `,"name":value`, and the comma of the
- * one that sorts first becomes the opening brace.
+ * A stack of the members of all objects that the scanner is inside. A member is drafted as `,"name":value`, and the
+ * comma of the one that sorts first is later overwritten with the opening brace.
  */
 export class Members {
   readonly #draft: Draft;
   #rows: Int32Array = new Int32Array(16 * ROW);
-  /** The next member's row. */
+  /** The offset of the first free row, which is the top of the stack. */
   top = 0;
 
   constructor(draft: Draft) {
     this.#draft = draft;
   }
 
-  /** Notes a member that has just been drafted. `name` is where its canonical name begins. */
+  /** Pushes a member that has just been drafted. `name` is the offset of its canonical name. */
   add(firstPiece: number, name: number, prefix: number, kept: boolean): void {
     const member = this.top;
     if (member === this.#rows.length) this.#rows = doubled(this.#rows);
     const rows = this.#rows;
     rows[member + FIRST_PIECE] = firstPiece;
-    // A dropped member still counts as a use of its name.
+    // A member that is left out of the key still gets a row, so that a repeat of its name is detected.
     rows[member + LAST_PIECE] = kept ? this.#draft.piece : DROPPED;
     rows[member + NAME] = name;
     rows[member + NAME_PREFIX] = prefix;
     this.top = member + ROW;
   }
 
-  /** Chains the members from `base` on, sorted, between the piece `before` and the open one. False if none is kept. */
+  /**
+   * Sorts and pops the members from `base` on, and links them between the piece `before` and the open piece. Returns
+   * false if the object has no member that is kept.
+   */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;
     const rows = this.#rows;
@@ -66,7 +71,7 @@ export class Members {
     return last !== before;
   }
 
-  /** The members' rows, less `base`, in the order of their names. */
+  /** Returns the offsets of one object's members, relative to `base`, sorted by name. */
   #orderFrom(base: number, hash: number): number[] {
     const count = (this.top - base) / ROW;
     const slot = hash >>> (32 - SLOT_BITS);
@@ -84,7 +89,7 @@ export class Members {
     return order;
   }
 
-  /** The first place whose name does not come after the one before it, or 0. */
+  /** Returns the first index in `order` whose name does not sort after the one before it, or 0 if all are in order. */
   #firstMisplaced(base: number, order: number[]): number {
     for (let at = 1; at < order.length; at++) {
       if (this.#compare(base + order[at - 1], base + order[at]) >= 0) return at;

@@ -3,18 +3,23 @@ import type { Draft } from "./draft.ts";
 import { isShortest } from "./shortest.ts";
 import type { Source } from "./source.ts";
 
-/** ECMAScript prints up to this many digits before the point, and then turns to an exponent. */
+/** ECMAScript prints a number with an exponent if it has more than this many digits before the point. */
 const INTEGER_DIGITS = 21;
-/** And it does so for a fraction whose first digit comes after this place. */
+/**
+ * ECMAScript prints a fraction with an exponent if it has this many zeros after the point, or more, as 0.0000001 does.
+ */
 const LEADING_PLACES = 6;
-/** A decimal of this many digits survives the trip through a double. */
+/** A decimal with up to this many significant digits is unchanged when it is converted to a double and back. */
 const SAFE_DIGITS = 15;
 /** No double needs more digits than this, so a longer number was not printed from one. */
 const DOUBLE_DIGITS = 17;
 /** Within this many places of the point, a double neither overflows nor loses precision. */
 const SAFE_PLACES = 306;
 
-/** Drafts the number at `start`, and returns its end. Few numbers need to be parsed for that. */
+/**
+ * Adds the canonical form of the number at `start` to the draft, and returns the offset after the number. Most numbers
+ * need no conversion to a double for that.
+ */
 export function draftNumber(draft: Draft, start: number, exact: boolean): number {
   const { bytes } = draft;
   const whole = bytes[start] === MINUS ? start + 1 : start;
@@ -78,7 +83,9 @@ function skipDigits(source: Source, start: number, expected: string): number {
   return at;
 }
 
-/** True only if the nearest double prints with just these digits. */
+/**
+ * Returns true only if the nearest double prints with exactly these digits. False may also mean that this is not known.
+ */
 function printsAsItself(bytes: Uint8Array, first: number, count: number, place: number): boolean {
   let high = 0;
   let low = 0;
@@ -90,7 +97,9 @@ function printsAsItself(bytes: Uint8Array, first: number, count: number, place: 
   return isShortest(high, low, count - place);
 }
 
-/** Appends `count` digits from `first` on, with the point after `place` of them, and the zeros which that takes. */
+/**
+ * Appends `count` digits from `first` on, with the decimal point after `place` of them, padded with zeros as needed.
+ */
 function layOut(source: Source, first: number, count: number, place: number): void {
   source.reserve(count + INTEGER_DIGITS);
   const { bytes } = source;

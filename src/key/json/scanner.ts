@@ -21,31 +21,31 @@ import { draftString, skipPlain, stringAt } from "./string.ts";
 export const MAX_DEPTH = 512;
 
 /**
- * Is told where each string of a body lies, quotes included, so that it need not read the body a second time. It also
- * hears of strings that the pointers leave out of the key, and may hear of a string twice.
+ * Receives the offsets of each string in a body, quotes included, so that it need not parse the body a second time.
+ * Strings that `ignore` or `only` leave out of the key are visited too, and a string may be visited twice.
  */
 export interface StringVisitor {
   visitName(start: number, end: number, valueStart: number): void;
   visitValue(start: number, end: number): void;
-  /** The body is valid JSON, and all of its strings have been visited. */
+  /** Called once the body has proved to be valid JSON, and all of its strings have been visited. */
   visitEnd(): void;
 }
 
 /**
- * One pass over a JSON text (RFC 8259) that checks it and drafts its canonical form.
- * Each private method takes the position of a token, and returns the position after its value.
+ * Validates a JSON text (RFC 8259) and drafts its canonical form, in one pass. Each private method takes the offset of
+ * a value's first token, and returns the offset after that value.
  */
 export class Scanner {
   readonly #draft = new Draft();
   readonly #members = new Members(this.#draft);
   #rules!: Rules;
   #visitor: StringVisitor | undefined;
-  /** Whether the pointers left the last selected value out. */
+  /** True if `ignore` or `only` removes the value that `#selected` scanned last. */
   #removed = false;
   /** Whether an `only` pointer has reached a value other than null. */
   #found = false;
 
-  /** The draft is good until the next call. */
+  /** Scans a body. The returned draft is valid only until the next call. */
   scan(body: Uint8Array, rules: Rules, visitor?: StringVisitor, only = rules.only): Draft {
     const draft = this.#draft;
     draft.load(body);
@@ -61,7 +61,7 @@ export class Scanner {
     const end = draft.next(this.#value(start, 0, select(only, rules.ignore)));
     if (end < draft.size) throw draft.expected("the end of the body", end);
     visitor?.visitEnd();
-    // An `only` that finds nothing would give one key to every such body.
+    // If `only` matched nothing, the body is scanned again without it. Otherwise all such bodies would share one key.
     return only.length > 0 && !this.#found ? this.scan(body, rules, visitor, []) : draft;
   }
 
@@ -87,7 +87,7 @@ export class Scanner {
     return draftNumber(draft, at, this.#rules.exactNumbers);
   }
 
-  /** Like `value`, for a member or item that the pointers may leave out. */
+  /** Works as `#value` does, for a member or an array item that `ignore` or `only` may remove. */
   #selected(at: number, depth: number, outer: Selection, name: string): number {
     const first = this.#draft.bytes[at];
     const inner = enter(outer, name);
@@ -109,19 +109,20 @@ export class Scanner {
     const base = members.top;
     const before = draft.piece;
     let hash = 0;
-    // Where the last member ends.
+    // `end` is the offset at which the previous member ends.
     let end = open;
     let at = draft.skipSpace(open + 1);
 
     for (let more = draft.bytes[at] !== CLOSE_BRACE; more; ) {
       const { bytes, words } = draft;
       if (bytes[at] !== QUOTE) throw draft.expected("a name in double quotes", at);
-      // The byte before a name is a brace, a comma or a space, so it is free to take.
+      // The byte before a name is a brace, a comma or white space, so it can be overwritten with the member's own
+      // comma.
       bytes[at - 1] = COMMA;
       const piece = draft.cut(end, at - 1);
       const nameStart = at;
       let name = at;
-      // The first four bytes of a plain name, as a number that sorts as they do. It decides most comparisons.
+      // `prefix` holds the first four bytes of a plain ASCII name as a number, which is enough to sort most names.
       let prefix = 0;
       at = skipPlain(words, name + 1);
       if (bytes[at] === QUOTE) {
@@ -157,7 +158,7 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // No member is left to lend its comma, or to need the byte before the closing brace.
+      // No member was kept whose comma could become the opening brace, so the byte before the closing brace is used.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }
@@ -174,7 +175,7 @@ export class Scanner {
         ? this.#selected(at, depth, selection, String(index))
         : this.#value(at, depth, undefined);
       if (selection && this.#removed) {
-        // A null keeps the place, so that the other items keep their meaning.
+        // A removed item becomes null, so that the items after it keep their indexes.
         draft.piece = piece;
         draft.replace(at, end, "null");
       }

@@ -1,20 +1,20 @@
 import type { Pointer } from "../pointer.ts";
 
-/** The `only` and `ignore` pointers that lead further into a value, less the steps already taken. */
+/** The `only` and `ignore` pointers that lead into a value, without the steps that led to that value. */
 export interface Selection {
-  /** Empty where the whole value is wanted. */
+  /** The list is empty if the whole value counts towards the key. */
   readonly only: readonly Pointer[];
   readonly ignore: readonly Pointer[];
 }
 
 export const REMOVED = "removed";
 
-/** Undefined where no pointer is left, so that the rest of the value takes the fast path. */
+/** Returns undefined if there are no pointers, so that the scanner takes its fast path for the whole value. */
 export function select(only: readonly Pointer[], ignore: readonly Pointer[]): Selection | undefined {
   return only.length + ignore.length === 0 ? undefined : { only, ignore };
 }
 
-/** The selection for the member or item called `name`. */
+/** Returns the selection inside the member or item called `name`, or REMOVED if that is left out of the key. */
 export function enter(outer: Selection, name: string): Selection | typeof REMOVED | undefined {
   const ignore = follow(outer.ignore, name);
   const only = follow(outer.only, name);

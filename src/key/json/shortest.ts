@@ -1,18 +1,18 @@
 // Most long fractions were printed from a double, and so are canonical already. Proving that takes a
 // few multiplications, where parsing the number and printing it again takes ten times as long.
 
-/** All of these are exact as doubles. */
+/** The powers of ten that a double holds exactly. */
 const POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 /** Splits a double into halves whose products are exact (Dekker, 1971). */
 const SPLITTER = 2 ** 27 + 1;
 /** `x + NUDGE * x` is the next double above x, and `x - NUDGE * x` the next below. */
 const NUDGE = 2 ** -53 + 2 ** -105;
-/** Far more than the rounding in the sums below. A case this close is left to the slow path. */
+/** A safety margin, far larger than the rounding errors in `isShortest`. A closer case is left to the slow path. */
 const MARGIN = 1e-6;
 
 /**
- * True only if ECMAScript prints the double nearest to `(high × 10^8 + low) / 10^places` with just these
- * digits, of which there are at most 17 and the last is not 0. Distances are in units of that last digit.
+ * Returns true only if ECMAScript prints the double nearest to `(high × 10^8 + low) / 10^places` with exactly these
+ * digits. There must be at most 17 digits, and the last must not be 0. Errors are measured in units of the last digit.
  */
 export function isShortest(high: number, low: number, places: number): boolean {
   if (places < 0 || places >= POWERS_OF_TEN.length) return false;
@@ -26,7 +26,7 @@ export function isShortest(high: number, low: number, places: number): boolean {
   const error = guessError - (double - guess) * scale;
 
   const gap = double + NUDGE * double - double;
-  // Below a power of two the gap is half as wide.
+  // At a power of two, the gap to the double below is half the gap above. That case is left to the slow path.
   if (gap !== double - (double - NUDGE * double)) return false;
   const reach = (gap * scale) / 2;
   const pastShorter = (low % 10) - error;
@@ -34,7 +34,7 @@ export function isShortest(high: number, low: number, places: number): boolean {
   return nearest && Math.min(pastShorter, 10 - pastShorter) > reach + MARGIN;
 }
 
-/** What `a * b` loses to rounding, exactly. */
+/** Returns the exact rounding error of `a * b`. */
 function productError(a: number, b: number): number {
   const aHigh = a * SPLITTER - (a * SPLITTER - a);
   const bHigh = b * SPLITTER - (b * SPLITTER - b);

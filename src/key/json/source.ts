@@ -8,15 +8,15 @@ const PADDING = 8;
 const SHORT_TEXT = 40;
 
 /**
- * A copy of the text being read, and behind it room for what is written. Zeros follow the text, and a
- * zero is valid nowhere, so no loop checks for the end. Growing replaces `bytes` and `words`.
+ * A buffer with a copy of the JSON text, followed by room for output. The text is followed by zeros, which are valid
+ * nowhere in JSON, so no loop has to check for its end. `bytes` and `words` are replaced when the buffer grows.
  */
 export class Source {
   bytes = new Uint8Array();
   words = new DataView(this.bytes.buffer);
-  /** Of the text. */
+  /** The length of the JSON text, in bytes. */
   size = 0;
-  /** Of all that is in use. */
+  /** The number of bytes in use: the text, its padding, and the output so far. */
   length = 0;
 
   load(body: Uint8Array): void {
@@ -63,7 +63,7 @@ export class Source {
     return text;
   }
 
-  /** Where the first token from `at` on begins. */
+  /** Returns the offset of the first byte from `at` on that is not white space. */
   skipSpace(at: number): number {
     for (;;) {
       const byte = this.bytes[at];
@@ -73,7 +73,7 @@ export class Source {
   }
 
   expected(what: string, at: number): KeyError {
-    // What Windows tools save as "Unicode" fails at its first bytes, for a cause that is hard to see.
+    // The message names UTF-16, which Windows tools save as "Unicode", because that cause is hard to see in an editor.
     const [first, second] = this.bytes;
     const utf16 = this.size >= 2 && (first + second === 0xff + 0xfe || (first === 0) !== (second === 0));
     const cause = utf16 ? "UTF-8 but found UTF-16" : `${what} but found ${this.#describe(at)}`;
@@ -88,7 +88,7 @@ export class Source {
   }
 }
 
-/** How many of a word's bytes are zero, from the lowest up to the first that is not. */
+/** Counts the zero bytes at the low end of a 32-bit word. */
 export function lowZeroBytes(word: number): number {
   return (32 - Math.clz32(~word & (word - 1))) >> 3;
 }

@@ -6,7 +6,9 @@ import { codePointAt, hazardIn, isInert, isSurrogate, putCodePoint, utf8Length }
 const ESCAPE_LETTERS = '"\\/bfnrt';
 const ESCAPED = '"\\/\b\f\n\r\t';
 
-/** Where the run of plain bytes from `at` ends. Plain is ASCII that needs no escape. */
+/**
+ * Returns the offset at which a run of plain bytes ends. A byte is plain if it is ASCII and needs no escape in JSON.
+ */
 export function skipPlain(words: DataView, at: number): number {
   for (;;) {
     let special = specialBytes(words.getInt32(at, true));
@@ -18,17 +20,17 @@ export function skipPlain(words: DataView, at: number): number {
 }
 
 /**
- * Sets the top bit of each byte that is a control character, a quote, a backslash or not ASCII.
- * A borrow can flag bytes above a true one as well, so only the lowest flag is to be trusted.
+ * Sets the top bit of each byte that is a control character, a quote, a backslash or not ASCII. Only the lowest such
+ * bit is reliable, because a borrow in the subtraction can also set those above it.
  */
 function specialBytes(word: number): number {
-  // Flipping this bit swaps the quote with the space, and so puts it next to the control characters.
+  // XOR with 0x02 turns a quote (0x22) into 0x20, so one subtraction finds both quotes and control characters.
   return (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101) | word) & 0x80808080;
 }
 
 /**
- * Drafts the string at `start`, which is plain only up to `at`, and returns its end. A needless escape
- * is longer than its character, so it is undone in place.
+ * Adds the canonical form of the string at `start` to the draft, and returns the offset after the string. `at` is its
+ * first byte that is not plain ASCII. An unnecessary escape is longer than its character, so it is decoded in place.
  */
 export function draftString(draft: Draft, start: number, at: number, nfc: boolean): number {
   const { bytes, words } = draft;
@@ -72,7 +74,7 @@ export function draftString(draft: Draft, start: number, at: number, nfc: boolea
     const text = JSON.parse(draft.textOf(start, to)) as string;
     const hazard = hazardIn(text);
     if (hazard) draft.unsafe ??= `the string at byte ${start} has ${hazard}`;
-    // RFC 8785 escapes as JSON.stringify does.
+    // JSON.stringify escapes a string exactly as RFC 8785 demands.
     draft.replace(start, end, JSON.stringify(nfc && !hazard ? text.normalize("NFC") : text));
   }
   return end;

@@ -1,10 +1,13 @@
 const LONE_SURROGATE = /\p{Cs}/u;
-/** NFC is quadratic in the length of a run of marks. UAX #15 sets the same bound for safe text. */
+/**
+ * NFC takes quadratic time on a run of combining marks, so a run may have at most 30, as in the stream-safe text of UAX
+ * #15.
+ */
 const LONG_RUN_OF_MARKS = /\p{M}{31}/u;
-/** Marks, and the Hangul vowels and final consonants, which join the character before them. */
+/** Matches characters that combine with the one before them: marks, and the Hangul vowels and final consonants. */
 const COMBINING = /[\p{M}\u1160-\u11ff]/u;
 
-/** What makes this text unsafe to normalise, if anything does. */
+/** Returns the reason why a text is unsafe to normalise, or undefined if it is safe. */
 export function hazardIn(text: string): string | undefined {
   if (LONE_SURROGATE.test(text)) return "a lone surrogate";
   if (LONG_RUN_OF_MARKS.test(text)) return "more than 30 combining marks in a row";
@@ -15,9 +18,11 @@ const INERT = 1;
 const ACTIVE = 2;
 const learned = new Uint8Array(0x10000);
 
-/** True only for characters that NFC leaves alone, in any text made of such characters. */
+/**
+ * Returns true only for a character that NFC never changes. A text made only of such characters needs no normalising.
+ */
 export function isInert(codePoint: number): boolean {
-  // Beyond the basic plane some letters combine too, so only the emoji blocks are vouched for.
+  // Above U+FFFF some letters combine too, so only the emoji blocks count as inert there.
   if (codePoint > 0xffff) return codePoint >= 0x1f300 && codePoint <= 0x1faff;
   if (learned[codePoint] === 0) {
     const character = String.fromCharCode(codePoint);
@@ -27,7 +32,7 @@ export function isInert(codePoint: number): boolean {
   return learned[codePoint] === INERT;
 }
 
-/** Decodes a sequence of two to four bytes, or gives -1 if RFC 3629 forbids it. */
+/** Decodes a UTF-8 sequence of two to four bytes. Returns -1 if it is invalid under RFC 3629. */
 export function codePointAt(bytes: Uint8Array, at: number): number {
   const lead = bytes[at];
   if (lead < 0xc2 || lead > 0xf4) return -1;

@@ -20,7 +20,10 @@ import { Upstream } from "../../proxy/upstream.ts";
 import { openStore } from "../../store/open-store.ts";
 import { digest } from "../../util/digest.ts";
 
-/** One thing that the gateway depends on. `run` says what it found, or throws what is wrong. */
+/**
+ * A check of one thing that the gateway depends on. `run` returns what it found, or throws an error that says what is
+ * wrong.
+ */
 export interface Check {
   readonly name: string;
   readonly subject: string;
@@ -51,7 +54,10 @@ export function checksFor(config: Config): Check[] {
   ];
 }
 
-/** A new file is tried in a folder of its own, or it would be left behind, and be private to whoever ran the check. */
+/**
+ * Checks the store. An SQLite file that does not exist yet is tried in a temporary folder. Creating the real file would
+ * leave it behind, readable only by whoever ran the check.
+ */
 async function checkStore(config: Config, warn: (message: string) => void): Promise<string> {
   if (typeof config.store !== "string" || existsSync(config.store))
     return exercise(config, warn).catch((error: Error) =>
@@ -70,7 +76,10 @@ async function checkStore(config: Config, warn: (message: string) => void): Prom
   }
 }
 
-/** Opening is not enough: a gateway starts while Redis is down, and a full or read-only store opens too. */
+/**
+ * Writes, reads and removes a test entry. Opening the store would prove too little, because that also succeeds while
+ * Redis is down, or when the store is full or read-only.
+ */
 async function exercise(config: Config, warn: (message: string) => void): Promise<string> {
   const warnings = new Set<string>();
   const store = await openStore({ ...config, keepsFormat: true }, (message) => warnings.add(message));
@@ -81,7 +90,7 @@ async function exercise(config: Config, warn: (message: string) => void): Promis
     const attempt = { sentAt: store.now(), requestId: revision, contentKey: "" };
     const deadline = attempt.sentAt + TIME_LIMIT;
     const next = { revision, value: "{}", expiresAt: deadline };
-    // As a claim, it needs the replicas and the commands that a claim needs.
+    // The test entry is written as a claim, so that it needs the same replicas and store commands as a real claim.
     await store.swap([{ key, expected: undefined, next }], deadline, { kind: "claim", key, attempt });
     const [entry] = await store.read([key], deadline);
     if (entry?.revision !== revision) throw new Error("it did not keep a test entry");
@@ -107,14 +116,16 @@ function receiptsCheck(address: ReceiptsAddress): Check {
   return { name: "receipts", subject: address.shown, run };
 }
 
-/** The gateway's own comes first. */
+/** Returns one route for each distinct upstream, beginning with the gateway's default upstream. */
 function oneForEachUpstream(config: Config): Route[] {
   const routes = new Routes(config);
   const all = [routes.unmatched("POST"), ...routes.all()];
   return [...new Map(all.map((route) => [route.upstreamId, route])).values()];
 }
 
-/** One GET, without credentials. Any answer of the API's own will do, a 401 or a 404 too. */
+/**
+ * Sends one GET without credentials. Any answer from the API itself shows that it is reachable, even a 401 or a 404.
+ */
 async function checkApi(config: Config, url: URL): Promise<string> {
   const upstream = new Upstream(url, 0, connectorFor(config));
   const call = upstream.send({ method: "GET", target: "/", headers: new HeaderList([]) });
@@ -131,7 +142,9 @@ async function checkApi(config: Config, url: URL): Promise<string> {
   return `a GET was answered with ${head.status} in ${ms} ms`;
 }
 
-/** URLs and files. Keys that stand in the settings were checked with them. */
+/**
+ * Returns the URLs and files that hold JWT keys. Keys written into the settings were checked when those were parsed.
+ */
 function keySourcesIn(config: Config): string[] {
   const sources = new Routes(config).all().map((route) => jwtRuleOf(route)?.jwks);
   return [...new Set(sources.filter((source) => typeof source === "string"))];
@@ -144,7 +157,7 @@ async function checkKeys(source: string): Promise<string> {
   return `it has ${keys.length} ${keys.length === 1 ? "key" : "keys"}`;
 }
 
-/** A query may hold a credential. */
+/** Removes the query from a URL before it is printed, because a query may hold a credential. */
 function withoutQuery(source: string): string {
   return source.split("?")[0];
 }

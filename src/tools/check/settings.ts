@@ -4,14 +4,19 @@ import { Routes } from "../../config/routes.ts";
 import type { Config } from "../../config/schema.ts";
 import { ProxySettings } from "../../proxy/settings.ts";
 
-/** Reads the files and variables that the settings name, as a start would. Throws a SettingsError. */
+/**
+ * Reads the files and environment variables that the settings name, as the gateway does at startup. Throws a
+ * SettingsError if one cannot be used.
+ */
 export function readNamedFiles(config: Config): void {
   const { storeCa, store } = config;
   new ProxySettings(config, new Routes(config));
   if (storeCa && typeof store !== "string") readPem("storeCa", storeCa);
 }
 
-/** The first match wins, so a route behind a wider one is valid and does nothing. */
+/**
+ * Returns a warning for each route that can never match, because a wider route comes first and the first match wins.
+ */
 export function hiddenRoutes({ routes }: Config): string[] {
   return routes.flatMap(({ match }, at) => {
     const wider = routes.slice(0, at).find((earlier) => covers(earlier.match, match));
@@ -20,7 +25,7 @@ export function hiddenRoutes({ routes }: Config): string[] {
 }
 
 function covers(wider: RoutePattern, { method, segments }: RoutePattern): boolean {
-  // A last * stands for no segment as well as for many.
+  // A trailing * also matches no segment at all, so the wider route must cover the path both with and without it.
   const paths = segments.at(-1) === "*" ? [segments.slice(0, -1), segments] : [segments];
   return paths.every((path) => matches(wider, method, path));
 }

@@ -23,16 +23,19 @@ export interface Round {
 export interface FailedCase extends Disagreement {
   /** How many cases agreed before this one. */
   readonly agreed: number;
-  /** A short round that ends at this case. */
+  /** The level, seed and number of runs that reproduce this case quickly, as the last case of a short round. */
   readonly replay: Round;
 }
 
 const CASES: Record<Level, fc.Arbitrary<Case>> = { jcs: jcsCase, core: coreCase, full: fullCase };
 
-/** A batch and its answers fit in the pipes' buffers, so the port works while the next one is made. */
+/**
+ * The number of cases sent at once. A batch and its answers fit in the pipes' buffers, so the program under test can
+ * work on one batch while the next is generated.
+ */
 const BATCH = 200;
 
-/** Each try is a round trip, so a slow port must not be asked without end. */
+/** Limits the steps taken to shrink a failing case. Each step is a round trip to a program that may be slow. */
 const MAX_SHRINKS = 10_000;
 
 export async function checkVectors(port: Port, vectors: readonly Vector[]): Promise<FailedVector[]> {
@@ -42,7 +45,7 @@ export async function checkVectors(port: Port, vectors: readonly Vector[]): Prom
     .filter(({ input, expected, actual }) => !agree(input, expected, actual));
 }
 
-/** Stops at the first disagreement, and returns it as it was found. */
+/** Sends random cases to the port until it gives a wrong answer, and returns that case without shrinking it. */
 export async function checkCases(
   port: Port,
   round: Round,
@@ -67,21 +70,25 @@ export async function checkCases(
   return undefined;
 }
 
-/** Each batch has a seed of its own, so the millionth case is replayed without those before it. */
+/**
+ * Generates the next batch of a round. Each batch has its own seed, so that a late case can be reproduced without
+ * generating all the cases before it.
+ */
 function batchOf({ level, seed, runs }: Round): { cases: Case[]; seed: number; rest: Round } {
   const cases = fc.sample(CASES[level], { seed, numRuns: Math.min(runs, BATCH) });
-  // This step visits all 2^32 seeds. Adding one would give neighbouring seeds the same cases.
+  // The next seed comes from a linear congruential generator that visits all 2^32 values. Simply adding one would make
+  // rounds with neighbouring seeds share nearly all their cases.
   const next = (Math.imul(seed, 0x2c9277b5) + 0x3c6ef35f) >>> 0;
   return { cases, seed, rest: { level, seed: next, runs: runs - cases.length } };
 }
 
-/** The smallest case like this one on which the port still disagrees. */
+/** Shrinks a failing case to the smallest one on which the port still gives a wrong answer. */
 export async function shrink(port: Port, failed: FailedCase): Promise<FailedCase> {
   const { level, seed, runs } = failed.replay;
   let smallest = failed;
   const property = fc.asyncProperty(fc.limitShrink(CASES[level], MAX_SHRINKS), async (input) => {
     const expected = rightAnswer(input);
-    // A port that breaks down now has still disagreed, and what was found so far stands.
+    // If the port crashes during shrinking, the step counts as a pass, so the smallest failure so far is reported.
     const [actual] = await port.ask([input]).catch(() => [expected]);
     if (agree(input, expected, actual)) return true;
     smallest = { ...failed, input, expected, actual };

@@ -2,13 +2,16 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 
 export interface Child {
   readonly process: ChildProcessWithoutNullStreams;
-  /** Ends the process, and all that it started. */
+  /** Kills the process and every process that it started. */
   kill(): void;
 }
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-/** Launchers such as `go run` and `npx` leave the real program behind unless their whole group is killed. */
+/**
+ * Whether the child gets its own process group. Launchers such as `go run` and `npx` leave the real program running
+ * unless their whole group is killed.
+ */
 const GROUPED = process.platform !== "win32";
 
 /** Starts a command, without a shell, as a process that does not outlive this one. */
@@ -23,10 +26,10 @@ export function startChild([file, ...args]: readonly string[]): Child {
     try {
       process.kill(GROUPED ? -child.pid : child.pid, "SIGKILL");
     } catch {
-      // It has ended already.
+      // The process has already ended.
     }
   };
-  // A group of its own does not hear the terminal's Ctrl-C.
+  // A child in its own process group does not receive the terminal's Ctrl-C, so it is killed from here.
   const onSignal = (signal: NodeJS.Signals): void => {
     kill();
     process.kill(process.pid, signal);

@@ -2,7 +2,7 @@ import { canonicalize, contentKey, type Explanation, explainKey, KeyError } from
 import { decoder } from "../../key/utf8.ts";
 import type { Answer, Case } from "./protocol.ts";
 
-/** The right answer to a generated case. */
+/** Returns the answer that a port must give to a generated case, as this package's own key code computes it. */
 export function rightAnswer(input: Case): Answer {
   if (!("operation" in input)) return { canonical: canonicalize(JSON.parse(decoder.decode(input.body))) };
   try {
@@ -13,7 +13,7 @@ export function rightAnswer(input: Case): Answer {
   }
 }
 
-/** What went into the right key, because two hashes say nothing about how they came to differ. */
+/** Returns the parts that were hashed into the expected key, because two hashes alone do not show why they differ. */
 export function workings(input: Case, expected: Answer): Explanation | undefined {
   if (!("operation" in input && "key" in expected)) return undefined;
   return explainKey(input, "options" in input ? input.options : {});

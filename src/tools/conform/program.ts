@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type Child, startChild } from "./child.ts";
 import { type Answer, type Case, type Port, parseAnswer, requestLine, resultName } from "./protocol.ts";
 
-/** The program cannot be run, hangs, or does not speak the protocol. */
+/** Thrown if the program under test cannot be started, hangs, or does not follow the protocol. */
 export class ProgramError extends Error {
   override readonly name = "ProgramError";
 }
@@ -15,15 +15,18 @@ interface Question {
   reject(error: ProgramError): void;
 }
 
-/** Far beyond any answer, so that output without line ends cannot fill the memory. */
+/** Limits the length of an output line, so that a program which never ends its line cannot fill the memory. */
 const MAX_LINE = 1024 * 1024;
-/** How much of the program's own text a message quotes. */
+/** Limits how much of the program's output an error message quotes. */
 const QUOTED_CHARACTERS = 2000;
 const QUOTED_LINES = 20;
-/** How long a program gets to wind up once its input is closed. */
+/** How long a program is given to exit after its input is closed. */
 const WIND_UP_MS = 2000;
 
-/** A port in another process, which speaks `spec/conformance.md` on its standard input and output. */
+/**
+ * An implementation under test that runs in another process, and follows the protocol of `spec/conformance.md` on its
+ * standard input and output.
+ */
 export class Program implements Port {
   private readonly child: Child;
   private readonly timeoutMs: number;
@@ -31,7 +34,7 @@ export class Program implements Port {
   private fault: ProgramError | undefined;
   /** How the process ended, once it has. */
   private ending: string | undefined;
-  /** Set once an answer is overdue. The input is then closed, to see whether that brings it out. */
+  /** True once an answer has timed out. The program's input is then closed, to find out whether it was buffering. */
   private overdue = false;
   private partialLine = "";
   private stderrTail = "";
@@ -41,7 +44,7 @@ export class Program implements Port {
     try {
       this.child = startChild(command);
     } catch (error) {
-      // Node reports the common reasons in an event, and throws the others.
+      // Node reports the common reasons for a failed spawn in an `error` event, but throws the others.
       throw new ProgramError(`the program cannot be started: ${(error as Error).message}`);
     }
     const { process } = this.child;
@@ -50,7 +53,7 @@ export class Program implements Port {
       this.ending = signal ? `was ended by ${signal}` : `exited with status ${status}`;
       if (this.question) this.failUnanswered();
     });
-    // A broken pipe says less than the exit or the silence that follows it.
+    // A broken pipe is ignored, because the exit or the timeout that follows it gives a more useful message.
     process.stdin.on("error", () => undefined);
     process.stdout.setEncoding("utf8").on("data", (chunk: string) => this.read(chunk));
     process.stderr.setEncoding("utf8").on("data", (chunk: string) => {
@@ -68,7 +71,7 @@ export class Program implements Port {
     });
   }
 
-  /** Lets the program end by itself. Throws if it has broken the protocol at any time. */
+  /** Closes the program's input and waits for it to exit. Throws if the program has broken the protocol at any time. */
   async finish(): Promise<void> {
     if (!this.fault) await this.windUp();
     if (this.partialLine) this.fail("wrote more than it was asked for", this.partialLine);
@@ -131,7 +134,7 @@ export class Program implements Port {
     else this.fail(`${this.ending} before it answered`);
   }
 
-  /** The first fault stands, because later ones follow from it. */
+  /** Records why the program failed. Only the first failure is kept, because later ones are its consequences. */
   private fail(what: string, output?: string): void {
     if (this.fault) return;
     const { question } = this;

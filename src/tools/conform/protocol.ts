@@ -8,12 +8,17 @@ export type Case = JcsCase | CoreCase | FullCase;
 
 export type Answer = { readonly key: string } | { readonly canonical: string } | { readonly error: unknown };
 
-/** An implementation under test. It answers in the order of the cases, and is asked one list at a time. */
+/**
+ * An implementation of the content key that is being tested. It gets one list of cases at a time, and answers in order.
+ */
 export interface Port {
   ask(cases: readonly Case[]): Promise<Answer[]>;
 }
 
-/** JSON in ASCII, which reads the same in every locale and has no character that could pass for a line end. */
+/**
+ * Returns JSON with only ASCII characters, so that it reads the same in every locale and nothing in it can be mistaken
+ * for a line end.
+ */
 export function asciiJson(value: unknown): string {
   return JSON.stringify(value).replace(/[^ -~]/g, (unit) => {
     return `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
@@ -24,12 +29,14 @@ export function requestLine({ body, ...rest }: Case): string {
   return asciiJson({ ...rest, body: Buffer.from(body).toString("base64") });
 }
 
-/** The member that holds the result, where there is no error. */
+/** Returns the name of the member in which a successful answer to this case has its result. */
 export function resultName(input: Case): "key" | "canonical" {
   return "operation" in input ? "key" : "canonical";
 }
 
-/** Undefined if the line is no answer to such a case. */
+/**
+ * Parses one line of a port's output. Returns undefined if the line is not a well-formed answer to this kind of case.
+ */
 export function parseAnswer(line: string, input: Case): Answer | undefined {
   let fields: Record<string, unknown>;
   try {
@@ -45,7 +52,7 @@ export function parseAnswer(line: string, input: Case): Answer | undefined {
 }
 
 export function agree(input: Case, expected: Answer, actual: Answer): boolean {
-  // RFC 8785 names no reasons, so any refusal is as good as another.
+  // RFC 8785 defines no error codes, so any error is accepted where the case expects one.
   if (resultName(input) === "canonical" && "error" in expected) return "error" in actual;
   return JSON.stringify(expected) === JSON.stringify(actual);
 }

@@ -6,7 +6,7 @@ import { asciiJson, requestLine } from "./protocol.ts";
 
 type Row = readonly [label: string, text: string | undefined];
 
-/** One mistake can fail most of the vectors, so the others are only named. */
+/** How many failed vectors are shown in full. The rest are only named, because one mistake can fail most of them. */
 const VECTORS_IN_FULL = 3;
 
 const MAX_WIDTH = 400;
@@ -46,7 +46,10 @@ function table(rows: readonly Row[]): string {
   return rows.flatMap(([label, text]) => (text ? `  ${label.padEnd(12)} ${printable(text)}` : [])).join("\n");
 }
 
-/** NFC and NFD look alike, and a JSON escape here could be taken for one in the body. */
+/**
+ * Shows each character outside printable ASCII as `<U+XXXX>`. Otherwise NFC and NFD would look alike, and a `\u` escape
+ * could be mistaken for one that is really in the body.
+ */
 function visible(text: string): string {
   return text.replace(/[^ -~]/gu, (character) => {
     return `<U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}>`;

@@ -7,7 +7,7 @@ export interface Vector {
   readonly expected: Answer;
 }
 
-/** As `spec/vectors/README.md` describes it. */
+/** One test vector, in the file format that `spec/vectors/README.md` describes. */
 type Published = Answer & {
   readonly name: string;
   readonly input: { readonly body: string } | { readonly bodyHex: string };

@@ -31,7 +31,8 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // Behind a proxy every answer looks delivered, so `transparent` would take each retry for a repeat that is meant.
+  // `transparent` is not suggested behind another proxy. Every answer looks delivered there, so that preset would take
+  // each retry for a deliberate repeat.
   if (counts.proxied > 0)
     ask(
       "equalWrites",

@@ -11,12 +11,12 @@ export class AttemptLog {
   private readonly first: LoggedRequest;
   private readonly attempts: GroupAttempt[] = [];
   private readonly pairs: [string, string][] = [];
-  /** The number of each content key, in order of appearance. */
+  /** Numbers the content keys of this write's attempts, in order of first appearance. */
   private readonly contents = new Map<string | undefined, number>();
   private readonly idsByText = new Map<string, RecordId>();
   private readonly firstIdOfContent = new Map<number, string>();
   private firstId: RecordId | undefined;
-  /** The positions of the attempts that seem to have added no record to an earlier one. */
+  /** The indexes in `attempts` of those that seem to have made no record of their own. */
   private readonly harmless = new Set<number>();
   private previous: LoggedRequest | undefined;
   private wasApplied = false;
@@ -25,12 +25,14 @@ export class AttemptLog {
   constructor(requests: readonly LoggedRequest[]) {
     [this.first] = requests;
     const { line } = this.first;
-    // The gateway remembers writes for longer than a journal may reach back.
+    // If every request is a retry, the first attempt is older than the journal, and is inferred from the first retry.
     const isRetry = (each: LoggedLine): boolean => isDuplicate(each) || each.verdict === "request_id_reused";
     if (requests.every((each) => isRetry(each.line) || isRuling(each.line))) this.addMissingFirst(line);
   }
 
-  /** Returns what the API did with the request, if it is a duplicate of an attempt that may have been stored. */
+  /**
+   * Adds the write's next request. If an earlier attempt may have been stored, returns what became of this duplicate.
+   */
   add(request: LoggedRequest): Fate | undefined {
     const { line, response } = request;
     if (isRuling(line)) return void this.addRuling(line);
@@ -50,7 +52,7 @@ export class AttemptLog {
     return fate;
   }
 
-  /** Why the latest attempt is listed with those before it. */
+  /** Why the latest attempt is taken to belong to the same write as those before it. */
   get latestReason(): GroupReason | undefined {
     return this.attempts.at(-1)?.reason;
   }
@@ -80,7 +82,8 @@ export class AttemptLog {
     if (response === "unasked") return "stopped";
     if (response !== "accepted") return response === "refused" ? "refused" : "inconclusive";
     if (comparison === "same") {
-      // The same id may be that of a cart which has gained a line. Only a 200 after a 201 says that nothing was made.
+      // An equal id proves little, because it may be that of a cart which has gained an item. Unless the write is a PUT
+      // or a DELETE, only a 200 after a 201 shows that nothing new was made.
       const madeNothing = namesItsRecord(line) || (this.attempts[0].status === 201 && line.status === 200);
       return madeNothing ? "sameRecord" : "sameId";
     }
@@ -100,7 +103,10 @@ export class AttemptLog {
     );
   }
 
-  /** A ruling says what became of the write's unknown attempt. To forget a write says nothing about that. */
+  /**
+   * Updates the latest unknown attempt with the outcome that a ruling gave it. A ruling that only forgets the write has
+   * no outcome, and changes nothing.
+   */
   private addRuling(ruling: LoggedLine): void {
     const { verdict, outcome } = ruling;
     const at = this.attempts.findLastIndex((attempt) => attempt.outcome === "unknown");
@@ -156,7 +162,7 @@ function attemptOf(
   };
 }
 
-/** `previous` is undefined if the line of the attempt before is missing. */
+/** Returns why a request counts as another attempt. `previous` is undefined if the journal lacks the attempt before. */
 function reasonFor({ line, ownId }: LoggedRequest, previous: LoggedRequest | undefined): GroupReason {
   const { evidence, caller, contentKey, requestId } = line;
   const before = previous?.line;

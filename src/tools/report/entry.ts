@@ -16,7 +16,7 @@ export interface LoggedLine {
   readonly caller: string | undefined;
   readonly contentKey: string | undefined;
   readonly requestId: string | undefined;
-  /** Whether the request had no id of its own. Undefined if the line does not say. */
+  /** True if the gateway minted the request id because the request had none. Undefined if the line does not say. */
   readonly minted: boolean | undefined;
   readonly attempt: number;
   readonly mode: string | undefined;
@@ -56,7 +56,7 @@ export function entryOf(line: string): LoggedLine | undefined {
   return fromJson(json) ?? withoutArguments(json);
 }
 
-/** A line that was cut in its `arguments` still has all that the report needs. */
+/** Parses a line that was cut off inside `arguments`. That member comes last, and the report does not need it. */
 function withoutArguments(json: string): LoggedLine | undefined {
   const end = json.indexOf(LAST_MEMBER);
   return end === -1 ? undefined : fromJson(`${json.slice(0, end)}}`);
@@ -126,7 +126,7 @@ function idText(value: unknown, name: IdName, json: string): string | undefined 
   const rounded = typeof value === "number" && !Number.isSafeInteger(value);
   const id = rounded ? detached(valueAt(json, [name]) ?? "") : JSON.stringify(value);
   if (id.length <= MAX_ID_LENGTH) return id;
-  // The hash keeps two long ids apart.
+  // A long id is shortened, and a hash is appended so that two ids with the same beginning stay different.
   return JSON.stringify(`${String(value).slice(0, MAX_ID_LENGTH / 2)}…${hash("sha256", id).slice(0, 16)}`);
 }
 

@@ -6,7 +6,7 @@ export interface GapSummary {
   readonly max: number;
 }
 
-/** A histogram of the milliseconds between attempts. Each gap is rounded to two digits, so its size is bounded. */
+/** A histogram of the milliseconds between attempts. Gaps are rounded to two significant digits, to keep it small. */
 export class Gaps {
   private readonly counts = new Map<number, number>();
   private min = Infinity;

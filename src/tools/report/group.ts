@@ -42,7 +42,9 @@ export type ListName = keyof typeof LISTS;
 export const LIST_NAMES = Object.keys(LISTS) as ListName[];
 
 export interface GroupAttempt {
-  /** When it arrived. Undefined for a first attempt whose line is missing, and which is known only from its retry's. */
+  /**
+   * When the attempt arrived. Undefined for a first attempt that is not in the journal, and is inferred from its retry.
+   */
   readonly time: number | undefined;
   readonly status: number | undefined;
   readonly outcome: "applied" | "not-applied" | "unknown";
@@ -53,20 +55,20 @@ export interface GroupAttempt {
   readonly delivered: boolean | undefined;
   /** Attempts with equal content have the same number. The first attempt has 1. */
   readonly content: number;
-  /** Undefined for the first attempt. */
+  /** Why this attempt is listed with those before it. The first attempt has no reason. */
   readonly reason: GroupReason | undefined;
 }
 
 export interface WriteGroup {
   readonly list: ListName;
-  /** The method, the tool or the mutation. */
+  /** The HTTP method, or the name of the MCP tool or GraphQL mutation. */
   readonly operation: string;
   readonly path: string;
   readonly requestId: string | undefined;
-  /** Whether the gateway made `requestId` up, because the first attempt brought none. */
+  /** True if the gateway minted `requestId`, because the first attempt had none. */
   readonly minted: boolean;
   readonly attempts: readonly GroupAttempt[];
-  /** For each attempt that made a second record: the id of the first record with the same content, and its own. Both are JSON text. */
+  /** Pairs of ids as JSON text. Each pair has the id of a record, and that of a second record with the same content. */
   readonly pairs: readonly (readonly [string, string])[];
 }
 

@@ -17,7 +17,7 @@ import { type Fate, Tally } from "./tally.ts";
 import { Timeline } from "./timeline.ts";
 
 export interface Findings {
-  /** The routes that had writes, the weakest guard first. */
+  /** The routes that had writes. Those on which the API itself does least to stop duplicates come first. */
   readonly rows: readonly ReportRow[];
   /** The routes with POSTs that the gateway took for logins, reads or git. A route may be in both lists. */
   readonly rowsOfNoWrites: readonly ReportRow[];
@@ -33,14 +33,14 @@ const EXAMPLES = { groups: 5, attempts: 10 };
 
 const MALFORMED = ["invalid_json", "invalid_encoding", "body_too_deep"];
 
-/** Takes a journal's lines one by one, in memory that does not grow with their number. */
+/** Builds the report's findings from a journal's lines, one at a time, in bounded memory. */
 export class Inventory {
   private readonly rows = new ReportRows();
   private readonly timeline = new Timeline();
   private readonly buckets = new Buckets((bucket) => this.countBucket(bucket));
   private readonly rulings = { resolved: 0, forgotten: 0 };
   private readonly listedAttempts = new Map<ListName, number>();
-  /** A ruling is no request, so it is counted in no route's row. */
+  /** A tally that is never shown. Rulings are given this one, because they are not requests and count for no route. */
   private readonly uncounted = new Tally();
 
   readonly add = (line: LoggedLine): void => {
@@ -53,7 +53,7 @@ export class Inventory {
     if (line.mode === "observe" && (line.status ?? (line.outcome === "applied" ? 200 : 500)) < 400)
       tally.slowestMs = Math.max(tally.slowestMs, line.ms);
     if (line.rule !== undefined) tally.rules.add(line.rule);
-    // The gateway guards even a login or a read if it brings a request id.
+    // A login or a read is not counted as a write, unless it has a request id, in which case the gateway guards it.
     if (line.rule !== undefined && line.rule !== "query" && (line.requestId === undefined || line.minted)) {
       tally.counts.noWrites++;
       return;
@@ -142,7 +142,7 @@ function countRequest({ line, response, tally }: LoggedRequest): void {
   if (evidence?.preservesHost) tally.note("callersHost", line);
   if (evidence?.proxied) counts.proxied++;
   if (isNotFound(line)) counts.notFound++;
-  // A request that was refused before its id was read counts on neither side.
+  // A request that was refused before its id was read counts neither as having a request id nor as lacking one.
   if (minted !== undefined && requestId !== undefined)
     counts[minted ? "withoutRequestId" : "withRequestId"]++;
   else if (verdict === "request_id_required") counts.withoutRequestId++;

@@ -27,7 +27,7 @@ export function asJson(report: JournalReport): string {
     faults,
     suggestedConfig: report.suggestedConfig,
   };
-  // Inside a JSON string, the escapes that `printable` writes stand for the same text.
+  // `printable` escapes unsafe characters in a form that JSON also uses, so the strings keep their values.
   const list = (items: string[]): string => `[\n${items.map(printable).join(",\n")}\n]`;
   const tail = printable(JSON.stringify(rest)).slice(1);
   const [retries, lookalikes] = [false, true].map((isLookalike) =>

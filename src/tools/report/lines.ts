@@ -1,7 +1,7 @@
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 
-/** This is enough for every field of a line except `arguments`, which may be as large as a body. */
+/** Longer lines are cut to this size. Only `arguments`, which may be as large as a body, can make a line that long. */
 export const MAX_LINE_BYTES = 256 * 1024;
 
 const LF = 0x0a;
@@ -35,11 +35,11 @@ export async function* linesOf(source: AsyncIterable<Buffer>): AsyncGenerator<st
 async function gunzipped(source: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
   const [head, whole] = await peek(source);
   if (!head.equals(GZIP_MAGIC)) return whole;
-  // A failure reaches the reader through the stream that it iterates.
+  // The callback can ignore errors, because the returned stream also throws them to its reader.
   return pipeline(Readable.from(whole), createGunzip({ chunkSize: 64 * 1024 }), () => undefined);
 }
 
-/** `>` in Windows PowerShell writes UTF-16. */
+/** Converts a UTF-16 stream to UTF-8, because `>` in Windows PowerShell saves a journal as UTF-16. */
 async function inUtf8(source: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
   const [[first, second], whole] = await peek(source);
   const littleEndian = (first === 0xff && second === 0xfe) || (first > 0 && second === 0);

@@ -13,9 +13,11 @@ import {
 // Decides which requests are attempts at one write. The gateway's own matches count first. Writes that it took for new
 // are then joined by their content, so that the result is the same under every preset and for every method.
 
-/** A request that differs from the one before can be its retry for this long, if that one may have had no answer. */
+/**
+ * After a request whose answer may have been lost, a slightly different one counts as a possible retry for this long.
+ */
 const RETRY_AFTER_LOSS_MS = 60_000;
-/** If the one before was answered, a request that differs is taken for its retry for only this long. */
+/** After a request that was answered, a slightly different one counts as a possible retry for only this long. */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
 /** A request that counts as a new write, although it repeats the content of an earlier one and may be its retry. */
@@ -45,12 +47,17 @@ export function lacksSuccess({ line }: LoggedRequest): boolean {
   return line.outcome !== "applied" || wasDelivered(line) === false;
 }
 
-/** `arrivedAt` is on the store's clock, so it orders the requests of gateways whose own clocks differ. */
+/**
+ * Orders requests by arrival. `arrivedAt` is on the store's clock, so the order holds even if gateways' clocks differ.
+ */
 function byArrival(a: LoggedRequest, b: LoggedRequest): number {
   return (a.line.evidence?.arrivedAt ?? a.startedAt) - (b.line.evidence?.arrivedAt ?? b.startedAt);
 }
 
-/** A line has the request id of the write that its request made or matched, so lines with one id are one write. */
+/**
+ * Groups requests as the gateway matched them. A journal line has the request id of the write that its request made or
+ * matched, so the lines with one caller and one id belong to one write.
+ */
 function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][] {
   const writes: LoggedRequest[][] = [];
   const byId = new Map<string, LoggedRequest[]>();
@@ -60,7 +67,8 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // If an applied write's id is new to the gateway, it knows more than the journal shows, such as another tenant.
+    // If the gateway treated an applied write's id as new, the request is a separate write. The gateway knew something
+    // that the journal does not show, such as a different tenant.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
@@ -75,7 +83,7 @@ interface Sighting {
   readonly write: LoggedRequest[];
 }
 
-/** The latest request under each key by which a later one may continue its write. */
+/** Finds the earlier write that a request continues, by indexing the latest request for each id, caller and content. */
 class EarlierWrites {
   readonly lookalikes: Lookalike[] = [];
   private readonly byIdAndContent = new Map<string, Sighting>();

@@ -14,7 +14,7 @@ const POLICY = "default-src 'none'; style-src 'unsafe-inline'";
 /** These limits keep the page small enough to mail. `--csv` and `--json` have the rest. */
 const MAX_GROUPS = 1000;
 const MAX_ATTEMPTS_OF_A_GROUP = 50;
-/** A table shows this many items, and folds the others, so that it does not bury the next section. */
+/** A table shows this many items and collapses the rest, so that the next section stays in sight. */
 const OPEN_GROUPS = 4;
 const OPEN_ROUTES = 12;
 
@@ -114,7 +114,7 @@ function isQuiet({ tally: { counts } }: ReportRow): boolean {
   return counts.duplicates + counts.collisions + counts.unknowns + counts.harmless + counts.lookalike === 0;
 }
 
-/** A route that needs action is never folded away. */
+/** True if the route's API ran a duplicate, or may have stored a retry. Such a route is never collapsed. */
 function needsAction({ tally: { guard, counts } }: ReportRow): boolean {
   return guard === "none" || counts.retried > 0;
 }

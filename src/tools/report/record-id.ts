@@ -7,10 +7,13 @@ import { isId, withoutExtension } from "./shapes.ts";
 export interface RecordId {
   /** The id as the report shows it, in JSON. */
   readonly json: string;
-  /** What is compared: the whole id, or the whole path of the Location that it came from. */
+  /** The text by which two ids are compared: the whole id, or the whole path of the Location that it came from. */
   readonly text: string;
   readonly isLocation: boolean;
-  /** The id may name something that exists anyway, such as the page of a redirect or a parent in the request's path. */
+  /**
+   * True if the id may name something that already existed, such as a redirect's page or a parent in the request's
+   * path.
+   */
   readonly mayBeOlder: boolean;
   readonly isCreated: boolean;
 }
@@ -23,7 +26,7 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
   const path = segmentsOf(line.resource).map(decodeSegment);
   const location = json === line.id ? evidence?.location : undefined;
   const segments = location === undefined ? undefined : segmentsOf(location);
-  // Only an observing gateway notes where an id came from. Otherwise the status has to tell.
+  // Only an observing gateway notes that an id came from a Location header. Otherwise that is guessed from the status.
   const mayBeLocation =
     segments !== undefined || (json.startsWith('"') && !evidence && (redirects || status === 202));
 

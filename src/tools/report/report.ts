@@ -6,14 +6,14 @@ import { suggestedSettings } from "./suggest.ts";
 import { counted, moment } from "./words.ts";
 
 export interface RoutedGroup extends WriteGroup {
-  /** The name of the group's row. */
+  /** The name of the route's row in the report. */
   readonly route: string;
 }
 
 export interface JournalReport extends Findings, JournalsRead {
   /** The groups of all routes, list by list, and within a list the oldest first. */
   readonly groups: readonly RoutedGroup[];
-  /** A settings file in YAML. */
+  /** The suggested settings, as the text of a YAML file. */
   readonly suggestedConfig: string;
 }
 

@@ -13,7 +13,7 @@ export interface LoggedRequest {
   /** The counts of the request's route. */
   readonly tally: Tally;
   readonly response: ApiResponse;
-  /** The request id, if the request brought it. The line's own `requestId` may be minted, or be an earlier write's. */
+  /** The request id that the caller sent, if any. `line.requestId` may instead be minted, or be an earlier write's. */
   readonly ownId: string | undefined;
   readonly startedAt: number;
 }

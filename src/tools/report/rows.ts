@@ -4,14 +4,14 @@ import { GUARDS, Tally } from "./tally.ts";
 
 /** A route, or one tool or mutation on it. */
 export interface ReportRow {
-  /** Such as `POST /orders/:id`, or `POST /mcp create_issue`. */
+  /** The row's label, such as `POST /orders/:id` or `POST /mcp create_issue`. */
   readonly name: string;
-  /** The method and the path. Undefined for the two rows that many routes share. */
+  /** The route's method and path pattern. Undefined for the two catch-all rows, OTHERS and NOT_FOUND. */
   readonly match: string | undefined;
-  /** Whether `match` is from the gateway's settings, and not folded from paths. */
+  /** True if `match` comes from the gateway's settings, and false if it was inferred from the paths of requests. */
   readonly configured: boolean;
   readonly protocol: LoggedLine["protocol"];
-  /** The tool or the mutation. */
+  /** The name of the MCP tool or GraphQL mutation, if the row is for one. */
   readonly action: string | undefined;
   readonly tally: Tally;
 }

@@ -4,11 +4,18 @@ import { detached } from "./entry.ts";
 
 export const ID = ":id";
 
-/** A collection with more names under it than this holds values, such as user names. */
+/**
+ * If a collection such as `/users` is followed by more different names than this, they are taken for ids, not routes.
+ */
 const MAX_NAMES_AT_A_PLACE = 200;
-/** In such a collection, a name keeps its own row only if it has this share of the writes. */
+/**
+ * In a collection with very many names, a name keeps its own row only if it has this share of the collection's writes.
+ */
 const STANDS_OUT = 0.01;
-/** Names are still counted up to this higher limit, so that a scanner's paths cannot hide a busy name that comes later. */
+/**
+ * Limits the names that are counted after one path prefix. The limit is high, so that a scanner's paths cannot hide a
+ * busy name that comes later.
+ */
 const MAX_COUNTED_AT_A_PLACE = 2000;
 const MAX_COUNTED = 20_000;
 const MAX_SEGMENTS = 16;
@@ -25,12 +32,12 @@ const LOOKS_LIKE_ID = [
 ];
 /** Names such as sha256, 401k and 1099-misc have digits, but are no ids. */
 const STANDARD_NAMES = /^((sha|md|x|rs|es|hs|aes|iso|rfc)-?\d+|\d{3,4}([a-z]|-[a-z-]+))$/i;
-/** A verb after an id, as in `/jobs/1:run`. */
+/** Matches a custom method after an id, as in `/jobs/1:run`. */
 const CUSTOM_METHOD = /(?<=.):[a-z][a-z_-]*$/i;
 const NON_ASCII_ESCAPES = /(%[89a-f][\da-f])+/gi;
 
 const COLLECTION = /^(.{2,}s|people|u|user|org|repo|profile|account|member|tag|wiki)$/i;
-/** The segment after one of these words names a route, so it is never folded, however many names there are. */
+/** The segment after one of these words names a route, so it is never replaced by `:id` for being one of many. */
 const HOLDS_ROUTES = /^(api|method|service|action|operation|function|command|procedure|tool|hook|webhook)s$/i;
 
 /** A node in the tree of all paths. `next` has the segments that were seen after it. */
@@ -44,7 +51,9 @@ class Place {
   }
 }
 
-/** Folds the ids out of paths, so that `/orders/41/pay` and `/orders/42/pay` are one route. */
+/**
+ * Replaces the ids in paths with `:id`, so that `/orders/41/pay` and `/orders/42/pay` have one shape and are one route.
+ */
 export class Shapes {
   private readonly root = new Place("");
   private places = 0;
@@ -72,7 +81,9 @@ export class Shapes {
     return shape || "/";
   }
 
-  /** Called once all paths are read. Folds names, such as user names, that are too many to be routes. */
+  /**
+   * Replaces names that are too many to be routes, such as user names, with `:id`. Call this once all paths are read.
+   */
   foldCrowds(shape: string): string {
     let place: Place | undefined = this.root;
     return shape.replace(/\/([^/]*)/g, (step, name: string) => {
@@ -85,7 +96,7 @@ export class Shapes {
   }
 }
 
-/** Folds the ids of one path without counting it. Returns undefined for a path that is too deep. */
+/** Replaces the ids in a path with `:id`, without counting the path. Returns undefined for a path that is too deep. */
 export function shapeOf(resource: string): string | undefined {
   const segments = segmentsOf(resource);
   return segments.length > MAX_SEGMENTS ? undefined : `/${segments.map(foldSegment).join("/")}`;
@@ -99,7 +110,9 @@ function foldSegment(segment: string): string {
   return isId(name) ? ID : name;
 }
 
-/** The console folds paths by this too, so that its routes are the report's. */
+/**
+ * True if a path segment looks like an id. The console uses this too, so that it shows the same routes as the report.
+ */
 export function isId(segment: string): boolean {
   const name = readable(segment);
   if (name.length > MAX_NAME_LENGTH) return true;

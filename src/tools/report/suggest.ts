@@ -64,7 +64,7 @@ function candidatesIn(rows: readonly ReportRow[]): SuggestedRoute[] {
 function patternFor({ match, configured }: ReportRow): RoutePattern | undefined {
   if (match === undefined) return undefined;
   if (configured) return patternOf(match);
-  // A parameter stands for a whole segment, so `:id:run` and `:id:cancel` have one match.
+  // A route parameter matches a whole segment, so `:id:run` and `:id:cancel` both become `:id`.
   const whole = match.replace(/\/:id[:.][^/]*/g, `/${ID}`);
   const pattern = patternOf(whole.replace(/[{}#]/g, encodeURIComponent));
   const spelled = segmentsOf(whole.slice(whole.indexOf("/")));
@@ -81,7 +81,7 @@ function routeFor({ pattern, rows }: SuggestedRoute): DraftRoute {
   const reason = summaryOf(tally);
   const protocol = rows.find((row) => row.protocol)?.protocol;
   if (protocol === undefined) {
-    // A route that sets `mode` has its logins and queries guarded as any other write is.
+    // `mode: enforce` is not suggested for what may be a login or a query, because it would guard those as writes.
     const mayBeNoWrite = tally.rules.size > 0 || rows.some(namesNoWrite);
     const lines = mayBeNoWrite ? [] : [ENFORCE];
     return { pattern, reason, lines: [...lines, ...adviceFor(tally)] };

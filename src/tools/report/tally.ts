@@ -6,7 +6,10 @@ import type { WriteGroup } from "./group.ts";
 export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as const;
 export type ApiGuard = (typeof GUARDS)[number];
 
-/** What became of a duplicate. `sameId` is an equal id alone, and `sameRecord` also shows that nothing new was made. */
+/**
+ * What became of a duplicate. `sameId` means only that the API returned the same id again. `sameRecord` means that
+ * there is also evidence that it made nothing new.
+ */
 export type Fate =
   "secondRecord" | "acceptedWithoutId" | "refused" | "sameId" | "sameRecord" | "inconclusive" | "stopped";
 
@@ -45,7 +48,7 @@ const NO_COUNTS = {
   /** Requests that soon repeated their caller's content under a new request id. */
   repeats: 0,
 
-  // The duplicates of each fate.
+  // These members count the duplicates of each `Fate`.
   secondRecord: 0,
   acceptedWithoutId: 0,
   refused: 0,
@@ -54,7 +57,7 @@ const NO_COUNTS = {
   inconclusive: 0,
   stopped: 0,
 
-  // The groups on each list.
+  // These members count the groups on each of the `LISTS`.
   retried: 0,
   unsure: 0,
   lookalike: 0,
@@ -67,7 +70,7 @@ export type RouteCounts = typeof NO_COUNTS;
 export class Tally {
   readonly counts = { ...NO_COUNTS };
   readonly gaps = new Gaps();
-  /** The groups that there was room to keep. `counts` has them all. */
+  /** The groups that were kept for listing. Past a limit, groups are only counted in `counts`. */
   readonly groups: WriteGroup[] = [];
   /** The earliest line with each symptom. */
   readonly symptoms = new Map<Symptom, LoggedLine>();
@@ -91,7 +94,10 @@ export class Tally {
     return this;
   }
 
-  /** The weakest guard that was seen counts, because one second record shows that the API has no real one. */
+  /**
+   * How well the API stops duplicates. The worst case seen counts, because one second record shows that it has no
+   * guard.
+   */
   get guard(): ApiGuard {
     const { secondRecord, acceptedWithoutId, refused, sameId, sameRecord } = this.counts;
     if (secondRecord + acceptedWithoutId > 0) return "none";
@@ -99,7 +105,7 @@ export class Tally {
     return sameRecord > 0 && sameId === 0 ? "idempotent" : "unobserved";
   }
 
-  /** Null if no line says whether its request brought an id. */
+  /** The share of requests that had their own request id, or null if no line of the journal says. */
   get requestIdShare(): number | null {
     const { withRequestId, withoutRequestId } = this.counts;
     return withRequestId + withoutRequestId === 0 ? null : withRequestId / (withRequestId + withoutRequestId);

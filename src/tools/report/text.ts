@@ -59,7 +59,9 @@ function groupLines(group: RoutedGroup): string[] {
   ];
 }
 
-/** The route comes last, so that a long name does not push the figures out of line. */
+/**
+ * Lays out the table of routes. The route's name comes last, so that a long one does not push the figures out of line.
+ */
 function table(rows: readonly ReportRow[], paint: Paint): string[] {
   const headings = ROUTE_COLUMNS.map(([heading]) => heading);
   const cells = rows.map(({ tally }) => ROUTE_COLUMNS.map(([, , cell]) => cell(tally)));

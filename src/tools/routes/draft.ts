@@ -9,7 +9,7 @@ export interface DraftLine {
   readonly option: string;
   readonly value: Value;
   readonly reason: string;
-  /** Only one who knows the API can tell whether it is right, so it is written as a comment. */
+  /** True if only someone who knows the API can tell whether the line is right. Such a line is written as a comment. */
   readonly tentative?: boolean;
 }
 
@@ -28,10 +28,12 @@ export interface RoutesDraft {
 
 type Row = readonly [code: string, reason: string];
 
-/** One long line must not push every reason off the screen. */
+/** Reasons are aligned no further right than this column, so that one long line cannot push them all off the screen. */
 const MAX_REASON_COLUMN = 44;
 
-/** A settings file in YAML, with a reason beside each line. No name, value or reason can add a line to it. */
+/**
+ * Writes a draft as YAML, with a reason beside each line. All text is escaped, so none of it can inject another line.
+ */
 export function yamlOf({ heading, lines = [], routes }: RoutesDraft): string {
   const rows: Row[] = [
     ...rowsOf(lines, ""),
@@ -44,12 +46,12 @@ export function yamlOf({ heading, lines = [], routes }: RoutesDraft): string {
   return `${[...heading.map((text) => `# ${text}`), ...body].map(printable).join("\n")}\n`;
 }
 
-/** Undefined if a settings file could not hold this `match`. */
+/** Parses a route's `match`. Returns undefined if it would be invalid in a settings file. */
 export function patternOf(match: string): RoutePattern | undefined {
   return routePattern.safeParse(match).data;
 }
 
-/** Whether a `match` would read this segment of a path as more than itself. */
+/** True if a route's `match` would read this path segment as a parameter or a wildcard, and not literally. */
 export function isWildcard(segment: string): boolean {
   return segment.startsWith(":") || segment.includes("*");
 }
@@ -80,7 +82,7 @@ function flow(value: Value): string {
     return `{ ${members.join(", ")} }`;
   }
   if (typeof value !== "string") return String(value);
-  // JSON's escapes are YAML's too, and so are those that `printable` adds inside the quotes.
+  // A string that needs quotes is written as JSON. YAML accepts JSON's escapes, and those that `printable` adds later.
   const plain = /^[\w /:.~*%@-]+$/.test(value) && stringify(value, { lineWidth: 0 }) === `${value}\n`;
   return plain ? value : JSON.stringify(value);
 }

@@ -10,7 +10,10 @@ import { linesFor, verbAt } from "./operation-lines.ts";
 
 const MAX_SUMMARY_LENGTH = 80;
 
-/** A route for each write of the API. `base` goes before every path, in place of the server's own path. */
+/**
+ * Drafts a route for each write of the API. If `base` is given, it goes before every path in place of the server's
+ * path.
+ */
 export function draftFrom(
   api: OpenApi,
   base: string | undefined,
@@ -47,14 +50,20 @@ function patternFor({ method, path }: OpenApiOperation, base: string): RoutePatt
   return segments.includes(undefined) ? undefined : patternOf(`${method} /${segments.join("/")}`);
 }
 
-/** A parameter stands for a whole segment, so `{name}.json` becomes `:name`. */
+/**
+ * Converts an OpenAPI path segment for a `match`. A parameter there covers a whole segment, so `{name}.json` is
+ * `:name`.
+ */
 function segmentFor(segment: string): string | undefined {
   const parameter = /\{([^{}]*)\}/.exec(segment)?.[1];
   if (parameter !== undefined) return `:${parameter.replace(/[^\w-]/g, "") || "id"}`;
   return isWildcard(decodeSegment(segment)) ? undefined : segment.replace(/[\s{}]/g, encodeURIComponent);
 }
 
-/** One match covers `/{job}:run` and `/{job}:search`, so it keeps only what is right for both. */
+/**
+ * Merges two routes with the same match, such as `/{job}:run` and `/{job}:search`. Only options that suit both are
+ * kept.
+ */
 function joined(first: DraftRoute, second: DraftRoute): DraftRoute {
   const agreed = ({ option, value, tentative }: DraftLine): boolean =>
     second.lines.some(
@@ -94,7 +103,10 @@ function upstreamLines(server: string): DraftLine[] {
       ];
 }
 
-/** These count beside all that the gateway takes for a credential. A `caller` rule would count in its place. */
+/**
+ * Drafts `secrets.names` for API keys that the gateway would not recognise as credentials. That option adds to the
+ * credentials that identify a caller, whereas a `caller` rule would replace them.
+ */
 function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   const unknown = apiKeys.filter(({ place, name }) =>
     place === "header" ? proofInName(name) !== "secret" : place === "query" && !namesSecret(name),

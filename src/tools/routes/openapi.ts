@@ -3,22 +3,24 @@ import { isJson, mediaType } from "../../key/media-type.ts";
 import { decodeSegment } from "../../key/path.ts";
 import { POINTER_SYNTAX, parsePointer } from "../../key/pointer.ts";
 
-/** Any object of the document. Nothing is assumed of its members, since documents are seldom valid. */
+/**
+ * Any object in an OpenAPI document. Nothing is assumed about its members, because real documents are often invalid.
+ */
 export type Part = Readonly<Record<string, unknown>>;
 
 /** A write as the document describes it, in the same terms for OpenAPI 3 and Swagger 2. */
 export interface OpenApiOperation {
   readonly method: string;
-  /** With its `{parameters}`, and without the base path. */
+  /** The path as the document has it, with its `{parameters}` and without the base path. */
   readonly path: string;
-  /** The URL of its own server, if it has one. */
+  /** The URL of the operation's own server, if it overrides the document's. */
   readonly server: string | undefined;
   readonly operationId: string;
   readonly summary: string;
   readonly headers: readonly { name: string; required: boolean }[];
   readonly body: Schema;
   readonly statuses: readonly string[];
-  /** Of its first 2xx answer in JSON. */
+  /** The schema of the operation's first 2xx response that has a JSON body. */
   readonly answer: Schema;
 }
 
@@ -27,17 +29,19 @@ export interface Schema {
   /** The names of `properties`, and those of each alternative in `oneOf` and `anyOf`. */
   readonly possible: readonly string[];
   readonly required: readonly string[];
-  /** No members but `properties` are allowed. */
+  /** True if the schema allows no members other than `properties`. */
   readonly closed: boolean;
 }
 
-/** The document cannot be used. The message names the cause. */
+/** Thrown if the document cannot be used. The message names the cause. */
 export class OpenApiError extends Error {}
 
 const WRITE_METHODS = ["post", "put", "patch", "delete"];
 
 export class OpenApi {
-  /** References that lead to another file, or nowhere. None is fetched. */
+  /**
+   * The `$ref`s that could not be resolved, because they are broken or lead to another file. No file is ever fetched.
+   */
   readonly unfollowed = new Set<string>();
   private readonly root: Part;
 
@@ -59,7 +63,7 @@ export class OpenApi {
     return firstUrl(servers) ?? (textOf(host) && `${scheme}://${host}`) + textOf(basePath);
   }
 
-  /** Where the API takes a key: `header`, `cookie` or `query`, and under which name. */
+  /** The places where the API takes an API key (`header`, `cookie` or `query`), each with the key's name. */
   get apiKeys(): { place: string; name: string }[] {
     const { components, securityDefinitions } = this.root;
     return Object.values(this.follow(partOf(components).securitySchemes ?? securityDefinitions))
@@ -78,7 +82,7 @@ export class OpenApi {
       });
   }
 
-  /** The members of an object's schema, with those of all that it is made of. */
+  /** Reads the members of an object's schema, including those that come from `$ref` and `allOf`. */
   schema(value: unknown): Schema {
     const parts = this.partsOf(value, ["allOf"]);
     const alternatives = this.partsOf(value, ["allOf", "oneOf", "anyOf"]);
@@ -92,9 +96,12 @@ export class OpenApi {
     };
   }
 
-  /** A schema, what it refers to, and all that it lists under these keywords. What stands beside a `$ref` counts too. */
+  /**
+   * Returns a schema and, recursively, those that it names in `$ref` or lists under `keywords`. A schema with a `$ref`
+   * is itself included, so the members beside the `$ref` count too.
+   */
   private partsOf(value: unknown, keywords: readonly string[]): Part[] {
-    // A Set is iterated as it grows, and takes each part once, so a cycle ends.
+    // Iterating a Set also visits what is added meanwhile, and each schema only once, so a cycle of references ends.
     const parts = new Set([partOf(value)]);
     for (const part of parts) {
       if (typeof part.$ref === "string") parts.add(this.target(part.$ref));
@@ -105,7 +112,7 @@ export class OpenApi {
 
   private operation(path: string, item: Part, method: string): OpenApiOperation {
     const own = this.follow(item[method]);
-    // An operation's parameter takes the place of its path's.
+    // An operation's parameter overrides one of the same name and location that is declared for its path.
     const declared = [...listOf(item.parameters), ...listOf(own.parameters)].map((each) => this.follow(each));
     const parameters = [
       ...new Map(declared.map((each) => [`${each.in} ${each.name}`.toLowerCase(), each])).values(),
@@ -155,7 +162,7 @@ export class OpenApi {
 
 function parse(text: string): unknown {
   try {
-    // JSON is YAML too, but the large documents are JSON, and this reads them many times faster.
+    // The YAML parser could read JSON too, but JSON.parse is many times faster, and the largest documents are JSON.
     return JSON.parse(text);
   } catch {
     const document = parseDocument(text.replace(/\r\n?/g, "\n"), { merge: true, uniqueKeys: false });
@@ -169,7 +176,7 @@ function parse(text: string): unknown {
   }
 }
 
-/** Of a request body or a response. Swagger 2 has `schema` where OpenAPI 3 has `content`. */
+/** Returns the JSON schema of a request body or a response. Swagger 2 has `schema` where OpenAPI 3 has `content`. */
 function jsonSchemaIn({ schema, content }: Part): unknown {
   const json = Object.entries(partOf(content)).find(([type]) => type === "*/*" || isJson(mediaType(type)));
   return schema ?? partOf(json?.[1]).schema;

@@ -15,12 +15,12 @@ import { wordsOf } from "../../util/words.ts";
 import type { DraftLine } from "./draft.ts";
 import type { OpenApi, OpenApiOperation } from "./openapi.ts";
 
-/** It is tested on names in lower case, without their hyphens and underscores. */
+/** Matches the name of a header or member that holds a request id, once that is in lower case and has no `-` or `_`. */
 const REQUEST_ID = /idempotency(key|token|id)$|^(clientrequesttoken|repeatabilityrequestid|paypalrequestid)$/;
 
 const SUCCESS_FLAGS = ["ok", "success"];
 
-/** The options that an operation's description speaks for. `posts` has the `verbName` of every POST. */
+/** Returns the route options that an operation's description suggests. `posts` has the `verbName` of every POST. */
 export function linesFor(operation: OpenApiOperation, api: OpenApi, posts: ReadonlySet<string>): DraftLine[] {
   return [
     ...windowLines(operation, posts),
@@ -30,7 +30,9 @@ export function linesFor(operation: OpenApiOperation, api: OpenApi, posts: Reado
   ];
 }
 
-/** Two paths may name one parameter differently. */
+/**
+ * Returns the verb of a path. Parameter names are removed first, because two paths may name one parameter differently.
+ */
 export function verbAt(path: string): Verb {
   return verbOf(path.replace(/\{[^{}]*\}/g, "{}"));
 }
@@ -90,7 +92,8 @@ function requestIdLines({ headers, body }: OpenApiOperation): DraftLine[] {
   if (header) return [from({ header: header.name }), ...requires(header.name, header.required)];
   const member = [...body.properties.keys()].find((name) => REQUEST_ID.test(bare(name)));
   if (member) return [from(pointerTo(member)), ...requires(member, body.required.includes(member))];
-  // In some APIs this is a request id. In others it is a credential, which must not be journalled.
+  // `clientToken` is a request id in some APIs, but in others it is a credential, which must not reach the journal. So
+  // the line is only suggested.
   const token = [...body.properties.keys()].find((name) => bare(name) === "clienttoken");
   const reason = "if it is new for each write, and no credential";
   return token ? [{ ...from(pointerTo(token)), reason, tentative: true }] : [];
@@ -99,7 +102,7 @@ function requestIdLines({ headers, body }: OpenApiOperation): DraftLine[] {
 function idLines({ method, path, answer: { properties } }: OpenApiOperation, api: OpenApi): DraftLine[] {
   const hasId = (name: string): boolean => api.schema(properties.get(name)).properties.has("id");
   if (method !== "POST" || properties.has("id") || hasId("data")) return [];
-  // For /orders that is order_id or orderId, and not customer_id.
+  // Looks for the id of the thing that the path names. For /orders that is order_id or orderId, and not customer_id.
   const thing = bare(segmentsOf(path).at(-1)?.replace(EXTENSION, "") ?? "");
   const things = [thing, thing.replace(/s$/, ""), thing.replace(/es$/, ""), thing.replace(/ies$/, "y")];
   const names = [...properties.keys()];

@@ -33,7 +33,7 @@ const operation = fc.constantFrom("POST", "PATCH", "PUT", "DELETE", "post", "pat
 
 const jsonBody = fc.oneof(
   { withCrossShrink: true },
-  // First, so that a fault in the target shrinks to a case without a body.
+  // The empty body comes first, so that a failure caused by the URL shrinks to a case without a body.
   fc.constant(new Uint8Array()),
   { arbitrary: bytesOf(jsonText), weight: 32 },
   { arbitrary: bytesOf(hazardousJsonText), weight: 8 },
@@ -62,7 +62,7 @@ const content = fc.oneof(
   pointedJson,
 );
 
-/** What `writegate conform` sends at each level. */
+/** `jcsCase`, `coreCase` and `fullCase` generate the cases that `writegate conform` sends at its three levels. */
 export const jcsCase: fc.Arbitrary<JcsCase> = bytesOf(iJsonText).map((body) => ({ body }));
 
 export const coreCase: fc.Arbitrary<CoreCase> = fc

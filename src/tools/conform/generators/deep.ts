@@ -14,7 +14,8 @@ export const deepJsonText: fc.Arbitrary<string> = fc
   .tuple(
     depth,
     fc.constantFrom(["[", "]"], ['{"a":', "}"]),
-    // Brackets in a string are no level, and an unsafe value does not excuse the depth.
+    // The innermost values test that brackets in a string do not count as nesting, and that a body which is too deep is
+    // an error even if it also holds an unsafe number.
     fc.constantFrom("0", "[]", "{}", "null", '"\\"[[{{"', '[{"a":null}]', "1e999"),
   )
   .map(([levels, [open, close], inmost]) => open.repeat(levels) + inmost + close.repeat(levels));

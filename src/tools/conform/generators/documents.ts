@@ -11,18 +11,23 @@ export const jsonText: fc.Arbitrary<string> = spelled(fc.oneof(scalar, { arbitra
 /** An object or array in I-JSON (RFC 7493), which every implementation of RFC 8785 must accept. */
 export const iJsonText: fc.Arbitrary<string> = spelled(portableTree);
 
-/** Well-formed JSON that is unsafe, or only just safe. */
+/**
+ * Well-formed JSON that has no safe canonical form, such as an object with a repeated name, or that only just has one.
+ */
 export const hazardousJsonText: fc.Arbitrary<string> = spelled(hazardousTree);
 
 /** A JavaScript value that JSON can carry, with names that stay distinct in NFC. */
 export const jsonValue: fc.Arbitrary<unknown> = jsonText.map((text) => JSON.parse(text));
 
 export interface SpellingOptions {
-  /** Also vary what only the content key overlooks: NFC against NFD, null members, and a BOM. */
+  /**
+   * If true, the texts also vary in what the content key ignores but RFC 8785 does not: NFC or NFD, null members, and a
+   * BOM.
+   */
   readonly loosely?: boolean;
 }
 
-/** The JSON texts of one value: in any order, with any white space, escapes and spelling of numbers. */
+/** Generates different JSON texts for one value. They vary in member order, white space, escapes and number format. */
 export function spellingOf(value: unknown, { loosely = false }: SpellingOptions = {}): fc.Arbitrary<string> {
   return style.map((choices) => {
     const choose = chooser(choices);

@@ -18,7 +18,7 @@ function asStringOrName(texts: fc.Arbitrary<string>): fc.Arbitrary<Tree> {
   );
 }
 
-/** Well-formed JSON on either side of the border of what is safe. */
+/** Well-formed JSON that is just inside or just outside the limits within which a body has a safe canonical form. */
 export const hazardousTree: fc.Arbitrary<Tree> = planted(
   fc.oneof(
     repeatedName,

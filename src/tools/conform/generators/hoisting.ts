@@ -1,8 +1,8 @@
 import fc from "fast-check";
 
 /**
- * Shrinks as `whole` does, and after that to one of the value's own parts.
- * Without it, a fault that was found three levels down would be shown three levels down.
+ * An arbitrary that shrinks as `whole` does, and then also tries each part of the value by itself. Without this, a
+ * failing value that is nested three levels deep would be reported with all three levels around it.
  */
 export class Hoisting<T> extends fc.Arbitrary<T> {
   private readonly whole: fc.Arbitrary<T>;
@@ -24,7 +24,7 @@ export class Hoisting<T> extends fc.Arbitrary<T> {
 
   shrink(value: T, context: unknown): fc.Stream<fc.Value<T>> {
     const parts = fc.Stream.of(...this.partsOf(value).map((part) => new fc.Value(part, undefined)));
-    // A part has no context, because `whole` did not make it.
+    // `whole` did not generate the parts, so they have no shrinking context and can shrink only to their own parts.
     return context === undefined ? parts : this.whole.shrink(value, context).join(parts);
   }
 }

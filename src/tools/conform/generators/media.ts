@@ -22,7 +22,10 @@ export const otherType: fc.Arbitrary<string> = fc.constantFrom(
   "application/x-www-form-urlencoded",
 );
 
-/** A boundary as a parameter has it, and as the body does. Some overlap their own delimiter. */
+/**
+ * Pairs of a multipart boundary as it is written in Content-Type, and as it appears in the body. Some boundaries
+ * contain dashes, so that two delimiters can overlap.
+ */
 const BOUNDARIES = [
   ["b", "b"],
   ["Ab", "Ab"],

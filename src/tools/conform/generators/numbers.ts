@@ -4,12 +4,15 @@ import { type Choose, chooser, style } from "./style.ts";
 /** The value `digits` × 10^`power`. */
 type Decimal = readonly [digits: bigint, power: number];
 
-/** Zeros beyond this many are written as an exponent. */
+/** A number that would need more than this many zeros is written with an exponent. */
 const PLAIN_ZEROS = 30;
 
 const BORDERS = [2n ** 53n, 10n ** 21n, 2n ** 31n, 2n ** 63n, 2n ** 64n, 10n ** 15n, 10n ** 17n, 10n ** 20n];
 
-/** The ends of the doubles, where the layout changes, and values that hasty printers get wrong. */
+/**
+ * Doubles that need care: the smallest and largest, those at which ECMAScript switches to an exponent, and those that
+ * simple number printers get wrong.
+ */
 const NOTABLE = [1e21, 1e-6, 1e-7, 1e23, 2 ** 53, 2 ** 68, 0.1 + 0.2, 2 ** -1022, 5e-324, Number.MAX_VALUE];
 
 const small = fc.tuple(fc.bigInt(0n, 9999n), fc.integer({ min: -10, max: 24 }));
@@ -18,7 +21,7 @@ const double = fc
   .oneof(fc.constantFrom(...NOTABLE), fc.noBias(fc.double({ min: 0, noNaN: true, noDefaultInfinity: true })))
   .map(Math.abs);
 
-/** As C's `%.17g` prints a double: the same value, but not its shortest digits. */
+/** A double as C's `%.17g` may print it, with more digits than are needed to identify the value. */
 const printed = fc
   .tuple(double, fc.constantFrom(undefined, 16))
   .map(([value, places]) => decimalOf(value.toExponential(places)));
@@ -41,7 +44,7 @@ function spelled(decimals: fc.Arbitrary<Decimal>): fc.Arbitrary<string> {
 
 const short = fc.oneof({ withCrossShrink: true }, fc.tuple(fc.bigInt(0n, 9n), fc.constant(0)), small);
 
-/** A JSON number within the range of a double, though often more exact than one. */
+/** A JSON number within the range of a double. It often has more digits than a double can hold. */
 export const numberText: fc.Arbitrary<string> = spelled(
   fc.oneof({ withCrossShrink: true }, short, printed, nearBorder, withDigits(15, 23)),
 );
@@ -51,7 +54,7 @@ export const doubleText: fc.Arbitrary<string> = spelled(
   fc.oneof({ withCrossShrink: true }, short, printed, withDigits(15, 17)),
 ).map((text) => (/^-?\d+$/.test(text) && !Number.isSafeInteger(Number(text)) ? `${text}.0` : text));
 
-/** Numbers on both sides of where a double turns to zero or infinity, and far beyond. */
+/** Numbers just inside, just outside and far outside the range in which a double is neither zero nor infinite. */
 export const extremeNumberText: fc.Arbitrary<string> = fc.oneof(
   spelled(
     fc.oneof(

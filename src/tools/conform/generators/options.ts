@@ -4,7 +4,10 @@ import { escapeStep } from "../../../key/pointer.ts";
 import { choice, chooser, type Style } from "./style.ts";
 import { childrenOf, type Tree } from "./tree.ts";
 
-/** Pointers made at random would reach nothing. So these are choices, made once the body is known. */
+/**
+ * Lists of random choices, which `pointerInto` turns into JSON pointers once the body is known. A pointer generated
+ * without the body would almost never match anything.
+ */
 const walks = fc.array(fc.array(choice, { minLength: 1, maxLength: 3 }), { maxLength: 2 });
 
 const STEPS: readonly ((name: string) => string)[] = [
@@ -14,11 +17,11 @@ const STEPS: readonly ((name: string) => string)[] = [
   (name) => name,
   () => "*",
   (name) => name.normalize("NFD"),
-  // This misses an item, unless the port reads the step as a number.
+  // A step such as `01` must not match an array item, so this catches a port that parses steps as numbers.
   (name) => `0${name}`,
 ];
 
-/** Options, as a function of the body that their pointers lead into. */
+/** Generates key options as a function of the body, because the `ignore` and `only` pointers are chosen to fit it. */
 export const optionsFor: fc.Arbitrary<(body: Tree) => KeyOptions> = fc
   .record(
     {
@@ -39,7 +42,7 @@ export const optionsFor: fc.Arbitrary<(body: Tree) => KeyOptions> = fc
 function pointerInto(tree: Tree, walk: Style): string {
   if (walk.length === 0) return "";
   const choose = chooser(walk.slice(0, 1));
-  // A name with a lone surrogate could not travel in a request.
+  // Names with a lone surrogate are skipped, because a pointer that holds one could not be sent to the port.
   const children = childrenOf(tree).filter(([name]) => !/\p{Cs}/u.test(name));
   const [name, child] = children.length > 0 ? choose(children) : ["0", tree];
   const step = escapeStep(choose(STEPS)(name));

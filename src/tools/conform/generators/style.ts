@@ -1,16 +1,21 @@
 import fc from "fast-check";
 
-/** The choices that turn a value into one of its spellings. It shrinks to none, which is the plainest. */
+/**
+ * A list of random choices that decides how a value is written as JSON. It shrinks to the empty list, which gives the
+ * plainest text.
+ */
 export type Style = readonly number[];
 
 export type Choose = <T>(choices: readonly T[]) => T;
 
-/** One less than a multiple of every number up to 10, so that short lists are drawn from evenly. */
+/**
+ * One random choice. Its 2,520 values divide by every number up to 10, so each item of a short list is equally likely.
+ */
 export const choice: fc.Arbitrary<number> = fc.noBias(fc.nat(2519));
 
 export const style: fc.Arbitrary<Style> = fc.array(choice, { maxLength: 7 });
 
-/** Goes round the style for as long as choices are needed. */
+/** Returns a function that picks from lists by the style's choices, and starts over when it has used them all. */
 export function chooser(style: Style): Choose {
   let made = 0;
   return (choices) => choices[(style[made++ % style.length] ?? 0) % choices.length];

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 
-/** What URL libraries like to tidy, beside what the key does respell. */
+/** Pieces of a path. The content key normalises some of them, and must keep others that URL libraries often change. */
 const PIECES = [
   ...["a", "B", "/", "//", ".", "/../", "/./", "+", " ", "#", ";", ":", "@", "~", "\\", "|", "[", "]"],
   ...[
@@ -23,7 +23,7 @@ const PIECES = [
   ...["%c3%a9", "\u{e9}", "e\u{301}", "\u{ff21}", "\u{1f600}"],
 ];
 
-/** Few, so that they repeat and the order among equals shows. */
+/** Names of query parameters. There are few, so that names repeat and the test shows whether the sort is stable. */
 const NAMES = [
   "a",
   "b",
@@ -51,7 +51,7 @@ const query = fc
   .oneof(
     { withCrossShrink: true },
     { arbitrary: fc.array(part, { maxLength: 4 }), weight: 7 },
-    // Many unstable sorts are stable on short lists.
+    // Some queries are long, because many unstable sorting algorithms happen to be stable on short lists.
     fc.array(part, { maxLength: 40, size: "max" }),
   )
   .map((parts) => `?${parts.join("&")}`);

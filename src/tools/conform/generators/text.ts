@@ -1,6 +1,9 @@
 import fc from "fast-check";
 
-/** Unicode 14 assigns all of these, so Python 3.11 and every later runtime normalise them alike. */
+/**
+ * The ranges that random characters come from. All were assigned by Unicode 14, so Python 3.11 and every later runtime
+ * normalise them in the same way.
+ */
 const RANGES = [
   [0x0, 0x7f],
   [0x80, 0x377], // Latin, and its combining marks
@@ -24,25 +27,31 @@ const RANGES = [
   [0x2f800, 0x2fa1d], // compatibility ideographs, some of which NFC moves to the basic plane
 ];
 
-/** What JSON must escape, and what some writers escape though they need not. */
+/** The characters that JSON must escape, and those that some encoders escape without need. */
 const ESCAPED = [..."\"\\/\b\f\n\r\t\0\x1f\x7f<>&'\x85\u{2028}\u{2029}\u{feff}\u{fffd}"];
 
-/** UTF-16 sorts the last three before the two in front of them. Code points and UTF-8 do not. */
+/**
+ * Characters that test the order of member names. UTF-16 sorts the last three before U+E000 and U+FF21, whereas an
+ * order by code point or by UTF-8 bytes puts them after.
+ */
 const ORDERED = [..."aB1 \u{e9}\u{d7fb}\u{e000}\u{ff21}\u{10000}\u{1f600}\u{20041}"];
 
 const MARKS = [..."\u{301}\u{323}\u{308}\u{327}\u{338}\u{344}\u{5b0}\u{93c}\u{f73}\u{3099}\u{1d165}"];
 
 const NORMALISED = [
   ...["e\u{301}", "A\u{30a}", "\u{1e69}", "s\u{307}\u{323}", "\u{304b}\u{3099}", "\u{11099}\u{110ba}"],
-  // Two vowel signs that compose, though both are starters.
+  // NFC composes these two vowel signs, although both have the combining class 0.
   "\u{b47}\u{b3e}",
-  // NFC replaces these, or takes them apart for good.
+  // NFC replaces each of these characters with another, or decomposes it and does not compose it again.
   ..."\u{212b}\u{2126}\u{37e}\u{958}\u{fb1d}\u{2adc}",
-  // Only NFKC changes these.
+  // NFC leaves these characters alone, so they catch a port that uses NFKC.
   ..."\u{fb01}\u{b2}\u{a0}\u{2460}\u{ff76}\u{ff9e}",
 ];
 
-/** U+11A7 and U+11C3 lie just outside the final consonants, and U+1113 and U+1176 outside the others. */
+/**
+ * Samples for the composition of Hangul syllables. U+11A7 and U+11C3 are just outside the range of final consonants
+ * that compose, and U+1113 and U+1176 are just outside those of initial consonants and vowels.
+ */
 const HANGUL = [
   ...["\u{1112}\u{1161}", "\u{1112}\u{1161}\u{11ab}", "\u{d558}\u{11ab}", "\u{d558}\u{11a7}"],
   ..."\u{d55c}\u{ac00}\u{1100}\u{1113}\u{1161}\u{1176}\u{11a8}\u{11c2}\u{11c3}\u{3131}",
@@ -64,7 +73,7 @@ const piece = fc.oneof(
   { arbitrary: character, weight: 2 },
 );
 
-/** A short string of whole characters, as a value and not yet as JSON. */
+/** A short string with no lone surrogate. It is the value itself, without JSON's quotes and escapes. */
 export const text: fc.Arbitrary<string> = fc.oneof(
   { withCrossShrink: true },
   { arbitrary: joined(fc.constantFrom(...ORDERED), 2), weight: 3 },
@@ -73,11 +82,14 @@ export const text: fc.Arbitrary<string> = fc.oneof(
   fc.constantFrom(...SPECIAL),
 );
 
-/** About 30 marks in a row: the border of unsafe JSON, and where stream-safe normalisers add a joiner. */
+/**
+ * A run of about 30 combining marks. A body with more than 30 in a row has no safe canonical form, and stream-safe
+ * normalisers insert a joiner at that point.
+ */
 export const runOfMarks: fc.Arbitrary<string> = fc
   .tuple(
     fc.constantFrom("a", "", "\u{1e69}", "\u{d55c}"),
-    // A spacing mark and an enclosing one count towards the 30. The jamo and the narrow sound mark do not.
+    // The spacing mark U+0903 and the enclosing mark U+20DD count towards the limit of 30. U+1161 and U+FF9E do not.
     fc.array(fc.constantFrom(...MARKS, ..."\u{903}\u{20dd}\u{1161}\u{ff9e}"), { minLength: 1, maxLength: 3 }),
     fc.integer({ min: 28, max: 33 }),
   )

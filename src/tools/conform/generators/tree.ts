@@ -3,7 +3,9 @@ import { Hoisting } from "./hoisting.ts";
 import { doubleText, numberText } from "./numbers.ts";
 import { text } from "./text.ts";
 
-/** JSON as it is written: numbers keep their spelling, and members their order and their repeats. */
+/**
+ * A syntax tree of JSON. Unlike a parsed value, it keeps the text of numbers, the order of members, and repeated names.
+ */
 export type Tree = string | Literal | Tree[] | Members;
 
 export interface Literal {
@@ -20,7 +22,7 @@ export const literal = (literal: string): Literal => ({ literal });
 
 export const NULL = literal("null");
 
-/** The members of an object, or the items of an array under their indexes. */
+/** Returns the members of an object, or the items of an array with their indexes as names. */
 export function childrenOf(tree: Tree): readonly Member[] {
   if (Array.isArray(tree)) return tree.map((item, index) => [String(index), item]);
   return typeof tree === "object" && "members" in tree ? tree.members : [];
@@ -63,10 +65,10 @@ export const scalar: fc.Arbitrary<Tree> = scalars(numberText);
 /** An object or array that has a canonical form. */
 export const safeTree: fc.Arbitrary<Tree> = documents(scalar);
 
-/** The same, with no number that I-JSON (RFC 7493) warns against. */
+/** An object or array that has a canonical form, and holds no number that I-JSON (RFC 7493) warns against. */
 export const portableTree: fc.Arbitrary<Tree> = documents(scalars(doubleText));
 
-/** Each of `trees`, up to three levels down among other values. */
+/** Generates documents in which one of `trees` is nested up to three levels deep, among other values. */
 export function planted(trees: fc.Arbitrary<Tree>): fc.Arbitrary<Tree> {
   const wrappers: ((inner: Tree, other: Tree) => Tree)[] = [
     (inner, other) => [inner, other],
