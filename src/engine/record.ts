@@ -1,7 +1,7 @@
 import type { Layer, Seal } from "./outcome.ts";
 import type { Ms, Policy } from "./policy.ts";
 
-// What the store holds. `record-text.ts` says how these shapes are written.
+// The shapes of the records in the store. `record-text.ts` defines how a write record is serialised.
 
 export interface WriteFacts {
   readonly requestId: string;
@@ -10,43 +10,46 @@ export interface WriteFacts {
   readonly caller: string;
   readonly operation: string;
   readonly action?: string;
-  /** For people: credentials are masked. */
+  /** The target as operators see it, with its credentials masked. */
   readonly resource: string;
   readonly route?: string;
-  /** Names the attempt that was last sent. Only that attempt may record an answer. */
+  /** Identifies the attempt that was sent last. Only that attempt may record an answer. */
   readonly claimId: string;
-  /** The claim of the first attempt, if this is a later one. The effect key is made from it. */
+  /** The claim id of the first attempt, if this is a later one. The effect key is derived from it. */
   readonly firstClaimId?: string;
   readonly sentAt: Ms;
-  /** A hash of what a probe takes from the request. */
+  /** A hash of the values that the route's probe takes from the request. */
   readonly probeHash?: string;
   /** A hash of what tells writes with equal content apart. It is empty if the request had nothing of that kind. */
   readonly variant: string;
   /** The key of a form's fields. `contentKey` is always that of its bytes. */
   readonly form?: string;
-  /** Names the settings by which the write was keyed. */
+  /** Identifies the settings under which the write's keys were computed. */
   readonly keyScheme: string;
-  /** The first attempt had its request id in quotes, and a resend must spell it the same. */
+  /** True if the first attempt had its request id in quotes. A resend must spell the id the same way. */
   readonly quoted?: true;
-  /** Its request id is short, and a `caller` rule named its caller. Another person may pick the same id. */
+  /** True if the request id is short and a `caller` rule named the caller. Another caller may then pick the same id. */
   readonly localId?: true;
-  /** Its content may hold a secret that is short enough to guess, so the journal does not show its key. */
+  /** True if the content may hold a secret that is short enough to guess. The journal then hides the content key. */
   readonly holdsSecret?: true;
-  /** Only in tool calls that 0.3 stored: the name under which it noted the caller's later calls. */
+  /** The name under which version 0.3 recorded the caller's later tool calls. Newer records do not have it. */
   readonly session?: string;
   readonly call?: CallFacts;
-  /** For a caller without credentials: a hash of what its client says of itself, and whether its body was empty. */
+  /**
+   * For a caller without credentials, `program` is a hash of its client's description of itself, and `blank` is true if
+   * its body was empty. `rules/guests.ts` uses them to tell apart callers that share an address.
+   */
   readonly program?: string;
   readonly blank?: true;
-  /** An earlier attempt was sent, and its outcome stayed unknown. */
+  /** True if this attempt resends an earlier one whose outcome stayed unknown. */
   readonly resent?: true;
   /** The id of the receipt that this attempt's effect commits with. */
   readonly receipt?: string;
 }
 
-/** What else is kept of a tool call. */
+/** The additional facts that are stored for a tool call. */
 export interface CallFacts {
-  /** For people: the server that has the tool. */
+  /** The name of the tool's server, for display to operators. */
   readonly server?: string;
   /** Names the gateway process that sent the call. Version 0.3 stored neither this, `user` nor `alike`. */
   readonly gateway?: string;
@@ -58,7 +61,10 @@ export interface CallFacts {
   readonly wording?: Readonly<Record<string, string>>;
 }
 
-/** `reserved`: nothing was sent, and the entry expires with its lease. `sending`: something may have been. */
+/**
+ * The status of a claimed write. While it is `reserved`, nothing has been sent, and the entry expires with its lease.
+ * Once it is `sending`, the request may have gone out.
+ */
 export interface InFlight {
   readonly state: "reserved" | "sending";
   readonly leaseUntil: Ms;
@@ -69,11 +75,11 @@ export interface Unknown {
   readonly since: Ms;
   readonly layer: Layer;
   readonly cause: string;
-  /** For people: how the error of a tool begins, unless it may hold a credential. */
+  /** The beginning of a tool's error, for display to operators. It is left out if it may hold a credential. */
   readonly error?: string;
-  /** The error neither says to try again nor tells of a timeout, so a call in other words is a correction. */
+  /** True if the tool's error mentions neither a retry nor a timeout. A reworded call then counts as a correction. */
   readonly definite?: true;
-  /** As for an applied write. Only the error of a tool is kept. */
+  /** The head of the stored answer, as in `Applied`. An unknown write has one only if a tool returned an error. */
   readonly response?: object;
   readonly seal?: Seal;
 }
@@ -85,19 +91,19 @@ export interface Applied {
   readonly since: Ms;
   /** The API's id as JSON text, which keeps a 64-bit number whole. */
   readonly id: string | undefined;
-  /** The targets that it has created, where its id does not show them. Removing one undoes the write. */
+  /** The targets that the write created, where its id does not show them. Removing one of them undoes the write. */
   readonly created?: readonly string[];
   /** The head of the answer, whose bytes are the entry's `body`. It is absent if the answer was not kept, or is sealed. */
   readonly response?: object;
-  /** What opens the entry's `body`, which then has the head too. */
+  /** The kind of secret that the entry's `body` is encrypted with. An encrypted body includes the answer's head. */
   readonly seal?: Seal;
-  /** Its caller had gone, or had been told of a failure, by the time that this was known. */
+  /** True if the caller had left, or had been told of a failure, before the write was known to be applied. */
   readonly lost?: true;
-  /** The answer is only the handle of a task, whose result is still to come. */
+  /** True if the answer is only the handle of a task, whose result is still to come. */
   readonly deferred?: true;
   /** Who found the write applied after its answer was lost. */
   readonly confirmedBy?: "probe" | "receipt" | "operator";
-  /** When a write that was confirmed had become unknown. */
+  /** When the write had become unknown, if it was confirmed as applied only later. */
   readonly unknownSince?: Ms;
 }
 
@@ -105,15 +111,15 @@ export interface Applied {
 export interface NotAppliedStatus {
   readonly state: "not-applied";
   readonly since: Ms;
-  /** `refusal`: the API or the function said so itself. */
+  /** What proved that the write was not applied. `rejection` means that the API or the function said so itself. */
   readonly provedBy: "rejection" | "void" | "probe" | "operator";
 }
 
-/** The only authority on the state of a write. */
+/** The stored record of a write. It alone decides the write's state, and index records only point at it. */
 export type WriteRecord = WriteFacts & WriteStatus;
 export type WriteStatus = InFlight | Unknown | Applied | NotAppliedStatus;
 
-/** A second request id for a write, under `newRequestId: duplicate`. */
+/** Maps a second request id to an existing write, under `newRequestId: duplicate`. */
 export interface AliasRecord {
   readonly state: "alias";
   readonly of: string;
@@ -125,7 +131,7 @@ export interface IndexRecord {
   readonly writes: readonly string[];
 }
 
-/** The latest write under a topic that was not refused: see `undo.ts`. */
+/** The latest write under an undo topic that the API did not reject. `rules/undo.ts` explains topics. */
 export type UndoRecord = Pick<WriteFacts, "sentAt" | "contentKey">;
 
 /** When a write's answer first reached its caller. */
@@ -139,9 +145,11 @@ export interface LatestCallRecord {
   readonly at: Ms;
 }
 
-/** The latest attempt that an operator has freed, under a write's handle or its content. */
+/**
+ * Records the latest attempt that an operator has freed. It is stored once by the write's key, and once by its content.
+ */
 export interface RuledRecord {
-  /** The id of that attempt's claim. */
+  /** The claim id of the freed attempt. */
   readonly claim: string;
 }
 
@@ -176,25 +184,25 @@ export function stateOf(record: WriteRecord, now: Ms): WriteState {
   return record.state === "sending" && record.leaseUntil <= now ? "unknown" : "in-flight";
 }
 
-/** When the write's outcome became what it is, or will become unknown if nothing is heard. */
+/** Returns when the write got its outcome or, for a write in flight, when its lease runs out. */
 export function settledAt(record: WriteStatus): Ms {
   return "since" in record ? record.since : record.leaseUntil;
 }
 
-/** Anybody can make the API refuse a write, even without credentials, so refusals must not fill the store. */
+/** Rejected writes are kept only briefly, because anybody can cause a rejection and could fill the store with them. */
 const REJECTION_LIFETIME: Ms = 15 * 60_000;
 
-/** Until when the write answers to its request id. */
+/** Returns the time until which a retry is recognised by the write's request id. */
 export function idLastsUntil(record: WriteStatus, policy: Policy): Ms {
   return lastsUntil(record, policy.retention, policy.unknownRetention);
 }
 
-/** Until when the write answers to its content, unless it is undone. */
+/** Returns the time until which a retry is recognised by the write's content, unless the write is undone. */
 export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
   return lastsUntil(record, policy.window, policy.unknownWindow);
 }
 
-/** The caller of a write that was confirmed late has still not heard, so it may retry as late as before. */
+/** A write that was confirmed late lasts as long as if it were still unknown, as its caller has had no answer yet. */
 function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);
   if (record.state !== "applied") return settledAt(record) + ifUnknown;
@@ -202,7 +210,7 @@ function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   return Math.max(since + ifApplied, unknownSince === undefined ? 0 : unknownSince + ifUnknown);
 }
 
-/** Until when anything may still depend on the record. */
+/** Returns when the record may be deleted, because no rule depends on it any longer. */
 export function expiryOf(record: WriteStatus, policy: Policy): Ms {
   if (record.state === "reserved") return record.leaseUntil;
   const asWrite = Math.max(idLastsUntil(record, policy), matchLastsUntil(record, policy));

@@ -70,7 +70,7 @@ export function isMarked(record: WriteFacts, mark: Mark, snapshot: Snapshot): bo
 }
 
 /** Whether the write's first answer is known to be lost, and no replay has been delivered since. */
-export function isOwedAnswer(record: WriteRecord & Applied, snapshot: Snapshot): boolean {
+export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot): boolean {
   const answered = isMarked(record, "answered", snapshot);
   return (record.lost === true || isMarked(record, "lost", snapshot)) && !answered;
 }

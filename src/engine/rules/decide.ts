@@ -1,12 +1,12 @@
 import type { Ms } from "../policy.ts";
 import { hasAnswer, isVoided, settledAt, type WriteRecord } from "../record.ts";
 import { mayCollide, type Write } from "../write.ts";
-import { answerExpectedAt, isMarked, isOwedAnswer, repeatsAnswered } from "./answered.ts";
+import { answerExpectedAt, isAnswerLost, isMarked, repeatsAnswered } from "./answered.ts";
 import { mayBeSameGuest } from "./guests.ts";
 import { isFollowed, isOvertaken } from "./later-calls.ts";
 import {
-  answersToId,
   inFlight,
+  isKnownById,
   keyedLike,
   mayRetry,
   namedWrite,
@@ -24,42 +24,46 @@ import { mayBeUndone, undoingsOf } from "./undone.ts";
 
 /** What is known of a request beyond what the store holds. */
 export interface RequestProgress {
-  /** When the route's `wait` is spent. */
+  /** The time at which the request has used up the route's `wait`. */
   readonly waitUntil: Ms;
-  /** From this request's latest probe. */
+  /** The latest probe that this request has made. */
   readonly lastProbe?: ProbeRun | undefined;
 }
 
 export type OwnAnswer = "replay" | "request_id_reused" | "in_progress" | "outcome_unknown" | "self_duplicate";
 
-/** What to do with a request that meets its own write. */
+/** What to do with a request that matches an earlier write of the same caller. */
 interface About<Kind> {
   readonly kind: Kind;
   readonly first: StoredWrite;
   /** Only tool calls match as `alike` or `similar`. A caller is told nothing of a call that is only similar. */
   readonly by: "request-id" | "content" | Likeness;
-  /** What the ticket for this refusal allows, if that is not just one retry. */
+  /** What the ticket in this refusal allows. If it is absent, the ticket allows one retry. */
   readonly permission?: Permission;
-  /** With `outcome_unknown`: from when a probe may settle it. */
+  /** The time from which a probe may settle the write. Only an `outcome_unknown` decision has it. */
   readonly retryAt?: Ms;
-  /** For a tool call that matches by content: its result has reached the caller, and other calls have come since. */
+  /**
+   * `answered` is true if the earlier tool call's result reached the caller. `overtaken` is true if the caller has also
+   * made other calls since, so that the result may be stale.
+   */
   readonly answered?: boolean;
   readonly overtaken?: boolean;
-  /** For such a call, whether or not its result has arrived: another that may write was sent after it. */
+  /** True if the caller sent another tool call that may write after the earlier one, whether or not it had its result. */
   readonly followed?: boolean;
-  /** The write's first answer is known not to have reached its caller. */
+  /** True if the write's first answer is known not to have reached its caller. */
   readonly lost?: boolean;
-  /** Why its answer is not replayed: the write may have been undone since, or may be that of another guest. */
+  /** Why the stored answer is not replayed: the write may have been undone, or may be another anonymous caller's. */
   readonly withheld?: "undone" | "guest";
 }
 
 /**
- * `confirm`: store what a probe or a receipt has proved, and then replay the write or send it again.
- * `resend`: send the write again under its first request id, because it is unknown or was not applied.
+ * A decision about the caller's own earlier write.
+ * - `confirm`: store what a probe or a receipt has proved, and then replay the write or send it again.
+ * - `resend`: send the write again under its first request id, because it is unknown or was not applied.
  */
 export type OwnDecision = About<OwnAnswer> | About<"probe" | "confirm"> | About<"resend">;
 
-/** Judge the request afresh when this write changes, or at `until`. */
+/** A decision to wait, and to judge the request again when the write `on` changes or at the time `until`. */
 export interface Wait {
   readonly kind: "wait";
   readonly on: StoredWrite;
@@ -68,9 +72,9 @@ export interface Wait {
 
 export interface Collision {
   readonly kind: "third_party_collision";
-  /** The request looks like a retry of the write that it met, under another identity. */
+  /** True if the request looks like a retry of the matching write, sent under another identity. */
   readonly callerChanged?: true;
-  /** The request id of that write, which is not for this caller's eyes. */
+  /** The request id of the matching write. It goes into the journal, and must not be shown to this caller. */
   readonly met: string | undefined;
 }
 
@@ -80,7 +84,7 @@ function collisionWith({ record }: StoredWrite): Collision {
   return { kind: "third_party_collision", met: record.requestId };
 }
 
-/** The table of verdicts in `spec/protocol.md`, row by row. */
+/** Decides what happens to a request. This follows the table of verdicts in `spec/protocol.md`, row by row. */
 export function decide(write: Write, snapshot: Snapshot, progress: RequestProgress): Decision {
   const decision = decideAs(write, snapshot, progress);
   if (decision.kind !== "forward") return decision;
@@ -94,7 +98,7 @@ export function decide(write: Write, snapshot: Snapshot, progress: RequestProgre
   return asCall ?? meetNotApplied(write, snapshot) ?? decision;
 }
 
-/** Undefined if the request has nothing to do with any write that was not applied. */
+/** Decides on a request that matches a write which was not applied. Returns undefined if it matches none. */
 function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined {
   const retried = retriedWrite(write, snapshot);
   if (retried === undefined) {
@@ -108,7 +112,7 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
   return isMismatch ? { kind: "request_id_reused", ...retried } : { kind: "resend", ...retried };
 }
 
-/** A former self keeps its own keys, and is asked only whether the request is its retry by today's options. */
+/** Returns a former identity with its own keys but today's options, to test only whether the request is its retry. */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
 }
@@ -123,7 +127,7 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
   const named = progress.lastProbe
     ? snapshot.write(progress.lastProbe.about.key)
     : namedWrite(write, snapshot);
-  if (named && answersToId(named, write, snapshot) && !isReleasedById(write, named.record, snapshot)) {
+  if (named && isKnownById(named, write, snapshot) && !isReleasedById(write, named.record, snapshot)) {
     return waitFor(named) ?? meetOwn(write, snapshot, progress, { first: named, by: "request-id" });
   }
   const another = sameWriteOfAnother(write, snapshot);
@@ -145,14 +149,17 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
         return waitFor(match) ?? meetOwn(write, snapshot, progress, { first: match, by: "content" });
       return waitFor(match) ?? collisionWith(match);
     }
-    // An undoing that is still in flight may yet be refused, and then the match would stand.
+    // An undoing write that is still in flight may yet be rejected, and then the match would still hold.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }
   return { kind: "forward" };
 }
 
-/** An access key id is no secret, so whoever is known only by that must also know the request id. */
+/**
+ * Whether a match by content proves that the write is this caller's. An access key id is no secret, so a caller that is
+ * known only by one must also send the request id.
+ */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
   return (
     !write.signed ||
@@ -179,7 +186,7 @@ function meetOwn(
       return { kind: "self_duplicate", withheld: "undone", ...meeting };
     const answered = byContent && write.call !== undefined && isMarked(record, "answered", snapshot);
     const overtaken = byContent && isOvertaken(write, record, snapshot);
-    const lost = byContent ? isOwedAnswer(record, snapshot) : record.lost === true;
+    const lost = byContent ? isAnswerLost(record, snapshot) : record.lost === true;
     const wantsReplay =
       !byContent || (lost && policy.replaysLost) || (policy.onDuplicate === "replay" && !overtaken);
     return {

@@ -3,7 +3,7 @@ import { flightLimit, type Ms, matchesContent } from "../policy.ts";
 import { type IndexRecord, isRejection } from "../record.ts";
 import { contentIndexOf, idIndexOf, type Write } from "../write.ts";
 import { planCallJoins } from "./call-lists.ts";
-import { answersToId, inFlight, recentIn, sameContent } from "./matches.ts";
+import { inFlight, isKnownById, recentIn, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { UndoRules } from "./undo.ts";
 
@@ -140,7 +140,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   });
   // The first write has no id record, so it gets one when it stops being first in the content record.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
-  if (first && (first.key === key || kept[0]?.key !== first.key) && answersToId(first, write, snapshot)) {
+  if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
     const index = idIndexOf(write.tenant, form ?? contentKey, requestId);
     if (index !== idIndex && !snapshot.entry(index))

@@ -6,16 +6,16 @@ import { isMarked, markedAt } from "./answered.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { planStarted } from "./undo.ts";
 
-// An agent works in loops, so what it has called since a result says what the same call means now. Two records for each
-// caller keep track: one points at the call that started last, and one has the times of the call that ended last. A call
-// that is refused leaves neither behind.
+// An agent works in loops, so a repeated call may be deliberate if the agent has made other calls since the first
+// result. Two records for each caller track that: one points at the call that started last, and one has the times of
+// the call that ended last. A call that was not applied counts in neither.
 
-/** The change that goes with the claim of a call that may write. */
+/** Returns the change that records a call as the one that its caller started last. A read-only call is not recorded. */
 export function planCallStarted({ call, policy }: Write, key: string, now: Ms, revision: string): Change[] {
   return call?.mayWrite ? planStarted([call.agent], key, policy, now, revision) : [];
 }
 
-/** The change that goes with the outcome of such a call, unless it was not applied. */
+/** Returns the change that records the times of the call that its caller ended last. */
 export function planCallEnded(
   agent: string,
   times: LatestCallRecord,
@@ -28,7 +28,7 @@ export function planCallEnded(
 
 /** Whether the caller has started a call that may write since it was given this result. */
 export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
-  // A result goes out as it is stored, unless it had to wait for a retry or for a task.
+  // A result is delivered at about the time it is stored, unless it had to wait for a retry or for a task.
   const cameLate = record.lost || record.deferred || isMarked(record, "lost", snapshot);
   const resultAt = Math.max(record.since, (cameLate && markedAt(record, "answered", snapshot)) || 0);
   return [...startedLast(call, snapshot), ...endedLast(call, record, snapshot)].some(
@@ -36,7 +36,10 @@ export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snaps
   );
 }
 
-/** Whether the caller has had this result, and another call may have changed things since. A replay could then be a lie. */
+/**
+ * Whether the caller has received this result, and another call may have changed things since. A replay may then be
+ * stale.
+ */
 export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   if (call === undefined || !isMarked(record, "answered", snapshot)) return false;
   const endedSince = endedLast(call, record, snapshot).some(({ at }) => at > record.since);
@@ -55,7 +58,10 @@ function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
   return snapshot.indexed(`s:${agent}`).map(({ record }) => record);
 }
 
-/** Version 0.3 kept this record for each connection, named it in the write, and noted only the time of the end. */
+/**
+ * Returns the times of the caller's call that ended last. Version 0.3 kept that record for each connection, under the
+ * write's `session`, and stored only the end time.
+ */
 function endedLast(
   { agent }: CallTraits,
   record: WriteFacts,

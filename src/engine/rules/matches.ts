@@ -33,7 +33,7 @@ export function sameContent(record: WriteFacts, write: Write): boolean {
   return equals(write) || keyedLike(record, write).some(equals);
 }
 
-export function answersToId(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
+export function isKnownById(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return inFlight(found, snapshot) || snapshot.now < idLastsUntil(found.record, write.policy);
 }
 
@@ -42,7 +42,7 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
   for (const keyed of withRekeyed(write)) {
     const found = keyed.minted ? undefined : snapshot.write(keyed.key);
     const isOwn = found && isComparable(keyed, found.record, write) && sameCaller(found.record, write);
-    if (isOwn && answersToId(found, write, snapshot)) return found;
+    if (isOwn && isKnownById(found, write, snapshot)) return found;
   }
   return undefined;
 }
@@ -75,7 +75,7 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
     !(write.localId && found.record.localId) &&
     !sameCaller(found.record, write) &&
     sameContent(found.record, write) &&
-    answersToId(found, write, snapshot)
+    isKnownById(found, write, snapshot)
   );
 }
 

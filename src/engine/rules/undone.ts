@@ -1,5 +1,5 @@
 import type { Write } from "../write.ts";
-import { isMarked, isOwedAnswer, tracksAnswers } from "./answered.ts";
+import { isAnswerLost, isMarked, tracksAnswers } from "./answered.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { Undoing } from "./undo.ts";
 
@@ -13,7 +13,7 @@ export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot)
   const { record } = match;
   if (record.state !== "applied") return [];
   const isUnanswered = (): boolean =>
-    isOwedAnswer(record, snapshot) ||
+    isAnswerLost(record, snapshot) ||
     (tracksAnswers(write.policy) && !isMarked(record, "answered", snapshot));
   return laterUndoings(match, write, snapshot).filter(({ guessed }) => !(guessed && isUnanswered()));
 }
