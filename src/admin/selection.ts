@@ -27,7 +27,7 @@ export async function select(
   maxRead = MAX_READ,
 ): Promise<Page<Listed>> {
   const { find, limit, since = 0, until, route, cause, except_cause: excepted, upstream } = query;
-  // Only an unknown write has a cause.
+  // A filter by cause implies the state `unknown`, because only an unknown write has a cause.
   const state = query.state ?? (cause === undefined ? undefined : "unknown");
   const fits = (write: Listed): boolean =>
     (upstream === undefined || isAt(upstreamOf(write.record, routes), upstream)) &&

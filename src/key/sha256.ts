@@ -6,12 +6,12 @@ interface NodeCrypto {
   hash(algorithm: "sha256", data: Uint8Array | string): string;
 }
 
-interface Runtime {
+interface NodeGlobals {
   process?: { getBuiltinModule?(id: "node:crypto"): Partial<NodeCrypto> | undefined };
 }
 
 // node:crypto is looked up at run time and not imported, so that a browser bundler has no Node module to resolve.
-const nativeHash = (globalThis as Runtime).process?.getBuiltinModule?.("node:crypto")?.hash;
+const nativeHash = (globalThis as NodeGlobals).process?.getBuiltinModule?.("node:crypto")?.hash;
 
 export function sha256Hex(data: Uint8Array | string): string {
   if (nativeHash) return nativeHash("sha256", data);

@@ -5,7 +5,9 @@ import type { HttpServices } from "../http/exchange.ts";
 import { guard } from "../http/guard.ts";
 import { until } from "../util/until.ts";
 
-/** What the ways into one guard share: the services behind them, and a count of what is under way. */
+/**
+ * The state that a guard's middleware, handlers and functions share: its services, and a count of the work in progress.
+ */
 export class InProcess {
   readonly config: Config;
   readonly deps: HttpServices;
@@ -23,7 +25,7 @@ export class InProcess {
     return this.buffer.reserve();
   }
 
-  /** A shutdown waits for the work. */
+  /** Runs `work` and counts it as in progress, so that a shutdown waits for it. */
   async track<Value>(work: () => Promise<Value>): Promise<Value> {
     this.busy++;
     try {
@@ -43,7 +45,7 @@ export class InProcess {
     }
   }
 
-  /** Refuses new writes, and gives those in flight `drainTimeout`. */
+  /** Refuses new writes, and waits up to `drainTimeout` for those in flight. */
   async drain(): Promise<void> {
     this.draining = true;
     await until(() => this.busy === 0, this.config.drainTimeout);

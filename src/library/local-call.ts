@@ -4,13 +4,16 @@ import type { Head, Response, UpstreamCall } from "../http/channel.ts";
 
 const HIGH_WATER_BYTES = 64 * 1024;
 
-/** A call whose answer is handed to it by code in this process. */
+/** An UpstreamCall whose answer is supplied by code in this process, such as a handler, and not read from a socket. */
 export class LocalCall implements UpstreamCall {
   readonly startedAt = performance.now();
   readonly head: Promise<Head | Failure>;
   sent = false;
   state: UpstreamCall["state"] = "open";
-  /** Called when the call is broken off, and when there is room again after `push` has said that there was none. */
+  /**
+   * `onAbort` is called when the call is aborted. `onDrain` is called when there is room again after `push` returned
+   * false.
+   */
   onAbort: (() => void) | undefined;
   onDrain: (() => void) | undefined;
   private announce!: (head: Head | Failure) => void;
@@ -28,7 +31,10 @@ export class LocalCall implements UpstreamCall {
     return this.chunks.length > 0 || this.state !== "open";
   }
 
-  /** To be asked right before the work begins. If it may not, the call has failed unsent. */
+  /**
+   * Call this right before the work starts. If it returns false, the work must not start, and the call has failed as
+   * unsent.
+   */
   begin(maySend?: () => boolean): boolean {
     if (maySend?.() === false) this.abort(HELD_UP);
     this.sent = this.state === "open";
@@ -53,7 +59,7 @@ export class LocalCall implements UpstreamCall {
     return this.queuedBytes <= HIGH_WATER_BYTES;
   }
 
-  /** Takes the body from a stream, at the pace of this call's reader. */
+  /** Copies the answer's body from a stream, no faster than this call's reader takes it. */
   async pour(source: AsyncIterable<Uint8Array | string> | Iterable<never>): Promise<void> {
     try {
       for await (const chunk of source) {

@@ -78,7 +78,10 @@ export async function openGuard(settings: GuardSettings, outputs: Outputs): Prom
   };
 }
 
-/** The databases of receipts are opened last, so that after a failure only the services need closing. */
+/**
+ * Starts the guard's shared state and its admin listener. The receipt databases are opened last, so that after a
+ * failure only the services need closing.
+ */
 async function startHost(
   config: Config,
   services: OpenServices,

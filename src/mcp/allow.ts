@@ -29,7 +29,10 @@ export function offersAllow(route: Route): boolean {
   return routes.some(({ modelMayRepeat, mode }) => modelMayRepeat && mode === "enforce");
 }
 
-/** Adds the gateway's tool to the last page of a `tools/list`. Undefined if the response is to stay as it is. */
+/**
+ * Adds the gateway's tool to the last page of a `tools/list` response. Returns undefined if the response needs no
+ * change.
+ */
 export function withAllowTool(response: JsonDocument | undefined): string | undefined {
   const { tools, nextCursor } = resultIn(response) ?? {};
   if (!response || !Array.isArray(tools) || nextCursor) return undefined;
@@ -39,7 +42,7 @@ export function withAllowTool(response: JsonDocument | undefined): string | unde
   return withMembers(response.text, { result });
 }
 
-/** Takes the ticket of a refusal, so that the refused call may run. `route` is the endpoint's, not a tool's. */
+/** Redeems the ticket from a refusal, so that the refused call may run. `route` is the endpoint's, not a tool's. */
 export async function redeem(
   engine: Engine,
   route: Route,

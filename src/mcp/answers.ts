@@ -23,13 +23,13 @@ import { adviceFor, alreadyDone, doneWithoutResult, similarCall } from "./wordin
 
 const PARSE_ERROR = -32700;
 const INVALID_REQUEST = -32600;
-/** The member of `structuredContent` that has the notice of a replay. */
+/** The member that is added to `structuredContent` to tell the model that a result is a replay. */
 const NOTICE = "writegate_notice";
 
-/** A host may set a request id, but a model cannot. */
+/** The advice in refusals of tool calls. It asks for no header, because a model cannot set one. */
 export const MCP: Dialect = { newId: "send a new request id", insist: "" };
 
-/** The refusal of a message that is not known to be a tool call. */
+/** Returns a refusal as a JSON-RPC error. This is for a message that is not known to be a tool call. */
 export function errorResponse({ reason, detail, retryable = false }: Problem, id = "null"): string {
   const code = reason === "invalid_json" ? PARSE_ERROR : INVALID_REQUEST;
   const error = {
@@ -43,7 +43,7 @@ export function errorResponse({ reason, detail, retryable = false }: Problem, id
 /** Answers one tool call. Even a refusal is a tool result, because a JSON-RPC error would reach only the host, and not the model. */
 export class ToolAnswers {
   readonly call: ToolRequest;
-  /** These two are set once the call has been found to be a write. */
+  /** `intent` and `tool` are set only if the call has been found to be a write. */
   private readonly intent: Intent | undefined;
   private readonly tool: ListedTool | undefined;
 
@@ -53,7 +53,7 @@ export class ToolAnswers {
     this.tool = tool;
   }
 
-  /** The server's response, with the request id that the gateway has minted. Undefined leaves it as it is. */
+  /** Returns the server's response with the minted request id added to `_meta`, or undefined if it needs no change. */
   withMintedId(response: JsonDocument | undefined, requestId: string, outcome: Outcome): string | undefined {
     if (outcome === "not-applied" || !response || !resultIn(response)) return undefined;
     const result = withMeta(valueAt(response.text, ["result"]), {
@@ -62,7 +62,7 @@ export class ToolAnswers {
     return withMembers(response.text, { result });
   }
 
-  /** Undefined if the stored answer cannot serve this call. */
+  /** Returns the stored result as the response to this call, or undefined if the client could not use it. */
   replay(replay: Replay): string | undefined {
     const { verdict, record, mintedId } = replay;
     const { wantsTask, wantsResultType } = this.call;
@@ -81,7 +81,7 @@ export class ToolAnswers {
     const response = this.stored(verdict.first);
     const result = objectOf(response?.text).get("result") ?? "{}";
     const isTask = taskIn(resultIn(response)) !== undefined;
-    // A client cannot take a task for a result, or the other way round. Since 2026-07-28 it gets either.
+    // Before MCP 2026-07-28, a client that asked for a task accepts only a task, and any other client only a result.
     if (!response || (!wantsResultType && isTask !== wantsTask)) return undefined;
     if (!this.intent?.operation.route.tellsReplays) return this.respond(result);
     const told = isTask ? result : this.withNotice(result, excerptOf(response), replay, ticket);
@@ -110,14 +110,17 @@ export class ToolAnswers {
     return `{"jsonrpc":"2.0","id":${id},"result":${typed}}`;
   }
 
-  /** The server's response to an earlier call. Undefined if that was not kept, or this call cannot open it. */
+  /** Returns the stored response to an earlier call, or undefined if none was kept or this call cannot decrypt it. */
   stored(first: StoredWrite): JsonDocument | undefined {
     const isStandIn = first.record.state === "applied" && first.record.confirmedBy !== undefined;
     const kept = this.intent && !isStandIn ? open(first, this.intent) : undefined;
     return kept && new JsonDocument(kept.body);
   }
 
-  /** Only a call that is alike, or is the earlier call by its request id, is told anything of that call. */
+  /**
+   * Words a refusal for the model. The earlier call's result is disclosed only if this call has the same request id or
+   * makes the same action, and never to a call that is merely similar.
+   */
   private adviceOn(
     problem: Problem,
     duplicate: DuplicateRequest | undefined,
@@ -125,7 +128,8 @@ export class ToolAnswers {
     const { reason } = problem;
     if (!duplicate || reason === "request_id_reused") return { text: adviceFor(problem, undefined) };
     const { write, verdict } = duplicate;
-    // The host has named a call that is still running. A ticket would only start a second attempt beside it.
+    // The request id is that of a call which is still running. No ticket is offered, as it would start a second
+    // attempt.
     if (reason === "in_progress" && verdict.by === "request-id")
       return { text: adviceFor(problem, undefined) };
     const ticket = this.ticketOf(duplicate);
@@ -149,7 +153,7 @@ export class ToolAnswers {
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
-    // The refusal repeats the tool's error, which this caller may not have seen before.
+    // The refusal quotes the tool's error, so once it is delivered the caller counts as having seen that failure.
     if (failed && response) delivery.answers(record.claimId, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
@@ -168,7 +172,10 @@ export class ToolAnswers {
       : undefined;
   }
 
-  /** Undefined if a host that shows only `structuredContent` could not be shown the notice. */
+  /**
+   * Adds a notice to a replayed result, to say that the call did not run again. Returns undefined if the notice is
+   * needed in `structuredContent`, which is all that some hosts show, and cannot be added there.
+   */
   private withNotice(
     result: string,
     said: string,
@@ -185,7 +192,8 @@ export class ToolAnswers {
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // No model can be misled if the host has named the call by its request id, or never got a result that still holds.
+    // `structuredContent` needs no notice if the call matched by its request id, or if the first result never reached
+    // the host and no other write has followed it.
     if (structured === undefined || verdict.by !== "content" || (verdict.lost && !verdict.followed))
       return told;
     if (this.tool?.closed || !structured.startsWith("{")) return undefined;

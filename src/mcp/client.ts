@@ -4,24 +4,29 @@ import type { Identity } from "../engine/write.ts";
 import type { JsonDocument } from "../json/document.ts";
 import type { KnownOfCall, McpInspection } from "./inspect.ts";
 
-/** One client's conversation with a server. It only serves to find the call that a cancellation or a decline is for. */
+/**
+ * One client's session with a server. The gateway uses it only to find the call that a cancellation or a decline is
+ * for.
+ */
 export interface Session {
   /** The server's session id or, if the server has no sessions, a name for the caller. */
   readonly id: string;
-  /** The session's messages may reach other gateways too, so its running calls are noted in the store. */
+  /**
+   * True if the session's messages may reach other gateways too, so that its running calls must be noted in the store.
+   */
   readonly isShared: boolean;
 }
 
-/** One message of a client's, and what its transport knows of who sent it. */
+/** One message from a client, and what its transport knows about the sender. */
 export interface Incoming {
   readonly route: Route;
   /** The server's endpoint. */
   readonly resource: string;
   /** A name for the server that people can read. */
   readonly server: string;
-  /** A hash of the person for whom the host works, if the transport knows of one beside the caller. */
+  /** A hash that identifies the person who uses the host, if the transport knows that in addition to the caller. */
   readonly user?: string;
-  /** `inspect`, `identify` and `session` may each throw a Refusal. */
+  /** `inspect`, `identify` and `session` may each throw a ProblemError. */
   inspect(known?: KnownOfCall): McpInspection | Promise<McpInspection>;
   identify(route: Route): Identity | Promise<Identity>;
   session(): Session | Promise<Session>;
@@ -29,7 +34,7 @@ export interface Incoming {
 
 /** What the gateway does with the response to a request that it does not guard. */
 export interface Watcher {
-  /** The JSON-RPC id of that request. */
+  /** The JSON-RPC id of the request whose response is watched. */
   readonly id: string;
   readonly route: Route;
   /** The response is held back until `learn` is done, because the caller's next call may depend on what is stored here. */
@@ -38,12 +43,12 @@ export interface Watcher {
   rewrite?(response: JsonDocument | undefined): string | undefined;
 }
 
-/** The message goes to the server as it is. */
+/** Says that a message is not guarded, and goes to the server unchanged. */
 export interface Passing {
   readonly kind: "pass";
   /** The options of the tool that is called, which take the place of the route's. */
   readonly route?: Route;
-  /** The message is known not to write, so it may be broken off or sent again. */
+  /** True if the message is known not to write, so that it may be aborted or sent again. */
   readonly reads?: boolean;
   /** `onSend` is called as the message goes out, and is awaited before the response goes on. */
   onSend?(recipient: Recipient): Promise<void> | void;

@@ -33,14 +33,14 @@ import { Tasks } from "./tasks.ts";
 import { readsByName } from "./tool-names.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
-/** What is to be done with one message of a client's. */
+/** What the gateway does with one message from a client. */
 export type Dispatch =
   | Passing
   /** The gateway answers a request about a task of its own. */
   | { readonly kind: "respond"; readonly text: string }
-  /** The message is a cancellation that the server must not hear of. */
+  /** The message is a cancellation that must not reach the server. */
   | { readonly kind: "ignore" }
-  /** `answers` is absent unless the message is a single tool call. */
+  /** The gateway refuses the message. `answers` is set only if the message is a single tool call. */
   | {
       readonly kind: "refuse";
       readonly operation: Operation;
@@ -58,7 +58,7 @@ export type Dispatch =
 const PASSING: Passing = { kind: "pass" };
 const READING: Passing = { kind: "pass", reads: true };
 
-/** Decides what each of a client's messages is, over stdio and HTTP alike. A `tools/call` is a write, and all else passes. */
+/** Decides how each message from a client is handled, over stdio and HTTP alike. Only a `tools/call` can be a write. */
 export class Dispatcher implements CallServices {
   readonly engine: Engine;
   readonly log: Log;
@@ -77,7 +77,7 @@ export class Dispatcher implements CallServices {
     this.lists = new ToolLists(notes, log);
   }
 
-  /** May throw a Refusal. */
+  /** Decides how one message is handled. Throws a ProblemError if the message cannot be read or its caller verified. */
   async read(message: Incoming): Promise<Dispatch> {
     const found = await message.inspect();
     switch (found.is) {
@@ -121,7 +121,10 @@ export class Dispatcher implements CallServices {
     }
   }
 
-  /** A tool with `mode: off` is never stopped, but a call that follows it is not its caller's very next write. */
+  /**
+   * Passes a call to a tool with `mode: off`. If the tool may write, the call is still noted, so that a guarded call
+   * which is repeated after it does not count as an immediate repeat.
+   */
   private switchedOff(message: Incoming, name: string, route: Route): Passing {
     if (message.route.mode === "off" || readsByName(name)) return { kind: "pass", route };
     const onSend = async (): Promise<void> => {
@@ -158,7 +161,7 @@ export class Dispatcher implements CallServices {
       const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
-    // The store has failed once, and the caller is not kept waiting for it to fail again.
+    // Reading the hints has just failed, so the call is refused now, without waiting for the store to fail again.
     if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
     const content = unlessProblem(found.content);
@@ -211,7 +214,10 @@ export class Dispatcher implements CallServices {
     return { ...READING, onSend, watcher: { id, route: task.route, learn } };
   }
 
-  /** MCP has had no batches since 2025-06-18, but servers still take them, and would run a call unguarded. */
+  /**
+   * Refuses a batch that holds a guarded call. MCP dropped batches in 2025-06-18, but servers still accept them, and
+   * would run the call unguarded.
+   */
   private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
@@ -237,7 +243,10 @@ export class Dispatcher implements CallServices {
   }
 }
 
-/** Names a caller of one server, in all of its sessions and whatever a tool's own options say of callers. */
+/**
+ * Returns a hash that identifies one caller of one server across all its sessions. It uses the endpoint's `caller`
+ * option and not a tool's, so that it is the same for all tools.
+ */
 async function agentOf(message: Incoming): Promise<string> {
   const { tenant, caller } = await message.identify(message.route);
   return digest([tenant, caller, message.resource]);

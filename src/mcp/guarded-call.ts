@@ -25,13 +25,13 @@ export interface CallServices extends Pick<Services, "engine" | "log"> {
   readonly tasks: Tasks;
 }
 
-/** What has been found out about a call on its way in. */
+/** What the dispatcher has found out about a call before the engine judges it. */
 export interface CallSetting {
   readonly call: ToolRequest;
   readonly tool: ListedTool | undefined;
   readonly hints: Hints;
   readonly session: Session;
-  /** The caller by the endpoint's own options, which a tool's may differ from. */
+  /** The caller as the endpoint's options identify it. A tool's own options may identify the caller differently. */
   readonly owner: Identity;
   readonly rounds: Rounds;
   readonly failures: LocalFailures;
@@ -87,7 +87,10 @@ export class GuardedCall {
     return calls.shield(session, running, () => this.judge(write, noting, asking));
   }
 
-  /** Notes what later messages must know of the response. If it returns a problem, the caller gets that instead. */
+  /**
+   * Stores what later messages need to know about the response. If this returns a problem, the caller gets that problem
+   * in place of the response.
+   */
   async learn(response: JsonDocument | undefined): Promise<Problem | undefined> {
     const { call, tool, owner, rounds, failures } = this.setting;
     const { attempt } = this;
@@ -117,7 +120,10 @@ export class GuardedCall {
     return undefined;
   }
 
-  /** A call that meets the handle of a task is judged again if that task turns out to have failed. */
+  /**
+   * Runs the engine. If the call matches an earlier one whose stored answer is a task's handle, the server is asked
+   * about that task, and the call is judged again if the task has failed.
+   */
   private async judge<Value>(
     write: Write,
     execute: Execute<Value>,
@@ -137,7 +143,8 @@ export class GuardedCall {
     const stored = this.answers.stored(verdict.first);
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // The task succeeded, and has expired since. Its handle would be of no use.
+    // The caller already got the task's result, and the task has expired since. Replaying its handle would be of no
+    // use.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

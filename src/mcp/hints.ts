@@ -15,19 +15,23 @@ const MAX_TOOLS = 5000;
 
 export interface ListedTool {
   readonly name: string;
-  /** The tool has `readOnlyHint` or `idempotentHint`, and so needs no guard. */
+  /** True if the tool has `readOnlyHint` or `idempotentHint`, and so needs no guard. */
   readonly marked: boolean;
   readonly readOnly: boolean;
-  /** The tool has an output schema, so clients reject a success without `structuredContent`. */
+  /** True if the tool has an output schema, so that clients reject a success without `structuredContent`. */
   readonly structured: boolean;
-  /** Its output schema may forbid further members, so the notice of a replay cannot be added there. */
+  /**
+   * True if the tool's output schema may forbid extra members, so that the notice of a replay cannot be added there.
+   */
   readonly closed: boolean;
-  /** The tool has `openWorldHint: false`, so another tool of its server may fix what made it fail. */
+  /** True if the tool has `openWorldHint: false`, so that another tool of its server may fix what made it fail. */
   readonly closedWorld: boolean;
   readonly parameters: Parameter | undefined;
 }
 
-/** What a list last showed of a tool. This shape is stored. The `id` tells one showing from the next. */
+/**
+ * What the latest `tools/list` said about a tool, in the form that is stored. `id` is new each time that it is listed.
+ */
 interface StoredTool extends Partial<ListedTool> {
   readonly id: string;
 }
@@ -48,11 +52,11 @@ function isClosed(schema: unknown): boolean {
   return (more !== true && JSON.stringify(more) !== "{}") || MAY_FORBID.some((keyword) => keyword in schema);
 }
 
-/** What one gateway knows without the store. */
+/** What one gateway process remembers about hints, for use when the store fails. */
 export interface HintMemory {
-  /** The tools that it last found marked, so that reads still pass while the store is down. */
+  /** The tools that were last seen with a hint, so that reads still pass while the store is down. */
   readonly lastMarked: Set<string>;
-  /** The tools that a list showed without a hint, while the store could not take that. */
+  /** The tools that a list showed without a hint, at a time when the store failed to save that. */
   readonly unsaved: Set<string>;
 }
 
@@ -77,11 +81,11 @@ export function toolsIn(list: unknown): ListedTool[] {
 }
 
 /**
- * What `tools/list` has said of one endpoint's tools, within one tenant. Each tool has its own entries, so a
- * page of a list, or a list that shows a caller only some tools, says nothing of the rest.
+ * Stores what `tools/list` has said about one endpoint's tools, within one tenant. Each tool has its own entries, so
+ * one page of a list, or a list that shows a caller only some tools, does not affect the other tools.
  *
- * A hint may be withdrawn, or shown only to some callers. So a tool that anyone has seen without one is
- * guarded for all, except those whose own list has marked it since.
+ * A hint may be withdrawn, or shown only to some callers. So once anyone has seen a tool without a hint, the tool is
+ * guarded for every caller, except those whose own list has shown it with a hint since.
  */
 export class Hints {
   private readonly notes: Notes;
@@ -105,14 +109,18 @@ export class Hints {
       marked ? this.listing("unmarked", name) : undefined,
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
-    // If the store has not taken the withdrawal of a hint, this process remembers it, or the older hint would stay in force.
+    // If the store failed to save that a hint was withdrawn, this process remembers it. Otherwise the old hint would
+    // stay in force.
     const key = digest(this.subject("unmarked", name));
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
     if (unmarked) await notes.write(this.subject(this.ownKind, name), unmarked, LIFETIME);
   }
 
-  /** A tool that no list has shown is not marked. Undefined if the store fails, unless this process knows better. */
+  /**
+   * Returns what is known about a tool. One that no list has shown counts as having no hint. If the store fails,
+   * returns undefined, unless this process last saw the tool with a hint.
+   */
   async of(name: string): Promise<ListedTool | undefined> {
     const [marked, unmarked] = await Promise.all([
       this.listing("marked", name),
@@ -160,7 +168,7 @@ export class Hints {
     return digest(this.subject(this.ownKind, name));
   }
 
-  /** Null if there is none, and undefined if the store fails. */
+  /** Reads a tool's stored entry. Returns null if there is none, and undefined if the store fails. */
   private async listing(kind: string, name: string): Promise<StoredTool | null | undefined> {
     const note = await this.notes.read(this.subject(kind, name));
     return note && ((note.value as StoredTool | undefined) ?? null);

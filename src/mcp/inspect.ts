@@ -23,19 +23,25 @@ import {
 import type { Parameter } from "./schema.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
-/** What the store knows of a call, once a first inspection has named its tool. */
+/** What the store knows about a call. It can be read only after a first inspection has found the tool's name. */
 export interface KnownOfCall {
   readonly rounds: Inputs;
   readonly parameters: Parameter | undefined;
 }
 
-/** What the inputs of some rounds add to a call's key, and to the key that similar calls share. */
+/**
+ * What a call's `inputResponses`, over all of its rounds, add to its content key and to the key that similar calls
+ * share.
+ */
 export interface Inputs {
   readonly keys: readonly string[];
   readonly similar: readonly string[];
 }
 
-/** The keys by which a call is compared with its caller's others, and hashes of the arguments that they may differ in. */
+/**
+ * The keys by which a call is matched with alike and similar calls. `wording` has a hash of each argument in which such
+ * calls may differ.
+ */
 export interface LikenessKeys {
   readonly alike: string;
   readonly similar: string;
@@ -47,9 +53,9 @@ export interface CallInspection extends Inspection {
   readonly call: ToolRequest;
   readonly content: NonNullable<Inspection["content"]>;
   readonly round: Inputs;
-  /** Undefined until the tool's parameters are known. */
+  /** The call's likeness keys. They are undefined in the first inspection, before the tool's parameters are known. */
   readonly likeness: LikenessKeys | undefined;
-  /** Set in a call of the gateway's own tool. */
+  /** The `ticket` argument. It is set only in a call of the gateway's own tool, `writegate_allow`. */
   readonly ticket: string | undefined;
 }
 
@@ -65,7 +71,7 @@ export type McpInspection =
       ));
 
 const TASK_METHODS = ["tasks/get", "tasks/result", "tasks/cancel"];
-/** The name under which a refusal reports that the inputs of its rounds differ. */
+/** The name that a refusal lists among the differing arguments if two calls differ in their `inputResponses`. */
 const INPUTS = "inputResponses";
 
 /** What a transport knows of a message beside its bytes. */
@@ -73,7 +79,10 @@ export interface Carriage {
   readonly route: Route;
   readonly target: string;
   readonly isSentAsJson: boolean;
-  /** May throw a Refusal. */
+  /**
+   * Returns the call's request id, if it has one. Throws a ProblemError if the id is invalid, or is required and
+   * missing.
+   */
   requestIdOf(route: Route, payload: Uint8Array, enclosed: Enclosed): string | undefined;
 }
 

@@ -14,11 +14,14 @@ const SOME_TEXT = '" "';
 const EXPLANATION = /^(reason|reasoning|rationale|justification|explanation)$/i;
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 
-/** The arguments without what does not change the action. Two calls are alike if this form is equal. */
+/**
+ * Returns the arguments without what does not change the action: explanations such as `reason`, default values, and
+ * quotes around numbers. Two calls are alike if this form is equal.
+ */
 export function alikeForm(json: string, parameters: Parameter | undefined): string {
   const whole = normalized(json, parameters, 0);
   const members = membersOf(whole);
-  // A call that has nothing but an explanation, such as a note to self, is that explanation.
+  // If the only argument is an explanation, as in a note to self, that text is the action and is kept.
   if (members.every(([name]) => EXPLANATION.test(name))) return whole;
   return objectText(
     members.flatMap(([name, value]) => {
@@ -28,12 +31,15 @@ export function alikeForm(json: string, parameters: Parameter | undefined): stri
   );
 }
 
-/** The alike form without any free text. Two calls are similar if this form is equal. */
+/** Returns the alike form without any free text. Two calls are similar if this form is equal. */
 export function similarForm(alike: string, parameters: Parameter | undefined): string {
   return reduce(alike, parameters, 0) ?? "{}";
 }
 
-/** Hashes of the arguments that those forms leave out or respell, so that a refusal can name the ones that differ. */
+/**
+ * Returns a hash of each argument that `alikeForm` or `similarForm` drops or changes, so that a refusal can name those
+ * that differ.
+ */
 export function wordingOf(json: string, parameters: Parameter | undefined): Record<string, string> {
   const mayDiffer = ([name, value]: [string, string]): boolean => {
     const parameter = memberOf(parameters, name);
@@ -49,7 +55,9 @@ export function differences(first: CallFacts | undefined, second: CallFacts | un
   return [...new Set([...b.keys(), ...a.keys()])].filter((name) => a.get(name) !== b.get(name));
 }
 
-/** The similar form of one round's inputs, where all that the host's model has sampled is free text. */
+/**
+ * Returns the similar form of one round's `inputResponses`. Anything that the host's model sampled counts as free text.
+ */
 export function similarInputs(json: string): string {
   const given = membersOf(json).map(([name, value]) => [name, objectOf(value).has("model") ? "true" : value]);
   return similarForm(objectText(given), undefined);
@@ -85,7 +93,10 @@ function areEqual(json: string, other: string): boolean {
   return isDeepStrictEqual(JSON.parse(json), JSON.parse(other));
 }
 
-/** Leaves out free text, and what then equals its default. Undefined if nothing is left. A value from which nothing is taken comes back as it is. */
+/**
+ * Removes free text from a value, and then any part that equals its default. Returns undefined if nothing is left, and
+ * the same text if nothing was removed.
+ */
 function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
   const kept = withoutFreeText(json, parameter, depth);
   const usual = parameter?.default && withoutFreeText(parameter.default, parameter, depth);

@@ -24,7 +24,10 @@ export class ToolLists {
     this.log = log;
   }
 
-  /** The caller is identified by the endpoint's options and not a tool's, because a list covers all tools. May throw a Refusal. */
+  /**
+   * Returns the hints for a message's caller, or throws a ProblemError. The caller is identified by the endpoint's
+   * options and not a tool's, because a list covers all tools.
+   */
   async hintsFor(message: Incoming): Promise<Hints> {
     return new Hints(this.notes, this.memory, message.resource, await message.identify(message.route));
   }
@@ -43,7 +46,7 @@ export class ToolLists {
       const hints = await this.hintsFor(message);
       await Promise.all(tools.map((tool) => hints.learn(tool)));
     } catch (error) {
-      // The caller cannot be verified just now. That costs the hints, but not the list.
+      // If the caller cannot be verified just now, the hints are not stored, but the caller still gets its list.
       if (!(error instanceof ProblemError)) throw error;
     }
   }

@@ -4,7 +4,7 @@ import type { Notes } from "../engine/notes.ts";
 
 const MAX_FAILURES = 100;
 
-/** This shape is stored. */
+/** One failed call. This shape is stored, so its member names must not change. */
 interface Failed {
   readonly tool: string;
   /** The id of the call's claim. */
@@ -40,7 +40,7 @@ export class LocalFailures {
     if (fixed.length > 0) await this.save(failures.filter((each) => each.tool === tool));
   }
 
-  /** A failure that a race or an outage drops from this list only stays held. */
+  /** Reads the list of failed calls. If a race or an outage drops one, that is safe: its retry just stays refused. */
   private async failures(): Promise<Failed[]> {
     return ((await this.notes.read(this.subject))?.value as Failed[] | undefined) ?? [];
   }

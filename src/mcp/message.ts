@@ -18,13 +18,19 @@ export interface ToolRequest {
   readonly id: string;
   readonly tool: string;
   readonly requestState: string | undefined;
-  /** Since 2026-07-28 a request names its revision, and a result must name its type. */
+  /**
+   * True for a request of MCP 2026-07-28 or later, which names its protocol version and needs `resultType` in its
+   * result.
+   */
   readonly wantsResultType: boolean;
-  /** In 2025-11-25, a call may ask for a task in place of a result. */
+  /** True if the call asks for a task in place of a result, as MCP 2025-11-25 allows. */
   readonly wantsTask: boolean;
-  /** The members of `_meta` that belong to the protocol, which a request of the gateway's own needs too. */
+  /**
+   * The protocol's own members of `_meta`, as JSON text. The gateway copies them into the requests that it makes
+   * itself.
+   */
   readonly protocolMeta: string | undefined;
-  /** The call's `inputResponses` turn down something that the server asked the user. */
+  /** True if the call's `inputResponses` decline something that the server asked the user. */
   readonly declines: boolean;
 }
 
@@ -38,7 +44,7 @@ export interface ToolInput {
 /** Limits the length of a JSON-RPC id, which is parsed again for each message of its answer. */
 export const MAX_ID_LENGTH = 4096;
 
-/** Throws a Refusal if the server could read the envelope in another way than the gateway does. */
+/** Parses a JSON-RPC message. Throws a ProblemError if the server could read it differently from the gateway. */
 export function messageOf(json: string): Message {
   const members = unambiguous(json, ["method", "id", "params"]);
   if ((members.get("id")?.length ?? 0) > MAX_ID_LENGTH)
@@ -50,7 +56,7 @@ export function messageOf(json: string): Message {
   };
 }
 
-/** Throws a Refusal if the call names no tool, or its parameters are ambiguous. */
+/** Parses a `tools/call`. Throws a ProblemError if the call names no tool, or its parameters are ambiguous. */
 export function toolCallOf(message: Message): ToolRequest & ToolInput {
   const params = unambiguous(message.params, [
     "name",
@@ -65,7 +71,7 @@ export function toolCallOf(message: Message): ToolRequest & ToolInput {
     name.startsWith("io.modelcontextprotocol/"),
   );
   const tool = stringIn(params.get("name"));
-  // Names with lone surrogates would be one name in UTF-8.
+  // A name with a lone surrogate is refused, because two such names could become the same in UTF-8.
   if (message.id === undefined || !tool || /\p{Cs}/u.test(tool))
     throw invalidRequest("A tools/call needs an id, and the name of a tool as params.name.");
   return {
@@ -87,7 +93,10 @@ export function isDeclined(result: string | undefined): boolean {
   return /^"(decline|cancel)"$/.test(objectOf(result).get("action") ?? "");
 }
 
-/** An id as a server may know it, which can mean rounded or quoted. Only for finding a message, never for sending. */
+/**
+ * Normalises a JSON-RPC id for comparison, because a server may round a number or put it in quotes. The result must
+ * never be sent.
+ */
 export function looseId(id: string): string {
   return String(JSON.stringify(JSON.parse(id))).replace(/^"|"$/g, "");
 }

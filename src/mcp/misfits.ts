@@ -23,7 +23,7 @@ export function unhintedOf(route: Route, tools: Tools): string[] {
   ];
 }
 
-/** The names of tools and arguments in the route's options that the server does not have. */
+/** Returns a warning for each tool or argument that the route's options name, and that the server does not have. */
 export function misfitsOf(route: Route, tools: Tools): string[] {
   const where = route.name ?? "defaults";
   const usual = route.toolRoutes?.others ?? route;
@@ -64,7 +64,7 @@ export function misfitsOf(route: Route, tools: Tools): string[] {
   ];
 }
 
-/** Undefined if the pointer may name a value in the arguments of one of these tools. */
+/** Says why a pointer matches no argument of these tools. Returns undefined if it may match one. */
 function faultIn(pointer: string, roots: readonly Parameter[]): string | undefined {
   let parents = roots;
   for (const step of parsePointer(pointer)) {

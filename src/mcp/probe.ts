@@ -60,7 +60,10 @@ export async function probeByTool(
   return findingOf({ documents: documentsIn(response), whole: true, got: `the tool ${name}` }, route, log);
 }
 
-/** Asks about the task that a stored answer only promised. Undefined unless that has failed or is lost. */
+/**
+ * If a stored answer is a task's handle, asks the server about that task. Returns a failure if the task has failed or
+ * the server does not show it, and otherwise undefined.
+ */
 export async function failureOfStored(
   ask: Ask,
   stored: JsonDocument,
@@ -77,7 +80,10 @@ export async function failureOfStored(
   return failure ?? (resultIn(response) ? undefined : { cause: "the server does not show its task" });
 }
 
-/** The data in a tool's result, and the result itself. A tool that has failed shows neither. */
+/**
+ * Returns the documents that a probe searches: the data in a tool's result, and the whole result. A failed tool gives
+ * none.
+ */
 function documentsIn(response: JsonDocument | undefined): JsonDocument[] {
   const result = resultIn(response);
   if (!response || !result || result.isError === true) return [];
@@ -88,7 +94,10 @@ function documentsIn(response: JsonDocument | undefined): JsonDocument[] {
   return typeof data === "string" ? [new JsonDocument(data), whole] : [whole];
 }
 
-/** As JSON text. A text that is nothing but a placeholder for the body takes that value as it is, such as a number. */
+/**
+ * Fills in the template of a probe's arguments, and returns JSON text. A string that is only a placeholder for a value
+ * of the body is replaced by that value with its type, so a number stays a number.
+ */
 function argumentsFrom(template: unknown, values: ProbeParams): string {
   if (Array.isArray(template)) return `[${template.map((item) => argumentsFrom(item, values)).join(",")}]`;
   if (isRecord(template))

@@ -14,7 +14,9 @@ export function asRefusalTask(result: string): string {
   return withMembers(result, { task: JSON.stringify(task) });
 }
 
-/** The response to a request about such a task. Undefined if the task is the server's. `id` is JSON text. */
+/**
+ * Answers a request about a task that `asRefusalTask` made. Returns undefined for any other task. `id` is JSON text.
+ */
 export function responseOfRefusalTask(id: string, method: string, taskId: string): string | undefined {
   if (!taskId.startsWith(PREFIX)) return undefined;
   const refusal = new JsonDocument(Buffer.from(taskId.slice(PREFIX.length), "base64url"));

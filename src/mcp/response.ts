@@ -25,7 +25,7 @@ const AMBIGUOUS = [
 ];
 const INTERNAL_ERROR = -32603;
 
-/** How the SDKs refuse a call to a tool, whose name is then in the message too. */
+/** Matches the messages with which the MCP SDKs reject a call before running its tool. They also name the tool. */
 const OF_THE_CALL =
   /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;
 
@@ -33,11 +33,13 @@ const OF_THE_CALL =
 const INVITES_RETRY =
   /\btry(ing)?\s+(\S+\s+){0,3}?(again|later)\b|\bre-?try(ing|able)?\b|\btemporar(il)?y\s+(unavailable|failure|error)|time[ds]?[\s_-]?out(error|exception|expired)?\b|deadline[\s_]?exceeded/i;
 
-/** The same words as the name of something in the call, as in "no such column: retry", invite nothing. */
+/**
+ * Matches "retry" or "timeout" used as a name, as in "no such column: retry". Such an error does not invite a retry.
+ */
 const AS_A_NAME =
   /\b(column|table|relation|field|property|parameter|argument|variable|attribute|near)( named)?(:\s*|\s+(?=["'`]))["'`]?([\w-]+\.)?(retry|timeout)\b/gi;
 
-/** What the response to a call of this tool shows. */
+/** Reads the outcome, the id and any error from the response to a tool call. */
 export function readingOf(response: JsonDocument | undefined, tool: string, route: AnswerSettings): Reading {
   const id = response?.textAt("/result/structuredContent/id");
   const inBody = outcomeIn(response, tool);
@@ -50,7 +52,7 @@ export function readingOf(response: JsonDocument | undefined, tool: string, rout
   return { inBody, json: response, id, error, errorText, definite };
 }
 
-/** What is stored of the error in a response. */
+/** Returns what is stored about a response's error: how it begins, and whether it is definite or invites a retry. */
 export function errorIn(response: JsonDocument, route: AnswerSettings): Omit<ToolFailure, "cause"> {
   return {
     error: errorForOwner(response, route),
@@ -58,7 +60,10 @@ export function errorIn(response: JsonDocument, route: AnswerSettings): Omit<Too
   };
 }
 
-/** How an error begins, for the list of writes. Undefined where the settings or its text say that it is not to be read there. */
+/**
+ * Returns the beginning of an error's text, for the operators' list of writes. Returns undefined if the text may hold a
+ * credential, or if the settings say that answers are encrypted or not stored.
+ */
 function errorForOwner(response: JsonDocument | undefined, route: AnswerSettings): string | undefined {
   const text = excerptOf(response).replace(/\s+/g, " ");
   const isSecret =
@@ -79,7 +84,7 @@ export function taskIn(result: Record<string, unknown> | undefined): Record<stri
   return isRecord(result.task) ? result.task : result;
 }
 
-/** The beginning of what a response says, for a model to read. */
+/** Returns the beginning of a response's text, to be quoted to a model. */
 export function excerptOf(response: JsonDocument | undefined): string {
   return cut(textOf(response), MAX_EXCERPT);
 }

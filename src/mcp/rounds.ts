@@ -9,22 +9,23 @@ import type { Fingerprint } from "../key/content-key.ts";
 import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
-/** The subjects of the two notes that a `requestState` stands for. These words are stored data. */
+/** The names of the two notes that are stored for each `requestState`. They are stored data, and must not change. */
 const KEYS = "state";
 const SIMILAR = "gist of state";
 
 /**
- * The key of a call that may take several rounds (2026-07-28, "Multi Round-Trip Requests").
+ * Computes the key of a call that may take several rounds ("Multi Round-Trip Requests" in MCP 2026-07-28).
  *
- * A server seals earlier inputs into a `requestState` that differs with each attempt. Keyed, it would let a
- * retry through, and left out, it would merge calls that differ. So it stands for the inputs that led to it.
+ * A server packs the inputs of earlier rounds into a `requestState`, which differs with each attempt. Keying that state
+ * would let a retry through, and ignoring it would merge calls that differ. So the gateway notes which inputs led to
+ * each state, and keys those instead.
  */
 export class Rounds {
   private readonly notes: Notes;
   private readonly route: Route;
   /** The call's content without any inputs, as the first round has it. */
   private readonly content: Content;
-  /** Names this call of this caller's, in whatever round. */
+  /** Identifies this call and its caller in the store's notes. It is the same in every round. */
   private readonly subject: readonly string[];
   private inputs: Inputs = { keys: [], similar: [] };
 
@@ -35,7 +36,7 @@ export class Rounds {
     this.subject = [tenant, caller, content.print.key];
   }
 
-  /** The inputs of this round and all before it. Throws a Refusal. */
+  /** Returns the inputs of this round and of all before it. Throws a ProblemError if the store is needed and fails. */
   async inputsOf({ call, round }: CallInspection): Promise<Inputs> {
     const [keys, similar] = await Promise.all(
       [KEYS, SIMILAR].map((kind) => this.earlier(kind, call.requestState)),
@@ -44,13 +45,16 @@ export class Rounds {
     return this.inputs;
   }
 
-  /** `withInputs` is the key of the call with those inputs. Throws a Refusal. */
+  /**
+   * Returns the key under which this round is judged. `withInputs` is the call's key with the inputs that `inputsOf`
+   * returned. Throws a ProblemError if the store is needed and fails.
+   */
   async key(withInputs: Fingerprint): Promise<Fingerprint> {
     const { print: first, requestId } = this.content;
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A retry starts again at the first round, and must meet the last one that went under its request id.
+    // A retry starts again at the first round, but must match the last round that was sent with its request id.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
       this.need(await this.notes.write(subject, print.key, this.route.retention));
@@ -71,7 +75,7 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // A state that the gateway has not seen could hold anything.
+    // The inputs behind an unknown state could be anything, so the state itself is keyed.
     return inputs ?? [digest([requestState])];
   }
 

@@ -9,9 +9,9 @@ import { looseId, type ToolRequest } from "./message.ts";
 export interface Running {
   readonly id: string;
   cancelled: boolean;
-  /** The user has turned down something that the server asked during the call. */
+  /** True if the user has declined something that the server asked during the call. */
   declined: boolean;
-  /** Under `onCancel: stop`, a cancellation aborts this, which breaks the call off. */
+  /** Set only under `onCancel: stop`. A cancellation aborts this controller, which ends the call. */
   readonly stop: AbortController | undefined;
   /** The claim of the attempt whose result the caller awaits. */
   claimId?: string;
@@ -20,8 +20,9 @@ export interface Running {
 }
 
 /**
- * A server stops a call that is cancelled, or whose session is ended, and never says how far it got. So
- * by default neither is let near a guarded call, which then runs to an end that can be recorded.
+ * Tracks the guarded calls that are running in each session. A server stops a call that is cancelled, or whose session
+ * ends, and never says how far it got. So by default both messages are kept from the server while a guarded call runs,
+ * and the call reaches an outcome that can be stored.
  */
 export class RunningCalls {
   private readonly notes: Notes;
@@ -58,7 +59,7 @@ export class RunningCalls {
   async shield<T>(session: Session, call: Running, run: () => Promise<T>): Promise<T> {
     const { route } = call;
     const remove = this.add(session, call);
-    // The cancellation may reach another gateway.
+    // The running call is noted in the store, because its cancellation may reach another gateway.
     const noted =
       session.isShared &&
       this.notes.write(
@@ -73,7 +74,7 @@ export class RunningCalls {
     return work;
   }
 
-  /** Whether a cancellation has come, here or at another gateway. If the store cannot say, it counts as one. */
+  /** True if the call was cancelled, here or at another gateway. If the store fails, the call counts as cancelled. */
   async wasCancelled(session: Session, call: Running): Promise<boolean> {
     const note = session.isShared
       ? await this.notes.read(["cancelled", session.id, call.id])
@@ -81,7 +82,7 @@ export class RunningCalls {
     return call.cancelled || note === undefined || note.value === true;
   }
 
-  /** Notes that the caller no longer waits for this call. False if the server may be told so. */
+  /** Notes that the caller has cancelled a call. Returns true if the cancellation must be kept from the server. */
   async cancel(session: Session, route: Route, id: string): Promise<boolean> {
     const cancelHere = (): boolean | undefined => {
       const calls = this.callsOf(session).filter((call) => call.id === looseId(id));

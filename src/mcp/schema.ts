@@ -3,32 +3,32 @@ import { parsePointer } from "../key/pointer.ts";
 
 /** What the gateway needs of a tool's input schema, for one value. This shape is stored. */
 export interface Parameter {
-  /** The schema limits which strings it takes, so the value is not free text. */
+  /** Set if the schema limits which strings it accepts, so that the value is not free text. */
   readonly constrained?: true;
   readonly required?: true;
-  /** The schema takes a number and no string, so a number in quotes can only mean that number. */
+  /** Set if the schema accepts a number and no string, so that a number in quotes can only mean that number. */
   readonly numeric?: true;
   /** The default value, as JSON text. */
   readonly default?: string;
   /** The name of the `Mcp-Param-` header that must repeat the value over HTTP. */
   readonly header?: string;
   readonly members?: readonly (readonly [name: string, parameter: Parameter])[];
-  /** The items of a list, and the members that have no name of their own. */
+  /** Describes the items of a list, and those members of an object that the schema does not name. */
   readonly rest?: Parameter;
 }
 
 export const MAX_DEPTH = 8;
-/** A schema may refer to itself, so its depth and size are limited. What lies past a limit counts as unconstrained. */
+/** A schema may refer to itself, so its depth and size are limited. Anything past a limit counts as unconstrained. */
 const MAX_SCHEMAS = 2000;
 const MAX_DEFAULT_LENGTH = 1000;
 const CONSTRAINTS = ["enum", "const", "format", "pattern"];
 
-type Schema = Record<string, unknown>;
+type JsonSchema = Record<string, unknown>;
 
 export function parametersOf(root: unknown): Parameter {
   let left = MAX_SCHEMAS;
-  /** The schema, and all that it refers to or chooses from. */
-  const partsOf = (schema: unknown): Schema[] => {
+  /** Returns a schema together with all those that it names in `$ref`, `anyOf`, `oneOf` and `allOf`. */
+  const partsOf = (schema: unknown): JsonSchema[] => {
     if (!isRecord(schema) || left-- <= 0) return [];
     const inner = [schema.anyOf, schema.oneOf, schema.allOf].flat();
     return [schema, ...[targetOf(schema.$ref, root), ...inner].flatMap(partsOf)];

@@ -21,7 +21,10 @@ interface Origin {
   readonly tool: string;
 }
 
-/** A call that begins a task is stored with its handle. What becomes of it shows in later requests about that task. */
+/**
+ * Remembers which guarded call began each task. The call's stored answer is only the task's handle, so its real outcome
+ * is learned from the responses to later requests about the task.
+ */
 export class Tasks {
   private readonly notes: Notes;
   private readonly engine: Engine;
@@ -35,7 +38,7 @@ export class Tasks {
     await this.notes.write(subjectOf(taskId, owner), origin, flightLimit(route) + route.unknownWindow);
   }
 
-  /** Undefined if no guarded call of this caller's began that task. */
+  /** Looks a task up. Returns undefined if it was not begun by a guarded call of this caller's. */
   async of(taskId: string, owner: Identity, route: Route): Promise<Task | undefined> {
     const origin = (await this.notes.read(subjectOf(taskId, owner)))?.value as Origin | undefined;
     return origin && new Task(this.engine, origin, routeOfTool(route, origin.tool));
@@ -69,7 +72,9 @@ export class Task {
   }
 }
 
-/** Undefined unless the response to this method shows that the task has failed, was cancelled, or is lost. */
+/**
+ * Returns a failure if the response shows that the task has failed, was cancelled or is lost, and otherwise undefined.
+ */
 export function failureOfTask(
   method: string,
   response: JsonDocument | undefined,
@@ -78,7 +83,7 @@ export function failureOfTask(
   if (response === undefined) return undefined;
   const result = resultIn(response);
   if (method === "tasks/get" && response.textAt("/error/code") === String(INVALID_PARAMS)) return LOST;
-  // Since 2026-07-28 a cancellation is only acknowledged.
+  // Any result of `tasks/cancel` counts, because since MCP 2026-07-28 that is only an acknowledgement, with no status.
   if (result && (method === "tasks/cancel" || result.status === "cancelled"))
     return { cause: "its task was cancelled" };
   const outcome = callResponseIn(method, response);
@@ -88,7 +93,7 @@ export function failureOfTask(
   return failed ? { cause: "its task failed", ...errorIn(outcome ?? response, route) } : undefined;
 }
 
-/** The response that the call itself would have had, if this one carries it. */
+/** Returns the tool call's final result or error as a response, if this response about its task carries one. */
 function callResponseIn(method: string, response: JsonDocument): JsonDocument | undefined {
   if (method === "tasks/result") return response;
   const { result, error } = resultIn(response) ?? {};

@@ -1,5 +1,6 @@
-// Many servers give no hints, so a tool's name is the only sign that it can be polled. A wrong "reads" lets a repeated
-// write through, and a wrong "writes" costs the model a ticket. So a name that could mean either counts as writing.
+// Many servers give no hints, so a tool's name is the only sign that it only reads and may be polled. Mistaking a write
+// for a read lets a duplicate through, whereas the opposite mistake only makes the model redeem a ticket. So a name
+// that could mean either counts as writing.
 
 const wordsIn = (text: string): ReadonlySet<string> => new Set(text.split(/\s+/));
 
@@ -17,7 +18,8 @@ export function readsByName(name: string): boolean {
     .toLowerCase()
     .split(/[^a-z\d]+/)
     .filter(Boolean);
-  // The first word may name the server. A last word is a noun, as in `deposit_check`.
+  // The verb may be the second word, because the first may name the server. It is never the last of two, which is a
+  // noun, as in `deposit_check`.
   const verbAt = READING.has(words[0]) ? 0 : words.length > 2 && READING.has(words[1]) ? 1 : undefined;
   if (verbAt === undefined)
     return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));

@@ -15,15 +15,15 @@ const CHECK =
 const OVERTAKEN = " Other calls have come since, so its effect may no longer hold.";
 const NO_REWORDING = "Do not change the arguments to get past this.";
 
-/** What a refusal says of the call that it met. */
+/** What a refusal tells the model about the earlier call that it matched. */
 export interface FirstCall {
   readonly age: Ms;
-  /** The text of its result or its error. */
+  /** The text of the earlier call's result or error. */
   readonly said: string | undefined;
-  /** Why it has no result, if it has no error either. */
+  /** Why the earlier call has no result, if it has no error either. */
   readonly cause: string | undefined;
   readonly overtaken: boolean;
-  /** The arguments that this call spells or explains in another way. */
+  /** The names of the arguments that the refused call words differently from the earlier one. */
   readonly differences: readonly string[];
   readonly ticket: string | undefined;
 }
@@ -98,7 +98,10 @@ function unknown(first: FirstCall | undefined, next: string, retryable: boolean)
   return `${NOT_RUN}: you made the same call ${when}, and it may have taken effect.${spelling(first)}\n${result}\n${next}${wayOut ? ` ${wayOut}` : ""}`;
 }
 
-/** The earlier call may be another person's, so this says nothing of it: not its result, its error or its age. */
+/**
+ * Words the refusal of a similar call. The earlier call may be another person's, so its result, error and age stay
+ * hidden.
+ */
 export function similarCall(names: readonly string[], ticket: string | undefined): string {
   const wayOut = ticket ? allow(ticket) : "tell the user that it was held back as a possible duplicate.";
   return [

@@ -19,7 +19,7 @@ export class Calls {
   }
 
   receive(message: CallMessage): void {
-    // A reply may cross the end of its call, so a reply to no open call is not a fault.
+    // A reply for a call that is not open is ignored, because the client may have sent it just as the call ended.
     if (message.type !== "once") this.open.get(message.id)?.receive(message);
     else if (this.open.has(message.id))
       this.send({ type: "error", kind: "protocol", message: `id: the call ${message.id} is still open` });
@@ -49,7 +49,10 @@ export class Calls {
   }
 }
 
-/** The input stays the text that the client sent, and is keyed as the same text from Node would be. */
+/**
+ * Turns a `once` message into a call. The input is kept as the client's JSON text, and gets the same key as that JSON
+ * would from a program in Node.
+ */
 function callOf(message: OnceMessage, remote: RemoteFunction): FunctionCall {
   const { operation, input, bytes, requestId, caller, check, after } = message;
   if (input !== undefined && bytes !== undefined) throw new TypeError("give input or bytes, but not both");

@@ -2,7 +2,7 @@ import { z } from "zod";
 
 // The messages of spec/sidecar.md.
 
-/** A change that an existing client would misread needs a new number. */
+/** The protocol's version. Raise it for any change that an existing client would misread. */
 export const PROTOCOL = 1;
 export const MAX_LINE_BYTES = 16 * 2 ** 20;
 export const MAX_OPEN_CALLS = 10_000;

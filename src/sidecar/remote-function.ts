@@ -16,7 +16,10 @@ export class RemoteFunction {
   private wasAsked = false;
   private ending: Ending | undefined;
   private onEnding: ((ending: Ending) => void) | undefined;
-  /** The checks that await a reply, oldest first. One that timed out stays, so that its late reply answers no other. */
+  /**
+   * The checks that await a reply, oldest first. A check that timed out stays in the queue, so that its late reply is
+   * not taken for that of a later check.
+   */
   private readonly checks: ((json: string | undefined) => void)[] = [];
 
   constructor(id: number, send: Send) {
@@ -52,12 +55,14 @@ export class RemoteFunction {
     else this.end(message);
   }
 
-  /** The client is gone. If it was asked to run the function, nobody knows how far it came. */
+  /**
+   * Ends the call because the client is gone. If the client had been asked to run the function, the outcome is unknown.
+   */
   abandon(): void {
     this.end({ type: "threw", id: this.id, notApplied: !this.wasAsked });
   }
 
-  /** Only the first ending counts, because a client that is interrupted cannot know whether it has sent one. */
+  /** Records how the function ended. Later reports are ignored, because an interrupted client may send a second one. */
   private end(ending: Ending): void {
     if (this.ending) return;
     this.ending = ending;

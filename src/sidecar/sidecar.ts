@@ -67,7 +67,10 @@ async function serveCalls(
   }
 }
 
-/** Every process of a program starts a sidecar, so a sidecar listens on nothing. It skips such settings in a file that a gateway shares. */
+/**
+ * Loads the sidecar's settings. Each process of a program starts its own sidecar, so none may listen on a port. Socket
+ * settings are refused if the client sent them, and skipped in a settings file, which a gateway may share.
+ */
 function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMessage): GuardSettings {
   const isOfSockets = (name: string): boolean => name === "admin" || OF_SOCKETS.some((each) => each === name);
   const stray = Object.keys(settings).find(isOfSockets);
@@ -76,7 +79,7 @@ function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMes
     const { values } = loadWithValues({ ...settings, upstream: NO_UPSTREAM }, process.env, config);
     return Object.fromEntries(Object.entries(values).filter(([name]) => !isOfSockets(name)));
   } catch (error) {
-    // The client's settings take the place of flags, but its user has typed no flag.
+    // The client's settings are loaded as if they were flags, so the flag's name is removed from the message.
     if (error instanceof SettingsError) error.message = error.message.replace(/^--\S+: /gm, "");
     throw error;
   }

@@ -6,16 +6,16 @@ export class NotApplied extends Error {
   override readonly name = "NotApplied";
 }
 
-/** The guard did not call the function. */
+/** Thrown by `once` when the guard refuses a call, and so has not run the function. */
 export class WriteRefused extends Error {
   override readonly name = "WriteRefused";
   readonly reason: Reason;
-  /** The same call may get another answer, after `retryAfterMs`. */
+  /** True if the same call may get a different answer when it is repeated after `retryAfterMs`. */
   readonly retryable: boolean;
   readonly retryAfterMs: number | undefined;
-  /** The request id of the caller's first write. */
+  /** The request id of the caller's earlier write that this call matched, if any. */
   readonly requestId: string | undefined;
-  /** The `id` in the value of that write. */
+  /** The `id` member of the value that the earlier write returned, if it had one. */
   readonly id: unknown;
 
   constructor(problem: Problem, requestId?: string) {
@@ -29,13 +29,14 @@ export class WriteRefused extends Error {
   }
 }
 
-/** For each NotApplied that has left a guarded function, how many functions had begun by then. */
+/** For each NotApplied that a guarded function has thrown, how many guarded functions had started by that time. */
 const spentAt = new WeakMap<NotApplied, number>();
 let functions = 0;
 
 /**
- * Call it as a function begins. The result says whether an error of that function frees its call. A NotApplied that an
- * inner call has passed on does not, because the outer function may have done other work.
+ * Call this when a guarded function starts. The returned test says whether an error proves that the function did
+ * nothing. A NotApplied from a nested guarded call proves no such thing, because the outer function may have done other
+ * work.
  */
 export function watchErrors(): (error: unknown) => boolean {
   const number = ++functions;

@@ -1,11 +1,13 @@
-/** How compilers spell a private field, natively or as a WeakMap. */
+/** Finds a private field in the source text of a class, whether it is native or has been compiled to a WeakMap. */
 const PRIVATE_FIELD = /[\s;{.]#[\p{L}_$]|_(_privateAdd|_?classPrivateField)/u;
 
 const hasPrivateFields = new WeakMap<object, boolean>();
 
 const MAX_PLAIN_DEPTH = 32;
 
-/** Whether JSON.parse could have made this value. It says no to one that is very deep, and so to a cycle. */
+/**
+ * True if JSON.parse could have made this value. A very deep value gives false, which also ends the walk of a cycle.
+ */
 export function isPlainJson(value: unknown, depth = 0): boolean {
   if (typeof value !== "object")
     return typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
@@ -18,8 +20,8 @@ export function isPlainJson(value: unknown, depth = 0): boolean {
 }
 
 /**
- * Names the first object in a value whose JSON would lack its state, such as a Map or an instance with private fields.
- * With `exact`, so does a function or a number that is not finite. The value must have no cycle.
+ * Describes the first object in a value whose state JSON would lose, such as a Map or an instance with private fields.
+ * If `exact` is true, functions, symbols, NaN and infinity count as losses too. The value must have no cycle.
  */
 export function lossIn(value: unknown, exact: boolean): string | undefined {
   if (typeof value !== "object" || value === null) {

@@ -45,23 +45,26 @@ const FUNCTIONS: Dialect = {
 };
 const THREW: Result = { outcome: "unknown", layer: "upstream", cause: "the function threw" };
 
-/** What a function did. */
+/** The value that a guarded function returned, or the error that it threw. */
 type Ran = { readonly value: unknown } | { readonly error: unknown; readonly didNothing: boolean };
 
-/** What that means for its write, and what its caller is to get. */
+/** A finished attempt: the outcome to store for the write, and the value or error to give to the caller. */
 interface Done {
   readonly result: Result;
   readonly ran: Ran;
 }
 
-/** How a call ended, if it gave a value. */
+/** The result of a call of `once` that did not throw. */
 export interface Completed {
   readonly value: unknown;
-  /** Present if the function was not called. It has the stored value as JSON text, which is empty for undefined. */
+  /**
+   * Set if the value is a replay, and the function was not called. `json` is the stored value, and is empty for
+   * undefined.
+   */
   readonly replay?: { readonly json: string; readonly by: Duplicate["by"] };
 }
 
-/** A function's caller cannot leave, and has its answer as soon as the call says so. */
+/** The code that awaits `once`. Unlike an HTTP client it cannot hang up, so an answer that is returned is delivered. */
 class WaitingCaller implements Recipient {
   readonly closed = false;
   deliver: () => void = () => undefined;
@@ -103,7 +106,7 @@ export class Once extends Flow {
     await this.serve(draining);
     const ending = this.ending as NonNullable<Once["ending"]>;
     if ("error" in ending) throw ending.error;
-    // A call in a transaction notes its answer there, and not in the store.
+    // A call in a transaction has no record in the store, so there is nothing to mark as answered there.
     if (!this.call.transaction) this.caller.deliver();
     return ending;
   }
@@ -138,7 +141,7 @@ export class Once extends Flow {
   private async serve(draining: boolean): Promise<void> {
     const { call, route, services } = this;
     const { transaction, check } = call;
-    // An observer would store a write that may yet be rolled back.
+    // A call in a transaction is not observed, because the store would keep a write that may yet be rolled back.
     if (route.mode === "off" || (route.mode === "observe" && transaction)) {
       this.ending = await this.callWork();
       return;
@@ -181,18 +184,19 @@ export class Once extends Flow {
     return { result, finish };
   }
 
-  /** The process stood still until its claim had run out, so the function is not called. */
+  /** Refuses a call whose claim ran out before the function could start, as happens when the process is paused. */
   private heldUp({ requestId }: Attempt): Done {
     const error = new WriteRefused(explainFailure({ sent: false, cause: HELD_UP }, this.write), requestId);
     return { result: NOT_APPLIED, ran: { error, didNothing: true } };
   }
 
-  /** Calls the function without waiting for the engine. */
+  /** Calls the function under `mode: observe`, where the call does not wait for the engine's verdict. */
   private async runObserved(write: Write, intent: Intent): Promise<Observed> {
     const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
     this.ending = ran;
     this.caller.deliver();
-    // An observed function is never retried under its first key, so its refusal need not be remembered.
+    // A plain NOT_APPLIED is enough. An observed function is never retried under its first effect key, so its rejection
+    // need not be stored.
     return {
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
@@ -200,7 +204,9 @@ export class Once extends Flow {
     };
   }
 
-  /** Deals with a call that cannot be put to the engine: it is refused, or else run unguarded. */
+  /**
+   * Handles a call that the engine cannot judge, such as one that is too large: it is refused, or else run unguarded.
+   */
   private async withoutEngine(problem: Problem): Promise<void> {
     const summary = summaryIfSentAnyway(problem, this.route);
     if (summary === undefined) return this.refuse(problem);
@@ -218,14 +224,16 @@ export class Once extends Flow {
     if (attempt) attempt.onLimit = attempt.onClaimEnded = abort;
     const frees = watchErrors();
     try {
-      // A signal is slow to make, and a transaction must note that its key was used, so both wait until they are read.
+      // `effectKey` and `signal` are getters. A signal is slow to create, and a transaction has to record that its
+      // effect key was used, so both happen only if the function reads them.
       const given = {
         requestId,
         get effectKey() {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
         },
         get signal() {
-          // A process that was frozen has not yet run the timer that would tell it.
+          // The claim is checked here too, because after a pause of the process the lease's timer may not have fired
+          // yet.
           if (attempt?.maySend() === false) abort();
           return loss.signal;
         },
@@ -236,7 +244,11 @@ export class Once extends Flow {
     }
   }
 
-  /** A value passes through JSON the first time too, so that it equals its replays. One that JSON cannot hold is not stored. */
+  /**
+   * Turns what a function returned or threw into its write's outcome. Even the first caller gets the value after a
+   * round trip through JSON, so that it equals its replays. A value that JSON cannot hold is returned as it is, and not
+   * stored.
+   */
   private judge(ran: Ran, intent: Intent): Done {
     if ("error" in ran) return { result: failureOf(ran), ran };
     const text = jsonOf(ran.value);
@@ -300,7 +312,10 @@ function jsonOf(value: unknown): string | undefined {
   }
 }
 
-/** Undefined if no value was kept, or this call cannot open it. */
+/**
+ * Returns the stored value of an earlier call as JSON text, or undefined if none was kept or this call cannot decrypt
+ * it.
+ */
 function storedJson(first: StoredWrite, intent: Intent): string | undefined {
   const { record } = first;
   const kept = open(first, intent);

@@ -4,7 +4,7 @@ import type { Queryable } from "../../engine/transaction.ts";
 import { bodyBytes } from "../../key/body-bytes.ts";
 import { isPlainJson, lossIn } from "./json-loss.ts";
 
-/** A value once it has been through JSON. One that JSON cannot hold stays as it is. */
+/** The type of a value after a round trip through JSON. A value that JSON cannot hold keeps its type. */
 export type AsJson<Value> = Value extends { toJSON(): infer Json }
   ? Json
   : Value extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | Response
@@ -19,25 +19,37 @@ export type AsJson<Value> = Value extends { toJSON(): infer Json }
 type Absent = undefined | null | false | readonly [];
 
 export interface OnceOptions<Value> {
-  /** What is done. A route `POST /refund` gives the operation `refund` its options. */
+  /** The name of the operation. The operation `refund` takes its options from the route `POST /refund`. */
   readonly operation: string;
-  /** What it is done with. It is keyed as its JSON. */
+  /** The operation's arguments. Their JSON goes into the content key, by which a repeated call is recognised. */
   readonly input?: unknown;
-  /** The same for each run of one job. Without it, only the content counts. */
+  /**
+   * An id that stays the same when a job is retried, such as the job's own. Without one, calls match only by their
+   * input.
+   */
   readonly requestId?: string | number;
-  /** Whom it is done for. Default: one caller for all. */
+  /** The user or account that the call is made for. By default, all calls have the same caller. */
   readonly caller?: string | number;
-  /** Looks for the work of an attempt whose outcome is unknown, and returns its value if it finds that. */
+  /**
+   * Called if an earlier attempt's outcome is unknown. It looks for that attempt's effect, and returns its value if
+   * found.
+   */
   readonly check?: () => Value | Absent | Promise<Value | Absent>;
-  /** How long that outcome must have been unknown before an absence counts, such as "30s". Default: `timeout`. */
+  /**
+   * How long an outcome must have been unknown before an empty result of `check` lets the function run again, such as
+   * "30s". Default: the route's `timeout`.
+   */
   readonly after?: string | number;
-  /** A Postgres connection inside an open transaction. The call is then recorded in that, and commits with its effect. */
+  /**
+   * A Postgres connection with an open transaction. The call is recorded in that transaction, so the record and the
+   * function's effect commit together.
+   */
   readonly transaction?: Queryable;
 }
 
 export interface OnceResult<Value> {
   readonly value: AsJson<Value>;
-  /** The function was not called now. */
+  /** True if the function was not called, and `value` is the stored result of an earlier call. */
   readonly replayed: boolean;
 }
 
@@ -46,13 +58,13 @@ export type Work<Value> = (attempt: {
   readonly requestId: string;
   /** The idempotency key to pass to another system. All attempts of one call share it, and no other call has it. */
   readonly effectKey: string;
-  /** It aborts if the claim is lost, after which another worker may be let in. */
+  /** This signal aborts if the call's claim is lost, after which another worker may run the same call. */
   readonly signal: AbortSignal;
 }) => Value | Promise<Value>;
 
 /** A value that a program in another language has encoded. Parsing its JSON and writing it again would round large numbers. */
 export class EncodedValue {
-  /** Undefined if JSON cannot hold the value. */
+  /** The value's JSON text, or undefined if JSON cannot hold the value. */
   readonly json: string | undefined;
 
   constructor(json: string | undefined) {
@@ -62,7 +74,7 @@ export class EncodedValue {
 
 const OPTIONS = ["operation", "input", "requestId", "caller", "check", "after", "transaction"];
 
-/** The options of one call, checked. */
+/** The options of one call of `once`, after validation. */
 export interface FunctionCall {
   readonly operation: string;
   readonly body: Uint8Array;
@@ -74,7 +86,10 @@ export interface FunctionCall {
   readonly transaction: Queryable | undefined;
 }
 
-/** Throws a TypeError for any mistake that could make two calls look like one. */
+/**
+ * Validates the options of `once`. Throws a TypeError for any mistake that could make two different calls look like
+ * one.
+ */
 export function checkedCall(options: OnceOptions<unknown>, work: unknown): FunctionCall {
   const { operation, input, requestId, caller, check, after, transaction } = options ?? {};
   if (typeof operation !== "string" || operation === "" || typeof work !== "function")
@@ -88,7 +103,7 @@ export function checkedCall(options: OnceOptions<unknown>, work: unknown): Funct
   if (transaction && check)
     throw new TypeError("check: a call in a transaction is never unknown. Leave it out");
   const isBytes = ArrayBuffer.isView(input) || input instanceof ArrayBuffer;
-  // Most inputs are plain, and those need neither the careful encoder nor the search for a loss.
+  // Most inputs are plain JSON values, which can skip the slower `bodyBytes` and `lossIn`.
   const isPlain = isPlainJson(input);
   const body = isPlain ? Buffer.from(JSON.stringify(input)) : bodyBytes(input);
   const loss = isBytes || isPlain ? undefined : lossIn(input, true);

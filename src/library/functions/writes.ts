@@ -21,7 +21,10 @@ import type { FunctionCall } from "./options.ts";
 // A function is stored as a POST to its name, so that routes, the admin's list and the report treat it like any write.
 
 const CALLER = "x-caller";
-/** No host has this name, so a function never collides with the request in whose handler it is called. */
+/**
+ * The Host under which functions are stored. No real host has this name, so a function's write never matches that of
+ * the HTTP request whose handler calls the function.
+ */
 const SITE = ["host", "the functions"];
 const RUN_LIMIT: Ms = 24 * 3_600_000;
 
@@ -29,7 +32,7 @@ const RUN_LIMIT: Ms = 24 * 3_600_000;
 export class FunctionWrites {
   private readonly services: Services;
   private readonly routes: Routes;
-  /** Each route, as it holds for a function. */
+  /** Caches the copy of each route that `adapt` has adjusted for functions. */
   private readonly adapted = new WeakMap<Route, Route>();
 
   constructor(services: Services, config: Config) {
@@ -40,12 +43,12 @@ export class FunctionWrites {
 
   routeOf({ operation, check, after, transaction }: FunctionCall): Route {
     const route = this.adapt(this.routes.find("POST", targetOf(operation)));
-    // Nothing renews a claim inside a transaction.
+    // A claim inside a transaction is never renewed, so its lease has to cover the longest run.
     if (transaction) return { ...route, lease: RUN_LIMIT };
     return check ? { ...route, probe: { idFrom: "/id", after } } : route;
   }
 
-  /** May throw a Refusal. */
+  /** Computes a call's content key, request id and caller. Throws a ProblemError if the call must be refused. */
   intentOf(call: FunctionCall, route: Route): Intent {
     const { operation: name, body, isBytes } = call;
     if (body.length > bodyLimitOf(route)) throw new ProblemError(tooLarge(bodyLimitOf(route)));
@@ -65,7 +68,10 @@ export class FunctionWrites {
     return { operation, identity: identityOf(call, route), content, action: name };
   }
 
-  /** The write, and how gateways with other settings, or an earlier release, have keyed it. */
+  /**
+   * Builds a call's write. It includes the keys that other settings or an earlier release would have given the same
+   * call, so that a retry still matches after a change.
+   */
   writeOf(call: FunctionCall, intent: Intent, arrivedAt: Ms): Write {
     const { formerRoutes } = this.services;
     const writeFor = (each: Intent, rekeyings?: Rekeyings): Write =>
@@ -83,7 +89,8 @@ export class FunctionWrites {
   private adapt(route: Route): Route {
     let adapted = this.adapted.get(route);
     if (adapted === undefined) {
-      // In a function's input null is a value, though keying 1 left it out. The two must not share a name for their rules.
+      // Null members count in a function's input, but earlier keyings left them out. The two give different keys, so
+      // the current key scheme gets its own name, with an `f` at the end.
       const keepsNulls = route.keying === KEYING;
       const keyOptions = {
         ...route.keyOptions,
@@ -109,7 +116,10 @@ export function targetOf(operation: string): string {
   return `/${encodeURIComponent(operation)}`;
 }
 
-/** The words in the caller's hash are part of stored keys. */
+/**
+ * Returns the identity of a call's caller. The strings that are hashed here are part of stored keys, and must not
+ * change.
+ */
 export function identityOf({ caller }: FunctionCall, route: CallerSettings): Identity {
   const parts = [CALLER, `=${caller}`];
   const secret = isToken(parts[1]) ? parts.join("\n") : undefined;

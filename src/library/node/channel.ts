@@ -24,12 +24,12 @@ const SET_FOR_HANDLER = [
   "accept-encoding",
 ];
 
-/** What a framework says of a request beside Node's own object. */
+/** What a framework knows about a request beyond Node's IncomingMessage. */
 export interface Routing {
   readonly url: string;
   /** The client's address, as far as the framework trusts its proxies. */
   readonly ip: string | undefined;
-  /** The framework matches paths in any letter case. */
+  /** True if the framework matches paths whatever their letter case, as Express does. */
   readonly anyCase: boolean;
 }
 
@@ -41,7 +41,7 @@ export function requestOf(
   for (const name of RECEIPT_HEADERS) if (name in raw.headers) setHeader(raw, name, undefined);
   const method = raw.method ?? "GET";
   const target = withoutOrigin(url);
-  // An adapter for Lambda may fill in only the parsed headers.
+  // An adapter for AWS Lambda may fill in only `headers`, and leave `rawHeaders` empty.
   const flat = raw.rawHeaders?.length
     ? raw.rawHeaders
     : Object.entries(raw.headers).flatMap(([name, values = []]) =>
@@ -57,7 +57,7 @@ export function requestOf(
     target,
     headers,
     route,
-    // The application sees the Host, and may serve several sites by it.
+    // The Host counts towards the tenant, because one application may serve several sites by it.
     site: siteOf(headers.get("host") ?? String(raw.headers[":authority"] ?? "")),
     verb: verbOfRequest(method, target, route),
     addresses:
@@ -67,14 +67,14 @@ export function requestOf(
   };
 }
 
-/** Some frameworks read the raw headers, and most the parsed ones. */
+/** Sets or removes a request header in both `headers` and `rawHeaders`, because some frameworks read the latter. */
 function setHeader(raw: IncomingMessage, name: string, value: string | undefined): void {
   if (value === undefined) delete raw.headers[name];
   else raw.headers[name] = value;
   if (raw.rawHeaders?.length) raw.rawHeaders = new HeaderList(raw.rawHeaders).set(name, value).flat;
 }
 
-/** Whether something before the guard has taken the body. */
+/** True if something before the guard, such as a body parser, has already read the body. */
 export function isBodyGone(raw: IncomingMessage): boolean {
   return mayHaveBody(raw) && (raw.readableDidRead || raw.readableEnded);
 }
@@ -85,7 +85,9 @@ export class AppChannel implements Channel {
   readonly reply: AppReply;
   readonly memory: Share;
   readonly draining: boolean;
-  /** It calls the handler, whose answer is to go into the call. */
+  /**
+   * Runs the application's handler, and directs its answer into `call`. The middleware or the Fastify plugin sets this.
+   */
   handle: (call: ShieldedCall) => void = () => undefined;
   private readonly raw: IncomingMessage;
   private readonly shield: Shield;
@@ -118,7 +120,7 @@ export class AppChannel implements Channel {
   send(request: UpstreamRequest): UpstreamCall {
     const { raw } = this;
     if (request.body === undefined || request.body !== this.body) {
-      // A probe is another request to this same server.
+      // A request without the caller's own body is a probe, which goes over HTTP to this same server.
       const { localAddress = "", localPort } = raw.socket;
       const host = localAddress.includes(":") ? `[${localAddress}]` : localAddress;
       return fetchCall(fetch, `${this.scheme}://${host}:${localPort}`, request);
@@ -148,7 +150,7 @@ export class AppChannel implements Channel {
   }
 
   private hand(call: ShieldedCall, maySend?: () => boolean): void {
-    // With its connection gone, the body would reach the handler cut short or not at all.
+    // If the caller has hung up, the handler is not run, because it would get a truncated body or none.
     if (this.reply.closed) call.abort(HUNG_UP);
     if (call.begin(maySend)) this.handle(call);
   }

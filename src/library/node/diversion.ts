@@ -20,7 +20,10 @@ const HEADER_METHODS = [
 const DIVERTED = [...HEADER_METHODS, "writeHead", "flushHeaders", "write", "end", "destroy"] as const;
 const DIVERSION = Symbol("writegate's diversion");
 
-/** How long an answer that has begun may go on after a hang-up, before its handler hears of that. An observer holds nothing back. */
+/**
+ * Returns how long a hang-up is hidden from a handler that has begun to answer, so that it can finish. Under
+ * `mode: observe` nothing is hidden.
+ */
 export function closeDelayOf({ mode }: BasicSettings): Ms {
   return mode === "observe" ? 0 : 5000;
 }
@@ -28,7 +31,10 @@ export function closeDelayOf({ mode }: BasicSettings): Ms {
 type Diverted = ServerResponse & { [DIVERSION]?: Diversion };
 type Methods = Record<(typeof DIVERTED)[number], unknown>;
 
-/** All responses share these. V8 keeps an accessor in its old heap, so one that held a request would keep that there too. */
+/**
+ * The getters that replace `headersSent` and `writableEnded`. All responses share them, because V8 keeps accessors in
+ * its old generation, and a closure over a request would keep that request there too.
+ */
 const FLAGS = { headersSent: flag("headersSent"), writableEnded: flag("writableEnded") };
 
 function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
@@ -42,8 +48,9 @@ function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
 }
 
 /**
- * Takes what a handler writes to a response into a call, because its caller may have the answer only once that is stored.
- * Node has no hook for that, so the response's methods are replaced. The handler sees a response like any other, and the real one is reached through `bypass`.
+ * Captures what a handler writes to a response, because the caller may get the answer only after it has been stored.
+ * Node has no hook for that, so the response's methods are replaced. To the handler the response looks like any other,
+ * and the guard reaches the real one through `bypass`.
  */
 export class Diversion {
   private readonly response: ServerResponse;
@@ -55,9 +62,9 @@ export class Diversion {
   private status: number | undefined;
   private announced = false;
   private hasGoneOut = false;
-  /** It passes on a `close` that is being held back. */
+  /** Emits the response's `close` event. It is set only while that event is being held back. */
   private release: (() => void) | undefined;
-  /** As the handler sees it. */
+  /** The response's `writableEnded` as the handler sees it: true once the handler has called `end`. */
   writableEnded = false;
   bypassing = false;
 
@@ -69,7 +76,8 @@ export class Diversion {
       this.headers.setHeader(name, structuredClone(value ?? ""));
     this.real = exchangeMethods(response, [
       ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
-        // Loggers and the Lambda adapters ask afterwards what was sent. A late handler still reads its own headers.
+        // Once the answer has gone out, loggers and Lambda adapters must get the headers that were really sent. A
+        // handler that is still running after a timeout keeps reading its own.
         const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
         if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
         const result = (this.headers[name] as Method)(...args);
@@ -92,7 +100,10 @@ export class Diversion {
     return this.status !== undefined;
   }
 
-  /** Later middleware may have wrapped the diverted methods, and has seen the answer already. So the real ones are put back meanwhile. */
+  /**
+   * Runs `work` with the response's real methods put back. That also skips any wrappers that later middleware has put
+   * around the diverted methods, which have already seen the answer.
+   */
   bypass<Result>(work: () => Result): Result {
     const { response, real } = this;
     if (this.bypassing) return work();
@@ -107,7 +118,10 @@ export class Diversion {
     }
   }
 
-  /** A stream that hears of a hang-up stops, and its retry would have nothing to replay. So it gets time to end first. */
+  /**
+   * Delays the `close` event after a hang-up, so that a streaming handler has time to finish. Otherwise the handler
+   * would stop, and a retry would have no whole answer to replay.
+   */
   private holdClose(delay: Ms): void {
     const { response, call } = this;
     const { emit } = response;
@@ -163,17 +177,22 @@ export class Diversion {
     return this.response;
   };
 
-  /** The caller is then answered as for any answer that was lost. */
+  /**
+   * Stands in for `response.destroy`. If the handler had not finished, the caller is answered as for any lost answer.
+   */
   private breakOff(): ServerResponse {
     if (this.call.state === "open") this.call.abort("the handler gave up");
     else this.bypass(() => this.response.destroy());
     return this.response;
   }
 
-  /** `length` is that of the whole body, if that is known. */
+  /**
+   * Passes the handler's status and headers to the call, once. `length` is the size of the whole body, if that is
+   * known.
+   */
   private announce(length?: number): void {
     if (this.announced) return;
-    // Through the response, because other middleware wraps this method to add its headers at the last moment.
+    // `writeHead` is called on the response, because other middleware wraps it to add headers at the last moment.
     if (this.status === undefined) this.response.writeHead(this.response.statusCode);
     this.announced = true;
     const status = this.status as number;
@@ -183,7 +202,7 @@ export class Diversion {
   }
 }
 
-/** Puts these in the places of DIVERTED, and returns what was there. */
+/** Installs `methods` on a response under the names in DIVERTED, and returns the methods that they replace. */
 function exchangeMethods(response: Methods, methods: readonly unknown[]): unknown[] {
   return DIVERTED.map((name, at) => {
     const before = response[name];
@@ -192,14 +211,17 @@ function exchangeMethods(response: Methods, methods: readonly unknown[]): unknow
   });
 }
 
-/** A copy, because the handler may use its buffer again. */
+/** Copies a chunk into a new Buffer, because the handler may reuse its own. */
 function bytesOf(chunk: string | Uint8Array, encoding: unknown): Buffer {
   return typeof chunk === "string"
     ? Buffer.from(chunk, typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8")
     : Buffer.from(chunk);
 }
 
-/** The handler's own headers. Those that were set before it, such as for CORS, belong to one request and are not stored. */
+/**
+ * Returns the headers that the handler has added or changed. Headers that were set before it ran, such as those for
+ * CORS, belong to one request and are not stored.
+ */
 export function changedHeaders(now: OutgoingHttpHeaders, earlier: OutgoingHttpHeaders): HeaderList {
   const own = new HeaderList();
   for (const name in now) {

@@ -14,7 +14,10 @@ import type { Release } from "./hooked-reply.ts";
 import { HookedReply } from "./hooked-reply.ts";
 import { Shield, type ShieldedCall } from "./shield.ts";
 
-/** They mark a route whose handler is wrapped, and hold the channel of a request. */
+/**
+ * WRAPPED marks a route whose handler the guard has wrapped. CHANNEL is the property of a request that holds its
+ * channel.
+ */
 const WRAPPED = Symbol("writegate's route");
 const CHANNEL = Symbol("writegate's channel");
 type Guarded = FastifyRequest & { [CHANNEL]?: (AppChannel & { readonly reply: HookedReply }) | null };
@@ -25,7 +28,10 @@ const EARLY_ROUTE =
 const BODY_GONE =
   "an onRequest hook has read the body before writegate's plugin could. Register guard.fastify before that hook";
 
-/** The body is read in `onRequest`, the write is judged after all of the route's hooks, and its answer is held in `onSend`. */
+/**
+ * Returns the guard's Fastify plugin. It reads the body in `onRequest`, judges the write just before the handler, and
+ * holds the answer in `onSend` until it is stored.
+ */
 export function fastifyPlugin(host: InProcess): FastifyPluginCallback {
   const plugin: FastifyPluginCallback = (app, _options, registered) => {
     app.decorateRequest(CHANNEL, null);
@@ -45,7 +51,7 @@ export function fastifyPlugin(host: InProcess): FastifyPluginCallback {
       );
     registered();
   };
-  // This is Fastify's documented way to let a hook cover the routes beside the plugin.
+  // `skip-override` is Fastify's documented way to apply a plugin's hooks to routes outside the plugin.
   return Object.assign(plugin, {
     [Symbol.for("skip-override")]: true,
     [Symbol.for("fastify.display-name")]: "writegate",
@@ -76,7 +82,8 @@ function begin(host: InProcess, request: Guarded, reply: FastifyReply, done: (er
     if (!hooked.isGuarded) channel.memory.close();
     hooked.closedEarly();
   });
-  // A body that is refused is refused later, once the caller has been let in.
+  // An error in reading the body is ignored here. The guard reports it later, after hooks such as authentication have
+  // run.
   const goOn = (): void => done();
   channel.readBody().then(goOn, goOn);
 }
@@ -89,7 +96,8 @@ function wrapRoute(host: InProcess, route: RouteOptions): void {
   route.handler = function (request: Guarded, reply) {
     const channel = request[CHANNEL];
     if (!channel) return handler.call(this, request, reply);
-    // Fastify does with this what it would do with the handler's own result. The reply itself means that an answer will be sent.
+    // Fastify treats this promise as the handler's result. Resolving it with `reply` means that the answer is sent
+    // elsewhere.
     return new Promise((resolve, reject) => {
       const hooked = channel.reply;
       hooked.guard(() => resolve(reply));

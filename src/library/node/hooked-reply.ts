@@ -13,8 +13,8 @@ import type { Shield, ShieldedCall } from "./shield.ts";
 export type Release = (error: null, payload: unknown) => void;
 
 /**
- * Answers through Fastify's own reply. The handler's answer waits in the route's last `onSend` hook until it is stored. Once
- * a handler hijacks its reply, no hook sees its answer, and this works as it does for any Node response.
+ * Sends the guard's answers through Fastify's reply. The handler's answer waits in the route's last `onSend` hook until
+ * it is stored. A handler that hijacks its reply skips all hooks, so its answer is captured by a Diversion instead.
  */
 export class HookedReply extends AppReply {
   isGuarded = false;
@@ -23,9 +23,9 @@ export class HookedReply extends AppReply {
   private onOwnAnswer: (() => void) | undefined;
   private call: ShieldedCall | undefined;
   private earlier: OutgoingHttpHeaders = {};
-  /** The handler's headers, and what lets its answer go on. */
+  /** Set once the handler's answer waits in `onSend`: its headers, and the callback that lets it continue. */
   private held: { readonly headers: HeaderList; readonly release: Release } | undefined;
-  /** An answer of the guard's own, on its way through the hooks. */
+  /** An answer that the guard itself has sent, such as a replay or a refusal. It passes through Fastify's hooks too. */
   private own: WholeAnswer | undefined;
   private stream: PassThrough | undefined;
 
@@ -35,13 +35,13 @@ export class HookedReply extends AppReply {
     this.route = route;
   }
 
-  /** The listener is told if the guard answers before the handler has. */
+  /** Marks the request as guarded. `onOwnAnswer` is called if the guard answers before the handler has. */
   guard(onOwnAnswer: () => void): void {
     this.isGuarded = true;
     this.onOwnAnswer = onOwnAnswer;
   }
 
-  /** Calls the handler, and gives what Fastify is to make of its result. */
+  /** Calls the handler, and returns the value that Fastify should treat as the handler's result. */
   async run(call: ShieldedCall, handler: () => unknown): Promise<unknown> {
     const { reply } = this;
     const { hijack } = reply;
@@ -57,7 +57,8 @@ export class HookedReply extends AppReply {
       if (result === undefined || result === reply) return reply;
       const payload = await result;
       if (this.own && !call.hasHead) this.takeLate(payload);
-      // Fastify would send again if a handler that has sent its answer returned while that is held.
+      // If an answer is already on its way, `reply` is returned, because Fastify would send any other value as a second
+      // one.
       return this.held || this.own ? reply : payload;
     } catch (error) {
       if (this.own && !call.hasHead) call.abort("the handler threw");
@@ -65,13 +66,19 @@ export class HookedReply extends AppReply {
     }
   }
 
-  /** The route's last `onSend` hook. */
+  /**
+   * Runs as the route's last `onSend` hook. It holds the handler's answer back, and lets the guard's own answer
+   * through.
+   */
   hold(payload: unknown, release: Release): void {
     if (this.own) this.release(this.own, this.own.body, release);
     else if (!this.held) this.held = { headers: this.take(payload), release };
   }
 
-  /** A handler that has written to Node's response by itself has left nothing to replay. */
+  /**
+   * Called when the response closes. If the handler wrote straight to Node's response, the guard has not seen the
+   * answer, so the call ends with its status and nothing to replay.
+   */
   closedEarly(): void {
     const { call, response } = this;
     if (!call || call.hasHead || this.own || this.diversion || !response.headersSent) return;
@@ -86,9 +93,10 @@ export class HookedReply extends AppReply {
     else if (!reply.raw.headersSent) {
       this.own = answer;
       this.setHead(answer);
-      // Fastify gives a type even to an empty Buffer.
+      // An empty body is sent as undefined, because Fastify would add a Content-Type even for an empty Buffer.
       reply.send(answer.body.length > 0 ? answer.body : undefined);
-      // After a timeout the handler goes on. Fastify would drop its answer, which a retry needs.
+      // After a timeout the handler keeps running. Its late answer is captured for a retry, since Fastify would drop
+      // it.
       if (this.call) reply.send = this.takeLate.bind(this);
       this.onOwnAnswer?.();
     }
@@ -122,7 +130,7 @@ export class HookedReply extends AppReply {
   }
 
   override cut(): void {
-    // What has been written goes out first.
+    // The connection is cut a turn later, so that what has already been written goes out first.
     if (this.stream) setImmediate(() => this.response.writableEnded || super.cut());
     else super.cut();
   }
@@ -166,13 +174,14 @@ export class HookedReply extends AppReply {
 
   private release(head: Head, payload: unknown, release: Release): void {
     const { reply, own, call } = this;
-    // Other hooks may have compressed an answer that is already as it should be.
+    // The guard's own answer is sent with its original body, so any Content-Encoding that a hook added must be removed.
     if (own) reply.removeHeader("content-encoding");
     this.held?.headers.forEach((name) => void reply.removeHeader(name));
     this.setHead(head);
     release(null, payload);
     if (!own || !call) return;
-    // The reply is now the late handler's to describe its answer with.
+    // The reply is reset, because a handler that is still running will use it to set its late answer's status and
+    // headers.
     reply.code(200);
     this.earlier = {};
     for (const name in reply.getHeaders()) reply.removeHeader(name);

@@ -43,7 +43,8 @@ export function middleware(
       asUnread(raw, readable, next);
     } catch (error) {
       call.abort("the handler threw");
-      // It is thrown again outside any promise, as it would be without the guard.
+      // The error is thrown again outside any promise, so that it is an uncaught exception, as it would be without the
+      // guard.
       queueMicrotask(() => {
         throw error;
       });
@@ -52,7 +53,7 @@ export function middleware(
   channel.handle = runHandler;
   const serve = async (): Promise<void> => {
     if (looksUp) return reply.send(await lookUp(host.deps, request));
-    // The error is not passed to `next`, which a bare node:http listener may take for leave to go on unguarded.
+    // The error is not passed to `next`, because a plain node:http listener may ignore it and run the write unguarded.
     if (isTooLate) return reply.send(jsonAnswer(500, JSON.stringify({ error: BEHIND_PARSER })));
     await host.guard(request, channel);
   };
@@ -62,12 +63,13 @@ export function middleware(
   });
 }
 
-/** Runs the application with the request as the guard found it. */
+/** Calls `next` with the request looking as it did before the guard read its body. */
 function asUnread(raw: IncomingMessage, wasReadable: boolean, next: () => void): void {
-  // Hono would refuse a body that has been read, though it is back in its stream.
+  // The body is back in its stream, but Hono would refuse to read it while `readableDidRead` is true.
   if (raw.readableDidRead)
     Object.defineProperty(raw, "readableDidRead", { value: false, configurable: true });
-  // An adapter for Lambda marks its request as finished once the application has returned, which it did while the guard waited.
+  // An adapter for AWS Lambda sets `readable` to false once the application returns, which happened while the guard
+  // waited. The flag is undone during `next`, so that the body can still be parsed.
   const isMarked = wasReadable && !raw.readable && !raw.readableEnded;
   if (isMarked) raw.readable = true;
   next();

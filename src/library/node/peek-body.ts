@@ -17,8 +17,8 @@ export function mayHaveBody({ headers, httpVersionMajor }: IncomingMessage): boo
 }
 
 /**
- * Reads a request's body, and puts it back for the application's own parser. Undefined if the caller hangs up before
- * its end. Throws a Refusal past a limit.
+ * Reads a request's body, and puts it back for the application's own parser. Returns undefined if the caller hangs up
+ * before the body ends. Throws a ProblemError if the body is too large, or there is no memory for it.
  */
 export async function peekBody(
   request: IncomingMessage,
@@ -28,7 +28,8 @@ export async function peekBody(
   const limit = bodyLimitOf(route);
   const length = Number(request.headers["content-length"]);
   if (length > limit) throw new ProblemError(tooLarge(limit));
-  // Most bodies have arrived by then. And to listen to an empty stream that has ended would use up its end.
+  // After one turn of the event loop, most bodies have arrived and can be read without listeners. That matters for an
+  // empty body, where a listener would use up the `end` event that the application waits for.
   await endOfTurn();
   if (request.destroyed) return undefined;
   if (!mayHaveBody(request) || (request.complete && request.readableLength === 0 && !length))
@@ -36,13 +37,16 @@ export async function peekBody(
   if (!(request.complete && request.readableLength === length))
     return await awaitBody(request, route, memory);
   if (!memory.take(length)) throw new ProblemError(NO_ROOM);
-  // Without a size, the streams of Bun and Deno give only their first chunk.
+  // `read` is given a size, because without one the streams of Bun and Deno return only their first chunk.
   const body = request.read(length) as Buffer;
   request.unshift(body);
   return body;
 }
 
-/** The body stays in the stream while it arrives. A stream gives less than it is asked for only at its end. */
+/**
+ * Waits for the whole body while leaving it in the stream's buffer. It asks for one byte more than is buffered, because
+ * a stream returns less than was asked for only at its end.
+ */
 function awaitBody(
   request: IncomingMessage,
   route: BodySettings,
@@ -73,8 +77,8 @@ function awaitBody(
 }
 
 /**
- * A stream cannot take back more than fits in memory. So the rest of the body goes to disk before it enters the
- * request, which is then fed from there.
+ * Writes a body that is too large for memory to disk, since `unshift` could not put it back. The rest of the body is
+ * intercepted before it enters the request stream, and the application then reads all of it from the file.
  */
 async function spool(request: IncomingMessage, memory: Share): Promise<Spool | undefined> {
   const body = new Spool(memory);
@@ -95,13 +99,13 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
     const slices = whole();
     const readNextSlice = (): void => {
       slices.next().then(
-        // Deno's request does not ask for the next slice by itself.
+        // `read(0)` triggers the next read, which Deno's request stream does not do by itself.
         ({ done, value }) => push(done ? null : value) && request.read(0),
         () => push(null),
       );
     };
     request._read = readNextSlice;
-    // An empty push ends the read that was under way, so that the next one comes here.
+    // An empty push ends the stream's pending read, so that its next read calls `readNextSlice`.
     push(Buffer.alloc(0));
   }
 }

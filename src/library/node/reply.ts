@@ -5,7 +5,9 @@ import { HttpReply } from "../../proxy/reply.ts";
 import type { Diversion } from "./diversion.ts";
 import type { Shield } from "./shield.ts";
 
-/** Writes to the real response, past any diversion. */
+/**
+ * Writes the guard's answer to the application's real response, bypassing any Diversion that captures the handler's.
+ */
 export class AppReply extends HttpReply {
   diversion: Diversion | undefined;
   protected readonly shield: Shield;
@@ -34,7 +36,7 @@ export class AppReply extends HttpReply {
       });
   }
 
-  /** Headers that were set before the guard, such as those for CORS, stay. */
+  /** Starts the answer. Headers that were set before the guard ran, such as those for CORS, are kept. */
   override start(status: number, headers: HeaderList): void {
     this.hasStarted = true;
     this.shield.lower();
@@ -46,7 +48,9 @@ export class AppReply extends HttpReply {
     });
   }
 
-  /** It goes as bytes, because earlier middleware that wraps `end` may overlook an encoding. */
+  /**
+   * Sends the body as bytes and not as a string, because middleware that wraps `end` may ignore the encoding argument.
+   */
   protected override endWith(body: Uint8Array): void {
     this.response.end(body);
   }

@@ -5,19 +5,25 @@ import { endOfTurn } from "../../util/turn.ts";
 import { LocalCall } from "../local-call.ts";
 
 /**
- * Keeps a caller's hang-up from the application while its write runs, by not reading the connection. Otherwise Node would
- * drop a body that the application has not parsed yet, and frameworks would drop an answer that a retry needs.
+ * Hides a caller's hang-up from the application while its write runs, by pausing the socket. Otherwise Node would drop
+ * a body that the application has not parsed yet, and frameworks would drop an answer that a retry needs.
  */
 export class Shield {
   private socket: Socket | undefined;
   private lowering: Promise<void> | undefined;
 
-  /** The whole request must have arrived. HTTP/2 shares its connection, and keeps the body of a stream that is reset. */
+  /**
+   * Pauses the socket. Call this only once the whole request has arrived. An HTTP/2 socket is not paused, because other
+   * requests share it, and a stream that is reset keeps its body anyway.
+   */
   raise({ socket, httpVersionMajor }: IncomingMessage): void {
     if (httpVersionMajor === 1 && socket instanceof Socket) this.socket = socket.pause();
   }
 
-  /** Calls `then` once a hang-up that was held back has been seen. Calls keep their order. */
+  /**
+   * Resumes the socket, and calls `then` once Node has had time to notice any hang-up. Callbacks run in the order
+   * given.
+   */
   lower(then: () => void = () => undefined): void {
     // The event loop reads its sockets once between the end of this turn and the end of the next.
     if (this.socket?.resume()) this.lowering = endOfTurn().then(endOfTurn);
@@ -27,9 +33,12 @@ export class Shield {
   }
 }
 
-/** A call of the application's handler. The guard hears of an answer only once it can tell whether the caller is still there. */
+/**
+ * A call of the application's handler. The shield is lowered before the guard gets the whole answer, so that the guard
+ * knows whether the caller is still connected.
+ */
 export class ShieldedCall extends LocalCall {
-  /** The handler has given the head of its answer. */
+  /** True once the handler has given its status and headers. */
   hasHead = false;
   private readonly shield: Shield;
 
@@ -50,7 +59,7 @@ export class ShieldedCall extends LocalCall {
     });
   }
 
-  /** An answer with a length reaches its caller only once it is whole, so the shield can stay up. */
+  /** An answer with a Content-Length is sent only once it is complete, so the shield stays up until `finish`. */
   override start(head: Head): void {
     this.hasHead = true;
     if (head.headers.get("content-length")) super.start(head);

@@ -7,7 +7,7 @@ import type { Share } from "../../http/body/budget.ts";
 import type { RequestBody } from "../../http/body/large-body.ts";
 import { Spool } from "../../http/body/spool.ts";
 
-/** The body of a web Request, which the guard reads and its handler then gets whole. */
+/** The body of a web Request. The guard reads it first, and keeps it so that the handler can read all of it again. */
 export class WebBody {
   private readonly source: Readable;
   private readonly chunks: Uint8Array[] = [];
@@ -21,7 +21,10 @@ export class WebBody {
     );
   }
 
-  /** Undefined if the caller hangs up before its end. Throws a Refusal past a limit. */
+  /**
+   * Reads the body. Returns undefined if the caller hangs up before it ends. Throws a ProblemError if the body is too
+   * large, or there is no memory for it.
+   */
   async read(length: number, route: BodySettings, memory: Share): Promise<RequestBody | undefined> {
     const { source, chunks } = this;
     const limit = bodyLimitOf(route);
@@ -51,7 +54,7 @@ export class WebBody {
     return (await this.spool.fill(source, length)) ? this.spool : undefined;
   }
 
-  /** All of it again, however far it has been read. */
+  /** Returns the whole body from its start, however much of it the guard has read. */
   again(): Uint8Array | AsyncIterable<Uint8Array> {
     return this.isWhole ? this.chunks[0] : this.slices();
   }

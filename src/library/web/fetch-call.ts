@@ -9,7 +9,9 @@ const BEFORE_SENDING =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_TLS_CERT_ALTNAME_INVALID|\w*(CERT_|_CERT|LEAF_SIGNATURE)\w*)$/;
 const DECODED = /^((x-)?gzip|deflate|br)$/;
 
-/** Sends one request with `fetch`. It follows no redirect, whose end would say nothing of the write. */
+/**
+ * Sends one request with `fetch`. Redirects are not followed, because the final response would not be the write's own.
+ */
 export function fetchCall(
   send: typeof fetch,
   origin: string,
@@ -56,14 +58,20 @@ async function carryOut(
 
 let denoClient: object | undefined;
 
-/** Deno's `fetch` sends a POST again by itself if a reused connection breaks. A client that reuses none cannot. */
+/**
+ * On Deno, returns `fetch` options that turn off connection reuse, because its `fetch` resends a POST by itself if a
+ * reused connection breaks.
+ */
 function withoutResending(): object | undefined {
   const { Deno } = globalThis as { Deno?: { createHttpClient(options: object): object } };
   denoClient ??= Deno?.createHttpClient({ poolMaxIdlePerHost: 0 });
   return denoClient && { client: denoClient };
 }
 
-/** Node puts the code on the error's cause, and Bun on the error. Deno has only a message, which names the step that failed. */
+/**
+ * Returns the code of a `fetch` error. Node puts it on the error's cause, and Bun on the error itself. Deno has only a
+ * message, which names the step that failed.
+ */
 function codeOf(error: NodeJS.ErrnoException): string {
   const cause = error.cause as NodeJS.ErrnoException | undefined;
   if (cause?.message?.includes("): client error (Connect): ")) return "ECONNREFUSED";
@@ -71,7 +79,10 @@ function codeOf(error: NodeJS.ErrnoException): string {
   return typeof code === "string" ? code : error.name;
 }
 
-/** `fetch` has decompressed the body, but leaves the headers that describe it as it was. */
+/**
+ * Returns a response's headers. If `fetch` has decompressed the body, the stale Content-Encoding and Content-Length are
+ * removed.
+ */
 function headersOf(response: Response): HeaderList {
   const headers = new HeaderList([...response.headers].flat()).endToEnd();
   const codings = headers.tokens("content-encoding");

@@ -10,14 +10,14 @@ import type { InProcess } from "../in-process.ts";
 import { fetchCall } from "./fetch-call.ts";
 import { WebReply } from "./reply.ts";
 
-/** As in the Fetch standard. */
+/** The Fetch standard sets this limit on redirects. */
 const MAX_REDIRECTS = 20;
 const MAX_ORIGINS = 1000;
 
-/** Guards outbound calls. Each origin is an API of its own. */
+/** Guards the requests that an application sends with `fetch`. Each origin counts as a separate API. */
 export class Outbound {
   private readonly host: InProcess;
-  /** Taken now, so that the guard's own can be put in its place. */
+  /** The original `fetch` is saved here, so that an application can replace `globalThis.fetch` with the guarded one. */
   private readonly send = globalThis.fetch;
 
   private readonly breakers = new Map<string, Breaker>();

@@ -23,7 +23,7 @@ const NO_REQUEST =
   "Where a framework passes an object that holds the Request, write ({ request }) => guarded(request)";
 const BODY_GONE =
   "the request's body was read before guard.handler got it. Put the guard around whatever reads the body";
-/** Nobody reads the answer to a caller that has hung up, but the framework needs one. */
+/** The status of the response to a caller that has hung up. Nobody reads that response, but the framework needs one. */
 const HUNG_UP_STATUS = 499;
 
 export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
@@ -45,7 +45,7 @@ export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
     const guarding = host.guard(head, channel).then(hungUp);
     // After a hang-up this waits for the outcome to be stored, because a serverless platform stops once it has an answer.
     const response = await Promise.race([channel.reply.response.catch(() => guarding), guarding]);
-    // A handler that threw after its commit is answered from its receipt.
+    // The handler's error is thrown on to the framework, unless a receipt has shown that the write committed anyway.
     if (channel.thrown && response.headers.get("write-outcome") !== "applied") throw channel.thrown.error;
     return channel.thrownAnswer?.deliver(response) ?? response;
   };
@@ -58,8 +58,8 @@ function withoutReceipt<Incoming extends Request>(request: Incoming): Incoming {
 }
 
 /**
- * The copy has the class of the original, and what middleware has added to that. It is made from the URL, because
- * Next.js passes a Proxy, which the constructor of Request does not accept.
+ * Copies a request with new headers and a new body, keeping its class and any properties that middleware has added. The
+ * copy is built from the URL, because Next.js passes a Proxy, which the constructor of Request does not accept.
  */
 function copyOf<Incoming extends Request>(
   request: Incoming,
@@ -78,7 +78,7 @@ function headOf({ deps }: InProcess, request: Request): RequestHead {
   const target = pathname + search;
   const headers = new HeaderList([...request.headers].flat());
   const route = deps.routes.find(method, target);
-  // A Request does not show its socket, so only a proxy's word tells callers without credentials apart.
+  // A Request has no socket address, so only X-Forwarded-For can tell callers without credentials apart.
   const addresses = headers.all("x-forwarded-for");
   const site = siteOf(headers.get("host") ?? host);
   const verb = verbOfRequest(method, target, route);
@@ -99,7 +99,9 @@ class HandlerChannel implements Channel {
   readonly reply: WebReply;
   readonly memory: Share;
   readonly draining: boolean;
-  /** The framework makes its own answer of an error, once the write has been stored as unknown. */
+  /**
+   * The error that the handler threw. It is thrown again for the framework once the write has been stored as unknown.
+   */
   thrown: { readonly error: unknown } | undefined;
   thrownAnswer: ThrownAnswer | undefined;
   private readonly head: RequestHead;
@@ -136,7 +138,7 @@ class HandlerChannel implements Channel {
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
     const call = new LocalCall();
-    // The handler may serve only this one route, and would take a probe for another write.
+    // A probe is never passed to the handler, which may serve only this one route and would take it for another write.
     if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
     if (call.begin(maySend)) void this.run(call, headers);
     return call;
@@ -187,7 +189,9 @@ class HandlerChannel implements Channel {
   }
 }
 
-/** A stream that is being iterated cannot be cancelled until its next chunk, so this reads it through a reader. */
+/**
+ * Yields a stream's chunks through its reader. Iterating the stream itself would delay a cancel until the next chunk.
+ */
 async function* chunksOf(reader: ReadableStreamDefaultReader<Uint8Array>): AsyncGenerator<Uint8Array> {
   for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
 }

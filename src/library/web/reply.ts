@@ -23,7 +23,10 @@ export function webResponse(
   return new Response(isEmpty ? null : given, { status, headers: webHeaders(headers) });
 }
 
-/** Turns an answer into a web Response. A caller that aborts has hung up, and its write goes on. */
+/**
+ * Turns the guard's answer into a web Response. An abort of the signal counts as a hang-up, and does not stop the
+ * write.
+ */
 export class WebReply implements Reply {
   readonly response: Promise<Response>;
   started = false;
@@ -77,7 +80,7 @@ export class WebReply implements Reply {
   }
 
   flush(): void {
-    // The head has gone out with the Response.
+    // There is nothing to flush, because the status and headers were handed over with the Response.
   }
 
   write(chunk: Uint8Array): boolean {

@@ -1,6 +1,8 @@
-/** The answer that a handler meant by throwing. */
+/**
+ * An answer that a handler gave by throwing, as with a thrown Response, or `redirect()` and `notFound()` in Next.js.
+ */
 export interface ThrownAnswer {
-  /** What the guard judges and stores. */
+  /** The thrown answer as an ordinary Response, which the guard judges and stores. */
   readonly response: Response;
   /** Gives the guarded response to the framework, in the way that the handler chose. */
   deliver(guarded: Response): Response;
@@ -9,7 +11,10 @@ export interface ThrownAnswer {
 const NEXT_REDIRECT = /^NEXT_REDIRECT;\w+;(.*);(30[378]);$/s;
 const NEXT_STATUS = /^NEXT_HTTP_ERROR_FALLBACK;(40[134])$|^NEXT_NOT_FOUND$/;
 
-/** Undefined if what was thrown is a real error, after which nobody knows what the handler had done. */
+/**
+ * Returns the answer that a thrown value stands for. Returns undefined for a real error, which leaves the write
+ * unknown.
+ */
 export function answerIn(thrown: unknown): ThrownAnswer | undefined {
   // A response with a URL was fetched from another server, and says nothing of this write.
   if (thrown instanceof Response && thrown.url === "")

@@ -33,7 +33,7 @@ export async function ask(
   return "sent" in answer ? undefined : messageIn(answer, responseTo(id));
 }
 
-/** Repeats arguments in `Mcp-Param-` headers, as 2026-07-28 demands under "Custom Headers from Tool Parameters". */
+/** Repeats arguments in `Mcp-Param-` headers, as MCP 2026-07-28 demands in "Custom Headers from Tool Parameters". */
 function mirror(json: string | undefined, parameter: Parameter | undefined, headers: HeaderList): void {
   if (json === undefined || parameter === undefined) return;
   if (parameter.header && /^[\w!#$%&'*+.^`|~-]+$/.test(parameter.header))

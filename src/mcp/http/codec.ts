@@ -15,8 +15,7 @@ import { errorResponse } from "../answers.ts";
 import type { GuardedCall } from "../guarded-call.ts";
 import { responseTo } from "../message.ts";
 import { readingOf } from "../response.ts";
-import { asAnswer } from "./answer.ts";
-import { ResponseStream } from "./response-stream.ts";
+import { asAnswer, ResponseStream } from "./response-stream.ts";
 
 /** The codec of a request that is not known to be a tool call. A refusal can then only be an error without an id. */
 export const JSON_RPC: Codec = {
@@ -26,7 +25,7 @@ export const JSON_RPC: Codec = {
 
 /** Finds the response to one tool call in an HTTP answer, and puts the gateway's own responses into one. */
 export class ToolCodec implements Codec {
-  /** The stream is set once the answer turns out to be a stream of events. */
+  /** The server's event stream. It is set only if the answer turns out to be one. */
   stream: ResponseStream | undefined;
   private readonly target: string;
   private readonly route: Route;
@@ -69,7 +68,10 @@ export class ToolCodec implements Codec {
     return text === undefined ? undefined : jsonAnswer(200, text);
   }
 
-  /** A refusal has the status 200, because the SDK's client throws at any other. An expired token gets a 401, so that it is refreshed. */
+  /**
+   * Returns a refusal with the status 200, because the MCP SDK's client throws on an error status. Only an expired
+   * token gets a 401, so that the client refreshes it.
+   */
   refusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Response {
     if (problem.reason === "token_expired") return JSON_RPC.refusal(problem, {});
     return jsonAnswer(200, this.answers.refusal(problem, disclosure, duplicate));

@@ -29,7 +29,10 @@ export class Mcp implements Protocol {
     return JSON_RPC;
   }
 
-  /** Hands the stream of a running call to a caller that resumes it. Undefined if the request is for no such stream. */
+  /**
+   * Hands a running call's event stream to a caller that resumes it with Last-Event-ID. Returns undefined if no running
+   * call has sent that event.
+   */
   resume({ headers }: Request, channel: Channel): Promise<void> | undefined {
     const eventId = headers.get("last-event-id") ?? "";
     const calls = this.dispatcher.calls.callsOf({ id: headers.get("mcp-session-id") ?? "" });
@@ -89,7 +92,7 @@ export class Mcp implements Protocol {
         call.run(write, execute, delivery, asks ? askingOver(channel) : undefined),
       declined: () => running.declined,
       stopped: running.stop?.signal,
-      // Since 2026-07-28, a client cancels a call over HTTP by closing its connection.
+      // Since MCP 2026-07-28, a client cancels a call over HTTP by closing its connection.
       stopsByHangingUp: answers.call.wantsResultType,
     };
     return { ...intent, kind: "write", operation: { ...intent.operation, codec }, conduct };

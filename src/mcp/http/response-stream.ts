@@ -3,13 +3,13 @@ import type { Route } from "../../config/route.ts";
 import type { Failure } from "../../engine/outcome.ts";
 import type { Ms } from "../../engine/policy.ts";
 import type { Channel, Reply, UpstreamCall } from "../../http/channel.ts";
-import { type Answer, readLimit } from "../../http/message/answer.ts";
+import { Answer, readLimit } from "../../http/message/answer.ts";
 import { AnswerRoom } from "../../http/message/answer-room.ts";
 import { EventSearch, eventText, isPlainEventStream } from "../../http/message/events.ts";
+import { HeaderList } from "../../http/message/header-list.ts";
 import type { AnswerStream } from "../../http/protocol.ts";
 import { pump } from "../../http/relay.ts";
-import type { Wanted } from "../../json/document.ts";
-import { asAnswer } from "./answer.ts";
+import type { JsonDocument, Wanted } from "../../json/document.ts";
 
 /** Bounds on the pause before a stream is resumed, whatever the server asks for. */
 const MIN_PAUSE: Ms = 100;
@@ -17,7 +17,7 @@ const MAX_PAUSE: Ms = 30_000;
 const MAX_EVENT_IDS = 1000;
 const OF_THE_POST = /^(content-|(x-)?idempotency-key$|write-)/;
 
-/** The event stream of a tool call. It is read to its response, whether or not the caller still listens. */
+/** The event stream of a tool call. The gateway reads it until the response arrives, even if the caller has gone. */
 export class ResponseStream implements AnswerStream {
   private readonly channel: Channel;
   private readonly target: string;
@@ -25,11 +25,11 @@ export class ResponseStream implements AnswerStream {
   private readonly search: EventSearch;
   private call: UpstreamCall;
   reply: Reply | undefined;
-  /** The latest events, after any of which the caller may resume. */
+  /** The ids of the latest events. The caller may resume the stream after any of them. */
   private readonly eventIds = new Set<string>();
   private resumer: Channel | undefined;
   private aborted: string | undefined;
-  /** What a slow caller has left unread, and the most that it ever has. */
+  /** How many bytes a slow caller has yet to read, and the highest that this number has been. */
   private readonly held = { backlog: 0, mostBacklog: 0 };
   /** Reserves memory for the largest event. */
   private readonly room: AnswerRoom;
@@ -62,7 +62,10 @@ export class ResponseStream implements AnswerStream {
     return this.aborted === undefined && !this.search.found && this.eventIds.has(eventId);
   }
 
-  /** A server feeds a stream to one connection. So the caller's GET takes the place of the gateway's own, and is read in the same way. */
+  /**
+   * Lets the caller resume the stream. A server sends a stream to only one connection, so the caller's GET replaces the
+   * gateway's own connection, and the gateway goes on looking for the response there.
+   */
   resumeFor(channel: Channel): Promise<void> {
     this.resumer?.reply.cut();
     this.resumer = channel;
@@ -80,7 +83,10 @@ export class ResponseStream implements AnswerStream {
     this.call.abort(cause);
   }
 
-  /** A slow caller must not keep the write in flight, so one that falls too far behind is cut off. */
+  /**
+   * Forwards an event to the caller. A caller that falls too far behind is cut off, so that it cannot keep the write in
+   * flight.
+   */
   private passOn(text: string): void {
     const { reply, held, route, channel } = this;
     const bytes = Buffer.from(text);
@@ -112,8 +118,9 @@ export class ResponseStream implements AnswerStream {
   }
 
   /**
-   * In 2025-11-25 a server may close a stream whose events have ids, and go on in answer to a GET. Left to
-   * the caller, that would take the response past the gateway.
+   * Resumes a stream that ended before its response, and returns false if it cannot. In MCP 2025-11-25 a server may
+   * close a stream whose events have ids, and continue it in answer to a GET. If that GET were left to the caller, the
+   * response would bypass the gateway and never be stored.
    */
   private async resume(): Promise<boolean> {
     const { channel, target, route } = this;
@@ -144,10 +151,17 @@ export class ResponseStream implements AnswerStream {
       resumer.reply.start(head.status, head.headers);
       resumer.reply.flush();
     } else {
-      // The server has refused this caller, so the gateway goes on by itself.
+      // The server has rejected the caller's GET. The caller gets that answer, and the gateway resumes the stream by
+      // itself.
       resumer.reply.start(head.status, head.headers);
       await pump(this.call, resumer.reply);
     }
     return true;
   }
+}
+
+/** Wraps a JSON-RPC response as an HTTP answer without the server's headers, so that no session id is stored or replayed. */
+export function asAnswer({ text }: Pick<JsonDocument, "text">, route: Route): Answer {
+  const head = { status: 200, headers: new HeaderList(["Content-Type", "application/json"]) };
+  return new Answer(head, { bytes: Buffer.from(text), whole: true }, route);
 }

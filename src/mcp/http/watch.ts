@@ -14,13 +14,15 @@ import type { JsonDocument, Wanted } from "../../json/document.ts";
 import type { Watcher } from "../client.ts";
 import { responseTo } from "../message.ts";
 
-/** The response, and the bytes that complete it, which the caller has not been given yet. */
+/** A JSON-RPC response that has been read, and the bytes of it that have not yet been sent to the caller. */
 interface HeldBack {
   readonly held?: Uint8Array;
   readonly response?: JsonDocument;
 }
 
-/** Relays an answer, and shows the watcher the response in it. */
+/**
+ * Returns a function that relays an HTTP answer to the caller, and first shows the watcher the JSON-RPC response in it.
+ */
 export function watching(watcher: Watcher): NonNullable<Pass["relay"]> {
   const { id, route } = watcher;
   return async (call, head, { reply, memory }) => {
@@ -45,7 +47,7 @@ export function watching(watcher: Watcher): NonNullable<Pass["relay"]> {
   };
 }
 
-/** Passes on the events before the response, and holds that back. */
+/** Forwards the events that come before the response, and returns the response without forwarding it. */
 async function passUpTo(
   isResponse: Wanted,
   watcher: Watcher,

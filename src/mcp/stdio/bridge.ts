@@ -15,7 +15,7 @@ import type { ServerLink } from "./server.ts";
 import type { HostLink } from "./turn.ts";
 import { Turn } from "./turn.ts";
 
-/** Stands between one host and one server, which both speak MCP in lines. */
+/** Connects one host to one server over stdio, where each MCP message is a line of JSON. */
 export class Bridge {
   private readonly services: StdioServices;
   private readonly link: HostLink;
@@ -47,7 +47,8 @@ export class Bridge {
     try {
       for await (const line of linesOf(input)) {
         if (line.length > 1) void this.take(new Turn(line, this.link, this.services.server));
-        // Messages that need not be stored reach the server in their order.
+        // Waiting one turn lets a message that needs no store reach the server before the next is read, so they stay in
+        // order.
         await nextTurn();
         await this.services.server.drained();
       }
@@ -58,7 +59,8 @@ export class Bridge {
 
   /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
   async drain(timeout: Ms): Promise<void> {
-    // The last calls of a host that has closed its end were made before, and may still be on their way in.
+    // If the host has closed its end, its last calls are not refused: it sent them before the shutdown, and they may
+    // not have been judged yet.
     this.draining = !this.host.signal.aborted;
     await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }
@@ -76,7 +78,8 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // Only once a call has been judged is it known whether its cancellation may reach the server.
+      // A cancellation waits for its call to be dispatched, because only then is it known whether it may reach the
+      // server.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

@@ -44,13 +44,14 @@ export class StdioCall {
       flow.delivery.giveUp?.();
       flow.failAttempt(attempt, timedOut(guarded), "unknown");
     }, route.timeout);
-    const heard = await this.forward(attempt);
+    const received = await this.forward(attempt);
     clearTimeout(timer);
-    const { result, response, problem } = await this.read(heard, isLate);
+    const { result, response, problem } = await this.read(received, isLate);
 
     const finish = (): void => {
       if (isLate) this.log.info(`late answer for request ${attempt.requestId}: ${result.outcome}`);
-      else if ("sent" in heard) flow.failAttempt(attempt, explainFailure(heard, guarded), result.outcome);
+      else if ("sent" in received)
+        flow.failAttempt(attempt, explainFailure(received, guarded), result.outcome);
       else if (problem) flow.failAttempt(attempt, problem, result.outcome);
       else
         flow.answerAttempt(
@@ -58,19 +59,21 @@ export class StdioCall {
           { result, marks: marksOf(result, call.running.declined) },
           ({ requestId }) => {
             const tellsId = attempt.minted && route.annotate === "body" && requestId;
-            turn.answer((tellsId && call.answers.withMintedId(response, tellsId, result.outcome)) || heard);
+            turn.answer(
+              (tellsId && call.answers.withMintedId(response, tellsId, result.outcome)) || received,
+            );
           },
         );
     };
     return { result, finish };
   }
 
-  /** Reads the response to a call that an observer has passed on. */
-  async hear(relayed: Promise<Uint8Array | Failure>): Promise<Observed> {
-    const heard = await relayed;
-    const { result } = await this.read(heard);
+  /** Reads the response to a call that was forwarded under `mode: observe`. */
+  async readRelayed(relayed: Promise<Uint8Array | Failure>): Promise<Observed> {
+    const received = await relayed;
+    const { result } = await this.read(received);
     const marks = marksOf(result, this.call.running.declined);
-    return { result, marks, layer: "sent" in heard ? "network" : "upstream" };
+    return { result, marks, layer: "sent" in received ? "network" : "upstream" };
   }
 
   /** Returns the function with which the gateway asks the server its own questions about this call. */
@@ -79,8 +82,8 @@ export class StdioCall {
       const { body } = requestFor(question, this.call.answers.call);
       const sent = server.send(body, envelopeOf(body));
       const timer = setTimeout(() => sent.abort(TIMEOUT), Math.min(this.route.timeout, MAX_OWN_TIMEOUT));
-      const heard = await sent.response.finally(() => clearTimeout(timer));
-      return "sent" in heard ? undefined : new JsonDocument(heard);
+      const received = await sent.response.finally(() => clearTimeout(timer));
+      return "sent" in received ? undefined : new JsonDocument(received);
     };
   }
 
@@ -97,17 +100,17 @@ export class StdioCall {
   }
 
   private async read(
-    heard: Uint8Array | Failure,
+    received: Uint8Array | Failure,
     isLate = false,
   ): Promise<{ result: Result; response?: JsonDocument; problem?: Problem }> {
-    if ("sent" in heard) return { result: outcomeOfFailure(heard) };
+    if ("sent" in received) return { result: outcomeOfFailure(received) };
     const { intent, answers } = this.call;
-    const document = new JsonDocument(heard);
+    const document = new JsonDocument(received);
     const response = responseTo(answers.call.id)(document.value) ? document : undefined;
     const problem = await this.call.learn(response);
     const reading = readingOf(response, answers.call.tool, this.route);
     return {
-      result: resultOfJson(reading, heard, intent, this.log, isLate || this.flow.delivery.isLost),
+      result: resultOfJson(reading, received, intent, this.log, isLate || this.flow.delivery.isLost),
       response,
       problem,
     };

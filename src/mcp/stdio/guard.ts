@@ -36,9 +36,9 @@ export class StdioGuard extends Flow {
   private readonly services: StdioServices;
   private readonly turn: Turn;
   private readonly route: Route;
-  /** Words the responses, once the message is known to be a tool call. */
+  /** Builds the gateway's responses. It is set once the message is known to be a tool call. */
   private answers: ToolAnswers | undefined;
-  /** An observer holds nothing back, so its message is on its way while it is read. */
+  /** Set under `mode: observe`, where the message goes to the server before the gateway has read it. */
   private sent: Sent | undefined;
 
   constructor(services: StdioServices, turn: Turn) {
@@ -113,7 +113,7 @@ export class StdioGuard extends Flow {
     const run: RunEngine = async (execute) =>
       withheldFromOtherUser(await call.run(write, execute, delivery, asking), services.host);
     return relayed
-      ? this.observe(run, () => transport.hear(relayed))
+      ? this.observe(run, () => transport.readRelayed(relayed))
       : this.enforce(run, (attempt) => transport.send(attempt));
   }
 
@@ -156,14 +156,17 @@ export class StdioGuard extends Flow {
     await learning;
   }
 
-  /** Passes the message on whatever the engine says, and its response back. */
+  /** Sends the message to the server whatever the engine's verdict, and passes the response back to the host. */
   private async relay(): Promise<Uint8Array | Failure> {
     const heard = await (this.sent ?? this.turn.forward()).response;
     this.turn.answer("sent" in heard ? undefined : heard);
     return heard;
   }
 
-  /** Deals with a message that cannot be put to the engine: it is refused, or else passed on unguarded. */
+  /**
+   * Handles a message that the engine cannot judge, such as a malformed one: it is refused, or else passed on
+   * unguarded.
+   */
   private async withoutEngine(problem: Problem): Promise<void> {
     const summary = summaryIfSentAnyway(problem, this.operation.route);
     if (summary === undefined) return this.refuse(problem);

@@ -10,17 +10,20 @@ import type { Incoming } from "../client.ts";
 import type { Carriage } from "../inspect.ts";
 import { inspectMessage } from "../inspect.ts";
 
-/** What tells the caller behind one `writegate mcp` from those behind others. */
+/** What identifies the caller behind one `writegate mcp` process, since stdio has no headers to identify it by. */
 export interface HostFacts {
   /** A hash of what the server acts on: its account, its database or its folder. */
   readonly hash: string;
-  /** A credential has gone into the hash, so the hash can seal this caller's answers. */
+  /** True if the hash includes a credential, so that it can serve to encrypt this caller's stored answers. */
   readonly isSecret: boolean;
   /** A hash of the variables that name a person. It stays out of `hash`, because that is part of stored keys. */
   readonly user: string;
 }
 
-/** The words in the caller's hash are part of stored keys. */
+/**
+ * Returns the identity of the host's caller. The strings that are hashed here are part of stored keys, and must not
+ * change.
+ */
 export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings): Identity {
   const tenant = tenantOf(route.tenantHost === "whole" ? ["host", ""] : [], route);
   if (route.caller === "shared") return { tenant, caller: digest(["shared"]), anonymous: false, named: true };
@@ -28,7 +31,10 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
   return { tenant, caller: digest(parts), anonymous: false, secret: isSecret ? parts.join("\n") : undefined };
 }
 
-/** The hosts of two people may count as one caller. A call that meets the other's is refused, and is told nothing of it. */
+/**
+ * The hosts of two people may count as one caller. If a call matches the other person's, this turns the verdict into a
+ * refusal that discloses nothing about that call.
+ */
 export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
   if (!("first" in verdict)) return verdict;
   const { user = host.user } = verdict.first.record.call ?? {};

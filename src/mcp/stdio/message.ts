@@ -2,13 +2,13 @@ import type { Writable } from "node:stream";
 import { isRecord, JsonDocument } from "../../json/document.ts";
 import { stringIn, withMembers } from "../../json/text.ts";
 
-/** As much of a JSON-RPC message as it takes to pair a response with its request. Each id is JSON text. */
+/** The parts of a JSON-RPC message that are needed to pair a response with its request. Each id is JSON text. */
 export interface Envelope {
   readonly kind: "request" | "response" | "other";
   readonly id: string | undefined;
-  /** The request that a cancellation is for. */
+  /** The id of the request that this message cancels, if it is a cancellation. */
   readonly cancels: string | undefined;
-  /** What the server calls itself, where its response says so. */
+  /** The server's name for itself, if this message has it. */
   readonly serverName: string | undefined;
 }
 
@@ -25,7 +25,10 @@ export function envelopeOf(line: Uint8Array): Envelope {
   return { kind, id, cancels, serverName };
 }
 
-/** A server in JavaScript rounds a long number, so an id is looked up as that server would echo it. */
+/**
+ * Returns the key under which a request's id is looked up. A long number is rounded, as a server in JavaScript would
+ * do.
+ */
 export function keyOfId(id: string): string {
   return JSON.stringify(JSON.parse(id));
 }

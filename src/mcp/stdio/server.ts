@@ -12,7 +12,7 @@ const ENDED = "the server ended";
 
 /** A message that has been handed to the server. */
 export interface Sent {
-  /** The response is empty if the message was not a request. */
+  /** Resolves to the server's response, or to no bytes if the message was not a request. */
   readonly response: Promise<Uint8Array | Failure>;
   /** Stops waiting for the response. */
   abort(cause: string): void;
@@ -20,11 +20,13 @@ export interface Sent {
 
 interface Awaited {
   readonly end: (response: Uint8Array | Failure) => void;
-  /** The host's own id, if the server got another. */
+  /**
+   * The id that the host gave the request. It is set only if the request was sent to the server under a different one.
+   */
   readonly hostId: string | undefined;
 }
 
-/** The server's side: sends it messages, and pairs its responses with the requests that wait for them. */
+/** The connection to the server. It sends messages, and pairs each response with the request that waits for it. */
 export class ServerLink {
   /** The server's name in the list of writes: its command, and the name that it gives itself once that is known. */
   name: string;
@@ -49,7 +51,7 @@ export class ServerLink {
         const awaited = kind === "response" && id !== undefined ? this.awaited.get(keyOfId(id)) : undefined;
         if (awaited) {
           awaited.end(awaited.hostId ? withId(line, awaited.hostId) : line);
-          // A response that need not be stored stays ahead of the messages behind it.
+          // Waiting one turn lets a response that needs no store reach the host before the messages that follow it.
           await nextTurn();
         } else writeLine(host, line);
         await drained(host);
@@ -66,7 +68,8 @@ export class ServerLink {
       writeLine(this.input, message);
       return settled(NO_BYTES);
     }
-    // A host may use the id of a call that it has given up, whose response must not be taken for this one's.
+    // A host may reuse the id of a call that it has given up on. The new request then gets another id, so that the old
+    // call's response is not taken for its own.
     const isTaken = this.awaited.has(keyOfId(id));
     const sentId = isTaken ? `"writegate-${randomUUID()}"` : id;
     const key = keyOfId(sentId);

@@ -11,7 +11,7 @@ export interface HostLink {
   write(line: Uint8Array, done: () => void): void;
 }
 
-/** One message of the host's, and the way back for its response. */
+/** One message from the host, and the means to send its response. */
 export class Turn implements Recipient {
   readonly startedAt = performance.now();
   readonly line: Uint8Array;
@@ -19,9 +19,9 @@ export class Turn implements Recipient {
   /** Resolves once the message has gone to the server, or has been dealt with. */
   readonly dispatched: Promise<void>;
   closed = false;
-  /** A shutdown waits for this message, because it is a guarded call, or may yet turn out to be one. */
+  /** True while the message is, or may turn out to be, a guarded call. A shutdown waits for such messages. */
   isPending = true;
-  /** The host has cancelled its request. */
+  /** True if the host has cancelled this request. */
   isUnwanted = false;
   private readonly host: HostLink;
   private readonly server: ServerLink;

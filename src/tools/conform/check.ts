@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { coreCase, fullCase, jcsCase } from "./generators/index.ts";
 import { rightAnswer } from "./oracle.ts";
-import { type Answer, agree, type Case, type Level, type Port } from "./protocol.ts";
+import { agree, type Case, type Level, type Port, type PortAnswer } from "./protocol.ts";
 import type { Vector } from "./vectors.ts";
 
 export interface Disagreement {
   readonly input: Case;
-  readonly expected: Answer;
-  readonly actual: Answer;
+  readonly expected: PortAnswer;
+  readonly actual: PortAnswer;
 }
 
 export interface FailedVector extends Disagreement {

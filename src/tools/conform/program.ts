@@ -1,17 +1,17 @@
 import { once } from "node:events";
 import { type Child, startChild } from "./child.ts";
-import { type Answer, type Case, type Port, parseAnswer, requestLine, resultName } from "./protocol.ts";
+import { type Case, type Port, type PortAnswer, parseAnswer, requestLine, resultName } from "./protocol.ts";
 
 /** Thrown if the program under test cannot be started, hangs, or does not follow the protocol. */
 export class ProgramError extends Error {
   override readonly name = "ProgramError";
 }
 
-interface Question {
+interface PendingBatch {
   readonly cases: readonly Case[];
-  readonly answers: Answer[];
+  readonly answers: PortAnswer[];
   readonly timer: NodeJS.Timeout;
-  resolve(answers: Answer[]): void;
+  resolve(answers: PortAnswer[]): void;
   reject(error: ProgramError): void;
 }
 
@@ -30,7 +30,7 @@ const WIND_UP_MS = 2000;
 export class Program implements Port {
   private readonly child: Child;
   private readonly timeoutMs: number;
-  private question: Question | undefined;
+  private question: PendingBatch | undefined;
   private fault: ProgramError | undefined;
   /** How the process ended, once it has. */
   private ending: string | undefined;
@@ -61,7 +61,7 @@ export class Program implements Port {
     });
   }
 
-  ask(cases: readonly Case[]): Promise<Answer[]> {
+  ask(cases: readonly Case[]): Promise<PortAnswer[]> {
     if (this.fault) return Promise.reject(this.fault);
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => this.probe(), this.timeoutMs);

@@ -6,13 +6,14 @@ export type Level = (typeof LEVELS)[number];
 
 export type Case = JcsCase | CoreCase | FullCase;
 
-export type Answer = { readonly key: string } | { readonly canonical: string } | { readonly error: unknown };
+export type PortAnswer =
+  { readonly key: string } | { readonly canonical: string } | { readonly error: unknown };
 
 /**
  * An implementation of the content key that is being tested. It gets one list of cases at a time, and answers in order.
  */
 export interface Port {
-  ask(cases: readonly Case[]): Promise<Answer[]>;
+  ask(cases: readonly Case[]): Promise<PortAnswer[]>;
 }
 
 /**
@@ -37,7 +38,7 @@ export function resultName(input: Case): "key" | "canonical" {
 /**
  * Parses one line of a port's output. Returns undefined if the line is not a well-formed answer to this kind of case.
  */
-export function parseAnswer(line: string, input: Case): Answer | undefined {
+export function parseAnswer(line: string, input: Case): PortAnswer | undefined {
   let fields: Record<string, unknown>;
   try {
     fields = Object(JSON.parse(line));
@@ -51,7 +52,7 @@ export function parseAnswer(line: string, input: Case): Answer | undefined {
   return name === "key" ? { key: result } : { canonical: result };
 }
 
-export function agree(input: Case, expected: Answer, actual: Answer): boolean {
+export function agree(input: Case, expected: PortAnswer, actual: PortAnswer): boolean {
   // RFC 8785 defines no error codes, so any error is accepted where the case expects one.
   if (resultName(input) === "canonical" && "error" in expected) return "error" in actual;
   return JSON.stringify(expected) === JSON.stringify(actual);

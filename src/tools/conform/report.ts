@@ -4,7 +4,7 @@ import type { Disagreement, FailedCase, FailedVector } from "./check.ts";
 import { workings } from "./oracle.ts";
 import { asciiJson, requestLine } from "./protocol.ts";
 
-type Row = readonly [label: string, text: string | undefined];
+type LabelledLine = readonly [label: string, text: string | undefined];
 
 /** How many failed vectors are shown in full. The rest are only named, because one mistake can fail most of them. */
 const VECTORS_IN_FULL = 3;
@@ -25,11 +25,11 @@ export function vectorsReport(total: number, failed: readonly FailedVector[]): s
 export function caseReport(failed: FailedCase, seed: number, command: readonly string[]): string {
   const { replay } = failed;
   const flags = `--level ${replay.level} --seed ${replay.seed} --runs ${replay.runs}`;
-  const again: Row = ["replay", `writegate conform ${flags} -- ${command.map(shellWord).join(" ")}`];
+  const again: LabelledLine = ["replay", `writegate conform ${flags} -- ${command.map(shellWord).join(" ")}`];
   return `\nCase ${count(failed.agreed + 1)} of seed ${seed} disagrees. Shrunk:\n${table([...rowsOf(failed), again])}`;
 }
 
-function rowsOf({ input, expected, actual }: Disagreement): Row[] {
+function rowsOf({ input, expected, actual }: Disagreement): LabelledLine[] {
   const { resource, form, canonical, why } = workings(input, expected) ?? {};
   return [
     ["input", requestLine(input)],
@@ -42,7 +42,7 @@ function rowsOf({ input, expected, actual }: Disagreement): Row[] {
   ];
 }
 
-function table(rows: readonly Row[]): string {
+function table(rows: readonly LabelledLine[]): string {
   return rows.flatMap(([label, text]) => (text ? `  ${label.padEnd(12)} ${printable(text)}` : [])).join("\n");
 }
 

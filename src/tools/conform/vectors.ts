@@ -1,14 +1,14 @@
 import { readFileSync } from "node:fs";
-import type { Answer, Case, Level } from "./protocol.ts";
+import type { Case, Level, PortAnswer } from "./protocol.ts";
 
 export interface Vector {
   readonly name: string;
   readonly input: Case;
-  readonly expected: Answer;
+  readonly expected: PortAnswer;
 }
 
 /** One test vector, in the file format that `spec/vectors/README.md` describes. */
-type Published = Answer & {
+type Published = PortAnswer & {
   readonly name: string;
   readonly input: { readonly body: string } | { readonly bodyHex: string };
   readonly preimage?: unknown;

@@ -25,7 +25,7 @@ export interface LoggedLine {
   readonly layer: string | undefined;
   readonly id: string | undefined;
   readonly firstId: string | undefined;
-  /** Only an observing gateway writes these fields. */
+  /** The extra fields that a gateway writes only under `mode: observe`. */
   readonly evidence: LoggedEvidence | undefined;
 }
 

@@ -21,7 +21,7 @@ export interface LoggedRequest {
 const MAX_PATH_LENGTH = 300;
 const DUPLICATE_VERDICTS = ["replayed", "self_duplicate", "in_progress", "outcome_unknown"];
 const SENT_VERDICTS = ["forwarded", "upstream_lost", "upstream_timeout"];
-/** These statuses refuse the caller whatever it sent, so they do not show that the API recognised a duplicate. */
+/** The API sends these statuses whatever the request holds, so they do not show that it recognised a duplicate. */
 const NOT_ABOUT_CONTENT = [401, 407, 429];
 
 export function requestOf(line: LoggedLine, tally: Tally): LoggedRequest {

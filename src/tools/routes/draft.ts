@@ -26,7 +26,7 @@ export interface RoutesDraft {
   readonly routes: readonly DraftRoute[];
 }
 
-type Row = readonly [code: string, reason: string];
+type YamlRow = readonly [code: string, reason: string];
 
 /** Reasons are aligned no further right than this column, so that one long line cannot push them all off the screen. */
 const MAX_REASON_COLUMN = 44;
@@ -35,7 +35,7 @@ const MAX_REASON_COLUMN = 44;
  * Writes a draft as YAML, with a reason beside each line. All text is escaped, so none of it can inject another line.
  */
 export function yamlOf({ heading, lines = [], routes }: RoutesDraft): string {
-  const rows: Row[] = [
+  const rows: YamlRow[] = [
     ...rowsOf(lines, ""),
     [routes.length > 0 ? "routes:" : "routes: []", ""],
     ...routes.toSorted((a, b) => narrowerFirst(a.pattern, b.pattern)).flatMap(rowsOfRoute),
@@ -56,19 +56,19 @@ export function isWildcard(segment: string): boolean {
   return segment.startsWith(":") || segment.includes("*");
 }
 
-function rowsOfRoute({ pattern, reason, lines, tools = [] }: DraftRoute): Row[] {
+function rowsOfRoute({ pattern, reason, lines, tools = [] }: DraftRoute): YamlRow[] {
   return [
     [`  - match: ${flow(pattern.name)}`, reason],
     ...rowsOf(lines, "    "),
     ...(tools.length > 0 ? [["    tools:", ""] as const] : []),
-    ...tools.flatMap((tool): Row[] => [
+    ...tools.flatMap((tool): YamlRow[] => [
       [`      ${flow(tool.name)}:`, tool.reason],
       ...rowsOf(tool.lines, "        "),
     ]),
   ];
 }
 
-function rowsOf(lines: readonly DraftLine[], indent: string): Row[] {
+function rowsOf(lines: readonly DraftLine[], indent: string): YamlRow[] {
   return lines.map(({ option, value, reason, tentative }) => [
     `${indent}${tentative ? "# " : ""}${option}: ${flow(value)}`,
     reason,

@@ -67,10 +67,8 @@ function segmentFor(segment: string): string | undefined {
 function joined(first: DraftRoute, second: DraftRoute): DraftRoute {
   const agreed = ({ option, value, tentative }: DraftLine): boolean =>
     second.lines.some(
-      (summary) =>
-        summary.option === option &&
-        summary.tentative === tentative &&
-        isDeepStrictEqual(summary.value, value),
+      (other) =>
+        other.option === option && other.tentative === tentative && isDeepStrictEqual(other.value, value),
     );
   const reason = first.reason.replace(
     /(, and others with the same match)?$/,

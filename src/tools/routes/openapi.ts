@@ -6,7 +6,7 @@ import { POINTER_SYNTAX, parsePointer } from "../../key/pointer.ts";
 /**
  * Any object in an OpenAPI document. Nothing is assumed about its members, because real documents are often invalid.
  */
-export type Part = Readonly<Record<string, unknown>>;
+export type OpenApiObject = Readonly<Record<string, unknown>>;
 
 /** A write as the document describes it, in the same terms for OpenAPI 3 and Swagger 2. */
 export interface OpenApiOperation {
@@ -43,7 +43,7 @@ export class OpenApi {
    * The `$ref`s that could not be resolved, because they are broken or lead to another file. No file is ever fetched.
    */
   readonly unfollowed = new Set<string>();
-  private readonly root: Part;
+  private readonly root: OpenApiObject;
 
   constructor(text: string) {
     this.root = partOf(parse(text));
@@ -100,7 +100,7 @@ export class OpenApi {
    * Returns a schema and, recursively, those that it names in `$ref` or lists under `keywords`. A schema with a `$ref`
    * is itself included, so the members beside the `$ref` count too.
    */
-  private partsOf(value: unknown, keywords: readonly string[]): Part[] {
+  private partsOf(value: unknown, keywords: readonly string[]): OpenApiObject[] {
     // Iterating a Set also visits what is added meanwhile, and each schema only once, so a cycle of references ends.
     const parts = new Set([partOf(value)]);
     for (const part of parts) {
@@ -110,7 +110,7 @@ export class OpenApi {
     return [...parts];
   }
 
-  private operation(path: string, item: Part, method: string): OpenApiOperation {
+  private operation(path: string, item: OpenApiObject, method: string): OpenApiOperation {
     const own = this.follow(item[method]);
     // An operation's parameter overrides one of the same name and location that is declared for its path.
     const declared = [...listOf(item.parameters), ...listOf(own.parameters)].map((each) => this.follow(each));
@@ -139,7 +139,7 @@ export class OpenApi {
     };
   }
 
-  private follow(value: unknown): Part {
+  private follow(value: unknown): OpenApiObject {
     const seen = new Set<string>();
     let part = partOf(value);
     while (typeof part.$ref === "string") {
@@ -151,7 +151,7 @@ export class OpenApi {
     return part;
   }
 
-  private target(reference: string): Part {
+  private target(reference: string): OpenApiObject {
     const pointer = reference.startsWith("#") ? decodeSegment(reference.slice(1)) : "";
     const steps = POINTER_SYNTAX.test(pointer) ? parsePointer(pointer) : undefined;
     const target = steps?.reduce<unknown>((parent, step) => partOf(parent)[step], this.root);
@@ -177,7 +177,7 @@ function parse(text: string): unknown {
 }
 
 /** Returns the JSON schema of a request body or a response. Swagger 2 has `schema` where OpenAPI 3 has `content`. */
-function jsonSchemaIn({ schema, content }: Part): unknown {
+function jsonSchemaIn({ schema, content }: OpenApiObject): unknown {
   const json = Object.entries(partOf(content)).find(([type]) => type === "*/*" || isJson(mediaType(type)));
   return schema ?? partOf(json?.[1]).schema;
 }
@@ -191,8 +191,8 @@ function firstUrl(servers: unknown): string | undefined {
   );
 }
 
-function partOf(value: unknown): Part {
-  return typeof value === "object" && value !== null ? (value as Part) : {};
+function partOf(value: unknown): OpenApiObject {
+  return typeof value === "object" && value !== null ? (value as OpenApiObject) : {};
 }
 
 function listOf(value: unknown): unknown[] {

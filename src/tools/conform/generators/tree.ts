@@ -6,13 +6,13 @@ import { text } from "./text.ts";
 /**
  * A syntax tree of JSON. Unlike a parsed value, it keeps the text of numbers, the order of members, and repeated names.
  */
-export type Tree = string | Literal | Tree[] | Members;
+export type Tree = string | Literal | Tree[] | ObjectTree;
 
 export interface Literal {
   readonly literal: string;
 }
 
-export interface Members {
+export interface ObjectTree {
   readonly members: readonly Member[];
 }
 
