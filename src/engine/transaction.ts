@@ -19,8 +19,14 @@ export interface Queryable {
 
 /** One call's view of the entries that commit with its effect, in the caller's own transaction. Its errors are the database's. */
 export interface Transaction extends Pick<Store, "now" | "read"> {
-  /** Runs `call` once no other transaction holds these keys, and no other call is using this transaction. */
-  withLock<Value>(keys: readonly string[], call: () => Promise<Value>): Promise<Value>;
+  /**
+   * Runs `call` once no other transaction holds the keys in `locked`, and no other call is using this transaction.
+   * The keys in `read` are fetched in the same statement. Only a holder of one of those locks may ever change them.
+   */
+  withLock<Value>(
+    keys: { locked: readonly string[]; read: readonly string[] },
+    call: () => Promise<Value>,
+  ): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
   /**
    * Runs `work` under a claim, and stores the changes that `outcomeOf` makes of its value. If there are none, or
@@ -65,7 +71,12 @@ function runInTurn<Value>(
   execute: Execute<Value>,
 ): Promise<Verdict<Value & { readonly result: Result }>> {
   const lastEffect = lastEffectKeyOf(write);
-  return transaction.withLock([write.key, write.contentIndex, write.idIndex, lastEffect], async () => {
+  const { key, contentIndex, idIndex, sharesContent } = write;
+  // Another caller's call with this request id and content locks the same content record, if callers share that.
+  const keys = sharesContent
+    ? { locked: [key, contentIndex], read: [idIndex, lastEffect] }
+    : { locked: [key, contentIndex, idIndex], read: [lastEffect] };
+  return transaction.withLock(keys, async () => {
     const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
     const { claim, decision, alias } = await readUntilComplete(transaction, NO_DEADLINE, (snapshot) =>
       plan(write, snapshot, { waitUntil: 0 }, terms),

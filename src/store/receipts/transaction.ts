@@ -22,7 +22,8 @@ const OTHERS_TIMEOUT: Ms = 30_000;
 const SAVEPOINT_NAMES = 100;
 let savepoints = 0;
 
-// All values go as text, so that neither the driver nor its type parsers matter. Each statement has one parameter at most.
+// All values go as text, so that neither the driver nor its type parsers matter.
+// Each parameter appears once, in order, so that an adapter can replace them with question marks.
 
 const COLUMNS =
   "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
@@ -32,12 +33,17 @@ const COLUMNS =
  */
 const TRANSACTION = "concat(pg_backend_pid(), ' ', date_part('epoch', now()))";
 /**
- * SQL that locks the rows of some keys. For an absent key it inserts an expired row without a record, to hold the lock.
+ * SQL that locks the rows of the keys in $1, and reads those in $2. For an absent key it inserts an expired row without
+ * a record, to hold the lock. Postgres gives a row that was just inserted an `xmax` of 0.
  */
-const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
-  SELECT unnest(string_to_array($1::text, ' ')), '-infinity'
-  ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
-  RETURNING ${COLUMNS}, ${TRANSACTION} AS transaction`;
+const LOCK = `WITH locked AS (
+    INSERT INTO writegate_receipts AS held (id, expires_at)
+    SELECT unnest(string_to_array($1::text, ' ')), '-infinity'
+    ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
+    RETURNING ${COLUMNS}, CASE WHEN xmax = 0 THEN 'new' ELSE 'old' END AS lock, ${TRANSACTION} AS transaction
+  )
+  SELECT * FROM locked UNION ALL
+  SELECT ${COLUMNS}, NULL, NULL FROM writegate_receipts WHERE id = ANY (string_to_array($2::text, ' '))`;
 const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
 const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
   SELECT id, to_timestamp(expiry / 1000), record, decode(body, 'hex')
@@ -51,14 +57,18 @@ interface CallRow {
   readonly record: string | null;
   readonly body: string | null;
   readonly expiry: string;
+  readonly lock?: "new" | "old" | null;
   readonly transaction: string;
 }
+
+type Keys = Parameters<Transaction["withLock"]>[0];
 
 /** Keeps the entries of one call of `once` in the table of receipts, through the caller's own connection. */
 export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
-  private locked: readonly CallRow[] = [];
+  /** The keys that the locking statement has read reliably, and the rows that it found for them. */
+  private known: { keys: readonly string[]; rows: readonly CallRow[] } = { keys: [], rows: [] };
   private turn!: TransactionTurn;
 
   constructor(client: Queryable, now: () => Ms) {
@@ -68,15 +78,13 @@ export class PostgresTransaction implements Transaction {
     this.now = now;
   }
 
-  async withLock<Value>(keys: readonly string[], call: () => Promise<Value>): Promise<Value> {
+  async withLock<Value>(keys: Keys, call: () => Promise<Value>): Promise<Value> {
     const arrivedAt = performance.now();
-    await this.lock(keys);
-    const turn = new TransactionTurn(this.locked[0].transaction, arrivedAt);
+    const turn = new TransactionTurn(await this.lock(keys), arrivedAt);
     this.turn = turn;
     return turn.take(async () => {
       await turn.outer?.beforeInnerCall?.();
-      if (turn.wasOvertaken) await this.lock(keys);
-      if (this.locked[0].transaction !== turn.transaction) throw new TypeError(ENDED);
+      if (turn.wasOvertaken && (await this.lock(keys)) !== turn.transaction) throw new TypeError(ENDED);
       if (Math.random() < SWEEP_CHANCE)
         await this.query(sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED"));
       return call();
@@ -84,9 +92,9 @@ export class PostgresTransaction implements Transaction {
   }
 
   async read(keys: readonly string[]): Promise<(Entry | undefined)[]> {
-    const unlocked = keys.filter((key) => !this.locked.some(({ id }) => id === key));
-    const rows =
-      unlocked.length > 0 ? this.locked.concat(await this.query(READ, unlocked.join(" "))) : this.locked;
+    const { known } = this;
+    const unread = keys.filter((key) => !known.keys.includes(key));
+    const rows = unread.length > 0 ? known.rows.concat(await this.query(READ, unread.join(" "))) : known.rows;
     return keys.map((key) => {
       const row = rows.find(({ id, expiry }) => id === key && Number(expiry) > this.now());
       if (!row?.record) return undefined;
@@ -160,16 +168,29 @@ export class PostgresTransaction implements Transaction {
     if (!this.turn.isFirst) await this.query(`RELEASE ${savepoint}`);
   }
 
-  /** Locks the keys in sorted order, so that two equal calls cannot deadlock. */
-  private async lock(keys: readonly string[], pauses = ABORTED_PAUSES): Promise<void> {
-    try {
-      this.locked = await this.query(LOCK, keys.toSorted().join(" "));
-    } catch (error) {
-      if (!isAborted(error) || pauses.length === 0) throw error;
-      await sleep(pauses[0]);
-      return this.lock(keys, pauses.slice(1));
+  /** Locks the keys in sorted order, so that two equal calls cannot deadlock. Returns the transaction's name. */
+  private async lock({ locked, read }: Keys): Promise<string> {
+    const rows = await this.whenNotAborted(() =>
+      this.query(LOCK, locked.toSorted().join(" "), read.join(" ")),
+    );
+    const held = rows?.filter(({ lock }) => lock);
+    if (!held?.length) throw new TypeError(NOT_POSTGRES);
+    // The statement may have waited for the holder of an old row, and cannot see what that holder did to other rows.
+    const mayHaveWaited = held.some(({ lock }) => lock === "old");
+    this.known = mayHaveWaited ? { keys: locked, rows: held } : { keys: [...locked, ...read], rows };
+    return held[0].transaction;
+  }
+
+  private async whenNotAborted(query: () => Promise<CallRow[]>): Promise<CallRow[]> {
+    for (const pause of ABORTED_PAUSES) {
+      try {
+        return await query();
+      } catch (error) {
+        if (!isAborted(error)) throw error;
+      }
+      await sleep(pause);
     }
-    if (this.locked?.[0]?.transaction === undefined) throw new TypeError(NOT_POSTGRES);
+    return query();
   }
 
   private async query(text: string, ...values: string[]): Promise<CallRow[]> {
