@@ -17,7 +17,10 @@ export interface Queryable {
   query(text: string, values: unknown[]): PromiseLike<{ rows: unknown[] }>;
 }
 
-/** One call's view of the entries that commit with its effect, in the caller's own transaction. Its errors are the database's. */
+/**
+ * Gives one call access to the entries that commit with its effect, inside the caller's own database transaction. Its
+ * methods reject with the database's own errors.
+ */
 export interface Transaction extends Pick<Store, "now" | "read"> {
   /**
    * Runs `call` once no other transaction holds the keys in `locked`, and no other call is using this transaction.
@@ -45,7 +48,10 @@ const NO_DEADLINE = Number.POSITIVE_INFINITY;
 /** No provider remembers an idempotency key for longer than this. */
 const EFFECT_MEMORY: Ms = 90 * 86_400_000;
 
-/** As `Engine.run`, with the same rules. It needs no lease, and leaves no write unknown, because a failure leaves no trace. */
+/**
+ * Works like `Engine.run`, with the same rules, but inside the caller's transaction. It needs no lease and leaves no
+ * write unknown, because a failure rolls everything back.
+ */
 export async function runInTransaction<Value>(
   transaction: Transaction,
   write: Write,
@@ -59,7 +65,8 @@ export async function runInTransaction<Value>(
       verdict.kind === "executed" ? verdict.value.result.outcome === "applied" : verdict.kind === "replay";
     return verdict;
   } finally {
-    // Under Promise.all, the first failure makes the caller roll back. The other calls would then go on outside the transaction.
+    // Under Promise.all, the first failure makes the caller roll back. So a failed call waits for the other calls,
+    // which would otherwise go on outside the transaction.
     if (!hasSucceeded) await transaction.othersEnded();
   }
 }
@@ -82,7 +89,7 @@ function runInTurn<Value>(
       plan(write, snapshot, { waitUntil: 0 }, terms),
     );
     if (alias) await transaction.put([alias]);
-    // With no time to wait and nothing unknown, every decision is an answer.
+    // Nothing waits and nothing is unknown here, so a plan without a claim is always a replay or a refusal.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = await transaction.read([lastEffect], NO_DEADLINE);
@@ -105,9 +112,9 @@ function runInTurn<Value>(
 }
 
 /**
- * A rollback leaves no record from which a retry could take the effect key, so here that key is computed from the call.
- * A deliberate repeat would then get the same one. So this entry names the last such call that used its key and
- * committed, and the next key is computed from that as well.
+ * Returns the key of the entry that names the last equal call which used its effect key and committed. A rollback
+ * leaves no record for a retry to take the effect key from, so here that key is computed from the call. A deliberate
+ * repeat would then get the same key, so this entry goes into the computation too.
  */
 function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
   return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;
