@@ -21,6 +21,14 @@ class Charge:
     order: int
 
 
+@dataclasses.dataclass
+class Card:
+    number: dataclasses.InitVar[str]
+
+    def __post_init__(self, number):
+        self.digits = number
+
+
 class Transfer(pydantic.BaseModel, extra="allow"):
     cents: int = pydantic.Field(exclude=True)
 
@@ -79,6 +87,7 @@ def test_equal_inputs_are_one_write(guard, name, first, second):
         ({"$python": "Refund", "order": 1}, "reserved key"),
         (Login(password="hunter2"), r"\['password'\]: JSON cannot hold an instance of SecretStr"),
         (Hidden(), "private attributes of Hidden"),
+        (Card("4242"), "Card.digits, which is not one of its fields"),
         (Refund, "an instance of type"),
         (CYCLE, "a cycle"),
     ],

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 from support import PATIENCE, sidecar_of, until
@@ -108,6 +109,19 @@ def test_when_the_sidecar_dies_the_call_fails_and_the_next_starts_another(tmp_pa
 
         with pytest.raises(SidecarError, match="The function did not run"):
             guard.once(name, 1, pytest.fail, check=check, after=0)
+
+
+def test_a_function_learns_that_its_claim_is_lost(tmp_path, name):
+    with writegate.Guard(tmp_path / "writes.db", lease="3s") as guard:
+
+        def work(attempt):
+            sidecar = sidecar_of(guard)
+            sidecar.send_signal(signal.SIGSTOP)
+            time.sleep(3.1)
+            sidecar.send_signal(signal.SIGCONT)
+            return until(lambda: attempt.lost)
+
+        assert guard.once(name, 1, work).value is True
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,9 @@ export class FunctionThrew extends Error {
   override readonly name = "FunctionThrew";
 }
 
+/** A signal is slow to create, and most functions end long before their claim could be lost. */
+const WATCH_AFTER_MS = 20;
+
 type Ending = Extract<CallMessage, { type: "returned" | "threw" }>;
 
 /** The function and the check of one call. Both run in the client, so calling them here sends a message and awaits the reply. */
@@ -27,17 +30,16 @@ export class RemoteFunction {
     this.send = send;
   }
 
-  readonly work: Work<EncodedValue> = async ({ requestId, effectKey, signal }) => {
+  readonly work: Work<EncodedValue> = async (attempt) => {
     if (this.ending) throw new NotApplied("the client gave the call up before its function was due");
     const { id } = this;
     this.wasAsked = true;
-    this.send({ type: "run", id, requestId, effectKey });
-    const sendLost = (): void => this.send({ type: "lost", id });
-    signal.onabort = sendLost;
+    this.send({ type: "run", id, requestId: attempt.requestId, effectKey: attempt.effectKey });
+    const watch = setTimeout(() => this.reportLoss(attempt.signal), WATCH_AFTER_MS);
     const ending = await new Promise<Ending>((resolve) => {
       this.onEnding = resolve;
     });
-    signal.onabort = null;
+    clearTimeout(watch);
     if (ending.type === "returned") return new EncodedValue(ending.value);
     throw ending.notApplied ? new NotApplied() : new FunctionThrew();
   };
@@ -68,5 +70,13 @@ export class RemoteFunction {
     this.ending = ending;
     this.onEnding?.(ending);
     for (const reply of this.checks.splice(0)) reply(undefined);
+  }
+
+  private reportLoss(signal: AbortSignal): void {
+    const sendLost = (): void => {
+      if (!this.ending) this.send({ type: "lost", id: this.id });
+    };
+    if (signal.aborted) sendLost();
+    else signal.onabort = sendLost;
   }
 }

@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import datetime
 import enum
+import functools
 import json
 import math
 from collections.abc import Mapping
@@ -49,10 +50,14 @@ def is_model(kind: object) -> bool:
 
 def _plain(value: Any, marks: bool, depth: int) -> Any:
     kind = type(value)
-    if kind is str or kind is bool or value is None:
+    if kind is str or kind is bool or value is None or (kind is int and abs(value) < _EXACT_INTEGERS):
         return value
     if depth > _MAX_DEPTH:
         raise Unencodable(f"a cycle, or more than {_MAX_DEPTH} levels")
+    if kind is dict:
+        return _members(value, marks, depth)
+    if isinstance(value, (list, tuple)):
+        return _items(value, marks, depth)
     if isinstance(value, int):
         return {TYPE_MEMBER: "int", "value": str(value)} if marks and _would_round(value) else value
     if isinstance(value, float):
@@ -64,8 +69,6 @@ def _plain(value: Any, marks: bool, depth: int) -> Any:
     # A subclass of dict may hide values from items(), as Django's QueryDict does.
     if isinstance(value, Mapping) and not hasattr(value, "getlist"):
         return _members(value, marks, depth)
-    if isinstance(value, list | tuple):
-        return _items(value, marks, depth)
     if (fields := _fields_of(value)) is not None:
         members = _members(fields, marks, depth)
         if marks:
@@ -109,7 +112,11 @@ def _fields_of(value: Any) -> dict[str, Any] | None:
             raise Unencodable(f"the private attributes of {type(value).__name__}")
         return {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        for name in getattr(value, "__dict__", {}).keys() - fields.keys() - {"__orig_class__"}:
+            if not isinstance(getattr(type(value), name, None), functools.cached_property):
+                raise Unencodable(f"{type(value).__name__}.{name}, which is not one of its fields")
+        return fields
     return None
 
 

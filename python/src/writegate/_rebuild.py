@@ -79,6 +79,8 @@ def _instance(value: Any, kind: Any) -> Any:
         issubclass(kind, Decimal | UUID | PurePath) and isinstance(value, str)
     ):
         return kind(value)
+    if issubclass(kind, dict | list) and kind not in (dict, list):
+        raise TypeError(f"a plain value cannot be made into a {kind.__name__}")
     return value
 
 

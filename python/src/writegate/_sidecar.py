@@ -120,7 +120,7 @@ class Sidecar:
             for line in self._lines():
                 # A wrapper around the command, such as a version manager, may print lines of its own.
                 if line.startswith(b'{"'):
-                    self._receive(json.loads(line))
+                    self._receive(json.loads(line.decode()))
         finally:
             self._end()
 
