@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
@@ -150,15 +150,18 @@ describe("reads", () => {
   test.each([[{}], [{ Connection: "close" }]])("keep to the pace of a slow caller (%j)", async (headers) => {
     const { api, gate } = await guarded();
     const size = 64 * 2 ** 20;
-    let sent = false;
-    api.next(({ response }) =>
-      response.writeHead(200, { "Content-Length": size, ...headers }).end(Buffer.alloc(size), () => {
-        sent = true;
-      }),
-    );
+    const chunks = Array(1024).fill(Buffer.alloc(size / 1024));
+    api.next(({ response }) => {
+      const source = new Readable({ read: () => source.push(chunks.pop() ?? null) });
+      source.pipe(response.writeHead(200, { "Content-Length": size, ...headers }));
+    });
     const [response] = await once(open(gate.url, "GET", "/file").end(), "response");
-    await sleep(400);
-    expect(sent).toBe(false);
+    // The gateway and the API share this event loop. If they serve ten other requests and move no chunk, the download is paused.
+    for (let left = -1; left !== chunks.length; ) {
+      left = chunks.length;
+      for (let requests = 0; requests < 10; requests++) await gate.get("/other");
+    }
+    expect(chunks.length).toBeGreaterThan(0);
     expect((await buffer(response)).length).toBe(size);
   });
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { contentKey } from "../../src/key/index.ts";
 import { answers, held, json } from "../support/api.ts";
-import { guarded, received } from "../support/gateway.ts";
+import { guarded, received, watchWaiters } from "../support/gateway.ts";
 
 const BUS = { item: "bus", cents: 250 };
 
@@ -244,11 +244,17 @@ describe("newRequestId: duplicate", () => {
   test("makes one write of two ids at once, and both then stand for it", async () => {
     const { api, gate, another } = await guarded({ newRequestId: "duplicate" });
     const other = await another();
-    const replies = await Promise.all([
-      gate.post("/pay", BUS, { id: "K1" }),
-      sleep(3).then(() => other.post("/pay", BUS, { id: "K2" })),
+    const [answer, isWaiting] = [held(), watchWaiters()];
+    api.next(answer);
+    const first = gate.post("/pay", BUS, { id: "K1" });
+    await received(api, 1);
+    const second = other.post("/pay", BUS, { id: "K2" });
+    await isWaiting();
+    answer.release();
+    expect([(await first).status, (await second).body]).toMatchObject([
+      201,
+      { reason: "self_duplicate", id: 1 },
     ]);
-    expect(replies.map(({ status }) => status).sort()).toEqual([201, 409]);
     for (const id of ["K1", "K2"]) {
       expect((await gate.post("/pay", BUS, { id })).body).toEqual({ id: 1, replayed: true });
       expect((await gate.post("/pay", { other: 1 }, { id })).body).toMatchObject({

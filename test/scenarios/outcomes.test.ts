@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { answers, hangs, held, resets, startApi } from "../support/api.ts";
-import { open } from "../support/client.ts";
-import { guarded, received } from "../support/gateway.ts";
+import { abandon, guarded, watchWaiters } from "../support/gateway.ts";
 import { run } from "../support/process.ts";
 
 const REFUND = { order: 41, why: "pay rent" };
@@ -141,28 +140,31 @@ describe("the connection dies after the commit, and the retry comes from another
     const headers = { authorization: "Bearer alice", "content-type": "application/json", "idempotency-key": id };
     fetch(url, { method: "POST", headers, body }).then((answer) => answer.text()).then(console.log);`;
 
-  test.each([
+  describe.each([
     ["the same body", {}, "", "pay rent"],
     ["the same body and id", {}, "K1", "pay rent"],
     ["reworded, under ignore", { ignore: ["/why"] }, "", "rent payment"],
     ["reworded, under onMismatch: replay", { onMismatch: "replay" }, "K1", "rent payment"],
-  ])("%s", async (_name, options, id, why) => {
-    const { api, gate } = await guarded(options);
-    const answer = held();
-    api.next(answer);
-    const dying = open(gate.url, "POST", "/refunds", { id }).end(JSON.stringify(REFUND));
-    await received(api, 1);
-    dying.on("error", () => setTimeout(answer.release, 100)).destroy();
+  ])("%s", (_name, options, id, why) => {
+    const retry = ({ url }) =>
+      run(process.execPath, ["-e", script, `${url}/refunds`, JSON.stringify({ ...REFUND, why }), id]);
 
-    const retry = await run(process.execPath, [
-      "-e",
-      script,
-      `${gate.url}/refunds`,
-      JSON.stringify({ ...REFUND, why }),
-      id,
-    ]);
-    expect(JSON.parse(retry.stdout)).toMatchObject({ id: 1, replayed: true });
-    expect(api.writes).toHaveLength(1);
+    test("waits while the first is in flight, and gets its answer", async () => {
+      const { api, gate } = await guarded(options);
+      const isWaiting = watchWaiters();
+      const retries = [];
+      await abandon(api, gate, "/refunds", REFUND, { id }, () => retries.push(retry(gate)) && isWaiting());
+      expect(JSON.parse((await retries[0]).stdout)).toMatchObject({ id: 1, replayed: true });
+      expect(api.writes).toHaveLength(1);
+    });
+
+    test("gets the answer that was stored after the first had left", async () => {
+      const { api, gate } = await guarded(options);
+      await abandon(api, gate, "/refunds", REFUND, { id });
+      await gate.journal(1);
+      expect(JSON.parse((await retry(gate)).stdout)).toMatchObject({ id: 1, replayed: true });
+      expect(api.writes).toHaveLength(1);
+    });
   });
 });
 

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { Writable } from "node:stream";
-import { expect, inject, onTestFinished } from "vitest";
+import { expect, inject, onTestFinished, vi } from "vitest";
+import { Waiters } from "../../src/engine/waiters.ts";
 import { createGateway } from "../../src/index.ts";
 import { endOfTurn } from "../../src/util/turn.ts";
 import { adminAt } from "./admin.ts";
@@ -58,8 +59,15 @@ export async function guarded(defaults = {}, more = {}, apiOptions = {}) {
 
 export const received = (api, count) => expect.poll(() => api.writes.length).toBe(count);
 
-/** Sends a write, and hangs up before the API, which has applied it, answers. */
-export async function abandon(api, gate, path, body, options = {}) {
+/** Returns a function that resolves once some request of this process is waiting for a write in flight. */
+export function watchWaiters() {
+  const waits = vi.spyOn(Waiters.prototype, "change");
+  onTestFinished(() => waits.mockRestore());
+  return () => expect.poll(() => waits.mock.calls.length).toBeGreaterThan(0);
+}
+
+/** Sends a write, and hangs up before the API, which has applied it, answers. `meanwhile` runs in between. */
+export async function abandon(api, gate, path, body, options = {}, meanwhile = undefined) {
   const answer = held();
   api.next(answer);
   const count = api.writes.length + 1;
@@ -70,5 +78,6 @@ export async function abandon(api, gate, path, body, options = {}) {
   await once(request.socket.end(), process.env.TEST_FRAMEWORK ? "finish" : "close");
   // An observing guard does look, the next time that the event loop reads its sockets.
   await endOfTurn().then(endOfTurn);
+  await meanwhile?.();
   answer.release();
 }
