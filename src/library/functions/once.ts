@@ -32,6 +32,7 @@ import { marksOf, resultOfJson, usualIdIn } from "../../flow/result.ts";
 import { open, standInFor } from "../../flow/seal.ts";
 import { type RequestOrigin, summaryIfSentAnyway } from "../../flow/summary.ts";
 import { JsonDocument } from "../../json/document.ts";
+import { contextOf } from "./context.ts";
 import { WriteRefused, watchErrors } from "./errors.ts";
 import { isPlainJson, lossIn } from "./json-loss.ts";
 import { EncodedValue, type FunctionCall, type Work } from "./options.ts";
@@ -226,18 +227,17 @@ export class Once extends Flow {
     try {
       // `effectKey` and `signal` are getters. A signal is slow to create, and a transaction has to record that its
       // effect key was used, so both happen only if the function reads them.
-      const given = {
-        requestId,
-        get effectKey() {
+      const given = contextOf(requestId, {
+        effectKey() {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
         },
-        get signal() {
+        signal() {
           // The claim is checked here too, because after a pause of the process the lease's timer may not have fired
           // yet.
           if (attempt?.maySend() === false) abort();
           return loss.signal;
         },
-      };
+      });
       return { value: await (this.span ? this.span.around(() => this.work(given)) : this.work(given)) };
     } catch (error) {
       return { error, didNothing: frees(error) };

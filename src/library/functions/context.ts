@@ -1,0 +1,30 @@
+import type { Work } from "./options.ts";
+
+type Context = Parameters<Work<unknown>>[0];
+
+/** Computes the members of a context that are made only if the function reads them. */
+interface LazyMembers {
+  effectKey(): string;
+  signal(): AbortSignal;
+}
+
+const LAZY = Symbol("writegate's lazy members");
+
+/**
+ * All contexts share these getters. V8 keeps a getter in its old generation, so one that was made for a call would keep
+ * that whole call in memory until the next full collection.
+ */
+const GETTERS = { effectKey: getterOf("effectKey"), signal: getterOf("signal") };
+
+function getterOf(name: keyof LazyMembers): PropertyDescriptor {
+  function get(this: { [LAZY]: LazyMembers }): unknown {
+    return this[LAZY][name]();
+  }
+  return { get, enumerable: true, configurable: true };
+}
+
+/** Returns the argument of a guarded function. Its getters are its own and enumerable, so that spreading it keeps them. */
+export function contextOf(requestId: string, lazy: LazyMembers): Context {
+  const context = Object.defineProperty({ requestId }, LAZY, { value: lazy });
+  return Object.defineProperties(context, GETTERS) as Context;
+}
