@@ -8,7 +8,7 @@ import textwrap
 import time
 
 import pytest
-from support import PATIENCE, sidecar_of, until
+from support import PATIENCE, free_port, running, sidecar_of, until
 
 import writegate
 from writegate import Result, SidecarError, WriteRefused
@@ -141,6 +141,17 @@ def test_a_command_that_is_missing_or_of_another_version_is_named(monkeypatch, c
     monkeypatch.setenv("PATH", os.devnull)
     with pytest.raises(SidecarError, match=message):
         writegate.Guard().once("refund", 1, pytest.fail)
+
+
+def test_a_redis_that_forgets_is_a_wrong_setting_which_no_retry_mends(tmp_path):
+    port = free_port()
+    command = f"redis-server --bind 127.0.0.1 --port {port}".split()
+    with running(command, tmp_path / "log", "Ready to accept", cwd=tmp_path):
+        with pytest.raises(writegate.SettingsError, match="storeMayForget=True") as raised:
+            writegate.Guard(f"redis://127.0.0.1:{port}").once("refund", 1, pytest.fail)
+        assert not isinstance(raised.value, SidecarError)
+        with writegate.Guard(f"redis://127.0.0.1:{port}", storeMayForget=True) as guard:
+            assert guard.once("refund", 1, lambda _: 1) == Result(1, False)
 
 
 def test_settings_come_from_keywords_variables_and_a_file(tmp_path, monkeypatch):

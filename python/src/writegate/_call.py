@@ -207,9 +207,11 @@ class Call:
         return line
 
     def _sidecar_ended(self) -> SidecarError:
-        ran = "The function ran, but its outcome may not be recorded, and then counts as unknown"
-        what = ran if self._has_started else "The function did not run"
-        return SidecarError(f"the sidecar ended during a call of {self._once['operation']}. {what}")
+        what = "ran, but its outcome may not be recorded" if self._has_started else "did not run"
+        return SidecarError(
+            f"the sidecar ended during a call of {self._once['operation']}. The function {what}. Make the "
+            "same call again. If its write is unknown by then, it needs a check, or an operator, to go on"
+        )
 
 
 def _finished(value: object, source: str) -> object:

@@ -38,5 +38,5 @@ class SidecarError(RuntimeError):
     """The sidecar could not start, or ended during a call. The message says whether the function ran."""
 
 
-class SettingsError(SidecarError, ValueError):
-    """A setting of the guard is wrong. The message names the setting and the fix."""
+class SettingsError(ValueError):
+    """A setting is wrong, or the store is unfit. The message names the fix, and no retry helps before it."""

@@ -52,7 +52,7 @@ class Sidecar:
         self._ids = itertools.count(1)
         self._calls: dict[int, Callable[[Message], None]] = {}
         self._started = threading.Event()
-        self._failure: SidecarError | None = None
+        self._failure: Exception | None = None
         self._has_ended = False
         self.max_line_bytes = 0
         """The limit that the sidecar announced. It is 0 until the sidecar is ready."""
@@ -145,12 +145,14 @@ class Sidecar:
         elif kind == "ready" and message.get("protocol") == PROTOCOL:
             self.max_line_bytes = message["maxLineBytes"]
             self._started.set()
+        elif message.get("kind") in ("settings", "store"):
+            advice = message["message"].replace("storeMayForget: true", "storeMayForget=True")
+            self._fail_to_start(SettingsError(advice))
         else:
-            error = SettingsError if message.get("kind") == "settings" else SidecarError
             other = f"the sidecar is of another version, and does not speak protocol {PROTOCOL}"
-            self._fail_to_start(error(message["message"] if kind == "error" else other))
+            self._fail_to_start(SidecarError(message["message"] if kind == "error" else other))
 
-    def _fail_to_start(self, failure: SidecarError) -> None:
+    def _fail_to_start(self, failure: Exception) -> None:
         self._failure = failure
         self._has_ended = True
         self._started.set()

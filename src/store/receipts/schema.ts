@@ -61,8 +61,10 @@ BEGIN
   ALTER TABLE writegate_receipts
     ADD write_key text COLLATE "C", -- All attempts of one write have the same key, so only one of them can commit.
     ADD headers text,
-    ADD alone boolean, -- The receipt's transaction wrote nothing else, so it proves nothing.
-    DROP CONSTRAINT IF EXISTS writegate_receipts_status_check;
+    ADD alone boolean; -- The receipt's transaction wrote nothing else, so it proves nothing.
+  IF EXISTS (SELECT FROM pg_constraint WHERE conrelid = 'writegate_receipts'::regclass AND conname = 'writegate_receipts_status_check') THEN
+    ALTER TABLE writegate_receipts DROP CONSTRAINT writegate_receipts_status_check;
+  END IF;
   CREATE UNIQUE INDEX writegate_receipts_write_key ON writegate_receipts (write_key) WHERE write_key IS NOT NULL;
   CREATE INDEX IF NOT EXISTS writegate_receipts_expires_at ON writegate_receipts (expires_at);
 END $$;`;
