@@ -16,13 +16,6 @@ export const DURABILITY = `SELECT
     WHERE NOT EXISTS (SELECT FROM pg_replication_slots WHERE active_pid = pid AND slot_type = 'logical')
   ) AS "hasUnawaitedStandby"`;
 
-/** SQL that makes this one transaction wait for the disk and for any synchronous standby. It leaves nothing in the session. */
-export const SYNCHRONOUS_COMMIT = `set_config(
-  'synchronous_commit',
-  CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END,
-  true
-)`;
-
 export const NO_FSYNC = forgetful(
   "Postgres has fsync = off, so a power cut can lose any claim",
   'Put in postgresql.conf: "fsync = on"',

@@ -1,4 +1,4 @@
-import { SYNCHRONOUS_COMMIT } from "../postgres/durability.ts";
+import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
 
 // Migration tools give the characters % and ? meanings of their own, so the SQL that users run has neither.
 

@@ -8,10 +8,10 @@ import { receiptPrefix } from "../../engine/receipts/table.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { within } from "../batcher.ts";
 import { Connections, LOCK_NOT_AVAILABLE } from "../postgres/connections.ts";
-import { SYNCHRONOUS_COMMIT } from "../postgres/durability.ts";
 import { describe } from "../postgres/errors.ts";
 import { encryptionsFor } from "../postgres/tls.ts";
 import { keepSweeping } from "../sweep.ts";
+import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
 import { expirySql, SWEPT_AT_ONCE, sweepOf, writeKeySql } from "./schema.ts";
 
 /**
