@@ -15,7 +15,10 @@ import {
 /** Parsing takes much time and memory, so a request whose documents are longer than this in total is not parsed. */
 export const MAX_PARSED_LENGTH = 256 * 1024;
 
-/** Finds the word `mutation`, even after an escaped line break, as in JSON text that could not be parsed. */
+/**
+ * Finds the word `mutation`, also right after a written-out escape such as `\n`. The text may be raw JSON that could
+ * not be parsed.
+ */
 const KEYWORD = /(?:\b|\\[nrt]|\\u000[9ad])mutation\b/;
 
 export interface Mutation {
@@ -26,7 +29,10 @@ export interface Mutation {
   readonly hasArguments: boolean;
 }
 
-/** `unreadable` does not mean invalid: a server may know syntax that this parser does not. */
+/**
+ * What a request runs. An `unreadable` request may still be valid, because a server may know syntax that this parser
+ * does not.
+ */
 export type Selected = Mutation | "read" | "unreadable";
 
 /** Returns the mutation that a request runs, or `read` if it runs a query or a subscription. */

@@ -19,11 +19,17 @@ import { type GraphqlParams, parametersIn } from "./request.ts";
 export interface Kind {
   /** The name that operators see: the mutation's root fields, if the request shows them. */
   readonly name: string;
-  /** A request that may be a query is matched only by `id`, because a match by content could replay stale data. */
+  /**
+   * With `id`, only the request id is compared. That is for a request that may be a query, where a match by content
+   * could replay stale data.
+   */
   readonly matchedBy: "content" | "id";
   /** True if nothing shows that the request is a mutation. It then passes unguarded, unless it has a request id. */
   readonly doubtful?: boolean;
-  /** True if the mutation has literal arguments, so that it does not count as blank even without variables. */
+  /**
+   * True if the mutation's text has arguments. It then does not count as a write with an empty body, even if it has no
+   * variables.
+   */
   readonly hasArguments?: boolean;
 }
 
@@ -160,12 +166,18 @@ function selectedBy({ query, operationName }: GraphqlParams): Selected {
   return query === undefined ? "unreadable" : select(query, operationName);
 }
 
-/** Classifies a form, or a document that cannot be parsed. If it may hold a mutation, it is matched by its whole body. */
+/**
+ * Classifies a form, or a document that cannot be parsed. If it may hold a mutation, it is matched by its whole body.
+ * Otherwise it is guarded only if it has a request id.
+ */
 function unread(texts: readonly string[]): { kind: Kind } {
   return { kind: texts.some(mayHoldMutation) ? { name: UNREAD, matchedBy: "content" } : OPAQUE };
 }
 
-/** Keys a mutation. The document's hash goes into the key's operation, so that the key options apply to the variables. */
+/**
+ * Returns a mutation's content key. Only the variables are keyed as the body, so that the route's key options apply to
+ * them. The document enters the key as a hash in the operation's name.
+ */
 function keyOfMutation(request: Request, tokens: readonly string[], variables: string): Fingerprint {
   const { keyOptions } = request.route;
   const document = keyOf(

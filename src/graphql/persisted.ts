@@ -4,8 +4,8 @@ import type { GraphqlInspection, Kind } from "./inspect.ts";
 
 const LIFETIME: Ms = 30 * 86_400_000;
 /**
- * A note that is in use is stored again this often so that it does not expire, because a server may keep a query for
- * ever.
+ * The stored entry of a query that is in use is written again this often. It must not expire, because a server may keep
+ * the query for ever.
  */
 const RENEWAL: Ms = 86_400_000;
 const SHORT_LIFETIME: Ms = 3_600_000;
@@ -28,7 +28,10 @@ export class PersistedQueries {
     this.notes = notes;
   }
 
-  /** Returns how to guard a persisted query, or undefined if it only reads. `shown` is what the request alone shows. */
+  /**
+   * Returns how to guard a persisted query, or undefined if it only reads. `shown` is how the request would be guarded
+   * if nothing were stored about its hash.
+   */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,
     shown: Kind | undefined,
@@ -44,7 +47,7 @@ export class PersistedQueries {
       : (known ?? ((await notes.read(stored))?.value as Note | undefined));
     if (note === undefined) return shown;
     const { kind } = note;
-    // Anyone can send any number of new queries, so past the limit their notes are stored only for a short time.
+    // Anyone can send any number of new queries, so past MAX_REMEMBERED a new one is stored only for a short time.
     const isFull = !known && remembered.size >= MAX_REMEMBERED;
     if (isFull && !hasText) return kind;
     const saved = await notes.write(stored, { kind }, isFull ? SHORT_LIFETIME : LIFETIME);

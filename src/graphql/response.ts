@@ -19,14 +19,14 @@ export function readingOf(answer: Answer): AnswerReading {
 }
 
 function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome {
-  // A server turns to incremental delivery only once it has data.
+  // A server sends its answer in parts (incremental delivery) only once it has data, so the mutation has run.
   const incremental =
     mediaType(answer.headers.get("content-type") ?? "") === "multipart/mixed" && answer.body.whole;
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // Some servers send a 400 whenever there is no data, even if a resolver ran. Any other 4xx was chosen by a resolver,
-  // and is trusted as a rejection.
+  // Some servers send a 400 whenever there is no data, even if a resolver ran, so a 400 does not prove a rejection. Any
+  // other 4xx was chosen by a resolver, and is trusted as one.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };
@@ -41,7 +41,7 @@ function verdictOf(response: unknown): BodyOutcome["says"] {
   const errors = Array.isArray(response.errors) ? response.errors : [];
   if (errors.length === 0) return isRecord(data) ? "done" : "unclear";
   if (rootFieldWithValue(data) !== undefined) return "done";
-  // An error with a path comes from a resolver, which can commit and then throw.
+  // An error with a path comes from a resolver, which can commit and then throw. So the write may have been applied.
   const executed = errors.some(
     (error) => isRecord(error) && Array.isArray(error.path) && error.path.length > 0,
   );

@@ -4,7 +4,8 @@ import type { Failure } from "../engine/outcome.ts";
 import { CANCELLED } from "../engine/outcome.ts";
 import type { Ms } from "../engine/policy.ts";
 
-// While an API is down behind a balancer, each write that is sent becomes unknown. The breaker stops sending them.
+// While an API is down behind a load balancer, each write that is sent ends with an unknown outcome. The breaker
+// refuses new writes instead, so that their callers can safely retry them later.
 
 /** A set of writes, given by their caller and their route. An absent member matches every caller or every route. */
 export interface Scope {
@@ -44,7 +45,8 @@ export function healthByWrite(received: HeadOrFailure): Health {
 
 /**
  * Returns what a read shows about the API. A redirect or a 4xx shows nothing, because a load balancer may send it by
- * itself. Neither does a broken connection, because the caller may have left, or a long poll may have timed out.
+ * itself. A broken connection shows nothing either, because the caller may have left, or a long poll may have timed
+ * out.
  */
 export function healthByRead(received: HeadOrFailure): Health {
   if ("sent" in received) return undefined;
@@ -67,15 +69,15 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // A failure from before the breaker closed is ignored. One from before it opened still counts, and may widen the
-  // scope.
+  // A failed request is ignored if it was sent before the breaker last closed. If the breaker is open, a request that
+  // was sent before it opened still counts, and may widen the scope.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // When the scope widens, the pause starts again from its shortest, so that newly refused callers do not get a long
-  // one.
+  // When the scope widens, the pause is reset to its shortest, so that newly refused callers do not inherit a long
+  // wait.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
@@ -97,8 +99,8 @@ export function refusesFor({ open }: BreakerState, now: Ms): Ms {
 }
 
 /**
- * Returns the state after a write has been sent as the trial of an open breaker. The next pause, which is twice as
- * long, starts at once, because the trial may hang.
+ * Returns the state after an open breaker has let one write through to test the API. The next pause, which is twice as
+ * long, starts at once, because that write may never be answered.
  */
 export function afterSending(state: BreakerState, now: Ms): BreakerState {
   if (state.open === undefined) return state;

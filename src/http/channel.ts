@@ -7,7 +7,7 @@ import type { HeaderList } from "./message/header-list.ts";
 import type { Verb } from "./rest/verbs.ts";
 import { verbOf } from "./rest/verbs.ts";
 
-// The proxy, the middleware and `fetch` each hand the guard a Request and a Channel, and keep their sockets to themselves.
+// The proxy, the middleware and `fetch` each hand the guard a Request and a Channel, so the guard never sees a socket.
 
 /** A body up to this size is inspected on the main thread, which takes about 15 ms at worst, and is sent in one piece. */
 export const SMALL_BODY = 32 * 1024;
@@ -30,7 +30,7 @@ export interface Request {
   readonly isHttp10?: boolean;
   /**
    * `origin` is where an outbound request goes, and `site` is the host name that a request to the middleware is for.
-   * Either is set so that writes to different hosts never match each other.
+   * Whichever is set becomes part of the tenant, so that writes to different hosts never match each other.
    */
   readonly origin?: string;
   readonly site?: string;
@@ -69,7 +69,8 @@ export interface Channel {
   /** Streams the caller's request to the API as its body arrives. `readBody` still works, if it is called at once. */
   sendAsItComes(): UpstreamCall;
   /**
-   * Marks a POST as one that only reads. It may be a subscription that never ends, so a shutdown must not wait for it.
+   * Records that this POST only reads, so that a shutdown does not wait for it. It may be a subscription that never
+   * ends.
    */
   countAsRead(): void;
 }

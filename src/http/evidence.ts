@@ -8,7 +8,8 @@ import type { Answer } from "./message/answer.ts";
 import type { HttpOperation } from "./protocol.ts";
 import { firstTimestampIn, withoutTimestamps } from "./rest/recognize.ts";
 
-// What an observing gateway notes of an HTTP request, so that the report can tell a retry from a repeat.
+// The facts about an HTTP request that are journalled under `mode: observe`, so that the report can tell a retry from a
+// repeat.
 
 /**
  * Headers that show that a request came through a proxy. By default nginx adds none of them, but it gives itself away

@@ -125,8 +125,9 @@ export class Exchange extends Flow<HttpOperation> {
 
   protected override ownEvidence(): Partial<Evidence> {
     const { request, operation, write, timelessKey, location } = this;
-    // The timeless key is an unkeyed hash of the whole body, from which a short secret could be guessed. It is left out
-    // if the body holds a secret, or if the route picks out fields of the body, since an ignored field may be one.
+    // `timelessKey` is a plain hash of the body without its timestamps, so a short secret in the body could be guessed
+    // from it. It is left out if the body holds a secret. It is also left out if the route's settings pick out fields
+    // of the body, because a field that they ignore may be a secret.
     const mayShowKey = write && !write.holdsSecret && operation.route.bodyPointers.length === 0;
     return {
       says_retry: saysRetry(request.headers) || undefined,

@@ -32,8 +32,8 @@ import { outcomeByStatus, outcomeOfHead, resultOf } from "./result.ts";
 import { keepAnswer } from "./stored-answer.ts";
 
 /**
- * A JSON answer without a length may be an endless stream. It is buffered this long, so that it can be annotated if it
- * ends.
+ * How long a JSON answer without a Content-Length is buffered. If it ends in that time, the request id can be added to
+ * its body. Otherwise it may be an endless stream, and is passed on as it comes.
  */
 const WHOLE_ANSWER_WAIT: Ms = 500;
 
@@ -133,8 +133,8 @@ class Forwarder {
   }
 
   /**
-   * Checks the outcome that the API's answer gave against the attempt's receipt. The receipt overrules any answer but a
-   * success.
+   * Checks the outcome that the API's answer gave against the attempt's receipt. A success is believed. After any other
+   * answer the receipt is looked up, and is returned if it exists, because the write was then applied after all.
    */
   private async checkedByReceipt(said: Result, status: number): Promise<Result | Receipt> {
     const { receipt } = this.attempt;
@@ -282,8 +282,9 @@ class Forwarder {
     // MCP answers are requested uncompressed, because a compressed stream cannot be read event by event.
     if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");
     else offerOnlyKnownCodings(headers);
-    // Go's HTTP client resends a POST by itself if it has an Idempotency-Key. So a minted id goes into that header only
-    // under `onUnknown: resend`, where a resend is safe.
+    // Go's HTTP client resends a POST by itself if it has an Idempotency-Key, so a Go proxy behind the gateway could
+    // send the write twice. A minted id therefore goes into that header only under `onUnknown: resend`, where a resend
+    // is safe.
     const brought = !write.minted && write.requestId === requestId;
     // An API may treat a quoted and an unquoted id as two keys, so a resend spells the id as the first attempt did.
     const first = this.attempt.resends?.record;
@@ -345,8 +346,8 @@ class Forwarder {
 }
 
 /**
- * Returns true if the bytes are empty or begin with a whole line of JSON, as a stream does and half a document does
- * not.
+ * Returns true if the bytes look like the start of a stream: they are empty, or their first line is a whole JSON value.
+ * The first part of a single JSON document gives false.
  */
 function beginsStream(bytes: Uint8Array): boolean {
   const [firstLine] = textOf(bytes).trimStart().split("\n", 1);

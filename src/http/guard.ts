@@ -103,8 +103,8 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // A body without a length is found too large only after much of it has gone to disk, so it can no longer be streamed
-  // on.
+  // A body without a Content-Length is found too large only after much of it has gone to disk. It can then no longer be
+  // streamed to the API, so it is refused even under `onOversize: forward`.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
   if (onOversize !== "forward" || wasSpooled) return parsed;
   exchange.operation = parsed.operation;

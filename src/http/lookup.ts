@@ -45,7 +45,7 @@ export async function lookUp(
   request: Request,
 ): Promise<Response> {
   const contentKey = decodeSegment(pathOf(request.target).slice(LOOKUP_PATH.length)).trim().toLowerCase();
-  // A mistyped key gets a 400 and not a 404, on which the caller would send the write again.
+  // A mistyped key gets a 400, because a 404 would make the caller send the write again.
   if (!KEY_SYNTAX.test(contentKey)) return problemAnswer(NO_KEY);
 
   // A key does not show its route, and routes may identify callers differently, so every route's way is tried.

@@ -41,8 +41,8 @@ export class Observer {
   }
 
   /**
-   * Journals a request that never reaches the engine: one that `mode: enforce` would refuse, or would pass under
-   * `rule`.
+   * Journals a request that never reaches the engine. Under `mode: enforce` it would have been refused, or let through
+   * unguarded because `rule` found that it is not a write.
    */
   async note(verdict: string, rule?: Rule): Promise<void> {
     const { received, status } = await this.relaying;

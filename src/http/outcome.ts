@@ -7,7 +7,10 @@ import { outcomeOfRedirect, type Redirect } from "./rest/redirect.ts";
 
 // Works out a write's outcome from the API's answer.
 
-/** Returns the outcome that a status shows. `not-applied` releases the claim, so it needs proof that no work was done. */
+/**
+ * Returns the outcome that a status shows. After `not-applied` a retry is sent to the API, so that outcome is given
+ * only if the status proves that no work was done.
+ */
 export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?: Redirect): Outcome {
   if (signs?.mayBeAppliedSigns.statuses.includes(status)) return "unknown";
   if (signs?.notAppliedSigns.statuses.includes(status)) return "not-applied";

@@ -32,13 +32,16 @@ export interface Protocols {
   /** Loads the protocols that these routes use. Await it before calling `of` with any of them. */
   loadFor(routes: readonly Route[]): Promise<void>;
   /**
-   * Serves a GET that resumes the event stream of a guarded call. Returns undefined for any other GET, which then
-   * passes.
+   * Serves a GET that resumes the event stream of a guarded call. Returns undefined for any other GET, which is then
+   * forwarded as usual.
    */
   resume(request: Request, channel: Channel): Promise<void> | undefined;
 }
 
-/** Identifies the caller under a route's settings. Throws a ProblemError if the caller's token is in doubt. */
+/**
+ * Identifies the caller under a route's settings. Throws a ProblemError if the caller's token has just expired, is not
+ * valid yet, or cannot be checked.
+ */
 export type Identify = (route: Route) => Identity | Promise<Identity>;
 
 export type Parsed =
@@ -75,7 +78,8 @@ export interface Conduct {
   /** Returns true if the user has declined something that the API asked during the call. */
   declined(): boolean;
   /**
-   * Aborts when the caller cancels the write, if the route allows that. With `stopsByHangingUp`, a hang-up cancels too.
+   * A signal that fires when the caller cancels the write, if the route allows cancelling. With `stopsByHangingUp`,
+   * closing the connection also cancels the write.
    */
   readonly stopped: AbortSignal | undefined;
   readonly stopsByHangingUp: boolean;
@@ -115,7 +119,7 @@ export interface Codec {
   /** Returns the body with the gateway's minted request id added, or undefined to leave the body unchanged. */
   withMintedId(answer: Answer, requestId: string, outcome: Outcome): Uint8Array | undefined;
   /**
-   * Returns the replay, or undefined if the stored answer cannot serve this request. That is then refused as
+   * Returns the replay, or undefined if the stored answer cannot serve this request. The request is then refused as
    * `self_duplicate`.
    */
   replay(answer: Answer, replay: Replay, request: Request): Response | undefined;

@@ -45,7 +45,10 @@ export async function relay(request: Request, call: UpstreamCall, reply: Reply):
   await pump(call, reply);
 }
 
-/** Returns true if the head shows that the answer is a stream. JSON without a length may be either, and gives false. */
+/**
+ * Returns true if the head shows that the answer is a stream. JSON without a Content-Length may be a stream or a single
+ * document, and gives false.
+ */
 export function isStream({ status, headers }: Head): boolean {
   if (status === 204 || status === 304) return false;
   const type = mediaType(headers.get("content-type") ?? "");
@@ -110,7 +113,10 @@ export async function readAnswer(
   return new Answer(head, { bytes, whole: chunk === undefined && call.state === "complete" }, route);
 }
 
-/** Interrupts `reading` at the route's limit for a write in flight. It serves calls that the engine does not time. */
+/**
+ * Interrupts `reading` once the call has lasted as long as a write may stay in flight. It is for calls on which the
+ * engine sets no time limit of its own.
+ */
 export function interruptAtLimit<T>(call: UpstreamCall, route: Route, reading: Promise<T>): Promise<T> {
   const timer = setTimeout(() => call.interrupt(), call.startedAt + flightLimit(route) - performance.now());
   return reading.finally(() => clearTimeout(timer));

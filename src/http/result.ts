@@ -41,7 +41,8 @@ export function resultOf(received: Answer | Failure, write: Write, exchange: Exc
   return {
     outcome: "applied",
     id,
-    // Location names the created record only in a 201. In a 202 or a redirect, a DELETE of that path undoes nothing.
+    // Only in a 201 does Location name the created record. After a 202 or a redirect the path is not stored, so that a
+    // DELETE of it is not taken to undo this write.
     created:
       received.status === 201 && location && createdElsewhere(write, id, location) ? [location] : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
@@ -70,8 +71,8 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const basePath = basePathOf(upstream);
   const url = URL.parse(location, upstream.origin + basePath + request.target);
   if (url === null) return undefined;
-  // Any claim that the request came over https is believed, even an untrusted one. That errs toward `applied`, which is
-  // safe.
+  // A redirect from http to https counts as a sign that the write was not applied. So any header that says that the
+  // request already came over https is believed, even an untrusted one. That errs toward `applied`, which is safe.
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );

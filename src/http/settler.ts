@@ -111,8 +111,8 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways share turns by name. The name covers the probes' settings, so that a gateway that would choose or judge
-    // writes differently does not use up another's turn.
+    // Gateways that use the same name take turns at this work. The name is a hash of the probes' settings, so that a
+    // gateway that would choose or judge writes differently does not use up another's turn.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),

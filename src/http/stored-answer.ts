@@ -36,6 +36,7 @@ export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer 
   const { storeKey } = answer.route;
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
   // If a secret in the stored path has been masked, there is no way to check whether the answer repeats that secret.
+  // The answer is then treated as sensitive.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 
@@ -55,8 +56,8 @@ function storable(
 }
 
 /**
- * Returns the stored answer, or a stand-in for a write that was confirmed without one. Returns undefined if no answer
- * was kept, or if this request cannot decrypt it.
+ * Returns the stored answer. If the write was confirmed without an answer, as by a probe or an operator, it returns a
+ * 200 that the gateway makes up. Returns undefined if there is neither, or if this request cannot decrypt the answer.
  */
 export function storedAnswer(first: StoredWrite, intent: Intent): Answer | undefined {
   const { record } = first;

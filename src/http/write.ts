@@ -38,8 +38,8 @@ export function writeOfRequest(
     quoted: headers.get("idempotency-key")?.startsWith('"'),
     repeat: repeat.includes("true") || (repeat.includes("false") ? false : undefined),
     saysRetry: tracksAnswers(route) && saysRetry(headers),
-    // Anonymous callers need no guest description in MCP, where sessions tell them apart, or in outbound calls, where
-    // the caller is this program.
+    // `guest` describes an anonymous caller's client program, to tell such callers apart. It is not needed in MCP,
+    // where sessions do that, or in outbound calls, where the caller is this program.
     guest:
       route.protocol === "mcp" || request.origin !== undefined
         ? undefined

@@ -21,7 +21,8 @@ export interface Body {
     known?: Known,
   ): Found | Promise<Found>;
   /**
-   * Works like `inspect`, but keys a body that is too large to parse as bytes, and lets `unparsed` complete the result.
+   * Works like `inspect`. But if the body is too large to parse and the route keeps such bodies on disk, its content
+   * key is made from its raw bytes, and `unparsed` adds the protocol's own fields to the result.
    */
   inspectAnySize<Found extends Inspection>(
     inspect: Inspect<Found>,

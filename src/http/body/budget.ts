@@ -5,7 +5,10 @@ import type { Reservation } from "../channel.ts";
 const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
-/** Waiting answers may fill only this much of the limit for one caller, so that it still has room for new requests. */
+/**
+ * An answer that waits for room gets it only while its caller stays within this fraction of the limit, so that the
+ * caller still has room for new requests.
+ */
 const SHARE_TO_WAIT_FOR = 1 / 2;
 /** The longest wait for room. Slow readers can hold memory for long, and must not keep other writes in flight. */
 const MAX_WAIT: Ms = 30_000;
@@ -21,7 +24,7 @@ interface WaitingShare {
  */
 export class Budget {
   used = 0;
-  /** How many shares hold room that they have waited for. */
+  /** How many open shares have been given room after a call of `wait`. */
   granted = 0;
   private readonly maxBytes: number;
   private readonly byCaller = new Map<string, number>();

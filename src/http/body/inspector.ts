@@ -29,7 +29,10 @@ interface Queued {
   readonly finish: (report: InspectionReport) => void;
 }
 
-/** Inspects large bodies on a worker thread, because the worst take seconds. `maxBuffered` limits the queue. */
+/**
+ * Inspects large bodies on a worker thread, because one body can take seconds. The queue needs no limit of its own,
+ * since its bodies count against `maxBuffered`.
+ */
 export class Inspector {
   private readonly queue: Queued[] = [];
   private thread: Worker | undefined;

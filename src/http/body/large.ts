@@ -16,7 +16,8 @@ import { requestIdOf } from "../message/request-id.ts";
 import type { LargeBody } from "./large-body.ts";
 
 /**
- * Past either limit, a multipart body is keyed with its boundary left in. RFC 2046 limits a boundary to 70 characters.
+ * A multipart body is normally keyed without its boundary, which may change in a retry. Past either of these limits the
+ * boundary is left in. RFC 2046 limits a boundary to 70 characters.
  */
 const MAX_PARTS = 10_000;
 const MAX_BOUNDARY_LENGTH = 200;

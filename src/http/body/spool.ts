@@ -21,7 +21,7 @@ export class Spool implements LargeBody {
   private readonly room: Share;
   private file: Promise<FileHandle> | undefined;
 
-  /** The spool lasts for as long as the request's share of `memory`. */
+  /** The file is closed, and its disk space given back, when the request's share of `memory` is closed. */
   constructor(memory: Share) {
     this.room = DISK.reserve(memory.caller);
     memory.onClose(() => {

@@ -8,7 +8,7 @@ const BEARER = /^(?:bearer|dpop)\s+(\S+)$/i;
 
 /** The caller and the tenant that a token names. */
 export interface Bearer {
-  /** A hash of the token's issuer and of the claim that names the caller. */
+  /** A hash of the token's issuer and of the JWT claim that names the caller. */
   readonly subject: string;
   readonly tenant: string | undefined;
 }
@@ -17,7 +17,10 @@ export function tokenIn(headers: HeaderList): string | undefined {
   return BEARER.exec(headers.get("authorization") ?? "")?.[1];
 }
 
-/** Reads whom a token names, without verifying it. Returns undefined if the rule's claim holds no string or number. */
+/**
+ * Reads whom a token names, without verifying it. Returns undefined if the JWT claim that the rule picks holds no
+ * string or number.
+ */
 export function bearerNamedBy(token: string, { claim, tenantClaim }: JwtRule): Bearer | undefined {
   // The claims are read as JSON text, because two different 64-bit ids may round to the same double.
   const claims = new JsonDocument(Buffer.from(token.split(".")[1] ?? "", "base64url"));

@@ -12,7 +12,10 @@ import { CREDENTIAL_HEADERS } from "../message/header-names.ts";
 import { type Bearer, bearerNamedBy, tokenIn } from "./bearer.ts";
 import { credentialsIn, present, proofIn } from "./credentials.ts";
 
-/** Labels a verified claim in an identity's hash. No header name can have a space, so a caller cannot forge the label. */
+/**
+ * Labels a verified JWT claim in an identity's hash. No header name can have a space, so a caller cannot forge the
+ * label.
+ */
 const VERIFIED = "verified claim";
 
 /** Matches IP addresses and localhost, which are only ways to reach a gateway and do not name a site. */
@@ -32,7 +35,8 @@ export function identify(request: Request, route: CallerSettings): Identity {
     return withTenant(request, route, undefined, {
       caller: callerOf(listed),
       anonymous: listed.length === 0,
-      // Under a JWT rule an unverified token is itself part of the caller's hash, so the caller changes with the token.
+      // `named` is false under a JWT rule, because the unverified token is part of the hash, and so a new token gives a
+      // new caller.
       named: ruleDecides && jwtRuleOf(route) === undefined,
       secret: holdsSecret(listed) ? listed.join("\n") : undefined,
     });
@@ -76,8 +80,8 @@ export function identifyBearer(
   const { headers = [], cookies = [] } = typeof route.caller === "object" ? route.caller : {};
   const others = headers.filter((name) => name !== "authorization");
   const caller = digest([VERIFIED, subject, ...named(request.headers, others, cookies)]);
-  // The first release verified only tokens under the Bearer scheme, so its records know a DPoP caller by the token's
-  // text.
+  // The first release verified only Bearer tokens, and identified a DPoP caller by the token's text. The same is done
+  // here when a request is keyed to match that release's records.
   const wasUnverified =
     route.keying === FIRST_KEYING && !/^bearer/i.test(request.headers.get("authorization") ?? "");
   if (wasUnverified) return identify(request, route);
@@ -91,8 +95,8 @@ export function siteOf(host: string): string | undefined {
 }
 
 /**
- * Returns true if a request to a local MCP server has a Host other than loopback. Such servers check the Host, because
- * a web page can reach a loopback port under its own name (DNS rebinding).
+ * Returns true if a request to a local MCP server has a Host other than loopback. Such servers reject it, because it
+ * may come from a web page that has pointed its own domain at a loopback address (DNS rebinding).
  */
 export function hasForeignHost({ headers, route }: Request): boolean {
   return route.isLocalMcp && !LOOPBACK.test(headers.get("host") ?? "localhost");
@@ -162,7 +166,10 @@ function holdsSecret(parts: readonly string[]): boolean {
   );
 }
 
-/** The length of the hash of a guest's User-Agent. It is short, because it is stored with each of the guest's writes. */
+/**
+ * The length of the hash of the User-Agent of a guest (a caller without credentials). It is short, because it is stored
+ * with each of the guest's writes.
+ */
 const PROGRAM_LENGTH = 8;
 
 /** Describes the client program of a caller without credentials. Returns undefined if the caller has credentials. */

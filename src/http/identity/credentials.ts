@@ -15,7 +15,10 @@ export interface Credentials {
   /** The four usual credential headers or, if the request has none of them, its cookies. */
   readonly usual: readonly string[];
   readonly others: readonly string[];
-  /** True if the request has an AWS signature. That changes with each attempt, so the access key id is listed instead. */
+  /**
+   * True if the request has an AWS signature. The signature changes with each attempt, so `usual` holds the access key
+   * id in its place.
+   */
   readonly signed: boolean;
   /** True if at least one of the values is a secret that nobody else could guess. */
   readonly secret: boolean;
@@ -53,8 +56,9 @@ function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }:
 }
 
 /**
- * Returns the cookies that tell callers apart. Beside a usual credential header only session cookies count. Without
- * one, other cookies count too, and visitor cookies count only if there is no session and no other credential.
+ * Returns the cookies that tell callers apart. If the request has a usual credential header, only session cookies
+ * count. Otherwise cookies of the kind `other` count too. Visitor cookies count only if the request has neither a
+ * session cookie nor any credential header.
  */
 function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: boolean): string {
   const jar = headers.all("cookie");

@@ -7,7 +7,10 @@ import { sha256Hex } from "../../key/sha256.ts";
 import { type Bearer, bearerNamedBy } from "./bearer.ts";
 import { IssuerKeys, type Keys, type ReadKeySet } from "./issuer-keys.ts";
 
-/** An API may accept a token this far outside its lifetime. The widest common default is that of ASP.NET. */
+/**
+ * How long before its start or after its expiry an API may still accept a token. Five minutes is the default of
+ * ASP.NET, and the longest that is common.
+ */
 const API_LEEWAY: Ms = 5 * 60_000;
 /** How far the issuer's clock may be ahead of the gateway's before its new tokens are refused as not valid yet. */
 const CLOCK_SKEW: Ms = 10_000;
@@ -52,8 +55,9 @@ export class TokenVerifier {
   }
 
   /**
-   * Returns whom a token names, or undefined if it is invalid or names nobody. Throws a ProblemError if its validity is
-   * in doubt, because the API might accept it, and a write and its retry would then count as two callers' writes.
+   * Returns whom a token names, or undefined if it is invalid or names nobody. Throws a ProblemError if it has just
+   * expired, is not valid yet, or cannot be checked. The API might accept such a token, and a retry with a valid one
+   * would then count as another caller's write.
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);

@@ -3,7 +3,10 @@ import type { Reservation } from "../channel.ts";
 
 /** This much of an answer arrives before its socket can be paused, so it is read whether or not there is room. */
 const SMALL_ANSWER = 64 * 1024;
-/** The room that an answer without a Content-Length waits for. If it grows larger, it takes more only if that is free. */
+/**
+ * The size that is assumed for an answer without a Content-Length. If the answer grows larger, it does not wait again,
+ * and gets more room only if some is available at once.
+ */
 const USUAL_ANSWER = 2 ** 20;
 /**
  * How many copies of an answer may be in memory: its chunks, the joined bytes, the stored form and the annotated form.

@@ -20,8 +20,8 @@ const MIN_READ_BYTES = 4 * 2 ** 20;
 const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 
 /**
- * Returns how much of an answer is read. One that is too large to store is still read, to find its id and to annotate
- * it.
+ * Returns how many bytes of an answer are read. An answer that is too large to store is still read, to find the created
+ * record's id and to add the request id to its body.
  */
 export function readLimit(route: AnswerSettings): number {
   return Math.max(
@@ -82,8 +82,8 @@ export class Answer {
   }
 
   /**
-   * Returns the body with those `members` added that it lacks, which must be ASCII. Returns undefined if it lacks none
-   * or is not a JSON object.
+   * Returns the JSON body with each of `members` added, unless it already has that name. `members` must be ASCII.
+   * Returns undefined if there is nothing to add or the body is not a JSON object.
    */
   withMissing(members: RawMembers): Uint8Array | undefined {
     const { plain, headers } = this;

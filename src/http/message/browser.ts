@@ -15,7 +15,7 @@ export function isBrowser(headers: HeaderList): boolean {
 /** Whether a browser will show the answer to a person, as it does after a link or a form, and not hand it to a script. */
 export function navigates(headers: HeaderList): boolean {
   if (headers.get("sec-fetch-mode") === "navigate") return true;
-  // A browser sends no Sec-Fetch headers to a plain http:// site, and then only Accept tells.
+  // A browser sends no Sec-Fetch headers to a plain http:// site, so there the Accept header has to decide.
   const accept = headers.get("accept");
   if (!accept?.startsWith("text/html") || headers.get("sec-fetch-dest") === "empty") return false;
   return accept.includes("application/xhtml+xml") || isBrowser(headers);

@@ -89,8 +89,8 @@ export function accepts(request: HeaderList, codings: readonly string[]): boolea
 }
 
 /**
- * Removes from Accept-Encoding the codings that the gateway cannot decompress, as it could not read such an answer's
- * id.
+ * Removes from Accept-Encoding the codings that the gateway cannot decompress. It could not read the created record's
+ * id from an answer in such a coding.
  */
 export function offerOnlyKnownCodings(request: HeaderList): void {
   const offers = request.tokens("accept-encoding");

@@ -66,7 +66,10 @@ const WORDS: Record<Reason, Words> = {
   overloaded: BUSY,
 };
 
-/** The wording for a duplicate whose replay is withheld. The usual "it went through" may be untrue for this person. */
+/**
+ * The wording for a duplicate that is refused instead of replayed. The usual "it went through" may be untrue, because
+ * the first write may be another person's, or may have been undone since.
+ */
 const WITHHELD: Record<NonNullable<Duplicate["withheld"]>, Words> = {
   guest: [
     "This has already been submitted from your network",

@@ -38,7 +38,8 @@ export function appliedBy(
 }
 
 /**
- * Reads a receipt's headers. An invalid header is dropped instead of failing the answer, because the write is applied.
+ * Reads a receipt's headers. An invalid header is only dropped, because the write has been applied and its caller must
+ * still get the answer.
  */
 function headersIn(json: string | null): HeaderList {
   const headers = new HeaderList();

@@ -21,12 +21,15 @@ import { describeTrust, trustCommand } from "./trust-wording.ts";
 export class RouteReceipts {
   private readonly services: Services;
   private readonly runtime: Runtime;
-  /** These two maps are keyed by the text of their settings, so that a reload keeps what it has not changed. */
+  /**
+   * These two maps are keyed by their entries' settings as JSON, so that a reload reuses the entries whose settings are
+   * unchanged.
+   */
   private tables = new Map<string, OpenReceipts>();
   private routes = new Map<string, Receipts>();
   /**
-   * Finds a route's receipts by the identity of its address object, which is new for each route and each load of the
-   * settings.
+   * Finds a route's receipts by its `receipts` setting. That object serves as the key, because each route has its own,
+   * and each reload makes new ones.
    */
   private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
   /** The routes and tables that a reload has dropped, but that attempts in flight may still need. */
@@ -106,8 +109,8 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // A table may still serve a route that an earlier reload dropped, so each reload waits for the one before it to
-    // drain.
+    // A table may still serve a route that an earlier reload dropped. So nothing is closed until the routes that all
+    // earlier reloads dropped have finished their work too.
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );

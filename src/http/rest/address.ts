@@ -3,7 +3,10 @@ import { wordsOf } from "../../util/words.ts";
 
 // Works out which record a target names, so that a DELETE can be matched with the write that made that record.
 
-/** Query parameters that say how to do something, or who asks. Any other parameter may select the records to act on. */
+/**
+ * Matches the query parameters that only say how to act, or who is asking. Any other parameter may select which records
+ * to act on.
+ */
 const SELECTS_NOTHING =
   /^(force|hard|permanent(ly)?|purge|cascade|recursive|confirm|format|pretty|locale|api version|api ?key|access token|)$/;
 

@@ -8,13 +8,16 @@ import { HeaderList } from "../message/header-list.ts";
 import { formIn, MULTIPART, URL_ENCODED } from "./form.ts";
 import { inspectRest, matchedFieldsOf } from "./inspect.ts";
 
-// Reads requests that an operator has typed as the gateway would read them, without sending or storing anything.
+// Takes example requests that an operator has typed, and reads them as the gateway would. Nothing is sent or stored.
 
 export interface TypedRequest extends Required<KeyInput> {
   readonly body: string;
 }
 
-/** Returns what the gateway would key to compare these requests. Forms are compared by their fields if all can be. */
+/**
+ * Returns the input from which the gateway would make each request's content key. The requests are compared by their
+ * form fields only if all of them are forms that can be compared that way.
+ */
 export async function keyInputsOf(
   requests: readonly TypedRequest[],
   route: KeySettings,

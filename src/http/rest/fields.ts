@@ -5,7 +5,10 @@ import { type Form, MULTIPART, URL_ENCODED } from "./form.ts";
 
 /** A larger body is not searched for credentials or names. The limit is high enough for a SAML assertion. */
 export const MAX_SEARCHED_BYTES = 256 * 1024;
-/** No login or payment has more values than this, counting the objects and lists that hold them. */
+/**
+ * A body with more values than this is not searched, because no login or payment has so many. Objects and lists count
+ * as values too.
+ */
 const MAX_VALUES = 500;
 
 /** Returns the first strings and numbers in a body, each under the name of the member that directly holds it. */

@@ -142,8 +142,8 @@ function keyOfPlain(
 }
 
 /**
- * Runs `read`. Under the `transparent` preset it ignores the given problem, and leaves it to the API to reject the
- * body.
+ * Runs `read`. If that throws a problem with this `reason` under the `transparent` preset, undefined is returned, so
+ * that the body is forwarded and the API can judge it.
  */
 function unlessTransparent<T>(reason: Reason, { preset }: BasicSettings, read: () => T): T | undefined {
   try {

@@ -10,8 +10,8 @@ import { looksLikeId, type Verb } from "./verbs.ts";
 const setOf = (words: string): ReadonlySet<string> => new Set(words.trim().split(/\s+/));
 
 /**
- * Each field name of a login must have one of these words. They cover login forms, OAuth 2 with its extensions, and
- * captchas.
+ * A field counts as a login field if its name has one of these words, and otherwise only qualifiers. The words cover
+ * login forms, OAuth 2 with its extensions, and captchas.
  */
 const LOGIN_WORDS = setOf(`
   user username userid uname usr login log logon signin identifier identity email mail handle principal
@@ -33,8 +33,8 @@ const QUALIFIERS = setOf(`
 /** Field names that logins have, but that cannot be put together from the two lists above. */
 const LOGIN_NAMES = setOf("code key type phone phone-number mobile tab-id auth-req-id data-type");
 /**
- * Fields that name the user only beside a password at a login path, as in CouchDB and etcd. Elsewhere they name a new
- * record.
+ * These fields count as the user's name only if they come with a password to a login path, as in CouchDB and etcd. In
+ * any other request they are taken to name a new record.
  */
 const USER_NAMES = setOf("name id account");
 
@@ -61,16 +61,16 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (grant !== undefined && OAUTH_GRANT.test(grant)) return true;
   if (subject === undefined) return false;
 
-  // `/payments/41/authenticate` confirms a payment, even if it asks for a password.
+  // `/payments/41/authenticate` confirms a payment, so it is a write even if it asks for a password.
   const { stem } = verb;
   const tradeAt = stem.findIndex(namesTrade);
   if (tradeAt !== -1 && stem.slice(tradeAt + 1).some(looksLikeId)) return false;
-  // Under `/payments`, a `token` or a `nonce` is likely to stand for a card.
+  // Under `/payments`, a `token` or a `nonce` is likely to stand for a card, so the request is a write.
   if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
-  // Without a user and a password, a code or token may be approving the payment or record in the path instead of
-  // logging in.
+  // The request has no user and password. If its path names a payment or a record, a code or token may be approving
+  // that, so the request is a write.
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");

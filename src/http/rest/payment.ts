@@ -2,8 +2,9 @@ import { type Field, type Lazy, valueOfLazy } from "../../flow/content.ts";
 import { wordsOf } from "../../util/words.ts";
 import type { Verb } from "./verbs.ts";
 
-// Finds signs that a request pays, books or sends something. Such a sign overrules any guess that would let the request
-// through. The patterns for names are matched against lower-case words joined by single spaces.
+// Finds signs that a request pays, books or sends something. The rules that guess that a request is a login, a read or
+// safe to send again are not trusted for such a request. The patterns for names are matched against lower-case words
+// joined by single spaces.
 
 const AMOUNT =
   /^((total|payment|charge|transaction) )?amount( (value|money amount|(in )?cents|minor))?$|^cents$/;

@@ -15,7 +15,9 @@ const LOGS_IN = /\b(log ?[io]n|sign ?[io]n|authenticate|authentication)\b/;
 const NAMES_SESSION = /\b(sessions?|tokens?|auth|oauth2?|jwt)\b/;
 const MAKES_RECORD =
   /\b(sign ?up|regist\w+|keys?|reset|change|invit\w+|forgot|link|history|events?|attempts?)\b/;
-/** Last segments that are only a step, so that the segment before them names the subject, as in `/token/refresh`. */
+/**
+ * If a path ends in one of these words, the segment before it says what the request is about, as in `/token/refresh`.
+ */
 const STEPS = ["refresh", "renew", "verify", "create", "new", "obtain", "exchange", "local"];
 
 const CSRF_TOKEN =
@@ -44,15 +46,16 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * Tightens a rule if the request carries a payment. A `read` with a payment may be a paid search, so it is guarded as a
- * `query`. A `query` with a payment or a price, such as listing an item for sale, becomes an ordinary write.
+ * Returns a stricter rule if the request carries a payment. A `read` with a payment may be a paid search, so it becomes
+ * a `query`, whose evident retries are stopped. A `query` with a payment or a price, such as listing an item for sale,
+ * becomes an ordinary write, for which undefined is returned.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;
   return rule === "query" && fields.some((field) => isPayment(field) || isPrice(field)) ? undefined : rule;
 }
 
-/** Returns `login` if the path ends in logging in, and `session` if it ends in a session or a token. */
+/** Returns `login` for a path such as `/login` or `/sign-in`, and `session` for one such as `/sessions` or `/token`. */
 export function subjectOfLogin({ stem, words }: Verb): "login" | "session" | undefined {
   const last = words.join(" ");
   const before = wordsOf(stem.at(-1) ?? "").join(" ");

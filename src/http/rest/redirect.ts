@@ -18,7 +18,7 @@ export interface Redirect {
   pays(): boolean;
 }
 
-/** Matches actions, such as signing up, after which a site redirects to its login page because the write succeeded. */
+/** Matches actions, such as signing up, after which a redirect to the login page means that the write succeeded. */
 const ENDS_AT_LOGIN =
   /\b(sign ?(up|out|off)|log ?(out|off)|regist\w+|passwords?|reset|confirm\w*|verif\w+|activat\w+|invit\w+|unlock|install|setup)\b/;
 /** Matches a query parameter that may point to a new record: its value is a path, or a number other than 0 and 1. */
@@ -27,8 +27,8 @@ const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (ne
 
 /**
  * Returns the outcome of a write that was answered with a 302 or 303. Only a redirect to a login page that leads back
- * to the request's own path proves that the write was not applied. Other signs are guesses, so they leave a payment
- * unknown.
+ * to the request's own path proves that the write was not applied. Other signs of a rejection are guesses. They give
+ * `not-applied` too, but `unknown` if the request pays or sends something.
  */
 export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;
@@ -40,7 +40,7 @@ export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const query = to.split(/[?&]/).slice(1).map(decodeSegment);
   if (query.some((pair) => endsWithPath(pair, from))) return "not-applied";
   if (status !== 302 || endsAtLogin(from)) return "applied";
-  // `/login?next=/orders/41` may lead a guest on to the order that has just been made.
+  // `/login?next=/orders/41` may send an anonymous buyer on to the order that was just made, so the outcome is unknown.
   return !isSingleSignOn && query.some((pair) => LEADS_ON.test(pair)) ? "unknown" : guess();
 }
 

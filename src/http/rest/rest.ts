@@ -27,8 +27,8 @@ export class Rest implements Protocol {
   }
 
   /**
-   * Lets a git operation or a large search stream through. A small search is read first, because it may carry a
-   * payment.
+   * Lets a git operation or a large search stream to the API unguarded. The body of a small search is read first,
+   * because a search that carries a payment is guarded.
    */
   parseHead(request: Request): Pass | undefined {
     const rule = headRuleOf(request);
@@ -54,13 +54,14 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A body that was too large to parse is keyed even if it is a read, so the rule has to be checked again here.
+      // A read without a request id normally has no `content`. It does if its body was too large to parse, so the rule
+      // is checked again here.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);
       if (route.bodyPointers.length > 0 && found.size > 0) this.checkPointers(route, type, byFields);
-      // Two guests behind one address who each open a cart send identical empty requests, so only a request id can
-      // match those.
+      // Two anonymous callers behind one address who each open a cart send identical empty requests. So such requests
+      // are matched only by request id, never by content.
       if (route.preset === "transparent" && identity.anonymous && (content.form ?? content.print).blank)
         operation = { ...operation, route: byIdAlone(route) };
       return { kind: "write", operation, identity, content };

@@ -17,10 +17,13 @@ import { oppositesOf, verbName } from "./verbs.ts";
 
 // Says which requests undo a write in plain HTTP. Only a DELETE of the very record that the API made, or a route in
 // `undoneBy`, is proof. Everything else is marked as a guess. The rules are in `spec/protocol.md`.
+//
+// A topic is a hash that stands for an event, such as "Ann deleted /branches/b". A write is recorded under its topics,
+// and a request that matches an earlier write looks up the topics that would have undone that write.
 
 /**
- * The most values of a body that are tried as the record's name. Each costs two reads of the store on a duplicate
- * request.
+ * At most this many of a body's values are tried as the created record's name. Each costs two reads of the store on a
+ * duplicate request.
  */
 const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
@@ -42,8 +45,8 @@ export interface UndoSubject extends Owner {
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * `undoes` names the `undoneBy` entries of any route that this request matches. `undoneBy` names its own route's
-   * entries.
+   * `undoes` lists the `undoneBy` entries, from all routes, that match this request. `undoneBy` lists the entries of
+   * this request's own route, which say what undoes it.
    */
   readonly undoes: readonly string[];
   readonly undoneBy: readonly string[];
@@ -71,7 +74,8 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the extra topics of a POST whose answer shows that it updated a record. It then undoes what a PATCH would.
+   * Returns an extra topic for a POST whose answer shows that it updated a record. Like a PATCH, such a POST may undo
+   * earlier writes to the same path.
    */
   topicsOnceApplied(id: string | undefined): string[] {
     const { tenant, operation, resource, policy } = this.subject;
@@ -129,13 +133,13 @@ export class RestUndo implements UndoRules {
 
   /**
    * Returns the topics of other requests by the same caller that may have undone the matched write. That write's body
-   * is not stored, but its content is equal, so this request's body is used instead.
+   * is not stored, so this request's body, which has the same content, is used in its place.
    */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;
     const fields = valueOfLazy(this.subject.fields ?? []);
-    // A payment is never undone by a guess. Emptying a cart does not undo its checkout, and the caller may be retrying
-    // because the answer was lost after it left the gateway.
+    // A payment counts as undone only on proof, because a wrong guess would pay twice. Emptying a cart does not undo
+    // its checkout, and the caller may be retrying because the answer was lost after it left the gateway.
     if (operation !== "POST" || pays(verb, fields)) return [];
 
     const path = plainSegments(resource);
@@ -224,8 +228,8 @@ function pathTopic(tenant: string, resource: string): string {
 }
 
 /**
- * Returns the index of the writes to a path. Spellings that an API is likely to treat alike, such as `/a@b/` and
- * `/a%40b`, share one.
+ * Returns the store key of the list of writes to a path. Spellings that an API is likely to treat alike, such as
+ * `/a@b/` and `/a%40b`, get the same key.
  */
 function pathIndexOf(tenant: string, resource: string): string {
   return `p:${digest([tenant, ...plainSegments(resource)])}`;

@@ -5,7 +5,7 @@ import { wordsOf } from "../../util/words.ts";
 // Works out from the last words of a POST's path what the request does. `serve`, `report` and `routes` all use these
 // lists.
 
-/** The end of a path: `/chat/reactions.add` has the stem `chat`, `reactions` and the word `add`. */
+/** A path, split before its last words. For `/chat/reactions.add`, `stem` is [chat, reactions] and `words` is [add]. */
 export interface Verb {
   readonly stem: readonly string[];
   /** The words are in lower case, so `batch-retrieve` and `batchRetrieve` have the same two. */
@@ -19,7 +19,10 @@ export interface Verb {
   readonly mayBeOpposite: boolean;
 }
 
-/** Verbs that only read. Each must be the whole verb, without its spaces, so `saved-search` and `research` do not match. */
+/**
+ * Verbs that mark a POST as read-only. A verb's words are joined and must equal an entry, so `saved-search` and
+ * `research` do not match.
+ */
 const READS = new Set(
   `search searchall msearch multisearch introspect batchretrieve bulkretrieve
    batchget bulkget batchread mget multiget counttokens fieldcaps`.split(/\s+/),
@@ -27,22 +30,22 @@ const READS = new Set(
 /** Matches batch reads of anything, such as `batch-retrieve-counts`, but not `batch-get-or-create`. */
 const READS_MANY = /^(batch|bulk) (retrieve|get) (?!(.* )?(and|or) )/;
 /**
- * Words that only read as a method of a collection, as in `users.list`. On one record, `/items/7:list` may put it on
- * sale.
+ * Words that mark a POST as read-only if they are a method of a collection, as in `users.list`. They do not count on a
+ * single record, because `/items/7:list` may put the item on sale.
  */
 const READS_AS_METHOD = new Set("list get count describe history".split(" "));
-/** Words that only read after an underscore, with which Elasticsearch marks its own endpoints, as in `_count`. */
+/** Words that mark a POST as read-only if they follow an underscore, as in Elasticsearch's `_count`. */
 const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
 /**
- * Words that mostly read. But in SQL over HTTP a `query` may be an INSERT, a `lookup` may be billed, and to `validate` a
- * ticket uses it up.
+ * Words that usually mean a read, but not always: in SQL over HTTP a `query` may be an INSERT, a `lookup` may be
+ * billed, and to `validate` a ticket uses it up. They get the rule `query`, under which evident retries are stopped.
  */
 const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
 /**
- * Words that usually read as a method's name. They are not certain, because `/domains/example.info` only looks like
- * one.
+ * Words that usually mean a read if they are a method's name, as in `users.info`. They get only the rule `query`,
+ * because a path such as `/domains/example.info` looks the same.
  */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
@@ -82,7 +85,8 @@ const verbOfPath = memoize((target): Verb => {
 });
 
 /**
- * Returns a string that identifies a verb together with the path before it. `words` puts another verb on the same path.
+ * Returns a string that identifies a verb together with the path before it. Pass `words` to get the string for a
+ * different verb on the same path.
  */
 export function verbName({ stem, words: own }: Verb, words = own.join(" ")): string {
   return JSON.stringify([...stem, words]);
@@ -116,13 +120,14 @@ export function meansDelete({ words }: Verb): boolean {
 }
 
 /**
- * Returns true if a name begins with a word for setting a value. Setting A, then B, then A again is three real writes.
+ * Returns true if a name begins with a word for setting a value. Such a write may rightly be repeated: setting A, then
+ * B, then A again is three real writes.
  */
 export function meansUpdate([first]: readonly string[]): boolean {
   return SETS.has(first);
 }
 
-/** Whether an operation's name begins with a word that may only read, as `SearchCatalogItems` does. */
+/** Whether an operation's name begins with a word that suggests a read, as `SearchCatalogItems` does. */
 export function mayMeanRead([first]: readonly string[]): boolean {
   return READS.has(first) || MAY_WRITE.has(first) || first === "calculate";
 }
@@ -138,8 +143,8 @@ export function oppositesOf({ words }: Verb): string[] {
 }
 
 /**
- * Returns true if these words may undo another verb. Any verb may, as `pin` undoes `unpin`. Plurals are ruled out,
- * because they name the collections to which most POSTs go.
+ * Returns true if these words may undo another verb. Nearly any word may, because it may have a form with `un`: `pin`
+ * undoes `unpin`. Plurals are ruled out, because they name the collections to which most POSTs go.
  */
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;
