@@ -20,8 +20,8 @@ export interface Inspection {
 }
 
 /**
- * A value that is computed only when needed, as few writes need it. For a large body, the worker thread computes it
- * early.
+ * A value, or a function that computes it on demand, because few writes need it. For a large body, the worker thread
+ * computes the value in advance.
  */
 export type Lazy<Value> = Value | (() => Value);
 
@@ -76,8 +76,8 @@ export function argumentsOf(
 }
 
 /**
- * Returns the problem of a ProblemError instead of throwing it, because whether it matters may depend on more than the
- * body.
+ * Runs `read`. If that throws a ProblemError, returns its problem instead, because the request may turn out to need no
+ * guard, and is then not refused.
  */
 export function orProblem<Value>(read: () => Value): Value | Problem {
   try {

@@ -21,8 +21,8 @@ export interface Services {
   readonly journal: Journal;
   readonly log: Log;
   /**
-   * Loads the database driver, and returns a function that opens a table of receipts. An unusable database does not
-   * stop the gateway, and is reported to `warn`.
+   * Loads the database driver, and returns a function that opens a table of receipts. If the database is unusable, the
+   * gateway still runs, and reports that through `warn`.
    */
   loadReceipts(): Promise<(address: ReceiptsAddress, warn: (message: string) => void) => OpenReceipts>;
   transactionOn(client: Queryable): Transaction;

@@ -24,7 +24,10 @@ export const REFUSALS = {
   overloaded: overloaded("Too many requests are waiting at the gateway.", "maxWaiters"),
 } satisfies Record<string, Problem>;
 
-/** Advice on how to make a new write on purpose, worded for one way in, such as HTTP headers or a function's options. */
+/**
+ * Advice on how to make a new write on purpose. Each way in has its own, in terms of what its callers can set, such as
+ * HTTP headers or a function's options.
+ */
 export interface Dialect {
   readonly newId: string;
   /** What the caller must also do on a route where a new request id alone does not make a new write. */
@@ -33,7 +36,10 @@ export interface Dialect {
   readonly settle?: string;
 }
 
-/** On a route with receipts a new request id is bad advice, because its new effect key could repeat a charge. */
+/**
+ * The advice for an unknown write on a route with receipts. It does not suggest a new request id, because that would
+ * bring a new effect key, and another system could then repeat an effect such as a charge.
+ */
 const ASK_OPERATOR =
   "Its receipt cannot settle that, and neither can a retry. An operator can, with: writegate writes resolve REQUEST_ID --applied or --not-applied";
 
@@ -153,7 +159,7 @@ export function unavailable(retryAfterMs: number): Problem {
   };
 }
 
-/** Returns the problem for a request that was sent and lost its answer. `write` is undefined if it was not guarded. */
+/** Returns the problem for a sent request whose answer never came. `write` is undefined if it was not guarded. */
 export function upstreamLost(cause: string, write: Write | undefined, receiptMayTell = false): Problem {
   const retryable = write !== undefined && retrySettles(write, receiptMayTell);
   const advice = retryable

@@ -19,7 +19,7 @@ export interface Shown {
   readonly got: string;
 }
 
-/** The values for all of a probe's placeholders. */
+/** Returns the values for all of a probe's placeholders: the request's own, and those of the write being probed. */
 export function valuesOf(params: ProbeParams, first: WriteFacts): ProbeParams {
   return new Map(params)
     .set("request_id", first.requestId)

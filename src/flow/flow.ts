@@ -39,7 +39,7 @@ export type RunEngine = <Value>(execute: Execute<Value>) => Promise<Verdict<Valu
 /** An attempt that has ended, and whose result is about to be stored. */
 export interface Executed {
   readonly result: Result;
-  /** Answers the caller. It is called once the result is stored, because a caller who has its answer may retry at once. */
+  /** Answers the caller. It runs only after the result is stored, because an answered caller may retry at once. */
   finish(): Promise<void> | void;
 }
 
@@ -65,7 +65,7 @@ export interface Replay extends DuplicateRequest {
   readonly mintedId: string | undefined;
 }
 
-/** What the journal notes of an answer that has been sent. Only HTTP has a status. */
+/** What the journal records about an answer that has been sent. Only HTTP has a status. */
 export interface Answered {
   readonly status?: number;
 }
@@ -85,7 +85,7 @@ export abstract class Flow<Asked extends Operation = Operation> {
   span: WriteSpan | undefined;
   private readonly journal: Services["journal"];
   private hasEnded = false;
-  /** The journal's entry, if the caller was told of a timeout while the write went on. */
+  /** The request's journal entry. It is kept only if the caller got a timeout while the write was still running. */
   private timeoutEntry: JournalEntry | undefined;
 
   constructor({ engine, journal }: Services, recipient: Recipient, operation: Asked) {
@@ -134,8 +134,9 @@ export abstract class Flow<Asked extends Operation = Operation> {
   }
 
   /**
-   * Handles a write under `mode: observe`. It has been sent already, and the journal notes what the engine would have
-   * done. The store ends up as if the route were enforced, so that enforcing it later forgets nothing.
+   * Handles a write under `mode: observe`. The write has been sent already, and the journal records what the engine
+   * would have done. The store is updated as if the route were enforced, so that after a switch to `mode: enforce` the
+   * retries of earlier writes are recognised.
    */
   async observe(run: RunEngine, watch: (judged: Attempt | Stopped) => Promise<Observed>): Promise<void> {
     const note = async (judged: Attempt | Stopped): Promise<{ result: Result; summary: Summary }> => {
@@ -159,7 +160,10 @@ export abstract class Flow<Asked extends Operation = Operation> {
     this.record(summaryOfRefusal(problem, disclosure, attempt.requestId, status));
   }
 
-  /** Passes the API's answer on by calling `send`. The write gets `marks` once that answer has reached the caller. */
+  /**
+   * Passes the API's answer on by calling `send`. Once that answer has reached the caller, the facts in `marks`, such
+   * as `answered`, are stored for the attempt.
+   */
   answerAttempt(
     attempt: Attempt,
     { result, marks, status, reason }: Omit<Observed, "layer"> & { readonly reason?: string },
@@ -172,8 +176,8 @@ export abstract class Flow<Asked extends Operation = Operation> {
   }
 
   /**
-   * Journals a request that was answered in some other way. In observe mode, this first waits for the answer's
-   * delivery.
+   * Journals a request that none of the methods above has journalled. In observe mode, this first waits briefly for the
+   * answer to reach the caller, because the entry says when it did.
    */
   async end(summary: Summary): Promise<void> {
     if (summary.mode !== "observe") return this.record(summary);
@@ -205,14 +209,15 @@ export abstract class Flow<Asked extends Operation = Operation> {
       }
     }
     const problem = explain(write, verdict, this.dialect);
-    // The journal gets the first write's id even if the caller may not.
+    // An anonymous caller may be another person at the same address, so only the journal gets the first write's id.
     const told = duplicate?.verdict.withheld === "guest" ? { ...problem, id: undefined } : problem;
     const { status } = this.sendRefusal(told, disclosure, duplicate);
     return summaryOfRefusal(problem, disclosure, record?.requestId, status);
   }
 
   /**
-   * Writes the request's only journal entry. After a timeout that happens at once, although the write is still running.
+   * Writes the request's journal entry. Later calls do nothing. So a request that times out is journalled at the
+   * timeout, and gets no second entry when its write ends.
    */
   private record(summary: Summary): void {
     const { journal } = this;

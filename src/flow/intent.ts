@@ -12,7 +12,7 @@ import { digestOf } from "./probe-params.ts";
 export interface Operation {
   /** The operation's name in the journal: the HTTP method, the tool, the mutation or the function. */
   readonly name: string;
-  /** The options in force, which may be a tool's own. */
+  /** The options that apply to this request. For a tool call, they include any that are set for that tool. */
   readonly route: Route;
   readonly rule?: Rule;
   /** What the journal shows of the body, as JSON text. */
@@ -78,9 +78,10 @@ export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings)
 }
 
 /**
- * Returns the request as it would be keyed under other routes' settings. `under` builds the write for one route, or
- * returns undefined if the request is no write there. It keeps the present caller unless `asFormerIdentity` is true, in
- * which case it identifies the caller by that route's rules.
+ * Returns the request as it would be keyed under the `others` routes, so that a write which was stored under different
+ * settings can still be found. `under` builds the write for one such route, or returns undefined if the request is no
+ * write there. If `asFormerIdentity` is true, `under` identifies the caller by that route's rules, and otherwise it
+ * keeps the present caller.
  */
 export async function rekeyingsOf(
   own: SchemeSettings,

@@ -14,7 +14,7 @@ const MAX_NAME_LENGTH = 128;
 const MAX_BATCH = 1000;
 const decoder = new TextDecoder();
 
-/** The target without the parameters in `ignoreQuery`. The others keep their spelling. */
+/** Returns the target without the query parameters in `ignoreQuery`. The other parameters stay exactly as sent. */
 export function resourceOf(target: string, { ignoreQuery }: KeySettings): string {
   const path = pathOf(target);
   if (ignoreQuery.length === 0 || path === target) return target;
@@ -27,7 +27,7 @@ export function resourceOf(target: string, { ignoreQuery }: KeySettings): string
     .join("&")}`;
 }
 
-/** Computes the content key of a request. Throws a ProblemError if the body is malformed JSON or is nested too deeply. */
+/** Computes a request's content key. Throws a ProblemError if the body is malformed JSON or is nested too deeply. */
 export function keyOf(input: KeyInput, options: KeyOptions, visitor?: StringVisitor): Fingerprint {
   try {
     return fingerprint(input, options, visitor);
@@ -81,7 +81,10 @@ export function unambiguous(json: string | undefined, known: readonly string[]):
   return members;
 }
 
-/** Returns the requests in a JSON batch. Throws a ProblemError if there are too many to read, or to refuse one by one. */
+/**
+ * Returns the requests in a JSON batch. Throws a ProblemError if there are more than `MAX_BATCH`, because each one has
+ * to be read, and may need a refusal of its own.
+ */
 export function batchIn(json: string): string[] {
   const batch = itemsOf(json);
   if (batch.length > MAX_BATCH)

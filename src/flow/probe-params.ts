@@ -8,7 +8,7 @@ import { digest } from "../util/digest.ts";
 /** The values that a request supplies for a probe's placeholders. If the probe is a tool, body values are JSON text. */
 export type ProbeParams = ReadonlyMap<string, string>;
 
-/** Limits the length of a placeholder's value, because no server accepts a URL that is longer. */
+/** A longer value counts as missing, so the write is not probed. No server would accept a URL that long. */
 const MAX_VALUE_LENGTH = 16 * 1024;
 
 /** Returns the request's values for the probe, or undefined if the route has no probe or a value is missing. */

@@ -11,7 +11,7 @@ export interface Enclosed {
   readonly json: string | undefined;
 }
 
-/** The id at the route's `requestIdFrom`, if that points into the payload. */
+/** Returns the request id from the payload, if the route's `requestIdFrom` is a JSON pointer and an id is there. */
 export function idAtPointer({ requestIdFrom: from }: KeySettings, payload: Uint8Array): string | undefined {
   return typeof from === "string"
     ? idIn({ place: from, json: new JsonDocument(payload).textAt(from) })

@@ -22,7 +22,7 @@ export interface Reading {
   readonly json: JsonDocument | undefined;
   /** The API's id as JSON text, taken from the place where this protocol usually has it. */
   readonly id: string | undefined;
-  /** The error of a tool as JSON text, cut short, for a later refusal to repeat. */
+  /** A tool's error as JSON text, shortened. It is stored, so that the refusal of a retry can quote it. */
   readonly error?: string;
   /** The beginning of the tool's error, for display in the list of writes. */
   readonly errorText?: string;
@@ -69,7 +69,7 @@ export function resultOfJson(
   return { outcome: "applied", id: idOf(reading, route), response, lost, deferred: reading.deferred };
 }
 
-/** Adds a tool's error to an unknown result, so that a later refusal can repeat the error. */
+/** Adds a tool's error to an unknown result, so that the refusal of a retry can quote the error. */
 export function withError(
   judged: NotKnownApplied,
   { error, errorText, definite }: Reading,
@@ -85,8 +85,8 @@ export function usualIdIn(json: JsonDocument | undefined): string | undefined {
 }
 
 /**
- * Returns the API's id for a write. An id that looks like a credential is dropped, as operators and the journal see
- * ids.
+ * Returns the API's id for a write. Returns undefined if the id looks like a credential, because ids are shown to
+ * operators and written to the journal.
  */
 export function idOf({ id, json }: Reading, { idFrom, secrets }: AnswerSettings): string | undefined {
   if (idFrom !== undefined && namesSecretMember(idFrom.slice(idFrom.lastIndexOf("/") + 1), secrets))
@@ -100,13 +100,13 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
 }
 
 /**
- * Returns the marks to record once this answer has reached the caller. `declined` is true if the caller's user has
- * turned down a question that the tool asked.
+ * Returns the facts to store for an attempt once its answer has reached the caller: `answered` for a result, and
+ * `failed` for a tool's error. `declined` is true if the user has turned down a question that the tool asked.
  */
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
   if (result.outcome === "not-applied" || !result.response) return [];
-  // The tool has failed because its user said no, so the next equal call is a new question.
+  // The tool failed because its user said no. `released` lets the same call run again, to ask the user anew.
   return declined ? ["failed", "released"] : ["failed"];
 }
 

@@ -11,8 +11,9 @@ import { latin1Of, NO_BYTES } from "../util/bytes.ts";
 import { valueOfLazy } from "./content.ts";
 import type { Intent } from "./intent.ts";
 
-// Encrypts stored answers, so that a reader of the store cannot use the credentials in them. Under `storeKey` every
-// answer is sealed. Without it, an answer that holds a credential is sealed with a secret that its retry must send.
+// Encrypts ("seals") stored answers, so that a reader of the store cannot use the credentials in them. If `storeKey` is
+// set, every answer is sealed with it. Otherwise only answers that may hold a credential are sealed, with a secret that
+// a retry carries anyway: the caller's credential or, failing that, the request's own target and body.
 
 const WEAK_SEAL =
   "an answer holds a credential, and its caller has no lasting secret to seal it with. It is sealed with the " +
@@ -48,7 +49,7 @@ export function sealed({ head, body }: PlainAnswer, seal: Seal, secret: string):
   return { seal, body: encrypt([`${JSON.stringify(head)}\n`, body], secret) };
 }
 
-/** Returns a write's stored answer. Returns undefined if none was kept, or if this request cannot open it. */
+/** Returns a write's stored answer. Returns undefined if none was kept, or if this request cannot decrypt it. */
 export function open(
   { record, entry: { body = NO_BYTES } }: StoredWrite,
   intent: Intent,

@@ -23,8 +23,8 @@ const GETTER = { get: (carrier: CallersHeaders, name: string) => carrier.get(nam
 const SUPPRESS_TRACING = createContextKey("OpenTelemetry SDK Context Key SUPPRESS_TRACING");
 
 /**
- * Runs `send`, which sends a request with these headers. If they name a parent span already, the instrumentation of
- * the HTTP client is kept out: it would add a second `traceparent`, and the API would then drop both.
+ * Runs `send`, which sends a request with these headers. If they already have a `traceparent`, OpenTelemetry's tracing
+ * of the HTTP client is turned off for it. That would add a second one, and the API would then drop both.
  */
 export function withOneTraceparent<Value>(headers: CallersHeaders, send: () => Value): Value {
   if (headers.get("traceparent") === undefined) return send();
@@ -38,7 +38,8 @@ export class WriteSpan {
 
   /** Starts a write's span. Returns undefined unless the program has registered an SDK that samples this write. */
   static start({ name, route }: Operation, startTime: Ms, carrier?: CallersHeaders): WriteSpan | undefined {
-    // A span that is active, such as a framework's, already descends from the caller's.
+    // If a span is active, such as a web framework's, it becomes the parent. It already descends from the caller's
+    // span, so the headers are not read.
     const active = context.active();
     const parent = carrier && !trace.getSpan(active) ? propagation.extract(active, carrier, GETTER) : active;
     const span = tracer.startSpan("write", { startTime }, parent);

@@ -21,7 +21,7 @@ export interface Summary {
   readonly verdict: string;
   /** The HTTP status of the answer. It is absent for other ways in. */
   readonly status?: number;
-  /** `requestId` and `content` describe the write that the request made or matched. They default to the request's own. */
+  /** `requestId` and `content` are those of the write that the request made or matched, by default its own. */
   readonly requestId?: string;
   readonly content?: Pick<WriteFacts, "contentKey" | "holdsSecret">;
   readonly attempt?: number;
@@ -123,8 +123,8 @@ export function summaryOfRefusal(
 }
 
 /**
- * Adds the request id of the write that a refused request matched. If that is another caller's, only the journal sees
- * it.
+ * Adds to the summary, as `met`, the request id of the earlier write that a refused request matched. That write may be
+ * another caller's, which is safe because a summary is never sent to the caller.
  */
 export function withMet(summary: Summary, verdict: Stopped): Summary {
   if (summary.verdict === "replayed") return summary;
@@ -177,7 +177,10 @@ export function summaryOfObserved(
   };
 }
 
-/** Returns the summary of a request that has this problem, or undefined unless its route forwards it all the same. */
+/**
+ * Returns the summary of a request that is forwarded despite this problem, as under `mode: observe` or
+ * `onOversize: forward`. Returns undefined if the request must be refused.
+ */
 export function summaryIfSentAnyway(
   { reason }: Problem,
   { mode, onOversize }: Operation["route"],
@@ -188,7 +191,8 @@ export function summaryIfSentAnyway(
 }
 
 /**
- * Returns the summary of an internal error. A write that reached the engine, or was only observed, may have been sent.
+ * Returns the summary of an internal error. The outcome is unknown if the request was already known to be a write, or
+ * its route is in observe mode, because it may then have been sent.
  */
 export function summaryOfBug(operation: Operation, write: Write | undefined): Summary {
   const mode = operation.route.mode === "observe" ? "observe" : undefined;

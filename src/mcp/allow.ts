@@ -11,7 +11,8 @@ import { textResult } from "./answers.ts";
 import { resultIn } from "./response.ts";
 import { ALLOW_ANSWERS, ALLOW_DESCRIPTION, ALLOW_TOOL } from "./wording.ts";
 
-// Under `modelMayRepeat`, the gateway adds one tool to the server's. A model calls it to hand back the ticket of a refusal.
+// Under `modelMayRepeat`, the gateway adds a tool of its own to the server's list. A model calls that tool with the
+// ticket from a refusal, to let the refused call run.
 
 const DEFINITION = JSON.stringify({
   name: ALLOW_TOOL,
@@ -42,7 +43,10 @@ export function withAllowTool(response: JsonDocument | undefined): string | unde
   return withMembers(response.text, { result });
 }
 
-/** Redeems the ticket from a refusal, so that the refused call may run. `route` is the endpoint's, not a tool's. */
+/**
+ * Redeems the ticket from a refusal, so that the refused call may run. `route` holds the options of the whole MCP
+ * endpoint, and those of the refused tool are looked up in it.
+ */
 export async function redeem(
   engine: Engine,
   route: Route,

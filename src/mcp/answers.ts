@@ -40,7 +40,10 @@ export function errorResponse({ reason, detail, retryable = false }: Problem, id
   return `{"jsonrpc":"2.0","id":${id},"error":${JSON.stringify(error)}}`;
 }
 
-/** Answers one tool call. Even a refusal is a tool result, because a JSON-RPC error would reach only the host, and not the model. */
+/**
+ * Builds the responses to one tool call. Even a refusal is a tool result, because a JSON-RPC error would reach only the
+ * host application, and not the model.
+ */
 export class ToolAnswers {
   readonly call: ToolRequest;
   /** `intent` and `tool` are set only if the call has been found to be a write. */
@@ -118,8 +121,8 @@ export class ToolAnswers {
   }
 
   /**
-   * Words a refusal for the model. The earlier call's result is disclosed only if this call has the same request id or
-   * makes the same action, and never to a call that is merely similar.
+   * Returns the text of a refusal for the model. It quotes the earlier call's result only if this call has the same
+   * request id or makes the same action. A merely similar call may be another person's, and is not shown the result.
    */
   private adviceOn(
     problem: Problem,
@@ -128,8 +131,8 @@ export class ToolAnswers {
     const { reason } = problem;
     if (!duplicate || reason === "request_id_reused") return { text: adviceFor(problem, undefined) };
     const { write, verdict } = duplicate;
-    // The request id is that of a call which is still running. No ticket is offered, as it would start a second
-    // attempt.
+    // A call with this request id is still running. No ticket is offered, because using it would start a second attempt
+    // beside the first.
     if (reason === "in_progress" && verdict.by === "request-id")
       return { text: adviceFor(problem, undefined) };
     const ticket = this.ticketOf(duplicate);
@@ -173,8 +176,9 @@ export class ToolAnswers {
   }
 
   /**
-   * Adds a notice to a replayed result, to say that the call did not run again. Returns undefined if the notice is
-   * needed in `structuredContent`, which is all that some hosts show, and cannot be added there.
+   * Adds a notice to a replayed result, to say that the call did not run again. Some hosts show the model only
+   * `structuredContent`, so the notice may be needed there too. If it cannot be added there, this returns undefined,
+   * and the call is refused instead of replayed.
    */
   private withNotice(
     result: string,

@@ -5,14 +5,15 @@ import type { JsonDocument } from "../json/document.ts";
 import type { KnownOfCall, McpInspection } from "./inspect.ts";
 
 /**
- * One client's session with a server. The gateway uses it only to find the call that a cancellation or a decline is
- * for.
+ * One client's session with a server. The gateway uses it only to find the running call that a message refers to, such
+ * as a cancellation, or a user's no to a question from the server.
  */
 export interface Session {
   /** The server's session id or, if the server has no sessions, a name for the caller. */
   readonly id: string;
   /**
-   * True if the session's messages may reach other gateways too, so that its running calls must be noted in the store.
+   * True if the session's messages may reach other gateways too. Its running calls are then recorded in the store, so
+   * that any gateway can handle their cancellation.
    */
   readonly isShared: boolean;
 }
@@ -37,7 +38,10 @@ export interface Watcher {
   /** The JSON-RPC id of the request whose response is watched. */
   readonly id: string;
   readonly route: Route;
-  /** The response is held back until `learn` is done, because the caller's next call may depend on what is stored here. */
+  /**
+   * Stores what the response shows. Except in observe mode, the response is held back until this is done, because the
+   * caller's next call may depend on what is stored.
+   */
   learn(response: JsonDocument | undefined, recipient: Recipient): Promise<void>;
   /** Returns the text to send in the place of the response, or undefined to leave it alone. */
   rewrite?(response: JsonDocument | undefined): string | undefined;
@@ -50,7 +54,7 @@ export interface Passing {
   readonly route?: Route;
   /** True if the message is known not to write, so that it may be aborted or sent again. */
   readonly reads?: boolean;
-  /** `onSend` is called as the message goes out, and is awaited before the response goes on. */
+  /** This is called when the message is sent to the server. The response is passed on only after it has finished. */
   onSend?(recipient: Recipient): Promise<void> | void;
   readonly watcher?: Watcher;
 }

@@ -36,7 +36,7 @@ import { ALLOW_TOOL } from "./wording.ts";
 /** What the gateway does with one message from a client. */
 export type Dispatch =
   | Passing
-  /** The gateway answers a request about a task of its own. */
+  /** The message asks about a task that the gateway made up to carry a refusal, so the gateway answers it. */
   | { readonly kind: "respond"; readonly text: string }
   /** The message is a cancellation that must not reach the server. */
   | { readonly kind: "ignore" }
@@ -122,8 +122,8 @@ export class Dispatcher implements CallServices {
   }
 
   /**
-   * Passes a call to a tool with `mode: off`. If the tool may write, the call is still noted, so that a guarded call
-   * which is repeated after it does not count as an immediate repeat.
+   * Passes on a call to a tool with `mode: off`. If the tool may write, the call is still stored as the caller's
+   * latest. So if the caller then repeats an earlier guarded call, the engine knows that another write came between.
    */
   private switchedOff(message: Incoming, name: string, route: Route): Passing {
     if (message.route.mode === "off" || readsByName(name)) return { kind: "pass", route };
@@ -154,14 +154,16 @@ export class Dispatcher implements CallServices {
     const mayWrite = hasOwnOptions || !route.stopsNextRepeat || !readsByName(call.tool);
     if (tool?.marked && !hasOwnOptions) {
       if (tool.readOnly) return { kind: "pass", route };
-      // A tool that is marked idempotent is not guarded, but may change something.
+      // A tool with `idempotentHint` is not guarded. But it may change something, so its success is still recorded:
+      // that may have removed the cause of another tool's failure.
       const learn = async (response: JsonDocument | undefined): Promise<void> => {
         if (outcomeIn(response, call.tool).says === "done") await failures.succeeded(call.tool);
       };
       const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
-    // Reading the hints has just failed, so the call is refused now, without waiting for the store to fail again.
+    // `tool` is undefined only if the store has just failed. The call is refused now, without waiting for the store to
+    // fail again.
     if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
     const content = unlessProblem(found.content);
@@ -193,7 +195,9 @@ export class Dispatcher implements CallServices {
     };
   }
 
-  /** Passes a request about a task, and notes what its response says of the call that began the task. */
+  /**
+   * Passes on a request about a task. Its response may show how the call that began the task ended, which is stored.
+   */
   private async aboutTask(
     message: Incoming,
     { id, method, taskId }: McpInspection & { is: "task" },
@@ -234,7 +238,10 @@ export class Dispatcher implements CallServices {
     return PASSING;
   }
 
-  /** Keeps the cancellation of a guarded call from the server, which MCP allows for a request that cannot be cancelled. */
+  /**
+   * Withholds the cancellation of a guarded call from the server, so that the call runs on to a known outcome. MCP
+   * allows a cancellation to be ignored if its request cannot be cancelled.
+   */
   private async cancellation(message: Incoming, id: string): Promise<Dispatch> {
     const { route } = message;
     const isHeldBack =

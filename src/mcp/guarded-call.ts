@@ -61,7 +61,10 @@ export class GuardedCall {
     this.setting = setting;
   }
 
-  /** Has the engine judge the call. While the call runs, its cancellation is noted, and is kept from the server. */
+  /**
+   * Runs the call through the engine. If the caller cancels it meanwhile, that is recorded, and by default the server
+   * is not told.
+   */
   run<Value>(
     write: Write,
     execute: Execute<Value>,
@@ -143,8 +146,8 @@ export class GuardedCall {
     const stored = this.answers.stored(verdict.first);
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // The caller already got the task's result, and the task has expired since. Replaying its handle would be of no
-    // use.
+    // The caller already got the task's result, and the task has expired since. A replay would hand it a task that the
+    // server no longer has, so the call is refused as a duplicate.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

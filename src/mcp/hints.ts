@@ -6,7 +6,9 @@ import { isRecord } from "../json/document.ts";
 import { digest } from "../util/digest.ts";
 import { type Parameter, parametersOf } from "./schema.ts";
 
-/** How long the store keeps a tool's hints. Each `tools/list` starts the time afresh. */
+/**
+ * How long the store keeps a tool's hints, such as `readOnlyHint`, after the last `tools/list` that showed the tool.
+ */
 const LIFETIME: Ms = 30 * 86_400_000;
 
 const MAX_REMEMBERED = 100_000;
@@ -30,7 +32,8 @@ export interface ListedTool {
 }
 
 /**
- * What the latest `tools/list` said about a tool, in the form that is stored. `id` is new each time that it is listed.
+ * What the latest `tools/list` said about a tool, in the form that is stored. `id` is new each time that the tool is
+ * listed, which lets `Hints` tell whether a caller saw a hint after the latest list that lacked it.
  */
 interface StoredTool extends Partial<ListedTool> {
   readonly id: string;
@@ -56,7 +59,10 @@ function isClosed(schema: unknown): boolean {
 export interface HintMemory {
   /** The tools that were last seen with a hint, so that reads still pass while the store is down. */
   readonly lastMarked: Set<string>;
-  /** The tools that a list showed without a hint, at a time when the store failed to save that. */
+  /**
+   * The tools that a list showed without a hint while the store failed to save that. This process guards them, even if
+   * the store still has their old hint.
+   */
   readonly unsaved: Set<string>;
 }
 
@@ -118,8 +124,8 @@ export class Hints {
   }
 
   /**
-   * Returns what is known about a tool. One that no list has shown counts as having no hint. If the store fails,
-   * returns undefined, unless this process last saw the tool with a hint.
+   * Returns what is known about a tool. A tool that no list has shown counts as having no hint. If the store fails, a
+   * tool that this process last saw with a hint counts as read-only, and for any other this returns undefined.
    */
   async of(name: string): Promise<ListedTool | undefined> {
     const [marked, unmarked] = await Promise.all([

@@ -30,8 +30,8 @@ export interface KnownOfCall {
 }
 
 /**
- * What a call's `inputResponses`, over all of its rounds, add to its content key and to the key that similar calls
- * share.
+ * A call can take several rounds, in which the client answers the server's questions with `inputResponses`. `keys` is
+ * what those answers add to the call's content key, and `similar` is what they add to the key of similar calls.
  */
 export interface Inputs {
   readonly keys: readonly string[];
@@ -53,7 +53,9 @@ export interface CallInspection extends Inspection {
   readonly call: ToolRequest;
   readonly content: NonNullable<Inspection["content"]>;
   readonly round: Inputs;
-  /** The call's likeness keys. They are undefined in the first inspection, before the tool's parameters are known. */
+  /**
+   * The keys for matching alike and similar calls. They need the tool's parameters, so the first inspection has none.
+   */
   readonly likeness: LikenessKeys | undefined;
   /** The `ticket` argument. It is set only in a call of the gateway's own tool, `writegate_allow`. */
   readonly ticket: string | undefined;

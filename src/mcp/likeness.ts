@@ -5,11 +5,12 @@ import { isList, itemsOf, membersOf, objectOf, stringIn } from "../json/text.ts"
 import { digest } from "../util/digest.ts";
 import { MAX_DEPTH, memberOf, type Parameter } from "./schema.ts";
 
-// Reduces a call's arguments to the two forms by which calls are compared. All arguments here are JSON text.
+// Reduces a call's arguments to two forms, one to find alike calls and one to find similar calls. All arguments here
+// are JSON text.
 
 const MAX_NAMED = 32;
 const HASH_DIGITS = 8;
-/** Stands for text that the tool requires, so that a call which lacks it does not match one that has it. */
+/** Replaces the text of a required argument, so that a call which lacks the argument matches none that has it. */
 const SOME_TEXT = '" "';
 const EXPLANATION = /^(reason|reasoning|rationale|justification|explanation)$/i;
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
@@ -31,7 +32,10 @@ export function alikeForm(json: string, parameters: Parameter | undefined): stri
   );
 }
 
-/** Returns the alike form without any free text. Two calls are similar if this form is equal. */
+/**
+ * Takes the result of `alikeForm`, and removes all free text: strings that contain whitespace, unless the schema
+ * constrains them. Two calls are similar if this form is equal.
+ */
 export function similarForm(alike: string, parameters: Parameter | undefined): string {
   return reduce(alike, parameters, 0) ?? "{}";
 }
@@ -56,7 +60,8 @@ export function differences(first: CallFacts | undefined, second: CallFacts | un
 }
 
 /**
- * Returns the similar form of one round's `inputResponses`. Anything that the host's model sampled counts as free text.
+ * Applies `similarForm` to one round's `inputResponses`. A response that the host's model generated (MCP's "sampling")
+ * counts as free text, so its content is ignored.
  */
 export function similarInputs(json: string): string {
   const given = membersOf(json).map(([name, value]) => [name, objectOf(value).has("model") ? "true" : value]);
@@ -67,7 +72,10 @@ export function hashOf(json: string): string {
   return digest([JSON.stringify(JSON.parse(json))]).slice(0, HASH_DIGITS);
 }
 
-/** Takes the quotes off numbers, and leaves out members that have their default. An unchanged value keeps its spelling. */
+/**
+ * Takes the quotes off numbers, and leaves out members that equal their default. A value that needs neither change is
+ * returned as the same text.
+ */
 function normalized(json: string, parameter: Parameter | undefined, depth: number): string {
   if (parameter === undefined) return json;
   const text = parameter.numeric ? stringIn(json) : undefined;

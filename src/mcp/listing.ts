@@ -16,7 +16,10 @@ export class ToolLists {
   private readonly notes: Notes;
   private readonly log: Log;
   private readonly memory: HintMemory = { lastMarked: new Set(), unsaved: new Set() };
-  /** The tools on all pages and in all callers' lists so far, against which a route's options are checked. */
+  /**
+   * All tools that any page of any caller's list has shown so far. They are used to warn of options that name a tool or
+   * an argument which the server does not have.
+   */
   private readonly gathered = new WeakMap<Route, Map<string, ListedTool>>();
 
   constructor(notes: Notes, log: Log) {

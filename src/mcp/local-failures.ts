@@ -12,8 +12,8 @@ interface Failed {
 }
 
 /**
- * One caller's failed calls to tools with `openWorldHint: false`. Such a tool fails for a reason within its server, such
- * as a missing folder. Once another tool has changed something there, the failed call may run again.
+ * One caller's failed calls to tools with `openWorldHint: false`. Such a tool fails for a reason within its server,
+ * such as a missing folder. Once another tool has changed something there, the failed call may run again.
  */
 export class LocalFailures {
   private readonly notes: Notes;
@@ -32,7 +32,7 @@ export class LocalFailures {
     await this.save([...(await this.failures()), call].slice(-MAX_FAILURES));
   }
 
-  /** Notes the success of a tool that may write, which frees the failed calls to all other tools. */
+  /** Records that a tool which may write has succeeded. The caller's failed calls to other tools may then run again. */
   async succeeded(tool: string): Promise<void> {
     const failures = await this.failures();
     const fixed = failures.filter((each) => each.tool !== tool);

@@ -94,14 +94,17 @@ export function isDeclined(result: string | undefined): boolean {
 }
 
 /**
- * Normalises a JSON-RPC id for comparison, because a server may round a number or put it in quotes. The result must
- * never be sent.
+ * Normalises a JSON-RPC id for comparison, because a server may round a number or put it in quotes. The result may
+ * differ from the client's id, so it must never be put in a message.
  */
 export function looseId(id: string): string {
   return String(JSON.stringify(JSON.parse(id))).replace(/^"|"$/g, "");
 }
 
-/** Recognises the response to a request. An error without an id counts, since the server may not have read the request's. */
+/**
+ * Returns a test for the response to the request with this id. An error without an id also passes, because the server
+ * may have failed before it read the request's id.
+ */
 export function responseTo(id: string): Wanted {
   const own = looseId(id);
   return (message) =>

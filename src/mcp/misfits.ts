@@ -9,7 +9,10 @@ import { memberOf, type Parameter } from "./schema.ts";
 
 type Tools = ReadonlyMap<string, ListedTool>;
 
-/** Warns of tools without hints on a route that replays results, where a tool that only reads would return stale ones. */
+/**
+ * Returns a warning about tools that have no hints, if the route replays results. Such tools are guarded, so one that
+ * only reads would have a stale result replayed.
+ */
 export function unhintedOf(route: Route, tools: Tools): string[] {
   const usual = route.toolRoutes?.others ?? route;
   const unhinted = [...tools.values()].filter(

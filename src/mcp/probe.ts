@@ -38,7 +38,7 @@ export function requestFor(
   return { id, body: Buffer.from(`{"jsonrpc":"2.0","id":${id},"method":"${method}","params":${members}}`) };
 }
 
-/** Calls the route's probing tool, to see whether the first attempt landed. */
+/** Calls the tool that the route names as its probe, to find out whether the first attempt was applied. */
 export async function probeByTool(
   ask: Ask,
   hints: Hints,
@@ -81,15 +81,15 @@ export async function failureOfStored(
 }
 
 /**
- * Returns the documents that a probe searches: the data in a tool's result, and the whole result. A failed tool gives
- * none.
+ * Returns the documents in which a probe's pointers are looked up: the data in the tool's result, and the whole result.
+ * Returns none if the tool failed.
  */
 function documentsIn(response: JsonDocument | undefined): JsonDocument[] {
   const result = resultIn(response);
   if (!response || !result || result.isError === true) return [];
   const [block] = Array.isArray(result.content) ? result.content : [];
   const data = valueAt(response.text, ["result", "structuredContent"]) ?? (isRecord(block) && block.text);
-  // The id of the JSON-RPC response is left out, or `/id` would take it for the write's.
+  // The JSON-RPC id is left out, or a probe with the pointer `/id` would mistake it for the id of the write.
   const whole = new JsonDocument(`{"result":${valueAt(response.text, ["result"])}}`);
   return typeof data === "string" ? [new JsonDocument(data), whole] : [whole];
 }

@@ -1,9 +1,9 @@
 import { isRecord, JsonDocument } from "../json/document.ts";
 import { withMembers } from "../json/text.ts";
 
-// In revision 2025-11-25, a client that has asked for a task accepts nothing else. So its refusal comes as a task that
-// has already ended. The task's id carries the refusal itself: any gateway can then answer for the task, and a quoted
-// result is not stored a second time.
+// In MCP 2025-11-25, a client that has asked for a task accepts nothing else. So the gateway refuses such a call with a
+// task that has already ended. The refusal is encoded in the task's id. Any gateway can then answer for the task, and
+// the refusal, which may quote an earlier result, need not be stored.
 
 const PREFIX = "writegate-refusal-";
 const INVALID_PARAMS = -32602;

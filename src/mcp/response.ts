@@ -8,7 +8,10 @@ import { holdsCredential } from "../secrets/shapes.ts";
 const MAX_EXCERPT = 2000;
 const MAX_ERROR_FOR_OWNER = 200;
 
-/** The JSON-RPC errors that come before any tool is chosen, or ask for something before the call can be served. */
+/**
+ * The JSON-RPC errors which show that the tool never ran. A server returns them before it picks a tool, or to ask for
+ * something that it needs first.
+ */
 const REFUSALS = [
   -32700, // parse error
   -32020, // header mismatch
@@ -16,7 +19,10 @@ const REFUSALS = [
   -32042, // URL elicitation required
 ];
 
-/** A server refuses a call with these errors. But a tool that has run may also pass them on, from its host or another server. */
+/**
+ * These errors alone do not show whether the tool ran. A server uses them to reject a call, but a tool that has run may
+ * also pass them on from its host or another server.
+ */
 const AMBIGUOUS = [
   -32600, // invalid request
   -32601, // method not found
@@ -52,7 +58,10 @@ export function readingOf(response: JsonDocument | undefined, tool: string, rout
   return { inBody, json: response, id, error, errorText, definite };
 }
 
-/** Returns what is stored about a response's error: how it begins, and whether it is definite or invites a retry. */
+/**
+ * Returns what is stored about a response's error: the start of its text, and `definite`, which is true unless the text
+ * invites a retry.
+ */
 export function errorIn(response: JsonDocument, route: AnswerSettings): Omit<ToolFailure, "cause"> {
   return {
     error: errorForOwner(response, route),

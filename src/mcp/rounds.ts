@@ -9,23 +9,23 @@ import type { Fingerprint } from "../key/content-key.ts";
 import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
-/** The names of the two notes that are stored for each `requestState`. They are stored data, and must not change. */
+/** The names of the two store entries for each `requestState`. Changing them would lose the entries already stored. */
 const KEYS = "state";
 const SIMILAR = "gist of state";
 
 /**
  * Computes the key of a call that may take several rounds ("Multi Round-Trip Requests" in MCP 2026-07-28).
  *
- * A server packs the inputs of earlier rounds into a `requestState`, which differs with each attempt. Keying that state
- * would let a retry through, and ignoring it would merge calls that differ. So the gateway notes which inputs led to
- * each state, and keys those instead.
+ * A server packs the inputs of earlier rounds into a `requestState`, which differs with each attempt. If that state
+ * were part of the key, a retry would not be recognised. If it were ignored, calls with different inputs would match.
+ * So the gateway stores which inputs led to each state, and puts those in the key instead.
  */
 export class Rounds {
   private readonly notes: Notes;
   private readonly route: Route;
   /** The call's content without any inputs, as the first round has it. */
   private readonly content: Content;
-  /** Identifies this call and its caller in the store's notes. It is the same in every round. */
+  /** Identifies this call and its caller in the keys of store entries. It is the same in every round. */
   private readonly subject: readonly string[];
   private inputs: Inputs = { keys: [], similar: [] };
 
@@ -54,7 +54,8 @@ export class Rounds {
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A retry starts again at the first round, but must match the last round that was sent with its request id.
+    // A retry starts again at the first round, without inputs, but must match the last round that was sent with its
+    // request id. So each later round stores its key under that id, and a first round uses the stored key.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
       this.need(await this.notes.write(subject, print.key, this.route.retention));
@@ -64,7 +65,10 @@ export class Rounds {
     return typeof key === "string" ? { ...first, key, blank: false } : first;
   }
 
-  /** Notes that the server has asked for another round. Without the note, that round and its retry would get different keys. */
+  /**
+   * Stores the inputs so far under the `requestState` with which the server asks for another round. Otherwise that
+   * round and its retry would get different keys. If the store fails and the route needs it, returns a problem.
+   */
   async continueUnder(requestState: string): Promise<Problem | undefined> {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
       this.notes.write([kind, requestState, ...this.subject], inputs, this.route.retention);
@@ -75,7 +79,7 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // The inputs behind an unknown state could be anything, so the state itself is keyed.
+    // If no inputs are stored for this state, they could be anything, so the state itself goes into the key.
     return inputs ?? [digest([requestState])];
   }
 

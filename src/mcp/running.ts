@@ -21,8 +21,8 @@ export interface Running {
 
 /**
  * Tracks the guarded calls that are running in each session. A server stops a call that is cancelled, or whose session
- * ends, and never says how far it got. So by default both messages are kept from the server while a guarded call runs,
- * and the call reaches an outcome that can be stored.
+ * ends, and never says how far it got. So by default a cancellation is withheld from the server, and the end of a
+ * session is delayed. The call then reaches an outcome that can be stored.
  */
 export class RunningCalls {
   private readonly notes: Notes;
@@ -34,7 +34,9 @@ export class RunningCalls {
     this.engine = engine;
   }
 
-  /** Notes that the call has its claim. From then on, the store learns at once if its caller gives up. */
+  /**
+   * Remembers the call's claim. From then on, if the caller gives up, the attempt's answer is at once stored as lost.
+   */
   claimed(session: Session, call: Running, claimId: string): void {
     const { route } = call;
     call.claimId = claimId;
@@ -59,7 +61,7 @@ export class RunningCalls {
   async shield<T>(session: Session, call: Running, run: () => Promise<T>): Promise<T> {
     const { route } = call;
     const remove = this.add(session, call);
-    // The running call is noted in the store, because its cancellation may reach another gateway.
+    // The running call is recorded in the store, because its cancellation may reach another gateway.
     const noted =
       session.isShared &&
       this.notes.write(
@@ -82,7 +84,7 @@ export class RunningCalls {
     return call.cancelled || note === undefined || note.value === true;
   }
 
-  /** Notes that the caller has cancelled a call. Returns true if the cancellation must be kept from the server. */
+  /** Records that the caller has cancelled a call. Returns true if the cancellation must be kept from the server. */
   async cancel(session: Session, route: Route, id: string): Promise<boolean> {
     const cancelHere = (): boolean | undefined => {
       const calls = this.callsOf(session).filter((call) => call.id === looseId(id));
@@ -102,17 +104,20 @@ export class RunningCalls {
     if (typeof claim === "string") this.engine.mark(claim, route, "lost");
     if (shielded !== undefined)
       await this.notes.write(["cancelled", session.id, looseId(id)], true, longestCallOn(route));
-    // A call that was still being read a moment ago may have begun meanwhile.
+    // This gateway's calls are checked again, because the call may have started here while the store was being read.
     return cancelHere() ?? shielded === true;
   }
 
-  /** Notes that the user has declined a question. Nothing says which call asked it, so it counts only if just one is running. */
+  /**
+   * Records that the user has declined a question from the server. The message does not say which call asked, so it is
+   * ignored unless exactly one call is running in the session.
+   */
   decline(session: Session): void {
     const calls = this.callsOf(session);
     if (calls.length === 1) calls[0].declined = true;
   }
 
-  /** Notes that a session's caller is leaving. Resolves once that session's calls in this gateway have ended. */
+  /** Treats a session's calls in this gateway as given up by their caller, and resolves once they have ended. */
   async endSession(id: string): Promise<void> {
     const calls = this.callsOf({ id });
     for (const call of calls) this.giveUp(call);

@@ -1,7 +1,7 @@
 import { isRecord } from "../json/document.ts";
 import { parsePointer } from "../key/pointer.ts";
 
-/** What the gateway needs of a tool's input schema, for one value. This shape is stored. */
+/** What a tool's input schema says about one value. This shape is stored, so its member names must not change. */
 export interface Parameter {
   /** Set if the schema limits which strings it accepts, so that the value is not free text. */
   readonly constrained?: true;

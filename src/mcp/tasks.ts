@@ -13,7 +13,7 @@ import { errorIn, resultIn } from "./response.ts";
 const INVALID_PARAMS = -32602;
 const LOST: ToolFailure = { cause: "the server has lost its task" };
 
-/** The attempt that began a task. This shape is stored. */
+/** The attempt that began a task. This shape is stored, so its member names must not change. */
 interface Origin {
   readonly key: string;
   /** The id of the call's claim. */
@@ -56,7 +56,11 @@ export class Task {
     this.route = route;
   }
 
-  /** Notes what the response to one of the task's methods says. `isWanted` is false once the host has cancelled that request. */
+  /**
+   * Stores what a response to `tasks/get`, `tasks/result` or `tasks/cancel` shows: that the task has failed, or that
+   * the caller now has its result. `isWanted` is false once the host has cancelled that request, and the response then
+   * does not count as delivered.
+   */
   async learn(
     method: string,
     response: JsonDocument | undefined,
@@ -83,7 +87,8 @@ export function failureOfTask(
   if (response === undefined) return undefined;
   const result = resultIn(response);
   if (method === "tasks/get" && response.textAt("/error/code") === String(INVALID_PARAMS)) return LOST;
-  // Any result of `tasks/cancel` counts, because since MCP 2026-07-28 that is only an acknowledgement, with no status.
+  // Any result of `tasks/cancel` means that the task is cancelled, because since MCP 2026-07-28 that result is only an
+  // acknowledgement, with no status.
   if (result && (method === "tasks/cancel" || result.status === "cancelled"))
     return { cause: "its task was cancelled" };
   const outcome = callResponseIn(method, response);

@@ -18,8 +18,8 @@ export function readsByName(name: string): boolean {
     .toLowerCase()
     .split(/[^a-z\d]+/)
     .filter(Boolean);
-  // The verb may be the second word, because the first may name the server. It is never the last of two, which is a
-  // noun, as in `deposit_check`.
+  // The verb may be the second word, because the first may name the server. But in a name of only two words, the second
+  // is taken as a noun, as in `deposit_check`.
   const verbAt = READING.has(words[0]) ? 0 : words.length > 2 && READING.has(words[1]) ? 1 : undefined;
   if (verbAt === undefined)
     return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));

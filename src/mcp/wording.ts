@@ -2,8 +2,9 @@ import type { Ms } from "../engine/policy.ts";
 import { ago } from "../flow/explain.ts";
 import type { Problem } from "../flow/problem.ts";
 
-// What a model is told: what did not happen, what the first call returned, and the one thing to do next.
-// A model cannot set a header or a request id, so no advice names those, and it must not be led to reword its call.
+// The texts that a model reads. They say what did not happen, what the first call returned, and what to do next. They
+// never advise setting a header or a request id, which a model cannot do. Nor may they lead it to change its arguments,
+// because the changed call could get past the guard as a new write.
 
 export const ALLOW_TOOL = "writegate_allow";
 
@@ -29,8 +30,9 @@ export interface FirstCall {
 }
 
 /**
- * The notice before a replayed result. Some hosts show a model only the first block of a result, so a notice that
- * offers a ticket also quotes the result. Otherwise doing it again would be the only way on that the model sees.
+ * Returns the notice that goes before a replayed result. Some hosts show a model only the first block of a result, so a
+ * notice that offers a ticket also quotes the result. Otherwise the model would see no result, and would use the ticket
+ * to run the call again.
  */
 export function alreadyDone({
   age,
@@ -99,8 +101,8 @@ function unknown(first: FirstCall | undefined, next: string, retryable: boolean)
 }
 
 /**
- * Words the refusal of a similar call. The earlier call may be another person's, so its result, error and age stay
- * hidden.
+ * Returns the text that refuses a similar call. The earlier call may be another person's, so its result, error and age
+ * stay hidden.
  */
 export function similarCall(names: readonly string[], ticket: string | undefined): string {
   const wayOut = ticket ? allow(ticket) : "tell the user that it was held back as a possible duplicate.";

@@ -2,7 +2,8 @@ import { basePathOf } from "../config/values.ts";
 import type { Request } from "../http/channel.ts";
 import type { HeaderList } from "../http/message/header-list.ts";
 
-// Callers know the API by the gateway's address, and the API knows only its own. This file handles what that breaks.
+// Callers use the gateway's address, but the API knows only its own. This file deals with the two consequences: answers
+// that point at the API's address, and requests that the API rejects because their Host was replaced.
 
 const ADDRESS_HEADERS = [
   ["location", "Location"],
@@ -32,7 +33,8 @@ export function pointAtGateway(headers: HeaderList, upstream: URL, originOf: () 
  */
 function throughGateway(address: string, upstream: URL, originOf: () => string): string | undefined {
   const [origin = ""] = ORIGIN.exec(address) ?? [];
-  // The scheme is ignored, because an API that trusts X-Forwarded-Proto joins the gateway's scheme to its own host.
+  // The scheme is ignored, because an API that trusts X-Forwarded-Proto builds its URLs from the gateway's scheme and
+  // its own host.
   const host = origin && URL.parse(origin.replace(/^https?:/i, ""), upstream.origin)?.host;
   if (origin ? host !== upstream.host : !address.startsWith("/")) return undefined;
   const basePath = basePathOf(upstream);

@@ -38,8 +38,9 @@ export interface ProxyState {
   readonly lateCalls: LateCalls;
   readonly log: Log;
   /**
-   * How many requests are under way. A shutdown waits long for writes, and briefly for reads. These are counters,
-   * because a Set of requests would keep many finished ones in memory until a full garbage collection.
+   * How many requests are under way. A shutdown waits up to `drainTimeout` for writes, and only briefly for reads.
+   * These are counters, because a Set of requests would keep many finished ones in memory until a full garbage
+   * collection.
    */
   readonly busy: { reads: number; writes: number };
   draining: boolean;
@@ -79,7 +80,8 @@ export class ProxyChannel implements Channel {
       headers,
       route,
       verb: verbOfRequest(method, target, route),
-      // X-Forwarded-For from an unknown peer proves nothing, but it does tell that peer's clients apart.
+      // Without `trustProxy`, X-Forwarded-For could be forged, so it does not replace the peer's address. It is added
+      // to that address, because it still tells the clients behind one peer apart.
       addresses: settings.config.trustProxy
         ? [clientAddress]
         : [this.peerAddress, ...headers.all("x-forwarded-for")],
@@ -137,8 +139,8 @@ export class ProxyChannel implements Channel {
   private sendLarge(request: UpstreamRequest, bytes: RequestBody, charged: number): HttpCall {
     const { timeout, journalsArguments } = this.request.route;
     const body = uploadOf(bytes, timeout + STALL_GRACE, () => call.abort(TIMEOUT));
-    // If the journal shows arguments, it holds a copy of the body until the request ends, so the memory is given back
-    // later.
+    // If the journal shows arguments, a copy of the body is kept until the request ends. So the body counts against
+    // `maxBuffered` until then, and not just until it has been sent.
     if (journalsArguments) this.reply.onClose(() => finished(body, () => this.memory.giveBack(charged)));
     else body.once("close", () => this.memory.giveBack(charged));
     request.headers.set("Content-Length", String(bytes.length));

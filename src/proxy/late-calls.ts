@@ -8,7 +8,8 @@ const SHARE_OF_FILES = 1 / 4;
 
 /**
  * Limits the calls that still await an answer after their caller has timed out or left. Each holds a socket, so a hung
- * API could use up all file descriptors. At the limit, the oldest call to the upstream with the most calls is aborted.
+ * API could use up all file descriptors. Over the limit, the upstream with the most such calls has its oldest one
+ * aborted, and that write becomes unknown.
  */
 export class LateCalls {
   private readonly log: Log;

@@ -11,11 +11,17 @@ import { Spool } from "../http/body/spool.ts";
 import { SMALL_BODY } from "../http/channel.ts";
 import { endOfTurn } from "../util/turn.ts";
 
-/** A body must grow by this much in each `bodyTimeout`, so that a trickling upload cannot hold memory for long. */
+/**
+ * A body that grows by less than this in one `bodyTimeout` is refused, so that a trickling upload cannot hold memory
+ * for long.
+ */
 const MIN_PROGRESS_BYTES = 64 * 1024;
-/** Each write is charged this much on top of its body, so that `maxBuffered` also limits the number of writes. */
+/** Each write counts this much against `maxBuffered` besides its body, so that the number of writes is limited too. */
 export const OVERHEAD_BYTES = 16 * 1024;
-/** Each further chunk is charged this much on top of its bytes, because a body can arrive one byte at a time. */
+/**
+ * Each chunk after the first counts this much against `maxBuffered` besides its bytes. Otherwise a body that arrives
+ * one byte at a time would use far more memory than is counted.
+ */
 const CHUNK_BYTES = 128;
 
 const TOO_SLOW: Problem = {
@@ -39,8 +45,8 @@ export async function readBody(
   if (length > bodyLimitOf(route)) throw new ProblemError(tooLarge(bodyLimitOf(route)));
   if (!memory.take(OVERHEAD_BYTES)) throw new ProblemError(NO_ROOM);
   if (length > route.maxBody) return spool(request, [], timeout, memory);
-  // Most bodies come in the packet of their head. Node hands such a body over before the next microtask, so it needs
-  // no listeners and no timer.
+  // Most bodies arrive in the same packet as their headers. Node has buffered such a body by the next microtask, so it
+  // can be read without listeners or a timer.
   const mayComeAtOnce = length > 0 && length <= SMALL_BODY && request.readableFlowing === null;
   if (mayComeAtOnce) await undefined;
   const isWhole = mayComeAtOnce && request.readableLength === length;

@@ -68,8 +68,8 @@ export class HttpReply implements Reply {
       this.endWith(body);
       return;
     }
-    // The rest of the upload is drained for a while, because closing at once would reset the connection and lose the
-    // answer.
+    // The caller is still uploading. The rest is read and discarded for a while, because closing at once would reset
+    // the connection, and the caller would lose the answer.
     this.start(status, headers.set("Connection", "close"));
     this.response.write(body);
     const linger = setTimeout(() => this.response.end(), LINGER_MS);

@@ -9,7 +9,7 @@ import { problemAnswer } from "../http/message/problem-answer.ts";
 import type { ProxyChannel } from "./channel.ts";
 import { transferCodingsOf } from "./transfer-codings.ts";
 
-/** Node silently drops the headers past this many, and a request id could be among them. */
+/** A request with this many headers is refused, because Node silently drops any more, and one could be a request id. */
 const MAX_HEADERS = 1000;
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
 

@@ -53,7 +53,8 @@ export class Listener {
     this.app = createApp(settings);
     // Every request is taken over in the first hook, so that Fastify parses no body and its router rejects no method.
     this.app.addHook("onRequest", (request, reply) => void this.accept(request, reply));
-    // The timeout is raised, because a load balancer may open a connection long before it sends the first request.
+    // `headersTimeout` is raised to at least `keepAlive`, because a load balancer may open a connection long before it
+    // sends the first request.
     this.app.server.headersTimeout = Math.max(this.app.server.headersTimeout, config.keepAlive);
     this.app.server.on("connect", refuseConnect);
     this.app.server.on("upgrade", (request, socket: Socket, early) => {
@@ -122,7 +123,7 @@ export class Listener {
       this.deps.log.warn(`internal error, please report it: ${(error as Error).stack}`);
       reply.raw.destroy();
     } finally {
-      // An answer stays in memory until the caller has received it, so its bytes are given back only then.
+      // An answer stays in memory until the caller has received it, so it counts against `maxBuffered` until then.
       if (channel?.memory.held) channel.reply.onClose(() => channel?.memory.close());
       else channel?.memory.close();
       channel?.leave();

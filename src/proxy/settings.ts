@@ -37,7 +37,7 @@ export class ProxySettings {
     this.keyPair = config.tls && readKeyPair("tls", config.tls);
   }
 
-  /** Sends a request of the gateway's own, such as a probe. The request is aborted once these settings are out of use. */
+  /** Sends a request of the gateway's own, such as a probe. It is aborted once these settings are out of use. */
   send(route: UpstreamSettings, request: Omit<UpstreamRequest, "body">): UpstreamCall {
     return this.upstreams.of(route).send(request);
   }

@@ -5,7 +5,10 @@ export function transferCodingsOf(headers: HeaderList): string[] {
   return headers.tokens("transfer-encoding").filter((name) => name !== "chunked" && name !== "identity");
 }
 
-/** Transfer-Encoding stops at the gateway, so a compression that it names becomes the answer's content coding. */
+/**
+ * Copies any compression named in Transfer-Encoding to Content-Encoding. The gateway does not forward
+ * Transfer-Encoding, so the caller would otherwise not know that the body is compressed.
+ */
 export function relabelTransferCodings(headers: HeaderList): HeaderList {
   const codings = transferCodingsOf(headers);
   if (codings.length === 0) return headers;

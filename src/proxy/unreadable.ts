@@ -14,7 +14,7 @@ export function refuseUnreadable(
   { code, reason }: Error & { code?: string; reason?: string },
   socket: Socket,
 ): void {
-  // Node reports the error again for each further chunk, and the first report has been answered.
+  // Node reports the error again for each further chunk. Only the first report is answered.
   if (socket.writableEnded) return;
   const advice = code === "HPE_INVALID_URL" ? " Percent-encode the target." : "";
   const detail = `The request is not valid HTTP/1.1: ${reason}.${advice}`;
@@ -29,8 +29,8 @@ export function refuseConnect(_request: IncomingMessage, socket: Socket): void {
 }
 
 function refuse(socket: Socket, problem: Problem): void {
-  // If an earlier request on this socket still awaits its answer, the caller would take this refusal for that answer,
-  // although that request may have reached the API.
+  // No refusal is sent while an earlier request on this socket awaits its answer. The caller would take the refusal for
+  // that answer, although the earlier request may have reached the API.
   const { _httpMessage: pending } = socket as { _httpMessage?: ServerResponse };
   const mayAnswer = !pending || (!pending.req.complete && !pending.headersSent);
   if (socket.writable && mayAnswer) socket.end(bytesOf(problem));

@@ -87,8 +87,8 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
     socket: Duplex,
   ): void {
     this.socket = socket;
-    // The head is resolved at once, and not through `announce`, because until then nothing handles this socket's
-    // errors.
+    // `head` is resolved at once, without the delay in `announce`, because the socket has no error handler until the
+    // code that awaits `head` has run.
     this.resolveHead({ status, headers: headersOf(controller) });
     this.finish("complete");
   }
@@ -116,8 +116,8 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
   }
 
   /**
-   * Resolves `head` at the end of this turn. Only the first call counts, so a later failure never hides a head that
-   * arrived.
+   * Resolves `head` at the end of this turn of the event loop. Only the first call counts, so a later failure never
+   * hides a head that arrived.
    */
   private announce(head: Head | Failure): void {
     void endOfTurn().then(() => this.resolveHead(head));

@@ -15,8 +15,8 @@ export interface HttpRequest extends Omit<UpstreamRequest, "body"> {
 }
 
 /**
- * The keep-alive for an API that has closed idle connections. It is below any server's timeout, yet allows reuse under
- * load.
+ * How long an idle connection is kept once the API has been seen to close one. This is shorter than any server's idle
+ * timeout, yet long enough for connections to be reused under load.
  */
 const WARY_KEEP_ALIVE: Ms = 25;
 const WARY_PERIOD: Ms = 10 * 60_000;
@@ -26,8 +26,9 @@ const MAX_HEAD_BYTES = Math.max(256 * 1024, maxHeaderSize);
 
 /**
  * The connections to one API. Nothing is ever retried here. If the API closes an idle connection just as a write is
- * sent, the write looks as if it was lost after its commit, and becomes unknown. So the gateway closes idle connections
- * first: after `upstreamKeepAlive`, or almost at once for a while after it has seen the API close one sooner.
+ * sent, the gateway cannot tell whether the write arrived, and its outcome becomes unknown. So the gateway closes idle
+ * connections first, normally after `upstreamKeepAlive`. If the API closes one sooner than that, the gateway uses
+ * `WARY_KEEP_ALIVE` instead for the next `WARY_PERIOD`.
  */
 export class Upstream {
   private readonly url: URL;

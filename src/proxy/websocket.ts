@@ -5,9 +5,9 @@ import { HUNG_UP, relay } from "../http/relay.ts";
 import type { ProxyChannel } from "./channel.ts";
 
 /**
- * Node hands every request with an Upgrade header to the `upgrade` listener, with its body unread.
- * Java's HTTP client offers h2c on each POST, and that is a write like any other. So only a WebSocket
- * handshake counts as an upgrade.
+ * A request that counts as an upgrade only if it is a WebSocket handshake or a CONNECT. By default, Node hands every
+ * request with an Upgrade header to the `upgrade` listener, with its body unread. But Java's HTTP client offers an
+ * upgrade to h2c on each POST, and such a POST must be guarded like any other write.
  */
 export class GatewayRequest extends IncomingMessage {
   declare private upgradeOffered: boolean;
@@ -25,7 +25,7 @@ export class GatewayRequest extends IncomingMessage {
   }
 }
 
-/** Creates a response on a socket that Node has detached for an upgrade, so that the handshake can still be answered. */
+/** Creates a response on a socket that Node has detached for an upgrade, so that the handshake can be answered. */
 export function responseOn(request: IncomingMessage, socket: Socket): ServerResponse {
   const response = new ServerResponse(request);
   response.shouldKeepAlive = false;

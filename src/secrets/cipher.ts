@@ -24,7 +24,10 @@ export function decrypt(bytes: Uint8Array, secret: string): Buffer | undefined {
   }
 }
 
-/** The store also holds a hash of the caller's secret. The key is derived differently, so that the hash does not reveal it. */
+/**
+ * Derives the encryption key from a secret. The store also holds a hash of the caller's secret, so the key is derived
+ * in a different way, and cannot be computed from that hash.
+ */
 function keyFrom(secret: string, nonce: Uint8Array): Buffer {
   return createHmac("sha256", nonce).update("writegate seal\n").update(secret).digest();
 }

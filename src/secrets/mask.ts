@@ -65,7 +65,10 @@ const ANY_MEMBER =
   /[:=>\n](?<=(?<![\w.%[\]-])([\w.%[\]-]{2,128})(?:\\{0,3}"\s{0,9}:(?!\s{0,9}null)|"\r\n|[:=>]))/g;
 const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
 
-/** Whether a text has a member with a secret-looking name. The test is broad, because a false match masks no text. */
+/**
+ * Whether a text has a member with a secret-looking name. The test can be broad, because a match masks nothing. It only
+ * makes the journal disguise the write's content key, against which the secret could otherwise be guessed.
+ */
 export function hasSecretMember(text: string, { names }: Secrets): boolean {
   ANY_MEMBER.lastIndex = 0;
   for (let found = ANY_MEMBER.exec(text); found; found = ANY_MEMBER.exec(text))

@@ -17,8 +17,9 @@ const harmlessNames = new WeakMap<Secrets, string[]>();
 /**
  * Finds out whether a payload has a secret member, with the same result as `hasSecretMember` on its whole text.
  *
- * As the `StringVisitor` of the content key's scan, it searches only unfamiliar names, and strings that may have members
- * inside them. A payload that the scanner has not read to its end as JSON is searched whole.
+ * The JSON scanner that computes the content key calls this class, as its `StringVisitor`, for each name and string.
+ * Only names that are not known to be harmless, and strings that may have members inside them, are searched. If the
+ * scanner has not read the payload to its end as JSON, the whole payload is searched.
  */
 export class SecretSearch {
   private readonly payload: Buffer;
@@ -34,7 +35,7 @@ export class SecretSearch {
     harmlessNames.set(secrets, this.harmless);
   }
 
-  /** Call this after the payload has been keyed. */
+  /** Call this after the content key has been computed. An earlier call has to search the whole payload. */
   holdsSecret(): boolean {
     if (!this.hasSeenAll) this.search(0, this.payload.length);
     return this.hasFound;
@@ -47,7 +48,8 @@ export class SecretSearch {
 
   visitValue(start: number, end: number): void {
     const { payload } = this;
-    // A quote and CRLF end the name of a multipart field, and `hasSecretMember` takes them for that in JSON too.
+    // A string that is followed by CRLF is searched too. `hasSecretMember` takes it for the name of a multipart field,
+    // even in JSON, and this class must give the same result.
     let mayHoldMember = payload[end] === CR;
     for (let at = start; at < end && !mayHoldMember; at++) {
       const byte = payload[at];

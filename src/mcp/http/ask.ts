@@ -33,7 +33,10 @@ export async function ask(
   return "sent" in answer ? undefined : messageIn(answer, responseTo(id));
 }
 
-/** Repeats arguments in `Mcp-Param-` headers, as MCP 2026-07-28 demands in "Custom Headers from Tool Parameters". */
+/**
+ * Copies into `Mcp-Param-` headers those arguments for which the tool's schema names a header. MCP 2026-07-28 demands
+ * this in "Custom Headers from Tool Parameters".
+ */
 function mirror(json: string | undefined, parameter: Parameter | undefined, headers: HeaderList): void {
   if (json === undefined || parameter === undefined) return;
   if (parameter.header && /^[\w!#$%&'*+.^`|~-]+$/.test(parameter.header))

@@ -23,7 +23,7 @@ export const JSON_RPC: Codec = {
   refusal: (problem) => withAdvice(jsonAnswer(statusOf(problem.reason), errorResponse(problem)), problem),
 };
 
-/** Finds the response to one tool call in an HTTP answer, and puts the gateway's own responses into one. */
+/** Finds the JSON-RPC response to a tool call in an HTTP answer, and wraps the gateway's own responses for HTTP. */
 export class ToolCodec implements Codec {
   /** The server's event stream. It is set only if the answer turns out to be one. */
   stream: ResponseStream | undefined;

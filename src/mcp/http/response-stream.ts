@@ -84,8 +84,8 @@ export class ResponseStream implements AnswerStream {
   }
 
   /**
-   * Forwards an event to the caller. A caller that falls too far behind is cut off, so that it cannot keep the write in
-   * flight.
+   * Forwards an event to the caller. The gateway never waits for a slow caller, because that would keep the write in
+   * flight. It buffers the events instead, and disconnects a caller that falls too far behind.
    */
   private passOn(text: string): void {
     const { reply, held, route, channel } = this;
@@ -126,7 +126,7 @@ export class ResponseStream implements AnswerStream {
     const { channel, target, route } = this;
     const { lastEventId, retryMs = 0 } = this.search;
     if (this.aborted || !lastEventId || /[^ -~]/.test(lastEventId)) return false;
-    // The pause also lets the server see that the last connection has gone.
+    // Besides honouring the server's `retry` time, the pause lets the server notice that the last connection closed.
     const pause = Math.min(Math.max(retryMs, MIN_PAUSE), MAX_PAUSE);
     for (let waited = 0; waited < pause && !(waited > 0 && this.resumer); waited += MIN_PAUSE)
       await sleep(MIN_PAUSE, undefined, { ref: false });
@@ -160,7 +160,10 @@ export class ResponseStream implements AnswerStream {
   }
 }
 
-/** Wraps a JSON-RPC response as an HTTP answer without the server's headers, so that no session id is stored or replayed. */
+/**
+ * Wraps a JSON-RPC response as an HTTP answer. The server's headers are left out, so that no session id is stored or
+ * replayed.
+ */
 export function asAnswer({ text }: Pick<JsonDocument, "text">, route: Route): Answer {
   const head = { status: 200, headers: new HeaderList(["Content-Type", "application/json"]) };
   return new Answer(head, { bytes: Buffer.from(text), whole: true }, route);

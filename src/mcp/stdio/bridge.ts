@@ -47,8 +47,8 @@ export class Bridge {
     try {
       for await (const line of linesOf(input)) {
         if (line.length > 1) void this.take(new Turn(line, this.link, this.services.server));
-        // Waiting one turn lets a message that needs no store reach the server before the next is read, so they stay in
-        // order.
+        // Waiting one turn of the event loop keeps messages in order: one that needs no store reaches the server before
+        // the next is read.
         await nextTurn();
         await this.services.server.drained();
       }
@@ -78,8 +78,8 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // A cancellation waits for its call to be dispatched, because only then is it known whether it may reach the
-      // server.
+      // A cancellation waits until its call has been sent to the server or dealt with. Only then does the gateway know
+      // whether to pass the cancellation on.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

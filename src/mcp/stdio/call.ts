@@ -34,7 +34,10 @@ export class StdioCall {
     this.route = call.running.route;
   }
 
-  /** Sends one attempt. Past the route's `timeout`, the host is answered while the call goes on. */
+  /**
+   * Sends one attempt. After the route's `timeout` the host gets a timeout error, but the gateway keeps waiting for the
+   * response, so that it can store the outcome.
+   */
   async send(attempt: LiveAttempt): Promise<Executed> {
     const { call, flow, turn, route } = this;
     const guarded = attempt.claimId === undefined ? undefined : flow.write;
@@ -94,7 +97,7 @@ export class StdioCall {
     const sent = this.turn.forward();
     const abortCall = (): void => sent.abort(TIMEOUT);
     attempt.onLimit = abortCall;
-    // A server does not answer a call that was cancelled.
+    // A server does not answer a cancelled call, so the gateway stops waiting for the response.
     stopped?.addEventListener("abort", () => sent.abort(CANCELLED));
     return sent.response;
   }

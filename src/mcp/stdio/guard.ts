@@ -64,7 +64,7 @@ export class StdioGuard extends Flow {
 
   protected sendRefusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Answered {
     const { kind, id } = this.turn.envelope;
-    // A notification gets no response, but a line that cannot be read may have been a request.
+    // A notification gets no response. A line that cannot be read gets one, because it may have been a request.
     const isAwaited = this.write || kind === "request" || /^invalid_|^body_too_deep$/.test(problem.reason);
     this.turn.answer(
       isAwaited
@@ -147,7 +147,7 @@ export class StdioGuard extends Flow {
     const noted = onSend?.(turn);
     turn.onClose(() => sent.abort(CANCELLED));
     const [heard] = await Promise.all([sent.response, noted]);
-    // If the server has ended, the host is about to see that for itself.
+    // No response came. If the server has ended, the host needs no error, because its own connection closes next.
     if ("sent" in heard) return turn.close();
     const response = watcher && new JsonDocument(heard);
     const learning = watcher?.learn(response, turn);

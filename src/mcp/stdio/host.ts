@@ -16,7 +16,10 @@ export interface HostFacts {
   readonly hash: string;
   /** True if the hash includes a credential, so that it can serve to encrypt this caller's stored answers. */
   readonly isSecret: boolean;
-  /** A hash of the variables that name a person. It stays out of `hash`, because that is part of stored keys. */
+  /**
+   * A hash of the environment variables that name a person. They are left out of `hash`, because adding them would
+   * change the keys of writes that are already stored.
+   */
   readonly user: string;
 }
 

@@ -26,8 +26,8 @@ export function envelopeOf(line: Uint8Array): Envelope {
 }
 
 /**
- * Returns the key under which a request's id is looked up. A long number is rounded, as a server in JavaScript would
- * do.
+ * Returns the key under which a request's id is looked up. A long number is rounded, so that the response still matches
+ * if a JavaScript server has rounded its id.
  */
 export function keyOfId(id: string): string {
   return JSON.stringify(JSON.parse(id));

@@ -35,14 +35,17 @@ export class ServerLink {
   private readonly awaited = new Map<string, Awaited>();
   private ended = false;
 
-  /** `input` is the server's standard input, and `command` as much of its command line as may be shown. */
+  /** `input` is the server's standard input. `command` is the part of its command line that is safe to show. */
   constructor(input: Writable, command: string) {
     this.name = command;
     this.command = command;
     this.input = input.on("error", () => undefined);
   }
 
-  /** Passes every message but an awaited response on to the host, until the server closes its output. */
+  /**
+   * Reads the server's output until it closes. A response goes to the request that awaits it, and every other message
+   * goes straight to the host.
+   */
   async read(output: Readable, host: Writable): Promise<void> {
     try {
       for await (const line of linesOf(output)) {
@@ -51,7 +54,8 @@ export class ServerLink {
         const awaited = kind === "response" && id !== undefined ? this.awaited.get(keyOfId(id)) : undefined;
         if (awaited) {
           awaited.end(awaited.hostId ? withId(line, awaited.hostId) : line);
-          // Waiting one turn lets a response that needs no store reach the host before the messages that follow it.
+          // Waiting one turn of the event loop keeps messages in order: a response that needs no store reaches the host
+          // before the next message is read.
           await nextTurn();
         } else writeLine(host, line);
         await drained(host);
@@ -68,8 +72,8 @@ export class ServerLink {
       writeLine(this.input, message);
       return settled(NO_BYTES);
     }
-    // A host may reuse the id of a call that it has given up on. The new request then gets another id, so that the old
-    // call's response is not taken for its own.
+    // A host may reuse the id of a call that it has given up on. The new request is then sent under another id, so that
+    // the old call's response is not mistaken for the new one's.
     const isTaken = this.awaited.has(keyOfId(id));
     const sentId = isTaken ? `"writegate-${randomUUID()}"` : id;
     const key = keyOfId(sentId);
