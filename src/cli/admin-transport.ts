@@ -65,8 +65,8 @@ export class ListenerTransport implements Transport {
   }
 
   /**
-   * Makes a first call without the token, to check that this is an admin listener. If the proxy's port was named by
-   * mistake, it would forward the token to the API.
+   * Makes a first call without the token, to check that this is an admin listener. Otherwise, if the user named the
+   * proxy's port by mistake, the proxy would forward the token to the API.
    */
   private async checkListener(): Promise<void> {
     if (this.checked) return;

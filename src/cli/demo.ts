@@ -16,7 +16,10 @@ export interface Demo {
   close(): Promise<void>;
 }
 
-/** Starts an API that does not stop duplicates. Each POST makes a refund, or a payout whose answer is dropped. */
+/**
+ * Starts an API that does not stop duplicates. Each POST to /refunds makes a refund. Each POST to /payouts makes a
+ * payout, and then drops the connection without an answer.
+ */
 export async function startDemo(): Promise<Demo> {
   const refunds: object[] = [];
   const payouts: object[] = [];

@@ -19,8 +19,8 @@ import { adopt } from "./stdio.ts";
 
 const SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
 /**
- * How long a server gets to exit once its input is closed, and again after SIGTERM. An MCP host that is still running
- * sends its own signals sooner.
+ * How long a server gets to exit once its input is closed, and again after SIGTERM. This is a fallback for when the MCP
+ * host has died, since a running host sends its own signals sooner.
  */
 const EXIT_GRACE: Ms = 5000;
 /**

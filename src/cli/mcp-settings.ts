@@ -50,8 +50,9 @@ export function mcpSettings(
 }
 
 /**
- * Matches the names of variables that say what a server acts on, such as its database. Other variables do not identify
- * the caller, because many of them change between two starts by one host.
+ * Matches the names of variables that say what a server acts on, such as its database. These variables are part of the
+ * caller's identity. Most others are not, because many change when the MCP host restarts the server, and a retry would
+ * then seem to come from a new caller.
  */
 const TARGET =
   /DATABASE|KUBECONFIG|^PG|(^|_)(DB|UR[LI]|DSN|HOST|ENDPOINT|FILE|DIR|PROFILE|REGION|ACCOUNT|TENANT|PROJECT|WORKSPACE|ORG|TEAM|KEY|PAT)(_|$)/i;
@@ -59,7 +60,10 @@ const TARGET =
 const AMBIENT =
   /^(WRITEGATE|XDG|VSCODE|SSH|GPG|TERM|DBUS|NODE|NPM|NVM|PIP|UV|PYENV|PYTHON|CARGO|RUSTUP|CONDA|MAMBA|HF|GIT|TF)_|SSL|CERT|CACHE|TMP/i;
 
-/** Variables that name a person, such as `DESK_USER`. The login name is left out, since only some hosts pass it on. */
+/**
+ * Matches variables that name a person, such as `DESK_USER`. The login name in `USER` is left out, because only some
+ * MCP hosts pass it on.
+ */
 const PERSON = /(^|_)(USER_?ID|EMAIL)$|(?<!^SUDO)_USER(_?NAME)?$/i;
 
 /**

@@ -7,7 +7,8 @@ import type { Log } from "../journal/log.ts";
 type Apply = (settings: Loaded) => Promise<void>;
 
 /**
- * Reloads the settings on SIGHUP, one reload at a time. A signal during a reload or the start is handled afterwards.
+ * Reloads the settings on SIGHUP, one reload at a time. A signal that arrives during start-up or during a reload is
+ * handled once that has finished.
  */
 export class Reloader {
   private readonly load: () => Loaded;

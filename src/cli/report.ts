@@ -52,8 +52,8 @@ export async function run(args: string[]): Promise<number> {
   if (positionals.length === 0 && process.stdin.isTTY)
     throw new UsageError("name a journal, or pipe one in. See writegate report --help");
 
-  // The report keeps requests for a while and then drops them. By default V8 would let the heap grow to four times the
-  // live data.
+  // This limits the heap's growth. The report keeps requests for a while and then drops them, and by default V8 would
+  // let that garbage grow the heap to four times the live data.
   setFlagsFromString("--heap-growing-percent=50");
   const names = [...new Set(positionals.length > 0 ? positionals : ["-"])];
   const progress = new ReadingProgress();

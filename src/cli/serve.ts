@@ -41,7 +41,7 @@ export async function run(args: string[]): Promise<number> {
   try {
     return await serve(args);
   } finally {
-    // The channel to the primary would keep a worker alive.
+    // A worker closes its IPC channel to the primary, because an open channel would keep the process from exiting.
     cluster.worker?.disconnect();
   }
 }
@@ -64,8 +64,8 @@ async function serve(args: string[]): Promise<number> {
     throw new UsageError("name the API with --upstream URL, or try --demo. See writegate serve --help");
   }
 
-  // Many writes in flight survive one garbage collection together. V8 would conclude that such objects are long-lived
-  // and allocate later ones in the old generation, which costs about a tenth more CPU.
+  // This turns off V8's pretenuring. When many writes in flight survive one garbage collection, V8 concludes that such
+  // objects are long-lived and allocates later ones in the old generation, which costs about a tenth more CPU.
   setFlagsFromString("--no-allocation-site-pretenuring");
   adopt("journal", process.stdout);
   const log = new Log(adopt("log", process.stderr));

@@ -14,8 +14,8 @@ export async function run(args: string[]): Promise<number> {
     process.stdout.write(HELP);
     return values.help ? 0 : 2;
   }
-  // A supervisor may signal all of a worker's processes at once. The worker then finishes its functions, and still needs
-  // their outcomes saved. So only the end of standard input stops the sidecar.
+  // Signals are ignored, and only the end of standard input stops the sidecar. A supervisor may signal the client and
+  // its sidecar together. The client then finishes its running functions, and needs the sidecar to save their outcomes.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => undefined);
   // Output errors are ignored, because the outcomes of a client's calls must be saved even after the client has died.
   process.stdout.on("error", () => undefined);

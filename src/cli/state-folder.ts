@@ -2,7 +2,8 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 
 /**
- * Returns the folder for the files of `writegate mcp`. It is fixed, because a host may start the command in any folder.
+ * Returns the folder for the files of `writegate mcp`. It does not depend on the working folder, because an MCP host
+ * may start the command anywhere.
  */
 export function stateFolder(): string {
   const { XDG_STATE_HOME, LOCALAPPDATA } = process.env;

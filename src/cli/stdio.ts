@@ -4,7 +4,10 @@ import type { Ms } from "../engine/policy.ts";
 
 // This file sets up standard output and error so that a slow or dead reader cannot block the gateway.
 
-/** At exit, the process gives up on output that makes no progress for STALLED, or is not all read within LAST_LINES. */
+/**
+ * At exit, the process stops waiting for its output to be read after STALLED ms without progress, or after LAST_LINES
+ * ms in all.
+ */
 const STALLED: Ms = 5000;
 const LAST_LINES: Ms = 30_000;
 
@@ -28,8 +31,8 @@ const adopted = { journal: [] as Stdio[], log: [] as Stdio[] };
 export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
   // Errors are ignored, because the writes in flight must finish even if the reader has gone.
   stream.on("error", () => undefined);
-  // A terminal is made non-blocking only if libuv has reopened it under a new descriptor. Otherwise the shell shares
-  // the mode, and would be affected too.
+  // A terminal is made non-blocking only if libuv has reopened it under a new descriptor. Otherwise the descriptor is
+  // shared with the shell, whose terminal would become non-blocking too.
   if (stream.isTTY && stream._handle?.fd !== stream.fd && process.platform !== "win32")
     stream._handle?.setBlocking?.(false);
   adopted[kind].push(stream);
@@ -37,11 +40,12 @@ export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
 }
 
 /**
- * Gives the readers time to take the remaining output, and then exits even if some is left, which would otherwise keep
- * the process alive.
+ * Gives the readers time to take the remaining output. If some is still unread after that, this forces an exit, because
+ * pending output would keep the process alive.
  */
 export async function exitOnceRead(): Promise<void> {
-  // One turn is allowed first, because a worker may be about to repeat a failed write on its spare stream.
+  // This waits one turn of the event loop first, because a worker whose write has just failed may be about to repeat it
+  // on the primary's own stdout or stderr.
   await nextTurn();
   const unwritten = (): number => bytesLeft(adopted.journal) + bytesLeft(adopted.log);
   const end = performance.now() + LAST_LINES;

@@ -28,7 +28,8 @@ export async function storeTransport(
   address: string | undefined,
   file: string | undefined,
 ): Promise<Transport> {
-  // No listener is opened, but a settings file that has `admin.listen` must have a token to be valid.
+  // A dummy token is set, because a settings file that has `admin.listen` is invalid without one. No listener is
+  // opened, so the token is never used.
   const env = {
     ...process.env,
     WRITEGATE_ADMIN_LISTEN: undefined,
@@ -37,7 +38,7 @@ export async function storeTransport(
   };
   const config = loadSettings({ store: address, upstream: NO_UPSTREAM }, env, file);
   const path = typeof config.store === "string" ? config.store : undefined;
-  // Opening a missing or empty file would make a store of it.
+  // A missing or empty file is refused, because opening it would create a new, empty store there.
   if (path !== undefined && !(existsSync(path) && statSync(path).size > 0))
     throw new AdminError(`there is no store at ${path}`);
 
@@ -77,14 +78,20 @@ export async function storeTransport(
   };
 }
 
-/** Returns the routes that the latest gateway noted in the store. A ruling's journal line needs their `protocol`. */
+/**
+ * Returns the routes of the latest gateway that saved its settings in the store. The journal line of a ruling needs the
+ * `protocol` of the write's route.
+ */
 async function notedRoutes(registry: Registry, config: Config): Promise<Routes | undefined> {
   const [latest] = (await registry.list()) ?? [];
   const keying = latest && (await registry.settingsOf(latest.id));
   return keying ? routesOfKeying(keying, config) : undefined;
 }
 
-/** Returns undefined if the file does not exist. It is opened before any ruling, so that none goes unjournalled. */
+/**
+ * Opens the journal file for appending, or returns undefined if it does not exist. This is done before any ruling, so
+ * that an unwritable journal stops the command before it has changed anything.
+ */
 function appendingTo(file: string): Writable | undefined {
   let descriptor: number;
   try {

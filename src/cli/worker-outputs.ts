@@ -15,8 +15,9 @@ const PRIMARY_STDOUT = WORKER_STDIO.indexOf(1);
 const PRIMARY_STDERR = WORKER_STDIO.indexOf(2);
 
 /**
- * Returns a worker's journal and log streams. They switch to the primary's own streams when `orphaned` resolves,
- * because a dead primary's pipes may still accept a write and lose it.
+ * Returns a worker's journal and log streams. They switch to the primary's own streams when `orphaned` resolves, which
+ * means that the primary has died. They do not wait for a write to fail, because a dead primary's pipes may still
+ * accept a write and lose it.
  */
 export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
   const journal = failOver(process.stdout, orphaned, () => adopt("journal", open(PRIMARY_STDOUT)));

@@ -65,8 +65,8 @@ export class WorkerProcess {
   }
 
   /**
-   * Sends a message about a reload, and returns the worker's refusal, if any. A worker that exits does not refuse,
-   * because its replacement starts with whatever settings are then in force.
+   * Sends a message about a reload, and returns the worker's refusal, if any. If the worker exits, that does not count
+   * as a refusal, because its replacement starts with whatever settings are then in force.
    */
   private ask(question: ToWorker, reload: number): Promise<string | undefined> {
     const { worker } = this;

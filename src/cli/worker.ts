@@ -15,7 +15,8 @@ import { workerOutputs } from "./worker-outputs.ts";
 export const IS_WORKER = "WRITEGATE_WORKER";
 
 /**
- * The primary's messages to a worker. They carry the settings, because the file may by now hold some that were refused.
+ * The primary's messages to a worker. A worker gets its settings from these messages and never reads the settings file,
+ * which may have been edited to hold settings that a reload refused.
  */
 export type ToWorker =
   /** If `quiet` is set, the worker prints no start-up lines, because another worker has printed them. */
@@ -65,7 +66,8 @@ function followReloads(self: Worker, gateway: RunningGateway): void {
     }
   };
   self.on("message", (message: ToWorker) => {
-    // Preparations run one at a time, because an earlier one that the primary has given up on may still be running.
+    // Preparations run one at a time, because the primary may time out on one and ask for the next while the first is
+    // still running.
     if (message.kind === "prepare") turn = turn.then(() => prepare(message.reload, message.values));
     if (message.kind !== "commit" || prepared === undefined) return;
     prepared.commit();

@@ -93,7 +93,7 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
     const number = ++reloads;
     const refusals = await Promise.all(workers.map((worker) => worker.prepare(number, nextValues)));
     if (closing) throw new SettingsError(NO_MORE_RELOADS);
-    // Only the workers check the new settings, so a reload needs at least one of them.
+    // The reload is refused if no worker is alive, because only the workers can check that the new settings work.
     if (!workers.some((worker) => worker.isAlive)) throw new SettingsError("no worker is running");
     const refusal = refusals.find(Boolean);
     if (refusal) throw new SettingsError(refusal);

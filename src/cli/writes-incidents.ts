@@ -16,7 +16,10 @@ export async function listIncidents(admin: AdminClient, flags: Flags): Promise<v
   if (!found.complete) console.error(INCOMPLETE);
 }
 
-/** The summary goes to standard error, because scripts read the table of writes on standard output. */
+/**
+ * Prints a summary of the largest incidents. It goes to standard error, because scripts read the table of writes on
+ * standard output.
+ */
 export async function summariseIncidents(admin: AdminClient, flags: Flags): Promise<void> {
   const found = await admin.incidents(selectionIn(flags)).catch((error: Error) => {
     if (!(error instanceof AdminError)) throw error;

@@ -60,8 +60,8 @@ forget drops a write whatever its outcome, so that a retry is sent as a new writ
 
 interface Action {
   /**
-   * The flags that this action takes. Others are refused, or `forget --outcome unknown` would seem to spare applied
-   * writes.
+   * The flags that this action takes. Any other flag is refused. If it were ignored, `forget --outcome unknown` would
+   * look safe, and yet forget an applied write.
    */
   readonly flags: readonly string[];
   readonly takesWrite?: true;
@@ -200,16 +200,16 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
 }
 
 /**
- * Returns the parameters that say what a ruling is about. `sent_at` comes only from `--sent-at`, because the write that
- * was just looked up may have a newer attempt than the one that the operator has checked.
+ * Returns the parameters that tell the gateway which attempt the operator means. `sent_at` comes from `--sent-at` and
+ * never from the write that was just looked up, which may have a newer attempt than the one that the operator checked.
  */
 function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };
 }
 
 /**
- * Returns the only write with this name. Throws if there is none, or several, since callers may choose equal request
- * ids.
+ * Returns the only write with this name, and throws if there is none or more than one. Several can match, because
+ * different callers may choose the same request id.
  */
 async function theOne(admin: AdminClient, name: string): Promise<WriteItem> {
   const found: WriteItem[] = [];

@@ -23,7 +23,8 @@ export interface ParsedAnswer {
 export async function readAnswer(original: Response): Promise<ParsedAnswer> {
   const type = mediaType(original.headers.get("content-type") ?? "");
   if (!isJson(type)) return { response: original, members: {} };
-  // The caller gets the clone. Some versions of Node cancel an unread original when its clone is collected.
+  // The original is read here and the caller gets the clone, not the other way round. Some versions of Node cancel an
+  // unread original when its clone is garbage-collected.
   const response = original.clone();
   const text = await original.text().catch(() => undefined);
   if (text === undefined) return { response, members: {}, cut: true };

@@ -6,15 +6,17 @@ export type ClientOutcome = "applied" | "collision" | "rejected" | "unknown";
 export interface Finding {
   /** The outcome of the attempt that got this answer. */
   readonly outcome: ClientOutcome;
-  /** The gateway looked the request id up, so the outcome holds for earlier attempts too. */
+  /**
+   * True if the gateway has looked the request id up in its store, so that the outcome holds for earlier attempts too.
+   */
   readonly conclusive: boolean;
-  /** The gateway enforces this route, so it would recognise a retry. */
+  /** True if the gateway guards this route, and so would recognise a retry as the same write. */
   readonly guarded: boolean;
-  /** Sending the request again may get a better answer. This does not say that sending it again is safe. */
+  /** True if sending the request again may get a better answer. This does not say that sending it again is safe. */
   readonly transient: boolean;
 }
 
-/** Reasons for a refusal that prove that a route is enforced, even if the answer lacks the gateway's usual headers. */
+/** Refusals that the gateway may make before it sets its usual headers. They still prove that it guards the route. */
 const EARLY_REFUSALS = [
   "body_timeout",
   "overloaded",
@@ -22,7 +24,10 @@ const EARLY_REFUSALS = [
   "identity_unavailable",
   "token_expired",
 ];
-/** Refusals that concern another write. They have no Write-Outcome, but show that the store was consulted. */
+/**
+ * Refusals that are caused by a different write. They have no Write-Outcome header, but the gateway has searched its
+ * store, so they show that no earlier attempt of this write was applied.
+ */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 
 export function findingOf(answer: ParsedAnswer): Finding {
@@ -62,7 +67,8 @@ function isTransient(
   if (reason !== undefined) return members.retryable === true;
   if (outcome === "applied") return cut === true;
   if (headers.has("retry-after")) return true;
-  // A retry is useful here, because the gateway will hold, probe or replay it. Any other 4xx with an unknown outcome
-  // means that the API rejected a resend, and would do so again.
+  // After a broken answer or one of these statuses, a retry is useful: the gateway will wait for the first attempt,
+  // probe for it or replay it. Any other 4xx with an unknown outcome means that the API rejected a resend, and would do
+  // so again.
   return outcome === "unknown" && (cut === true || status >= 500 || status === 408 || status === 499);
 }

@@ -11,7 +11,7 @@ export interface LookupInit extends Description {
 export type LookupResult = { readonly contentKey: string } & (
   | { readonly outcome: "applied"; readonly id: string | undefined; readonly requestId: string | undefined }
   | { readonly outcome: "unknown"; readonly inProgress: boolean; readonly requestId: string | undefined }
-  /** The gateway has no such write of this caller's on record. */
+  /** The gateway has no record of this write from this caller. */
   | { readonly outcome: "not-found" }
   /** The lookup itself failed, so the write may or may not exist. */
   | { readonly outcome: "unanswered"; readonly response?: Response; readonly error?: unknown }

@@ -47,7 +47,8 @@ export async function write(
   const requestId = given === undefined ? crypto.randomUUID() : given;
   const { url, ...request } = await fixRequest(gateway, path, init);
   identify(request.headers, requestId);
-  // A redelivered job would get a new random id, so this header tells the gateway to match by content as well.
+  // A job that runs again would get a new random id, and so look like a new write. This header tells the gateway to
+  // match by content as well.
   if (given === undefined && !request.headers.has("write-repeat"))
     request.headers.set("write-repeat", "false");
   const { signal } = init;
@@ -55,7 +56,8 @@ export async function write(
     readAnswer(await gateway.fetch(url.href, { ...init, ...request }));
 
   let result: WriteResult = { outcome: "rejected", requestId };
-  // The route is assumed to be guarded until an answer shows otherwise, or a lost first answer could not be retried.
+  // The route is assumed to be guarded until an answer shows otherwise. Without that assumption, the client could not
+  // retry when its first attempt gets no answer.
   let guarded = true;
   for (let attempt = 1; !signal?.aborted; attempt++) {
     const sent: AttemptResult = await send().then(
@@ -100,7 +102,10 @@ function resultOf({ answer, finding, error }: AttemptResult, earlier: WriteResul
   return { outcome: inDoubt ? "unknown" : finding.outcome, requestId, response };
 }
 
-/** Returns the later result, except that `applied` is kept if a retry to get the rest of its answer has failed. */
+/**
+ * Returns the later result, unless only the earlier one is `applied`. That happens when an applied write's answer broke
+ * off, and the retry that was to fetch it again has failed.
+ */
 function latestOf(earlier: WriteResult, later: WriteResult): WriteResult {
   const keepsEarlier = earlier.outcome === "applied" && later.outcome !== "applied";
   // The discarded body is cancelled to free its connection. Cancelling fails only if the body has already broken off.

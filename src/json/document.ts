@@ -2,7 +2,10 @@ import { type Pointer, parsePointer } from "../key/pointer.ts";
 import { compacted, valueAt } from "./text.ts";
 
 const decoder = new TextDecoder();
-/** Appended to a truncated body. It makes a value at the very end invalid, because that value may be incomplete. */
+/**
+ * This byte is appended to a truncated body. A value at the very end may be incomplete, such as 12 cut from 123, and
+ * the byte makes that value invalid so that it is not used.
+ */
 const CUT = "\0";
 
 /** A body that may be JSON, from which values are taken without losing digits. */
@@ -81,5 +84,5 @@ function childOf(parent: unknown, step: string): unknown {
     : undefined;
 }
 
-/** Selects the wanted message in an answer that holds several, such as an event stream. */
+/** Returns true for the message to use, in an answer that holds several messages, such as an event stream. */
 export type Wanted = (message: unknown) => boolean;

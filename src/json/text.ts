@@ -75,7 +75,8 @@ export function withMembers(json: string | undefined, members: RawMembers): stri
 }
 
 /**
- * Appends members to a JSON object without parsing it. The caller must know that the object has none of their names.
+ * Appends members to a JSON object without parsing it. The object must not have any of their names yet, or it will have
+ * them twice.
  */
 export function withNewMembers(object: string, members: RawMembers): string {
   // New members go right after the last one, so that an indented object's closing brace stays on its own line.
@@ -124,7 +125,9 @@ function endOfString(json: string, opening: number): number {
 const MAX_SCALARS = 1000;
 const MAX_SCALAR_DEPTH = 6;
 
-/** Returns the first strings and numbers in a JSON text, breadth first, each with the name of its member. */
+/**
+ * Returns the first strings and numbers in a JSON text, breadth first, each with the name of the member that holds it.
+ */
 export function scalarsOf(json = ""): { name: string; value: string }[] {
   const scalars: { name: string; value: string }[] = [];
   let level: [name: string, json: string][] = [["", json.trim()]];

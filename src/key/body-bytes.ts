@@ -13,8 +13,8 @@ type Tagged = { readonly [Symbol.toStringTag]?: string } | undefined;
 
 /** Works as JSON.stringify does, but writes each bigint as a JSON number with all its digits. */
 function jsonText(value: unknown): string {
-  // A replacer cannot return raw text. So a bigint is written as a string between two random marks, and the marks and
-  // the quotes are removed afterwards.
+  // A replacer cannot return raw text. So a bigint is written as a string between two copies of a random marker, and
+  // the markers and the quotes are removed afterwards.
   let mark = "";
   const markBigints = (_name: string, item: unknown): unknown => {
     if (typeof item !== "bigint") {

@@ -17,7 +17,8 @@ export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array 
 }
 
 /**
- * Splits a body at a delimiter by Knuth-Morris-Pratt. The sender chooses both, and could make a naive search quadratic.
+ * Splits a body at a delimiter by Knuth-Morris-Pratt. The sender chooses both the body and the delimiter, and could
+ * make a naive search take quadratic time.
  */
 function* split(body: Uint8Array, delimiter: Uint8Array): Generator<Uint8Array> {
   const fallback = new Int32Array(delimiter.length);

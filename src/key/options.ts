@@ -1,15 +1,18 @@
 import { demand } from "./key-error.ts";
 import { type Pointer, parsePointer } from "./pointer.ts";
 
-/** The route options that shape a key. A client must use the same ones as its route. */
+/**
+ * The route options that shape a key. A client must use the same ones as its route, or its keys will differ from the
+ * gateway's.
+ */
 export interface KeyOptions {
   /** Whether members that are `null` are left out of the key. Default: `omit`, but `keep` for PATCH. */
   readonly nulls?: "omit" | "keep";
   /** Whether strings are normalised to Unicode's NFC. Default: `nfc`. */
   readonly unicode?: "nfc" | "keep";
   /**
-   * `jcs` rounds a fraction of up to 17 digits to a double, and `exact` keeps all digits of every number. Default:
-   * `jcs`.
+   * How numbers are keyed. `jcs` rounds a fraction of up to 17 digits to the nearest double, and `exact` keeps all
+   * digits of every number. Default: `jcs`.
    */
   readonly numbers?: "jcs" | "exact";
   /** JSON pointers to values that are left out of the key. `*` stands for any name or index. */
@@ -38,7 +41,7 @@ export function resolveRules(operation: string, options: KeyOptions): Rules {
     return texts.map((text) => parsePointer(nfc ? text.normalize("NFC") : text));
   };
   return {
-    // In a PATCH, null means "clear this field" (RFC 7396).
+    // Nulls are kept by default in a PATCH, because there null means "clear this field" (RFC 7396).
     omitNulls: !(isOther(options, "nulls", "omit", "keep") ?? operation === "PATCH"),
     nfc,
     exactNumbers: !!isOther(options, "numbers", "jcs", "exact"),

@@ -15,7 +15,8 @@ export function segmentsOf(target: string): string[] {
 }
 
 /**
- * Returns the last segment of a path, decoded. In a Location header, that is taken for the id of the created record.
+ * Returns the last segment of a path, decoded. For a Location header, this segment is used as the id of the created
+ * record.
  */
 export function lastSegmentOf(target: string): string | undefined {
   const segment = segmentsOf(target).findLast(Boolean);

@@ -35,8 +35,8 @@ function respell(text: string): string {
 }
 
 /**
- * Sorts a query by parameter name. The sort is stable, and a name ends at its first bracket, because the order matters
- * in `a=1&a=2` and in `a[]=1&a[0]=2`.
+ * Sorts a query by parameter name. Parameters with the same name keep their order, because it matters in `a=1&a=2`. It
+ * matters in `a[]=1&a[0]=2` too, so a name is compared only up to its first bracket.
  */
 function sortQuery(query: string): string {
   return query

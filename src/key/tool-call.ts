@@ -10,7 +10,8 @@ export interface ToolCall {
   /** The call's arguments, as a value or as JSON in a string or in bytes. */
   readonly arguments?: unknown;
   /**
-   * The `inputResponses` of a call that the server has asked for more input. After several rounds, give a list of all.
+   * The client's answers, if the server has asked for more input during this call. If it asked several times, give a
+   * list with the `inputResponses` of every round.
    */
   readonly inputResponses?: unknown;
 }

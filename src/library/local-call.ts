@@ -32,8 +32,8 @@ export class LocalCall implements UpstreamCall {
   }
 
   /**
-   * Call this right before the work starts. If it returns false, the work must not start, and the call has failed as
-   * unsent.
+   * Call this right before the handler or the `fetch` starts. If it returns false, do not start it: the call has
+   * already failed, and counts as never sent.
    */
   begin(maySend?: () => boolean): boolean {
     if (maySend?.() === false) this.abort(HELD_UP);

@@ -79,8 +79,8 @@ export async function openGuard(settings: GuardSettings, outputs: Outputs): Prom
 }
 
 /**
- * Starts the guard's shared state and its admin listener. The receipt databases are opened last, so that after a
- * failure only the services need closing.
+ * Starts the guard's shared state and its admin listener. The receipt databases are opened last. If an earlier step
+ * fails they are not open, so the caller has to close only `services`.
  */
 async function startHost(
   config: Config,

@@ -2,17 +2,26 @@ import { NotApplied } from "../library/functions/errors.ts";
 import { EncodedValue, type Work } from "../library/functions/options.ts";
 import type { CallMessage, Send } from "./messages.ts";
 
-/** Stands for an error of the client's function. The client has kept the error itself, and throws that. */
+/**
+ * Thrown in place of an error of the client's function. The real error never leaves the client, which throws it to its
+ * own caller.
+ */
 export class FunctionThrew extends Error {
   override readonly name = "FunctionThrew";
 }
 
-/** A signal is slow to create, and most functions end long before their claim could be lost. */
+/**
+ * How long a function runs before the sidecar starts to watch for the loss of its claim. Watching needs an AbortSignal,
+ * which is slow to create, and most functions end long before their claim could be lost.
+ */
 const WATCH_AFTER_MS = 20;
 
 type Ending = Extract<CallMessage, { type: "returned" | "threw" }>;
 
-/** The function and the check of one call. Both run in the client, so calling them here sends a message and awaits the reply. */
+/**
+ * The function and the `check` of one call. Both run in the client, so calling them here sends a message and awaits the
+ * reply.
+ */
 export class RemoteFunction {
   private readonly id: number;
   private readonly send: Send;

@@ -4,7 +4,10 @@ import type { Readable } from "node:stream";
 const MAX_LINE_BYTES = 2 ** 28;
 const LINE_FEED = 0x0a;
 
-/** Yields a stream's lines as bytes, without their line feed. Node's readline would decode them, and also split at other characters. */
+/**
+ * Yields a stream's lines as bytes, without their line feed. Node's readline is not used, because it would decode them,
+ * and would also split at other characters.
+ */
 export async function* linesOf(input: Readable, maxBytes = MAX_LINE_BYTES): AsyncGenerator<Buffer> {
   const pieces: Buffer[] = [];
   let size = 0;

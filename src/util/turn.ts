@@ -16,8 +16,8 @@ export function endOfTurn(): Promise<void> {
 const RESOLVED = Promise.resolve();
 
 /**
- * Defers a socket write until the other requests in this turn have caught up. Writes that are made back to back wake
- * the receiving process only once.
+ * Defers a socket write to a microtask, so that the other requests that are ready now reach their writes first. The
+ * writes are then made back to back, and wake the receiving process only once.
  */
 export function behindOthers(write: () => void): void {
   void RESOLVED.then(write);

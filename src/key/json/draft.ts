@@ -22,7 +22,7 @@ export class Draft extends Source {
   piece = 0;
   /** The offset of the canonical form of the string that `draftString` handled last. */
   lastString = 0;
-  /** The first reason found why this text has no safe canonical form. */
+  /** The first reason found why this text has no safe canonical form. If it is set, the body is keyed as raw bytes. */
   unsafe: string | undefined;
 
   /**

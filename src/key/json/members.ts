@@ -43,7 +43,7 @@ export class Members {
     if (member === this.#rows.length) this.#rows = doubled(this.#rows);
     const rows = this.#rows;
     rows[member + FIRST_PIECE] = firstPiece;
-    // A member that is left out of the key still gets a row, so that a repeat of its name is detected.
+    // A member that is left out of the key still gets a row, so that a second member with the same name is detected.
     rows[member + LAST_PIECE] = kept ? this.#draft.piece : DROPPED;
     rows[member + NAME] = name;
     rows[member + NAME_PREFIX] = prefix;
@@ -51,8 +51,8 @@ export class Members {
   }
 
   /**
-   * Sorts and pops the members from `base` on, and links them between the piece `before` and the open piece. Returns
-   * false if the object has no member that is kept.
+   * Pops one object's members, which are the rows from `base` on. Links them into the draft in sorted order, between
+   * the piece `before` and the draft's latest piece. Returns false if none of them counts towards the key.
    */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;

@@ -84,7 +84,8 @@ function skipDigits(source: Source, start: number, expected: string): number {
 }
 
 /**
- * Returns true only if the nearest double prints with exactly these digits. False may also mean that this is not known.
+ * Returns true only if the nearest double prints with exactly these digits. Returns false if it prints differently, or
+ * if the quick test cannot tell.
  */
 function printsAsItself(bytes: Uint8Array, first: number, count: number, place: number): boolean {
   let high = 0;

@@ -21,8 +21,9 @@ import { draftString, skipPlain, stringAt } from "./string.ts";
 export const MAX_DEPTH = 512;
 
 /**
- * Receives the offsets of each string in a body, quotes included, so that it need not parse the body a second time.
- * Strings that `ignore` or `only` leave out of the key are visited too, and a string may be visited twice.
+ * Receives the offsets of each string in a body, quotes included, so that a caller who needs the strings does not have
+ * to parse the body a second time. Strings that `ignore` or `only` leave out of the key are visited too, and a string
+ * may be visited twice.
  */
 export interface StringVisitor {
   visitName(start: number, end: number, valueStart: number): void;
@@ -42,7 +43,7 @@ export class Scanner {
   #visitor: StringVisitor | undefined;
   /** True if `ignore` or `only` removes the value that `#selected` scanned last. */
   #removed = false;
-  /** Whether an `only` pointer has reached a value other than null. */
+  /** True once an `only` pointer has matched a value other than null. If none does, `only` is ignored for this body. */
   #found = false;
 
   /** Scans a body. The returned draft is valid only until the next call. */
@@ -116,8 +117,8 @@ export class Scanner {
     for (let more = draft.bytes[at] !== CLOSE_BRACE; more; ) {
       const { bytes, words } = draft;
       if (bytes[at] !== QUOTE) throw draft.expected("a name in double quotes", at);
-      // The byte before a name is a brace, a comma or white space, so it can be overwritten with the member's own
-      // comma.
+      // Each member is drafted with a leading comma, so that members can be reordered. That comma overwrites the byte
+      // before the name, which is only a brace, a comma or white space.
       bytes[at - 1] = COMMA;
       const piece = draft.cut(end, at - 1);
       const nameStart = at;
@@ -158,7 +159,8 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // No member was kept whose comma could become the opening brace, so the byte before the closing brace is used.
+      // The opening brace normally replaces the first member's comma. This object has no member left, so the brace is
+      // written just before the closing one.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }

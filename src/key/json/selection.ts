@@ -1,6 +1,9 @@
 import type { Pointer } from "../pointer.ts";
 
-/** The `only` and `ignore` pointers that lead into a value, without the steps that led to that value. */
+/**
+ * The `only` and `ignore` pointers that apply inside one value, made relative to that value: inside the member `a`,
+ * `/a/b` becomes `/b`.
+ */
 export interface Selection {
   /** The list is empty if the whole value counts towards the key. */
   readonly only: readonly Pointer[];

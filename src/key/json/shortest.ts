@@ -7,7 +7,10 @@ const POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power
 const SPLITTER = 2 ** 27 + 1;
 /** `x + NUDGE * x` is the next double above x, and `x - NUDGE * x` the next below. */
 const NUDGE = 2 ** -53 + 2 ** -105;
-/** A safety margin, far larger than the rounding errors in `isShortest`. A closer case is left to the slow path. */
+/**
+ * A safety margin, far larger than the rounding errors in `isShortest`. Within this margin of a limit, `isShortest`
+ * returns false, and the number is parsed and printed again.
+ */
 const MARGIN = 1e-6;
 
 /**
@@ -26,7 +29,8 @@ export function isShortest(high: number, low: number, places: number): boolean {
   const error = guessError - (double - guess) * scale;
 
   const gap = double + NUDGE * double - double;
-  // At a power of two, the gap to the double below is half the gap above. That case is left to the slow path.
+  // At a power of two, the gap to the double below is half the gap above. The test below assumes equal gaps, so this
+  // returns false, and the number is parsed and printed again.
   if (gap !== double - (double - NUDGE * double)) return false;
   const reach = (gap * scale) / 2;
   const pastShorter = (low % 10) - error;

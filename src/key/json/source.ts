@@ -9,7 +9,8 @@ const SHORT_TEXT = 40;
 
 /**
  * A buffer with a copy of the JSON text, followed by room for output. The text is followed by zeros, which are valid
- * nowhere in JSON, so no loop has to check for its end. `bytes` and `words` are replaced when the buffer grows.
+ * nowhere in JSON, so no loop has to check for its end. `bytes` and `words` are replaced when the buffer grows, so read
+ * them again after any call that appends.
  */
 export class Source {
   bytes = new Uint8Array();
@@ -73,7 +74,8 @@ export class Source {
   }
 
   expected(what: string, at: number): KeyError {
-    // The message names UTF-16, which Windows tools save as "Unicode", because that cause is hard to see in an editor.
+    // If the body looks like UTF-16, the message says so. Windows tools save that encoding as "Unicode", and the cause
+    // is hard to see in an editor.
     const [first, second] = this.bytes;
     const utf16 = this.size >= 2 && (first + second === 0xff + 0xfe || (first === 0) !== (second === 0));
     const cause = utf16 ? "UTF-8 but found UTF-16" : `${what} but found ${this.#describe(at)}`;

@@ -30,12 +30,14 @@ function specialBytes(word: number): number {
 
 /**
  * Adds the canonical form of the string at `start` to the draft, and returns the offset after the string. `at` is its
- * first byte that is not plain ASCII. An unnecessary escape is longer than its character, so it is decoded in place.
+ * first byte that is not plain ASCII. An escape that the canonical form does not need is decoded in place, since the
+ * character is always shorter than its escape.
  */
 export function draftString(draft: Draft, start: number, at: number, nfc: boolean): number {
   const { bytes, words } = draft;
   let canonical = true;
-  // The bytes from `pending` on have yet to be moved down to `to`.
+  // Decoding an escape in place leaves a gap. The bytes from `pending` on have yet to be moved down to `to` to close
+  // it.
   let pending = start;
   let to = start;
 

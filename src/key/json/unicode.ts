@@ -1,7 +1,7 @@
 const LONE_SURROGATE = /\p{Cs}/u;
 /**
- * NFC takes quadratic time on a run of combining marks, so a run may have at most 30, as in the stream-safe text of UAX
- * #15.
+ * NFC takes quadratic time on a run of combining marks. So a body with a run of more than 30, the limit for stream-safe
+ * text in UAX #15, is keyed as raw bytes.
  */
 const LONG_RUN_OF_MARKS = /\p{M}{31}/u;
 /** Matches characters that combine with the one before them: marks, and the Hangul vowels and final consonants. */

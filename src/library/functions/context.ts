@@ -2,7 +2,7 @@ import type { Work } from "./options.ts";
 
 type Context = Parameters<Work<unknown>>[0];
 
-/** Computes the members of a context that are made only if the function reads them. */
+/** Computes `effectKey` and `signal`. Each is computed only if the guarded function reads it. */
 interface LazyMembers {
   effectKey(): string;
   signal(): AbortSignal;
@@ -23,7 +23,10 @@ function getterOf(name: keyof LazyMembers): PropertyDescriptor {
   return { get, enumerable: true, configurable: true };
 }
 
-/** Returns the argument of a guarded function. Its getters are its own and enumerable, so that spreading it keeps them. */
+/**
+ * Returns the object that is passed to a guarded function. Its getters are own, enumerable properties, so that
+ * `{ ...context }` copies their values.
+ */
 export function contextOf(requestId: string, lazy: LazyMembers): Context {
   const context = Object.defineProperty({ requestId }, LAZY, { value: lazy });
   return Object.defineProperties(context, GETTERS) as Context;

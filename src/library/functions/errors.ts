@@ -1,7 +1,10 @@
 import type { Problem, Reason } from "../../flow/problem.ts";
 import { retryAfterOf } from "../../flow/problem.ts";
 
-/** Throw this from a guarded function that has done nothing, so that its next call runs. */
+/**
+ * Throw this from a guarded function that has done nothing, so that a retry runs the function again. Outside a
+ * transaction, any other error leaves the outcome unknown.
+ */
 export class NotApplied extends Error {
   override readonly name = "NotApplied";
 }
@@ -29,7 +32,10 @@ export class WriteRefused extends Error {
   }
 }
 
-/** For each NotApplied that a guarded function has thrown, how many guarded functions had started by that time. */
+/**
+ * For each NotApplied that a guarded function has thrown, how many guarded functions had started by that time. If a
+ * function that had already started throws the same error, it is only passing that error on.
+ */
 const spentAt = new WeakMap<NotApplied, number>();
 let functions = 0;
 

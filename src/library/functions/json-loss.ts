@@ -6,7 +6,8 @@ const hasPrivateFields = new WeakMap<object, boolean>();
 const MAX_PLAIN_DEPTH = 32;
 
 /**
- * True if JSON.parse could have made this value. A very deep value gives false, which also ends the walk of a cycle.
+ * True if JSON.parse could have made this value. Returns false for a very deep value, so a cyclic value cannot cause
+ * endless recursion.
  */
 export function isPlainJson(value: unknown, depth = 0): boolean {
   if (typeof value !== "object")

@@ -65,7 +65,10 @@ export interface Completed {
   readonly replay?: { readonly json: string; readonly by: Duplicate["by"] };
 }
 
-/** The code that awaits `once`. Unlike an HTTP client it cannot hang up, so an answer that is returned is delivered. */
+/**
+ * The code that awaits `once`. Unlike an HTTP client it cannot hang up, so a value counts as delivered as soon as
+ * `once` returns it.
+ */
 class WaitingCaller implements Recipient {
   readonly closed = false;
   deliver: () => void = () => undefined;
@@ -142,7 +145,8 @@ export class Once extends Flow {
   private async serve(draining: boolean): Promise<void> {
     const { call, route, services } = this;
     const { transaction, check } = call;
-    // A call in a transaction is not observed, because the store would keep a write that may yet be rolled back.
+    // Under `mode: observe`, a call in a transaction just runs and is not recorded. Otherwise the store would keep a
+    // write that may yet be rolled back.
     if (route.mode === "off" || (route.mode === "observe" && transaction)) {
       this.ending = await this.callWork();
       return;
@@ -196,8 +200,8 @@ export class Once extends Flow {
     const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
     this.ending = ran;
     this.caller.deliver();
-    // A plain NOT_APPLIED is enough. An observed function is never retried under its first effect key, so its rejection
-    // need not be stored.
+    // A rejection is reported as a plain NOT_APPLIED, which is not stored. Storing it would let a retry reuse the first
+    // attempt's effect key, but an observed call never takes its effect key from the store.
     return {
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
@@ -206,7 +210,8 @@ export class Once extends Flow {
   }
 
   /**
-   * Handles a call that the engine cannot judge, such as one that is too large: it is refused, or else run unguarded.
+   * Handles a call that the engine cannot judge, such as one that is too large: it is refused, unless the route's
+   * options let it run unguarded.
    */
   private async withoutEngine(problem: Problem): Promise<void> {
     const summary = summaryIfSentAnyway(problem, this.route);
@@ -232,8 +237,8 @@ export class Once extends Flow {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
         },
         signal() {
-          // The claim is checked here too, because after a pause of the process the lease's timer may not have fired
-          // yet.
+          // The signal is aborted here if the claim has already run out. After a pause of the process, the timer that
+          // would abort it may not have fired yet.
           if (attempt?.maySend() === false) abort();
           return loss.signal;
         },
@@ -245,9 +250,9 @@ export class Once extends Flow {
   }
 
   /**
-   * Turns what a function returned or threw into its write's outcome. Even the first caller gets the value after a
-   * round trip through JSON, so that it equals its replays. A value that JSON cannot hold is returned as it is, and not
-   * stored.
+   * Turns what a function returned or threw into its write's outcome. The value is converted to JSON and back even for
+   * the first call, so that this call and its replays return equal values. A value that JSON cannot hold is returned as
+   * it is, and not stored.
    */
   private judge(ran: Ran, intent: Intent): Done {
     if ("error" in ran) return { result: failureOf(ran), ran };

@@ -31,8 +31,8 @@ export interface OnceOptions<Value> {
   /** The user or account that the call is made for. By default, all calls have the same caller. */
   readonly caller?: string | number;
   /**
-   * Called if an earlier attempt's outcome is unknown. It looks for that attempt's effect, and returns its value if
-   * found.
+   * Called if an earlier attempt's outcome is unknown. It should look for that attempt's effect. If it finds the
+   * effect, it should return the value that the function would have returned.
    */
   readonly check?: () => Value | Absent | Promise<Value | Absent>;
   /**
@@ -62,7 +62,10 @@ export type Work<Value> = (attempt: {
   readonly signal: AbortSignal;
 }) => Value | Promise<Value>;
 
-/** A value that a program in another language has encoded. Parsing its JSON and writing it again would round large numbers. */
+/**
+ * A value that a program in another language has encoded as JSON. It is kept as text, because parsing it and writing it
+ * again would round large numbers.
+ */
 export class EncodedValue {
   /** The value's JSON text, or undefined if JSON cannot hold the value. */
   readonly json: string | undefined;

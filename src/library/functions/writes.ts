@@ -89,8 +89,8 @@ export class FunctionWrites {
   private adapt(route: Route): Route {
     let adapted = this.adapted.get(route);
     if (adapted === undefined) {
-      // Null members count in a function's input, but earlier keyings left them out. The two give different keys, so
-      // the current key scheme gets its own name, with an `f` at the end.
+      // Null members of a function's input count towards its key, but earlier releases left them out. The two rules
+      // give different keys, so the current rule gets its own key scheme, with an `f` at the end.
       const keepsNulls = route.keying === KEYING;
       const keyOptions = {
         ...route.keyOptions,
@@ -117,8 +117,8 @@ export function targetOf(operation: string): string {
 }
 
 /**
- * Returns the identity of a call's caller. The strings that are hashed here are part of stored keys, and must not
- * change.
+ * Returns the identity of a call's caller. The strings that are hashed here are part of stored keys. If they changed,
+ * retries would no longer match the writes that are already stored.
  */
 export function identityOf({ caller }: FunctionCall, route: CallerSettings): Identity {
   const parts = [CALLER, `=${caller}`];

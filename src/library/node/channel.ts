@@ -27,7 +27,7 @@ const SET_FOR_HANDLER = [
 /** What a framework knows about a request beyond Node's IncomingMessage. */
 export interface Routing {
   readonly url: string;
-  /** The client's address, as far as the framework trusts its proxies. */
+  /** The client's address according to the framework, which takes it from a proxy's header if it trusts that proxy. */
   readonly ip: string | undefined;
   /** True if the framework matches paths whatever their letter case, as Express does. */
   readonly anyCase: boolean;
@@ -57,7 +57,8 @@ export function requestOf(
     target,
     headers,
     route,
-    // The Host counts towards the tenant, because one application may serve several sites by it.
+    // The Host header is part of the tenant, because one application may serve several sites. Equal writes to two sites
+    // must not count as duplicates.
     site: siteOf(headers.get("host") ?? String(raw.headers[":authority"] ?? "")),
     verb: verbOfRequest(method, target, route),
     addresses:
@@ -136,13 +137,13 @@ export class AppChannel implements Channel {
 
   sendAsItComes(): UpstreamCall {
     const call = new ShieldedCall(this.shield);
-    // The handler can have the body only once the guard has put it back.
+    // The handler starts only after the guard has read the body and put it back into the request stream.
     queueMicrotask(() => void Promise.allSettled([this.reading]).then(() => this.hand(call)));
     return call;
   }
 
   countAsRead(): void {
-    // The application's own server decides how long a shutdown waits for reads.
+    // This does nothing, because the application's own server decides how long a shutdown waits for reads.
   }
 
   private get scheme(): string {

@@ -32,8 +32,8 @@ type Diverted = ServerResponse & { [DIVERSION]?: Diversion };
 type Methods = Record<(typeof DIVERTED)[number], unknown>;
 
 /**
- * The getters that replace `headersSent` and `writableEnded`. All responses share them, because V8 keeps accessors in
- * its old generation, and a closure over a request would keep that request there too.
+ * The getters that replace `headersSent` and `writableEnded`. All responses share them. V8 keeps getters in its old
+ * generation, so a getter made for one request would keep that request in memory until a full garbage collection.
  */
 const FLAGS = { headersSent: flag("headersSent"), writableEnded: flag("writableEnded") };
 
@@ -55,7 +55,7 @@ function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
 export class Diversion {
   private readonly response: ServerResponse;
   private readonly call: ShieldedCall;
-  /** The handler's headers, on top of those that were set before the guard. */
+  /** The response's headers as the handler sees them: those that were set before the guard ran, plus its own. */
   private readonly headers = new OutgoingMessage();
   private readonly earlier: OutgoingHttpHeaders;
   private readonly real: unknown[];
@@ -77,7 +77,7 @@ export class Diversion {
     this.real = exchangeMethods(response, [
       ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
         // Once the answer has gone out, loggers and Lambda adapters must get the headers that were really sent. A
-        // handler that is still running after a timeout keeps reading its own.
+        // handler that is still running after a timeout gets the headers that it set from `getHeader` and the like.
         const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
         if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
         const result = (this.headers[name] as Method)(...args);
@@ -101,8 +101,8 @@ export class Diversion {
   }
 
   /**
-   * Runs `work` with the response's real methods put back. That also skips any wrappers that later middleware has put
-   * around the diverted methods, which have already seen the answer.
+   * Runs `work` with the response's real methods put back. This also skips any wrappers that later middleware has put
+   * around those methods. The wrappers saw the answer when the handler wrote it, and must not process it twice.
    */
   bypass<Result>(work: () => Result): Result {
     const { response, real } = this;
@@ -178,7 +178,8 @@ export class Diversion {
   };
 
   /**
-   * Stands in for `response.destroy`. If the handler had not finished, the caller is answered as for any lost answer.
+   * Stands in for `response.destroy`. If the handler had not finished, only its call fails, as if an API had dropped
+   * the connection, so that the guard can still answer the caller.
    */
   private breakOff(): ServerResponse {
     if (this.call.state === "open") this.call.abort("the handler gave up");

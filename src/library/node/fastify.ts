@@ -29,8 +29,8 @@ const BODY_GONE =
   "an onRequest hook has read the body before writegate's plugin could. Register guard.fastify before that hook";
 
 /**
- * Returns the guard's Fastify plugin. It reads the body in `onRequest`, judges the write just before the handler, and
- * holds the answer in `onSend` until it is stored.
+ * Returns the guard's Fastify plugin. It reads the body in `onRequest`, decides just before the handler whether the
+ * write may run, and holds the answer in `onSend` until it is stored.
  */
 export function fastifyPlugin(host: InProcess): FastifyPluginCallback {
   const plugin: FastifyPluginCallback = (app, _options, registered) => {
@@ -77,7 +77,8 @@ function begin(host: InProcess, request: Guarded, reply: FastifyReply, done: (er
   const channel = new AppChannel(host, head, raw, hooked, shield);
   request[CHANNEL] = channel as Guarded[typeof CHANNEL];
   reply.raw.once("close", () => {
-    // A hook may have answered in the handler's place, and then the guard never runs.
+    // If a hook answered in the handler's place, the guard never ran. So the socket is resumed and the body's memory is
+    // released here.
     shield.lower();
     if (!hooked.isGuarded) channel.memory.close();
     hooked.closedEarly();
@@ -96,8 +97,8 @@ function wrapRoute(host: InProcess, route: RouteOptions): void {
   route.handler = function (request: Guarded, reply) {
     const channel = request[CHANNEL];
     if (!channel) return handler.call(this, request, reply);
-    // Fastify treats this promise as the handler's result. Resolving it with `reply` means that the answer is sent
-    // elsewhere.
+    // Fastify treats this promise as the handler's result. If it resolves to `reply`, Fastify sends nothing itself, and
+    // leaves that to whoever calls `reply.send`.
     return new Promise((resolve, reject) => {
       const hooked = channel.reply;
       hooked.guard(() => resolve(reply));

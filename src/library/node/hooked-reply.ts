@@ -57,8 +57,8 @@ export class HookedReply extends AppReply {
       if (result === undefined || result === reply) return reply;
       const payload = await result;
       if (this.own && !call.hasHead) this.takeLate(payload);
-      // If an answer is already on its way, `reply` is returned, because Fastify would send any other value as a second
-      // one.
+      // If an answer is already on its way, this returns `reply`. Fastify would send any other value as a second
+      // answer.
       return this.held || this.own ? reply : payload;
     } catch (error) {
       if (this.own && !call.hasHead) call.abort("the handler threw");
@@ -67,8 +67,8 @@ export class HookedReply extends AppReply {
   }
 
   /**
-   * Runs as the route's last `onSend` hook. It holds the handler's answer back, and lets the guard's own answer
-   * through.
+   * Runs as the route's last `onSend` hook. It holds the handler's answer back until that is stored, and lets the
+   * guard's own answer through.
    */
   hold(payload: unknown, release: Release): void {
     if (this.own) this.release(this.own, this.own.body, release);
@@ -77,7 +77,7 @@ export class HookedReply extends AppReply {
 
   /**
    * Called when the response closes. If the handler wrote straight to Node's response, the guard has not seen the
-   * answer, so the call ends with its status and nothing to replay.
+   * answer, so the call ends with only the status, and no body is stored for a replay.
    */
   closedEarly(): void {
     const { call, response } = this;
@@ -95,8 +95,8 @@ export class HookedReply extends AppReply {
       this.setHead(answer);
       // An empty body is sent as undefined, because Fastify would add a Content-Type even for an empty Buffer.
       reply.send(answer.body.length > 0 ? answer.body : undefined);
-      // After a timeout the handler keeps running. Its late answer is captured for a retry, since Fastify would drop
-      // it.
+      // After a timeout the handler keeps running. Fastify would drop its late answer, so that is captured here, to be
+      // replayed to a retry.
       if (this.call) reply.send = this.takeLate.bind(this);
       this.onOwnAnswer?.();
     }
@@ -135,7 +135,7 @@ export class HookedReply extends AppReply {
     else super.cut();
   }
 
-  /** Puts the handler's answer into its call, and returns its headers. */
+  /** Passes the handler's answer to the guard through `call`, and returns the headers that the handler set. */
   private take(payload: unknown): HeaderList {
     const { reply } = this;
     const call = this.call as ShieldedCall;
@@ -174,7 +174,8 @@ export class HookedReply extends AppReply {
 
   private release(head: Head, payload: unknown, release: Release): void {
     const { reply, own, call } = this;
-    // The guard's own answer is sent with its original body, so any Content-Encoding that a hook added must be removed.
+    // A hook may have compressed the guard's own answer. The uncompressed body is what gets sent, so the hook's
+    // Content-Encoding must be removed.
     if (own) reply.removeHeader("content-encoding");
     this.held?.headers.forEach((name) => void reply.removeHeader(name));
     this.setHead(head);

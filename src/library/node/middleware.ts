@@ -68,8 +68,8 @@ function asUnread(raw: IncomingMessage, wasReadable: boolean, next: () => void):
   // The body is back in its stream, but Hono would refuse to read it while `readableDidRead` is true.
   if (raw.readableDidRead)
     Object.defineProperty(raw, "readableDidRead", { value: false, configurable: true });
-  // An adapter for AWS Lambda sets `readable` to false once the application returns, which happened while the guard
-  // waited. The flag is undone during `next`, so that the body can still be parsed.
+  // An adapter for AWS Lambda sets `readable` to false as soon as the application's listener returns, which is while
+  // the guard is still waiting. The flag is set back to true during `next`, so that the body can still be parsed.
   const isMarked = wasReadable && !raw.readable && !raw.readableEnded;
   if (isMarked) raw.readable = true;
   next();

@@ -44,8 +44,8 @@ export async function peekBody(
 }
 
 /**
- * Waits for the whole body while leaving it in the stream's buffer. It asks for one byte more than is buffered, because
- * a stream returns less than was asked for only at its end.
+ * Waits for the whole body while leaving it in the stream's buffer. To detect the end, it asks the stream for one byte
+ * more than is buffered: `read` then returns null until the stream has ended.
  */
 function awaitBody(
   request: IncomingMessage,
@@ -77,8 +77,8 @@ function awaitBody(
 }
 
 /**
- * Writes a body that is too large for memory to disk, since `unshift` could not put it back. The rest of the body is
- * intercepted before it enters the request stream, and the application then reads all of it from the file.
+ * Saves a body to disk if it is too large to keep in memory and put back with `unshift`. The rest of the body is
+ * intercepted before it enters the request stream. That stream then gives the application the whole body from the file.
  */
 async function spool(request: IncomingMessage, memory: Share): Promise<Spool | undefined> {
   const body = new Spool(memory);

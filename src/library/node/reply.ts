@@ -6,7 +6,8 @@ import type { Diversion } from "./diversion.ts";
 import type { Shield } from "./shield.ts";
 
 /**
- * Writes the guard's answer to the application's real response, bypassing any Diversion that captures the handler's.
+ * Writes the guard's answer to the application's real response. If a Diversion is capturing what the handler writes to
+ * that response, these writes bypass it.
  */
 export class AppReply extends HttpReply {
   diversion: Diversion | undefined;

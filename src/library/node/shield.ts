@@ -14,7 +14,7 @@ export class Shield {
 
   /**
    * Pauses the socket. Call this only once the whole request has arrived. An HTTP/2 socket is not paused, because other
-   * requests share it, and a stream that is reset keeps its body anyway.
+   * requests share it. Nor does it need to be: an HTTP/2 request keeps its body after a hang-up.
    */
   raise({ socket, httpVersionMajor }: IncomingMessage): void {
     if (httpVersionMajor === 1 && socket instanceof Socket) this.socket = socket.pause();
@@ -25,7 +25,8 @@ export class Shield {
    * given.
    */
   lower(then: () => void = () => undefined): void {
-    // The event loop reads its sockets once between the end of this turn and the end of the next.
+    // Two turns of the event loop are awaited, because Node reads its sockets, and so sees a hang-up, between the end
+    // of this turn and the end of the next.
     if (this.socket?.resume()) this.lowering = endOfTurn().then(endOfTurn);
     this.socket = undefined;
     if (this.lowering) void this.lowering.then(then);
@@ -34,8 +35,8 @@ export class Shield {
 }
 
 /**
- * A call of the application's handler. The shield is lowered before the guard gets the whole answer, so that the guard
- * knows whether the caller is still connected.
+ * A call of the application's handler. The socket is resumed before the guard gets the whole answer, so that the guard
+ * knows by then whether the caller has hung up.
  */
 export class ShieldedCall extends LocalCall {
   /** True once the handler has given its status and headers. */
@@ -59,7 +60,10 @@ export class ShieldedCall extends LocalCall {
     });
   }
 
-  /** An answer with a Content-Length is sent only once it is complete, so the shield stays up until `finish`. */
+  /**
+   * Passes on the handler's status and headers. An answer with a Content-Length goes to the caller only once it is
+   * complete, so the socket stays paused until `finish`. For any other answer it is resumed now.
+   */
   override start(head: Head): void {
     this.hasHead = true;
     if (head.headers.get("content-length")) super.start(head);

@@ -10,7 +10,8 @@ const BEFORE_SENDING =
 const DECODED = /^((x-)?gzip|deflate|br)$/;
 
 /**
- * Sends one request with `fetch`. Redirects are not followed, because the final response would not be the write's own.
+ * Sends one request with `fetch`. Redirects are not followed, because the write's outcome must be judged from its own
+ * response, and not from that of the page it redirects to.
  */
 export function fetchCall(
   send: typeof fetch,

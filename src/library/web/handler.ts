@@ -43,7 +43,8 @@ export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
     const channel = new HandlerChannel(host, head, request, (copy) => handler(copy as Incoming, ...rest));
     const hungUp = (): Response => new Response(null, { status: HUNG_UP_STATUS });
     const guarding = host.guard(head, channel).then(hungUp);
-    // After a hang-up this waits for the outcome to be stored, because a serverless platform stops once it has an answer.
+    // After a hang-up this waits for the outcome to be stored, because a serverless platform may stop the process as
+    // soon as the handler returns.
     const response = await Promise.race([channel.reply.response.catch(() => guarding), guarding]);
     // The handler's error is thrown on to the framework, unless a receipt has shown that the write committed anyway.
     if (channel.thrown && response.headers.get("write-outcome") !== "applied") throw channel.thrown.error;
@@ -138,7 +139,8 @@ class HandlerChannel implements Channel {
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
     const call = new LocalCall();
-    // A probe is never passed to the handler, which may serve only this one route and would take it for another write.
+    // A request without the caller's own body is a probe, and it is not sent. The handler may serve only this one
+    // route, and would then run the probe as another write.
     if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
     if (call.begin(maySend)) void this.run(call, headers);
     return call;
@@ -147,7 +149,7 @@ class HandlerChannel implements Channel {
   sendAsItComes(): UpstreamCall {
     const call = new LocalCall();
     call.begin();
-    // The handler can have the body only once the guard has read it.
+    // The handler starts only after the guard has stopped reading the body, because both read from one stream.
     queueMicrotask(
       () => void Promise.allSettled([this.reading]).then(() => this.run(call, this.upstreamHeaders())),
     );
@@ -155,7 +157,7 @@ class HandlerChannel implements Channel {
   }
 
   countAsRead(): void {
-    // The application's own server decides how long a shutdown waits for reads.
+    // This does nothing, because the application's own server decides how long a shutdown waits for reads.
   }
 
   private async run(call: LocalCall, headers: HeaderList): Promise<void> {

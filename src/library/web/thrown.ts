@@ -4,7 +4,9 @@
 export interface ThrownAnswer {
   /** The thrown answer as an ordinary Response, which the guard judges and stores. */
   readonly response: Response;
-  /** Gives the guarded response to the framework, in the way that the handler chose. */
+  /**
+   * Hands the guard's response to the framework: throws it if the handler threw a Response, and otherwise returns it.
+   */
   deliver(guarded: Response): Response;
 }
 
@@ -16,7 +18,8 @@ const NEXT_STATUS = /^NEXT_HTTP_ERROR_FALLBACK;(40[134])$|^NEXT_NOT_FOUND$/;
  * unknown.
  */
 export function answerIn(thrown: unknown): ThrownAnswer | undefined {
-  // A response with a URL was fetched from another server, and says nothing of this write.
+  // A thrown Response counts only if it has no URL. One with a URL was fetched from another server, and says nothing
+  // about this write's outcome.
   if (thrown instanceof Response && thrown.url === "")
     return {
       response: thrown,
@@ -35,8 +38,8 @@ export function answerIn(thrown: unknown): ThrownAnswer | undefined {
 
   const [, location, status] = NEXT_REDIRECT.exec(digest) ?? [];
   if (location === undefined) return undefined;
-  // Next.js sends a 307 or 308 even after a write, and those statuses would free the claim. So the guard judges the
-  // redirect as the 302 that other frameworks send, which frees it only for a login page.
+  // Next.js redirects with a 307 or 308 even after a successful write. Those statuses count as not applied, so a retry
+  // would run again. The guard is therefore shown a 302, which counts as applied unless it leads to a login page.
   return {
     response: new Response(null, { status: status === "303" ? 303 : 302, headers: { location } }),
     deliver: (guarded) =>
