@@ -37,7 +37,7 @@ export type Stopped =
 /** A lease allows the request to be sent once. The lease must then be settled, whatever happens. */
 type Admitted = Lease | Stopped;
 
-/** The result of a round after which the request must be judged again. */
+/** Returned by a step of `Admission` to say that the request must be judged again. */
 const AGAIN = undefined;
 type AdmissionRound = Promise<Admitted | typeof AGAIN>;
 
@@ -46,14 +46,23 @@ type AdmissionRound = Promise<Admitted | typeof AGAIN>;
  * Those gateways get this long to do so, before a request treats such a write as unknown.
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
-/** A claim that is made without reading first times out early, so that there is still time for a read. */
+/**
+ * A claim that is made without reading first times out early. That leaves time for a read, which may still show that
+ * the request is a duplicate.
+ */
 const BLIND_CLAIM_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
-/** If the gateway sat idle for this long while it waited, the delay is the store's fault and not the gateway's load. */
+/**
+ * If the gateway was idle for this long while it waited for the store, that points to a slow store rather than to an
+ * overloaded gateway.
+ */
 const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
-/** A record counts as crowded once more than this many requests have been queued for it ahead of a request. */
+/**
+ * Once more than this many requests have queued ahead of a request for an index record, the record counts as crowded.
+ * The request's claim then leaves out the index records that it can safely do without.
+ */
 const CROWD = 8;
 
 /** Takes one request through the engine: it reads, claims and waits. All decisions are made by `rules/`. */
@@ -202,11 +211,11 @@ export class Admission implements RequestProgress {
     }
     const wasCrowded = this.rivals > CROWD;
     this.rivals = Math.max(this.rivals, waiting) + 1;
-    // A plan for a crowded record may skip that record, so the request plans again before it waits.
+    // The record has just become crowded. A new plan may leave it out, so the request plans again instead of waiting.
     if (!wasCrowded && this.rivals > CROWD) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // Waiting for the lock is no failure of the store, so the deadline is reset. At a crowded record it is not, so that
-    // the queue cannot go on for ever.
+    // Waiting for the lock is no failure of the store, so the deadline is reset. If the record is crowded, the old
+    // deadline stays, so that the request cannot queue for ever.
     if (storeAnswered && !wasCrowded) this.startRound();
     return AGAIN;
   }
@@ -279,7 +288,8 @@ export class Admission implements RequestProgress {
     const change = { key, expected: entry.revision, next: write.entry };
     const conflict = await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record });
     const isVoid = run.result.saw === "void";
-    // A voided write is settled, whichever gateway stores that, so this request is now judged like any retry of it.
+    // After a void, the write is stored as not applied, by this gateway or by another. So the probe is forgotten, and
+    // the request is judged again as an ordinary retry.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(key);

@@ -13,8 +13,8 @@ export interface Recipient {
   /** The listener runs when the whole answer has gone out to a caller who is still there. Call this before the answer begins. */
   onDelivered(listener: () => void): void;
   /**
-   * Calls the listener when the caller leaves, or at once if it has left already. Only a recipient whose caller can
-   * leave without closing it has this method.
+   * Calls the listener when the caller leaves, or at once if it has left already. This method exists only if the caller
+   * can leave while the connection stays open.
    */
   onLeave?(listener: () => void): void;
 }
@@ -32,7 +32,8 @@ export function onAbandon(recipient: Recipient, listener: () => void): void {
 
 /**
  * Tells the engine when a write's answer has reached its caller, or never will. In observe mode the answer may go out
- * before the engine has said which write it belongs to, so the two facts can come in either order.
+ * before the engine has said which write it belongs to, so this class waits until it knows both the write and the time
+ * of delivery.
  */
 export class Delivery {
   /** Whether the caller has said that it no longer waits for this answer. */
@@ -71,7 +72,8 @@ export class Delivery {
   }
 
   /**
-   * Declares that this request gets the answer of the attempt `claimId`, which receives `marks` once that is delivered.
+   * Declares that this request gets the answer of the attempt `claimId`. Once that answer is delivered, `marks` are
+   * stored for the attempt, to record what its caller has received.
    */
   answers(claimId: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
     if (claimId === undefined || marks.length === 0 || this.write !== undefined) return;

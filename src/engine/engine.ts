@@ -93,7 +93,7 @@ export class Engine {
     return { kind: "executed", value };
   }
 
-  /** Records a mark for the attempt with this claim id, unless `cancelled` resolves to true. */
+  /** Stores a fact about an attempt, such as that its answer was delivered, unless `cancelled` resolves to true. */
   mark(claimId: string, policy: Policy, mark: Mark, at = this.now(), cancelled?: Promise<boolean>): void {
     this.deps.marks.add(claimId, policy, at, cancelled, mark);
   }
@@ -127,8 +127,8 @@ export class Engine {
   }
 
   /**
-   * Marks the attempt that started a task as unknown, because the task has failed. Nothing changes if the caller
-   * already has its result. Returns false if the store fails.
+   * Changes a tool call from applied to unknown, because the background task that it started has failed. Nothing
+   * changes if the caller already has the call's result. Returns false if the store fails.
    */
   async failTask(
     { key, claimId }: { readonly key: string; readonly claimId: string },
@@ -184,7 +184,8 @@ export class Engine {
 }
 
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // A form's earlier writes may have had other bytes, and so be listed in another content record.
+  // A form never counts as first, because earlier writes with its fields may have had other bytes, and so be listed in
+  // another index record.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 
@@ -202,6 +203,7 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
   };
-  // Without a stored record, the effect key is derived from the write's key, which only equal request ids share.
+  // There is no stored claim, so the effect key is derived from the write's key. A retry then gets the same effect key
+  // only if it has the same request id.
   return { key, requestId, minted, maySend: () => true, effectKey: () => effectKeyFrom(key), ...none };
 }

@@ -35,6 +35,9 @@ export interface Change {
   readonly next: Entry | undefined;
   /** True if the key will hold a different write, so that its count of requests starts again at 1. */
   readonly restartsCount?: boolean;
-  /** True if a conflict at this key most likely means a retry. A store may then count that request in the same step. */
+  /**
+   * True if a conflict at this key most likely means a retry. On such a conflict, a store may add the request to the
+   * entry's count at once, which saves a call of `Store.count`.
+   */
   readonly countsConflict?: boolean;
 }

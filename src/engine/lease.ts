@@ -14,8 +14,9 @@ import type { Waiters } from "./waiters.ts";
 
 export const SAVE_RETRY: Ms = 100;
 /**
- * Limits how many failed claims are rolled back in the background. The first claims of an outage are the likeliest to
- * have been stored after all. Past the limit, such a claim becomes an unknown write.
+ * A claim that failed with a store error may have been stored anyway, so it is rolled back in the background. This
+ * limits how many are rolled back at once. Later ones are skipped, because the first claims of an outage are the
+ * likeliest to have been stored. If a skipped claim was stored after all, it becomes an unknown write.
  */
 const MAX_FAILED_CLAIMS = 1000;
 
@@ -30,12 +31,12 @@ export interface LeaseDeps {
   readonly waiters: Waiters;
   /**
    * `open` counts the leases that are not settled yet, and `failed` those of them that are being rolled back.
-   * `abandoned` is true once the engine has closed, and stopped trying to save them.
+   * `abandoned` is true once the engine has closed, after which failed saves are no longer retried.
    */
   readonly leases: { open: number; failed: number; abandoned: boolean };
 }
 
-/** What is stored together with an outcome. A renewal of the lease has none of it. */
+/** What is stored together with an outcome. A renewal of the lease passes none of these fields. */
 interface Settling {
   readonly outcome?: Outcome;
   readonly undoRecords?: readonly Change[];
@@ -54,7 +55,7 @@ export interface LiveAttempt extends Attempt {
   effectKey(): string;
   /** Call this right before the first byte goes out. If it returns false, send nothing and report `not-applied`. */
   maySend(): boolean;
-  /** Called when the write has been in flight for as long as it may be. */
+  /** Called when the attempt reaches its time limit. Unless it then ends promptly, the write is stored as unknown. */
   onLimit: (() => void) | undefined;
   /** Called if the lease has run out or the claim has been taken away, after which a retry may be let through. */
   onClaimEnded: (() => void) | undefined;
@@ -175,7 +176,10 @@ export class Lease implements LiveAttempt {
     });
   }
 
-  /** One timer serves both the renewals and the limit. Three renewals fit in a lease, so that one or two may fail. */
+  /**
+   * Sets the timer for the lease's next renewal, or for the attempt's time limit if that comes first. A lease is
+   * renewed after each third of its time, so that a failed renewal does not end it.
+   */
   private wakeLater(now: Ms): void {
     const delay = Math.min(this.planned.policy.lease / 3, Math.ceil(this.limitAt() - now));
     this.stopTimer = this.deps.runtime.after(delay, () => void this.wake());

@@ -36,7 +36,7 @@ export function listingOf({ requestId, contentKey, sentAt }: WriteFacts, status:
   const id = apiIdOf(status);
   const third = isVoided(status) ? VOIDED_NAME : id && plainText(id);
   const names = third === undefined ? [requestId, contentKey] : [requestId, contentKey, third];
-  // A reservation expires without ever becoming unknown.
+  // Nothing has been sent for a `reserved` write, so it expires without ever becoming unknown.
   const unknownAt = status.state === "reserved" ? Number.MAX_SAFE_INTEGER : settledAt(status);
   return { sentAt, unknownAt: isFinal(status) ? undefined : unknownAt, names };
 }

@@ -5,7 +5,10 @@ import { logStoreError, type Runtime, sleep } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
 
-/** Limits the marks that wait to be saved. Further marks are dropped, which only makes a repeat look like a retry. */
+/**
+ * Limits the marks that wait to be saved. Further marks are dropped. At worst, a deliberate repeat is then taken for a
+ * retry and stopped.
+ */
 const MAX_UNSAVED = 10_000;
 /** During a store outage every write is refused, and the records of those refusals must leave room for other marks. */
 const MAX_UNSAVED_REFUSALS = MAX_UNSAVED / 2;
@@ -16,8 +19,8 @@ interface Unsaved extends Pick<Change, "expected"> {
 }
 
 /**
- * Saves marks, such as "this answer was delivered", in the background. `read` reads from the store, and also shows the
- * marks that are not saved yet.
+ * Saves marks in the background. A mark is a small record of what happened after a request, such as "this answer was
+ * delivered". `read` reads from the store, and also returns the marks that are not saved yet.
  */
 export class Marks {
   private readonly store: Store;
@@ -37,7 +40,8 @@ export class Marks {
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
     const stored = this.store.read(keys, deadline);
     if (this.unsaved.size === 0) return stored;
-    // The unsaved marks are collected now, because one may be saved after the read and leave the map before it returns.
+    // The unsaved marks are collected before the read returns. A mark that is saved while the read is under way could
+    // otherwise be missing from both the read's result and the map.
     const own = keys.map((key) => this.unsaved.get(key));
     const latest = (entry: Entry | undefined, at: number): Entry | Unsaved["entry"] | undefined =>
       own[at]?.expected === ANY ? own[at].entry : (entry ?? own[at]?.entry);
@@ -77,7 +81,8 @@ export class Marks {
   }
 
   /**
-   * Retries until the mark expires. That is longer than `window`, as an outage also delays the outcome that starts it.
+   * Saves a mark, and retries until it expires. Retrying for just one `window` would not do: the window starts when the
+   * write's outcome is stored, and an outage delays that too.
    */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;

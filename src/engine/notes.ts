@@ -14,13 +14,13 @@ export class Notes {
     this.runtime = runtime;
   }
 
-  /** Returns what was written under this subject, if anything. It rejects with a StoreError if the store fails. */
+  /** Returns the value that is stored under `subject`, if any. It rejects with a StoreError if the store fails. */
   async get<Value>(subject: readonly string[]): Promise<Value | undefined> {
     const [entry] = await this.store.read([keyOf(subject)], this.store.now() + STORE_TIMEOUT);
     return entry && JSON.parse(entry.value);
   }
 
-  /** Works like `get`, but logs a failure of the store and returns undefined for it. */
+  /** Works like `get`, but wraps the result in `{ value }`. If the store fails, it logs that and returns undefined. */
   read(subject: readonly string[]): Promise<{ value: unknown } | undefined> {
     return this.get(subject).then(
       (value) => ({ value }),
@@ -39,8 +39,8 @@ export class Notes {
   }
 
   /**
-   * Replaces a note with what `next` makes of it, without losing another gateway's change. A value that stays the same is
-   * not written. It rejects with a StoreError if the store fails.
+   * Replaces the value under `subject` with `next(value)`, and tries again if another gateway has changed it meanwhile.
+   * A value that stays the same is not written. It rejects with a StoreError if the store fails.
    */
   async update<Value>(
     subject: readonly string[],

@@ -23,7 +23,7 @@ export type NotKnownApplied =
 export type Result =
   /**
    * If a tool failed, `response` is its stored error and `error` is the beginning of that text. `definite` is true if
-   * the error does not suggest a retry.
+   * the error does not suggest a retry, in which case a similar call may run.
    */
   | (NotKnownApplied & {
       readonly response?: KeptAnswer;
@@ -45,7 +45,8 @@ export type Result =
 
 /**
  * What the API showed when it was asked about an unknown write. `void` means that the attempt can never commit.
- * `nothing` and `no-proof` both leave the write unknown, but only after `nothing` may it help to ask again.
+ * `nothing` and `no-proof` both leave the write unknown. Asking again may help after `nothing`, but not after
+ * `no-proof`.
  */
 export type ProbeResult =
   | {

@@ -15,18 +15,23 @@ export interface Policy {
   readonly replaysLost: boolean;
   readonly onMismatch: "reject" | "replay" | "new-write";
   readonly onUnknown: "hold" | "resend";
-  /** The route's probe. Without `absent`, it can show that a write was applied, but never that it is missing. */
+  /** The route's probe. Unless `absent` is set, it can prove that a write was applied, but never that it was not. */
   readonly probe?: { readonly after?: Ms; readonly absent?: unknown };
   /** True if the write changes something that exists, and so may undo an earlier write to the same target. */
   readonly changesTarget: boolean;
   /** True if the route's writes are tool calls. The engine then records which results have reached each caller. */
   readonly hasToolCalls: boolean;
-  /** True if a tool call is refused when it repeats its caller's last write, even though that result was delivered. */
+  /**
+   * True if a tool call that repeats its caller's last write is refused even after that write's result was delivered.
+   */
   readonly stopsNextRepeat?: boolean;
   readonly timeout: Ms;
   readonly wait: Ms;
   readonly lease: Ms;
-  /** The longest time for which any route matches by content. A write must be remembered this long to undo another. */
+  /**
+   * The longest time for which any route matches by content. A write that may undo another, as a DELETE undoes a POST,
+   * is remembered this long. Otherwise a new, equal POST would be stopped as a duplicate of the undone one.
+   */
   readonly undoWindow: Ms;
   readonly onStoreDown: "refuse" | "forward";
   /** How long the gateway keeps waiting for the API's answer after `timeout` has passed. */

@@ -20,15 +20,18 @@ export interface WriteFacts {
   readonly sentAt: Ms;
   /** A hash of the values that the route's probe takes from the request. */
   readonly probeHash?: string;
-  /** A hash of what tells writes with equal content apart. It is empty if the request had nothing of that kind. */
+  /** A hash of what tells writes with equal content apart, such as a version that they expect. It may be empty. */
   readonly variant: string;
-  /** The key of a form's fields. `contentKey` is always that of its bytes. */
+  /** For a form, a hash that is computed from its parsed fields. `contentKey` is always computed from its raw bytes. */
   readonly form?: string;
   /** Identifies the settings under which the write's keys were computed. */
   readonly keyScheme: string;
   /** True if the first attempt had its request id in quotes. A resend must spell the id the same way. */
   readonly quoted?: true;
-  /** True if the request id is short and a `caller` rule named the caller. Another caller may then pick the same id. */
+  /**
+   * True if the request id is short and a `caller` rule identified the caller. Another such caller may pick the same id
+   * by chance, so an equal id and content do not make its request a retry of this write.
+   */
   readonly localId?: true;
   /** True if the content may hold a secret that is short enough to guess. The journal then hides the content key. */
   readonly holdsSecret?: true;
@@ -53,7 +56,7 @@ export interface CallFacts {
   readonly server?: string;
   /** Names the gateway process that sent the call. Version 0.3 stored neither this, `user` nor `alike`. */
   readonly gateway?: string;
-  /** A hash of the person for whom the host works, where its environment names one. Otherwise it is empty. */
+  /** A hash of the user that the MCP host works for. It is empty if the host's environment names no user. */
   readonly user?: string;
   /** A hash that the caller's alike calls share. */
   readonly alike?: string;
@@ -77,7 +80,10 @@ export interface Unknown {
   readonly cause: string;
   /** The beginning of a tool's error, for display to operators. It is left out if it may hold a credential. */
   readonly error?: string;
-  /** True if the tool's error mentions neither a retry nor a timeout. A reworded call then counts as a correction. */
+  /**
+   * True if the tool's error mentions neither a retry nor a timeout. Once the caller has received that error, a similar
+   * call may run, because the model has probably corrected its arguments.
+   */
   readonly definite?: true;
   /** The head of the stored answer, as in `Applied`. An unknown write has one only if a tool returned an error. */
   readonly response?: object;
@@ -93,7 +99,10 @@ export interface Applied {
   readonly id: string | undefined;
   /** The targets that the write created, where its id does not show them. Removing one of them undoes the write. */
   readonly created?: readonly string[];
-  /** The head of the answer, whose bytes are the entry's `body`. It is absent if the answer was not kept, or is sealed. */
+  /**
+   * The answer's head: all that a replay needs besides the bytes, which are in the entry's `body`. It is absent if the
+   * answer was not kept, or is encrypted.
+   */
   readonly response?: object;
   /** The kind of secret that the entry's `body` is encrypted with. An encrypted body includes the answer's head. */
   readonly seal?: Seal;
@@ -101,13 +110,16 @@ export interface Applied {
   readonly lost?: true;
   /** True if the answer is only the handle of a task, whose result is still to come. */
   readonly deferred?: true;
-  /** Who found the write applied after its answer was lost. */
+  /** What proved that the write was applied, if the API's own answer to it was never stored. */
   readonly confirmedBy?: "probe" | "receipt" | "operator";
   /** When the write had become unknown, if it was confirmed as applied only later. */
   readonly unknownSince?: Ms;
 }
 
-/** The write may be sent again. Its record stays so that the retry gets the same effect key: see `rules/not-applied.ts`. */
+/**
+ * The status of a write that was not applied, and so may be sent again. Its record stays, so that the retry gets the
+ * same effect key (see `rules/not-applied.ts`).
+ */
 export interface NotAppliedStatus {
   readonly state: "not-applied";
   readonly since: Ms;
@@ -126,12 +138,18 @@ export interface AliasRecord {
   readonly contentKey: string;
 }
 
-/** The keys of the writes with one content, request id or target, oldest first. Some may be gone. */
+/**
+ * Lists the keys of the writes that share a content, request id or target, oldest first. A listed write may have
+ * expired or been deleted since.
+ */
 export interface IndexRecord {
   readonly writes: readonly string[];
 }
 
-/** The latest write under an undo topic that the API did not reject. `rules/undo.ts` explains topics. */
+/**
+ * Describes the latest write of one kind that may undo others, such as "Ann deleted branch b", and that the API did not
+ * reject. `rules/undo.ts` calls such a kind a topic.
+ */
 export type UndoRecord = Pick<WriteFacts, "sentAt" | "contentKey">;
 
 /** When a write's answer first reached its caller. */
@@ -158,7 +176,10 @@ export function apiIdOf(record: WriteStatus): string | undefined {
   return record.state === "applied" ? record.id : undefined;
 }
 
-/** Whether a retry can be given an answer. A write that was confirmed has its id to show, if nothing else. */
+/**
+ * Whether there is anything to replay to a retry. A write that a probe, a receipt or an operator has confirmed counts
+ * even without a stored answer, because the replay can then be made from its id.
+ */
 export function hasAnswer({ response, seal, confirmedBy }: Applied): boolean {
   return response !== undefined || seal !== undefined || confirmedBy !== undefined;
 }
@@ -178,7 +199,10 @@ export function isFinal({ state }: WriteStatus): boolean {
 
 export type WriteState = "in-flight" | "unknown" | "applied" | "not-applied";
 
-/** An expired lease is unknown, never free: the gateway may have died after sending. */
+/**
+ * Returns the write's state. If its lease has run out, the write is unknown rather than free to be sent again, because
+ * its gateway may have died after sending it.
+ */
 export function stateOf(record: WriteRecord, now: Ms): WriteState {
   if ("since" in record) return record.state;
   return record.state === "sending" && record.leaseUntil <= now ? "unknown" : "in-flight";
@@ -202,7 +226,10 @@ export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
   return lastsUntil(record, policy.window, policy.unknownWindow);
 }
 
-/** A write that was confirmed late lasts as long as if it were still unknown, as its caller has had no answer yet. */
+/**
+ * Returns when the write stops being recognised. An unknown write that was later confirmed as applied lasts at least as
+ * long as if it had stayed unknown, because its caller may still be retrying.
+ */
 function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);
   if (record.state !== "applied") return settledAt(record) + ifUnknown;

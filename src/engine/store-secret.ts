@@ -4,7 +4,7 @@ import { STORE_TIMEOUT, type Store } from "./store.ts";
 import { StoreError } from "./store-error.ts";
 
 const KEY = "g:secret";
-/** Every entry needs an expiry, and this one is to last as long as the store. */
+/** The secret must last as long as the store, but every entry needs an expiry. */
 const LIFETIME: Ms = 100 * 365 * 86_400_000;
 const RETRY: Ms = 250;
 /** How often the secret is read again, so that a store that was emptied gets a new copy. */
@@ -27,7 +27,7 @@ export async function shareSecret(holder: SecretHolder, store: Store, runtime: R
     try {
       holder.use(await secretOf(store, holder.secret, runtime.token()));
     } catch (error) {
-      // A store that fails here fails the next write too, which reports it.
+      // A failure of the store is not logged here, because the next write will meet it too and report it.
       if (!(error instanceof StoreError)) throw error;
       pause = RETRY;
     }

@@ -7,7 +7,8 @@ import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
  * The operations that the engine needs from a store. A store contains no rules about writes.
  *
  * A `deadline` is a moment on the store's clock. A call that has not finished by then fails with a StoreError. A swap
- * that fails may have been applied, but it is never applied after both the failure and the deadline have passed.
+ * that fails may have been applied, or may still be applied until its deadline. Once it has failed and the deadline has
+ * passed, it can no longer take effect.
  */
 export interface Store {
   /** Whether `swap` applies all of its changes or none. If not, it stops at the first conflict. */
@@ -15,7 +16,10 @@ export interface Store {
   /** The store's clock. It never gives the same moment twice, so it also orders writes. */
   now(): Ms;
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]>;
-  /** Applies the changes in order, durably. Returns the first entry that is not at its expected revision. */
+  /**
+   * Applies the changes in order, durably. Returns undefined if all were applied, or else the first entry that was not
+   * at its expected revision.
+   */
   swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined>;
   /** Counts one more request for an entry without changing its revision. Returns undefined if the entry is absent. */
   count(key: string, deadline: Ms): Promise<number | undefined>;
@@ -29,13 +33,13 @@ export interface Store {
 export interface Conflict {
   readonly key: string;
   readonly entry: Entry | undefined;
-  /** If the change has `countsConflict` and the store has counted it, this is the new count. */
+  /** The entry's new count of requests, if the change had `countsConflict` and the store has counted this request. */
   readonly count?: number;
 }
 
 /**
- * Tells the store that a swap claims an attempt, or stores its outcome. In both cases the store waits for its replicas,
- * and it accepts an outcome even when it is full.
+ * Tells the store that a swap claims an attempt, or stores its outcome. For both kinds, the store waits for its
+ * replicas before it answers. A store that is full still accepts an outcome.
  */
 export interface WriteEvent {
   readonly kind: "claim" | "outcome";
@@ -65,7 +69,9 @@ export interface UnknownCount {
   readonly oldestAge: Ms | undefined;
 }
 
-/** How long one round of work may wait for the store. A caller must have its 503 within 2 s. */
+/**
+ * How long a request may wait for the store at one stretch. It is short enough for a caller to get its 503 within 2 s.
+ */
 export const STORE_TIMEOUT: Ms = 1500;
 
 /**

@@ -18,13 +18,14 @@ export interface Queryable {
 }
 
 /**
- * Gives one call access to the entries that commit with its effect, inside the caller's own database transaction. Its
- * methods reject with the database's own errors.
+ * Reads and writes the store's entries inside the caller's own database transaction, so that they commit together with
+ * the call's effect. Its methods reject with the database's own errors.
  */
 export interface Transaction extends Pick<Store, "now" | "read"> {
   /**
-   * Runs `call` once no other transaction holds the keys in `locked`, and no other call is using this transaction.
-   * The keys in `read` are fetched in the same statement. Only a holder of one of those locks may ever change them.
+   * Runs `call` once no other transaction holds the keys in `locked`, and no other call is using this transaction. The
+   * keys in `read` are fetched in the same statement. That is safe only for keys that nobody changes without holding
+   * one of these locks.
    */
   withLock<Value>(
     keys: { locked: readonly string[]; read: readonly string[] },
@@ -32,8 +33,8 @@ export interface Transaction extends Pick<Store, "now" | "read"> {
   ): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
   /**
-   * Runs `work` under a claim, and stores the changes that `outcomeOf` makes of its value. If there are none, or
-   * anything fails, all that `work` did is rolled back, and the transaction can go on.
+   * Runs `work` under `claim`, and stores the changes that `outcomeOf` returns for its value. If that returns
+   * undefined, or anything fails, all that `work` did is rolled back, and the transaction can go on.
    */
   inSavepoint<Value>(
     claim: readonly Change[],
@@ -79,7 +80,8 @@ function runInTurn<Value>(
 ): Promise<Verdict<Value & { readonly result: Result }>> {
   const lastEffect = lastEffectKeyOf(write);
   const { key, contentIndex, idIndex, sharesContent } = write;
-  // Another caller's call with this request id and content locks the same content record, if callers share that.
+  // If callers share the content's index record, its lock also keeps out another caller's call with this request id and
+  // content. Otherwise `idIndex` must be locked for that.
   const keys = sharesContent
     ? { locked: [key, contentIndex], read: [idIndex, lastEffect] }
     : { locked: [key, contentIndex, idIndex], read: [lastEffect] };
@@ -112,9 +114,9 @@ function runInTurn<Value>(
 }
 
 /**
- * Returns the key of the entry that names the last equal call which used its effect key and committed. A rollback
- * leaves no record for a retry to take the effect key from, so here that key is computed from the call. A deliberate
- * repeat would then get the same key, so this entry goes into the computation too.
+ * Returns the key of the entry that identifies the last equal call which used its effect key and committed. Inside a
+ * transaction, the effect key is computed from the call itself, because a rollback leaves no record for a retry to read
+ * it from. This entry goes into the computation too, or a deliberate repeat would get the first call's key.
  */
 function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
   return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;

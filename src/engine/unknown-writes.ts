@@ -28,8 +28,8 @@ const TURN_LIMIT: Ms = 30_000;
 const LIFETIME: Ms = 86_400_000;
 
 /**
- * Goes through the store's unknown writes in passes, a few writes in each turn. All gateways share the turns, so adding
- * gateways does not add load on the API.
+ * Goes through the store's unknown writes again and again. One sweep of the list is a pass, and is split into turns of
+ * a few writes each. Only one gateway takes each turn, so adding gateways does not add load on the API.
  */
 export class UnknownWrites {
   private readonly store: Store;

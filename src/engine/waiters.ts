@@ -54,7 +54,10 @@ export class Waiters {
     if (this.size > 0) for (const waiter of this.byKey.get(key) ?? []) waiter.wake();
   }
 
-  /** Evicts a waiter of the caller that has the most, so that no single caller can use up `maxWaiters`. */
+  /**
+   * Evicts the oldest waiter of the caller that has the most, so that no single caller can use up `maxWaiters`. Returns
+   * false, and evicts nobody, unless that caller has at least two more waiters than `caller`.
+   */
   private makePlaceFor(caller: string): boolean {
     const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());
     if (most.size <= (this.byCaller.get(caller)?.size ?? 0) + 1) return false;

@@ -21,12 +21,14 @@ export interface Identity extends Owner {
   readonly secret?: string;
 }
 
-/** What the rules in `rules/tool-calls.ts` need to know of a write that a model has made. */
+/** What the rules in `rules/tool-calls.ts` need to know about a model's tool call. */
 export interface CallTraits {
   readonly facts: Required<CallFacts>;
   /** The key of the call's arguments without their free text. Calls with the same key count as similar. */
   readonly similar: string;
-  /** A hash of the caller and the tool's server. The caller's latest calls are recorded under it. */
+  /**
+   * A hash of the caller and the tool's server. The caller's latest calls to that server are stored under this hash.
+   */
   readonly agent: string;
   /** False for a tool that is guarded, but whose name says that it only reads. */
   readonly mayWrite: boolean;
@@ -56,7 +58,10 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly holdsSecret?: boolean;
   /** True if the body is empty or `{}`. Such a body says too little to count as a duplicate of another caller's. */
   readonly blank: boolean;
-  /** The key of a form's fields, and whether the form has none. It is set only under `forms: fields`. */
+  /**
+   * For a form, a content key that is computed from its parsed fields, and whether it has no fields. It is set only
+   * under `forms: fields`.
+   */
   readonly form?: { readonly key: string; readonly blank: boolean };
   /** A hash of what tells writes with equal content apart, such as a version that they expect. It may be empty. */
   readonly variant: string;
@@ -78,7 +83,7 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly saysRetry?: boolean;
   /** When the request arrived, on the store's clock. It is compared with the time at which an answer went out. */
   readonly arrivedAt: Ms;
-  /** The rules for undoing. They are absent if this write can neither undo another nor be undone. */
+  /** Says which writes this one can undo, and which can undo it. It is absent if neither can happen. */
   readonly undo?: UndoRules;
   /** Access to the API's receipts. It is absent on routes without receipts. */
   readonly receipt?: {
@@ -99,14 +104,20 @@ export interface Write extends WriteDraft {
   readonly contentIndex: string;
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
-  /** The key of a second content record, for a write that matches by its form's fields or has a variant. */
+  /**
+   * The key of a second index record, which lists writes by their form's fields and their `variant`. It is set only if
+   * the write has one of those, and its route matches by content.
+   */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
   readonly idIndex: string;
   /** The keys of the records that list the caller's alike and similar tool calls (see `rules/tool-calls.ts`). */
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
-  /** True if the request id is short and a `caller` rule named the caller. Another caller may then pick the same id. */
+  /**
+   * True if the request id is short and a `caller` rule identified the caller. Another such caller may pick the same id
+   * by chance, so an equal id and content do not make its request a retry of this write.
+   */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */
   readonly rekeyed: readonly Write[];
@@ -121,7 +132,7 @@ export type Rekeyings = Pick<Write, "rekeyed" | "formerIdentities">;
 
 export const NO_REKEYINGS: Rekeyings = { rekeyed: [], formerIdentities: [] };
 
-/** Two callers do not pick an id of this length by chance. */
+/** A request id of at least this length is assumed to be unique: two callers do not pick it by chance. */
 export const UNIQUE_ID_LENGTH = 20;
 
 type Named = Owner &
@@ -141,7 +152,8 @@ export function writeKeyOf(request: Named): string {
 /** Adds the store keys to a draft. The draft is changed in place, because Node 20 takes microseconds to copy it. */
 export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REKEYINGS): Write {
   const { tenant, caller, requestId, contentKey, form, variant, call, policy } = draft;
-  // Where callers cannot collide each has its own content record, so a popular body is no hot spot.
+  // Callers share one index record for this content only if one caller's write can block another's. Otherwise each has
+  // its own, so that requests with a popular body do not all compete for one record.
   const sharesContent = matchesContent(policy) && mayCollide(draft);
   const scope = sharesContent ? ALL_CALLERS : caller;
   const varies = matchesContent(policy) && (form !== undefined || variant !== "");

@@ -6,8 +6,9 @@ import { afterCheck, COMMIT_GRACE, type Success, type Trust, voidCounts } from "
 import type { TrustNote } from "./trust-note.ts";
 
 /**
- * What the table proves of an attempt. `no-proof`: the attempt has no receipt that counts, and a void would prove
- * nothing, so only an operator or a probe can settle it. `undecided`: a later look may still settle it.
+ * What the table of receipts proves about an attempt. `no-proof` means that the attempt has no valid receipt and that a
+ * void would prove nothing, so only an operator or a probe can settle it. `undecided` means that asking again later may
+ * settle it.
  */
 export type Proof = Receipt | "voided" | "no-proof" | "undecided";
 
@@ -18,17 +19,23 @@ export interface ReceiptsDeps {
   readonly note: TrustNote;
   readonly runtime: Runtime;
   now(): Ms;
-  /** Called with the route's trust each time that it has been read. */
+  /** Called after each check, with the stored record of whether the route's handler is trusted (see `trust.ts`). */
   onTrust(trust: Trust): void;
   onFailure(error: StoreError): void;
 }
 
 /** The receipts of successful writes are checked in batches. A batch starts this long after its first success. */
 const BATCH_PAUSE: Ms = 50;
-/** Another gateway needs about this long to store that one of its successes has no receipt yet. */
+/**
+ * Another gateway needs about this long to record in the store that one of its successful writes has no receipt yet. A
+ * void waits this long before it counts as proof.
+ */
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
-/** Limits the successes that wait to be checked. Further ones are skipped, as a faulty handler will fail again. */
+/**
+ * Limits the successes that wait to be checked. Further ones go unchecked, since a handler that leaves out its receipts
+ * will do so again and be caught then.
+ */
 const MAX_UNCHECKED = 2000;
 
 /** Settles one route's attempts by their receipts, and checks that each of its successes has one. */
@@ -68,8 +75,9 @@ export class Receipts {
   }
 
   /**
-   * Settles an attempt that the API has rejected. The rejection counts even if the route is not trusted, but a copy of
-   * the attempt may have committed or be about to, as when a service mesh has sent it twice. So it is voided too.
+   * Settles an attempt that the API has rejected. A rejection is believed even if the route's handler is not trusted.
+   * The attempt is still voided, because a copy of it may have committed or be about to, as when a service mesh has
+   * sent it twice.
    */
   settleRejection(id: string): Promise<Proof> {
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
@@ -100,7 +108,10 @@ export class Receipts {
     return row === "alone" ? "no-proof" : row;
   }
 
-  /** A void counts only once each earlier success, at any gateway, has shown its receipt. */
+  /**
+   * Decides whether a void proves that the attempt was not applied. It first waits for the receipts of all earlier
+   * successes, at any gateway, because a missing one would show that the handler can commit without a receipt.
+   */
   private async confirmVoid(id: string): Promise<Proof> {
     const { runtime, database, now } = this.deps;
     await sleep(runtime, NOTING_TIME);

@@ -32,8 +32,8 @@ export interface ReceiptTable {
 }
 
 /**
- * Returns the first part of a receipt id, to which the claim appends the write's effect key. The time in it lets the
- * database refuse a receipt that is so old that its void may have been deleted.
+ * Returns the first part of a receipt id, to which the claim appends the write's effect key. It holds the time, so that
+ * the database can refuse very old receipts. Otherwise a voided attempt could commit once its void had been deleted.
  */
 export function receiptPrefix(now: Ms, secret: string): string {
   return `${Math.floor(now)}.${secret}`;

@@ -2,7 +2,7 @@ import type { Notes } from "../notes.ts";
 import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
 
-/** Only an operator ends distrust, so the note lasts as long as the store. */
+/** The record lasts as long as the store, because only an operator, and never an expiry, may end a route's distrust. */
 const LIFETIME: Ms = 100 * 365 * 86_400_000;
 
 /** Identifies a route. The API is part of that, because two APIs on one store may have routes of the same name. */
@@ -36,7 +36,8 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // Version 0.3 did not tell APIs apart, so a named API inherits a missed receipt from it, but never trust.
+    // Version 0.3 did not record which API a route belonged to. So a named API takes over that version's record of a
+    // missing receipt, but must earn trust anew.
     const since = { [database]: (api === undefined && shownAt) || null };
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(

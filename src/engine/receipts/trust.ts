@@ -1,12 +1,15 @@
 import type { Ms } from "../policy.ts";
 import { issuedAt, type Mistake } from "./table.ts";
 
-// A void shows that an attempt has committed no receipt. The attempt then had no effect, but only if its handler always
-// commits the receipt and the effect together. These rules decide when a route's handler is trusted to do so.
+// A void shows that an attempt has committed no receipt. That proves that it had no effect only if the API's handler
+// always commits the receipt and the effect together. These rules decide when a route's handler is trusted to do so.
 
 /** What all gateways have learned of one route's handler. This shape is stored. */
 export interface Trust {
-  /** Maps each database to the time from which its voids count as proof, or to null if they do not count yet. */
+  /**
+   * Maps each database to a time. A void there counts as proof only for an attempt that was sent at or after that time.
+   * Null means that no void counts yet.
+   */
   readonly since: Readonly<Record<string, Ms | null>>;
   /** The handler's first mistake since trust was last restored. While this is set, no void counts as proof. */
   readonly miss?: { readonly at: Ms; readonly mistake: Mistake };
@@ -52,7 +55,7 @@ export function voidCounts({ since, miss }: Trust, database: string, id: string)
 }
 
 export function afterCheck(trust: Trust, { database, askedAt, successes, mistakes }: ReceiptCheck): Trust {
-  // The operator who restored trust has taken account of all that was sent before.
+  // Attempts from before an operator restored trust are ignored, so that old mistakes do not end that trust again.
   const relevant = successes.filter(({ id }) => issuedAt(id) >= (trust.restoredAt ?? 0));
   const failing = relevant.filter(({ id }) => mistakes.has(id));
   const missed = failing.find(

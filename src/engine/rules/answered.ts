@@ -11,7 +11,7 @@ import {
 import type { Write } from "../write.ts";
 import type { Snapshot } from "./snapshot.ts";
 
-// A caller that has received its answer and then sends the same content again means a new write. These rules track
+// If a caller has received its answer and then sends the same content again, it intends a new write. These rules track
 // whether an answer was delivered. In doubt it counts as undelivered, so that the request is treated as a retry.
 
 /** How long a gateway has to record that it delivered an answer, before other gateways treat it as undelivered. */
@@ -29,7 +29,7 @@ export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
  * - `lost`: the caller gave up before the result had gone out.
  * - `released`: the caller's next alike call may run.
  * - `distinguished`: calls that differ from it in their free text may run.
- * - `fixed`: another tool has since changed what may have made it fail.
+ * - `fixed`: it failed, and a later call to another tool has succeeded, which may have removed the cause.
  */
 export type Mark = "answered" | "failed" | "lost" | "released" | "distinguished" | "fixed";
 
@@ -76,8 +76,9 @@ export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot):
 }
 
 /**
- * Returns the key that records when the caller's latest failed request with this content arrived. That is a request
- * which was not declared as a retry, and which the API rejected or the gateway could not send.
+ * Returns the key under which the arrival time of the caller's latest failed request with this content is stored. A
+ * request counts as failed if the API rejected it or the gateway could not send it. One that declared itself a retry is
+ * not recorded.
  */
 export function refusalKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
@@ -99,7 +100,8 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // A declared retry is timed from the arrival of the failed request that it continues, if one was recorded.
+  // A request that says it is a retry is judged by when the failed request before it arrived. If no such failure was
+  // recorded, it counts as a retry of the answered write.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }

@@ -43,8 +43,8 @@ export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
 }
 
 /**
- * Plans the changes that list a new call among its caller's alike and similar calls. Claims must update a record one at
- * a time, so under heavy contention a call skips the records that it is safe to leave out.
+ * Plans the changes that list a new call among its caller's alike and similar calls. Only one claim at a time can
+ * update an index record, so under heavy contention a call is left out of the lists that can safely do without it.
  */
 export function planCallJoins(
   write: Write,

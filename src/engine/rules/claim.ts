@@ -18,7 +18,10 @@ export interface Claim {
   readonly factsText: string;
   readonly write: Write;
   readonly policy: Policy;
-  /** The undo topics under which this write is recorded, because it may undo other writes (see `undo.ts`). */
+  /**
+   * The names, such as "Ann deleted branch b", under which this write is recorded so that it can be seen to undo others
+   * (see `undo.ts`).
+   */
   readonly topics: readonly string[];
   readonly changes: readonly Change[];
   /** The latest time at which the write's record can expire, if this gateway never stores an outcome. */
@@ -27,7 +30,9 @@ export interface Claim {
   readonly resends: StoredWrite | undefined;
   /** The entry that this claim replaces. It is restored if the attempt turns out not to be applied. */
   readonly previous: Entry | undefined;
-  /** The changes that create the content record and the id record, if those did not exist before. */
+  /**
+   * The changes that create the index records for the write's content and request id, if those did not exist before.
+   */
   readonly ownIndexes: readonly Change[];
   /** The changes that record this write as the latest to have started under each of its topics. */
   readonly started: readonly Change[];
@@ -67,7 +72,8 @@ export function planClaim(
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // A not-applied write that this request does not retry need not be restored if this attempt fails.
+  // The key may hold a not-applied write that this request does not retry. That record is overwritten, and is not
+  // restored if this attempt fails.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;

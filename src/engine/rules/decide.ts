@@ -48,7 +48,10 @@ interface About<Kind> {
    */
   readonly answered?: boolean;
   readonly overtaken?: boolean;
-  /** True if the caller sent another tool call that may write after the earlier one, whether or not it had its result. */
+  /**
+   * True if the caller has sent another tool call that may write since the earlier call, whether or not the earlier
+   * call's result had reached it.
+   */
   readonly followed?: boolean;
   /** True if the write's first answer is known not to have reached its caller. */
   readonly lost?: boolean;
@@ -112,7 +115,10 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
   return isMismatch ? { kind: "request_id_reused", ...retried } : { kind: "resend", ...retried };
 }
 
-/** Returns a former identity with its own keys but today's options, to test only whether the request is its retry. */
+/**
+ * Returns the request with the keys of a former identity but with today's options. Other callers' equal writes are
+ * allowed, because the only question is whether the request retries a write made under that identity.
+ */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
 }
@@ -123,7 +129,7 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
     return { kind: "wait", on: found, until: Math.min(settledAt(found.record), progress.waitUntil) };
   };
 
-  // A request that has probed a write stays with that write, even if its content match ends meanwhile.
+  // Once a request has probed a write, it is judged against that write, even if the write's window ends meanwhile.
   const named = progress.lastProbe
     ? snapshot.write(progress.lastProbe.about.key)
     : namedWrite(write, snapshot);
@@ -149,7 +155,8 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
         return waitFor(match) ?? meetOwn(write, snapshot, progress, { first: match, by: "content" });
       return waitFor(match) ?? collisionWith(match);
     }
-    // An undoing write that is still in flight may yet be rejected, and then the match would still hold.
+    // If all the undoing writes are still in flight, the request waits. They may yet be rejected, and it would then be
+    // a duplicate after all.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }

@@ -7,7 +7,7 @@ import type { Answering, Attempt, Duplicate } from "./plan.ts";
 
 // These rules decide what a caller may be told about a write, so that it never learns of another caller's.
 
-/** What the gateway tells a caller of a write. */
+/** What the gateway tells a caller about a write. */
 export interface Disclosure {
   readonly contentKey?: string;
   readonly requestId?: string;
@@ -37,7 +37,8 @@ export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome
 }
 
 export function discloseDuplicate(write: Write, { kind, by, first, attempt, now }: Duplicate): Disclosure {
-  // A call that is only similar may be that of another person who shares the credential.
+  // A call that is only similar may have come from another person with the same credential, so nothing about it is
+  // shown.
   if (by === "similar") return discloseNothing(write);
   const state = stateOf(first.record, now);
   return {
@@ -52,7 +53,9 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
 
 /**
  * Two anonymous callers behind one address may send the same request, and the second must not get the first one's id.
- * So a match by content is answered in full only if it plausibly comes from the same program, or is a double click.
+ * So the stored answer is withheld unless the request has the write's request id, or plausibly comes from the same
+ * program. Browsers all look alike, so one without the id gets a replay only if the first answer was lost, as after a
+ * double click.
  */
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;

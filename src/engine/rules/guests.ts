@@ -4,16 +4,16 @@ import { type Guest, isBlank, type Write } from "../write.ts";
 // Decides whether a caller without credentials is plausibly the one who made an earlier write from the same address.
 
 /**
- * Whether the caller may be told the id of this write. Anonymous browsers all look alike, so one must have sent the
- * write's request id.
+ * Whether the caller may be told the id of this write. Anonymous browsers all look alike, so a browser is told only if
+ * it has sent the write's request id.
  */
 export function mayLearnId(write: Write, record: WriteRecord): boolean {
   return hasIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
 }
 
 /**
- * Whether the request may come from the same caller as the write. For an anonymous caller without the write's request
- * id, that takes a body that is not blank and the same client program.
+ * Whether the request may come from the same caller as the write. An anonymous caller must either send the write's
+ * request id, or send a non-blank body from the same client program.
  */
 export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
   const { guest } = write;

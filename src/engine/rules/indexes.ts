@@ -7,13 +7,20 @@ import { inFlight, isKnownById, recentIn, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { UndoRules } from "./undo.ts";
 
-// Index records list the writes with one content, one request id or one target. This file plans how a claim adds its
-// write to them, and what it prunes from them so that they stay small.
+// An index record lists the writes that share a content, a request id or a target, and is called a content, id or
+// target record accordingly. This file plans how a claim adds its write to them, and what it prunes from them so that
+// they stay small.
 
-/** How many settled writes an index keeps. Only the latest is shown, but it may be deleted or turn out rejected. */
+/**
+ * How many settled writes an index record keeps. A caller is shown only the latest, but an older one must take its
+ * place if that is deleted or turns out to be rejected.
+ */
 const SETTLED_KEPT = 8;
 
-/** An index record that lists this many writes in flight counts as crowded. */
+/**
+ * An index record that lists this many writes in flight counts as crowded. New writes then stay out of it if they
+ * safely can.
+ */
 const IN_FLIGHT_KEPT = 16;
 
 export interface ClaimTerms {
@@ -36,8 +43,8 @@ export interface Joins {
 }
 
 /**
- * Plans the changes that add the write under `key` to its index records. Claims must update a record one at a time, so
- * under heavy contention a write skips the records that it is safe to leave out.
+ * Plans the changes that add the write under `key` to its index records. Only one claim at a time can update an index
+ * record, so under heavy contention a write is left out of the records that can safely do without it.
  */
 export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const joins = planUsualJoins(write, snapshot, key, terms);
@@ -91,13 +98,15 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     };
   }
 
-  // Many callers may use the same short id. Listing one of their writes is enough to stop an unnamed caller's retry.
+  // Many callers may use the same short id, so the write is not added while another with this id is in flight. One
+  // listed write is enough to stop a retry whose caller the `caller` rule can no longer identify.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
   const byId = withThisId.some((found) => inFlight(found, snapshot))
     ? []
     : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
   if (!matchesContent(policy)) {
-    // Only lookups read this record. Under contention the write is left out, and they find an equal write instead.
+    // This route does not match by content, so only a caller's lookup reads the content record. Under contention the
+    // write is left out, and a lookup finds an equal write instead.
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
@@ -106,7 +115,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
-  // A write that is recognised by its request id need not be listed by content if an equal write of its caller is.
+  // A write whose retries are recognised by its request id may be left out of a content record that already lists an
+  // equal write of the same caller.
   const isCovered = (index: string): boolean =>
     !write.minted &&
     write.idMeansNew &&
@@ -138,7 +148,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // The first write has no id record, so it gets one when it stops being first in the content record.
+  // The first write in a shared content record has no id record, and is found by its place there. So it gets an id
+  // record when it loses that place.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -193,7 +204,8 @@ function pruneMatches(
 
 /**
  * Chooses the writes that stay in a target record: those in flight, the latest removal, and the last two with different
- * content. If any write was followed by one with other content, one of those two shows it.
+ * content. Those two are enough to tell whether any earlier write has been followed by one with other content, which
+ * may have undone it.
  */
 function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);

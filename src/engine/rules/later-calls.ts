@@ -46,7 +46,10 @@ export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snaps
   return endedSince || hasMovedOn(call, record, snapshot);
 }
 
-/** Whether the caller has started a call that may write since it sent this one, whose effect may then no longer hold. */
+/**
+ * Whether the caller has started a call that may write since it sent the call in `record`. The later call may have
+ * changed what the earlier one did.
+ */
 export function isFollowed({ call }: Write, record: WriteFacts, snapshot: Snapshot): boolean {
   if (call === undefined) return false;
   return [...startedLast(call, snapshot), ...endedLast(call, record, snapshot)].some(

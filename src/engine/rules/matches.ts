@@ -9,8 +9,8 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /**
- * Whether the keys in `keyed` may be compared with this record. The request's own keys always may, and those of a
- * rekeyed copy only if the record was stored under the same key scheme.
+ * Whether the keys in `keyed` may be compared with this record. `keyed` is either `write` itself, which always may be
+ * compared, or a rekeyed copy, which may be only if it has the record's key scheme.
  */
 export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
   return keyed === write || record.keyScheme === keyed.keyScheme;
@@ -83,7 +83,8 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // The gateway that stored the write may have overlooked the id that this one has found.
+  // The stored write had no request id, and this request has one. It may still be a retry if the gateway that stored
+  // the write had settings under which it would not have seen this id.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 

@@ -30,8 +30,9 @@ export function retriedWrite(write: Write, snapshot: Snapshot): Retried | undefi
 }
 
 /**
- * Returns another caller's voided write with this request id and content. The request is probably its retry with
- * refreshed credentials, and would repeat its outside effects if it were sent under a key of its own.
+ * Returns another caller's voided write with this request id and content. The request is probably a retry of that write
+ * with refreshed credentials. If it were sent as a new write, it would get a new effect key, and could repeat an effect
+ * in another system, such as a charge.
  */
 export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   if (write.minted) return undefined;
@@ -46,18 +47,18 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
 }
 
 /**
- * Whether the API's rejection of this write is remembered. Without a request id, a retry can only be found by its
- * content, and another write might be mistaken for it. A route with receipts takes that risk, since its handler may
- * charge and then roll back. Other routes take it only for a caller with credentials, and where equal content means the
- * same write anyway.
+ * Whether the API's rejection of this write is remembered, so that a retry gets the same effect key. With a request id
+ * it always is. Without one, a retry can only be found by its content, and a new write might be mistaken for a retry. A
+ * route with receipts takes that risk, since its handler may charge and then roll back. Other routes take it only if
+ * the caller has credentials and equal content always counts as the same write within `window`.
  */
 export function remembersRejection({ minted, anonymous, receipt, policy }: Write): boolean {
   return !minted || (policy.window > 0 && (receipt !== undefined || (!anonymous && !tracksAnswers(policy))));
 }
 
 /**
- * Finds the caller's not-applied write by request id. Only a voided write keeps its id from being reused for new
- * content.
+ * Finds the caller's not-applied write by request id. A voided write is found even if the content differs. Any other is
+ * not, so its id can be reused for new content.
  */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {

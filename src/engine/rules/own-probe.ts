@@ -5,8 +5,8 @@ import { type Owner, UNIQUE_ID_LENGTH, writeKeyOf } from "../write.ts";
 import { absenceCountsFrom } from "./probe.ts";
 import type { StoredWrite } from "./snapshot.ts";
 
-// A probe that the gateway sends by itself has other credentials than the write's caller, and so sees other
-// records. It may miss the caller's record, or find another caller's.
+// A probe that the gateway sends by itself uses the route's credentials rather than those of the write's caller, so the
+// API may show it different data. It may miss what the caller created, or find what another caller created.
 
 /** A probe that the gateway sends by itself, with credentials from the route's settings. */
 export interface OwnProbe {
@@ -21,7 +21,10 @@ export interface OwnProbe {
 
 /** Which results of the gateway's own probe count as proof for a given write. */
 export interface ProbeTrust {
-  /** Whether a found record proves the write. With `if id is unique`, no other stored write may have its request id. */
+  /**
+   * Whether finding something at the API proves that the write was applied. With `if id is unique`, it does only if no
+   * other stored write has the same request id.
+   */
   readonly presence: "yes" | "if id is unique" | "no";
   readonly absence: boolean;
 }
@@ -39,7 +42,8 @@ export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Pr
 
 /**
  * Whether a write belongs to this tenant. Its record does not name the tenant, so its key is recomputed and compared.
- * That also fails if the stored resource is masked, which is right, as the probe would ask about another path.
+ * The keys also differ if credentials were masked in the stored resource. That is intended, because the probe would
+ * then ask about the wrong path.
  */
 function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy): boolean {
   const form = record.form === undefined ? undefined : { key: record.form, blank: false };
@@ -48,7 +52,9 @@ function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy
   );
 }
 
-/** Whether an absence that was seen by a probe sent at `askedAt` frees the write. */
+/**
+ * Whether the result of a probe sent at `askedAt` proves that the write was not applied, so that a retry may be sent.
+ */
 export function frees(
   result: ProbeResult,
   askedAt: Ms,
@@ -64,7 +70,8 @@ const LONGEST_GAP: Ms = 256_000;
 
 /**
  * Whether a probe of the write falls due after `from` and by `to`. One is due when the write has been unknown for 1, 2,
- * 4 … seconds, and when its absence begins to count. The schedule is fixed, so earlier probes need not be stored.
+ * 4 … seconds, and at the moment from which finding nothing proves that it was not applied. The schedule is fixed, so
+ * earlier probes need not be stored.
  */
 export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): boolean {
   const looksBy = (moment: Ms): number => {

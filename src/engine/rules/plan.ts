@@ -82,7 +82,10 @@ export function plan(
   return { claim: planClaim(write, snapshot, terms, met), met, alias };
 }
 
-/** Plans an alias from the request's new id to the write that it duplicates by content. */
+/**
+ * Plans an alias: a record that points the request's new id at the write that it duplicates by content, so that a retry
+ * with that id finds the same write.
+ */
 function planAlias(write: Write, snapshot: Snapshot, own: OwnDecision, revision: string): Change | undefined {
   const { policy } = write;
   const { first } = own;

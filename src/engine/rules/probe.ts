@@ -14,8 +14,9 @@ export interface ProbeRun {
 }
 
 /**
- * Whether this request can probe for the stored write. A retry may spell its body another way, or reword it. If the
- * probe would then ask about other values than the first attempt sent, its answer would say nothing about that attempt.
+ * Whether this request can probe for the stored write. A retry's body may differ from the first attempt's in its
+ * formatting or its free text. If the probe would then ask about other values than the first attempt sent, its answer
+ * would say nothing about that attempt.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;

@@ -8,7 +8,8 @@ import { type RuledRecord, stateOf, type Unknown, type WriteRecord } from "../re
 import { type Confirmation, confirmedAs, freedAs } from "./settle.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// The rules for what an operator may do to a write. A ruling never frees an attempt that its operator has not seen.
+// The rules for what an operator may do to a write. A ruling never lets a retry through if the write has had a newer
+// attempt than the one that the operator saw, because that attempt may have been applied.
 
 /** Identifies the attempt that a ruling is about. */
 export interface Subject {
@@ -124,7 +125,8 @@ export function planRuling(
   }
   const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
-  // The records of the freed attempt are stored first, because a store may apply the changes one by one.
+  // The records of the freed attempt come first. A store may apply the changes one by one, and must not free the write
+  // without having recorded that.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
   const after =
     ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
@@ -132,8 +134,9 @@ export function planRuling(
 }
 
 /**
- * Returns the ruling for one write of a bulk resolution, whose list the operator reviewed at `seenAt`. Without such a
- * review, a `not-applied` ruling names no attempt. Returns undefined if the write was not unknown by then.
+ * Returns the ruling for one write of a bulk resolution, whose list the operator reviewed at `seenAt`. Without
+ * `seenAt`, a `not-applied` ruling names no attempt, so `obstacleTo` refuses it if the write has been resent. Returns
+ * undefined if the write is not unknown, or became so after `seenAt`.
  */
 export function rulingOnOneOf(
   outcome: Resolution["outcome"],

@@ -20,8 +20,8 @@ import { planFinished } from "./undo.ts";
 
 /**
  * Whether this claim may replace `entry` with its `outcome`, which is undefined for a renewal. It may not if the write
- * was resent or settled meanwhile. But if the write was freed and no retry has come yet, an `applied` outcome is still
- * stored, so that the retry is not sent.
+ * was resent or settled meanwhile. There is one exception: if the write was declared not applied or was deleted, and no
+ * retry has come yet, an `applied` outcome is still stored, so that the retry is not sent.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
   const record = entry && parseRecord(entry.value);
@@ -96,8 +96,8 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
 }
 
 /**
- * Returns the changes that record a write under its undo topics, and a tool call as its caller's latest. There are none
- * if the write was not applied.
+ * Returns the changes that record an ended write as one that may undo others (see `undo.ts`) and, for a tool call, as
+ * its caller's latest call. There are none if the write was not applied.
  */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
@@ -113,9 +113,9 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 }
 
 /**
- * Returns the changes that clean up after an attempt. A new content or id record is stored with a worst-case lifetime.
- * If no other write has joined it, it is deleted when the attempt leaves no record, or shortened where that saves at
- * least half of its life. This only saves space, so it is tried once.
+ * Returns the changes that clean up after an attempt. The index records that its claim created were given the longest
+ * lifetime that they might need. If no other write has been added to them, they are deleted when the attempt leaves no
+ * record, or else expire sooner if that at least halves their life. This only saves space, so it is tried once.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;
@@ -141,7 +141,10 @@ function cutShort(indexes: readonly Change[], expiresAt: Ms, now: Ms, revision: 
   );
 }
 
-/** Returns a tool call as unknown, because its task has failed. It had been stored as applied with the task's handle. */
+/**
+ * Returns a tool call, rewritten as unknown because its background task has failed. The call was stored as applied when
+ * the server answered with the task's handle.
+ */
 export function failedAs(
   before: StoredWrite,
   { cause, error, definite }: ToolFailure,

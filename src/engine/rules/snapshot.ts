@@ -22,8 +22,9 @@ interface Slot {
 }
 
 /**
- * The entries that have been read from the store so far. A key that has not been read looks absent, and is added to a
- * list. This keeps the rules pure: the engine runs them, reads the keys that they asked for, and runs them again.
+ * The entries that have been read from the store so far. A key that has not been read looks absent, and asking for it
+ * adds it to the list that `takeUnread` returns. This keeps the rules pure: the engine runs them, reads the keys that
+ * they asked for, and runs them again.
  */
 export class Snapshot {
   now: Ms;

@@ -7,8 +7,8 @@ import { answerEntry, answerKeyOf, isMarked, markedAt, repeatsAt } from "./answe
 import { alikeCalls } from "./call-lists.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// These rules release a tool call that an earlier call blocks. Usually that takes a ticket: a token in the refusal,
-// which the model hands back to say that it means to go on.
+// These rules let a tool call run although an earlier call would block it. Usually that takes a ticket: a token in the
+// refusal, which the model hands back to say that it means to go on.
 
 /**
  * What a ticket allows. `retry`: the next alike call runs. `repeats`: alike calls run for the rest of `window`.
@@ -16,7 +16,9 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
  */
 export type Permission = "retry" | "repeats" | "similar";
 
-/** These words go into a ticket's hash, and a ticket that 0.3 gave out must still be accepted. */
+/**
+ * These words go into a ticket's hash. They must not change, or tickets from version 0.3 would no longer be accepted.
+ */
 const PURPOSES: Record<Permission, string> = { retry: "ticket", repeats: "repeats", similar: "near match" };
 
 export interface Redeemed {
@@ -74,8 +76,8 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
 
 /**
  * Like `isReleased`, for a call that has the earlier call's request id, as when an agent resumes from a checkpoint.
- * Such a call must not use a ticket that was meant for another: one to repeat a success, or one that a retry has
- * already spent.
+ * Such a call must not use a ticket that was meant for another call. So it stays blocked if the earlier call succeeded,
+ * or if a later alike call has already used the ticket.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
@@ -83,7 +85,8 @@ export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snap
 }
 
 /**
- * Returns the earlier calls that still block this one, the latest first. Releasing a call releases all older ones too.
+ * Returns the earlier calls that still block this one, the latest first. Once a call no longer blocks because it is
+ * marked `released`, all older calls stop blocking too.
  */
 export function stillStanding(
   latestFirst: readonly StoredWrite[],
@@ -98,8 +101,9 @@ export function stillStanding(
 }
 
 /**
- * Whether the caller has seen the tool fail, and has since changed something that the tool depends on. This guess is
- * not used where a probe can find out what happened.
+ * Whether the caller has seen the tool fail, and a call to another tool has since succeeded, which may have removed the
+ * cause. The failed call then no longer blocks a retry. This guess is not used where a probe can find out what
+ * happened.
  */
 function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state !== "unknown" || write.probeHash !== undefined) return false;

@@ -8,8 +8,9 @@ import { inFlight, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./tickets.ts";
 
-// A model that retries rewords its call, and a host may drop a result without saying so. These rules therefore look
-// at a tool call that the rules for all writes would let through. They rest on guesses, so they only ever refuse.
+// A model that retries often changes the wording of its arguments, and an MCP host may drop a result without saying so.
+// These rules therefore take a second look at a tool call that the general rules would let through. They rest on
+// guesses, so they may refuse or delay a call, but never replay a result to it.
 
 /**
  * How two tool calls resemble each other. `alike` calls make the same action, and include equal calls. `similar` calls
@@ -121,7 +122,8 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
   if (likeness === "alike" && inFlight(found, snapshot)) return settledAt(record);
   if (isMarked(record, "lost", snapshot) || "lost" in record) return undefined;
   if (!("since" in record)) {
-    // A gateway that was killed cannot be told from a busy one until it misses the renewal of its lease.
+    // The earlier call is in flight, but its gateway may have been killed. Unless that is this gateway, or it has
+    // renewed the lease since this call arrived, the call waits to see whether the next renewal is missed.
     const isAlive =
       record.call?.gateway === write.call?.facts.gateway ||
       record.leaseUntil - write.policy.lease > write.arrivedAt;
@@ -135,7 +137,10 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
   return !isHandedOver && isRecent ? snapshot.now + RECORDING_POLL : undefined;
 }
 
-/** A lease is renewed after each third of its time, so by this moment a renewal has been missed. */
+/**
+ * Returns the time at which half of the lease has passed. A live gateway renews it after a third, so a lease that gets
+ * this old has missed a renewal.
+ */
 function overdueAt({ policy }: Write, { leaseUntil }: { readonly leaseUntil: Ms }): Ms {
   return leaseUntil - policy.lease / 2;
 }

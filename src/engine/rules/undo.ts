@@ -5,24 +5,27 @@ import { flightLimit } from "../policy.ts";
 import type { Applied, IndexRecord, UndoRecord, WriteFacts } from "../record.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// A write that was undone no longer matches by content. Each protocol says what undoes what, and this file keeps the
-// records.
+// Once a write has been undone, as a POST is by a DELETE, a request with the same content is a new write and no
+// duplicate. Each protocol says what undoes what, and this file keeps the records.
 //
 // A write that may undo others is recorded under topics, such as "Ann deleted branch b". A later request that matches
 // an applied write looks up the topics that would undo it. A topic's records are replaced without being read first, so
 // any number of writes can share a topic without conflicts.
 
-/** What one write can undo, and what can undo an earlier one with its content. */
+/** Says which writes a request can undo, and which writes undo an earlier write with the request's content. */
 export interface UndoRules {
   /** The key of the record that lists the writes to the same target, if this write changes its target. */
   readonly targetIndex: string | undefined;
-  /** Returns the write's topics. If `crowded`, the write is not listed in `targetIndex`, and a topic replaces that. */
+  /**
+   * Returns the write's topics. If `crowded` is true, the write was left out of `targetIndex` to avoid contention, and
+   * gets an extra topic by which it can be found instead.
+   */
   topics(crowded: boolean): readonly string[];
   /** Returns further topics, which depend on the id in the API's answer. */
   topicsOnceApplied(id: string | undefined): readonly string[];
   /** Whether a write in `targetIndex` removed the target. */
   removes(record: WriteFacts): boolean;
-  /** The writes that undo this match, if they came after it. */
+  /** Returns the writes that would undo `match`. Only those that were sent after it really do. */
   undoingsOf(match: WriteFacts & Applied, snapshot: Snapshot): Undoing[];
 }
 
@@ -50,8 +53,9 @@ export function planStarted(
 }
 
 /**
- * Returns the records that are stored when a write ends as applied or unknown. Without them, a later write under the
- * same topic would hide this one, even if that later write were rejected.
+ * Returns the records that are stored when a write ends as applied or unknown. The records of `planStarted` are not
+ * enough: a later write under the same topic replaces them, and if it were then rejected, nothing would show this
+ * write.
  */
 export function planFinished(
   topics: readonly string[],

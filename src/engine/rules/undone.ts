@@ -7,7 +7,8 @@ import type { Undoing } from "./undo.ts";
 
 /**
  * Returns the later writes that undo `match`, so that `write` is no duplicate of it. A caller that has not received its
- * answer is probably retrying, so in that case a guessed undoing does not count.
+ * answer is probably retrying, so in that case a write does not count if only its path or wording suggests that it
+ * undoes the match.
  */
 export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot): Undoing[] {
   const { record } = match;
