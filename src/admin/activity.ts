@@ -34,7 +34,8 @@ export class Activity {
 
   count(sample: Sample, action: string | undefined): void {
     const { verdict, outcome } = sample;
-    // A 5xx from the API has the verdict `forwarded`, but is counted as unknown, because its write is.
+    // A 5xx from the API has the verdict `forwarded`, but it leaves the write's outcome unknown, so it counts as
+    // unknown.
     const wasLost =
       ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
     const kind = wasLost ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");

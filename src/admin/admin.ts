@@ -115,7 +115,8 @@ export class Admin implements Meter {
     const health = new HealthChecks(writeAdmin, trustAdmin, runtime);
     const writes = new Writes(writeAdmin, routes, journal.pseudonyms);
     const startedAt = new Date().toISOString();
-    // A gateway that observes or forwards goes on serving without its store, so a load balancer must not drop it then.
+    // In observe mode, or with `onStoreDown: forward`, the gateway keeps serving while its store is down. It must then
+    // stay ready, or a load balancer would drop it.
     const needsStore = (): boolean => !this.config.observe && !goesOnWithoutStore(this.config);
 
     app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFETY_HEADERS));

@@ -35,7 +35,8 @@ export interface ApiParts {
   readonly runtime: Runtime;
   readonly log: Log;
   /**
-   * Returns the console's overview. It is absent when `writegate writes` opens a store itself, where no gateway runs.
+   * Returns the console's overview. This method is absent when `writegate writes` opens a store directly, because no
+   * gateway is running then.
    */
   overview?(): Promise<Overview>;
 }
@@ -64,7 +65,8 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
       "Send the gateway's admin.token, or one of its admin.tokens, as Authorization: Bearer TOKEN.",
     );
   });
-  // Bodies stay bytes, so that a 64-bit id keeps its digits. Any content type is accepted, because `curl -d` sends a wrong one.
+  // Bodies stay bytes, so that a 64-bit id keeps its digits. Any content type is accepted, because `curl -d` sends a
+  // wrong one.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", { parseAs: "buffer", bodyLimit: MAX_BODY_BYTES }, (_request, body, done) =>
     done(null, body),
@@ -103,8 +105,8 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     return reply.code(204).send();
   });
   app.delete<OneWrite>("/writes/:write", async (request, reply) => {
-    // `sent_at` is accepted in the body as well as in the query. If it were ignored there, the gateway could forget a
-    // later attempt than the one that the operator has checked.
+    // `sent_at` is accepted in the body as well as in the query. If one in the body were ignored, the gateway could
+    // forget a later attempt than the one that the operator has checked.
     const inBody = (request.body as Buffer | undefined)?.length ? documentIn(request).value : {};
     const named = { ...parsed(namedAttempt, inBody), ...parsed(namedAttempt, request.query) };
     await rulings.forget(request.params.write, subjectOf(named), operatorOf(request));

@@ -43,7 +43,8 @@ export async function compare(asked: ComparisonRequest, routes: Routes): Promise
   const { operation, resource } = asked;
   const route = routes.find(operation, resource);
   const { protocol } = route;
-  // The gateway keys only part of a tool call or a mutation, so keys of the whole bodies would mislead.
+  // The content key of a tool call or a mutation covers only part of its body, so keys of the whole bodies would
+  // mislead.
   if (protocol !== "http")
     throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
   const requests = [asked.a, asked.b].map((body) => ({
@@ -99,7 +100,7 @@ function plainReason(
     : "More than one of the route's rules leaves out what differs.";
 }
 
-/** Says why the gateway would send both requests, even though their keys are equal. */
+/** Returns the reason, if there is one, why the gateway would send both requests even though their keys are equal. */
 async function caveatsOf(request: TypedRequest, route: Route): Promise<string[]> {
   if (route.mode === "off") return ["This route is off, so both would be sent."];
   if (!matchesContent(route))

@@ -1,10 +1,11 @@
 // What the admin API and its two clients, the command and the console, agree on. It also runs in a browser.
 
-/** The form of a handle, which names exactly one write. */
+/** Matches a handle: the write's key in the store, by which operators name exactly one write. */
 export const HANDLE = /^w:[\da-f]{32}$/i;
 
 /**
- * Returns the handle in a name that is either a handle or an MCP ticket, which begins with the digits of its handle.
+ * Returns the handle that `name` stands for, if `name` is a handle or an MCP ticket. A ticket begins with the 32 hex
+ * digits of its write's handle.
  */
 export function handleIn(name: string): string | undefined {
   const digits = /^(?:w:([\da-f]{32})|([\da-f]{32})[\da-f]{12})$/i.exec(name)?.slice(1).join("");
@@ -13,7 +14,9 @@ export function handleIn(name: string): string | undefined {
 
 export const OUTCOMES = ["unknown", "in-flight", "applied", "voided"] as const;
 
-/** A write as operators see it. `docs/admin.md` describes each member. The API also sends `id`, the value of `id_json`. */
+/**
+ * A write as operators see it. `docs/admin.md` describes each member. The API also sends `id`, the value of `id_json`.
+ */
 export interface WriteItem {
   readonly write: string;
   readonly outcome: (typeof OUTCOMES)[number];
@@ -54,10 +57,13 @@ export interface Matches {
   readonly searched_all: boolean;
 }
 
-/** One upstream's unknown writes, with no long pause between them. `upstream`, `since` and `until` select them. */
+/**
+ * A run of unknown writes to one upstream, with no long pause between them. To list or settle these writes, pass
+ * `upstream`, `since` and `until` back as filters.
+ */
 export interface Incident {
   readonly upstream: string;
-  /** `route` and `cause` are null if the incident has several. */
+  /** `route` is null if the writes have several routes, and `cause` is null if they have several causes. */
   readonly route: string | null;
   readonly cause: string | null;
   /** `routes` and `causes` are sorted by count, the highest first. */
@@ -82,7 +88,7 @@ export interface Incidents {
   readonly complete: boolean;
 }
 
-/** One step of a ruling on many writes. `next` is the cursor for the following step. */
+/** The result of one call in a ruling on many writes. Unless `next` is null, call again with it as the cursor. */
 export interface Settled {
   readonly settled: number;
   /** The number of writes that were not settled, because they were resent or became unknown after `seen_at`. */
@@ -135,8 +141,8 @@ export interface RouteTrust {
   readonly state: "trusted" | "unproven" | "distrusted";
   readonly detail: string;
   /**
-   * `missed_at` is when the route was seen to miss a receipt, and `command` restores trust in the route. Both are null
-   * unless the route is distrusted.
+   * `missed_at` is when the gateway found that a successful write on the route had no proper receipt. `command` is the
+   * shell command that restores trust in the route. Both are null unless the route is distrusted.
    */
   readonly missed_at: string | null;
   readonly command: string | null;
@@ -154,7 +160,7 @@ export interface Overview {
   readonly unknown: UnknownBacklog | null;
   /** This gateway's breakers that are open. */
   readonly breakers: readonly { readonly upstream: string }[];
-  /** The writes, of all gateways, that have timed out and still await an answer. `writes` has the latest. */
+  /** The writes, of all gateways, that have timed out and still await an answer. `writes` lists only the latest few. */
   readonly awaited: { readonly count: number; readonly more: boolean; readonly writes: readonly WriteItem[] };
 }
 

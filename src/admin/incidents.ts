@@ -26,7 +26,10 @@ interface OpenIncident {
   readonly causes: Map<string, number>;
 }
 
-/** Groups the selected unknown writes into incidents. Writes that became unknown after `seen_at`, or now, are left out. */
+/**
+ * Groups the selected unknown writes into incidents. Writes that became unknown after `seen_at`, which defaults to now,
+ * are left out.
+ */
 export async function incidentsIn(
   writeAdmin: WriteAdmin,
   routes: Routes,

@@ -11,7 +11,8 @@ export interface Sample
   /** The request's path. It is set only if no route matched. */
   readonly path: string | undefined;
   /**
-   * When the request timed out. It is set only in a second sample, which says that the write has since become unknown.
+   * When the request timed out. If a timed-out write later becomes unknown, its request is reported a second time, and
+   * only that second sample has this member.
    */
   readonly timedOutAt: number | undefined;
 }
@@ -34,11 +35,17 @@ export function sampleOf(entry: JournalEntry): Sample {
 const MAX_NAMES = 100;
 const MAX_LENGTH = 128;
 
-/** The paths or tools that get a label of their own. Callers choose these names, so their number is limited. */
+/**
+ * The paths or tools that are counted under their own name, and not as "(other)". Callers choose these names, so their
+ * number is limited.
+ */
 export class LabelSet {
   private readonly known = new Set<string>();
 
-  /** Returns the name if it has a label. A request that the API refused adds none, so a scanner cannot use the labels up. */
+  /**
+   * Returns the name if it is in the set or can be added, and otherwise undefined. Only a write that was or may have
+   * been applied adds a name, so a scanner's rejected requests cannot fill the set.
+   */
   admit(name: string, { outcome }: Sample): string | undefined {
     if (this.known.has(name)) return name;
     const taken = outcome === "applied" || outcome === "unknown";

@@ -10,7 +10,7 @@ const LONG_UNIT = /(?<=[\d\s])(sec(ond)?|min(ute)?|h(ou)?r|day)s?$/;
 /** A time without a zone is taken as UTC, because the gateway prints every time in UTC. */
 function exactTimeIn(text: string): Ms | undefined {
   const [, day, time = "00:00", zone = "z"] = ISO_TIME.exec(text.trim()) ?? [];
-  // Date.parse takes 30 February for a day in March.
+  // A day that does not exist is refused here, because Date.parse would read 30 February as a day in March.
   if (day === undefined || !new Date(day).toJSON()?.startsWith(day)) return undefined;
   const offset = /\d/.test(zone) ? `${zone.slice(0, 3)}:${zone.slice(-2)}` : "Z";
   const moment = Date.parse(`${day}T${time}${offset}`);

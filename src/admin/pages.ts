@@ -3,7 +3,10 @@ import { dirname, extname, join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import { builtFile } from "../util/built-file.ts";
 
-/** With these headers the browser refuses outside resources, inline code, framing, and any text that is assigned as markup. */
+/**
+ * With these headers the browser refuses outside resources, inline code, framing, and any text that is assigned as
+ * markup.
+ */
 export const SAFETY_HEADERS = {
   "Content-Security-Policy":
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -43,7 +46,10 @@ const TYPES: Record<string, string> = {
   ".svg": "image/svg+xml",
 };
 
-/** Serves the console's files, which hold no data and so need no token. A bundled gateway lacks them, and has no console. */
+/**
+ * Serves the console's files, which hold no data and so need no token. A bundled gateway lacks them, and has no
+ * console.
+ */
 export async function pages(app: FastifyInstance): Promise<void> {
   const contract = builtFile("#admin-contract");
   if (contract === undefined) return;

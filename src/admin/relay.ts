@@ -8,7 +8,10 @@ export interface MeterBatch {
   breakers?: OpenBreakers;
 }
 
-/** Limits a batch, so that a primary which has stopped reading cannot fill a worker's memory. */
+/**
+ * Samples past this number in one batch are dropped, so that a primary which has stopped reading cannot fill a worker's
+ * memory.
+ */
 const MAX_SAMPLES = 100_000;
 /** The pause between batches, so that a busy worker sends few. */
 const PAUSE_MS = 20;
@@ -38,8 +41,8 @@ export class Relay implements Meter {
     if (this.busy || (batch.samples.length + batch.storeErrors === 0 && !batch.breakers)) return;
     this.busy = true;
     this.batch = { samples: [], storeErrors: 0 };
-    // An error is ignored, because sending fails only if the primary process has ended, and its counts are then lost
-    // too.
+    // An error from `send` is ignored. It means that the primary process has ended, so nothing is left to add the
+    // counts to.
     process.send?.(batch, () => setTimeout(this.resume, PAUSE_MS).unref());
   }
 

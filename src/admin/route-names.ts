@@ -6,14 +6,17 @@ export function foldIds(path: string): string {
   return path.replace(/[^/]+/g, (segment) => (isId(segment) ? ID : segment)).replace(/(?<=.)\/$/, "");
 }
 
-/** Names a write's route: its `match`, or else its path with the ids folded, followed by its tool or mutation. */
+/**
+ * Names a write's route by its `match` or, if no route matched, by its method and its path with ids replaced by `:id`.
+ * The name of its tool or mutation, if any, is appended.
+ */
 export function routeNameOf(record: WriteFacts): string {
   return [matchOf(record), record.action].filter(Boolean).join(" ");
 }
 
 /**
- * Whether `typed` names the write's route, its path or its tool. Spacing and the letter case of the method do not count.
- * The case of a path or a tool does, because `/payouts` and `/Payouts` are listed as two routes.
+ * Whether `typed` names the write's route, its path or its tool. Spacing and the letter case of the method do not
+ * count. The case of a path or a tool does, because `/payouts` and `/Payouts` are listed as two routes.
  */
 export function isOnRoute(record: WriteFacts, typed: string): boolean {
   const wanted = tidyRouteName(typed);

@@ -9,16 +9,22 @@ import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { WriteFilter } from "./requests.ts";
 import { isOnRoute } from "./route-names.ts";
 
-// Filters the writes that a store lists by time, upstream, route and cause, so that no store has to implement that.
+// Filters a store's listing of writes by time, upstream, route and cause, so that no store has to implement these
+// filters.
 
 export type SelectingQuery = Query & WriteFilter;
 
 const READ_AT_ONCE = 1000;
 const MAX_READ = 20_000;
-/** An `until` further ahead than this filters nothing. It is ignored, because a cursor cannot hold a time in the far future. */
+/**
+ * An `until` further ahead than this filters nothing. It is ignored, because a cursor cannot hold a time in the far
+ * future.
+ */
 const FAR_AHEAD: Ms = 86_400_000;
 
-/** Returns one page of matching writes. At most `maxRead` are read, so a short or empty page may still have a `next`. */
+/**
+ * Returns one page of matching writes. At most `maxRead` are read, so a short or empty page may still have a `next`.
+ */
 export async function select(
   writeAdmin: WriteAdmin,
   routes: Routes,
@@ -59,7 +65,8 @@ export async function select(
 /** Returns the name of the API or the tool server that a write went to. */
 export function upstreamOf(record: WriteFacts, routes: Routes): string {
   const route = routes.of(record);
-  // A host in `.invalid` is the placeholder that the middleware uses, as does a command that was given no settings.
+  // A host in `.invalid` is a placeholder and is not shown. The middleware has such an upstream, and so does a command
+  // that was given no settings.
   return (
     record.call?.server ?? (route.upstream.hostname.endsWith(".invalid") ? "the API" : shownUpstream(route))
   );

@@ -5,8 +5,9 @@ import type { Config } from "../config/schema.ts";
 const UNNAMED = "admin.token";
 
 /**
- * Returns the name of the given token, or undefined if the settings do not have it. A named token wins over an equal
- * `admin.token`, which is what a gateway gets if it is started in a shell where an operator has set their own.
+ * Returns the name of the given token, or undefined if the settings do not have it. If a named token equals
+ * `admin.token`, its name is returned. That happens when the gateway takes `admin.token` from the environment of a
+ * shell in which an operator has set their personal token.
  */
 export function nameOfToken(given: string, admin: Config["admin"]): string | undefined {
   const known = [...Object.entries(admin?.tokens ?? {}), [UNNAMED, admin?.token] as const];

@@ -20,7 +20,7 @@ export class TrustAdmin {
     this.routes = routes;
   }
 
-  /** Returns the routes that have receipts in these settings. */
+  /** Returns the trust of each route that the settings give receipts and `mode: enforce`. */
   configured(): Promise<RouteTrust[]> {
     return this.describe(this.routes.all().filter(({ receipts, mode }) => receipts && mode === "enforce"));
   }

@@ -15,7 +15,10 @@ import { type SelectingQuery, select } from "./selection.ts";
 const AWAITED_COUNTED = 1000;
 const AWAITED_SHOWN = 5;
 const MATCHES_SHOWN = 10;
-/** Limits how many writes a search reads. A store's index has only hashes of names, so it cannot find a prefix. */
+/**
+ * Limits how many writes a search scans. It has to scan, because a store indexes only the hashes of names and so cannot
+ * look up a prefix.
+ */
 const SEARCHED = 5000;
 
 /** The store's writes as operators see them. */
@@ -38,7 +41,10 @@ export class Writes {
     return { writes: writes.map(this.itemOf), next: next ?? null };
   }
 
-  /** Returns the writes whose callers got a 504. They are not unknown yet, because a late answer would still settle them. */
+  /**
+   * Returns the writes whose callers got a 504. They are not unknown yet, because a late answer would still settle
+   * them.
+   */
   async awaited(): Promise<Overview["awaited"]> {
     const { writeAdmin, routes } = this;
     const now = writeAdmin.now();

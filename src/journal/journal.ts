@@ -55,7 +55,8 @@ export class Journal {
   }
 
   /**
-   * Tells the watcher that a timed-out request got no late answer. Nothing is printed, since the request has its line.
+   * Tells the watcher that a timed-out request got no late answer. Nothing is printed, because the request's line was
+   * printed when it timed out.
    */
   noteBecameUnknown(timedOut: JournalEntry): void {
     this.watch?.({ ...timedOut, verdict: BECAME_UNKNOWN });
@@ -82,7 +83,10 @@ export class Journal {
     if (pending.length > 0) this.backlog?.write(pending.map(this.format));
   }
 
-  /** An output error, such as a closed pipe, only warns. A crash would make every write in flight unknown. */
+  /**
+   * An output error, such as a closed pipe, only causes a warning. Left unhandled, it would crash the gateway and make
+   * every write in flight unknown.
+   */
   private readonly onError = (error: Error): void => {
     this.log.warnRarely(`cannot write the journal: ${error.message}`);
   };

@@ -1,8 +1,9 @@
 import type { Layer, Outcome } from "../engine/outcome.ts";
 
 /**
- * The built-in rule that took a POST for something other than an ordinary write. Under `query` only evident retries are
- * stopped. Under the other rules, a request is guarded only if it has a request id.
+ * The built-in rule by which the gateway recognised a POST as something other than an ordinary write: a login, a git
+ * request, a read, or a `query`, which may read or write. Under `query` only evident retries are stopped. Under the
+ * other rules, a request is guarded only if it has a request id.
  */
 export type Rule = "credentials" | "git" | "read" | "query";
 
@@ -57,7 +58,7 @@ export interface Evidence {
   readonly says_retry?: true;
   /** The request matched an earlier write by content, but had another id than that write's `request_id`. */
   readonly new_request_id?: true;
-  /** The request is anonymous and has an empty body, so nothing tells it from another person's. */
+  /** The request is anonymous and has an empty body, so it cannot be told apart from another person's request. */
   readonly guest?: true;
   /** The name of the body's first timestamp, and a hash of the body with all timestamps left out. */
   readonly timeless_key?: string;

@@ -22,7 +22,8 @@ export class Log {
   }
 
   /**
-   * Holds all messages back until `begin`, so that the log starts with the gateway's address. If `quiet`, drops them.
+   * Holds all messages back until `begin`, so that the log starts with the gateway's address. If `quiet` is true,
+   * `begin` prints neither its heading nor the held messages.
    */
   holdBack(quiet: boolean): this {
     this.held = { quiet, messages: [] };

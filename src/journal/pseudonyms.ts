@@ -4,11 +4,14 @@ import { memoize } from "../util/memoize.ts";
 const CALLER_DIGITS = 12;
 
 /**
- * Makes the keyed hashes that the journal shows in the place of plain ones, against which a reader could test guesses
- * at a password or a PIN. Gateways that share the secret show the same pseudonyms.
+ * Makes the keyed hashes that the journal shows instead of plain hashes. With a plain hash, a reader of the journal
+ * could test guesses at a password or a PIN. Gateways that share the secret show the same pseudonyms.
  */
 export class Pseudonyms {
-  /** The secret is random until `use` sets the store's. Until then pseudonyms are safe, but differ between gateways. */
+  /**
+   * The secret is random until `use` replaces it with the one kept in the store. Until then pseudonyms are safe, but
+   * differ between gateways.
+   */
   secret = randomBytes(32).toString("base64url");
   caller = this.callersUnder(this.secret);
 

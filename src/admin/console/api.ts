@@ -1,7 +1,10 @@
 const TOKEN = "writegate-admin-token";
 const PATIENCE_MS = 15_000;
 
-/** The gateway rejected a call, and so changed nothing. After any other failure, the call may have taken effect. */
+/**
+ * Thrown if the gateway rejected a call, which means that nothing changed. After any other error, the call may have
+ * taken effect.
+ */
 export class Rejected extends Error {
   readonly reason: string;
 
@@ -23,7 +26,9 @@ export function keepToken(token: string): void {
   sessionStorage.setItem(TOKEN, token.trim());
 }
 
-/** Sends a GET, or a POST if there is a `body`. The message of any error that it throws can be shown to the operator. */
+/**
+ * Sends a GET, or a POST if there is a `body`. The message of any error that it throws can be shown to the operator.
+ */
 export async function call<T>(path: string, body?: string): Promise<T> {
   const token = sessionStorage.getItem(TOKEN) ?? "";
   // A valid token is printable ASCII. Other characters are replaced, because fetch would throw on some of them.

@@ -6,7 +6,10 @@ import { element, one } from "./dom.ts";
 const TYPING_PAUSE_MS = 150;
 
 const form = one<HTMLFormElement>("#compare");
-/** The inputs for the two bodies. A text area turns every line break into LF, so each has a choice of LF or CRLF. */
+/**
+ * The inputs for the two bodies. A text area turns every line break into LF, so a menu beside each lets the operator
+ * say whether the real body has LF or CRLF.
+ */
 const bodies = ["a", "b"].map((name) => ({
   name,
   area: one<HTMLTextAreaElement>(`#body-${name}`),

@@ -72,8 +72,8 @@ export class IncidentRow extends DecisionRow {
   }
 
   /**
-   * Updates the checkboxes of causes. An unticked cause stays even if it has no writes left, so that it cannot come
-   * back ticked.
+   * Updates the checkboxes of causes. An unticked box stays even if its cause has no writes left. If it were removed, a
+   * new write with that cause would bring it back ticked, and the next ruling would include that write.
    */
   private offerCauses(names: readonly string[]): void {
     for (const box of this.boxes) if (box.checked && !names.includes(box.value)) box.parentElement?.remove();
@@ -99,7 +99,8 @@ export class IncidentRow extends DecisionRow {
     const { seen_at } = this.incident;
     await this.decide(async () => {
       this.tell("doubt", "");
-      // The gateway counts by the same filters that the ruling will have, so the number that is confirmed is exact.
+      // The writes are counted with the same filters that the ruling will use, so the operator confirms an exact
+      // number.
       const picked = await unknownIn(filter, seen_at).catch((error: Error) => error);
       if (picked instanceof Error) return this.tell("fault", `Not recorded. ${picked.message}`);
       if (picked.count === 0) return this.tell("doubt", "No unknown write has this route and these causes.");

@@ -51,8 +51,8 @@ export class IncidentList {
 
   private keep({ incidents, seen_at, complete }: Incidents): void {
     const groups = incidents.filter(({ count }) => count > 1).sort((a, b) => b.count - a.count);
-    // An incident's start and end move as writes join it or are settled. So it is matched to its earlier row by overlap
-    // in time.
+    // An incident has no id, and its start and end move as writes join it or are settled. So it takes over the row of
+    // an earlier incident that has the same upstream and overlaps it in time.
     const earlier = new Set(this.incidents);
     this.incidents = groups.slice(0, SHOWN).map((incident) => {
       const same = [...earlier].find((other) => overlap(incident, other));

@@ -5,7 +5,10 @@ const BADGES = { trusted: "badge good", unproven: "badge", distrusted: "badge fa
 
 let drawn = "";
 
-/** Shows whether each route's receipts are trusted. An unchanged list is left alone, so that its command can be selected. */
+/**
+ * Shows whether each route's receipts are trusted. An unchanged list is not redrawn, because that would clear the
+ * selection of an operator who is copying a command from it.
+ */
 export function drawReceipts(routes: readonly RouteTrust[]): void {
   if (JSON.stringify(routes) === drawn) return;
   drawn = JSON.stringify(routes);

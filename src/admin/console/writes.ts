@@ -8,7 +8,10 @@ import { WriteRow } from "./write-row.ts";
 
 const PAGE_SIZE = 10;
 const TYPING_PAUSE_MS = 200;
-/** A search reads thousands of writes. While the number of unknown writes stays the same, it is repeated only this often. */
+/**
+ * A search reads thousands of writes. While the number of unknown writes stays the same, it is repeated only this
+ * often.
+ */
 const SEARCH_AGAIN_MS = 6000;
 
 /** Which writes are listed. */
@@ -98,8 +101,8 @@ export class WriteList {
     if (shown instanceof Error) return fill(one("#writes-note"), shown.message);
     this.shown = shown;
     fill(one("#writes-note"), shown.note);
-    // The incidents are above the writes, so they are not redrawn while that could move a field which is being typed
-    // in.
+    // The incidents are not redrawn while the operator types in a write's row. They are above the writes on the page,
+    // so a change in their height would move that field.
     if (!one("#writes").querySelector("input:focus")) this.incidents.draw();
     if (this.rows.isInUse) one("#waiting").hidden = !this.rows.lacks(shown.writes);
     else this.draw();

@@ -143,7 +143,8 @@ async function checkApi(config: Config, url: URL): Promise<string> {
 }
 
 /**
- * Returns the URLs and files that hold JWT keys. Keys written into the settings were checked when those were parsed.
+ * Returns the URLs and files that hold JWT keys. Inline keys are left out, because parsing the settings has already
+ * checked them.
  */
 function keySourcesIn(config: Config): string[] {
   const sources = new Routes(config).all().map((route) => jwtRuleOf(route)?.jwks);

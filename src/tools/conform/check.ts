@@ -21,7 +21,7 @@ export interface Round {
 }
 
 export interface FailedCase extends Disagreement {
-  /** How many cases agreed before this one. */
+  /** How many cases were answered correctly before this one. */
   readonly agreed: number;
   /** The level, seed and number of runs that reproduce this case quickly, as the last case of a short round. */
   readonly replay: Round;
@@ -45,7 +45,10 @@ export async function checkVectors(port: Port, vectors: readonly Vector[]): Prom
     .filter(({ input, expected, actual }) => !agree(input, expected, actual));
 }
 
-/** Sends random cases to the port until it gives a wrong answer, and returns that case without shrinking it. */
+/**
+ * Sends random cases to the port, which is the implementation under test, until it gives a wrong answer. Returns that
+ * case without shrinking it, or undefined if every answer was right.
+ */
 export async function checkCases(
   port: Port,
   round: Round,

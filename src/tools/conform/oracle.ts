@@ -2,7 +2,10 @@ import { canonicalize, contentKey, type Explanation, explainKey, KeyError } from
 import { decoder } from "../../key/utf8.ts";
 import type { Case, PortAnswer } from "./protocol.ts";
 
-/** Returns the answer that a port must give to a generated case, as this package's own key code computes it. */
+/**
+ * Returns the answer that the implementation under test must give to a generated case, as this package's own key code
+ * computes it.
+ */
 export function rightAnswer(input: Case): PortAnswer {
   if (!("operation" in input)) return { canonical: canonicalize(JSON.parse(decoder.decode(input.body))) };
   try {

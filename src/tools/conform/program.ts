@@ -34,7 +34,10 @@ export class Program implements Port {
   private fault: ProgramError | undefined;
   /** How the process ended, once it has. */
   private ending: string | undefined;
-  /** True once an answer has timed out. The program's input is then closed, to find out whether it was buffering. */
+  /**
+   * True once an answer has timed out. The program's input is then closed: if an answer follows, the program was
+   * buffering, and the error says so.
+   */
   private overdue = false;
   private partialLine = "";
   private stderrTail = "";

@@ -4,8 +4,9 @@ import type { DraftLine } from "../routes/draft.ts";
 import type { Symptom, Tally } from "./tally.ts";
 import { lapse, moment } from "./words.ts";
 
-// A journal cannot show what an API committed, or what a caller meant. So a suggested line is active only if it is safe
-// whatever they did. Every other line is commented out, with a question for the reader and a request to look at.
+// A journal cannot show what an API committed, or what a caller meant. So a suggested setting is active only if it is
+// safe whatever the truth is. Every other setting is commented out, with a question for the reader and the time of an
+// example request.
 
 const MINUTE_MS = 60_000;
 

@@ -31,14 +31,16 @@ export class AttemptLog {
   }
 
   /**
-   * Adds the write's next request. If an earlier attempt may have been stored, returns what became of this duplicate.
+   * Adds the write's next request. If an earlier attempt may have been stored, this request is a duplicate, and its
+   * fate is returned. Otherwise returns undefined.
    */
   add(request: LoggedRequest): Fate | undefined {
     const { line, response } = request;
     if (isRuling(line)) return void this.addRuling(line);
     const id = recordIdOf(line);
     const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
-    // An observing gateway stops nothing. If its request did not reach the API, there was no connection.
+    // A line has a `mode` only if the gateway was observing or unguarded, and so stopped nothing. If such a request did
+    // not reach the API, the connection failed, which says nothing about the duplicate.
     if (response === "unasked" && fate !== "secondRecord") return line.mode ? "inconclusive" : "stopped";
 
     const content = this.numberOf(line.contentKey);
@@ -82,8 +84,8 @@ export class AttemptLog {
     if (response === "unasked") return "stopped";
     if (response !== "accepted") return response === "refused" ? "refused" : "inconclusive";
     if (comparison === "same") {
-      // An equal id proves little, because it may be that of a cart which has gained an item. Unless the write is a PUT
-      // or a DELETE, only a 200 after a 201 shows that nothing new was made.
+      // An equal id proves little: the API may have added a second item to a cart, and returned the cart's id again.
+      // Unless the write is a PUT or a DELETE, only a 200 after a 201 shows that nothing new was made.
       const madeNothing = namesItsRecord(line) || (this.attempts[0].status === 201 && line.status === 200);
       return madeNothing ? "sameRecord" : "sameId";
     }

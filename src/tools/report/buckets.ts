@@ -10,7 +10,8 @@ interface Bucket {
 
 /**
  * Collects the requests that share a key, such as a request id or a content key. A line is written when its request
- * ends, so a retry's line may come before that of its first attempt. A bucket is therefore handed on only when it is closed.
+ * ends, so a retry's line may come before that of its first attempt. A bucket is therefore handed on only when it is
+ * closed.
  */
 export class Buckets {
   private readonly byKey = new Map<string, Bucket>();

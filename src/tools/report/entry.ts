@@ -48,7 +48,10 @@ type IdName = "id" | "first_id";
 const MAX_ID_LENGTH = 200;
 const LAST_MEMBER = ',"arguments":';
 
-/** Returns undefined for a line that is not the journal's. Text before the JSON, such as a BOM or a container's name, is ignored. */
+/**
+ * Returns undefined for a line that is not the journal's. Text before the JSON, such as a BOM or a container's name, is
+ * ignored.
+ */
 export function entryOf(line: string): LoggedLine | undefined {
   const start = line.indexOf("{");
   if (start === -1) return undefined;
@@ -130,7 +133,10 @@ function idText(value: unknown, name: IdName, json: string): string | undefined 
   return JSON.stringify(`${String(value).slice(0, MAX_ID_LENGTH / 2)}…${hash("sha256", id).slice(0, 16)}`);
 }
 
-/** Returns a copy of a substring. V8 would keep the whole string that it was cut from in memory, and a copy lets that go. */
+/**
+ * Returns a copy of a substring. In V8 a substring keeps the whole string that it was cut from in memory, and a copy
+ * does not.
+ */
 export function detached(part: string): string {
   return JSON.parse(JSON.stringify(part));
 }

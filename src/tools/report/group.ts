@@ -1,7 +1,11 @@
-// The report's main finding: the attempts of one write that reached the API more than once. These are facts from the
-// journal. Nothing here says which record to keep, because a journal cannot show which one is in use.
+// A group, the report's main finding, holds the attempts of one write that reached the API more than once. It has only
+// facts from the journal. It does not say which of the API's records to keep, because a journal cannot show which one
+// is in use.
 
-/** Why an attempt is listed with the ones before it. `isRetry` is false where it may also be a write of its own. */
+/**
+ * Why an attempt is listed with the ones before it. `isRetry` is false where the attempt may instead be a separate
+ * write.
+ */
 export const REASONS = {
   sameId: { isRetry: true, text: "same request id" },
   otherCredentials: { isRetry: true, text: "same request id, other credentials" },
@@ -18,7 +22,10 @@ export const REASONS = {
 
 export type GroupReason = keyof typeof REASONS;
 
-/** Every group is on exactly one of these lists, the most pressing first. A lookalike is shown as a group, but has two writes. */
+/**
+ * The report's lists, the most pressing first. Every group is on exactly one. A group on the `lookalike` list is an
+ * exception in that it holds two separate writes, not the attempts of one.
+ */
 export const LISTS = {
   retried: {
     title: "Retried writes that may have been stored more than once",

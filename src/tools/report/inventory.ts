@@ -19,7 +19,7 @@ import { Timeline } from "./timeline.ts";
 export interface Findings {
   /** The routes that had writes. Those on which the API itself does least to stop duplicates come first. */
   readonly rows: readonly ReportRow[];
-  /** The routes with POSTs that the gateway took for logins, reads or git. A route may be in both lists. */
+  /** The routes with POSTs that the gateway took for logins, reads or git. Such a route may also be in `rows`. */
   readonly rowsOfNoWrites: readonly ReportRow[];
   readonly total: Tally;
   readonly timeline: Timeline;
@@ -28,7 +28,10 @@ export interface Findings {
 
 /** Limits the attempts that are kept for each list. Past it, groups are only counted. */
 const MAX_LISTED_ATTEMPTS = 200_000;
-/** A route keeps a few small groups even past that limit, so that one flooded route leaves the others their examples. */
+/**
+ * A route keeps a few small groups even past that limit, so that every route still has examples after one busy route
+ * has used the limit up.
+ */
 const EXAMPLES = { groups: 5, attempts: 10 };
 
 const MALFORMED = ["invalid_json", "invalid_encoding", "body_too_deep"];
@@ -157,7 +160,7 @@ function countRequest({ line, response, tally }: LoggedRequest): void {
   if (contentKey === undefined || mode === "unguarded" || verdict === "store_unavailable") counts.unchecked++;
 }
 
-/** Notes the symptoms of a duplicate that the API accepted. */
+/** For a duplicate that the API accepted, records the symptoms from which settings will be suggested. */
 function noteSymptoms(
   { line, tally, ownId }: LoggedRequest,
   fate: Fate,
@@ -172,7 +175,9 @@ function noteSymptoms(
   } else if (reason && !REASONS[reason].isRetry) tally.note("equalWrites", line);
 }
 
-/** Returns the keys under which a line is put in one bucket with those that may belong to the same write. */
+/**
+ * Returns a line's bucket keys. Lines that share a key may belong to one write, so they are collected in one bucket.
+ */
 function keysOf({ caller, operation, resource, requestId, contentKey, evidence }: LoggedLine): string[] {
   const names = [
     requestId && `id ${caller} ${requestId}`,

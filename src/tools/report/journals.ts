@@ -28,7 +28,9 @@ interface JournalCursor {
 const LEAD_MS = 1000;
 const REMEMBERED_LINES = 100_000;
 
-/** Reads journals side by side in order of time, so that a retry at one gateway comes near its first attempt at another. */
+/**
+ * Reads journals side by side in order of time, so that a retry at one gateway comes near its first attempt at another.
+ */
 export async function readJournals(
   journals: readonly JournalFile[],
   take: (entry: LoggedLine) => void,
@@ -65,7 +67,10 @@ export async function readJournals(
   return reading;
 }
 
-/** Finds lines that two journals share, as a file and its gzipped copy do. Copies have equal times, so recent lines are enough. */
+/**
+ * Finds lines that two journals share, as a file and its gzipped copy do. The journals are read in order of time and
+ * copies have equal times, so only recent lines need to be remembered.
+ */
 class Copies {
   private recent = new Map<string, JournalCursor>();
   private older = new Map<string, JournalCursor>();
@@ -79,7 +84,10 @@ class Copies {
   }
 }
 
-/** Yields a journal's lines in batches, none of them empty. If it breaks off, the lines before the break still count. */
+/**
+ * Yields a journal's lines in batches, none of them empty. If reading fails midway, the fault is recorded and the lines
+ * read so far still count.
+ */
 async function* entriesOf({ name, bytes }: JournalFile, reading: JournalsRead): AsyncGenerator<LoggedLine[]> {
   try {
     for await (const batch of linesOf(bytes)) {

@@ -31,7 +31,9 @@ export async function* linesOf(source: AsyncIterable<Buffer>): AsyncGenerator<st
   if (unfinished.length > 0) yield [unfinished.toString()];
 }
 
-/** Gzip is recognised by its first bytes, because standard input has no name. */
+/**
+ * Decompresses the stream if it is gzipped. That is told from its first bytes, because standard input has no file name.
+ */
 async function gunzipped(source: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
   const [head, whole] = await peek(source);
   if (!head.equals(GZIP_MAGIC)) return whole;

@@ -10,14 +10,16 @@ import {
   wasDelivered,
 } from "./request.ts";
 
-// Decides which requests are attempts at one write. The gateway's own matches count first. Writes that it took for new
-// are then joined by their content, so that the result is the same under every preset and for every method.
+// Decides which requests are attempts at one write. Requests are first grouped as the gateway matched them. Those that
+// the gateway took for new writes are then joined by their content, so that the result is the same under every preset
+// and for every method.
 
 /**
- * After a request whose answer may have been lost, a slightly different one counts as a possible retry for this long.
+ * If a request failed or its answer may have been lost, a later one that differs only in a timestamp, its request id or
+ * its caller counts as a possible retry for this long.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
-/** After a request that was answered, a slightly different one counts as a possible retry for only this long. */
+/** The same limit, for a request whose successful answer was delivered. */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
 /** A request that counts as a new write, although it repeats the content of an earlier one and may be its retry. */
@@ -27,7 +29,10 @@ export interface Lookalike {
   readonly reason: "newId" | "otherCaller";
 }
 
-/** Splits a bucket into writes. Each write has its requests in order of arrival, and any rulings among them. */
+/**
+ * Splits a bucket (requests that share an id or content) into writes. Each write is a list of its requests and rulings,
+ * in order of arrival.
+ */
 export function writesIn(bucket: readonly LoggedRequest[]): {
   writes: LoggedRequest[][];
   lookalikes: Lookalike[];
@@ -114,7 +119,8 @@ class EarlierWrites {
   private underOtherCredentials({ ownId = "", line }: LoggedRequest): LoggedRequest[] | undefined {
     const earlier = this.byIdAndContent.get(`${line.contentKey} ${ownId}`);
     if (earlier === undefined || earlier.request.line.caller === line.caller) return undefined;
-    // Two callers may pick the same short id by chance, so a short id counts only where a retry was to be expected.
+    // Two callers may pick the same short id by chance. So a short id joins two requests only if the earlier one failed
+    // or its answer was lost.
     return ownId.length >= UNIQUE_ID_LENGTH || lacksSuccess(earlier.request) ? earlier.write : undefined;
   }
 
@@ -128,7 +134,8 @@ class EarlierWrites {
       ? pauseBetween(equal.request, request) <= DEFAULT_WINDOW
       : followsSoon(earlier.request, request);
     if (!isRecent) return undefined;
-    // Equal PUTs, DELETEs and queries are everyday traffic, so they count only with a sign of a retry or of a second record.
+    // Callers often repeat a PUT, a DELETE or a query on purpose. So such a request joins the earlier write only if
+    // that one failed or lost its answer, or if the API returned a different id.
     const isEveryday = namesItsRecord(line) || line.rule === "query";
     const hasOtherId = compareIds(recordIdOf(earlier.request.line), recordIdOf(line)) === "different";
     return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;

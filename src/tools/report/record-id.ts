@@ -18,7 +18,10 @@ export interface RecordId {
   readonly isCreated: boolean;
 }
 
-/** Returns undefined if the answer had no id, or if the gateway took a word such as `thanks` from its Location. */
+/**
+ * Returns the id of the record that a request made. Returns undefined if the answer had no id, or if the logged id is
+ * only a word from a Location header, such as the `thanks` of `/thanks`.
+ */
 export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefined {
   if (json === undefined) return undefined;
   const { status = 0, operation, evidence } = line;
@@ -32,7 +35,9 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
 
   let shown = json;
   if (mayBeLocation && !isId(withoutExtension(plainText(json)))) {
-    // In `/exports/7/status` the record is 7. In `/orders/tea`, the answer to a POST to `/orders`, it is `tea`.
+    // The Location does not end in anything that looks like an id. An earlier segment may be one, as 7 is in
+    // `/exports/7/status`. Failing that, the last segment counts only if it is directly below the request's own, as
+    // `tea` is in `/orders/tea` after a POST to `/orders`.
     const inner = segments?.findLast((segment, at) => isId(segment) && segment !== path[at]);
     if (inner !== undefined) shown = JSON.stringify(decodeSegment(inner));
     else if (redirects || segments === undefined || segments.at(-2) !== path.at(-1)) return undefined;
@@ -41,7 +46,8 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
     segments.length > path.length &&
     path.every((segment, at) => segment === segments[at])
   ) {
-    // An id may have slashes, so all of `INV/2026/024` is shown if a POST to `/invoices` was answered with a Location below it.
+    // An id may have slashes, so all of `INV/2026/024` is shown if a POST to `/invoices` was answered with a Location
+    // below it.
     shown = JSON.stringify(segments.slice(path.length).map(decodeSegment).join("/"));
   }
   return {
@@ -62,6 +68,7 @@ export function compareIds(first?: RecordId, second?: RecordId): "same" | "diffe
   const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
   const segment = withoutExtension(plainText(inPath.json));
   if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
-  // One record may have an id in its body, and another number or a slug in its address.
+  // One record may have an id in its body, and another number or a slug in its Location. So unequal ids show two
+  // records only if both are numbers and the second answer was a 201.
   return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

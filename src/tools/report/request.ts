@@ -2,8 +2,8 @@ import { detached, type LoggedLine } from "./entry.ts";
 import type { Tally } from "./tally.ts";
 
 /**
- * What the API said to a request. `failed` covers every answer that says nothing about the request's content, and no
- * answer at all. `unasked` means that the request did not reach the API.
+ * What the API said to a request. `failed` means that no answer came, or that the answer says nothing about the
+ * request's content, such as a 5xx or a 429. `unasked` means that the request did not reach the API.
  */
 export type ApiResponse = "accepted" | "refused" | "failed" | "unasked";
 
@@ -75,7 +75,8 @@ function responseIn(line: LoggedLine): ApiResponse {
   const { outcome, layer, protocol, verdict, status = 0 } = line;
   if (!reachedApi(line)) return "unasked";
   if (outcome === "applied") return "accepted";
-  // A tool or a resolver has no 409. It refuses a duplicate by failing, which the journal calls unknown.
+  // An MCP tool or a GraphQL resolver cannot answer 409. It rejects a duplicate with an error, which the journal
+  // records as unknown. So such an error on a known duplicate counts as `refused`.
   const failedDuplicate =
     protocol && layer === "upstream" && ["replayed", "self_duplicate"].includes(verdict);
   const isAboutContent =
@@ -89,7 +90,8 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // The earliest journals have no `mode`. There, an answer that the gateway never gives with this verdict is the API's.
+  // Journals from the earliest versions have no `mode`. In those, a request is taken to have reached the API if its
+  // answer is one that the gateway itself never gives with this verdict.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

@@ -33,7 +33,9 @@ export class ReportRows {
   private readonly shapes = new Shapes();
   private readonly others = sharedRow(OTHERS);
   private readonly notFound = sharedRow(NOT_FOUND);
-  /** Each kind of row has its own limit, so that paths and tools that callers choose cannot crowd out configured routes. */
+  /**
+   * Each kind of row has its own limit, so that paths and tools that callers choose cannot crowd out configured routes.
+   */
   private readonly room = { named: MAX_ROWS, chosen: MAX_ROWS, notFound: 1000 };
 
   tallyFor(entry: LoggedLine): Tally {
@@ -58,7 +60,10 @@ export class ReportRows {
     return row.tally;
   }
 
-  /** Returns all rows, the weakest guard first, and among equal guards those with the most second records. */
+  /**
+   * Returns all rows, beginning with the routes on which the API does least to stop duplicates. Among equals, the route
+   * with the most duplicate records comes first.
+   */
   finish(): ReportRow[] {
     const joined = new Map<string, ReportRow>();
     const rows = [...this.byName.values()];

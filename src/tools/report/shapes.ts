@@ -5,11 +5,13 @@ import { detached } from "./entry.ts";
 export const ID = ":id";
 
 /**
- * If a collection such as `/users` is followed by more different names than this, they are taken for ids, not routes.
+ * If more than this many different segments follow a collection such as `/users`, those segments are taken for ids, not
+ * routes.
  */
 const MAX_NAMES_AT_A_PLACE = 200;
 /**
- * In a collection with very many names, a name keeps its own row only if it has this share of the collection's writes.
+ * In a collection past that limit, a segment keeps its own row only if it has at least this share of the collection's
+ * writes. The others become `:id`.
  */
 const STANDS_OUT = 0.01;
 /**
@@ -58,7 +60,10 @@ export class Shapes {
   private readonly root = new Place("");
   private places = 0;
 
-  /** Replaces each segment that looks like an id. Returns undefined for a path that is too deep, or once too many shapes are known. */
+  /**
+   * Replaces each segment that looks like an id. Returns undefined for a path that is too deep, or once too many shapes
+   * are known.
+   */
   fold(resource: string): string | undefined {
     const segments = segmentsOf(resource);
     if (segments.length > MAX_SEGMENTS) return undefined;

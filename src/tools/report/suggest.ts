@@ -18,7 +18,10 @@ const HEADING = [
 
 const ENFORCE: DraftLine = { option: "mode", value: "enforce", reason: "also if your defaults observe" };
 
-/** The tool names that the MCP specification allows. A caller has made up any other name, so it gets no suggestion. */
+/**
+ * The tool names that the MCP specification allows. Any other name must have been made up by a caller, so no settings
+ * are suggested for it.
+ */
 const TOOL_NAME = /^(?!__proto__$)[\w./-]{1,128}$/;
 
 /** A `match`, and the rows that it covers. The options that are suggested for it must suit all of them. */
@@ -60,7 +63,10 @@ function candidatesIn(rows: readonly ReportRow[]): SuggestedRoute[] {
   return [...byMatch.values()];
 }
 
-/** Returns undefined if a path would be read as a wildcard. Otherwise a caller who posts to `/*` would get a rule for every route. */
+/**
+ * Returns the `match` to suggest for a row, or undefined if a path that a caller sent would be read as a wildcard.
+ * Otherwise one POST to `/*` would produce a suggestion that covers every route.
+ */
 function patternFor({ match, configured }: ReportRow): RoutePattern | undefined {
   if (match === undefined) return undefined;
   if (configured) return patternOf(match);

@@ -74,7 +74,10 @@ export class Tally {
   readonly groups: WriteGroup[] = [];
   /** The earliest line with each symptom. */
   readonly symptoms = new Map<Symptom, LoggedLine>();
-  /** Each `rule` by which the gateway took a POST here for something other than a write. */
+  /**
+   * The built-in rules (see `Rule` in journal/line.ts) by which the gateway took POSTs on this route for something
+   * other than writes.
+   */
   readonly rules = new Set<string>();
   /** The longest time that the API took to accept an observed request. */
   slowestMs = 0;
@@ -95,8 +98,8 @@ export class Tally {
   }
 
   /**
-   * How well the API stops duplicates. The worst case seen counts, because one second record shows that it has no
-   * guard.
+   * How well the API stops duplicates. The worst case seen decides, because a single duplicate record shows that the
+   * API does not stop them.
    */
   get guard(): ApiGuard {
     const { secondRecord, acceptedWithoutId, refused, sameId, sameRecord } = this.counts;

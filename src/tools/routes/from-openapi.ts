@@ -51,8 +51,8 @@ function patternFor({ method, path }: OpenApiOperation, base: string): RoutePatt
 }
 
 /**
- * Converts an OpenAPI path segment for a `match`. A parameter there covers a whole segment, so `{name}.json` is
- * `:name`.
+ * Converts an OpenAPI path segment to a segment of a route's `match`. A parameter in a `match` always covers a whole
+ * segment, so `{name}.json` becomes `:name`.
  */
 function segmentFor(segment: string): string | undefined {
   const parameter = /\{([^{}]*)\}/.exec(segment)?.[1];
@@ -102,8 +102,8 @@ function upstreamLines(server: string): DraftLine[] {
 }
 
 /**
- * Drafts `secrets.names` for API keys that the gateway would not recognise as credentials. That option adds to the
- * credentials that identify a caller, whereas a `caller` rule would replace them.
+ * Drafts `secrets.names` for API keys that the gateway would not recognise as credentials. That option is used because
+ * it adds to the credentials that identify a caller, whereas a `caller` rule would replace them.
  */
 function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   const unknown = apiKeys.filter(({ place, name }) =>

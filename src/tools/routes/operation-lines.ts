@@ -31,7 +31,8 @@ export function linesFor(operation: OpenApiOperation, api: OpenApi, posts: Reado
 }
 
 /**
- * Returns the verb of a path. Parameter names are removed first, because two paths may name one parameter differently.
+ * Returns the action that a path names, such as `cancel` in `/orders/{id}/cancel`. Parameter names are removed first,
+ * because two paths may name one parameter differently.
  */
 export function verbAt(path: string): Verb {
   return verbOf(path.replace(/\{[^{}]*\}/g, "{}"));
@@ -93,7 +94,7 @@ function requestIdLines({ headers, body }: OpenApiOperation): DraftLine[] {
   const member = [...body.properties.keys()].find((name) => REQUEST_ID.test(bare(name)));
   if (member) return [from(pointerTo(member)), ...requires(member, body.required.includes(member))];
   // `clientToken` is a request id in some APIs, but in others it is a credential, which must not reach the journal. So
-  // the line is only suggested.
+  // the line is drafted as a comment, for the reader to confirm.
   const token = [...body.properties.keys()].find((name) => bare(name) === "clienttoken");
   const reason = "if it is new for each write, and no credential";
   return token ? [{ ...from(pointerTo(token)), reason, tentative: true }] : [];

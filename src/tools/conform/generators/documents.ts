@@ -12,7 +12,8 @@ export const jsonText: fc.Arbitrary<string> = spelled(fc.oneof(scalar, { arbitra
 export const iJsonText: fc.Arbitrary<string> = spelled(portableTree);
 
 /**
- * Well-formed JSON that has no safe canonical form, such as an object with a repeated name, or that only just has one.
+ * Well-formed JSON that either has no safe canonical form, such as an object with a repeated name, or is just within
+ * the limits for having one.
  */
 export const hazardousJsonText: fc.Arbitrary<string> = spelled(hazardousTree);
 

@@ -45,8 +45,8 @@ const cutShort = fc.tuple(spelled(safeTree), fc.nat()).map(([text, at]) => {
 });
 
 /**
- * A JSON text followed by extra characters. The text may hold an unsafe value, which catches a parser that stops at
- * that value and so misses the syntax error, although the error takes precedence.
+ * A JSON text followed by extra characters. The text may also hold a value with no safe canonical form. The syntax
+ * error must take precedence, so this catches a parser that stops at that value and never sees the error.
  */
 const withTail = fc
   .tuple(spelled(fc.oneof(safeTree, hazardousTree)), fc.constantFrom(",", "]", "}", " 1", "{}", "\0", "//"))

@@ -9,7 +9,8 @@ export type Style = readonly number[];
 export type Choose = <T>(choices: readonly T[]) => T;
 
 /**
- * One random choice. Its 2,520 values divide by every number up to 10, so each item of a short list is equally likely.
+ * One random choice out of 2,520. That count is divisible by every number up to 10, so each item of a short list is
+ * equally likely to be picked.
  */
 export const choice: fc.Arbitrary<number> = fc.noBias(fc.nat(2519));
 

@@ -1,6 +1,9 @@
 import fc from "fast-check";
 
-/** Pieces of a path. The content key normalises some of them, and must keep others that URL libraries often change. */
+/**
+ * Pieces of a path. The content key normalises some of them. It must leave the others as they are, although URL
+ * libraries often change them.
+ */
 const PIECES = [
   ...["a", "B", "/", "//", ".", "/../", "/./", "+", " ", "#", ";", ":", "@", "~", "\\", "|", "[", "]"],
   ...[
