@@ -38,7 +38,8 @@ export function checkChange(before: Config, after: Config): void {
   ];
   const unrecognised = [
     ...(changes(({ api }) => api) ? ["api"] : []),
-    // `secrets.names` affects keys, because a header that it lists is used to tell callers apart.
+    // `secrets.names` affects the keys under which writes are stored, because a header that it lists tells callers
+    // apart.
     ...(changes(({ secrets }) => new Set(secrets.names)) ? ["secrets.names"] : []),
   ];
   const reasons = [

@@ -1,17 +1,21 @@
 import type { RouteOptions } from "./route-options.ts";
 
 // Stored keys are hashes of credentials and bodies, so they cannot be migrated when a default changes. While a store
-// has writes from an earlier release, a request is also looked up under the keys that that release would have made.
+// has writes from an earlier release, a request is also looked up under the keys that the earlier release would have
+// made.
 
 /** The version of the defaults that affect keys. Raise it whenever one of those defaults changes. */
 export const KEYING = 2;
-/** The keying of the first release, which parsed no forms, had no key headers and recognised fewer credentials. */
+/**
+ * The value of `KEYING` for the first release, which parsed no forms, had no `keyHeaders` and recognised fewer
+ * credentials.
+ */
 export const FIRST_KEYING = 0;
 
 const KEY_HEADERS_OF_KEYING_1 =
   "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
 
-/** Returns the user's options, with the defaults of an earlier keying filled in where they differ from today's. */
+/** Returns the user's options, with the defaults of version `keying` filled in where they differ from today's. */
 export function optionsUnder(
   keying: number,
   chosen: RouteOptions,

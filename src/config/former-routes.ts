@@ -16,7 +16,10 @@ import { type Config, DEFAULT_STORE } from "./schema.ts";
 
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
-/** Limits how many former settings are kept, because each one makes a write on a changed route be parsed once more. */
+/**
+ * Limits how many former sets of settings are kept. Where a route differs, each set costs one more parse of every
+ * write.
+ */
 const MAX_OTHER_SETTINGS = 8;
 
 const TOO_MANY_CHANGES =
@@ -24,7 +27,10 @@ const TOO_MANY_CHANGES =
   "no longer be recognised. Wait until they are past their retention, or restart";
 const STORE_DOWN = "a change of how writes are keyed must be noted in the store, which is down. Try again";
 
-/** The part of one registration's settings that affects keys. */
+/**
+ * The settings that affect keys, as one registration has them. A registration is the store's record of all gateways
+ * that share one upstream and these settings.
+ */
 interface Keyed {
   /** The settings, as JSON text. */
   readonly keying: string;
@@ -44,23 +50,23 @@ interface Own extends Keyed {
  */
 export class FormerRoutes {
   /**
-   * True if a running gateway on this store may serve another API. That would have stopped the start, but the store was
-   * down then, so writes are refused instead.
+   * True if a running gateway on this store may serve another API. Such a clash normally stops the start. If the store
+   * was down at the start, the clash is found only later, and this gateway then refuses writes.
    */
   hasRival = false;
   private readonly registry: Registry;
   private readonly log: Log;
   private own: Own;
   /**
-   * `nextId` is the registration that a reload switches to. `leftId` is the old one, until it has been marked as
-   * stopped.
+   * `nextId` is the id of the registration that a reload switches to. `leftId` is the id from before the reload, and is
+   * kept until the store shows that registration as stopped.
    */
   private nextId: string | undefined;
   private leftId: string | undefined;
   /** The settings of each registration for this API, this gateway's included, with the latest first. */
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
-  /** The routes of gateways of which it is unclear whether they served this API or another one. */
+  /** The routes of stopped gateways that may have served either this API or another one. */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
   private turn: Promise<unknown> = Promise.resolve();
@@ -78,8 +84,8 @@ export class FormerRoutes {
   async start(): Promise<void> {
     const list = (await this.register()) ?? [];
     await this.learn(list);
-    // Running gateways with other settings get time to poll for ours, before this one stores a write that they would
-    // miss.
+    // If a running gateway keys writes differently, wait until it has polled the store and read our settings. Until
+    // then, it would not recognise the retry of a write that we store.
     const differs = ({ id }: Registration): boolean => keysOtherwise(this.known.get(id), this.own.routes);
     if (list.some((other) => differs(other) && this.isRunning(other))) await sleep(POLL * 1.5);
     this.pollLater();
@@ -106,8 +112,8 @@ export class FormerRoutes {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
-      // A match with a write that may be another API's must never be replayed. So its route is made to differ only in
-      // the caller scheme, where a match can only lead to a refusal.
+      // A write that may belong to another API must never be replayed. So its route is presented as one that only
+      // identifies callers differently: a write that is found that way can lead to a refusal, but not to a replay.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -117,7 +123,10 @@ export class FormerRoutes {
     );
   }
 
-  /** The routes of the first release, for as long as the store has its writes. */
+  /**
+   * The routes as writegate's first release resolved them. Undefined unless the store may still hold writes from that
+   * release.
+   */
   get first(): Routes | undefined {
     return this.differing.find(
       (routes) => routes.unmatched("POST").keying === FIRST_KEYING && !this.doubtful.has(routes),
@@ -172,7 +181,8 @@ export class FormerRoutes {
       if (changed) this.registeredAt = undefined;
       const isDue = this.registry.now() >= (this.registeredAt ?? 0) + HEARTBEAT;
       const list = await (isDue ? this.register() : this.registry.list());
-      // Gateways with equal settings share a registration, and one that stops marks it as stopped for all.
+      // Gateways with equal settings share a registration, so one that stops marks it as stopped for all. This gateway
+      // is still running, so it registers again at the next poll.
       if (list?.some(({ id, process }) => id === this.own.registration.id && !process))
         this.registeredAt = undefined;
       if (list) await this.learn(list);
@@ -193,7 +203,8 @@ export class FormerRoutes {
     const now = registry.now();
     const added: Registration[] = [{ ...own, seenAt: now }];
     if (before.length === 0 && (await registry.hasWrites())) {
-      // A store with writes but no registrations was used by the first release, so a registration is made up for that.
+      // The first release did not register its gateways. So a store with writes but no registrations was used by that
+      // release, and a registration is added on its behalf, so that its writes can be found.
       const first = { ...added[0], id: `${own.id}.1`, api: undefined, process: undefined };
       if (await registry.putSettings(first.id, firstKeyingOf(config))) added.push(first);
     }
@@ -221,7 +232,8 @@ export class FormerRoutes {
 
   private refuseOtherApi(list: readonly Registration[]): void {
     const { config, registration: own } = this.own;
-    // The library has no upstream, so it may share a store with any gateway, unless that is the default store.
+    // A gateway that is embedded as a library has no upstream to compare. So it may share a store with any other
+    // gateway, unless this gateway uses the default store.
     const mayClash = (other: Registration): boolean =>
       config.store === DEFAULT_STORE || (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
@@ -254,7 +266,7 @@ export class FormerRoutes {
     if (!isSame) this.findDiffering();
   }
 
-  /** Whether the writes of another registration are those of this gateway's API. */
+  /** Decides whether the gateways of another registration wrote to the same API as this gateway. */
   private kinshipOf(
     other: Registration,
     list: readonly Registration[],
@@ -262,14 +274,14 @@ export class FormerRoutes {
     const own = this.own.registration;
     if (other.api === own.api) return "same api";
     if (other.api !== undefined && own.api !== undefined) return "another api";
-    // Only one of the two has an `api` name. The unnamed one belongs to an API if a gateway with that name has its
-    // upstream.
+    // Only one of the two has an `api` name. They serve the same API if some gateway with that name has the same
+    // upstream as the unnamed one.
     const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
     const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
       [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // The API may have been given its name and a new address in one step. Then nothing links it to its earlier writes,
-    // so an unnamed gateway that has stopped is doubtful.
+    // The API may have been given its name and a new address in one step, and then nothing links it to its earlier
+    // writes. So an unnamed gateway that has stopped is "doubtful": it may have served this API at the old address.
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
@@ -310,7 +322,8 @@ export class FormerRoutes {
   private findDiffering(): void {
     const { routes } = this.own;
     const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
-    // The current routes are included for requests that arrived before a reload, and so were keyed under the old ones.
+    // The current routes are in the list too. A request that arrived before a reload is keyed under the old routes, and
+    // must also be looked up under the new ones.
     this.differing = others.length > 0 ? [routes, ...others] : [];
   }
 

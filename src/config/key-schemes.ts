@@ -5,8 +5,9 @@ import type { Resolved } from "./resolve-route.ts";
 import type { SchemeSettings } from "./route.ts";
 import type { RouteOptions } from "./route-options.ts";
 
-// Some options decide under which keys a write is stored. Each write carries a short hash of them, its key scheme, and the
-// store has the options themselves. So after they change, a retry can still be looked up under the old keys.
+// Some options decide under which keys a write is stored. Each write carries a short hash of those options, called its
+// key scheme, and the store also keeps the options themselves. So after the options change, a retry can still be looked
+// up under the old keys.
 
 /**
  * The parts that are hashed into the key scheme. Stored writes carry that hash, so a new part must go last and be
@@ -26,8 +27,9 @@ const SCHEME_PARTS = {
 } satisfies Record<string, (route: Resolved) => unknown>;
 
 /**
- * How an option affects keys: through a part of the key scheme, through the caller scheme, or not at all.
- * An `indirect` option is in neither hash, but a former route needs it to read a request as it once did.
+ * How an option affects keys: through a part of the key scheme, through the caller scheme (the hash of the options that
+ * tell callers apart), or not at all. An `indirect` option is in neither hash, but is stored all the same, because it
+ * is needed to read a request as a gateway with those settings did.
  */
 type KeyRole = keyof typeof SCHEME_PARTS | "callerScheme" | "indirect" | "none";
 
@@ -92,7 +94,10 @@ export function withSchemes(route: Resolved, keying: number): Resolved & SchemeS
   return { ...route, keying, keyScheme, callerScheme: schemeOf(callerPartsOf(route)) };
 }
 
-/** Returns the schemes of a route whose `named` tools have options of their own. */
+/**
+ * Returns the key scheme and the caller scheme of an MCP route. They combine those of the `named` tools, which have
+ * options of their own, with those of all `others`.
+ */
 export function schemesWithTools(
   others: SchemeSettings,
   named: ReadonlyMap<string, SchemeSettings>,

@@ -15,19 +15,23 @@ const OF_FIRST_KEYING =
     " ",
   );
 
-/** Replaces `jwks` in stored settings. The real URL may hold a credential, and former settings never verify a token. */
+/**
+ * A placeholder for `jwks` in stored settings, because the real URL may hold a credential. Stored settings are never
+ * used to verify a token, so they do not need it.
+ */
 const NO_KEYS = "https://keys.invalid";
 
 export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
-  // Only the upstream's scheme is stored, because under `transparent` it decides whether Host is part of the tenant.
+  // Of the upstream's URL, only `http:` or `https:` is stored. Under the `transparent` preset, that decides whether the
+  // Host header is part of the tenant.
   const scheme = `${upstream.protocol}//api.invalid`;
   return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, KEYED_OPTIONS) };
 }
 
 /**
- * Returns the settings that the first release, which stored none, is assumed to have had: the current values of the
- * options that it knew.
+ * Guesses the settings of a gateway of the first release, which did not store them. Each option that existed in that
+ * release is assumed to have had its current value.
  */
 export function firstKeyingOf(config: Config): object {
   return withOptions(config, OF_FIRST_KEYING);
@@ -58,9 +62,13 @@ function withOptions(config: Config, names: readonly string[]): object {
   };
 }
 
-/** Builds the routes of a stored keying. Returns undefined if it is of a later version, or cannot be parsed. */
+/**
+ * Builds routes from the stored settings that affect keys. Returns undefined if a later version stored them, or if they
+ * cannot be parsed.
+ */
 export function routesOfKeying(keying: object, { upstream }: Config): Routes | undefined {
-  // Early keyings have no `version`. Those of version 1 have an `upstream`, and those of the first release do not.
+  // Early releases stored no `version`. Their settings are of version 1 if they have an `upstream`, and otherwise of
+  // the first release.
   const { version = "upstream" in keying ? 1 : FIRST_KEYING, ...settings } = keying as { version?: number };
   if (version > KEYING) return undefined;
   try {

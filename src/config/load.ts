@@ -54,7 +54,8 @@ export function loadWithValues(
   const values = { ...usual, ...fromFile?.values };
   if (usualAdmin) values.admin = { ...usualAdmin, ...(values.admin as object) };
   for (const { source, path, value } of overrides) {
-    // The token's variable alone does not turn the admin listener on, because it may be set for `writegate writes`.
+    // WRITEGATE_ADMIN_TOKEN alone does not turn the admin listener on, because it may be set only for the command
+    // `writegate writes`.
     if (source === "WRITEGATE_ADMIN_TOKEN" && values.admin === undefined) continue;
     const [name, inner] = path;
     values[name] = inner === undefined ? value : { ...(values[name] as object), [inner]: value };
@@ -66,8 +67,8 @@ export function loadWithValues(
 }
 
 /**
- * Returns a warning for each unknown WRITEGATE_ variable. They are no error, because Kubernetes defines such variables
- * for a service called writegate.
+ * Returns a warning for each unknown WRITEGATE_ variable. Such a variable does not stop the start, because Kubernetes
+ * defines some by itself for a service called writegate.
  */
 export function variableWarnings(env: Environment): string[] {
   const expected = /^WRITEGATE_(CONFIG$|COMMAND$|SERVICE_|PORT(_\d|$))/;
@@ -88,7 +89,8 @@ function valueOfVariable(name: string, text: string): unknown {
   if (name === "WRITEGATE_ADMIN_TOKENS") {
     const pairs = items.map((item) => /^([^=]+?)\s*=(.*[^=].*)$/.exec(item)?.slice(1));
     const tokens = Object.fromEntries(pairs.filter((pair) => pair !== undefined));
-    // If an item is no pair or repeats a name, the text is passed on, and the schema refuses it without showing it.
+    // If an item is not NAME=TOKEN, or repeats a name, the raw text is returned. The schema then rejects it, with a
+    // message that does not show the tokens.
     return Object.keys(tokens).length === items.length ? tokens : text;
   }
   const isList = LISTS.includes(name) || (name === "WRITEGATE_TRUST_PROXY" && items.length > 1);

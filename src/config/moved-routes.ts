@@ -4,8 +4,8 @@ import { SettingsError } from "./parse.ts";
 import { mayWrite } from "./route-pattern.ts";
 import type { Routes } from "./routes.ts";
 
-// A route's own `upstream` is part of the tenant of its writes. If that changes, their retries are no longer
-// recognised.
+// If a route has its own `upstream`, that URL is part of the tenant under which its writes are stored. So if the URL
+// changes, retries of earlier writes are no longer recognised.
 
 const PAGE = 500;
 const MAX_PAGES = 20;

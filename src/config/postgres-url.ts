@@ -47,7 +47,8 @@ export function isPostgresUrl(text: string): boolean {
 export function parsePostgresUrl(text: string, env = process.env): PostgresAddress {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   const user = url?.username ? decode(url.username) : env.PGUSER;
-  // An @ after the host shows that a part of the password was taken for the host.
+  // An @ after the host is rejected: it suggests that the password has an unencoded / or ?, and was partly read as the
+  // host.
   if (
     !url?.host ||
     !user ||
@@ -86,8 +87,8 @@ export function parsePostgresUrl(text: string, env = process.env): PostgresAddre
     password: decode(url.password) || env.PGPASSWORD || undefined,
     database: decode(url.pathname.slice(1)),
     schema,
-    // PGSSLMODE is shared with programs such as psql, so there `require` has libpq's meaning, and verifies less than in
-    // a URL.
+    // In the URL, `require` verifies the server's certificate. PGSSLMODE is shared with programs such as psql, so in
+    // that variable `require` keeps libpq's weaker meaning, which is called `encrypt` here.
     sslMode: sslMode === "require" && !parameters.has("sslmode") ? "encrypt" : sslMode,
     sslFiles: { ca: given("sslrootcert"), cert: given("sslcert"), key: given("sslkey") },
     channelBinding: choice("channel_binding", BINDINGS) ?? "prefer",

@@ -21,7 +21,9 @@ export interface RedisAddress {
   readonly login: Login;
   readonly sentinelLogin: Login;
   readonly prefix: string;
-  /** How many replicas must have a claim before its write is sent. Default: all that are attached. */
+  /**
+   * How many replicas must confirm a claim before its write is sent to the API. By default, all that are online must.
+   */
   readonly replicas: number | undefined;
   /** The URL without its credentials. */
   readonly shown: string;

@@ -5,7 +5,8 @@ import { STORE_TIMEOUT, type Store } from "../engine/store.ts";
 import { StoreError } from "../engine/store-error.ts";
 
 /**
- * The store's record of all gateways that share one upstream and one set of settings. Its member names are stored data.
+ * The store's record of all gateways that share one upstream and one set of settings. It is stored as JSON, so renaming
+ * a member would make existing records unreadable.
  */
 export interface Registration {
   /** A hash of the upstream and the settings. The settings themselves are stored under the key `g:ID`. */

@@ -28,7 +28,8 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
   const protocol = spoken ? options.protocol : "http";
   // PUT and DELETE get no window by default: they are idempotent, and equal content may well be an intended repeat.
   const window = options.window ?? (method === "PUT" || method === "DELETE" ? 0 : DEFAULT_WINDOW);
-  // In GraphQL and in a MERGE, as in a PATCH, null means "clear this field".
+  // Nulls stay in the content key for GraphQL and for unusual methods such as MERGE, because there, as in a PATCH, null
+  // means "clear this field".
   const nulls = options.nulls ?? (protocol === "graphql" || !isGuarded(method) ? "keep" : undefined);
   const { unicode, numbers, only, ignore = [], invalidJson, requestIdFrom, probe } = options;
   const leftOut = typeof requestIdFrom === "string" ? [...ignore, requestIdFrom] : ignore;
@@ -82,7 +83,8 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
       config.trustProxy === false &&
       [config.listen.host, upstream.hostname].every((host) => LOOPBACK.test(host)),
     preserveHost,
-    // If only a preset preserves Host, the port is left out, so that gateways on different ports see the same tenant.
+    // If Host is preserved only because of the preset, its port is left out of the tenant, so that gateways on
+    // different ports see the same tenant.
     tenantHost: config.preserveHost ? "whole" : preserveHost ? "name" : undefined,
     journalsArguments: config.journal.arguments,
     keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },

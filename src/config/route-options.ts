@@ -30,8 +30,8 @@ const sign = z.union(
 );
 
 /**
- * The options of a tool. All are optional, because they are merged: a tool's override its route's, which override
- * `defaults`, which override `DEFAULT_OPTIONS`.
+ * The options that can be set for a single MCP tool as well as for a route. All are optional, because they are merged:
+ * a tool's options override its route's, which override `defaults`, which override `DEFAULT_OPTIONS`.
  */
 const toolOptions = z
   .strictObject({

@@ -63,7 +63,10 @@ export function parameterIn(pattern: RoutePattern, name: string, target: string)
   return index === -1 ? undefined : decodeSegment(segmentsOf(target)[index] ?? "");
 }
 
-/** An entry of `undoneBy`. A write to `by` undoes one to `route` if they agree in the parameters that both name. */
+/**
+ * An entry of `undoneBy`. A write that matches `by` undoes an earlier write that matches `route`, if their paths have
+ * equal values for the `shared` parameters, which are those that both patterns name.
+ */
 export interface UndoLink {
   readonly route: RoutePattern | undefined;
   readonly by: RoutePattern;
@@ -77,7 +80,10 @@ export function undoLink(route: RoutePattern | undefined, by: RoutePattern): Und
   return { route, by, shared: shared.map((segment) => segment.slice(1)) };
 }
 
-/** Returns the names of the links whose `by` pattern this request matches, and so of the writes that it undoes. */
+/**
+ * Returns the `linkName` for each link whose `by` pattern this request matches. The request undoes the earlier writes
+ * that have one of these names.
+ */
 export function linksMatching(links: readonly UndoLink[], method: string, target: string): string[] {
   const matching = links.filter(({ by }) => matches(by, method, plainSegmentsOf(target)));
   return matching.map((link) => linkName(link, link.by, target));

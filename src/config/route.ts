@@ -5,7 +5,8 @@ import type { ReceiptsAddress } from "./receipts.ts";
 import type { RouteOptions } from "./route-options.ts";
 import { mayWrite, type RoutePattern, type UndoLink } from "./route-pattern.ts";
 
-// The settings in force for one method on one route, in groups. A function asks for the smallest group that it needs.
+// This file splits the settings for one method on one route into groups, so that a function can take only the group
+// that it needs.
 
 export const MAX_SPOOLED_BODY = 2 ** 30;
 
@@ -48,7 +49,10 @@ export interface BodySettings extends BasicSettings, Pick<RouteOptions, "onOvers
   readonly spools: boolean;
 }
 
-/** Names the options under which a write was stored, so that its retry is still found after they change. See `key-schemes.ts`. */
+/**
+ * Identifies the options under which a write was stored, so that its retry is still found after they change. See
+ * `key-schemes.ts`.
+ */
 export interface SchemeSettings {
   /** A short hash of the options that decide a write's keys. */
   readonly keyScheme: string;
@@ -71,7 +75,10 @@ export interface KeySettings
   readonly journalsArguments: boolean;
 }
 
-/** How callers and tenants are told apart. A header that carries a key or a request id is never taken for a credential. */
+/**
+ * How callers and tenants are told apart. `keyHeaders` and `requestIdFrom` are included so that the headers which they
+ * name are never mistaken for credentials.
+ */
 export interface CallerSettings
   extends BasicSettings,
     SchemeSettings,
@@ -81,7 +88,7 @@ export interface CallerSettings
   /** How much of the Host header tells tenants apart: all of it, the name without the port, or nothing. */
   readonly tenantHost: "whole" | "name" | undefined;
   readonly api: string | undefined;
-  /** The route's `upstreamId`, unless its upstream is the gateway's own. */
+  /** The route's `upstreamId` if it differs from that of the top-level `upstream`, and otherwise undefined. */
   readonly ownUpstreamId: string | undefined;
 }
 
@@ -93,7 +100,10 @@ export interface AnswerSettings
   readonly maxStoredResponse: number;
   readonly storeKey: string | undefined;
   readonly formerStoreKeys: readonly string[];
-  /** Whether a replayed tool call says so in its result. A model sees no headers, so only an explicit `annotate` turns that off. */
+  /**
+   * Whether the result of a replayed tool call says that it is a replay. A model sees no headers, so this stays on
+   * under any preset, unless the user sets `annotate: headers`.
+   */
   readonly tellsReplays: boolean;
 }
 
@@ -103,7 +113,10 @@ export interface UpstreamSettings extends BasicSettings, Pick<RouteOptions, "bre
   readonly upstreamId: string;
   readonly preserveHost: boolean;
   readonly receipts?: ReceiptsAddress;
-  /** True for an MCP server on loopback, behind a gateway on loopback that has been told nothing of proxies or hosts. */
+  /**
+   * True if the route is MCP, the gateway and the server are both on loopback, and neither `trustProxy` nor
+   * `preserveHost` is set. The Host header must then name loopback too, which prevents DNS rebinding.
+   */
   readonly isLocalMcp: boolean;
 }
 
@@ -113,7 +126,10 @@ type Groups = Policy & BodySettings & KeySettings & CallerSettings & AnswerSetti
 export interface Route
   extends Omit<Groups, "probe">,
     Pick<RouteOptions, "probe" | "recognize" | "modelMayRepeat" | "onCancel" | "tools" | "nulls"> {
-  /** The `answeredWindow` of a path that ends in `query`. */
+  /**
+   * Replaces `answeredWindow` for a request that may be a read or a write, such as one whose path ends in `query`. It
+   * is 0 unless `answeredWindow` is set.
+   */
   readonly queryAnsweredWindow: Ms;
   /** The route's own `undoneBy`. */
   readonly undoneBy: readonly UndoLink[];

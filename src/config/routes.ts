@@ -54,7 +54,8 @@ export class Routes {
   }
 
   /**
-   * Takes over other routes in place, so that all parts of the admin listener that share this object follow a reload.
+   * Replaces this object's routes with those of another. The parts of the admin listener share this object, so they all
+   * see the new routes after a reload.
    */
   become({ table, defaults }: Routes): void {
     this.table = table;
@@ -117,8 +118,8 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
 }
 
 /**
- * Returns the longest time for which a write can match by content. `unknownWindow` counts too, because a write that is
- * confirmed late stays applied, and can be undone, for that long.
+ * Returns the longest time for which a write can match by content. `unknownWindow` counts too: an unknown write that
+ * later proves to be applied still matches for that long, and another write may undo it meanwhile.
  */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {
   return Math.max(window, unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW));

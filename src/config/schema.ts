@@ -214,8 +214,8 @@ export const settingsSchema = settings
   });
 
 /**
- * Receipts need plain HTTP and `onUnknown: hold`. After an unchecked resend, voiding the last attempt would not prove
- * that the one before it was not applied.
+ * Receipts need `protocol: http` and `onUnknown: hold`. With `resend`, a write is sent again without a check of its
+ * earlier attempt, so voiding the last attempt would not prove that the write was never applied.
  */
 function suitsReceipts({
   receipts,

@@ -9,7 +9,9 @@ interface StoreKeys {
   readonly formerStoreKeys: readonly string[];
 }
 
-/** A sealed answer does not name its key, so the present key is tried first, and then each former one. */
+/**
+ * An encrypted answer does not say which key encrypted it, so the present key is tried first, and then each former one.
+ */
 export function decryptWithStoreKeys(bytes: Uint8Array, keys: StoreKeys): Buffer | undefined {
   for (const key of keysIn(keys)) {
     const plain = decrypt(bytes, key);
@@ -18,7 +20,10 @@ export function decryptWithStoreKeys(bytes: Uint8Array, keys: StoreKeys): Buffer
   return undefined;
 }
 
-/** Whether a write's answer is sealed with a store key that these settings do not have. */
+/**
+ * Whether a write's answer is encrypted with a store key that these settings do not have, so that it cannot be
+ * replayed.
+ */
 export function lacksStoreKey({ record, entry }: StoredWrite, keys: StoreKeys): boolean {
   const needsKey = "seal" in record && record.seal === "storeKey";
   return needsKey && decryptWithStoreKeys(entry.body ?? NO_BYTES, keys) === undefined;

@@ -2,7 +2,8 @@ import { validateHeaderName } from "node:http";
 import { z } from "zod";
 import { POINTER_SYNTAX } from "../key/pointer.ts";
 
-// The kinds of value that settings are made of. Each error message shows a right one.
+// This file has the schemas for the kinds of value in the settings. Each error message shows an example of a valid
+// value.
 
 const TIME_UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const SIZE_UNITS = { B: 1, kB: 1e3, MB: 1e6, GB: 1e9, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };

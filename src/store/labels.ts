@@ -1,8 +1,9 @@
 const DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
 
 /**
- * Returns a name's label: 18 bits of its FNV-1a hash, as three characters. The index of writes holds the labels of
- * their ids and keys, so that a search reads few records that do not match.
+ * Returns the label of a search term, such as a request id: 18 bits of its FNV-1a hash, as three characters. The index
+ * of writes holds the labels of each write's ids and content key, so a search can skip most records without reading
+ * them.
  */
 export function labelOf(name: string): string {
   let hash = 0x811c9dc5;

@@ -8,8 +8,9 @@ export class ServerClock {
   readonly now = strictlyRising(() => Math.floor(performance.now() + this.offset));
 
   /**
-   * Reads the server's time, which was taken at some point during the round trip. The offset moves only as far as is
-   * needed to fit that interval, so a slow answer does little harm.
+   * Corrects the estimate with a new reading of the server's time. The server took that reading at some point during
+   * the round trip, so the offset moves only as far as is needed to agree with that. A slow answer thus does little
+   * harm.
    */
   async correct(read: () => Promise<Ms>): Promise<void> {
     const asked = performance.now();

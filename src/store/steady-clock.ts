@@ -2,8 +2,8 @@ import { uptime } from "node:os";
 import type { Ms } from "../engine/policy.ts";
 
 /**
- * A change of the wall clock counts as a jump above this size. A smaller one is an ordinary correction, and is
- * followed.
+ * A change of the wall clock that is larger than this counts as a jump. A smaller one is an ordinary adjustment, and is
+ * followed at once.
  */
 const JUMP: Ms = 30_000;
 /** A jump of the wall clock is accepted as the new time once it has lasted this long. */
@@ -20,7 +20,8 @@ export class SteadyClock {
   /** The wall clock minus the monotonic clock, as of the last reading that was accepted. */
   private offset: Ms;
   /**
-   * The wall clock minus the machine's uptime. This stays the same across a suspend, which tells a suspend from a jump.
+   * The wall clock minus the machine's uptime. A jump changes this value and a suspend does not, so the two can be told
+   * apart.
    */
   private bootedAt: Ms;
   private jumpedAt: Ms | undefined;
@@ -44,7 +45,8 @@ export class SteadyClock {
 
   private believes(step: Ms, wall: Ms, monotonic: Ms): boolean {
     const hasSlept = Math.abs(bootTime(wall) - this.bootedAt) < JUMP;
-    // A young process follows a jump back at once, because it may have started while the clock was wrongly ahead.
+    // A process that has just started accepts a backward jump at once, because the clock may have been wrongly ahead
+    // when it started.
     const mayEndJump = step < 0 && monotonic < this.startedAt + PATIENCE;
     if (hasSlept || mayEndJump) return true;
     this.jumpedAt ??= monotonic;

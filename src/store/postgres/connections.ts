@@ -10,7 +10,8 @@ export const CONNECT_TIMEOUT: Ms = 2000;
 const MAX_CONNECTIONS = 10;
 const CLOSE_TIMEOUT: Ms = 250;
 /**
- * A stand-in for a missing password. Without one, `pg` fails when the server asks for it, and leaves the socket open.
+ * A stand-in for a missing password. If the server asks for a password and `pg` has none, `pg` fails and leaves the
+ * socket open.
  */
 const NO_PASSWORD = " ";
 /**
@@ -66,7 +67,8 @@ export class Connections {
       const query = { text, values, query_timeout: Math.max(timeout, 0) + 1 };
       ({ rows } = await client.on("notice", onNotice).query(query));
     } catch (error) {
-      // After any failure but a wait for a lock, the connection is closed, because it may have gone silent.
+      // After any failure but a lock timeout, the connection is closed instead of reused, because it may have stopped
+      // answering.
       client.off("notice", onNotice).release((error as pg.DatabaseError).code !== LOCK_NOT_AVAILABLE);
       throw error;
     }
@@ -108,7 +110,10 @@ export class Connections {
   }
 }
 
-/** Enforces `channel_binding=require`, which `pg` cannot: hangs up if the server asks for the password without it. */
+/**
+ * Enforces `channel_binding=require`, which `pg` cannot do. It hangs up if the server asks for the password by a method
+ * that has no channel binding.
+ */
 function withholdPassword({ connection }: pg.Client): void {
   const hangUp = (): void => void connection.stream.destroy(new Error(NO_CHANNEL_BINDING));
   connection

@@ -28,13 +28,13 @@ export class Database {
   readonly clock = new ServerClock();
   /** The schema's name, quoted for SQL. */
   readonly schema: string;
-  /** The reason why this server could lose a claim, and so must not be given any. */
+  /** Says why this server could lose a claim. While it is set, new claims fail with this message. */
   fault: string | undefined;
   private readonly options: PostgresOptions;
   private readonly connections: Connections;
   /**
-   * The reason why no query may be sent, until the store is set up and after it is closed. The set-up succeeds only
-   * once, so that a store which is dropped later is not silently replaced by an empty one.
+   * The message with which all queries fail before the store is set up, and after it is closed. The set-up is not run
+   * again once it has succeeded, so that a store which is dropped later is not silently replaced by an empty one.
    */
   private obstacle: string | undefined = "not connected";
   private closed = false;

@@ -1,6 +1,9 @@
 import pg from "pg";
 
-/** SQLSTATEs of a wrong login, database, privilege or name, and of the store's own checks. */
+/**
+ * Matches the SQLSTATEs for a wrong login, database, privilege or name, and for the errors that the store's own SQL
+ * raises.
+ */
 const WRONG_SETTING = /^(28|3D|3F|42|P0001)/;
 /** Matches PgBouncer's errors for wrong settings by their text, because it gives all errors the same SQLSTATE. */
 const POOLER_REFUSAL = /authentication failed|no such (user|database)|SSL required/;

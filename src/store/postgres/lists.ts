@@ -18,7 +18,8 @@ const IN_STATE: Record<WriteState, string> = {
 };
 
 /**
- * Lists writes. The indexes only yield candidates, because two names may share a hash, so `scanFor` checks each record.
+ * Lists writes. The index holds only hashes of the search terms, and two terms may share a hash, so `scanFor` checks
+ * each record that the index finds.
  */
 export async function listWrites(database: Database, query: Query): Promise<Page<StoredWrite>> {
   const now = database.clock.now();

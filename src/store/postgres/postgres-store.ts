@@ -67,7 +67,8 @@ export class PostgresStore implements Store {
 
   async swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined> {
     if (changes.length === 0) return undefined;
-    // A Postgres that could lose data gets no new claims, but the writes in flight are still settled in it.
+    // If Postgres could lose data, new claims are refused. The results of writes that are already in flight are still
+    // stored.
     const isNew = event ? event.kind === "claim" : changes[0].expected === undefined;
     if (isNew && this.database.fault) throw new StoreError(this.database.fault);
     const size = changes.reduce((sum, { next }) => sum + 1 + (next?.body?.length ?? 0) / BYTES_AS_KEY, 0);
@@ -128,7 +129,8 @@ export class PostgresStore implements Store {
       ...changes[0].map((_, field) => changes.map((fields) => fields[field])),
     ];
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
-    // Setting synchronous_commit inside an argument makes sure that it happens, even if the function returns no rows.
+    // synchronous_commit is set inside the function's first argument, so that Postgres sets it even if the function
+    // returns no rows.
     const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
     for (const row of await this.call<UnappliedRow>("*", "change_entries", arrays, deadline, sizes)) {
       results[row.swap] =

@@ -35,8 +35,8 @@ export function fieldsOf({ key, expected, restartsCount = false, next }: Change)
 }
 
 /**
- * Names are indexed by this hash, because a caller's text may be too long for an index, or hold a NUL, which Postgres
- * rejects.
+ * Hashes a search term, such as a request id, for the index. The term itself may be too long for an index, or hold a
+ * NUL, which Postgres rejects.
  */
 export function hashOf(name: string): number {
   return createHash("sha256").update(name).digest().readInt32BE();

@@ -48,9 +48,9 @@ function routine(signature: string, body: string): string {
 }
 
 /**
- * Locks keys with advisory locks, because an absent key has no row to lock. The locks are held until the commit is
- * visible. So a swap in effect happens at the moment when it checks its deadline, however slow its commit is: any later
- * call for one of its keys waits for that commit.
+ * Defines the SQL function that locks keys. It takes advisory locks, because an absent key has no row to lock. They are
+ * held until the commit is visible, so any later call for one of the keys waits for that commit. However slow its
+ * commit is, a swap therefore appears to happen at the moment when it checks its deadline.
  */
 const lockKeys = (schema: string): string =>
   routine(

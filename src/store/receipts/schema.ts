@@ -1,6 +1,7 @@
 import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
 
-// Migration tools give the characters % and ? meanings of their own, so the SQL that users run has neither.
+// Users may run this SQL through a migration tool. Such tools give % and ? special meanings, so the SQL must contain
+// neither.
 
 /**
  * Returns SQL for the time after which a receipt cannot be committed. A receipt's id begins with its creation time in
@@ -10,7 +11,10 @@ export function expirySql(id: string): string {
   return `to_timestamp(split_part(${id}, '.', 1)::bigint / 1000) + interval '7 days'`;
 }
 
-/** SQL for the part of a receipt's id that all attempts of one write share. Ids of 0.3 have no such part. */
+/**
+ * Returns SQL for the part of a receipt's id that all attempts of one write share. It yields NULL for the ids of
+ * writegate 0.3, which have no such part.
+ */
 export function writeKeySql(id: string): string {
   return `nullif(split_part(${id}, '.', 3), '')`;
 }
@@ -161,12 +165,13 @@ END $writegate$;
 export const SWEPT_AT_ONCE = 1000;
 
 /**
- * Returns SQL that deletes some expired rows. Rows are kept for a day past their expiry, so that a clock that is set
- * back cannot let a voided attempt commit.
+ * Returns SQL that deletes some expired rows. Rows are kept for a day past their expiry. Otherwise, if the clock were
+ * set back, an attempt whose void had just been deleted could commit after all.
  */
 export function sweepOf(table: string, locking = ""): string {
   const isOld = "expires_at < now() - interval '1 day'";
-  // The age is tested twice, because a row that the delete has waited for may have become a worker's live record.
+  // The age is tested twice, because while the delete waits for a row's lock, a call of `once` may store a new record
+  // in that row.
   return `DELETE FROM ${table} WHERE ${isOld} AND id IN (
     SELECT id FROM ${table} WHERE ${isOld} ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} ${locking}
   ) RETURNING 1`;

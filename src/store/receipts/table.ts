@@ -15,8 +15,9 @@ import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
 import { expirySql, SWEPT_AT_ONCE, sweepOf, writeKeySql } from "./schema.ts";
 
 /**
- * A void must wait for a transaction that holds its receipt. It waits in the database only briefly, and does the rest of
- * its waiting between tries, so that long transactions cannot take up all connections.
+ * Inserting a void blocks while an open transaction has inserted that attempt's receipt. So the insert gives up after
+ * this long, and is tried again after each of `VOID_PAUSES`. That way, long transactions cannot tie up all of the
+ * gateway's connections.
  */
 const LOCK_TIMEOUT: Ms = 10;
 const VOID_PAUSES: readonly Ms[] = [0, 50, 150, 300, 500, 1000];
@@ -25,8 +26,8 @@ const MAX_ANSWER_BYTES = 4 * 2 ** 20;
 const MAX_HEADER_BYTES = 64 * 2 ** 10;
 
 /**
- * The SQLSTATE of a serialization failure. Above read committed, an insert gets it if the row that it waited for
- * commits.
+ * The SQLSTATE of a serialization failure. At isolation levels above read committed, an insert fails with it if the
+ * conflicting row that it waited for is committed.
  */
 const COMMITTED_MEANWHILE = "40001";
 const RUN_THE_SQL = 'writegate receipts | psql "$DATABASE_URL"';
@@ -79,8 +80,8 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   /**
-   * Looks up an attempt's receipt or void. An expired void is ignored, because a real receipt may have been swept
-   * before it.
+   * Looks up an attempt's receipt or void. An expired void is ignored because it proves nothing: the attempt may have
+   * committed a receipt that was deleted as expired before the void was inserted.
    */
   async find(id: string): Promise<TableRow> {
     const text = `SELECT status, alone, coalesce(octet_length(bytes) > ${MAX_ANSWER_BYTES}, false) AS "isTooLarge",
@@ -96,8 +97,8 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   /**
-   * Returns the successful attempts whose receipt is missing, or was committed without any other change. A missing
-   * receipt is no mistake if an earlier attempt of the same write has committed one.
+   * Takes the receipt ids of successful attempts, and returns those whose receipt is missing, or was committed without
+   * any other change. A missing receipt is not reported if an earlier attempt of the same write has committed one.
    */
   async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
     if (ids.length === 0) return new Map();
@@ -129,7 +130,10 @@ export class PostgresReceipts implements ReceiptTable {
     return this.connections.close();
   }
 
-  /** SQL for the table's rows. A table of 0.3 may be upgraded at any time, and until then its new columns read as null. */
+  /**
+   * Returns SQL for the table's rows. A table made by writegate 0.3 lacks some columns, so constants stand in for them.
+   * Such a table is checked again at each call, because it may be upgraded at any time.
+   */
   private async rows(): Promise<string> {
     const column = "SELECT FROM pg_attribute WHERE attrelid = $1::regclass AND attname = 'write_key'";
     this.isUpgraded ||= (await this.query(column, [this.table]))?.length === 1;

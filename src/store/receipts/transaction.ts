@@ -8,7 +8,7 @@ import { ENDED, isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
 import { sweepOf } from "./schema.ts";
 import { TransactionTurn } from "./turns.ts";
 
-/** The share of calls that also delete expired rows. */
+/** The probability that a call also deletes some expired rows. */
 const SWEEP_CHANCE = 0.01;
 /**
  * The pauses before a lock is tried again. After another call's statement has failed, Postgres rejects all statements
@@ -17,7 +17,8 @@ const SWEEP_CHANCE = 0.01;
 const ABORTED_PAUSES: readonly Ms[] = [5, 20, 100];
 const OTHERS_TIMEOUT: Ms = 30_000;
 /**
- * Savepoint names rotate, so that a call which outlives its transaction cannot roll back a savepoint of the next one.
+ * Savepoints cycle through this many names, so that a call which outlives its transaction cannot roll back a savepoint
+ * of the connection's next transaction.
  */
 const SAVEPOINT_NAMES = 100;
 let savepoints = 0;
@@ -67,12 +68,15 @@ type Keys = Parameters<Transaction["withLock"]>[0];
 export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
-  /** The keys that the locking statement has read reliably, and the rows that it found for them. */
+  /**
+   * The keys whose rows the LOCK statement has already read, and those rows. `read` does not query these keys again.
+   */
   private known: { keys: readonly string[]; rows: readonly CallRow[] } = { keys: [], rows: [] };
   private turn!: TransactionTurn;
 
   constructor(client: Queryable, now: () => Ms) {
-    // A MySQL connection that takes callbacks would report our first statement's error as an event, and end the process.
+    // A MySQL connection is rejected before any statement is sent. One that takes callbacks would report the
+    // statement's error as an event, which would end the process.
     if ("escapeId" in client) throw new TypeError(NOT_POSTGRES);
     this.client = client;
     this.now = now;
@@ -126,7 +130,8 @@ export class PostgresTransaction implements Transaction {
     const { turn } = this;
     const savepoint = `SAVEPOINT writegate_${savepoints++ % SAVEPOINT_NAMES}`;
     await this.query(savepoint);
-    // Only a nested call could see the claim. So unless there is one, the claim is stored together with its outcome.
+    // Before the function ends, only a call nested in it could see the claim. So the claim is stored early only if such
+    // a call is made, and otherwise together with its outcome.
     let unstored = claim;
     const storeClaim = (): Promise<void> => {
       turn.beforeInnerCall = undefined;
@@ -161,8 +166,8 @@ export class PostgresTransaction implements Transaction {
   }
 
   /**
-   * Releases a savepoint, so that they do not pile up. A transaction's first call skips this round trip, because it is
-   * usually the only call, and the commit releases its savepoint.
+   * Releases a savepoint, so that savepoints do not pile up. A transaction's first call skips this round trip, because
+   * it is usually the only call, and the commit releases its savepoint.
    */
   private async release(savepoint: string): Promise<void> {
     if (!this.turn.isFirst) await this.query(`RELEASE ${savepoint}`);
@@ -175,7 +180,8 @@ export class PostgresTransaction implements Transaction {
     );
     const held = rows?.filter(({ lock }) => lock);
     if (!held?.length) throw new TypeError(NOT_POSTGRES);
-    // The statement may have waited for the holder of an old row, and cannot see what that holder did to other rows.
+    // If a row already existed, the statement may have waited for another transaction's lock on it, and then cannot see
+    // what that transaction did to other rows. So only the locked rows are kept, and the rest are read again.
     const mayHaveWaited = held.some(({ lock }) => lock === "old");
     this.known = mayHaveWaited ? { keys: locked, rows: held } : { keys: [...locked, ...read], rows };
     return held[0].transaction;

@@ -4,7 +4,8 @@ import { AsyncLocalStorage } from "node:async_hooks";
 // inside another call's function may run before that one has ended.
 
 /**
- * Limits the transactions whose queues are kept. The end of a transaction cannot be seen, so the oldest idle queues go.
+ * Limits how many transactions have a queue in memory. This code cannot see when a transaction ends, so at the limit
+ * the oldest idle queues are dropped.
  */
 const KEPT_QUEUES = 1000;
 
@@ -21,13 +22,15 @@ class Queue {
 const queues = new Map<string, Queue>();
 const currentTurn = new AsyncLocalStorage<TransactionTurn>();
 
-/** One call's use of its transaction. */
+/** One call of `once` in a transaction. It waits in a queue until the earlier calls in that transaction have ended. */
 export class TransactionTurn {
   /** The call on the same transaction inside whose function this call was made, if any. */
   readonly outer: TransactionTurn | undefined;
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
-  /** True if another call may have used the transaction since this one arrived, so that its rows must be read again. */
+  /**
+   * True if another call may have used the transaction since this one arrived. This call must then read its rows again.
+   */
   readonly wasOvertaken: boolean;
   /** A hook that runs before a nested call reads the transaction. */
   beforeInnerCall: (() => Promise<void>) | undefined;

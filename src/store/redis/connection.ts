@@ -25,12 +25,13 @@ const REDIAL_PAUSE: Ms = 100;
 const RETIREMENT: Ms = 2000;
 
 /**
- * Matches the error replies that call for a new link: the server is no longer a usable master, or wants a new login.
+ * Matches the error replies after which the gateway reconnects: the server is no longer a usable master, or wants a new
+ * login.
  */
 const NEEDS_NEW_LINK = /^(READONLY|MASTERDOWN|CLUSTERDOWN|UNBLOCKED|NOAUTH)/;
 /**
- * Matches the error replies that may go away by themselves. At the start, any other error means that a setting is
- * wrong.
+ * Matches the error replies that may go away by themselves. Any other error reply at start-up means that a setting is
+ * wrong, and stops the gateway.
  */
 const TRANSIENT =
   /^(LOADING|BUSY|TRYAGAIN|READONLY|MASTERDOWN|CLUSTERDOWN|NOREPLICAS|MISCONF|OOM|ERR max number)/;
@@ -165,7 +166,8 @@ export class Connection {
       await this.readClock(link);
       // This checks that the ACL allows sorted-set commands. Otherwise every claim would fail halfway through.
       await link.send(`${address.prefix}b`, ["ZCARD", `${address.prefix}b`]);
-      // A script with keys in two slots fails on a cluster, which reveals one that the URL calls a single server.
+      // This detects a cluster that the URL wrongly describes as a single server: a script with keys in two slots fails
+      // there.
       if (address.topology !== "cluster")
         await evaluate(link, EXISTS, [`${address.prefix}a`, `${address.prefix}b`]);
       return link;
@@ -184,8 +186,8 @@ export class Connection {
   }
 
   /**
-   * Returns the first reason why a master is not safe for claims. A master that does not answer now is inspected before
-   * its first claim.
+   * Checks every master, and returns the first reason why one could lose a claim. A master that does not answer now is
+   * checked before it gets its first claim.
    */
   private async inspect(): Promise<string | undefined> {
     const all = this.held?.link
@@ -221,7 +223,8 @@ export class Connection {
   }
 
   /**
-   * Returns an error's text. The code stands in if there is no message, as when every address of a host name refuses.
+   * Returns an error's message, or its code if it has no message, as when every address of a host name refuses the
+   * connection.
    */
   private describe(error: NodeJS.ErrnoException): string {
     const { address, certificates } = this.options;

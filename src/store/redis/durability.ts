@@ -5,8 +5,8 @@ import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /**
- * How long claims still wait for a replica that has detached. It may have been promoted, in which case the sentinels
- * say so within this time.
+ * How long claims keep waiting for a replica after it has disconnected from its master. It may have been promoted, and
+ * would then lack any claim made without it. The sentinels announce a promotion within this time.
  */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
@@ -18,7 +18,7 @@ const HIDES_REPLICAS = forgetful(
 
 /** Whether a master may be given claims, and how many of its replicas must confirm each one. */
 export interface Terms {
-  /** The reason why this master could lose a claim, and so must not be given any. */
+  /** Says why this master could lose a claim. While it is set, new claims fail with this message. */
   readonly fault: string | undefined;
   readonly replicas: number;
 }
@@ -50,7 +50,7 @@ export class Durability {
     this.options = options;
   }
 
-  /** Returns the terms that were last seen for a master. A master that has not been seen before is inspected first. */
+  /** Returns the result of a master's latest inspection. A master that has not been seen before is inspected first. */
   async of(master: Server): Promise<Terms> {
     return this.known.get(master) ?? this.inspect(master);
   }
@@ -92,8 +92,8 @@ async function reportOf(master: Server): Promise<MasterReport> {
     allowsInfo: true,
     attached: Number(field("connected_slaves") ?? 0),
     online: info.match(/^slave\d+:.*state=online/gm)?.length ?? 0,
-    // `second_repl_offset` is also set after a restart from an RDB file, so a promotion needs replicated input bytes
-    // too.
+    // `second_repl_offset` is set after a promotion, but also after a restart from an RDB file. So the server counts as
+    // promoted only if it has also received data as a replica.
     promoted: Number(field("second_repl_offset")) > 0 && Number(field("total_net_repl_input_bytes")) > 0,
   };
 }

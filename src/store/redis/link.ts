@@ -12,8 +12,9 @@ export interface Subscriber {
 }
 
 /**
- * The connections to Redis, which are replaced after their first failure. They never queue a command while offline,
- * reconnect or resend. So a claim cannot be stored behind the gateway's back, and WAIT covers all earlier commands.
+ * A set of connections to Redis, which is replaced as a whole after its first failure. The connections never reconnect,
+ * resend a command, or queue one while offline. So a claim that has failed is never sent later, and WAIT, which covers
+ * only its own connection, covers all earlier commands.
  */
 export interface Link {
   /** Sends a command to the master that holds `key`. Strings in the reply arrive as Buffers. */
@@ -120,7 +121,8 @@ function clientOptions() {
     disableOfflineQueue: true,
     disableClientInfo: true,
     commandsQueueMaxLength: MAX_QUEUED_COMMANDS,
-    // The client's timeout stops running once a command is written, so the store enforces its own deadlines.
+    // The client's own timeout is off, because it stops running once a command is written. The store enforces deadlines
+    // itself.
     commandOptions: { timeout: 0 },
   };
 }

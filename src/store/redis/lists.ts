@@ -60,15 +60,21 @@ const RECORDS_AT_ONCE = 100;
 /** Limits the members that one step of a search scans, because Redis serves nobody else during a script. */
 const LABELS_AT_ONCE = 2000;
 const SWEPT_AT_ONCE = 1000;
-/** Limits the records that are read to count unknown writes. Each further open member counts as unknown, unchecked. */
+/**
+ * Limits the records that are read to count unknown writes. Beyond this limit, every member of the open set is counted
+ * as unknown, although its write may be in flight.
+ */
 const COUNTED_EXACTLY = 1000;
 /**
- * How old an open member must be before a reader may repair it. By then its claim is either stored or past its
- * deadline, and a gateway that is still alive has updated the member itself.
+ * How old a member of the open set must be before a reader may move or remove it as out of date. By then its claim is
+ * either stored or past its deadline, and a gateway that is still alive has updated the member itself.
  */
 const REPAIR_AFTER: Ms = 3 * STORE_TIMEOUT;
 
-/** Reads the lists of writes, and repairs what a crash or a failure of the store has left in them. */
+/**
+ * Lists writes from the sorted sets that index them. It also repairs members that a crash or a failure of the store has
+ * left out of date.
+ */
 export class Lists {
   private readonly store: Pick<Store, "now" | "read">;
   private readonly sets: SortedSets;
@@ -170,7 +176,9 @@ export class Lists {
     }
   }
 
-  /** Reads the writes that these members refer to, and repairs any open members that are out of date. */
+  /**
+   * Reads the writes that these members refer to. Members of the open set that are out of date are moved or removed.
+   */
   private async follow(set: string, members: readonly string[]): Promise<StoredWrite[]> {
     const askedAt = this.store.now();
     const writes = await this.writesUnder(members.map((member) => positionIn(member).slice(TIME_DIGITS)));

@@ -5,8 +5,9 @@ import type { WriteEvent } from "../../engine/store.ts";
 import { labelsOf } from "../labels.ts";
 
 // Redis lists writes in two sorted sets: "open" for those in flight or unknown, and "applied". Every score is 0, so
-// members sort by their text. That text is a group (see `groupFor`), the write's time and key, and short hashes of the
-// names by which it can be found. A member is only an index entry, so readers always check the write's record.
+// members sort by their text. That text is a group of writes with similar lifetimes (see `groupFor`), the write's time
+// and key, and short hashes of its search terms, such as its request id. A member is only an index entry, so readers
+// always check the write's record.
 
 export const OPEN = "open";
 export const APPLIED = "applied";
@@ -20,8 +21,8 @@ export const LABELS_AT = GROUP_LENGTH + POSITION_LENGTH;
 const GROUP_STEP = 2 ** (1 / 4);
 
 /**
- * How much longer than a claim the open set is kept. Renewals extend a claim for as long as its function runs, and do
- * not extend the set.
+ * How long the open set is kept past the expiry of a new claim. The margin is needed because renewing a claim, which
+ * goes on for as long as its function runs, does not extend the set's expiry.
  */
 const OPEN_SLACK: Ms = 2 * 86_400_000;
 

@@ -4,7 +4,8 @@ import { StoreError } from "../../engine/store-error.ts";
 import type { Connection } from "./connection.ts";
 import { LAST, type Lists, type SortedSets } from "./lists.ts";
 
-// Format 1 has the same entries under the same keys, and lists its writes in other sets.
+// This file upgrades a Redis store from format 1 to format 2. Both have the same entries under the same keys, so only
+// the sorted sets that list the writes must be moved.
 
 const FORMAT_VERSION = "2";
 /** A gateway of format 1 adds each of its claims to one of these sorted sets. */
@@ -12,7 +13,10 @@ const PENDING_SETS = Array.from({ length: 16 }, (_, number) => `d:${number}`);
 const UNKNOWN_SET = "u";
 /** The sorted set in which format 1 keeps the names of the sets of settled writes. */
 const SEGMENTS = "v";
-/** The fence's keys must last as long as the store. Every key of ours has an expiry, so theirs is a hundred years. */
+/**
+ * The lifetime of the keys that lock out gateways of format 1 (the "fence"). They must last as long as the store, but
+ * every key of ours has an expiry, so theirs is a hundred years.
+ */
 const FENCE_LIFETIME: Ms = 100 * 365 * 86_400_000;
 const FENCE_TRIES = 100;
 /** Members are migrated in small batches, because one member of format 1 may name up to 18 writes. */

@@ -24,7 +24,7 @@ import {
 } from "./scripts.ts";
 import { RedisSets } from "./sorted-sets.ts";
 
-/** The version of the entries' layout. It follows the prefix in the key of each entry. */
+/** The version of the entries' layout. In each entry's Redis key, it comes right after the prefix. */
 const ENTRY_LAYOUT = "1:";
 /**
  * How long WAIT may block. It holds up all later commands on its connection, so this is well short of their deadlines.
@@ -110,7 +110,8 @@ export class RedisStore implements Store {
   }
 
   async list(query: Query): Promise<Page<StoredWrite>> {
-    // The migration would lock out gateways of format 1, so a store that is only being tried out does not list their writes.
+    // `writegate check` must not migrate the store, because that would lock out running gateways of format 1. So its
+    // listing leaves out their writes.
     if (!this.keepsFormat) await this.migration.finish();
     return this.lists.list(query);
   }
@@ -152,8 +153,8 @@ export class RedisStore implements Store {
       const step = { changes: [change], kind, move: undefined };
       const [conflict] = await this.apply(scriptFor(step), [step], deadline);
       if (conflict instanceof StoreError) throw conflict;
-      // The member is removed only if the first step conflicted, because only then has no part of the claim been
-      // stored.
+      // A claim that conflicts is taken out of the open set again, but only if its first change conflicted. After that,
+      // a part of the claim is stored, and must stay listed.
       if (conflict && add && kind === "claim" && change === changes[0])
         sets.remove(add.set, [add.text]).catch(leaveToReader);
       if (conflict) return conflict;
@@ -174,7 +175,8 @@ export class RedisStore implements Store {
     return this.connection.run(deadline, async (link) => {
       const master = await link.masterOf(keys[0]);
       const { fault, replicas } = await this.connection.durability.of(master);
-      // A Redis that could lose data gets no new claims, but the writes in flight are still settled in it.
+      // If Redis could lose data, new claims are refused. The results of writes that are already in flight are still
+      // stored.
       if (fault && (script === INSERTING_SWAP || swaps.some(({ kind }) => kind === "claim")))
         throw new StoreError(fault);
       const results = await evaluate<SwapReply[] | null>(link, script, keys, args);

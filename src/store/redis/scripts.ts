@@ -57,8 +57,8 @@ local function count(key, entry)
   return digits
 end`;
 
-// Each call from Lua, and each string that it makes, costs more than the command's own work. So one MGET serves all
-// swaps, and the arguments come ready for use.
+// In Lua, the overhead of each `redis.call` and of each new string is larger than the command's own work. So one MGET
+// reads the keys of all swaps, and the gateway formats the arguments beforehand.
 const SWAP = `
 -- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the open and the applied set.
 -- ARGV is the deadline in ms, the least expiry of each set (both "" if KEYS has no sets), and then for each swap:
@@ -234,8 +234,8 @@ export function swapArguments(
 function packed({ revision, value, body }: Entry, expiry: string): RedisArgument {
   const head = `${FIRST_COUNT}${revision}\n${expiry}\n${value}\n`;
   if (body === undefined) return head;
-  // A string is faster where it is possible: the client joins strings into one socket write, and sends each Buffer
-  // apart.
+  // A small ASCII body is sent as a string, which is faster: the client joins strings into one socket write, but writes
+  // each Buffer separately.
   return body.length <= MAX_JOINED_BYTES && isAscii(body)
     ? head + latin1Of(body)
     : Buffer.concat([Buffer.from(head), body]);

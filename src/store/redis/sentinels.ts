@@ -4,7 +4,8 @@ import type { Ms } from "../../engine/policy.ts";
 import { within } from "../batcher.ts";
 import { connect, type Dialling, pairs, type Server } from "./link.ts";
 
-// node-redis's own Sentinel client is not used, because it sends a command again after a failover.
+// node-redis's own Sentinel client is not used, because it resends a command after a failover, so that the command may
+// run twice.
 
 type Sentinels = Pick<Dialling, "address" | "certificates">;
 
@@ -19,7 +20,8 @@ export const PROMOTING = "Sentinel is promoting a replica";
 
 const SENTINEL_TIMEOUT: Ms = 700;
 /**
- * How long only the sentinel that leads a failover may know of it. After that, the others know too, or it has failed.
+ * For this long after a failover begins, the sentinel that leads it may be the only one that knows of it, and so must
+ * answer. After that, the other sentinels know too, or the failover has failed.
  */
 const LEADER_NEEDED: Ms = 5000;
 /**
@@ -59,8 +61,8 @@ async function ask(sentinel: Server, name: string): Promise<NamedMaster> {
     sentinel.sendCommand<string[] | null>(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name]).catch(() => null),
   ]);
   const [host, port] = current ?? [state.ip, state.port];
-  // `wait_start` does not count as a failover: a sentinel in it only asks for votes, and an isolated one never gets
-  // them.
+  // The state `wait_start` does not count as a failover. A sentinel in that state is only asking for votes, and one
+  // that is cut off from the others never gets them.
   const leads = ![undefined, "wait_start"].includes(state["failover-state"]);
   return {
     node: { host, port: Number(port) },

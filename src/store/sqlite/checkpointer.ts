@@ -24,8 +24,8 @@ export class Checkpointer {
   /** Throws a StoreError if a file was deleted, replaced or emptied, and SQLITE_BUSY if a lock prevents the check. */
   checkFiles(): void {
     if (this.files.check() > 0) return;
-    // The log is empty. That is normal if SQLite emptied it. If something else did, a checkpoint fails with a short
-    // read.
+    // The log is empty, which is normal if SQLite emptied it. A checkpoint tells the cases apart: if something else
+    // emptied the log, the checkpoint fails with a short read.
     try {
       this.run();
     } catch (error) {

@@ -11,7 +11,10 @@ export class StoreFiles {
   readonly file: string;
   private readonly log: string;
   private readonly companions: [path: string, id: string][];
-  /** Only the log is opened here, because closing either other file would drop this process's SQLite locks on it. */
+  /**
+   * A descriptor of the -wal file. The database and the -shm file are never opened here, because closing a descriptor
+   * of either would drop this process's SQLite locks on that file.
+   */
   private readonly logDescriptor: number;
   private logHadHeader = false;
 

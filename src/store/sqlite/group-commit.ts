@@ -68,7 +68,8 @@ export class GroupCommit {
   }
 
   /**
-   * Tries a locked database again after a pause. SQLite's own busy timeout would block the thread, and so all reads.
+   * Runs the jobs again after a pause, because the database was locked. SQLite's own busy timeout is not used: it would
+   * block the thread, and with it all reads.
    */
   private retry(jobs: CommitJob[]): void {
     this.jobs = jobs;

@@ -9,8 +9,8 @@ export type SqliteConnection = Database.Database;
 
 const OPEN_ATTEMPTS = 100;
 /**
- * The log's size at which a checkpoint is made. It is large because keys are random: one checkpoint then writes each
- * index page once for many commits.
+ * The size of the write-ahead log at which a checkpoint is made. Keys are random, so commits touch pages all over the
+ * index. With a large log, a checkpoint writes each such page once for many commits.
  */
 export const MAX_LOG_BYTES = 32 * 2 ** 20;
 

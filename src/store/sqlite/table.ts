@@ -47,9 +47,13 @@ export class Table {
     return row ? [row[0], row[1], row[2], rowBodyOf(row[3])] : null;
   }
 
-  /** Applies the swaps in order. If the table is `full`, only an outcome may add a new key, and nothing is evicted. */
+  /**
+   * Applies the swaps in order. If the table is `full`, nothing is evicted: a swap that would add a key returns "full",
+   * unless it stores a write's outcome.
+   */
   swapAll(swaps: readonly RowSwap[], full: boolean): SwapResult[] {
-    // All revisions are read in one query, because a call into SQLite costs more than a row.
+    // All revisions are read in one query, because the overhead of a call into SQLite is larger than the cost of
+    // reading a row.
     const keys = swaps.flatMap(([changes]) => changes.map(([key]) => key));
     const [found] = this.sql.revisions.get([JSON.stringify(keys), this.now()]) as [string];
     const revisions = new Map<string, string | undefined>(JSON.parse(found));

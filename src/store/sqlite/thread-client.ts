@@ -17,7 +17,8 @@ const MAX_UNANSWERED = 10_000;
 /** The gateway's end of the store's thread. If the thread ends, requests fail until a new one has the file open. */
 export class ThreadClient {
   /**
-   * The thread has a SteadyClock too. `Date.now` is captured here, so replacing it later cannot make the two disagree.
+   * This clock must agree with the thread's own SteadyClock. So it keeps the `Date.now` that it finds here, and is not
+   * affected if the program replaces that function later.
    */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
   /** Reads the clock every second, as the thread's sweep does, so that both clocks notice a jump at the same time. */

@@ -67,8 +67,8 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
       case "close":
         stopSweeping();
         commits.close();
-        // SQLite would make a checkpoint when the file closes, but libsql puts that off until its statements are
-        // collected.
+        // The checkpoint is made here. SQLite would make one when the file closes, but libsql does not close the file
+        // until its statements are garbage-collected.
         checkpointer.shrinkLog();
         checkpointer.close();
         files.close();
