@@ -34,6 +34,8 @@ describe.runIf(hasPython).each([
 
       // One call is dispatched through two processes, of which the second comes after the first has its answer.
       const first = await agent.call("refund", { order: 1 });
+      // The first gateway stores the delivery just after it, so a further round trip there puts the calls in order.
+      await agent.call("status");
       const second = await other.call("refund", { order: 1 });
       expect([verdictOf(first), verdictOf(second), rows()]).toEqual(["ran", "self_duplicate", 1]);
       expect(textOf(second)).toContain("Refunded: re_1");

@@ -384,6 +384,8 @@ describe.each([[undefined], [STRICT]])("under %j", (settings) => {
     for (const { client } of agents)
       client.setRequestHandler(ElicitRequestSchema, () => ({ action: "decline" }));
     await agents[0].call("refund_with_receipt", ORDER);
+    // A gateway stores a delivery just after it. Until then another process takes the two calls for concurrent ones.
+    if (!settings) await agents[0].client.close();
     expect([
       verdictOf(await agents[settings ? 0 : 1].call("refund_with_receipt", ORDER)),
       server.rows(),
