@@ -40,7 +40,8 @@ interface Preimage {
   readonly why?: string;
   /** The bytes that are hashed. They may be in a shared buffer, which is overwritten when the next key is computed. */
   readonly bytes: Uint8Array;
-  readonly payloadStart: number;
+  /** The offset in `bytes` at which the body starts, after the head. */
+  readonly start: number;
 }
 
 export const KEY_VERSION = "wg1";
@@ -62,9 +63,9 @@ export function contentKey(input: KeyInput, options: KeyOptions = {}): string {
 /** Returns a request's content key together with the parts that were hashed, to show why two keys differ. */
 export function explainKey(input: KeyInput, options: KeyOptions = {}): Explanation {
   const preimage = preimageOf(input, options);
-  const { operation, resource, form, why, bytes, payloadStart } = preimage;
-  const detail = why ? { why } : { canonical: decoder.decode(bytes.subarray(payloadStart)) };
-  return { key: keyOf(preimage), operation, resource, form, ...detail };
+  const { why, bytes, start, ...head } = preimage;
+  const detail = why ? { why } : { canonical: decoder.decode(bytes.subarray(start)) };
+  return { key: keyOf(preimage), ...head, ...detail };
 }
 
 export interface Fingerprint {
@@ -77,9 +78,9 @@ export interface Fingerprint {
 /** Returns a request's content key together with its normalised resource, and whether its body is blank. */
 export function fingerprint(input: KeyInput, options: KeyOptions, visitor?: StringVisitor): Fingerprint {
   const preimage = preimageOf(input, options, visitor);
-  const { resource, form, bytes, payloadStart } = preimage;
-  const size = bytes.length - payloadStart;
-  const blank = size === 0 || (form === "json" && size === 2 && bytes[payloadStart] === OPEN_BRACE);
+  const { resource, form, bytes, start } = preimage;
+  const size = bytes.length - start;
+  const blank = size === 0 || (form === "json" && size === 2 && bytes[start] === OPEN_BRACE);
   return { key: keyOf(preimage), resource, blank };
 }
 
@@ -106,7 +107,7 @@ function preimageOf(input: KeyInput, options: KeyOptions, visitor?: StringVisito
     const bytes = new Uint8Array(head.length + payload.length);
     bytes.set(head);
     bytes.set(payload, head.length);
-    return { operation, resource, form, why, bytes, payloadStart: head.length };
+    return { operation, resource, form, why, bytes, start: head.length };
   };
 
   if (body.length === 0) return asBytes("the body is empty");
@@ -114,7 +115,7 @@ function preimageOf(input: KeyInput, options: KeyOptions, visitor?: StringVisito
   try {
     const json = canonicalJson(body, rules, headOf(operation, resource, "json"), visitor);
     if (json.unsafe !== undefined) return asBytes(`it has no safe canonical form: ${json.unsafe}`);
-    return { operation, resource, form: "json", bytes: json.bytes, payloadStart: json.start };
+    return { operation, resource, form: "json", bytes: json.bytes, start: json.start };
   } catch (error) {
     const invalid = error instanceof KeyError && error.code === "invalid_json";
     if (invalid && rules.forwardInvalid) return asBytes(`it is not valid JSON: ${error.message}`);

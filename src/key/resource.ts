@@ -9,7 +9,7 @@ const END_OF_NAME = /=|\[|%5B/;
 
 /** Returns the path and query of a request target, which may be a whole URL. */
 export function withoutOrigin(target: string): string {
-  return target.startsWith("/") ? target : target.replace(ORIGIN, "/");
+  return target.replace(ORIGIN, "/");
 }
 
 /**
@@ -41,8 +41,8 @@ function respell(text: string): string {
 function sortQuery(query: string): string {
   return query
     .split("&")
-    .map((part) => ({ part, name: part.split(END_OF_NAME, 1)[0] }))
-    .sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name)))
-    .map(({ part }) => part)
+    .map((part) => [part.split(END_OF_NAME, 1)[0], part])
+    .sort(([a], [b]) => (a < b ? -1 : Number(a > b)))
+    .map(([, part]) => part)
     .join("&");
 }

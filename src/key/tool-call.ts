@@ -1,4 +1,4 @@
-import { contentKey, fingerprint } from "./content-key.ts";
+import { contentKey, explainKey } from "./content-key.ts";
 import type { KeyOptions } from "./options.ts";
 import { sha256Hex } from "./sha256.ts";
 
@@ -35,6 +35,7 @@ export function toolOperation(name: string, rounds: readonly string[]): string {
  */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
-  const { key, blank } = fingerprint(input, { nulls: "keep", numbers: "exact" });
-  return blank ? [] : [key];
+  // `fingerprint` is not used, to keep it out of the browser's bundle. Only an empty body has the form `bytes:`.
+  const { key, form, canonical } = explainKey(input, { nulls: "keep", numbers: "exact" });
+  return canonical === "{}" || form === "bytes:" ? [] : [key];
 }
