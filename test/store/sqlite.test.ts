@@ -63,8 +63,16 @@ describe("the file", () => {
   });
 });
 
-test("a refused write leaves nothing behind", async () => {
-  const { gate, settings } = await guarded({}, {}, { usually: answers(422) });
+test("a rejected write leaves only what keeps its effect key, until that expires", async () => {
+  const { gate, settings } = await guarded({ window: "3s", retention: "3s" }, {}, { usually: answers(422) });
+  await gate.post("/a", { n: 1 });
+  const kinds = () => storedKeys(settings.store).map((key) => key[0]);
+  expect(kinds().sort()).toEqual(["c", "w"]);
+  await expect.poll(kinds).toEqual([]);
+});
+
+test("a rejected write leaves nothing behind under transparent", async () => {
+  const { gate, settings } = await guarded({ preset: "transparent" }, {}, { usually: answers(422) });
   await gate.post("/a", { n: 1 });
   expect(storedKeys(settings.store)).toEqual([]);
 });
