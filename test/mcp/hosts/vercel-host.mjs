@@ -32,10 +32,21 @@ async function byTheGuide(url) {
   return { client, tools };
 }
 
+/**
+ * The SDK opens its event stream while it initialises, and takes a session id from any answer. Python's server refuses
+ * that stream under the id of a dead session, which replaces the real one if it comes second, with no gateway too.
+ */
+async function fetchWithoutDeadSessions(url, init) {
+  const response = await fetch(url, init);
+  return response.ok || init.method !== "GET"
+    ? response
+    : new Response(response.body, { status: response.status });
+}
+
 async function connect(target) {
   const transport =
     typeof target === "string"
-      ? { type: "http", url: target }
+      ? { type: "http", url: target, fetch: fetchWithoutDeadSessions }
       : new StdioTransport({ command: target[0], args: target.slice(1) });
   const client = await createMCPClient({ transport });
   return { client, tools: await client.tools() };
