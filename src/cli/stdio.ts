@@ -31,8 +31,8 @@ const adopted = { journal: [] as Stdio[], log: [] as Stdio[] };
 export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
   // Errors are ignored, because the writes in flight must finish even if the reader has gone.
   stream.on("error", () => undefined);
-  // A terminal is made non-blocking only if libuv has reopened it under a new descriptor. Otherwise the descriptor is
-  // shared with the shell, whose terminal would become non-blocking too.
+  // The shell's terminal must not become non-blocking too. So the mode is changed only if libuv has reopened the
+  // terminal for this process, in which case the handle's descriptor differs from the stream's.
   if (stream.isTTY && stream._handle?.fd !== stream.fd && process.platform !== "win32")
     stream._handle?.setBlocking?.(false);
   adopted[kind].push(stream);

@@ -211,7 +211,8 @@ export class Admission implements RequestProgress {
     }
     const wasCrowded = this.rivals > CROWD;
     this.rivals = Math.max(this.rivals, waiting) + 1;
-    // The record has just become crowded. A new plan may leave it out, so the request plans again instead of waiting.
+    // More than `CROWD` requests have now queued ahead of this one for the index record. The request plans again
+    // instead of waiting, because the new claim may be able to do without that record.
     if (!wasCrowded && this.rivals > CROWD) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
     // Waiting for the lock is no failure of the store, so the deadline is reset. If the record is crowded, the old

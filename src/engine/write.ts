@@ -46,7 +46,10 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly operation: string;
   /** The tool or the mutation, where `operation` alone does not say what is done. */
   readonly action?: string;
-  /** True if one write can be sent under several action names, so that `action` is left out of its store key. */
+  /**
+   * True if `action` is left out of the write's store key. GraphQL sets this, because a retry may send the same
+   * mutation in another form, and so under another action name.
+   */
   readonly idSpansActions?: boolean;
   /** The request's target, normalised as it is for the content key. */
   readonly resource: string;

@@ -32,8 +32,9 @@ export interface ListedTool {
 }
 
 /**
- * What the latest `tools/list` said about a tool, in the form that is stored. `id` is new each time that the tool is
- * listed, which lets `Hints` tell whether a caller saw a hint after the latest list that lacked it.
+ * What `tools/list` said about a tool, as it is stored. Each listing gets a random `id`. When a caller sees the tool
+ * with a hint, `Hints` saves for that caller the `id` of the latest listing without one. The hint counts for that
+ * caller only until the tool is listed without it again.
  */
 interface StoredTool extends Partial<ListedTool> {
   readonly id: string;

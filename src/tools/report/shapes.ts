@@ -10,8 +10,8 @@ export const ID = ":id";
  */
 const MAX_NAMES_AT_A_PLACE = 200;
 /**
- * In a collection past that limit, a segment keeps its own row only if it has at least this share of the collection's
- * writes. The others become `:id`.
+ * If more than `MAX_NAMES_AT_A_PLACE` different segments follow a collection such as `/users`, the report shows them
+ * as `:id`. A segment with at least this share of the collection's writes keeps its name.
  */
 const STANDS_OUT = 0.01;
 /**
