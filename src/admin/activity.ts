@@ -34,8 +34,8 @@ export class Activity {
 
   count(sample: Sample, action: string | undefined): void {
     const { verdict, outcome } = sample;
-    // A 5xx from the API has the verdict `forwarded`, but it leaves the write's outcome unknown, so it counts as
-    // unknown.
+    // These verdicts do not show whether the write became unknown, so the outcome is checked too. For example, a
+    // request that the API answered with a 5xx has the verdict `forwarded`, but is counted as `unknown`.
     const wasLost =
       ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
     const kind = wasLost ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");
@@ -48,7 +48,10 @@ export class Activity {
     row.total_ms += sample.ms;
   }
 
-  /** Moves a request from "timed out" to "became unknown", so that it is still counted once among those sent. */
+  /**
+   * Handles a timed-out request whose write has now become unknown. The request was already counted under `timeout`, so
+   * that count is moved to `unknown`. Adding a second count would put it twice in the console's "Sent" total.
+   */
   countAsUnknown(sample: Sample, action: string | undefined, timedOutAt: Ms): void {
     for (const chart of this.charts) {
       chart.removeTimeout(timedOutAt);
@@ -86,7 +89,7 @@ export class Activity {
   }
 }
 
-/** Keeps the counts of the latest `length` steps of time, in a ring. */
+/** Counts requests in intervals ("steps") of `step` ms, and keeps the latest `length` of them in a ring buffer. */
 class Chart {
   private readonly step: Ms;
   private readonly length: number;
@@ -105,8 +108,8 @@ class Chart {
   }
 
   /**
-   * Takes back the count of one timeout. A request is counted just after it ends, so that count may be in the step
-   * after the one that contains `time`.
+   * Subtracts the timeout that happened at `time` from the chart. It was counted a moment after it happened, and the
+   * next step may have begun by then, so both steps are checked.
    */
   removeTimeout(time: Ms): void {
     const first = Math.floor(time / this.step);

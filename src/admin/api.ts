@@ -65,8 +65,8 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
       "Send the gateway's admin.token, or one of its admin.tokens, as Authorization: Bearer TOKEN.",
     );
   });
-  // Bodies stay bytes, so that a 64-bit id keeps its digits. Any content type is accepted, because `curl -d` sends a
-  // wrong one.
+  // Bodies are kept as raw bytes, because Fastify's JSON parser would round a 64-bit id. Any content type is accepted,
+  // because `curl -d` labels a JSON body as a form.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", { parseAs: "buffer", bodyLimit: MAX_BODY_BYTES }, (_request, body, done) =>
     done(null, body),
@@ -105,8 +105,9 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     return reply.code(204).send();
   });
   app.delete<OneWrite>("/writes/:write", async (request, reply) => {
-    // `sent_at` is accepted in the body as well as in the query. If one in the body were ignored, the gateway could
-    // forget a later attempt than the one that the operator has checked.
+    // `sent_at` names the attempt that the operator has checked, so that a later attempt is not forgotten by mistake.
+    // It is read from both the query and the body. Otherwise a client that put it in the body would silently lose this
+    // protection.
     const inBody = (request.body as Buffer | undefined)?.length ? documentIn(request).value : {};
     const named = { ...parsed(namedAttempt, inBody), ...parsed(namedAttempt, request.query) };
     await rulings.forget(request.params.write, subjectOf(named), operatorOf(request));

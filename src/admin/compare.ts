@@ -29,7 +29,10 @@ type ComparisonRequest = z.output<typeof comparisonSchema>;
 
 const MAX_DIFFERENCES = 20;
 
-/** The rules that can give two different bodies one key. Each has the options that turn it off, and its explanation. */
+/**
+ * The key options that can give two different bodies the same content key. In each entry, `off` is the setting that
+ * turns the option off, and `says` builds the sentence that explains the option to the operator.
+ */
 const RULES: readonly (readonly [off: KeyOptions, says: (options: KeyOptions) => string])[] = [
   [{ nulls: "keep" }, () => "Members that are null are dropped (nulls: omit)."],
   [{ unicode: "keep" }, () => "Text is compared in Unicode's NFC (unicode: nfc)."],
@@ -43,8 +46,8 @@ export async function compare(asked: ComparisonRequest, routes: Routes): Promise
   const { operation, resource } = asked;
   const route = routes.find(operation, resource);
   const { protocol } = route;
-  // The content key of a tool call or a mutation covers only part of its body, so keys of the whole bodies would
-  // mislead.
+  // For an MCP tool call or a GraphQL mutation, the gateway computes the content key from only a part of the body. This
+  // function hashes whole bodies, so it would show keys that the gateway never uses.
   if (protocol !== "http")
     throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
   const requests = [asked.a, asked.b].map((body) => ({
@@ -75,7 +78,8 @@ export async function compare(asked: ComparisonRequest, routes: Routes): Promise
     return { equal: false, reasons, differences: differences.slice(0, MAX_DIFFERENCES), ...found };
   }
 
-  // A rule is named as a reason if the keys differ once it is turned off.
+  // The keys are equal. To find out why, each of `RULES` is turned off in turn and the keys are computed again. If they
+  // then differ, that rule is reported as a reason.
   const allOff: KeyOptions = Object.assign({}, ...RULES.map(([off]) => off));
   const needed = RULES.filter(([off]) => !sameKey(keyBoth(off))).map(([, says]) => says(route.keyOptions));
   const reasons = needed.length > 0 ? needed : [plainReason(asked, areForms, sameKey(keyBoth(allOff)))];
@@ -127,8 +131,8 @@ function whyNotJson(a: KeyedBody, b: KeyedBody): string[] {
 }
 
 /**
- * Lists where two canonical bodies differ. They are compared as text, because parsing would round a 64-bit number. One
- * difference past the limit is returned, to show that there are more.
+ * Lists where two canonical bodies differ. They are compared as text, because parsing would round a 64-bit number. The
+ * list stops at `MAX_DIFFERENCES + 1` entries: the extra one tells the caller that the list was cut short.
  */
 function differencesOf(a: string, b: string): Difference[] {
   const differences: Difference[] = [];

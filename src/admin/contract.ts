@@ -1,4 +1,5 @@
-// What the admin API and its two clients, the command and the console, agree on. It also runs in a browser.
+// The types and helpers that the admin API shares with its two clients, the command line and the web console. The
+// console loads this file in the browser, so it must not use Node's modules.
 
 /** Matches a handle: the write's key in the store, by which operators name exactly one write. */
 export const HANDLE = /^w:[\da-f]{32}$/i;
@@ -15,7 +16,8 @@ export function handleIn(name: string): string | undefined {
 export const OUTCOMES = ["unknown", "in-flight", "applied", "voided"] as const;
 
 /**
- * A write as operators see it. `docs/admin.md` describes each member. The API also sends `id`, the value of `id_json`.
+ * A write as operators see it. `docs/admin.md` describes each member. The admin API's JSON has one more member, `id`,
+ * which is `id_json` as a JSON value instead of text: `41` where `id_json` is `"41"`.
  */
 export interface WriteItem {
   readonly write: string;
@@ -36,7 +38,7 @@ export interface WriteItem {
   readonly confirmed_by: string | null;
   readonly server: string | null;
   readonly error: string | null;
-  /** The API's id as JSON text, for readers whose JSON parser would round a 64-bit number. */
+  /** The id that the upstream API gave the write, as JSON text, because JSON.parse would round a 64-bit number. */
   readonly id_json: string | null;
 }
 
@@ -47,7 +49,7 @@ export interface WritePage {
 
 /**
  * The result of a search for writes by the beginning of a name, such as a request id. Only the latest writes are
- * searched for a prefix, but a whole name is always found.
+ * scanned for such a prefix. An older write is found only if its whole id or key is given.
  */
 export interface Matches {
   readonly writes: readonly WriteItem[];
@@ -88,10 +90,16 @@ export interface Incidents {
   readonly complete: boolean;
 }
 
-/** The result of one call in a ruling on many writes. Unless `next` is null, call again with it as the cursor. */
+/**
+ * The result of one call that settles many writes at once. Each call handles one page of writes. If `next` is not null,
+ * more may remain: call again with `next` as the cursor.
+ */
 export interface Settled {
   readonly settled: number;
-  /** The number of writes that were not settled, because they were resent or became unknown after `seen_at`. */
+  /**
+   * The number of matching writes that were skipped, because the operator may not have seen their latest attempt. They
+   * were resent, or became unknown after `seen_at`, the time at which the operator was shown the list.
+   */
   readonly left: number;
   readonly next: string | null;
 }
@@ -101,7 +109,7 @@ export interface UnknownBacklog {
   readonly oldest_age_ms: number;
 }
 
-/** The kinds of request that the console counts. Each stands for one or more verdicts. */
+/** The categories in which the console counts requests. `KIND_OF_VERDICT` in activity.ts maps verdicts to them. */
 export const KINDS = [
   "forwarded",
   "unknown",
@@ -118,7 +126,7 @@ export type RequestCounts = Record<RequestKind, number>;
 
 export interface ChartSeries {
   readonly step_ms: number;
-  /** When the first step began, in Unix milliseconds. */
+  /** The start of the first interval in `steps`, in Unix milliseconds. Each interval lasts `step_ms`. */
   readonly start: number;
   readonly steps: readonly RequestCounts[];
 }
@@ -133,7 +141,8 @@ export interface RouteRow {
 }
 
 /**
- * Whether the gateway trusts a route's receipts. Only then does voiding a receipt prove that a write was not applied.
+ * Whether the gateway trusts that the API commits a receipt with every write on a route. Only on a trusted route can
+ * the gateway void a failed attempt and conclude that it was not applied. On other routes the write stays unknown.
  */
 export interface RouteTrust {
   readonly route: string;
@@ -160,22 +169,26 @@ export interface Overview {
   readonly unknown: UnknownBacklog | null;
   /** This gateway's breakers that are open. */
   readonly breakers: readonly { readonly upstream: string }[];
-  /** The writes, of all gateways, that have timed out and still await an answer. `writes` lists only the latest few. */
+  /**
+   * The writes that have timed out but may still get a late answer, from all gateways on the store. `writes` lists only
+   * the latest few, and `more` is true if there were too many to count them all.
+   */
   readonly awaited: { readonly count: number; readonly more: boolean; readonly writes: readonly WriteItem[] };
 }
 
 export interface KeyedBody {
   readonly key?: string;
   readonly canonical?: string;
-  /** Why the body's raw bytes were hashed, if its canonical JSON was not. */
+  /** Set if the content key was computed from the body's raw bytes instead of its canonical JSON. It says why. */
   readonly why?: string;
   /** Why the body has no key. */
   readonly error?: string;
 }
 
 /**
- * The values of two bodies at one JSON pointer, as JSON text, or null where a body has none. If the bodies were
- * compared as bytes, each value is a whole body as a JSON string.
+ * One place where two compared bodies differ. `a` and `b` are their values at the JSON pointer, as JSON text, or null
+ * if that body has no value there. If the bodies were compared as bytes, `a` and `b` are the whole bodies, each quoted
+ * as a JSON string.
  */
 export interface Difference {
   readonly pointer: string;

@@ -7,7 +7,9 @@ import { routeNameOf } from "./route-names.ts";
 import { causeOf, select, upstreamOf } from "./selection.ts";
 import { isoTime } from "./writes.ts";
 
-/** A longer pause between two writes ends an incident. */
+/**
+ * Two consecutive unknown writes to an upstream belong to separate incidents if they were sent further apart than this.
+ */
 const LONGEST_PAUSE: Ms = 60_000;
 const MAX_INCIDENTS = 1000;
 const MAX_PAGES = 100;

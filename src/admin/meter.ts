@@ -3,7 +3,10 @@ import { BECAME_UNKNOWN } from "../journal/journal.ts";
 import type { JournalEntry } from "../journal/line.ts";
 import { pathOf } from "../key/path.ts";
 
-/** What is counted of one request. It is small, because a worker sends it to its primary. */
+/**
+ * The facts about one request that the metrics and the console count. They are kept few, because with `--workers` every
+ * sample is sent from a worker to the primary process.
+ */
 export interface Sample
   extends Pick<JournalEntry, "route" | "operation" | "verdict" | "outcome" | "mode" | "ms"> {
   /** True if `operation` names an MCP tool or a GraphQL mutation, and not an HTTP method. */
@@ -11,13 +14,13 @@ export interface Sample
   /** The request's path. It is set only if no route matched. */
   readonly path: string | undefined;
   /**
-   * When the request timed out. If a timed-out write later becomes unknown, its request is reported a second time, and
-   * only that second sample has this member.
+   * A request that times out is reported once at the timeout, and a second time if its write later becomes unknown.
+   * Only the second sample sets this member. It gives the time of the timeout, so that the first count can be undone.
    */
   readonly timedOutAt: number | undefined;
 }
 
-/** Where a gateway reports what it does, if the admin listener is on. */
+/** Receives a gateway's counts for the metrics and the console. It is used only if the admin listener is on. */
 export interface Meter {
   count(sample: Sample): void;
   countStoreErrors(errors: number): void;
@@ -36,15 +39,16 @@ const MAX_NAMES = 100;
 const MAX_LENGTH = 128;
 
 /**
- * The paths or tools that are counted under their own name, and not as "(other)". Callers choose these names, so their
- * number is limited.
+ * The paths or tool names that get a count of their own. All others are counted together as "(other)". The set's size
+ * is limited, because callers can make up any number of names, and each one takes memory.
  */
 export class LabelSet {
   private readonly known = new Set<string>();
 
   /**
-   * Returns the name if it is in the set or can be added, and otherwise undefined. Only a write that was or may have
-   * been applied adds a name, so a scanner's rejected requests cannot fill the set.
+   * Returns the name if it is in the set or can be added, and otherwise undefined. A name is added only if its write
+   * was applied or is unknown. Otherwise a bot that tries random paths would fill the set with names that the API
+   * rejects.
    */
   admit(name: string, { outcome }: Sample): string | undefined {
     if (this.known.has(name)) return name;

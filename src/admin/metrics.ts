@@ -3,10 +3,15 @@ import type { OpenBreakers } from "../http/breaker.ts";
 import type { RouteTrust, UnknownBacklog } from "./contract.ts";
 import type { Sample } from "./meter.ts";
 
-/** The histogram's buckets reach from a replay on loopback to the default `timeout`. */
+/**
+ * The buckets of the latency histogram. They range from 1 ms, about the time of a local replay, to the default
+ * `timeout`.
+ */
 const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
-/** The Prometheus metrics. Reading them needs no token, so no label holds a path, an id or a caller. */
+/**
+ * The Prometheus metrics. Anyone can read them without a token, so labels must not reveal a path, an id or a caller.
+ */
 export class Metrics {
   /** The global registry is not used, because it belongs to the program that embeds the gateway. */
   private readonly registry = new Registry();

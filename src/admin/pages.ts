@@ -4,8 +4,8 @@ import type { FastifyInstance } from "fastify";
 import { builtFile } from "../util/built-file.ts";
 
 /**
- * With these headers the browser refuses outside resources, inline code, framing, and any text that is assigned as
- * markup.
+ * Security headers for every answer of the admin listener. They make the browser refuse resources from other origins,
+ * inline scripts and styles, embedding in a frame, and strings that are assigned to `innerHTML` and the like.
  */
 export const SAFETY_HEADERS = {
   "Content-Security-Policy":
@@ -47,8 +47,8 @@ const TYPES: Record<string, string> = {
 };
 
 /**
- * Serves the console's files, which hold no data and so need no token. A bundled gateway lacks them, and has no
- * console.
+ * Serves the web console's static files. They hold no data, so they need no token. If an application has bundled
+ * writegate, for example with esbuild, these files are missing and no console is served.
  */
 export async function pages(app: FastifyInstance): Promise<void> {
   const contract = builtFile("#admin-contract");

@@ -9,8 +9,8 @@ import { exactOrPastTime, exactTime } from "./moments.ts";
 const text = (error: string) => z.string(error).trim().min(1, error);
 
 /**
- * An optional filter that also accepts null, because an incident with several routes has `route: null`, and a client
- * may send that value back.
+ * The schema of an optional filter, where null means "no filter". A client may copy its filters from an incident, and
+ * an incident that spans several routes has `route: null`.
  */
 const filter = (error: string) =>
   text(error)
@@ -39,7 +39,7 @@ export const selection = z
 
 export type WriteFilter = z.output<typeof selection>;
 
-// A cursor is checked, because a mangled one would give an empty page, which reads as "nothing is left".
+// A malformed cursor is refused. It would otherwise give an empty page, and the client would think the list had ended.
 const cursor = z.string().regex(/^\d{16}w:[\da-f]{32}$/, "use the next of the page before");
 
 const LIMIT_ERROR = "use 1 to 1000";

@@ -7,16 +7,17 @@ export function foldIds(path: string): string {
 }
 
 /**
- * Names a write's route by its `match` or, if no route matched, by its method and its path with ids replaced by `:id`.
- * The name of its tool or mutation, if any, is appended.
+ * Returns the name under which operators see a write's route. This is the route's `match` setting. If no route matched,
+ * it is the method and the path with ids replaced, as in `POST /orders/:id`. A tool's or mutation's name is appended.
  */
 export function routeNameOf(record: WriteFacts): string {
   return [matchOf(record), record.action].filter(Boolean).join(" ");
 }
 
 /**
- * Whether `typed` names the write's route, its path or its tool. Spacing and the letter case of the method do not
- * count. The case of a path or a tool does, because `/payouts` and `/Payouts` are listed as two routes.
+ * True if the filter that an operator typed names the write's route, its path or its tool. Spacing and the method's
+ * letter case are ignored. Paths and tools are case-sensitive, because `/payouts` and `/Payouts` are listed as two
+ * routes.
  */
 export function isOnRoute(record: WriteFacts, typed: string): boolean {
   const wanted = tidyRouteName(typed);

@@ -12,11 +12,20 @@ import type { RulingOnAll } from "./requests.ts";
 import { select } from "./selection.ts";
 import { isoTime, itemOf, keyOf, notFound } from "./writes.ts";
 
-/** Limits the writes that one call settles, so that the call ends before its client or a shutdown stops waiting. */
+/**
+ * One API call settles at most this many writes. A longer call might still be running when its client times out, or
+ * when a shutdown stops waiting for it.
+ */
 const SETTLED_IN_A_CALL = 1000;
-/** This many rulings run at once: enough to share the store's commits, and few enough not to starve callers. */
+/**
+ * This many rulings run at once. The store can then save several in one commit, and still has time for the requests of
+ * ordinary callers.
+ */
 const SETTLED_AT_ONCE = 100;
-/** How far in the future `seen_at` may be, in milliseconds, because it may come from another gateway's clock. */
+/**
+ * A bulk ruling's `seen_at` is the time at which the operator was shown the writes. It may be up to this many
+ * milliseconds in the future, because it may come from another gateway whose clock is ahead.
+ */
 const CLOCK_TOLERANCE = 1000;
 
 /** Who makes a ruling: the name of the token that was used, and the address that the call came from. */
@@ -71,8 +80,8 @@ export class Rulings {
   }
 
   /**
-   * Settles one page of the selected writes. Pages run from new to old, so a write that is resent meanwhile cannot
-   * appear on a later page.
+   * Settles one page of the unknown writes that match the filters. Pages are ordered by the time of sending, newest
+   * first. If a caller resends a write between two pages, the write moves to the front, so no later page settles it.
    */
   async resolveAll(
     { outcome, seen_at: seenAt, ...selection }: RulingOnAll,
@@ -93,7 +102,8 @@ export class Rulings {
       if (ruling && (await this.rule(key, ruling, operator)).done) settled++;
     };
     for (let at = 0; at < writes.length; at += SETTLED_AT_ONCE) {
-      // An error is thrown only once the other rulings have ended, so that each one that succeeded is in the journal.
+      // If one ruling fails, the error is thrown only after the others of its batch have ended. That way, every ruling
+      // that succeeded is in the journal by the time the call fails.
       const results = await Promise.allSettled(writes.slice(at, at + SETTLED_AT_ONCE).map(settle));
       for (const result of results) if (result.status === "rejected") throw result.reason;
     }

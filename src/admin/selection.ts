@@ -17,13 +17,14 @@ export type SelectingQuery = Query & WriteFilter;
 const READ_AT_ONCE = 1000;
 const MAX_READ = 20_000;
 /**
- * An `until` further ahead than this filters nothing. It is ignored, because a cursor cannot hold a time in the far
- * future.
+ * An `until` filter that lies more than this far in the future excludes no write, and is ignored. Otherwise it
+ * would be turned into a cursor, and a cursor has too few digits for a date such as the year 9999.
  */
 const FAR_AHEAD: Ms = 86_400_000;
 
 /**
- * Returns one page of matching writes. At most `maxRead` are read, so a short or empty page may still have a `next`.
+ * Returns one page of the writes that match the filters. It stops after scanning `maxRead` writes, so a page may be
+ * short or empty even though more matches follow. Only a missing `next` marks the end.
  */
 export async function select(
   writeAdmin: WriteAdmin,
@@ -42,7 +43,7 @@ export async function select(
     !excepted?.some((each) => hasCause(write, each)) &&
     (test?.(write) ?? true);
   const step = (route ?? cause ?? excepted ?? upstream ?? test) === undefined ? limit : READ_AT_ONCE;
-  // `until` includes the whole of its millisecond.
+  // `until` is inclusive, and the store's times have fractions of a millisecond. So the list ends before `until + 1`.
   const end =
     until === undefined || until > writeAdmin.now() + FAR_AHEAD ? undefined : cursorBefore(until + 1);
   let cursor = [query.cursor, end].sort()[0];
@@ -65,15 +66,15 @@ export async function select(
 /** Returns the name of the API or the tool server that a write went to. */
 export function upstreamOf(record: WriteFacts, routes: Routes): string {
   const route = routes.of(record);
-  // A host in `.invalid` is a placeholder and is not shown. The middleware has such an upstream, and so does a command
-  // that was given no settings.
+  // The middleware has no upstream URL, and neither does a command that opens a store directly. Their settings hold a
+  // placeholder host that ends in `.invalid`, which is shown as "the API".
   return (
     record.call?.server ?? (route.upstream.hostname.endsWith(".invalid") ? "the API" : shownUpstream(route))
   );
 }
 
 function isAt(upstream: string, typed: string): boolean {
-  // Letter case does not count in a URL's scheme and host. It does in its path, and in the name of a tool server.
+  // A URL's scheme and host are compared without regard to case. Its path, or a tool server's name, is case-sensitive.
   const plain = (name: string): string =>
     name
       .trim()

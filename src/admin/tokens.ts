@@ -1,13 +1,15 @@
 import { hash, timingSafeEqual } from "node:crypto";
 import type { Config } from "../config/schema.ts";
 
-/** The journal's name for the token that is set as `admin.token`, and so has no name of its own. */
+/**
+ * The journal names each operator by the name of their token. The token in `admin.token` has none, so it gets this one.
+ */
 const UNNAMED = "admin.token";
 
 /**
- * Returns the name of the given token, or undefined if the settings do not have it. If a named token equals
- * `admin.token`, its name is returned. That happens when the gateway takes `admin.token` from the environment of a
- * shell in which an operator has set their personal token.
+ * Returns the name of the given token, or undefined if the token is wrong. One token can be both in `admin.tokens`,
+ * under a name, and in `admin.token`. That happens if an operator starts the gateway from a shell that has their
+ * personal token in WRITEGATE_ADMIN_TOKEN. The name from `admin.tokens` is then preferred.
  */
 export function nameOfToken(given: string, admin: Config["admin"]): string | undefined {
   const known = [...Object.entries(admin?.tokens ?? {}), [UNNAMED, admin?.token] as const];

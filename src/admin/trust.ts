@@ -20,14 +20,15 @@ export class TrustAdmin {
     this.routes = routes;
   }
 
-  /** Returns the trust of each route that the settings give receipts and `mode: enforce`. */
+  /** Returns the trust state of each route whose settings have both `receipts` and `mode: enforce`. */
   configured(): Promise<RouteTrust[]> {
     return this.describe(this.routes.all().filter(({ receipts, mode }) => receipts && mode === "enforce"));
   }
 
   /**
-   * Returns the trust of each route with receipts. If the settings name no such route, as when a command was given only
-   * a store, the store is asked about every route.
+   * Returns the trust state of each route that uses receipts. The settings may not show which routes do, for example
+   * when a command was run with only `--store`. In that case, every route for which the store has a trust state is
+   * returned.
    */
   async list(): Promise<RouteTrust[]> {
     const configured = await this.configured();

@@ -16,8 +16,8 @@ const AWAITED_COUNTED = 1000;
 const AWAITED_SHOWN = 5;
 const MATCHES_SHOWN = 10;
 /**
- * Limits how many writes a search scans. It has to scan, because a store indexes only the hashes of names and so cannot
- * look up a prefix.
+ * A search by prefix scans at most this many writes. It cannot use the store's index, because that holds only hashes of
+ * request ids and other names, and a hash cannot be looked up by a prefix of the name.
  */
 const SEARCHED = 5000;
 
@@ -42,8 +42,8 @@ export class Writes {
   }
 
   /**
-   * Returns the writes whose callers got a 504. They are not unknown yet, because a late answer would still settle
-   * them.
+   * Returns the writes that have timed out, so that their callers got a 504, and for which the gateway is still
+   * waiting. They are not unknown yet, because a late answer from the API would still settle them.
    */
   async awaited(): Promise<Overview["awaited"]> {
     const { writeAdmin, routes } = this;
@@ -74,8 +74,9 @@ export class Writes {
   }
 
   /**
-   * Finds writes by the beginning of a name, and lists exact matches first. Unknown writes are searched separately,
-   * because they may be far older than the others.
+   * Finds writes by the beginning of a name, such as a request id, and lists exact matches first. A scan reaches only
+   * the latest writes. Unknown writes therefore get a scan of their own, or old ones would be hidden behind newer
+   * applied ones.
    */
   async search(prefix: string): Promise<Matches> {
     const { writeAdmin } = this;
@@ -109,8 +110,8 @@ function namesOf({ key, record }: Listed): string[] {
 }
 
 /**
- * Returns a write as operators see it. Members are copied one by one, so that the stored answer, which only its caller
- * may see, cannot leak.
+ * Returns a write as operators see it. The record also holds the API's stored answer, which only the original caller
+ * may see. So the members are copied by name instead of being spread, and the answer cannot leak.
  */
 export function itemOf(
   { key, record, state, failure, expiresAt }: Listed,
@@ -119,7 +120,8 @@ export function itemOf(
   const settledAt = "since" in record ? record.since : failure?.since;
   return {
     write: key,
-    // A write that was not applied is listed only if its receipt was voided, so it is shown as `voided`.
+    // Of the writes that were not applied, the store lists only those whose receipt the gateway voided. So operators
+    // see this state as `voided`.
     outcome: state === "not-applied" ? "voided" : state,
     operation: record.action ?? record.operation,
     resource: record.resource,
@@ -142,7 +144,8 @@ export function itemOf(
 }
 
 /**
- * Formats a time in ISO 8601. The time is capped, because a long `retention` can pass the latest that a Date can hold.
+ * Formats a time in ISO 8601. With a very long `retention`, a write's expiry can lie beyond the latest time that a Date
+ * can hold. The time is capped there, because `toISOString` would throw.
  */
 export function isoTime(moment: Ms): string {
   return new Date(Math.min(moment, 8.64e15)).toISOString();
@@ -160,8 +163,9 @@ export function notFound(): AdminProblem {
 }
 
 /**
- * Returns an item as JSON, with its `id` exactly as the API wrote it. Any `id` that the item already has is replaced,
- * because JSON.parse may have rounded it.
+ * Returns an item as JSON, and adds the member `id` from the text in `id_json`, so that a 64-bit id keeps all its
+ * digits. An item that was parsed from JSON already has an `id`. That one is replaced, because JSON.parse may have
+ * rounded it.
  */
 export function itemJson(item: WriteItem): string {
   return withNewMembers(JSON.stringify({ ...item, id: undefined }), { id: item.id_json ?? "null" });

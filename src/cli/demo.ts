@@ -11,7 +11,10 @@ export const DEMO_ADMIN = { listen: "127.0.0.1:0", token: randomBytes(12).toStri
 
 export interface Demo {
   readonly url: string;
-  /** The demo's store, which is a new file each time, because the demo API forgets its refunds when it stops. */
+  /**
+   * The path of the demo's store. It is a new file each time, because the demo API forgets its refunds when it stops,
+   * and an old store would replay answers for refunds that no longer exist.
+   */
   readonly store: string;
   close(): Promise<void>;
 }

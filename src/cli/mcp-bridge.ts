@@ -19,8 +19,8 @@ import { adopt } from "./stdio.ts";
 
 const SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
 /**
- * How long a server gets to exit once its input is closed, and again after SIGTERM. This is a fallback for when the MCP
- * host has died, since a running host sends its own signals sooner.
+ * How long the MCP server gets to exit after its input is closed, and again after it is sent SIGTERM. The gateway's
+ * signals are a fallback for when the MCP host has died, because a running host sends its own signals sooner.
  */
 const EXIT_GRACE: Ms = 5000;
 /**

@@ -10,10 +10,13 @@ import { usualStore } from "./state-folder.ts";
 
 // This file has the defaults that `writegate mcp` uses for its settings, and for telling its callers apart.
 
-/** The default timeout is long, because some tools run for a long time and the MCP host has a timeout of its own. */
+/** The default timeout of a tool call. It is long, because some tools are slow and the MCP host has its own timeout. */
 const TIMEOUT = duration.parse("1h");
 
-/** Returns only the program and its script or package, for display. Any other argument may be a password. */
+/**
+ * Shortens a server's command line for display, to the program and its script or package, such as `node server.js`. The
+ * other arguments are left out, because they may hold a password.
+ */
 export function shownCommand([program, ...args]: readonly string[]): string {
   const subject = args.find(
     (word) => /^[\w@./\\-]+$/.test(word) && /^[^-].*\.(py|[cm]?[jt]s|jar)$|^(?!-).*(mcp|server)/i.test(word),
@@ -50,25 +53,29 @@ export function mcpSettings(
 }
 
 /**
- * Matches the names of variables that say what a server acts on, such as its database. These variables are part of the
- * caller's identity. Most others are not, because many change when the MCP host restarts the server, and a retry would
- * then seem to come from a new caller.
+ * Matches the names of environment variables that say what an MCP server acts on, such as `DATABASE_URL`. Their values
+ * become part of the caller's identity. The whole environment cannot be used, because many variables change when the
+ * MCP host restarts the server, and a retry would then seem to come from a new caller.
  */
 const TARGET =
   /DATABASE|KUBECONFIG|^PG|(^|_)(DB|UR[LI]|DSN|HOST|ENDPOINT|FILE|DIR|PROFILE|REGION|ACCOUNT|TENANT|PROJECT|WORKSPACE|ORG|TEAM|KEY|PAT)(_|$)/i;
-/** Matches the variables of desktops and toolchains, which are ignored even if they match `TARGET`. */
+/**
+ * Matches environment variables that belong to the desktop or a toolchain, such as `XDG_RUNTIME_DIR`. They do not say
+ * what the server acts on, so they stay out of the caller's identity even if they match `TARGET`.
+ */
 const AMBIENT =
   /^(WRITEGATE|XDG|VSCODE|SSH|GPG|TERM|DBUS|NODE|NPM|NVM|PIP|UV|PYENV|PYTHON|CARGO|RUSTUP|CONDA|MAMBA|HF|GIT|TF)_|SSL|CERT|CACHE|TMP/i;
 
 /**
- * Matches variables that name a person, such as `DESK_USER`. The login name in `USER` is left out, because only some
- * MCP hosts pass it on.
+ * Matches environment variables that name a person, such as `DESK_USER`. Plain `USER` does not match: only some MCP
+ * hosts pass it on, so one person would look like two different people when using two hosts.
  */
 const PERSON = /(^|_)(USER_?ID|EMAIL)$|(?<!^SUDO)_USER(_?NAME)?$/i;
 
 /**
- * Hashes the credentials, targets and working folder that a server runs with. One command line may act for two
- * accounts, databases or projects, and these must count as different callers.
+ * Derives the caller's identity from the environment that the MCP server runs in: its credentials, the variables that
+ * match `TARGET`, and its working folder if the command has a relative path. The same command line may be run for two
+ * accounts, databases or projects, and a call for one must not be taken for a retry of a call for the other.
  */
 export function hostFacts(command: readonly string[], { secrets }: Config): HostFacts {
   const isSecret = (name: string): boolean =>

@@ -29,7 +29,9 @@ export async function withAdmin<Value>(
 }
 
 /**
- * If no flag or variable names a gateway, returns the store in WRITEGATE_STORE, or the default one of `serve` or `mcp`.
+ * Returns the store to open when there is no `--store` flag: the one in WRITEGATE_STORE, or else the default file of
+ * `serve` or `mcp`, if it exists. Returns undefined if the user has named a gateway with `--admin`, `--config` or
+ * WRITEGATE_ADMIN_LISTEN.
  */
 function defaultStore({ admin, config }: GatewayFlags): string | undefined {
   const { WRITEGATE_ADMIN_LISTEN, WRITEGATE_STORE } = process.env;

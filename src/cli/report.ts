@@ -44,7 +44,8 @@ export async function run(args: string[]): Promise<number> {
   const { json, csv, html } = values;
   const forms = (["json", "csv", "html"] as const).filter((form) => values[form] !== undefined);
   if (forms.length > 1) throw new UsageError(`use either --${forms[0]} or --${forms[1]}, not both`);
-  // A user who forgets FILE after --html would otherwise overwrite the journal with the page.
+  // In `report --html JOURNAL`, the user has forgotten the output file, and the report would overwrite the journal. So
+  // an existing file with content is overwritten only if its name ends in .html or .htm.
   if (html !== undefined && !/\.html?$/i.test(html) && (await stat(html).catch(() => undefined))?.size)
     throw new UsageError(
       `--html would overwrite ${html}. Name the page first, as in --html report.html JOURNAL`,
@@ -52,8 +53,8 @@ export async function run(args: string[]): Promise<number> {
   if (positionals.length === 0 && process.stdin.isTTY)
     throw new UsageError("name a journal, or pipe one in. See writegate report --help");
 
-  // This limits the heap's growth. The report keeps requests for a while and then drops them, and by default V8 would
-  // let that garbage grow the heap to four times the live data.
+  // The report holds each request in memory for a while and then drops it. By default, V8 lets such garbage grow the
+  // heap to four times the live data before collecting it. This flag lowers that to one and a half times.
   setFlagsFromString("--heap-growing-percent=50");
   const names = [...new Set(positionals.length > 0 ? positionals : ["-"])];
   const progress = new ReadingProgress();

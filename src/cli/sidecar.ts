@@ -14,8 +14,9 @@ export async function run(args: string[]): Promise<number> {
     process.stdout.write(HELP);
     return values.help ? 0 : 2;
   }
-  // Signals are ignored, and only the end of standard input stops the sidecar. A supervisor may signal the client and
-  // its sidecar together. The client then finishes its running functions, and needs the sidecar to save their outcomes.
+  // The sidecar ignores signals, and stops only when its standard input ends. A supervisor may send SIGTERM to both the
+  // sidecar and the client program that started it. The client then finishes its calls in flight, and the sidecar must
+  // still be running to save their outcomes.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => undefined);
   // Output errors are ignored, because the outcomes of a client's calls must be saved even after the client has died.
   process.stdout.on("error", () => undefined);

@@ -5,15 +5,15 @@ import type { Ms } from "../engine/policy.ts";
 // This file sets up standard output and error so that a slow or dead reader cannot block the gateway.
 
 /**
- * At exit, the process stops waiting for its output to be read after STALLED ms without progress, or after LAST_LINES
- * ms in all.
+ * At exit, the process waits for its remaining output to be read. It gives up if nothing has been read for `STALLED`
+ * ms, or after `LAST_LINES` ms in all.
  */
 const STALLED: Ms = 5000;
 const LAST_LINES: Ms = 30_000;
 
 /**
- * A standard stream with its private handle. Node has no public way to write to a terminal without blocking, or to see
- * how much of a write is left.
+ * A standard stream together with Node's private `_handle`. The handle is needed because Node has no public way to make
+ * a terminal non-blocking, or to see how many bytes of a `write()` are still pending.
  */
 interface Stdio extends Writable {
   readonly isTTY?: boolean;
@@ -29,10 +29,10 @@ const adopted = { journal: [] as Stdio[], log: [] as Stdio[] };
 
 /** Makes a standard stream non-blocking, ignores its errors, and registers it so that `exitOnceRead` waits for it. */
 export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
-  // Errors are ignored, because the writes in flight must finish even if the reader has gone.
+  // Stream errors are ignored, because the requests in flight must finish even if nobody reads this output any more.
   stream.on("error", () => undefined);
-  // The shell's terminal must not become non-blocking too. So the mode is changed only if libuv has reopened the
-  // terminal for this process, in which case the handle's descriptor differs from the stream's.
+  // A terminal is made non-blocking only if libuv has reopened it for this process, which gives the handle a descriptor
+  // of its own. Otherwise the descriptor is shared with the user's shell, which would become non-blocking too.
   if (stream.isTTY && stream._handle?.fd !== stream.fd && process.platform !== "win32")
     stream._handle?.setBlocking?.(false);
   adopted[kind].push(stream);
@@ -44,8 +44,8 @@ export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
  * pending output would keep the process alive.
  */
 export async function exitOnceRead(): Promise<void> {
-  // This waits one turn of the event loop first, because a worker whose write has just failed may be about to repeat it
-  // on the primary's own stdout or stderr.
+  // If a worker's last output to the primary process has just failed, the worker is about to write it again to a
+  // fallback stream (see `failOver`). Waiting one turn of the event loop lets that output be counted below.
   await nextTurn();
   const unwritten = (): number => bytesLeft(adopted.journal) + bytesLeft(adopted.log);
   const end = performance.now() + LAST_LINES;
@@ -67,7 +67,8 @@ export async function exitOnceRead(): Promise<void> {
 }
 
 /**
- * Estimates the unwritten bytes. A write under way is counted twice, so use this only to see whether there is progress.
+ * Estimates how many bytes the streams have yet to write. A chunk that is being written is counted twice, so the number
+ * is good only for seeing whether it changes or has reached 0.
  */
 function bytesLeft(streams: readonly Stdio[]): number {
   return streams.reduce(

@@ -17,7 +17,9 @@ import { Log } from "../journal/log.ts";
 import { openStore } from "../store/open-store.ts";
 import { AdminError, type Transport } from "./admin-transport.ts";
 
-/** The journal's `operator` for a ruling that was made on the store itself, where no token is asked for. */
+/**
+ * A command that opens the store directly needs no token, so its rulings have this as their `operator` in the journal.
+ */
 const NO_TOKEN = "--store";
 
 /** A placeholder, because valid settings need an upstream. Nothing is ever sent to it. */
@@ -47,7 +49,8 @@ export async function storeTransport(
   const journalFile = path === undefined ? undefined : appendingTo(`${path}.journal`);
   const journal = new Journal(journalFile ?? process.stderr, log);
   const store = await openStore(
-    // This command guards no write, so it may open a store that a gateway would refuse as not durable.
+    // A gateway refuses a store that is set up so that it may lose data, because it could then let a duplicate through.
+    // This command sends no writes to the API, so it skips that check.
     { ...config, storeMayForget: true },
     (message) => log.warnOnce(message),
     (message) => log.info(message),
@@ -79,8 +82,8 @@ export async function storeTransport(
 }
 
 /**
- * Returns the routes of the latest gateway that saved its settings in the store. The journal line of a ruling needs the
- * `protocol` of the write's route.
+ * Returns the routes that a gateway most recently saved in the store. A command that has no settings file needs them,
+ * because the journal line for a ruling includes the `protocol` of the write's route.
  */
 async function notedRoutes(registry: Registry, config: Config): Promise<Routes | undefined> {
   const [latest] = (await registry.list()) ?? [];

@@ -6,18 +6,19 @@ import type { Outputs } from "../startup.ts";
 import { adopt } from "./stdio.ts";
 
 /**
- * The stdio of a worker. Its journal and log are piped through the primary for two reasons: long writes by several
- * processes to one pipe can interleave, and Node makes an inherited stream blocking whenever a child starts or exits.
- * The last two entries are the primary's own stdout and stderr, which a worker uses if the primary dies.
+ * The `stdio` option for starting a worker. A worker pipes its journal and log through the primary process instead of
+ * inheriting stdout and stderr, for two reasons. Long lines that several processes write to one pipe can get mixed up.
+ * And Node switches an inherited stream to blocking mode whenever a child starts or exits, so a slow reader would stall
+ * the gateway. The last two entries hand over the primary's own stdout and stderr, for use if the primary dies.
  */
 export const WORKER_STDIO = ["ignore", "pipe", "pipe", "ipc", 1, 2];
 const PRIMARY_STDOUT = WORKER_STDIO.indexOf(1);
 const PRIMARY_STDERR = WORKER_STDIO.indexOf(2);
 
 /**
- * Returns a worker's journal and log streams. They switch to the primary's own streams when `orphaned` resolves, which
- * means that the primary has died. They do not wait for a write to fail, because a dead primary's pipes may still
- * accept a write and lose it.
+ * Returns a worker's journal and log streams, which normally go through pipes to the primary process. As soon as the
+ * primary has died (`orphaned` resolves), they write directly to its stdout and stderr instead. Waiting for a pipe to
+ * fail first would lose lines, because a dead primary's pipe may still accept data.
  */
 export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
   const journal = failOver(process.stdout, orphaned, () => adopt("journal", open(PRIMARY_STDOUT)));

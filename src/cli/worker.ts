@@ -15,8 +15,8 @@ import { workerOutputs } from "./worker-outputs.ts";
 export const IS_WORKER = "WRITEGATE_WORKER";
 
 /**
- * The primary's messages to a worker. A worker gets its settings from these messages and never reads the settings file,
- * which may have been edited to hold settings that a reload refused.
+ * The primary process's messages to a worker. A worker gets its settings from these messages, never from the settings
+ * file. The file may differ from the settings in force, for example after an edit whose reload was refused.
  */
 export type ToWorker =
   /** If `quiet` is set, the worker prints no start-up lines, because another worker has printed them. */
@@ -27,7 +27,10 @@ export type ToWorker =
 export type FromWorker =
   | { readonly kind: "online" }
   | { readonly kind: "listening"; readonly url: string }
-  /** `prepared` is the answer to `prepare`, and `committed` the answer to `commit`. */
+  /**
+   * `prepared` answers a `prepare` message, and `committed` answers a `commit`. `reload` is the number of the reload,
+   * and `refusal` is set if the worker cannot use the new settings.
+   */
   | { readonly kind: "prepared" | "committed"; readonly reload: number; readonly refusal?: string }
   | (MeterBatch & { readonly kind?: undefined });
 
@@ -66,8 +69,8 @@ function followReloads(self: Worker, gateway: RunningGateway): void {
     }
   };
   self.on("message", (message: ToWorker) => {
-    // Preparations run one at a time, because the primary may time out on one and ask for the next while the first is
-    // still running.
+    // `prepare` messages are handled one at a time. They could otherwise overlap, because the primary may give up
+    // waiting for one reload and start the next while this worker is still preparing the first.
     if (message.kind === "prepare") turn = turn.then(() => prepare(message.reload, message.values));
     if (message.kind !== "commit" || prepared === undefined) return;
     prepared.commit();
@@ -85,7 +88,8 @@ function primaryGone(self: Worker): Promise<undefined> {
   self.on("error", () => undefined);
   return new Promise((resolve) => {
     self.once("disconnect", () => {
-      // Node would exit right after an unexpected disconnect. Setting the flag prevents that, so the writes can finish.
+      // When the primary dies, Node's cluster module exits the worker at once, unless `exitedAfterDisconnect` says that
+      // the disconnect was intended. The flag is set here so that the worker can finish its writes in flight.
       if (!self.exitedAfterDisconnect) resolve(undefined);
       self.exitedAfterDisconnect = true;
     });

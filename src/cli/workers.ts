@@ -125,7 +125,10 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
   }
 }
 
-/** Kills all workers, for an immediate stop. If only the primary exited, they would go on to finish their writes. */
+/**
+ * Kills all workers, for an immediate stop. Exiting the primary process alone would not stop them at once, because a
+ * worker that loses its primary first finishes its writes in flight.
+ */
 export function killWorkers(): void {
   for (const worker of Object.values(cluster.workers ?? {})) worker?.process.kill("SIGKILL");
 }

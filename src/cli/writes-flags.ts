@@ -38,7 +38,10 @@ export type Flags = ReturnType<typeof parseWritesFlags>["values"];
 
 export const SELECTING_FLAGS = ["since", "until", "upstream", "route", "cause", "except-cause"] as const;
 
-/** Returns the filters, with their times made exact, so that `2h` means the same moment in every call that follows. */
+/**
+ * Returns the filters that the flags give. A relative time such as `--since 2h` is turned into an exact time here, so
+ * that it means the same moment in every API call that the command makes.
+ */
 export function selectionIn(flags: Flags): QueryParameters {
   const { since, until, upstream, route, cause, "except-cause": except_cause } = flags;
   const result = selection.safeParse({ since, until, upstream, route, cause, except_cause });

@@ -69,7 +69,7 @@ async function review(admin: AdminClient, flags: Flags): Promise<void> {
 
   const since = incidents.map((incident) => incident.since).sort()[0];
   const { admin: listener, store, config } = flags;
-  // A store's URL is left out of the printed command, because it may hold a password.
+  // If the store is a URL, the printed command has the placeholder `URL` instead, because a URL may hold a password.
   const place = { admin: listener, config, store: store?.includes("://") ? "URL" : store };
   const options = [...queryOf({ ...place, ...selection, since, seen_at })].map(
     ([name, value]) => `--${name.replace("_", "-")} ${shellWord(value)}`,

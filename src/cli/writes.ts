@@ -60,8 +60,8 @@ forget drops a write whatever its outcome, so that a retry is sent as a new writ
 
 interface Action {
   /**
-   * The flags that this action takes. Any other flag is refused. If it were ignored, `forget --outcome unknown` would
-   * look safe, and yet forget an applied write.
+   * The flags that this action takes. Any other flag is refused, because ignoring it could do harm. For example,
+   * `forget --outcome unknown` reads as "only if it is unknown", but would forget an applied write too.
    */
   readonly flags: readonly string[];
   readonly takesWrite?: true;
@@ -200,8 +200,9 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
 }
 
 /**
- * Returns the parameters that tell the gateway which attempt the operator means. `sent_at` comes from `--sent-at` and
- * never from the write that was just looked up, which may have a newer attempt than the one that the operator checked.
+ * Returns the parameters that tell the gateway which attempt of the write the operator has checked. `sent_at` is taken
+ * only from the `--sent-at` flag. Taking it from the write that this command just looked up would defeat the check,
+ * because the write may have been sent again since the operator looked at it.
  */
 function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };

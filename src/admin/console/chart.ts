@@ -26,8 +26,8 @@ export function totalOf(counts: RequestCounts, kinds: readonly RequestKind[] = K
 }
 
 /**
- * Draws the totals and the chart. Steps before `startedAt` are shaded, because nothing was counted then and they must
- * not look like a quiet time.
+ * Draws the totals and the chart. The time before the gateway started (`startedAt`) is shaded. Nothing was counted
+ * then, and without the shading it would look like a time with no traffic.
  */
 export function drawVerdicts({ start, step_ms: step, steps }: ChartSeries, startedAt: number): void {
   const count = (...kinds: RequestKind[]): string =>

@@ -1,9 +1,9 @@
 import type { Difference } from "../contract.ts";
 import { element } from "./dom.ts";
 
-/** This many characters that both values share are shown on each side of a difference. */
+/** The part where two values differ is shown with this many unchanged characters before and after it. */
 const CONTEXT = 16;
-/** A long difference is shortened to this many characters from each of its ends. */
+/** If the differing part is long, only this many characters of its start and of its end are shown, with "…" between. */
 const MARKED = 30;
 
 export function tableOf(differences: readonly Difference[]): HTMLElement {

@@ -5,10 +5,13 @@ import { type IncidentFilter, IncidentRow, type SeenIncident } from "./incident-
 import { RowList } from "./rows.ts";
 
 const SHOWN = 20;
-/** Grouping reads every unknown write, so it is repeated only this often while their number stays the same. */
+/**
+ * To group writes into incidents, the gateway reads every unknown write. So the console asks again only after this
+ * time, or sooner if the number of unknown writes has changed.
+ */
 const REGROUP_MS = 30_000;
 
-/** The largest groups of unknown writes. */
+/** The console's list of incidents. It shows the largest ones, and leaves out those with only one write. */
 export class IncidentList {
   readonly rows: RowList<SeenIncident>;
   private incidents: SeenIncident[] = [];
@@ -44,7 +47,10 @@ export class IncidentList {
     one("#incidents-note").textContent = this.note;
   }
 
-  /** Hides the controls of rows whose incident is over, and which stay only to show the result of a ruling. */
+  /**
+   * Hides the controls in the rows of incidents that are no longer listed. Such a row stays only to show a ruling's
+   * result.
+   */
   closeEnded(): Promise<void> {
     return this.rows.verifyBeyond(this.incidents);
   }

@@ -80,7 +80,8 @@ function askForToken(fault: string): void {
 /** Starts the console. A link may carry the token in its URL fragment, which a browser never sends to a server. */
 function start(): void {
   const [, token] = /^#token=(.+)/.exec(location.hash) ?? [];
-  // A token is ASCII, so each escape is one character. A percent sign that begins no escape stands for itself.
+  // Percent escapes are decoded one by one, because decoding the whole token would throw if it had a literal `%`.
+  // Tokens are ASCII, so no character takes more than one escape.
   if (token) keepToken(token.replace(/%[0-7][\da-f]/gi, decodeURIComponent));
   history.replaceState(null, "", location.pathname);
   void refresh();

@@ -7,7 +7,10 @@ export abstract class DecisionRow {
   readonly element: HTMLElement;
   /** A list sorts its rows by this time, the latest first. */
   readonly time: string;
-  /** Set if a ruling got no answer. It is called at each refresh, to find out whether the ruling was recorded. */
+  /**
+   * Set if the gateway did not answer the call that sent a ruling, so that the ruling may or may not have been
+   * recorded. Each refresh of the page calls this function to find out which.
+   */
   recheck: (() => Promise<void>) | undefined;
   private readonly controls: HTMLFieldSetElement;
   private readonly result = Object.assign(element("p", "result"), { role: "status" });
@@ -30,7 +33,10 @@ export abstract class DecisionRow {
     return !this.controls.hidden && !this.controls.disabled && this.controls.querySelector("button") !== null;
   }
 
-  /** Called when the row's item is no longer listed. The row hides its controls if nothing is left to decide. */
+  /**
+   * Called when a refresh no longer lists the row's write or incident, for example because another operator has settled
+   * it. The row hides its controls if nothing is left to decide.
+   */
   abstract verify(): Promise<void>;
 
   get isInUse(): boolean {

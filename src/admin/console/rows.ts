@@ -1,9 +1,12 @@
 import type { DecisionRow } from "./row.ts";
 
-/** Limits the rows that stay only to show a result, after their items have left the list. */
+/**
+ * After a ruling, a write or an incident leaves the list, but its row stays on the page to show the result. At most
+ * this many such rows are kept.
+ */
 const RESULTS_KEPT = 10;
 
-/** A list that keeps its rows through a refresh, so that nothing typed or decided in them is lost. */
+/** A list that reuses its rows when it is refreshed, so that typed text and the results of rulings stay on the page. */
 export class RowList<Item> {
   private readonly list: HTMLElement;
   private readonly keyOf: (item: Item) => string;

@@ -1,7 +1,9 @@
 import { type Overview, plural } from "../contract.ts";
 import { element, fill, moment, one } from "./dom.ts";
 
-/** Shows open breakers and writes that have timed out, which are the signs of an outage before any write is unknown. */
+/**
+ * Shows open breakers and timed-out writes. These warn of an outage early, even before any write has become unknown.
+ */
 export function drawTrouble({ breakers, awaited }: Pick<Overview, "breakers" | "awaited">): void {
   const { count, more, writes } = awaited;
   const open = breakers.map(({ upstream }) =>

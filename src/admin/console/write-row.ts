@@ -3,7 +3,10 @@ import { call, wasRejected } from "./api.ts";
 import { button, element, moment } from "./dom.ts";
 import { DecisionRow } from "./row.ts";
 
-/** The row of one attempt of a write. Each ruling names that attempt, so that it cannot settle a later one. */
+/**
+ * The row of a write, as of one attempt. A ruling from this row includes that attempt's `sent_at`, so the gateway
+ * refuses it if the write has been sent again since, and the operator cannot settle an attempt that they have not seen.
+ */
 export class WriteRow extends DecisionRow {
   private readonly item: WriteItem;
   private readonly changed: () => void;

@@ -9,8 +9,8 @@ import { WriteRow } from "./write-row.ts";
 const PAGE_SIZE = 10;
 const TYPING_PAUSE_MS = 200;
 /**
- * A search reads thousands of writes. While the number of unknown writes stays the same, it is repeated only this
- * often.
+ * A search scans thousands of writes, so it is not repeated at every refresh. It runs again after this time, or sooner
+ * if the number of unknown writes has changed.
  */
 const SEARCH_AGAIN_MS = 6000;
 
@@ -18,13 +18,18 @@ const SEARCH_AGAIN_MS = 6000;
 interface View {
   readonly prefix?: string;
   readonly incident?: IncidentFilter;
-  /** The cursors of the pages that led to this one. */
+  /**
+   * The cursor of each page that the operator has turned to, ending with the current one. Going back removes the last.
+   */
   readonly cursors: readonly string[];
 }
 
 interface ShownWrites extends WritePage {
   readonly note: string;
-  /** Set for a search: its exact matches, when it ran, and how many writes were unknown then. */
+  /**
+   * Set if these writes are the result of a search. `exact` has the handles of the exact matches. `at` is when the
+   * search ran and `unknown` is how many writes were unknown then, which together decide when it must run again.
+   */
   readonly search?: {
     readonly exact: readonly string[];
     readonly at: number;
@@ -32,7 +37,7 @@ interface ShownWrites extends WritePage {
   };
 }
 
-/** The queue of unknown writes and their incidents, or what a search found. */
+/** The console's list of writes. It shows the unknown writes and their incidents, or else the results of a search. */
 export class WriteList {
   private readonly changed: () => void;
   private readonly rows: RowList<WriteItem>;
