@@ -55,8 +55,8 @@ export function checksFor(config: Config): Check[] {
 }
 
 /**
- * Checks the store. An SQLite file that does not exist yet is tried in a temporary folder. Creating the real file would
- * leave it behind, readable only by whoever ran the check.
+ * Checks the store. If it is an SQLite file that does not exist yet, a temporary file nearby is tested instead. The
+ * real file would belong to whoever ran the check, and a gateway that runs as another user could not open it.
  */
 async function checkStore(config: Config, warn: (message: string) => void): Promise<string> {
   if (typeof config.store !== "string" || existsSync(config.store))
@@ -90,7 +90,8 @@ async function exercise(config: Config, warn: (message: string) => void): Promis
     const attempt = { sentAt: store.now(), requestId: revision, contentKey: "" };
     const deadline = attempt.sentAt + TIME_LIMIT;
     const next = { revision, value: "{}", expiresAt: deadline };
-    // The test entry is written as a claim, so that it needs the same replicas and store commands as a real claim.
+    // A store may ask more of a claim than of other changes: Redis, for one, waits for its replicas. The test entry is
+    // therefore written as a claim, so that the check fails where a real write would.
     await store.swap([{ key, expected: undefined, next }], deadline, { kind: "claim", key, attempt });
     const [entry] = await store.read([key], deadline);
     if (entry?.revision !== revision) throw new Error("it did not keep a test entry");

@@ -25,7 +25,7 @@ export function hiddenRoutes({ routes }: Config): string[] {
 }
 
 function covers(wider: RoutePattern, { method, segments }: RoutePattern): boolean {
-  // A trailing * also matches no segment at all, so the wider route must cover the path both with and without it.
+  // A trailing * may match nothing, so `/orders/*` also matches `/orders`. The wider route must then cover both.
   const paths = segments.at(-1) === "*" ? [segments.slice(0, -1), segments] : [segments];
   return paths.every((path) => matches(wider, method, path));
 }

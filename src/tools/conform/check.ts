@@ -23,7 +23,7 @@ export interface Round {
 export interface FailedCase extends Disagreement {
   /** How many cases were answered correctly before this one. */
   readonly agreed: number;
-  /** The level, seed and number of runs that reproduce this case quickly, as the last case of a short round. */
+  /** The settings for a short rerun that ends with this case, so that the failure can be reproduced quickly. */
   readonly replay: Round;
 }
 
@@ -91,7 +91,8 @@ export async function shrink(port: Port, failed: FailedCase): Promise<FailedCase
   let smallest = failed;
   const property = fc.asyncProperty(fc.limitShrink(CASES[level], MAX_SHRINKS), async (input) => {
     const expected = rightAnswer(input);
-    // If the port crashes during shrinking, the step counts as a pass, so the smallest failure so far is reported.
+    // If the implementation under test crashes on a smaller case, that case counts as passed. Shrinking then ends
+    // normally, and reports the smallest wrong answer that was found before the crash.
     const [actual] = await port.ask([input]).catch(() => [expected]);
     if (agree(input, expected, actual)) return true;
     smallest = { ...failed, input, expected, actual };

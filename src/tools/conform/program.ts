@@ -35,8 +35,8 @@ export class Program implements Port {
   /** How the process ended, once it has. */
   private ending: string | undefined;
   /**
-   * True once an answer has timed out. The program's input is then closed: if an answer follows, the program was
-   * buffering, and the error says so.
+   * True once an answer has timed out. The program's input is then closed, to find out why. If the answer arrives after
+   * that, the program was buffering instead of answering line by line, and the error message says so.
    */
   private overdue = false;
   private partialLine = "";

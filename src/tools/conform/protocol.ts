@@ -36,7 +36,8 @@ export function resultName(input: Case): "key" | "canonical" {
 }
 
 /**
- * Parses one line of a port's output. Returns undefined if the line is not a well-formed answer to this kind of case.
+ * Parses one line of output from the implementation under test. Returns undefined if the line is not a well-formed
+ * answer to this kind of case.
  */
 export function parseAnswer(line: string, input: Case): PortAnswer | undefined {
   let fields: Record<string, unknown>;

@@ -47,8 +47,8 @@ function table(rows: readonly LabelledLine[]): string {
 }
 
 /**
- * Shows each character outside printable ASCII as `<U+XXXX>`. Otherwise NFC and NFD would look alike, and a `\u` escape
- * could be mistaken for one that is really in the body.
+ * Shows each character outside printable ASCII as `<U+XXXX>`, so that NFC and NFD text can be told apart. The form
+ * `\uXXXX` is avoided, because the reader could mistake it for a JSON escape that is really in the body.
  */
 function visible(text: string): string {
   return text.replace(/[^ -~]/gu, (character) => {

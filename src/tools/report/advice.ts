@@ -32,8 +32,9 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // `transparent` is not suggested behind another proxy. Every answer looks delivered there, so that preset would take
-  // each retry for a deliberate repeat.
+  // The `transparent` preset lets an equal request through once the earlier answer was delivered. Behind another proxy
+  // the gateway cannot see that an answer was lost, so it would let retries through too. There, request ids are
+  // suggested instead.
   if (counts.proxied > 0)
     ask(
       "equalWrites",

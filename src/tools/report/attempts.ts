@@ -11,12 +11,12 @@ export class AttemptLog {
   private readonly first: LoggedRequest;
   private readonly attempts: GroupAttempt[] = [];
   private readonly pairs: [string, string][] = [];
-  /** Numbers the content keys of this write's attempts, in order of first appearance. */
+  /** Gives each different content key among this write's attempts a number: 1 for the first seen, 2 for the next. */
   private readonly contents = new Map<string | undefined, number>();
   private readonly idsByText = new Map<string, RecordId>();
   private readonly firstIdOfContent = new Map<number, string>();
   private firstId: RecordId | undefined;
-  /** The indexes in `attempts` of those that seem to have made no record of their own. */
+  /** The indexes in `attempts` of the duplicates that seem to have created no second record, such as a repeated PUT. */
   private readonly harmless = new Set<number>();
   private previous: LoggedRequest | undefined;
   private wasApplied = false;
@@ -25,22 +25,24 @@ export class AttemptLog {
   constructor(requests: readonly LoggedRequest[]) {
     [this.first] = requests;
     const { line } = this.first;
-    // If every request is a retry, the first attempt is older than the journal, and is inferred from the first retry.
+    // If all the requests are retries, the journal lacks the first attempt, for example because it began later. A
+    // stand-in for that attempt is built from what the first retry says about it.
     const isRetry = (each: LoggedLine): boolean => isDuplicate(each) || each.verdict === "request_id_reused";
     if (requests.every((each) => isRetry(each.line) || isRuling(each.line))) this.addMissingFirst(line);
   }
 
   /**
-   * Adds the write's next request. If an earlier attempt may have been stored, this request is a duplicate, and its
-   * fate is returned. Otherwise returns undefined.
+   * Adds the write's next request. If it is a duplicate, returns what became of it, and otherwise undefined. A request
+   * is a duplicate if an earlier attempt may have been stored, or if the gateway stopped it as one.
    */
   add(request: LoggedRequest): Fate | undefined {
     const { line, response } = request;
     if (isRuling(line)) return void this.addRuling(line);
     const id = recordIdOf(line);
     const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
-    // A line has a `mode` only if the gateway was observing or unguarded, and so stopped nothing. If such a request did
-    // not reach the API, the connection failed, which says nothing about the duplicate.
+    // This duplicate never reached the API. Usually the gateway stopped it. But a line with a `mode` comes from a
+    // gateway that was stopping nothing (`observe` or `unguarded`), so there the connection to the API must have
+    // failed.
     if (response === "unasked" && fate !== "secondRecord") return line.mode ? "inconclusive" : "stopped";
 
     const content = this.numberOf(line.contentKey);
@@ -59,7 +61,7 @@ export class AttemptLog {
     return this.attempts.at(-1)?.reason;
   }
 
-  /** Returns undefined unless the write reached the API more than once. */
+  /** Returns the write and its attempts for listing in the report, or undefined if it had fewer than two attempts. */
   group(): WriteGroup | undefined {
     const { attempts, pairs } = this;
     if (attempts.length < 2) return undefined;
@@ -89,7 +91,8 @@ export class AttemptLog {
       const madeNothing = namesItsRecord(line) || (this.attempts[0].status === 201 && line.status === 200);
       return madeNothing ? "sameRecord" : "sameId";
     }
-    // If no earlier attempt is known to be applied, this one may have made the only record.
+    // The API accepted this attempt, but the ids do not show whether it made a second record. If no earlier attempt is
+    // known to have been applied, this one may have made the only record, so nothing can be concluded.
     if (!this.wasApplied) return "inconclusive";
     return namesItsRecord(line) ? "sameRecord" : "acceptedWithoutId";
   }

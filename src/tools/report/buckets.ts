@@ -1,6 +1,9 @@
 import type { LoggedRequest } from "./request.ts";
 
-/** A bucket is closed once this many requests have been read since its first. That bounds the report's memory. */
+/**
+ * How many requests are read after a bucket's first one before the bucket is closed. This bounds the report's memory,
+ * but attempts that are further apart in the journal are not compared with each other.
+ */
 export const REACH = 50_000;
 
 interface Bucket {
@@ -9,13 +12,16 @@ interface Bucket {
 }
 
 /**
- * Collects the requests that share a key, such as a request id or a content key. A line is written when its request
- * ends, so a retry's line may come before that of its first attempt. A bucket is therefore handed on only when it is
- * closed.
+ * Collects requests that share a key, such as a request id or a content key, into buckets. A retry's journal line may
+ * come before that of its first attempt, because lines are written when requests end. So a bucket is passed to
+ * `onClose` only after `REACH` more requests have been read, or at the end of the journal.
  */
 export class Buckets {
   private readonly byKey = new Map<string, Bucket>();
-  /** A ring with a slot for each of the latest requests. A slot holds the bucket that its request opened, if any. */
+  /**
+   * A ring buffer with one slot for each of the last `REACH` requests. A slot holds the bucket that its request opened,
+   * if any, and that bucket is closed when the slot is reused.
+   */
   private readonly opened = new Array<Bucket | undefined>(REACH);
   private readonly onClose: (requests: LoggedRequest[]) => void;
   private next = 0;
@@ -24,7 +30,10 @@ export class Buckets {
     this.onClose = onClose;
   }
 
-  /** Adds the request to the bucket of the first of its keys that has one, or else opens a bucket. */
+  /**
+   * Adds the request to an open bucket that has one of its keys, trying the keys in order. If there is none, it opens a
+   * new bucket.
+   */
   add(request: LoggedRequest, keys: readonly string[]): void {
     const { byKey } = this;
     const slot = this.freeSlot();

@@ -3,7 +3,7 @@ import { type GroupAttempt, LIST_NAMES, LISTS, REASONS } from "./group.ts";
 import type { RouteCounts, Tally } from "./tally.ts";
 import { figure, lapse, moment, percent } from "./words.ts";
 
-// The tables that the terminal and the page share.
+// The columns of the report's tables, shared by the terminal output and the HTML page.
 
 type RouteColumn = readonly [heading: string, meaning: string, cell: (tally: Tally) => string];
 
@@ -39,7 +39,10 @@ export const ATTEMPT_HEADINGS = ["when, in UTC", "answer", "outcome", "id", "why
 
 const STORED = { applied: "accepted", unknown: "possibly stored", "not-applied": "not stored" };
 
-/** Returns the cells under ATTEMPT_HEADINGS. `differs` says that the group's attempts do not all have one content. */
+/**
+ * Returns one attempt's cells, in the order of ATTEMPT_HEADINGS. Set `differs` if the write's attempts vary in content.
+ * The last cell then says which content this attempt had, as in "content 2".
+ */
 export function attemptCells(attempt: GroupAttempt, differs: boolean): string[] {
   const { time, status, outcome, id, location, delivered, content, reason } = attempt;
   const delivery = delivered === undefined ? undefined : delivered ? "delivered" : "lost";

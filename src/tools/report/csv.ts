@@ -6,10 +6,16 @@ import type { JournalReport } from "./report.ts";
 const HEADINGS =
   "group,list,route,path,request_id,minted,attempt,time,status,outcome,id,location,delivered,content,content_differs,why";
 const FORMULA = /^\s*[=+\-@＝＋－＠]/;
-/** A spreadsheet would round such a number or drop its zeros, and the cell would then name another record. */
+/**
+ * Matches numbers that a spreadsheet would alter, for example by rounding a long one or turning `007` into `7`. An
+ * altered id would name the wrong record, so such a cell is marked as text.
+ */
 const CHANGED_AS_NUMBER = /^(\d{12,}|0\d+|\d+(\.\d*)?e[+-]?\d+|\d*\.\d+)$/i;
 
-/** Returns a line for each attempt of each group, in the format of RFC 4180. What is not known is an empty cell. */
+/**
+ * Returns CSV (RFC 4180) with a line for each attempt of each listed write. Unknown values are empty cells. The
+ * `lookalike` list is left out, because its entries are pairs of separate writes.
+ */
 export function asCsv({ groups }: JournalReport): string {
   const writes = groups.filter(({ list }) => list !== "lookalike");
   const lines = writes.flatMap(({ list, route, path, requestId, minted, attempts }, group) =>

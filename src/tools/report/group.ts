@@ -1,10 +1,10 @@
-// A group, the report's main finding, holds the attempts of one write that reached the API more than once. It has only
-// facts from the journal. It does not say which of the API's records to keep, because a journal cannot show which one
-// is in use.
+// The report's main findings are groups. A group lists the attempts of one write that reached the API more than once.
+// It has only facts from the journal. It does not say which of the API's records to keep, because a journal cannot show
+// which one is in use.
 
 /**
- * Why an attempt is listed with the ones before it. `isRetry` is false where the attempt may instead be a separate
- * write.
+ * The reasons for which the report lists a request as a further attempt at an earlier write. `isRetry` is true if the
+ * reason is good evidence of a retry, and false if the caller may have meant a separate write.
  */
 export const REASONS = {
   sameId: { isRetry: true, text: "same request id" },
@@ -23,8 +23,8 @@ export const REASONS = {
 export type GroupReason = keyof typeof REASONS;
 
 /**
- * The report's lists, the most pressing first. Every group is on exactly one. A group on the `lookalike` list is an
- * exception in that it holds two separate writes, not the attempts of one.
+ * The lists into which the report sorts its findings, the most urgent first. Each `WriteGroup` is on exactly one list.
+ * It normally holds the attempts of one write, but on the `lookalike` list it holds two separate writes.
  */
 export const LISTS = {
   retried: {
@@ -60,7 +60,9 @@ export interface GroupAttempt {
   /** The path in the answer's Location, if the id was taken from there. */
   readonly location: string | undefined;
   readonly delivered: boolean | undefined;
-  /** Attempts with equal content have the same number. The first attempt has 1. */
+  /**
+   * Numbers the different contents among a write's attempts, from 1. Attempts with the contents A, B, A get 1, 2, 1.
+   */
   readonly content: number;
   /** Why this attempt is listed with those before it. The first attempt has no reason. */
   readonly reason: GroupReason | undefined;

@@ -19,18 +19,21 @@ import { Timeline } from "./timeline.ts";
 export interface Findings {
   /** The routes that had writes. Those on which the API itself does least to stop duplicates come first. */
   readonly rows: readonly ReportRow[];
-  /** The routes with POSTs that the gateway took for logins, reads or git. Such a route may also be in `rows`. */
+  /**
+   * The routes with POSTs that the gateway recognised as logins, reads or git requests, and so did not treat as writes.
+   * A route that also had writes is in `rows` too.
+   */
   readonly rowsOfNoWrites: readonly ReportRow[];
   readonly total: Tally;
   readonly timeline: Timeline;
   readonly rulings: Readonly<Record<"resolved" | "forgotten", number>>;
 }
 
-/** Limits the attempts that are kept for each list. Past it, groups are only counted. */
+/** Limits how many attempts each of the report's lists holds in memory. Further writes are counted but not listed. */
 const MAX_LISTED_ATTEMPTS = 200_000;
 /**
- * A route keeps a few small groups even past that limit, so that every route still has examples after one busy route
- * has used the limit up.
+ * Once `MAX_LISTED_ATTEMPTS` is reached, a route may still list up to 5 writes, of up to 10 attempts each. Otherwise
+ * one busy route could use up the limit and leave the others without examples.
  */
 const EXAMPLES = { groups: 5, attempts: 10 };
 
@@ -43,7 +46,9 @@ export class Inventory {
   private readonly buckets = new Buckets((bucket) => this.countBucket(bucket));
   private readonly rulings = { resolved: 0, forgotten: 0 };
   private readonly listedAttempts = new Map<ListName, number>();
-  /** A tally that is never shown. Rulings are given this one, because they are not requests and count for no route. */
+  /**
+   * Every `LoggedRequest` needs a tally, but a ruling belongs to no route. Rulings get this one, which is never shown.
+   */
   private readonly uncounted = new Tally();
 
   readonly add = (line: LoggedLine): void => {
@@ -56,7 +61,8 @@ export class Inventory {
     if (line.mode === "observe" && (line.status ?? (line.outcome === "applied" ? 200 : 500)) < 400)
       tally.slowestMs = Math.max(tally.slowestMs, line.ms);
     if (line.rule !== undefined) tally.rules.add(line.rule);
-    // A login or a read is not counted as a write, unless it has a request id, in which case the gateway guards it.
+    // A POST that was recognised as a login, a read or a git request is not counted as a write. The exception is one
+    // that carries its own request id, because the gateway then treats it as a write too.
     if (line.rule !== undefined && line.rule !== "query" && (line.requestId === undefined || line.minted)) {
       tally.counts.noWrites++;
       return;
@@ -82,7 +88,7 @@ export class Inventory {
 
   private countBucket(bucket: readonly LoggedRequest[]): void {
     const [only] = bucket;
-    // Nearly every bucket holds one write that simply succeeded.
+    // This is a shortcut for the usual case: a single request with a known outcome has no duplicates to look for.
     if (bucket.length === 1 && only.line.verdict === "forwarded" && !isUnknown(only)) return;
     const { writes, lookalikes } = writesIn(bucket);
     for (const requests of writes) this.countWrite(requests);
@@ -160,7 +166,10 @@ function countRequest({ line, response, tally }: LoggedRequest): void {
   if (contentKey === undefined || mode === "unguarded" || verdict === "store_unavailable") counts.unchecked++;
 }
 
-/** For a duplicate that the API accepted, records the symptoms from which settings will be suggested. */
+/**
+ * Records what a duplicate that the API accepted reveals about its route, such as answers that have no id, or retries
+ * that change a timestamp. `adviceFor` later turns these symptoms into suggested settings.
+ */
 function noteSymptoms(
   { line, tally, ownId }: LoggedRequest,
   fate: Fate,
@@ -176,7 +185,8 @@ function noteSymptoms(
 }
 
 /**
- * Returns a line's bucket keys. Lines that share a key may belong to one write, so they are collected in one bucket.
+ * Returns the keys by which a line is matched with others: its request id, its content key, and its content key without
+ * timestamps. Lines that share a key may belong to one write, so they are collected in one bucket.
  */
 function keysOf({ caller, operation, resource, requestId, contentKey, evidence }: LoggedLine): string[] {
   const names = [

@@ -8,11 +8,11 @@ export interface JournalFile {
 }
 
 export interface JournalsRead {
-  /** All lines that were read, except blank ones. */
+  /** Lines that could not be read as journal entries, such as other output in the same log. */
   lines: number;
   /** Lines that are not the journal's. */
   skipped: number;
-  /** Lines that another of the journals had too. */
+  /** Lines that were ignored because the same line had already been read from another of the journal files. */
   copies: number;
   /** Says why a journal could not be read to its end, or why there was nothing to read. */
   readonly faults: string[];
@@ -24,7 +24,10 @@ interface JournalCursor {
   waiting: LoggedLine[];
 }
 
-/** One journal may be read this far ahead of the others, so that the reader need not switch files at every line. */
+/**
+ * When journals are merged by time, one may be read this many milliseconds past the next line of the others. A strict
+ * order could mean switching files at every line.
+ */
 const LEAD_MS = 1000;
 const REMEMBERED_LINES = 100_000;
 

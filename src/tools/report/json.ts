@@ -4,7 +4,7 @@ import { contentDiffers, type GroupAttempt, REASONS, whyOf } from "./group.ts";
 import { type JournalReport, type RoutedGroup, unlistedIn } from "./report.ts";
 import type { ReportRow } from "./rows.ts";
 
-// Ids are added to the output as JSON text, because a 64-bit number would not survive being parsed.
+// Record ids are spliced into the output as raw JSON text. Parsing a 64-bit id into a JavaScript number would round it.
 
 /** Returns one JSON document, with each route and each group on a line. `docs/report.md` describes the members. */
 export function asJson(report: JournalReport): string {
@@ -27,7 +27,8 @@ export function asJson(report: JournalReport): string {
     faults,
     suggestedConfig: report.suggestedConfig,
   };
-  // `printable` escapes unsafe characters in a form that JSON also uses, so the strings keep their values.
+  // `printable` replaces control characters with `\uXXXX`, so that the output is safe to show in a terminal. Those are
+  // valid JSON escapes, so the strings still parse to the same values.
   const list = (items: string[]): string => `[\n${items.map(printable).join(",\n")}\n]`;
   const tail = printable(JSON.stringify(rest)).slice(1);
   const [retries, lookalikes] = [false, true].map((isLookalike) =>

@@ -10,19 +10,22 @@ import {
   wasDelivered,
 } from "./request.ts";
 
-// Decides which requests are attempts at one write. Requests are first grouped as the gateway matched them. Those that
-// the gateway took for new writes are then joined by their content, so that the result is the same under every preset
-// and for every method.
+// This module decides which requests are attempts at the same write. It first groups them as the gateway did. Then it
+// joins groups that the gateway saw as separate writes, if their content and timing suggest a retry. That second step
+// makes the report independent of the gateway's settings, under which some equal requests are never matched.
 
 /**
- * If a request failed or its answer may have been lost, a later one that differs only in a timestamp, its request id or
- * its caller counts as a possible retry for this long.
+ * After a request whose answer was an error or may have been lost, a nearly equal request counts as a possible retry
+ * for this long. Nearly equal means that only a timestamp, the request id or the caller differs.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
-/** The same limit, for a request whose successful answer was delivered. */
+/** How long a later request counts as a possible retry if the earlier one succeeded and its answer was delivered. */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
-/** A request that counts as a new write, although it repeats the content of an earlier one and may be its retry. */
+/**
+ * A request that repeats an earlier one's content, but with a new request id or from another caller. It counts as a
+ * separate write, and the report lists the pair because it may really be a retry.
+ */
 export interface Lookalike {
   readonly earlier: LoggedRequest;
   readonly request: LoggedRequest;
@@ -72,8 +75,9 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // If the gateway treated an applied write's id as new, the request is a separate write. The gateway knew something
-    // that the journal does not show, such as a different tenant.
+    // This request has the id of a write that was already applied, yet the gateway treated it as new. The gateway must
+    // have known something that the journal does not show, such as a different tenant, so it counts as a separate
+    // write.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
@@ -88,7 +92,10 @@ interface Sighting {
   readonly write: LoggedRequest[];
 }
 
-/** Finds the earlier write that a request continues, by indexing the latest request for each id, caller and content. */
+/**
+ * Remembers the writes seen so far, to find the one that a new request retries. It keeps the latest request for each
+ * content key, both by itself and combined with the caller or the request id.
+ */
 class EarlierWrites {
   readonly lookalikes: Lookalike[] = [];
   private readonly byIdAndContent = new Map<string, Sighting>();
@@ -119,7 +126,8 @@ class EarlierWrites {
   private underOtherCredentials({ ownId = "", line }: LoggedRequest): LoggedRequest[] | undefined {
     const earlier = this.byIdAndContent.get(`${line.contentKey} ${ownId}`);
     if (earlier === undefined || earlier.request.line.caller === line.caller) return undefined;
-    // Two callers may pick the same short id by chance. So a short id joins two requests only if the earlier one failed
+    // The two requests have the same request id and content, but different credentials. A long id shows that this is a
+    // retry. Two callers may pick the same short id by chance, so a short id counts only if the earlier request failed
     // or its answer was lost.
     return ownId.length >= UNIQUE_ID_LENGTH || lacksSuccess(earlier.request) ? earlier.write : undefined;
   }
@@ -134,8 +142,8 @@ class EarlierWrites {
       ? pauseBetween(equal.request, request) <= DEFAULT_WINDOW
       : followsSoon(earlier.request, request);
     if (!isRecent) return undefined;
-    // Callers often repeat a PUT, a DELETE or a query on purpose. So such a request joins the earlier write only if
-    // that one failed or lost its answer, or if the API returned a different id.
+    // Callers often repeat a PUT, a DELETE or a POST that may be a query on purpose. So such a request counts as a
+    // retry only if the earlier one failed, if its answer was lost, or if the API gave the two different record ids.
     const isEveryday = namesItsRecord(line) || line.rule === "query";
     const hasOtherId = compareIds(recordIdOf(earlier.request.line), recordIdOf(line)) === "different";
     return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;

@@ -114,7 +114,10 @@ function isQuiet({ tally: { counts } }: ReportRow): boolean {
   return counts.duplicates + counts.collisions + counts.unknowns + counts.harmless + counts.lookalike === 0;
 }
 
-/** True if the route's API ran a duplicate, or may have stored a retry. Such a route is never collapsed. */
+/**
+ * True if the API ran a duplicate on this route, or may have stored a retried write twice. The page always shows such a
+ * route, and never hides it in a collapsed section.
+ */
 function needsAction({ tally: { guard, counts } }: ReportRow): boolean {
   return guard === "none" || counts.retried > 0;
 }

@@ -11,8 +11,8 @@ export interface RecordId {
   readonly text: string;
   readonly isLocation: boolean;
   /**
-   * True if the id may name something that already existed, such as a redirect's page or a parent in the request's
-   * path.
+   * True if the id may name something that existed before the request, such as the page that a redirect leads to, or
+   * the cart in `POST /carts/7/items`. Getting such an id twice does not show that only one record was made.
    */
   readonly mayBeOlder: boolean;
   readonly isCreated: boolean;
@@ -29,15 +29,16 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
   const path = segmentsOf(line.resource).map(decodeSegment);
   const location = json === line.id ? evidence?.location : undefined;
   const segments = location === undefined ? undefined : segmentsOf(location);
-  // Only an observing gateway notes that an id came from a Location header. Otherwise that is guessed from the status.
+  // Under `mode: observe`, the journal says whether the id came from a Location header. In other modes it does not, so
+  // a string id is suspected of coming from one if the status is a redirect or a 202.
   const mayBeLocation =
     segments !== undefined || (json.startsWith('"') && !evidence && (redirects || status === 202));
 
   let shown = json;
   if (mayBeLocation && !isId(withoutExtension(plainText(json)))) {
-    // The Location does not end in anything that looks like an id. An earlier segment may be one, as 7 is in
-    // `/exports/7/status`. Failing that, the last segment counts only if it is directly below the request's own, as
-    // `tea` is in `/orders/tea` after a POST to `/orders`.
+    // The Location does not end in anything that looks like an id, so an earlier segment is tried, such as the 7 in
+    // `/exports/7/status`. If there is none, the last segment is the id only if it directly follows the collection that
+    // was posted to, as in `/orders/tea` after a POST to `/orders`, and the answer is not a redirect.
     const inner = segments?.findLast((segment, at) => isId(segment) && segment !== path[at]);
     if (inner !== undefined) shown = JSON.stringify(decodeSegment(inner));
     else if (redirects || segments === undefined || segments.at(-2) !== path.at(-1)) return undefined;
@@ -46,8 +47,8 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
     segments.length > path.length &&
     path.every((segment, at) => segment === segments[at])
   ) {
-    // An id may have slashes, so all of `INV/2026/024` is shown if a POST to `/invoices` was answered with a Location
-    // below it.
+    // An id may contain slashes. If a POST to `/invoices` was answered with the Location `/invoices/INV/2026/024`, the
+    // id shown is all of `INV/2026/024`.
     shown = JSON.stringify(segments.slice(path.length).map(decodeSegment).join("/"));
   }
   return {
@@ -59,7 +60,10 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
   };
 }
 
-/** Returns undefined if the ids do not show whether there is one record or two. */
+/**
+ * Says whether the ids from two answers name the same record or different ones. Returns undefined if they do not show
+ * that, for example because one is missing.
+ */
 export function compareIds(first?: RecordId, second?: RecordId): "same" | "different" | undefined {
   if (!first || !second) return undefined;
   const same = first.mayBeOlder && second.mayBeOlder ? undefined : "same";
@@ -68,7 +72,8 @@ export function compareIds(first?: RecordId, second?: RecordId): "same" | "diffe
   const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
   const segment = withoutExtension(plainText(inPath.json));
   if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
-  // One record may have an id in its body, and another number or a slug in its Location. So unequal ids show two
-  // records only if both are numbers and the second answer was a 201.
+  // One id came from a body and the other from a Location, and they differ. That may still be one record, with an id in
+  // its body and a slug or another number in its URL. So they count as two records only if both ids are numbers and the
+  // second answer was 201 Created.
   return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

@@ -11,7 +11,10 @@ export interface RoutedGroup extends WriteGroup {
 }
 
 export interface JournalReport extends Findings, JournalsRead {
-  /** The groups of all routes, list by list, and within a list the oldest first. */
+  /**
+   * The writes that reached the API more than once, on all routes. They are sorted by list, in the order of `LISTS`,
+   * and then oldest first.
+   */
   readonly groups: readonly RoutedGroup[];
   /** The suggested settings, as the text of a YAML file. */
   readonly suggestedConfig: string;
@@ -35,12 +38,18 @@ export function groupsOn(list: ListName, { groups }: JournalReport): RoutedGroup
   return groups.filter((group) => group.list === list);
 }
 
-/** Returns how many groups are counted but not listed, because there was no room to keep them. */
+/**
+ * Returns how many entries are missing from the report's lists, because the limit on memory let them be counted but not
+ * kept.
+ */
 export function unlistedIn({ total: { counts }, groups }: JournalReport): number {
   return LIST_NAMES.reduce((sum, list) => sum + counts[list], 0) - groups.length;
 }
 
-/** Returns the most pressing finding. It never says that there was no retry, since some leave no trace in a journal. */
+/**
+ * Returns the report's headline, which states its most urgent finding. The headline never claims that there were no
+ * retries, because some retries leave no trace in a journal.
+ */
 export function headlineOf({ total: { counts }, faults }: JournalReport): string {
   const { writes, retried, unsure, harmless, stopped, lookalike, unchecked, proxied } = counts;
   if (writes === 0) return "No writes to report on";

@@ -7,7 +7,10 @@ import type { Tally } from "./tally.ts";
  */
 export type ApiResponse = "accepted" | "refused" | "failed" | "unasked";
 
-/** A journal line that is held until the lines which may belong to the same write have been read. */
+/**
+ * A journal line, with what the report has derived from it. It stays in memory until the other lines that may belong to
+ * the same write have been read.
+ */
 export interface LoggedRequest {
   readonly line: LoggedLine;
   /** The counts of the request's route. */
@@ -42,7 +45,9 @@ export function isDuplicate({ verdict }: LoggedLine): boolean {
   return DUPLICATE_VERDICTS.includes(verdict);
 }
 
-/** Whether the gateway looked for an earlier write, and found none. */
+/**
+ * True if the gateway sent this request as a write's first attempt, after looking for an earlier one and finding none.
+ */
 export function isNewWrite({ verdict, attempt, mode }: LoggedLine): boolean {
   return SENT_VERDICTS.includes(verdict) && attempt === 1 && mode !== "unguarded";
 }
@@ -52,7 +57,10 @@ export function isRuling({ verdict }: LoggedLine): boolean {
   return verdict === "resolved" || verdict === "forgotten";
 }
 
-/** A PUT or a DELETE names the record that it changes, so sending it again should make no second one. */
+/**
+ * True for a PUT or a DELETE. Its path names the record that it changes, so sending it again should not create a second
+ * record.
+ */
 export function namesItsRecord({ protocol, operation }: LoggedLine): boolean {
   return !protocol && (operation === "PUT" || operation === "DELETE");
 }
@@ -65,7 +73,10 @@ export function isUnknown({ line, response }: LoggedRequest): boolean {
   return (line.outcome === "unknown" && response !== "refused") || line.verdict === "outcome_unknown";
 }
 
-/** Whether the gateway handed the API's answer on. Only an observing gateway notes that, so it may be undefined. */
+/**
+ * Whether the API's answer went out to the caller. Returns undefined if the journal does not say, which is usual except
+ * under `mode: observe`.
+ */
 export function wasDelivered({ layer, evidence }: LoggedLine): boolean | undefined {
   if (layer === "network") return false;
   return evidence?.answeredAt === undefined ? undefined : evidence.answeredAt !== null;
@@ -75,8 +86,8 @@ function responseIn(line: LoggedLine): ApiResponse {
   const { outcome, layer, protocol, verdict, status = 0 } = line;
   if (!reachedApi(line)) return "unasked";
   if (outcome === "applied") return "accepted";
-  // An MCP tool or a GraphQL resolver cannot answer 409. It rejects a duplicate with an error, which the journal
-  // records as unknown. So such an error on a known duplicate counts as `refused`.
+  // An MCP tool or a GraphQL resolver cannot answer 409. It can reject a duplicate only with an ordinary error, whose
+  // outcome the journal records as unknown. If the request repeats an applied write, that error counts as `refused`.
   const failedDuplicate =
     protocol && layer === "upstream" && ["replayed", "self_duplicate"].includes(verdict);
   const isAboutContent =
@@ -90,8 +101,9 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // Journals from the earliest versions have no `mode`. In those, a request is taken to have reached the API if its
-  // answer is one that the gateway itself never gives with this verdict.
+  // The earliest versions wrote no `mode`, so their journals do not say whether the gateway only observed and sent a
+  // duplicate on. The answer has to show it: if the gateway never gives such an answer with this verdict, as with a
+  // `replayed` request that was not applied, then it came from the API.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

@@ -20,7 +20,10 @@ export const MAX_ROWS = 5000;
 export const OTHERS = "(other routes)";
 export const NOT_FOUND = "(paths that the API does not have)";
 const MAX_NAME_LENGTH = 1200;
-/** If more paths than this have had nothing but 404s, they are taken for a scanner's, and share one row. */
+/**
+ * A path that only ever got 404 or 405 has its own row, unless there are more such paths than this. Then they probably
+ * come from a vulnerability scanner, and all share one row.
+ */
 const FEW_NOT_FOUND = 10;
 
 export function isNotFound({ status }: LoggedLine): boolean {
@@ -34,19 +37,23 @@ export class ReportRows {
   private readonly others = sharedRow(OTHERS);
   private readonly notFound = sharedRow(NOT_FOUND);
   /**
-   * Each kind of row has its own limit, so that paths and tools that callers choose cannot crowd out configured routes.
+   * How many more rows of each kind may be made: `named` for configured routes, `chosen` for paths and tool names that
+   * callers chose, and `notFound` for paths that got a 404 or 405. The limits are separate, so that a flood of made-up
+   * paths cannot leave a configured route without a row.
    */
   private readonly room = { named: MAX_ROWS, chosen: MAX_ROWS, notFound: 1000 };
 
   tallyFor(entry: LoggedLine): Tally {
     const { route, resource, operation, protocol } = entry;
-    // A path that got a 404 may not exist, so it is kept out of the statistics by which ids are recognised.
+    // A path that got a 404 or 405 may be made up. `Shapes` does not count it, because many made-up paths under one
+    // collection would make the real routes there look like ids.
     const strays = route === undefined && isNotFound(entry);
     const overflow = (strays ? this.notFound : this.others).tally;
     const shape = route === undefined ? (strays ? shapeOf(resource) : this.shapes.fold(resource)) : undefined;
     const match = route ?? (shape && `${protocol ? "POST" : operation} ${shape}`);
     if (match === undefined) return overflow;
-    // A call that was refused before its body was read has only its method for a name.
+    // If an MCP or GraphQL request was refused before its body was read, the journal has `POST` in place of the name of
+    // its tool or mutation.
     const action = protocol && operation !== "POST" ? operation : undefined;
     const name = nameOf(match, action);
     const known = this.byName.get(name);

@@ -10,13 +10,13 @@ export const ID = ":id";
  */
 const MAX_NAMES_AT_A_PLACE = 200;
 /**
- * If more than `MAX_NAMES_AT_A_PLACE` different segments follow a collection such as `/users`, the report shows them
- * as `:id`. A segment with at least this share of the collection's writes keeps its name.
+ * When the many different segments after a collection are replaced with `:id`, one that has at least this share of the
+ * collection's writes keeps its name. So a busy `/users/search` stays a route among thousands of user names.
  */
 const STANDS_OUT = 0.01;
 /**
- * Limits the names that are counted after one path prefix. The limit is high, so that a scanner's paths cannot hide a
- * busy name that comes later.
+ * Limits how many different segments are remembered after one path prefix, to bound memory. It is far above
+ * `MAX_NAMES_AT_A_PLACE`, so that a scanner's made-up paths are unlikely to use it up before a real route is seen.
  */
 const MAX_COUNTED_AT_A_PLACE = 2000;
 const MAX_COUNTED = 20_000;
@@ -39,7 +39,10 @@ const CUSTOM_METHOD = /(?<=.):[a-z][a-z_-]*$/i;
 const NON_ASCII_ESCAPES = /(%[89a-f][\da-f])+/gi;
 
 const COLLECTION = /^(.{2,}s|people|u|user|org|repo|profile|account|member|tag|wiki)$/i;
-/** The segment after one of these words names a route, so it is never replaced by `:id` for being one of many. */
+/**
+ * These plurals look like collections, but the segment after them names an operation, as in `/tools/search`. It keeps
+ * its name however many different ones there are.
+ */
 const HOLDS_ROUTES = /^(api|method|service|action|operation|function|command|procedure|tool|hook|webhook)s$/i;
 
 /** A node in the tree of all paths. `next` has the segments that were seen after it. */
@@ -61,8 +64,8 @@ export class Shapes {
   private places = 0;
 
   /**
-   * Replaces each segment that looks like an id. Returns undefined for a path that is too deep, or once too many shapes
-   * are known.
+   * Returns the path with `:id` in place of each segment that looks like an id, and counts the path for `foldCrowds`.
+   * Returns undefined if the path has too many segments, or if the limit on remembered segments leaves no room for it.
    */
   fold(resource: string): string | undefined {
     const segments = segmentsOf(resource);
@@ -87,7 +90,8 @@ export class Shapes {
   }
 
   /**
-   * Replaces names that are too many to be routes, such as user names, with `:id`. Call this once all paths are read.
+   * Replaces segments such as the `alice` in `/users/alice` with `:id`. They do not look like ids, but are recognised
+   * because so many different ones follow the same collection. Call this only after `fold` has counted every path.
    */
   foldCrowds(shape: string): string {
     let place: Place | undefined = this.root;
@@ -101,7 +105,10 @@ export class Shapes {
   }
 }
 
-/** Replaces the ids in a path with `:id`, without counting the path. Returns undefined for a path that is too deep. */
+/**
+ * Replaces the ids in a path with `:id`, as `Shapes.fold` does, but keeps no statistics about the path. Returns
+ * undefined if the path has too many segments.
+ */
 export function shapeOf(resource: string): string | undefined {
   const segments = segmentsOf(resource);
   return segments.length > MAX_SEGMENTS ? undefined : `/${segments.map(foldSegment).join("/")}`;
@@ -128,7 +135,10 @@ export function withoutExtension(name: string): string {
   return name.replace(EXTENSION, "");
 }
 
-/** Decodes the escapes of non-ASCII letters, because their digits would make a name look like an id. */
+/**
+ * Decodes percent-encoded non-ASCII letters, as in `caf%C3%A9`. Otherwise the digits in the escapes could make an
+ * ordinary name look like an id.
+ */
 function readable(segment: string): string {
   if (!segment.includes("%")) return segment;
   return segment.replace(NON_ASCII_ESCAPES, (escapes) => {

@@ -24,7 +24,10 @@ const ENFORCE: DraftLine = { option: "mode", value: "enforce", reason: "also if 
  */
 const TOOL_NAME = /^(?!__proto__$)[\w./-]{1,128}$/;
 
-/** A `match`, and the rows that it covers. The options that are suggested for it must suit all of them. */
+/**
+ * A route in the suggested settings. Its pattern may cover several rows of the report, such as the tools of one MCP
+ * endpoint, so its options must suit all of them.
+ */
 interface SuggestedRoute {
   readonly pattern: RoutePattern;
   readonly rows: ReportRow[];
@@ -64,13 +67,14 @@ function candidatesIn(rows: readonly ReportRow[]): SuggestedRoute[] {
 }
 
 /**
- * Returns the `match` to suggest for a row, or undefined if a path that a caller sent would be read as a wildcard.
- * Otherwise one POST to `/*` would produce a suggestion that covers every route.
+ * Returns the `match` to suggest for a row. Returns undefined if a caller sent a path that a `match` would read as a
+ * wildcard, because one POST to `/*` would otherwise produce a suggestion that covers every route.
  */
 function patternFor({ match, configured }: ReportRow): RoutePattern | undefined {
   if (match === undefined) return undefined;
   if (configured) return patternOf(match);
-  // A route parameter matches a whole segment, so `:id:run` and `:id:cancel` both become `:id`.
+  // A row's path may have a suffix after an id, as in `/jobs/:id:run` or `/jobs/:id.json`. A parameter in a `match`
+  // always covers a whole segment, so the suffix is dropped.
   const whole = match.replace(/\/:id[:.][^/]*/g, `/${ID}`);
   const pattern = patternOf(whole.replace(/[{}#]/g, encodeURIComponent));
   const spelled = segmentsOf(whole.slice(whole.indexOf("/")));
@@ -87,7 +91,8 @@ function routeFor({ pattern, rows }: SuggestedRoute): DraftRoute {
   const reason = summaryOf(tally);
   const protocol = rows.find((row) => row.protocol)?.protocol;
   if (protocol === undefined) {
-    // `mode: enforce` is not suggested for what may be a login or a query, because it would guard those as writes.
+    // `mode: enforce` is not suggested if the route may be a login or a query. With that line, the gateway would treat
+    // its requests as writes, and stop harmless repeats.
     const mayBeNoWrite = tally.rules.size > 0 || rows.some(namesNoWrite);
     const lines = mayBeNoWrite ? [] : [ENFORCE];
     return { pattern, reason, lines: [...lines, ...adviceFor(tally)] };

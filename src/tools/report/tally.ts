@@ -7,13 +7,16 @@ export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as cons
 export type ApiGuard = (typeof GUARDS)[number];
 
 /**
- * What became of a duplicate. `sameId` means only that the API returned the same id again. `sameRecord` means that
- * there is also evidence that it made nothing new.
+ * What became of a duplicate. `sameId` means that the API returned the same id again, which it might do even after a
+ * second change. `sameRecord` means that it evidently made nothing new, as with a repeated PUT or a 200 after a 201.
  */
 export type Fate =
   "secondRecord" | "acceptedWithoutId" | "refused" | "sameId" | "sameRecord" | "inconclusive" | "stopped";
 
-/** Something that was seen on a route, and that raises a question in the suggested settings. */
+/**
+ * A sign in the journal that a route may need another setting, such as retries that change a timestamp. The suggested
+ * settings offer that setting as a comment, with a question for the reader.
+ */
 export type Symptom =
   | "equalWrites"
   | "severalCallers"
@@ -29,26 +32,28 @@ export type Symptom =
 
 const NO_COUNTS = {
   writes: 0,
-  /** POSTs that the gateway took for logins, reads or git. They are not among `writes`. */
+  /** POSTs that the gateway recognised as logins, reads or git requests. They are not counted in `writes`. */
   noWrites: 0,
   observed: 0,
   /** Writes that were answered with 404 or 405. */
   notFound: 0,
-  /** Writes that the API accepted, and that the gateway could not compare with earlier ones. */
+  /**
+   * Writes that the API accepted without the gateway checking for a duplicate, for example while the store was down.
+   */
   unchecked: 0,
-  /** Writes that came through another proxy, beyond which an answer can be lost unseen. */
+  /** Writes that came through another proxy. The gateway cannot see whether their answers reached the caller. */
   proxied: 0,
   withRequestId: 0,
   withoutRequestId: 0,
   duplicates: 0,
   collisions: 0,
   unknowns: 0,
-  /** Requests with a known request id and other content. */
+  /** Requests that reused an earlier write's request id with different content. */
   mismatches: 0,
-  /** Requests that soon repeated their caller's content under a new request id. */
+  /** Requests with which a caller sent the same content again soon afterwards, but under a new request id. */
   repeats: 0,
 
-  // These members count the duplicates of each `Fate`.
+  // Each of these members counts the duplicates that ended with the `Fate` of the same name.
   secondRecord: 0,
   acceptedWithoutId: 0,
   refused: 0,
@@ -57,7 +62,7 @@ const NO_COUNTS = {
   inconclusive: 0,
   stopped: 0,
 
-  // These members count the groups on each of the `LISTS`.
+  // Each of these members counts the entries on the report's list of the same name (see `LISTS`).
   retried: 0,
   unsure: 0,
   lookalike: 0,
@@ -70,13 +75,16 @@ export type RouteCounts = typeof NO_COUNTS;
 export class Tally {
   readonly counts = { ...NO_COUNTS };
   readonly gaps = new Gaps();
-  /** The groups that were kept for listing. Past a limit, groups are only counted in `counts`. */
+  /**
+   * The writes on this route that the report lists, each with its attempts. A very large journal may have more than are
+   * kept here, and `counts` includes those too.
+   */
   readonly groups: WriteGroup[] = [];
-  /** The earliest line with each symptom. */
+  /** For each symptom that was seen, the earliest journal line that shows it. The suggested settings cite its time. */
   readonly symptoms = new Map<Symptom, LoggedLine>();
   /**
-   * The built-in rules (see `Rule` in journal/line.ts) by which the gateway took POSTs on this route for something
-   * other than writes.
+   * The names of the built-in rules, such as `credentials` or `read`, by which the gateway recognised POSTs on this
+   * route as something other than ordinary writes. See `Rule` in journal/line.ts.
    */
   readonly rules = new Set<string>();
   /** The longest time that the API took to accept an observed request. */

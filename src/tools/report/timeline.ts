@@ -5,12 +5,18 @@ export interface TimelinePeriod {
 }
 
 const MAX_PERIODS = 120;
-/** The widths that a period can have. Each divides the next, so that periods can be joined. Past a day, they double. */
+/**
+ * The widths that a period of the timeline can have. Each is a multiple of the one before, so that narrow periods merge
+ * exactly into wider ones. Beyond one day, the width keeps doubling.
+ */
 const WIDTHS_MS = [1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 86_400].map(
   (seconds) => seconds * 1000,
 );
 
-/** Counts over time, in periods that widen as the journal turns out to be longer. */
+/**
+ * Counts writes and duplicates in equal periods of time. The periods start at one second, and are merged into wider
+ * ones whenever the journal spans more than `MAX_PERIODS` of them.
+ */
 export class Timeline {
   widthMs = WIDTHS_MS[0];
   from = Infinity;

@@ -1,6 +1,6 @@
 import type { ApiGuard } from "./tally.ts";
 
-/** What each guard means, for the reader of a report. */
+/** The report's explanation of each `ApiGuard`, which rates how well the API itself stops duplicates on a route. */
 export const GUARD_MEANINGS: Record<ApiGuard, string> = {
   none: "the API ran a duplicate again",
   incidental: "the API refused a duplicate, perhaps only by luck",

@@ -82,8 +82,8 @@ function flow(value: Value): string {
     return `{ ${members.join(", ")} }`;
   }
   if (typeof value !== "string") return String(value);
-  // A string that needs quotes is written as JSON. In double quotes YAML accepts JSON's escapes, and also the `\u`
-  // escapes that `printable` adds later.
+  // A string that needs quotes is written as a JSON string, which is also valid YAML. It stays valid when `printable`
+  // later replaces control characters with `\u` escapes.
   const plain = /^[\w /:.~*%@-]+$/.test(value) && stringify(value, { lineWidth: 0 }) === `${value}\n`;
   return plain ? value : JSON.stringify(value);
 }

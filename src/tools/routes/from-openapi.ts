@@ -102,8 +102,9 @@ function upstreamLines(server: string): DraftLine[] {
 }
 
 /**
- * Drafts `secrets.names` for API keys that the gateway would not recognise as credentials. That option is used because
- * it adds to the credentials that identify a caller, whereas a `caller` rule would replace them.
+ * Drafts `secrets.names` for API keys whose names the gateway would not recognise as credentials, so that it can tell
+ * callers apart by them. A `caller` rule could do that too, but it would replace the usual credentials, whereas
+ * `secrets.names` adds to them.
  */
 function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   const unknown = apiKeys.filter(({ place, name }) =>

@@ -26,7 +26,7 @@ export interface OpenApiOperation {
 
 export interface Schema {
   readonly properties: ReadonlyMap<string, unknown>;
-  /** The names of `properties`, and those of each alternative in `oneOf` and `anyOf`. */
+  /** Every member name that the object may have: those in `properties`, and those in any `oneOf` or `anyOf` branch. */
   readonly possible: readonly string[];
   readonly required: readonly string[];
   /** True if the schema allows no members other than `properties`. */

@@ -20,7 +20,10 @@ const REQUEST_ID = /idempotency(key|token|id)$|^(clientrequesttoken|repeatabilit
 
 const SUCCESS_FLAGS = ["ok", "success"];
 
-/** Returns the route options that an operation's description suggests. `posts` has the `verbName` of every POST. */
+/**
+ * Returns the route options that an operation's description suggests. `posts` has the `verbName` of every POST in the
+ * API. It is used to find an operation's opposite, such as `unlock` for `lock`.
+ */
 export function linesFor(operation: OpenApiOperation, api: OpenApi, posts: ReadonlySet<string>): DraftLine[] {
   return [
     ...windowLines(operation, posts),
@@ -32,7 +35,7 @@ export function linesFor(operation: OpenApiOperation, api: OpenApi, posts: Reado
 
 /**
  * Returns the action that a path names, such as `cancel` in `/orders/{id}/cancel`. Parameter names are removed first,
- * because two paths may name one parameter differently.
+ * so that `/orders/{id}/hold` and `/orders/{orderId}/release` are seen to act on the same resource.
  */
 export function verbAt(path: string): Verb {
   return verbOf(path.replace(/\{[^{}]*\}/g, "{}"));
@@ -93,8 +96,8 @@ function requestIdLines({ headers, body }: OpenApiOperation): DraftLine[] {
   if (header) return [from({ header: header.name }), ...requires(header.name, header.required)];
   const member = [...body.properties.keys()].find((name) => REQUEST_ID.test(bare(name)));
   if (member) return [from(pointerTo(member)), ...requires(member, body.required.includes(member))];
-  // `clientToken` is a request id in some APIs, but in others it is a credential, which must not reach the journal. So
-  // the line is drafted as a comment, for the reader to confirm.
+  // In some APIs `clientToken` is a request id, but in others it is a credential. Request ids are written to the
+  // journal, where a credential must not appear. So this line is drafted as a comment, for the reader to confirm.
   const token = [...body.properties.keys()].find((name) => bare(name) === "clienttoken");
   const reason = "if it is new for each write, and no credential";
   return token ? [{ ...from(pointerTo(token)), reason, tentative: true }] : [];

@@ -12,12 +12,12 @@ export const jsonText: fc.Arbitrary<string> = spelled(fc.oneof(scalar, { arbitra
 export const iJsonText: fc.Arbitrary<string> = spelled(portableTree);
 
 /**
- * Well-formed JSON that either has no safe canonical form, such as an object with a repeated name, or is just within
- * the limits for having one.
+ * Well-formed JSON that either cannot be canonicalised safely, such as an object with a repeated name, or comes close
+ * to that. The content key must hash the first kind as raw bytes, and canonicalise the second.
  */
 export const hazardousJsonText: fc.Arbitrary<string> = spelled(hazardousTree);
 
-/** A JavaScript value that JSON can carry, with names that stay distinct in NFC. */
+/** A parsed JSON value. No two member names of one object become equal when they are normalised to NFC. */
 export const jsonValue: fc.Arbitrary<unknown> = jsonText.map((text) => JSON.parse(text));
 
 export interface SpellingOptions {

@@ -18,7 +18,10 @@ function asStringOrName(texts: fc.Arbitrary<string>): fc.Arbitrary<Tree> {
   );
 }
 
-/** Well-formed JSON that is just inside or just outside the limits within which a body has a safe canonical form. */
+/**
+ * Well-formed JSON that tests when a body is too risky to canonicalise and must be hashed as raw bytes. It holds a
+ * repeated member name, a lone surrogate, a long run of combining marks or an extreme number, or narrowly avoids one.
+ */
 export const hazardousTree: fc.Arbitrary<Tree> = planted(
   fc.oneof(
     repeatedName,

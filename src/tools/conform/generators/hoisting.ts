@@ -24,7 +24,8 @@ export class Hoisting<T> extends fc.Arbitrary<T> {
 
   shrink(value: T, context: unknown): fc.Stream<fc.Value<T>> {
     const parts = fc.Stream.of(...this.partsOf(value).map((part) => new fc.Value(part, undefined)));
-    // `whole` did not generate the parts, so they have no shrinking context and can shrink only to their own parts.
+    // fast-check shrinks a value with the context that was made when the value was generated. A part that was taken out
+    // of a larger value has no context, so `whole` cannot shrink it, and only its own parts are tried.
     return context === undefined ? parts : this.whole.shrink(value, context).join(parts);
   }
 }

@@ -45,8 +45,9 @@ const cutShort = fc.tuple(spelled(safeTree), fc.nat()).map(([text, at]) => {
 });
 
 /**
- * A JSON text followed by extra characters. The text may also hold a value with no safe canonical form. The syntax
- * error must take precedence, so this catches a parser that stops at that value and never sees the error.
+ * Valid JSON followed by extra characters, which must be reported as a syntax error. The JSON may also hold a value
+ * that cannot be canonicalised, such as `1e999`. That catches a parser which stops there, hashes the raw bytes, and
+ * never sees the error.
  */
 const withTail = fc
   .tuple(spelled(fc.oneof(safeTree, hazardousTree)), fc.constantFrom(",", "]", "}", " 1", "{}", "\0", "//"))

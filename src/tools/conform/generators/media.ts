@@ -23,8 +23,8 @@ export const otherType: fc.Arbitrary<string> = fc.constantFrom(
 );
 
 /**
- * Pairs of a multipart boundary as it is written in Content-Type, and as it appears in the body. Some boundaries
- * contain dashes, so that two delimiters can overlap.
+ * Each pair has a multipart boundary as it is written in Content-Type, and the same boundary as it appears in the body.
+ * Some contain dashes, so that matches can overlap: the delimiter `--a--a` is found twice in `--a--a--a`.
  */
 const BOUNDARIES = [
   ["b", "b"],

@@ -17,7 +17,7 @@ const STEPS: readonly ((name: string) => string)[] = [
   (name) => name,
   () => "*",
   (name) => name.normalize("NFD"),
-  // A step such as `01` must not match an array item, so this catches a port that parses steps as numbers.
+  // The pointer `/01` must not match item 1 of an array. This catches an implementation that parses `01` as a number.
   (name) => `0${name}`,
 ];
 
@@ -42,7 +42,8 @@ export const optionsFor: fc.Arbitrary<(body: Tree) => KeyOptions> = fc
 function pointerInto(tree: Tree, walk: Style): string {
   if (walk.length === 0) return "";
   const choose = chooser(walk.slice(0, 1));
-  // Names with a lone surrogate are skipped, because a pointer that holds one could not be sent to the port.
+  // Names with a lone surrogate are skipped. A pointer that holds one is not valid Unicode, so it could not be sent to
+  // the implementation under test.
   const children = childrenOf(tree).filter(([name]) => !/\p{Cs}/u.test(name));
   const [name, child] = children.length > 0 ? choose(children) : ["0", tree];
   const step = escapeStep(choose(STEPS)(name));

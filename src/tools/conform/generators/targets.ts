@@ -69,7 +69,7 @@ export const target: fc.Arbitrary<string> = fc
   .tuple(pieces, orNothing(query, 1), orNothing(malformedEscape, 15))
   .map((parts) => `/${parts.join("")}`);
 
-/** A whole URL, whose path may be missing, or a target that only looks like one. */
+/** An absolute URL, with or without a path. Some are malformed or not HTTP, such as `http:` and `ftp://h`. */
 export const wholeUrl: fc.Arbitrary<string> = fc
   .tuple(
     fc.constantFrom(

@@ -44,7 +44,7 @@ const NORMALISED = [
   "\u{b47}\u{b3e}",
   // NFC replaces each of these characters with another, or decomposes it and does not compose it again.
   ..."\u{212b}\u{2126}\u{37e}\u{958}\u{fb1d}\u{2adc}",
-  // NFC leaves these characters alone, so they catch a port that uses NFKC.
+  // NFC leaves these characters alone and NFKC changes them, so they catch an implementation that uses NFKC.
   ..."\u{fb01}\u{b2}\u{a0}\u{2460}\u{ff76}\u{ff9e}",
 ];
 
@@ -83,8 +83,8 @@ export const text: fc.Arbitrary<string> = fc.oneof(
 );
 
 /**
- * A run of about 30 combining marks. A body with more than 30 in a row has no safe canonical form, and stream-safe
- * normalisers insert a joiner at that point.
+ * A run of about 30 combining marks, to test both sides of a limit: a body with more than 30 in a row is hashed as raw
+ * bytes instead of being canonicalised. Some Unicode normalisers insert a joiner character at that length.
  */
 export const runOfMarks: fc.Arbitrary<string> = fc
   .tuple(
