@@ -16,7 +16,10 @@ export interface Finding {
   readonly transient: boolean;
 }
 
-/** Refusals that the gateway may make before it sets its usual headers. They still prove that it guards the route. */
+/**
+ * Refusals that the gateway may send without the headers Write-Outcome and Content-Key. The client normally tells by
+ * those headers that a route is guarded, but one of these refusals proves it too.
+ */
 const EARLY_REFUSALS = [
   "body_timeout",
   "overloaded",
@@ -25,8 +28,8 @@ const EARLY_REFUSALS = [
   "token_expired",
 ];
 /**
- * Refusals that are caused by a different write. They have no Write-Outcome header, but the gateway has searched its
- * store, so they show that no earlier attempt of this write was applied.
+ * These refusals say that the request clashes with a different write. The gateway searched its store and found that
+ * write instead of this one, so no earlier attempt of this write was applied.
  */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 
@@ -52,11 +55,13 @@ function outcomeOf({ response: { headers, status, ok }, reason, cut }: ParsedAns
   if (told !== null || reason === "in_progress") return "unknown";
   if (reason === "third_party_collision") return "collision";
   if (reason === "upstream_unreachable" || EARLY_REFUSALS.includes(reason ?? "")) return "rejected";
-  // Only the status is left to go by. A 301, 302 or 303 is unknown, since it may mean either a success or a login page.
+  // The gateway has not stated an outcome, so the HTTP status decides. A 301, 302 or 303 counts as unknown, because it
+  // may lead either to the result of a successful write or to a login page.
   if (ok) return "applied";
   const refused =
     [307, 308].includes(status) || (status >= 400 && status < 500 && ![408, 499].includes(status));
-  // An answer whose body broke off is unknown, because it may have been the gateway's 409 in_progress.
+  // If the body was cut off, even a 4xx counts as unknown. The missing body may have been the gateway's 409
+  // `in_progress`, which means that an earlier attempt is still running.
   return refused && !cut ? "rejected" : "unknown";
 }
 
@@ -67,8 +72,8 @@ function isTransient(
   if (reason !== undefined) return members.retryable === true;
   if (outcome === "applied") return cut === true;
   if (headers.has("retry-after")) return true;
-  // After a broken answer or one of these statuses, a retry is useful: the gateway will wait for the first attempt,
-  // probe for it or replay it. Any other 4xx with an unknown outcome means that the API rejected a resend, and would do
-  // so again.
+  // If the outcome is unknown after a cut-off body, a 5xx, a 408 or a 499, a retry can help: the gateway will wait for
+  // the first attempt, probe the API for it, or replay its answer. With any other 4xx, an unknown outcome means that
+  // the gateway has already resent the write and the API rejected it. Another retry would end the same way.
   return outcome === "unknown" && (cut === true || status >= 500 || status === 408 || status === 499);
 }

@@ -5,8 +5,9 @@ import { type Description, fixRequest, type GatewayAccess } from "./request.ts";
 
 export interface WriteInit extends Description {
   /**
-   * The write's Idempotency-Key. Store it with a job, and every run of that job is the same write. By default the
-   * client makes a new UUID, and the gateway then also matches the write by its content.
+   * The write's Idempotency-Key. If a job may run more than once, store an id with the job and pass it on every run, so
+   * that the write is made only once. By default the client makes a new UUID, and asks the gateway to recognise
+   * duplicates by their content as well.
    */
   readonly requestId?: string;
 }
@@ -35,7 +36,10 @@ type AttemptResult =
   | { readonly answer: ParsedAnswer; readonly finding: Finding; readonly error?: undefined }
   | { readonly answer?: undefined; readonly finding?: undefined; readonly error: unknown };
 
-/** Matches the request ids that the gateway takes unchanged: printable ASCII with nothing to trim or unquote. */
+/**
+ * Matches the request ids that the gateway uses exactly as sent: up to 255 printable ASCII characters. The gateway
+ * would strip surrounding spaces or quotes, so an id may not start with either, or end with a space.
+ */
 const REQUEST_ID = /^(?![ "])[ -~]{0,254}[!-~]$/;
 
 export async function write(
@@ -47,8 +51,8 @@ export async function write(
   const requestId = given === undefined ? crypto.randomUUID() : given;
   const { url, ...request } = await fixRequest(gateway, path, init);
   identify(request.headers, requestId);
-  // A job that runs again would get a new random id, and so look like a new write. This header tells the gateway to
-  // match by content as well.
+  // The id is random here, so if the calling program runs again, the same write gets a new id and looks like a new
+  // write. `Write-Repeat: false` tells the gateway to stop a write with equal content even though its id is new.
   if (given === undefined && !request.headers.has("write-repeat"))
     request.headers.set("write-repeat", "false");
   const { signal } = init;
@@ -97,7 +101,8 @@ function resultOf({ answer, finding, error }: AttemptResult, earlier: WriteResul
     const replayed = response.headers.get("idempotent-replayed") === "true";
     return { outcome: "applied", requestId, replayed, id: idIn(answer), response };
   }
-  // An earlier unknown attempt may have been applied, even though this one was rejected or refused.
+  // This attempt was not applied, but an earlier one with an unknown outcome may have been. The write then stays
+  // unknown, unless the gateway's answer also covers the earlier attempts (`conclusive`).
   const inDoubt = earlier.outcome === "unknown" && !finding.conclusive;
   return { outcome: inDoubt ? "unknown" : finding.outcome, requestId, response };
 }

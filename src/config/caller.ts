@@ -40,8 +40,8 @@ export const caller = z
   .superRefine(showInnerFaults, { when: () => true });
 
 /**
- * Zod reports only that no branch of a union matched. If the value is an object, this reports the faults inside it
- * instead.
+ * When `caller` is invalid, Zod says only that it matches no branch of the union. If the user gave an object, this
+ * replaces that error with the specific ones from the object branch, such as a bad value in `jwt.jwks`.
  */
 function showInnerFaults(_value: unknown, { issues }: z.RefinementCtx): void {
   const [issue] = issues;

@@ -38,8 +38,8 @@ export function checkChange(before: Config, after: Config): void {
   ];
   const unrecognised = [
     ...(changes(({ api }) => api) ? ["api"] : []),
-    // `secrets.names` affects the keys under which writes are stored, because a header that it lists tells callers
-    // apart.
+    // A header that is listed in `secrets.names` counts as a credential, and so helps to identify the caller. After a
+    // change to the list, a retry could seem to come from a different caller.
     ...(changes(({ secrets }) => new Set(secrets.names)) ? ["secrets.names"] : []),
   ];
   const reasons = [

@@ -17,8 +17,8 @@ import { type Config, DEFAULT_STORE } from "./schema.ts";
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
 /**
- * Limits how many former sets of settings are kept. Where a route differs, each set costs one more parse of every
- * write.
+ * A request is also looked up under the settings of other and former gateways, but under at most this many sets of
+ * them. Each set that would give the request different keys costs one more parse of its body.
  */
 const MAX_OTHER_SETTINGS = 8;
 
@@ -28,8 +28,8 @@ const TOO_MANY_CHANGES =
 const STORE_DOWN = "a change of how writes are keyed must be noted in the store, which is down. Try again";
 
 /**
- * The settings that affect keys, as one registration has them. A registration is the store's record of all gateways
- * that share one upstream and these settings.
+ * The settings that decide a write's keys, as one group of gateways uses them. Gateways that share an upstream and
+ * these settings have one record in the store, which is called their registration (see `registry.ts`).
  */
 interface Keyed {
   /** The settings, as JSON text. */
@@ -50,23 +50,27 @@ interface Own extends Keyed {
  */
 export class FormerRoutes {
   /**
-   * True if a running gateway on this store may serve another API. Such a clash normally stops the start. If the store
-   * was down at the start, the clash is found only later, and this gateway then refuses writes.
+   * True if this gateway refuses writes because another running gateway uses the same store, perhaps for a different
+   * API. Each could then mistake the other's writes for its own. Normally `start` throws in that case, so this is set
+   * only if the store was down at the start and the other gateway was noticed later.
    */
   hasRival = false;
   private readonly registry: Registry;
   private readonly log: Log;
   private own: Own;
   /**
-   * `nextId` is the id of the registration that a reload switches to. `leftId` is the id from before the reload, and is
-   * kept until the store shows that registration as stopped.
+   * A reload of the settings can move this gateway from one registration to another. `nextId` is the id of the new one.
+   * `leftId` is the id of the old one, and is kept until this gateway has marked that one as stopped in the store.
    */
   private nextId: string | undefined;
   private leftId: string | undefined;
-  /** The settings of each registration for this API, this gateway's included, with the latest first. */
+  /** The settings of this gateway and of the others that serve or served this API, by registration id, latest first. */
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
-  /** The routes of stopped gateways that may have served either this API or another one. */
+  /**
+   * The routes of stopped gateways that may or may not have served this API (`kinshipOf` explains why that can be
+   * unclear). A write that is found under these routes is never replayed.
+   */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
   private turn: Promise<unknown> = Promise.resolve();
@@ -92,8 +96,9 @@ export class FormerRoutes {
   }
 
   /**
-   * Announces new settings to all gateways, and returns a function that switches this gateway to them. Throws a
-   * SettingsError if writes that were made under the present settings could not be recognised afterwards.
+   * Prepares a reload, and returns a function that switches this gateway to the new settings. If they change a write's
+   * keys, they are first put in the store, and the other gateways get time to read them. Throws a SettingsError if the
+   * store is down then, or if more than `MAX_OTHER_SETTINGS` sets of settings would have to be tracked.
    */
   async prepare(config: Config, routes: Routes): Promise<() => void> {
     const next = ownOf(config, routes);
@@ -107,13 +112,17 @@ export class FormerRoutes {
     return () => this.use(next);
   }
 
-  /** Returns the routes under which other or former gateways would key this request differently from `route`. */
+  /**
+   * Returns this request's route as other gateways, or earlier settings, define it. Only the versions that would give
+   * the request other keys than `route` does are returned, so that it can be looked up under those keys too.
+   */
   routesOf(method: string, target: string, route: SchemeSettings): Route[] {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
-      // A write that may belong to another API must never be replayed. So its route is presented as one that only
-      // identifies callers differently: a write that is found that way can lead to a refusal, but not to a replay.
+      // A write that was stored under `doubtful` routes may have gone to another API, so its answer must never be
+      // replayed. Such a route is therefore made to look as if only its way of identifying callers differed from ours.
+      // A write that is found through such a route can get the request refused, but is never replayed.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -124,8 +133,8 @@ export class FormerRoutes {
   }
 
   /**
-   * The routes as writegate's first release resolved them. Undefined unless the store may still hold writes from that
-   * release.
+   * The routes with the defaults of writegate's first release, which are needed to find the writes that it stored.
+   * Undefined if the store can no longer hold such writes.
    */
   get first(): Routes | undefined {
     return this.differing.find(
@@ -181,8 +190,8 @@ export class FormerRoutes {
       if (changed) this.registeredAt = undefined;
       const isDue = this.registry.now() >= (this.registeredAt ?? 0) + HEARTBEAT;
       const list = await (isDue ? this.register() : this.registry.list());
-      // Gateways with equal settings share a registration, so one that stops marks it as stopped for all. This gateway
-      // is still running, so it registers again at the next poll.
+      // Gateways with equal settings share one registration in the store. When one of them stops, it marks that
+      // registration as stopped, although this gateway is still running. The next poll then registers it again.
       if (list?.some(({ id, process }) => id === this.own.registration.id && !process))
         this.registeredAt = undefined;
       if (list) await this.learn(list);
@@ -203,8 +212,9 @@ export class FormerRoutes {
     const now = registry.now();
     const added: Registration[] = [{ ...own, seenAt: now }];
     if (before.length === 0 && (await registry.hasWrites())) {
-      // The first release did not register its gateways. So a store with writes but no registrations was used by that
-      // release, and a registration is added on its behalf, so that its writes can be found.
+      // Every gateway registers its settings in the store, except those of writegate's first release. So if a store has
+      // writes but no registrations, that release wrote them. Its likely settings are registered here, so that retries
+      // of those writes are still recognised.
       const first = { ...added[0], id: `${own.id}.1`, api: undefined, process: undefined };
       if (await registry.putSettings(first.id, firstKeyingOf(config))) added.push(first);
     }
@@ -232,8 +242,9 @@ export class FormerRoutes {
 
   private refuseOtherApi(list: readonly Registration[]): void {
     const { config, registration: own } = this.own;
-    // A gateway that is embedded as a library has no upstream to compare. So it may share a store with any other
-    // gateway, unless this gateway uses the default store.
+    // Two gateways with different upstreams normally may not share a store. A gateway that is embedded as a library has
+    // no upstream, so nothing shows that it serves a different API, and sharing with it is allowed. The exception is
+    // the default store, which two unrelated programs can end up sharing by accident.
     const mayClash = (other: Registration): boolean =>
       config.store === DEFAULT_STORE || (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
@@ -274,14 +285,15 @@ export class FormerRoutes {
     const own = this.own.registration;
     if (other.api === own.api) return "same api";
     if (other.api !== undefined && own.api !== undefined) return "another api";
-    // Only one of the two has an `api` name. They serve the same API if some gateway with that name has the same
-    // upstream as the unnamed one.
+    // One of the two gateways has named its API with the setting `api`, and the other has not. They serve the same API
+    // if any gateway has used that name for the unnamed gateway's upstream URL.
     const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
     const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
       [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // The API may have been given its name and a new address in one step, and then nothing links it to its earlier
-    // writes. So an unnamed gateway that has stopped is "doubtful": it may have served this API at the old address.
+    // An operator may have added the setting `api` and changed the upstream URL in the same restart. Nothing in the
+    // store then connects the new name with the old URL. So a stopped gateway without a name is "doubtful": it may have
+    // served this API at its old URL, or a different API.
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
@@ -295,7 +307,8 @@ export class FormerRoutes {
     const keying = await this.registry.settingsOf(other.id);
     if (keying === undefined) return undefined;
     const keyed = { keying: JSON.stringify(keying), routes: routesOfKeying(keying, own.config) };
-    // These are the settings of our own reload, which another worker has announced first, so no warning is due.
+    // This process is about to reload to these same settings, and another worker process has merely stored them first.
+    // They are no conflict, so nothing is logged.
     if (other.id === this.nextId) return keyed;
 
     const differences = keyed.routes ? differencesOf(own.routes, keyed.routes) : ["some routes"];
@@ -304,7 +317,8 @@ export class FormerRoutes {
         `this store also serves the upstream ${other.shownUpstream}. If that is another API, each takes the ` +
           "other's writes for its own: name each with the setting api, or give each its own store",
       );
-    // Settings that were stored without a version do not include the routes' upstreams, so they cannot be compared.
+    // Early releases stored their settings without `version` and without each route's upstream. For such settings,
+    // there is no way to tell whether a route's upstream has changed.
     const moved = keyed.routes && "version" in keying ? movedRoutes(keyed.routes, own.routes) : [];
     for (const name of moved)
       log.warnOnce(
@@ -322,8 +336,8 @@ export class FormerRoutes {
   private findDiffering(): void {
     const { routes } = this.own;
     const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
-    // The current routes are in the list too. A request that arrived before a reload is keyed under the old routes, and
-    // must also be looked up under the new ones.
+    // The list includes the current routes for the sake of requests that arrived just before a reload. Such a request
+    // still uses the old routes, so it must also be looked up under the keys that the current routes give it.
     this.differing = others.length > 0 ? [routes, ...others] : [];
   }
 

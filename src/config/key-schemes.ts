@@ -10,8 +10,9 @@ import type { RouteOptions } from "./route-options.ts";
 // up under the old keys.
 
 /**
- * The parts that are hashed into the key scheme. Stored writes carry that hash, so a new part must go last and be
- * undefined by default, or existing hashes would change.
+ * The values that are hashed, in this order, into the key scheme. The hash for existing settings must not change,
+ * because stored writes carry it. So add a new value only at the end, and make it undefined by default: undefined
+ * values at the end are left out of the hash.
  */
 const SCHEME_PARTS = {
   protocol: (route) => route.protocol,
@@ -27,9 +28,12 @@ const SCHEME_PARTS = {
 } satisfies Record<string, (route: Resolved) => unknown>;
 
 /**
- * How an option affects keys: through a part of the key scheme, through the caller scheme (the hash of the options that
- * tell callers apart), or not at all. An `indirect` option is in neither hash, but is stored all the same, because it
- * is needed to read a request as a gateway with those settings did.
+ * How an option affects a write's keys:
+ * - a name from `SCHEME_PARTS`: the option is hashed into the key scheme, as that part;
+ * - `callerScheme`: it is hashed into the caller scheme, which covers the options that tell callers apart;
+ * - `indirect`: it is not hashed itself, but the store keeps it, because the keys cannot be computed again without it.
+ *   For example, `preset` supplies the defaults of other options;
+ * - `none`: it has no effect on keys.
  */
 type KeyRole = keyof typeof SCHEME_PARTS | "callerScheme" | "indirect" | "none";
 
@@ -95,8 +99,8 @@ export function withSchemes(route: Resolved, keying: number): Resolved & SchemeS
 }
 
 /**
- * Returns the key scheme and the caller scheme of an MCP route. They combine those of the `named` tools, which have
- * options of their own, with those of all `others`.
+ * Returns one key scheme and one caller scheme for a whole MCP route, so that a change to any tool's keys changes the
+ * route's hashes. `named` has the schemes of the tools with options of their own, and `others` those of the rest.
  */
 export function schemesWithTools(
   others: SchemeSettings,

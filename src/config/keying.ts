@@ -23,15 +23,15 @@ const NO_KEYS = "https://keys.invalid";
 
 export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
-  // Of the upstream's URL, only `http:` or `https:` is stored. Under the `transparent` preset, that decides whether the
-  // Host header is part of the tenant.
+  // The upstream's URL is replaced by a placeholder that keeps only `http:` or `https:`. That part affects keys: under
+  // the `transparent` preset, the Host header helps to identify the tenant only if the upstream is `http:`.
   const scheme = `${upstream.protocol}//api.invalid`;
   return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, KEYED_OPTIONS) };
 }
 
 /**
- * Guesses the settings of a gateway of the first release, which did not store them. Each option that existed in that
- * release is assumed to have had its current value.
+ * Guesses the settings under which writegate's first release stored its writes, since that release did not record them.
+ * The guess is that the operator has not changed any of the options that already existed then.
  */
 export function firstKeyingOf(config: Config): object {
   return withOptions(config, OF_FIRST_KEYING);
@@ -67,8 +67,8 @@ function withOptions(config: Config, names: readonly string[]): object {
  * cannot be parsed.
  */
 export function routesOfKeying(keying: object, { upstream }: Config): Routes | undefined {
-  // Early releases stored no `version`. Their settings are of version 1 if they have an `upstream`, and otherwise of
-  // the first release.
+  // Early releases stored their settings without `version`, so it is inferred: those of version 1 include `upstream`,
+  // and those of the first release do not.
   const { version = "upstream" in keying ? 1 : FIRST_KEYING, ...settings } = keying as { version?: number };
   if (version > KEYING) return undefined;
   try {

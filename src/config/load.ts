@@ -41,7 +41,10 @@ export function loadSettings(...sources: Parameters<typeof loadWithValues>): Con
   return loadWithValues(...sources).config;
 }
 
-/** Loads the settings. Flags override variables, which override the file. `usualAdmin` and `usual` are the defaults. */
+/**
+ * Loads the settings. Flags override environment variables, which override the file, which overrides the defaults that
+ * are passed in: `usualAdmin` for the `admin` section, and `usual` for the top-level settings.
+ */
 export function loadWithValues(
   flags: Record<string, unknown>,
   env: Environment,
@@ -67,8 +70,9 @@ export function loadWithValues(
 }
 
 /**
- * Returns a warning for each unknown WRITEGATE_ variable. Such a variable does not stop the start, because Kubernetes
- * defines some by itself for a service called writegate.
+ * Returns a warning for each unknown WRITEGATE_ environment variable. It is only a warning, because the user may not
+ * have set it: Kubernetes defines such variables for a service called writegate. The usual ones of those, such as
+ * WRITEGATE_SERVICE_HOST, get no warning.
  */
 export function variableWarnings(env: Environment): string[] {
   const expected = /^WRITEGATE_(CONFIG$|COMMAND$|SERVICE_|PORT(_\d|$))/;

@@ -22,8 +22,9 @@ export function movedRoutes(before: Routes, after: Routes): string[] {
 }
 
 /**
- * Throws a SettingsError if a reload changes a route's upstream. Adding, removing or reordering routes can also send a
- * path to another API. That is refused only if a recent or unknown write went to that path.
+ * Throws a SettingsError if a reload would send retries of earlier writes to another upstream, where they would not be
+ * recognised. Changing a route's `upstream` is always refused. Adding, removing or reordering routes is refused only if
+ * it changes the upstream for the path of a recent or unknown write in the store.
  */
 export async function checkMovedRoutes(
   store: Pick<Store, "list">,

@@ -1,7 +1,7 @@
 import { decodeUrlPart } from "./values.ts";
 
 const SSL_MODES = ["disable", "allow", "prefer", "no-verify", "verify-ca", "require", "verify-full"] as const;
-/** `encrypt` is libpq's `require`, which checks the certificate only if it is given a CA. */
+/** `encrypt` is our name for what libpq calls `require`: use TLS, but verify the server only if a CA is configured. */
 export type SslMode = (typeof SSL_MODES)[number] | "encrypt";
 const BINDINGS = ["disable", "prefer", "require"] as const;
 

@@ -5,8 +5,9 @@ import type { Routes } from "./routes.ts";
 const HEADER_VALUE = /^[ -~]+$/;
 
 /**
- * Whether the gateway probes this route's unknown writes without waiting for a retry. A route with an upstream of its
- * own cannot use the probe under `defaults`, whose credentials are for another API.
+ * Whether the gateway probes this route's unknown writes in the background, without waiting for a retry. That takes the
+ * credentials in `probe.headers`. If the route has its own upstream, a probe that it inherits from `defaults` is not
+ * used, because its credentials would be sent to a different API.
  */
 export function hasOwnProbe({ probe, mode, ownUpstreamId }: Route, routes: Routes): boolean {
   if (probe?.headers === undefined || mode !== "enforce") return false;
@@ -18,8 +19,8 @@ function probesOf(route: Route): Route["probe"][] {
 }
 
 /**
- * Returns a probe's headers as a flat list of names and values. Variables are read here, and not with the settings, so
- * that their values never reach the log or the store.
+ * Returns a probe's headers as a flat list of names and values. A value may come from an environment variable. It is
+ * read only here, so that the secret is never part of the parsed settings, which can reach the log or the store.
  */
 export function readProbeHeaders({ probe, name = "defaults" }: KeySettings): string[] {
   return Object.entries(probe?.headers ?? {}).flatMap(([header, source]) => {

@@ -9,16 +9,16 @@ import { StoreError } from "../engine/store-error.ts";
  * a member would make existing records unreadable.
  */
 export interface Registration {
-  /** A hash of the upstream and the settings. The settings themselves are stored under the key `g:ID`. */
+  /** A hash of the upstream and the settings. The store keeps the settings themselves under `g:` plus this id. */
   readonly id: string;
   readonly api: string | undefined;
   /** A hash of the upstream's URL. `shownUpstream` is that URL with its credentials masked. */
   readonly upstream: string;
   readonly shownUpstream: string;
   readonly seenAt: Ms;
-  /** How long after `seenAt` the store may still hold applied writes from these gateways. */
+  /** How long these gateways keep an applied write. Their writes may be in the store until `seenAt` plus this time. */
   readonly retention: Ms;
-  /** The process that last renewed this registration. It is undefined once that process has stopped. */
+  /** The gateway process that last reported itself as running. Undefined once a gateway has reported its shutdown. */
   readonly process: { readonly host: string; readonly pid: number } | undefined;
 }
 

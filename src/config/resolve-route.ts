@@ -28,8 +28,8 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
   const protocol = spoken ? options.protocol : "http";
   // PUT and DELETE get no window by default: they are idempotent, and equal content may well be an intended repeat.
   const window = options.window ?? (method === "PUT" || method === "DELETE" ? 0 : DEFAULT_WINDOW);
-  // Nulls stay in the content key for GraphQL and for unusual methods such as MERGE, because there, as in a PATCH, null
-  // means "clear this field".
+  // In GraphQL and in unusual methods such as MERGE, null means "clear this field", as it does in a PATCH. So nulls
+  // stay in the content key there, and `{"a":null}` is a different write from `{}`.
   const nulls = options.nulls ?? (protocol === "graphql" || !isGuarded(method) ? "keep" : undefined);
   const { unicode, numbers, only, ignore = [], invalidJson, requestIdFrom, probe } = options;
   const leftOut = typeof requestIdFrom === "string" ? [...ignore, requestIdFrom] : ignore;
@@ -52,14 +52,15 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
     bodyPointers,
     maxBody: options.maxBody ?? DEFAULT_MAX_BODY[protocol],
     spools: options.maxBody === undefined && protocol !== "mcp",
-    // Destination is part of the key for unusual methods, because a COPY or a MOVE names its target only in that
-    // header.
+    // For methods other than POST, PUT, PATCH and DELETE, the Destination header is part of the key. Otherwise two
+    // WebDAV COPY or MOVE requests for one file to different places would look like duplicates.
     keyHeaders: isGuarded(method) ? options.keyHeaders : [...options.keyHeaders, "destination"],
     mode: config.observe && options.mode === "enforce" ? "observe" : options.mode,
     protocol,
     window,
     unknownWindow: options.unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW),
-    // A duplicate tool call is replayed, because a model that is refused tends to reword the call and write twice.
+    // By default, a duplicate MCP tool call gets the first call's result instead of a refusal. A model that is refused
+    // tends to reword the call and try again, which would make the write a second time.
     onDuplicate: options.onDuplicate ?? (protocol === "mcp" ? "replay" : "conflict"),
     replaysLost: options.onDuplicate === undefined && protocol !== "mcp",
     changesTarget: method !== "POST",
@@ -83,8 +84,9 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
       config.trustProxy === false &&
       [config.listen.host, upstream.hostname].every((host) => LOOPBACK.test(host)),
     preserveHost,
-    // If Host is preserved only because of the preset, its port is left out of the tenant, so that gateways on
-    // different ports see the same tenant.
+    // If the API gets the caller's Host header, it may choose the account by it, so Host is part of the tenant. The
+    // port is included only if the user set `preserveHost`. If the preset implied it, the port is left out, so that a
+    // retry through a second gateway on another port still has the same tenant.
     tenantHost: config.preserveHost ? "whole" : preserveHost ? "name" : undefined,
     journalsArguments: config.journal.arguments,
     keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },

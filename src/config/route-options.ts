@@ -182,8 +182,8 @@ export const PRESETS = {
 } satisfies Record<z.output<typeof preset>, RouteOptions>;
 
 /**
- * The default `maxBody`. MCP's is larger because a tool call must be parsed to be matched: its bytes include the
- * JSON-RPC id, which changes with each retry.
+ * The default `maxBody`, which is the largest body that is parsed. A larger HTTP or GraphQL body can still be matched
+ * by its raw bytes. An MCP tool call cannot, because its JSON-RPC id changes with each retry, so MCP's limit is higher.
  */
 export const DEFAULT_MAX_BODY = { http: 10 * 2 ** 20, graphql: 10 * 2 ** 20, mcp: 64 * 2 ** 20 };
 export const DEFAULT_WINDOW = duration.parse("5m");

@@ -23,7 +23,8 @@ export const routePattern = z.string({ error: ERROR }).transform((input, context
   const segments = plainSegmentsOf(path);
   const fail = (message: string): number => context.issues.push({ code: "custom", message, input });
   if (method !== "*" && !METHODS.includes(method)) fail(ERROR);
-  // Both `{name}` and a `*` inside a segment would be taken literally, so the route would silently never match.
+  // In a pattern such as `/orders/{id}` or `/files/*.png`, the braces and the star would be compared as plain text, and
+  // the route would silently never match. So both forms are reported as errors.
   if (/[{}]/.test(path)) fail("write a parameter as :name, not {name}");
   if (segments.some((segment) => segment !== "*" && segment.includes("*")))
     fail("use * only for a whole segment");
@@ -64,8 +65,9 @@ export function parameterIn(pattern: RoutePattern, name: string, target: string)
 }
 
 /**
- * An entry of `undoneBy`. A write that matches `by` undoes an earlier write that matches `route`, if their paths have
- * equal values for the `shared` parameters, which are those that both patterns name.
+ * One entry of the option `undoneBy`: a request that matches `by` undoes an earlier write that matches `route`.
+ * `shared` lists the path parameters that appear in both patterns, and their values must be equal. For example,
+ * `DELETE /users/:id/ban` undoes `POST /users/:id/ban` only for the same `id`.
  */
 export interface UndoLink {
   readonly route: RoutePattern | undefined;
@@ -81,8 +83,8 @@ export function undoLink(route: RoutePattern | undefined, by: RoutePattern): Und
 }
 
 /**
- * Returns the `linkName` for each link whose `by` pattern this request matches. The request undoes the earlier writes
- * that have one of these names.
+ * Finds out what this request undoes. It returns a label (see `linkName`) for each `undoneBy` entry whose `by` pattern
+ * the request matches. Earlier writes with one of these labels are undone by the request.
  */
 export function linksMatching(links: readonly UndoLink[], method: string, target: string): string[] {
   const matching = links.filter(({ by }) => matches(by, method, plainSegmentsOf(target)));
@@ -90,8 +92,9 @@ export function linksMatching(links: readonly UndoLink[], method: string, target
 }
 
 /**
- * Returns a name that is equal for a write and for the request that undoes it. `pattern` is whichever of the link's two
- * patterns `target` matches.
+ * Returns a label that connects a write with the request that undoes it. The label consists of the link's two patterns
+ * and the values of their shared parameters, so `POST /users/7/ban` and `DELETE /users/7/ban` get the same one. Pass
+ * `link.route` as `pattern` for the write, and `link.by` for the request that undoes it.
  */
 export function linkName(
   { route, by, shared }: UndoLink,

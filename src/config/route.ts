@@ -12,20 +12,25 @@ export const MAX_SPOOLED_BODY = 2 ** 30;
 
 export const GUARDED_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
 
-/** The statuses and JSON pointers by which an answer is recognised, as in `notApplied`. */
+/**
+ * The parsed form of `notApplied` or `mayBeApplied`: the HTTP statuses and JSON body values to look for in an answer.
+ */
 export interface Signs {
   readonly statuses: readonly number[];
   /**
-   * An answer matches if its value at `at` equals `is`, which is JSON text. Without `is`, any value but null and false
-   * matches.
+   * Each entry tests the answer's body at the JSON pointer `at`. If `is` is given, the value there must equal that JSON
+   * text. Otherwise any value except null and false is a match.
    */
   readonly pointers: readonly { readonly at: string; readonly is?: string }[];
 }
 
 export interface OutcomeSigns {
-  /** The route's `notApplied`, which shows that the API did no work. */
+  /** From the option `notApplied`. An answer that matches shows that the API did no work. */
   readonly notAppliedSigns: Signs;
-  /** The route's `mayBeApplied`, which shows that the API may have done some work. It overrides `notAppliedSigns`. */
+  /**
+   * From the option `mayBeApplied`. An answer that matches shows that the API may have done part of the work, even if
+   * it also matches `notAppliedSigns`.
+   */
   readonly mayBeAppliedSigns: Signs;
 }
 
@@ -70,14 +75,14 @@ export interface KeySettings
   readonly keyOptions: KeyOptions;
   readonly keyHeaders: string[];
   readonly ignoreQuery: string[];
-  /** All pointers into a request's body that the options name. */
+  /** The JSON pointers into the request's body that `ignore`, `only`, `requestIdFrom` and the probe use. */
   readonly bodyPointers: readonly string[];
   readonly journalsArguments: boolean;
 }
 
 /**
- * How callers and tenants are told apart. `keyHeaders` and `requestIdFrom` are included so that the headers which they
- * name are never mistaken for credentials.
+ * How callers and tenants are told apart. `keyHeaders` and `requestIdFrom` are needed here because a header that they
+ * name describes the write, and must not be mistaken for one of the caller's credentials.
  */
 export interface CallerSettings
   extends BasicSettings,
@@ -88,7 +93,10 @@ export interface CallerSettings
   /** How much of the Host header tells tenants apart: all of it, the name without the port, or nothing. */
   readonly tenantHost: "whole" | "name" | undefined;
   readonly api: string | undefined;
-  /** The route's `upstreamId` if it differs from that of the top-level `upstream`, and otherwise undefined. */
+  /**
+   * Set only if this route goes to another API than the top-level `upstream`. It then identifies that API and becomes
+   * part of the tenant, so that equal writes to two APIs are not taken for duplicates.
+   */
   readonly ownUpstreamId: string | undefined;
 }
 
@@ -101,8 +109,8 @@ export interface AnswerSettings
   readonly storeKey: string | undefined;
   readonly formerStoreKeys: readonly string[];
   /**
-   * Whether the result of a replayed tool call says that it is a replay. A model sees no headers, so this stays on
-   * under any preset, unless the user sets `annotate: headers`.
+   * Whether a replayed MCP tool result gets a notice that it is a replay. A model never sees HTTP headers, so the
+   * notice is added even if the preset leaves bodies unchanged. Only an explicit `annotate: headers` turns it off.
    */
   readonly tellsReplays: boolean;
 }
@@ -114,8 +122,9 @@ export interface UpstreamSettings extends BasicSettings, Pick<RouteOptions, "bre
   readonly preserveHost: boolean;
   readonly receipts?: ReceiptsAddress;
   /**
-   * True if the route is MCP, the gateway and the server are both on loopback, and neither `trustProxy` nor
-   * `preserveHost` is set. The Host header must then name loopback too, which prevents DNS rebinding.
+   * True for a purely local MCP route: the gateway and the server are both on loopback, and neither `trustProxy` nor
+   * `preserveHost` is set. A request's Host header must then be a loopback name too. Otherwise a web page could reach
+   * the server through DNS rebinding.
    */
   readonly isLocalMcp: boolean;
 }
@@ -127,17 +136,18 @@ export interface Route
   extends Omit<Groups, "probe">,
     Pick<RouteOptions, "probe" | "recognize" | "modelMayRepeat" | "onCancel" | "tools" | "nulls"> {
   /**
-   * Replaces `answeredWindow` for a request that may be a read or a write, such as one whose path ends in `query`. It
-   * is 0 unless `answeredWindow` is set.
+   * Used in place of `answeredWindow` for a request that may be only a read, such as `POST /orders/query`. It is 0
+   * unless the user sets `answeredWindow`, so that repeating an answered query fetches fresh data.
    */
   readonly queryAnsweredWindow: Ms;
-  /** The route's own `undoneBy`. */
+  /** The requests that undo a write on this route, from its option `undoneBy`. */
   readonly undoneBy: readonly UndoLink[];
-  /** The `undoneBy` of all routes together. */
+  /** The `undoneBy` entries of all routes, because a request on this route may undo a write on any other. */
   readonly undoLinks: readonly UndoLink[];
   /**
-   * The routes of single tools, if `tools` is set. This route then has the strictest `mode` and the largest `maxBody`
-   * of all its tools, because it applies only until the body has been read and the tool is known.
+   * The settings for each MCP tool that is `named` in the option `tools`, and for all `others`. The gateway learns
+   * which tool is called only by reading the body. Until then it uses the enclosing route, which therefore has the
+   * strictest `mode` and the largest `maxBody` of all its tools.
    */
   readonly toolRoutes?: { readonly named: ReadonlyMap<string, Route>; readonly others: Route };
 }

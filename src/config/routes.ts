@@ -16,7 +16,8 @@ export class Routes {
   private defaults: Map<string, Route>;
 
   /**
-   * Pass an earlier `keying` to get the routes as an earlier release resolved them, so that its writes can be found.
+   * `keying` selects a version of the defaults that affect keys. Pass an earlier version to compute the keys that an
+   * earlier release would have made, and so find the writes that it stored.
    */
   constructor(config: Config, keying = KEYING) {
     const undoWindow = Math.max(
@@ -37,8 +38,8 @@ export class Routes {
             undoWindow,
             undoneBy: linksOf(config, { match: pattern, ...options }),
             undoLinks,
-            // A route that sets `window` or `mode` is guarded as it says, even if a request looks like a login or a
-            // read.
+            // With `recognize`, the gateway guards a request less strictly if it looks like a login or a read. A route
+            // that sets its own `window` or `mode` turns this off, because the user has said how to guard it.
             recognize: each.recognize !== false && options.window === undefined && options.mode === undefined,
           })),
         ]),
@@ -54,8 +55,8 @@ export class Routes {
   }
 
   /**
-   * Replaces this object's routes with those of another. The parts of the admin listener share this object, so they all
-   * see the new routes after a reload.
+   * Takes over the routes of another `Routes` after a reload. This object is changed in place because several parts of
+   * the admin API hold a reference to it, and all of them must see the new routes.
    */
   become({ table, defaults }: Routes): void {
     this.table = table;
@@ -82,7 +83,10 @@ export class Routes {
     return action === undefined ? route : routeOfTool(route, action);
   }
 
-  /** Returns every route and every tool's route, resolved for POST. The route for unmatched requests comes last. */
+  /**
+   * Returns the settings for POST of every route, and of every MCP tool that has options of its own. The settings for
+   * requests that match no route come last.
+   */
   all(): Route[] {
     const routes = new Set([
       ...this.table.map(({ byMethod }) => pick(byMethod, "POST")),
@@ -118,15 +122,17 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
 }
 
 /**
- * Returns the longest time for which a write can match by content. `unknownWindow` counts too: an unknown write that
- * later proves to be applied still matches for that long, and another write may undo it meanwhile.
+ * Returns the longest time for which a write on this route is recognised by its content. A request that undoes the
+ * write must be remembered for that long. `unknownWindow` is included because a write that was unknown at first is
+ * still recognised for that time after it proves to be applied.
  */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {
   return Math.max(window, unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW));
 }
 
 function overlay(inherited: RouteOptions, own: RouteOptions): RouteOptions {
-  // `window: 0` turns content matching off, so it also drops an inherited `unknownWindow`.
+  // A user who sets `window: 0` wants no matching by content at all. An inherited `unknownWindow` would keep that
+  // matching on for unknown writes, so it is dropped.
   return { ...inherited, ...(own.window === 0 && { unknownWindow: undefined }), ...given(own) };
 }
 

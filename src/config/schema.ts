@@ -214,8 +214,9 @@ export const settingsSchema = settings
   });
 
 /**
- * Receipts need `protocol: http` and `onUnknown: hold`. With `resend`, a write is sent again without a check of its
- * earlier attempt, so voiding the last attempt would not prove that the write was never applied.
+ * Receipts need `protocol: http` and `onUnknown: hold`. With `onUnknown: resend`, an unknown write is sent again while
+ * its first attempt may still commit. The gateway voids only the last attempt, so it could then report a write as not
+ * applied although an earlier attempt had applied it.
  */
 function suitsReceipts({
   receipts,

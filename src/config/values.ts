@@ -9,8 +9,8 @@ const TIME_UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const SIZE_UNITS = { B: 1, kB: 1e3, MB: 1e6, GB: 1e9, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
 
 /**
- * Makes a schema for a number with a unit, in any letter case and spacing. `bare` is the factor for a number without a
- * unit. If it is undefined, only 0 may go without one.
+ * Makes a schema for a number with a unit, such as `5m` or `10 MiB`, in any letter case. A number without a unit is
+ * multiplied by `bare`. If `bare` is undefined, every number except 0 needs a unit.
  */
 function quantity(units: Record<string, number>, bare: number | undefined, error: string) {
   const factors = new Map(Object.entries(units).map(([unit, factor]) => [unit.toLowerCase(), factor]));

@@ -9,8 +9,9 @@ import { readingOf } from "./response.ts";
 const RESPONSE_TYPE = "application/graphql-response+json";
 
 /**
- * Returns the codec that reads the answer to a mutation, and words replays and refusals as GraphQL responses. `shape`
- * is the length of the batch, `single` for one request, or `unread` if the body has not been read as GraphQL.
+ * Returns the codec that reads the API's answer to a mutation, and formats replays and refusals as GraphQL responses.
+ * `shape` says what the request was: a batch of that many requests, a `single` one, or a body that is still `unread`. A
+ * batch's refusal needs one response for each of its requests.
  */
 export function graphqlCodec({ headers }: Request, shape: number | "single" | "unread"): Codec {
   return {
@@ -20,7 +21,8 @@ export function graphqlCodec({ headers }: Request, shape: number | "single" | "u
       outcome === "applied" ? extended(answer, { request_id: requestId }) : undefined,
 
     replay(answer, { record, mintedId }) {
-      // If a probe or an operator confirmed the mutation, its data is not known, so there is nothing to replay.
+      // A probe or an operator has confirmed that the mutation was applied, but the gateway does not have the `data`
+      // that the mutation returned. So there is no GraphQL response to replay.
       if (record.confirmedBy !== undefined) return undefined;
       const annotates = answer.route.annotate === "body";
       return answer.rewrittenFor(
@@ -36,7 +38,8 @@ export function graphqlCodec({ headers }: Request, shape: number | "single" | "u
       const response = `{"errors":[${error}]${replayed ? ',"extensions":{"replayed":true}' : ""}}`;
       const json = typeof shape === "number" ? `[${Array(shape).fill(response).join(",")}]` : response;
 
-      // A client that accepts only plain JSON takes any status but 200 for a network error (see GraphQL over HTTP).
+      // A client that does not accept application/graphql-response+json treats any status other than 200 as a network
+      // error (see the GraphQL over HTTP specification). So such a client normally gets its refusal with a 200.
       const readsStatuses = headers.tokens("accept").some((offer) => offer.startsWith(RESPONSE_TYPE));
       const status =
         readsStatuses || shape === "unread" || reason === "token_expired" ? statusOf(reason) : 200;

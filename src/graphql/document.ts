@@ -16,8 +16,8 @@ import {
 export const MAX_PARSED_LENGTH = 256 * 1024;
 
 /**
- * Finds the word `mutation`, also right after a written-out escape such as `\n`. The text may be raw JSON that could
- * not be parsed.
+ * Finds the word `mutation`. The text may be raw JSON that could not be parsed, where a line break before the word
+ * appears as `\nmutation`. A word boundary alone would miss that, so such escapes are accepted before the word too.
  */
 const KEYWORD = /(?:\b|\\[nrt]|\\u000[9ad])mutation\b/;
 
@@ -37,7 +37,8 @@ export type Selected = Mutation | "read" | "unreadable";
 
 /** Returns the mutation that a request runs, or `read` if it runs a query or a subscription. */
 export function select(query: string, operationName: string | undefined): Selected {
-  // Text without a brace is not a GraphQL document, but it may be the name of a persisted mutation.
+  // Without the word `mutation`, a GraphQL document can only read. But text that has no brace is not a document at all.
+  // It may be the name of a mutation that the server has stored, so it is not taken for a read.
   if (!KEYWORD.test(query)) return query.includes("{") ? "read" : "unreadable";
   const document = parsed(query);
   if (document === undefined) return "unreadable";
@@ -45,7 +46,8 @@ export function select(query: string, operationName: string | undefined): Select
   const isMutation = ({ operation }: OperationDefinitionNode): boolean =>
     operation === OperationTypeNode.MUTATION;
   if (!operations.some(isMutation)) return "read";
-  // Some servers run a document's only operation whatever name is asked for.
+  // If the document has just one operation, `operationName` is ignored, because some servers run that operation even if
+  // the name does not match.
   const chosen =
     operations.length === 1 ? operations : operations.filter(({ name }) => name?.value === operationName);
   if (chosen.length !== 1) return "unreadable";
@@ -56,7 +58,10 @@ export function select(query: string, operationName: string | undefined): Select
   return fragments.size < definitions.length ? "unreadable" : mutationOf(chosen[0], fragments);
 }
 
-/** Returns true if the text has the word `mutation` and is not known to be a read. The text need not be valid GraphQL. */
+/**
+ * Returns true if the text contains the word `mutation`, unless parsing it shows that it only reads. Any text can be
+ * passed, not only valid GraphQL.
+ */
 export function mayHoldMutation(text: string): boolean {
   return KEYWORD.test(text) && select(text, undefined) !== "read";
 }

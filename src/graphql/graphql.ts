@@ -52,8 +52,8 @@ export class Graphql implements Protocol {
         identity: await identify(route),
         content: hasArguments ? { ...content, print: { ...content.print, blank: false } } : content,
         action: name,
-        // A retry may send the same mutation as a hash, as text or in a batch, and only its request id links those
-        // forms.
+        // A retry may send the same mutation in another form (a persisted hash, text or a batch), and so under another
+        // `action` name. This flag leaves `action` out of the store key, so the request id still finds the write.
         idSpansActions: true,
       };
     } catch (error) {

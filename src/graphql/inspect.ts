@@ -20,24 +20,31 @@ export interface Kind {
   /** The name that operators see: the mutation's root fields, if the request shows them. */
   readonly name: string;
   /**
-   * With `id`, only the request id is compared. That is for a request that may be a query, where a match by content
-   * could replay stale data.
+   * How a retry is recognised. With `id`, only the request id is compared, and not the content. That is used when the
+   * request may be a query, because a repeated query must get fresh data and not a replay.
    */
   readonly matchedBy: "content" | "id";
-  /** True if nothing shows that the request is a mutation. It then passes unguarded, unless it has a request id. */
+  /**
+   * True if the gateway cannot tell whether the request is a mutation, as with a persisted query whose hash it has
+   * never seen. Such a request is guarded only if it has a request id.
+   */
   readonly doubtful?: boolean;
   /**
-   * True if the mutation's text has arguments. It then does not count as a write with an empty body, even if it has no
-   * variables.
+   * True if the mutation's text has arguments, as in `pay(amount: 5)`. The variables serve as a mutation's body, and an
+   * empty body says too little to be matched with another caller's write. This flag keeps a mutation with inline
+   * arguments and no variables from being treated as empty.
    */
   readonly hasArguments?: boolean;
 }
 
 export interface GraphqlInspection extends Inspection {
-  /** The kind is absent if the request only reads. */
+  /** How to guard the request. Absent if the request only reads. */
   readonly kind?: Kind;
   readonly batchLength?: number;
-  /** Identifies a persisted query by its hash and operation name, and says whether the request also has its text. */
+  /**
+   * Set for a persisted query. `subject` is its hash and operation name, under which the gateway remembers whether it
+   * is a mutation. `hasText` is true if the request includes the query's text as well as its hash.
+   */
   readonly persisted?: { readonly subject: readonly string[]; readonly hasText: boolean };
 }
 
@@ -66,7 +73,7 @@ export async function inspectGraphql(request: Request, raw: Uint8Array): Promise
     if (kind.doubtful && !persisted && requestId === undefined) return undefined;
     const print = key?.() ?? keyOfRequest(request, body, { nulls: "keep", invalidJson: "forward" });
     const facts = factsOfPayload(route, target, payload);
-    // The document may have a secret among its literal arguments.
+    // `facts` covers only the variables, but a secret may also be written inline, as in `login(password: "x")`.
     const holdsSecret = facts.holdsSecret || hasSecretMember(textOf(body), route.secrets);
     return { print, requestId, ...facts, holdsSecret };
   });
@@ -82,7 +89,8 @@ async function read(request: Request, body: Uint8Array, json: string | undefined
   const { target } = request;
   const inUrl = new URLSearchParams(target.slice(pathOf(target).length));
   const parameters = json === undefined ? parametersOfText(request, body, inUrl) : parametersIn(json);
-  // Servers differ on whether the URL or the body wins.
+  // `query` and `operationName` can be given in the URL as well as in the body, and servers differ on which they use.
+  // So the body is trusted to say what will run only if the URL has no `query` and no different `operationName`.
   const named = inUrl.get("operationName") ?? parameters?.operationName;
   if (parameters !== undefined && !inUrl.has("query") && named === parameters.operationName)
     return readOne(request, parameters);
@@ -133,8 +141,9 @@ function readOne(request: Request, parameters: GraphqlParams): Candidate {
     hasArguments: mutation.hasArguments,
   };
 
-  // A client first sends the hash alone, then the hash with the text if the server asks, and on a retry the hash alone
-  // again. All three must count as one write, so the key is made from the hash.
+  // With a persisted query, a client first sends only the query's hash. If the server does not know it, the client
+  // sends the hash with the text, and a later retry has only the hash again. All three requests must count as one
+  // write, so the key is made from the hash and not from the text.
   if (hash !== undefined) {
     const unparsed = { ...unread([query ?? ""]).kind, name: `(persisted ${hash.slice(0, 12)})` };
     return {
@@ -147,7 +156,7 @@ function readOne(request: Request, parameters: GraphqlParams): Candidate {
   return mutation ? { kind, variables, key: keyUnder(mutation.tokens) } : unread([query ?? ""]);
 }
 
-/** Reads a batch, which counts as a single write if any request in it is a mutation. */
+/** Classifies a batch of GraphQL requests. If any of them is a mutation, the whole batch is guarded as one write. */
 function readBatch(batch: readonly GraphqlParams[]): Candidate {
   const texts = batch.map(({ query = "" }) => query);
   const tooLong = texts.reduce((sum, { length }) => sum + length, 0) > MAX_PARSED_LENGTH;
@@ -167,7 +176,8 @@ function selectedBy({ query, operationName }: GraphqlParams): Selected {
 }
 
 /**
- * Classifies a form, or a document that cannot be parsed. If it may hold a mutation, it is matched by its whole body.
+ * Decides how to guard a request whose operation could not be determined, such as a URL-encoded form or a document that
+ * does not parse. If one of its `texts` may hold a mutation, it is a write, and its whole body makes the content key.
  * Otherwise it is guarded only if it has a request id.
  */
 function unread(texts: readonly string[]): { kind: Kind } {
@@ -175,8 +185,9 @@ function unread(texts: readonly string[]): { kind: Kind } {
 }
 
 /**
- * Returns a mutation's content key. Only the variables are keyed as the body, so that the route's key options apply to
- * them. The document enters the key as a hash in the operation's name.
+ * Returns a mutation's content key, which is a hash of an operation, a resource and a body. The variables serve as the
+ * body, so that options such as `ignore` apply to them. The mutation's text (`tokens`) is hashed separately, and that
+ * hash goes into the operation, so that different mutations with equal variables get different keys.
  */
 function keyOfMutation(request: Request, tokens: readonly string[], variables: string): Fingerprint {
   const { keyOptions } = request.route;

@@ -4,8 +4,9 @@ import type { GraphqlInspection, Kind } from "./inspect.ts";
 
 const LIFETIME: Ms = 30 * 86_400_000;
 /**
- * The stored entry of a query that is in use is written again this often. It must not expire, because a server may keep
- * the query for ever.
+ * While a persisted query is in use, its entry in the store is rewritten this often, so that it does not expire. A
+ * client sends the text only when the server has forgotten the hash, which may be never. So once the entry was gone,
+ * the gateway might never learn again that the hash stands for a mutation.
  */
 const RENEWAL: Ms = 86_400_000;
 const SHORT_LIFETIME: Ms = 3_600_000;
@@ -17,8 +18,9 @@ interface Note {
 }
 
 /**
- * Remembers whether the hash of a persisted query stands for a mutation or a read. A hash is checked against its text
- * before it is learned, so that no caller can mislead another.
+ * Remembers whether the hash of a persisted query stands for a mutation or a read. This is learned from a request that
+ * has both the hash and the text, and only if the hash really is that of the text. Otherwise one caller could have
+ * another's mutation pass unguarded, by sending its hash with the text of a read.
  */
 export class PersistedQueries {
   private readonly notes: Notes;
@@ -29,8 +31,9 @@ export class PersistedQueries {
   }
 
   /**
-   * Returns how to guard a persisted query, or undefined if it only reads. `shown` is how the request would be guarded
-   * if nothing were stored about its hash.
+   * Returns how to guard a persisted query, or undefined if it only reads. `shown` is what the request itself suggests.
+   * If the request has the query's text, `shown` is stored for its hash. If it has only the hash, what was stored
+   * earlier is returned, and `shown` is the fallback.
    */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,
@@ -47,7 +50,8 @@ export class PersistedQueries {
       : (known ?? ((await notes.read(stored))?.value as Note | undefined));
     if (note === undefined) return shown;
     const { kind } = note;
-    // Anyone can send any number of new queries, so past MAX_REMEMBERED a new one is stored only for a short time.
+    // A caller could fill memory and the store by sending endless new queries. So once `MAX_REMEMBERED` queries are
+    // held in memory, a new one goes only to the store, and only for `SHORT_LIFETIME`.
     const isFull = !known && remembered.size >= MAX_REMEMBERED;
     if (isFull && !hasText) return kind;
     const saved = await notes.write(stored, { kind }, isFull ? SHORT_LIFETIME : LIFETIME);

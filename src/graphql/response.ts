@@ -25,8 +25,9 @@ function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome 
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // Some servers send a 400 whenever there is no data, even if a resolver ran, so a 400 does not prove a rejection. Any
-  // other 4xx was chosen by a resolver, and is trusted as one.
+  // "failed" means that a resolver reported an error, perhaps after it committed. Some servers send a 400 for every
+  // answer without data, so even with a 400 the write may have been applied. A higher 4xx, such as 403 or 409, was
+  // chosen on purpose by the resolver, and is trusted to mean that the write was rejected.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };
@@ -50,8 +51,9 @@ function verdictOf(response: unknown): BodyOutcome["says"] {
 }
 
 /**
- * Returns true if the error shows that the request was rejected before any resolver ran. A missing path is not enough:
- * Hasura reports a failure after the work in the same shape as a syntax error, and only the code differs.
+ * Returns true if the error shows that the request was rejected before any resolver ran. An error without a `path`
+ * usually means that, but not always: Hasura also omits `path` when it fails after doing the work. So the error's code,
+ * message or location must show it.
  */
 function provesNothingRan(error: unknown): boolean {
   if (!isRecord(error)) return false;

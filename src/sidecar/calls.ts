@@ -50,8 +50,8 @@ export class Calls {
 }
 
 /**
- * Turns a `once` message into a call. The input is kept as the client's JSON text, and gets the same key as that JSON
- * would from a program in Node.
+ * Turns a `once` message into a call. The input's JSON text is passed on as the client sent it, and gets the same
+ * content key as when a Node program calls `once` with that value.
  */
 function callOf(message: OnceMessage, remote: RemoteFunction): FunctionCall {
   const { operation, input, bytes, requestId, caller, check, after } = message;

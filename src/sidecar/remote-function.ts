@@ -11,16 +11,16 @@ export class FunctionThrew extends Error {
 }
 
 /**
- * How long a function runs before the sidecar starts to watch for the loss of its claim. Watching needs an AbortSignal,
- * which is slow to create, and most functions end long before their claim could be lost.
+ * If a call loses its claim while the function runs, the sidecar tells the client. It starts to watch for that only
+ * after this delay, because watching needs an AbortSignal, which is slow to create, and most functions end sooner.
  */
 const WATCH_AFTER_MS = 20;
 
 type Ending = Extract<CallMessage, { type: "returned" | "threw" }>;
 
 /**
- * The function and the `check` of one call. Both run in the client, so calling them here sends a message and awaits the
- * reply.
+ * Stands in for the two callbacks of one `once` call: the function that makes the write, and the `check` that asks
+ * whether it was applied. Both live in the client's process, so calling one here sends a message and awaits the reply.
  */
 export class RemoteFunction {
   private readonly id: number;
@@ -67,7 +67,8 @@ export class RemoteFunction {
   }
 
   /**
-   * Ends the call because the client is gone. If the client had been asked to run the function, the outcome is unknown.
+   * Ends the call because the client has disconnected. If the client had already been told to run the function, it may
+   * have done so, and the outcome is unknown. Otherwise the write was not applied.
    */
   abandon(): void {
     this.end({ type: "threw", id: this.id, notApplied: !this.wasAsked });

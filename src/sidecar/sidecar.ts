@@ -80,7 +80,8 @@ function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMes
     const { values } = loadWithValues({ ...settings, upstream: NO_UPSTREAM }, process.env, config);
     return Object.fromEntries(Object.entries(values).filter(([name]) => !isOfSockets(name)));
   } catch (error) {
-    // The client's settings are loaded as if they were flags, so the flag's name is removed from the message.
+    // The client's settings were passed to the loader as command-line flags, so an error starts with a prefix such as
+    // `--store: `. The client used no flag, so the prefix is removed.
     if (error instanceof SettingsError) error.message = error.message.replace(/^--\S+: /gm, "");
     throw error;
   }
