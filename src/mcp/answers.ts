@@ -26,7 +26,7 @@ const INVALID_REQUEST = -32600;
 /** The member that is added to `structuredContent` to tell the model that a result is a replay. */
 const NOTICE = "writegate_notice";
 
-/** The advice in refusals of tool calls. It asks for no header, because a model cannot set one. */
+/** How refusals tell an MCP caller to repeat a write on purpose. No header is mentioned, as a model cannot set one. */
 export const MCP: Dialect = { newId: "send a new request id", insist: "" };
 
 /** Returns a refusal as a JSON-RPC error. This is for a message that is not known to be a tool call. */
@@ -84,7 +84,8 @@ export class ToolAnswers {
     const response = this.stored(verdict.first);
     const result = objectOf(response?.text).get("result") ?? "{}";
     const isTask = taskIn(resultIn(response)) !== undefined;
-    // Before MCP 2026-07-28, a client that asked for a task accepts only a task, and any other client only a result.
+    // Before MCP 2026-07-28, a client accepts a task if it asked for one, and a plain result if it did not. A stored
+    // response of the other kind cannot be replayed to it.
     if (!response || (!wantsResultType && isTask !== wantsTask)) return undefined;
     if (!this.intent?.operation.route.tellsReplays) return this.respond(result);
     const told = isTask ? result : this.withNotice(result, excerptOf(response), replay, ticket);
@@ -121,8 +122,9 @@ export class ToolAnswers {
   }
 
   /**
-   * Returns the text of a refusal for the model. It quotes the earlier call's result only if this call has the same
-   * request id or makes the same action. A merely similar call may be another person's, and is not shown the result.
+   * Returns the text of a refusal for the model. It quotes the earlier call's result only if the two calls have the
+   * same request id, or are equal or alike. A call that is only similar may come from another person who shares the
+   * credential, so it is not shown the result.
    */
   private adviceOn(
     problem: Problem,
@@ -156,7 +158,8 @@ export class ToolAnswers {
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
-    // The refusal quotes the tool's error, so once it is delivered the caller counts as having seen that failure.
+    // The refusal will quote the earlier call's error. So when the refusal is delivered, the store records that the
+    // caller has seen that error. From then on, a call with corrected arguments may be allowed to run.
     if (failed && response) delivery.answers(record.claimId, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
@@ -196,8 +199,9 @@ export class ToolAnswers {
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // `structuredContent` needs no notice if the call matched by its request id, or if the first result never reached
-    // the host and no other write has followed it.
+    // `structuredContent` is left unchanged in two cases, where the caller is just getting the result it was waiting
+    // for. One is a retry with the same request id. The other is a call whose first result never reached the host,
+    // provided that the caller has made no other write since.
     if (structured === undefined || verdict.by !== "content" || (verdict.lost && !verdict.followed))
       return told;
     if (this.tool?.closed || !structured.startsWith("{")) return undefined;

@@ -5,11 +5,11 @@ import type { JsonDocument } from "../json/document.ts";
 import type { KnownOfCall, McpInspection } from "./inspect.ts";
 
 /**
- * One client's session with a server. The gateway uses it only to find the running call that a message refers to, such
- * as a cancellation, or a user's no to a question from the server.
+ * One client's session with a server. Some messages refer to a running call: a cancellation, or the user declining a
+ * question from the server. The gateway uses the session only to find that call.
  */
 export interface Session {
-  /** The server's session id or, if the server has no sessions, a name for the caller. */
+  /** The server's session id. If the server has no sessions, this is a string that identifies the caller instead. */
   readonly id: string;
   /**
    * True if the session's messages may reach other gateways too. Its running calls are then recorded in the store, so
@@ -25,7 +25,7 @@ export interface Incoming {
   readonly resource: string;
   /** A name for the server that people can read. */
   readonly server: string;
-  /** A hash that identifies the person who uses the host, if the transport knows that in addition to the caller. */
+  /** A hash that identifies the host's user, because several people may count as one caller. Only stdio sets it. */
   readonly user?: string;
   /** `inspect`, `identify` and `session` may each throw a ProblemError. */
   inspect(known?: KnownOfCall): McpInspection | Promise<McpInspection>;
@@ -39,8 +39,8 @@ export interface Watcher {
   readonly id: string;
   readonly route: Route;
   /**
-   * Stores what the response shows. Except in observe mode, the response is held back until this is done, because the
-   * caller's next call may depend on what is stored.
+   * Reads the response and stores what the gateway needs from it, such as the hints in a tool list. The caller's next
+   * call may depend on that, so the caller gets the response only afterwards. Observe mode does not wait.
    */
   learn(response: JsonDocument | undefined, recipient: Recipient): Promise<void>;
   /** Returns the text to send in the place of the response, or undefined to leave it alone. */
@@ -50,11 +50,13 @@ export interface Watcher {
 /** Says that a message is not guarded, and goes to the server unchanged. */
 export interface Passing {
   readonly kind: "pass";
-  /** The options of the tool that is called, which take the place of the route's. */
+  /** The route with the called tool's own options applied. If it is set, it is used instead of the endpoint's route. */
   readonly route?: Route;
-  /** True if the message is known not to write, so that it may be aborted or sent again. */
+  /** True if the message is known not to write, so that a shutdown need not wait for it to finish. */
   readonly reads?: boolean;
-  /** This is called when the message is sent to the server. The response is passed on only after it has finished. */
+  /**
+   * Called when the message is sent to the server. The caller gets the response only once this function has finished.
+   */
   onSend?(recipient: Recipient): Promise<void> | void;
   readonly watcher?: Watcher;
 }

@@ -47,7 +47,9 @@ export type Dispatch =
       readonly problem: Problem;
       readonly answers?: ToolAnswers;
     }
-  /** The message is a call of the gateway's own tool, and `answer` carries that out. */
+  /**
+   * The message calls the gateway's own tool, `writegate_allow`. `answer` redeems the ticket and builds the response.
+   */
   | {
       readonly kind: "allow";
       readonly operation: Operation;
@@ -122,8 +124,9 @@ export class Dispatcher implements CallServices {
   }
 
   /**
-   * Passes on a call to a tool with `mode: off`. If the tool may write, the call is still stored as the caller's
-   * latest. So if the caller then repeats an earlier guarded call, the engine knows that another write came between.
+   * Forwards a call to a tool with `mode: off`. If the tool may write, the call is still recorded as the caller's
+   * latest write. That matters if the caller then repeats an earlier guarded call: with another write in between, the
+   * repeat is more likely to be intended.
    */
   private switchedOff(message: Incoming, name: string, route: Route): Passing {
     if (message.route.mode === "off" || readsByName(name)) return { kind: "pass", route };
@@ -132,7 +135,8 @@ export class Dispatcher implements CallServices {
         const tool = await (await this.lists.hintsFor(message)).of(name);
         if (tool && !tool.readOnly) await this.engine.noteCall(await agentOf(message), route);
       } catch (error) {
-        // A caller that cannot be verified just now may still use this tool.
+        // The caller could not be identified, so the call is not recorded. It still goes to the server, because this
+        // tool is not guarded.
         if (!(error instanceof ProblemError)) throw error;
       }
     };
@@ -154,16 +158,16 @@ export class Dispatcher implements CallServices {
     const mayWrite = hasOwnOptions || !route.stopsNextRepeat || !readsByName(call.tool);
     if (tool?.marked && !hasOwnOptions) {
       if (tool.readOnly) return { kind: "pass", route };
-      // A tool with `idempotentHint` is not guarded. But it may change something, so its success is still recorded:
-      // that may have removed the cause of another tool's failure.
+      // The tool has `idempotentHint`, so it is not guarded. It may still change something, such as creating a folder
+      // whose absence made another tool fail. So if it succeeds, the caller's failed calls may be allowed to run again.
       const learn = async (response: JsonDocument | undefined): Promise<void> => {
         if (outcomeIn(response, call.tool).says === "done") await failures.succeeded(call.tool);
       };
       const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
-    // `tool` is undefined only if the store has just failed. The call is refused now, without waiting for the store to
-    // fail again.
+    // `tool` is undefined only if the store failed while its hints were being read. Refuse now, because the engine
+    // would only wait for the store to fail a second time.
     if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
     const content = unlessProblem(found.content);
@@ -196,7 +200,8 @@ export class Dispatcher implements CallServices {
   }
 
   /**
-   * Passes on a request about a task. Its response may show how the call that began the task ended, which is stored.
+   * Forwards a request about a task, such as `tasks/get`. If a guarded call began the task, the gateway also reads the
+   * response, to store whether the task failed and whether the caller has received its result.
    */
   private async aboutTask(
     message: Incoming,
@@ -225,7 +230,8 @@ export class Dispatcher implements CallServices {
   private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
-      // A tool with a laxer mode than its endpoint's is off or only observed, so it is no reason to refuse the batch.
+      // The endpoint's `mode` is the strictest of all its tools' modes. So a tool with a different mode is `off` or
+      // `observe`. Calls to such a tool are never stopped, so they are allowed in a batch.
       if (routeOfTool(route, tool).mode !== route.mode) continue;
       if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
       const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";
@@ -251,8 +257,8 @@ export class Dispatcher implements CallServices {
 }
 
 /**
- * Returns a hash that identifies one caller of one server across all its sessions. It uses the endpoint's `caller`
- * option and not a tool's, so that it is the same for all tools.
+ * Returns the "agent": a hash that identifies one caller of one MCP server, across all its sessions and tools. A tool
+ * may override the `caller` option, so the endpoint's own option is used here to get one hash for all tools.
  */
 async function agentOf(message: Incoming): Promise<string> {
   const { tenant, caller } = await message.identify(message.route);

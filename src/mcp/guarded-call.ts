@@ -31,16 +31,19 @@ export interface CallSetting {
   readonly tool: ListedTool | undefined;
   readonly hints: Hints;
   readonly session: Session;
-  /** The caller as the endpoint's options identify it. A tool's own options may identify the caller differently. */
+  /**
+   * The caller, identified by the endpoint's options and not the tool's. Tasks are stored under this identity, because
+   * a later request about a task does not name the tool.
+   */
   readonly owner: Identity;
   readonly rounds: Rounds;
   readonly failures: LocalFailures;
 }
 
-/** How a transport sends the gateway's own requests to the server. Under `mode: observe`, none are sent. */
+/** The means by which the gateway sends its own requests, such as probes. Under `mode: observe`, it sends none. */
 export interface Asking {
   readonly ask: Ask;
-  /** The route's probe, if that asks a URL and not a tool. */
+  /** Runs the route's probe, if the probe is an HTTP request to a URL. A probe that calls a tool uses `ask`. */
   readonly prober?: Prober;
 }
 
@@ -124,8 +127,9 @@ export class GuardedCall {
   }
 
   /**
-   * Runs the engine. If the call matches an earlier one whose stored answer is a task's handle, the server is asked
-   * about that task, and the call is judged again if the task has failed.
+   * Runs the engine. The call may match an earlier call that started a task, and so was stored as applied before the
+   * work was done. In that case the server is asked about the task. If the task has failed, the earlier call's outcome
+   * is changed to unknown, and the engine runs again.
    */
   private async judge<Value>(
     write: Write,
@@ -146,8 +150,8 @@ export class GuardedCall {
     const stored = this.answers.stored(verdict.first);
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // The caller already got the task's result, and the task has expired since. A replay would hand it a task that the
-    // server no longer has, so the call is refused as a duplicate.
+    // The caller has already received the task's result, so the task did not fail: it has only expired since. A replay
+    // would point the caller to a task that the server no longer has, so the call is refused as a duplicate.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

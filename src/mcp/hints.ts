@@ -12,7 +12,7 @@ import { type Parameter, parametersOf } from "./schema.ts";
 const LIFETIME: Ms = 30 * 86_400_000;
 
 const MAX_REMEMBERED = 100_000;
-/** Limits the tools that are read from one page of a list. Any further ones stay guarded. */
+/** At most this many tools are read from one `tools/list` page. The hints of any further tools are not stored. */
 const MAX_TOOLS = 5000;
 
 export interface ListedTool {
@@ -23,18 +23,25 @@ export interface ListedTool {
   /** True if the tool has an output schema, so that clients reject a success without `structuredContent`. */
   readonly structured: boolean;
   /**
-   * True if the tool's output schema may forbid extra members, so that the notice of a replay cannot be added there.
+   * True if the tool's output schema may forbid extra members. A replay then cannot add its `writegate_notice` member
+   * to `structuredContent`, because the client might reject the result.
    */
   readonly closed: boolean;
-  /** True if the tool has `openWorldHint: false`, so that another tool of its server may fix what made it fail. */
+  /**
+   * True if the tool has `openWorldHint: false`, meaning that it acts only within its own server. If a call to it
+   * fails, another tool of that server may remove the cause. See `LocalFailures`.
+   */
   readonly closedWorld: boolean;
   readonly parameters: Parameter | undefined;
 }
 
 /**
- * What `tools/list` said about a tool, as it is stored. Each listing gets a random `id`. When a caller sees the tool
- * with a hint, `Hints` saves for that caller the `id` of the latest listing without one. The hint counts for that
- * caller only until the tool is listed without it again.
+ * A stored copy of what one `tools/list` response said about a tool. The store keeps up to two per tool: the latest
+ * with a hint ("marked") and the latest without ("unmarked"). Each copy gets a random `id`.
+ *
+ * If both exist, the tool is guarded, except for callers that were shown the hint after the unmarked copy was stored.
+ * `Hints` recognises such a caller by saving the unmarked copy's `id` for it. If the tool is listed without a hint
+ * again, the `id` changes, and the tool is guarded for that caller too.
  */
 interface StoredTool extends Partial<ListedTool> {
   readonly id: string;
@@ -58,11 +65,11 @@ function isClosed(schema: unknown): boolean {
 
 /** What one gateway process remembers about hints, for use when the store fails. */
 export interface HintMemory {
-  /** The tools that were last seen with a hint, so that reads still pass while the store is down. */
+  /** The tools that were last seen with a hint. Calls to them still pass unguarded while the store is down. */
   readonly lastMarked: Set<string>;
   /**
-   * The tools that a list showed without a hint while the store failed to save that. This process guards them, even if
-   * the store still has their old hint.
+   * The tools that were listed without a hint at a time when the store could not save the listing. This process guards
+   * them, even if the store still has an older listing with a hint.
    */
   readonly unsaved: Set<string>;
 }
@@ -88,11 +95,12 @@ export function toolsIn(list: unknown): ListedTool[] {
 }
 
 /**
- * Stores what `tools/list` has said about one endpoint's tools, within one tenant. Each tool has its own entries, so
- * one page of a list, or a list that shows a caller only some tools, does not affect the other tools.
+ * Stores what `tools/list` has said about one endpoint's tools, within one tenant. A "hint" here is `readOnlyHint` or
+ * `idempotentHint`, either of which exempts a tool from guarding. Each tool is stored separately, so a partial list,
+ * such as one page, does not affect the tools that it leaves out.
  *
- * A hint may be withdrawn, or shown only to some callers. So once anyone has seen a tool without a hint, the tool is
- * guarded for every caller, except those whose own list has shown it with a hint since.
+ * A server may withdraw a hint, or show it only to some callers. So once any caller has been shown a tool without a
+ * hint, the tool is guarded for all. The hint applies again to a caller whose own list shows it later.
  */
 export class Hints {
   private readonly notes: Notes;
@@ -116,8 +124,8 @@ export class Hints {
       marked ? this.listing("unmarked", name) : undefined,
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
-    // If the store failed to save that a hint was withdrawn, this process remembers it. Otherwise the old hint would
-    // stay in force.
+    // If the tool was listed without a hint and the store failed to save that, the store may still hold an older hint.
+    // This process remembers the tool, so that it does not let calls through unguarded because of that hint.
     const key = digest(this.subject("unmarked", name));
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
@@ -125,8 +133,9 @@ export class Hints {
   }
 
   /**
-   * Returns what is known about a tool. A tool that no list has shown counts as having no hint. If the store fails, a
-   * tool that this process last saw with a hint counts as read-only, and for any other this returns undefined.
+   * Returns what is known about a tool. A tool that has never been listed is treated as having no hint. If the store
+   * fails, this returns undefined, unless this process last saw the tool with a hint. That tool is reported as
+   * read-only, so that its calls still pass.
    */
   async of(name: string): Promise<ListedTool | undefined> {
     const [marked, unmarked] = await Promise.all([

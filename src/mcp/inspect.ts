@@ -23,15 +23,19 @@ import {
 import type { Parameter } from "./schema.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
-/** What the store knows about a call. It can be read only after a first inspection has found the tool's name. */
+/**
+ * What the store knows about a call: the inputs of its earlier rounds, and its tool's schema. Looking these up needs
+ * the tool's name, so a call is inspected twice: first without them, and then with them.
+ */
 export interface KnownOfCall {
   readonly rounds: Inputs;
   readonly parameters: Parameter | undefined;
 }
 
 /**
- * A call can take several rounds, in which the client answers the server's questions with `inputResponses`. `keys` is
- * what those answers add to the call's content key, and `similar` is what they add to the key of similar calls.
+ * A call can take several rounds, in which the client answers the server's questions with `inputResponses`. These
+ * answers help to identify the call. `keys` goes into its content key. `similar` is the same without free text, and
+ * goes into the key that matches similar calls.
  */
 export interface Inputs {
   readonly keys: readonly string[];
@@ -39,8 +43,9 @@ export interface Inputs {
 }
 
 /**
- * The keys by which a call is matched with alike and similar calls. `wording` has a hash of each argument in which such
- * calls may differ.
+ * Two calls are alike if their `alike` keys are equal, and similar if their `similar` keys are. `wording` maps each
+ * argument that these keys may ignore, such as `reason`, to a hash of its value. A refusal uses that to tell the model
+ * which arguments differ.
  */
 export interface LikenessKeys {
   readonly alike: string;
@@ -54,7 +59,8 @@ export interface CallInspection extends Inspection {
   readonly content: NonNullable<Inspection["content"]>;
   readonly round: Inputs;
   /**
-   * The keys for matching alike and similar calls. They need the tool's parameters, so the first inspection has none.
+   * The keys for matching alike and similar calls. They depend on the tool's schema, so they are set only when the
+   * message is inspected with a `KnownOfCall`.
    */
   readonly likeness: LikenessKeys | undefined;
   /** The `ticket` argument. It is set only in a call of the gateway's own tool, `writegate_allow`. */
@@ -73,10 +79,10 @@ export type McpInspection =
       ));
 
 const TASK_METHODS = ["tasks/get", "tasks/result", "tasks/cancel"];
-/** The name that a refusal lists among the differing arguments if two calls differ in their `inputResponses`. */
+/** If two calls differ in their `inputResponses`, a refusal lists this name among the arguments that differ. */
 const INPUTS = "inputResponses";
 
-/** What a transport knows of a message beside its bytes. */
+/** What the transport (HTTP or stdio) knows about a message, apart from its body. */
 export interface Carriage {
   readonly route: Route;
   readonly target: string;

@@ -10,7 +10,10 @@ import { MAX_DEPTH, memberOf, type Parameter } from "./schema.ts";
 
 const MAX_NAMED = 32;
 const HASH_DIGITS = 8;
-/** Replaces the text of a required argument, so that a call which lacks the argument matches none that has it. */
+/**
+ * Stands in for the text of a required argument when that text is ignored. If the argument were dropped instead, a
+ * valid call would match an invalid one that lacks the argument.
+ */
 const SOME_TEXT = '" "';
 const EXPLANATION = /^(reason|reasoning|rationale|justification|explanation)$/i;
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
@@ -22,7 +25,8 @@ const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 export function alikeForm(json: string, parameters: Parameter | undefined): string {
   const whole = normalized(json, parameters, 0);
   const members = membersOf(whole);
-  // If the only argument is an explanation, as in a note to self, that text is the action and is kept.
+  // If a call has only explanation arguments, as with a tool that records the model's `reasoning`, they are kept.
+  // Otherwise all calls to that tool would be alike.
   if (members.every(([name]) => EXPLANATION.test(name))) return whole;
   return objectText(
     members.flatMap(([name, value]) => {
@@ -102,8 +106,9 @@ function areEqual(json: string, other: string): boolean {
 }
 
 /**
- * Removes free text from a value, and then any part that equals its default. Returns undefined if nothing is left, and
- * the same text if nothing was removed.
+ * Removes free text from a value, and drops any part that then equals its schema's default. Returns `json` unchanged if
+ * nothing was removed. If nothing is left, returns undefined, or `SOME_TEXT` for a required value that held only free
+ * text.
  */
 function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
   const kept = withoutFreeText(json, parameter, depth);

@@ -11,7 +11,7 @@ import { resultIn } from "./response.ts";
 
 const MAX_GATHERED_TOOLS = 10_000;
 
-/** Learns about tools from the lists that pass through. */
+/** Reads the `tools/list` responses that pass through the gateway, and stores each tool's hints and parameters. */
 export class ToolLists {
   private readonly notes: Notes;
   private readonly log: Log;
@@ -28,8 +28,8 @@ export class ToolLists {
   }
 
   /**
-   * Returns the hints for a message's caller, or throws a ProblemError. The caller is identified by the endpoint's
-   * options and not a tool's, because a list covers all tools.
+   * Returns the tool hints that apply to the message's caller. Throws a ProblemError if the caller cannot be
+   * identified. Any `caller` option of a single tool is ignored here, because one `tools/list` covers all tools.
    */
   async hintsFor(message: Incoming): Promise<Hints> {
     return new Hints(this.notes, this.memory, message.resource, await message.identify(message.route));

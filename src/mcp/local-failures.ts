@@ -12,8 +12,9 @@ interface Failed {
 }
 
 /**
- * One caller's failed calls to tools with `openWorldHint: false`. Such a tool fails for a reason within its server,
- * such as a missing folder. Once another tool has changed something there, the failed call may run again.
+ * Remembers one caller's failed calls to tools with `openWorldHint: false`. Such a tool can only fail for a reason
+ * within its own server, which another tool may fix. For example, `write_file` fails because a folder is missing. Once
+ * `create_directory` has succeeded, the same `write_file` call may run again.
  */
 export class LocalFailures {
   private readonly notes: Notes;
@@ -32,7 +33,10 @@ export class LocalFailures {
     await this.save([...(await this.failures()), call].slice(-MAX_FAILURES));
   }
 
-  /** Records that a tool which may write has succeeded. The caller's failed calls to other tools may then run again. */
+  /**
+   * Call this when a tool that may write has succeeded. That may have removed the cause of the caller's failed calls to
+   * other tools, so those are allowed to run again.
+   */
   async succeeded(tool: string): Promise<void> {
     const failures = await this.failures();
     const fixed = failures.filter((each) => each.tool !== tool);
@@ -40,7 +44,10 @@ export class LocalFailures {
     if (fixed.length > 0) await this.save(failures.filter((each) => each.tool === tool));
   }
 
-  /** Reads the list of failed calls. If a race or an outage drops one, that is safe: its retry just stays refused. */
+  /**
+   * Reads the list of failed calls. Concurrent updates or a store outage may drop an entry. That cannot cause a
+   * duplicate: the only effect is that a retry of that call is still refused.
+   */
   private async failures(): Promise<Failed[]> {
     return ((await this.notes.read(this.subject))?.value as Failed[] | undefined) ?? [];
   }

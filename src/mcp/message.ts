@@ -19,8 +19,8 @@ export interface ToolRequest {
   readonly tool: string;
   readonly requestState: string | undefined;
   /**
-   * True for a request of MCP 2026-07-28 or later, which names its protocol version and needs `resultType` in its
-   * result.
+   * True if the request names its protocol version in `_meta`, as requests do since MCP 2026-07-28. Such a client
+   * expects a `resultType` member in every result.
    */
   readonly wantsResultType: boolean;
   /** True if the call asks for a task in place of a result, as MCP 2025-11-25 allows. */
@@ -34,14 +34,16 @@ export interface ToolRequest {
   readonly declines: boolean;
 }
 
-/** What goes into the key and the request id of a call, as JSON text. */
+/** The parts of a tool call from which its content key and request id are taken. Each is JSON text. */
 export interface ToolInput {
   readonly arguments: string;
   readonly inputResponses: string | undefined;
   readonly requestId: string | undefined;
 }
 
-/** Limits the length of a JSON-RPC id, which is parsed again for each message of its answer. */
+/**
+ * The longest JSON-RPC id that is accepted. Ids are parsed repeatedly to find the response, so a huge one is costly.
+ */
 export const MAX_ID_LENGTH = 4096;
 
 /** Parses a JSON-RPC message. Throws a ProblemError if the server could read it differently from the gateway. */

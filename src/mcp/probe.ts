@@ -16,7 +16,7 @@ import { resultIn, taskIn } from "./response.ts";
 import type { Parameter } from "./schema.ts";
 import { failureOfTask } from "./tasks.ts";
 
-/** Sends a request of the gateway's own in the session of a call, and gives its response. */
+/** Sends the server a request of the gateway's own, such as a probe, in the caller's session. Returns the response. */
 export type Ask = (question: Question) => Promise<JsonDocument | undefined>;
 
 export interface Question {
@@ -24,7 +24,7 @@ export interface Question {
   /** The name of the tool or the task. */
   readonly name: string;
   readonly params: RawMembers;
-  /** The tool's parameters. Over HTTP some arguments must be mirrored in headers. */
+  /** The tool's input schema. Over HTTP, it says which arguments must also be sent as `Mcp-Param-` headers. */
   readonly parameters?: Parameter;
 }
 
@@ -61,8 +61,8 @@ export async function probeByTool(
 }
 
 /**
- * If a stored answer is a task's handle, asks the server about that task. Returns a failure if the task has failed or
- * the server does not show it, and otherwise undefined.
+ * If an earlier call's stored answer announces a task, asks the server for that task's status. Returns a failure if the
+ * task has failed or the server gives no status for it. Otherwise returns undefined.
  */
 export async function failureOfStored(
   ask: Ask,
@@ -89,14 +89,14 @@ function documentsIn(response: JsonDocument | undefined): JsonDocument[] {
   if (!response || !result || result.isError === true) return [];
   const [block] = Array.isArray(result.content) ? result.content : [];
   const data = valueAt(response.text, ["result", "structuredContent"]) ?? (isRecord(block) && block.text);
-  // The JSON-RPC id is left out, or a probe with the pointer `/id` would mistake it for the id of the write.
+  // Only `result` is kept. With the JSON-RPC `id` left in, a probe with `idFrom: /id` could take it for the write's id.
   const whole = new JsonDocument(`{"result":${valueAt(response.text, ["result"])}}`);
   return typeof data === "string" ? [new JsonDocument(data), whole] : [whole];
 }
 
 /**
- * Fills in the template of a probe's arguments, and returns JSON text. A string that is only a placeholder for a value
- * of the body is replaced by that value with its type, so a number stays a number.
+ * Fills in the placeholders in a probe's arguments, and returns JSON text. A string may be nothing but a placeholder for
+ * one of the original call's arguments. That value then keeps its JSON type, so that 5 does not become "5".
  */
 function argumentsFrom(template: unknown, values: ProbeParams): string {
   if (Array.isArray(template)) return `[${template.map((item) => argumentsFrom(item, values)).join(",")}]`;

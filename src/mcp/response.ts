@@ -9,8 +9,8 @@ const MAX_EXCERPT = 2000;
 const MAX_ERROR_FOR_OWNER = 200;
 
 /**
- * The JSON-RPC errors which show that the tool never ran. A server returns them before it picks a tool, or to ask for
- * something that it needs first.
+ * JSON-RPC error codes that prove that the tool never ran. A server returns them either before it looks up the tool, or
+ * to ask for something that it needs before it can run the tool.
  */
 const REFUSALS = [
   -32700, // parse error
@@ -20,8 +20,8 @@ const REFUSALS = [
 ];
 
 /**
- * These errors alone do not show whether the tool ran. A server uses them to reject a call, but a tool that has run may
- * also pass them on from its host or another server.
+ * These error codes do not show whether the tool ran. A server uses them to reject a call. But a tool that is already
+ * running may get the same error from a request of its own, to the host or another server, and pass it on.
  */
 const AMBIGUOUS = [
   -32600, // invalid request
@@ -31,7 +31,10 @@ const AMBIGUOUS = [
 ];
 const INTERNAL_ERROR = -32603;
 
-/** Matches the messages with which the MCP SDKs reject a call before running its tool. They also name the tool. */
+/**
+ * Matches the messages with which the MCP SDKs reject a call before running its tool. A match is trusted only if the
+ * message also names the called tool, since it could otherwise be about a call that the tool itself made.
+ */
 const OF_THE_CALL =
   /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;
 
@@ -59,8 +62,8 @@ export function readingOf(response: JsonDocument | undefined, tool: string, rout
 }
 
 /**
- * Returns what is stored about a response's error: the start of its text, and `definite`, which is true unless the text
- * invites a retry.
+ * Returns what is stored about a tool's error. `error` is the start of its text. `definite` is true if the text
+ * suggests neither a retry nor a timeout: it is set for "no such folder", but not for "try again later".
  */
 export function errorIn(response: JsonDocument, route: AnswerSettings): Omit<ToolFailure, "cause"> {
   return {
@@ -124,7 +127,7 @@ export function outcomeIn(response: JsonDocument | undefined, tool: string): Bod
     if (REFUSALS.includes(code)) return { says: "never ran" };
     if (!AMBIGUOUS.includes(code)) return { says: code === INTERNAL_ERROR ? "failed" : "unclear", cause };
     const message = String(error.message);
-    // An error without an id is about a request that the server has not read.
+    // An error without an id means that the server failed before it read the request, so the tool never ran.
     const isRefusal = id == null || (OF_THE_CALL.test(message) && message.includes(tool));
     return isRefusal ? { says: "never ran" } : { says: "failed", cause };
   }

@@ -9,7 +9,10 @@ import type { Fingerprint } from "../key/content-key.ts";
 import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
-/** The names of the two store entries for each `requestState`. Changing them would lose the entries already stored. */
+/**
+ * Two lists of inputs are stored for each `requestState`: one for the content key, and one for matching similar calls.
+ * These strings are part of their store keys, so changing them would make the stored lists unreachable.
+ */
 const KEYS = "state";
 const SIMILAR = "gist of state";
 
@@ -23,7 +26,7 @@ const SIMILAR = "gist of state";
 export class Rounds {
   private readonly notes: Notes;
   private readonly route: Route;
-  /** The call's content without any inputs, as the first round has it. */
+  /** The call's content as it was in the first round, before any `inputResponses` were added. */
   private readonly content: Content;
   /** Identifies this call and its caller in the keys of store entries. It is the same in every round. */
   private readonly subject: readonly string[];
@@ -46,16 +49,17 @@ export class Rounds {
   }
 
   /**
-   * Returns the key under which this round is judged. `withInputs` is the call's key with the inputs that `inputsOf`
-   * returned. Throws a ProblemError if the store is needed and fails.
+   * Returns the content key for this round. `withInputs` is the key computed from the arguments together with the
+   * inputs that `inputsOf` returned. Throws a ProblemError if the store is needed and fails.
    */
   async key(withInputs: Fingerprint): Promise<Fingerprint> {
     const { print: first, requestId } = this.content;
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A retry starts again at the first round, without inputs, but must match the last round that was sent with its
-    // request id. So each later round stores its key under that id, and a first round uses the stored key.
+    // A retry with the same request id starts over at the first round, which has no inputs. Its key would then differ
+    // from that of the last round, in which the write was made. So each round with inputs stores its key under the
+    // request id, and a first round takes that stored key if there is one.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
       this.need(await this.notes.write(subject, print.key, this.route.retention));
@@ -66,8 +70,9 @@ export class Rounds {
   }
 
   /**
-   * Stores the inputs so far under the `requestState` with which the server asks for another round. Otherwise that
-   * round and its retry would get different keys. If the store fails and the route needs it, returns a problem.
+   * Call this when the server asks for another round. It stores the inputs so far under the server's `requestState`,
+   * where the next round will look them up. Otherwise that round and its retry would get different keys. Returns a
+   * problem if the store fails, unless the route has `onStoreDown: forward`.
    */
   async continueUnder(requestState: string): Promise<Problem | undefined> {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
@@ -79,7 +84,8 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // If no inputs are stored for this state, they could be anything, so the state itself goes into the key.
+    // The store has no inputs for this `requestState`, so the earlier answers are not known. A hash of the state stands
+    // in for them, so that calls with different answers do not get the same key.
     return inputs ?? [digest([requestState])];
   }
 

@@ -20,9 +20,9 @@ export interface Running {
 }
 
 /**
- * Tracks the guarded calls that are running in each session. A server stops a call that is cancelled, or whose session
- * ends, and never says how far it got. So by default a cancellation is withheld from the server, and the end of a
- * session is delayed. The call then reaches an outcome that can be stored.
+ * Tracks the guarded calls that are running in each session. If a call is cancelled or its session ends, the server
+ * stops it without saying how far it got, so the write's outcome would be unknown. To prevent that, the gateway by
+ * default keeps cancellations from the server, and delays the end of a session until its calls have finished.
  */
 export class RunningCalls {
   private readonly notes: Notes;
@@ -35,7 +35,8 @@ export class RunningCalls {
   }
 
   /**
-   * Remembers the call's claim. From then on, if the caller gives up, the attempt's answer is at once stored as lost.
+   * Records which claim the call's attempt runs under. If the caller cancels the call, or has already done so, that
+   * claim's answer is stored as lost without waiting for the server.
    */
   claimed(session: Session, call: Running, claimId: string): void {
     const { route } = call;
@@ -57,7 +58,10 @@ export class RunningCalls {
     if (call.claimId !== undefined) this.engine.mark(call.claimId, call.route, "lost");
   }
 
-  /** Holds back cancellations and the end of the session while the call runs. */
+  /**
+   * Calls `run` with the call registered as running. Meanwhile a cancellation can find the call and be withheld from
+   * the server, and a request to end the session waits for it.
+   */
   async shield<T>(session: Session, call: Running, run: () => Promise<T>): Promise<T> {
     const { route } = call;
     const remove = this.add(session, call);
@@ -76,7 +80,10 @@ export class RunningCalls {
     return work;
   }
 
-  /** True if the call was cancelled, here or at another gateway. If the store fails, the call counts as cancelled. */
+  /**
+   * True if the call was cancelled, at this gateway or another. Also true if the store cannot be read, because it is
+   * safer to assume that the caller did not get the result.
+   */
   async wasCancelled(session: Session, call: Running): Promise<boolean> {
     const note = session.isShared
       ? await this.notes.read(["cancelled", session.id, call.id])
@@ -117,7 +124,10 @@ export class RunningCalls {
     if (calls.length === 1) calls[0].declined = true;
   }
 
-  /** Treats a session's calls in this gateway as given up by their caller, and resolves once they have ended. */
+  /**
+   * Waits for a session's running calls in this gateway to end. Their answers are stored as lost, because the caller is
+   * closing the session and will not read them.
+   */
   async endSession(id: string): Promise<void> {
     const calls = this.callsOf({ id });
     for (const call of calls) this.giveUp(call);

@@ -18,7 +18,10 @@ export interface Parameter {
 }
 
 export const MAX_DEPTH = 8;
-/** A schema may refer to itself, so its depth and size are limited. Anything past a limit counts as unconstrained. */
+/**
+ * A schema may refer to itself, so reading stops after this many subschemas, or at `MAX_DEPTH`. Values beyond that
+ * point are treated as if they had no schema.
+ */
 const MAX_SCHEMAS = 2000;
 const MAX_DEFAULT_LENGTH = 1000;
 const CONSTRAINTS = ["enum", "const", "format", "pattern"];

@@ -22,8 +22,8 @@ interface Origin {
 }
 
 /**
- * Remembers which guarded call began each task. The call's stored answer is only the task's handle, so its real outcome
- * is learned from the responses to later requests about the task.
+ * Remembers which guarded call began each MCP task. A server answers such a call with only a task id, and does the work
+ * later. So the gateway learns how the write ended from later responses about the task, such as to `tasks/get`.
  */
 export class Tasks {
   private readonly notes: Notes;
@@ -57,9 +57,9 @@ export class Task {
   }
 
   /**
-   * Stores what a response to `tasks/get`, `tasks/result` or `tasks/cancel` shows: that the task has failed, or that
-   * the caller now has its result. `isWanted` is false once the host has cancelled that request, and the response then
-   * does not count as delivered.
+   * Reads a response to `tasks/get`, `tasks/result` or `tasks/cancel`. If the task has failed, that is stored. If the
+   * response carries the task's result or error, the store also records when it reaches the caller. That last step is
+   * skipped if `isWanted` returns false, which means that the host has cancelled the request.
    */
   async learn(
     method: string,
@@ -77,7 +77,8 @@ export class Task {
 }
 
 /**
- * Returns a failure if the response shows that the task has failed, was cancelled or is lost, and otherwise undefined.
+ * Returns a failure if the response shows that the task has failed, was cancelled, or is no longer known to the server.
+ * Otherwise returns undefined.
  */
 export function failureOfTask(
   method: string,
@@ -98,7 +99,10 @@ export function failureOfTask(
   return failed ? { cause: "its task failed", ...errorIn(outcome ?? response, route) } : undefined;
 }
 
-/** Returns the tool call's final result or error as a response, if this response about its task carries one. */
+/**
+ * If a response about a task carries the tool's final result or error, returns that part in the form of a `tools/call`
+ * response.
+ */
 function callResponseIn(method: string, response: JsonDocument): JsonDocument | undefined {
   if (method === "tasks/result") return response;
   const { result, error } = resultIn(response) ?? {};

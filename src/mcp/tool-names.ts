@@ -1,6 +1,6 @@
-// Many servers give no hints, so a tool's name is the only sign that it only reads and may be polled. Mistaking a write
-// for a read lets a duplicate through, whereas the opposite mistake only makes the model redeem a ticket. So a name
-// that could mean either counts as writing.
+// Guesses from a tool's name whether it only reads, because many servers give no hints. A model may repeat calls to a
+// reading tool, for example to poll a job. A write mistaken for a read could be duplicated, whereas a read mistaken for
+// a write is only refused until the model uses a ticket. So an ambiguous name counts as a write.
 
 const wordsIn = (text: string): ReadonlySet<string> => new Set(text.split(/\s+/));
 
@@ -18,13 +18,15 @@ export function readsByName(name: string): boolean {
     .toLowerCase()
     .split(/[^a-z\d]+/)
     .filter(Boolean);
-  // The verb may be the second word, because the first may name the server. But in a name of only two words, the second
-  // is taken as a noun, as in `deposit_check`.
+  // Look for a reading verb in the first word, or in the second if a prefix may come first, as in `github_list_issues`.
+  // In a name of only two words the second does not count, because it may be a noun, as in `deposit_check`.
   const verbAt = READING.has(words[0]) ? 0 : words.length > 2 && READING.has(words[1]) ? 1 : undefined;
   if (verbAt === undefined)
     return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));
   if (words[verbAt] === "check" && /^(in|out|off)$/.test(words[verbAt + 1] ?? "")) return false;
-  // After a leading verb, a word such as `post` is a noun, unless it is a second verb, as in `get_or_create_user`.
+  // If the name starts with a reading verb, a later word such as `post` is taken as a noun, as in `get_post`. It counts
+  // as a writing verb only after "and", "or" or "then", as in `get_or_create_user`. If the reading verb is the second
+  // word, any writing word makes the tool a write.
   return !words.some(
     (word, at) => WRITING.has(word) && (verbAt === 1 || /^(and|or|then)$/.test(words[at - 1])),
   );

@@ -21,7 +21,7 @@ export interface FirstCall {
   readonly age: Ms;
   /** The text of the earlier call's result or error. */
   readonly said: string | undefined;
-  /** Why the earlier call has no result, if it has no error either. */
+  /** Why the earlier call has no result, such as a timeout. The refusal gives this if there is no error to quote. */
   readonly cause: string | undefined;
   readonly overtaken: boolean;
   /** The names of the arguments that the refused call words differently from the earlier one. */
@@ -30,9 +30,9 @@ export interface FirstCall {
 }
 
 /**
- * Returns the notice that goes before a replayed result. Some hosts show a model only the first block of a result, so a
- * notice that offers a ticket also quotes the result. Otherwise the model would see no result, and would use the ticket
- * to run the call again.
+ * Returns the notice that goes before a replayed result. If the notice offers a ticket, it also quotes the result. Some
+ * hosts show a model only the first content block, which is this notice. Without the quote, the model would see no
+ * result, and would use the ticket to run the call again.
  */
 export function alreadyDone({
   age,

@@ -17,7 +17,9 @@ import { responseTo } from "../message.ts";
 import { readingOf } from "../response.ts";
 import { asAnswer, ResponseStream } from "./response-stream.ts";
 
-/** The codec of a request that is not known to be a tool call. A refusal can then only be an error without an id. */
+/**
+ * The codec for requests that are not known to be tool calls. It refuses them with a JSON-RPC error whose id is null.
+ */
 export const JSON_RPC: Codec = {
   ...REST_CODEC,
   refusal: (problem) => withAdvice(jsonAnswer(statusOf(problem.reason), errorResponse(problem)), problem),

@@ -92,7 +92,7 @@ export class Mcp implements Protocol {
         call.run(write, execute, delivery, asks ? askingOver(channel) : undefined),
       declined: () => running.declined,
       stopped: running.stop?.signal,
-      // Since MCP 2026-07-28, a client cancels a call over HTTP by closing its connection.
+      // `wantsResultType` identifies a client of MCP 2026-07-28 or later, which cancels a call by disconnecting.
       stopsByHangingUp: answers.call.wantsResultType,
     };
     return { ...intent, kind: "write", operation: { ...intent.operation, codec }, conduct };

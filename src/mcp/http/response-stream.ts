@@ -31,7 +31,7 @@ export class ResponseStream implements AnswerStream {
   private aborted: string | undefined;
   /** How many bytes a slow caller has yet to read, and the highest that this number has been. */
   private readonly held = { backlog: 0, mostBacklog: 0 };
-  /** Reserves memory for the largest event. */
+  /** Reserves enough of the `maxBuffered` memory budget to hold the largest event read so far. */
   private readonly room: AnswerRoom;
 
   constructor(call: UpstreamCall, channel: Channel, target: string, route: Route, isResponse: Wanted) {
@@ -126,7 +126,8 @@ export class ResponseStream implements AnswerStream {
     const { channel, target, route } = this;
     const { lastEventId, retryMs = 0 } = this.search;
     if (this.aborted || !lastEventId || /[^ -~]/.test(lastEventId)) return false;
-    // Besides honouring the server's `retry` time, the pause lets the server notice that the last connection closed.
+    // Pause for the time in the stream's `retry` field. Even if the caller is waiting to resume, pause for `MIN_PAUSE`,
+    // so that the server has time to notice that the previous connection has closed.
     const pause = Math.min(Math.max(retryMs, MIN_PAUSE), MAX_PAUSE);
     for (let waited = 0; waited < pause && !(waited > 0 && this.resumer); waited += MIN_PAUSE)
       await sleep(MIN_PAUSE, undefined, { ref: false });
@@ -151,8 +152,8 @@ export class ResponseStream implements AnswerStream {
       resumer.reply.start(head.status, head.headers);
       resumer.reply.flush();
     } else {
-      // The server has rejected the caller's GET. The caller gets that answer, and the gateway resumes the stream by
-      // itself.
+      // The caller tried to resume the stream with a GET, and the server rejected it. The rejection is passed on to the
+      // caller. The gateway still needs the response, so it will resume the stream with a GET of its own.
       resumer.reply.start(head.status, head.headers);
       await pump(this.call, resumer.reply);
     }

@@ -25,7 +25,7 @@ export class Bridge {
   private readonly host = new AbortController();
   private draining = false;
 
-  /** `output` goes to the host. */
+  /** `output` is the stream on which messages are written to the host. */
   constructor(services: Services, server: ServerLink, output: Writable, host: HostFacts) {
     const gone = this.host.signal;
     this.services = {
@@ -42,13 +42,13 @@ export class Bridge {
     setMaxListeners(0, gone);
   }
 
-  /** Takes the host's messages, until it closes its end. */
+  /** Reads and handles the host's messages until the host closes `input`. */
   async read(input: Readable): Promise<void> {
     try {
       for await (const line of linesOf(input)) {
         if (line.length > 1) void this.take(new Turn(line, this.link, this.services.server));
-        // Waiting one turn of the event loop keeps messages in order: one that needs no store reaches the server before
-        // the next is read.
+        // Let the event loop run once before the next line is read. A message that does not wait for the store is
+        // forwarded in that time, so later messages cannot overtake it.
         await nextTurn();
         await this.services.server.drained();
       }
@@ -78,8 +78,8 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // A cancellation waits until its call has been sent to the server or dealt with. Only then does the gateway know
-      // whether to pass the cancellation on.
+      // If this message cancels a call, it first waits until that call has been sent to the server or has ended. Before
+      // then, the gateway does not know whether the call is guarded, and so whether to withhold the cancellation.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

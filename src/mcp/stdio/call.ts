@@ -79,7 +79,7 @@ export class StdioCall {
     return { result, marks, layer: "sent" in received ? "network" : "upstream" };
   }
 
-  /** Returns the function with which the gateway asks the server its own questions about this call. */
+  /** Returns a function that sends the server a request of the gateway's own, such as a probe for this call. */
   askerOf(server: ServerLink): Ask {
     return async (question) => {
       const { body } = requestFor(question, this.call.answers.call);

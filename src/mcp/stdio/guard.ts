@@ -31,7 +31,10 @@ export interface StdioServices extends Services {
   readonly session: string;
 }
 
-/** Handles one message from the host: reads it, passes, guards or answers it, and writes its line in the journal. */
+/**
+ * Handles one message from the host. It forwards the message, guards it as a write, or answers it in the server's
+ * place, and records the result in the journal.
+ */
 export class StdioGuard extends Flow {
   private readonly services: StdioServices;
   private readonly turn: Turn;
@@ -147,7 +150,8 @@ export class StdioGuard extends Flow {
     const noted = onSend?.(turn);
     turn.onClose(() => sent.abort(CANCELLED));
     const [heard] = await Promise.all([sent.response, noted]);
-    // No response came. If the server has ended, the host needs no error, because its own connection closes next.
+    // No response came: the request was cancelled, or the server has ended. The host is sent no error, even in the
+    // second case, because the gateway is then about to close the host's connection too.
     if ("sent" in heard) return turn.close();
     const response = watcher && new JsonDocument(heard);
     const learning = watcher?.learn(response, turn);

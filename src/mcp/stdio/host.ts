@@ -10,22 +10,24 @@ import type { Incoming } from "../client.ts";
 import type { Carriage } from "../inspect.ts";
 import { inspectMessage } from "../inspect.ts";
 
-/** What identifies the caller behind one `writegate mcp` process, since stdio has no headers to identify it by. */
+/**
+ * Stdio has no headers, so `writegate mcp` identifies its caller by these facts about the process's environment.
+ */
 export interface HostFacts {
-  /** A hash of what the server acts on: its account, its database or its folder. */
+  /** A hash of what the server runs with: its credentials, settings such as a database URL, and its working folder. */
   readonly hash: string;
-  /** True if the hash includes a credential, so that it can serve to encrypt this caller's stored answers. */
+  /** True if a credential went into `hash`. The hash is then a secret, and is used to encrypt stored answers. */
   readonly isSecret: boolean;
   /**
-   * A hash of the environment variables that name a person. They are left out of `hash`, because adding them would
-   * change the keys of writes that are already stored.
+   * A hash of the environment variables that name a person, such as `DESK_USER`. It is kept apart from `hash`, because
+   * `hash` is part of store keys, and writes that are already stored would not be found if it changed.
    */
   readonly user: string;
 }
 
 /**
- * Returns the identity of the host's caller. The strings that are hashed here are part of stored keys, and must not
- * change.
+ * Returns the tenant and caller under which this host's writes are stored. Do not change the constant strings here:
+ * they are hashed into store keys, so writes that are already stored would no longer be found.
  */
 export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings): Identity {
   const tenant = tenantOf(route.tenantHost === "whole" ? ["host", ""] : [], route);
@@ -35,8 +37,8 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
 }
 
 /**
- * The hosts of two people may count as one caller. If a call matches the other person's, this turns the verdict into a
- * refusal that discloses nothing about that call.
+ * Two people whose servers run with the same credentials count as one caller. If this call has matched a call by the
+ * other person, the verdict is replaced with the refusal for a similar call, which does not reveal the earlier result.
  */
 export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
   if (!("first" in verdict)) return verdict;

@@ -28,7 +28,10 @@ interface Awaited {
 
 /** The connection to the server. It sends messages, and pairs each response with the request that waits for it. */
 export class ServerLink {
-  /** The server's name in the list of writes: its command, and the name that it gives itself once that is known. */
+  /**
+   * The server's name as operators see it in the list of writes. It starts as the command, and becomes `name (command)`
+   * once the server has reported its own name.
+   */
   name: string;
   private readonly command: string;
   private readonly input: Writable;
@@ -54,8 +57,8 @@ export class ServerLink {
         const awaited = kind === "response" && id !== undefined ? this.awaited.get(keyOfId(id)) : undefined;
         if (awaited) {
           awaited.end(awaited.hostId ? withId(line, awaited.hostId) : line);
-          // Waiting one turn of the event loop keeps messages in order: a response that needs no store reaches the host
-          // before the next message is read.
+          // Let the event loop run once before the next line is read. A response that does not wait for the store is
+          // passed to the host in that time, so later messages cannot overtake it.
           await nextTurn();
         } else writeLine(host, line);
         await drained(host);

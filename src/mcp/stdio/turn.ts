@@ -7,7 +7,7 @@ import type { Sent, ServerLink } from "./server.ts";
 export interface HostLink {
   /** The signal is aborted once the host has closed its end. */
   readonly gone: AbortSignal;
-  /** `done` is called if the line has gone out to a host that is still there. */
+  /** Sends a line to the host. Calls `done` only if the write succeeds and the host has not disconnected. */
   write(line: Uint8Array, done: () => void): void;
 }
 
