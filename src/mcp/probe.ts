@@ -95,7 +95,7 @@ function documentsIn(response: JsonDocument | undefined): JsonDocument[] {
 }
 
 /**
- * Fills in the placeholders in a probe's arguments, and returns JSON text. A string may be nothing but a placeholder for
+ * Fills in the placeholders in a probe's arguments, and returns JSON text. A string may be just a placeholder for
  * one of the original call's arguments. That value then keeps its JSON type, so that 5 does not become "5".
  */
 function argumentsFrom(template: unknown, values: ProbeParams): string {
