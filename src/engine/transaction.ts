@@ -17,20 +17,16 @@ export interface Queryable {
   query(text: string, values: unknown[]): PromiseLike<{ rows: unknown[] }>;
 }
 
+/** The keys of all the entries that a new call reads. */
+export type CallKeys = readonly [write: string, contentIndex: string, idIndex: string, lastEffect: string];
+
 /**
  * Reads and writes the store's entries inside the caller's own database transaction, so that they commit together with
  * the call's effect. Its methods reject with the database's own errors.
  */
 export interface Transaction extends Pick<Store, "now" | "read"> {
-  /**
-   * Runs `call` once no other transaction holds the keys in `locked`, and no other call is using this transaction. The
-   * keys in `read` are fetched in the same statement. That is safe only for keys that nobody changes without holding
-   * one of these locks.
-   */
-  withLock<Value>(
-    keys: { locked: readonly string[]; read: readonly string[] },
-    call: () => Promise<Value>,
-  ): Promise<Value>;
+  /** Runs `call` once no other transaction holds any of these keys, and no other call is using this transaction. */
+  withLock<Value>(keys: CallKeys, call: () => Promise<Value>): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
   /**
    * Runs `work` under `claim`, and stores the changes that `outcomeOf` returns for its value. If that returns
@@ -79,13 +75,7 @@ function runInTurn<Value>(
   execute: Execute<Value>,
 ): Promise<Verdict<Value & { readonly result: Result }>> {
   const lastEffect = lastEffectKeyOf(write);
-  const { key, contentIndex, idIndex, sharesContent } = write;
-  // If callers share the content's index record, its lock also keeps out another caller's call with this request id and
-  // content. Otherwise `idIndex` must be locked for that.
-  const keys = sharesContent
-    ? { locked: [key, contentIndex], read: [idIndex, lastEffect] }
-    : { locked: [key, contentIndex, idIndex], read: [lastEffect] };
-  return transaction.withLock(keys, async () => {
+  return transaction.withLock([write.key, write.contentIndex, write.idIndex, lastEffect], async () => {
     const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
     const { claim, decision, alias } = await readUntilComplete(transaction, NO_DEADLINE, (snapshot) =>
       plan(write, snapshot, { waitUntil: 0 }, terms),

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Change, Entry } from "../../engine/entry.ts";
 import type { Ms } from "../../engine/policy.ts";
-import type { Queryable, Transaction } from "../../engine/transaction.ts";
+import type { CallKeys, Queryable, Transaction } from "../../engine/transaction.ts";
 import { asBuffer } from "../../util/bytes.ts";
 import { within } from "../batcher.ts";
 import { ENDED, isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
@@ -23,54 +23,51 @@ const OTHERS_TIMEOUT: Ms = 30_000;
 const SAVEPOINT_NAMES = 100;
 let savepoints = 0;
 
-// All values go as text, so that neither the driver nor its type parsers matter.
-// Each parameter appears once, in order, so that an adapter can replace them with question marks.
+// All values go as text, so that neither the driver nor its type parsers matter. Each parameter appears once, in order,
+// so that an adapter can replace them with question marks. An adapter cannot prepare a statement, so Postgres plans each
+// one anew. That takes longer than running it, which is why LOCK and PUT read no table and have no WITH.
 
-const COLUMNS =
-  "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
 /**
  * SQL that identifies the open transaction. The client object cannot: one transaction may be reached through several
  * objects, and one object may serve several transactions.
  */
-const TRANSACTION = "concat(pg_backend_pid(), ' ', date_part('epoch', now()))";
+const TRANSACTION = "pg_current_xact_id()::text";
+
 /**
- * SQL that locks the rows of the keys in $1, and reads those in $2. For an absent key it inserts an expired row without
- * a record, to hold the lock. Postgres gives a row that was just inserted an `xmax` of 0.
+ * SQL that locks the rows of a call's four keys. For a key without a row it inserts one, only to hold the lock: that row
+ * has already expired, and a later sweep deletes it. Postgres gives a row that was just inserted an `xmax` of 0.
  */
-const LOCK = `WITH locked AS (
-    INSERT INTO writegate_receipts AS held (id, expires_at)
-    SELECT unnest(string_to_array($1::text, ' ')), '-infinity'
-    ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
-    RETURNING ${COLUMNS}, CASE WHEN xmax = 0 THEN 'new' ELSE 'old' END AS lock, ${TRANSACTION} AS transaction
-  )
-  SELECT * FROM locked UNION ALL
-  SELECT ${COLUMNS}, NULL, NULL FROM writegate_receipts WHERE id = ANY (string_to_array($2::text, ' '))`;
-const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
+const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
+  VALUES ($1, '-infinity'), ($2, '-infinity'), ($3, '-infinity'), ($4, '-infinity')
+  ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
+  RETURNING ${TRANSACTION} AS transaction, (xmax = 0)::text AS inserted`;
+const READ = `SELECT id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry
+  FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
+/** SQL that stores the rows in $1, but only if the connection is still in the transaction that $2 names. */
 const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
-  SELECT id, to_timestamp(expiry / 1000), record, decode(body, 'hex')
-  FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body text, transaction text)
-  WHERE transaction = ${TRANSACTION}
+  SELECT id, to_timestamp(expiry), record, body
+  FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body bytea)
+  WHERE ${TRANSACTION} = $2
   ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body
   RETURNING id`;
+
+interface LockRow {
+  readonly transaction: string;
+  readonly inserted: "true" | "false";
+}
 
 interface CallRow {
   readonly id: string;
   readonly record: string | null;
   readonly body: string | null;
   readonly expiry: string;
-  readonly lock?: "new" | "old" | null;
-  readonly transaction: string;
 }
-
-type Keys = Parameters<Transaction["withLock"]>[0];
 
 /** Keeps the entries of one call of `once` in the table of receipts, through the caller's own connection. */
 export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
-  /**
-   * The keys whose rows the LOCK statement has already read, and those rows. `read` does not query these keys again.
-   */
+  /** The keys that were read when the locks were taken, and their rows. `read` does not query these keys again. */
   private known: { keys: readonly string[]; rows: readonly CallRow[] } = { keys: [], rows: [] };
   private turn!: TransactionTurn;
 
@@ -82,7 +79,7 @@ export class PostgresTransaction implements Transaction {
     this.now = now;
   }
 
-  async withLock<Value>(keys: Keys, call: () => Promise<Value>): Promise<Value> {
+  async withLock<Value>(keys: CallKeys, call: () => Promise<Value>): Promise<Value> {
     const arrivedAt = performance.now();
     const turn = new TransactionTurn(await this.lock(keys), arrivedAt);
     this.turn = turn;
@@ -98,7 +95,7 @@ export class PostgresTransaction implements Transaction {
   async read(keys: readonly string[]): Promise<(Entry | undefined)[]> {
     const { known } = this;
     const unread = keys.filter((key) => !known.keys.includes(key));
-    const rows = unread.length > 0 ? known.rows.concat(await this.query(READ, unread.join(" "))) : known.rows;
+    const rows = unread.length > 0 ? known.rows.concat(await this.rowsOf(unread)) : known.rows;
     return keys.map((key) => {
       const row = rows.find(({ id, expiry }) => id === key && Number(expiry) > this.now());
       if (!row?.record) return undefined;
@@ -114,12 +111,12 @@ export class PostgresTransaction implements Transaction {
     );
     const rows = Array.from(latest, ([id, next]) => ({
       id,
-      expiry: next?.expiresAt ?? 0,
+      expiry: (next?.expiresAt ?? 0) / 1000,
       record: next?.value,
-      body: next?.body && asBuffer(next.body).toString("hex"),
-      transaction: this.turn.transaction,
+      body: next?.body && `\\x${asBuffer(next.body).toString("hex")}`,
     }));
-    if ((await this.query(PUT, JSON.stringify(rows))).length === 0) throw new TypeError(ENDED);
+    const stored = await this.query(PUT, JSON.stringify(rows), this.turn.transaction);
+    if (stored.length === 0) throw new TypeError(ENDED);
   }
 
   async inSavepoint<Value>(
@@ -174,20 +171,20 @@ export class PostgresTransaction implements Transaction {
   }
 
   /** Locks the keys in sorted order, so that two equal calls cannot deadlock. Returns the transaction's name. */
-  private async lock({ locked, read }: Keys): Promise<string> {
-    const rows = await this.whenNotAborted(() =>
-      this.query(LOCK, locked.toSorted().join(" "), read.join(" ")),
-    );
-    const held = rows?.filter(({ lock }) => lock);
-    if (!held?.length) throw new TypeError(NOT_POSTGRES);
-    // If a row already existed, the statement may have waited for another transaction's lock on it, and then cannot see
-    // what that transaction did to other rows. So only the locked rows are kept, and the rest are read again.
-    const mayHaveWaited = held.some(({ lock }) => lock === "old");
-    this.known = mayHaveWaited ? { keys: locked, rows: held } : { keys: [...locked, ...read], rows };
+  private async lock(keys: CallKeys): Promise<string> {
+    const held = await this.whenNotAborted(() => this.query<LockRow>(LOCK, ...keys.toSorted()));
+    if (!held?.[0]?.transaction) throw new TypeError(NOT_POSTGRES);
+    // Most calls are new and have no rows to read, so LOCK does not pay for returning their columns.
+    const isNew = held.every(({ inserted }) => inserted === "true");
+    this.known = { keys, rows: isNew ? [] : await this.whenNotAborted(() => this.rowsOf(keys)) };
     return held[0].transaction;
   }
 
-  private async whenNotAborted(query: () => Promise<CallRow[]>): Promise<CallRow[]> {
+  private rowsOf(keys: readonly string[]): Promise<CallRow[]> {
+    return this.query(READ, keys.join(" "));
+  }
+
+  private async whenNotAborted<Row>(query: () => Promise<Row[]>): Promise<Row[]> {
     for (const pause of ABORTED_PAUSES) {
       try {
         return await query();
@@ -199,9 +196,9 @@ export class PostgresTransaction implements Transaction {
     return query();
   }
 
-  private async query(text: string, ...values: string[]): Promise<CallRow[]> {
+  private async query<Row>(text: string, ...values: string[]): Promise<Row[]> {
     try {
-      return (await this.client.query(text, values))?.rows as CallRow[];
+      return (await this.client.query(text, values))?.rows as Row[];
     } catch (error) {
       throw misuseIn(error) ?? error;
     }
