@@ -3,6 +3,7 @@ import { Lease, type LeaseDeps, SAVE_RETRY } from "./lease.ts";
 import type { Marks } from "./marks.ts";
 import type { ProbeResult } from "./outcome.ts";
 import { type Ms, matchesContent } from "./policy.ts";
+import type { RecentContents } from "./recent-contents.ts";
 import type { WriteFacts } from "./record.ts";
 import { type Claim, planClaim } from "./rules/claim.ts";
 import type { Collision, RequestProgress, Wait } from "./rules/decide.ts";
@@ -21,6 +22,7 @@ export interface EngineDeps extends LeaseDeps {
   readonly lastClaim: { at: Ms };
   readonly mutex: KeyedMutex;
   readonly marks: Marks;
+  readonly recent: RecentContents;
 }
 
 /** Asks the API about an unknown write. */
@@ -47,10 +49,10 @@ type AdmissionRound = Promise<Admitted | typeof AGAIN>;
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /**
- * A claim that is made without reading first times out early. That leaves time for a read, which may still show that
- * the request is a duplicate.
+ * A swap that is made without reading first times out early. That leaves time for a read, which may still show that the
+ * request is a duplicate.
  */
-const BLIND_CLAIM_TIMEOUT: Ms = STORE_TIMEOUT - 400;
+const GUESS_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
 /**
  * If the gateway was idle for this long while it waited for the store, that points to a slow store rather than to an
@@ -95,7 +97,7 @@ export class Admission implements RequestProgress {
   async admit(): Promise<Admitted> {
     const { store, runtime } = this.deps;
     try {
-      let admission = this.mayClaimBlindly() ? await this.claimBlindly() : AGAIN;
+      let admission = this.mayClaimBlindly() ? await this.guess() : AGAIN;
       while (admission === AGAIN) {
         if (store.now() >= this.deadline) return BEHIND;
         admission = await this.follow(await this.plan());
@@ -138,12 +140,36 @@ export class Admission implements RequestProgress {
     );
   }
 
+  /** Guesses whether the request is new or a retry. If the guess is right, it needs one round trip to the store. */
+  private guess(): AdmissionRound {
+    return this.deps.recent.add(this.write.contentKey) ? this.findEarlier() : this.claimBlindly();
+  }
+
+  /**
+   * Finds the entry that a blind claim would conflict with, and has the store count the request there, without the cost
+   * of building and sending a claim. The swap stores nothing, and only expects the two entries to be absent.
+   */
+  private async findEarlier(): AdmissionRound {
+    const { store, runtime } = this.deps;
+    const { key, contentIndex } = this.write;
+    const expectations = [
+      { key, expected: undefined, next: undefined, countsConflict: true },
+      { key: contentIndex, expected: undefined, next: undefined },
+    ];
+    // A full or locked store may reject the swap. The read that follows may still show the earlier write.
+    const conflict = await store
+      .swap(expectations, store.now() + GUESS_TIMEOUT)
+      .catch((error: unknown) => logStoreError(runtime, error));
+    if (conflict) this.noteConflict(conflict);
+    return AGAIN;
+  }
+
   /** Most writes are new, so they claim without reading first, as if the store were empty. */
   private async claimBlindly(): AdmissionRound {
     const { store, mutex } = this.deps;
     const { write } = this;
     const snapshot = Snapshot.ofEmptyStore(store.now());
-    const deadline = snapshot.now + BLIND_CLAIM_TIMEOUT;
+    const deadline = snapshot.now + GUESS_TIMEOUT;
     const claim = planClaim(write, snapshot, this.terms(deadline), undefined);
     const lease = new Lease(this.deps, claim);
     mutex.lock(write.contentIndex);
@@ -256,9 +282,14 @@ export class Admission implements RequestProgress {
       this.deps.lastClaim.at = this.deps.store.now();
       return lease;
     }
-    if (this.conflict.count !== undefined) this.counted = this.conflict;
-    this.suspect = true;
+    this.noteConflict(this.conflict);
     return AGAIN;
+  }
+
+  private noteConflict(conflict: Conflict): void {
+    this.conflict = conflict;
+    if (conflict.count !== undefined) this.counted = conflict;
+    this.suspect = true;
   }
 
   private async wait({ on, until }: Wait): AdmissionRound {

@@ -5,6 +5,7 @@ import { Lease } from "./lease.ts";
 import { Marks } from "./marks.ts";
 import type { Result } from "./outcome.ts";
 import { goesOnWithoutStore, type Ms, type Policy, runLimitOf } from "./policy.ts";
+import { RecentContents } from "./recent-contents.ts";
 import type { ToolFailure, WriteRecord } from "./record.ts";
 import { isMarked, type Mark } from "./rules/answered.ts";
 import type { Claim } from "./rules/claim.ts";
@@ -44,6 +45,7 @@ export class Engine {
       waiters,
       leases,
       mutex: new KeyedMutex(),
+      recent: new RecentContents(),
       marks: new Marks(store, runtime),
     };
   }

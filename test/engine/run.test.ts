@@ -43,6 +43,38 @@ test("a new write takes two round trips, and so does a lone replay", async () =>
 });
 
 test.each([
+  ["has seen its content", "sends no claim", (engine) => engine, 0],
+  ["has not", "finds it by a claim", (_engine, store) => new Engine(store, quietRuntime(), 10), 1],
+])("to replay a write, a gateway that %s %s", async (_seen, _how, gatewayOf, claims) => {
+  const { engine, store } = newGate();
+  await engine.run(write, returning(APPLIED));
+  const swap = vi.spyOn(store, "swap");
+  const { kind, attempt } = await gatewayOf(engine, store).run(write, returning(APPLIED));
+  const sent = swap.mock.calls.filter(([changes]) => changes.some(({ next }) => next));
+  expect([kind, attempt, sent.length]).toEqual(["replay", 2, claims]);
+});
+
+test("content that a gateway has seen, but the store does not hold, is still claimed and sent once", async () => {
+  const rows = new Map();
+  const engine = new Engine(new MemoryStore(rows), quietRuntime(), 10);
+  await engine.run(write, returning(APPLIED));
+  rows.clear();
+  const execute = vi.fn(returning(APPLIED));
+  const verdicts = await Promise.all([1, 2, 3].map(() => engine.run(write, execute)));
+  expect([verdicts.map(({ kind }) => kind).sort(), execute.mock.calls.length]).toEqual([
+    ["executed", "replay", "replay"],
+    1,
+  ]);
+});
+
+test("a store that rejects every swap still replays a write that the gateway has seen", async () => {
+  const { engine, store } = newGate();
+  await engine.run(write, returning(APPLIED));
+  vi.spyOn(store, "swap").mockRejectedValue(new StoreError("the store is full"));
+  expect((await engine.run(write, returning(APPLIED))).kind).toBe("replay");
+});
+
+test.each([
   ["refuse", "store_unavailable", []],
   ["forward", "executed", [false]],
 ])("without its store, under onStoreDown: %s, a write is %s", async (onStoreDown, verdict, guarded) => {
