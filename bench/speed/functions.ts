@@ -3,6 +3,7 @@ import type { Comparison } from "../report/comparison.ts";
 import { median, pairedRatio, spreadText } from "../report/spread.ts";
 import { figure, printTable } from "../report/table.ts";
 import { cpuOf, cpuOfRedis } from "../rig/cpu.ts";
+import { forgetWrites } from "../rig/forget.ts";
 import { interleave } from "../rig/interleave.ts";
 import { CONNECTIONS } from "../rig/load.ts";
 import { order } from "../rig/order.ts";
@@ -44,7 +45,7 @@ export async function compareFunctions(rig: Rig, redis: RedisServer, plan: Plan)
 }
 
 async function run({ url, server }: Listening, redis: RedisServer, seconds: number): Promise<Run> {
-  await redis.call("FLUSHALL", "SYNC");
+  await forgetWrites(redis);
   const pid = server.pid as number;
   const [ownBefore, redisBefore] = [cpuOf(pid), await cpuOfRedis(redis)];
   const { calls, perSecond } = await runCalls(url, { seconds, callers: CONNECTIONS, input: order("", 8) });

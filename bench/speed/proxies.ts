@@ -5,6 +5,7 @@ import { median, pairedRatio, spreadOf, spreadText } from "../report/spread.ts";
 import { figure, printTable, type Row } from "../report/table.ts";
 import type { Api } from "../rig/api.ts";
 import { cpuOf, cpuOfRedis } from "../rig/cpu.ts";
+import { forgetWrites } from "../rig/forget.ts";
 import { interleave } from "../rig/interleave.ts";
 import { type Figures, measure } from "../rig/load.ts";
 import type { Rig } from "../rig/rig.ts";
@@ -61,7 +62,7 @@ export class Proxies {
 
   private async run(name: ServerName, workload: Workload, seconds: number): Promise<Run> {
     const { url, server } = this.started.get(name) ?? (await this.start(name));
-    await this.redis.call("FLUSHALL", "SYNC");
+    await forgetWrites(this.redis);
     const load = await workload.load(url);
     const pid = server?.pid;
     const [ownBefore, redisBefore] = [pid ? cpuOf(pid) : 0, await cpuOfRedis(this.redis)];

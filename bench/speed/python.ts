@@ -8,6 +8,7 @@ import type { Comparison } from "../report/comparison.ts";
 import { median, pairedRatio, spreadText } from "../report/spread.ts";
 import { figure, printTable, type Row } from "../report/table.ts";
 import { cpuOf } from "../rig/cpu.ts";
+import { forgetWrites } from "../rig/forget.ts";
 import { interleave } from "../rig/interleave.ts";
 import { order } from "../rig/order.ts";
 import { type Plan, WARM_UP_SECONDS } from "./plan.ts";
@@ -103,7 +104,7 @@ class Program {
 
   /** The CPU time, in microseconds for one call, includes the sidecar's. */
   async run(callers: number, seconds: number): Promise<{ perSecond: number; cpu: number }> {
-    await this.redis.call("FLUSHALL", "SYNC");
+    await forgetWrites(this.redis);
     const cpu = (): number => this.pids().reduce((sum, pid) => sum + cpuOf(pid), 0);
     const before = cpu();
     this.child.stdin.write(`${JSON.stringify({ seconds, callers, input: order("", 8) })}\n`);
