@@ -32,8 +32,9 @@ const RUN_LIMIT: Ms = 24 * 3_600_000;
 export class FunctionWrites {
   private readonly services: Services;
   private readonly routes: Routes;
-  /** Caches the copy of each route that `adapt` has adjusted for functions. */
+  /** `adapt` and `withLongLease` cache the routes that they return, because a route is slow to copy. */
   private readonly adapted = new WeakMap<Route, Route>();
+  private readonly longLeased = new WeakMap<Route, Route>();
 
   constructor(services: Services, config: Config) {
     const defaults = { ...config.defaults, onDuplicate: config.defaults.onDuplicate ?? "replay" } as const;
@@ -44,7 +45,7 @@ export class FunctionWrites {
   routeOf({ operation, check, after, transaction }: FunctionCall): Route {
     const route = this.adapt(this.routes.find("POST", targetOf(operation)));
     // A claim inside a transaction is never renewed, so its lease has to cover the longest run.
-    if (transaction) return { ...route, lease: RUN_LIMIT };
+    if (transaction) return this.withLongLease(route);
     return check ? { ...route, probe: { idFrom: "/id", after } } : route;
   }
 
@@ -84,6 +85,12 @@ export class FunctionWrites {
         return "reason" in former ? [] : writeFor(former);
       });
     return writeFor(intent, { rekeyed, formerIdentities: [] });
+  }
+
+  private withLongLease(route: Route): Route {
+    const longLeased = this.longLeased.get(route) ?? { ...route, lease: RUN_LIMIT };
+    this.longLeased.set(route, longLeased);
+    return longLeased;
   }
 
   private adapt(route: Route): Route {
