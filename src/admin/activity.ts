@@ -36,9 +36,9 @@ export class Activity {
     const { verdict, outcome } = sample;
     // These verdicts do not show whether the write became unknown, so the outcome is checked too. For example, a
     // request that the API answered with a 5xx has the verdict `forwarded`, but is counted as `unknown`.
-    const wasLost =
+    const isUnknown =
       ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
-    const kind = wasLost ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");
+    const kind = isUnknown ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");
     const now = Date.now();
     for (const chart of this.charts) chart.at(now)[kind]++;
 

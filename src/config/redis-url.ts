@@ -81,7 +81,7 @@ export function parseRedisUrl(url: string): RedisAddress {
     },
     prefix,
     replicas: replicas === null ? undefined : wholeNumber(replicas, "replicas"),
-    shown: `${url.split("://", 1)[0]}://${hosts}${path}, prefix ${prefix}`,
+    shown: `${url.split("://", 1)[0]}://${hosts}${path}, prefix "${prefix}"`,
   };
 }
 

@@ -10,6 +10,7 @@ import { open } from "../flow/seal.ts";
 import { JsonDocument } from "../json/document.ts";
 import type { RawMembers } from "../json/text.ts";
 import { itemsOf, objectOf, present, valueAt, withMembers } from "../json/text.ts";
+import { INVALID_REQUEST, PARSE_ERROR } from "./error-codes.ts";
 import type { ListedTool } from "./hints.ts";
 import { differences } from "./likeness.ts";
 import type { ToolRequest } from "./message.ts";
@@ -21,8 +22,6 @@ import { adviceFor, alreadyDone, doneWithoutResult, similarCall } from "./wordin
 
 // Builds the responses that the gateway gives in the server's place. They are JSON text, so that no number is rounded.
 
-const PARSE_ERROR = -32700;
-const INVALID_REQUEST = -32600;
 /** The member that is added to `structuredContent` to tell the model that a result is a replay. */
 const NOTICE = "writegate_notice";
 

@@ -1,12 +1,12 @@
 import { isRecord, JsonDocument } from "../json/document.ts";
 import { withMembers } from "../json/text.ts";
+import { INVALID_PARAMS } from "./error-codes.ts";
 
 // In MCP 2025-11-25, a client that has asked for a task accepts only a task as the response. So to refuse such a call,
 // the gateway makes up a finished task whose result is the refusal. The whole refusal is encoded in the task's id. Any
 // gateway can thus answer a later `tasks/result`, and the refusal, which may quote an earlier result, is not stored.
 
 const PREFIX = "writegate-refusal-";
-const INVALID_PARAMS = -32602;
 
 /** Adds a finished task to a refusal, which is a tool result as JSON text. */
 export function asRefusalTask(result: string): string {

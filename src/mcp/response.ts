@@ -4,6 +4,13 @@ import type { BodyOutcome, Reading } from "../flow/result.ts";
 import { isRecord, type JsonDocument } from "../json/document.ts";
 import { plainText } from "../json/text.ts";
 import { holdsCredential } from "../secrets/shapes.ts";
+import {
+  INTERNAL_ERROR,
+  INVALID_PARAMS,
+  INVALID_REQUEST,
+  METHOD_NOT_FOUND,
+  PARSE_ERROR,
+} from "./error-codes.ts";
 
 const MAX_EXCERPT = 2000;
 const MAX_ERROR_FOR_OWNER = 200;
@@ -13,7 +20,7 @@ const MAX_ERROR_FOR_OWNER = 200;
  * to ask for something that it needs before it can run the tool.
  */
 const REFUSALS = [
-  -32700, // parse error
+  PARSE_ERROR,
   -32020, // header mismatch
   -32022, // unsupported protocol version
   -32042, // URL elicitation required
@@ -24,12 +31,11 @@ const REFUSALS = [
  * running may get the same error from a request of its own, to the host or another server, and pass it on.
  */
 const AMBIGUOUS = [
-  -32600, // invalid request
-  -32601, // method not found
-  -32602, // invalid params, and so an unknown tool
+  INVALID_REQUEST,
+  METHOD_NOT_FOUND,
+  INVALID_PARAMS,
   -32021, // missing client capability
 ];
-const INTERNAL_ERROR = -32603;
 
 /**
  * Matches the messages with which the MCP SDKs reject a call before running its tool. A match is trusted only if the

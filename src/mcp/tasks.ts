@@ -8,9 +8,9 @@ import type { ToolFailure } from "../engine/record.ts";
 import type { Identity } from "../engine/write.ts";
 import { isRecord, JsonDocument } from "../json/document.ts";
 import { valueAt } from "../json/text.ts";
+import { INVALID_PARAMS } from "./error-codes.ts";
 import { errorIn, resultIn } from "./response.ts";
 
-const INVALID_PARAMS = -32602;
 const LOST: ToolFailure = { cause: "the server has lost its task" };
 
 /** The attempt that began a task. This shape is stored, so its member names must not change. */

@@ -239,7 +239,7 @@ test.each([
       masterName: "main",
       database: 2,
       sentinelLogin: { password: "s" },
-      shown: "redis+sentinel://a, b:1/main/2, prefix writegate:",
+      shown: 'redis+sentinel://a, b:1/main/2, prefix "writegate:"',
     },
   ],
   ["rediss+cluster://a:1,b:2?replicas=1", { topology: "cluster", tls: true, replicas: 1 }],

@@ -48,8 +48,8 @@ export class AttemptLog {
     const content = this.numberOf(line.contentKey);
     const original = this.firstIdOfContent.get(content);
     if (fate === "secondRecord" && original && id) this.pairs.push([original, id.json]);
-    const isPut = namesItsRecord(line) && fate !== "secondRecord" && line.status !== 201;
-    if (fate === "sameRecord" || (fate && isPut)) this.harmless.add(this.attempts.length);
+    const isIdempotent = namesItsRecord(line) && fate !== "secondRecord" && line.status !== 201;
+    if (fate === "sameRecord" || (fate && isIdempotent)) this.harmless.add(this.attempts.length);
     const reason = this.attempts.length > 0 ? reasonFor(request, this.previous) : undefined;
     this.push(attemptOf(request, content, reason), id);
     this.previous = request;

@@ -34,7 +34,7 @@ async function byTheGuide(url) {
 
 /**
  * The SDK opens its event stream while it initialises, and takes a session id from any answer. Python's server refuses
- * that stream under the id of a dead session, which replaces the real one if it comes second, with no gateway too.
+ * that stream under the id of a dead session, which replaces the real one if it comes second.
  */
 async function fetchWithoutDeadSessions(url, init) {
   const response = await fetch(url, init);
