@@ -25,7 +25,7 @@ export interface Gateway {
   readonly url: string;
   /** Where the admin listener is, if `admin` is set. */
   readonly adminUrl: string | undefined;
-  /** Stops accepting, lets writes in flight finish, and stores their outcomes. */
+  /** Stops accepting requests, lets the writes in flight finish, and stores their outcomes. */
   close(): Promise<void>;
 }
 
@@ -44,12 +44,15 @@ export interface AsWorker {
   readonly meter: Meter | undefined;
 }
 
-/** The proxy relies on Node's own sockets to tell what was sent and what was delivered. */
+/**
+ * The advice in the error for starting the proxy on Bun or Deno. The proxy runs only on Node, because it relies on
+ * Node's sockets to tell whether a request was sent and whether an answer was delivered.
+ */
 const ONLY_THE_GUARD = "Start it with node, or use writegate/guard, which also runs on Bun and Deno";
 
 export const NO_MORE_RELOADS = "the gateway is shutting down";
 
-/** Opens the services, and starts the proxy in front of them. */
+/** Opens the store, the engine and the journal, and then starts the proxy's listener. */
 export async function startGateway(
   config: Config,
   outputs: Outputs = {},
@@ -136,7 +139,7 @@ export async function startLoneAdmin(
   const admin = await adminFor(config);
   if (!admin) return undefined;
   const runtime = runtimeFor(log, admin);
-  // The workers open this store too, and pass on its warnings.
+  // The store's warnings are discarded here, because the worker processes open the same store and print them.
   const store = await openStore(config, () => undefined);
   const journal = new Journal(process.stdout, log);
   const stopSharing = await shareSecret(journal.pseudonyms, store, runtime);

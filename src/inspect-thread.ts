@@ -8,7 +8,8 @@ import { type InspectionJob, type InspectionReport, requestIn } from "./http/bod
 import { inspectRest } from "./http/rest/inspect.ts";
 import { inspectMcp } from "./mcp/http/inspect.ts";
 
-// The thread that inspects large bodies, one at a time.
+// This is the script of a worker thread. It parses large request bodies and computes their content keys, so that this
+// work does not block the main thread's event loop.
 
 async function inspectorOf({ protocol }: BasicSettings): Promise<Inspect<Inspection>> {
   if (protocol === "graphql") return (await import("./graphql/inspect.ts")).inspectGraphql;

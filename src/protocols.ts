@@ -39,7 +39,10 @@ class RouteProtocols implements Protocols {
   }
 }
 
-/** Adds the services that HTTP requests need. The caller must close the result's `inspector` and `receipts`. */
+/**
+ * Returns `services` extended with what only HTTP needs, such as the protocol handlers. On shutdown, call `close` on
+ * the `inspector` and the `receipts` of the returned object.
+ */
 export async function withHttp(services: Services & { readonly runtime: Runtime }): Promise<HttpServices> {
   const protocols = new RouteProtocols(services);
   await protocols.loadFor(services.routes.all());

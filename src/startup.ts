@@ -17,17 +17,20 @@ import type { Log } from "./journal/log.ts";
 import { openStore } from "./store/open-store.ts";
 import { PostgresTransaction } from "./store/receipts/transaction.ts";
 
-/** How long a shutdown waits for a store that is down. */
+/** How long a shutdown waits for the last outcomes to be saved, for example while the store is unreachable. */
 const LAST_SAVES: Ms = 5000;
 
 export interface Outputs {
-  /** Where the journal is written. By default a gateway uses standard output, and a guard keeps no journal. */
+  /**
+   * Where the journal is written. By default a gateway writes it to standard output, and the in-process library
+   * (`writegate/guard`) writes none.
+   */
   readonly journal?: Writable;
   /** Where warnings and other messages are written. The default is standard error. */
   readonly log?: Writable;
 }
 
-/** The services, and what their owner needs to run and to stop them. */
+/** What `openServices` returns: the `Services` that requests use, and the parts needed to start and shut down. */
 export interface OpenServices extends Services {
   readonly store: Store;
   readonly runtime: Runtime;
@@ -35,13 +38,13 @@ export interface OpenServices extends Services {
   readonly meter: Meter | undefined;
   /** Starts the admin listener, if there is one, and returns its URL. */
   listenToOperators(phase: () => Phase): Promise<string | undefined>;
-  /** Saves the last outcomes, and closes the store. */
+  /** Waits briefly for the outcomes that are still being saved, and then closes the store and the other services. */
   close(): Promise<void>;
 }
 
 /**
- * Opens the store, the engine and the journal. A worker process has no admin listener, but may have a `meter` that
- * reports its metrics to the primary process.
+ * Opens the store, the engine and the journal. `worker` is given if this is one of several worker processes. A worker
+ * gets no admin listener of its own, and sends its metrics to the primary process through `worker.meter`.
  */
 export async function openServices(
   config: Config,
@@ -83,7 +86,7 @@ export async function openServices(
     formerRoutes,
     engine,
     notes,
-    // The driver is loaded only if a route needs it.
+    // This is imported on demand, so that the Postgres driver is loaded for receipts only if a route uses them.
     loadReceipts: async () => (await import("./store/receipts/table.ts")).PostgresReceipts.open,
     transactionOn: (client) => new PostgresTransaction(client, () => store.now()),
     journal,

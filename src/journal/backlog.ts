@@ -22,8 +22,8 @@ export class Backlog {
   write(lines: readonly string[]): void {
     const { output, limit } = this;
     if (output.writableLength === 0) this.endGap();
-    // Lines are dropped until the reader has fully caught up. Otherwise a slow reader would cause a warning for each
-    // line.
+    // Once dropping has begun, it goes on until the stream's buffer is empty. If it ended as soon as one line fitted, a
+    // slow reader would make it start and stop all the time, with a warning each time.
     if (this.dropped === 0 && output.writableLength < limit.maxBytes) {
       output.write(`${lines.join("\n")}\n`);
       return;
@@ -35,7 +35,7 @@ export class Backlog {
     limit.onFull?.();
   }
 
-  /** Reports the lines that were dropped, if there are any. */
+  /** Ends a period of dropping lines, and tells `onGap` how many were dropped. Does nothing if none were. */
   readonly endGap = (): void => {
     const { dropped } = this;
     if (dropped === 0) return;

@@ -9,7 +9,10 @@ import { terminalLine } from "./terminal.ts";
 
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
-/** The verdict under which `watch` sees a timed-out request again, once its write has become unknown. */
+/**
+ * A verdict that only the metrics see. A request that times out is reported to `watch` at once, while the API may still
+ * answer. If the write's outcome ends up unknown, the request is reported a second time with this verdict.
+ */
 export const BECAME_UNKNOWN = "became_unknown";
 
 export function journalBacklog(output: Writable, log: Log): Backlog {
@@ -24,7 +27,7 @@ export function journalBacklog(output: Writable, log: Log): Backlog {
 export class Journal {
   readonly gateway = `${hostname()}:${process.pid}`;
   readonly pseudonyms = new Pseudonyms();
-  /** False if the journal has neither an output nor a watcher, in which case callers can skip building entries. */
+  /** False if there is neither an `output` nor a `watch` callback. Nobody reads entries then, so none need be built. */
   readonly isRead: boolean;
   private readonly output: Writable | undefined;
   private readonly backlog: Backlog | undefined;
@@ -33,7 +36,7 @@ export class Journal {
   private readonly watch: ((entry: JournalEntry) => void) | undefined;
   private pending: JournalEntry[] = [];
 
-  /** `watch` is called with the entry of each request, even if there is no `output`. */
+  /** `watch` receives each request's entry, even if there is no `output`. The gateway counts its metrics with it. */
   constructor(
     output: (Writable & Partial<Pick<WriteStream, "isTTY" | "hasColors">>) | undefined,
     log: Log,
@@ -55,15 +58,16 @@ export class Journal {
   }
 
   /**
-   * Tells the watcher that a timed-out request got no late answer. Nothing is printed, because the request's line was
-   * printed when it timed out.
+   * Reports to the `watch` callback that the write of a timed-out request has ended with an unknown outcome. Nothing is
+   * printed, because the request already got its journal line when it timed out.
    */
   noteBecameUnknown(timedOut: JournalEntry): void {
     this.watch?.({ ...timedOut, verdict: BECAME_UNKNOWN });
   }
 
   /**
-   * Prints a line without telling the watcher. Use it directly for what is not a request, such as an operator's ruling.
+   * Prints a line without calling `watch`, so the metrics do not count it. Use this instead of `add` for an event that
+   * is not a request, such as an operator's ruling.
    */
   print(entry: JournalEntry): void {
     // The lines of one turn of the event loop are formatted together, and written with one system call.
@@ -73,7 +77,8 @@ export class Journal {
   close(): void {
     this.flush();
     this.backlog?.endGap();
-    // The error listener stays for one more turn, because a failure of the last write is reported asynchronously.
+    // If the flush above fails, the stream emits its error later, and without a listener that would crash the process.
+    // So the listener is removed only in the next turn of the event loop.
     setImmediate(() => this.output?.off("error", this.onError));
   }
 

@@ -1,9 +1,9 @@
 import type { Layer, Outcome } from "../engine/outcome.ts";
 
 /**
- * The built-in rule by which the gateway recognised a POST as something other than an ordinary write: a login, a git
- * request, a read, or a `query`, which may read or write. Under `query` only evident retries are stopped. Under the
- * other rules, a request is guarded only if it has a request id.
+ * The built-in rule that recognised a POST as something other than an ordinary write. `credentials` (a login), `git`
+ * and `read` (such as a search) are safe to send twice, so they are guarded only if they have a request id. A `query`,
+ * such as POST /lookup, might write. It stays guarded, but may be repeated as soon as it has been answered.
  */
 export type Rule = "credentials" | "git" | "read" | "query";
 
@@ -37,32 +37,44 @@ export interface JournalEntry {
   readonly layer: Layer | null;
   readonly ms: number;
   readonly mode?: "observe" | "unguarded";
-  /** Why a POST was not guarded as other writes are. */
+  /** Set if a built-in rule took this POST for a login, a search or the like, and so guarded it less strictly. */
   readonly rule?: Rule;
-  /** In observe mode, the API's id of the earlier write that this request duplicates, as JSON text. */
+  /**
+   * In observe mode, a duplicate is logged but still sent. This is then the id that the API gave the original write, as
+   * JSON text.
+   */
   readonly first_id?: string;
-  /** Set only in observe mode. Its members are written at the top level of the line. */
+  /**
+   * Facts for `writegate report`, collected only in observe mode. In the JSON line they appear beside the other fields,
+   * and not nested under "evidence".
+   */
   readonly evidence?: Evidence;
   /** The write's body or arguments as JSON text, if `journal.arguments` is on. */
   readonly arguments?: string;
 }
 
 /**
- * The facts by which a report tells a retry from a repeat. Times are milliseconds on the store's clock, which all
- * gateways share.
+ * The facts that `writegate report` reads from the journal to tell a retry from a deliberate repeat. Times are
+ * milliseconds on the store's clock, so that the lines of different gateways can be compared.
  */
 export interface Evidence {
   readonly arrived_at: number;
   /** When the answer went out. Null if it did not reach the caller, and absent if it was still being sent. */
   readonly answered_at?: number | null;
   readonly says_retry?: true;
-  /** The request matched an earlier write by content, but had another id than that write's `request_id`. */
+  /**
+   * True if the request had the same content as an earlier write but a different request id, as when a client makes a
+   * new `Idempotency-Key` for each retry.
+   */
   readonly new_request_id?: true;
-  /** The request is anonymous and has an empty body, so it cannot be told apart from another person's request. */
+  /** True if the request has no credentials and an empty body. Two people's requests of this kind can look the same. */
   readonly guest?: true;
-  /** The name of the body's first timestamp, and a hash of the body with all timestamps left out. */
+  /**
+   * A key that is equal for two bodies that differ only in their timestamps. The report uses it to find retries whose
+   * client put a fresh time in the body. Its form is `<name of the first timestamp field>:<hash of the rest>`.
+   */
   readonly timeless_key?: string;
-  /** The path of the resource that the write made. Its last segment is `id`. */
+  /** The path in the answer's Location header, such as `/orders/41`. It is set only if its last segment is `id`. */
   readonly location?: string;
   readonly preserve_host?: true;
   /** The caller is known only by its network address, which others may share. */
@@ -74,7 +86,8 @@ export interface Evidence {
 const NEEDS_ESCAPES = /[^ !#-[\]-~]/;
 
 /**
- * Formats an entry as JSON. The members are spelled out, because that is faster than JSON.stringify on the whole entry.
+ * Formats an entry as one line of JSON. The text is built field by field, because that is faster than calling
+ * JSON.stringify on the whole entry.
  */
 export function jsonLine(entry: JournalEntry): string {
   const { time, minted, attempt, caller, verdict, status, ms } = entry;

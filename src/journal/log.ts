@@ -11,7 +11,7 @@ export class Log {
   private readonly backlog: Backlog;
   private readonly lastSaid = new Map<string, number>();
 
-  /** The messages that are held back between `holdBack` and `begin`. */
+  /** Messages logged during start-up. They wait here from `holdBack` until `begin` has printed the heading. */
   private held: { readonly quiet: boolean; readonly messages: string[] } | undefined;
 
   constructor(output: Writable) {

@@ -9,8 +9,8 @@ const CALLER_DIGITS = 12;
  */
 export class Pseudonyms {
   /**
-   * The secret is random until `use` replaces it with the one kept in the store. Until then pseudonyms are safe, but
-   * differ between gateways.
+   * The HMAC key. It starts as a random value, and `use` replaces it with the shared one from the store. Pseudonyms
+   * made before that are just as hard to guess, but do not match those of other gateways.
    */
   secret = randomBytes(32).toString("base64url");
   caller = this.callersUnder(this.secret);

@@ -3,12 +3,15 @@ import { compacted, valueAt } from "./text.ts";
 
 const decoder = new TextDecoder();
 /**
- * This byte is appended to a truncated body. A value at the very end may be incomplete, such as 12 cut from 123, and
- * the byte makes that value invalid so that it is not used.
+ * A truncated body may end in the middle of a value: `{"id":123}` may be cut to `{"id":12`. This character is appended
+ * to such a body. It makes that last value invalid JSON, so that 12 is not mistaken for the id.
  */
 const CUT = "\0";
 
-/** A body that may be JSON, from which values are taken without losing digits. */
+/**
+ * A body that may or may not be JSON. `textAt` returns its values as JSON text, so that a 64-bit id keeps the digits
+ * that JSON.parse would round away.
+ */
 export class JsonDocument {
   readonly text: string;
   /** The parsed body, or undefined if it is not valid JSON. */
@@ -84,5 +87,5 @@ function childOf(parent: unknown, step: string): unknown {
     : undefined;
 }
 
-/** Returns true for the message to use, in an answer that holds several messages, such as an event stream. */
+/** An event stream holds several JSON messages. This predicate picks the one that answers the request. */
 export type Wanted = (message: unknown) => boolean;

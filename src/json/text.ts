@@ -93,8 +93,8 @@ function partsOf(json: string, opening: string): string[] {
 }
 
 /**
- * Returns the spans between the commas and colons of the outermost object or array. No library is used, because a
- * tokenizer builds every string on the way, which takes seconds for a large body.
+ * Returns the position of each item of the outermost array, or of each name and value of the outermost object. A JSON
+ * tokenizer from a library would also decode every nested string, which takes seconds for a large body.
  */
 function spansOf(json: string, opening: string): Span[] {
   if (!json.trimStart().startsWith(opening)) return [];
@@ -126,7 +126,8 @@ const MAX_SCALARS = 1000;
 const MAX_SCALAR_DEPTH = 6;
 
 /**
- * Returns the first strings and numbers in a JSON text, breadth first, each with the name of the member that holds it.
+ * Lists the strings and numbers in a JSON text, shallowest first, each with the name of the member that holds it. In a
+ * very large or deeply nested text, it stops at the limits above.
  */
 export function scalarsOf(json = ""): { name: string; value: string }[] {
   const scalars: { name: string; value: string }[] = [];

@@ -18,8 +18,8 @@ function jsonText(value: unknown): string {
   let mark = "";
   const markBigints = (_name: string, item: unknown): unknown => {
     if (typeof item !== "bigint") {
-      // A Set, a Blob or a form is refused, because JSON.stringify writes it as {} and different bodies would share a
-      // key.
+      // JSON.stringify writes every Set, Blob or FormData as {}, so different bodies would share one key. Such a value
+      // is therefore refused.
       const kind = (item as Tagged)?.[Symbol.toStringTag];
       demand(!kind || Object.keys(item as object)[0], "body", `JSON or bytes, not ${kind}`);
       return item;

@@ -5,7 +5,8 @@ import serialize from "canonicalize";
  * Throws for NaN, infinity and lone surrogates.
  */
 export function canonicalize(value: unknown): string {
-  // `serialize` writes array holes and functions as invalid JSON, so the value is first reduced to plain data.
+  // The `canonicalize` package would write invalid JSON for a function or a sparse array. A round trip through
+  // JSON.stringify and JSON.parse first turns the value into plain data.
   return serialize(JSON.parse(JSON.stringify(value, refuseNonFinite) ?? refuse(typeof value))) as string;
 }
 

@@ -40,7 +40,7 @@ interface Preimage {
   readonly why?: string;
   /** The bytes that are hashed. They may be in a shared buffer, which is overwritten when the next key is computed. */
   readonly bytes: Uint8Array;
-  /** The offset in `bytes` at which the body starts, after the head. */
+  /** The offset in `bytes` at which the body starts. Before it comes the text from `headOf`. */
   readonly start: number;
 }
 

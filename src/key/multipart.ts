@@ -5,7 +5,8 @@ import { encoder } from "./utf8.ts";
  * delimiters is written as its length in decimal, an LF, and its bytes.
  */
 export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
-  // The buffer is large enough: a length and its LF take no more room than the piece and its delimiter, plus two bytes.
+  // Twice the body's size, plus 2, is always enough. A piece of n bytes is written in at most 2n + 2 bytes, and each
+  // piece but the first follows a delimiter of at least 2 bytes, which is not copied.
   const payload = new Uint8Array(2 * body.length + 2);
   let length = 0;
   for (const piece of split(body, encoder.encode(`--${boundary}`))) {

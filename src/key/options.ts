@@ -51,7 +51,10 @@ export function resolveRules(operation: string, options: KeyOptions): Rules {
   };
 }
 
-/** Returns true if a two-valued option is `other`, false if it is `usual`, and undefined if it is not given. */
+/**
+ * Reads an option that has two allowed values, such as `nulls: "omit" | "keep"`. Returns false for the value `usual`,
+ * true for the value `other`, and undefined if the option is not set. Any other value throws.
+ */
 function isOther(
   options: KeyOptions,
   name: keyof KeyOptions,

@@ -4,7 +4,8 @@ import { demand } from "./key-error.ts";
 export type Pointer = readonly string[];
 
 /**
- * Matches a JSON pointer, except the empty one: ignoring the whole body would give all writes to a URL the same key.
+ * Matches any JSON pointer except the empty one, which means the whole body. With that pointer under `ignore`, all
+ * writes to a URL would get the same content key.
  */
 export const POINTER_SYNTAX = /^\/(?:[^~]|~[01])*$/;
 

@@ -35,8 +35,8 @@ function respell(text: string): string {
 }
 
 /**
- * Sorts a query by parameter name. Parameters with the same name keep their order, because it matters in `a=1&a=2`. It
- * matters in `a[]=1&a[0]=2` too, so a name is compared only up to its first bracket.
+ * Sorts a query by parameter name. Parameters with the same name keep their order, because `a=1&a=2` and `a=2&a=1` are
+ * different lists. `a[]=1&a[0]=2` also builds one list, so only the part of a name before `[` is compared.
  */
 function sortQuery(query: string): string {
   return query

@@ -23,19 +23,21 @@ export function toolCallKey(call: ToolCall, options?: KeyOptions): string {
 }
 
 /**
- * Returns what stands in place of the HTTP method in a tool call's key. The tool's name is hashed, because its letter
- * case matters and the key puts the operation in upper case.
+ * Returns the text that takes the place of the HTTP method in a tool call's content key. That text is converted to
+ * upper case before it is keyed. So the tool's name is hashed first, or `getUser` and `getuser` would share a key.
  */
 export function toolOperation(name: string, rounds: readonly string[]): string {
   return ["TOOL", sha256Hex(name), ...rounds].join(" ");
 }
 
 /**
- * Returns what one round of `inputResponses` adds to a call's key: a key of those inputs, or nothing if there are none.
+ * An MCP server may ask for more input during a call, and the client replies with `inputResponses`. This returns a list
+ * with the hash of one such reply, for use in the call's content key. The list is empty if the reply is empty.
  */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
-  // `fingerprint` is not used, to keep it out of the browser's bundle. Only an empty body has the form `bytes:`.
+  // The last line tests whether the reply is empty: either `{}`, or no bytes at all, which gives the form `bytes:`.
+  // `fingerprint` has the same test, but calling it would add that function to the browser bundle.
   const { key, form, canonical } = explainKey(input, { nulls: "keep", numbers: "exact" });
   return canonical === "{}" || form === "bytes:" ? [] : [key];
 }

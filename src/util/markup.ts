@@ -1,4 +1,7 @@
-/** Text that is already HTML. Only `html` makes it, so whatever else goes into a page is escaped. */
+/**
+ * Text that is already safe HTML. Only the `html` template tag creates it. That tag inserts a Markup as it is and
+ * escapes every other value, so text from a request cannot inject HTML into a page.
+ */
 class Markup {
   readonly source: string;
 

@@ -3,8 +3,9 @@ import { setImmediate } from "node:timers/promises";
 let end: Promise<void> | undefined;
 
 /**
- * Resolves once this turn of the event loop has read all its sockets. The requests that wait for it then go through
- * each later step together, which is faster because that step's code stays in the processor's caches.
+ * Resolves once the event loop has handled every socket that is readable in this turn. Requests that arrived together
+ * and await this then continue as a batch: all run one step, then all run the next. That is faster, because each step's
+ * code stays in the CPU's caches.
  */
 export function endOfTurn(): Promise<void> {
   end ??= setImmediate().then(() => {
@@ -16,8 +17,8 @@ export function endOfTurn(): Promise<void> {
 const RESOLVED = Promise.resolve();
 
 /**
- * Defers a socket write to a microtask, so that the other requests that are ready now reach their writes first. The
- * writes are then made back to back, and wake the receiving process only once.
+ * Delays a socket write by one microtask, so that the other requests in progress can queue their writes too. The writes
+ * then happen back to back, and the receiving process is woken once instead of once for each.
  */
 export function behindOthers(write: () => void): void {
   void RESOLVED.then(write);

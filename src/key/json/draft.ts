@@ -1,32 +1,38 @@
 import { Source } from "./source.ts";
 
 /**
- * The pieces are stored in one Int32Array, each as a row of these fields. A piece is identified by its row's offset.
+ * A piece is a range of bytes in the buffer (see `Draft`). To avoid allocating objects, each piece is a row of three
+ * numbers in one Int32Array, and these constants are the columns. A piece is identified by its row's offset.
  */
 const START = 0;
 const END = 1;
 const NEXT = 2;
 const ROW = 3;
 
-/** Below this length, a call to `copyWithin` costs more than a loop. */
+/** A piece of at least this many bytes is copied with `copyWithin`. For a shorter one, a loop is faster. */
 const LONG_PIECE = 128;
 
 /**
- * The canonical form while it is being built, as a linked list of byte ranges ("pieces") of the source. Most of a JSON
- * text is already canonical, so a piece continues until something must be left out, replaced or reordered. Sorting an
- * object only relinks its members, so `gather` copies each byte once, however deeply it is nested.
+ * The canonical JSON while it is being built. It is a linked list of "pieces", which are byte ranges in the buffer that
+ * holds the input. Most input is canonical already, so a new piece starts only where bytes must be left out, replaced
+ * or reordered. Sorting an object's members only changes links. `gather` then copies each byte once, however deeply it
+ * is nested.
  */
 export class Draft extends Source {
   #rows: Int32Array = new Int32Array(64 * ROW);
-  /** The open piece: the latest one, whose end has not been set yet. */
+  /** The latest piece of the output. It is still open: its end is set by the next call to `cut`. */
   piece = 0;
-  /** The offset of the canonical form of the string that `draftString` handled last. */
+  /** Where in `bytes` the last string handled by `draftString` can be read in its canonical form. */
   lastString = 0;
-  /** The first reason found why this text has no safe canonical form. If it is set, the body is keyed as raw bytes. */
+  /**
+   * Set if the JSON is valid but cannot be canonicalised safely, for example because an object repeats a name. It holds
+   * the first such reason. The content key is then a hash of the body's raw bytes.
+   */
   unsafe: string | undefined;
 
   /**
-   * Ends the open piece at `end`, and returns a new one that begins at `start`. The new piece is linked after the old.
+   * Makes the output jump in the buffer: the current byte range ("piece") ends at `end`, and the output continues with
+   * a new one from `start`. For example, `cut(5, 8)` leaves out bytes 5 to 7. Returns the new piece.
    */
   cut(end: number, start: number): number {
     const piece = this.piece + ROW;
@@ -55,14 +61,20 @@ export class Draft extends Source {
     return token;
   }
 
-  /** Replaces the source from `start` to `end` with the bytes that were appended since `from`, followed by `text`. */
+  /**
+   * Makes the output show `text` in place of the input's bytes from `start` to `end`. If the caller has already
+   * appended the first part of the replacement to the buffer, `from` is the offset at which that part begins.
+   */
   replace(start: number, end: number, text: string, from: number = this.length): void {
     this.append(text);
     this.cut(start, from);
     this.cut(this.length, end);
   }
 
-  /** Copies `head` and then all linked pieces into one run of bytes. `start` is where the pieces begin in that run. */
+  /**
+   * Builds the final output: the text `head`, followed by the canonical JSON, which is copied together from the pieces.
+   * The returned `start` is the offset at which the JSON begins.
+   */
   gather(head: string): { bytes: Uint8Array; start: number } {
     const last = this.cut(this.size, 0);
     this.pad();
@@ -78,8 +90,8 @@ export class Draft extends Source {
       if (size >= LONG_PIECE) {
         bytes.copyWithin(to, start, start + size);
       } else {
-        // Copies eight bytes at a time as a float. Only a NaN could lose bits that way, and valid UTF-8 never forms
-        // one: that would need the byte 0xff, or 0x7f after a byte of 0xf0 or more.
+        // For speed, this copies eight bytes at a time as a float64. JavaScript may alter the bits of a NaN, but valid
+        // UTF-8 never reads as one: a NaN contains the byte 0xff, or 0x7f after a byte of 0xf0 or more.
         for (let at = 0; at < size; at += 8)
           words.setFloat64(to + at, words.getFloat64(start + at, true), true);
       }

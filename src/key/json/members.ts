@@ -12,20 +12,25 @@ const NAME_PREFIX = 3;
 const ROW = 4;
 
 const DROPPED = -1;
-/** The NAME_PREFIX of a name with an escape or a non-ASCII character, whose bytes may sort differently from UTF-16. */
+/**
+ * NAME_PREFIX normally holds a name's first four bytes, which is enough to sort most names. A name with an escape or a
+ * non-ASCII character gets this value instead, and is compared in full, because its bytes may not sort in the UTF-16
+ * order that RFC 8785 demands.
+ */
 const NOT_PLAIN = 0;
 
 const SLOT_BITS = 10;
 /**
- * Caches the sorted order of an object's members by a hash of their names, because objects with the same names recur. A
- * cached order is only a guess, and is verified with one comparison for each member.
+ * Objects with the same member names come again and again, so their sorted order is cached under a hash of the names.
+ * Hashes can collide, so a cached order is only a guess. It is checked before use, which is cheaper than sorting.
  */
 const guesses = new Array<number[] | undefined>(2 ** SLOT_BITS);
 const MAX_GUESSED_MEMBERS = 256;
 
 /**
- * A stack of the members of all objects that the scanner is inside. A member is drafted as `,"name":value`, and the
- * comma of the one that sorts first is later overwritten with the opening brace.
+ * Collects the members of the JSON objects being scanned, and sorts each object's members when it ends. It is a stack,
+ * because objects nest. Every member is written with a leading comma, as `,"name":value`, so that any order works.
+ * After sorting, the first member's comma is overwritten with `{`.
  */
 export class Members {
   readonly #draft: Draft;
@@ -37,7 +42,10 @@ export class Members {
     this.#draft = draft;
   }
 
-  /** Pushes a member that has just been drafted. `name` is the offset of its canonical name. */
+  /**
+   * Pushes a member that has just been scanned. `name` is the offset of its canonical name, `prefix` is the first four
+   * bytes of that name, and `kept` is false if the member is left out of the content key.
+   */
   add(firstPiece: number, name: number, prefix: number, kept: boolean): void {
     const member = this.top;
     if (member === this.#rows.length) this.#rows = doubled(this.#rows);
@@ -51,8 +59,9 @@ export class Members {
   }
 
   /**
-   * Pops one object's members, which are the rows from `base` on. Links them into the draft in sorted order, between
-   * the piece `before` and the draft's latest piece. Returns false if none of them counts towards the key.
+   * Finishes an object: pops its members (the rows from `base` on), and links them into the output sorted by name. They
+   * go after the piece `before`, which is the output up to the object, and ahead of the latest piece, which starts at
+   * its `}`. Returns false if no member is kept, in which case the caller must still write the `{`.
    */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;
@@ -89,7 +98,10 @@ export class Members {
     return order;
   }
 
-  /** Returns the first index in `order` whose name does not sort after the one before it, or 0 if all are in order. */
+  /**
+   * Checks that `order` lists the members by strictly ascending name. Returns 0 if it does, or else the index of the
+   * first member that is out of order or repeats a name.
+   */
   #firstMisplaced(base: number, order: number[]): number {
     for (let at = 1; at < order.length; at++) {
       if (this.#compare(base + order[at - 1], base + order[at]) >= 0) return at;

@@ -11,14 +11,20 @@ const INTEGER_DIGITS = 21;
 const LEADING_PLACES = 6;
 /** A decimal with up to this many significant digits is unchanged when it is converted to a double and back. */
 const SAFE_DIGITS = 15;
-/** No double needs more digits than this, so a longer number was not printed from one. */
+/**
+ * ECMAScript prints a double with at most this many significant digits. A number with more cannot have come from a
+ * double, so the key keeps all its digits instead of rounding it.
+ */
 const DOUBLE_DIGITS = 17;
-/** Within this many places of the point, a double neither overflows nor loses precision. */
+/**
+ * Numbers between about 1e-306 and 1e306 are safely within a double's range. Others are checked for overflow and
+ * underflow.
+ */
 const SAFE_PLACES = 306;
 
 /**
- * Adds the canonical form of the number at `start` to the draft, and returns the offset after the number. Most numbers
- * need no conversion to a double for that.
+ * Adds the canonical form of the number at `start` to the output (`1.50` becomes `1.5`), and returns the offset after
+ * the number. For speed, most numbers are rewritten digit by digit, without being parsed into a double.
  */
 export function draftNumber(draft: Draft, start: number, exact: boolean): number {
   const { bytes } = draft;
@@ -46,7 +52,8 @@ export function draftNumber(draft: Draft, start: number, exact: boolean): number
   }
   let last = digitsEnd;
   while (bytes[last - 1] === ZERO || last - 1 === point) last--;
-  // The value is 0.DIGITS × 10^place, with `count` digits from `first` to `last`.
+  // The significant digits run from `first` to `last`, and there are `count` of them. The absolute value is
+  // 0.DIGITS × 10^place. For example, 12.50 is 0.125 × 10^2, so `count` is 3 and `place` is 2.
   const count = last - first - (first < point && point < last ? 1 : 0);
   const place = point - first + (first > point ? 1 : 0) + exponent;
 
@@ -84,8 +91,8 @@ function skipDigits(source: Source, start: number, expected: string): number {
 }
 
 /**
- * Returns true only if the nearest double prints with exactly these digits. Returns false if it prints differently, or
- * if the quick test cannot tell.
+ * Returns true if parsing this number and printing it again is sure to give the same digits, so that both steps can be
+ * skipped. False means that the digits would change, or that this quick test cannot tell.
  */
 function printsAsItself(bytes: Uint8Array, first: number, count: number, place: number): boolean {
   let high = 0;
@@ -99,7 +106,8 @@ function printsAsItself(bytes: Uint8Array, first: number, count: number, place: 
 }
 
 /**
- * Appends `count` digits from `first` on, with the decimal point after `place` of them, padded with zeros as needed.
+ * Appends the `count` digits that start at the offset `first`, with a decimal point after `place` digits and zeros as
+ * needed. The digits 125 give `1.25` if `place` is 1, `12500` if it is 5, and `0.0125` if it is -1.
  */
 function layOut(source: Source, first: number, count: number, place: number): void {
   source.reserve(count + INTEGER_DIGITS);

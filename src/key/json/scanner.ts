@@ -33,17 +33,20 @@ export interface StringVisitor {
 }
 
 /**
- * Validates a JSON text (RFC 8259) and drafts its canonical form, in one pass. Each private method takes the offset of
- * a value's first token, and returns the offset after that value.
+ * Validates a JSON text (RFC 8259) and builds its canonical form in a `Draft`, in one pass. Each private method scans
+ * one value: it takes the offset at which the value starts, and returns the offset after it.
  */
 export class Scanner {
   readonly #draft = new Draft();
   readonly #members = new Members(this.#draft);
   #rules!: Rules;
   #visitor: StringVisitor | undefined;
-  /** True if `ignore` or `only` removes the value that `#selected` scanned last. */
+  /** Set by `#selected`: true if the value that it just scanned is left out of the key by `ignore` or `only`. */
   #removed = false;
-  /** True once an `only` pointer has matched a value other than null. If none does, `only` is ignored for this body. */
+  /**
+   * True once a pointer in the `only` option has matched a non-null value in this body. If that never happens, `scan`
+   * keys the body as if `only` were not set.
+   */
   #found = false;
 
   /** Scans a body. The returned draft is valid only until the next call. */
@@ -62,7 +65,8 @@ export class Scanner {
     const end = draft.next(this.#value(start, 0, select(only, rules.ignore)));
     if (end < draft.size) throw draft.expected("the end of the body", end);
     visitor?.visitEnd();
-    // If `only` matched nothing, the body is scanned again without it. Otherwise all such bodies would share one key.
+    // If the body has none of the fields that `only` lists, nothing of it would be left, and all such bodies would
+    // share one key. So it is scanned again without `only`.
     return only.length > 0 && !this.#found ? this.scan(body, rules, visitor, []) : draft;
   }
 
@@ -88,7 +92,10 @@ export class Scanner {
     return draftNumber(draft, at, this.#rules.exactNumbers);
   }
 
-  /** Works as `#value` does, for a member or an array item that `ignore` or `only` may remove. */
+  /**
+   * Scans a member's value or an array item while `ignore` or `only` pointers apply. It also sets `#removed`, which
+   * tells the caller whether to leave that value out of the key.
+   */
   #selected(at: number, depth: number, outer: Selection, name: string): number {
     const first = this.#draft.bytes[at];
     const inner = enter(outer, name);
@@ -117,8 +124,8 @@ export class Scanner {
     for (let more = draft.bytes[at] !== CLOSE_BRACE; more; ) {
       const { bytes, words } = draft;
       if (bytes[at] !== QUOTE) throw draft.expected("a name in double quotes", at);
-      // Each member is drafted with a leading comma, so that members can be reordered. That comma overwrites the byte
-      // before the name, which is only a brace, a comma or white space.
+      // Each member goes into the output as `,"name":value`, so that the members can be joined in any order. The comma
+      // is written over the byte before the name. That loses nothing, since the byte is `{`, a comma or white space.
       bytes[at - 1] = COMMA;
       const piece = draft.cut(end, at - 1);
       const nameStart = at;
@@ -159,8 +166,8 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // The opening brace normally replaces the first member's comma. This object has no member left, so the brace is
-      // written just before the closing one.
+      // The object is empty, or all its members were left out. `chain` makes the `{` by overwriting the first member's
+      // comma, so it wrote none. The `{` is written here instead, just before the `}`.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }
@@ -177,7 +184,8 @@ export class Scanner {
         ? this.#selected(at, depth, selection, String(index))
         : this.#value(at, depth, undefined);
       if (selection && this.#removed) {
-        // A removed item becomes null, so that the items after it keep their indexes.
+        // An array item that `ignore` or `only` leaves out of the key is replaced with null, so that the items after it
+        // keep their indexes.
         draft.piece = piece;
         draft.replace(at, end, "null");
       }

@@ -5,19 +5,22 @@ import type { Pointer } from "../pointer.ts";
  * `/a/b` becomes `/b`.
  */
 export interface Selection {
-  /** The list is empty if the whole value counts towards the key. */
+  /** The pointers to the only parts that count towards the key. An empty list means that there is no such limit. */
   readonly only: readonly Pointer[];
   readonly ignore: readonly Pointer[];
 }
 
 export const REMOVED = "removed";
 
-/** Returns undefined if there are no pointers, so that the scanner takes its fast path for the whole value. */
+/** Makes a Selection. With no pointers at all it returns undefined, which lets the scanner skip pointer matching. */
 export function select(only: readonly Pointer[], ignore: readonly Pointer[]): Selection | undefined {
   return only.length + ignore.length === 0 ? undefined : { only, ignore };
 }
 
-/** Returns the selection inside the member or item called `name`, or REMOVED if that is left out of the key. */
+/**
+ * Steps into the member or array item called `name`, and returns the pointers that apply inside it (undefined if none
+ * do). Returns REMOVED if `ignore` or `only` leaves that whole value out of the key.
+ */
 export function enter(outer: Selection, name: string): Selection | typeof REMOVED | undefined {
   const ignore = follow(outer.ignore, name);
   const only = follow(outer.only, name);

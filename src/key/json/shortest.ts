@@ -1,21 +1,25 @@
-// Most long fractions were printed from a double, and so are canonical already. Proving that takes a
-// few multiplications, where parsing the number and printing it again takes ten times as long.
+// A long fraction such as 0.30000000000000004 was usually printed from a double, and so is already in canonical form.
+// This file checks that with a few multiplications. Parsing the number and printing it again takes ten times as long.
 
 /** The powers of ten that a double holds exactly. */
 const POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
-/** Splits a double into halves whose products are exact (Dekker, 1971). */
+/**
+ * The factor with which `productError` splits a double into a high and a low half. Such halves are short enough to be
+ * multiplied without rounding (Dekker, 1971).
+ */
 const SPLITTER = 2 ** 27 + 1;
 /** `x + NUDGE * x` is the next double above x, and `x - NUDGE * x` the next below. */
 const NUDGE = 2 ** -53 + 2 ** -105;
 /**
- * A safety margin, far larger than the rounding errors in `isShortest`. Within this margin of a limit, `isShortest`
- * returns false, and the number is parsed and printed again.
+ * The arithmetic in `isShortest` has tiny rounding errors, far below this margin. If a comparison there is closer than
+ * the margin, the function returns false to be safe, and its caller parses and prints the number instead.
  */
 const MARGIN = 1e-6;
 
 /**
- * Returns true only if ECMAScript prints the double nearest to `(high × 10^8 + low) / 10^places` with exactly these
- * digits. There must be at most 17 digits, and the last must not be 0. Errors are measured in units of the last digit.
+ * Returns true if a decimal number is sure to keep its digits when ECMAScript parses it and prints it again. The number
+ * is `(high × 10^8 + low) / 10^places`. It must have at most 17 digits, and the last must not be 0. In the code,
+ * `error` and `reach` are measured in units of that last digit.
  */
 export function isShortest(high: number, low: number, places: number): boolean {
   if (places < 0 || places >= POWERS_OF_TEN.length) return false;
@@ -29,8 +33,8 @@ export function isShortest(high: number, low: number, places: number): boolean {
   const error = guessError - (double - guess) * scale;
 
   const gap = double + NUDGE * double - double;
-  // At a power of two, the gap to the double below is half the gap above. The test below assumes equal gaps, so this
-  // returns false, and the number is parsed and printed again.
+  // The test below assumes that the neighbouring doubles on both sides are equally far away. At a power of two the
+  // lower one is closer, so this gives up, and the caller parses and prints the number instead.
   if (gap !== double - (double - NUDGE * double)) return false;
   const reach = (gap * scale) / 2;
   const pastShorter = (low % 10) - error;

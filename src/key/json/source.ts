@@ -4,13 +4,14 @@ import { CR, LF, SPACE, TAB } from "./ascii.ts";
 
 /** Spare bytes, so that text can be read and written eight bytes at a time. */
 const PADDING = 8;
-/** Up to this length, a loop over ASCII costs less than a call to the encoder or the decoder. */
+/** ASCII text up to this length is converted in a loop, which is faster than calling TextEncoder or TextDecoder. */
 const SHORT_TEXT = 40;
 
 /**
- * A buffer with a copy of the JSON text, followed by room for output. The text is followed by zeros, which are valid
- * nowhere in JSON, so no loop has to check for its end. `bytes` and `words` are replaced when the buffer grows, so read
- * them again after any call that appends.
+ * A buffer that holds a copy of the JSON text, and after it room for output. Zero bytes follow the text. A zero byte is
+ * invalid anywhere in JSON, so every scanning loop stops there without a bounds check.
+ *
+ * Appending may move the data to a larger buffer. After any call that appends, read `bytes` and `words` again.
  */
 export class Source {
   bytes = new Uint8Array();

@@ -20,24 +20,27 @@ export function skipPlain(words: DataView, at: number): number {
 }
 
 /**
- * Sets the top bit of each byte that is a control character, a quote, a backslash or not ASCII. Only the lowest such
- * bit is reliable, because a borrow in the subtraction can also set those above it.
+ * Tests four bytes at once for those that need attention in a JSON string: control characters, quotes, backslashes and
+ * non-ASCII bytes. Each one found has its top bit set in the result. Only the lowest set bit is reliable, because a
+ * borrow in the subtraction can also set higher ones.
  */
 function specialBytes(word: number): number {
-  // XOR with 0x02 turns a quote (0x22) into 0x20, so one subtraction finds both quotes and control characters.
+  // The first term finds quotes and control characters: XOR with 0x02 turns a quote (0x22) into 0x20 and keeps control
+  // characters below 0x20, so one test for "below 0x21" finds both. The second term finds backslashes (0x5c), and the
+  // third finds non-ASCII bytes.
   return (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101) | word) & 0x80808080;
 }
 
 /**
- * Adds the canonical form of the string at `start` to the draft, and returns the offset after the string. `at` is its
- * first byte that is not plain ASCII. An escape that the canonical form does not need is decoded in place, since the
- * character is always shorter than its escape.
+ * Adds the canonical form of the string at `start` to the output, and returns the offset after the string. The caller
+ * has already skipped the ordinary ASCII before `at`. A needless escape, such as `\u0041` for `A`, is overwritten with
+ * its character in the buffer. That always fits, because the character is shorter than its escape.
  */
 export function draftString(draft: Draft, start: number, at: number, nfc: boolean): number {
   const { bytes, words } = draft;
   let canonical = true;
-  // Decoding an escape in place leaves a gap. The bytes from `pending` on have yet to be moved down to `to` to close
-  // it.
+  // Replacing an escape with its shorter character leaves a gap, so the bytes after it must move left. `pending` is the
+  // first byte that has not been moved yet, and `to` is where it will go.
   let pending = start;
   let to = start;
 
@@ -134,6 +137,7 @@ function rankAt(source: Source, at: number): number {
   const byte = source.bytes[at];
   if (byte === QUOTE) return -1;
   if (byte === BACKSLASH) return escapedAt(source, at);
-  // UTF-8 sorts as UTF-16 does, except that U+E000 to U+FFFF come after the surrogates of higher planes.
+  // Names must sort in UTF-16 order, but these bytes are UTF-8. The two orders differ in one way: in UTF-16, U+E000 to
+  // U+FFFF (lead bytes 0xee and 0xef) come after all characters above U+FFFF. So those two bytes are ranked higher.
   return byte === 0xee || byte === 0xef ? byte + 0x10 : byte;
 }

@@ -19,10 +19,12 @@ const ACTIVE = 2;
 const learned = new Uint8Array(0x10000);
 
 /**
- * Returns true only for a character that NFC never changes. A text made only of such characters needs no normalising.
+ * Returns true only if Unicode normalisation (NFC) is sure to leave this character alone. A string made only of such
+ * characters can skip the slow call to `normalize`.
  */
 export function isInert(codePoint: number): boolean {
-  // Above U+FFFF some letters combine too, so only the emoji blocks count as inert there.
+  // Above U+FFFF, NFC also combines some ordinary letters, which the test below would miss. So in that range only emoji
+  // are taken to be unaffected by NFC.
   if (codePoint > 0xffff) return codePoint >= 0x1f300 && codePoint <= 0x1faff;
   if (learned[codePoint] === 0) {
     const character = String.fromCharCode(codePoint);
