@@ -23,7 +23,7 @@ export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
 }
 
 /**
- * A fact that is recorded about an attempt after it was sent:
+ * A mark is a small record that states one fact about an attempt, and is stored after the attempt was sent:
  * - `answered`: its result has reached the caller.
  * - `failed`: its tool's error has reached the caller.
  * - `lost`: the caller gave up before the result had gone out.
@@ -33,7 +33,7 @@ export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
  */
 export type Mark = "answered" | "failed" | "lost" | "released" | "distinguished" | "fixed";
 
-/** The endings of the stored keys, which must stay as earlier versions wrote them. */
+/** The suffix of each mark's store key. These must not change, or marks stored by earlier versions would be missed. */
 const KEY_ENDINGS: Record<Mark, string> = {
   answered: "",
   failed: ":failed",
@@ -44,14 +44,18 @@ const KEY_ENDINGS: Record<Mark, string> = {
 };
 
 /**
- * Returns the store key of a mark. Marks are separate from the write record, so that adding one does not rewrite the
- * stored answer, and a stream can be marked before it has ended.
+ * Returns the store key of a mark, which is a fact about an attempt, such as "its answer was delivered". Marks are
+ * stored apart from the write's record. Adding one therefore does not rewrite the stored answer, and is possible even
+ * while that answer is still streaming.
  */
 export function answerKeyOf(claimId: string, mark: Mark = "answered"): string {
   return `a:${claimId}${KEY_ENDINGS[mark]}`;
 }
 
-/** Whether deliveries are recorded. The rules for tool calls need them, whatever the route's windows. */
+/**
+ * Whether the gateway records that an answer has reached its caller. It does so if `answeredWindow` is shorter than
+ * `window`, and on every route with tool calls, because the rules for those depend on what the model has seen.
+ */
 export function notesAnswers(policy: Policy): boolean {
   return tracksAnswers(policy) || policy.hasToolCalls;
 }
@@ -76,17 +80,18 @@ export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot):
 }
 
 /**
- * Returns the key under which the arrival time of the caller's latest failed request with this content is stored. A
- * request counts as failed if the API rejected it or the gateway could not send it. One that declared itself a retry is
- * not recorded.
+ * Returns the store key that holds the time at which the caller's latest failed request with this content arrived. A
+ * request has failed if the API rejected it or the gateway could not send it. A request whose headers say that it is a
+ * retry does not update that time, so the time stays that of the first try.
  */
 export function refusalKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
 }
 
 /**
- * Whether a failure of this request must be recorded. Without that record, a declared retry of it would be mistaken for
- * a retry of an earlier write with the same content.
+ * Whether a failure of this request has to be recorded. Suppose that a write succeeds, the caller repeats it on
+ * purpose, and the repeat gets a 429. The SDK then retries, with a header that says so. Without a record of the
+ * failure, that retry would be taken for a retry of the first write, and be swallowed.
  */
 export function notesRefusal(write: Write): boolean {
   return mayRepeat(write) && (write.minted || !write.idMeansNew);
@@ -100,15 +105,17 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // A request that says it is a retry is judged by when the failed request before it arrived. If no such failure was
-  // recorded, it counts as a retry of the answered write.
+  // If a header says that this request is a retry, it may retry either the answered write or a later repeat of it that
+  // failed. So the arrival time of that failed request is used in place of this one's. If no failure was recorded, the
+  // request counts as a retry of the answered write.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
 
 /**
- * Returns the time until which a write matches by content. A tool call whose result has not been delivered matches for
- * as long as an unknown write does, and after delivery for one more `window`.
+ * Returns the time until which a request with the same content matches this stored write. An applied tool call may
+ * match for longer than usual, because the model may get its result late or never. It matches for `unknownWindow` while
+ * the result is undelivered, and for `window` from the moment of delivery.
  */
 export function matchEndsAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms {
   const { policy } = write;
@@ -123,7 +130,9 @@ function mayRepeat(write: Write): boolean {
 }
 
 /**
- * Returns when to check again, if another gateway may have just delivered this write's answer without recording it yet.
+ * Another gateway may have just delivered this write's answer, and not yet have recorded the delivery. A deliberate
+ * repeat would then be mistaken for a retry. Returns when to read the store again, or undefined if there is no reason
+ * to wait.
  */
 export function answerExpectedAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms | undefined {
   if (!mayRepeat(write) || record.state !== "applied") return undefined;

@@ -11,8 +11,8 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 const MAX_LISTED = 32;
 
 /**
- * Returns the caller's alike calls that still match, the latest first. A call that version 0.3 stored is found only if
- * its content is equal.
+ * Returns the caller's alike calls that are in flight or within their window, the latest first. Version 0.3 kept no
+ * list of alike calls, so a call that it stored is found only if its content is equal.
  */
 export function alikeCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
   const equal = recentMatches(write, snapshot).filter(({ record }) => sameCaller(record, write));
@@ -64,7 +64,8 @@ export function planCallJoins(
   if (similarIndex !== undefined && !terms.crowded)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
   if (alikeIndex !== undefined && !(terms.crowded && !write.minted && write.idMeansNew)) {
-    // The new call replaces the alike calls whose results have been delivered.
+    // Earlier alike calls whose results the caller has received are dropped from the list. From now on, the new call is
+    // there to stop a retry.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));
     joins.push(join(alikeIndex, kept));
   }

@@ -19,8 +19,8 @@ export interface Claim {
   readonly write: Write;
   readonly policy: Policy;
   /**
-   * The names, such as "Ann deleted branch b", under which this write is recorded so that it can be seen to undo others
-   * (see `undo.ts`).
+   * The events, such as "Ann deleted branch b", under which this write is recorded. A later request to create branch b
+   * looks that event up, and so learns that the earlier creation was undone (see `undo.ts`).
    */
   readonly topics: readonly string[];
   readonly changes: readonly Change[];
@@ -34,7 +34,7 @@ export interface Claim {
    * The changes that create the index records for the write's content and request id, if those did not exist before.
    */
   readonly ownIndexes: readonly Change[];
-  /** The changes that record this write as the latest to have started under each of its topics. */
+  /** The changes that store this write as the most recently started one for each of its `topics`. */
   readonly started: readonly Change[];
   /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
   readonly contended: string | undefined;
@@ -72,8 +72,8 @@ export function planClaim(
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // The key may hold a not-applied write that this request does not retry. That record is overwritten, and is not
-  // restored if this attempt fails.
+  // The caller may have reused the request id of a write that was not applied, for example with a corrected body. This
+  // request is then no retry of that write, so the old record is overwritten and never restored.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;
@@ -115,8 +115,9 @@ export function planClaim(
   const take = { key, expected, next: sending, restartsCount: !resends, countsConflict: !expected };
   let changes: Change[] = [take, ...joins.all, ...started];
   if (!terms.atomic && !earlier) {
-    // This store applies changes one by one, and a crash between them must not leave an unsent write unknown. So the
-    // write is only reserved until the last change, and a reservation that expires simply disappears.
+    // This store applies changes one by one. If the gateway crashed between them, a `sending` record would later count
+    // as unknown, although nothing was sent. So the record starts as `reserved`, which simply disappears when it
+    // expires, and only the last change turns it into `sending`.
     const reserved = entryOf({ state: "reserved", leaseUntil: terms.deadline }, attempt, `${token}.r`);
     changes = [
       { ...take, next: reserved },

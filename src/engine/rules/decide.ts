@@ -32,13 +32,16 @@ export interface RequestProgress {
 
 export type OwnAnswer = "replay" | "request_id_reused" | "in_progress" | "outcome_unknown" | "self_duplicate";
 
-/** What to do with a request that matches an earlier write of the same caller. */
+/** A decision about a request that matches `first`, an earlier write of the same caller. */
 interface About<Kind> {
   readonly kind: Kind;
   readonly first: StoredWrite;
-  /** Only tool calls match as `alike` or `similar`. A caller is told nothing of a call that is only similar. */
+  /**
+   * How the request matched `first`. Only tool calls match as `alike` or `similar`. With `similar`, no details of
+   * `first` are shown to the caller, because it may be the call of another person who shares the credential.
+   */
   readonly by: "request-id" | "content" | Likeness;
-  /** What the ticket in this refusal allows. If it is absent, the ticket allows one retry. */
+  /** If a tool call is refused with a ticket, this says what the ticket allows. The default is one retry. */
   readonly permission?: Permission;
   /** The time from which a probe may settle the write. Only an `outcome_unknown` decision has it. */
   readonly retryAt?: Ms;
@@ -49,8 +52,8 @@ interface About<Kind> {
   readonly answered?: boolean;
   readonly overtaken?: boolean;
   /**
-   * True if the caller has sent another tool call that may write since the earlier call, whether or not the earlier
-   * call's result had reached it.
+   * True if, after the earlier tool call, the caller sent another call that may write. Unlike `overtaken`, this can be
+   * true even if the earlier call's result never reached the caller.
    */
   readonly followed?: boolean;
   /** True if the write's first answer is known not to have reached its caller. */
@@ -116,8 +119,9 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
 }
 
 /**
- * Returns the request with the keys of a former identity but with today's options. Other callers' equal writes are
- * allowed, because the only question is whether the request retries a write made under that identity.
+ * Prepares `former`, which is this request under a former identity, to be judged with today's options. The only
+ * question is whether the request retries a write made under that identity. So `others` is set to `allow`, which keeps
+ * other callers' writes with the same content from blocking it.
  */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
@@ -164,8 +168,9 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
 }
 
 /**
- * Whether a match by content proves that the write is this caller's. An access key id is no secret, so a caller that is
- * known only by one must also send the request id.
+ * Whether equal content is enough to treat the stored write as this caller's own. It is not if the caller is known only
+ * by the access key id in a signature that the gateway cannot verify. Anybody could send that id, so such a caller must
+ * also send the write's request id.
  */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
   return (

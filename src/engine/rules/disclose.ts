@@ -52,10 +52,10 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
 }
 
 /**
- * Two anonymous callers behind one address may send the same request, and the second must not get the first one's id.
- * So the stored answer is withheld unless the request has the write's request id, or plausibly comes from the same
- * program. Browsers all look alike, so one without the id gets a replay only if the first answer was lost, as after a
- * double click.
+ * Turns a replay into a refusal if the stored answer may belong to another anonymous caller. Two people behind one
+ * address may send the same request, and the second must not learn the id of what the first created. So the request
+ * must have the write's request id, or seem to come from the same client program. Browsers all look alike, so a browser
+ * without the request id gets a replay only if the first answer was lost, as after a double click.
  */
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;
@@ -77,7 +77,10 @@ export function discloseLookup(
   return { outcome: "unknown", inProgress: state === "in-flight", requestId };
 }
 
-/** An anonymous caller is known only by its address, which others may share, so it is told only an id that it sent. */
+/**
+ * Returns the request id to show for the earlier write. An anonymous caller is known only by its address, so that write
+ * may be someone else's. Such a caller is therefore shown only the id that it has just sent, if any.
+ */
 function firstRequestId(write: Write, requestId: string): string | undefined {
   return write.anonymous ? discloseNothing(write).requestId : requestId;
 }

@@ -12,8 +12,9 @@ export function mayLearnId(write: Write, record: WriteRecord): boolean {
 }
 
 /**
- * Whether the request may come from the same caller as the write. An anonymous caller must either send the write's
- * request id, or send a non-blank body from the same client program.
+ * Whether the request may come from the same person as the stored write. This is always true of a caller with
+ * credentials. An anonymous caller may share its address with others, so it must either send the write's request id, or
+ * send a non-blank body from the same client program (judged by headers such as User-Agent).
  */
 export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
   const { guest } = write;
@@ -29,8 +30,9 @@ function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
 }
 
 /**
- * Whether a lookup by content key may show the API's id. Anybody can compute such a key, so an anonymous caller must
- * also look like the program that made the write.
+ * Whether a caller that looks a write up by its content key may see the id that the API returned. Anybody can compute a
+ * content key. So an anonymous caller sees the id only if it seems to be the client program that made the write, it is
+ * not a browser, and the write's body was not blank.
  */
 export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
   return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));

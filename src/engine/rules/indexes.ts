@@ -12,14 +12,14 @@ import type { UndoRules } from "./undo.ts";
 // they stay small.
 
 /**
- * How many settled writes an index record keeps. A caller is shown only the latest, but an older one must take its
- * place if that is deleted or turns out to be rejected.
+ * How many settled writes an index record keeps. A duplicate request is answered from the latest one alone, but older
+ * ones are kept as a fallback, in case the latest is deleted or turns out not to have been applied.
  */
 const SETTLED_KEPT = 8;
 
 /**
- * An index record that lists this many writes in flight counts as crowded. New writes then stay out of it if they
- * safely can.
+ * An index record that lists this many writes in flight is called crowded. To avoid conflicts on it, new writes are
+ * left out of it, as long as their duplicates can still be detected in another way.
  */
 const IN_FLIGHT_KEPT = 16;
 
@@ -38,7 +38,7 @@ export interface Joins {
   readonly all: readonly Change[];
   /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
   readonly contended: string | undefined;
-  /** True if the write was left out of its target's index record, because that record is crowded. */
+  /** True if the write was not added to the list of writes to its target, because too many claims compete for it. */
   readonly targetIsCrowded: boolean;
 }
 
@@ -74,7 +74,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
       snapshot.now + flightLimit(policy) + lasts,
     );
 
-  // The content record lasts as long as the request id does, so that a caller can look its write up by either.
+  // A caller can look its write up by request id or by content key. So that both work equally long, the content record
+  // lasts at least for `retention`, as the request id does.
   const lasts = Math.max(policy.retention, policy.window + policy.unknownWindow);
   const idLasts = policy.unknownRetention + policy.retention;
   const targetIsCrowded = undo?.targetIndex !== undefined && isCrowded(undo.targetIndex);
@@ -88,7 +89,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(contentIndex) &&
     !snapshot.entry(idIndex)
   ) {
-    // The first write with a given content needs no id record, because every caller reads the shared content record.
+    // An id record lets a retry find its write even if the retry's credentials have changed. The first write with a
+    // given content needs none: all callers read the same content record, and find it there as the first entry.
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
@@ -98,15 +100,17 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     };
   }
 
-  // Many callers may use the same short id, so the write is not added while another with this id is in flight. One
-  // listed write is enough to stop a retry whose caller the `caller` rule can no longer identify.
+  // Many callers may pick the same short request id, such as "1", and would then compete for one id record. So the
+  // write is not added while the record lists another write in flight. That is safe: with short ids, the record only
+  // serves to stop a retry whose caller the `caller` rule fails to identify, and one listed write does that.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
   const byId = withThisId.some((found) => inFlight(found, snapshot))
     ? []
     : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
   if (!matchesContent(policy)) {
-    // This route does not match by content, so only a caller's lookup reads the content record. Under contention the
-    // write is left out, and a lookup finds an equal write instead.
+    // This route does not detect duplicates by content, so the content record only serves a caller that looks a write
+    // up by its content key. If many requests are queued for the record, this write is not added to it. Such a lookup
+    // then finds an earlier write with the same content instead.
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
@@ -115,8 +119,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
-  // A write whose retries are recognised by its request id may be left out of a content record that already lists an
-  // equal write of the same caller.
+  // Whether this write can safely be left out of an index record. Its own retries must be able to find it by request
+  // id. The record must also list a recent equal write of the same caller, which other requests with this content will
+  // match instead.
   const isCovered = (index: string): boolean =>
     !write.minted &&
     write.idMeansNew &&
@@ -134,8 +139,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
             policy.window + policy.unknownWindow,
           ),
         ];
-  // A write may skip a content record only if that lists several writes. A record with a single write is deleted if
-  // that write is rejected, and the next request with this content would then not find this write.
+  // Under contention, the write stays out of the content record if `variantIndex` serves to find it, or if equal writes
+  // are already listed. One listed write is not enough: if the API rejects it, the whole record may be deleted, and the
+  // next request with this content would find nothing to match.
   const staysOut =
     variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
@@ -148,8 +154,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // The first write in a shared content record has no id record, and is found by its place there. So it gets an id
-  // record when it loses that place.
+  // The first write in a content record that all callers share has no id record, because a search by request id checks
+  // that first entry too. If that write is now dropped or moved from the front, it gets an id record.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -163,8 +169,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
 }
 
 /**
- * Returns the not-applied writes that stay listed, so that a retry finds them by content. Rejected writes have a limit
- * of their own, so that many of them cannot push out a voided write.
+ * Returns the not-applied writes that stay in an index record, so that a retry can find one by content and reuse its
+ * effect key. The limit applies separately to writes that the API rejected and to the rest. Otherwise a run of
+ * rejections could push out a voided write, which may already have had an effect in another system.
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
@@ -174,8 +181,9 @@ function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
 }
 
 /**
- * Chooses the writes that stay in a content record. `displaced` has each other caller's latest write that was pruned,
- * which then moves to that caller's own content record.
+ * Chooses the writes that stay in a content record. If all callers share the record, pruning may drop another caller's
+ * latest write, which that caller must still be able to look up. Such writes are returned as `displaced`, to be moved
+ * to a content record for that caller alone.
  */
 function pruneMatches(
   index: string,
@@ -203,9 +211,9 @@ function pruneMatches(
 }
 
 /**
- * Chooses the writes that stay in a target record: those in flight, the latest removal, and the last two with different
- * content. Those two are enough to tell whether any earlier write has been followed by one with other content, which
- * may have undone it.
+ * Chooses the writes that stay in the list of writes to one target, such as a URL path. It keeps those in flight, the
+ * latest removal, the latest write, and the latest one whose content differs from that. After PUTs of A, B and A, for
+ * example, the B must stay, because it shows that the first A was overwritten.
  */
 function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);

@@ -6,9 +6,10 @@ import { isMarked, markedAt } from "./answered.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { planStarted } from "./undo.ts";
 
-// An agent works in loops, so a repeated call may be deliberate if the agent has made other calls since the first
-// result. Two records for each caller track that: one points at the call that started last, and one has the times of
-// the call that ended last. A call that was not applied counts in neither.
+// An agent may repeat a tool call on purpose, as when it runs the tests, edits a file and runs them again. The sign of
+// this is that it made other calls after the first result. So two records are kept for each caller: one names the call
+// that started last, and one holds the start and end times of the call that ended last. Both ignore calls that were not
+// applied.
 
 /** Returns the change that records a call as the one that its caller started last. A read-only call is not recorded. */
 export function planCallStarted({ call, policy }: Write, key: string, now: Ms, revision: string): Change[] {
@@ -28,7 +29,8 @@ export function planCallEnded(
 
 /** Whether the caller has started a call that may write since it was given this result. */
 export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
-  // A result is delivered at about the time it is stored, unless it had to wait for a retry or for a task.
+  // A result normally reaches the caller at about the time it is stored. It arrives later if the first answer was lost,
+  // or if the call ran as a background task. In those cases the recorded time of delivery is used.
   const cameLate = record.lost || record.deferred || isMarked(record, "lost", snapshot);
   const resultAt = Math.max(record.since, (cameLate && markedAt(record, "answered", snapshot)) || 0);
   return [...startedLast(call, snapshot), ...endedLast(call, record, snapshot)].some(
@@ -62,8 +64,9 @@ function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
 }
 
 /**
- * Returns the times of the caller's call that ended last. Version 0.3 kept that record for each connection, under the
- * write's `session`, and stored only the end time.
+ * Returns the start and end times of the caller's most recently ended call. Version 0.3 stored this for each connection
+ * (`record.session`), so that key is read too. It stored only the end time, which then serves as the start time as
+ * well.
  */
 function endedLast(
   { agent }: CallTraits,

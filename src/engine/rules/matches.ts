@@ -9,8 +9,9 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /**
- * Whether the keys in `keyed` may be compared with this record. `keyed` is either `write` itself, which always may be
- * compared, or a rekeyed copy, which may be only if it has the record's key scheme.
+ * Whether the hashes in `keyed` can be compared with those in a stored record. `keyed` is either the request itself
+ * (`write`), which can be compared with any record, or a copy of it that was hashed under another key scheme. Such a
+ * copy can be compared only with records that were stored under that scheme.
  */
 export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
   return keyed === write || record.keyScheme === keyed.keyScheme;
@@ -26,7 +27,10 @@ export function sameCaller(record: WriteFacts, write: Write): boolean {
   );
 }
 
-/** A form has the same content if its bytes or its fields are the same. */
+/**
+ * Whether the request has the stored write's content. Two form bodies also count as equal if their bytes differ but
+ * their parsed fields are the same.
+ */
 export function sameContent(record: WriteFacts, write: Write): boolean {
   const equals = ({ contentKey, form }: Write): boolean =>
     record.contentKey === contentKey || (record.form !== undefined && record.form === form?.key);
@@ -48,8 +52,8 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
 }
 
 /**
- * Returns the writes with this content and request id. The first write with a given content has no id record, so it is
- * looked up in the content record.
+ * Returns the writes of any caller that have this content and request id. Most are listed in the index record at
+ * `idIndex`. The first write with a given content is listed only at `contentIndex`, so it is looked for there.
  */
 function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
@@ -69,7 +73,11 @@ export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrit
     .find((found) => isSameWriteOfAnother(found, write, snapshot));
 }
 
-/** Whether `found`, which must have the request's id, is the same write under another caller. */
+/**
+ * Whether the request looks like a retry of `found` under changed credentials. `found` must have the same request id.
+ * An equal id proves nothing if it is short and the `caller` rule identified both callers, because two different
+ * callers may both pick an id such as "1".
+ */
 export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return (
     !(write.localId && found.record.localId) &&
@@ -83,8 +91,8 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // The stored write had no request id, and this request has one. It may still be a retry if the gateway that stored
-  // the write had settings under which it would not have seen this id.
+  // The stored write had no request id, while this request has one. It may still be a retry: the gateway that stored
+  // the write may have read ids from another header, for example, and so have missed the same id.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 
@@ -103,7 +111,10 @@ export function recentIn(index: string, write: Write, snapshot: Snapshot): Store
     );
 }
 
-/** Returns the recent writes with the request's content and variant, from all of its content records, oldest first. */
+/**
+ * Returns the writes that have the request's content and are in flight or within their window, oldest first. They must
+ * also have its `variant`, which tells equal bodies apart, for example by the version that they expect.
+ */
 export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
   if (!matchesContent(write.policy)) return [];
   const byKey = new Map<string, StoredWrite>();

@@ -47,18 +47,20 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
 }
 
 /**
- * Whether the API's rejection of this write is remembered, so that a retry gets the same effect key. With a request id
- * it always is. Without one, a retry can only be found by its content, and a new write might be mistaken for a retry. A
- * route with receipts takes that risk, since its handler may charge and then roll back. Other routes take it only if
- * the caller has credentials and equal content always counts as the same write within `window`.
+ * Whether a record is kept when the API rejects this write, so that a retry gets the same effect key. It always is if
+ * the write has a request id. Without an id, a retry is recognised only by its content, so a new write with equal
+ * content might get the old effect key. That risk is accepted in two cases:
+ * - The route uses receipts. Its handler may charge a card and then roll back, and a retry must not charge again.
+ * - The caller has credentials, and the route treats equal content within `window` as the same write anyway.
  */
 export function remembersRejection({ minted, anonymous, receipt, policy }: Write): boolean {
   return !minted || (policy.window > 0 && (receipt !== undefined || (!anonymous && !tracksAnswers(policy))));
 }
 
 /**
- * Finds the caller's not-applied write by request id. A voided write is found even if the content differs. Any other is
- * not, so its id can be reused for new content.
+ * Finds the caller's not-applied write by request id. Usually the content must be equal too, so that a caller can
+ * correct a rejected request and send it under the same id. A voided write is found whatever the content, because its
+ * handler may already have had an effect in another system.
  */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {

@@ -10,9 +10,12 @@ import type { StoredWrite } from "./snapshot.ts";
 
 /** A probe that the gateway sends by itself, with credentials from the route's settings. */
 export interface OwnProbe {
-  /** The tenant and caller that the probe's own credentials map to. */
+  /** The tenant and caller that the gateway would assign to a request with the probe's credentials. */
   readonly identity: Owner;
-  /** True if the route has `caller: shared`, so that an equal identity does not mean equal credentials. */
+  /**
+   * True if the route has `caller: shared`. Different credentials then count as one caller, so the probe may have the
+   * same identity as a write and still be unable to see what that write created.
+   */
   readonly callersAreShared: boolean;
   /** True if the operator has declared that the credentials can read every caller's records in their tenant. */
   readonly seesAll: boolean;
@@ -22,14 +25,18 @@ export interface OwnProbe {
 /** Which results of the gateway's own probe count as proof for a given write. */
 export interface ProbeTrust {
   /**
-   * Whether finding something at the API proves that the write was applied. With `if id is unique`, it does only if no
-   * other stored write has the same request id.
+   * Whether the write counts as applied if the probe finds a record at the API. `if id is unique` is for a probe that
+   * searches by request id for another caller's write. What it finds is proof only if no other stored write has that
+   * id.
    */
   readonly presence: "yes" | "if id is unique" | "no";
   readonly absence: boolean;
 }
 
-/** Returns which of the probe's results count for this write, or undefined if none does. */
+/**
+ * Returns what the probe can prove about this write: that it was applied (`presence`), that it was not (`absence`), or
+ * both. Returns undefined if it can prove neither.
+ */
 export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): ProbeTrust | undefined {
   if (!isInTenant(probe.identity.tenant, write, policy)) return undefined;
   const { caller, minted, requestId } = write.record;
@@ -41,9 +48,10 @@ export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Pr
 }
 
 /**
- * Whether a write belongs to this tenant. Its record does not name the tenant, so its key is recomputed and compared.
- * The keys also differ if credentials were masked in the stored resource. That is intended, because the probe would
- * then ask about the wrong path.
+ * Whether a write belongs to this tenant. The record does not name its tenant, so the write's key is computed again
+ * with this tenant and compared with the real key. This also returns false if a credential in the write's URL was
+ * masked before it was stored. That is intended, because a probe built from the masked URL would ask about the wrong
+ * path.
  */
 function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy): boolean {
   const form = record.form === undefined ? undefined : { key: record.form, blank: false };
@@ -69,9 +77,9 @@ const FIRST_LOOK: Ms = 1000;
 const LONGEST_GAP: Ms = 256_000;
 
 /**
- * Whether a probe of the write falls due after `from` and by `to`. One is due when the write has been unknown for 1, 2,
- * 4 … seconds, and at the moment from which finding nothing proves that it was not applied. The schedule is fixed, so
- * earlier probes need not be stored.
+ * Whether a probe of the write falls due after `from` and no later than `to`. One is due when the write has been
+ * unknown for 1, 2, 4 … 256 seconds, and every 256 seconds after that. Another is due at the moment from which finding
+ * nothing proves that the write was not applied. The schedule is fixed, so earlier probes need not be stored.
  */
 export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): boolean {
   const looksBy = (moment: Ms): number => {

@@ -83,8 +83,8 @@ export function plan(
 }
 
 /**
- * Plans an alias: a record that points the request's new id at the write that it duplicates by content, so that a retry
- * with that id finds the same write.
+ * Plans an alias for a request that has a new request id, but duplicates an earlier write by content. The alias is a
+ * record that points from the new id to that write, so that a retry with the new id finds the same write.
  */
 function planAlias(write: Write, snapshot: Snapshot, own: OwnDecision, revision: string): Change | undefined {
   const { policy } = write;

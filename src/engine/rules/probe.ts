@@ -32,7 +32,7 @@ export function absenceCountsFrom(record: WriteRecord, policy: Policy): Ms {
   return settledAt(record) + (policy.probe?.after ?? policy.timeout);
 }
 
-/** Returns the write as a probe or a receipt has proved it to be: applied, or else not applied. */
+/** Returns the unknown write, rewritten as applied or as not applied, according to what a probe or receipt proved. */
 export function confirmed(
   { about, result }: ProbeRun,
   policy: Policy,

@@ -13,9 +13,12 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 /** Identifies the attempt that a ruling is about. */
 export interface Subject {
-  /** When the attempt was sent. Only whole milliseconds count. */
+  /** When the attempt was sent. It is compared with the stored time after both are rounded down to milliseconds. */
   readonly sentAt?: Ms;
-  /** True if the operator named the write by its content, which a retry under another request id shares. */
+  /**
+   * True if the operator chose the write by its content key. That key may by now lead to a later retry with another
+   * request id, which the operator has not seen.
+   */
   readonly byContent?: boolean;
 }
 
@@ -82,7 +85,10 @@ function leavesOldIdInAnswer({ id, response }: GivenResult, { record, entry }: S
   );
 }
 
-/** An operator may give a write's id and its answer in two rulings, so the later one keeps what it does not replace. */
+/**
+ * Combines a ruling with what an earlier one stored. An operator may supply the write's id in one ruling and its answer
+ * in another, and the second must not erase the first.
+ */
 function withEarlierResult(given: GivenResult, { record, entry }: StoredWrite): GivenResult {
   if (record.state !== "applied") return given;
   if (given.response) return { id: given.id ?? record.id, response: given.response };
@@ -99,8 +105,9 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
 }
 
 /**
- * Returns the keys of the records that say a write was freed: one by the write's key, and one by its content. They are
- * separate from the write's own record, which its next attempt replaces.
+ * Returns the keys of two records that name the attempt which an operator freed. One is found by the write's key, the
+ * other by its content. They outlive the write's own record, which the next attempt replaces, so a repeated ruling can
+ * tell that the write has been sent again since.
  */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
@@ -125,8 +132,8 @@ export function planRuling(
   }
   const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
-  // The records of the freed attempt come first. A store may apply the changes one by one, and must not free the write
-  // without having recorded that.
+  // The records that name the freed attempt are stored first, because a store may apply the changes one by one and fail
+  // in between. If the write were freed without them, a repeated ruling could free its next attempt too.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
   const after =
     ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
@@ -134,9 +141,11 @@ export function planRuling(
 }
 
 /**
- * Returns the ruling for one write of a bulk resolution, whose list the operator reviewed at `seenAt`. Without
- * `seenAt`, a `not-applied` ruling names no attempt, so `obstacleTo` refuses it if the write has been resent. Returns
- * undefined if the write is not unknown, or became so after `seenAt`.
+ * Returns the ruling for one write when an operator settles many at once. `seenAt` is when the operator reviewed the
+ * list. The result is undefined if the write is not unknown, or became unknown only after that review.
+ *
+ * Without `seenAt`, nothing shows which attempt the operator saw. A `not-applied` ruling then has no `sentAt`, which
+ * makes `obstacleTo` refuse it if the write has had more than one attempt.
  */
 export function rulingOnOneOf(
   outcome: Resolution["outcome"],

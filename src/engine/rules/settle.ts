@@ -19,22 +19,26 @@ import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
 
 /**
- * Whether this claim may replace `entry` with its `outcome`, which is undefined for a renewal. It may not if the write
- * was resent or settled meanwhile. There is one exception: if the write was declared not applied or was deleted, and no
- * retry has come yet, an `applied` outcome is still stored, so that the retry is not sent.
+ * Whether this claim may still overwrite the stored `entry`, either with its `outcome` or, if that is undefined, to
+ * renew its lease. It may not if the write has been resent or settled meanwhile.
+ *
+ * The exception is a late success for a write that was declared not applied, or deleted, and has not been retried yet.
+ * That success is stored, so that a retry does not apply the write again.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
   const record = entry && parseRecord(entry.value);
   if (record === undefined || record.state === "not-applied") return outcome === "applied";
   if (record.state === "alias" || record.state === "applied") return false;
-  // If this claim has already stored `unknown`, its late answer may still replace that.
+  // An attempt that was stored as `unknown`, as after a timeout, may still get its answer. Only a definite outcome may
+  // then replace the record.
   const open = record.state !== "unknown" || (outcome !== undefined && outcome !== "unknown");
   return open && record.claimId === claim.facts.claimId;
 }
 
 /**
- * Whether the first byte may still go out. A gateway that was held up past its lease must not send,
- * because a probe or an operator may have found the write absent meanwhile, and let a retry through.
+ * Whether the gateway may still start sending the write to the API. It must not if it has stalled until its lease ran
+ * out. By then a probe or an operator may have declared the write not applied and let a retry through, so the write
+ * would be applied twice.
  */
 export function maySend(leaseUntil: Ms, now: Ms): boolean {
   return now < leaseUntil;
@@ -77,8 +81,9 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
 }
 
 /**
- * Returns the status to store for an attempt that was not applied. Returns undefined if it needs no record of its own:
- * it was never sent, its rejection is not remembered, or the entry that it replaced must be restored.
+ * Returns the status to store for an attempt that was not applied, or undefined if no record of it is kept. None is
+ * kept if the attempt was never sent, if `remembersRejection` is false for a rejected one, or if the record of an
+ * earlier attempt has to be put back instead.
  */
 function rememberedAs(
   { write, previous, resends }: Claim,
@@ -113,9 +118,12 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 }
 
 /**
- * Returns the changes that clean up after an attempt. The index records that its claim created were given the longest
- * lifetime that they might need. If no other write has been added to them, they are deleted when the attempt leaves no
- * record, or else expire sooner if that at least halves their life. This only saves space, so it is tried once.
+ * Returns the changes that free space in the store after an attempt. They are not needed for correctness, so they are
+ * tried only once.
+ *
+ * The claim gave its new index records the longest lifetime that any outcome might need. If the attempt leaves no
+ * record, they are now deleted. Otherwise their expiry is brought forward, provided that this at least halves their
+ * life. An index record that another write has changed since is left alone.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;
@@ -186,7 +194,8 @@ export function confirmedAs(
     unknownSince: (before.state === "applied" && before.unknownSince) || settledAt(before),
   };
   const { key, entry, record } = rewritten(unknown, status, policy, revision, response?.body);
-  // The expiry is never shortened, because the confirming gateway may have other settings than the one that sent it.
+  // The record keeps at least its old expiry. This gateway may be set to keep records for less time than the gateway
+  // that sent the write, and must not cut that time short.
   return { key, record, entry: { ...entry, expiresAt: Math.max(entry.expiresAt, unknown.entry.expiresAt) } };
 }
 

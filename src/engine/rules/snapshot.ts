@@ -10,7 +10,7 @@ export interface StoredWrite {
   readonly record: WriteRecord;
 }
 
-/** Parses an entry as a write. Returns undefined if the entry is an alias. */
+/** Parses an entry as a write. Returns undefined for an alias, which only points from a request id to a write. */
 export function writeIn(key: string, entry: Entry): StoredWrite | undefined {
   const record = parseRecord(entry.value);
   return record.state === "alias" ? undefined : { key, entry, record };
@@ -53,7 +53,8 @@ export class Snapshot {
     const entry = this.entry(key);
     const record = entry && this.parse(key, entry, parseRecord);
     if (record?.state !== "alias") return this.directWrite(key);
-    // The aliased write may have been rejected since, and its request id reused for other content.
+    // Since the alias was stored, the write that it points at may have been rejected, and a different write may have
+    // reused its request id and so its key. The alias therefore holds only while the content is still the same.
     const first = this.directWrite(record.of);
     return first?.record.contentKey === record.contentKey ? first : undefined;
   }

@@ -69,15 +69,18 @@ export function mayRepeatFreely({ facts }: CallTraits, snapshot: Snapshot): bool
   return snapshot.entry(repeatsKeyOf(facts.alike)) !== undefined;
 }
 
-/** Whether the caller's next alike call may run, whatever became of this one. */
+/**
+ * Whether the earlier tool call in `record` has stopped blocking alike calls, usually because the model has used a
+ * ticket for it. This holds whatever that call's outcome was.
+ */
 export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   return write.call !== undefined && isMarked(record, "released", snapshot);
 }
 
 /**
- * Like `isReleased`, for a call that has the earlier call's request id, as when an agent resumes from a checkpoint.
- * Such a call must not use a ticket that was meant for another call. So it stays blocked if the earlier call succeeded,
- * or if a later alike call has already used the ticket.
+ * Like `isReleased`, but for a call that has the same request id as the earlier call, as when an agent resumes from a
+ * checkpoint and makes its old calls again. The ticket may have been meant for a new call, and must not let the old one
+ * run twice. So the call stays blocked if it succeeded before, or if a later alike call has used the ticket.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
@@ -85,8 +88,8 @@ export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snap
 }
 
 /**
- * Returns the earlier calls that still block this one, the latest first. Once a call no longer blocks because it is
- * marked `released`, all older calls stop blocking too.
+ * Returns the earlier calls that still block this one, the latest first. If one of them has been released, as by a
+ * ticket, it and all older calls are left out, so that the model does not need a ticket for each.
  */
 export function stillStanding(
   latestFirst: readonly StoredWrite[],

@@ -13,8 +13,9 @@ import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./t
 // guesses, so they may refuse or delay a call, but never replay a result to it.
 
 /**
- * How two tool calls resemble each other. `alike` calls make the same action, and include equal calls. `similar` calls
- * differ only in their other free text.
+ * How two tool calls resemble each other. `alike` calls do the same thing: their arguments are equal, or differ only in
+ * a detail such as a `reason` or a spelled-out default. `similar` calls also differ in other free text, such as the
+ * wording of a message.
  */
 export type Likeness = "alike" | "similar";
 
@@ -25,8 +26,8 @@ export type CallEnding = "running" | "no result" | "error that invites a retry" 
 export type Repeat = "new" | "duplicate" | "doubtful";
 
 /**
- * Implements the table in `docs/tool-calls.md`. Returns what the refusal's ticket allows, or undefined if the call
- * runs.
+ * Decides whether an earlier call blocks a new one, following the table in `docs/tool-calls.md`. Returns undefined if
+ * the new call may run. Otherwise the call is refused, and the result says what the ticket in that refusal allows.
  */
 export function refusalOf(likeness: Likeness, ending: CallEnding, repeat: Repeat): Permission | undefined {
   if (likeness === "similar")
@@ -35,7 +36,7 @@ export function refusalOf(likeness: Likeness, ending: CallEnding, repeat: Repeat
   return repeat === "doubtful" ? "repeats" : undefined;
 }
 
-/** Another gateway has this long to store that it handed over a response, before the response counts as lost. */
+/** How long another gateway has to record that it delivered a tool's response. After that, it counts as undelivered. */
 const HANDOVER_TIME: Ms = 1000;
 
 interface CallRefusal {
@@ -71,11 +72,13 @@ export function decideCall(
     const decision = meet("alike", first);
     if (decision) return decision;
   }
-  // The model has just been allowed this very call, so it is not stopped again for another reason.
+  // The model has just been given permission for this very call, usually by a ticket. The check for similar calls is
+  // skipped, so that the call is not refused a second time.
   if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
 
   for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
-    // The model was warned about this call and chose to go on. That choice covers the older calls too.
+    // The model was warned of this earlier call, and used its ticket to go on. So neither that call nor any older one
+    // blocks a similar call.
     if (isMarked(first.record, "distinguished", snapshot)) break;
     const decision = meet("similar", first);
     if (decision) return decision;
@@ -85,11 +88,13 @@ export function decideCall(
 
 function refusal(write: Write, first: StoredWrite, permission: Permission, snapshot: Snapshot): CallRefusal {
   const { record } = first;
-  // Several people may share a credential, and an access key id is no secret. So a similar call, or a caller that is
-  // known only by such an id, learns nothing about the earlier call.
+  // In two cases the earlier call may be someone else's, so the refusal reveals no details of it. One is a call that is
+  // only similar, since several people may share a credential. The other is a caller that is known only by an access
+  // key id, which anybody could send.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  // An equal call matches by content, so that its request id becomes an alias of the earlier call.
+  // A call with exactly the same arguments is reported as a match by `content`. `plan` then stores an alias from its
+  // request id to the earlier call, so that a retry with that id finds the earlier call too.
   const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
@@ -122,8 +127,9 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
   if (likeness === "alike" && inFlight(found, snapshot)) return settledAt(record);
   if (isMarked(record, "lost", snapshot) || "lost" in record) return undefined;
   if (!("since" in record)) {
-    // The earlier call is in flight, but its gateway may have been killed. Unless that is this gateway, or it has
-    // renewed the lease since this call arrived, the call waits to see whether the next renewal is missed.
+    // The earlier call looks in flight, but the gateway that sent it may have been killed. That gateway is known to be
+    // alive if it is this one, or if it has renewed the lease since the new call arrived. Otherwise the new call waits
+    // until the next renewal is overdue.
     const isAlive =
       record.call?.gateway === write.call?.facts.gateway ||
       record.leaseUntil - write.policy.lease > write.arrivedAt;

@@ -12,20 +12,30 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 // an applied write looks up the topics that would undo it. A topic's records are replaced without being read first, so
 // any number of writes can share a topic without conflicts.
 
-/** Says which writes a request can undo, and which writes undo an earlier write with the request's content. */
+/**
+ * A protocol's undo rules for one request. They say how to record the request, so that it can later be seen to undo
+ * other writes. They also find out whether an earlier write that the request matches has been undone.
+ */
 export interface UndoRules {
   /** The key of the record that lists the writes to the same target, if this write changes its target. */
   readonly targetIndex: string | undefined;
   /**
-   * Returns the write's topics. If `crowded` is true, the write was left out of `targetIndex` to avoid contention, and
-   * gets an extra topic by which it can be found instead.
+   * Returns the topics under which the write is recorded, such as "Ann deleted branch b". `crowded` is true if the
+   * write was not added to `targetIndex`, because too many claims compete for that record. It then gets one more topic,
+   * by which later requests can still find it.
    */
   topics(crowded: boolean): readonly string[];
-  /** Returns further topics, which depend on the id in the API's answer. */
+  /**
+   * Returns the topics that are known only once the API has answered with an id. For example, the id may show that a
+   * POST updated an existing record, and so may have undone an earlier update.
+   */
   topicsOnceApplied(id: string | undefined): readonly string[];
   /** Whether a write in `targetIndex` removed the target. */
   removes(record: WriteFacts): boolean;
-  /** Returns the writes that would undo `match`. Only those that were sent after it really do. */
+  /**
+   * Returns the writes of a kind that undoes `match`, such as a DELETE of the record that it created. The list may
+   * include writes that were sent before `match`, and those must be filtered out.
+   */
   undoingsOf(match: WriteFacts & Applied, snapshot: Snapshot): Undoing[];
 }
 
@@ -33,11 +43,14 @@ export interface UndoRules {
 export interface Undoing extends UndoRecord {
   /** The stored write, which may still be in flight. It is absent if the write is known to have ended. */
   readonly write?: StoredWrite;
-  /** True if only the write's path or wording suggests that it undoes the match. */
+  /**
+   * True if there is no proof that this write undoes the earlier one, and only its path or wording suggests it, as with
+   * `POST /unlock` after `POST /lock`.
+   */
   readonly guessed?: boolean;
 }
 
-/** Returns the records that are stored with a claim, so that each topic points at the write that began last. */
+/** Returns the changes, stored with a claim, that make its write the most recently started one for each topic. */
 export function planStarted(
   topics: readonly string[],
   key: string,
@@ -53,9 +66,9 @@ export function planStarted(
 }
 
 /**
- * Returns the records that are stored when a write ends as applied or unknown. The records of `planStarted` are not
- * enough: a later write under the same topic replaces them, and if it were then rejected, nothing would show this
- * write.
+ * Returns the changes that record a write under its topics once it has ended as applied or unknown. The record from
+ * `planStarted` is not enough, because it names only the latest write to start. If a second DELETE replaced it and then
+ * got a 404, no trace would be left of the first DELETE, which succeeded.
  */
 export function planFinished(
   topics: readonly string[],

@@ -6,9 +6,9 @@ import type { Undoing } from "./undo.ts";
 // Decides whether a write that a request matches has been undone. `undo.ts` keeps the records that this reads.
 
 /**
- * Returns the later writes that undo `match`, so that `write` is no duplicate of it. A caller that has not received its
- * answer is probably retrying, so in that case a write does not count if only its path or wording suggests that it
- * undoes the match.
+ * Returns the later writes that undo `match`. If there are any, `write` is a new write rather than a duplicate of
+ * `match`. Some of them are only guessed to undo it, from their path or wording. Those are left out if the caller has
+ * not received the answer to `match`, because the caller is then probably just retrying.
  */
 export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot): Undoing[] {
   const { record } = match;
@@ -19,7 +19,10 @@ export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot)
   return laterUndoings(match, write, snapshot).filter(({ guessed }) => !(guessed && isUnanswered()));
 }
 
-/** Whether any later write may have undone the match, guesses included. A replay could then report a stale success. */
+/**
+ * Whether any later write may have undone `match`, even if that is only a guess from its path or wording. A replay
+ * could then report a success that no longer holds, such as the id of a deleted record.
+ */
 export function mayBeUndone(match: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return laterUndoings(match, write, snapshot).length > 0;
 }
