@@ -33,7 +33,7 @@ export type Stopped =
   | Collision
   /** `behind` is true if the gateway could not keep up with its work. Otherwise too many requests were waiting. */
   | { readonly kind: "overloaded"; readonly behind?: true }
-  /** `suspect` is true if the store, before it failed, showed a write that this request may duplicate. */
+  /** `suspect` is true if the request may be a duplicate, judging by what was read before the store failed. */
   | { readonly kind: "store_unavailable"; readonly suspect: boolean };
 
 /** A lease allows the request to be sent once. The lease must then be settled, whatever happens. */
@@ -44,26 +44,26 @@ const AGAIN = undefined;
 type AdmissionRound = Promise<Admitted | typeof AGAIN>;
 
 /**
- * When the store comes back after an outage, leases have run out although their gateways are alive and about to save.
- * Those gateways get this long to do so, before a request treats such a write as unknown.
+ * During a store outage no lease can be renewed. So afterwards a lease may have run out although its gateway is alive
+ * and about to save the outcome. A request waits this long for that, before it treats the write as unknown.
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /**
- * A swap that is made without reading first times out early. That leaves time for a read, which may still show that the
- * request is a duplicate.
+ * The time limit for a swap that is sent without reading first. It is shorter than `STORE_TIMEOUT`, so that if the swap
+ * hangs there is still time for a read, which may show that the request is a duplicate.
  */
 const GUESS_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
 /**
- * If the gateway was idle for this long while it waited for the store, that points to a slow store rather than to an
- * overloaded gateway.
+ * Helps to tell why a store call timed out. If the event loop was idle for at least this long during the call, the
+ * store was probably slow. If it was idle for less, the gateway was too busy to handle the reply in time.
  */
 const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
 /**
- * Once more than this many requests have queued ahead of a request for an index record, the record counts as crowded.
- * The request's claim then leaves out the index records that it can safely do without.
+ * Requests that update the same index record queue for a lock on it. A request that has had more than this many ahead
+ * of it treats the record as "crowded", and its claim then updates only the index records that are needed for safety.
  */
 const CROWD = 8;
 
@@ -79,11 +79,14 @@ export class Admission implements RequestProgress {
   private idleAtStart: Ms = 0;
   private suspect = false;
   private graceSpent = false;
-  /** How many requests have been queued ahead of this one for a record's lock. */
+  /** How many requests have been ahead of this one in the queues for locks on index records (see `CROWD`). */
   private rivals = 0;
   /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
-  /** The conflict at which the store has already counted this request, so that it is not counted twice. */
+  /**
+   * A swap that conflicts may also add this request to the write's count of requests. This is the conflict where that
+   * happened, kept so that the request is not counted twice.
+   */
   private counted: Conflict | undefined;
 
   constructor(deps: EngineDeps, write: Write, prober: Prober | undefined) {
@@ -124,8 +127,8 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Whether the request may claim without reading first. That is safe only if any existing record that matters makes
-   * the whole claim fail, so that a wrong guess changes nothing.
+   * Whether the request may send its claim without reading the store first. That is safe only if every earlier write
+   * that could stop this request would make the claim conflict, and a conflicting claim stores nothing.
    */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
@@ -146,8 +149,9 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Finds the entry that a blind claim would conflict with, and has the store count the request there, without the cost
-   * of building and sending a claim. The swap stores nothing, and only expects the two entries to be absent.
+   * Looks for the earlier write of a request that is probably a retry. It sends a swap that stores nothing, and expects
+   * the write's record and its content index to be absent. If one exists, the conflict returns it, and a conflict at
+   * the write's record can also count the request. A claim would do the same, but costs more to build and send.
    */
   private async findEarlier(): AdmissionRound {
     const { store, runtime } = this.deps;
@@ -156,7 +160,8 @@ export class Admission implements RequestProgress {
       { key, expected: undefined, next: undefined, countsConflict: true },
       { key: contentIndex, expected: undefined, next: undefined },
     ];
-    // A full or locked store may reject the swap. The read that follows may still show the earlier write.
+    // A full or locked store may reject the swap. That error is only logged, because the read that comes next may still
+    // work and find the earlier write.
     const conflict = await store
       .swap(expectations, store.now() + GUESS_TIMEOUT)
       .catch((error: unknown) => logStoreError(runtime, error));
@@ -183,7 +188,10 @@ export class Admission implements RequestProgress {
     return this.held(lease);
   }
 
-  /** Judges the request after its claim has failed. A full or locked store can still show that it is a duplicate. */
+  /**
+   * Judges the request after the store has failed to take its claim. A full or locked store can often still be read, so
+   * a duplicate can get its usual verdict. Otherwise `error` is thrown.
+   */
   private async withoutClaiming(failed: Claim, error: unknown): AdmissionRound {
     const planned = await this.plan();
     const { claim, decision, met } = planned;
@@ -241,8 +249,8 @@ export class Admission implements RequestProgress {
     // instead of waiting, because the new claim may be able to do without that record.
     if (!wasCrowded && this.rivals > CROWD) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // Waiting for the lock is no failure of the store, so the deadline is reset. If the record is crowded, the old
-    // deadline stays, so that the request cannot queue for ever.
+    // Time spent waiting for the lock does not mean that the store is slow, so the request gets a new deadline. Once
+    // more than `CROWD` requests have been ahead of it, it keeps its old one, so that it cannot queue for ever.
     if (storeAnswered && !wasCrowded) this.startRound();
     return AGAIN;
   }
@@ -276,7 +284,10 @@ export class Admission implements RequestProgress {
     return this.held(lease);
   }
 
-  /** Returns the lease, or AGAIN if its claim conflicted with an existing entry. */
+  /**
+   * Returns the lease if its claim was stored. If the claim conflicted with an existing entry, it returns AGAIN, so
+   * that the request is judged against that entry.
+   */
   private held(lease: Lease): Lease | typeof AGAIN {
     if (this.conflict === undefined) {
       this.deps.lastClaim.at = this.deps.store.now();
@@ -320,8 +331,8 @@ export class Admission implements RequestProgress {
     const change = { key, expected: entry.revision, next: write.entry };
     const conflict = await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record });
     const isVoid = run.result.saw === "void";
-    // After a void, the write is stored as not applied, by this gateway or by another. So the probe is forgotten, and
-    // the request is judged again as an ordinary retry.
+    // If the earlier attempt was voided, the write is now stored as not applied, by this swap or by another gateway's.
+    // The probe's result is no longer needed, and the request is judged again as an ordinary retry.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(key);
@@ -338,7 +349,10 @@ export class Admission implements RequestProgress {
     };
   }
 
-  /** Counts this request for the write. The count is only informative, so a failure here must not fail the request. */
+  /**
+   * Adds this request to the number of requests that the write has received, and returns the new number. It is only
+   * reported, so if the store fails, 2 is returned instead of failing the request.
+   */
   private async count({ key }: StoredWrite): Promise<number> {
     if (this.counted?.key === key) return this.counted.count as number;
     return (await this.deps.store.count(key, this.deadline).catch(() => undefined)) ?? 2;

@@ -10,11 +10,14 @@ export interface Recipient {
   readonly closed: boolean;
   /** Calls the listener when the recipient closes, or at once if it is closed already. */
   onClose(listener: () => void): void;
-  /** The listener runs when the whole answer has gone out to a caller who is still there. Call this before the answer begins. */
+  /**
+   * Calls the listener when the whole answer has gone out to a caller who is still there. It must be registered before
+   * the answer begins.
+   */
   onDelivered(listener: () => void): void;
   /**
-   * Calls the listener when the caller leaves, or at once if it has left already. This method exists only if the caller
-   * can leave while the connection stays open.
+   * Calls the listener when the caller leaves, or at once if it has left already. Only a transport on which the caller
+   * can leave without closing the recipient, such as stdio, has this method. Elsewhere `onClose` does the job.
    */
   onLeave?(listener: () => void): void;
 }
@@ -31,14 +34,17 @@ export function onAbandon(recipient: Recipient, listener: () => void): void {
 }
 
 /**
- * Tells the engine when a write's answer has reached its caller, or never will. In observe mode the answer may go out
- * before the engine has said which write it belongs to, so this class waits until it knows both the write and the time
- * of delivery.
+ * Tells the engine when a write's answer has reached its caller, or never will. That takes two facts: which write the
+ * answer belongs to, and when it went out. They can come in either order, because observe mode forwards a request
+ * without waiting for the engine, so this class waits for both.
  */
 export class Delivery {
   /** Whether the caller has said that it no longer waits for this answer. */
   cancelled: (() => Promise<boolean>) | undefined;
-  /** Records that the caller has given up on a call that is still running. `awaits` sets this function. */
+  /**
+   * Records that the caller has given up on a tool call that is still running. It is undefined until `awaits` is
+   * called.
+   */
   giveUp: (() => void) | undefined;
   private readonly engine: Engine;
   private readonly reply: Recipient;
@@ -59,7 +65,10 @@ export class Delivery {
     return this.at === undefined && this.reply.closed;
   }
 
-  /** Marks this attempt as lost as soon as its caller gives up, so that a retry is not mistaken for a concurrent call. */
+  /**
+   * Arranges for this attempt's answer to be recorded as lost as soon as the caller gives up waiting. Otherwise the
+   * caller's retry would look like a separate call, made on purpose while the first is still running.
+   */
   awaits(claimId: string, policy: Policy): void {
     const markLost = (): void => this.engine.mark(claimId, policy, "lost");
     this.giveUp = markLost;
@@ -72,8 +81,8 @@ export class Delivery {
   }
 
   /**
-   * Declares that this request gets the answer of the attempt `claimId`. Once that answer is delivered, `marks` are
-   * stored for the attempt, to record what its caller has received.
+   * Declares that this request gets the answer of the attempt `claimId`. Once that answer is delivered, each of `marks`
+   * is stored as a fact about the attempt, such as "answered", or "failed" for a tool's error.
    */
   answers(claimId: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
     if (claimId === undefined || marks.length === 0 || this.write !== undefined) return;
@@ -89,7 +98,10 @@ export class Delivery {
       this.expect(first.record.claimId, policy, ["answered"]);
   }
 
-  /** Declares that this request gets the API's own answer, because observe mode sent it whatever the engine decided. */
+  /**
+   * The counterpart of `answers` and `replays` for observe mode, where every request is forwarded and gets the API's
+   * own answer. `judged` is what the engine would have done, and decides which write that answer is recorded for.
+   */
   observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
     if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);
     else if (judged.kind === "replay" && marks.includes("answered")) this.replays(judged, policy);

@@ -101,8 +101,8 @@ export class Engine {
   }
 
   /**
-   * Puts a ticket into effect, or returns undefined if the store fails. `policyOf` returns undefined for a write whose
-   * route accepts no tickets.
+   * Redeems a ticket, so that the refused tool call may run when it is made again. Returns undefined if the store
+   * fails. `policyOf` returns undefined if the write's route accepts no tickets, which makes the ticket invalid.
    */
   async redeem(
     ticket: string,
@@ -155,7 +155,10 @@ export class Engine {
     }
   }
 
-  /** Records an unguarded tool call as its caller's latest, because the call may have changed something. */
+  /**
+   * Records a tool call that was sent without a claim as its caller's latest call. It may have changed something, so if
+   * the caller then makes an earlier call again, that may be intended.
+   */
   async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
     const now = store.now();
@@ -186,8 +189,8 @@ export class Engine {
 }
 
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // A form never counts as first, because earlier writes with its fields may have had other bytes, and so be listed in
-  // another index record.
+  // A form is never taken for the first write of its content. An earlier form may have had the same fields in different
+  // bytes, and would then be listed in another index record, so a new record proves nothing.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 
@@ -205,7 +208,7 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
   };
-  // There is no stored claim, so the effect key is derived from the write's key. A retry then gets the same effect key
-  // only if it has the same request id.
+  // The effect key usually comes from the stored claim. Here there is none, so it is derived from the write's store
+  // key, which includes the request id. Only a retry with the same request id gets the same effect key.
   return { key, requestId, minted, maySend: () => true, effectKey: () => effectKeyFrom(key), ...none };
 }

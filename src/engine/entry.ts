@@ -13,10 +13,13 @@ export interface Entry {
   readonly listing?: Listing;
 }
 
-/** The values by which a store sorts and searches the attempts of writes. */
+/** The values by which a store sorts and searches writes when it lists them. */
 export interface Listing {
   readonly sentAt: Ms;
-  /** When the write counts as unknown, unless its record changes first. It is undefined once the outcome is known. */
+  /**
+   * The time from which the write is listed as unknown, such as the end of its lease. It is undefined once the write is
+   * known to be applied or not applied.
+   */
   readonly unknownAt: Ms | undefined;
   /** The terms that find the write in a search: its request id, its content key and, once applied, the API's id. */
   readonly names: readonly string[];
@@ -33,11 +36,14 @@ export interface Change {
   readonly key: string;
   readonly expected: string | undefined;
   readonly next: Entry | undefined;
-  /** True if the key will hold a different write, so that its count of requests starts again at 1. */
+  /**
+   * The store counts the requests for each write. If this is true, the key gets a new write, so its count restarts at
+   * 1.
+   */
   readonly restartsCount?: boolean;
   /**
-   * True if a conflict at this key most likely means a retry. On such a conflict, a store may add the request to the
-   * entry's count at once, which saves a call of `Store.count`.
+   * True if a conflict at this key most likely means that the request is a retry. The store may then add 1 to the
+   * entry's count of requests in the same round trip, which saves a separate call of `Store.count`.
    */
   readonly countsConflict?: boolean;
 }

@@ -1,6 +1,6 @@
 /**
- * Makes this gateway's requests update a record one at a time. The store's revisions keep them correct without it, but
- * many concurrent requests would conflict and retry over and over.
+ * Makes this gateway's requests update a store record one at a time. It is needed only for speed. Without it the store
+ * would still detect conflicting updates, but concurrent requests would have to retry over and over.
  */
 export class KeyedMutex {
   private readonly waiters = new Map<string, ((succeeded: boolean) => void)[]>();
@@ -15,14 +15,20 @@ export class KeyedMutex {
     this.waiters.set(key, []);
   }
 
-  /** Releases the lock and wakes all waiters, because after the holder's change most of them no longer need it. */
+  /**
+   * Releases the lock and wakes all waiters at once. Most of them will find that they are duplicates of the holder's
+   * write, and then no longer need the lock.
+   */
   unlock(key: string, succeeded: boolean): void {
     const waiters = this.waiters.get(key) ?? [];
     this.waiters.delete(key);
     for (const wake of waiters) wake(succeeded);
   }
 
-  /** Waits until a locked key is released, and says whether the holder succeeded. Earlier reads are stale by then. */
+  /**
+   * Waits until a locked key is released, and returns whether its holder succeeded. It does not take the lock. The
+   * holder may have changed the record, so the caller must read it again.
+   */
   unlocked(key: string): Promise<boolean> {
     return new Promise((resolve) => this.waiters.get(key)?.push(resolve));
   }

@@ -14,9 +14,9 @@ import type { Waiters } from "./waiters.ts";
 
 export const SAVE_RETRY: Ms = 100;
 /**
- * A claim that failed with a store error may have been stored anyway, so it is rolled back in the background. This
- * limits how many are rolled back at once. Later ones are skipped, because the first claims of an outage are the
- * likeliest to have been stored. If a skipped claim was stored after all, it becomes an unknown write.
+ * A claim that failed with a store error may have been stored anyway, so it is rolled back in the background. At most
+ * this many rollbacks are pending at once. Further failed claims are not rolled back, since a claim made late in an
+ * outage is unlikely to have reached the store. If one did, it becomes an unknown write.
  */
 const MAX_FAILED_CLAIMS = 1000;
 
@@ -30,8 +30,9 @@ export interface LeaseDeps {
   readonly runtime: Runtime;
   readonly waiters: Waiters;
   /**
-   * `open` counts the leases that are not settled yet, and `failed` those of them that are being rolled back.
-   * `abandoned` is true once the engine has closed, after which failed saves are no longer retried.
+   * `open` is the number of leases that are not settled yet. `failed` is how many of those are being rolled back,
+   * because their claim met a store error. `abandoned` is true once the engine has closed, after which failed saves are
+   * no longer retried.
    */
   readonly leases: { open: number; failed: number; abandoned: boolean };
 }
@@ -40,7 +41,7 @@ export interface LeaseDeps {
 interface Settling {
   readonly outcome?: Outcome;
   readonly undoRecords?: readonly Change[];
-  /** Optional changes that only save space. They are dropped after the first conflict. */
+  /** Optional changes that only free space in the store. If the swap conflicts, it is retried without them. */
   readonly cleanup?: readonly Change[];
   readonly event?: WriteEvent;
 }
@@ -57,7 +58,10 @@ export interface LiveAttempt extends Attempt {
   maySend(): boolean;
   /** Called when the attempt reaches its time limit. Unless it then ends promptly, the write is stored as unknown. */
   onLimit: (() => void) | undefined;
-  /** Called if the lease has run out or the claim has been taken away, after which a retry may be let through. */
+  /**
+   * Called if the lease has run out or the claim has been taken away. A retry may then be let through, so work that is
+   * still running should stop.
+   */
   onClaimEnded: (() => void) | undefined;
 }
 
@@ -113,7 +117,8 @@ export class Lease implements LiveAttempt {
       }
       return conflict;
     } catch (error) {
-      // The store may have applied the claim and lost the reply, or may still apply it until the deadline.
+      // Despite the error, the store may have saved the claim, or may still do so until the deadline. So the claim is
+      // rolled back in the background, unless too many rollbacks are pending.
       if (leases.failed >= MAX_FAILED_CLAIMS) this.end();
       else void this.takeBack(deadline + SAVE_RETRY);
       throw error;
@@ -158,7 +163,8 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // A claim that most likely never reached the store must not keep the process alive.
+      // A rollback that still fails after its claim's deadline waits on a timer that lets the process exit, because
+      // that claim most likely never reached the store.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();
@@ -219,7 +225,8 @@ export class Lease implements LiveAttempt {
     let conflict = await store.swap([{ key, expected, next }, ...undoRecords, ...cleanup], deadline, event);
     while (conflict) {
       if (conflict.key === key) {
-        // The conflict may come from this lease's own renewal, or from an earlier save whose reply was lost.
+        // The record has changed, but maybe only through this lease's own renewal, or an earlier save whose reply was
+        // lost. If `mayRecord` still allows the save, it is tried again with the record's current revision.
         if (!mayRecord(this.planned, outcome, conflict.entry)) return false;
         expected = conflict.entry?.revision;
       } else if (!store.atomic) expected = next?.revision;

@@ -10,7 +10,10 @@ import type { Page, Query, UnknownCount } from "./store.ts";
 
 export const TIME_DIGITS = 16;
 
-/** Formats a whole number. `String` would keep each result in V8's number cache, which slows garbage collection. */
+/**
+ * Formats a whole number. It avoids `String(number)`, because V8 caches those results, and the cached strings make
+ * garbage collection slower.
+ */
 export function digitsOf(number: number): string {
   return number.toFixed(0);
 }
@@ -29,7 +32,7 @@ export function cursorBefore(moment: Ms): string {
   return positionOf(`w:${"0".repeat(32)}`, Math.max(moment, 0));
 }
 
-/** A search term that finds all voided writes. It has a control character, so no request id can equal it. */
+/** A search term that every voided write is listed under. It starts with a tab, so no request id can equal it. */
 export const VOIDED_NAME = "\tvoided";
 
 export function listingOf({ requestId, contentKey, sentAt }: WriteFacts, status: WriteStatus): Listing {
@@ -65,7 +68,7 @@ export async function scanFor(query: Query, now: Ms, scan: Scan): Promise<Stored
   return found;
 }
 
-/** Sorts writes into a page, the latest first. If an attempt appears twice, the later copy counts. */
+/** Sorts writes into a page, the latest first. If `writes` has an attempt twice, the later element is kept. */
 export function pageOf(writes: readonly StoredWrite[], limit: number): Page<StoredWrite> {
   const byPosition = new Map(writes.map((write) => [positionOf(write.key, write.record.sentAt), write]));
   const all = [...byPosition].sort(([a], [b]) => (a < b ? 1 : -1));

@@ -6,11 +6,14 @@ import { STORE_TIMEOUT, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
 
 /**
- * Limits the marks that wait to be saved. Further marks are dropped. At worst, a deliberate repeat is then taken for a
- * retry and stopped.
+ * The most marks (see `Marks`) that may wait in memory to be saved. Further ones are dropped. At worst, the gateway
+ * then does not know that an answer was delivered, and stops a deliberate repeat as if it were a retry.
  */
 const MAX_UNSAVED = 10_000;
-/** During a store outage every write is refused, and the records of those refusals must leave room for other marks. */
+/**
+ * During a store outage every write is refused, and each refusal may add a mark. These may fill only half of the queue,
+ * so that room is left for other marks, such as those of delivered answers.
+ */
 const MAX_UNSAVED_REFUSALS = MAX_UNSAVED / 2;
 const SAVE_RETRY: Ms = 500;
 
@@ -40,8 +43,8 @@ export class Marks {
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
     const stored = this.store.read(keys, deadline);
     if (this.unsaved.size === 0) return stored;
-    // The unsaved marks are collected before the read returns. A mark that is saved while the read is under way could
-    // otherwise be missing from both the read's result and the map.
+    // The unsaved marks are looked up now, and not when the read returns. A mark that is saved meanwhile leaves
+    // `unsaved`, and may also be too late for the read, so it would be found in neither.
     const own = keys.map((key) => this.unsaved.get(key));
     const latest = (entry: Entry | undefined, at: number): Entry | Unsaved["entry"] | undefined =>
       own[at]?.expected === ANY ? own[at].entry : (entry ?? own[at]?.entry);
@@ -56,7 +59,10 @@ export class Marks {
     this.keep(answerKeyOf(claimId, mark), { expected: undefined, entry });
   }
 
-  /** Records that a request was refused or rejected, so that its retry is not mistaken for an earlier write's. */
+  /**
+   * Records that the gateway refused a request, or that it was not applied. If the request was a deliberate repeat of
+   * an earlier write, its retry would otherwise be taken for a retry of that earlier write, and be stopped.
+   */
   addRefusal(write: Write): void {
     if (!notesRefusal(write) || this.unsaved.size >= MAX_UNSAVED_REFUSALS) return;
     const entry = Promise.resolve(answerEntry(write.arrivedAt, write.policy, this.runtime.token()));
@@ -81,8 +87,8 @@ export class Marks {
   }
 
   /**
-   * Saves a mark, and retries until it expires. Retrying for just one `window` would not do: the window starts when the
-   * write's outcome is stored, and an outage delays that too.
+   * Saves a mark, and keeps retrying until the mark expires. It cannot give up after one `window`, because a store
+   * outage also delays the saving of the write's outcome, and the window in which the mark matters starts only then.
    */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;

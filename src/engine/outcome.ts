@@ -3,12 +3,18 @@ export type Outcome = "applied" | "not-applied" | "unknown";
 /** Where a failure arose, on the way from the gateway to the API. */
 export type Layer = "gateway" | "store" | "network" | "upstream";
 
-/** The kind of secret that a stored answer is encrypted with. */
+/**
+ * The secret that a stored answer is encrypted with: the configured `storeKey`, a secret that the caller sends with
+ * each attempt, or the request's own target and content.
+ */
 export type Seal = "storeKey" | "caller" | "request";
 
 /** An answer as it is stored. The engine looks into none of it. */
 export interface KeptAnswer {
-  /** What a replay needs besides the bytes, as plain JSON. It is absent if it was encrypted into `body`. */
+  /**
+   * What a replay needs besides the body, such as status and headers, as plain JSON. It is absent if it was encrypted
+   * into `body`.
+   */
   readonly head?: object;
   readonly seal?: Seal;
   readonly body: Uint8Array;
@@ -22,8 +28,9 @@ export type NotKnownApplied =
 /** What became of one attempt. */
 export type Result =
   /**
-   * If a tool failed, `response` is its stored error and `error` is the beginning of that text. `definite` is true if
-   * the error does not suggest a retry, in which case a similar call may run.
+   * These fields are set if an MCP tool returned an error. `response` is that error as it is stored, and `error` is the
+   * start of its text. `definite` is true if the error does not invite a retry, and then a similar call is allowed to
+   * run.
    */
   | (NotKnownApplied & {
       readonly response?: KeptAnswer;
@@ -32,21 +39,22 @@ export type Result =
     })
   | {
       readonly outcome: "applied";
-      /** The API's id, as JSON text. */
+      /** The id that the API gave to what the write created, as JSON text. */
       readonly id?: string;
-      /** The targets that the write has created, where its id does not show them. */
+      /** The paths of what the write created, if they cannot be derived from its id, such as the Location of a 201. */
       readonly created?: readonly string[];
       readonly response?: KeptAnswer;
       /** True if the caller has gone, and can no longer be given this answer. */
       readonly lost?: boolean;
-      /** True if the answer is only the handle of a task, whose result is still to come. */
+      /** True if the answer only identifies a background task, and the task's result is still to come. */
       readonly deferred?: boolean;
     };
 
 /**
- * What the API showed when it was asked about an unknown write. `void` means that the attempt can never commit.
- * `nothing` and `no-proof` both leave the write unknown. Asking again may help after `nothing`, but not after
- * `no-proof`.
+ * What the API showed when it was asked about an unknown write:
+ * - `void`: the attempt has not committed, and never can.
+ * - `nothing`: the write stays unknown, but asking again later may help.
+ * - `no-proof`: the write stays unknown, and asking again will not help.
  */
 export type ProbeResult =
   | {

@@ -11,26 +11,33 @@ export interface Policy {
   readonly others: "collide" | "allow";
   readonly newRequestId: "new-write" | "duplicate";
   readonly onDuplicate: "conflict" | "replay";
-  /** True if a write whose answer never left the gateway is replayed even under `onDuplicate: conflict`. */
+  /**
+   * True if a retry gets a replay when the first answer is known to be lost, even under `onDuplicate: conflict`, which
+   * would otherwise refuse it.
+   */
   readonly replaysLost: boolean;
   readonly onMismatch: "reject" | "replay" | "new-write";
   readonly onUnknown: "hold" | "resend";
-  /** The route's probe. Unless `absent` is set, it can prove that a write was applied, but never that it was not. */
+  /**
+   * The route's probe. It can always prove that a write was applied. It can prove the opposite only if `absent` is set,
+   * which says how to recognise an answer that means "no such write".
+   */
   readonly probe?: { readonly after?: Ms; readonly absent?: unknown };
   /** True if the write changes something that exists, and so may undo an earlier write to the same target. */
   readonly changesTarget: boolean;
   /** True if the route's writes are tool calls. The engine then records which results have reached each caller. */
   readonly hasToolCalls: boolean;
   /**
-   * True if a tool call that repeats its caller's last write is refused even after that write's result was delivered.
+   * True if a tool call is refused when it equals its caller's most recent write, even though the result of that write
+   * was delivered. Otherwise such a call can count as a deliberate repeat.
    */
   readonly stopsNextRepeat?: boolean;
   readonly timeout: Ms;
   readonly wait: Ms;
   readonly lease: Ms;
   /**
-   * The longest time for which any route matches by content. A write that may undo another, as a DELETE undoes a POST,
-   * is remembered this long. Otherwise a new, equal POST would be stopped as a duplicate of the undone one.
+   * How long a write that may undo another, such as a DELETE, is remembered. It is the longest window of any route. If
+   * the DELETE were forgotten before the POST that it undid, a new, equal POST would be stopped as a duplicate.
    */
   readonly undoWindow: Ms;
   readonly onStoreDown: "refuse" | "forward";
@@ -56,8 +63,8 @@ export function matchesContent(policy: Policy): boolean {
 }
 
 /**
- * Whether a request is sent unguarded when the store fails. A `suspect` request never is, because the store had already
- * shown a record that it may duplicate.
+ * Whether a request is sent without duplicate protection when the store fails. `suspect` means that the request may be
+ * a duplicate, judging by what was read before the failure. Such a request is always refused.
  */
 export function goesOnWithoutStore({ onStoreDown }: Pick<Policy, "onStoreDown">, suspect = false): boolean {
   return onStoreDown === "forward" && !suspect;

@@ -1,5 +1,5 @@
 const SLOT_BITS = 16;
-/** A content key ends in the digits of a hash, so a few of them are enough to tell keys apart. */
+/** How many characters at the end of a content key are hashed. They are part of a hash already, so a few are enough. */
 const DIGITS_READ = 8;
 
 /**

@@ -10,7 +10,10 @@ import { apiIdOf } from "./record.ts";
 /** The `keyScheme` that is assumed for writes from the first release, which did not store one. */
 export const FIRST_SCHEME = "first";
 
-/** Serialises an attempt's facts once, as the unfinished JSON array with which each of its records begins. */
+/**
+ * Serialises the facts of an attempt as the start of a JSON array, without the closing bracket. The facts never change,
+ * so this is done once, and `recordText` appends the current status whenever the record is saved.
+ */
 export function factsText(facts: WriteFacts): string {
   const { requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme } = facts;
   const { action, route, probeHash, form, quoted, localId, holdsSecret, call, resent } = facts;

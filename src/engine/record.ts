@@ -18,35 +18,51 @@ export interface WriteFacts {
   /** The claim id of the first attempt, if this is a later one. The effect key is derived from it. */
   readonly firstClaimId?: string;
   readonly sentAt: Ms;
-  /** A hash of the values that the route's probe takes from the request. */
+  /**
+   * A hash of the request's values that a probe would look up, such as an order number. A retry may probe for this
+   * write only if it has the same values.
+   */
   readonly probeHash?: string;
-  /** A hash of what tells writes with equal content apart, such as a version that they expect. It may be empty. */
+  /**
+   * A hash of the headers that make two writes with equal content different writes, such as If-Match (the route's
+   * `keyHeaders`). It is empty if the request had none of them.
+   */
   readonly variant: string;
   /** For a form, a hash that is computed from its parsed fields. `contentKey` is always computed from its raw bytes. */
   readonly form?: string;
   /** Identifies the settings under which the write's keys were computed. */
   readonly keyScheme: string;
-  /** True if the first attempt had its request id in quotes. A resend must spell the id the same way. */
+  /**
+   * True if the first attempt sent its request id in quotes, as in `Idempotency-Key: "abc"`. A later attempt must spell
+   * it the same way, or the API might take it for a different id.
+   */
   readonly quoted?: true;
   /**
-   * True if the request id is short and a `caller` rule identified the caller. Another such caller may pick the same id
-   * by chance, so an equal id and content do not make its request a retry of this write.
+   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. Another
+   * caller may then pick the same id by chance (see `Write.localId`).
    */
   readonly localId?: true;
-  /** True if the content may hold a secret that is short enough to guess. The journal then hides the content key. */
+  /**
+   * True if the content may hold a short secret, such as a PIN. Anybody who sees the content key could find that secret
+   * by hashing guesses, so the journal hides the key.
+   */
   readonly holdsSecret?: true;
-  /** The name under which version 0.3 recorded the caller's later tool calls. Newer records do not have it. */
+  /**
+   * Only in records from version 0.3, where it identifies the MCP connection that made the call. That version stored
+   * the time of the latest tool call for each connection, and this field is needed to look it up.
+   */
   readonly session?: string;
   readonly call?: CallFacts;
   /**
-   * For a caller without credentials, `program` is a hash of its client's description of itself, and `blank` is true if
-   * its body was empty. `rules/guests.ts` uses them to tell apart callers that share an address.
+   * These two are set only for a caller without credentials. `program` is a hash of how its client describes itself,
+   * such as its User-Agent, and `blank` is true if the body was empty. `rules/guests.ts` uses them to tell apart
+   * callers that share an IP address.
    */
   readonly program?: string;
   readonly blank?: true;
   /** True if this attempt resends an earlier one whose outcome stayed unknown. */
   readonly resent?: true;
-  /** The id of the receipt that this attempt's effect commits with. */
+  /** The id of the receipt that the API is to commit together with this attempt's effect. */
   readonly receipt?: string;
 }
 
@@ -54,13 +70,18 @@ export interface WriteFacts {
 export interface CallFacts {
   /** The name of the tool's server, for display to operators. */
   readonly server?: string;
-  /** Names the gateway process that sent the call. Version 0.3 stored neither this, `user` nor `alike`. */
+  /**
+   * Identifies the gateway process that sent the call. Records from version 0.3 lack it, and also `user` and `alike`.
+   */
   readonly gateway?: string;
   /** A hash of the user that the MCP host works for. It is empty if the host's environment names no user. */
   readonly user?: string;
-  /** A hash that the caller's alike calls share. */
+  /** A hash that is equal for all of one caller's calls that are alike, meaning that they make the same action. */
   readonly alike?: string;
-  /** Hashes of the arguments in which an alike or similar call may differ, by their names. */
+  /**
+   * Maps the name of each argument whose wording may vary between retries, such as free text, to a hash of its value. A
+   * refusal uses these to tell the model in which arguments two calls differ.
+   */
   readonly wording?: Readonly<Record<string, string>>;
 }
 
@@ -95,9 +116,12 @@ export type ToolFailure = Pick<Unknown, "cause" | "error" | "definite">;
 export interface Applied {
   readonly state: "applied";
   readonly since: Ms;
-  /** The API's id as JSON text, which keeps a 64-bit number whole. */
+  /** The id that the API gave to what the write created. It is JSON text, so that a 64-bit number loses no digits. */
   readonly id: string | undefined;
-  /** The targets that the write created, where its id does not show them. Removing one of them undoes the write. */
+  /**
+   * The paths of what the write created, if they cannot be derived from its id, such as the Location of a 201. Deleting
+   * one of these paths undoes the write.
+   */
   readonly created?: readonly string[];
   /**
    * The answer's head: all that a replay needs besides the bytes, which are in the entry's `body`. It is absent if the
@@ -108,11 +132,11 @@ export interface Applied {
   readonly seal?: Seal;
   /** True if the caller had left, or had been told of a failure, before the write was known to be applied. */
   readonly lost?: true;
-  /** True if the answer is only the handle of a task, whose result is still to come. */
+  /** True if the answer only identifies a background task, and the task's result is still to come. */
   readonly deferred?: true;
   /** What proved that the write was applied, if the API's own answer to it was never stored. */
   readonly confirmedBy?: "probe" | "receipt" | "operator";
-  /** When the write had become unknown, if it was confirmed as applied only later. */
+  /** If the write was unknown before it was confirmed as applied, this is when it became unknown. */
   readonly unknownSince?: Ms;
 }
 
@@ -127,11 +151,14 @@ export interface NotAppliedStatus {
   readonly provedBy: "rejection" | "void" | "probe" | "operator";
 }
 
-/** The stored record of a write. It alone decides the write's state, and index records only point at it. */
+/** The stored record of a write. The write's state is kept only here, and index records hold just its key. */
 export type WriteRecord = WriteFacts & WriteStatus;
 export type WriteStatus = InFlight | Unknown | Applied | NotAppliedStatus;
 
-/** Maps a second request id to an existing write, under `newRequestId: duplicate`. */
+/**
+ * Under `newRequestId: duplicate`, a request with a new id and known content counts as a retry. This record is then
+ * stored for the new id, and `of` is the key of the original write.
+ */
 export interface AliasRecord {
   readonly state: "alias";
   readonly of: string;
@@ -147,8 +174,8 @@ export interface IndexRecord {
 }
 
 /**
- * Describes the latest write of one kind that may undo others, such as "Ann deleted branch b", and that the API did not
- * reject. `rules/undo.ts` calls such a kind a topic.
+ * Records the latest write that did one particular thing which can undo earlier writes, such as "Ann deleted branch b".
+ * `rules/undo.ts` calls such a thing a topic. A write that the API rejected is not recorded.
  */
 export type UndoRecord = Pick<WriteFacts, "sentAt" | "contentKey">;
 
@@ -157,28 +184,31 @@ export interface AnswerRecord {
   readonly at: Ms;
 }
 
-/** When a caller's latest tool call that may write was sent, and when it ended. */
+/**
+ * When a caller's latest tool call was sent (`sentAt`), and when it ended (`at`). Calls that only read are left out.
+ */
 export interface LatestCallRecord {
   readonly sentAt?: Ms;
   readonly at: Ms;
 }
 
 /**
- * Records the latest attempt that an operator has freed. It is stored once by the write's key, and once by its content.
+ * Records that an operator has freed an attempt, so that a later ruling can tell whether the write has been sent again
+ * since. It is stored twice, so that it can be found by the write's key and by the write's content.
  */
 export interface RuledRecord {
   /** The claim id of the freed attempt. */
   readonly claim: string;
 }
 
-/** The API's id as JSON text, if the write was applied and has one. */
+/** Returns the id that the API gave to an applied write, as JSON text, or undefined if there is none. */
 export function apiIdOf(record: WriteStatus): string | undefined {
   return record.state === "applied" ? record.id : undefined;
 }
 
 /**
- * Whether there is anything to replay to a retry. A write that a probe, a receipt or an operator has confirmed counts
- * even without a stored answer, because the replay can then be made from its id.
+ * Whether there is anything to replay to a retry. If a probe, a receipt or an operator has confirmed the write, no
+ * stored answer is needed, because the gateway can build one from the write's id.
  */
 export function hasAnswer({ response, seal, confirmedBy }: Applied): boolean {
   return response !== undefined || seal !== undefined || confirmedBy !== undefined;
@@ -213,7 +243,10 @@ export function settledAt(record: WriteStatus): Ms {
   return "since" in record ? record.since : record.leaseUntil;
 }
 
-/** Rejected writes are kept only briefly, because anybody can cause a rejection and could fill the store with them. */
+/**
+ * The longest time for which a write that the API rejected is kept. It is short, because anybody can send requests that
+ * get rejected, and could otherwise fill the store with them.
+ */
 const REJECTION_LIFETIME: Ms = 15 * 60_000;
 
 /** Returns the time until which a retry is recognised by the write's request id. */

@@ -7,7 +7,7 @@ const KEY = "g:secret";
 /** The secret must last as long as the store, but every entry needs an expiry. */
 const LIFETIME: Ms = 100 * 365 * 86_400_000;
 const RETRY: Ms = 250;
-/** How often the secret is read again, so that a store that was emptied gets a new copy. */
+/** How often the stored secret is read again. If it has gone, because the store was emptied, it is stored anew. */
 const REFRESH: Ms = 10_000;
 
 export interface SecretHolder {
@@ -16,8 +16,9 @@ export interface SecretHolder {
 }
 
 /**
- * Makes all gateways on a store share one secret. The holder adopts the store's secret, or stores its own if there is
- * none. Returns a function that stops the periodic refresh.
+ * Makes all gateways on a store share one secret, such as the one that keys the journal's hashes. `holder` adopts the
+ * stored secret, or stores its own if there is none. This is repeated periodically, until the returned function is
+ * called.
  */
 export async function shareSecret(holder: SecretHolder, store: Store, runtime: Runtime): Promise<() => void> {
   let stopped = false;

@@ -11,7 +11,10 @@ import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
  * passed, it can no longer take effect.
  */
 export interface Store {
-  /** Whether `swap` applies all of its changes or none. If not, it stops at the first conflict. */
+  /**
+   * True if `swap` applies either all of its changes or none. Otherwise it applies them one by one, and the changes
+   * before a conflict stay applied.
+   */
   readonly atomic: boolean;
   /** The store's clock. It never gives the same moment twice, so it also orders writes. */
   now(): Ms;
@@ -29,17 +32,20 @@ export interface Store {
   close(): Promise<void>;
 }
 
-/** What a swap found in the place of the revision that it expected. */
+/** Where a swap failed: the key that was not at the expected revision, and the entry that it holds, if any. */
 export interface Conflict {
   readonly key: string;
   readonly entry: Entry | undefined;
-  /** The entry's new count of requests, if the change had `countsConflict` and the store has counted this request. */
+  /**
+   * How many requests the write has now had. It is set only if the store counted this one (see
+   * `Change.countsConflict`).
+   */
   readonly count?: number;
 }
 
 /**
- * Tells the store that a swap claims an attempt, or stores its outcome. For both kinds, the store waits for its
- * replicas before it answers. A store that is full still accepts an outcome.
+ * Tells the store that a swap saves a claim or an outcome. Losing either could cause a duplicate, so the store waits
+ * for its replicas before it answers. A store that is full still accepts an outcome.
  */
 export interface WriteEvent {
   readonly kind: "claim" | "outcome";
@@ -70,13 +76,15 @@ export interface UnknownCount {
 }
 
 /**
- * How long a request may wait for the store at one stretch. It is short enough for a caller to get its 503 within 2 s.
+ * How long a request may wait for the store in one round of reading and claiming. It is short enough that a caller gets
+ * its 503 within 2 s if the store hangs.
  */
 export const STORE_TIMEOUT: Ms = 1500;
 
 /**
- * Runs a rule, reads the keys that it asked for, and runs it again, until it asks for no more. A rule may return
- * undefined early while some of its keys are unread, because it will be run again.
+ * Runs a pure rule against the store. The rule looks keys up in a snapshot, which starts empty and notes the keys that
+ * it lacks. Those are read from the store, and the rule runs again, until it lacks none. Only the result of that last
+ * run is returned, so the rule may return undefined while keys are missing.
  */
 export async function readUntilComplete<T>(
   store: Pick<Store, "now" | "read">,
@@ -94,7 +102,10 @@ export async function readUntilComplete<T>(
   }
 }
 
-/** If the clock is set back by more than this, the new time is accepted, because time would otherwise stand still. */
+/**
+ * If the clock jumps back by more than this, `strictlyRising` follows it. Otherwise its time would almost stand still
+ * until the clock had caught up.
+ */
 const SET_BACK: Ms = 1000;
 
 /** Wraps a millisecond clock so that each call returns a later moment than the one before. */

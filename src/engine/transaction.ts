@@ -12,12 +12,12 @@ import { cleanupOf, settled } from "./rules/settle.ts";
 import { readUntilComplete, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
 
-/** A connection inside an open transaction, as node-postgres has it. */
+/** A database connection with an open transaction. A node-postgres client fits this interface. */
 export interface Queryable {
   query(text: string, values: unknown[]): PromiseLike<{ rows: unknown[] }>;
 }
 
-/** The keys of all the entries that a new call reads. */
+/** The store keys that a call in a transaction reads, and locks first, if its write is new. */
 export type CallKeys = readonly [write: string, contentIndex: string, idIndex: string, lastEffect: string];
 
 /**
@@ -29,8 +29,9 @@ export interface Transaction extends Pick<Store, "now" | "read"> {
   withLock<Value>(keys: CallKeys, call: () => Promise<Value>): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
   /**
-   * Runs `work` under `claim`, and stores the changes that `outcomeOf` returns for its value. If that returns
-   * undefined, or anything fails, all that `work` did is rolled back, and the transaction can go on.
+   * Runs `work` inside a savepoint, and then stores `claim` and the changes that `outcomeOf` returns for its value. If
+   * `outcomeOf` returns undefined, or anything fails, all that `work` did is rolled back to the savepoint, and the
+   * transaction stays usable.
    */
   inSavepoint<Value>(
     claim: readonly Change[],
@@ -42,7 +43,10 @@ export interface Transaction extends Pick<Store, "now" | "read"> {
 }
 
 const NO_DEADLINE = Number.POSITIVE_INFINITY;
-/** No provider remembers an idempotency key for longer than this. */
+/**
+ * How long it is remembered that an effect key was used. No external service, such as a payment provider, remembers an
+ * idempotency key for longer, so after this time the same key can safely be used again.
+ */
 const EFFECT_MEMORY: Ms = 90 * 86_400_000;
 
 /**
@@ -62,8 +66,8 @@ export async function runInTransaction<Value>(
       verdict.kind === "executed" ? verdict.value.result.outcome === "applied" : verdict.kind === "replay";
     return verdict;
   } finally {
-    // Under Promise.all, the first failure makes the caller roll back. So a failed call waits for the other calls,
-    // which would otherwise go on outside the transaction.
+    // If the caller runs several calls with Promise.all, it rolls back as soon as one fails, and the others would go on
+    // running outside the transaction. So a failed call waits for the others before it returns.
     if (!hasSucceeded) await transaction.othersEnded();
   }
 }
@@ -81,7 +85,8 @@ function runInTurn<Value>(
       plan(write, snapshot, { waitUntil: 0 }, terms),
     );
     if (alias) await transaction.put([alias]);
-    // Nothing waits and nothing is unknown here, so a plan without a claim is always a replay or a refusal.
+    // In a transaction, no request waits and no write is unknown. So if there is no claim, the decision can only be a
+    // replay or a refusal.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = await transaction.read([lastEffect], NO_DEADLINE);
@@ -104,9 +109,9 @@ function runInTurn<Value>(
 }
 
 /**
- * Returns the key of the entry that identifies the last equal call which used its effect key and committed. Inside a
- * transaction, the effect key is computed from the call itself, because a rollback leaves no record for a retry to read
- * it from. This entry goes into the computation too, or a deliberate repeat would get the first call's key.
+ * Returns the key of the entry from which a call's effect key is computed. A rollback leaves no record, so a retry can
+ * get the same effect key only by computing it from the call itself. But a deliberate repeat needs a new one. So this
+ * entry's value goes into the computation too, and changes whenever an equal call uses its effect key and commits.
  */
 function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
   return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;

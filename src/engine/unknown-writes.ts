@@ -5,18 +5,24 @@ import type { StoredWrite } from "./rules/snapshot.ts";
 import { logStoreError, type Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 
-/** How far the gateways have come in going through the unknown writes. This shape is stored. */
+/**
+ * How far the gateways have come in their shared pass through the list of unknown writes. It is kept in the store as
+ * JSON, so its fields must stay compatible.
+ */
 interface PassProgress {
   /** The earliest time at which any gateway may begin the next turn. */
   readonly nextAt: Ms;
-  /** `from` is when the previous pass began, and `to` is when this one did. */
+  /**
+   * The current pass handles the writes that became due for a check between `from` and `to`. `from` is when the
+   * previous pass began, and `to` is when this one began.
+   */
   readonly from: Ms;
   readonly to: Ms;
   /** Where in the list the next turn continues. It is absent between passes. */
   readonly cursor?: string;
 }
 
-/** Says whether to look at a write, in a pass that covers the time after `from` and up to `to`. */
+/** Chooses the unknown writes to check: those whose next check fell due after `from` and no later than `to`. */
 export type Chooser = (write: StoredWrite, from: Ms, to: Ms) => boolean;
 
 export const TURN_PAUSE: Ms = 1000;
@@ -44,7 +50,10 @@ export class UnknownWrites {
     return this.store.now();
   }
 
-  /** Calls `look` for the next few writes, unless no turn is due yet. Gateways with the same `name` share their turns. */
+  /**
+   * Takes one turn, which calls `look` for the next few unknown writes that `pick` chooses. It does nothing if it is
+   * too early for the next turn. Gateways that pass the same `name` share one pass through the list.
+   */
   async takeTurn(name: string, pick: Chooser, look: (write: StoredWrite) => Promise<void>): Promise<void> {
     const { store, runtime } = this;
     const key = `u:${name}`;
@@ -55,7 +64,8 @@ export class UnknownWrites {
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
       const { writes, cursor } = await this.next(pass, pick);
-      // If no write is due, the progress is not stored, and the next pass covers this pass's time too.
+      // The whole list has no write that is due, so nothing is stored. The next pass then starts at the same `from`,
+      // and no span of time is skipped.
       if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
 
       const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });
@@ -67,7 +77,7 @@ export class UnknownWrites {
     }
   }
 
-  /** Whether no other write that the store remembers has this one's request id. */
+  /** Returns true if this is the only write in the store with its request id. */
   async hasUniqueId({ key, record }: StoredWrite): Promise<boolean> {
     // A minted id is random and so unique. That saves a search, which may have to read every write in the store.
     if (record.minted) return true;

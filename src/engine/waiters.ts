@@ -28,8 +28,9 @@ export class Waiters {
   }
 
   /**
-   * Resolves to true when the write has changed, when the store fails, or after `timeout`. Resolves to false if too
-   * many requests are waiting.
+   * Waits for a write to change. Resolves to true when it has changed, the store has failed or `timeout` has passed,
+   * and the request should be judged again. Resolves to false if the request is turned away because too many are
+   * waiting.
    */
   change({ key, entry }: StoredWrite, caller: string, timeout: Ms): Promise<boolean> {
     if (this.size >= this.maxWaiters && !this.makePlaceFor(caller)) return Promise.resolve(false);
@@ -55,8 +56,9 @@ export class Waiters {
   }
 
   /**
-   * Evicts the oldest waiter of the caller that has the most, so that no single caller can use up `maxWaiters`. Returns
-   * false, and evicts nobody, unless that caller has at least two more waiters than `caller`.
+   * Makes room for a request of `caller` by evicting the oldest waiter of the caller that has the most, so that nobody
+   * can take up all of `maxWaiters`. It does so only if that other caller has at least two more waiters than `caller`,
+   * and returns whether it did.
    */
   private makePlaceFor(caller: string): boolean {
     const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());

@@ -34,7 +34,7 @@ export interface Listed {
 }
 
 export type RulingResult =
-  /** `write` shows the write as it was before the ruling. */
+  /** The ruling was carried out. `write` shows the write as it was before that. */
   | { readonly done: true; readonly write: Listed }
   | { readonly done: false; readonly why: "not-found" | Obstacle; readonly write?: Listed };
 
@@ -59,7 +59,8 @@ export class WriteAdmin {
   }
 
   async list(query: Query): Promise<Page<Listed>> {
-    // A store does not index voided writes by state, so they are found by the search term that they all share.
+    // Stores cannot search for the state `not-applied`. The only such writes that are listed are voided ones, and each
+    // of those carries the search term `VOIDED_NAME`, so that is searched for instead.
     const find = query.find ?? (query.state === "not-applied" ? VOIDED_NAME : undefined);
     const { writes, next } = await this.store.list({ ...query, find });
     return { writes: writes.map((write) => this.listed(write)), next };

@@ -15,7 +15,10 @@ export interface Identity extends Owner {
   readonly anonymous: boolean;
   /** True if the caller is known only by the access key id in a signature that the gateway cannot verify. */
   readonly signed?: boolean;
-  /** True if the route's `caller` rule identified the caller, which then stays the same when its credentials change. */
+  /**
+   * True if the caller was identified by the route's `caller` option instead of by its credentials. Such a caller keeps
+   * its identity when its credentials change, as after a token refresh.
+   */
   readonly named?: boolean;
   /** A secret that the caller sends with each attempt. It can encrypt a stored answer, and is never stored itself. */
   readonly secret?: string;
@@ -24,13 +27,17 @@ export interface Identity extends Owner {
 /** What the rules in `rules/tool-calls.ts` need to know about a model's tool call. */
 export interface CallTraits {
   readonly facts: Required<CallFacts>;
-  /** The key of the call's arguments without their free text. Calls with the same key count as similar. */
+  /** A hash of the call's arguments with their free text left out. Calls with the same hash are similar. */
   readonly similar: string;
   /**
-   * A hash of the caller and the tool's server. The caller's latest calls to that server are stored under this hash.
+   * A hash of the caller and the tool's MCP server. It goes into the store keys of the records that say which tool
+   * calls this caller made last on that server.
    */
   readonly agent: string;
-  /** False for a tool that is guarded, but whose name says that it only reads. */
+  /**
+   * False if the tool's name suggests that it only reads, such as `get_user`. Its calls are still guarded against
+   * duplicates, but are not recorded as the caller's latest write.
+   */
   readonly mayWrite: boolean;
 }
 
@@ -53,44 +60,59 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly idSpansActions?: boolean;
   /** The request's target, normalised as it is for the content key. */
   readonly resource: string;
-  /** The resource as it may be stored and logged. */
+  /** `resource` with any credentials masked, so that it is safe to store and to log. */
   readonly shownResource: string;
   readonly route: string | undefined;
   readonly contentKey: string;
-  /** True if the body or the target may hold a secret that is short enough to guess from the content key. */
+  /**
+   * True if the body or the target may hold a short secret, such as a PIN. Anybody who sees the content key could find
+   * that secret by hashing guesses, so the journal hides the key.
+   */
   readonly holdsSecret?: boolean;
-  /** True if the body is empty or `{}`. Such a body says too little to count as a duplicate of another caller's. */
+  /**
+   * True if the body is empty or `{}`. Unrelated callers often send such a body, so it is never enough to make a
+   * request a duplicate of another caller's write.
+   */
   readonly blank: boolean;
   /**
-   * For a form, a content key that is computed from its parsed fields, and whether it has no fields. It is set only
-   * under `forms: fields`.
+   * Set if the body is a form and the route has `forms: fields`. `key` is a content key that is computed from the
+   * parsed fields instead of the raw bytes. `blank` is true if the form has no fields apart from a CSRF token.
    */
   readonly form?: { readonly key: string; readonly blank: boolean };
-  /** A hash of what tells writes with equal content apart, such as a version that they expect. It may be empty. */
+  /**
+   * A hash of the headers that make two writes with equal content different writes, such as If-Match (the route's
+   * `keyHeaders`). It is empty if the request has none of them.
+   */
   readonly variant: string;
   readonly requestId: string;
   /** True if the request had no request id, so that the gateway generated `requestId`. */
   readonly minted: boolean;
-  /** True if the request id was sent in quotes. */
+  /** True if the request id was sent in quotes, as in `Idempotency-Key: "abc"`. */
   readonly quoted?: boolean;
-  /** True if the caller says that a new request id means a new write. If this is undefined, the policy decides. */
+  /**
+   * The caller's own choice of whether equal content under a new request id is a new write (true) or a duplicate
+   * (false). If this is undefined, the route's `newRequestId` decides.
+   */
   readonly repeat?: boolean;
   readonly call?: CallTraits;
   readonly guest?: Guest;
   /**
-   * A hash of the values that the route's probe takes from this request. It is empty if the probe needs none, and
-   * undefined if the request cannot be probed.
+   * A hash of the request's values that a probe would look up, such as an order number in the body. It is empty if the
+   * route's probe needs no values, and undefined if the request cannot be probed.
    */
   readonly probeHash: string | undefined;
-  /** True if the request declares that it is a retry. */
+  /** True if a header from an SDK or a proxy says that this request is a retry, such as `x-envoy-attempt-count: 2`. */
   readonly saysRetry?: boolean;
-  /** When the request arrived, on the store's clock. It is compared with the time at which an answer went out. */
+  /**
+   * When the request arrived, on the store's clock. A request that arrives after an equal write was answered may be a
+   * deliberate repeat, but one that arrives before that answer cannot be.
+   */
   readonly arrivedAt: Ms;
   /** Says which writes this one can undo, and which can undo it. It is absent if neither can happen. */
   readonly undo?: UndoRules;
   /** Access to the API's receipts. It is absent on routes without receipts. */
   readonly receipt?: {
-    /** The first part of the receipt id for this request's own attempt. */
+    /** The first part of the receipt id that this request will use if it is sent (see `receiptPrefix`). */
     readonly prefix: string;
     /** Returns the receipt of an earlier attempt or, if there is none, tries to void that attempt. */
     settle(id: string): Promise<ProbeResult>;
@@ -108,8 +130,9 @@ export interface Write extends WriteDraft {
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
   /**
-   * The key of a second index record, which lists writes by their form's fields and their `variant`. It is set only if
-   * the write has one of those, and its route matches by content.
+   * The key of a second index record, which finds equal writes by their parsed form fields and their `variant`, where
+   * `contentIndex` goes by the content key alone. It is set only if the write has a `form` or a `variant`, and its
+   * route recognises retries by content.
    */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
@@ -118,15 +141,17 @@ export interface Write extends WriteDraft {
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
   /**
-   * True if the request id is short and a `caller` rule identified the caller. Another such caller may pick the same id
-   * by chance, so an equal id and content do not make its request a retry of this write.
+   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. Usually,
+   * the same id and content from another caller are taken for a retry with refreshed credentials. If both writes have
+   * this flag, they are not, because two different callers may pick a short id by chance.
    */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */
   readonly rekeyed: readonly Write[];
   /**
-   * The same request, with the caller and tenant that other settings would give it. A match under one of these
-   * identities can refuse the request, but never earns it a replay, because the write may be somebody else's.
+   * The same request under each of its former identities, to find writes from before `caller` or `tenantHeaders` were
+   * changed. Such a write may belong to somebody else, so the request can be refused because of it, but never gets its
+   * answer as a replay.
    */
   readonly formerIdentities: readonly Write[];
 }
@@ -135,7 +160,10 @@ export type Rekeyings = Pick<Write, "rekeyed" | "formerIdentities">;
 
 export const NO_REKEYINGS: Rekeyings = { rekeyed: [], formerIdentities: [] };
 
-/** A request id of at least this length is assumed to be unique: two callers do not pick it by chance. */
+/**
+ * A request id of at least this length is assumed to be unique, which means that two callers will not pick it by
+ * chance.
+ */
 export const UNIQUE_ID_LENGTH = 20;
 
 type Named = Owner &
@@ -152,11 +180,15 @@ export function writeKeyOf(request: Named): string {
   return `w:${digest(owner)}`;
 }
 
-/** Adds the store keys to a draft. The draft is changed in place, because Node 20 takes microseconds to copy it. */
+/**
+ * Adds the store keys to a draft. It changes the draft in place, because on Node 20 a copy would add microseconds to
+ * every request.
+ */
 export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REKEYINGS): Write {
   const { tenant, caller, requestId, contentKey, form, variant, call, policy } = draft;
-  // Callers share one index record for this content only if one caller's write can block another's. Otherwise each has
-  // its own, so that requests with a popular body do not all compete for one record.
+  // If one caller's write can block another caller's equal write, all callers share one index record for this content,
+  // so that they see each other's writes. Otherwise each caller has its own record, so that requests with a popular
+  // body do not all compete for one.
   const sharesContent = matchesContent(policy) && mayCollide(draft);
   const scope = sharesContent ? ALL_CALLERS : caller;
   const varies = matchesContent(policy) && (form !== undefined || variant !== "");

@@ -6,9 +6,11 @@ import { afterCheck, COMMIT_GRACE, type Success, type Trust, voidCounts } from "
 import type { TrustNote } from "./trust-note.ts";
 
 /**
- * What the table of receipts proves about an attempt. `no-proof` means that the attempt has no valid receipt and that a
- * void would prove nothing, so only an operator or a probe can settle it. `undecided` means that asking again later may
- * settle it.
+ * What the table of receipts proves about an attempt:
+ * - a `Receipt`: it was applied.
+ * - `voided`: it was not applied, and can no longer commit.
+ * - `no-proof`: it has no valid receipt, but may have had an effect without one. Only an operator or a probe can tell.
+ * - `undecided`: nothing is known yet, and asking again later may help.
  */
 export type Proof = Receipt | "voided" | "no-proof" | "undecided";
 
@@ -27,14 +29,14 @@ export interface ReceiptsDeps {
 /** The receipts of successful writes are checked in batches. A batch starts this long after its first success. */
 const BATCH_PAUSE: Ms = 50;
 /**
- * Another gateway needs about this long to record in the store that one of its successful writes has no receipt yet. A
- * void waits this long before it counts as proof.
+ * A void is accepted as proof only after this wait. Another gateway may just have seen a success without a receipt,
+ * which casts doubt on the API's handler, and it needs about this long to record that in the store.
  */
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
 /**
- * Limits the successes that wait to be checked. Further ones go unchecked, since a handler that leaves out its receipts
- * will do so again and be caught then.
+ * The most successful attempts that may wait to have their receipts checked. Further ones are not checked. That is
+ * acceptable, because a handler that fails to write receipts will do so again, and be caught then.
  */
 const MAX_UNCHECKED = 2000;
 
@@ -52,7 +54,10 @@ export class Receipts {
     this.deps = deps;
   }
 
-  /** Reads the route's trust from the store, and takes over the checks that a dead gateway has left unfinished. */
+  /**
+   * Reads from the store whether the route's handler is trusted, and finishes any receipt checks that a dead gateway
+   * has left behind.
+   */
   start(): void {
     this.checkLater(0);
   }
@@ -67,7 +72,8 @@ export class Receipts {
   settleFailure(id: string): Promise<Proof> {
     const { table, database } = this.deps;
     return this.orUndecided(async () => {
-      // The attempt is voided only if that would count as proof. Otherwise it could stop a slow write for nothing.
+      // A void keeps the attempt from ever committing. If the API's handler is not trusted to write receipts, a void
+      // proves nothing and could only make a slow write fail. In that case the receipt is just looked up.
       const mayVoid = voidCounts(await this.check(), database, id);
       const proof = this.proofIn(mayVoid ? await table.void(id) : await table.find(id), id);
       return proof === "voided" ? this.confirmVoid(id) : proof;
@@ -83,7 +89,10 @@ export class Receipts {
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
   }
 
-  /** Keeps the table open until this attempt has ended, since a reload may take its route away meanwhile. */
+  /**
+   * Makes `drain` wait for this attempt. If a reload of the settings removes the route, the table of receipts then
+   * stays open until the attempt has ended.
+   */
   hold<Value>(attempt: Promise<Value>): Promise<Value> {
     this.attempts.add(attempt);
     return attempt.finally(() => this.attempts.delete(attempt));
@@ -103,14 +112,16 @@ export class Receipts {
     if (row === "held") return "undecided";
     if (row === "missing") return "no-proof";
     if (row === "voided") return row;
-    // Finding a receipt is evidence about the handler, just as a success is, so it is queued for the same check.
+    // The receipt shows whether the API's handler writes receipts correctly, so it is queued for the check that decides
+    // whether the handler is trusted.
     this.expect(id);
     return row === "alone" ? "no-proof" : row;
   }
 
   /**
-   * Decides whether a void proves that the attempt was not applied. It first waits for the receipts of all earlier
-   * successes, at any gateway, because a missing one would show that the handler can commit without a receipt.
+   * Decides whether a void proves that the attempt was not applied. It first waits until a receipt has been found for
+   * every earlier successful attempt, at any gateway. If one is missing, the API's handler can commit without a
+   * receipt, so the voided attempt may have done that too.
    */
   private async confirmVoid(id: string): Promise<Proof> {
     const { runtime, database, now } = this.deps;
@@ -138,7 +149,10 @@ export class Receipts {
     this.deps.runtime.after(pause, () => void check(), true);
   }
 
-  /** Checks all successes so far, and returns the route's trust. Calls made during one check share the next check. */
+  /**
+   * Checks the receipts of all queued successful attempts, and returns the updated record of whether the handler is
+   * trusted. Only one check runs at a time, and all calls that are made meanwhile share the next one.
+   */
   private check(): Promise<Trust> {
     this.nextCheck ??= this.checking.then(() => {
       const trust = this.checkBatch();

@@ -11,14 +11,14 @@ export interface Receipt {
 }
 
 /**
- * How a handler has failed to commit a receipt with its effect. `missing` means that it wrote no receipt, and `alone`
- * that the receipt's transaction wrote nothing else.
+ * The two ways in which an API's handler can fail to commit a receipt together with its effect. `missing` means that it
+ * wrote no receipt. `alone` means that the receipt's transaction wrote nothing else, so the effect was not in it.
  */
 export type Mistake = "missing" | "alone";
 
 /**
- * What the table holds for an attempt. A receipt may be that of an earlier attempt of the same write.
- * `held`: a transaction has written the receipt, and has not ended yet.
+ * What the table holds for an attempt. `held` means that a transaction has written the receipt, but has not yet
+ * committed or rolled back. If a receipt is found, it may come from an earlier attempt of the same write.
  */
 export type TableRow = Receipt | Mistake | "voided" | "held";
 
@@ -32,8 +32,9 @@ export interface ReceiptTable {
 }
 
 /**
- * Returns the first part of a receipt id, to which the claim appends the write's effect key. It holds the time, so that
- * the database can refuse very old receipts. Otherwise a voided attempt could commit once its void had been deleted.
+ * Returns the first part of a receipt id. The write's effect key is appended when the write is claimed. The id starts
+ * with the time, so that the database can refuse very old receipts. Old voids are eventually deleted, and without that
+ * check a long-delayed attempt could then commit after all.
  */
 export function receiptPrefix(now: Ms, secret: string): string {
   return `${Math.floor(now)}.${secret}`;

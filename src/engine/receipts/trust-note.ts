@@ -2,7 +2,10 @@ import type { Notes } from "../notes.ts";
 import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
 
-/** The record lasts as long as the store, because only an operator, and never an expiry, may end a route's distrust. */
+/**
+ * In effect, the record never expires. If it did, a handler that was caught leaving out receipts could be trusted
+ * again, which only an operator may decide.
+ */
 const LIFETIME: Ms = 100 * 365 * 86_400_000;
 
 /** Identifies a route. The API is part of that, because two APIs on one store may have routes of the same name. */
@@ -11,7 +14,10 @@ export interface TrustSubject {
   readonly route: string;
 }
 
-/** Reads and changes one route's trust in the store. Each method rejects with a StoreError if the store fails. */
+/**
+ * Reads and changes the stored record of whether one route's handler is trusted to write its receipts. Each method
+ * rejects with a StoreError if the store fails.
+ */
 export class TrustNote {
   readonly subject: TrustSubject;
   private readonly notes: Notes;
@@ -36,8 +42,8 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // Version 0.3 did not record which API a route belonged to. So a named API takes over that version's record of a
-    // missing receipt, but must earn trust anew.
+    // Version 0.3 did not record which API a route belonged to, so its records may be about another API's route of the
+    // same name. To be safe, an API that has a name inherits a missing receipt from them, but no trust.
     const since = { [database]: (api === undefined && shownAt) || null };
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(

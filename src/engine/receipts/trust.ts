@@ -4,11 +4,14 @@ import { issuedAt, type Mistake } from "./table.ts";
 // A void shows that an attempt has committed no receipt. That proves that it had no effect only if the API's handler
 // always commits the receipt and the effect together. These rules decide when a route's handler is trusted to do so.
 
-/** What all gateways have learned of one route's handler. This shape is stored. */
+/**
+ * What the gateways know about whether one route's handler in the API writes its receipts correctly. It is kept in the
+ * store as JSON, so its fields must stay compatible.
+ */
 export interface Trust {
   /**
-   * Maps each database to a time. A void there counts as proof only for an attempt that was sent at or after that time.
-   * Null means that no void counts yet.
+   * For each database, the time since which the handler is known to write its receipts there, or null if that is not
+   * known yet. A void is proof only for an attempt that was sent at or after that time.
    */
   readonly since: Readonly<Record<string, Ms | null>>;
   /** The handler's first mistake since trust was last restored. While this is set, no void counts as proof. */
@@ -25,7 +28,7 @@ export interface Success {
   readonly answeredAt: Ms;
 }
 
-/** The result of one query for the receipts of some successes. */
+/** The result of one query that looked up the receipts of a batch of successful attempts. */
 export interface ReceiptCheck {
   readonly database: string;
   readonly askedAt: Ms;
@@ -42,7 +45,9 @@ export const NO_TRUST: Trust = { since: {}, awaited: [] };
 
 export type TrustState = "trusted" | "unproven" | "distrusted";
 
-/** Returns the route's trust in one database or, without `database`, whether it is trusted in any of them. */
+/**
+ * Returns whether the route's handler is trusted in `database`. If none is given, trust in any one database is enough.
+ */
 export function trustStateOf({ since, miss }: Trust, database?: string): TrustState {
   if (miss) return "distrusted";
   const times = database === undefined ? Object.values(since) : [since[database]];
@@ -76,8 +81,8 @@ export function afterCheck(trust: Trust, { database, askedAt, successes, mistake
 }
 
 /**
- * Returns the trust after an operator has declared the handler correct. Voids do not start to count for attempts that
- * were sent earlier, because the faulty handler may have served those.
+ * Returns the trust record after an operator has declared the handler correct. This does not turn the voids of earlier
+ * attempts into proof, because the faulty handler may have served those attempts.
  */
 export function restored(trust: Trust, now: Ms): Trust {
   const restoredAt = Math.floor(now);
@@ -85,6 +90,7 @@ export function restored(trust: Trust, now: Ms): Trust {
     database,
     trust.miss ? restoredAt : (time ?? restoredAt),
   ]);
-  // If no mistake was recorded, earlier successes are still checked, as they may show one that the operator missed.
+  // Setting `restoredAt` makes the checks ignore all earlier attempts, so it is set only when a recorded mistake is
+  // cleared. Otherwise those attempts are still checked, as they may reveal a mistake that nobody knows of yet.
   return { ...trust, ...(trust.miss && { miss: undefined, restoredAt }), since: Object.fromEntries(since) };
 }
