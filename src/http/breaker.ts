@@ -17,9 +17,15 @@ export interface Scope {
 export interface BreakerState {
   /** How many requests have failed in a row, counting both reads and writes. */
   readonly failures: number;
-  /** The caller and route that the failed writes have in common. An open breaker refuses only writes in this scope. */
+  /**
+   * The caller and route that all the failed writes share. An open breaker refuses only writes in this scope. If only
+   * one caller's writes have failed, for example, other callers are not refused.
+   */
   readonly scope?: Scope;
-  /** When the breaker last opened or closed. A request that was sent earlier says nothing about the API's health now. */
+  /**
+   * When the breaker last opened or closed. If a request was sent before then, its success does not show that the API
+   * is up now, and is ignored.
+   */
   readonly since: Ms;
   readonly open?: { readonly pause: Ms; readonly trialAt: Ms };
 }
@@ -37,7 +43,10 @@ export const BALANCER_ERRORS = [502, 503, 504];
 
 type HeadOrFailure = { readonly status: number } | Failure;
 
-/** Returns what a write shows about the API. A write that was never sent is safe to retry, so it counts as no failure. */
+/**
+ * Returns what a write shows about the API's health. A write that could not be sent at all does not count as a failure.
+ * The breaker exists to prevent unknown outcomes, and such a write is known not to have been applied.
+ */
 export function healthByWrite(received: HeadOrFailure): Health {
   if ("sent" in received) return received.sent && received.cause !== CANCELLED ? "down" : undefined;
   return BALANCER_ERRORS.includes(received.status) ? "down" : "up";
@@ -69,15 +78,17 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // A failed request is ignored if it was sent before the breaker last closed. If the breaker is open, a request that
-  // was sent before it opened still counts, and may widen the scope.
+  // A failure of a request that was sent before the breaker last closed is out of date, and is ignored. While the
+  // breaker is open, every failure counts, however early its request was sent. It may show that more callers or routes
+  // are affected, and so widen the scope.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // When the scope widens, the pause is reset to its shortest, so that newly refused callers do not inherit a long
-  // wait.
+  // If the breaker is already open and a write outside its scope fails, it opens afresh with the wider scope. The
+  // pause, which doubles with each trial write, starts again at its shortest, so that the callers who are now refused
+  // for the first time do not inherit a long wait.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
@@ -99,8 +110,8 @@ export function refusesFor({ open }: BreakerState, now: Ms): Ms {
 }
 
 /**
- * Returns the state after an open breaker has let one write through to test the API. The next pause, which is twice as
- * long, starts at once, because that write may never be answered.
+ * Returns the state after an open breaker has let one trial write through to test the API. The next pause is twice as
+ * long. It starts now and not when the trial fails, because the trial may never be answered.
  */
 export function afterSending(state: BreakerState, now: Ms): BreakerState {
   if (state.open === undefined) return state;

@@ -52,7 +52,7 @@ export class Breakers {
   }
 }
 
-/** Keeps one upstream's state. The rule is in `breaker.ts`. */
+/** The circuit breaker of one upstream. It holds the state, and `breaker.ts` has the pure functions that change it. */
 export class Breaker {
   private readonly name: string;
   private readonly log: Log;
@@ -79,8 +79,9 @@ export class Breaker {
   }
 
   /**
-   * Returns a function to call with the write's answer, failure or timeout. A write counts as failed only once, but a
-   * late answer after a timeout still counts as a success.
+   * Returns a function through which the write's answer, failure or timeout is reported to the breaker. It may be
+   * called twice: at the timeout, and again when the call ends. A second failure is then not counted, but a good late
+   * answer does count as a sign that the API is up.
    */
   watchWrite(
     route: UpstreamSettings,
@@ -117,8 +118,10 @@ export class Breaker {
 }
 
 /**
- * Returns a write's caller and endpoint. The endpoint is the route's `match` if that has no `*`. Otherwise it is the
- * path, in which each segment with a digit is taken for an id.
+ * Returns a write's caller and endpoint, by which the breaker groups failures. The endpoint is the route's `match`
+ * pattern, unless that has a `*` and so covers many endpoints. In that case it is the write's path, with each segment
+ * that has a digit treated as an id: `/orders/17/pay` becomes `/orders/:id/pay`. A tool call or a mutation also has
+ * its action appended.
  */
 function scopeOf({ pattern }: BasicSettings, { caller, resource, action }: Write): Scope {
   const named = pattern && !pattern.segments.includes("*") ? pattern.segments : undefined;

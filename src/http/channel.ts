@@ -7,9 +7,13 @@ import type { HeaderList } from "./message/header-list.ts";
 import type { Verb } from "./rest/verbs.ts";
 import { verbOf } from "./rest/verbs.ts";
 
-// The proxy, the middleware and `fetch` each hand the guard a Request and a Channel, so the guard never sees a socket.
+// The proxy, the middleware and the `fetch` wrapper each describe a request as a Request and a Channel, and pass both
+// to `guard` in guard.ts. That lets one implementation serve all three, without touching a socket.
 
-/** A body up to this size is inspected on the main thread, which takes about 15 ms at worst, and is sent in one piece. */
+/**
+ * A body up to this size is parsed and hashed on the main thread, which takes about 15 ms at worst, and is sent to the
+ * API in one piece. A larger body is inspected on a worker thread.
+ */
 export const SMALL_BODY = 32 * 1024;
 
 /** A request as it arrived, without its body, and the options that hold for it. */
@@ -21,7 +25,10 @@ export interface Request {
   readonly target: string;
   readonly headers: HeaderList;
   readonly route: Route;
-  /** The last words of the path, which may say what the request does. Only a POST on a plain HTTP route has a verb. */
+  /**
+   * The last words of the path, which may say what the request does, such as `cancel` in `/orders/7/cancel`. It is set
+   * only for a POST on a route with `protocol: http`.
+   */
   readonly verb?: Verb;
   /** The network addresses that tell callers apart when they have no credentials. */
   readonly addresses: readonly string[];
@@ -29,14 +36,15 @@ export interface Request {
   readonly peer: string;
   readonly isHttp10?: boolean;
   /**
-   * `origin` is where an outbound request goes, and `site` is the host name that a request to the middleware is for.
-   * Whichever is set becomes part of the tenant, so that writes to different hosts never match each other.
+   * `origin` is set for an outgoing `fetch`, and is the origin that it calls. `site` is set in the middleware, and is
+   * the host name that the request is addressed to. Either becomes part of the tenant, so that equal writes to
+   * different hosts are not taken for duplicates.
    */
   readonly origin?: string;
   readonly site?: string;
 }
 
-/** Returns the last words of the path for a POST on a plain HTTP route, where they may say what the request does. */
+/** Returns the value of `Request.verb`, which only a POST on a route with `protocol: http` has. */
 export function verbOfRequest(method: string, target: string, { protocol }: BasicSettings): Verb | undefined {
   return method === "POST" && protocol === "http" ? verbOf(target) : undefined;
 }
@@ -66,7 +74,10 @@ export interface Channel {
   upstreamHeaders(): HeaderList;
   /** Sends a request to the API, once. The body stops counting against `maxBuffered` when it has gone out. */
   send(request: UpstreamRequest): UpstreamCall;
-  /** Streams the caller's request to the API as its body arrives. `readBody` still works, if it is called at once. */
+  /**
+   * Streams the caller's request to the API as its body arrives. To get a copy of the body as well, call `readBody`
+   * straight afterwards, before any bytes have gone by.
+   */
   sendAsItComes(): UpstreamCall;
   /**
    * Records that this POST only reads, so that a shutdown does not wait for it. It may be a subscription that never
@@ -131,7 +142,7 @@ export const UNCOUNTED: Reservation = {
   close: () => undefined,
 };
 
-/** One request's share of `maxBuffered`. */
+/** One request's share of `maxBuffered`, the limit on the memory that all buffered bodies and answers may take. */
 export interface Reservation {
   /** The caller whose part of the limit these bytes count against. It must be set before any bytes are taken. */
   caller: string;

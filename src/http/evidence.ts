@@ -21,7 +21,11 @@ export function cameThroughProxy({ isHttp10, headers }: Request): boolean {
   return isHttp10 || PROXY_HEADERS.some((name) => headers.get(name));
 }
 
-/** Returns a key that is equal for two bodies that differ only in their timestamps, or undefined if the body has none. */
+/**
+ * Returns a hash of the body without its timestamps, prefixed by the name of the first timestamp field. With it the
+ * report can spot retries that differ only in a timestamp. Returns undefined if the body has no timestamp, or is larger
+ * than `SMALL_BODY`.
+ */
 export function timelessKeyOf(body: Uint8Array): string | undefined {
   const text = body.length <= SMALL_BODY ? textOf(body) : "";
   const name = firstTimestampIn(text);

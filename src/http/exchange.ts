@@ -50,7 +50,10 @@ export class Exchange extends Flow<HttpOperation> {
   readonly receipts: Receipts | undefined;
   body: BufferedBody | undefined;
   parsed: ParsedWrite | undefined;
-  /** `timelessKey` and `location` are evidence for the report, and are set only under `mode: observe`. */
+  /**
+   * `timelessKey` (a hash of the body without its timestamps) and `location` (the path of the created record) are set
+   * only under `mode: observe`. They go into the journal, for `writegate report` to analyse.
+   */
   timelessKey: string | undefined;
   location: string | undefined;
   private readonly identifier: Identifier;
@@ -69,7 +72,8 @@ export class Exchange extends Flow<HttpOperation> {
     this.log = log;
     this.breaker = breakers?.of(route);
     this.receipts = receipts.of(route);
-    // The journal uses this unverified identity until the caller's token has been verified.
+    // This first identity is worked out without verifying the caller's token. It lets the journal name a caller even if
+    // the request ends before the token is verified. `identifyBy` replaces it with the verified one.
     this.identity = identify(request, route);
     channel.memory.caller = this.identity.caller;
     this.identifiedBy = jwtRuleOf(route) ? undefined : route;
@@ -125,9 +129,10 @@ export class Exchange extends Flow<HttpOperation> {
 
   protected override ownEvidence(): Partial<Evidence> {
     const { request, operation, write, timelessKey, location } = this;
-    // `timelessKey` is a plain hash of the body without its timestamps, so a short secret in the body could be guessed
-    // from it. It is left out if the body holds a secret. It is also left out if the route's settings pick out fields
-    // of the body, because a field that they ignore may be a secret.
+    // `timelessKey` is an unsalted hash of the body, so a reader of the journal could find a short secret in the body
+    // by trying values. The key is therefore not journalled if the body is known to hold a secret. Nor is it if the
+    // route's settings name body fields, because a field that the route ignores is still in this hash and may be a
+    // secret.
     const mayShowKey = write && !write.holdsSecret && operation.route.bodyPointers.length === 0;
     return {
       says_retry: saysRetry(request.headers) || undefined,

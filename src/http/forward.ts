@@ -112,7 +112,8 @@ class Forwarder {
   }
 
   /**
-   * Aborts the call if the caller cancels it under `onCancel: stop`, because a server does not answer a cancelled call.
+   * Under `onCancel: stop`, aborts the request to the API when the caller cancels the write. An MCP server does not
+   * answer a cancelled call, so the gateway would otherwise wait in vain.
    */
   private onStop(source: Pick<UpstreamCall, "abort">): void {
     const { stopped, stopsByHangingUp } = this.exchange.parsed?.conduct ?? {};
@@ -133,8 +134,9 @@ class Forwarder {
   }
 
   /**
-   * Checks the outcome that the API's answer gave against the attempt's receipt. A success is believed. After any other
-   * answer the receipt is looked up, and is returned if it exists, because the write was then applied after all.
+   * Checks `said`, the outcome that the API's answer suggests, against the attempt's receipt. A success needs no check.
+   * After any other answer the receipt is looked up. If it exists, the write was applied despite the error, and the
+   * receipt is returned in place of a result.
    */
   private async checkedByReceipt(said: Result, status: number): Promise<Result | Receipt> {
     const { receipt } = this.attempt;
@@ -246,7 +248,8 @@ class Forwarder {
     const late = reply.started;
     if (!late) this.begin(head, undefined);
     this.onStop(stream);
-    // After the time limit for a write in flight, the stream is read only for as long as the caller stays connected.
+    // When the write has been in flight for the longest time allowed, the stream is not cut off, because the caller may
+    // still be reading it. From then on, it is aborted as soon as the caller's connection is closed.
     const abortOnClose = (): void => reply.onClose(() => stream.abort(TIMEOUT));
     this.attempt.onLimit = abortOnClose;
     const received = await stream.answer(late ? undefined : reply);
@@ -282,9 +285,9 @@ class Forwarder {
     // MCP answers are requested uncompressed, because a compressed stream cannot be read event by event.
     if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");
     else offerOnlyKnownCodings(headers);
-    // Go's HTTP client resends a POST by itself if it has an Idempotency-Key, so a Go proxy behind the gateway could
-    // send the write twice. A minted id therefore goes into that header only under `onUnknown: resend`, where a resend
-    // is safe.
+    // An id that the gateway minted is normally not sent as Idempotency-Key. Go's HTTP client resends a POST by itself
+    // if it has that header, so a Go proxy between the gateway and the API could send the write twice. The exception is
+    // a route with `onUnknown: resend`, which declares that resending is safe.
     const brought = !write.minted && write.requestId === requestId;
     // An API may treat a quoted and an unquoted id as two keys, so a resend spells the id as the first attempt did.
     const first = this.attempt.resends?.record;
@@ -315,7 +318,8 @@ class Forwarder {
 
   /** Sends the head of an answer that is passed on as it comes. */
   private begin({ status, headers }: Head, outcome: Outcome | undefined): void {
-    // Content-Length is removed, so that the caller cannot see the answer end before the outcome is stored.
+    // The caller must not see the answer end before the outcome is stored. With a Content-Length it would know the end
+    // from the last byte, so that header is removed.
     const open = headers.without((name) => name === "content-length");
     this.reply.start(status, setWriteHeaders(open, discloseAttempt(this.write, this.attempt, outcome)));
     this.reply.flush();
@@ -339,15 +343,18 @@ class Forwarder {
     this.exchange.failAttempt(this.attempt, problem, outcome);
   }
 
-  /** The write, or undefined if this attempt was sent without a claim, so that a retry would find no record of it. */
+  /**
+   * The write, for use in error messages. It is undefined if this attempt was sent without a claim. The store then has
+   * no record that could stop a retry, so the message must not promise that it will.
+   */
   private get guardedWrite(): Write | undefined {
     return this.attempt.claimId === undefined ? undefined : this.write;
   }
 }
 
 /**
- * Returns true if the bytes look like the start of a stream: they are empty, or their first line is a whole JSON value.
- * The first part of a single JSON document gives false.
+ * Tells a stream of JSON lines from a single JSON document that is arriving slowly, given the bytes so far. Returns
+ * true for a stream, which is assumed if nothing has arrived yet or if the first line is a whole JSON value.
  */
 function beginsStream(bytes: Uint8Array): boolean {
   const [firstLine] = textOf(bytes).trimStart().split("\n", 1);

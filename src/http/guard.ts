@@ -24,8 +24,8 @@ const STORE_OF_ANOTHER_API: Problem = {
 };
 
 /**
- * Takes a request that may be a write from its arrival to its answer. `docs/architecture.md` has a diagram of the
- * steps.
+ * Handles a request that may be a write, from its arrival until it has been answered. `docs/architecture.md` has a
+ * diagram of the steps.
  */
 export async function guard(deps: HttpServices, request: Request, channel: Channel): Promise<void> {
   const exchange = new Exchange(request, channel, deps);
@@ -103,8 +103,9 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // A body without a Content-Length is found too large only after much of it has gone to disk. It can then no longer be
-  // streamed to the API, so it is refused even under `onOversize: forward`.
+  // On a route that keeps large bodies on disk, a body without a Content-Length turns out to be too large only after
+  // much of it has been written there. It is then too late to stream it to the API from its start, so it is refused
+  // even under `onOversize: forward`.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
   if (onOversize !== "forward" || wasSpooled) return parsed;
   exchange.operation = parsed.operation;

@@ -48,7 +48,8 @@ export async function lookUp(
   // A mistyped key gets a 400, because a 404 would make the caller send the write again.
   if (!KEY_SYNTAX.test(contentKey)) return problemAnswer(NO_KEY);
 
-  // A key does not show its route, and routes may identify callers differently, so every route's way is tried.
+  // A content key does not say which route its write used, and each route may identify callers in its own way. So the
+  // caller is identified once in each of those ways, and the write is looked for under all the resulting identities.
   const { first } = formerRoutes;
   const rules = new Map(
     [...routes.all(), ...(first?.all() ?? [])].map((route) => [callerRuleOf(route), route]),
@@ -63,8 +64,8 @@ export async function lookUp(
         identities.set(rule, identity);
       } catch (error) {
         if (!(error instanceof ProblemError)) throw error;
-        // The write may be stored under the identity that could not be worked out, so "not found" would be a false
-        // answer.
+        // The caller could not be identified in this route's way, so its writes on this route cannot be searched. If no
+        // write is found elsewhere, the caller gets this error, because "not found" might be false.
         whyNot = error.problem;
       }
     }),

@@ -41,8 +41,8 @@ export class Observer {
   }
 
   /**
-   * Journals a request that never reaches the engine. Under `mode: enforce` it would have been refused, or let through
-   * unguarded because `rule` found that it is not a write.
+   * Journals an observed request that is not run through the engine. That happens in two cases: `mode: enforce` would
+   * have refused the request outright, or `rule` exempts it from guarding, as it does a POST that only searches.
    */
   async note(verdict: string, rule?: Rule): Promise<void> {
     const { received, status } = await this.relaying;
@@ -76,7 +76,8 @@ async function relayAndRead(exchange: Exchange, call: UpstreamCall): Promise<Rel
     reply.send(response);
     return { received: head, status: response.status };
   }
-  // The headers are copied, because the reply adds some that must not be stored.
+  // The reply gets a copy of the headers, because it adds its own to the list. Those must not end up in the stored
+  // answer.
   reply.start(head.status, new HeaderList(head.headers.flat));
   if (!call.readable) reply.flush();
   if (isAppliedStream(head, exchange)) delivery.streamBegan();

@@ -8,8 +8,8 @@ import { outcomeOfRedirect, type Redirect } from "./rest/redirect.ts";
 // Works out a write's outcome from the API's answer.
 
 /**
- * Returns the outcome that a status shows. After `not-applied` a retry is sent to the API, so that outcome is given
- * only if the status proves that no work was done.
+ * Returns the outcome that a status shows. `not-applied` is returned only if the status proves that the API did no
+ * work, because that outcome lets a retry through, and a wrong guess would cause a duplicate.
  */
 export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?: Redirect): Outcome {
   if (signs?.mayBeAppliedSigns.statuses.includes(status)) return "unknown";
@@ -17,8 +17,8 @@ export function outcomeOfStatus(status: number, signs?: OutcomeSigns, redirect?:
   if (status >= 200 && status < 300) return "applied";
   if (status === 302 || status === 303) return redirect ? outcomeOfRedirect(status, redirect) : "applied";
   if (status === 301 || status === 307 || status === 308) return "not-applied";
-  // A 408 or 499 proves nothing, because a proxy behind the gateway sends them for requests that it has already passed
-  // on.
+  // A 4xx normally means that the API did nothing, but 408 and 499 are exceptions. A proxy between the gateway and the
+  // API may send them after it has passed the request on, so the write may have been applied.
   const refused = status >= 400 && status < 500 && status !== 408 && status !== 499;
   return refused ? "not-applied" : "unknown";
 }

@@ -10,7 +10,7 @@ import type { Pass } from "./protocol.ts";
 import { HUNG_UP, pump, relayTimeout } from "./relay.ts";
 import { outcomeByStatus } from "./result.ts";
 
-/** Sends the request as the caller did, whether or not its body has been read. */
+/** Sends the caller's request to the API unchanged, from the buffered body if it has been read, or else as a stream. */
 export function sendUnchanged({ request, channel, body }: Exchange, route = request.route): UpstreamCall {
   if (body === undefined) return channel.sendAsItComes();
   const { method, target } = request;
@@ -34,7 +34,8 @@ export async function pass(exchange: Exchange, how: Pass, call: UpstreamCall): P
   if (!how.outlivesCaller) reply.onClose(() => call.abort(HUNG_UP));
   const [head] = await Promise.all([call.head, noted]);
   if (how.relay && "status" in head && head.status === 200) return how.relay(call, head, channel);
-  // The answer may be a subscription that never ends, so the request's memory is given back now for writes to use.
+  // The request's share of `maxBuffered` is given back now, and not when the answer ends. The answer may be a
+  // subscription that never ends, which would hold memory that writes need.
   memory.close();
 
   const observes = request.route.mode === "observe";

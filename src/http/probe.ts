@@ -12,7 +12,10 @@ import type { Channel } from "./channel.ts";
 import type { HeaderList } from "./message/header-list.ts";
 import { fetchAnswer } from "./relay.ts";
 
-/** The headers that a probe leaves out: they describe the write, make the GET conditional, or override its method. */
+/**
+ * A probe copies the headers of the write's request, except these. They describe the write and not the probe, or they
+ * would make the probe's GET conditional or turn it into another method.
+ */
 const OF_THE_WRITE =
   /^(content-|if-|accept$|accept-encoding$|range$|digest$|repr-digest$|(x-)?idempotency-key$|write-|mcp-|x-(http-)?method)/;
 
@@ -52,15 +55,16 @@ export async function probeByGet(
 }
 
 /**
- * Fills in the probe's URL. Returns undefined if a value is not valid Unicode, or would make a `.` or `..` segment,
- * which servers resolve however it is escaped.
+ * Fills in the probe's URL. Returns undefined if a value is not valid Unicode, or would make a `.` or `..` segment.
+ * Servers resolve such a segment even if it is percent-encoded, so the probe would read a different path.
  */
 function fill(template: Template, values: ProbeParams): string | undefined {
   if ([...values.values()].some((value) => /\p{Cs}/u.test(value))) return undefined;
   const target = template
     .map((part, at) => (at % 2 === 0 ? part : encodeURIComponent(values.get(part) ?? "")))
     .join("");
-  // Some servers decode %2F and %5C before they resolve a path.
+  // An encoded slash or backslash (%2F, %5C) also counts as a separator here, because some servers decode them before
+  // they resolve `..`.
   const segments = pathOf(target).split(/\/|%2F|%5C/);
   return segments.some((segment) => /^\.\.?(%3B|$)/.test(segment)) ? undefined : target;
 }

@@ -16,9 +16,12 @@ import type { Answer } from "./message/answer.ts";
 
 /** Says which requests are writes, and what is in them. The engine, not the protocol, decides what happens to a write. */
 export interface Protocol {
-  /** Whether a request is taken for a write before its body is read. */
+  /**
+   * True if every request that reaches this protocol is presumed to be a write, as in plain HTTP, where the method says
+   * so. False for MCP and GraphQL, where reads are POSTs too and only the body tells them apart.
+   */
   readonly onlyWrites: boolean;
-  /** Returns the codec that words a refusal if the request is refused before it has been parsed. */
+  /** Returns the codec that formats the refusal if this request is refused before its body has been parsed. */
   codecFor(request: Request): Codec;
   /** Returns a `Pass` if the head alone shows that the request needs no guarding, so that its body is not buffered. */
   parseHead?(request: Request): Pass | undefined;
@@ -48,7 +51,10 @@ export type Parsed =
   | ParsedWrite
   | Pass
   | { readonly kind: "refuse"; readonly operation: HttpOperation; readonly problem: Problem }
-  /** The protocol answers without calling the API. The request is journalled if `answer` returns a summary. */
+  /**
+   * The gateway answers this request itself, without calling the API, as when it ignores an MCP cancellation. The
+   * request is journalled only if `answer` returns a summary.
+   */
   | {
       readonly kind: "respond";
       readonly operation?: HttpOperation;
@@ -67,7 +73,10 @@ export interface ParsedWrite extends Intent {
 
 /** The hooks with which a protocol that has sessions, such as MCP, changes how a write is run. */
 export interface Conduct {
-  /** Runs the write in place of `Engine.run`. `mayProbe` is false if the gateway must send no requests of its own. */
+  /**
+   * Called instead of `Engine.run`, so that the protocol can add its own steps around the engine. `mayProbe` is false
+   * under `mode: observe`, where the gateway must send no requests of its own, such as probes.
+   */
   run<Value>(
     write: Write,
     execute: Execute<Value>,
@@ -75,11 +84,11 @@ export interface Conduct {
     delivery: Delivery,
     mayProbe: boolean,
   ): Promise<Verdict<Value>>;
-  /** Returns true if the user has declined something that the API asked during the call. */
+  /** Returns true if the API put a question to the user during the call ("Confirm?"), and the user declined. */
   declined(): boolean;
   /**
-   * A signal that fires when the caller cancels the write, if the route allows cancelling. With `stopsByHangingUp`,
-   * closing the connection also cancels the write.
+   * `stopped` fires when the caller cancels the write. It is undefined if the route does not allow cancelling. If
+   * `stopsByHangingUp` is true, a caller that closes its connection also cancels the write.
    */
   readonly stopped: AbortSignal | undefined;
   readonly stopsByHangingUp: boolean;
@@ -88,9 +97,12 @@ export interface Conduct {
 /** The request goes to the API as if there were no gateway. */
 export interface Pass {
   readonly kind: "pass";
-  /** The settings of the tool that is called, which replace those of the route. */
+  /** For an MCP tool call, the settings of that tool. They apply instead of the settings of the request's route. */
   readonly route?: Route;
-  /** The rule that found the request to be no write despite its method. Such a request is still journalled. */
+  /**
+   * Set if the method suggests a write but a built-in rule exempts the request from guarding, such as `read` for a POST
+   * that only searches. Such a request is still journalled.
+   */
   readonly rule?: Rule;
   /** True if the request is a write, but is too large to guard. */
   readonly unguarded?: boolean;
@@ -100,7 +112,10 @@ export interface Pass {
   readonly outlivesCaller?: boolean;
   /** A hook that is called as the request is sent. The answer is not relayed until the hook has finished. */
   onSend?(reply: Reply): Promise<void> | void;
-  /** Relays a 200 answer in place of the usual code, so that the protocol can learn from its body. */
+  /**
+   * If this is set and the status is 200, it takes over passing the answer on to the caller, so that the protocol can
+   * read the body on the way. MCP reads the server's list of tools in this way, for example.
+   */
   relay?(call: UpstreamCall, head: Head, channel: Channel): Promise<void>;
 }
 
@@ -119,22 +134,26 @@ export interface Codec {
   /** Returns the body with the gateway's minted request id added, or undefined to leave the body unchanged. */
   withMintedId(answer: Answer, requestId: string, outcome: Outcome): Uint8Array | undefined;
   /**
-   * Returns the replay, or undefined if the stored answer cannot serve this request. The request is then refused as
-   * `self_duplicate`.
+   * Builds the replay from the stored answer. Returns undefined if this request cannot use that answer, for example
+   * because its Accept header asks for another format. The request is then refused as `self_duplicate`.
    */
   replay(answer: Answer, replay: Replay, request: Request): Response | undefined;
   /**
-   * Words a refusal. `duplicate` is given if the request is refused because it matches its caller's own earlier write.
+   * Formats a refusal. `duplicate` is given if the request is refused because it matches its caller's own earlier
+   * write.
    */
   refusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Response;
-  /** Records what later requests need to know from an answer. If it returns a problem, the caller gets that instead. */
+  /**
+   * Lets the protocol store what later requests will need from this answer, such as the id of an MCP task that the call
+   * has started. If it returns a problem, the caller gets that problem instead of the answer.
+   */
   learn?(answer: Answer): Promise<Problem | undefined>;
   /** Returns a reader if the answer to the write is one event in a stream, and undefined otherwise. */
   streamOf?(call: UpstreamCall, head: Head, channel: Channel): AnswerStream | undefined;
 }
 
 export interface AnswerReading extends Reading {
-  /** The path of the created record, as a caller of the gateway would write it. */
+  /** The path of the created record as a caller would request it from the gateway, without the upstream's base path. */
   readonly location?: string;
   /** The answer that is stored for replays. */
   readonly keep: Answer;

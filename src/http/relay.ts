@@ -26,8 +26,8 @@ import { problemFor } from "./message/problem-page.ts";
 export const HUNG_UP = "the caller hung up";
 
 /**
- * Returns how long an unguarded request waits for the head of its answer. Under `mode: observe` that is as long as a
- * guarded write may stay in flight, so that late answers are still seen.
+ * Returns how long an unguarded request waits for the head of its answer. Under `mode: observe` it waits beyond the
+ * route's `timeout`, for as long as a guarded write may stay in flight, so that late answers are observed too.
  */
 export function relayTimeout(route: Route): Ms {
   return route.mode === "observe" ? flightLimit(route) : route.timeout;
@@ -37,8 +37,8 @@ export function relayTimeout(route: Route): Ms {
 export async function relay(request: Request, call: UpstreamCall, reply: Reply): Promise<void> {
   const head = await call.head;
   if ("sent" in head) return reply.send(failureAnswer(request, head));
-  // A complete answer is cheaper to send in one piece. Only a GET is sent so, because other requests may still be
-  // uploading, and `send` would cut that short.
+  // An answer that has fully arrived is cheaper to send in one piece. That is done only for a GET. With another method
+  // the caller may still be uploading its body, and `reply.send` would cut the upload short.
   if (call.state === "complete" && request.method === "GET")
     return reply.send({ status: head.status, headers: head.headers, body: call.take() ?? NO_BYTES });
   reply.start(head.status, head.headers);
@@ -72,7 +72,7 @@ export async function pump(call: UpstreamCall, reply: Reply): Promise<void> {
   else reply.cut();
 }
 
-/** How `readAnswer` serves a caller while it reads. */
+/** The hooks through which `readAnswer` lets an answer be passed on to the caller while it is still being read. */
 export interface Relaying {
   onChunk(chunk: Uint8Array): void;
   /** Returns true if the caller gets each chunk as it arrives. The reading must then not pause to wait for memory. */
@@ -80,8 +80,8 @@ export interface Relaying {
 }
 
 /**
- * Reads an answer to its end, or until it is too large or is interrupted. It does not keep to the caller's
- * pace, because a slow caller must not keep a write in flight.
+ * Reads an answer to its end, or until it is too large or is interrupted. It reads as fast as the API sends, even if
+ * the caller reads more slowly. Otherwise a slow caller would delay storing the outcome, and keep the write in flight.
  */
 export async function readAnswer(
   call: UpstreamCall,

@@ -41,8 +41,8 @@ export function resultOf(received: Answer | Failure, write: Write, exchange: Exc
   return {
     outcome: "applied",
     id,
-    // Only in a 201 does Location name the created record. After a 202 or a redirect the path is not stored, so that a
-    // DELETE of it is not taken to undo this write.
+    // A later DELETE of a path in `created` is taken to undo this write. So Location is stored only from a 201, where
+    // it names the created record. After a 202 or a redirect it may name something else, such as a status page.
     created:
       received.status === 201 && location && createdElsewhere(write, id, location) ? [location] : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
@@ -52,7 +52,9 @@ export function resultOf(received: Answer | Failure, write: Write, exchange: Exc
 }
 
 /**
- * Returns true if a POST has created its record at a path other than the usual one, which is its own path plus the id.
+ * Returns true if a POST has created its record at a path that cannot be derived from its id. `POST /orders` with the
+ * id 7 is assumed to create `/orders/7`. Any other path has to be stored, so that a later DELETE of it is recognised as
+ * undoing the POST.
  */
 function createdElsewhere(
   { operation, resource, undo }: Write,
@@ -71,8 +73,9 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const basePath = basePathOf(upstream);
   const url = URL.parse(location, upstream.origin + basePath + request.target);
   if (url === null) return undefined;
-  // A redirect from http to https counts as a sign that the write was not applied. So any header that says that the
-  // request already came over https is believed, even an untrusted one. That errs toward `applied`, which is safe.
+  // A redirect from http to https means that the API did not run the write, so a retry may be sent. That is only true
+  // if the request really came over http. If any header says that it came over https, the header is believed, even from
+  // an untrusted sender: wrongly judging the write as applied is the safer mistake, as it causes no duplicate.
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );

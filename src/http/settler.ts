@@ -20,15 +20,19 @@ import { probeByGet } from "./probe.ts";
 /** The routes that are in force, and a way to send a request to each route's API. */
 export interface Apis {
   readonly routes: Routes;
-  /** Sends a probe. The library's guard has no upstream, so it leaves this out and sends no probes in the background. */
+  /**
+   * Sends a probe. It is absent when the gateway runs as a library inside an application, which has no upstream to
+   * call. No probes are then sent in the background.
+   */
   send?(route: Route, request: UpstreamRequest): ReturnType<Channel["send"]>;
 }
 
 type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breakers" | "receipts">;
 
 /**
- * Settles unknown writes in the background, without waiting for a retry. It reads their receipts, or sends a probe with
- * the probe's own credentials. It never sends a write.
+ * Settles unknown writes in the background, without waiting for a retry. It reads their receipts, or probes the API. No
+ * caller's credentials are at hand then, so it probes only on routes whose probe has credentials of its own. It never
+ * sends a write.
  */
 export class Settler {
   private readonly unknownWrites: UnknownWrites;
@@ -111,8 +115,9 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways that use the same name take turns at this work. The name is a hash of the probes' settings, so that a
-    // gateway that would choose or judge writes differently does not use up another's turn.
+    // Gateways that share a store and pass the same `name` take turns, so that only one of them probes at a time. The
+    // name is a hash of the probe settings. A gateway with other settings may skip writes that this one can settle, so
+    // it must not take this one's turns.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),

@@ -14,7 +14,10 @@ import { HeaderList } from "./message/header-list.ts";
 import { mayStoreHeader } from "./message/header-names.ts";
 import type { AnswerReading } from "./protocol.ts";
 
-/** The head of an answer as it is stored. An answer that was not stored over HTTP has neither member. */
+/**
+ * The head of an answer as it is stored. Both members are absent if the write came by a way in that is not HTTP, such
+ * as stdio or `once`.
+ */
 interface StoredHead {
   readonly status?: number;
   /** The names and values, alternating. */
@@ -28,15 +31,16 @@ export function keepAnswer(answer: Answer, intent: Intent, log: Log): KeptAnswer
 }
 
 /**
- * Works like `keepAnswer` when no request is at hand. Returns undefined if sealing the answer needs the caller's
- * secret.
+ * Works like `keepAnswer`, for a write that is settled without its caller's request, as by a receipt or a ruling. A
+ * sensitive answer can then be encrypted only with the route's `storeKey`. If there is none, this returns undefined,
+ * and the answer is not stored.
  */
 export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer | undefined {
   const { stored, isSensitive } = storable(answer, resource);
   const { storeKey } = answer.route;
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
-  // If a secret in the stored path has been masked, there is no way to check whether the answer repeats that secret.
-  // The answer is then treated as sensitive.
+  // `resource` is the write's stored path, in which any secret has been masked. The answer might echo that secret, and
+  // this can no longer be checked. So a masked path makes the answer count as sensitive.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 
@@ -86,8 +90,8 @@ function isSensitiveHeader(name: string, value: string, { secrets }: BasicSettin
 }
 
 /**
- * Returns the id and the location of the record that an answer has created. Operators see both, so neither is taken
- * from a path that holds a credential.
+ * Returns the id and the location of the record that the write created. Both are shown to operators. So a location that
+ * holds a credential is left out, and so is the id if it is the last segment of that location.
  */
 export function idAndLocationOf(
   reading: AnswerReading,

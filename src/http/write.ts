@@ -26,8 +26,8 @@ export function writeOfRequest(
   const { method, headers } = request;
   const { route } = intent.operation;
   const repeat = headers.tokens("write-repeat");
-  // A tool call or a mutation is described fully by its body, so `keyHeaders` and the undo rules of URLs do not apply
-  // to it.
+  // Only an MCP tool call or a GraphQL mutation has an `action`. Its body says all that it does, so two things are used
+  // for plain HTTP writes only: the `keyHeaders` setting, and the rules that tell from method and URL what is undone.
   const isPlain = intent.action === undefined;
   const arrival = {
     operation: method,
@@ -38,8 +38,9 @@ export function writeOfRequest(
     quoted: headers.get("idempotency-key")?.startsWith('"'),
     repeat: repeat.includes("true") || (repeat.includes("false") ? false : undefined),
     saysRetry: tracksAnswers(route) && saysRetry(headers),
-    // `guest` describes an anonymous caller's client program, to tell such callers apart. It is not needed in MCP,
-    // where sessions do that, or in outbound calls, where the caller is this program.
+    // Callers without credentials may share an address. `guest` helps to tell them apart, by their User-Agent. MCP does
+    // not need it, because sessions tell its callers apart. Nor does an outgoing `fetch`, whose only caller is this
+    // program.
     guest:
       route.protocol === "mcp" || request.origin !== undefined
         ? undefined
@@ -69,7 +70,8 @@ function undoOf(
 }
 
 /**
- * Keys the request under each of these other routes, so that it can match writes that were stored under other settings.
+ * The store may hold writes from a gateway with other settings, which gives the same request different keys. This
+ * computes the request's keys under each of those settings (`routes`), so that a retry still finds its first attempt.
  */
 export async function rekeyingsOfRequest(
   { protocols, identifier }: HttpServices,

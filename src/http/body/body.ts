@@ -1,11 +1,13 @@
 import type { Inspection } from "../../flow/content.ts";
 import type { Request } from "../channel.ts";
 
-// Each protocol does all the work that grows with a body's size in one `Inspect` function. That function takes and
-// returns plain values, so that it can run on another thread, and its result holds no reference to a large body.
+// To "inspect" a body is to do all the work on it that grows with its size, such as parsing and hashing. Each protocol
+// does that work in one `Inspect` function. The function takes and returns plain values, so that it can run on a worker
+// thread. Its result must not refer to the body, or a large body would stay in memory.
 
 /**
- * Examines a body, and may throw a ProblemError. `known` is what the protocol has learned since an earlier inspection.
+ * Examines a body, and may throw a ProblemError. A protocol may inspect a body a second time, and pass in `known` what
+ * it has looked up since the first time. MCP passes the parameters of the called tool, for example.
  */
 export type Inspect<Found extends Inspection, Known = never> = (
   request: Request,
@@ -21,8 +23,9 @@ export interface Body {
     known?: Known,
   ): Found | Promise<Found>;
   /**
-   * Works like `inspect`. But if the body is too large to parse and the route keeps such bodies on disk, its content
-   * key is made from its raw bytes, and `unparsed` adds the protocol's own fields to the result.
+   * Works like `inspect`, but also accepts a body that is too large to parse, if the route keeps such bodies on disk.
+   * The content key is then a hash of the raw bytes. The protocol's `inspect` function cannot run on such a body, so
+   * `unparsed` is called to fill in the fields that it would have added.
    */
   inspectAnySize<Found extends Inspection>(
     inspect: Inspect<Found>,

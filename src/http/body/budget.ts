@@ -1,16 +1,22 @@
 import type { Ms } from "../../engine/policy.ts";
 import type { Reservation } from "../channel.ts";
 
-/** A request that holds more than this is large, and must leave a part of the limit free for small requests. */
+/**
+ * A request that holds more bytes than this counts as large. Large requests must leave `SHARE_OF_THE_SMALL` of the
+ * budget free, so that a few big uploads cannot lock out all small requests.
+ */
 const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
 /**
- * An answer that waits for room gets it only while its caller stays within this fraction of the limit, so that the
- * caller still has room for new requests.
+ * A large answer that is waiting for memory gets it only if its caller would then hold at most this fraction of the
+ * budget. Otherwise a caller's answers could use up its whole allowance, and its new requests would be refused.
  */
 const SHARE_TO_WAIT_FOR = 1 / 2;
-/** The longest wait for room. Slow readers can hold memory for long, and must not keep other writes in flight. */
+/**
+ * The longest that an answer waits for memory. Callers that read slowly can hold memory for a long time. Without this
+ * limit, other writes would stay in flight all that time, waiting to read their answers.
+ */
 const MAX_WAIT: Ms = 30_000;
 
 interface WaitingShare {
@@ -20,16 +26,18 @@ interface WaitingShare {
 }
 
 /**
- * Limits the bytes that all requests together hold, in memory or on disk, so that no single caller can use them all up.
+ * Limits the total bytes that requests hold, in memory or on disk. It also limits each caller's part of the total, so
+ * that one caller cannot lock out the others.
  */
 export class Budget {
   used = 0;
-  /** How many open shares have been given room after a call of `wait`. */
+  /** How many requests have got their bytes through `wait` and have not yet closed their share. */
   granted = 0;
   private readonly maxBytes: number;
   private readonly byCaller = new Map<string, number>();
   /**
-   * The waiters of each caller, oldest first. Each waiter already holds some of the budget, which limits their number.
+   * For each caller, its requests that are waiting for bytes, oldest first. These queues need no length limit, because
+   * each waiting request already holds some of the budget.
    */
   private readonly waiting = new Map<string, Set<WaitingShare>>();
 
@@ -45,8 +53,9 @@ export class Budget {
   hasRoom({ held, caller }: Share, bytes: number): boolean {
     const spare = this.maxBytes * SHARE_OF_THE_SMALL;
     const ofCaller = this.byCaller.get(caller) ?? 0;
-    // The limits for one caller and for large requests apply only if other requests hold much, so that a request that
-    // is nearly alone can use the whole budget.
+    // A request that is nearly alone may use the whole budget. So the limit per caller applies only if the caller's
+    // other requests hold more than `spare`. Likewise, a large request must leave `spare` free only if all other
+    // requests together hold more than that.
     if (ofCaller - held > spare && ofCaller + bytes > this.maxBytes * SHARE_OF_ONE_CALLER) return false;
     const mustSpare = held + bytes > LARGE_BYTES && this.used - held > spare;
     return this.used + bytes <= this.maxBytes - (mustSpare ? spare : 0);
@@ -82,7 +91,8 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // One share at a time may exceed the limit, so that an answer that is larger than the free room is still read.
+        // If no request holds bytes that it waited for, this waiter gets its bytes even if they do not fit. Otherwise
+        // an answer that is too large ever to fit could never be read.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

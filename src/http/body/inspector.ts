@@ -30,8 +30,8 @@ interface Queued {
 }
 
 /**
- * Inspects large bodies on a worker thread, because one body can take seconds. The queue needs no limit of its own,
- * since its bodies count against `maxBuffered`.
+ * Inspects large bodies on a worker thread, because parsing and hashing one can take seconds. The queue has no length
+ * limit: each queued body counts against the memory limit `maxBuffered`, so the queue cannot grow without end.
  */
 export class Inspector {
   private readonly queue: Queued[] = [];
@@ -42,7 +42,8 @@ export class Inspector {
   async inspect(request: Request, raw: Uint8Array, known?: unknown): Promise<Inspection> {
     const cost = codingsOf(request.headers).length > 0 ? request.route.maxBody : raw.length;
     const report = await new Promise<InspectionReport>((finish) => {
-      // The cheapest job goes first, so that an ordinary upload waits for at most one expensive body.
+      // The queue is sorted with the cheapest job first. An ordinary upload therefore overtakes huge bodies that are
+      // queued, and waits only for the one that may already be running.
       const at = this.queue.findLastIndex((queued) => queued.cost <= cost) + 1;
       this.queue.splice(at, 0, {
         job: jobOf(request, raw, known),

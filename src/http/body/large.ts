@@ -16,20 +16,22 @@ import { requestIdOf } from "../message/request-id.ts";
 import type { LargeBody } from "./large-body.ts";
 
 /**
- * A multipart body is normally keyed without its boundary, which may change in a retry. Past either of these limits the
- * boundary is left in. RFC 2046 limits a boundary to 70 characters.
+ * The content key of a multipart body normally leaves out the boundary, because a client may pick a new one for a
+ * retry. If the body has more parts or a longer boundary than these limits allow, it is hashed as it is, boundary
+ * included. (RFC 2046 allows a boundary only 70 characters.)
  */
 const MAX_PARTS = 10_000;
 const MAX_BOUNDARY_LENGTH = 200;
 
 /**
- * Keys a body as bytes, a slice at a time, by the rule that `spec/key.md` gives for bodies that are not JSON. A
- * compressed body is keyed without being decompressed, so that a small one cannot make the gateway inflate a gigabyte.
- * May throw a ProblemError.
+ * Computes the content key of a body that is too large to parse. It hashes the raw bytes a slice at a time, by the rule
+ * that `spec/key.md` gives for bodies that are not JSON. A compressed body is hashed as it is, so that a small upload
+ * cannot make the gateway inflate a gigabyte. May throw a ProblemError.
  */
 export async function contentOfLarge(request: Request, body: LargeBody): Promise<Content> {
   const { method, target, headers, route } = request;
-  // The request id cannot be read from so large a body, so a retry with different bytes would not be recognised.
+  // This route takes the request id from a field of the body, but this body is too large to parse. Without its id, a
+  // retry whose bytes differ would not be recognised. So the request is refused, unless a header gives an id.
   if (typeof route.requestIdFrom === "string" && !REQUEST_ID_HEADERS.some((name) => headers.get(name)))
     throw new ProblemError(tooLarge(route.maxBody, " for a route whose request id is in the body"));
   const requestId = requestIdOf(route, headers, NO_BYTES);
@@ -57,8 +59,8 @@ async function feed(hash: Hash, slices: AsyncIterable<Uint8Array>): Promise<void
 }
 
 /**
- * Returns where each piece between the delimiters starts and ends, or undefined if there are too many or the delimiter
- * is too long.
+ * Splits a multipart body at its delimiter, and returns the start and end offset of each piece. Returns undefined if
+ * there are too many pieces or the delimiter is too long.
  */
 async function piecesOf(body: LargeBody, delimiter: Buffer): Promise<[number, number][] | undefined> {
   if (delimiter.length > MAX_BOUNDARY_LENGTH) return undefined;

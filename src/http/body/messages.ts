@@ -4,7 +4,10 @@ import type { Problem } from "../../flow/problem.ts";
 import type { Request } from "../channel.ts";
 import { HeaderList } from "../message/header-list.ts";
 
-/** The message that asks the worker thread to inspect a body. It has no URL or HeaderList, which cannot be cloned. */
+/**
+ * The message that asks the worker thread to inspect a body. Instances of URL and HeaderList cannot be sent to another
+ * thread, so the route's `upstream` URL is left out and the headers go as an array.
+ */
 export interface InspectionJob {
   readonly request: Omit<Request, "headers" | "route">;
   readonly headers: readonly string[];

@@ -21,7 +21,10 @@ export class Spool implements LargeBody {
   private readonly room: Share;
   private file: Promise<FileHandle> | undefined;
 
-  /** The file is closed, and its disk space given back, when the request's share of `memory` is closed. */
+  /**
+   * `memory` is the request's share of the memory budget, which is closed when the request ends, at the latest. The
+   * spool then closes its file and gives its disk space back.
+   */
   constructor(memory: Share) {
     this.room = DISK.reserve(memory.caller);
     memory.onClose(() => {
@@ -35,7 +38,8 @@ export class Spool implements LargeBody {
    * destroyed before its end. Past a limit it throws a ProblemError, and leaves the unwritten bytes in the source.
    */
   async fill(source: Readable, expected = 0): Promise<boolean> {
-    // Room is taken only as bytes arrive. Otherwise a few slow uploads could hold all of it by declaring their length.
+    // This only checks that the declared length would fit. Disk space is reserved later, as the bytes arrive. Otherwise
+    // a few slow uploads could hold all of it just by declaring a large Content-Length.
     if (!DISK.hasRoom(this.room, expected)) throw new ProblemError(NO_DISK);
     try {
       for await (const chunk of source.iterator({ destroyOnReturn: false })) {

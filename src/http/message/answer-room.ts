@@ -1,21 +1,28 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Reservation } from "../channel.ts";
 
-/** This much of an answer arrives before its socket can be paused, so it is read whether or not there is room. */
+/**
+ * An answer up to this size is read even if `maxBuffered` is used up. Making it wait would save no memory, because this
+ * much arrives before a socket can be paused.
+ */
 const SMALL_ANSWER = 64 * 1024;
 /**
- * The size that is assumed for an answer without a Content-Length. If the answer grows larger, it does not wait again,
- * and gets more room only if some is available at once.
+ * How large an answer without a Content-Length is assumed to be, when it waits for memory. An answer waits only once.
+ * If it outgrows this size, it gets more memory only if some is free at that moment.
  */
 const USUAL_ANSWER = 2 ** 20;
 /**
- * How many copies of an answer may be in memory: its chunks, the joined bytes, the stored form and the annotated form.
+ * An answer counts this many times against `maxBuffered`, because that many copies may exist at once: the chunks as
+ * they arrived, the joined bytes, the form that is stored, and the form with the request id added.
  */
 const COPIES = 4;
 
 let lastTurn = Promise.resolve();
 
-/** One answer's part of `maxBuffered`. A large answer waits in its socket until there is room for it. */
+/**
+ * Reserves memory ("room") under `maxBuffered` for one answer from the API. If there is no room for a large answer, the
+ * gateway stops reading its socket until there is.
+ */
 export class AnswerRoom {
   private readonly memory: Reservation;
   private paidFor = 0;
@@ -26,8 +33,8 @@ export class AnswerRoom {
   }
 
   /**
-   * Waits for room for an answer that has reached `size`, or returns undefined if it need not wait. `expected` is the
-   * answer's whole size, if that is known.
+   * Call this when `size` bytes of the answer have arrived. Once the answer is no longer small, it waits for room for
+   * the whole answer, whose size is `expected`. Returns undefined if the answer is still small or has already waited.
    */
   waitAt(size: number, expected = USUAL_ANSWER): Promise<void> | undefined {
     if (size <= SMALL_ANSWER || this.hasWaited) return undefined;
@@ -47,8 +54,9 @@ export class AnswerRoom {
   }
 
   /**
-   * Gives back the room that the finished answer did not need. A large answer then waits for its own turn of the event
-   * loop, because parsing many of them in one turn would delay the store's replies for too long.
+   * Call this when reading has ended at `size` bytes. It gives back the room that was not needed. For a large answer it
+   * returns a promise to await before parsing, which lets only one such answer go on per turn of the event loop.
+   * Parsing many in one turn would block the thread, and the store's replies would be handled too late.
    */
   endAt(size: number): Promise<void> | undefined {
     if (this.paidFor > size) this.memory.giveBack(COPIES * (this.paidFor - size));

@@ -15,7 +15,8 @@ export interface Captured {
 
 const MIN_READ_BYTES = 4 * 2 ** 20;
 /**
- * The read limit for MCP and GraphQL is higher, because their outcome is in the body and only a whole answer shows it.
+ * For MCP and GraphQL, more of an answer is read than for plain HTTP. They report success or failure in the body, not
+ * in the status, so the outcome is known only if the whole body has been read.
  */
 const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 
@@ -58,7 +59,8 @@ export class Answer {
   get json(): JsonDocument | undefined {
     if (this.parsed || !this.plain?.length) return this.parsed;
     this.parsed = new JsonDocument(this.plain, !this.body.whole);
-    // A parsed document takes many times its size on the heap, so a large one is dropped before the store is awaited.
+    // A parsed document takes many times the body's size on the heap. So a large one is cached only until the running
+    // synchronous code ends, and is not held in memory while the request waits for the store.
     if (this.plain.length > SMALL_BODY)
       queueMicrotask(() => {
         this.parsed = undefined;
@@ -73,8 +75,8 @@ export class Answer {
   }
 
   /**
-   * Works like `rewritten`, but decompresses the body if the request does not accept its coding. Returns undefined if
-   * that is needed and fails.
+   * Works like `rewritten`, but returns the body uncompressed if the request's Accept-Encoding does not allow the
+   * answer's compression. Returns undefined if the body must be decompressed and cannot be.
    */
   rewrittenFor(request: HeaderList, plain: Uint8Array | undefined): Response | undefined {
     if (accepts(request, this.codings)) return this.rewritten(plain);

@@ -17,8 +17,9 @@ interface Coding {
   apply(bytes: Uint8Array): Uint8Array;
 }
 
-// The synchronous zlib functions block their thread, for a time that the size limit bounds. In return only one body at
-// a time is held decompressed, however many compression bombs arrive together.
+// The synchronous zlib functions are used on purpose. With them a thread decompresses one body at a time, so many
+// compression bombs that arrive together cannot fill the memory. They block the thread, but the limit on the
+// decompressed size also limits for how long.
 const gzip: Coding = { undo: gunzipSync, apply: gzipSync };
 const CODINGS = new Map<string, Coding>([
   ["gzip", gzip],

@@ -11,13 +11,16 @@ export class EventSearch {
   found: { readonly event: EventSourceMessage; readonly message: JsonDocument } | undefined;
   lastEventId: string | undefined;
   retryMs: number | undefined;
-  /** Roughly how many bytes have arrived of the event that has not ended yet. */
+  /** Roughly how many bytes of the current, still unfinished event have arrived. */
   pendingBytes = 0;
   private readonly parser: EventSourceParser;
   private decoder = new TextDecoder();
   private finishing = false;
 
-  /** `onOther` receives everything that comes before the wanted message, as event-stream text that can be passed on. */
+  /**
+   * `wanted` recognises the message to search for. Everything that comes before that message is given to `onOther` as
+   * event-stream text, ready to be passed on to the caller.
+   */
   constructor(wanted: Wanted, onOther?: (text: string) => void) {
     const pass = (text: string): void => {
       if (!this.found && !this.finishing) onOther?.(text);

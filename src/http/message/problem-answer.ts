@@ -71,7 +71,7 @@ export function problemAnswer(problem: Problem, requestId?: string, contentKey?:
     replayed: reason === "self_duplicate" || undefined,
     request_id: requestId,
     content_key: contentKey,
-    // Stripe's Node SDK takes a body without this member for a success.
+    // Stripe's Node SDK treats an answer as a success unless its body has an `error` member.
     error: { type: "writegate_error", code: reason, message: detail },
   };
   const answer = jsonAnswer(

@@ -67,8 +67,9 @@ const WORDS: Record<Reason, Words> = {
 };
 
 /**
- * The wording for a duplicate that is refused instead of replayed. The usual "it went through" may be untrue, because
- * the first write may be another person's, or may have been undone since.
+ * The wording for a duplicate whose stored answer must not be replayed. The usual page says "it went through", which
+ * may be untrue here: the first write may have come from another anonymous person at the same address (`guest`), or may
+ * have been undone since (`undone`).
  */
 const WITHHELD: Record<NonNullable<Duplicate["withheld"]>, Words> = {
   guest: [
@@ -95,7 +96,8 @@ export function problemPage(
   withheld?: Duplicate["withheld"],
 ): Response {
   const { reason, retryable, id } = problem;
-  // If the problem is retryable, reloading is safe whatever became of the first attempt, so the page advises it.
+  // When the outcome is in doubt, the page normally tells the person to check before submitting again. If the problem
+  // is retryable, a retry is safe even if the first attempt went through, so the page tells them to reload instead.
   const usual = retryable && WORDS[reason] === IN_DOUBT ? NO_ANSWER : WORDS[reason];
   const [heading, advice] = withheld ? WITHHELD[withheld] : usual;
   const page = html`<!doctype html>

@@ -11,7 +11,8 @@ const SDK_HEADERS = ["paypal-request-id", "repeatability-request-id", "amz-sdk-i
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
 
 /**
- * Returns the request's id. It looks where the route's settings say, then in the usual headers, then in those of SDKs.
+ * Returns the request's id. It looks first in the header or body field that the route's `requestIdFrom` names, then in
+ * Idempotency-Key and X-Idempotency-Key, and last in the `SDK_HEADERS`.
  */
 export function requestIdOf(
   route: KeySettings,
@@ -33,7 +34,10 @@ export function requestIdOf(
   );
 }
 
-/** Returns true if `requestIdOf` may find an id, or may refuse the request for having none. It needs no body. */
+/**
+ * Checks, without the body, whether `requestIdOf` is worth calling. Returns false only if the request certainly has no
+ * request id and the route does not require one.
+ */
 export function mayHaveRequestId(
   { requestIdFrom: from, requireRequestId }: KeySettings,
   headers: HeaderList,
@@ -54,7 +58,10 @@ export function saysRetry(headers: HeaderList): boolean {
   );
 }
 
-/** Returns the id as a header value, in quotes if it would otherwise be read back as a different id. */
+/**
+ * Returns the id as a header value. It is put in quotes if `quoted` is set, or if a reader would otherwise change it,
+ * by trimming spaces from its ends or by stripping quotes that are part of the id.
+ */
 export function headerForm(id: string, quoted = false): string {
   return quoted || id !== id.trim() || QUOTED.test(id) ? `"${id.replace(/["\\]/g, "\\$&")}"` : id;
 }
