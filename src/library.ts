@@ -30,7 +30,7 @@ export interface Guard {
   middleware(request: IncomingMessage, response: ServerResponse, next: () => void): void;
   /** A Fastify plugin. It must be registered, and awaited, before the routes that it guards. */
   readonly fastify: FastifyPluginCallback;
-  /** Where the admin listener is, if `admin` is set. */
+  /** The URL of the admin API. It is undefined unless the `admin` setting is given. */
   readonly adminUrl: string | undefined;
   /** Lets writes in flight finish, and stores their outcomes. */
   close(): Promise<void>;

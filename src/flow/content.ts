@@ -7,7 +7,7 @@ import { SecretSearch } from "../secrets/search.ts";
 import { type ProbeParams, probeParamsIn } from "./probe-params.ts";
 import { type Problem, ProblemError } from "./problem.ts";
 
-/** What a protocol has found in a body. */
+/** The facts that the code for a protocol, such as REST or GraphQL, has taken from a request's body. */
 export interface Inspection {
   /** The size of the body in bytes, after decompression. */
   readonly size: number;
@@ -20,8 +20,8 @@ export interface Inspection {
 }
 
 /**
- * A value, or a function that computes it on demand, because few writes need it. For a large body, the worker thread
- * computes the value in advance.
+ * A value, or a function that computes it on demand. This is for values that few writes need. A large body is parsed in
+ * a worker thread, which cannot send a function back, and so computes the value in advance.
  */
 export type Lazy<Value> = Value | (() => Value);
 
@@ -37,11 +37,20 @@ export interface Content {
   readonly form?: Fingerprint;
   readonly requestId: string | undefined;
   readonly probeParams: ProbeParams | undefined;
-  /** The scalar values in the body that may name something, such as the thing that the write creates or removes. */
+  /**
+   * The values in the body that may be names or ids, such as "bug" in `{"label":"bug"}`. They help to recognise that
+   * another request, such as `DELETE /labels/bug`, has undone this write.
+   */
   readonly fields?: Lazy<readonly Field[]>;
-  /** A hash of the payload. Unlike the content key, it is never stored. */
+  /**
+   * A hash of the payload. Unlike the content key it is never stored, so it can serve as a secret with which to encrypt
+   * the stored answer (see `seal.ts`).
+   */
   readonly digest: Lazy<string>;
-  /** True if the payload has a member that looks secret, or could not be searched for one. */
+  /**
+   * True if the payload has a member that looks secret, such as `password`, or could not be searched for one. The
+   * journal then hides the real content key, from which a short secret could be guessed.
+   */
   readonly holdsSecret: boolean;
 }
 
@@ -50,8 +59,9 @@ export function valueOfLazy<Value>(lazy: Lazy<Value>): Value {
 }
 
 /**
- * Returns the facts that all protocols take from a payload, the part of the body at which JSON pointers start. Passing
- * a `search` that already saw the payload while its key was computed saves a second pass.
+ * Returns the facts that every protocol needs about a payload. The payload is the part of the body to which a route's
+ * JSON pointers apply, such as a GraphQL request's variables. If a `search` for secrets has already seen the payload
+ * while the content key was computed, pass it in, so that the payload is not scanned twice.
  */
 export function factsOfPayload(
   route: KeySettings,
@@ -76,8 +86,8 @@ export function argumentsOf(
 }
 
 /**
- * Runs `read`. If that throws a ProblemError, returns its problem instead, because the request may turn out to need no
- * guard, and is then not refused.
+ * Runs `read`. If that throws a ProblemError, returns the problem instead of throwing it. This puts off the refusal,
+ * because the request may still turn out to be one that is let through unguarded, such as a read.
  */
 export function orProblem<Value>(read: () => Value): Value | Problem {
   try {

@@ -25,20 +25,27 @@ export const REFUSALS = {
 } satisfies Record<string, Problem>;
 
 /**
- * Advice on how to make a new write on purpose. Each way in has its own, in terms of what its callers can set, such as
- * HTTP headers or a function's options.
+ * The phrases with which a refusal tells the caller how to make a new write on purpose. They differ for each way in.
+ * For example, `newId` is "send a new Idempotency-Key" over HTTP, and "pass a new requestId" for `once`.
  */
 export interface Dialect {
   readonly newId: string;
-  /** What the caller must also do on a route where a new request id alone does not make a new write. */
+  /**
+   * Appended to `newId` on a route where a new request id alone does not make a new write. Over HTTP it is
+   * " and Write-Repeat: true".
+   */
   readonly insist: string;
-  /** How the caller can get an unknown write settled. Without this, the message names the gateway's settings. */
+  /**
+   * Advice on how to find out whether an unknown write was applied. If it is absent, the refusal names the gateway
+   * settings that would help.
+   */
   readonly settle?: string;
 }
 
 /**
- * The advice for an unknown write on a route with receipts. It does not suggest a new request id, because that would
- * bring a new effect key, and another system could then repeat an effect such as a charge.
+ * The advice for a write that is still unknown although its route uses receipts. The usual advice, to send it again
+ * with a new request id, is left out. A new id would mean a new effect key, so another system, such as a payment
+ * provider, could repeat its part of the write.
  */
 const ASK_OPERATOR =
   "Its receipt cannot settle that, and neither can a retry. An operator can, with: writegate writes resolve REQUEST_ID --applied or --not-applied";

@@ -11,7 +11,10 @@ export const MAX_OWN_TIMEOUT: Ms = 10_000;
 
 /** What the API has shown in answer to a probe. */
 export interface Shown {
-  /** The JSON documents in which the probe's pointers are looked up. There are none if the API returned an error. */
+  /**
+   * The JSON documents in the answer, in which the probe's JSON pointers, such as `idFrom`, are looked up. The list is
+   * empty if the API returned an error.
+   */
   readonly documents: readonly JsonDocument[];
   readonly whole: boolean;
   readonly status?: number;

@@ -33,7 +33,10 @@ import {
   withMet,
 } from "./summary.ts";
 
-/** Runs the write through the engine. A way in may add a probe, a transaction or its own bookkeeping. */
+/**
+ * Runs the write through the engine, which calls `execute` only if the write may be sent. Each way in supplies its own
+ * version, so that it can add a probe, a transaction or its own bookkeeping.
+ */
 export type RunEngine = <Value>(execute: Execute<Value>) => Promise<Verdict<Value>>;
 
 /** An attempt that has ended, and whose result is about to be stored. */
@@ -61,7 +64,7 @@ export interface DuplicateRequest {
 /** A duplicate request that is to get the earlier write's stored answer. */
 export interface Replay extends DuplicateRequest {
   readonly record: Applied;
-  /** The first write's request id, if the gateway minted it and this caller may learn it. */
+  /** The earlier write's request id. It is set only if the gateway minted that id, and this caller may be told it. */
   readonly mintedId: string | undefined;
 }
 
@@ -78,14 +81,17 @@ export abstract class Flow<Asked extends Operation = Operation> {
   /** When the request arrived, on the store's clock. */
   readonly arrivedAt: Ms;
   readonly delivery: Delivery;
-  /** What the request asks for, as far as it has been read. */
+  /** What the request asks for. It is replaced as more of the request is read, such as the tool's name in the body. */
   operation: Asked;
   /** `write` and `span` are set once the request has turned out to be a write. */
   write: Write | undefined;
   span: WriteSpan | undefined;
   private readonly journal: Services["journal"];
   private hasEnded = false;
-  /** The request's journal entry. It is kept only if the caller got a timeout while the write was still running. */
+  /**
+   * The request's journal entry, kept only if the caller got a timeout while the write was still running. If the write
+   * then ends as unknown, `enforce` uses the entry to report that to the journal.
+   */
   private timeoutEntry: JournalEntry | undefined;
 
   constructor({ engine, journal }: Services, recipient: Recipient, operation: Asked) {
@@ -104,13 +110,19 @@ export abstract class Flow<Asked extends Operation = Operation> {
     duplicate?: DuplicateRequest,
   ): Answered;
 
-  /** Sends the stored answer. Returns undefined, and sends nothing, if that answer cannot serve this request. */
+  /**
+   * Sends the earlier write's stored answer. If that is not possible, for example because this request cannot decrypt
+   * it, sends nothing and returns undefined. The request is then refused.
+   */
   protected abstract sendReplay(replay: Replay, disclosure: Disclosure): Answered | undefined;
 
-  /** Returns what the journal says of the request itself. */
+  /** Returns who sent the request, when, and to which resource, for its journal entry. */
   protected abstract origin(): RequestOrigin;
 
-  /** Returns what this way in can add to the evidence in an observed request's journal entry. */
+  /**
+   * In observe mode, a journal entry includes `evidence`: facts by which `writegate report` tells a retry from a
+   * repeat. A way in overrides this method to add facts that only it knows, such as a header that announces a retry.
+   */
   protected ownEvidence(): Partial<Evidence> {
     return {};
   }
@@ -153,7 +165,10 @@ export abstract class Flow<Asked extends Operation = Operation> {
     this.record(summaryOfRefusal(problem, {}, undefined, this.sendRefusal(problem, {}).status));
   }
 
-  /** Answers an attempt with a problem, because the API's own answer is missing or may not be passed on. */
+  /**
+   * Answers the caller of an attempt with the gateway's own error. This is for when the API gave no answer, as after a
+   * timeout, or gave one that may not be passed on.
+   */
   failAttempt(attempt: Attempt, problem: Problem, outcome: Outcome): void {
     const disclosure = discloseAttempt(this.write as Write, attempt, outcome);
     const { status } = this.sendRefusal(problem, disclosure);
@@ -176,8 +191,8 @@ export abstract class Flow<Asked extends Operation = Operation> {
   }
 
   /**
-   * Journals a request that none of the methods above has journalled. In observe mode, this first waits briefly for the
-   * answer to reach the caller, because the entry says when it did.
+   * Writes the request's journal entry, unless it already has one. In observe mode the entry includes the time at which
+   * the answer reached the caller, so this first waits briefly for that to happen.
    */
   async end(summary: Summary): Promise<void> {
     if (summary.mode !== "observe") return this.record(summary);
@@ -209,7 +224,8 @@ export abstract class Flow<Asked extends Operation = Operation> {
       }
     }
     const problem = explain(write, verdict, this.dialect);
-    // An anonymous caller may be another person at the same address, so only the journal gets the first write's id.
+    // Anonymous callers are told apart only by their address, so the earlier write may be another person's. In that
+    // case (`guest`) the API's id for that write goes to the journal, but not to the caller.
     const told = duplicate?.verdict.withheld === "guest" ? { ...problem, id: undefined } : problem;
     const { status } = this.sendRefusal(told, disclosure, duplicate);
     return summaryOfRefusal(problem, disclosure, record?.requestId, status);

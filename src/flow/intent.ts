@@ -33,7 +33,7 @@ export interface Arrival
     "operation" | "arrivedAt" | "keyScheme" | "quoted" | "repeat" | "saysRetry" | "undo" | "receipt" | "guest"
   > {
   readonly variant?: string;
-  /** A prefix, such as the scheme and host, that is put before the resource wherever that is shown. */
+  /** A prefix, such as `https://api.example.com`, that is put before the resource when the write is displayed. */
   readonly origin?: string;
 }
 
@@ -78,10 +78,11 @@ export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings)
 }
 
 /**
- * Returns the request as it would be keyed under the `others` routes, so that a write which was stored under different
- * settings can still be found. `under` builds the write for one such route, or returns undefined if the request is no
- * write there. If `asFormerIdentity` is true, `under` identifies the caller by that route's rules, and otherwise it
- * keeps the present caller.
+ * Computes the keys that this request would have under other settings, so that a retry still finds a write that was
+ * stored before the settings changed. `others` holds the request's route, once for each version of the settings.
+ *
+ * `under` builds the write for one such route, or returns undefined if the request is not a write there. It identifies
+ * the caller by that route's rules if `asFormerIdentity` is true, and otherwise keeps the present caller.
  */
 export async function rekeyingsOf(
   own: SchemeSettings,
@@ -111,7 +112,8 @@ export function tenantOf(
   last: readonly string[] = [],
 ): string {
   const all = [...parts];
-  // These labels contain a space, which no header name can, so a caller cannot forge them.
+  // `parts` holds header names and their values. The two labels below contain a space, which a header name cannot, so
+  // no caller can imitate them with a header.
   if (api !== undefined) all.push("the api", api);
   if (ownUpstreamId !== undefined) all.push("the upstream", ownUpstreamId);
   all.push(...last);

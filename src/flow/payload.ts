@@ -47,8 +47,9 @@ export function textOf(body: Uint8Array): string {
 }
 
 /**
- * Returns the body as text if it is JSON, whatever its media type, since not every server checks that. Throws a
- * ProblemError for a malformed body that was sent as JSON, because a lenient server might find a write in it.
+ * Returns the body as text if it is valid JSON. Its Content-Type does not matter, because some servers ignore that
+ * header. If the body is declared as JSON but is malformed, throws a ProblemError, unless the route has
+ * `invalidJson: forward`. A server with a lenient parser might otherwise run a write that the gateway could not see.
  */
 export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boolean): string | undefined {
   if (body.length === 0) return undefined;
@@ -63,8 +64,9 @@ export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boole
 }
 
 /**
- * Returns the `known` members of a JSON object. Throws a ProblemError if one is repeated or in another letter case,
- * because a server might then read another value: some parsers keep the first, and Go's ignores letter case.
+ * Returns the members of a JSON object whose names are in `known`. Throws a ProblemError if such a name appears twice,
+ * or in another letter case, such as "Query" for "query". The server might then act on a different value than the
+ * gateway saw: some parsers keep the first of two members, and Go's parser ignores letter case.
  */
 export function unambiguous(json: string | undefined, known: readonly string[]): Map<string, string> {
   const members = new Map<string, string>();

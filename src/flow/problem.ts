@@ -45,11 +45,11 @@ export interface Problem {
   /** Overrides the reason's usual HTTP status, where a more exact one exists. */
   readonly status?: number;
   readonly offset?: number;
-  /** The API's id, as JSON text. */
+  /** The id that the API gave to the earlier write that this request matched, as JSON text. */
   readonly id?: string;
 }
 
-/** Refuses a request while it is being read, before anything is claimed or sent. */
+/** Thrown while a request is being read, to refuse it before anything is claimed or sent. */
 export class ProblemError extends Error {
   readonly problem: Problem;
 

@@ -5,7 +5,7 @@ import { ProblemError, setting } from "./problem.ts";
 
 export const VALID_ID = /^[\x20-\x7e]{1,255}$/;
 
-/** A request id as JSON text, and a name for the place where it was found. */
+/** A request id that was sent inside a body, as JSON text. `place` says where in the body, for error messages. */
 export interface Enclosed {
   readonly place: string;
   readonly json: string | undefined;

@@ -9,13 +9,16 @@ import { isToken } from "../secrets/shapes.ts";
 import type { Intent } from "./intent.ts";
 import { keep, mayHoldCredential } from "./seal.ts";
 
-/** What the body of an answer says, in a protocol that reports failure inside a success. */
+/** The outcome that the body of an answer reports. GraphQL and MCP, for example, report errors in an HTTP 200. */
 export type BodyOutcome =
   | { readonly says: "done" | "never ran" }
-  /** `failed` means that work began and then failed. `unclear` means that it is not even known whether work began. */
+  /**
+   * `failed` means that the API began the work and then failed, so part of it may have been applied. `unclear` means
+   * that the body does not show whether the work began. Both leave the outcome unknown.
+   */
   | { readonly says: "failed" | "unclear"; readonly cause: string };
 
-/** What a protocol has read from the body of an answer. */
+/** The facts that the code for a protocol, such as GraphQL or MCP, has taken from the body of the API's answer. */
 export interface Reading {
   /** The outcome that the body reports. It is absent if the body does not say how the write went. */
   readonly inBody?: BodyOutcome;
@@ -26,15 +29,21 @@ export interface Reading {
   readonly error?: string;
   /** The beginning of the tool's error, for display in the list of writes. */
   readonly errorText?: string;
-  /** True if the tool's error does not suggest a retry. */
+  /**
+   * True if the tool's error mentions neither a retry nor a timeout, as with "no such folder". Once the caller has
+   * received such an error, a similar call may run, because the model has probably corrected its arguments.
+   */
   readonly definite?: boolean;
-  /** True if the answer is only the handle of a task, whose result is still to come. */
+  /** True if the tool has only started an MCP task and answered with its handle. The real result comes later. */
   readonly deferred?: boolean;
 }
 
 const APPLIED = { outcome: "applied" } as const;
 
-/** Whether the body matches one of the JSON pointers in a setting such as `notApplied` or `mayBeApplied`. */
+/**
+ * Whether the answer's body meets a condition of a setting such as `notApplied` or `mayBeApplied`. A condition is a
+ * JSON pointer and the value that must be there. If it names no value, anything but null or false meets it.
+ */
 export function shows({ json }: Reading, { pointers }: Signs): boolean {
   return pointers.some(({ at, is }) =>
     json
@@ -100,8 +109,9 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
 }
 
 /**
- * Returns the facts to store for an attempt once its answer has reached the caller: `answered` for a result, and
- * `failed` for a tool's error. `declined` is true if the user has turned down a question that the tool asked.
+ * Returns the marks to store once an attempt's answer has reached the caller. A mark records what the caller now knows:
+ * `answered` if it got a result, and `failed` if it got a tool's error. `declined` is true if the tool asked its user a
+ * question, such as for a confirmation, and the user said no.
  */
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];

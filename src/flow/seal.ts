@@ -22,13 +22,16 @@ const WEAK_SEAL =
 /** The kinds of secret that can seal an answer, the strongest first. */
 const SEALS = ["storeKey", "caller", "request"] as const;
 
-/** An answer that is to be stored, or has been read back. */
+/** An answer in unencrypted form, either before it is stored or after it has been read back. */
 export interface PlainAnswer {
   readonly head: object;
   readonly body: Uint8Array;
 }
 
-/** Returns the secret of this kind that the request has, if it has one. */
+/**
+ * Returns the secret with which to encrypt or decrypt this request's answer under the given kind of seal. Returns
+ * undefined if there is none, as for `caller` when the request carries no credential.
+ */
 function secretFor(seal: Seal, { operation: { route }, content, identity }: Intent): string | undefined {
   if (seal === "storeKey") return route.storeKey;
   const { print, digest } = content;

@@ -23,8 +23,9 @@ const GETTER = { get: (carrier: CallersHeaders, name: string) => carrier.get(nam
 const SUPPRESS_TRACING = createContextKey("OpenTelemetry SDK Context Key SUPPRESS_TRACING");
 
 /**
- * Runs `send`, which sends a request with these headers. If they already have a `traceparent`, OpenTelemetry's tracing
- * of the HTTP client is turned off for it. That would add a second one, and the API would then drop both.
+ * Runs `send`, which sends an HTTP request with these headers. If they already include a `traceparent`, OpenTelemetry's
+ * automatic tracing of the HTTP client is turned off for this request. That tracing would add a second `traceparent`,
+ * and the API would then ignore both.
  */
 export function withOneTraceparent<Value>(headers: CallersHeaders, send: () => Value): Value {
   if (headers.get("traceparent") === undefined) return send();
@@ -53,7 +54,10 @@ export class WriteSpan {
     this.context = own;
   }
 
-  /** Names this span as the parent, in the headers for the API. */
+  /**
+   * Sets the trace headers, such as `traceparent`, on the request to the API, so that the API's span becomes a child of
+   * this one.
+   */
   inject(set: (name: string, value: string) => void): void {
     propagation.inject(this.context, undefined, { set: (_carrier, name, value) => set(name, value) });
   }

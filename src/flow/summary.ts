@@ -21,7 +21,10 @@ export interface Summary {
   readonly verdict: string;
   /** The HTTP status of the answer. It is absent for other ways in. */
   readonly status?: number;
-  /** `requestId` and `content` are those of the write that the request made or matched, by default its own. */
+  /**
+   * `requestId` and `content` identify the write that the entry is about, which may be an earlier write that the
+   * request matched. If they are absent, the entry uses the request's own.
+   */
   readonly requestId?: string;
   readonly content?: Pick<WriteFacts, "contentKey" | "holdsSecret">;
   readonly attempt?: number;
@@ -35,7 +38,7 @@ export interface Summary {
   readonly evidence?: Evidence;
 }
 
-/** What the journal says of the request itself. */
+/** Who sent a request, when, and to which resource, as the journal records it. */
 export interface RequestOrigin {
   /** When the request began, on the clock of `performance.now`. */
   readonly startedAt: Ms;
@@ -47,7 +50,10 @@ export interface RequestOrigin {
   readonly xRequestId?: string;
 }
 
-/** Limits how long a journal entry waits for a caller that reads its answer slowly. */
+/**
+ * In observe mode, a journal entry records when the answer reached the caller. This is the longest that the entry waits
+ * for that, in case the caller reads slowly.
+ */
 const DELIVERY_WAIT: Ms = 1000;
 
 export function entryFor(
@@ -111,7 +117,7 @@ export function summaryOfAttempt(
   };
 }
 
-/** Returns the summary of a refusal. The journal gets `requestId` even if the caller may not learn it. */
+/** Returns the summary of a refusal. `requestId` is journalled even if the refusal withholds it from the caller. */
 export function summaryOfRefusal(
   { reason, id }: Problem,
   { attempt, outcome, unguarded }: Disclosure,
@@ -123,8 +129,8 @@ export function summaryOfRefusal(
 }
 
 /**
- * Adds to the summary, as `met`, the request id of the earlier write that a refused request matched. That write may be
- * another caller's, which is safe because a summary is never sent to the caller.
+ * If a request was refused because it matched an earlier write, adds that write's request id to the summary as `met`.
+ * The id may belong to another caller. That leaks nothing, because a summary is never sent to the caller.
  */
 export function withMet(summary: Summary, verdict: Stopped): Summary {
   if (summary.verdict === "replayed") return summary;
@@ -144,8 +150,8 @@ export function summaryOfReplay({ first: { record }, attempt }: Duplicate, statu
 }
 
 /**
- * Returns the summary of a write that observe mode sent whatever the engine decided. `judged` is the attempt that the
- * engine allowed, or its reason to stop the request.
+ * Returns the summary of a write in observe mode, where every write is sent. `judged` is what the engine would have
+ * done under `mode: enforce`: either the attempt that it would have allowed, or its reason to stop the request.
  */
 export function summaryOfObserved(
   judged: Attempt | Stopped,
@@ -191,8 +197,8 @@ export function summaryIfSentAnyway(
 }
 
 /**
- * Returns the summary of an internal error. The outcome is unknown if the request was already known to be a write, or
- * its route is in observe mode, because it may then have been sent.
+ * Returns the summary of a request that hit an internal error. If the request was already known to be a write, or its
+ * route is in observe mode, it may have been sent before the error. Its outcome is then given as unknown.
  */
 export function summaryOfBug(operation: Operation, write: Write | undefined): Summary {
   const mode = operation.route.mode === "observe" ? "observe" : undefined;

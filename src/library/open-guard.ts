@@ -10,7 +10,10 @@ import type { FunctionCall, Work } from "./functions/options.ts";
 import { FunctionWrites } from "./functions/writes.ts";
 import { InProcess } from "./in-process.ts";
 
-/** The settings that only a gateway with sockets of its own can use. */
+/**
+ * The settings that apply only to the proxy, which listens on a port and connects to an upstream. A guard does neither,
+ * and rejects them.
+ */
 export const OF_SOCKETS = [
   "upstream",
   "upstreamCa",
@@ -27,7 +30,7 @@ export const OF_SOCKETS = [
 
 export type GuardSettings = Omit<Settings, (typeof OF_SOCKETS)[number]>;
 
-/** The schema demands an upstream, though a guard never contacts it. */
+/** A placeholder for `upstream`, which the settings schema requires. A guard never connects to it. */
 export const NO_UPSTREAM = "http://in-process.invalid";
 
 /** The running parts of a guard, on which the library and the sidecar are both built. */
@@ -79,8 +82,8 @@ export async function openGuard(settings: GuardSettings, outputs: Outputs): Prom
 }
 
 /**
- * Starts the guard's shared state and its admin listener. The receipt databases are opened last. If an earlier step
- * fails they are not open, so the caller has to close only `services`.
+ * Creates the guard's shared state and starts its admin listener. The receipt databases are opened last, so that if an
+ * earlier step fails, `services` is the only thing left to close.
  */
 async function startHost(
   config: Config,

@@ -11,8 +11,8 @@ interface LazyMembers {
 const LAZY = Symbol("writegate's lazy members");
 
 /**
- * All contexts share these getters. V8 keeps a getter in its old generation, so one that was made for a call would keep
- * that whole call in memory until the next full collection.
+ * The same two getters serve every call. V8 keeps getters in its old generation, so a getter that was created for one
+ * call would keep all of that call's data in memory until the next full garbage collection.
  */
 const GETTERS = { effectKey: getterOf("effectKey"), signal: getterOf("signal") };
 

@@ -33,16 +33,17 @@ export class WriteRefused extends Error {
 }
 
 /**
- * For each NotApplied that a guarded function has thrown, how many guarded functions had started by that time. If a
- * function that had already started throws the same error, it is only passing that error on.
+ * Used to tell a function's own NotApplied from one that it only passes on from a nested call. Guarded functions are
+ * numbered in the order in which they start. When one throws a NotApplied, this map stores the highest number so far. A
+ * function with that number or a lower one was already running, so if it throws the same error, it is passing it on.
  */
 const spentAt = new WeakMap<NotApplied, number>();
 let functions = 0;
 
 /**
- * Call this when a guarded function starts. The returned test says whether an error proves that the function did
- * nothing. A NotApplied from a nested guarded call proves no such thing, because the outer function may have done other
- * work.
+ * Call this when a guarded function starts. It returns a test of whether an error proves that the function did nothing.
+ * Only a NotApplied that the function itself threw proves that. One that comes up from a nested guarded call does not,
+ * because the outer function may have done other work before that call.
  */
 export function watchErrors(): (error: unknown) => boolean {
   const number = ++functions;

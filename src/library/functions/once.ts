@@ -59,8 +59,8 @@ interface Done {
 export interface Completed {
   readonly value: unknown;
   /**
-   * Set if the value is a replay, and the function was not called. `json` is the stored value, and is empty for
-   * undefined.
+   * Set if the function was not called, and the value is a replay. `json` is the stored value as JSON text, or an empty
+   * string if the earlier call returned undefined.
    */
   readonly replay?: { readonly json: string; readonly by: Duplicate["by"] };
 }
@@ -74,7 +74,7 @@ class WaitingCaller implements Recipient {
   deliver: () => void = () => undefined;
 
   onClose(): void {
-    // The caller never leaves, so the listener would never run.
+    // Code that awaits `once` cannot hang up, so there is no such event to listen for.
   }
 
   onDelivered(listener: () => void): void {
@@ -110,7 +110,8 @@ export class Once extends Flow {
     await this.serve(draining);
     const ending = this.ending as NonNullable<Once["ending"]>;
     if ("error" in ending) throw ending.error;
-    // A call in a transaction has no record in the store, so there is nothing to mark as answered there.
+    // `deliver` records in the store that the caller has got its answer. A call in a transaction skips this, because
+    // `runInTransaction` records that inside the transaction.
     if (!this.call.transaction) this.caller.deliver();
     return ending;
   }
@@ -145,8 +146,8 @@ export class Once extends Flow {
   private async serve(draining: boolean): Promise<void> {
     const { call, route, services } = this;
     const { transaction, check } = call;
-    // Under `mode: observe`, a call in a transaction just runs and is not recorded. Otherwise the store would keep a
-    // write that may yet be rolled back.
+    // Under `mode: observe`, a call in a transaction just runs and is not recorded. Observe mode writes its records
+    // outside the transaction, so after a rollback the store would still show the write as applied.
     if (route.mode === "off" || (route.mode === "observe" && transaction)) {
       this.ending = await this.callWork();
       return;
@@ -180,7 +181,8 @@ export class Once extends Flow {
       ? this.judge(await this.callWork(attempt), intent)
       : this.heldUp(attempt);
     const finish = (): void => {
-      // In a transaction, a call that did not succeed has been rolled back.
+      // In a transaction, the work of a call that failed has been rolled back. So the call is reported as not applied,
+      // even if its error would otherwise leave the outcome unknown.
       const final = this.call.transaction && result.outcome !== "applied" ? NOT_APPLIED : result;
       this.answerAttempt(attempt, { result: final, marks: marksOf(final) }, () => {
         this.ending = ran;
@@ -200,8 +202,9 @@ export class Once extends Flow {
     const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
     this.ending = ran;
     this.caller.deliver();
-    // A rejection is reported as a plain NOT_APPLIED, which is not stored. Storing it would let a retry reuse the first
-    // attempt's effect key, but an observed call never takes its effect key from the store.
+    // If the function did nothing, the result is REJECTED. The engine may store that, so that a retry gets the same
+    // effect key as this attempt. An observed call never takes its effect key from the store, so such a record would be
+    // useless. The engine is given NOT_APPLIED instead, which it does not store.
     return {
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
@@ -230,15 +233,15 @@ export class Once extends Flow {
     if (attempt) attempt.onLimit = attempt.onClaimEnded = abort;
     const frees = watchErrors();
     try {
-      // `effectKey` and `signal` are getters. A signal is slow to create, and a transaction has to record that its
-      // effect key was used, so both happen only if the function reads them.
+      // `effectKey` and `signal` are computed only if the function reads them. A signal is slow to create. And in a
+      // transaction, using the effect key means that an extra entry has to be stored.
       const given = contextOf(requestId, {
         effectKey() {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
         },
         signal() {
-          // The signal is aborted here if the claim has already run out. After a pause of the process, the timer that
-          // would abort it may not have fired yet.
+          // A timer normally aborts the signal when the claim's lease runs out. If the process was paused, that timer
+          // may be overdue, so the lease is checked here too.
           if (attempt?.maySend() === false) abort();
           return loss.signal;
         },

@@ -36,8 +36,9 @@ export interface OnceOptions<Value> {
    */
   readonly check?: () => Value | Absent | Promise<Value | Absent>;
   /**
-   * How long an outcome must have been unknown before an empty result of `check` lets the function run again, such as
-   * "30s". Default: the route's `timeout`.
+   * How long to wait before believing a `check` that finds nothing, such as "30s". An earlier attempt's effect may
+   * still appear, so the function runs again only once the outcome has been unknown for this long. Default: the route's
+   * `timeout`.
    */
   readonly after?: string | number;
   /**

@@ -18,7 +18,8 @@ import { isToken } from "../../secrets/shapes.ts";
 import { digest } from "../../util/digest.ts";
 import type { FunctionCall } from "./options.ts";
 
-// A function is stored as a POST to its name, so that routes, the admin's list and the report treat it like any write.
+// A call of the function `refund` is stored as the write `POST /refund`. That way, routes, the admin API's list of
+// writes and `writegate report` treat it like any HTTP write.
 
 const CALLER = "x-caller";
 /**
@@ -32,7 +33,7 @@ const RUN_LIMIT: Ms = 24 * 3_600_000;
 export class FunctionWrites {
   private readonly services: Services;
   private readonly routes: Routes;
-  /** `adapt` and `withLongLease` cache the routes that they return, because a route is slow to copy. */
+  /** Caches for `adapt` and `withLongLease`. Each of them returns a changed copy of a route, which is slow to make. */
   private readonly adapted = new WeakMap<Route, Route>();
   private readonly longLeased = new WeakMap<Route, Route>();
 
@@ -44,7 +45,8 @@ export class FunctionWrites {
 
   routeOf({ operation, check, after, transaction }: FunctionCall): Route {
     const route = this.adapt(this.routes.find("POST", targetOf(operation)));
-    // A claim inside a transaction is never renewed, so its lease has to cover the longest run.
+    // Nothing renews the lease of a claim that is made inside a transaction. So the lease is set to the longest time that
+    // a function may run. A shorter one could expire while the function is still at work.
     if (transaction) return this.withLongLease(route);
     return check ? { ...route, probe: { idFrom: "/id", after } } : route;
   }
@@ -96,8 +98,9 @@ export class FunctionWrites {
   private adapt(route: Route): Route {
     let adapted = this.adapted.get(route);
     if (adapted === undefined) {
-      // Null members of a function's input count towards its key, but earlier releases left them out. The two rules
-      // give different keys, so the current rule gets its own key scheme, with an `f` at the end.
+      // This release gives the inputs `{ a: null }` and `{}` different content keys. Earlier releases left null members
+      // out of the key, and `route` may describe one of those. To tell the two kinds of key apart, the current key
+      // scheme gets an `f` at the end.
       const keepsNulls = route.keying === KEYING;
       const keyOptions = {
         ...route.keyOptions,

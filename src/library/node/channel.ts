@@ -121,7 +121,8 @@ export class AppChannel implements Channel {
   send(request: UpstreamRequest): UpstreamCall {
     const { raw } = this;
     if (request.body === undefined || request.body !== this.body) {
-      // A request without the caller's own body is a probe, which goes over HTTP to this same server.
+      // If the body is not the one that the caller sent, this request is a probe. A probe is not handed to the handler
+      // directly, but sent over HTTP to this same server.
       const { localAddress = "", localPort } = raw.socket;
       const host = localAddress.includes(":") ? `[${localAddress}]` : localAddress;
       return fetchCall(fetch, `${this.scheme}://${host}:${localPort}`, request);
@@ -143,7 +144,8 @@ export class AppChannel implements Channel {
   }
 
   countAsRead(): void {
-    // This does nothing, because the application's own server decides how long a shutdown waits for reads.
+    // The proxy uses this call to keep a shutdown from waiting for a POST that only reads. Here there is nothing to do,
+    // because the application's own server decides what its shutdown waits for.
   }
 
   private get scheme(): string {

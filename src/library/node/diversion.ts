@@ -21,8 +21,8 @@ const DIVERTED = [...HEADER_METHODS, "writeHead", "flushHeaders", "write", "end"
 const DIVERSION = Symbol("writegate's diversion");
 
 /**
- * Returns how long a hang-up is hidden from a handler that has begun to answer, so that it can finish. Under
- * `mode: observe` nothing is hidden.
+ * If the caller hangs up after the handler has begun to answer, the handler is not told at once, so that it can finish
+ * its answer. Returns how long that delay is. Under `mode: observe` there is none.
  */
 export function closeDelayOf({ mode }: BasicSettings): Ms {
   return mode === "observe" ? 0 : 5000;
@@ -76,8 +76,10 @@ export class Diversion {
       this.headers.setHeader(name, structuredClone(value ?? ""));
     this.real = exchangeMethods(response, [
       ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
-        // Once the answer has gone out, loggers and Lambda adapters must get the headers that were really sent. A
-        // handler that is still running after a timeout gets the headers that it set from `getHeader` and the like.
+        // The headers that were really sent may differ from those that the handler set, as when the guard has answered
+        // with a timeout. Loggers and Lambda adapters need the real ones. So once the answer has gone out, `getHeaders`
+        // returns those. The other getters do so only after the handler has called `end`, because until then the
+        // handler may still read back its own headers.
         const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
         if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
         const result = (this.headers[name] as Method)(...args);
@@ -136,7 +138,8 @@ export class Diversion {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
-        // A handler that has not begun to answer goes on, and its answer is still recorded.
+        // If the handler had begun to answer, its time to finish is now over. If it had not, the call stays open, so
+        // that the answer which it gives later is still stored.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
       this.release = release;
@@ -178,8 +181,8 @@ export class Diversion {
   };
 
   /**
-   * Stands in for `response.destroy`. If the handler had not finished, only its call fails, as if an API had dropped
-   * the connection, so that the guard can still answer the caller.
+   * Replaces `response.destroy`. If the handler calls it before finishing its answer, the guard treats that like an API
+   * that dropped the connection. The real connection stays open, so that the guard can still answer the caller.
    */
   private breakOff(): ServerResponse {
     if (this.call.state === "open") this.call.abort("the handler gave up");

@@ -15,8 +15,8 @@ import { HookedReply } from "./hooked-reply.ts";
 import { Shield, type ShieldedCall } from "./shield.ts";
 
 /**
- * WRAPPED marks a route whose handler the guard has wrapped. CHANNEL is the property of a request that holds its
- * channel.
+ * WRAPPED marks a route whose handler the guard has wrapped. CHANNEL is the property in which a Fastify request carries
+ * its AppChannel, the guard's state for that request, from one hook to the next.
  */
 const WRAPPED = Symbol("writegate's route");
 const CHANNEL = Symbol("writegate's channel");
@@ -77,8 +77,8 @@ function begin(host: InProcess, request: Guarded, reply: FastifyReply, done: (er
   const channel = new AppChannel(host, head, raw, hooked, shield);
   request[CHANNEL] = channel as Guarded[typeof CHANNEL];
   reply.raw.once("close", () => {
-    // If a hook answered in the handler's place, the guard never ran. So the socket is resumed and the body's memory is
-    // released here.
+    // A hook, such as one for authentication, may have answered before the handler was reached. Then the guard never
+    // ran, and so did not clean up. This resumes the paused socket, and frees the memory reserved for the body.
     shield.lower();
     if (!hooked.isGuarded) channel.memory.close();
     hooked.closedEarly();

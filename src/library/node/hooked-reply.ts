@@ -57,8 +57,8 @@ export class HookedReply extends AppReply {
       if (result === undefined || result === reply) return reply;
       const payload = await result;
       if (this.own && !call.hasHead) this.takeLate(payload);
-      // If an answer is already on its way, this returns `reply`. Fastify would send any other value as a second
-      // answer.
+      // If the handler or the guard has already called `reply.send`, this returns `reply`, which tells Fastify to send
+      // nothing more. Fastify would send any other value as a second answer.
       return this.held || this.own ? reply : payload;
     } catch (error) {
       if (this.own && !call.hasHead) call.abort("the handler threw");
@@ -174,15 +174,16 @@ export class HookedReply extends AppReply {
 
   private release(head: Head, payload: unknown, release: Release): void {
     const { reply, own, call } = this;
-    // A hook may have compressed the guard's own answer. The uncompressed body is what gets sent, so the hook's
-    // Content-Encoding must be removed.
+    // The guard's own answer, such as a replay, has passed through the application's hooks, and one of them may have
+    // compressed it. The guard sends its original, uncompressed body, so any Content-Encoding would be wrong.
     if (own) reply.removeHeader("content-encoding");
     this.held?.headers.forEach((name) => void reply.removeHeader(name));
     this.setHead(head);
     release(null, payload);
     if (!own || !call) return;
-    // The reply is reset, because a handler that is still running will use it to set its late answer's status and
-    // headers.
+    // The guard has answered while the handler is still running, as after a timeout. The handler will set its status
+    // and headers on this same reply. The reply is reset, so that the guard's status and headers are not stored as part
+    // of the handler's late answer.
     reply.code(200);
     this.earlier = {};
     for (const name in reply.getHeaders()) reply.removeHeader(name);

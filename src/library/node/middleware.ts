@@ -68,8 +68,9 @@ function asUnread(raw: IncomingMessage, wasReadable: boolean, next: () => void):
   // The body is back in its stream, but Hono would refuse to read it while `readableDidRead` is true.
   if (raw.readableDidRead)
     Object.defineProperty(raw, "readableDidRead", { value: false, configurable: true });
-  // An adapter for AWS Lambda sets `readable` to false as soon as the application's listener returns, which is while
-  // the guard is still waiting. The flag is set back to true during `next`, so that the body can still be parsed.
+  // An adapter for AWS Lambda sets `readable` to false as soon as the application's request listener returns. The guard
+  // works asynchronously, so that happens before the body parser has run, and the parser would not read the body. The
+  // flag is therefore set to true again while `next` runs.
   const isMarked = wasReadable && !raw.readable && !raw.readableEnded;
   if (isMarked) raw.readable = true;
   next();

@@ -28,8 +28,9 @@ export async function peekBody(
   const limit = bodyLimitOf(route);
   const length = Number(request.headers["content-length"]);
   if (length > limit) throw new ProblemError(tooLarge(limit));
-  // After one turn of the event loop, most bodies have arrived and can be read without listeners. That matters for an
-  // empty body, where a listener would use up the `end` event that the application waits for.
+  // After one turn of the event loop, most bodies have arrived in full and can be read without adding a listener. This
+  // matters most for an empty body. A `readable` listener would make its stream emit `end` at once, and the
+  // application, which starts listening later, would wait for that event forever.
   await endOfTurn();
   if (request.destroyed) return undefined;
   if (!mayHaveBody(request) || (request.complete && request.readableLength === 0 && !length))
@@ -77,8 +78,9 @@ function awaitBody(
 }
 
 /**
- * Saves a body to disk if it is too large to keep in memory and put back with `unshift`. The rest of the body is
- * intercepted before it enters the request stream. That stream then gives the application the whole body from the file.
+ * Saves a body to disk when it is too large to hold in memory and put back with `unshift`. The request's `push` is
+ * replaced, so that the rest of the body goes to a file and not into the request stream. Its `_read` is then replaced
+ * too, so that the application reads the whole body from that file.
  */
 async function spool(request: IncomingMessage, memory: Share): Promise<Spool | undefined> {
   const body = new Spool(memory);
@@ -105,7 +107,8 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
       );
     };
     request._read = readNextSlice;
-    // An empty push ends the stream's pending read, so that its next read calls `readNextSlice`.
+    // A stream does not call `_read` again until its last call has been answered with a `push`. This empty push does
+    // that, so that the next read reaches `readNextSlice`.
     push(Buffer.alloc(0));
   }
 }

@@ -13,16 +13,17 @@ export class Shield {
   private lowering: Promise<void> | undefined;
 
   /**
-   * Pauses the socket. Call this only once the whole request has arrived. An HTTP/2 socket is not paused, because other
-   * requests share it. Nor does it need to be: an HTTP/2 request keeps its body after a hang-up.
+   * Pauses the socket, so that Node does not notice a hang-up. Call this only once the whole request has arrived. An
+   * HTTP/2 socket is left alone, because other requests share it. That is safe, because an HTTP/2 request keeps its
+   * body after a hang-up.
    */
   raise({ socket, httpVersionMajor }: IncomingMessage): void {
     if (httpVersionMajor === 1 && socket instanceof Socket) this.socket = socket.pause();
   }
 
   /**
-   * Resumes the socket, and calls `then` once Node has had time to notice any hang-up. Callbacks run in the order
-   * given.
+   * Resumes the socket, and calls `then` once Node has had time to notice any hang-up. If this is called several times,
+   * the callbacks run in the order of the calls.
    */
   lower(then: () => void = () => undefined): void {
     // Two turns of the event loop are awaited, because Node reads its sockets, and so sees a hang-up, between the end
@@ -35,8 +36,8 @@ export class Shield {
 }
 
 /**
- * A call of the application's handler. The socket is resumed before the guard gets the whole answer, so that the guard
- * knows by then whether the caller has hung up.
+ * One run of the application's handler, while a Shield keeps the caller's socket paused. The socket is resumed just
+ * before the guard gets the complete answer, so that the guard knows by then whether the caller has hung up.
  */
 export class ShieldedCall extends LocalCall {
   /** True once the handler has given its status and headers. */
@@ -61,8 +62,9 @@ export class ShieldedCall extends LocalCall {
   }
 
   /**
-   * Passes on the handler's status and headers. An answer with a Content-Length goes to the caller only once it is
-   * complete, so the socket stays paused until `finish`. For any other answer it is resumed now.
+   * Passes the handler's status and headers to the guard. An answer without a Content-Length is streamed to the caller
+   * from now on, so the socket is resumed first. An answer with one is sent only when it is complete, so the socket
+   * stays paused until `finish`.
    */
   override start(head: Head): void {
     this.hasHead = true;

@@ -4,7 +4,9 @@ import { HeaderList } from "../../http/message/header-list.ts";
 import { LocalCall } from "../local-call.ts";
 import { webHeaders } from "./reply.ts";
 
-/** These errors are raised before a connection is ready, so no byte of the request has left. */
+/**
+ * The codes of errors that occur before a connection is ready. After one of them, the request is known to be unsent.
+ */
 const BEFORE_SENDING =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_TLS_CERT_ALTNAME_INVALID|\w*(CERT_|_CERT|LEAF_SIGNATURE)\w*)$/;
 const DECODED = /^((x-)?gzip|deflate|br)$/;

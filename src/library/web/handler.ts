@@ -43,10 +43,11 @@ export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
     const channel = new HandlerChannel(host, head, request, (copy) => handler(copy as Incoming, ...rest));
     const hungUp = (): Response => new Response(null, { status: HUNG_UP_STATUS });
     const guarding = host.guard(head, channel).then(hungUp);
-    // After a hang-up this waits for the outcome to be stored, because a serverless platform may stop the process as
-    // soon as the handler returns.
+    // If the caller has hung up, there is no response, but this still waits until the outcome is stored. A serverless
+    // platform may stop the process as soon as this function returns.
     const response = await Promise.race([channel.reply.response.catch(() => guarding), guarding]);
-    // The handler's error is thrown on to the framework, unless a receipt has shown that the write committed anyway.
+    // If the handler threw, its error is rethrown for the framework to handle. The exception is a write whose receipt
+    // shows that it committed despite the error: its caller gets the guard's success response.
     if (channel.thrown && response.headers.get("write-outcome") !== "applied") throw channel.thrown.error;
     return channel.thrownAnswer?.deliver(response) ?? response;
   };
@@ -139,8 +140,9 @@ class HandlerChannel implements Channel {
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
     const call = new LocalCall();
-    // A request without the caller's own body is a probe, and it is not sent. The handler may serve only this one
-    // route, and would then run the probe as another write.
+    // If the body is not the one that the caller sent, this request is a probe, and it is not sent. The only place to
+    // send it is the wrapped handler. That may serve a single route and ignore the URL, and would then run the probe as
+    // another write.
     if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
     if (call.begin(maySend)) void this.run(call, headers);
     return call;
@@ -157,7 +159,8 @@ class HandlerChannel implements Channel {
   }
 
   countAsRead(): void {
-    // This does nothing, because the application's own server decides how long a shutdown waits for reads.
+    // The proxy uses this call to keep a shutdown from waiting for a POST that only reads. Here there is nothing to do,
+    // because the application's own server decides what its shutdown waits for.
   }
 
   private async run(call: LocalCall, headers: HeaderList): Promise<void> {

@@ -5,7 +5,8 @@ export interface ThrownAnswer {
   /** The thrown answer as an ordinary Response, which the guard judges and stores. */
   readonly response: Response;
   /**
-   * Hands the guard's response to the framework: throws it if the handler threw a Response, and otherwise returns it.
+   * Passes the guard's response to the framework. If the handler threw a Response object, this throws the guard's
+   * response in its place. After Next.js's `redirect()` or `notFound()`, it returns the response.
    */
   deliver(guarded: Response): Response;
 }
@@ -18,8 +19,8 @@ const NEXT_STATUS = /^NEXT_HTTP_ERROR_FALLBACK;(40[134])$|^NEXT_NOT_FOUND$/;
  * unknown.
  */
 export function answerIn(thrown: unknown): ThrownAnswer | undefined {
-  // A thrown Response counts only if it has no URL. One with a URL was fetched from another server, and says nothing
-  // about this write's outcome.
+  // A thrown Response is taken as the handler's answer only if its `url` is empty, which shows that the application
+  // made it. One with a URL was fetched from another server, and says nothing about this write's outcome.
   if (thrown instanceof Response && thrown.url === "")
     return {
       response: thrown,
@@ -38,8 +39,9 @@ export function answerIn(thrown: unknown): ThrownAnswer | undefined {
 
   const [, location, status] = NEXT_REDIRECT.exec(digest) ?? [];
   if (location === undefined) return undefined;
-  // Next.js redirects with a 307 or 308 even after a successful write. Those statuses count as not applied, so a retry
-  // would run again. The guard is therefore shown a 302, which counts as applied unless it leads to a login page.
+  // Next.js's `redirect()` gives a 307 or 308 even after a successful write. The guard takes those statuses to mean
+  // "not applied", so it would let a retry run the write again. It is therefore shown a 302, which it takes as applied
+  // unless the redirect leads to a login page. `deliver` puts the original status back.
   return {
     response: new Response(null, { status: status === "303" ? 303 : 302, headers: { location } }),
     deliver: (guarded) =>
