@@ -28,13 +28,13 @@ export function pointAtGateway(headers: HeaderList, upstream: URL, originOf: () 
 }
 
 /**
- * Returns the address as seen through the gateway. Only the origin and base path change, because the rest may be
- * signed.
+ * Turns a URL of the API into the URL that reaches it through the gateway, or returns undefined if there is none. Only
+ * the origin and the base path are changed, because the rest may carry a signature.
  */
 function throughGateway(address: string, upstream: URL, originOf: () => string): string | undefined {
   const [origin = ""] = ORIGIN.exec(address) ?? [];
-  // The scheme is ignored, because an API that trusts X-Forwarded-Proto builds its URLs from the gateway's scheme and
-  // its own host.
+  // Only the hosts are compared, not the schemes. An API that trusts X-Forwarded-Proto builds its URLs from its own
+  // host but the gateway's scheme, such as `https://api:8080` although it serves plain http.
   const host = origin && URL.parse(origin.replace(/^https?:/i, ""), upstream.origin)?.host;
   if (origin ? host !== upstream.host : !address.startsWith("/")) return undefined;
   const basePath = basePathOf(upstream);
@@ -44,7 +44,8 @@ function throughGateway(address: string, upstream: URL, originOf: () => string):
   if (!path.startsWith(basePath) || !/^([/?#]|$)/.test(rest)) return undefined;
   const target = rest.startsWith("/") ? rest : `/${rest}`;
   const own = (origin && URL.parse(originOf())?.origin) || "";
-  // A path such as `//name` is not returned without an origin, because a client would take it for another host.
+  // If the result would be a bare path such as `//name`, the address is left alone. A client would take `name` for a
+  // host.
   return own === "" && /^\/[/\\]/.test(target) ? undefined : own + target;
 }
 

@@ -80,8 +80,9 @@ export class ProxyChannel implements Channel {
       headers,
       route,
       verb: verbOfRequest(method, target, route),
-      // Without `trustProxy`, X-Forwarded-For could be forged, so it does not replace the peer's address. It is added
-      // to that address, because it still tells the clients behind one peer apart.
+      // These addresses identify a caller without credentials. Without `trustProxy`, X-Forwarded-For could be forged,
+      // so it must not replace the socket's address. It is listed after that address, because it still tells apart the
+      // clients behind one proxy.
       addresses: settings.config.trustProxy
         ? [clientAddress]
         : [this.peerAddress, ...headers.all("x-forwarded-for")],
@@ -113,8 +114,8 @@ export class ProxyChannel implements Channel {
     const { request, fastify } = this;
     const headers = request.headers.endToEnd();
     const { preserveHost, isLocalMcp } = request.route;
-    // A local MCP server accepts only its own address as Host. A foreign Host is passed on, so that the server can
-    // reject it.
+    // Host is normally dropped, so that the API sees its own address. But a local MCP server defends itself against DNS
+    // rebinding by rejecting any Host other than loopback. Such a Host is passed on, so that the check still works.
     const keepsHost = isLocalMcp ? hasForeignHost(request) : preserveHost;
     const earlier = headers.get("x-forwarded-for");
     return headers
@@ -159,8 +160,8 @@ export class ProxyChannel implements Channel {
   sendAsItComes(upgrade?: string): HttpCall {
     const { raw } = this;
     const { method, target, route } = this.request;
-    // The body is piped through another stream, because undici destroys it when the API fails, and the caller's
-    // connection must stay open for the error answer.
+    // undici destroys the body's stream if the request to the API fails. Destroying `raw` would close the caller's
+    // connection before it gets the error answer, so undici is given a PassThrough instead.
     const body = hasBody(raw) && !upgrade ? raw.pipe(new PassThrough()) : undefined;
     const headers = this.upstreamHeaders();
     const call = this.upstream.send({
@@ -179,7 +180,8 @@ export class ProxyChannel implements Channel {
   }
 
   /**
-   * Reports a GET or HEAD to the breaker. An OPTIONS is not reported, because a load balancer may answer it by itself.
+   * Lets the breaker learn from the answer to a GET or HEAD whether the API is up. An OPTIONS is left out, because a
+   * load balancer may answer it even while the API is down.
    */
   private reported(method: string, call: HttpCall): HttpCall {
     if (method === "GET" || method === "HEAD") this.proxy.breakers?.of(this.request.route)?.watchRead(call);

@@ -15,8 +15,8 @@ export function connectorFor({ upstreamCa, upstreamTls }: Config): buildConnecto
     ...(upstreamTls && readKeyPair("upstreamTls", upstreamTls)),
   });
   return (options, done) =>
-    // The server name is cleared, or undici would check the certificate against the Host header, which a caller picks
-    // under `preserveHost`.
+    // `servername` is cleared, so that the certificate is checked against the upstream's own host name. undici would
+    // otherwise check it against the Host header, which under `preserveHost` is chosen by the caller.
     connect({ ...options, servername: undefined }, (...result) => {
       done(...result);
       if (result[1]) skipContinue(result[1]);

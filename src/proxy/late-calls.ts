@@ -1,7 +1,10 @@
 import type { UpstreamCall } from "../http/channel.ts";
 import type { Log } from "../journal/log.ts";
 
-/** This many late calls fit within any limit on open files, so the limit is looked up only when there are more. */
+/**
+ * This many late calls (see `LateCalls`) are always allowed. The process's limit on open files is looked up only when
+ * there are more.
+ */
 const FEW = 64;
 const MOST = 4096;
 const SHARE_OF_FILES = 1 / 4;

@@ -16,7 +16,10 @@ import { endOfTurn } from "../util/turn.ts";
  * for long.
  */
 const MIN_PROGRESS_BYTES = 64 * 1024;
-/** Each write counts this much against `maxBuffered` besides its body, so that the number of writes is limited too. */
+/**
+ * Each write is charged this many bytes against the memory limit `maxBuffered`, on top of its body. That limits the
+ * number of concurrent writes even if their bodies are empty.
+ */
 export const OVERHEAD_BYTES = 16 * 1024;
 /**
  * Each chunk after the first counts this much against `maxBuffered` besides its bytes. Otherwise a body that arrives
@@ -59,7 +62,8 @@ export async function readBody(
 function takeWhole(request: IncomingMessage, memory: Share): Buffer {
   if (!memory.take(request.readableLength)) throw new ProblemError(NO_ROOM);
   const body = request.read(request.readableLength) as Buffer;
-  // Node sets `complete` only a moment later, and an answer that is sent before then would close the connection.
+  // Node would set `complete` only a moment later. Until then `HttpReply.send` would think that the caller is still
+  // uploading, and would close the connection after its answer.
   request.complete = true;
   request.resume();
   return body;
@@ -90,13 +94,14 @@ function collect(
         resolve(spool(request, [...chunks.splice(0), chunk], timeout, memory));
       } else if (size > maxBody) {
         refuse(tooLarge(maxBody));
-        // The chunks are put back, to be forwarded with the rest of the body. Under `mode: observe` they are already
-        // sent.
+        // Under `onOversize: forward` the request goes on to the API unguarded, so the chunks that were read are put
+        // back. Under `mode: observe` there is no need, because they were streamed to the API as they arrived.
         if (onOversize === "forward" && mode !== "observe")
           request.pause().unshift(Buffer.concat([...chunks, chunk]));
       } else if (memory.take(chunk.length + (chunks.length === 0 ? 0 : CHUNK_BYTES))) chunks.push(chunk);
       else {
-        // Concurrent uploads hit the limit together, so this one frees its memory at once to let the others finish.
+        // `maxBuffered` is used up, so other uploads are about to be refused too. This one gives its memory back at
+        // once, so that they can finish instead.
         memory.close();
         refuse(NO_ROOM);
       }
@@ -127,7 +132,8 @@ async function spool(
 ): Promise<Spool | undefined> {
   if (request.destroyed) return undefined;
   const body = new Spool(memory);
-  // The request is piped, because `mode: observe` also pipes it to the API, and the slower reader must set the pace.
+  // Under `mode: observe` the request is also being piped to the API. It is read through a pipe here as well, so that
+  // it flows only as fast as the slower of the disk and the API can take it.
   const source = new PassThrough();
   for (const chunk of chunks.splice(0)) source.write(chunk);
   request.once("close", () => request.readableEnded || source.destroy()).pipe(source);
@@ -141,8 +147,8 @@ async function spool(
   } finally {
     clearInterval(progress);
     memory.giveBack(memory.held - OVERHEAD_BYTES);
-    // The rest of a refused body is discarded, so that it does not stall the copy that `mode: observe` sends to the
-    // API.
+    // If the body was refused midway, the rest is read and discarded. Otherwise this pipe would fill up and pause the
+    // request, which under `mode: observe` is still streaming to the API.
     source.resume();
   }
 }

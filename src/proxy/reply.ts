@@ -5,7 +5,10 @@ import { latin1Of } from "../util/bytes.ts";
 import { behindOthers } from "../util/turn.ts";
 import { hasBody } from "./read-body.ts";
 
-/** How long the connection stays open after an early answer, so that a caller that is still uploading can read it. */
+/**
+ * If a caller is answered while it is still uploading, its connection stays open this long. Closing at once would reset
+ * the connection, and the caller could lose the answer.
+ */
 export const LINGER_MS = 2000;
 
 export class HttpReply implements Reply {
@@ -54,8 +57,8 @@ export class HttpReply implements Reply {
 
   onDelivered(listener: () => void): void {
     const { socket } = this.request;
-    // Node emits `finish` even if the socket broke, so the socket is checked. The listener is prepended, because the
-    // server's own listener may close the connection.
+    // Node emits `finish` even if the connection broke, so the answer counts as delivered only if the socket is still
+    // intact. This listener must run first, because Node's own `finish` listener may close a healthy connection.
     this.response.prependOnceListener("finish", () => {
       if (!socket.destroyed && !socket.errored && !socket.readableEnded) listener();
     });

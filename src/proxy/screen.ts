@@ -24,8 +24,8 @@ export function notForwardProxy(cause: string): Problem {
 }
 
 /**
- * Returns the gateway's own answer to a request that Node could parse but that must not be passed on (RFC 9112,
- * sections 3.2 and 6.1). Returns undefined for any other request.
+ * Checks a request's target and headers. If it must not be passed on, for example because it has two Host headers or is
+ * meant for another server, the gateway's own answer is returned (RFC 9112, sections 3.2 and 6.1).
  */
 export function screen(channel: ProxyChannel, target: string, config: Config): Response | undefined {
   const { method, headers, route } = channel.request;
@@ -60,8 +60,8 @@ function namesApi(url: URL, upstream: URL): boolean {
 }
 
 /**
- * Returns true if an absolute URL names this gateway. The Host header cannot show that, because a client of a forward
- * proxy puts the other host there too.
+ * Returns true if a target that is an absolute URL points at this gateway. Comparing it with the Host header would
+ * prove nothing: a client that mistakes the gateway for a forward proxy names the other server in both places.
  */
 function namesGateway(url: URL, socket: Socket | TLSSocket, { listen }: Config): boolean {
   const secure = url.protocol === "https:";

@@ -10,8 +10,8 @@ import type { Request, UpstreamCall, UpstreamRequest } from "../http/channel.ts"
 import { Upstreams } from "./upstreams.ts";
 
 /**
- * How long writes wait after a reload that changes their keys. In that time every worker switches over, and the last
- * claims under the old settings are stored.
+ * If a reload changes how a write's keys are computed, the write waits until this long after the reload. By then every
+ * worker has the new settings, and the last claims made under the old ones have reached the store.
  */
 const HANDOVER: Ms = 250;
 
@@ -37,7 +37,10 @@ export class ProxySettings {
     this.keyPair = config.tls && readKeyPair("tls", config.tls);
   }
 
-  /** Sends a request of the gateway's own, such as a probe. It is aborted once these settings are out of use. */
+  /**
+   * Sends a request of the gateway's own, such as a probe. After a reload has replaced these settings, it is aborted
+   * as soon as no request from a caller uses them any more.
+   */
   send(route: UpstreamSettings, request: Omit<UpstreamRequest, "body">): UpstreamCall {
     return this.upstreams.of(route).send(request);
   }
@@ -50,9 +53,9 @@ export class ProxySettings {
   }
 
   /**
-   * Returns a promise to await before claiming, if a reload has just changed how this write is keyed. Equal writes
-   * under different settings do not compete for one claim, so the later one must wait until it can find the earlier in
-   * the store.
+   * Returns a promise to await before claiming, if a reload has just changed how this write's keys are computed. An
+   * equal request may be under way with the old keys. The two would claim different keys, and both would be sent. So
+   * this one waits until the other's claim is in the store, where it can be found.
    */
   handoverFor({ method, target, route }: Request): Promise<void> | undefined {
     const { handover } = this;

@@ -87,8 +87,8 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
     socket: Duplex,
   ): void {
     this.socket = socket;
-    // `head` is resolved at once, without the delay in `announce`, because the socket has no error handler until the
-    // code that awaits `head` has run.
+    // `announce` would delay `head` to the end of this turn of the event loop. Here it is resolved at once, because the
+    // code that awaits it adds the socket's error handler, and until then a socket error would go unhandled.
     this.resolveHead({ status, headers: headersOf(controller) });
     this.finish("complete");
   }
@@ -116,8 +116,9 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
   }
 
   /**
-   * Resolves `head` at the end of this turn of the event loop. Only the first call counts, so a later failure never
-   * hides a head that arrived.
+   * Resolves `head` at the end of this turn of the event loop, so that answers that arrive together are processed
+   * together, which is faster. Only the first call has an effect: if the connection fails after the status and headers
+   * have arrived, `head` still gives them.
    */
   private announce(head: Head | Failure): void {
     void endOfTurn().then(() => this.resolveHead(head));

@@ -21,7 +21,10 @@ export interface HttpRequest extends Omit<UpstreamRequest, "body"> {
 const WARY_KEEP_ALIVE: Ms = 25;
 const WARY_PERIOD: Ms = 10 * 60_000;
 const CLOSED_BY_PEER = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
-/** The limit on an answer's headers is generous, because a write whose answer cannot be read becomes unknown. */
+/**
+ * The limit on the size of an answer's headers. It is generous, because an answer that exceeds it cannot be read, and
+ * the write's outcome is then unknown.
+ */
 const MAX_HEAD_BYTES = Math.max(256 * 1024, maxHeaderSize);
 
 /**
@@ -69,7 +72,8 @@ export class Upstream {
       headersTimeout: timeout,
       bodyTimeout: 0,
       reset: this.reuse ? undefined : true,
-      // The server name is fixed, because undici would otherwise reconnect whenever the Host header changes.
+      // The TLS server name is set explicitly. undici would otherwise take it from the Host header, and reconnect
+      // whenever that changes.
       servername: this.url.hostname,
     };
     const pool = call.startedAt < this.waryUntil ? this.wary : this.usual;

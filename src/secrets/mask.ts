@@ -66,8 +66,9 @@ const ANY_MEMBER =
 const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
 
 /**
- * Whether a text has a member with a secret-looking name. The test can be broad, because a match masks nothing. It only
- * makes the journal disguise the write's content key, against which the secret could otherwise be guessed.
+ * Whether a text has a member with a secret-looking name. If so, the journal disguises the write's content key, because
+ * someone could otherwise find a short secret by hashing guesses until the key matches. Nothing is masked because of
+ * this test, so false alarms cost little and it can be broad.
  */
 export function hasSecretMember(text: string, { names }: Secrets): boolean {
   ANY_MEMBER.lastIndex = 0;

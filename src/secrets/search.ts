@@ -9,17 +9,20 @@ const GREATER_THAN = 0x3e;
 const SLOT_BITS = 10;
 const MAX_REMEMBERED_NAME = 128;
 /**
- * Caches the last harmless member name for each hash slot, with its quotes, because an API's bodies repeat their names.
- * A Map would need a new string for every name in every body, which would be most of the cost of a search.
+ * Caches member names that were found not to look secret, because an API's bodies repeat the same names. Each array is
+ * a hash table, indexed by a hash of a name's bytes, and each slot holds the last such name with its quotes. A Map is
+ * not used, because each look-up would first have to make a string of the bytes, which would be most of a search's
+ * cost.
  */
 const harmlessNames = new WeakMap<Secrets, string[]>();
 
 /**
- * Finds out whether a payload has a secret member, with the same result as `hasSecretMember` on its whole text.
+ * Finds out whether a payload has a member with a secret-looking name, such as `password`. It gives the same result as
+ * `hasSecretMember` on the whole text, but faster.
  *
- * The JSON scanner that computes the content key calls this class, as its `StringVisitor`, for each name and string.
- * Only names that are not known to be harmless, and strings that may have members inside them, are searched. If the
- * scanner has not read the payload to its end as JSON, the whole payload is searched.
+ * The JSON scanner that computes the content key reports each name and string to this class, as its `StringVisitor`. A
+ * name is searched unless it is cached as harmless. A string is searched only if it may contain members of its own, as
+ * `"a=1&token=x"` does. If the scanner did not read the payload to its end as JSON, the whole payload is searched.
  */
 export class SecretSearch {
   private readonly payload: Buffer;
@@ -35,14 +38,17 @@ export class SecretSearch {
     harmlessNames.set(secrets, this.harmless);
   }
 
-  /** Call this after the content key has been computed. An earlier call has to search the whole payload. */
+  /**
+   * Call this after the content key has been computed, because the scan for that key does most of the search. An
+   * earlier call gives the same result, but is slower.
+   */
   holdsSecret(): boolean {
     if (!this.hasSeenAll) this.search(0, this.payload.length);
     return this.hasFound;
   }
 
   visitName(start: number, end: number, valueStart: number): void {
-    // The search needs the beginning of the value, because a member that is null holds no secret.
+    // The start of the value is searched along with the name, so that `"password": null` is not taken for a secret.
     if (!this.isHarmlessName(start, end)) this.search(start, valueStart + "null".length);
   }
 

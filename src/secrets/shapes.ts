@@ -12,7 +12,10 @@ const SECRET =
   /token|secret|passw|credential|session|authoriz|authentic|assertion|apikey|\b(o?auth|keys?|jwt|sid|pass|pwd|ticket|bearer|oidc|saml)\b/;
 const NAME =
   /user|account|customer|member|principal|identity|impersonat|\b(e?mail|login|uid|subject|actor|consumer|behalf|run as|sudo|cert|certificate|client (id|dn))\b/;
-/** Matches headers that describe a request and not its sender, or that change between one caller's attempts. */
+/**
+ * Matches the names of headers that must not be used to identify the caller. They describe the request and not its
+ * sender, like Content-Type, or change from one attempt to the next, like a nonce or a trace id.
+ */
 const OF_THE_ATTEMPT =
   /^(sec|write|content|accept|if|mcp param) |^mcp session id$|user agent|idempot|dedup|csrf|xsrf|captcha|turnstile|(signature|hmac)(?! ((access |api )?key|user))|\b(dpop|sig|nonce|timestamp|trace|span|correlation|request (id|key|token)|referr?er)\b/;
 
@@ -27,8 +30,8 @@ export function isToken(text: string): boolean {
 }
 
 /**
- * Classifies a header by its name. Returns `never` if it cannot identify the caller, whatever its value, and undefined
- * if the name gives no hint.
+ * Tells from a header's name which kind of credential it holds. Returns `never` for a header such as a trace id, which
+ * must not identify the caller even if its value looks like a token. Returns undefined if the name suggests nothing.
  */
 export function proofInName(name: string): CredentialKind | "never" | undefined {
   const words = wordsOf(name).join(" ");
@@ -49,8 +52,9 @@ const SESSION_COOKIE = /sess|sid$|id$|logged|remember|^__(host|secure)-|^\.aspne
 const OPAQUE_VALUE = /[\w%+/=-]{16}/;
 
 /**
- * A `balancer` cookie says nothing of the caller. A `visitor` cookie, for analytics or against CSRF, may change at any
- * moment. A `session` looks like a credential, and an `other` cookie is likely to be a preference.
+ * Sorts a cookie by how well it identifies the caller. A load balancer's cookie (`balancer`) does not at all. A
+ * `visitor` cookie, for analytics or against CSRF, may change at any moment. A `session` cookie looks like a
+ * credential, and any `other` cookie is likely to hold a preference.
  */
 export function kindOfCookie(name: string, value: string): "balancer" | "visitor" | "session" | "other" {
   if (BALANCER_COOKIE.test(name)) return "balancer";

@@ -13,12 +13,14 @@ import { type Bearer, bearerNamedBy, tokenIn } from "./bearer.ts";
 import { credentialsIn, present, proofIn } from "./credentials.ts";
 
 /**
- * Labels a verified JWT claim in an identity's hash. No header name can have a space, so a caller cannot forge the
- * label.
+ * This label goes before a verified JWT claim in the hash that identifies a caller or a tenant. Headers go into the
+ * same hash, labelled by their names. No header name has a space, so nobody can imitate a claim by sending a header.
  */
 const VERIFIED = "verified claim";
 
-/** Matches IP addresses and localhost, which are only ways to reach a gateway and do not name a site. */
+/**
+ * Matches IP addresses and localhost. As a Host, these only say how the gateway was reached, not which site is meant.
+ */
 const NO_SITE = /^([\d.]*|\[.*\]|localhost)$/;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])(:\d*)?$/i;
 
@@ -35,15 +37,16 @@ export function identify(request: Request, route: CallerSettings): Identity {
     return withTenant(request, route, undefined, {
       caller: callerOf(listed),
       anonymous: listed.length === 0,
-      // `named` is false under a JWT rule, because the unverified token is part of the hash, and so a new token gives a
-      // new caller.
+      // `named` promises that the caller stays the same when its credentials change. Under a JWT rule that is not so
+      // here, because the token is unverified and its text is part of the hash. A new token makes a new caller.
       named: ruleDecides && jwtRuleOf(route) === undefined,
       secret: holdsSecret(listed) ? listed.join("\n") : undefined,
     });
   }
 
   const { usual, others, signed, secret } = credentialsIn(headers, route);
-  // A header that only looks like a credential may be the same for all callers, so the address is hashed along with it.
+  // Without one of the usual credentials, the client's IP address goes into the hash too. The headers in `others` only
+  // look like credentials, and may be the same for all callers.
   const parts = usual.length > 0 ? usual.concat(others) : ["", ...addresses, ...others];
   return withTenant(request, route, undefined, {
     caller: digest(parts),
@@ -54,8 +57,8 @@ export function identify(request: Request, route: CallerSettings): Identity {
 }
 
 /**
- * Identifies the caller by its token's claims without verifying them. The result may be used to refuse a request, but
- * never to replay an answer.
+ * Identifies the caller by its token's claims without verifying them. Anyone could forge those claims, so the result
+ * may be used to refuse a request, but never to replay an answer, which might be another caller's.
  */
 export function presumeIdentity(request: Request, route: CallerSettings): Identity {
   const rule = jwtRuleOf(route);
@@ -69,8 +72,8 @@ export function jwtRuleOf({ caller }: CallerSettings): JwtRule | undefined {
 }
 
 /**
- * Identifies the caller by a token's claims instead of its text, together with the headers and cookies that the route
- * names.
+ * Identifies the caller by its token's claims, so that it stays the same caller when the token is renewed. Any headers
+ * and cookies that the route's `caller` rule lists are part of the identity too.
  */
 export function identifyBearer(
   request: Request,
@@ -80,8 +83,8 @@ export function identifyBearer(
   const { headers = [], cookies = [] } = typeof route.caller === "object" ? route.caller : {};
   const others = headers.filter((name) => name !== "authorization");
   const caller = digest([VERIFIED, subject, ...named(request.headers, others, cookies)]);
-  // The first release verified only Bearer tokens, and identified a DPoP caller by the token's text. The same is done
-  // here when a request is keyed to match that release's records.
+  // The gateway's first release verified only Bearer tokens, and identified a caller with a DPoP token by the token's
+  // text. To find a write stored by that release (`FIRST_KEYING`), the caller must be identified in the same way.
   const wasUnverified =
     route.keying === FIRST_KEYING && !/^bearer/i.test(request.headers.get("authorization") ?? "");
   if (wasUnverified) return identify(request, route);
@@ -119,8 +122,8 @@ function withTenant(
   if (place !== undefined) parts.push("host", place);
   if (claimed !== undefined) parts.push(VERIFIED, claimed);
 
-  // An MCP server rejects requests from web origins that it does not know. The origin is part of the identity, so that
-  // such a page cannot get a replay instead.
+  // An MCP server rejects requests from web pages whose Origin it does not know. A replay never reaches the server, so
+  // it would bypass that check. Origin is therefore part of the identity: such a page matches no one else's write.
   const page =
     route.protocol === "mcp" && route.keying !== FIRST_KEYING
       ? present(headers, hasForeignHost(request) ? ["host", "origin"] : ["origin"])
@@ -137,8 +140,8 @@ export function digestOfHeaders(headers: HeaderList, names: readonly string[]): 
 }
 
 /**
- * Returns the credentials that the route's `caller` rule names, or else the four usual credential headers, or else all
- * cookies.
+ * Returns the headers and cookies that the route's `caller` rule lists, as alternating names and values. If the rule
+ * lists none, it returns those of `CREDENTIAL_HEADERS` that the request has or, failing that, all its cookies.
  */
 function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[] {
   if (rule === "shared") return ["shared"];
@@ -146,8 +149,8 @@ function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[]
     const found = present(headers, CREDENTIAL_HEADERS);
     return found.length > 0 ? found : present(headers, ["cookie"]);
   }
-  // The credential headers are included, so that two unverified tokens are two callers even if the named headers are
-  // equal.
+  // Under a JWT rule, a request gets here if its token was not verified. The headers that may carry the token are then
+  // included, so that two different tokens are two callers even if the headers that the rule lists are equal.
   const names = rule.jwt ? [...new Set([...CREDENTIAL_HEADERS, ...rule.headers])] : rule.headers;
   return named(headers, names, rule.cookies);
 }
@@ -167,12 +170,15 @@ function holdsSecret(parts: readonly string[]): boolean {
 }
 
 /**
- * The length of the hash of the User-Agent of a guest (a caller without credentials). It is short, because it is stored
- * with each of the guest's writes.
+ * An anonymous caller's client program is identified by this many characters of a hash of its User-Agent. The hash is
+ * kept short, because it is stored with each of that caller's writes.
  */
 const PROGRAM_LENGTH = 8;
 
-/** Describes the client program of a caller without credentials. Returns undefined if the caller has credentials. */
+/**
+ * Describes the client program of a caller without credentials, which helps to tell apart such callers if they share an
+ * IP address. Returns undefined if the caller has credentials.
+ */
 export function guestOf({ anonymous }: Identity, headers: HeaderList): Guest | undefined {
   if (!anonymous) return undefined;
   const [agent = "", browses] = [headers.get("user-agent"), isBrowser(headers)];

@@ -12,7 +12,10 @@ import { CREDENTIAL_HEADERS } from "../message/header-names.ts";
 
 /** Everything in a request that looks like a credential or a session. In both lists, names and values alternate. */
 export interface Credentials {
-  /** The four usual credential headers or, if the request has none of them, its cookies. */
+  /**
+   * `usual` holds those of `CREDENTIAL_HEADERS`, such as Authorization, that the request has, or its cookies if it has
+   * none of them. `others` holds whatever else looks like a credential, such as a custom token header.
+   */
   readonly usual: readonly string[];
   readonly others: readonly string[];
   /**
@@ -56,9 +59,12 @@ function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }:
 }
 
 /**
- * Returns the cookies that tell callers apart. If the request has a usual credential header, only session cookies
- * count. Otherwise cookies of the kind `other` count too. Visitor cookies count only if the request has neither a
- * session cookie nor any credential header.
+ * Returns the cookies that go into the caller's identity. A cookie that changes between attempts would make a retry
+ * look like another caller's write, so less stable kinds are used only if there is nothing better (see `kindOfCookie`):
+ *
+ * - If the request has a usual credential header, only `session` cookies are used.
+ * - If it has some other credential header or a session cookie, `session` and `other` cookies are used.
+ * - If it has none of these, `other` and `visitor` cookies are used.
  */
 function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: boolean): string {
   const jar = headers.all("cookie");

@@ -16,8 +16,9 @@ export type ReadKeySet = (source: string) => Promise<KeySet>;
 export type Keys = ReturnType<typeof createLocalJWKSet>;
 
 /**
- * Caches an issuer's keys. The remote key set of jose is not used: it drops its keys when the issuer is down, and for a
- * while after each fetch it rejects a new key as unknown. Either would make a retry look like another caller's write.
+ * Caches a token issuer's public keys. jose's own cache (`createRemoteJWKSet`) is not used: it drops its keys when the
+ * issuer is down, and for a while after each fetch it rejects a new key as unknown. In both cases a valid token would
+ * go unverified, and a retry with that token would look like another caller's write.
  */
 export class IssuerKeys {
   private readonly source: JwtRule["jwks"];
@@ -27,7 +28,7 @@ export class IssuerKeys {
   private keysFrom = Number.NEGATIVE_INFINITY;
   private refreshAt = Number.POSITIVE_INFINITY;
   private lastBegun = Number.NEGATIVE_INFINITY;
-  /** The fetch that is waiting for its pause to end. All who ask for the latest keys in the meantime share it. */
+  /** The next fetch, while it waits for `PAUSE` to pass. All calls of `latest` in that time share it. */
   private next: Promise<Keys | undefined> | undefined;
 
   constructor(source: JwtRule["jwks"], readKeySet: ReadKeySet, log: Log) {

@@ -55,9 +55,11 @@ export class TokenVerifier {
   }
 
   /**
-   * Returns whom a token names, or undefined if it is invalid or names nobody. Throws a ProblemError if it has just
-   * expired, is not valid yet, or cannot be checked. The API might accept such a token, and a retry with a valid one
-   * would then count as another caller's write.
+   * Returns whom a token names, or undefined if it is invalid or names nobody.
+   *
+   * Throws a ProblemError, so that the request is refused, if the token has just expired, is not valid yet, or cannot
+   * be checked. The API might still accept such a token. The write would then be stored under the token's text, and a
+   * retry with a valid token would not find it.
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);
@@ -89,8 +91,8 @@ export class TokenVerifier {
   }
 
   /**
-   * Returns false for API keys and other issuers' tokens, which then need not wait for this issuer's keys to be
-   * fetched.
+   * Returns false if the token is not a JWT (an API key, say) or names another issuer. It could never be verified, so
+   * its request need not wait for this issuer's keys to be fetched.
    */
   private mayBeFromIssuer(token: string): boolean {
     try {

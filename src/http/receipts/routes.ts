@@ -22,14 +22,14 @@ export class RouteReceipts {
   private readonly services: Services;
   private readonly runtime: Runtime;
   /**
-   * These two maps are keyed by their entries' settings as JSON, so that a reload reuses the entries whose settings are
-   * unchanged.
+   * `tables` holds the connections to each receipts database, and `routes` holds each route's `Receipts`. Both are
+   * keyed by their settings as JSON, so that a reload keeps the entries whose settings have not changed.
    */
   private tables = new Map<string, OpenReceipts>();
   private routes = new Map<string, Receipts>();
   /**
-   * Finds a route's receipts by its `receipts` setting. That object serves as the key, because each route has its own,
-   * and each reload makes new ones.
+   * Finds a route's `Receipts` by the object that holds its `receipts` setting. Each route has its own such object, and
+   * a reload makes new ones, so a request that began before a reload still finds the entry that it began with.
    */
   private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
   /** The routes and tables that a reload has dropped, but that attempts in flight may still need. */
@@ -73,7 +73,10 @@ export class RouteReceipts {
     return receipts && mode === "enforce" ? this.byAddress.get(receipts) : undefined;
   }
 
-  /** Returns what the engine needs to settle this request's write by receipts. */
+  /**
+   * Returns a prefix for the ids of this write's receipts, and a function that settles a failed attempt by looking up
+   * its receipt. Returns undefined if the route uses no receipts.
+   */
   receiptFor(intent: Intent): Write["receipt"] {
     const { engine, log } = this.services;
     const { route } = intent.operation;
@@ -95,8 +98,9 @@ export class RouteReceipts {
       needsCaller = kept === undefined;
       return kept;
     });
-    // An answer that holds a credential must be encrypted with the caller's secret, which only a retry has. So the
-    // write is left unsettled for as long as a retry is likely.
+    // If the receipt's answer holds a credential, it may be stored only encrypted with the caller's secret. The gateway
+    // does not keep that secret, so it must wait for a retry to bring it. The write is therefore left unsettled until
+    // `unknownWindow` has passed, after which a retry is unlikely.
     const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
     return needsCaller && mayRetry ? { saw: "nothing" } : shown;
   }
@@ -109,8 +113,8 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // A table may still serve a route that an earlier reload dropped. So nothing is closed until the routes that all
-    // earlier reloads dropped have finished their work too.
+    // What this reload dropped is closed once the dropped routes' attempts have ended. That includes the routes that
+    // earlier reloads dropped, because one of them may still be using a table that is dropped only now.
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );
@@ -150,7 +154,7 @@ function droppedFrom<Item>(before: Map<string, Item>, now: Map<string, Item>): I
   return [...before].flatMap(([key, item]) => (now.has(key) ? [] : [item]));
 }
 
-/** Routes close before tables, because a route's last check needs its table. */
+/** Closes the routes' `Receipts` before the tables, because a route may query its table once more as it closes. */
 async function closeAll(open: readonly (Receipts | OpenReceipts)[]): Promise<void> {
   for (const isRoute of [true, false])
     await Promise.all(

@@ -4,8 +4,8 @@ import { wordsOf } from "../../util/words.ts";
 // Works out which record a target names, so that a DELETE can be matched with the write that made that record.
 
 /**
- * Matches the query parameters that only say how to act, or who is asking. Any other parameter may select which records
- * to act on.
+ * Matches query parameters, such as `force` or `api_key`, that do not change which records a request acts on. Any other
+ * parameter is assumed to narrow the request down, as `status=draft` does.
  */
 const SELECTS_NOTHING =
   /^(force|hard|permanent(ly)?|purge|cascade|recursive|confirm|format|pretty|locale|api version|api ?key|access token|)$/;

@@ -40,7 +40,10 @@ export const PAGE_CODEC: Codec = {
     problemPage(problem, requestId, duplicate?.verdict.withheld),
 };
 
-/** Returns false if the stored answer varies by Accept, and the retry does not accept its media type. */
+/**
+ * Returns true if the stored answer may be replayed, as far as the retry's Accept header goes. It may not if the answer
+ * has `Vary: Accept` and a media type that the retry does not accept.
+ */
 function suitsAccept(answer: HeaderList, request: HeaderList): boolean {
   if (!answer.tokens("vary").some((name) => name === "accept" || name === "*")) return true;
   const type = mediaType(answer.get("content-type") ?? "");

@@ -15,8 +15,8 @@ export interface TypedRequest extends Required<KeyInput> {
 }
 
 /**
- * Returns the input from which the gateway would make each request's content key. The requests are compared by their
- * form fields only if all of them are forms that can be compared that way.
+ * Returns the input from which the gateway would make each request's content key. If all the requests are forms that
+ * the route compares by their fields, each body is replaced by its fields as JSON, and `areForms` is true.
  */
 export async function keyInputsOf(
   requests: readonly TypedRequest[],
@@ -42,7 +42,10 @@ async function fieldsOf(
   return form?.lossless ? matchedFieldsOf(form) : undefined;
 }
 
-/** Returns the rule by which the gateway would take this request for something other than a write, if there is one. */
+/**
+ * Returns the built-in rule (`read`, `query`, `git` or `credentials`) that the gateway would apply to this request, or
+ * undefined if it would treat the request as an ordinary write.
+ */
 export async function ruleOf(typed: TypedRequest, route: Route): Promise<Rule | undefined> {
   const { operation: method, resource: target, contentType, body } = typed;
   const headers = new HeaderList(["Content-Type", contentType]);

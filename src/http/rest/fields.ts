@@ -3,7 +3,10 @@ import { textOf } from "../../flow/payload.ts";
 import { scalarsOf } from "../../json/text.ts";
 import { type Form, MULTIPART, URL_ENCODED } from "./form.ts";
 
-/** A larger body is not searched for credentials or names. The limit is high enough for a SAML assertion. */
+/**
+ * A larger body is not searched for login fields, payments or the names of records. The limit is high enough for a
+ * login with a SAML assertion.
+ */
 export const MAX_SEARCHED_BYTES = 256 * 1024;
 /**
  * A body with more values than this is not searched, because no login or payment has so many. Objects and lists count
@@ -11,7 +14,10 @@ export const MAX_SEARCHED_BYTES = 256 * 1024;
  */
 const MAX_VALUES = 500;
 
-/** Returns the first strings and numbers in a body, each under the name of the member that directly holds it. */
+/**
+ * Returns the strings and numbers in a body, each under its own member's name, such as `token` for `card.token`. Of a
+ * very large or deep JSON body, only the first and shallowest values are returned.
+ */
 export function firstFieldsIn(body: Uint8Array, type: string, form: Form | undefined): Field[] {
   const source = sourceOf(body, type, form);
   return typeof source === "string" ? scalarsOf(source) : (source ?? []);
@@ -51,6 +57,7 @@ function sourceOf(body: Uint8Array, type: string, form: Form | undefined): strin
   if (form || type === MULTIPART) return form?.json;
   if (body.length > MAX_SEARCHED_BYTES) return undefined;
   const text = textOf(body);
-  // The body's first character decides, because curl and fetch label JSON with other media types by default.
+  // JSON is recognised by its first character and not by the media type. By default, curl labels a JSON body as a form,
+  // and fetch labels it as plain text.
   return /^\s*[[{]/.test(text) ? text.trim() : type === URL_ENCODED ? pairsIn(text) : undefined;
 }

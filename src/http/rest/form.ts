@@ -17,11 +17,14 @@ type FormPart = readonly [name: string, value: string | FilePart];
 export interface Form {
   /** The form as a JSON object with one member for each field name. The values of a repeated name form an array. */
   readonly json: string;
-  /** False if two different forms could give this same JSON. */
+  /**
+   * True if `json` keeps all that sets this form apart from others. If it is false, two different forms could have the
+   * same JSON, so the form must be matched by its bytes.
+   */
   readonly lossless: boolean;
 }
 
-/** A form with more fields than this is keyed as bytes. */
+/** A form with more fields than this is not parsed. Its content key is made from its raw bytes. */
 const MAX_FIELDS = 10_000;
 /** What a decoder puts in the place of bytes that are not UTF-8. */
 const UNDECODABLE = "\ufffd";

@@ -28,7 +28,7 @@ export interface RestInspection extends Inspection {
   readonly rule: Rule | undefined;
   /** The body's media type, or an empty string if the body cannot be decompressed or is too large to parse. */
   readonly type: string;
-  /** True if the body is a form and the route has `forms: fields`. */
+  /** True if the body is a form that the route compares by its fields (`forms: fields`) instead of by its bytes. */
   readonly byFields: boolean;
 }
 
@@ -98,8 +98,8 @@ function mayExchangeCredentials({ verb, route, target }: Request, body: Uint8Arr
 }
 
 /**
- * Returns the rule that takes the request for a read, a query, a login or a git operation, or undefined for a plain
- * write.
+ * Returns which kind of POST this is, if it is not an ordinary write: a read, a `query` that may read or write, a login
+ * (`credentials`) or a git operation. Returns undefined for an ordinary write.
  */
 function ruleOf(
   request: Request,
@@ -119,7 +119,8 @@ function ruleOf(
 export function routeUnder(rule: Rule | undefined, route: Route): Route {
   if (rule === undefined) return route;
   if (rule === "query") return { ...route, answeredWindow: route.queryAnsweredWindow };
-  // Invalid JSON is forwarded, because Elasticsearch accepts newline-delimited JSON under application/json.
+  // A read, a login or a git request is matched by its request id only. Its body is forwarded even if it is not valid
+  // JSON, because Elasticsearch accepts searches as newline-delimited JSON under application/json.
   return { ...byIdAlone(route), keyOptions: { ...route.keyOptions, invalidJson: "forward" } };
 }
 

@@ -4,14 +4,14 @@ import { isPayment, namesTrade } from "./payment.ts";
 import { isCsrfToken, subjectOfLogin } from "./recognize.ts";
 import { looksLikeId, type Verb } from "./verbs.ts";
 
-// A login is sent unguarded, so a write that is taken for one can be made twice. A POST therefore counts as a login only
-// if every field in it is one that logins have. One field that is not on these lists makes it a write.
+// A login is sent unguarded, so a write that is mistaken for one can be made twice. A POST therefore counts as a login
+// only if all its fields are typical of logins. A single field that the lists below do not cover makes it a write.
 
 const setOf = (words: string): ReadonlySet<string> => new Set(words.trim().split(/\s+/));
 
 /**
- * A field counts as a login field if its name has one of these words, and otherwise only qualifiers. The words cover
- * login forms, OAuth 2 with its extensions, and captchas.
+ * A field is typical of logins if its name has at least one of these words, and all its other words are in this list or
+ * in `QUALIFIERS`. The words cover login forms, OAuth 2 with its extensions, and captchas.
  */
 const LOGIN_WORDS = setOf(`
   user username userid uname usr login log logon signin identifier identity email mail handle principal
@@ -24,17 +24,20 @@ const LOGIN_WORDS = setOf(`
   captcha recaptcha hcaptcha turnstile utf8 commit submit testcookie viewstate viewstategenerator eventvalidation
   locale lang language timezone tz timestamp version utm`);
 
-/** A qualifier may stand beside a login word, as in `user_name` or `redirect_to`, but says nothing on its own. */
+/**
+ * Words that may accompany one of `LOGIN_WORDS` in a field's name, like `name` in `user_name` or `to` in `redirect_to`.
+ * They are too common to suggest a login by themselves.
+ */
 const QUALIFIERS = setOf(`
   id name type key code url uri to me in is as or on use with for address number response result data attributes input form
   access api app secure signed logged subject actor requested one time two hint mode os agent path page
   g h j cf wp x button btn support source medium campaign seconds`);
 
-/** Field names that logins have, but that cannot be put together from the two lists above. */
+/** Whole field names that are typical of logins too, although `LOGIN_WORDS` and `QUALIFIERS` do not cover them. */
 const LOGIN_NAMES = setOf("code key type phone phone-number mobile tab-id auth-req-id data-type");
 /**
- * These fields count as the user's name only if they come with a password to a login path, as in CouchDB and etcd. In
- * any other request they are taken to name a new record.
+ * CouchDB and etcd send the user's name in a field with a general name such as `name`. These fields are accepted only
+ * if they come with a password to a login path. Anywhere else they probably name a new record, which is a write.
  */
 const USER_NAMES = setOf("name id account");
 
@@ -69,8 +72,8 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
-  // The request has no user and password. If its path names a payment or a record, a code or token may be approving
-  // that, so the request is a write.
+  // From here on, the request lacks a user name or a password. If its path names a payment, a booking, a message or a
+  // single record, then a code or token in it may be approving an action on that. So it is treated as a write.
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");
@@ -83,7 +86,7 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
 
 function belongsToLogin(name: string): boolean {
   const words = name.split(" ");
-  // A request that gives a token a name creates an API key, and so is a write.
+  // A field such as `token_name` suggests that the request creates a named API key, which is a write and not a login.
   if (/^(token|client|session) name$/.test(name)) return false;
   return (
     LOGIN_NAMES.has(words.join("-")) ||

@@ -2,9 +2,10 @@ import { type Field, type Lazy, valueOfLazy } from "../../flow/content.ts";
 import { wordsOf } from "../../util/words.ts";
 import type { Verb } from "./verbs.ts";
 
-// Finds signs that a request pays, books or sends something. The rules that guess that a request is a login, a read or
-// safe to send again are not trusted for such a request. The patterns for names are matched against lower-case words
-// joined by single spaces.
+// This file finds signs that a request pays, books or sends something. Doing that twice is costly, so for such a
+// request the gateway distrusts its own guesses that a request is a login, a read, or safe to send again.
+//
+// The patterns for names are matched against lower-case words joined by single spaces.
 
 const AMOUNT =
   /^((total|payment|charge|transaction) )?amount( (value|money amount|(in )?cents|minor))?$|^cents$/;

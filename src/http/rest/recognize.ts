@@ -4,8 +4,8 @@ import { wordsOf } from "../../util/words.ts";
 import { isPayment, isPrice } from "./payment.ts";
 import type { Verb } from "./verbs.ts";
 
-// Recognises POSTs that are not writes. A write that is mistaken for such a POST can be made twice, so each rule is
-// narrow.
+// This file recognises POSTs that are not writes, such as searches, logins and git requests. They are normally sent
+// unguarded, so a real write that is mistaken for one can be made twice. Each rule is therefore narrow.
 
 const GIT = /^application\/x-git-(upload-pack|receive-pack|upload-archive)-request$/;
 const GIT_LFS = "application/vnd.git-lfs+json";
@@ -39,16 +39,20 @@ export function isCsrfToken(name: string): boolean {
   return CSRF_TOKEN.test(name);
 }
 
-/** Returns the rule that the path and the media type suggest. A payment in the body may still overrule it. */
+/**
+ * Returns the kind of POST (`git`, `read` or `query`) that the path and the media type suggest, or undefined for an
+ * ordinary write. The body has not been seen yet, so `unlessItPays` may still change the result.
+ */
 export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
   if (GIT.test(mediaType) || (mediaType === GIT_LFS && verb.words.join() === "batch")) return "git";
   return verb.readRule;
 }
 
 /**
- * Returns a stricter rule if the request carries a payment. A `read` with a payment may be a paid search, so it becomes
- * a `query`, whose evident retries are stopped. A `query` with a payment or a price, such as listing an item for sale,
- * becomes an ordinary write, for which undefined is returned.
+ * Guards a POST more strictly if its path looks like a read but its fields show a payment. A `read`, which would be
+ * sent unguarded, may then be a paid search. It becomes a `query`, so that a request that is evidently its retry is
+ * stopped. A `query` with a payment or a price, such as listing an item for sale, becomes an ordinary write
+ * (undefined).
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;

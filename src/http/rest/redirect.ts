@@ -14,7 +14,7 @@ export interface Redirect {
   readonly to: string;
   /** True if the request came over http, and the Location has https. */
   readonly toHttps: boolean;
-  /** Whether the request pays or sends something. */
+  /** Whether the request makes a payment or sends something, such as a message. */
   pays(): boolean;
 }
 
@@ -26,9 +26,12 @@ const LEADS_ON = /=.*(\/|[2-9]|\d\d)/;
 const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (new|create|delete|destroy))?$/;
 
 /**
- * Returns the outcome of a write that was answered with a 302 or 303. Only a redirect to a login page that leads back
- * to the request's own path proves that the write was not applied. Other signs of a rejection are guesses. They give
- * `not-applied` too, but `unknown` if the request pays or sends something.
+ * Returns the outcome of a write that was answered with a 302 or 303, which is normally `applied`. It is certainly
+ * `not-applied` if the redirect goes to a login page that leads back to the write's own path, as `/login?next=/orders`
+ * does for `POST /orders`.
+ *
+ * Weaker signs of a rejection, such as a 302 to a bare `/login`, give `not-applied` as a guess. If the request pays or
+ * sends something they give `unknown` instead, because a wrong guess would let a retry do that twice.
  */
 export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;
@@ -40,7 +43,8 @@ export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const query = to.split(/[?&]/).slice(1).map(decodeSegment);
   if (query.some((pair) => endsWithPath(pair, from))) return "not-applied";
   if (status !== 302 || endsAtLogin(from)) return "applied";
-  // `/login?next=/orders/41` may send an anonymous buyer on to the order that was just made, so the outcome is unknown.
+  // A redirect to `/login?next=/orders/41` may mean that order 41 was made, and that its anonymous buyer must log in to
+  // see it. So the outcome is unknown if the login page's query may point to a new record.
   return !isSingleSignOn && query.some((pair) => LEADS_ON.test(pair)) ? "unknown" : guess();
 }
 
@@ -80,8 +84,8 @@ function endsAtLogin(target: string): boolean {
 }
 
 /**
- * Returns true if the redirect only corrects the URL's scheme, slashes or letter case. A redirect to the very same URL
- * does not count, because that is how a form shows its result.
+ * Returns true if the redirect only corrects the URL's scheme, slashes or letter case, which suggests that the server
+ * did not run the write. It is false for a redirect to the very same URL, which is how a form shows its result.
  */
 function respells({ from, to, toHttps }: Redirect): boolean {
   const [before, after] = [from, to].map(normalizeResource);

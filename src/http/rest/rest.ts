@@ -27,8 +27,9 @@ export class Rest implements Protocol {
   }
 
   /**
-   * Lets a git operation or a large search stream to the API unguarded. The body of a small search is read first,
-   * because a search that carries a payment is guarded.
+   * Decides from the path and the headers whether a request can stream to the API unguarded, as a git operation or a
+   * search with a large body can. Returns undefined if the body must be read first. That includes a small search,
+   * because its body may show a payment, and then it is guarded.
    */
   parseHead(request: Request): Pass | undefined {
     const rule = headRuleOf(request);
@@ -54,14 +55,15 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A read without a request id normally has no `content`. It does if its body was too large to parse, so the rule
-      // is checked again here.
+      // `content` is undefined if the inspection found nothing to guard, as for a read without a request id. But a body
+      // that is too large to parse always gets a `content`, so such a read has to be recognised here as well.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);
       if (route.bodyPointers.length > 0 && found.size > 0) this.checkPointers(route, type, byFields);
-      // Two anonymous callers behind one address who each open a cart send identical empty requests. So such requests
-      // are matched only by request id, never by content.
+      // Anonymous callers are known only by their IP address. If two of them share one and each opens a cart with an
+      // empty POST, the second would look like a retry. So under the `transparent` preset, an empty anonymous request
+      // is matched by its request id only.
       if (route.preset === "transparent" && identity.anonymous && (content.form ?? content.print).blank)
         operation = { ...operation, route: byIdAlone(route) };
       return { kind: "write", operation, identity, content };

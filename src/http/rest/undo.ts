@@ -15,20 +15,24 @@ import { pays } from "./payment.ts";
 import type { Verb } from "./verbs.ts";
 import { oppositesOf, verbName } from "./verbs.ts";
 
-// Says which requests undo a write in plain HTTP. Only a DELETE of the very record that the API made, or a route in
-// `undoneBy`, is proof. Everything else is marked as a guess. The rules are in `spec/protocol.md`.
+// This file decides whether a plain HTTP write has been undone, in which case an equal request is sent again instead of
+// being stopped. Only two things are proof: a DELETE of the very record that the write created, and a request that the
+// route's `undoneBy` setting lists. All other signs are marked as guesses. The rules are in `spec/protocol.md`.
 //
-// A topic is a hash that stands for an event, such as "Ann deleted /branches/b". A write is recorded under its topics,
-// and a request that matches an earlier write looks up the topics that would have undone that write.
+// A topic is a hash that stands for an event, such as "Ann deleted /branches/b". The DELETE is stored under that topic.
+// If Ann then repeats the POST that created the branch, the gateway looks the topic up and finds the DELETE.
 
 /**
- * At most this many of a body's values are tried as the created record's name. Each costs two reads of the store on a
- * duplicate request.
+ * A POST to `/branches` with `{"name": "b"}` may have created `/branches/b`, so the gateway looks for a DELETE of such
+ * a path for each value in the body. At most this many values are tried, because each costs two reads of the store.
  */
 const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
-/** Matches fields in which a number may be the name of the created record rather than a quantity. */
+/**
+ * A number in a body is usually a quantity. In the fields that this matches, it may instead be the name of the created
+ * record, as when `{"version": 3}` creates `/releases/3`.
+ */
 const REFERS = /^(labels?|tags?|version|)$/;
 /** Matches collections of people, in which a record is addressed by its user's id, as in `/members/7`. */
 const PEOPLE = /^(member|membership|user|follower|following|assignee|participant|collaborator|watcher)s?$/;
@@ -39,14 +43,15 @@ export interface UndoSubject extends Owner {
   readonly operation: string;
   readonly resource: string;
   readonly policy: Policy;
-  /** Only a POST has a verb. */
+  /** The last words of the path, such as `start` in `/jobs/7/start`. It is set only for a POST. */
   readonly verb: Verb | undefined;
   /** The values in the body that may name a record. They are computed lazily, because most requests never need them. */
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * `undoes` lists the `undoneBy` entries, from all routes, that match this request. `undoneBy` lists the entries of
-   * this request's own route, which say what undoes it.
+   * A route's `undoneBy` setting lists the requests that undo its writes. `undoes` holds the entries, from any route,
+   * that this request matches, and so says what it undoes. `undoneBy` holds the entries of this request's own route,
+   * and so says what would undo it.
    */
   readonly undoes: readonly string[];
   readonly undoneBy: readonly string[];
@@ -74,8 +79,8 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns an extra topic for a POST whose answer shows that it updated a record. Like a PATCH, such a POST may undo
-   * earlier writes to the same path.
+   * Some APIs update a record with a POST, which shows only when the answer has the same id as the path. Like a PATCH,
+   * such a POST may undo earlier writes to that path, so this returns one more topic to store it under.
    */
   topicsOnceApplied(id: string | undefined): string[] {
     const { tenant, operation, resource, policy } = this.subject;
@@ -99,7 +104,7 @@ export class RestUndo implements UndoRules {
       found.push(...onPath.filter(({ contentKey }) => contentKey !== match.contentKey).map(asGuess));
     }
     for (const path of this.pathsMadeBy(match)) {
-      // A DELETE with a selecting query does not count, because `DELETE /orders/41?item=3` does not delete the order.
+      // A DELETE whose query narrows it down is ignored. `DELETE /orders/41?item=3` deletes an item, not the order.
       const deletes = snapshot
         .indexed(pathIndexOf(tenant, path))
         .filter(({ record }) => this.removes(record) && selectorsOf(record.resource).length === 0);
@@ -120,8 +125,9 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the topics that prove that the matched write was undone: those of the routes in `undoneBy`, and that of a
-   * DELETE of its record by the same caller, with the id in the path or in the query.
+   * Returns the topics of the requests that would prove that the earlier, matched write was undone. These are the
+   * requests that its route's `undoneBy` lists, and the same caller's DELETE of the record that it created, whether as
+   * `/orders/5` or as `/orders?id=5`.
    */
   private provenTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, undoneBy } = this.subject;
@@ -132,14 +138,16 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the topics of other requests by the same caller that may have undone the matched write. That write's body
-   * is not stored, so this request's body, which has the same content, is used in its place.
+   * Returns the topics of the same caller's requests that would suggest that the earlier, matched write was undone,
+   * such as a `stop` after a `start`. Some depend on the earlier write's body, which is not stored. This request has
+   * the same content, so its body is used instead.
    */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;
     const fields = valueOfLazy(this.subject.fields ?? []);
-    // A payment counts as undone only on proof, because a wrong guess would pay twice. Emptying a cart does not undo
-    // its checkout, and the caller may be retrying because the answer was lost after it left the gateway.
+    // No guesses are made for a payment, because a wrong one would pay twice. For example, a caller may check out,
+    // empty its cart, and then retry the checkout because the answer never reached it. The DELETE of the cart did not
+    // undo the checkout.
     if (operation !== "POST" || pays(verb, fields)) return [];
 
     const path = plainSegments(resource);
@@ -157,8 +165,8 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the address that this request acts on. A body's values are part of it, so a `DELETE /reactions` with a body
-   * undoes only a POST with the same values.
+   * Returns the path segments that identify what this request acts on. If it has a body, the body's values are added as
+   * a last segment, so that a `DELETE /reactions` with `{"emoji": "x"}` undoes only a POST with the same values.
    */
   private ownAddress(): string[] {
     const { resource, hasBody, fields = [] } = this.subject;
@@ -180,7 +188,8 @@ function nameTwoRecords(a: string, b: string): boolean {
 
 /** Returns the path at which a POST to `resource` usually puts the record that it creates. `id` is JSON text. */
 export function childPath(resource: string, id: string): string {
-  // Only what would change the path's shape is escaped, because encodeURIComponent throws on a lone surrogate.
+  // Only `%`, `/` and `?` are escaped, as they would change how the path is read. Passing the whole id to
+  // encodeURIComponent would throw if the id held a lone surrogate.
   return `${pathOf(resource)}/${plainText(id).replace(/[%/?]/g, encodeURIComponent)}`;
 }
 
@@ -189,8 +198,9 @@ export function mayBeName({ name, value }: Field): boolean {
 }
 
 /**
- * Returns the body's values that may be the name of the record that it created. If the API gave the record an id,
- * numbers such as `quantity: 2` or `room_id: 7` are left out.
+ * Returns the values in a POST's body that may name the record that it created, as `b` in `{"name": "b"}` names
+ * `/branches/b`. If the API answered with an id of its own, numbers such as `quantity: 2` or `room_id: 7` are left out,
+ * so that a `DELETE /orders/2` is not taken to undo the order that had this quantity.
  */
 function namesIn(fields: readonly Field[], collection: string, id: string | undefined): string[] {
   const refers = (name: string): boolean => {
@@ -204,8 +214,8 @@ function namesIn(fields: readonly Field[], collection: string, id: string | unde
 }
 
 /**
- * Returns true if the path ends in the id that the API answered with, which shows an update. For example, Twilio
- * answers `POST /Calls/CA1.json` with the id `CA1`.
+ * Returns true if the request's path ends in the id that the API answered with. The request then updated an existing
+ * record instead of creating one. For example, Twilio answers `POST /Calls/CA1.json` with the id `CA1`.
  */
 function namesItself(resource: string, id: string | undefined): boolean {
   if (id === undefined) return false;
@@ -216,8 +226,8 @@ function namesItself(resource: string, id: string | undefined): boolean {
 }
 
 /**
- * Returns the topic of a caller's DELETE of an address. Escaped and plain slashes, as in a branch name, give the same
- * topic.
+ * Returns the topic for the event "this caller deleted this address". The segments are joined before hashing, so that
+ * `/branches/fix%2Fa` and `/branches/fix/a` give the same topic.
  */
 function deletion(tenant: string, caller: string, address: readonly string[]): string {
   return digest([tenant, caller, "delete", address.join("/").normalize("NFC")]);

@@ -2,8 +2,8 @@ import { decodeSegment, pathOf, segmentsOf } from "../../key/path.ts";
 import { memoize } from "../../util/memoize.ts";
 import { wordsOf } from "../../util/words.ts";
 
-// Works out from the last words of a POST's path what the request does. `serve`, `report` and `routes` all use these
-// lists.
+// This file guesses what a POST does from its verb, which is the last words of its path, such as `search` in
+// `/users/search`. The `serve`, `report` and `routes` commands all use these word lists.
 
 /** A path, split before its last words. For `/chat/reactions.add`, `stem` is [chat, reactions] and `words` is [add]. */
 export interface Verb {
@@ -11,8 +11,8 @@ export interface Verb {
   /** The words are in lower case, so `batch-retrieve` and `batchRetrieve` have the same two. */
   readonly words: readonly string[];
   /**
-   * True if the verb follows a dot, a colon or a leading underscore, which marks a method's name and not a
-   * collection's.
+   * True if the verb follows a dot, a colon or a leading underscore, as in `/users.list`, `/users:list` or `/_count`.
+   * It is then probably the name of an RPC method, whereas a plain segment may name a collection.
    */
   readonly isMethod: boolean;
   readonly readRule: "read" | "query" | undefined;
@@ -30,22 +30,23 @@ const READS = new Set(
 /** Matches batch reads of anything, such as `batch-retrieve-counts`, but not `batch-get-or-create`. */
 const READS_MANY = /^(batch|bulk) (retrieve|get) (?!(.* )?(and|or) )/;
 /**
- * Words that mark a POST as read-only if they are a method of a collection, as in `users.list`. They do not count on a
- * single record, because `/items/7:list` may put the item on sale.
+ * Words that mark a POST as read-only if they are an RPC method on a collection, as in `/users.list`. After a record's
+ * id they do not, because `/items/7:list` may put the item on sale.
  */
 const READS_AS_METHOD = new Set("list get count describe history".split(" "));
 /** Words that mark a POST as read-only if they follow an underscore, as in Elasticsearch's `_count`. */
 const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
 /**
  * Words that usually mean a read, but not always: in SQL over HTTP a `query` may be an INSERT, a `lookup` may be
- * billed, and to `validate` a ticket uses it up. They get the rule `query`, under which evident retries are stopped.
+ * billed, and to `validate` a voucher may use it up. Such a POST gets the rule `query`: an equal request is stopped
+ * only if it is evidently a retry, for example because the first has not been answered yet.
  */
 const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
 /**
- * Words that usually mean a read if they are a method's name, as in `users.info`. They get only the rule `query`,
- * because a path such as `/domains/example.info` looks the same.
+ * Words that usually mean a read if they name an RPC method, as in `/users.info`. They get the cautious rule `query`
+ * and not `read`, because the `.info` in a write to `/domains/example.info` looks just like a method.
  */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
@@ -61,7 +62,10 @@ const SETS = new Set("update modify edit set rename".split(" "));
 const DELETES = new Set("delete destroy remove cancel void discard".split(" "));
 
 export const EXTENSION = /\.(json|xml|php|aspx?|do|cgi)$/i;
-/** A segment with more words than this is not searched for opposite verbs, since each word would cost a look-up. */
+/**
+ * No opposites (such as `remove member` for `add member`) are sought for a verb with more words than this, because each
+ * word adds look-ups in the store.
+ */
 const MAX_WORDS = 4;
 
 export function verbOf(target: string): Verb {
@@ -100,7 +104,8 @@ function readRuleOf(
   const verb = words.join("");
   if (READS.has(verb) || READS_MANY.test(words.join(" "))) return "read";
   if (afterUnderscore && READS_AFTER_UNDERSCORE.has(verb)) return "read";
-  // `/places/autocomplete` suggests words, and `/payments/41/autocomplete` completes a payment.
+  // These words mean a read only if no record's id comes before them. `/places/autocomplete` suggests words, but
+  // `/payments/41/autocomplete` completes a payment.
   const readsCollection = verb === "autocomplete" || (isMethod && READS_AS_METHOD.has(verb));
   if (readsCollection && !looksLikeId(stem.at(-1) ?? "")) return "read";
   return MAY_WRITE.has(verb) || (isMethod && MAY_WRITE_AS_METHOD.has(verb)) ? "query" : undefined;
@@ -143,8 +148,9 @@ export function oppositesOf({ words }: Verb): string[] {
 }
 
 /**
- * Returns true if these words may undo another verb. Nearly any word may, because it may have a form with `un`: `pin`
- * undoes `unpin`. Plurals are ruled out, because they name the collections to which most POSTs go.
+ * Returns true if a POST with this verb might undo a POST with another, as `stop` undoes `start`. Nearly any word
+ * might, because an API may also have its `un` form: `pin` undoes `unpin`. Plurals such as `orders` are ruled
+ * out, because they name collections, and most POSTs go to those.
  */
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;
