@@ -45,8 +45,8 @@ export class FunctionWrites {
 
   routeOf({ operation, check, after, transaction }: FunctionCall): Route {
     const route = this.adapt(this.routes.find("POST", targetOf(operation)));
-    // Nothing renews the lease of a claim that is made inside a transaction. So the lease is set to the longest time that
-    // a function may run. A shorter one could expire while the function is still at work.
+    // Nothing renews the lease of a claim that is made inside a transaction. So the lease is set to the longest time
+    // that a function may run. A shorter one could expire while the function is still at work.
     if (transaction) return this.withLongLease(route);
     return check ? { ...route, probe: { idFrom: "/id", after } } : route;
   }
