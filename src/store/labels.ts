@@ -1,9 +1,9 @@
 const DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
 
 /**
- * Returns the label of a search term, such as a request id: 18 bits of its FNV-1a hash, as three characters. The index
- * of writes holds the labels of each write's ids and content key, so a search can skip most records without reading
- * them.
+ * Returns a search term's label: a three-character hash (18 bits of FNV-1a). The index of writes keeps a label for each
+ * term that a write can be found by, such as its request id. A search compares labels first, and so reads only the few
+ * records that may match.
  */
 export function labelOf(name: string): string {
   let hash = 0x811c9dc5;

@@ -17,8 +17,8 @@ interface Opened extends Store {
 
 export async function openStore(settings: StoreSettings, warn: Say, inform?: Say): Promise<Store> {
   const store = await open(settings, warn);
-  // If the store is down, it is not reported as empty: it may well hold writes, and its failure has already been
-  // reported.
+  // If the store cannot be asked, it is assumed to hold writes, so that it is not wrongly announced as empty. The error
+  // is dropped, because opening the store has already warned that it is down.
   if (inform && !(await store.holdsWrites(store.now() + STORE_TIMEOUT).catch(() => true)))
     inform("The store is new or empty, so it knows of no earlier write.");
   return store;

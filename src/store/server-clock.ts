@@ -8,9 +8,9 @@ export class ServerClock {
   readonly now = strictlyRising(() => Math.floor(performance.now() + this.offset));
 
   /**
-   * Corrects the estimate with a new reading of the server's time. The server took that reading at some point during
-   * the round trip, so the offset moves only as far as is needed to agree with that. A slow answer thus does little
-   * harm.
+   * Corrects the estimate with a new reading of the server's time. The server read its clock at some moment between the
+   * request and the reply, which gives a range of possible offsets. The offset changes only if it is outside that
+   * range, and then to the nearest end. A slow reply gives a wide range, and so cannot spoil a good estimate.
    */
   async correct(read: () => Promise<Ms>): Promise<void> {
     const asked = performance.now();

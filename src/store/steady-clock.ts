@@ -20,8 +20,8 @@ export class SteadyClock {
   /** The wall clock minus the monotonic clock, as of the last reading that was accepted. */
   private offset: Ms;
   /**
-   * The wall clock minus the machine's uptime. A jump changes this value and a suspend does not, so the two can be told
-   * apart.
+   * When the machine booted, computed as the wall clock minus the uptime. After a suspend, the wall clock seems to have
+   * jumped, but the uptime has grown by as much, so this value stays the same. A real jump changes it.
    */
   private bootedAt: Ms;
   private jumpedAt: Ms | undefined;
@@ -45,8 +45,8 @@ export class SteadyClock {
 
   private believes(step: Ms, wall: Ms, monotonic: Ms): boolean {
     const hasSlept = Math.abs(bootTime(wall) - this.bootedAt) < JUMP;
-    // A process that has just started accepts a backward jump at once, because the clock may have been wrongly ahead
-    // when it started.
+    // A process that has just started accepts a backward jump at once. It may have started while the system clock was
+    // wrongly ahead, and then this jump is the correction.
     const mayEndJump = step < 0 && monotonic < this.startedAt + PATIENCE;
     if (hasSlept || mayEndJump) return true;
     this.jumpedAt ??= monotonic;

@@ -10,12 +10,13 @@ export const CONNECT_TIMEOUT: Ms = 2000;
 const MAX_CONNECTIONS = 10;
 const CLOSE_TIMEOUT: Ms = 250;
 /**
- * A stand-in for a missing password. If the server asks for a password and `pg` has none, `pg` fails and leaves the
- * socket open.
+ * The password that is sent if none is configured, so that a server which wants one rejects the login in the usual way.
+ * With no password at all, `pg` would fail by itself and leave the socket open.
  */
 const NO_PASSWORD = " ";
 /**
- * The Postgres function that warns when a commit stops waiting for its standby. The warning is recognised by this name,
+ * If a commit's wait for the synchronous standby is cancelled, Postgres reports success and only sends a warning. This
+ * is the name of the internal function that sends it. The warning is recognised by this name in its `routine` field,
  * because its text may be in any language.
  */
 const STANDBY_WAIT = "SyncRepWaitForLSN";
@@ -79,8 +80,8 @@ export class Connections {
   }
 
   async close(): Promise<void> {
-    // Closing has a time limit, because the pool waits for running statements, and each socket for the server to hang
-    // up.
+    // `pool.end` can hang: it waits for running statements, and for the server to close each connection. So it gets a
+    // time limit, after which the remaining sockets are destroyed.
     await within(CLOSE_TIMEOUT, this.pool.end()).catch(() => undefined);
     for (const socket of this.sockets) socket.destroy();
   }

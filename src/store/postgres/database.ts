@@ -33,8 +33,9 @@ export class Database {
   private readonly options: PostgresOptions;
   private readonly connections: Connections;
   /**
-   * The message with which all queries fail before the store is set up, and after it is closed. The set-up is not run
-   * again once it has succeeded, so that a store which is dropped later is not silently replaced by an empty one.
+   * While this is set, all queries fail with it as their message: until the store is set up, and after it is closed.
+   * Once the set-up has succeeded it never runs again. Otherwise, if someone dropped the tables, the gateway would
+   * silently create empty ones and forget all earlier writes.
    */
   private obstacle: string | undefined = "not connected";
   private closed = false;

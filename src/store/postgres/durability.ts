@@ -6,8 +6,9 @@ export interface PostgresDurability {
 }
 
 /**
- * SQL that reads whether the server could lose a commit. It needs no privileges. Logical subscribers are not counted as
- * standbys.
+ * SQL that checks for two ways in which the server could lose a commit: `fsync` is off, or it has a standby that
+ * commits do not wait for. A subscriber of logical replication does not count as a standby. The query needs no
+ * privileges.
  */
 export const DURABILITY = `SELECT
   current_setting('fsync') AS fsync,

@@ -43,7 +43,8 @@ async function candidates(database: Database, query: Query, now: Ms): Promise<St
     conditions.push(`(sent_at, key) < (${position.map(parameter)})`);
   }
   const table = `${database.schema}.entries`;
-  // OFFSET 0 forces the index on names. Otherwise the planner may scan all writes by time, hoping for an early match.
+  // OFFSET 0 makes Postgres plan the subquery by itself, so that it uses the index on `names`. Otherwise, because of
+  // the ORDER BY and LIMIT below, it may scan all writes in order of time, hoping for an early match.
   const source =
     find === undefined
       ? table

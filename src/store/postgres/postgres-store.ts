@@ -16,7 +16,10 @@ import { STATEMENT_TIME } from "./schema.ts";
 
 /** How many batches of each kind run at once. The rest of the pool is left for the clock, the sweep and listings. */
 const CONCURRENCY = { reads: 3, swaps: 3, counts: 1 };
-/** In a batch's size, this many bytes of a body count as one key. That keeps a batch to a few megabytes. */
+/**
+ * A batch is limited by its number of keys. Bodies count towards that limit too, at one key for this many bytes. That
+ * keeps a batch to a few megabytes.
+ */
 const BYTES_AS_KEY = 65_536;
 /** Keeps each step of the sweep short, because a claim on a key that is being deleted must wait for the step. */
 const SWEPT_AT_ONCE = 500;
@@ -99,8 +102,9 @@ export class PostgresStore implements Store {
   }
 
   /**
-   * Deletes a few expired entries, and says whether there may be more. It skips locked rows, so it waits for nobody.
-   * `steadyNow` keeps it from deleting live entries while the server's clock has jumped ahead.
+   * Deletes a few expired entries, and says whether there may be more. It skips locked rows, so it never waits. An
+   * entry must have expired both by the server's clock and by `steadyNow`, a time that ignores sudden jumps. Otherwise
+   * a server clock that jumped ahead would make the sweep delete live entries.
    */
   private async sweep(steadyNow: Ms): Promise<boolean> {
     const { schema } = this.database;
@@ -129,8 +133,9 @@ export class PostgresStore implements Store {
       ...changes[0].map((_, field) => changes.map((fields) => fields[field])),
     ];
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
-    // synchronous_commit is set inside the function's first argument, so that Postgres sets it even if the function
-    // returns no rows.
+    // The statement must also turn on `synchronous_commit`. It does so in a subquery that is passed as the first
+    // argument of `change_entries`, because an argument is always evaluated. Elsewhere in the query, Postgres could
+    // skip it when the function returns no rows, as it does when all swaps succeed.
     const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
     for (const row of await this.call<UnappliedRow>("*", "change_entries", arrays, deadline, sizes)) {
       results[row.swap] =

@@ -18,8 +18,9 @@ export const CLOCK = "(date_part('epoch', clock_timestamp()) * 1000)";
 export const STATEMENT_TIME = "(date_part('epoch', statement_timestamp()) * 1000)";
 
 /**
- * The settings of each SQL function. `lock_timeout` frees the connection of a call that the gateway has given up on.
- * `enable_seqscan` is off because plans are cached, and one made while the table was small must still use the index.
+ * The settings of each SQL function. `lock_timeout` ends a call that is still waiting for a lock when the gateway has
+ * given up on it, which frees its connection. `enable_seqscan` is off because Postgres caches a function's plans: a
+ * full scan that it chose while the table was small would still be used once the table is large.
  */
 const FUNCTION_SETTINGS = `SET lock_timeout = ${STORE_TIMEOUT} SET enable_seqscan = off`;
 
@@ -48,9 +49,11 @@ function routine(signature: string, body: string): string {
 }
 
 /**
- * Defines the SQL function that locks keys. It takes advisory locks, because an absent key has no row to lock. They are
- * held until the commit is visible, so any later call for one of the keys waits for that commit. However slow its
- * commit is, a swap therefore appears to happen at the moment when it checks its deadline.
+ * Defines the SQL function that locks keys. It takes advisory locks, because an absent key has no row to lock.
+ *
+ * A swap must not take effect after its deadline, but its commit may be slow and end later than that. The locks make
+ * this harmless. They are held until the commit is visible, so any later call for one of the keys waits and then sees
+ * the change, as if it had been made when the swap checked its deadline.
  */
 const lockKeys = (schema: string): string =>
   routine(
@@ -83,9 +86,10 @@ END`,
   );
 
 /**
- * Defines the SQL function that applies a batch of swaps. `sizes` and `deadlines` have an item for each swap, and the
- * other arrays one for each change. The function returns a row for each swap that was not applied: with no key if it
- * was past its deadline, and otherwise with the conflicting entry.
+ * Defines the SQL function that applies a batch of swaps. A swap is a list of changes that are made together or not at
+ * all. `sizes` (the number of changes) and `deadlines` have one item per swap, and the other arrays one per change. The
+ * function returns a row for each swap that it did not apply. The row holds the entry that conflicted, or a NULL key if
+ * the swap was past its deadline.
  */
 const swapEntries = (schema: string): string =>
   routine(

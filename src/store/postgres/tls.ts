@@ -36,7 +36,8 @@ export function encryptionsFor(
     case "no-verify":
       return [unchecked];
     case "verify-ca":
-      // `verify-ca` skips the host name, so it needs a private CA: anyone can get some certificate from a public one.
+      // `verify-ca` checks who signed the certificate, but not its host name. That is safe only with a private CA,
+      // because anyone can get a certificate for a host of their own from a public CA.
       if (!certificates.ca) throw new SettingsError("store: sslmode=verify-ca needs storeCa or sslrootcert");
       return [anyName];
     default:

@@ -4,8 +4,8 @@ import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
 // neither.
 
 /**
- * Returns SQL for the time after which a receipt cannot be committed. A receipt's id begins with its creation time in
- * ms.
+ * Returns SQL for the time at which a receipt expires, after which the API can no longer commit it. That is seven days
+ * after its id was issued. The id begins with that time of issue, in milliseconds.
  */
 export function expirySql(id: string): string {
   return `to_timestamp(split_part(${id}, '.', 1)::bigint / 1000) + interval '7 days'`;
@@ -105,7 +105,10 @@ BEGIN
   RETURN true;
 END $$;`;
 
-/** The overloads of `writegate_receipt` that take jsonb. They have few defaults, so that no call is ambiguous. */
+/**
+ * The overloads of the SQL function `writegate_receipt` that take the answer or the headers as jsonb. Only the first
+ * has default values. With more defaults, a call that omits arguments would match several overloads, and fail.
+ */
 const JSONB_FORMS = [
   "answer jsonb, status integer DEFAULT 200, headers text DEFAULT NULL",
   "answer text, status integer, headers jsonb",
@@ -165,13 +168,14 @@ END $writegate$;
 export const SWEPT_AT_ONCE = 1000;
 
 /**
- * Returns SQL that deletes some expired rows. Rows are kept for a day past their expiry. Otherwise, if the clock were
- * set back, an attempt whose void had just been deleted could commit after all.
+ * Returns SQL that deletes some rows which expired more than a day ago. The extra day guards against a clock that is
+ * set back. Once a void is deleted, only the expiry keeps its attempt from committing. If the clock then went back to
+ * before that expiry, the attempt could commit after all.
  */
 export function sweepOf(table: string, locking = ""): string {
   const isOld = "expires_at < now() - interval '1 day'";
-  // The age is tested twice, because while the delete waits for a row's lock, a call of `once` may store a new record
-  // in that row.
+  // The outer DELETE tests the age again. It may have to wait for a row that a call of `once` has locked, and that call
+  // may store a new record in the row, which must not be deleted.
   return `DELETE FROM ${table} WHERE ${isOld} AND id IN (
     SELECT id FROM ${table} WHERE ${isOld} ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} ${locking}
   ) RETURNING 1`;

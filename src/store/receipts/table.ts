@@ -15,9 +15,9 @@ import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
 import { expirySql, SWEPT_AT_ONCE, sweepOf, writeKeySql } from "./schema.ts";
 
 /**
- * Inserting a void blocks while an open transaction has inserted that attempt's receipt. So the insert gives up after
- * this long, and is tried again after each of `VOID_PAUSES`. That way, long transactions cannot tie up all of the
- * gateway's connections.
+ * How long the insert of a void waits for a lock. It has to wait if the API has inserted the same attempt's receipt in
+ * a transaction that is still open. The insert gives up quickly and is tried again after each of `VOID_PAUSES`, so that
+ * the API's long transactions cannot tie up all of the gateway's connections.
  */
 const LOCK_TIMEOUT: Ms = 10;
 const VOID_PAUSES: readonly Ms[] = [0, 50, 150, 300, 500, 1000];
@@ -80,8 +80,9 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   /**
-   * Looks up an attempt's receipt or void. An expired void is ignored because it proves nothing: the attempt may have
-   * committed a receipt that was deleted as expired before the void was inserted.
+   * Looks up an attempt's receipt or void. An expired void is ignored, because it does not prove that the attempt
+   * failed. The attempt may have committed a receipt, which expired and was deleted, and only then was the void
+   * inserted.
    */
   async find(id: string): Promise<TableRow> {
     const text = `SELECT status, alone, coalesce(octet_length(bytes) > ${MAX_ANSWER_BYTES}, false) AS "isTooLarge",
@@ -97,8 +98,9 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   /**
-   * Takes the receipt ids of successful attempts, and returns those whose receipt is missing, or was committed without
-   * any other change. A missing receipt is not reported if an earlier attempt of the same write has committed one.
+   * Checks that the API writes its receipts correctly. `ids` are the receipt ids of attempts that it reported as
+   * successful. An id is returned as "alone" if its receipt was committed without any other change, and so proves no
+   * effect. It is returned as "missing" if neither this attempt nor another attempt of the write has a receipt.
    */
   async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
     if (ids.length === 0) return new Map();

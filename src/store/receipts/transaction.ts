@@ -11,31 +11,36 @@ import { TransactionTurn } from "./turns.ts";
 /** The probability that a call also deletes some expired rows. */
 const SWEEP_CHANCE = 0.01;
 /**
- * The pauses before a lock is tried again. After another call's statement has failed, Postgres rejects all statements
- * in the transaction until that call has rolled back to its savepoint.
+ * How long to pause before each new try, when Postgres rejects a statement because the transaction is aborted. That
+ * happens if a statement of another call in the same transaction has just failed. It lasts only until that call has
+ * rolled back to its savepoint.
  */
 const ABORTED_PAUSES: readonly Ms[] = [5, 20, 100];
 const OTHERS_TIMEOUT: Ms = 30_000;
 /**
- * Savepoints cycle through this many names, so that a call which outlives its transaction cannot roll back a savepoint
- * of the connection's next transaction.
+ * Savepoints cycle through this many names. A call may still be running after its transaction has ended and the
+ * connection has begun another. If all savepoints had one name, that late call could roll back a savepoint of the new
+ * transaction.
  */
 const SAVEPOINT_NAMES = 100;
 let savepoints = 0;
 
-// All values go as text, so that neither the driver nor its type parsers matter. Each parameter appears once, in order,
-// so that an adapter can replace them with question marks. An adapter cannot prepare a statement, so Postgres plans each
-// one anew. That takes longer than running it, which is why LOCK and PUT read no table and have no WITH.
+// These statements run on the caller's connection, which may be any driver, or the caller's wrapper around an ORM. So:
+// - All values are sent and returned as text, so that it does not matter how the driver converts types.
+// - Each parameter appears once and in order, so that a wrapper can replace $1, $2 and so on with question marks.
+// - The statements cannot be prepared, so Postgres plans them at every call, which takes longer than running them.
+//   To keep planning cheap, LOCK and PUT select from no table and have no WITH clause.
 
 /**
- * SQL that identifies the open transaction. The client object cannot: one transaction may be reached through several
- * objects, and one object may serve several transactions.
+ * SQL for the id of the open transaction. The caller's client object cannot serve as that id: several objects may wrap
+ * one transaction, and one object may be used for several transactions in turn.
  */
 const TRANSACTION = "pg_current_xact_id()::text";
 
 /**
- * SQL that locks the rows of a call's four keys. For a key without a row it inserts one, only to hold the lock: that row
- * has already expired, and a later sweep deletes it. Postgres gives a row that was just inserted an `xmax` of 0.
+ * SQL that locks the rows of a call's four keys (see `CallKeys`). If a key has no row, it inserts a placeholder to
+ * lock. The placeholder is already expired, so reads ignore it and a later sweep deletes it. `inserted` tells which
+ * rows are such new placeholders: Postgres gives a row that was just inserted an `xmax` of 0.
  */
 const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
   VALUES ($1, '-infinity'), ($2, '-infinity'), ($3, '-infinity'), ($4, '-infinity')
@@ -43,7 +48,10 @@ const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
   RETURNING ${TRANSACTION} AS transaction, (xmax = 0)::text AS inserted`;
 const READ = `SELECT id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry
   FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
-/** SQL that stores the rows in $1, but only if the connection is still in the transaction that $2 names. */
+/**
+ * SQL that stores the rows in $1. $2 is the id of the transaction in which the call began. If that transaction has
+ * ended, nothing is stored, so a late call cannot write into the connection's next transaction.
+ */
 const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
   SELECT id, to_timestamp(expiry), record, body
   FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body bytea)
@@ -72,8 +80,8 @@ export class PostgresTransaction implements Transaction {
   private turn!: TransactionTurn;
 
   constructor(client: Queryable, now: () => Ms) {
-    // A MySQL connection is rejected before any statement is sent. One that takes callbacks would report the
-    // statement's error as an event, which would end the process.
+    // Only MySQL connections have `escapeId`. They are refused before any statement is sent, because a MySQL driver in
+    // callback style would emit the statement's failure as an `error` event, and that would end the process.
     if ("escapeId" in client) throw new TypeError(NOT_POSTGRES);
     this.client = client;
     this.now = now;
@@ -104,7 +112,10 @@ export class PostgresTransaction implements Transaction {
     });
   }
 
-  /** Stores the changes. If a key is changed twice, the later change counts. Deleting an absent entry is skipped. */
+  /**
+   * Stores the changes in one statement. If several changes have the same key, the last one wins. A change that would
+   * delete an entry which does not exist is skipped.
+   */
   async put(changes: readonly Change[]): Promise<void> {
     const latest = new Map(
       changes.filter(({ expected, next }) => expected ?? next).map(({ key, next }) => [key, next]),
@@ -127,8 +138,9 @@ export class PostgresTransaction implements Transaction {
     const { turn } = this;
     const savepoint = `SAVEPOINT writegate_${savepoints++ % SAVEPOINT_NAMES}`;
     await this.query(savepoint);
-    // Before the function ends, only a call nested in it could see the claim. So the claim is stored early only if such
-    // a call is made, and otherwise together with its outcome.
+    // To save a round trip, the claim is normally stored together with its outcome, after the function has ended. Until
+    // then, only a call of `once` inside the function could read the claim. If such a call is made, it runs
+    // `storeClaim` first.
     let unstored = claim;
     const storeClaim = (): Promise<void> => {
       turn.beforeInnerCall = undefined;
@@ -146,7 +158,7 @@ export class PostgresTransaction implements Transaction {
   }
 
   othersEnded(): Promise<void> {
-    // The wait has a limit, because another call's function may itself be waiting for this call.
+    // The wait has a time limit to break a deadlock: the function of one of the other calls may be awaiting this call.
     return within(OTHERS_TIMEOUT, this.turn?.othersEnded() ?? Promise.resolve()).catch(() => undefined);
   }
 
@@ -170,11 +182,15 @@ export class PostgresTransaction implements Transaction {
     if (!this.turn.isFirst) await this.query(`RELEASE ${savepoint}`);
   }
 
-  /** Locks the keys in sorted order, so that two equal calls cannot deadlock. Returns the transaction's name. */
+  /**
+   * Locks the keys, and returns the transaction's id. The keys are locked in sorted order, so that two transactions
+   * which need the same keys cannot deadlock.
+   */
   private async lock(keys: CallKeys): Promise<string> {
     const held = await this.whenNotAborted(() => this.query<LockRow>(LOCK, ...keys.toSorted()));
     if (!held?.[0]?.transaction) throw new TypeError(NOT_POSTGRES);
-    // Most calls are new and have no rows to read, so LOCK does not pay for returning their columns.
+    // LOCK does not return the rows' contents, because most calls are new and their keys have no rows yet. The contents
+    // are read with a second query, and only if one of the rows already existed.
     const isNew = held.every(({ inserted }) => inserted === "true");
     this.known = { keys, rows: isNew ? [] : await this.whenNotAborted(() => this.rowsOf(keys)) };
     return held[0].transaction;

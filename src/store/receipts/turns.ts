@@ -1,16 +1,18 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
-// The savepoints of one transaction form a stack, so the calls in it must run one at a time. Only a call that is made
-// inside another call's function may run before that one has ended.
+// This file makes the calls of `once` in one transaction run one at a time. Each call sets a savepoint, and rolling
+// back to it would also undo the work of any call that ran beside it. Only a nested call, where the function passed to
+// `once` calls `once` again, may start before the outer call has ended.
 
 /**
- * Limits how many transactions have a queue in memory. This code cannot see when a transaction ends, so at the limit
- * the oldest idle queues are dropped.
+ * Limits how many transactions have a queue of calls in memory. The caller commits or rolls back without telling this
+ * code, so a queue cannot be dropped when its transaction ends. Instead, the oldest empty queues go at this limit.
  */
 const KEPT_QUEUES = 1000;
 
 /**
- * Calls that run one after another: either the outermost calls of one transaction, or the nested calls of one function.
+ * A queue of calls of `once` that run one after another. Each transaction has a queue for its top-level calls, and each
+ * call has one for the calls that are nested in its function.
  */
 class Queue {
   /** Resolves when all calls so far have ended. */
@@ -24,18 +26,19 @@ const currentTurn = new AsyncLocalStorage<TransactionTurn>();
 
 /** One call of `once` in a transaction. It waits in a queue until the earlier calls in that transaction have ended. */
 export class TransactionTurn {
-  /** The call on the same transaction inside whose function this call was made, if any. */
+  /** If this call is nested in the function of another call in the same transaction, this is that other call. */
   readonly outer: TransactionTurn | undefined;
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
   /**
-   * True if another call may have used the transaction since this one arrived. This call must then read its rows again.
+   * True if another call in the transaction may run between this call's arrival and its turn. The rows that this call
+   * read on arrival may then be out of date, so it must read them again.
    */
   readonly wasOvertaken: boolean;
-  /** A hook that runs before a nested call reads the transaction. */
+  /** Runs before a call that is nested in this one reads its rows. It stores this call's claim for that call to see. */
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
-  /** The innermost call inside whose function this call was made, whichever transaction it is on. */
+  /** Like `outer`, the nearest call in which this one is nested, except that it may be in another transaction. */
   private readonly enclosing: TransactionTurn | undefined;
   private readonly queue: Queue;
   private readonly inner = new Queue();
@@ -69,12 +72,15 @@ export class TransactionTurn {
     return result;
   }
 
-  /** Resolves when the calls that are waiting for their turn now have ended. */
+  /** Resolves when all the calls that are in this call's queue at this moment have ended. */
   async othersEnded(): Promise<void> {
     await this.queue.drained;
   }
 
-  /** Runs the call's function, and waits for the calls that it has made, since they use its savepoint. */
+  /**
+   * Runs the function that was passed to `once`. It then waits for any nested calls that the function has not awaited,
+   * because they run inside this call's savepoint, and must end before that is released or rolled back.
+   */
   async runFunction<Value>(work: () => Promise<Value>): Promise<Value> {
     this.isInFunction = true;
     try {

@@ -65,7 +65,8 @@ export class Connection {
     this.durability = new Durability(options);
     if (options.address.topology !== "sentinel") return;
     this.promotions = new PromotionWatch(options, (oldMaster) => {
-      // If no link is held, one to the old master may still be connecting, and must be dropped too.
+      // The gateway leaves the old master if it is connected to it. It also does so if it has no link at the moment,
+      // because a link that is still being opened may lead to the old master.
       if (this.held === undefined || this.held.link.master === oldMaster) this.leaveMaster();
     });
   }
@@ -125,8 +126,8 @@ export class Connection {
   }
 
   /**
-   * Drops all links at once, because a master that is being replaced accepts claims for some seconds and then loses
-   * them.
+   * Closes all links at once, without waiting for their commands, and reconnects. During a failover, the old master
+   * goes on accepting claims for some seconds, and those claims are lost when it becomes a replica.
    */
   private leaveMaster(): void {
     if (this.closed) return;
@@ -166,8 +167,8 @@ export class Connection {
       await this.readClock(link);
       // This checks that the ACL allows sorted-set commands. Otherwise every claim would fail halfway through.
       await link.send(`${address.prefix}b`, ["ZCARD", `${address.prefix}b`]);
-      // This detects a cluster that the URL wrongly describes as a single server: a script with keys in two slots fails
-      // there.
+      // The URL may describe a single server that is really a node of a cluster. This script detects that: its two keys
+      // are in different hash slots, so a cluster rejects it.
       if (address.topology !== "cluster")
         await evaluate(link, EXISTS, [`${address.prefix}a`, `${address.prefix}b`]);
       return link;

@@ -5,8 +5,9 @@ import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /**
- * How long claims keep waiting for a replica after it has disconnected from its master. It may have been promoted, and
- * would then lack any claim made without it. The sentinels announce a promotion within this time.
+ * After a replica has disconnected from its master, claims still need its confirmation for this long, and so they fail.
+ * The replica may have disconnected because it is being promoted, and the new master would then lack any claim that it
+ * had not confirmed. The sentinels announce a promotion within this time.
  */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
@@ -98,7 +99,10 @@ async function reportOf(master: Server): Promise<MasterReport> {
   };
 }
 
-/** Builds the report from ROLE, which lists only the replicas that are online and does not show a promotion. */
+/**
+ * Builds the report for a master that forbids INFO, from the ROLE command. ROLE tells less: it omits replicas that are
+ * still syncing, and does not show whether the master was promoted.
+ */
 async function reportWithoutInfo(master: Server, settings: MasterReport["settings"]): Promise<MasterReport> {
   const role = await master.sendCommand<unknown[]>(["ROLE"]).catch(unlessForbidden);
   const attached = role && (Array.isArray(role[2]) ? role[2].length : 0);

@@ -12,9 +12,9 @@ export interface Subscriber {
 }
 
 /**
- * A set of connections to Redis, which is replaced as a whole after its first failure. The connections never reconnect,
- * resend a command, or queue one while offline. So a claim that has failed is never sent later, and WAIT, which covers
- * only its own connection, covers all earlier commands.
+ * A set of connections to Redis. After its first failure the whole link is replaced: its connections never reconnect,
+ * resend a command, or queue one while offline. This has two effects. A claim that has failed is never sent later. And
+ * WAIT, which confirms only the commands of its own connection, cannot miss one that was sent before a reconnect.
  */
 export interface Link {
   /** Sends a command to the master that holds `key`. Strings in the reply arrive as Buffers. */
@@ -35,8 +35,8 @@ export interface Dialling {
 }
 
 /**
- * The library's `createClient` builds a class for each new address, which blocks the process for tens of milliseconds.
- * Every sentinel is dialled each second, so the class is built only once.
+ * Replaces node-redis's `createClient`, which builds a new class for each new address and blocks the process for tens
+ * of milliseconds to do so. The gateway connects to every sentinel each second, so it builds the class once, here.
  */
 const createClient = RedisClient.factory({ RESP: 2 });
 
@@ -98,7 +98,8 @@ export async function dialCluster(dialling: Dialling): Promise<Link> {
   cluster.on("node-error", onError).on("error", (error: Error) => {
     cause = error;
   });
-  // The error from `connect` says only that no node was available, even for a wrong password, so `cause` is preferred.
+  // When `connect` fails, it says only that no node was available, even if the password was wrong. The real reason
+  // comes in an `error` event, so that error is reported if there was one.
   await opened(cluster, signal).catch((error: Error) => Promise.reject(cause ?? error));
   return {
     send: (key, args) => cluster.sendCommand(key, false, args, AS_BYTES),
@@ -121,8 +122,8 @@ function clientOptions() {
     disableOfflineQueue: true,
     disableClientInfo: true,
     commandsQueueMaxLength: MAX_QUEUED_COMMANDS,
-    // The client's own timeout is off, because it stops running once a command is written. The store enforces deadlines
-    // itself.
+    // node-redis's own timeout is turned off, because it covers only the time until a command is written to the socket,
+    // and not the wait for the reply. The store enforces its deadlines itself.
     commandOptions: { timeout: 0 },
   };
 }

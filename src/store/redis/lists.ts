@@ -48,7 +48,10 @@ export interface Range {
 
 export interface Ranged {
   readonly members: string[];
-  /** The last member that was looked at, if the limit was reached. */
+  /**
+   * The last member that was scanned, from which the next range goes on. It is undefined if fewer than `limit` members
+   * were left to scan.
+   */
   readonly last: string | undefined;
 }
 
@@ -66,14 +69,14 @@ const SWEPT_AT_ONCE = 1000;
  */
 const COUNTED_EXACTLY = 1000;
 /**
- * How old a member of the open set must be before a reader may move or remove it as out of date. By then its claim is
- * either stored or past its deadline, and a gateway that is still alive has updated the member itself.
+ * A reader repairs an outdated member of the open set only once it is this old. A younger member may only seem
+ * outdated: its claim may still be on the way to Redis, or its own gateway may be about to update it.
  */
 const REPAIR_AFTER: Ms = 3 * STORE_TIMEOUT;
 
 /**
- * Lists writes from the sorted sets that index them. It also repairs members that a crash or a failure of the store has
- * left out of date.
+ * Lists writes by reading the sorted sets that index them. A crash or a failed command can leave a member in the wrong
+ * set, for example an applied write in the open set. This class repairs such members as it meets them.
  */
 export class Lists {
   private readonly store: Pick<Store, "now" | "read">;
@@ -92,8 +95,9 @@ export class Lists {
   async list(query: Query): Promise<Page<StoredWrite>> {
     const { state, limit } = query;
     const inShard = async (shard: string): Promise<StoredWrite[]> => {
-      // The open set is read before the applied set, or a write that moves between them could be missed. Only on a
-      // cluster can the open set still list a write that is applied.
+      // A write moves from the open set to the applied set, so the sets are read in that order. In the other order, a
+      // write that moved between the two reads would be missed. A query for applied writes can skip the open set,
+      // except on a cluster, where a write is moved only after its outcome has been stored.
       const found =
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
       if (state === "unknown" || state === "in-flight") return found;
@@ -134,7 +138,8 @@ export class Lists {
       if (members.length > 0) await this.sets.remove(set, members);
       if (last !== undefined) return true;
     }
-    // The open set is not grouped by lifetime, so its oldest member is checked against its record instead.
+    // A member of the open set does not show when its write expires. So the sweep reads the record of the oldest
+    // member, and `follow` removes that member if the record is gone.
     const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
     await this.follow(OPEN + shard, members);
     this.sweeps++;
@@ -177,7 +182,8 @@ export class Lists {
   }
 
   /**
-   * Reads the writes that these members refer to. Members of the open set that are out of date are moved or removed.
+   * Reads the writes that these members refer to. It also repairs outdated members of the open set: such a member is
+   * removed, and if its write still exists, the write is added to the set in which it now belongs.
    */
   private async follow(set: string, members: readonly string[]): Promise<StoredWrite[]> {
     const askedAt = this.store.now();
@@ -197,11 +203,15 @@ export class Lists {
   }
 }
 
-/** Whether a member of the open set is out of date, because its attempt is gone, was replaced or has been applied. */
+/**
+ * Whether a member of the open set is out of date. It is if its write is gone, has since been sent again as a new
+ * attempt, or now has a known outcome.
+ */
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
   if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
   if (write === undefined) return true;
-  // An earlier attempt's member stays until the resend is settled, because a rejected resend restores that attempt.
+  // If the write has been sent again, this member belongs to the earlier attempt. It must stay until the new attempt is
+  // settled: if the API rejects the new attempt, the record goes back to the earlier one.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
   return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;
 }

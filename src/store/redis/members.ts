@@ -4,25 +4,34 @@ import type { Ms } from "../../engine/policy.ts";
 import type { WriteEvent } from "../../engine/store.ts";
 import { labelsOf } from "../labels.ts";
 
-// Redis lists writes in two sorted sets: "open" for those in flight or unknown, and "applied". Every score is 0, so
-// members sort by their text. That text is a group of writes with similar lifetimes (see `groupFor`), the write's time
-// and key, and short hashes of its search terms, such as its request id. A member is only an index entry, so readers
-// always check the write's record.
+// Redis indexes writes in two sorted sets. The "open" set has the writes that are in flight or unknown, and the
+// "applied" set has those whose outcome is known. Every score is 0, so members sort by their text, which joins:
+//   group     two characters, the same for all writes that are kept about equally long (see `groupFor`)
+//   position  the time at which the write was sent, and its key
+//   labels    short hashes of the terms that it can be searched by, such as its request id
+// A member can be out of date, so a reader always checks it against the write's record.
 
 export const OPEN = "open";
 export const APPLIED = "applied";
 
-/** All open writes are in this one group. Its name cannot clash with the base-36 names of the applied groups. */
+/**
+ * Each member of a set begins with a two-character group (see `groupFor`). All members of the open set have this one.
+ * The groups of the applied set are base-36 numbers, so none of them can equal it.
+ */
 export const OPEN_GROUP = "--";
 export const GROUP_LENGTH = 2;
 const POSITION_LENGTH = TIME_DIGITS + "w:".length + 32;
 export const LABELS_AT = GROUP_LENGTH + POSITION_LENGTH;
-/** The factor between the lifetimes of two neighbouring groups of applied writes. */
+/**
+ * Applied writes are grouped by how long they are kept. Each group's longest lifetime is this multiple of the previous
+ * group's, so about 19% longer.
+ */
 const GROUP_STEP = 2 ** (1 / 4);
 
 /**
- * How long the open set is kept past the expiry of a new claim. The margin is needed because renewing a claim, which
- * goes on for as long as its function runs, does not extend the set's expiry.
+ * The open set expires as a whole. Each new claim extends that expiry to the claim's own expiry plus this margin. A
+ * claim is renewed for as long as its function runs, but renewals do not extend the set. Without the margin, the set
+ * could expire while a long call is still in flight.
  */
 const OPEN_SLACK: Ms = 2 * 86_400_000;
 
@@ -31,7 +40,10 @@ export interface SetMember {
   readonly text: string;
 }
 
-/** The members that a swap adds to and removes from the sets. The set that is added to must last until `until`. */
+/**
+ * How one swap changes the sorted sets that index the writes: the member to add, and the member to remove. The set that
+ * gets the new member must not expire before `until`.
+ */
 export interface Move {
   readonly add: SetMember | undefined;
   readonly until: Ms;
@@ -46,8 +58,9 @@ export function shardsOf(isCluster: boolean): string[] {
 }
 
 /**
- * Returns the update of the sets that goes with these changes to a write. On a cluster, a claim's member is added
- * before the claim is stored, so that a crash in between cannot leave an unlisted write.
+ * Returns how the sorted sets must change when a write is claimed or settled. A claim adds the write to the open set,
+ * and a known outcome moves it to the applied set. On a cluster, the sets and the claim cannot change atomically. There
+ * the store adds the member first, so that a crash in between cannot leave a claim that no listing shows.
  */
 export function moveOf(
   { kind, key, attempt }: WriteEvent,
@@ -80,8 +93,9 @@ export function positionIn(member: string): string {
 }
 
 /**
- * Returns the group for a lifetime. Writes in one group live about equally long, so the expired ones sort first and can
- * be swept as a range.
+ * Returns the group for a write that is kept for `lifetime`. Members sort by group, and then by the time of sending.
+ * The writes of one group are kept about equally long, so its expired members come first, and the sweep can remove them
+ * as one range without reading their records.
  */
 function groupFor(lifetime: Ms): string {
   const steps = Math.ceil(Math.log(Math.max(lifetime, 1)) / Math.log(GROUP_STEP));

@@ -4,8 +4,8 @@ import { StoreError } from "../../engine/store-error.ts";
 import type { Connection } from "./connection.ts";
 import { LAST, type Lists, type SortedSets } from "./lists.ts";
 
-// This file upgrades a Redis store from format 1 to format 2. Both have the same entries under the same keys, so only
-// the sorted sets that list the writes must be moved.
+// This file upgrades a Redis store from format 1, the layout of older gateways, to format 2. The entries are the same
+// in both formats. Only the sorted sets that index the writes differ, so only their members are moved.
 
 const FORMAT_VERSION = "2";
 /** A gateway of format 1 adds each of its claims to one of these sorted sets. */
@@ -14,8 +14,8 @@ const UNKNOWN_SET = "u";
 /** The sorted set in which format 1 keeps the names of the sets of settled writes. */
 const SEGMENTS = "v";
 /**
- * The lifetime of the keys that lock out gateways of format 1 (the "fence"). They must last as long as the store, but
- * every key of ours has an expiry, so theirs is a hundred years.
+ * The lifetime of the keys that lock out gateways of format 1 (the "fence"). The fence must last as long as the store.
+ * Every key that the gateway stores has an expiry, so these keys get one of a hundred years.
  */
 const FENCE_LIFETIME: Ms = 100 * 365 * 86_400_000;
 const FENCE_TRIES = 100;
@@ -47,8 +47,9 @@ export class Migration {
   }
 
   /**
-   * Puts the format's number, as a string, where format 1 expects sorted sets. A gateway of that format then fails to
-   * start, and one that still runs fails at each claim.
+   * Locks out gateways of format 1, by storing the string "2" under keys that they use as sorted sets. Redis answers
+   * their commands on those keys with WRONGTYPE. Such a gateway then cannot start, and if it is still running, each of
+   * its claims fails.
    */
   private async raiseFence(): Promise<void> {
     const { own, entries } = this.prefixes;

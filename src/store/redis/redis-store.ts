@@ -24,10 +24,11 @@ import {
 } from "./scripts.ts";
 import { RedisSets } from "./sorted-sets.ts";
 
-/** The version of the entries' layout. In each entry's Redis key, it comes right after the prefix. */
+/** The version of the entries' layout. It is part of each Redis key: the entry KEY is stored at `PREFIX1:KEY`. */
 const ENTRY_LAYOUT = "1:";
 /**
- * How long WAIT may block. It holds up all later commands on its connection, so this is well short of their deadlines.
+ * How long Redis's WAIT command may wait for replicas. WAIT blocks all later commands on the same connection, so the
+ * limit must be short enough for those commands to still meet their deadlines.
  */
 const REPLICA_TIMEOUT: Ms = 500;
 
@@ -60,7 +61,8 @@ export class RedisStore implements Store {
     // `writegate check` stores only a test entry, so it need not lock older gateways out.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
-    // Only an unknown format stops the start. After any other failure, the first claim or listing tries again.
+    // The gateway refuses to start only if the store's format is unknown to it. After any other failure, such as Redis
+    // being down, it starts anyway, and the first claim or listing tries the migration again.
     await store.migration.fence().catch(async (error: Error) => {
       if (!(error instanceof FormatError)) return;
       await store.close();
@@ -153,8 +155,9 @@ export class RedisStore implements Store {
       const step = { changes: [change], kind, move: undefined };
       const [conflict] = await this.apply(scriptFor(step), [step], deadline);
       if (conflict instanceof StoreError) throw conflict;
-      // A claim that conflicts is taken out of the open set again, but only if its first change conflicted. After that,
-      // a part of the claim is stored, and must stay listed.
+      // The write was added to the open set above, before its claim was stored. If the very first change conflicts,
+      // nothing was stored, so the write is removed from the set again. If a later change conflicts, a part of the
+      // claim is already stored, so the write must stay in the set.
       if (conflict && add && kind === "claim" && change === changes[0])
         sets.remove(add.set, [add.text]).catch(leaveToReader);
       if (conflict) return conflict;
@@ -218,7 +221,10 @@ function scriptFor({ changes, kind }: Swap): Script {
   return kind !== "outcome" && changes.some(mayInsert) ? INSERTING_SWAP : UPDATING_SWAP;
 }
 
-/** Ignores a store's failure to update a sorted set, because the next reader of the lists repairs it. */
+/**
+ * Ignores a StoreError from updating a sorted set. At worst, the failure leaves an outdated member in the open set, and
+ * `Lists` repairs such a member when it comes across it.
+ */
 function leaveToReader(error: unknown): void {
   if (!(error instanceof StoreError)) throw error;
 }

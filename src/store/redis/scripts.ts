@@ -11,16 +11,20 @@ import type { Link } from "./link.ts";
 import type { Move } from "./members.ts";
 import { APPLIED, LABELS_AT, OPEN, OPEN_GROUP } from "./members.ts";
 
-// An entry is one string, which takes less memory than a hash and lets one MGET read many:
-//   ten digits of count, revision LF expiresAt LF value LF body
+// Each entry is stored as one Redis string, which takes less memory than a hash and lets one MGET read many entries.
+// The string begins with the entry's count of requests, as ten digits. LF is a line feed:
+//   <count><revision> LF <expiresAt> LF <value> LF <body>
 
 const COUNT_DIGITS = 10;
 const FIRST_COUNT = "1".padStart(COUNT_DIGITS, "0");
 const LF = 0x0a;
-/** A larger body is sent as a Buffer, because strings take up the JavaScript heap, which has a low limit. */
+/**
+ * The largest body that is sent to Redis as a string. A larger one is sent as a Buffer, because strings live on the
+ * JavaScript heap, whose size is limited, and Buffers do not.
+ */
 const MAX_JOINED_BYTES = 32 * 1024;
 
-/** One call of the store's `swap`. */
+/** The arguments of one call of `Store.swap`, which changes some entries if they are at their expected revisions. */
 export interface Swap {
   readonly changes: readonly Change[];
   readonly kind: WriteEvent["kind"] | undefined;
@@ -57,8 +61,8 @@ local function count(key, entry)
   return digits
 end`;
 
-// In Lua, the overhead of each `redis.call` and of each new string is larger than the command's own work. So one MGET
-// reads the keys of all swaps, and the gateway formats the arguments beforehand.
+// In a Lua script, making a `redis.call` or building a string costs more than the Redis command itself. So this script
+// reads the keys of all its swaps with one MGET, and the gateway sends it strings that are ready to be stored.
 const SWAP = `
 -- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the open and the applied set.
 -- ARGV is the deadline in ms, the least expiry of each set (both "" if KEYS has no sets), and then for each swap:
@@ -125,7 +129,8 @@ if #closed > 0 then call("ZREM", KEYS[keyCount + 1], unpack(closed)) end
 return results`;
 
 /**
- * The swap script for new keys. It lacks `allow-oom`, so a Redis at its `maxmemory` rejects it and takes no new writes.
+ * The script for swaps that may add a key, such as a new claim. It does not have the `allow-oom` flag, so Redis rejects
+ * it once `maxmemory` is reached. A full Redis thus refuses new writes.
  */
 export const INSERTING_SWAP = script("", SWAP);
 /** The swap script for updates. It runs even at `maxmemory`, so that writes in flight can still be settled. */
@@ -170,8 +175,9 @@ return counts`,
 );
 
 /**
- * Reads the server's clock. The `no-writes` flag is left out on purpose: a master that has been demoted to a replica
- * then rejects the script, and the gateway reconnects.
+ * Reads the server's clock. The script writes nothing, but it leaves out the `no-writes` flag on purpose, because a
+ * replica rejects a script without that flag. If the master has been demoted to a replica, the next reading of the
+ * clock therefore fails, and the gateway reconnects.
  */
 export const CLOCK = script(
   "flags=allow-oom",

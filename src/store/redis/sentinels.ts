@@ -20,19 +20,21 @@ export const PROMOTING = "Sentinel is promoting a replica";
 
 const SENTINEL_TIMEOUT: Ms = 700;
 /**
- * For this long after a failover begins, the sentinel that leads it may be the only one that knows of it, and so must
- * answer. After that, the other sentinels know too, or the failover has failed.
+ * Early in a failover, all sentinels but the one that leads it may still name the old master. So for this long, the
+ * gateway trusts their answers only if the leader has answered too. After that, the other sentinels know of the
+ * failover, or it has failed.
  */
 const LEADER_NEEDED: Ms = 5000;
 /**
- * The channels that announce a failover. The leading sentinel publishes `+elected-leader` two of its ticks before the
- * promotion, and every sentinel publishes `+switch-master` after it.
+ * The pub/sub channels on which sentinels announce a failover. The sentinel that leads it publishes `+elected-leader`
+ * shortly before it promotes a replica (two ticks of its timer). Every sentinel publishes `+switch-master` afterwards.
  */
 const NOTICES = ["+elected-leader", "+switch-master"];
 
 /**
- * Asks all sentinels for the master, and returns the answer with the latest epoch. Throws if the `leader` of a failover
- * does not answer, because the others may still name the old master.
+ * Asks all sentinels for the master, and returns the newest answer, which is the one with the highest config epoch.
+ * `leader` is the sentinel that has just begun a failover, if any. If it does not answer, this throws, because the
+ * other sentinels may still name the old master.
  */
 export async function findMaster({ address, certificates }: Sentinels, leader?: Node): Promise<NamedMaster> {
   const asking = new AbortController();
@@ -54,15 +56,15 @@ export async function findMaster({ address, certificates }: Sentinels, leader?: 
 }
 
 async function ask(sentinel: Server, name: string): Promise<NamedMaster> {
-  // SENTINEL MASTER gives the old address until a failover has ended, so GET-MASTER-ADDR-BY-NAME is preferred. That
-  // command may fail, because an ACL may forbid it.
+  // Both commands give the master's address. SENTINEL MASTER gives the old one until a failover has ended, so its
+  // address is used only if GET-MASTER-ADDR-BY-NAME fails, as it does if an ACL forbids it.
   const [state, current] = await Promise.all([
     sentinel.sendCommand<string[]>(["SENTINEL", "MASTER", name]).then(pairs),
     sentinel.sendCommand<string[] | null>(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name]).catch(() => null),
   ]);
   const [host, port] = current ?? [state.ip, state.port];
-  // The state `wait_start` does not count as a failover. A sentinel in that state is only asking for votes, and one
-  // that is cut off from the others never gets them.
+  // In the state `wait_start`, a sentinel is only asking the others to vote for a failover. One that is cut off from
+  // them never gets the votes. If that state counted as a failover, the gateway would leave a healthy master.
   const leads = ![undefined, "wait_start"].includes(state["failover-state"]);
   return {
     node: { host, port: Number(port) },

@@ -4,8 +4,9 @@ import type { Certificates } from "../../config/pem.ts";
 import type { RedisAddress } from "../../config/redis-url.ts";
 
 /**
- * A server's certificate must name its own host. In a cluster it may name a host in the URL instead,
- * because nodes often go by their addresses and share one certificate for the cluster's name.
+ * Returns the TLS options for connecting to `host`. The server's certificate must be valid for that host. In a cluster
+ * it may instead be valid for any host in the store's URL, because cluster nodes are often reached by IP address and
+ * share one certificate for the cluster's DNS name.
  */
 export function tlsOptions(
   { topology, nodes }: RedisAddress,
@@ -25,8 +26,8 @@ export function tlsOptions(
 }
 
 /**
- * Matches the errors that a missing client certificate may cause. Redis closes the connection right after its TLS
- * alert, and the reset may arrive first.
+ * Matches the errors that may mean that Redis wants a client certificate. Redis says so in a TLS alert, but closes the
+ * connection right after it, so the gateway may see only a reset connection.
  */
 const HUNG_UP = /ECONNRESET|EPIPE|Socket closed unexpectedly|alert handshake failure/;
 

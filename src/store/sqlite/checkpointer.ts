@@ -3,12 +3,13 @@ import { connect, MAX_LOG_BYTES, type SqliteConnection } from "./open.ts";
 import { FORMAT_VERSION } from "./schema.ts";
 
 /**
- * Copies the log into the main file, and only while no other connection can commit.
+ * Makes SQLite's checkpoints, which copy the write-ahead log into the main file, while no other connection can commit.
  *
- * Before 3.51.3, SQLite can lose commits if one of them resets the log just as a checkpoint starts
- * (https://sqlite.org/wal.html#walresetbug), and libsql holds 3.45.1. No checkpoint mode is safe by itself,
- * because each falls back to PASSIVE when the write lock is taken. So a second connection holds that lock.
- * SQLite's own checkpoint at close is safe: it runs only on the last connection, under an exclusive lock.
+ * This avoids a bug in SQLite before 3.51.3 (libsql bundles 3.45.1): commits can be lost if one of them resets the log
+ * just as a checkpoint starts (https://sqlite.org/wal.html#walresetbug). The checkpoint modes that block writers do not
+ * help, because they fall back to PASSIVE if they cannot get the write lock. So a second connection holds that lock
+ * during each checkpoint. SQLite's own checkpoint at close is safe: it runs only on the last connection, under an
+ * exclusive lock.
  */
 export class Checkpointer {
   private readonly db: SqliteConnection;
@@ -24,8 +25,8 @@ export class Checkpointer {
   /** Throws a StoreError if a file was deleted, replaced or emptied, and SQLITE_BUSY if a lock prevents the check. */
   checkFiles(): void {
     if (this.files.check() > 0) return;
-    // The log is empty, which is normal if SQLite emptied it. A checkpoint tells the cases apart: if something else
-    // emptied the log, the checkpoint fails with a short read.
+    // The log file is empty. Either SQLite truncated it, which is normal, or another program did, and commits are lost.
+    // A checkpoint tells which: in the second case SQLite still expects pages in the log, and fails to read them.
     try {
       this.run();
     } catch (error) {

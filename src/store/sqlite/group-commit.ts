@@ -5,7 +5,10 @@ import { isBusy, type SqliteConnection } from "./open.ts";
 
 interface CommitJob {
   readonly deadline: Ms;
-  /** Does the work, and returns a function that resolves the caller's promise. Call that function after the commit. */
+  /**
+   * Does the work inside the transaction, and returns a function that resolves the caller's promise. Call that function
+   * only after the commit, so that no caller is told of a change that is not yet on disk.
+   */
   readonly run: () => () => void;
   readonly fail: (error: StoreError) => void;
 }

@@ -9,8 +9,8 @@ export type SqliteConnection = Database.Database;
 
 const OPEN_ATTEMPTS = 100;
 /**
- * The size of the write-ahead log at which a checkpoint is made. Keys are random, so commits touch pages all over the
- * index. With a large log, a checkpoint writes each such page once for many commits.
+ * The size of the write-ahead log at which a checkpoint is made. It is large to save disk writes. Keys are random, so
+ * commits change pages all over the index, and a checkpoint copies each page only once, however often it has changed.
  */
 export const MAX_LOG_BYTES = 32 * 2 ** 20;
 
@@ -34,7 +34,10 @@ export async function openDatabase(file: string, keepsFormat = false): Promise<S
   }
 }
 
-/** Opens a connection without automatic checkpoints, because only those that `Checkpointer` makes are safe. */
+/**
+ * Opens a connection with SQLite's automatic checkpoints turned off. They can lose commits in this version of SQLite,
+ * so `Checkpointer` makes the checkpoints instead.
+ */
 export function connect(file: string): SqliteConnection {
   const db = new Database(file);
   db.exec("PRAGMA wal_autocheckpoint = 0");
@@ -67,7 +70,8 @@ function prepare(db: SqliteConnection, keepsFormat: boolean): void {
   // On macOS a plain fsync stops at the drive's cache.
   db.exec("PRAGMA fullfsync = ON");
   db.exec("PRAGMA cache_size = -32768");
-  // SQLite truncates the log to this size after a checkpoint, so a larger log shows that the next checkpoint is due.
+  // SQLite reuses the log file after a checkpoint, and this setting makes it cut the file back to `MAX_LOG_BYTES`.
+  // `Checkpointer` relies on that: whenever the file is larger, it knows that the next checkpoint is due.
   db.exec(`PRAGMA journal_size_limit = ${MAX_LOG_BYTES}`);
   if (format !== FORMAT_VERSION) db.transaction(() => migrate(db)).immediate();
 }

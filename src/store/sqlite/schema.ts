@@ -55,7 +55,8 @@ export function formatOf(db: Database.Database): number {
 
 /** Creates or migrates the table, unless another process has just done so. Call this inside a transaction. */
 export function migrate(db: Database.Database): void {
-  // A gateway of format 1 resets `user_version` when it stops, so only the table's name shows whether to migrate.
+  // `user_version` cannot tell whether to migrate: a gateway of format 1 sets it back to 1 when it stops, even if the
+  // file has been migrated meanwhile. So this looks for the table `entries`, which only format 1 has.
   const [isOld] = numbersFrom(db, "SELECT count(*) FROM sqlite_schema WHERE name = 'entries'");
   if (formatOf(db) === BLANK) db.exec(TABLE + INDEXES);
   else if (isOld) {

@@ -48,8 +48,8 @@ export class Table {
   }
 
   /**
-   * Applies the swaps in order. If the table is `full`, nothing is evicted: a swap that would add a key returns "full",
-   * unless it stores a write's outcome.
+   * Applies the swaps in order. `full` means that the store has reached its size limit. No entry is evicted to make
+   * room. Instead, a swap that would add a key is refused with "full", unless it stores the outcome of a write.
    */
   swapAll(swaps: readonly RowSwap[], full: boolean): SwapResult[] {
     // All revisions are read in one query, because the overhead of a call into SQLite is larger than the cost of

@@ -17,11 +17,14 @@ const MAX_UNANSWERED = 10_000;
 /** The gateway's end of the store's thread. If the thread ends, requests fail until a new one has the file open. */
 export class ThreadClient {
   /**
-   * This clock must agree with the thread's own SteadyClock. So it keeps the `Date.now` that it finds here, and is not
-   * affected if the program replaces that function later.
+   * The store's time on the gateway's side. The thread has a SteadyClock of its own, and the two must agree. So this
+   * one keeps the original `Date.now`, even if the program later replaces that function, as fake timers do.
    */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
-  /** Reads the clock every second, as the thread's sweep does, so that both clocks notice a jump at the same time. */
+  /**
+   * A timer that reads the clock every second. A SteadyClock notices a jump of the system time only when it is read.
+   * The thread reads its own clock every second too, so both accept a jump at about the same moment.
+   */
   private ticking: NodeJS.Timeout | undefined;
   private options: ThreadOptions;
   private readonly awaited = new Map<number, (reply: ThreadReply) => void>();

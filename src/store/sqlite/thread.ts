@@ -67,8 +67,8 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
       case "close":
         stopSweeping();
         commits.close();
-        // The checkpoint is made here. SQLite would make one when the file closes, but libsql does not close the file
-        // until its statements are garbage-collected.
+        // `shrinkLog` makes a last checkpoint. SQLite would make one by itself when the file is closed, but `db.close`
+        // in libsql leaves the file open until all prepared statements have been garbage-collected.
         checkpointer.shrinkLog();
         checkpointer.close();
         files.close();
