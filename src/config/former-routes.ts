@@ -13,6 +13,7 @@ import type { Registration, Registry } from "./registry.ts";
 import type { Route, SchemeSettings } from "./route.ts";
 import type { Routes } from "./routes.ts";
 import { type Config, DEFAULT_STORE } from "./schema.ts";
+import { MAX_DELAY } from "./values.ts";
 
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
@@ -224,8 +225,10 @@ export class FormerRoutes {
     const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
       seenAt + retention + 3 * HEARTBEAT < now;
     const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
+    // Unknown writes outlast `retention`, so a registration is kept while one of them may be its gateways'. If a gateway
+    // crashed, its writes became unknown only when their lease ran out, which can take up to `MAX_DELAY`.
     const matters = (other: Registration): boolean =>
-      !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT;
+      !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT + MAX_DELAY;
     const list = await registry.update((all) => {
       if (!this.hasRegistered) this.refuseOtherApi(all);
       const others = all.map((other) =>
