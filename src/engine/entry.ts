@@ -25,6 +25,9 @@ export interface Listing {
   readonly names: readonly string[];
 }
 
+/** The lifetime of an entry that must last as long as the store, because every entry needs an expiry. */
+export const FOREVER: Ms = 100 * 365 * 86_400_000;
+
 /** An expected revision that matches any entry, or none, and so makes a change unconditional. */
 export const ANY = "*";
 

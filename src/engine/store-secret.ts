@@ -1,11 +1,10 @@
+import { FOREVER } from "./entry.ts";
 import type { Ms } from "./policy.ts";
 import type { Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 import { StoreError } from "./store-error.ts";
 
 const KEY = "g:secret";
-/** The secret must last as long as the store, but every entry needs an expiry. */
-const LIFETIME: Ms = 100 * 365 * 86_400_000;
 const RETRY: Ms = 250;
 /** How often the stored secret is read again. If it has gone, because the store was emptied, it is stored anew. */
 const REFRESH: Ms = 10_000;
@@ -43,7 +42,7 @@ export async function shareSecret(holder: SecretHolder, store: Store, runtime: R
 
 async function secretOf(store: Store, offered: string, revision: string): Promise<string> {
   const deadline = store.now() + STORE_TIMEOUT;
-  const next = { revision, value: JSON.stringify({ secret: offered }), expiresAt: deadline + LIFETIME };
+  const next = { revision, value: JSON.stringify({ secret: offered }), expiresAt: deadline + FOREVER };
   const [found] = await store.read([KEY], deadline);
   const entry =
     found ?? (await store.swap([{ key: KEY, expected: undefined, next }], deadline))?.entry ?? next;

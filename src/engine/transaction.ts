@@ -50,8 +50,8 @@ const NO_DEADLINE = Number.POSITIVE_INFINITY;
 const EFFECT_MEMORY: Ms = 90 * 86_400_000;
 
 /**
- * Works like `Engine.run`, with the same rules, but inside the caller's transaction. It needs no lease and leaves no
- * write unknown, because a failure rolls everything back.
+ * Works like `Engine.run`, with the same rules, but inside the caller's transaction. The claim is never renewed, and
+ * no write is left unknown, because a failure rolls the claim back together with the function's work.
  */
 export async function runInTransaction<Value>(
   transaction: Transaction,

@@ -1,4 +1,3 @@
-import { basePathOf } from "../config/values.ts";
 import type { Failure, Outcome, Result } from "../engine/outcome.ts";
 import { outcomeOfFailure } from "../engine/outcome.ts";
 import type { Write } from "../engine/write.ts";
@@ -7,6 +6,7 @@ import { fitsStore, withError } from "../flow/result.ts";
 import type { Head } from "./channel.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Answer } from "./message/answer.ts";
+import { resolveLocation } from "./message/location.ts";
 import { outcomeOfAnswer, outcomeOfStatus, readsBody } from "./outcome.ts";
 import { pays } from "./rest/payment.ts";
 import type { Redirect } from "./rest/redirect.ts";
@@ -70,9 +70,9 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const location = status === 302 || status === 303 ? headers.get("location") : undefined;
   if (!location) return undefined;
   const { upstream } = request.route;
-  const basePath = basePathOf(upstream);
-  const url = URL.parse(location, upstream.origin + basePath + request.target);
-  if (url === null) return undefined;
+  const resolved = resolveLocation(location, upstream, request.target);
+  if (resolved === undefined) return undefined;
+  const { url, path } = resolved;
   // A redirect from http to https means that the API did not run the write, so a retry may be sent. That is only true
   // if the request really came over http. If any header says that it came over https, the header is believed, even from
   // an untrusted sender: wrongly judging the write as applied is the safer mistake, as it causes no duplicate.
@@ -83,7 +83,6 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
     upstream.protocol === "http:" &&
     !protocols.includes("https") &&
     !request.headers.get("origin")?.startsWith("https");
-  const path = url.pathname.startsWith(`${basePath}/`) ? url.pathname.slice(basePath.length) : url.pathname;
   return {
     from: request.target,
     to: path + url.search,

@@ -80,14 +80,14 @@ export function namesSecret(name: string): boolean {
 
 /** Matches the separator between a name and its value in JSON, JSON inside a string, a form or XML. */
 const IS = String.raw`(?:\\{0,3}"\s{0,9}:\s{0,99}\[?\s{0,99}\\{0,3}"|[=>])`;
-const SECRET_MEMBER = new RegExp(
+const CREDENTIAL_IN_TEXT = new RegExp(
   String.raw`(?:token|secret|passw|passphrase|credential|session|jwt|authorization|signature|(?:api|access|private|auth)[_-]?key|recovery[_-]?code)[\w-]{0,32}${IS}[^\s"\\<&]|(?:key|sig|sid)${IS}[\w+/=%.~-]{16}`,
   "i",
 );
 
 /** Whether the text of an answer, in any format, may hold a credential. */
 export function holdsCredential(text: string): boolean {
-  return SECRET_MEMBER.test(text) || isToken(text);
+  return CREDENTIAL_IN_TEXT.test(text) || isToken(text);
 }
 
 const SECRETS_PATH = /(keys?|tokens?|secrets?|credentials?|passwords?)(\/|\.|\?|$)/i;

@@ -1,3 +1,4 @@
+import { FOREVER } from "../entry.ts";
 import type { Notes } from "../notes.ts";
 import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
@@ -6,7 +7,7 @@ import { NO_TRUST, restored, type Trust } from "./trust.ts";
  * In effect, the record never expires. If it did, a handler that was caught leaving out receipts could be trusted
  * again, which only an operator may decide.
  */
-const LIFETIME: Ms = 100 * 365 * 86_400_000;
+const LIFETIME: Ms = FOREVER;
 
 /** Identifies a route. The API is part of that, because two APIs on one store may have routes of the same name. */
 export interface TrustSubject {

@@ -175,8 +175,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
-  return [true, false].flatMap((refused) =>
-    all.filter(({ record }) => isRejection(record) === refused).slice(-SETTLED_KEPT),
+  return [true, false].flatMap((rejected) =>
+    all.filter(({ record }) => isRejection(record) === rejected).slice(-SETTLED_KEPT),
   );
 }
 

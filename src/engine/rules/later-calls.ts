@@ -4,7 +4,7 @@ import type { Applied, LatestCallRecord, WriteFacts } from "../record.ts";
 import type { CallTraits, Write } from "../write.ts";
 import { isMarked, markedAt } from "./answered.ts";
 import type { Snapshot } from "./snapshot.ts";
-import { planStarted } from "./undo.ts";
+import { planStarted, startedUnder } from "./undo.ts";
 
 // An agent may repeat a tool call on purpose, as when it runs the tests, edits a file and runs them again. The sign of
 // this is that it made other calls after the first result. So two records are kept for each caller: one names the call
@@ -60,7 +60,7 @@ export function isFollowed({ call }: Write, record: WriteFacts, snapshot: Snapsh
 }
 
 function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
-  return snapshot.indexed(`s:${agent}`).map(({ record }) => record);
+  return startedUnder(agent, snapshot).map(({ record }) => record);
 }
 
 /**

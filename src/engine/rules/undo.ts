@@ -87,9 +87,14 @@ export function planFinished(
   });
 }
 
+/** Returns the write that `planStarted` has recorded last under this topic, as a list of at most one. */
+export function startedUnder(topic: string, snapshot: Snapshot): StoredWrite[] {
+  return snapshot.indexed(`s:${topic}`);
+}
+
 export function recordedUnder(topic: string, snapshot: Snapshot): Undoing[] {
   const finished = snapshot.value<UndoRecord>(`f:${topic}`);
-  const started = snapshot.indexed(`s:${topic}`).map(undoingBy);
+  const started = startedUnder(topic, snapshot).map(undoingBy);
   return finished ? [finished, ...started] : started;
 }
 

@@ -1,10 +1,10 @@
-import { basePathOf } from "../../config/values.ts";
 import type { Write } from "../../engine/write.ts";
 import { usualIdIn } from "../../flow/result.ts";
 import { isJson, mediaType } from "../../key/media-type.ts";
 import { lastSegmentOf } from "../../key/path.ts";
 import type { Answer } from "../message/answer.ts";
 import type { HeaderList } from "../message/header-list.ts";
+import { resolveLocation } from "../message/location.ts";
 import { problemAnswer } from "../message/problem-answer.ts";
 import { problemPage } from "../message/problem-page.ts";
 import type { Codec } from "../protocol.ts";
@@ -63,8 +63,5 @@ function locationOf(
   write: Pick<Write, "resource">,
 ): string | undefined {
   const location = headers.get("location");
-  if (!location) return undefined;
-  const basePath = basePathOf(upstream);
-  const path = URL.parse(location, upstream.origin + basePath + write.resource)?.pathname;
-  return path?.startsWith(`${basePath}/`) ? path.slice(basePath.length) : path;
+  return location ? resolveLocation(location, upstream, write.resource)?.path : undefined;
 }
