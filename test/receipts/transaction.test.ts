@@ -234,6 +234,27 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     expect([await credit(TEN, "K1"), await cents()]).toEqual([{ id: 2 }, [10, 10]]);
   });
 
+  test("a retry does not wait for another transaction that has swept the table", async () => {
+    const { begin, credit } = await start();
+    await credit(TEN, "K1");
+    const { client } = await begin();
+    await client.query(sweepOf("writegate_receipts"));
+    const retry = await begin();
+    await retry.client.query("SET LOCAL lock_timeout = '1s'");
+    expect(await retry.call()).toEqual({ value: { id: 1 }, replayed: true });
+  });
+
+  test("calls that share only a request id or only their input do not deadlock", async () => {
+    const { credit, cents } = await start();
+    await credit({ cents: 0 }, "K0");
+    const calls = [0, 1, 2].flatMap((n) => [0, 1, 2].map((id) => credit({ cents: n }, `K${id}`)));
+    const failures = (await Promise.allSettled(calls)).flatMap(({ reason }) => reason ?? []);
+    expect([failures.map(({ reason }) => reason), (await cents()).length]).toEqual([
+      Array(6).fill("request_id_reused"),
+      3,
+    ]);
+  });
+
   test("the worker guide's nesting leaves no replay without its row", async () => {
     const { guard, pool, url, cents } = await start();
     const db = new Kysely({ dialect: new PostgresDialect({ pool }) });

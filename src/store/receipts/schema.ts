@@ -24,7 +24,7 @@ const TABLE = `CREATE TABLE IF NOT EXISTS writegate_receipts (
   expires_at timestamptz NOT NULL,
   status integer, -- A row with a status is a receipt.
   answer jsonb, -- Receipts of writegate 0.3 have their answer here.
-  record text, -- A row with a record belongs to guard.once. A row with neither is a void.
+  record text, -- A row with a record belongs to guard.once. A row with neither is a void, or a lock of guard.once.
   body bytea -- The answer of a receipt, or the value of a function.
 );`;
 

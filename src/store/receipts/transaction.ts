@@ -29,7 +29,7 @@ let savepoints = 0;
 // - All values are sent and returned as text, so that it does not matter how the driver converts types.
 // - Each parameter appears once and in order, so that a wrapper can replace $1, $2 and so on with question marks.
 // - The statements cannot be prepared, so Postgres plans them at every call, which takes longer than running them.
-//   To keep planning cheap, LOCK and PUT select from no table and have no WITH clause.
+//   To keep planning cheap, the statements of a new call select from no table and have no WITH clause.
 
 /**
  * SQL for the id of the open transaction. The caller's client object cannot serve as that id: several objects may wrap
@@ -37,17 +37,22 @@ let savepoints = 0;
  */
 const TRANSACTION = "pg_current_xact_id()::text";
 
+const COLUMNS =
+  "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
+
 /**
- * SQL that locks the rows of a call's four keys (see `CallKeys`). If a key has no row, it inserts a placeholder to
- * lock. The placeholder is already expired, so reads ignore it and a later sweep deletes it. `inserted` tells which
- * rows are such new placeholders: Postgres gives a row that was just inserted an `xmax` of 0.
+ * The start of SQL that locks a call's four keys (see `CallKeys`). A key without a row cannot be locked, so it gets a
+ * placeholder, which has no record and counts as absent. A sweep deletes the placeholder after a day. If it did so
+ * sooner, the call's retries could have to wait for the sweeping transaction, which may be a long one.
  */
-const LOCK = `INSERT INTO writegate_receipts AS held (id, expires_at)
-  VALUES ($1, '-infinity'), ($2, '-infinity'), ($3, '-infinity'), ($4, '-infinity')
-  ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
-  RETURNING ${TRANSACTION} AS transaction, (xmax = 0)::text AS inserted`;
-const READ = `SELECT id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry
-  FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
+const INSERT_PLACEHOLDERS = `INSERT INTO writegate_receipts AS held (id, expires_at)
+  VALUES ($1, now()), ($2, now()), ($3, now()), ($4, now())`;
+/** SQL that locks only the keys that have no row yet, and returns one row for each of those. */
+const LOCK_NEW = `${INSERT_PLACEHOLDERS} ON CONFLICT DO NOTHING RETURNING ${TRANSACTION} AS transaction`;
+/** SQL that locks all four keys, and returns their rows as they are once the locks are held. */
+const LOCK_ALL = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
+  RETURNING ${TRANSACTION} AS transaction, ${COLUMNS}`;
+const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
 /**
  * SQL that stores the rows in $1. $2 is the id of the transaction in which the call began. If that transaction has
  * ended, nothing is stored, so a late call cannot write into the connection's next transaction.
@@ -61,7 +66,6 @@ const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
 
 interface LockRow {
   readonly transaction: string;
-  readonly inserted: "true" | "false";
 }
 
 interface CallRow {
@@ -103,7 +107,8 @@ export class PostgresTransaction implements Transaction {
   async read(keys: readonly string[]): Promise<(Entry | undefined)[]> {
     const { known } = this;
     const unread = keys.filter((key) => !known.keys.includes(key));
-    const rows = unread.length > 0 ? known.rows.concat(await this.rowsOf(unread)) : known.rows;
+    const rows =
+      unread.length > 0 ? known.rows.concat(await this.query<CallRow>(READ, unread.join(" "))) : known.rows;
     return keys.map((key) => {
       const row = rows.find(({ id, expiry }) => id === key && Number(expiry) > this.now());
       if (!row?.record) return undefined;
@@ -187,17 +192,17 @@ export class PostgresTransaction implements Transaction {
    * which need the same keys cannot deadlock.
    */
   private async lock(keys: CallKeys): Promise<string> {
-    const held = await this.whenNotAborted(() => this.query<LockRow>(LOCK, ...keys.toSorted()));
-    if (!held?.[0]?.transaction) throw new TypeError(NOT_POSTGRES);
-    // LOCK does not return the rows' contents, because most calls are new and their keys have no rows yet. The contents
-    // are read with a second query, and only if one of the rows already existed.
-    const isNew = held.every(({ inserted }) => inserted === "true");
-    this.known = { keys, rows: isNew ? [] : await this.whenNotAborted(() => this.rowsOf(keys)) };
-    return held[0].transaction;
-  }
-
-  private rowsOf(keys: readonly string[]): Promise<CallRow[]> {
-    return this.query(READ, keys.join(" "));
+    const sorted = keys.toSorted();
+    const inserted = await this.whenNotAborted(() => this.query<LockRow>(LOCK_NEW, ...sorted));
+    // Most calls are new, and none of their keys has a row. They need only LOCK_NEW, which is much cheaper to plan.
+    const isNew = inserted?.length === keys.length;
+    const rows = isNew
+      ? []
+      : await this.whenNotAborted(() => this.query<LockRow & CallRow>(LOCK_ALL, ...sorted));
+    const transaction = (isNew ? inserted : rows)?.[0]?.transaction;
+    if (!transaction) throw new TypeError(NOT_POSTGRES);
+    this.known = { keys, rows };
+    return transaction;
   }
 
   private async whenNotAborted<Row>(query: () => Promise<Row[]>): Promise<Row[]> {
