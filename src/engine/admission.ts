@@ -31,7 +31,10 @@ export type Prober = (first: WriteFacts) => Promise<ProbeResult>;
 export type Stopped =
   | Duplicate
   | Collision
-  /** `behind` is true if the gateway could not keep up with its work. Otherwise too many requests were waiting. */
+  /**
+   * `behind` is true if this process was too busy to claim the write before the store's deadline. If it is absent, the
+   * request would have had to wait for an equal write in flight, and `maxWaiters` requests were already doing so.
+   */
   | { readonly kind: "overloaded"; readonly behind?: true }
   /** `suspect` is true if the request may be a duplicate, judging by what was read before the store failed. */
   | { readonly kind: "store_unavailable"; readonly suspect: boolean };

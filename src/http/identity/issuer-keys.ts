@@ -28,7 +28,10 @@ export class IssuerKeys {
   private keysFrom = Number.NEGATIVE_INFINITY;
   private refreshAt = Number.POSITIVE_INFINITY;
   private lastBegun = Number.NEGATIVE_INFINITY;
-  /** The next fetch, while it waits for `PAUSE` to pass. All calls of `latest` in that time share it. */
+  /**
+   * A fetch that has been asked for but has not begun, because fetches must be at least `PAUSE` apart. All calls of
+   * `latest` until it begins share it.
+   */
   private next: Promise<Keys | undefined> | undefined;
 
   constructor(source: JwtRule["jwks"], readKeySet: ReadKeySet, log: Log) {
