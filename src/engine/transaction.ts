@@ -25,15 +25,17 @@ export type CallKeys = readonly [write: string, contentIndex: string, idIndex: s
  * the call's effect. Its methods reject with the database's own errors.
  */
 export interface Transaction extends Pick<Store, "now" | "read"> {
-  /** Runs `call` once no other transaction holds any of these keys, and no other call is using this transaction. */
+  /**
+   * Runs `call` once no other transaction holds any of these keys, and no other call is using this transaction. If the
+   * keys cannot be locked, or `call` throws, only this call is rolled back, and the transaction's earlier work is kept.
+   */
   withLock<Value>(keys: CallKeys, call: () => Promise<Value>): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
   /**
-   * Runs `work` inside a savepoint, and then stores `claim` and the changes that `outcomeOf` returns for its value. If
-   * `outcomeOf` returns undefined, or anything fails, all that `work` did is rolled back to the savepoint, and the
-   * transaction stays usable.
+   * Runs `work`, and then stores `claim` and the changes that `outcomeOf` returns for its value. If `outcomeOf` returns
+   * undefined, all that `work` did is rolled back instead. Call this only inside `withLock`.
    */
-  inSavepoint<Value>(
+  runClaimed<Value>(
     claim: readonly Change[],
     work: () => Promise<Value>,
     outcomeOf: (value: Value) => readonly Change[] | undefined,
@@ -103,7 +105,7 @@ function runInTurn<Value>(
       return [...appliedChanges(claim, result, now), ...effect];
     };
     const attempt = { ...unguardedAttempt(write), number: 1, claimId: token, effectKey };
-    const value = await transaction.inSavepoint(claim.changes, () => execute(attempt), outcomeOf);
+    const value = await transaction.runClaimed(claim.changes, () => execute(attempt), outcomeOf);
     return { kind: "executed", value };
   });
 }

@@ -234,6 +234,49 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     expect([await credit(TEN, "K1"), await cents()]).toEqual([{ id: 2 }, [10, 10]]);
   });
 
+  test.each([
+    ["a call", ({ call }) => call({ input: { cents: 1 }, requestId: "earlier" })],
+    ["a statement", ({ client }) => insertCredit(client, { cents: 1 })],
+  ])("a lock timeout leaves %s that came before it to be committed", async (_what, earlier) => {
+    const { begin, cents } = await start();
+    const [holder, waiter] = [await begin(), await begin()];
+    await holder.call();
+    await waiter.client.query("SET LOCAL lock_timeout = '20ms'");
+    await earlier(waiter);
+    await expect(waiter.call()).rejects.toMatchObject({ code: "55P03" });
+    expect([await waiter.end("COMMIT"), await holder.end("ROLLBACK"), await cents()]).toEqual([
+      "COMMIT",
+      "ROLLBACK",
+      [1],
+    ]);
+  });
+
+  test("a serialization failure leaves an earlier call to be committed", async () => {
+    const { begin, credit, cents } = await start({ level: "repeatable read" });
+    const { call, end } = await begin();
+    await call({ input: { cents: 1 }, requestId: "earlier" });
+    await credit(TEN, "K1");
+    await expect(call()).rejects.toMatchObject({ code: "40001" });
+    expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", [1, 10]]);
+  });
+
+  test("when two batches deadlock, one call fails, and each job is still made once", async () => {
+    const { begin, cents } = await start();
+    const batches = [await begin(), await begin()];
+    const job = (n) => ({ input: { cents: n }, requestId: `K${n}` });
+    for (const [n, { call }] of batches.entries()) await call(job(n));
+    const endings = await Promise.all(
+      batches.map(async ({ call, end }, n) => {
+        const { replayed, code } = await call(job(1 - n)).catch((error) => error);
+        return `${code ?? replayed} ${await end("COMMIT")}`;
+      }),
+    );
+    expect([endings.sort(), await cents()]).toEqual([
+      ["40P01 COMMIT", "true COMMIT"],
+      [0, 1],
+    ]);
+  });
+
   test("a retry does not wait for another transaction that has swept the table", async () => {
     const { begin, credit } = await start();
     await credit(TEN, "K1");

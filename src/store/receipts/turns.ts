@@ -18,7 +18,7 @@ class Queue {
   /** Resolves when all calls so far have ended. */
   drained: Promise<unknown> = Promise.resolve();
   length = 0;
-  lastEndedAt: number | undefined;
+  isUnused = true;
 }
 
 const queues = new Map<string, Queue>();
@@ -30,11 +30,6 @@ export class TransactionTurn {
   readonly outer: TransactionTurn | undefined;
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
-  /**
-   * True if another call in the transaction may run between this call's arrival and its turn. The rows that this call
-   * read on arrival may then be out of date, so it must read them again.
-   */
-  readonly wasOvertaken: boolean;
   /** Runs before a call that is nested in this one reads its rows. It stores this call's claim for that call to see. */
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
@@ -44,8 +39,7 @@ export class TransactionTurn {
   private readonly inner = new Queue();
   private isInFunction = false;
 
-  /** `arrivedAt` is a time from `performance.now()`. */
-  constructor(transaction: string, arrivedAt: number) {
+  constructor(transaction: string) {
     const running: TransactionTurn[] = [];
     for (let turn = currentTurn.getStore(); turn; turn = turn.enclosing)
       if (turn.isInFunction) running.push(turn);
@@ -54,9 +48,7 @@ export class TransactionTurn {
     this.transaction = transaction;
     this.outer = outer;
     this.queue = outer?.inner ?? queueOf(transaction);
-    const { length, lastEndedAt } = this.queue;
-    this.wasOvertaken = outer !== undefined || length > 0 || (lastEndedAt ?? 0) >= arrivedAt;
-    this.isFirst = !this.wasOvertaken && lastEndedAt === undefined;
+    this.isFirst = outer === undefined && this.queue.isUnused;
   }
 
   /** Runs the call once those before it have ended. */
@@ -64,9 +56,9 @@ export class TransactionTurn {
     const { queue } = this;
     const end = (): void => {
       queue.length--;
-      queue.lastEndedAt = performance.now();
     };
     queue.length++;
+    queue.isUnused = false;
     const result = queue.drained.then(call);
     queue.drained = result.then(end, end);
     return result;

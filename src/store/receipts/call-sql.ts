@@ -1,0 +1,59 @@
+// The statements of `once` with `transaction` run on the caller's connection, which may be any driver, or a
+// wrapper around an ORM. So:
+// - All values are sent and returned as text, so that it does not matter how the driver converts types.
+// - Each parameter appears once and in order, so that a wrapper can replace $1, $2 and so on with question marks.
+// - The statements cannot be prepared, so Postgres plans them at every call, which takes longer than running them.
+//   To keep planning cheap, the statements of a new call select from no table and have no WITH clause.
+
+/**
+ * SQL for the id of the open transaction. The caller's client object cannot serve as that id: several objects may wrap
+ * one transaction, and one object may be used for several transactions in turn.
+ */
+const TRANSACTION = "pg_current_xact_id()::text AS transaction";
+const COLUMNS =
+  "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
+
+/**
+ * The start of SQL that locks a call's four keys (see `CallKeys`), in the order given. A key without a row cannot be
+ * locked, so it gets a placeholder, which has no record and counts as absent. A sweep deletes the placeholder after a
+ * day. If it did so sooner, the call's retries could have to wait for the sweeping transaction, which may be a long one.
+ */
+const INSERT_PLACEHOLDERS = `INSERT INTO writegate_receipts AS held (id, expires_at)
+  SELECT unnest(ARRAY[$1, $2, $3, $4]), now()`;
+
+/** SQL that locks all four keys, and returns their rows as they are once the locks are held. */
+export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
+  RETURNING ${TRANSACTION}, ${COLUMNS}`;
+
+/**
+ * A cheaper LOCK for the usual case, in which a new call is the first thing that its transaction writes. It returns one
+ * row for each key that had none. It does nothing if the transaction has already written: this statement runs outside
+ * a savepoint, so a deadlock or a lock timeout in it would make Postgres roll those writes back.
+ */
+export const LOCK_IF_FIRST = `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
+  ON CONFLICT DO NOTHING RETURNING ${TRANSACTION}`;
+
+export const IDENTIFY = `SELECT ${TRANSACTION}`;
+export const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
+
+/**
+ * SQL that stores the rows in $1. $2 is the id of the transaction in which the call began. If that transaction has
+ * ended, nothing is stored, so a late call cannot write into the connection's next transaction.
+ */
+export const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
+  SELECT id, to_timestamp(expiry), record, body
+  FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body bytea)
+  WHERE pg_current_xact_id()::text = $2
+  ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body
+  RETURNING id`;
+
+export interface TransactionRow {
+  readonly transaction: string;
+}
+
+export interface CallRow {
+  readonly id: string;
+  readonly record: string | null;
+  readonly body: string | null;
+  readonly expiry: string;
+}
