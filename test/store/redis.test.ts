@@ -316,10 +316,12 @@ describe.runIf(hasRedis)("when Redis fails", () => {
   });
 
   test("by being full when a retry is taken for a new write: it is still replayed", async () => {
-    const { gate, redis } = await onRedis();
+    const { gate, another, redis } = await onRedis();
+    // The other gateway has not seen the write, so it guesses that the retry is new.
+    const other = await another();
     await gate.post("/a", ROW, K1);
     await redis.call("CONFIG", "SET", "maxmemory", "1");
-    expect((await gate.post("/a", ROW, K1)).body).toEqual({ id: 1, replayed: true });
+    expect((await other.post("/a", ROW, K1)).body).toEqual({ id: 1, replayed: true });
     // Redis turned a claim away, so the retry was indeed taken for a new write.
     expect(await redis.call("INFO", "errorstats")).toContain("errorstat_OOM");
   });
