@@ -9,7 +9,8 @@ import { PATH } from "./programs.ts";
 export class Server {
   readonly folder: string;
   private readonly child: ChildProcess;
-  private log = "";
+  /** What the server has written to standard error. */
+  log = "";
 
   constructor(program: string, args: string[], folder: string) {
     this.folder = folder;

@@ -66,7 +66,10 @@ export class Proxies {
     const load = await workload.load(url);
     const pid = server?.pid;
     const [ownBefore, redisBefore] = [pid ? cpuOf(pid) : 0, await cpuOfRedis(this.redis)];
-    const figures = await measure(this.api, load, { seconds, connections: workload.connections });
+    const figures = await measure(this.api, load, { seconds, connections: workload.connections }).catch(
+      (cause: unknown) =>
+        Promise.reject(new Error(`its log ends with:\n${server?.log.slice(-1000)}`, { cause })),
+    );
     await sleep(AFTERMATH_MS);
     return {
       ...figures,
