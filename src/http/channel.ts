@@ -135,7 +135,7 @@ export interface Reply extends Recipient {
 
 /** A reservation that always has room, for work whose memory is limited in another way. */
 export const UNCOUNTED: Reservation = {
-  caller: "",
+  assignTo: () => undefined,
   take: () => true,
   waitFor: async () => true,
   giveBack: () => undefined,
@@ -144,8 +144,11 @@ export const UNCOUNTED: Reservation = {
 
 /** One request's share of `maxBuffered`, the limit on the memory that all buffered bodies and answers may take. */
 export interface Reservation {
-  /** The caller whose part of the limit these bytes count against. It must be set before any bytes are taken. */
-  caller: string;
+  /**
+   * Names the caller whose part of the limit this share counts against. Bytes that were taken earlier move to that
+   * caller, because the Fastify plugin reads a body before it knows who sent it.
+   */
+  assignTo(caller: string): void;
   /** Takes the bytes, or returns false if there is no room. With `regardless` it takes them even past the limit. */
   take(bytes: number, regardless?: boolean): boolean;
   /** Takes the bytes once there is room. Returns false if the wait times out. */

@@ -75,7 +75,7 @@ export class Exchange extends Flow<HttpOperation> {
     // This first identity is worked out without verifying the caller's token. It lets the journal name a caller even if
     // the request ends before the token is verified. `identifyBy` replaces it with the verified one.
     this.identity = identify(request, route);
-    channel.memory.caller = this.identity.caller;
+    channel.memory.assignTo(this.identity.caller);
     this.identifiedBy = jwtRuleOf(route) ? undefined : route;
   }
 

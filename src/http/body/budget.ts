@@ -63,11 +63,16 @@ export class Budget {
 
   /** Adds `bytes` to what is in use. A negative number gives bytes back. */
   charge({ caller }: Share, bytes: number): void {
-    const ofCaller = (this.byCaller.get(caller) ?? 0) + bytes;
     this.used += bytes;
-    if (ofCaller > 0) this.byCaller.set(caller, ofCaller);
-    else this.byCaller.delete(caller);
+    this.addFor(caller, bytes);
     if (bytes < 0) this.serveWaiters();
+  }
+
+  /** Counts the bytes that a share already holds against another caller. */
+  move({ caller, held }: Share, to: string): void {
+    if (held === 0) return;
+    this.addFor(caller, -held);
+    this.addFor(to, held);
   }
 
   wait(share: Share, bytes: number): Promise<boolean> {
@@ -84,6 +89,12 @@ export class Budget {
       this.waiting.set(share.caller, queue.add(waiter));
       this.serveWaiters();
     });
+  }
+
+  private addFor(caller: string, bytes: number): void {
+    const ofCaller = (this.byCaller.get(caller) ?? 0) + bytes;
+    if (ofCaller > 0) this.byCaller.set(caller, ofCaller);
+    else this.byCaller.delete(caller);
   }
 
   private serveWaiters(): void {
@@ -110,6 +121,11 @@ export class Share implements Reservation {
 
   constructor(budget: Budget, caller: string) {
     this.budget = budget;
+    this.caller = caller;
+  }
+
+  assignTo(caller: string): void {
+    this.budget.move(this, caller);
     this.caller = caller;
   }
 
