@@ -51,7 +51,7 @@ function withoutSockets(mode, head) {
         reply,
         send,
         sendAsItComes: send,
-        memory: { take: () => true },
+        memory: { assignTo: () => undefined, take: () => true },
         readBody: async () => Buffer.from("{}"),
         upstreamHeaders: () => new HeaderList(),
       },
