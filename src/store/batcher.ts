@@ -1,5 +1,6 @@
 import type { Ms } from "../engine/policy.ts";
 import { StoreError } from "../engine/store-error.ts";
+import { afterTurn } from "../util/turn.ts";
 
 /** Deadlines are rounded down to a multiple of this, so that calls with nearly equal deadlines can share a batch. */
 const DEADLINE_STEP: Ms = 50;
@@ -36,7 +37,7 @@ export class Batcher<Call, Result> {
   private begin(deadline: Ms): Batch<Call, Result> {
     const batch: Batch<Call, Result> = { calls: [], callers: [] };
     this.open.set(deadline, batch);
-    setImmediate(async () => {
+    afterTurn(async () => {
       if (this.open.get(deadline) === batch) this.open.delete(deadline);
       try {
         const results = await this.carry(batch.calls, deadline);

@@ -8,10 +8,22 @@ let end: Promise<void> | undefined;
  * code stays in the CPU's caches.
  */
 export function endOfTurn(): Promise<void> {
-  end ??= setImmediate().then(() => {
-    end = undefined;
-  });
+  // The promise stays in place until the code that it wakes has run. That code is at the end of the turn already, and
+  // would otherwise have to wait for another.
+  end ??= setImmediate().then(() => process.nextTick(beginTurn));
   return end;
+}
+
+function beginTurn(): void {
+  end = undefined;
+}
+
+/**
+ * Runs `send` when all the requests that continue at the end of this turn have gone as far as they can. What they have
+ * queued is then sent at once, and its receiver works on it while this process handles the next turn's requests.
+ */
+export function afterTurn(send: () => void): void {
+  void endOfTurn().then(() => process.nextTick(send));
 }
 
 const RESOLVED = Promise.resolve();
