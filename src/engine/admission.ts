@@ -212,7 +212,7 @@ export class Admission implements RequestProgress {
       return plan(this.write, snapshot, this, terms);
     };
     this.conflict = undefined;
-    return readUntilComplete(this.deps.marks, deadline, rule, conflict);
+    return readUntilComplete(this.deps.marks, deadline, rule, conflict && [conflict]);
   }
 
   private terms(deadline: Ms): ClaimTerms {

@@ -32,10 +32,14 @@ export interface Store {
   close(): Promise<void>;
 }
 
-/** Where a swap failed: the key that was not at the expected revision, and the entry that it holds, if any. */
-export interface Conflict {
+/** A key, and the entry that the store holds under it, if any. */
+export interface KeyedEntry {
   readonly key: string;
   readonly entry: Entry | undefined;
+}
+
+/** Where a swap failed: the key that was not at the expected revision. */
+export interface Conflict extends KeyedEntry {
   /**
    * How many requests the write has now had. It is set only if the store counted this one (see
    * `Change.countsConflict`).
@@ -82,23 +86,25 @@ export interface UnknownCount {
 export const STORE_TIMEOUT: Ms = 1500;
 
 /**
- * Runs a pure rule against the store. The rule looks keys up in a snapshot, which starts empty and notes the keys that
- * it lacks. Those are read from the store, and the rule runs again, until it lacks none. Only the result of that last
- * run is returned, so the rule may return undefined while keys are missing.
+ * Runs a pure rule against the store. The rule looks keys up in a snapshot, which starts with the `known` entries and
+ * notes the keys that it lacks. Those are read from the store, and the rule runs again, until it lacks none. Only the
+ * result of that last run is returned, so the rule may return undefined while keys are missing.
  */
 export async function readUntilComplete<T>(
   store: Pick<Store, "now" | "read">,
   deadline: Ms,
   rule: (snapshot: Snapshot) => T | undefined,
-  known?: Conflict,
+  known: readonly KeyedEntry[] = [],
 ): Promise<T> {
   const snapshot = new Snapshot(store.now());
-  if (known) snapshot.add([known.key], [known.entry], snapshot.now);
+  for (const { key, entry } of known) snapshot.add(key, entry);
   for (;;) {
     const result = rule(snapshot);
     const keys = snapshot.takeUnread();
     if (keys.length === 0) return result as T;
-    snapshot.add(keys, await store.read(keys, deadline), store.now());
+    const entries = await store.read(keys, deadline);
+    for (const [at, key] of keys.entries()) snapshot.add(key, entries[at]);
+    snapshot.now = store.now();
   }
 }
 

@@ -7,9 +7,10 @@ import type { Ms } from "./policy.ts";
 import { answerEntry, answerKeyOf, notesAnswers } from "./rules/answered.ts";
 import type { Claim } from "./rules/claim.ts";
 import { effectKeyFrom } from "./rules/effect-key.ts";
-import { type Duplicate, plan } from "./rules/plan.ts";
+import { type Duplicate, type Plan, plan } from "./rules/plan.ts";
 import { cleanupOf, settled } from "./rules/settle.ts";
-import { readUntilComplete, type Store } from "./store.ts";
+import type { Snapshot } from "./rules/snapshot.ts";
+import { type KeyedEntry, readUntilComplete, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
 
 /** A database connection with an open transaction. A node-postgres client fits this interface. */
@@ -18,7 +19,7 @@ export interface Queryable {
 }
 
 /** The store keys that a call in a transaction reads, and locks first, if its write is new. */
-export type CallKeys = readonly [write: string, contentIndex: string, idIndex: string, lastEffect: string];
+export type CallKeys = readonly [lastEffect: string, write: string, contentIndex: string, idIndex: string];
 
 /**
  * Reads and writes the store's entries inside the caller's own database transaction, so that they commit together with
@@ -26,10 +27,11 @@ export type CallKeys = readonly [write: string, contentIndex: string, idIndex: s
  */
 export interface Transaction extends Pick<Store, "now" | "read"> {
   /**
-   * Runs `call` once no other transaction holds any of these keys, and no other call is using this transaction. If the
-   * keys cannot be locked, or `call` throws, only this call is rolled back, and the transaction's earlier work is kept.
+   * Runs `call` once no other transaction holds any of these keys, and no other call is using this transaction. It gets
+   * the keys' entries, in the same order. If the keys cannot be locked, or `call` throws, only this call is rolled back,
+   * and the transaction's earlier work is kept.
    */
-  withLock<Value>(keys: CallKeys, call: () => Promise<Value>): Promise<Value>;
+  withLock<Value>(keys: CallKeys, call: (locked: readonly KeyedEntry[]) => Promise<Value>): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
   /**
    * Runs `work`, and then stores `claim` and the changes that `outcomeOf` returns for its value. If `outcomeOf` returns
@@ -81,21 +83,20 @@ function runInTurn<Value>(
   execute: Execute<Value>,
 ): Promise<Verdict<Value & { readonly result: Result }>> {
   const lastEffect = lastEffectKeyOf(write);
-  return transaction.withLock([write.key, write.contentIndex, write.idIndex, lastEffect], async () => {
+  return transaction.withLock([lastEffect, write.key, write.contentIndex, write.idIndex], async (locked) => {
     const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
-    const { claim, decision, alias } = await readUntilComplete(transaction, NO_DEADLINE, (snapshot) =>
-      plan(write, snapshot, { waitUntil: 0 }, terms),
-    );
+    const rule = (snapshot: Snapshot): Plan | undefined => plan(write, snapshot, { waitUntil: 0 }, terms);
+    const { claim, decision, alias } = await readUntilComplete(transaction, NO_DEADLINE, rule, locked);
     if (alias) await transaction.put([alias]);
     // In a transaction, no request waits and no write is unknown. So if there is no claim, the decision can only be a
     // replay or a refusal.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
-    const [predecessor] = await transaction.read([lastEffect], NO_DEADLINE);
+    const [predecessor] = locked;
     let isKeyUsed = false;
     const effectKey = (): string => {
       isKeyUsed = true;
-      return effectKeyFrom(`${lastEffect} ${predecessor?.value ?? ""}`);
+      return effectKeyFrom(`${lastEffect} ${predecessor.entry?.value ?? ""}`);
     };
     const outcomeOf = ({ result }: { result: Result }): Change[] | undefined => {
       if (result.outcome !== "applied") return undefined;

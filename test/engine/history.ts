@@ -17,13 +17,8 @@ export const IN_FLIGHT = undefined;
 export function snapshotAfter(steps, now, options) {
   const entries = new Map();
   const at = (moment) => {
-    const live = [...entries].filter(([, entry]) => entry?.expiresAt > moment);
     const snapshot = new Snapshot(moment);
-    snapshot.add(
-      live.map(([key]) => key),
-      live.map(([, entry]) => entry),
-      moment,
-    );
+    for (const [key, entry] of entries) if (entry?.expiresAt > moment) snapshot.add(key, entry);
     return snapshot;
   };
   for (const [moment, [write, result]] of steps.entries()) {

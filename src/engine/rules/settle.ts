@@ -142,11 +142,11 @@ export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: strin
 }
 
 function cutShort(indexes: readonly Change[], expiresAt: Ms, now: Ms, revision: string): Change[] {
-  return indexes.flatMap(({ key, next }) =>
-    next && expiresAt - now <= (next.expiresAt - now) / 2
-      ? { key, expected: next.revision, next: { ...next, revision, expiresAt } }
-      : [],
-  );
+  const changes: Change[] = [];
+  for (const { key, next } of indexes)
+    if (next && expiresAt - now <= (next.expiresAt - now) / 2)
+      changes.push({ key, expected: next.revision, next: { revision, value: next.value, expiresAt } });
+  return changes;
 }
 
 /**

@@ -89,12 +89,9 @@ export class Snapshot {
     return keys;
   }
 
-  add(keys: readonly string[], entries: readonly (Entry | undefined)[], now: Ms): void {
-    for (let at = 0; at < keys.length; at++) {
-      this.slots.set(keys[at], { entry: entries[at], parsed: undefined });
-      this.sawEntries ||= entries[at] !== undefined;
-    }
-    this.now = now;
+  add(key: string, entry: Entry | undefined): void {
+    this.slots.set(key, { entry, parsed: undefined });
+    this.sawEntries ||= entry !== undefined;
   }
 
   /** Returns the write under this key, without following an alias. A write that was not applied counts as absent. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Change, Entry } from "../../engine/entry.ts";
 import type { Ms } from "../../engine/policy.ts";
+import type { KeyedEntry } from "../../engine/store.ts";
 import type { CallKeys, Queryable, Transaction } from "../../engine/transaction.ts";
 import { asBuffer } from "../../util/bytes.ts";
 import { within } from "../batcher.ts";
@@ -11,6 +12,7 @@ import { TransactionTurn } from "./turns.ts";
 
 /** The probability that a call also deletes some expired rows. */
 const SWEEP_CHANCE = 0.01;
+const SWEEP = sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED");
 /**
  * How long to pause before each new try, when Postgres rejects a statement because the transaction is aborted. That
  * happens if a statement of another call in the same transaction has just failed. It lasts only until that call has
@@ -30,8 +32,6 @@ let savepoints = 0;
 export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
-  /** The keys that were read when the locks were taken, and their rows. `read` does not query these keys again. */
-  private known: { keys: readonly string[]; rows: readonly CallRow[] } = { keys: [], rows: [] };
   private readonly savepoint = `SAVEPOINT writegate_${savepoints++ % SAVEPOINT_NAMES}`;
   private turn!: TransactionTurn;
 
@@ -43,37 +43,29 @@ export class PostgresTransaction implements Transaction {
     this.now = now;
   }
 
-  async withLock<Value>(keys: CallKeys, call: () => Promise<Value>): Promise<Value> {
+  async withLock<Value>(
+    keys: CallKeys,
+    call: (locked: readonly KeyedEntry[]) => Promise<Value>,
+  ): Promise<Value> {
     // Every call locks its keys in sorted order, so that two calls which need the same keys cannot deadlock.
     const sorted = keys.toSorted();
-    const inserted = await this.beforeTurn(LOCK_IF_FIRST, ...sorted);
+    const inserted = await this.beforeTurn(LOCK_IF_FIRST, sorted);
     const transaction = (inserted?.[0] ?? (await this.beforeTurn(IDENTIFY))?.[0])?.transaction;
     if (!transaction) throw new TypeError(NOT_POSTGRES);
     const turn = new TransactionTurn(transaction);
     this.turn = turn;
     const isLocked = turn.isFirst && inserted.length === keys.length;
-    return turn.take(async () => {
-      await turn.outer?.beforeInnerCall?.();
-      return this.inSavepoint(async () => {
-        this.known = { keys, rows: isLocked ? [] : await this.lock(sorted) };
-        if (Math.random() < SWEEP_CHANCE)
-          await this.query(sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED"));
-        return call();
-      });
-    });
+    const lockAndCall = async (): Promise<Value> => {
+      const rows = isLocked ? [] : await this.lock(sorted);
+      if (Math.random() < SWEEP_CHANCE) await this.query(SWEEP);
+      return await call(keys.map((key) => ({ key, entry: this.entryIn(rows, key) })));
+    };
+    return await turn.take(() => this.inSavepoint(lockAndCall));
   }
 
   async read(keys: readonly string[]): Promise<(Entry | undefined)[]> {
-    const { known } = this;
-    const unread = keys.filter((key) => !known.keys.includes(key));
-    const rows =
-      unread.length > 0 ? known.rows.concat(await this.query<CallRow>(READ, unread.join(" "))) : known.rows;
-    return keys.map((key) => {
-      const row = rows.find(({ id, expiry }) => id === key && Number(expiry) > this.now());
-      if (!row?.record) return undefined;
-      const body = row.body ? Buffer.from(row.body, "hex") : undefined;
-      return { revision: "locked", value: row.record, body, expiresAt: Number(row.expiry) };
-    });
+    const rows = await this.query<CallRow>(READ, [keys.join(" ")]);
+    return keys.map((key) => this.entryIn(rows, key));
   }
 
   /**
@@ -81,16 +73,15 @@ export class PostgresTransaction implements Transaction {
    * delete an entry which does not exist is skipped.
    */
   async put(changes: readonly Change[]): Promise<void> {
-    const latest = new Map(
-      changes.filter(({ expected, next }) => expected ?? next).map(({ key, next }) => [key, next]),
-    );
-    const rows = Array.from(latest, ([id, next]) => ({
+    const latest = new Map<string, Entry | undefined>();
+    for (const { key, expected, next } of changes) if (expected ?? next) latest.set(key, next);
+    const rows = [...latest].map(([id, next]) => ({
       id,
       expiry: (next?.expiresAt ?? 0) / 1000,
       record: next?.value,
       body: next?.body && `\\x${asBuffer(next.body).toString("hex")}`,
     }));
-    const stored = await this.query(PUT, JSON.stringify(rows), this.turn.transaction);
+    const stored = await this.query(PUT, [JSON.stringify(rows), this.turn.transaction]);
     if (stored.length === 0) throw new TypeError(ENDED);
   }
 
@@ -123,14 +114,19 @@ export class PostgresTransaction implements Transaction {
 
   /** Runs `work` in a savepoint, so that if it fails, only what it did is rolled back. */
   private async inSavepoint<Value>(work: () => Promise<Value>): Promise<Value> {
+    const { outer } = this.turn;
+    if (outer?.beforeInnerCall) await outer.beforeInnerCall();
     await this.query(this.savepoint);
-    const value = await work().catch(async (error: unknown) => {
+    let value: Value;
+    try {
+      value = await work();
+    } catch (error) {
       // If the transaction has ended, nothing is rolled back, because the connection may be serving another by now.
       if ((error as Error | undefined)?.message === ENDED) throw error;
       await this.query(`ROLLBACK TO ${this.savepoint}`);
       await this.release();
       throw error;
-    });
+    }
     await this.release();
     return value;
   }
@@ -139,30 +135,38 @@ export class PostgresTransaction implements Transaction {
    * Releases a savepoint, so that savepoints do not pile up. A transaction's first call skips this round trip, because
    * it is usually the only call, and the commit releases its savepoint.
    */
-  private async release(): Promise<void> {
-    if (!this.turn.isFirst) await this.query(`RELEASE ${this.savepoint}`);
+  private release(): Promise<unknown> | undefined {
+    return this.turn.isFirst ? undefined : this.query(`RELEASE ${this.savepoint}`);
   }
 
-  private async lock(keys: readonly string[]): Promise<CallRow[]> {
-    const rows = await this.query<TransactionRow & CallRow>(LOCK, ...keys);
+  /** Returns the entry that these rows hold under `key`. A placeholder or an expired row counts as absent. */
+  private entryIn(rows: readonly CallRow[], key: string): Entry | undefined {
+    const row = rows.find(({ id, expiry }) => id === key && Number(expiry) > this.now());
+    if (!row?.record) return undefined;
+    const body = row.body ? Buffer.from(row.body, "hex") : undefined;
+    return { revision: "locked", value: row.record, body, expiresAt: Number(row.expiry) };
+  }
+
+  private async lock(keys: string[]): Promise<CallRow[]> {
+    const rows = await this.query<TransactionRow & CallRow>(LOCK, keys);
     if (rows[0].transaction !== this.turn.transaction) throw new TypeError(ENDED);
     return rows;
   }
 
   /** Runs a statement while another call may be using the transaction, and may have left it aborted for a moment. */
-  private async beforeTurn(text: string, ...values: string[]): Promise<TransactionRow[]> {
+  private async beforeTurn(text: string, values?: string[]): Promise<TransactionRow[]> {
     for (const pause of ABORTED_PAUSES) {
       try {
-        return await this.query(text, ...values);
+        return await this.query(text, values);
       } catch (error) {
         if (!isAborted(error)) throw error;
       }
       await sleep(pause);
     }
-    return this.query(text, ...values);
+    return this.query(text, values);
   }
 
-  private async query<Row>(text: string, ...values: string[]): Promise<Row[]> {
+  private async query<Row>(text: string, values: string[] = []): Promise<Row[]> {
     try {
       return (await this.client.query(text, values))?.rows as Row[];
     } catch (error) {
