@@ -4,7 +4,7 @@ const DIGITS_READ = 8;
 
 /**
  * Remembers which content keys this gateway has seen lately, to guess whether a request is a retry. The guess only
- * chooses the cheaper way to ask the store. A wrong guess costs a round trip, and never changes a verdict.
+ * chooses the cheaper way to ask the store. A wrong guess costs up to two more round trips, and never changes a verdict.
  */
 export class RecentContents {
   /** A hash table without collision handling: a later key overwrites an earlier one that has the same slot. */

@@ -1,4 +1,5 @@
 import { asBuffer } from "../util/bytes.ts";
+import { memoizeWeakly } from "../util/memoize.ts";
 import { hasSecretMember, type Secrets } from "./mask.ts";
 
 const CR = 0x0d;
@@ -14,7 +15,7 @@ const MAX_REMEMBERED_NAME = 128;
  * not used, because each look-up would first have to make a string of the bytes, which would be most of a search's
  * cost.
  */
-const harmlessNames = new WeakMap<Secrets, string[]>();
+const harmlessNamesUnder = memoizeWeakly((_secrets: Secrets) => new Array<string>(2 ** SLOT_BITS).fill(""));
 
 /**
  * Finds out whether a payload has a member with a secret-looking name, such as `password`. It gives the same result as
@@ -34,8 +35,7 @@ export class SecretSearch {
   constructor(payload: Uint8Array, secrets: Secrets) {
     this.payload = asBuffer(payload);
     this.secrets = secrets;
-    this.harmless = harmlessNames.get(secrets) ?? new Array<string>(2 ** SLOT_BITS).fill("");
-    harmlessNames.set(secrets, this.harmless);
+    this.harmless = harmlessNamesUnder(secrets);
   }
 
   /**

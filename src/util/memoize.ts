@@ -16,3 +16,12 @@ export function memoize<Value>(compute: (key: string) => Value): (key: string) =
     return value;
   };
 }
+
+/** Caches a pure function of an object, such as a route. A result is kept only as long as its object. */
+export function memoizeWeakly<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const known = new WeakMap<Key, Value>();
+  return (key) => {
+    if (!known.has(key)) known.set(key, compute(key));
+    return known.get(key) as Value;
+  };
+}

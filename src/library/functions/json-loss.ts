@@ -1,7 +1,9 @@
+import { memoizeWeakly } from "../../util/memoize.ts";
+
 /** Finds a private field in the source text of a class, whether it is native or has been compiled to a WeakMap. */
 const PRIVATE_FIELD = /[\s;{.]#[\p{L}_$]|_(_privateAdd|_?classPrivateField)/u;
 
-const hasPrivateFields = new WeakMap<object, boolean>();
+const hasPrivateFields = memoizeWeakly((kind: object) => PRIVATE_FIELD.test(String(kind)));
 
 const MAX_PLAIN_DEPTH = 32;
 
@@ -52,8 +54,7 @@ function hidesState(instance: object, members: number): boolean {
     kind && kind !== Function.prototype;
     kind = Object.getPrototypeOf(kind)
   ) {
-    if (!hasPrivateFields.has(kind)) hasPrivateFields.set(kind, PRIVATE_FIELD.test(String(kind)));
-    if (hasPrivateFields.get(kind)) return true;
+    if (hasPrivateFields(kind)) return true;
   }
   return false;
 }

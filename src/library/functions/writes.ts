@@ -16,6 +16,7 @@ import { checkedId, idAtPointer } from "../../flow/request-id.ts";
 import { SecretSearch } from "../../secrets/search.ts";
 import { isToken } from "../../secrets/shapes.ts";
 import { digest } from "../../util/digest.ts";
+import { memoizeWeakly } from "../../util/memoize.ts";
 import type { FunctionCall } from "./options.ts";
 
 // A call of the function `refund` is stored as the write `POST /refund`. That way, routes, the admin API's list of
@@ -29,13 +30,35 @@ const CALLER = "x-caller";
 const SITE = ["host", "the functions"];
 const RUN_LIMIT: Ms = 24 * 3_600_000;
 
+/** Returns a route as it applies to a function, which has no protocol and no probe of its own. */
+const forFunctions = memoizeWeakly((route: Route): Route => {
+  // This release gives the inputs `{ a: null }` and `{}` different content keys. Earlier releases left null members out
+  // of the key, and `route` may describe one of those. To tell the two kinds of key apart, the current key scheme gets
+  // an `f` at the end.
+  const keepsNulls = route.keying === KEYING;
+  return {
+    ...route,
+    keyOptions: { ...route.keyOptions, nulls: route.nulls ?? (keepsNulls ? "keep" : undefined) },
+    keyScheme: keepsNulls ? `${route.keyScheme}f` : route.keyScheme,
+    protocol: "http",
+    hasToolCalls: false,
+    probe: undefined,
+    runLimit: RUN_LIMIT,
+  };
+});
+
+/**
+ * Nothing renews the lease of a claim that is made inside a transaction. So the lease is set to the longest time that a
+ * function may run. A shorter one could expire while the function is still at work.
+ */
+const forTransactions = memoizeWeakly((route: Route): Route => ({ ...route, lease: RUN_LIMIT }));
+
+const tenantUnder = memoizeWeakly((route: CallerSettings) => tenantOf(SITE, route));
+
 /** Turns calls of functions into writes. */
 export class FunctionWrites {
   private readonly services: Services;
   private readonly routes: Routes;
-  /** Caches for `adapt` and `withLongLease`. Each of them returns a changed copy of a route, which is slow to make. */
-  private readonly adapted = new WeakMap<Route, Route>();
-  private readonly longLeased = new WeakMap<Route, Route>();
 
   constructor(services: Services, config: Config) {
     const defaults = { ...config.defaults, onDuplicate: config.defaults.onDuplicate ?? "replay" } as const;
@@ -44,10 +67,8 @@ export class FunctionWrites {
   }
 
   routeOf({ operation, check, after, transaction }: FunctionCall): Route {
-    const route = this.adapt(this.routes.find("POST", targetOf(operation)));
-    // Nothing renews the lease of a claim that is made inside a transaction. So the lease is set to the longest time
-    // that a function may run. A shorter one could expire while the function is still at work.
-    if (transaction) return this.withLongLease(route);
+    const route = forFunctions(this.routes.find("POST", targetOf(operation)));
+    if (transaction) return forTransactions(route);
     return check ? { ...route, probe: { idFrom: "/id", after } } : route;
   }
 
@@ -83,42 +104,10 @@ export class FunctionWrites {
     const rekeyed = formerRoutes
       .routesOf("POST", target, this.routes.find("POST", target))
       .flatMap((route) => {
-        const former = orProblem(() => this.intentOf(call, this.adapt(route)));
+        const former = orProblem(() => this.intentOf(call, forFunctions(route)));
         return "reason" in former ? [] : writeFor(former);
       });
     return writeFor(intent, { rekeyed, formerIdentities: [] });
-  }
-
-  private withLongLease(route: Route): Route {
-    const longLeased = this.longLeased.get(route) ?? { ...route, lease: RUN_LIMIT };
-    this.longLeased.set(route, longLeased);
-    return longLeased;
-  }
-
-  private adapt(route: Route): Route {
-    let adapted = this.adapted.get(route);
-    if (adapted === undefined) {
-      // This release gives the inputs `{ a: null }` and `{}` different content keys. Earlier releases left null members
-      // out of the key, and `route` may describe one of those. To tell the two kinds of key apart, the current key
-      // scheme gets an `f` at the end.
-      const keepsNulls = route.keying === KEYING;
-      const keyOptions = {
-        ...route.keyOptions,
-        nulls: route.nulls ?? (keepsNulls ? "keep" : undefined),
-      } as const;
-      const keyScheme = keepsNulls ? `${route.keyScheme}f` : route.keyScheme;
-      adapted = {
-        ...route,
-        keyOptions,
-        keyScheme,
-        protocol: "http",
-        hasToolCalls: false,
-        probe: undefined,
-        runLimit: RUN_LIMIT,
-      };
-      this.adapted.set(route, adapted);
-    }
-    return adapted;
   }
 }
 
@@ -133,5 +122,5 @@ export function targetOf(operation: string): string {
 export function identityOf({ caller }: FunctionCall, route: CallerSettings): Identity {
   const parts = [CALLER, `=${caller}`];
   const secret = isToken(parts[1]) ? parts.join("\n") : undefined;
-  return { tenant: tenantOf(SITE, route), caller: digest(parts), anonymous: false, named: true, secret };
+  return { tenant: tenantUnder(route), caller: digest(parts), anonymous: false, named: true, secret };
 }
