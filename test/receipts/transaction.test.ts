@@ -63,6 +63,39 @@ describe.runIf(hasPostgres).each(["read committed", "repeatable read", "serializ
   );
 });
 
+describe.runIf(hasPostgres).each([
+  ["may be called", "SELECT", true],
+  ["may not be called", "REVOKE EXECUTE ON FUNCTION writegate_put FROM PUBLIC", false],
+  ["is missing", "DROP FUNCTION writegate_put", false],
+])("where the function writegate_put %s", (_, change, isUsed) => {
+  test("a transaction's first call and its later ones are recorded", async () => {
+    const { url, begin, credit, cents } = await start();
+    await sql(url, change);
+    const { client, call, end } = await begin();
+    const query = vi.spyOn(client, "query");
+    await call();
+    await call({ requestId: "K2", input: { cents: 20 } });
+    await end("COMMIT");
+    expect(query.mock.calls.filter(([text]) => text.includes("writegate_put("))).toHaveLength(isUsed ? 2 : 0);
+    expect([await credit(TEN, "K1"), await credit({ cents: 20 }, "K2"), await cents()]).toEqual([
+      { id: 1 },
+      { id: 2 },
+      [10, 20],
+    ]);
+  });
+
+  test("a call whose transaction is rolled back under it is not recorded, so its retry runs", async () => {
+    const { url, begin, credit, cents } = await start();
+    await sql(url, change);
+    const { client, call, end } = await begin();
+    await expect(call({}, () => insertCredit(client, TEN).then(() => end("ROLLBACK")))).rejects.toThrow(
+      "Await every call",
+    );
+    await credit(TEN, "K1");
+    expect(await cents()).toEqual([10]);
+  });
+});
+
 describe.runIf(hasPostgres)("once in a transaction", () => {
   test("gives the usual verdicts, and a refusal leaves the transaction usable", async () => {
     const { begin, cents } = await start();
@@ -147,16 +180,6 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     expect(await cents()).toEqual([10]);
   });
 
-  test("a call whose transaction is rolled back under it is not recorded, so its retry runs", async () => {
-    const { begin, credit, cents } = await start();
-    const { client, call, end } = await begin();
-    await expect(call({}, () => insertCredit(client, TEN).then(() => end("ROLLBACK")))).rejects.toThrow(
-      "Await every call",
-    );
-    await credit(TEN, "K1");
-    expect(await cents()).toEqual([10]);
-  });
-
   test("calls inside a function run once, and are rolled back with it", async () => {
     const { begin, cents } = await start();
     const { call, end } = await begin();
@@ -206,6 +229,14 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     for (const options of [{ transaction: pool }, { transaction: undefined }, { check: () => null }])
       await expect(call(options)).rejects.toThrow(TypeError);
     expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", []]);
+  });
+
+  test("the function writegate_put gives a role no rights that it lacks on the table", async () => {
+    const { as } = await start();
+    const forged = JSON.stringify([{ id: "w:1", expiry: 0, record: "{}" }]);
+    await expect(
+      sql(as("api"), "SELECT writegate_put($1, pg_current_xact_id()::text)", [forged]),
+    ).rejects.toThrow("permission denied for table writegate_receipts");
   });
 
   test("an answer with a secret is sealed there too", async () => {
@@ -318,7 +349,7 @@ describe.runIf(hasPostgres && hasRedis)("a worker on BullMQ", () => {
     "BEGIN",
     "SAVEPOINT",
     "INSERT INTO credits",
-    "INSERT INTO writegate_receipts (id",
+    "SELECT writegate_put",
     "COMMIT",
   ];
   test.each(["SIGKILL", "SIGSTOP"].flatMap((signal) => points.map((point) => [signal, point])))(

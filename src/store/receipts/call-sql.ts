@@ -9,7 +9,10 @@
  * SQL for the id of the open transaction. The caller's client object cannot serve as that id: several objects may wrap
  * one transaction, and one object may be used for several transactions in turn.
  */
-const TRANSACTION = "pg_current_xact_id()::text AS transaction";
+const TRANSACTION_ID = "pg_current_xact_id()::text";
+/** SQL for the columns of a `TransactionRow`. */
+const TRANSACTION = `${TRANSACTION_ID} AS transaction,
+  has_function_privilege(to_regproc('writegate_put'), 'EXECUTE')::text AS has_put`;
 const COLUMNS =
   "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
 
@@ -43,12 +46,17 @@ export const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (s
 export const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
   SELECT id, to_timestamp(expiry), record, body
   FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body bytea)
-  WHERE pg_current_xact_id()::text = $2
+  WHERE ${TRANSACTION_ID} = $2
   ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body
   RETURNING id`;
 
+/** SQL that runs PUT inside a function of the database. That is faster, because Postgres keeps a function's plans. */
+export const CALL_PUT = "SELECT writegate_put($1, $2)";
+
 export interface TransactionRow {
   readonly transaction: string;
+  /** "true" if the connection can run CALL_PUT. It cannot if the table has not been upgraded from that of 0.3. */
+  readonly has_put: string | null;
 }
 
 export interface CallRow {

@@ -1,4 +1,5 @@
 import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
+import { PUT } from "./call-sql.ts";
 
 // Users may run this SQL through a migration tool. Such tools give % and ? special meanings, so the SQL must contain
 // neither.
@@ -137,6 +138,12 @@ IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'writegate_receipts'::regc
   INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.alone) EXECUTE FUNCTION writegate_judge_receipt();
 END IF;`;
 
+const PUT_FUNCTION = `-- guard.once records its calls through this function, which has only the rights of the role that calls it.
+CREATE OR REPLACE FUNCTION writegate_put(text, text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN QUERY ${PUT};
+END $$;`;
+
 /** What `writegate receipts` prints. */
 export const RECEIPTS_SQL = `-- Receipts for writegate. Run this in the database that your handlers write to. Running it again upgrades the table.
 -- Then give each role its rights:
@@ -161,6 +168,8 @@ ${FUNCTION}
 ${JSONB_FORMS.join("\n\n")}
 
 ${COMMIT_CHECK}
+
+${PUT_FUNCTION}
 
 END $writegate$;
 `;

@@ -5,7 +5,16 @@ import type { KeyedEntry } from "../../engine/store.ts";
 import type { CallKeys, Queryable, Transaction } from "../../engine/transaction.ts";
 import { asBuffer } from "../../util/bytes.ts";
 import { within } from "../batcher.ts";
-import { type CallRow, IDENTIFY, LOCK, LOCK_IF_FIRST, PUT, READ, type TransactionRow } from "./call-sql.ts";
+import {
+  CALL_PUT,
+  type CallRow,
+  IDENTIFY,
+  LOCK,
+  LOCK_IF_FIRST,
+  PUT,
+  READ,
+  type TransactionRow,
+} from "./call-sql.ts";
 import { ENDED, isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
 import { sweepOf } from "./schema.ts";
 import { TransactionTurn } from "./turns.ts";
@@ -34,6 +43,7 @@ export class PostgresTransaction implements Transaction {
   private readonly client: Queryable;
   private readonly savepoint = `SAVEPOINT writegate_${savepoints++ % SAVEPOINT_NAMES}`;
   private turn!: TransactionTurn;
+  private putSql = PUT;
 
   constructor(client: Queryable, now: () => Ms) {
     // Only MySQL connections have `escapeId`. They are refused before any statement is sent, because a MySQL driver in
@@ -50,9 +60,10 @@ export class PostgresTransaction implements Transaction {
     // Every call locks its keys in sorted order, so that two calls which need the same keys cannot deadlock.
     const sorted = keys.toSorted();
     const inserted = await this.beforeTurn(LOCK_IF_FIRST, sorted);
-    const transaction = (inserted?.[0] ?? (await this.beforeTurn(IDENTIFY))?.[0])?.transaction;
-    if (!transaction) throw new TypeError(NOT_POSTGRES);
-    const turn = new TransactionTurn(transaction);
+    const open = inserted?.[0] ?? (await this.beforeTurn(IDENTIFY))?.[0];
+    if (!open?.transaction) throw new TypeError(NOT_POSTGRES);
+    if (open.has_put === "true") this.putSql = CALL_PUT;
+    const turn = new TransactionTurn(open.transaction);
     this.turn = turn;
     const isLocked = turn.isFirst && inserted.length === keys.length;
     const lockAndCall = async (): Promise<Value> => {
@@ -81,7 +92,7 @@ export class PostgresTransaction implements Transaction {
       record: next?.value,
       body: next?.body && `\\x${asBuffer(next.body).toString("hex")}`,
     }));
-    const stored = await this.query(PUT, [JSON.stringify(rows), this.turn.transaction]);
+    const stored = await this.query(this.putSql, [JSON.stringify(rows), this.turn.transaction]);
     if (stored.length === 0) throw new TypeError(ENDED);
   }
 
