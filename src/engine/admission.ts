@@ -2,14 +2,14 @@ import type { KeyedMutex } from "./keyed-mutex.ts";
 import { Lease, type LeaseDeps, SAVE_RETRY } from "./lease.ts";
 import type { Marks } from "./marks.ts";
 import type { ProbeResult } from "./outcome.ts";
-import { type Ms, matchesContent } from "./policy.ts";
+import type { Ms } from "./policy.ts";
 import type { RecentContents } from "./recent-contents.ts";
 import type { WriteFacts } from "./record.ts";
 import { type Claim, planClaim } from "./rules/claim.ts";
 import type { Collision, RequestProgress, Wait } from "./rules/decide.ts";
 import { withheldFromGuest } from "./rules/disclose.ts";
 import type { ClaimTerms } from "./rules/indexes.ts";
-import { type Answering, type Duplicate, type Plan, plan } from "./rules/plan.ts";
+import { type Answering, type Duplicate, dependsOnOwnKeysOnly, type Plan, plan } from "./rules/plan.ts";
 import { canProbe, confirmed, type ProbeRun } from "./rules/probe.ts";
 import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
 import { logStoreError } from "./runtime.ts";
@@ -135,15 +135,8 @@ export class Admission implements RequestProgress {
    */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
-    const { policy, undo, call, contentIndex, rekeyed, formerIdentities } = this.write;
-    return (
-      store.atomic &&
-      matchesContent(policy) &&
-      undo?.targetIndex === undefined &&
-      call === undefined &&
-      rekeyed.length + formerIdentities.length === 0 &&
-      mutex.waiting(contentIndex) === undefined
-    );
+    const { write } = this;
+    return store.atomic && dependsOnOwnKeysOnly(write) && mutex.waiting(write.contentIndex) === undefined;
   }
 
   /** Guesses whether the request is new or a retry. If the guess is right, it needs one round trip to the store. */

@@ -200,15 +200,19 @@ export function unguardedAttempt({
   requestId,
   minted,
 }: Pick<Write, "key" | "requestId" | "minted">): LiveAttempt {
-  const none = {
+  return {
+    key,
+    requestId,
+    minted,
     number: undefined,
     resends: undefined,
     claimId: undefined,
     receipt: undefined,
     onLimit: undefined,
     onClaimEnded: undefined,
+    maySend: () => true,
+    // The effect key usually comes from the stored claim. Here there is none, so it is derived from the write's store
+    // key, which includes the request id. Only a retry with the same request id gets the same effect key.
+    effectKey: () => effectKeyFrom(key),
   };
-  // The effect key usually comes from the stored claim. Here there is none, so it is derived from the write's store
-  // key, which includes the request id. Only a retry with the same request id gets the same effect key.
-  return { key, requestId, minted, maySend: () => true, effectKey: () => effectKeyFrom(key), ...none };
 }

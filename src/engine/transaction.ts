@@ -5,11 +5,11 @@ import type { Change } from "./entry.ts";
 import type { Result } from "./outcome.ts";
 import type { Ms } from "./policy.ts";
 import { answerEntry, answerKeyOf, notesAnswers } from "./rules/answered.ts";
-import type { Claim } from "./rules/claim.ts";
+import { type Claim, planClaim } from "./rules/claim.ts";
 import { effectKeyFrom } from "./rules/effect-key.ts";
-import { type Duplicate, type Plan, plan } from "./rules/plan.ts";
+import { type Duplicate, dependsOnOwnKeysOnly, type Plan, plan } from "./rules/plan.ts";
 import { cleanupOf, settled } from "./rules/settle.ts";
-import type { Snapshot } from "./rules/snapshot.ts";
+import { Snapshot } from "./rules/snapshot.ts";
 import { type KeyedEntry, readUntilComplete, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
 
@@ -84,9 +84,7 @@ function runInTurn<Value>(
 ): Promise<Verdict<Value & { readonly result: Result }>> {
   const lastEffect = lastEffectKeyOf(write);
   return transaction.withLock([lastEffect, write.key, write.contentIndex, write.idIndex], async (locked) => {
-    const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
-    const rule = (snapshot: Snapshot): Plan | undefined => plan(write, snapshot, { waitUntil: 0 }, terms);
-    const { claim, decision, alias } = await readUntilComplete(transaction, NO_DEADLINE, rule, locked);
+    const { claim, decision, alias } = await planCall(transaction, write, token, locked);
     if (alias) await transaction.put([alias]);
     // In a transaction, no request waits and no write is unknown. So if there is no claim, the decision can only be a
     // replay or a refusal.
@@ -109,6 +107,22 @@ function runInTurn<Value>(
     const value = await transaction.runClaimed(claim.changes, () => execute(attempt), outcomeOf);
     return { kind: "executed", value };
   });
+}
+
+/** Plans a call from the entries that its lock has returned, and reads more only if the rules ask for them. */
+function planCall(
+  transaction: Transaction,
+  write: Write,
+  token: string,
+  locked: readonly KeyedEntry[],
+): Plan | Promise<Plan> {
+  const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
+  if (dependsOnOwnKeysOnly(write) && locked.every(({ entry }) => entry === undefined)) {
+    const claim = planClaim(write, Snapshot.ofEmptyStore(transaction.now()), terms, undefined);
+    return { claim, met: undefined, alias: undefined };
+  }
+  const rule = (snapshot: Snapshot): Plan | undefined => plan(write, snapshot, { waitUntil: 0 }, terms);
+  return readUntilComplete(transaction, NO_DEADLINE, rule, locked);
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { Change } from "../entry.ts";
 import type { Ms } from "../policy.ts";
-import { flightLimit } from "../policy.ts";
+import { flightLimit, matchesContent } from "../policy.ts";
 import type { AliasRecord } from "../record.ts";
 import type { Write } from "../write.ts";
 import { type Claim, planClaim } from "./claim.ts";
@@ -80,6 +80,19 @@ export function plan(
   )
     return undefined;
   return { claim: planClaim(write, snapshot, terms, met), met, alias };
+}
+
+/**
+ * Whether the write is sure to be new if nothing is stored under its own key and its index records. It is not if the
+ * rules look elsewhere too, as they do for a tool call, or for a write that had other keys under former settings.
+ */
+export function dependsOnOwnKeysOnly({ policy, undo, call, rekeyed, formerIdentities }: Write): boolean {
+  return (
+    matchesContent(policy) &&
+    undo?.targetIndex === undefined &&
+    call === undefined &&
+    rekeyed.length + formerIdentities.length === 0
+  );
 }
 
 /**

@@ -57,9 +57,9 @@ export class TransactionTurn {
     const end = (): void => {
       queue.length--;
     };
-    queue.length++;
+    const mustWait = queue.length++ > 0;
     queue.isUnused = false;
-    const result = queue.drained.then(call);
+    const result = mustWait ? queue.drained.then(call) : call();
     queue.drained = result.then(end, end);
     return result;
   }
@@ -79,7 +79,7 @@ export class TransactionTurn {
       return await currentTurn.run(this, work);
     } finally {
       this.isInFunction = false;
-      await this.inner.drained;
+      if (this.inner.length > 0) await this.inner.drained;
     }
   }
 }
