@@ -6,7 +6,7 @@ import { Queue } from "bullmq";
 import { Kysely, PostgresDialect } from "kysely";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { NotApplied } from "../../src/library.ts";
-import { sweepOf } from "../../src/store/receipts/schema.ts";
+import { RECEIPTS_SQL, sweepOf } from "../../src/store/receipts/schema.ts";
 import { startGuard } from "../library/start.ts";
 import { hasPostgres } from "../support/has-postgres.ts";
 import { hasRedis } from "../support/has-redis.ts";
@@ -64,8 +64,12 @@ describe.runIf(hasPostgres).each(["read committed", "repeatable read", "serializ
 });
 
 describe.runIf(hasPostgres).each([
-  ["may be called", "SELECT", true],
-  ["may not be called", "REVOKE EXECUTE ON FUNCTION writegate_put FROM PUBLIC", false],
+  ["exists", "SELECT", true],
+  [
+    "was made while new functions are closed to other roles",
+    `DROP FUNCTION writegate_put; ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; ${RECEIPTS_SQL}`,
+    true,
+  ],
   ["is missing", "DROP FUNCTION writegate_put", false],
 ])("where the function writegate_put %s", (_, change, isUsed) => {
   test("a transaction's first call and its later ones are recorded", async () => {
@@ -345,13 +349,7 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
 });
 
 describe.runIf(hasPostgres && hasRedis)("a worker on BullMQ", () => {
-  const points = [
-    "BEGIN",
-    "SAVEPOINT",
-    "INSERT INTO credits",
-    "SELECT writegate_put",
-    "COMMIT",
-  ];
+  const points = ["BEGIN", "SAVEPOINT", "INSERT INTO credits", "SELECT 1 WHERE writegate_put", "COMMIT"];
   test.each(["SIGKILL", "SIGSTOP"].flatMap((signal) => points.map((point) => [signal, point])))(
     "that gets %s after %s makes one row",
     async (signal, point) => {

@@ -10,9 +10,8 @@
  * one transaction, and one object may be used for several transactions in turn.
  */
 const TRANSACTION_ID = "pg_current_xact_id()::text";
-/** SQL for the columns of a `TransactionRow`. */
-const TRANSACTION = `${TRANSACTION_ID} AS transaction,
-  has_function_privilege(to_regproc('writegate_put'), 'EXECUTE')::text AS has_put`;
+/** SQL for the column of a `SessionRow`. Its two facts share a column, because each column costs the driver time. */
+const SESSION = "concat_ws(' ', pg_current_xact_id(), to_regproc('writegate_put')) AS session";
 const COLUMNS =
   "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
 
@@ -26,7 +25,7 @@ const INSERT_PLACEHOLDERS = `INSERT INTO writegate_receipts AS held (id, expires
 
 /** SQL that locks all four keys, and returns their rows as they are once the locks are held. */
 export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
-  RETURNING ${TRANSACTION}, ${COLUMNS}`;
+  RETURNING ${TRANSACTION_ID} AS transaction, ${COLUMNS}`;
 
 /**
  * A cheaper LOCK for the usual case, in which a new call is the first thing that its transaction writes. It returns one
@@ -34,29 +33,31 @@ export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expir
  * a savepoint, so a deadlock or a lock timeout in it would make Postgres roll those writes back.
  */
 export const LOCK_IF_FIRST = `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
-  ON CONFLICT DO NOTHING RETURNING ${TRANSACTION}`;
+  ON CONFLICT DO NOTHING RETURNING ${SESSION}`;
 
-export const IDENTIFY = `SELECT ${TRANSACTION}`;
+export const IDENTIFY = `SELECT ${SESSION}`;
 export const READ = `SELECT ${COLUMNS} FROM writegate_receipts WHERE id = ANY (string_to_array($1::text, ' '))`;
 
 /**
  * SQL that stores the rows in $1. $2 is the id of the transaction in which the call began. If that transaction has
  * ended, nothing is stored, so a late call cannot write into the connection's next transaction.
  */
-export const PUT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
+export const UPSERT = `INSERT INTO writegate_receipts (id, expires_at, record, body)
   SELECT id, to_timestamp(expiry), record, body
   FROM json_to_recordset($1::text::json) AS given (id text, expiry float8, record text, body bytea)
   WHERE ${TRANSACTION_ID} = $2
-  ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body
-  RETURNING id`;
+  ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body`;
 
-/** SQL that runs PUT inside a function of the database. That is faster, because Postgres keeps a function's plans. */
-export const CALL_PUT = "SELECT writegate_put($1, $2)";
+/**
+ * Two ways to run UPSERT, which both return no row if it stored nothing. The function is faster, because Postgres keeps
+ * a function's plans. A database lacks it until `writegate receipts` has upgraded the table.
+ */
+export const PUT_BY_FUNCTION = "SELECT 1 WHERE writegate_put($1, $2)";
+export const PUT_DIRECTLY = `${UPSERT} RETURNING id`;
 
-export interface TransactionRow {
-  readonly transaction: string;
-  /** "true" if the connection can run CALL_PUT. It cannot if the table has not been upgraded from that of 0.3. */
-  readonly has_put: string | null;
+export interface SessionRow {
+  /** The transaction's id. If the database has the function `writegate_put`, a space and that name follow. */
+  readonly session: string;
 }
 
 export interface CallRow {

@@ -1,5 +1,5 @@
 import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
-import { PUT } from "./call-sql.ts";
+import { UPSERT } from "./call-sql.ts";
 
 // Users may run this SQL through a migration tool. Such tools give % and ? special meanings, so the SQL must contain
 // neither.
@@ -139,10 +139,12 @@ IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'writegate_receipts'::regc
 END IF;`;
 
 const PUT_FUNCTION = `-- guard.once records its calls through this function, which has only the rights of the role that calls it.
-CREATE OR REPLACE FUNCTION writegate_put(text, text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION writegate_put(text, text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-  RETURN QUERY ${PUT};
-END $$;`;
+  ${UPSERT};
+  RETURN FOUND;
+END $$;
+GRANT EXECUTE ON FUNCTION writegate_put TO PUBLIC;`;
 
 /** What `writegate receipts` prints. */
 export const RECEIPTS_SQL = `-- Receipts for writegate. Run this in the database that your handlers write to. Running it again upgrades the table.

@@ -6,14 +6,14 @@ import type { CallKeys, Queryable, Transaction } from "../../engine/transaction.
 import { asBuffer } from "../../util/bytes.ts";
 import { within } from "../batcher.ts";
 import {
-  CALL_PUT,
   type CallRow,
   IDENTIFY,
   LOCK,
   LOCK_IF_FIRST,
-  PUT,
+  PUT_BY_FUNCTION,
+  PUT_DIRECTLY,
   READ,
-  type TransactionRow,
+  type SessionRow,
 } from "./call-sql.ts";
 import { ENDED, isAborted, misuseIn, NOT_POSTGRES } from "./misuse.ts";
 import { sweepOf } from "./schema.ts";
@@ -43,7 +43,7 @@ export class PostgresTransaction implements Transaction {
   private readonly client: Queryable;
   private readonly savepoint = `SAVEPOINT writegate_${savepoints++ % SAVEPOINT_NAMES}`;
   private turn!: TransactionTurn;
-  private putSql = PUT;
+  private putSql = PUT_DIRECTLY;
 
   constructor(client: Queryable, now: () => Ms) {
     // Only MySQL connections have `escapeId`. They are refused before any statement is sent, because a MySQL driver in
@@ -60,10 +60,11 @@ export class PostgresTransaction implements Transaction {
     // Every call locks its keys in sorted order, so that two calls which need the same keys cannot deadlock.
     const sorted = keys.toSorted();
     const inserted = await this.beforeTurn(LOCK_IF_FIRST, sorted);
-    const open = inserted?.[0] ?? (await this.beforeTurn(IDENTIFY))?.[0];
-    if (!open?.transaction) throw new TypeError(NOT_POSTGRES);
-    if (open.has_put === "true") this.putSql = CALL_PUT;
-    const turn = new TransactionTurn(open.transaction);
+    const session = (inserted?.[0] ?? (await this.beforeTurn(IDENTIFY))?.[0])?.session;
+    if (!session) throw new TypeError(NOT_POSTGRES);
+    const [transaction, putFunction] = session.split(" ");
+    if (putFunction) this.putSql = PUT_BY_FUNCTION;
+    const turn = new TransactionTurn(transaction);
     this.turn = turn;
     const isLocked = turn.isFirst && inserted.length === keys.length;
     const lockAndCall = async (): Promise<Value> => {
@@ -159,13 +160,13 @@ export class PostgresTransaction implements Transaction {
   }
 
   private async lock(keys: string[]): Promise<CallRow[]> {
-    const rows = await this.query<TransactionRow & CallRow>(LOCK, keys);
+    const rows = await this.query<CallRow & { readonly transaction: string }>(LOCK, keys);
     if (rows[0].transaction !== this.turn.transaction) throw new TypeError(ENDED);
     return rows;
   }
 
   /** Runs a statement while another call may be using the transaction, and may have left it aborted for a moment. */
-  private async beforeTurn(text: string, values?: string[]): Promise<TransactionRow[]> {
+  private async beforeTurn(text: string, values?: string[]): Promise<SessionRow[]> {
     for (const pause of ABORTED_PAUSES) {
       try {
         return await this.query(text, values);
