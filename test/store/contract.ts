@@ -53,6 +53,19 @@ export function storeContract(open) {
     expect(await store.swap(changes, soon())).toEqual({ key: "b", entry: there });
   });
 
+  test("keeps apart the swaps that are sent together, whatever their bytes and whichever conflict", async () => {
+    const { other, soon, entry, put } = await setUp();
+    const bodies = ["\0", "a\0k\0\0", "#5", "\n\n", "é", "x".repeat(40_000), "plain"];
+    const value = JSON.stringify({ text: "\0#é" });
+    const entries = bodies.map((text, at) => entry(`r${at}`, { value, body: Buffer.from(text) }));
+    const applied = await Promise.all(
+      entries.flatMap((each, at) => [put(`refused${at}`, "r0", each), put(`k${at}`, undefined, each)]),
+    );
+    expect(applied).toEqual(entries.flatMap(() => [false, true]));
+    const keys = entries.map((_, at) => `k${at}`);
+    expect(await other.read(keys, soon())).toEqual(entries);
+  });
+
   test("overwrites whatever is there when asked to", async () => {
     const { entry, put, get } = await setUp();
     expect([await put("a", ANY, entry("r1")), await put("a", ANY, entry("r2"))]).toEqual([true, true]);
