@@ -21,10 +21,13 @@ interface Batch<Call, Result> {
 /** Sends all calls from one turn of the event loop to the store together, because most of the cost is per message. */
 export class Batcher<Call, Result> {
   private readonly carry: Carrier<Call, Result>;
+  private readonly schedule: (send: () => void) => void;
   private readonly open = new Map<Ms, Batch<Call, Result>>();
 
-  constructor(carry: Carrier<Call, Result>) {
+  /** `schedule` decides when a batch that has got its first call is sent. */
+  constructor(carry: Carrier<Call, Result>, schedule = afterTurn) {
     this.carry = carry;
+    this.schedule = schedule;
   }
 
   add(call: Call, exactDeadline: Ms): Promise<Result> {
@@ -37,7 +40,7 @@ export class Batcher<Call, Result> {
   private begin(deadline: Ms): Batch<Call, Result> {
     const batch: Batch<Call, Result> = { calls: [], callers: [] };
     this.open.set(deadline, batch);
-    afterTurn(async () => {
+    this.schedule(async () => {
       if (this.open.get(deadline) === batch) this.open.delete(deadline);
       try {
         const results = await this.carry(batch.calls, deadline);

@@ -24,11 +24,13 @@ export class SqliteStore implements Store {
       (await this.thread.ask("read", keys, deadline)).map(entryOf),
     ),
   );
-  private readonly counts = new Batcher((keys: string[], deadline) =>
-    this.thread.ask("count", keys, deadline),
+  private readonly counts = new Batcher(
+    (keys: string[], deadline) => this.thread.ask("count", keys, deadline),
+    inNextTurn,
   );
-  private readonly swaps = new Batcher(async (swaps: RowSwap[], deadline) =>
-    (await this.thread.ask("swap", swaps, deadline)).map(conflictIn),
+  private readonly swaps = new Batcher(
+    async (swaps: RowSwap[], deadline) => (await this.thread.ask("swap", swaps, deadline)).map(conflictIn),
+    inNextTurn,
   );
 
   static async open(file: string, maxBytes: number, keepsFormat = false): Promise<SqliteStore> {
@@ -83,6 +85,11 @@ export class SqliteStore implements Store {
   close(): Promise<void> {
     return this.thread.close();
   }
+}
+
+/** Lets a batch of changes grow for one more turn of the event loop, because a commit costs much however small it is. */
+function inNextTurn(send: () => void): void {
+  setImmediate(send);
 }
 
 function conflictIn(result: SwapResult): Conflict | undefined | StoreError {
