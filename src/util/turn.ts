@@ -8,8 +8,8 @@ let end: Promise<void> | undefined;
  * code stays in the CPU's caches.
  */
 export function endOfTurn(): Promise<void> {
-  // The promise stays in place until the code that it wakes has run. That code is at the end of the turn already, and
-  // would otherwise have to wait for another.
+  // `end` is cleared only after the waiting requests have continued. If one of them calls `endOfTurn` again, it gets the
+  // resolved promise, and does not wait for a second turn.
   end ??= setImmediate().then(() => process.nextTick(beginTurn));
   return end;
 }
@@ -19,8 +19,8 @@ function beginTurn(): void {
 }
 
 /**
- * Runs `send` when all the requests that continue at the end of this turn have gone as far as they can. What they have
- * queued is then sent at once, and its receiver works on it while this process handles the next turn's requests.
+ * Calls `send` after the requests that await `endOfTurn` have continued, and before the next turn begins. A store uses
+ * this to send their calls as one batch. The store can then work on that batch while the gateway reads new requests.
  */
 export function afterTurn(send: () => void): void {
   void endOfTurn().then(() => process.nextTick(send));

@@ -83,8 +83,8 @@ export function plan(
 }
 
 /**
- * Whether the write is sure to be new if nothing is stored under its own key and its index records. It is not if the
- * rules look elsewhere too, as they do for a tool call, or for a write that had other keys under former settings.
+ * Returns true if the rules look for this write's duplicates only under its own key and in its index records. For a
+ * tool call, or a write that had other keys under former settings, the rules read other keys too.
  */
 export function dependsOnOwnKeysOnly({ policy, undo, call, rekeyed, formerIdentities }: Write): boolean {
   return (

@@ -1,24 +1,29 @@
-// The statements of `once` with `transaction` run on the caller's connection, which may be any driver, or a
-// wrapper around an ORM. So:
+// When `once` is given a `transaction`, it runs this SQL on the caller's own connection. That may belong to any driver,
+// or be a wrapper around an ORM. So:
 // - All values are sent and returned as text, so that it does not matter how the driver converts types.
 // - Each parameter appears once and in order, so that a wrapper can replace $1, $2 and so on with question marks.
 // - The statements cannot be prepared, so Postgres plans them at every call, which takes longer than running them.
-//   To keep planning cheap, the statements of a new call select from no table and have no WITH clause.
+//   To keep planning cheap, the statements that every call needs select from no table and have no WITH clause.
 
 /**
  * SQL for the id of the open transaction. The caller's client object cannot serve as that id: several objects may wrap
  * one transaction, and one object may be used for several transactions in turn.
  */
 const TRANSACTION_ID = "pg_current_xact_id()::text";
-/** SQL for the column of a `SessionRow`. Its two facts share a column, because each column costs the driver time. */
+/**
+ * SQL for the transaction's id, and for whether the database has the function `writegate_put`. Both are returned in one
+ * column (see `SessionRow`), because a second column would slow the driver down.
+ */
 const SESSION = "concat_ws(' ', pg_current_xact_id(), to_regproc('writegate_put')) AS session";
 const COLUMNS =
   "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
 
 /**
  * The start of SQL that locks a call's four keys (see `CallKeys`), in the order given. A key without a row cannot be
- * locked, so it gets a placeholder, which has no record and counts as absent. A sweep deletes the placeholder after a
- * day. If it did so sooner, the call's retries could have to wait for the sweeping transaction, which may be a long one.
+ * locked, so it gets a placeholder, which has no record and counts as absent.
+ *
+ * A placeholder expires now, and not in the distant past, because a sweep deletes rows a day after they expire. A sweep
+ * locks the rows that it deletes until its transaction ends, so an earlier sweep could block the call's retries.
  */
 const INSERT_PLACEHOLDERS = `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(ARRAY[$1, $2, $3, $4]), now()`;
@@ -28,9 +33,11 @@ export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expir
   RETURNING ${TRANSACTION_ID} AS transaction, ${COLUMNS}`;
 
 /**
- * A cheaper LOCK for the usual case, in which a new call is the first thing that its transaction writes. It returns one
- * row for each key that had none. It does nothing if the transaction has already written: this statement runs outside
- * a savepoint, so a deadlock or a lock timeout in it would make Postgres roll those writes back.
+ * SQL that locks only the keys that are not in the table yet, and returns one result for each. For a call that is no
+ * duplicate, that is all four, and the slower LOCK is not needed.
+ *
+ * It does nothing if the transaction has already written. This statement runs outside a savepoint, so a deadlock or a
+ * lock timeout in it would make Postgres roll those writes back.
  */
 export const LOCK_IF_FIRST = `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
   ON CONFLICT DO NOTHING RETURNING ${SESSION}`;

@@ -87,7 +87,7 @@ export class SqliteStore implements Store {
   }
 }
 
-/** Lets a batch of changes grow for one more turn of the event loop, because a commit costs much however small it is. */
+/** Lets a batch of changes grow for one more turn of the event loop, because each commit has a high fixed cost. */
 function inNextTurn(send: () => void): void {
   setImmediate(send);
 }
