@@ -5,9 +5,9 @@ import type { Routes } from "./routes.ts";
 const HEADER_VALUE = /^[ -~]+$/;
 
 /**
- * Whether the gateway probes this route's unknown writes in the background, without waiting for a retry. That takes the
- * credentials in `probe.headers`. If the route has its own upstream, a probe that it inherits from `defaults` is not
- * used, because its credentials would be sent to a different API.
+ * Whether the gateway probes this route's unknown writes in the background, without waiting for a retry. A background
+ * probe needs the credentials in `probe.headers`. A route with its own upstream does not use a probe that it inherits
+ * from `defaults`, because that probe's credentials would be sent to a different API.
  */
 export function hasOwnProbe({ probe, mode, ownUpstreamId }: Route, routes: Routes): boolean {
   if (probe?.headers === undefined || mode !== "enforce") return false;

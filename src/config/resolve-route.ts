@@ -84,9 +84,9 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
       config.trustProxy === false &&
       [config.listen.host, upstream.hostname].every((host) => LOOPBACK.test(host)),
     preserveHost,
-    // If the API gets the caller's Host header, it may choose the account by it, so Host is part of the tenant. The
-    // port is included only if the user set `preserveHost`. If the preset implied it, the port is left out, so that a
-    // retry through a second gateway on another port still has the same tenant.
+    // If the caller's Host header is passed on, the API may use it to choose the account, so Host is part of the
+    // tenant. The port is included only if the user set `preserveHost`. If `preserveHost` comes from the preset, the
+    // port is left out, so that a retry through a second gateway on another port still has the same tenant.
     tenantHost: config.preserveHost ? "whole" : preserveHost ? "name" : undefined,
     journalsArguments: config.journal.arguments,
     keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },

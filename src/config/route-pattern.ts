@@ -10,8 +10,8 @@ export interface RoutePattern {
 }
 
 /**
- * The methods that cannot be writes: those that Node parses and IANA lists as safe, and CONNECT, which is never
- * forwarded.
+ * The methods that cannot be writes. All but CONNECT are the methods that IANA lists as safe and Node can parse.
+ * CONNECT is listed because the gateway never forwards it.
  */
 const NEVER_WRITES = ["GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND", "REPORT", "SEARCH", "QUERY", "CONNECT"];
 

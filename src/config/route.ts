@@ -94,8 +94,8 @@ export interface CallerSettings
   readonly tenantHost: "whole" | "name" | undefined;
   readonly api: string | undefined;
   /**
-   * Set only if this route goes to another API than the top-level `upstream`. It then identifies that API and becomes
-   * part of the tenant, so that equal writes to two APIs are not taken for duplicates.
+   * Set only if this route goes to a different API from the top-level `upstream`. The value identifies the route's API
+   * and becomes part of the tenant, so that equal writes to two APIs are not taken for duplicates.
    */
   readonly ownUpstreamId: string | undefined;
 }
@@ -145,9 +145,9 @@ export interface Route
   /** The `undoneBy` entries of all routes, because a request on this route may undo a write on any other. */
   readonly undoLinks: readonly UndoLink[];
   /**
-   * The settings for each MCP tool that is `named` in the option `tools`, and for all `others`. The gateway learns
-   * which tool is called only by reading the body. Until then it uses the enclosing route, which therefore has the
-   * strictest `mode` and the largest `maxBody` of all its tools.
+   * The settings for MCP tools. `named` has those of each tool in the option `tools`, and `others` applies to all
+   * remaining tools. The gateway learns which tool is called only by reading the body. Until then it uses this route's
+   * own settings, which therefore have the strictest `mode` and the largest `maxBody` of all its tools.
    */
   readonly toolRoutes?: { readonly named: ReadonlyMap<string, Route>; readonly others: Route };
 }

@@ -123,8 +123,8 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
 
 /**
  * Returns the longest time for which a write on this route is recognised by its content. A request that undoes the
- * write must be remembered for that long. `unknownWindow` is included because a write that was unknown at first is
- * still recognised for that time after it proves to be applied.
+ * write must be remembered for that long. `unknownWindow` counts too, because it still applies to an unknown write that
+ * later proves to be applied.
  */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {
   return Math.max(window, unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW));

@@ -29,7 +29,7 @@ export function lacksStoreKey({ record, entry }: StoredWrite, keys: StoreKeys): 
   return needsKey && decryptWithStoreKeys(entry.body ?? NO_BYTES, keys) === undefined;
 }
 
-/** Only this many of the latest writes are tried, so that a check or a reload stays quick. */
+/** How many of the latest writes `checkStoreKeys` examines. The limit keeps a check or a reload quick. */
 const ANSWERS_TRIED = 1000;
 
 /** Throws a SettingsError if one of the latest stored answers needs a key that these settings do not have. */

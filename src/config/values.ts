@@ -30,7 +30,9 @@ export const duration = quantity(
 );
 export const size = quantity(SIZE_UNITS, 1, "use a size such as 512KiB, 10MiB or 2GiB");
 
-/** Limits the settings that start a timer, because Node's timers overflow at about 24 days, and then fire at once. */
+/**
+ * The upper limit for a setting that starts a timer. Node's timers overflow at about 24 days, and then fire at once.
+ */
 export const MAX_DELAY = TIME_UNITS.d;
 export const delay = duration.refine((ms) => ms <= MAX_DELAY, "use at most 24h");
 export const positiveDelay = delay.refine((ms) => ms > 0, "use more than 0");

@@ -32,8 +32,8 @@ export type Stopped =
   | Duplicate
   | Collision
   /**
-   * `behind` is true if this process was too busy to claim the write before the store's deadline. If it is absent, the
-   * request would have had to wait for an equal write in flight, and `maxWaiters` requests were already doing so.
+   * `behind` is true if this process was too busy to claim the write before the store's deadline. If `behind` is
+   * absent, the request needed to wait for an equal write in flight, but `maxWaiters` requests were already waiting.
    */
   | { readonly kind: "overloaded"; readonly behind?: true }
   /** `suspect` is true if the request may be a duplicate, judging by what was read before the store failed. */
@@ -47,8 +47,9 @@ const AGAIN = undefined;
 type AdmissionRound = Promise<Admitted | typeof AGAIN>;
 
 /**
- * During a store outage no lease can be renewed. So afterwards a lease may have run out although its gateway is alive
- * and about to save the outcome. A request waits this long for that, before it treats the write as unknown.
+ * No lease can be renewed during a store outage. After the outage, a lease may therefore have run out although its
+ * gateway is alive and about to save the outcome. A request that finds an expired lease waits this long for the
+ * outcome, and then treats the write as unknown.
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /**
@@ -65,8 +66,9 @@ const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
 /**
- * Requests that update the same index record queue for a lock on it. A request that has had more than this many ahead
- * of it treats the record as "crowded", and its claim then updates only the index records that are needed for safety.
+ * Requests that update the same index record queue for a lock on it. Once more than this many requests have been ahead
+ * of a request, that request treats the record as "crowded". Its claim then updates only the index records that are
+ * needed for safety.
  */
 const CROWD = 8;
 
@@ -77,7 +79,10 @@ export class Admission implements RequestProgress {
   private readonly deps: EngineDeps;
   private readonly write: Write;
   private readonly prober: Prober | undefined;
-  /** The time by which the store must have answered. It is reset after a wait, a probe, or a wait for a record's lock. */
+  /**
+   * The time by which this request's store calls must finish. The request gets a new deadline after it has waited for a
+   * write in flight, probed the API, or queued for the lock on an index record (`underLock` has the exceptions).
+   */
   private deadline: Ms = 0;
   private idleAtStart: Ms = 0;
   private suspect = false;
@@ -87,8 +92,8 @@ export class Admission implements RequestProgress {
   /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
   /**
-   * A swap that conflicts may also add this request to the write's count of requests. This is the conflict where that
-   * happened, kept so that the request is not counted twice.
+   * When a swap conflicts with an earlier write, the store may also add this request to that write's count of requests.
+   * This field holds the conflict in which the store did so, to keep the request from being counted twice.
    */
   private counted: Conflict | undefined;
 
@@ -145,9 +150,10 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Looks for the earlier write of a request that is probably a retry. It sends a swap that stores nothing, and expects
-   * the write's record and its content index to be absent. If one exists, the conflict returns it, and a conflict at
-   * the write's record can also count the request. A claim would do the same, but costs more to build and send.
+   * Looks for the earlier write of a request that is probably a retry. It sends a swap that stores nothing and expects
+   * two entries to be absent: the write's record, and the index record for its content. If either exists, the swap
+   * conflicts and returns that entry. If it is the write's record, the store may also add this request to the write's
+   * count of requests. Sending a claim would do all this too, but a claim costs more to build and send.
    */
   private async findEarlier(): AdmissionRound {
     const { store, runtime } = this.deps;
@@ -185,8 +191,8 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Judges the request after the store has failed to take its claim. A full or locked store can often still be read, so
-   * a duplicate can get its usual verdict. Otherwise `error` is thrown.
+   * Judges the request after a store error has made its claim fail. A full or locked store can often still be read, so
+   * a duplicate can get its usual verdict. If the read shows no duplicate, `error` is thrown.
    */
   private async withoutClaiming(failed: Claim, error: unknown): AdmissionRound {
     const planned = await this.plan();
@@ -245,8 +251,9 @@ export class Admission implements RequestProgress {
     // instead of waiting, because the new claim may be able to do without that record.
     if (!wasCrowded && this.rivals > CROWD) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // Time spent waiting for the lock does not mean that the store is slow, so the request gets a new deadline. Once
-    // more than `CROWD` requests have been ahead of it, it keeps its old one, so that it cannot queue for ever.
+    // Time spent waiting for the lock does not mean that the store is slow, so the request gets a new deadline. But
+    // once more than `CROWD` requests have been ahead of it, the request keeps its old deadline, so that it cannot
+    // queue for ever.
     if (storeAnswered && !wasCrowded) this.startRound();
     return AGAIN;
   }
@@ -346,8 +353,8 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Adds this request to the number of requests that the write has received, and returns the new number. It is only
-   * reported, so if the store fails, 2 is returned instead of failing the request.
+   * Adds this request to the write's count of requests, and returns the new count. No decision depends on the count. So
+   * if the store fails, the request goes on with a count of 2: the first request and this one.
    */
   private async count({ key }: StoredWrite): Promise<number> {
     if (this.counted?.key === key) return this.counted.count as number;

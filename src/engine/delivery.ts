@@ -100,7 +100,8 @@ export class Delivery {
 
   /**
    * The counterpart of `answers` and `replays` for observe mode, where every request is forwarded and gets the API's
-   * own answer. `judged` is what the engine would have done, and decides which write that answer is recorded for.
+   * own answer. `judged` is what the engine would have done with the request. It decides which write is marked as
+   * answered: the request's own write, or the earlier write that would have been replayed.
    */
   observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
     if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);

@@ -129,8 +129,9 @@ export class Engine {
   }
 
   /**
-   * Changes a tool call from applied to unknown, because the background task that it started has failed. Nothing
-   * changes if the caller already has the call's result. Returns false if the store fails.
+   * Changes a tool call from applied to unknown. The tool had answered with the id of an MCP task (work that goes on in
+   * the background), and that task has now failed. Nothing changes if the caller already has the call's result. Returns
+   * false if the store fails.
    */
   async failTask(
     { key, claimId }: { readonly key: string; readonly claimId: string },
@@ -156,8 +157,8 @@ export class Engine {
   }
 
   /**
-   * Records a tool call that was sent without a claim as its caller's latest call. It may have changed something, so if
-   * the caller then makes an earlier call again, that may be intended.
+   * Takes a tool call that was sent without a claim, and records it as its caller's latest call. The call may have
+   * changed something, so the caller may now have a reason to repeat one of its earlier calls.
    */
   async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
@@ -189,8 +190,9 @@ export class Engine {
 }
 
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // A form is never taken for the first write of its content. An earlier form may have had the same fields in different
-  // bytes, and would then be listed in another index record, so a new record proves nothing.
+  // A write with a form body never counts as the first of its content. An earlier form may have had the same fields in
+  // different bytes, and would be listed in a different index record. So having created the index record does not prove
+  // that this write is the first.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 

@@ -40,8 +40,8 @@ export interface Change {
   readonly expected: string | undefined;
   readonly next: Entry | undefined;
   /**
-   * The store counts the requests for each write. If this is true, the key gets a new write, so its count restarts at
-   * 1.
+   * True if this change stores a new write under the key. The store keeps a count of the requests for each write, and
+   * then restarts that count at 1.
    */
   readonly restartsCount?: boolean;
   /**

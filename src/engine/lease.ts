@@ -163,8 +163,8 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // A rollback that still fails after its claim's deadline waits on a timer that lets the process exit, because
-      // that claim most likely never reached the store.
+      // Once a failed claim's deadline has passed, the pause between tries to roll it back no longer keeps the process
+      // alive. The claim most likely never reached the store, so the process may exit without rolling it back.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();

@@ -6,13 +6,13 @@ import { STORE_TIMEOUT, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
 
 /**
- * The most marks (see `Marks`) that may wait in memory to be saved. Further ones are dropped. At worst, the gateway
- * then does not know that an answer was delivered, and stops a deliberate repeat as if it were a retry.
+ * How many marks may wait in memory to be saved (see `Marks`). Further marks are dropped. At worst, the gateway then
+ * does not know that an answer was delivered, and stops a deliberate repeat as if it were a retry.
  */
 const MAX_UNSAVED = 10_000;
 /**
- * During a store outage every write is refused, and each refusal may add a mark. These may fill only half of the queue,
- * so that room is left for other marks, such as those of delivered answers.
+ * During a store outage every write is refused, and each refusal may add a mark. Marks for refusals may fill only half
+ * of the queue, so that room is left for other marks, such as those of delivered answers.
  */
 const MAX_UNSAVED_REFUSALS = MAX_UNSAVED / 2;
 const SAVE_RETRY: Ms = 500;
@@ -60,8 +60,9 @@ export class Marks {
   }
 
   /**
-   * Records that the gateway refused a request, or that it was not applied. If the request was a deliberate repeat of
-   * an earlier write, its retry would otherwise be taken for a retry of that earlier write, and be stopped.
+   * Records that a request failed: the gateway refused it, or it was sent and not applied. The failed request may have
+   * been a deliberate repeat of an earlier write. Without this record, a retry of the failed request would be taken for
+   * a retry of the earlier write, and be stopped.
    */
   addRefusal(write: Write): void {
     if (!notesRefusal(write) || this.unsaved.size >= MAX_UNSAVED_REFUSALS) return;
@@ -87,8 +88,9 @@ export class Marks {
   }
 
   /**
-   * Saves a mark, and keeps retrying until the mark expires. It cannot give up after one `window`, because a store
-   * outage also delays the saving of the write's outcome, and the window in which the mark matters starts only then.
+   * Saves a mark, and keeps retrying until the mark expires. Giving up after one `window` would be too early. The mark
+   * is needed throughout the write's window, which starts only when the write's outcome is saved, and a store outage
+   * delays that save too.
    */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;

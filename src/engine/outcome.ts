@@ -28,9 +28,9 @@ export type NotKnownApplied =
 /** What became of one attempt. */
 export type Result =
   /**
-   * These fields are set if an MCP tool returned an error. `response` is that error as it is stored, and `error` is the
-   * start of its text. `definite` is true if the error does not invite a retry, and then a similar call is allowed to
-   * run.
+   * The three optional fields below are set if an MCP tool returned an error. `response` is that error as it is stored,
+   * and `error` is the start of its text. `definite` is true if the error does not invite a retry. After a definite
+   * error, a similar call is allowed to run.
    */
   | (NotKnownApplied & {
       readonly response?: KeptAnswer;

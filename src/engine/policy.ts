@@ -19,8 +19,8 @@ export interface Policy {
   readonly onMismatch: "reject" | "replay" | "new-write";
   readonly onUnknown: "hold" | "resend";
   /**
-   * The route's probe. It can always prove that a write was applied. It can prove the opposite only if `absent` is set,
-   * which says how to recognise an answer that means "no such write".
+   * The route's probe. Any probe can prove that a write was applied. To prove that a write was not applied, the probe
+   * needs `absent`, which says how to recognise an answer that means "no such write".
    */
   readonly probe?: { readonly after?: Ms; readonly absent?: unknown };
   /** True if the write changes something that exists, and so may undo an earlier write to the same target. */

@@ -48,8 +48,8 @@ export interface WriteFacts {
    */
   readonly holdsSecret?: true;
   /**
-   * Only in records from version 0.3, where it identifies the MCP connection that made the call. That version stored
-   * the time of the latest tool call for each connection, and this field is needed to look it up.
+   * Identifies the MCP connection that made the call. Only records from version 0.3 have this field. That version
+   * stored the time of the latest tool call for each connection, and the field is needed to look that time up.
    */
   readonly session?: string;
   readonly call?: CallFacts;
@@ -71,7 +71,7 @@ export interface CallFacts {
   /** The name of the tool's server, for display to operators. */
   readonly server?: string;
   /**
-   * Identifies the gateway process that sent the call. Records from version 0.3 lack it, and also `user` and `alike`.
+   * Identifies the gateway process that sent the call. Records from version 0.3 have no `gateway`, `user` or `alike`.
    */
   readonly gateway?: string;
   /** A hash of the user that the MCP host works for. It is empty if the host's environment names no user. */
@@ -174,8 +174,8 @@ export interface IndexRecord {
 }
 
 /**
- * Records the latest write that did one particular thing which can undo earlier writes, such as "Ann deleted branch b".
- * `rules/undo.ts` calls such a thing a topic. A write that the API rejected is not recorded.
+ * Records the latest write of one topic. A topic is a kind of write that can undo earlier writes, such as "Ann deleted
+ * branch b" (see `rules/undo.ts`). A write that the API rejected is not recorded.
  */
 export type UndoRecord = Pick<WriteFacts, "sentAt" | "contentKey">;
 

@@ -35,8 +35,8 @@ const BATCH_PAUSE: Ms = 50;
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
 /**
- * The most successful attempts that may wait to have their receipts checked. Further ones are not checked. That is
- * acceptable, because a handler that fails to write receipts will do so again, and be caught then.
+ * How many successful attempts may wait to have their receipts checked. Further attempts are not checked. That is
+ * acceptable, because a handler that leaves out one receipt will leave out more, and a later check will catch it.
  */
 const MAX_UNCHECKED = 2000;
 
@@ -120,8 +120,8 @@ export class Receipts {
 
   /**
    * Decides whether a void proves that the attempt was not applied. It first waits until a receipt has been found for
-   * every earlier successful attempt, at any gateway. If one is missing, the API's handler can commit without a
-   * receipt, so the voided attempt may have done that too.
+   * every earlier successful attempt, at any gateway. A missing receipt shows that the API's handler can commit an
+   * effect without a receipt. The voided attempt may then have committed its effect too.
    */
   private async confirmVoid(id: string): Promise<Proof> {
     const { runtime, database, now } = this.deps;

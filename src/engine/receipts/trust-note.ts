@@ -4,8 +4,8 @@ import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
 
 /**
- * In effect, the record never expires. If it did, a handler that was caught leaving out receipts could be trusted
- * again, which only an operator may decide.
+ * In effect, the record of a handler's trust never expires. If it expired, a handler that was caught leaving out
+ * receipts could become trusted again by itself. Only an operator may restore that trust.
  */
 const LIFETIME: Ms = FOREVER;
 
@@ -44,7 +44,8 @@ export class TrustNote {
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
     // Version 0.3 did not record which API a route belonged to, so its records may be about another API's route of the
-    // same name. To be safe, an API that has a name inherits a missing receipt from them, but no trust.
+    // same name. To be safe, if `api` is set, the route takes over only a report of a missing receipt from those
+    // records. It does not take over a report that the handler is trusted.
     const since = { [database]: (api === undefined && shownAt) || null };
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(

@@ -80,9 +80,9 @@ export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot):
 }
 
 /**
- * Returns the store key that holds the time at which the caller's latest failed request with this content arrived. A
- * request has failed if the API rejected it or the gateway could not send it. A request whose headers say that it is a
- * retry does not update that time, so the time stays that of the first try.
+ * Returns the store key for the arrival time of the caller's latest failed request with this content. A request has
+ * failed if the API rejected it or the gateway could not send it. A request whose headers say that it is a retry does
+ * not update the entry, so the entry keeps the arrival time of the first try.
  */
 export function refusalKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
@@ -105,9 +105,9 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // If a header says that this request is a retry, it may retry either the answered write or a later repeat of it that
-  // failed. So the arrival time of that failed request is used in place of this one's. If no failure was recorded, the
-  // request counts as a retry of the answered write.
+  // If a header says that this request is a retry, the original may be the answered write, or a later repeat that
+  // failed. If a failed request was recorded, its arrival time is used in place of this request's, to decide whether
+  // the caller meant a repeat. If none was recorded, this request counts as a retry of the answered write.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }

@@ -64,8 +64,8 @@ export function planCallJoins(
   if (similarIndex !== undefined && !terms.crowded)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
   if (alikeIndex !== undefined && !(terms.crowded && !write.minted && write.idMeansNew)) {
-    // Earlier alike calls whose results the caller has received are dropped from the list. From now on, the new call is
-    // there to stop a retry.
+    // Earlier alike calls whose results the caller has received are dropped from the list. They are no longer needed,
+    // because any further alike call will match the new call instead.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));
     joins.push(join(alikeIndex, kept));
   }

@@ -19,8 +19,8 @@ export interface Claim {
   readonly write: Write;
   readonly policy: Policy;
   /**
-   * The events, such as "Ann deleted branch b", under which this write is recorded. A later request to create branch b
-   * looks that event up, and so learns that the earlier creation was undone (see `undo.ts`).
+   * The topics, such as "Ann deleted branch b", under which this write is recorded. A later request to create branch b
+   * looks that topic up, and so learns that the earlier creation was undone (see `undo.ts`).
    */
   readonly topics: readonly string[];
   readonly changes: readonly Change[];

@@ -159,8 +159,8 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
         return waitFor(match) ?? meetOwn(write, snapshot, progress, { first: match, by: "content" });
       return waitFor(match) ?? collisionWith(match);
     }
-    // If all the undoing writes are still in flight, the request waits. They may yet be rejected, and it would then be
-    // a duplicate after all.
+    // If all the writes that would undo the match are still in flight, the request waits. The API may yet reject them,
+    // and the request would then be a duplicate after all.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }

@@ -7,9 +7,9 @@ import { inFlight, isKnownById, recentIn, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { UndoRules } from "./undo.ts";
 
-// An index record lists the writes that share a content, a request id or a target, and is called a content, id or
-// target record accordingly. This file plans how a claim adds its write to them, and what it prunes from them so that
-// they stay small.
+// An index record lists the writes that share a content (a "content record"), a request id (an "id record") or a target
+// (a "target record"). This file plans how a claim adds its write to these records, and which older writes the claim
+// removes to keep the records small.
 
 /**
  * How many settled writes an index record keeps. A duplicate request is answered from the latest one alone, but older
@@ -74,8 +74,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
       snapshot.now + flightLimit(policy) + lasts,
     );
 
-  // A caller can look its write up by request id or by content key. So that both work equally long, the content record
-  // lasts at least for `retention`, as the request id does.
+  // A caller can look its write up by request id for the time set in `retention`. The content record lasts at least as
+  // long, so that a lookup by content key does not stop working sooner.
   const lasts = Math.max(policy.retention, policy.window + policy.unknownWindow);
   const idLasts = policy.unknownRetention + policy.retention;
   const targetIsCrowded = undo?.targetIndex !== undefined && isCrowded(undo.targetIndex);
@@ -90,7 +90,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(idIndex)
   ) {
     // An id record lets a retry find its write even if the retry's credentials have changed. The first write with a
-    // given content needs none: all callers read the same content record, and find it there as the first entry.
+    // given content needs no id record. All callers read the same content record, so a retry finds that write at the
+    // front of the content record's list.
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
@@ -101,16 +102,18 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   }
 
   // Many callers may pick the same short request id, such as "1", and would then compete for one id record. So the
-  // write is not added while the record lists another write in flight. That is safe: with short ids, the record only
-  // serves to stop a retry whose caller the `caller` rule fails to identify, and one listed write does that.
+  // write is not added while the record lists another write in flight. That is safe, because for a short id the record
+  // has only one job: to stop a retry whose caller the `caller` option fails to identify. Any one listed write is
+  // enough to stop that retry.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
   const byId = withThisId.some((found) => inFlight(found, snapshot))
     ? []
     : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
   if (!matchesContent(policy)) {
-    // This route does not detect duplicates by content, so the content record only serves a caller that looks a write
-    // up by its content key. If many requests are queued for the record, this write is not added to it. Such a lookup
-    // then finds an earlier write with the same content instead.
+    // This route does not detect duplicates by content. Its content record is needed only when a caller asks the
+    // gateway for a write's outcome and names the write by its content key. So if many requests are queued to update
+    // the record, this write is left out of it. The cost is that a caller who asks by this content key is told about an
+    // earlier write with the same content, and not about this write.
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
@@ -139,9 +142,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
             policy.window + policy.unknownWindow,
           ),
         ];
-  // Under contention, the write stays out of the content record if `variantIndex` serves to find it, or if equal writes
-  // are already listed. One listed write is not enough: if the API rejects it, the whole record may be deleted, and the
-  // next request with this content would find nothing to match.
+  // If the content record is crowded, the write is left out of it in two cases: the record at `variantIndex` can find
+  // the write, or at least two equal writes are already listed. One listed write is not enough. If the API rejects that
+  // write, the whole content record may be deleted, and the next request with this content would find nothing to match.
   const staysOut =
     variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
@@ -154,8 +157,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // The first write in a content record that all callers share has no id record, because a search by request id checks
-  // that first entry too. If that write is now dropped or moved from the front, it gets an id record.
+  // If all callers share a content record, the first write in its list has no id record, because a search by request id
+  // also checks the front of that list. If this claim drops that write or moves it from the front, the search would
+  // miss it. So the write now gets an id record.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -169,9 +173,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
 }
 
 /**
- * Returns the not-applied writes that stay in an index record, so that a retry can find one by content and reuse its
- * effect key. The limit applies separately to writes that the API rejected and to the rest. Otherwise a run of
- * rejections could push out a voided write, which may already have had an effect in another system.
+ * Returns the not-applied writes that stay in an index record, so that a retry can find its write by content and reuse
+ * the effect key. Up to `SETTLED_KEPT` writes that the API rejected are kept, and as many other not-applied writes.
+ * With one shared limit, a run of rejections could push out a voided write, which may already have had an effect in
+ * another system.
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
@@ -211,9 +216,10 @@ function pruneMatches(
 }
 
 /**
- * Chooses the writes that stay in the list of writes to one target, such as a URL path. It keeps those in flight, the
- * latest removal, the latest write, and the latest one whose content differs from that. After PUTs of A, B and A, for
- * example, the B must stay, because it shows that the first A was overwritten.
+ * Chooses the writes that stay in the list of writes to one target, such as a URL path. All writes in flight stay. Up
+ * to three settled writes stay too: the latest write, the latest whose content differs from that write's, and the
+ * latest removal. After PUTs of A, B and A, for example, the B must stay, because it shows that the first A was
+ * overwritten.
  */
 function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);

@@ -30,7 +30,8 @@ export function planCallEnded(
 /** Whether the caller has started a call that may write since it was given this result. */
 export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   // A result normally reaches the caller at about the time it is stored. It arrives later if the first answer was lost,
-  // or if the call ran as a background task. In those cases the recorded time of delivery is used.
+  // or if the tool ran in the background and the caller fetched the result afterwards. In those cases the recorded time
+  // of delivery is used.
   const cameLate = record.lost || record.deferred || isMarked(record, "lost", snapshot);
   const resultAt = Math.max(record.since, (cameLate && markedAt(record, "answered", snapshot)) || 0);
   return [...startedLast(call, snapshot), ...endedLast(call, record, snapshot)].some(
@@ -64,9 +65,9 @@ function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
 }
 
 /**
- * Returns the start and end times of the caller's most recently ended call. Version 0.3 stored this for each connection
- * (`record.session`), so that key is read too. It stored only the end time, which then serves as the start time as
- * well.
+ * Returns the start and end times of the caller's most recently ended call. Version 0.3 kept one such record for each
+ * connection, so the record for the connection in `record.session` is read too. Those older records have only an end
+ * time, which is also used as the start time.
  */
 function endedLast(
   { agent }: CallTraits,

@@ -64,8 +64,8 @@ function writesWithId(
 }
 
 /**
- * Returns another caller's write with this content and request id. The request is then probably a retry of that write
- * whose credentials have changed.
+ * Returns another caller's write with this content and request id. If there is one, the request is probably a retry of
+ * that write, sent with changed credentials.
  */
 export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   return withRekeyed(write)
@@ -91,8 +91,9 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // The stored write had no request id, while this request has one. It may still be a retry: the gateway that stored
-  // the write may have read ids from another header, for example, and so have missed the same id.
+  // The stored write had no request id, while this request has one. The request may still be a retry, because the first
+  // request may have carried the same id unnoticed. For example, the gateway that stored the write may have been set to
+  // read ids from a different header.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 

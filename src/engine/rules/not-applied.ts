@@ -47,9 +47,9 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
 }
 
 /**
- * Whether a record is kept when the API rejects this write, so that a retry gets the same effect key. It always is if
- * the write has a request id. Without an id, a retry is recognised only by its content, so a new write with equal
- * content might get the old effect key. That risk is accepted in two cases:
+ * Whether a record is kept when the API rejects this write, so that a retry gets the same effect key. The record is
+ * always kept if the caller sent a request id. Without an id, a retry is recognised only by its content, so a new write
+ * with equal content might get the old effect key. That risk is accepted in two cases:
  * - The route uses receipts. Its handler may charge a card and then roll back, and a retry must not charge again.
  * - The caller has credentials, and the route treats equal content within `window` as the same write anyway.
  */
@@ -58,9 +58,9 @@ export function remembersRejection({ minted, anonymous, receipt, policy }: Write
 }
 
 /**
- * Finds the caller's not-applied write by request id. Usually the content must be equal too, so that a caller can
- * correct a rejected request and send it under the same id. A voided write is found whatever the content, because its
- * handler may already have had an effect in another system.
+ * Finds the caller's not-applied write by request id. Usually the content must be equal too. A caller that corrects a
+ * rejected request and sends it under the same id therefore starts a new write. A voided write is found whatever the
+ * content, because its handler may already have had an effect in another system.
  */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {
