@@ -10,8 +10,9 @@ import { memberOf, type Parameter } from "./schema.ts";
 type Tools = ReadonlyMap<string, ListedTool>;
 
 /**
- * Returns a warning about tools that have no hints, if the route replays results. Such tools are guarded, so one that
- * only reads would have a stale result replayed.
+ * Returns a warning that names the tools with neither `readOnlyHint` nor `idempotentHint`, if the route replays
+ * results. A tool without these hints is guarded as a write. If it really only reads, a second call to it gets a stale
+ * replay.
  */
 export function unhintedOf(route: Route, tools: Tools): string[] {
   const usual = route.toolRoutes?.others ?? route;

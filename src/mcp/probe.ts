@@ -61,8 +61,9 @@ export async function probeByTool(
 }
 
 /**
- * If an earlier call's stored answer announces a task, asks the server for that task's status. Returns a failure if the
- * task has failed or the server gives no status for it. Otherwise returns undefined.
+ * An earlier call's stored answer may be an MCP task: an id for work that the server finishes later. In that case, asks
+ * the server for the task's status, and returns a failure if the task has failed or the server gives no status for it.
+ * In every other case, returns undefined.
  */
 export async function failureOfStored(
   ask: Ask,
@@ -95,8 +96,8 @@ function documentsIn(response: JsonDocument | undefined): JsonDocument[] {
 }
 
 /**
- * Fills in the placeholders in a probe's arguments, and returns JSON text. A string may be just a placeholder for
- * one of the original call's arguments. That value then keeps its JSON type, so that 5 does not become "5".
+ * Fills in the placeholders in a probe's arguments, and returns JSON text. If a string consists of one placeholder for
+ * an argument of the original call, that argument keeps its JSON type, so that 5 does not become "5".
  */
 function argumentsFrom(template: unknown, values: ProbeParams): string {
   if (Array.isArray(template)) return `[${template.map((item) => argumentsFrom(item, values)).join(",")}]`;

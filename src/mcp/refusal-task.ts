@@ -2,13 +2,15 @@ import { isRecord, JsonDocument } from "../json/document.ts";
 import { withMembers } from "../json/text.ts";
 import { INVALID_PARAMS } from "./error-codes.ts";
 
-// In MCP 2025-11-25, a client that has asked for a task accepts only a task as the response. So to refuse such a call,
-// the gateway makes up a finished task whose result is the refusal. The whole refusal is encoded in the task's id. Any
-// gateway can thus answer a later `tasks/result`, and the refusal, which may quote an earlier result, is not stored.
+// An MCP task is an id that a server returns at once, and by which the client fetches the call's result later. In
+// protocol version 2025-11-25, a client that has asked for a task accepts no other kind of response. So to refuse its
+// call, the gateway makes up a finished task whose result is the refusal. The whole refusal is encoded in the task's
+// id, so any gateway can answer a later `tasks/result`. This also keeps the refusal, which may quote an earlier result,
+// out of the store.
 
 const PREFIX = "writegate-refusal-";
 
-/** Adds a finished task to a refusal, which is a tool result as JSON text. */
+/** Adds a finished MCP task to a refusal. `result` is the refusal, in the form of a tool result as JSON text. */
 export function asRefusalTask(result: string): string {
   const task = taskOf(PREFIX + Buffer.from(result).toString("base64url"));
   return withMembers(result, { task: JSON.stringify(task) });

@@ -27,8 +27,9 @@ const REFUSALS = [
 ];
 
 /**
- * These error codes do not show whether the tool ran. A server uses them to reject a call. But a tool that is already
- * running may get the same error from a request of its own, to the host or another server, and pass it on.
+ * These error codes do not show whether the tool ran. A server uses them to reject a call before running its tool. But
+ * a running tool may also get one of them from its own request to the host or to another server, and then return that
+ * error as its own.
  */
 const AMBIGUOUS = [
   INVALID_REQUEST,

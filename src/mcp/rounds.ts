@@ -11,17 +11,20 @@ import type { CallInspection, Inputs } from "./inspect.ts";
 
 /**
  * Two lists of inputs are stored for each `requestState`: one for the content key, and one for matching similar calls.
- * These strings are part of their store keys, so changing them would make the stored lists unreachable.
+ * `KEYS` and `SIMILAR` are part of those lists' store keys, so changing either string would make the stored lists
+ * unreachable.
  */
 const KEYS = "state";
 const SIMILAR = "gist of state";
 
 /**
- * Computes the key of a call that may take several rounds ("Multi Round-Trip Requests" in MCP 2026-07-28).
+ * Computes the content key of a tool call that may take several rounds. In each round the server may ask for more
+ * input, and the client then sends the call again with that input ("Multi Round-Trip Requests" in protocol version
+ * 2026-07-28).
  *
- * A server packs the inputs of earlier rounds into a `requestState`, which differs with each attempt. If that state
+ * The server packs the inputs of earlier rounds into a `requestState`, which differs with each attempt. If that state
  * were part of the key, a retry would not be recognised. If it were ignored, calls with different inputs would match.
- * So the gateway stores which inputs led to each state, and puts those in the key instead.
+ * So the gateway stores which inputs led to each state, and puts those inputs in the key instead of the state.
  */
 export class Rounds {
   private readonly notes: Notes;
@@ -57,9 +60,9 @@ export class Rounds {
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A retry with the same request id starts over at the first round, which has no inputs. Its key would then differ
-    // from that of the last round, in which the write was made. So each round with inputs stores its key under the
-    // request id, and a first round takes that stored key if there is one.
+    // A retry with the same request id starts over at the first round, which has no inputs. The retry's content key
+    // would then differ from the key of the original call's last round, in which the write was made. So each round with
+    // inputs stores its content key under the request id, and a first round uses that stored key if there is one.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
       this.need(await this.notes.write(subject, print.key, this.route.retention));
@@ -71,8 +74,9 @@ export class Rounds {
 
   /**
    * Call this when the server asks for another round. It stores the inputs so far under the server's `requestState`,
-   * where the next round will look them up. Otherwise that round and its retry would get different keys. Returns a
-   * problem if the store fails, unless the route has `onStoreDown: forward`.
+   * where the next round will look them up. Without them, the next round would be keyed by the state itself, which
+   * differs with each attempt, so its retry would not be recognised. Returns a problem if the store fails, unless the
+   * route has `onStoreDown: forward`.
    */
   async continueUnder(requestState: string): Promise<Problem | undefined> {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
@@ -84,8 +88,8 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // The store has no inputs for this `requestState`, so the earlier answers are not known. A hash of the state stands
-    // in for them, so that calls with different answers do not get the same key.
+    // If the store has no inputs for this `requestState`, a hash of the state stands in for the inputs of the earlier
+    // rounds. Calls with different inputs then still get different keys.
     return inputs ?? [digest([requestState])];
   }
 

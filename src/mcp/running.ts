@@ -59,8 +59,8 @@ export class RunningCalls {
   }
 
   /**
-   * Calls `run` with the call registered as running. Meanwhile a cancellation can find the call and be withheld from
-   * the server, and a request to end the session waits for it.
+   * Calls `run` with the call registered as running. Until `run` ends, the gateway can match a cancellation to the call
+   * and keep that cancellation from the server. A request to end the session also waits for the call.
    */
   async shield<T>(session: Session, call: Running, run: () => Promise<T>): Promise<T> {
     const { route } = call;
@@ -116,8 +116,8 @@ export class RunningCalls {
   }
 
   /**
-   * Records that the user has declined a question from the server. The message does not say which call asked, so it is
-   * ignored unless exactly one call is running in the session.
+   * Records that the user has declined a question from the server. The user's reply does not say which call asked the
+   * question, so nothing is recorded unless exactly one call is running in the session.
    */
   decline(session: Session): void {
     const calls = this.callsOf(session);

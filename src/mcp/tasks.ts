@@ -22,8 +22,9 @@ interface Origin {
 }
 
 /**
- * Remembers which guarded call began each MCP task. A server answers such a call with only a task id, and does the work
- * later. So the gateway learns how the write ended from later responses about the task, such as to `tasks/get`.
+ * Remembers which guarded call began each MCP task. A task is work that a server finishes later: it answers the call
+ * with only a task id. So the gateway learns how the write ended from the responses to later requests about the task,
+ * such as `tasks/get`.
  */
 export class Tasks {
   private readonly notes: Notes;
@@ -57,9 +58,9 @@ export class Task {
   }
 
   /**
-   * Reads a response to `tasks/get`, `tasks/result` or `tasks/cancel`. If the task has failed, that is stored. If the
-   * response carries the task's result or error, the store also records when it reaches the caller. That last step is
-   * skipped if `isWanted` returns false, which means that the host has cancelled the request.
+   * Reads a response to `tasks/get`, `tasks/result` or `tasks/cancel`. If the task has failed, the failure is stored.
+   * If the response carries the task's result or error, a mark is also stored once the response reaches the caller. No
+   * mark is stored if `isWanted` returns false, which means that the host has cancelled the request.
    */
   async learn(
     method: string,
@@ -88,8 +89,8 @@ export function failureOfTask(
   if (response === undefined) return undefined;
   const result = resultIn(response);
   if (method === "tasks/get" && response.textAt("/error/code") === String(INVALID_PARAMS)) return LOST;
-  // Any result of `tasks/cancel` means that the task is cancelled, because since MCP 2026-07-28 that result is only an
-  // acknowledgement, with no status.
+  // Any result of `tasks/cancel` is taken to mean that the task is cancelled. In protocol version 2026-07-28 and later,
+  // that result is only an acknowledgement, and has no status to check.
   if (result && (method === "tasks/cancel" || result.status === "cancelled"))
     return { cause: "its task was cancelled" };
   const outcome = callResponseIn(method, response);

@@ -18,8 +18,8 @@ export function readsByName(name: string): boolean {
     .toLowerCase()
     .split(/[^a-z\d]+/)
     .filter(Boolean);
-  // Look for a reading verb in the first word, or in the second if a prefix may come first, as in `github_list_issues`.
-  // In a name of only two words the second does not count, because it may be a noun, as in `deposit_check`.
+  // The reading verb may be the first word, or the second word after a prefix, as in `github_list_issues`. In a name of
+  // only two words, the second word is not taken as a verb, because it may be a noun, as in `deposit_check`.
   const verbAt = READING.has(words[0]) ? 0 : words.length > 2 && READING.has(words[1]) ? 1 : undefined;
   if (verbAt === undefined)
     return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));

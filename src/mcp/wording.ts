@@ -24,7 +24,7 @@ export interface FirstCall {
   /** Why the earlier call has no result, such as a timeout. The refusal gives this if there is no error to quote. */
   readonly cause: string | undefined;
   readonly overtaken: boolean;
-  /** The names of the arguments that the refused call words differently from the earlier one. */
+  /** The names of the arguments whose wording differs between the refused call and the earlier call. */
   readonly differences: readonly string[];
   readonly ticket: string | undefined;
 }

@@ -80,9 +80,9 @@ export class ProxyChannel implements Channel {
       headers,
       route,
       verb: verbOfRequest(method, target, route),
-      // These addresses identify a caller without credentials. Without `trustProxy`, X-Forwarded-For could be forged,
-      // so it must not replace the socket's address. It is listed after that address, because it still tells apart the
-      // clients behind one proxy.
+      // A caller that has no credentials is identified by these addresses. Without `trustProxy`, X-Forwarded-For could
+      // be forged, so it must not replace the socket's address. The header is still listed after that address, because
+      // it tells apart the clients behind one proxy.
       addresses: settings.config.trustProxy
         ? [clientAddress]
         : [this.peerAddress, ...headers.all("x-forwarded-for")],
@@ -114,8 +114,9 @@ export class ProxyChannel implements Channel {
     const { request, fastify } = this;
     const headers = request.headers.endToEnd();
     const { preserveHost, isLocalMcp } = request.route;
-    // Host is normally dropped, so that the API sees its own address. But a local MCP server defends itself against DNS
-    // rebinding by rejecting any Host other than loopback. Such a Host is passed on, so that the check still works.
+    // The caller's Host is normally dropped, so that the API sees its own address. But a local MCP server defends
+    // itself against DNS rebinding by rejecting any Host other than loopback. So a Host that is not loopback is passed
+    // on to a local MCP server, which can then still reject it.
     const keepsHost = isLocalMcp ? hasForeignHost(request) : preserveHost;
     const earlier = headers.get("x-forwarded-for");
     return headers

@@ -20,8 +20,8 @@ function allowedOrigin(cors: Cors, request: HeaderList): string | undefined {
 }
 
 /**
- * Answers the preflight of a listed origin. The gateway does this itself, because the API may not allow
- * Idempotency-Key.
+ * Answers a CORS preflight from an origin that the `cors` setting lists. The gateway does this itself, because the
+ * API's own answer might not allow the Idempotency-Key header.
  */
 export function preflightAnswer(cors: Cors, method: string, request: HeaderList): Response | undefined {
   const wanted = request.get("access-control-request-method");
@@ -34,7 +34,10 @@ export function preflightAnswer(cors: Cors, method: string, request: HeaderList)
   return { status: 204, headers, body: new Uint8Array() };
 }
 
-/** Adds the CORS headers for a listed origin. Any other origin gets only what the API itself allows. */
+/**
+ * Adds the CORS headers if the `cors` setting lists the request's origin. Any other origin gets only what the API
+ * itself allows.
+ */
 export function addCorsHeaders(cors: Cors, request: HeaderList, answer: HeaderList): void {
   if (!answer.tokens("vary").includes("origin")) answer.add("Vary", "Origin");
   const origin = allowedOrigin(cors, request);

@@ -10,9 +10,9 @@ const MOST = 4096;
 const SHARE_OF_FILES = 1 / 4;
 
 /**
- * Limits the calls that still await an answer after their caller has timed out or left. Each holds a socket, so a hung
- * API could use up all file descriptors. Over the limit, the upstream with the most such calls has its oldest one
- * aborted, and that write becomes unknown.
+ * Limits the number of late calls: calls to an API that still await an answer after their caller has timed out or left.
+ * Each holds a socket, so a hung API could use up all file descriptors. When the limit is exceeded, the gateway picks
+ * the upstream with the most late calls, and aborts the oldest of them. That write's outcome becomes unknown.
  */
 export class LateCalls {
   private readonly log: Log;

@@ -100,8 +100,8 @@ function collect(
           request.pause().unshift(Buffer.concat([...chunks, chunk]));
       } else if (memory.take(chunk.length + (chunks.length === 0 ? 0 : CHUNK_BYTES))) chunks.push(chunk);
       else {
-        // `maxBuffered` is used up, so other uploads are about to be refused too. This one gives its memory back at
-        // once, so that they can finish instead.
+        // `maxBuffered` is used up, so this upload is refused. Its memory is given back at once, so that the other
+        // uploads under way can finish instead of being refused too.
         memory.close();
         refuse(NO_ROOM);
       }

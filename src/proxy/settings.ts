@@ -38,8 +38,8 @@ export class ProxySettings {
   }
 
   /**
-   * Sends a request of the gateway's own, such as a probe. After a reload has replaced these settings, it is aborted
-   * as soon as no request from a caller uses them any more.
+   * Sends a request of the gateway's own, such as a probe. If a reload replaces these settings, that request is aborted
+   * as soon as the last caller's request that uses them has ended.
    */
   send(route: UpstreamSettings, request: Omit<UpstreamRequest, "body">): UpstreamCall {
     return this.upstreams.of(route).send(request);
@@ -54,8 +54,9 @@ export class ProxySettings {
 
   /**
    * Returns a promise to await before claiming, if a reload has just changed how this write's keys are computed. An
-   * equal request may be under way with the old keys. The two would claim different keys, and both would be sent. So
-   * this one waits until the other's claim is in the store, where it can be found.
+   * equal request from before the reload may still be under way with the old keys. The two requests would claim
+   * different keys, and both would be sent. So the new request waits long enough for the earlier request's claim to
+   * reach the store, where the new request can find it.
    */
   handoverFor({ method, target, route }: Request): Promise<void> | undefined {
     const { handover } = this;

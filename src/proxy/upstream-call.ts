@@ -87,8 +87,9 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
     socket: Duplex,
   ): void {
     this.socket = socket;
-    // `announce` would delay `head` to the end of this turn of the event loop. Here it is resolved at once, because the
-    // code that awaits it adds the socket's error handler, and until then a socket error would go unhandled.
+    // `head` is resolved at once here, and not through `announce`, which waits for the end of this turn of the event
+    // loop. The code that awaits `head` adds the socket's error handler, so a socket error during that wait would go
+    // unhandled.
     this.resolveHead({ status, headers: headersOf(controller) });
     this.finish("complete");
   }

@@ -15,8 +15,8 @@ export interface HttpRequest extends Omit<UpstreamRequest, "body"> {
 }
 
 /**
- * How long an idle connection is kept once the API has been seen to close one. This is shorter than any server's idle
- * timeout, yet long enough for connections to be reused under load.
+ * How long the gateway keeps an idle connection, after it has seen the API close an idle connection first. This is
+ * shorter than any server's idle timeout, yet long enough for connections to be reused under load.
  */
 const WARY_KEEP_ALIVE: Ms = 25;
 const WARY_PERIOD: Ms = 10 * 60_000;
@@ -88,8 +88,8 @@ export class Upstream {
 }
 
 /**
- * Returns a large body as a stream, which releases the body once the API has read all of it. `onStall` is called if the
- * API reads nothing for `timeout`.
+ * Returns a stream of a large body. The stream lets go of the body once the API has read all of it. `onStall` is called
+ * if the API reads nothing for `timeout`.
  */
 export function uploadOf(body: RequestBody, timeout: Ms, onStall: () => void): Readable {
   let slices: AsyncIterator<Uint8Array> | undefined = asLargeBody(body).read()[Symbol.asyncIterator]();

@@ -10,10 +10,10 @@ const GREATER_THAN = 0x3e;
 const SLOT_BITS = 10;
 const MAX_REMEMBERED_NAME = 128;
 /**
- * Caches member names that were found not to look secret, because an API's bodies repeat the same names. Each array is
- * a hash table, indexed by a hash of a name's bytes, and each slot holds the last such name with its quotes. A Map is
- * not used, because each look-up would first have to make a string of the bytes, which would be most of a search's
- * cost.
+ * Caches member names that were found not to look secret, because an API's bodies repeat the same names. There is one
+ * array for each `secrets` setting. The array is a hash table, indexed by a hash of a name's bytes. Each slot holds the
+ * latest harmless name with that hash, including its quotes. A Map is not used, because each look-up would first have
+ * to turn the bytes into a string, and that would be most of a search's cost.
  */
 const harmlessNamesUnder = memoizeWeakly((_secrets: Secrets) => new Array<string>(2 ** SLOT_BITS).fill(""));
 

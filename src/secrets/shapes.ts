@@ -52,9 +52,9 @@ const SESSION_COOKIE = /sess|sid$|id$|logged|remember|^__(host|secure)-|^\.aspne
 const OPAQUE_VALUE = /[\w%+/=-]{16}/;
 
 /**
- * Sorts a cookie by how well it identifies the caller. A load balancer's cookie (`balancer`) does not at all. A
- * `visitor` cookie, for analytics or against CSRF, may change at any moment. A `session` cookie looks like a
- * credential, and any `other` cookie is likely to hold a preference.
+ * Classifies a cookie by how well it identifies the caller. A `balancer` cookie, which a load balancer sets, says
+ * nothing about the caller. A `visitor` cookie, for analytics or against CSRF, may change at any moment. A `session`
+ * cookie looks like a credential. Any `other` cookie is likely to hold a preference.
  */
 export function kindOfCookie(name: string, value: string): "balancer" | "visitor" | "session" | "other" {
   if (BALANCER_COOKIE.test(name)) return "balancer";

@@ -3,8 +3,8 @@ import { EncodedValue, type Work } from "../library/functions/options.ts";
 import type { CallMessage, Send } from "./messages.ts";
 
 /**
- * Thrown in place of an error of the client's function. The real error never leaves the client, which throws it to its
- * own caller.
+ * Thrown in the sidecar when the client's function has thrown. The real error is never sent to the sidecar: the client
+ * keeps it, and throws it to its own caller.
  */
 export class FunctionThrew extends Error {
   override readonly name = "FunctionThrew";

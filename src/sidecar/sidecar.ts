@@ -68,9 +68,9 @@ async function serveCalls(
 }
 
 /**
- * Loads the sidecar's settings. Each process of a program starts its own sidecar, so none may listen on a port.
- * Settings such as `listen` and `admin` are refused if the client sent them. In a settings file they are ignored,
- * because a gateway may use the same file.
+ * Loads the sidecar's settings. Each process of a program starts its own sidecar, and these sidecars would compete for
+ * the same port, so a sidecar may not listen on one. Settings such as `listen` and `admin` are refused if the client
+ * sent them. In a settings file they are ignored, because a gateway may use the same file.
  */
 function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMessage): GuardSettings {
   const isOfSockets = (name: string): boolean => name === "admin" || OF_SOCKETS.some((each) => each === name);

@@ -18,13 +18,16 @@ interface Batch<Call, Result> {
   readonly callers: { resolve(result: Result): void; reject(error: unknown): void }[];
 }
 
-/** Sends all calls from one turn of the event loop to the store together, because most of the cost is per message. */
+/**
+ * Sends all calls from one turn of the event loop to the store together, because a message to the store costs much more
+ * than an extra call within that message.
+ */
 export class Batcher<Call, Result> {
   private readonly carry: Carrier<Call, Result>;
   private readonly schedule: (send: () => void) => void;
   private readonly open = new Map<Ms, Batch<Call, Result>>();
 
-  /** `schedule` decides when a batch that has got its first call is sent. */
+  /** `schedule` is called when a batch gets its first call, and decides when that batch is sent. */
   constructor(carry: Carrier<Call, Result>, schedule = afterTurn) {
     this.carry = carry;
     this.schedule = schedule;
@@ -57,7 +60,10 @@ export class Batcher<Call, Result> {
   }
 }
 
-/** Adapts a function of one list to a batch of lists: joins them, calls it once, and splits the results up again. */
+/**
+ * Turns `carry`, which takes one list of items, into a `Carrier` for a batch of lists. The carrier joins the lists,
+ * calls `carry` once, and splits the results into one list per call.
+ */
 export function flattened<Item, Result>(
   carry: (items: Item[], deadline: Ms) => Promise<Result[]>,
 ): Carrier<readonly Item[], Result[]> {

@@ -47,8 +47,8 @@ export interface HeldStore {
 }
 
 /**
- * Keeps an SQLite store open in the primary process, so that it notices if the file is deleted or replaced. Otherwise a
- * restarted worker would open the new file, and know of no earlier write.
+ * Keeps an SQLite store open in the primary process, so that the primary notices if the file is deleted or replaced.
+ * Otherwise a restarted worker would open a new file at the same path, and know of no earlier write.
  */
 export async function holdStoreFile(settings: StoreSettings): Promise<HeldStore | undefined> {
   if (typeof settings.store !== "string") return undefined;

@@ -59,8 +59,8 @@ export class Bridge {
 
   /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
   async drain(timeout: Ms): Promise<void> {
-    // If the host has closed its end, its last calls are not refused: it sent them before the shutdown, and they may
-    // not have been judged yet.
+    // If the host has already closed its end, calls are not refused. The host sent all of them before the shutdown,
+    // even those that the gateway has not yet begun to handle.
     this.draining = !this.host.signal.aborted;
     await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }

@@ -150,8 +150,8 @@ export class StdioGuard extends Flow {
     const noted = onSend?.(turn);
     turn.onClose(() => sent.abort(CANCELLED));
     const [heard] = await Promise.all([sent.response, noted]);
-    // No response came: the request was cancelled, or the server has ended. The host is sent no error, even in the
-    // second case, because the gateway is then about to close the host's connection too.
+    // No response came, because the request was cancelled or the server has ended. The host gets no error in either
+    // case: if the server has ended, the gateway is about to close the host's connection too.
     if ("sent" in heard) return turn.close();
     const response = watcher && new JsonDocument(heard);
     const learning = watcher?.learn(response, turn);

@@ -37,8 +37,9 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
 }
 
 /**
- * Two people whose servers run with the same credentials count as one caller. If this call has matched a call by the
- * other person, the verdict is replaced with the refusal for a similar call, which does not reveal the earlier result.
+ * Two people whose servers run with the same credentials count as one caller, so one person's call can match the
+ * other's. In that case, returns the refusal for a similar call in place of `verdict`, because that refusal does not
+ * reveal the earlier call's result.
  */
 export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
   if (!("first" in verdict)) return verdict;

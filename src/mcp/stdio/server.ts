@@ -20,9 +20,7 @@ export interface Sent {
 
 interface Awaited {
   readonly end: (response: Uint8Array | Failure) => void;
-  /**
-   * The id that the host gave the request. It is set only if the request was sent to the server under a different one.
-   */
+  /** The id that the host gave the request. It is set only if the request went to the server under a different id. */
   readonly hostId: string | undefined;
 }
 

@@ -87,8 +87,8 @@ export class Connections {
   }
 
   /**
-   * Takes a connection from the pool. With sslmode `prefer` or `allow`, a server that rejects TLS is tried without it,
-   * and the other way round.
+   * Takes a connection from the pool. With sslmode `prefer` or `allow`, if the server rejects a connection with TLS,
+   * one without TLS is tried. If it rejects a connection without TLS, one with TLS is tried.
    */
   private async connect(): Promise<pg.PoolClient> {
     const { encryptions, pool } = this;
@@ -105,7 +105,8 @@ export class Connections {
   private newSocket(): Socket {
     const socket = new Socket();
     this.sockets.add(socket);
-    // After `pg` has closed its end, it would wait forever for an unresponsive server to close the other.
+    // After `pg` has closed its end of the socket, it would wait forever for an unresponsive server to close the
+    // server's end.
     socket.once("finish", () => socket.destroy());
     return socket.once("close", () => this.sockets.delete(socket));
   }

@@ -33,9 +33,9 @@ export class Database {
   private readonly options: PostgresOptions;
   private readonly connections: Connections;
   /**
-   * While this is set, all queries fail with it as their message: until the store is set up, and after it is closed.
-   * Once the set-up has succeeded it never runs again. Otherwise, if someone dropped the tables, the gateway would
-   * silently create empty ones and forget all earlier writes.
+   * Says why no query can run. It is set until the store has been set up, and again after the store is closed. Every
+   * query then fails with this message. Once the set-up has succeeded it never runs again. Otherwise, if someone
+   * dropped the tables, the gateway would silently create empty ones and forget all earlier writes.
    */
   private obstacle: string | undefined = "not connected";
   private closed = false;

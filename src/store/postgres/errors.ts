@@ -28,7 +28,8 @@ export function isRefusal(error: unknown): boolean {
 }
 
 /**
- * Whether connecting the other way may work: the server has no TLS, or pg_hba.conf rejects this choice of TLS or none.
+ * Whether a failed connection may succeed with TLS switched on or off. It may if the server has no TLS, if the server
+ * requires TLS, or if pg_hba.conf has rejected the connection as it was tried.
  */
 export function wantsOtherEncryption({ message, code }: NodeJS.ErrnoException): boolean {
   return code === "28000" || /does not support SSL|SSL required/.test(message);

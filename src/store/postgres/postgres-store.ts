@@ -17,8 +17,8 @@ import { STATEMENT_TIME } from "./schema.ts";
 /** How many batches of each kind run at once. The rest of the pool is left for the clock, the sweep and listings. */
 const CONCURRENCY = { reads: 3, swaps: 3, counts: 1 };
 /**
- * A batch is limited by its number of keys. Bodies count towards that limit too, at one key for this many bytes. That
- * keeps a batch to a few megabytes.
+ * A batch is limited by its number of keys. Bodies count towards that limit too: this many bytes of body count as one
+ * key. That keeps a batch to a few megabytes.
  */
 const BYTES_AS_KEY = 65_536;
 /** Keeps each step of the sweep short, because a claim on a key that is being deleted must wait for the step. */

@@ -159,8 +159,8 @@ END`,
   );
 
 /**
- * Upgrades format 1 without touching its rows. Renaming the functions keeps a gateway of format 1 that is still running
- * from taking writes.
+ * SQL that upgrades a store from format 1 without touching its entries. It renames the SQL functions, so that a gateway
+ * that is still running with format 1 can no longer call them, and so cannot claim writes.
  */
 const fromFormat1 = (schema: string): string => `
 ALTER FUNCTION ${schema}.read_entries RENAME TO get_entries;

@@ -81,8 +81,8 @@ export class PostgresReceipts implements ReceiptTable {
 
   /**
    * Looks up an attempt's receipt or void. An expired void is ignored, because it does not prove that the attempt
-   * failed. The attempt may have committed a receipt, which expired and was deleted, and only then was the void
-   * inserted.
+   * failed. The void may have been inserted so late that the attempt's receipt had already been committed, had expired,
+   * and had been deleted.
    */
   async find(id: string): Promise<TableRow> {
     const text = `SELECT status, alone, coalesce(octet_length(bytes) > ${MAX_ANSWER_BYTES}, false) AS "isTooLarge",
@@ -98,9 +98,9 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   /**
-   * Checks that the API writes its receipts correctly. `ids` are the receipt ids of attempts that it reported as
-   * successful. An id is returned as "alone" if its receipt was committed without any other change, and so proves no
-   * effect. It is returned as "missing" if neither this attempt nor another attempt of the write has a receipt.
+   * Checks that the API writes its receipts correctly. `ids` are the receipt ids of attempts that the API reported as
+   * successful. An id is returned as "alone" if its receipt was committed without any other change, and so does not
+   * prove that the write took effect. An id is returned as "missing" if no attempt of its write has a receipt.
    */
   async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
     if (ids.length === 0) return new Map();

@@ -5,9 +5,9 @@ import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /**
- * After a replica has disconnected from its master, claims still need its confirmation for this long, and so they fail.
- * The replica may have disconnected because it is being promoted, and the new master would then lack any claim that it
- * had not confirmed. The sentinels announce a promotion within this time.
+ * After a replica has disconnected from its master, claims still need that replica's confirmation for this long, so
+ * they fail. This is deliberate: the replica may have disconnected because it is being promoted to master, and it would
+ * then lack every claim that it had not confirmed. The sentinels announce a promotion within this time.
  */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];

@@ -64,8 +64,8 @@ const RECORDS_AT_ONCE = 100;
 const LABELS_AT_ONCE = 2000;
 const SWEPT_AT_ONCE = 1000;
 /**
- * Limits the records that are read to count unknown writes. Beyond this limit, every member of the open set is counted
- * as unknown, although its write may be in flight.
+ * Limits the records that are read to count unknown writes. The open set holds the writes that are in flight or
+ * unknown. Its members beyond this limit are not read, and all count as unknown, although some may be in flight.
  */
 const COUNTED_EXACTLY = 1000;
 /**
@@ -95,9 +95,10 @@ export class Lists {
   async list(query: Query): Promise<Page<StoredWrite>> {
     const { state, limit } = query;
     const inShard = async (shard: string): Promise<StoredWrite[]> => {
-      // A write moves from the open set to the applied set, so the sets are read in that order. In the other order, a
+      // A write moves from the open set to the applied set, so the open set is read first. If it were read second, a
       // write that moved between the two reads would be missed. A query for applied writes can skip the open set,
-      // except on a cluster, where a write is moved only after its outcome has been stored.
+      // except on a cluster. There a write is moved only after its outcome has been stored, so an applied write may
+      // still be in the open set.
       const found =
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
       if (state === "unknown" || state === "in-flight") return found;
@@ -204,7 +205,7 @@ export class Lists {
 }
 
 /**
- * Whether a member of the open set is out of date. It is if its write is gone, has since been sent again as a new
+ * Returns true if a member of the open set is out of date: its write is gone, has since been sent again as a new
  * attempt, or now has a known outcome.
  */
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {

@@ -15,8 +15,8 @@ export const OPEN = "open";
 export const APPLIED = "applied";
 
 /**
- * Each member of a set begins with a two-character group (see `groupFor`). All members of the open set have this one.
- * The groups of the applied set are base-36 numbers, so none of them can equal it.
+ * The group of every member of the open set. A group is the two characters with which a member begins (see `groupFor`).
+ * The groups of the applied set are base-36 numbers, so none of them can equal `OPEN_GROUP`.
  */
 export const OPEN_GROUP = "--";
 export const GROUP_LENGTH = 2;
@@ -29,9 +29,9 @@ export const LABELS_AT = GROUP_LENGTH + POSITION_LENGTH;
 const GROUP_STEP = 2 ** (1 / 4);
 
 /**
- * The open set expires as a whole. Each new claim extends that expiry to the claim's own expiry plus this margin. A
- * claim is renewed for as long as its function runs, but renewals do not extend the set. Without the margin, the set
- * could expire while a long call is still in flight.
+ * The open set expires as a whole. Each new claim extends the set's expiry to the claim's own expiry plus this margin.
+ * A claim is renewed for as long as its write is running, but renewals do not extend the set's expiry. Without the
+ * margin, the set could expire while a slow write is still in flight.
  */
 const OPEN_SLACK: Ms = 2 * 86_400_000;
 

@@ -22,7 +22,7 @@ const FENCE_TRIES = 100;
 /** Members are migrated in small batches, because one member of format 1 may name up to 18 writes. */
 const MEMBERS_AT_ONCE = 50;
 
-/** Brings a store from format 1 to this one. All steps can be repeated, by several gateways at once. */
+/** Upgrades a store from format 1 to format 2. Every step is safe to repeat, and to run in several gateways at once. */
 export class Migration {
   /** True once gateways of format 1 are locked out. Until then, this gateway must not claim writes. */
   isFenced = false;
@@ -59,8 +59,9 @@ export class Migration {
   }
 
   /**
-   * Stores the format's number under `key`. If a sorted set is there, its writes are first moved to the new lists. That
-   * may take several tries, because an old gateway can still be adding to the set.
+   * Stores the format's number under `key`. If a sorted set of format 1 is there, its writes are first moved to the
+   * sorted sets of format 2. That may take several tries, because a gateway of format 1 can still be adding to the old
+   * set.
    */
   private async block(key: string, set?: string): Promise<void> {
     const send = <Reply>(...args: string[]): Promise<Reply> =>
