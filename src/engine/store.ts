@@ -41,7 +41,7 @@ export interface KeyedEntry {
 /** Where a swap failed: the key that was not at the expected revision. */
 export interface Conflict extends KeyedEntry {
   /**
-   * How many requests the write has now had. It is set only if the store counted this one (see
+   * How many requests the write has now had. It is set only if the store counted the present request (see
    * `Change.countsConflict`).
    */
   readonly count?: number;
@@ -109,8 +109,8 @@ export async function readUntilComplete<T>(
 }
 
 /**
- * If the clock jumps back by more than this, `strictlyRising` follows it. Otherwise its time would almost stand still
- * until the clock had caught up.
+ * If the wrapped clock jumps back by more than this, `strictlyRising` jumps back too. Otherwise the time that it
+ * returns would almost stand still until the wrapped clock had caught up.
  */
 const SET_BACK: Ms = 1000;
 

@@ -34,8 +34,9 @@ const TURN_LIMIT: Ms = 30_000;
 const LIFETIME: Ms = 86_400_000;
 
 /**
- * Goes through the store's unknown writes again and again. One sweep of the list is a pass, and is split into turns of
- * a few writes each. Only one gateway takes each turn, so adding gateways does not add load on the API.
+ * Goes through the store's unknown writes again and again. One run through the whole list is called a pass. A pass is
+ * split into turns of a few writes each. Only one gateway takes each turn, so adding gateways does not add load on the
+ * API.
  */
 export class UnknownWrites {
   private readonly store: Store;
@@ -64,8 +65,8 @@ export class UnknownWrites {
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
       const { writes, cursor } = await this.next(pass, pick);
-      // The whole list has no write that is due, so nothing is stored. The next pass then starts at the same `from`,
-      // and no span of time is skipped.
+      // No write in the whole list is due, so no progress is stored. The next pass then starts at the same `from`, and
+      // no span of time is skipped.
       if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
 
       const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });

@@ -28,9 +28,9 @@ export class Waiters {
   }
 
   /**
-   * Waits for a write to change. Resolves to true when it has changed, the store has failed or `timeout` has passed,
-   * and the request should be judged again. Resolves to false if the request is turned away because too many are
-   * waiting.
+   * Waits for a write to change. Resolves to true if the request should be judged again: the write has changed, the
+   * store has failed, or `timeout` has passed. Resolves to false if the request is turned away because too many
+   * requests are waiting.
    */
   change({ key, entry }: StoredWrite, caller: string, timeout: Ms): Promise<boolean> {
     if (this.size >= this.maxWaiters && !this.makePlaceFor(caller)) return Promise.resolve(false);
@@ -56,9 +56,9 @@ export class Waiters {
   }
 
   /**
-   * Makes room for a request of `caller` by evicting the oldest waiter of the caller that has the most, so that nobody
-   * can take up all of `maxWaiters`. It does so only if that other caller has at least two more waiters than `caller`,
-   * and returns whether it did.
+   * Tries to make room for a request of `caller`, and returns whether it did. It finds the caller with the most waiting
+   * requests. If that caller has at least two more of them than `caller` has, its oldest waiting request is turned
+   * away. This keeps any one caller from taking up all of `maxWaiters`.
    */
   private makePlaceFor(caller: string): boolean {
     const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());

@@ -59,8 +59,8 @@ export class WriteAdmin {
   }
 
   async list(query: Query): Promise<Page<Listed>> {
-    // Stores cannot search for the state `not-applied`. The only such writes that are listed are voided ones, and each
-    // of those carries the search term `VOIDED_NAME`, so that is searched for instead.
+    // Stores cannot search for the state `not-applied`. A write in that state is listed only if it was voided, and
+    // every voided write carries the search term `VOIDED_NAME`. So the query searches for that term instead.
     const find = query.find ?? (query.state === "not-applied" ? VOIDED_NAME : undefined);
     const { writes, next } = await this.store.list({ ...query, find });
     return { writes: writes.map((write) => this.listed(write)), next };

@@ -130,9 +130,9 @@ export interface Write extends WriteDraft {
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
   /**
-   * The key of a second index record, which finds equal writes by their parsed form fields and their `variant`, where
-   * `contentIndex` goes by the content key alone. It is set only if the write has a `form` or a `variant`, and its
-   * route recognises retries by content.
+   * The key of a second index record for finding equal writes. `contentIndex` groups writes by content key alone. This
+   * record groups them by `variant` as well, and uses `form.key` in place of the content key if there is a `form`. It
+   * is set only if the write has a `form` or a `variant`, and its route recognises retries by content.
    */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
@@ -141,17 +141,17 @@ export interface Write extends WriteDraft {
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
   /**
-   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. Usually,
-   * the same id and content from another caller are taken for a retry with refreshed credentials. If both writes have
-   * this flag, they are not, because two different callers may pick a short id by chance.
+   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. Usually, a
+   * request with the same id and content as another caller's write is taken for a retry with refreshed credentials.
+   * That rule does not apply if both writes have this flag, because two callers may pick the same short id by chance.
    */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */
   readonly rekeyed: readonly Write[];
   /**
    * The same request under each of its former identities, to find writes from before `caller` or `tenantHeaders` were
-   * changed. Such a write may belong to somebody else, so the request can be refused because of it, but never gets its
-   * answer as a replay.
+   * changed. A write that is found this way may belong to somebody else. So it can cause the request to be refused, but
+   * its answer is never replayed.
    */
   readonly formerIdentities: readonly Write[];
 }

@@ -43,9 +43,9 @@ export interface Dialect {
 }
 
 /**
- * The advice for a write that is still unknown although its route uses receipts. The usual advice, to send it again
- * with a new request id, is left out. A new id would mean a new effect key, so another system, such as a payment
- * provider, could repeat its part of the write.
+ * The advice for a write that is still unknown although its route uses receipts. The usual advice, to send the write
+ * again with a new request id, is left out. A new id would mean a new effect key. A system that the API calls, such as
+ * a payment provider, would then not recognise the retry, and could do its part of the write twice.
  */
 const ASK_OPERATOR =
   "Its receipt cannot settle that, and neither can a retry. An operator can, with: writegate writes resolve REQUEST_ID --applied or --not-applied";

@@ -22,7 +22,10 @@ export interface Shown {
   readonly got: string;
 }
 
-/** Returns the values for all of a probe's placeholders: the request's own, and those of the write being probed. */
+/**
+ * Returns the values for all of a probe's placeholders. It adds the request id, content key and sending time of the
+ * write being probed (`first`) to the values that the request supplies (`params`).
+ */
 export function valuesOf(params: ProbeParams, first: WriteFacts): ProbeParams {
   return new Map(params)
     .set("request_id", first.requestId)

@@ -176,8 +176,8 @@ export abstract class Flow<Asked extends Operation = Operation> {
   }
 
   /**
-   * Passes the API's answer on by calling `send`. Once that answer has reached the caller, the facts in `marks`, such
-   * as `answered`, are stored for the attempt.
+   * Passes the API's answer on by calling `send`. Once that answer has reached the caller, the given `marks`, such as
+   * `answered`, are stored for the attempt.
    */
   answerAttempt(
     attempt: Attempt,

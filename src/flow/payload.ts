@@ -98,7 +98,10 @@ export function invalidRequest(detail: string): ProblemError {
   return new ProblemError({ reason: "invalid_request", detail });
 }
 
-/** Shortens a name that a caller chose, so that it can be stored and logged. A hash keeps different names different. */
+/**
+ * Shortens a name that a caller chose, so that it can be stored and logged. A shortened name includes a hash, so that
+ * two long names with the same beginning stay different.
+ */
 export function bounded(name: string): string {
   return name.length <= MAX_NAME_LENGTH
     ? name

@@ -34,7 +34,10 @@ export interface Reading {
    * received such an error, a similar call may run, because the model has probably corrected its arguments.
    */
   readonly definite?: boolean;
-  /** True if the tool has only started an MCP task and answered with its handle. The real result comes later. */
+  /**
+   * True if the tool has only started background work (an MCP "task") and answered with a handle for it. The real
+   * result comes later.
+   */
   readonly deferred?: boolean;
 }
 

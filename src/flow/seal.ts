@@ -12,8 +12,9 @@ import { valueOfLazy } from "./content.ts";
 import type { Intent } from "./intent.ts";
 
 // Encrypts ("seals") stored answers, so that a reader of the store cannot use the credentials in them. If `storeKey` is
-// set, every answer is sealed with it. Otherwise only answers that may hold a credential are sealed, with a secret that
-// a retry carries anyway: the caller's credential or, failing that, the request's own target and body.
+// set, every answer is sealed with it. Otherwise an answer is sealed only if it may hold a credential. The secret is
+// then something that every retry carries anyway: the caller's credential or, if there is none, the request's target
+// and body.
 
 const WEAK_SEAL =
   "an answer holds a credential, and its caller has no lasting secret to seal it with. It is sealed with the " +
@@ -82,7 +83,7 @@ export function mayHoldCredential(plain: Uint8Array, resource: string, { secrets
   );
 }
 
-/** Returns the JSON to replay for a write that was confirmed as applied, but whose real answer was lost. */
+/** Returns the JSON to replay for a write that was confirmed as applied, if the API's real answer is not stored. */
 export function standInFor({ id }: Applied): string {
   return `{"id":${id ?? null},"replayed":true}`;
 }

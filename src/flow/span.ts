@@ -39,8 +39,8 @@ export class WriteSpan {
 
   /** Starts a write's span. Returns undefined unless the program has registered an SDK that samples this write. */
   static start({ name, route }: Operation, startTime: Ms, carrier?: CallersHeaders): WriteSpan | undefined {
-    // If a span is active, such as a web framework's, it becomes the parent. It already descends from the caller's
-    // span, so the headers are not read.
+    // If a span is active, such as a web framework's, it becomes the parent. The active span already descends from the
+    // caller's span, so the headers are not read.
     const active = context.active();
     const parent = carrier && !trace.getSpan(active) ? propagation.extract(active, carrier, GETTER) : active;
     const span = tracer.startSpan("write", { startTime }, parent);

@@ -10,8 +10,8 @@ const RESPONSE_TYPE = "application/graphql-response+json";
 
 /**
  * Returns the codec that reads the API's answer to a mutation, and formats replays and refusals as GraphQL responses.
- * `shape` says what the request was: a batch of that many requests, a `single` one, or a body that is still `unread`. A
- * batch's refusal needs one response for each of its requests.
+ * `shape` is the number of requests in a batch, `single` for a lone request, or `unread` if the body has not been read.
+ * The number is needed because the refusal of a batch has one response for each request in it.
  */
 export function graphqlCodec({ headers }: Request, shape: number | "single" | "unread"): Codec {
   return {

@@ -113,8 +113,8 @@ function rootFieldsOf(operation: OperationDefinitionNode, fragments: Fragments):
 }
 
 /**
- * Returns a definition's tokens, without the operation's name, which does not change what it does. The `print` function
- * of graphql-js is not used, because its indentation takes quadratic time.
+ * Returns a definition's tokens. An operation's name is left out, because the name does not change what the operation
+ * does. The `print` function of graphql-js is not used, because it takes quadratic time to indent its output.
  */
 function tokensOf(definition: ExecutableDefinitionNode): string[] {
   const { loc, kind, name } = definition;

@@ -30,9 +30,9 @@ export interface Kind {
    */
   readonly doubtful?: boolean;
   /**
-   * True if the mutation's text has arguments, as in `pay(amount: 5)`. The variables serve as a mutation's body, and an
-   * empty body says too little to be matched with another caller's write. This flag keeps a mutation with inline
-   * arguments and no variables from being treated as empty.
+   * True if the mutation's text has arguments, as in `pay(amount: 5)`. The gateway treats a mutation's variables as its
+   * body, and never matches an empty body with another caller's write. A mutation with inline arguments is not empty
+   * even if it has no variables, and this flag says so.
    */
   readonly hasArguments?: boolean;
 }
@@ -185,9 +185,9 @@ function unread(texts: readonly string[]): { kind: Kind } {
 }
 
 /**
- * Returns a mutation's content key, which is a hash of an operation, a resource and a body. The variables serve as the
- * body, so that options such as `ignore` apply to them. The mutation's text (`tokens`) is hashed separately, and that
- * hash goes into the operation, so that different mutations with equal variables get different keys.
+ * Returns a mutation's content key. `keyOf` hashes three inputs: `operation`, `resource` and `body`. The variables are
+ * passed as `body`, so that options such as `ignore` apply to them. A hash of the mutation's text (`tokens`) goes into
+ * `operation`, so that different mutations with equal variables get different keys.
  */
 function keyOfMutation(request: Request, tokens: readonly string[], variables: string): Fingerprint {
   const { keyOptions } = request.route;

@@ -4,9 +4,9 @@ import type { GraphqlInspection, Kind } from "./inspect.ts";
 
 const LIFETIME: Ms = 30 * 86_400_000;
 /**
- * While a persisted query is in use, its entry in the store is rewritten this often, so that it does not expire. A
- * client sends the text only when the server has forgotten the hash, which may be never. So once the entry was gone,
- * the gateway might never learn again that the hash stands for a mutation.
+ * While a persisted query is in use, its entry in the store is rewritten this often, so that it does not expire. The
+ * gateway needs the query's text to learn that a hash stands for a mutation. A client sends the text only when the
+ * server has forgotten the hash, which may never happen. So an expired entry might never be restored.
  */
 const RENEWAL: Ms = 86_400_000;
 const SHORT_LIFETIME: Ms = 3_600_000;
@@ -19,8 +19,8 @@ interface Note {
 
 /**
  * Remembers whether the hash of a persisted query stands for a mutation or a read. This is learned from a request that
- * has both the hash and the text, and only if the hash really is that of the text. Otherwise one caller could have
- * another's mutation pass unguarded, by sending its hash with the text of a read.
+ * has both the hash and the text, and only if the hash really is that of the text. Without that check, a caller could
+ * send a mutation's hash with the text of a read. Other callers' requests for that mutation would then pass unguarded.
  */
 export class PersistedQueries {
   private readonly notes: Notes;

@@ -51,9 +51,9 @@ function verdictOf(response: unknown): BodyOutcome["says"] {
 }
 
 /**
- * Returns true if the error shows that the request was rejected before any resolver ran. An error without a `path`
- * usually means that, but not always: Hasura also omits `path` when it fails after doing the work. So the error's code,
- * message or location must show it.
+ * Returns true if the error shows that the request was rejected before any resolver ran. A missing `path` usually means
+ * that no resolver ran, but it is no proof: Hasura also omits `path` when it fails after doing the work. So the proof
+ * must come from the error's code, message or location.
  */
 function provesNothingRan(error: unknown): boolean {
   if (!isRecord(error)) return false;

@@ -18,8 +18,8 @@ export interface BreakerState {
   /** How many requests have failed in a row, counting both reads and writes. */
   readonly failures: number;
   /**
-   * The caller and route that all the failed writes share. An open breaker refuses only writes in this scope. If only
-   * one caller's writes have failed, for example, other callers are not refused.
+   * The caller and route that all the failed writes have in common. An open breaker refuses only writes in this scope.
+   * If only one caller's writes have failed, for example, other callers are not refused.
    */
   readonly scope?: Scope;
   /**
@@ -78,17 +78,17 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // A failure of a request that was sent before the breaker last closed is out of date, and is ignored. While the
-  // breaker is open, every failure counts, however early its request was sent. It may show that more callers or routes
-  // are affected, and so widen the scope.
+  // While the breaker is closed, a failure is ignored as out of date if its request was sent before the breaker closed.
+  // While the breaker is open, every failure counts, however early its request was sent. The failure may show that more
+  // callers or routes are affected, and so widen the scope.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // If the breaker is already open and a write outside its scope fails, it opens afresh with the wider scope. The
-  // pause, which doubles with each trial write, starts again at its shortest, so that the callers who are now refused
-  // for the first time do not inherit a long wait.
+  // If the breaker is already open and a write outside its scope fails, the breaker opens afresh with the wider scope.
+  // The pause may have grown long, because it doubles with each write that is let through to test the API. It is reset
+  // to its shortest, so that callers who are now refused for the first time do not inherit a long wait.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }

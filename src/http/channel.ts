@@ -80,8 +80,8 @@ export interface Channel {
    */
   sendAsItComes(): UpstreamCall;
   /**
-   * Records that this POST only reads, so that a shutdown does not wait for it. It may be a subscription that never
-   * ends.
+   * Records that this POST only reads, so that a shutdown does not wait for it. The POST may be a subscription that
+   * never ends.
    */
   countAsRead(): void;
 }
@@ -94,7 +94,8 @@ export interface UpstreamRequest {
   /** The longest wait from the end of the request to the head of the answer. By default there is no limit. */
   readonly timeout?: Ms;
   /**
-   * A last check, made once there is a connection and right before the first byte is written. False stops the request.
+   * A last check, made once there is a connection and right before the first byte is written. If it returns false, the
+   * request is not sent.
    */
   readonly maySend?: () => boolean;
 }
@@ -145,8 +146,9 @@ export const UNCOUNTED: Reservation = {
 /** One request's share of `maxBuffered`, the limit on the memory that all buffered bodies and answers may take. */
 export interface Reservation {
   /**
-   * Names the caller whose part of the limit this share counts against. Bytes that were taken earlier move to that
-   * caller, because the Fastify plugin reads a body before it knows who sent it.
+   * Names the caller that this share counts against, since each caller may use only a part of `maxBuffered`. Bytes that
+   * the share already holds move to that caller too. This is needed because the Fastify plugin reads a body before it
+   * knows who sent it.
    */
   assignTo(caller: string): void;
   /** Takes the bytes, or returns false if there is no room. With `regardless` it takes them even past the limit. */

@@ -25,9 +25,9 @@ export interface OwnProbe {
 /** Which results of the gateway's own probe count as proof for a given write. */
 export interface ProbeTrust {
   /**
-   * Whether the write counts as applied if the probe finds a record at the API. `if id is unique` is for a probe that
-   * searches by request id for another caller's write. What it finds is proof only if no other stored write has that
-   * id.
+   * Whether the write counts as applied if the probe finds a record at the API. `if id is unique` is used when the
+   * probe and the write have different callers, and the probe searches by a request id that is minted or long. A record
+   * that the probe finds is then proof only if no other stored write has the same request id.
    */
   readonly presence: "yes" | "if id is unique" | "no";
   readonly absence: boolean;
@@ -48,10 +48,10 @@ export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Pr
 }
 
 /**
- * Whether a write belongs to this tenant. The record does not name its tenant, so the write's key is computed again
- * with this tenant and compared with the real key. This also returns false if a credential in the write's URL was
- * masked before it was stored. That is intended, because a probe built from the masked URL would ask about the wrong
- * path.
+ * Whether a write belongs to this tenant. A stored write does not name its tenant, so its store key is computed again
+ * with this tenant and compared with the real key. The keys also differ if a credential in the write's URL was masked
+ * before it was stored. Returning false is right in that case too, because a probe built from the masked URL would ask
+ * about the wrong path.
  */
 function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy): boolean {
   const form = record.form === undefined ? undefined : { key: record.form, blank: false };
@@ -77,9 +77,9 @@ const FIRST_LOOK: Ms = 1000;
 const LONGEST_GAP: Ms = 256_000;
 
 /**
- * Whether a probe of the write falls due after `from` and no later than `to`. One is due when the write has been
- * unknown for 1, 2, 4 … 256 seconds, and every 256 seconds after that. Another is due at the moment from which finding
- * nothing proves that the write was not applied. The schedule is fixed, so earlier probes need not be stored.
+ * Whether a probe of the write falls due after `from` and no later than `to`. A probe is due when the write has been
+ * unknown for 1, 2, 4 … 256 seconds, and every 256 seconds after that. One more probe is due as soon as an empty result
+ * would prove that the write was not applied. The schedule is fixed, so earlier probes need not be stored.
  */
 export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): boolean {
   const looksBy = (moment: Ms): number => {

@@ -14,9 +14,9 @@ export interface ProbeRun {
 }
 
 /**
- * Whether this request can probe for the stored write. A retry's body may differ from the first attempt's in its
- * formatting or its free text. If the probe would then ask about other values than the first attempt sent, its answer
- * would say nothing about that attempt.
+ * Whether this request can be used to probe for the stored write. The probe searches for values from this request,
+ * whose body may differ from the first attempt's in formatting or free text. If those values differ from the ones that
+ * the first attempt sent, the probe would say nothing about that attempt.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;
@@ -25,8 +25,8 @@ export function canProbe(write: Write, record: WriteRecord): boolean {
 }
 
 /**
- * Returns the time from which a write's absence proves that it was not applied. Before it, the API may still be at
- * work.
+ * Returns the time from which a probe that finds nothing proves that the write was not applied. Before that time, the
+ * API may still be working on the write.
  */
 export function absenceCountsFrom(record: WriteRecord, policy: Policy): Ms {
   return settledAt(record) + (policy.probe?.after ?? policy.timeout);

@@ -42,7 +42,7 @@ export type Obstacle = "in-flight" | "applied" | "attempt-changed" | "answer-has
 
 export type UnknownCause = Pick<Unknown, "since" | "layer" | "cause">;
 
-/** Returns where and how a write's outcome was lost, or undefined if the write is not unknown. */
+/** Returns where, why and when a write became unknown, or undefined if the write is not unknown. */
 export function unknownCauseOf(record: WriteRecord, now: Ms): UnknownCause | undefined {
   if (record.state === "unknown") return { layer: record.layer, cause: record.cause, since: record.since };
   if ("since" in record || stateOf(record, now) !== "unknown") return undefined;
@@ -105,9 +105,9 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
 }
 
 /**
- * Returns the keys of two records that name the attempt which an operator freed. One is found by the write's key, the
- * other by its content. They outlive the write's own record, which the next attempt replaces, so a repeated ruling can
- * tell that the write has been sent again since.
+ * Returns the keys of two records that hold the claim id of an attempt that an operator has freed. The first key is
+ * derived from the write's key, and the second from its caller and content key. The next attempt replaces the write's
+ * own record but not these two. So if the ruling is made again, they show that the write has been resent since.
  */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);

@@ -19,11 +19,11 @@ import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
 
 /**
- * Whether this claim may still overwrite the stored `entry`, either with its `outcome` or, if that is undefined, to
- * renew its lease. It may not if the write has been resent or settled meanwhile.
+ * Whether this claim may still overwrite the stored `entry`. The claim wants to store `outcome` or, if `outcome` is
+ * undefined, to renew its lease. It may do neither if the write has been resent or settled meanwhile.
  *
- * The exception is a late success for a write that was declared not applied, or deleted, and has not been retried yet.
- * That success is stored, so that a retry does not apply the write again.
+ * There is one exception. A success may arrive after the write was declared not applied or its entry was deleted. If
+ * the write has not been retried yet, that success is stored, so that a retry does not apply the write again.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
   const record = entry && parseRecord(entry.value);
@@ -36,9 +36,9 @@ export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Ent
 }
 
 /**
- * Whether the gateway may still start sending the write to the API. It must not if it has stalled until its lease ran
- * out. By then a probe or an operator may have declared the write not applied and let a retry through, so the write
- * would be applied twice.
+ * Whether the gateway may still start sending the write to the API. A gateway that has stalled until its lease ran out
+ * must not send. By then a probe or an operator may have declared the write not applied and let a retry through.
+ * Sending now could apply the write twice.
  */
 export function maySend(leaseUntil: Ms, now: Ms): boolean {
   return now < leaseUntil;
@@ -81,9 +81,11 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
 }
 
 /**
- * Returns the status to store for an attempt that was not applied, or undefined if no record of it is kept. None is
- * kept if the attempt was never sent, if `remembersRejection` is false for a rejected one, or if the record of an
- * earlier attempt has to be put back instead.
+ * Returns the status to store for an attempt that was not applied, or undefined if no record of the attempt is kept. No
+ * record is kept in these cases:
+ * - The attempt was never sent.
+ * - The API rejected the attempt, and `remembersRejection` is false for the write.
+ * - The claim replaced an earlier attempt's record, which has to be put back.
  */
 function rememberedAs(
   { write, previous, resends }: Claim,
@@ -101,8 +103,9 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
 }
 
 /**
- * Returns the changes that record an ended write as one that may undo others (see `undo.ts`) and, for a tool call, as
- * its caller's latest call. There are none if the write was not applied.
+ * Returns the changes that record an ended write under its topics, because it may undo other writes (see `undo.ts`).
+ * For a tool call, they also record the write as its caller's latest call. The list is empty if the write was not
+ * applied.
  */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
@@ -121,9 +124,9 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
  * Returns the changes that free space in the store after an attempt. They are not needed for correctness, so they are
  * tried only once.
  *
- * The claim gave its new index records the longest lifetime that any outcome might need. If the attempt leaves no
- * record, they are now deleted. Otherwise their expiry is brought forward, provided that this at least halves their
- * life. An index record that another write has changed since is left alone.
+ * The index records that the claim created got the longest lifetime that any outcome might need. If no record of the
+ * attempt is kept, those index records are now deleted. Otherwise they are made to expire sooner, but only if that at
+ * least halves their remaining lifetime. An index record that another write has changed since the claim is left alone.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;
@@ -150,8 +153,8 @@ function cutShort(indexes: readonly Change[], expiresAt: Ms, now: Ms, revision: 
 }
 
 /**
- * Returns a tool call, rewritten as unknown because its background task has failed. The call was stored as applied when
- * the server answered with the task's handle.
+ * Returns a tool call, rewritten as unknown because its MCP task has failed. A task is work that an MCP server
+ * continues after it has answered the call with a handle. The call was stored as applied when that handle arrived.
  */
 export function failedAs(
   before: StoredWrite,
@@ -168,7 +171,7 @@ export function failedAs(
   );
 }
 
-/** What a probe, a receipt or an operator has found out about a write whose answer was lost. */
+/** What a probe, a receipt or an operator has found out about an unknown write that proved to be applied. */
 export interface Confirmation extends Pick<Applied, "id" | "confirmedBy"> {
   /** The answer to replay to the write's retries, if it is known. */
   readonly response?: KeptAnswer;

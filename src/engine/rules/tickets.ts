@@ -44,7 +44,7 @@ export function keyInTicket(ticket: string): string | undefined {
   return /^[\da-f]{44}$/.test(ticket) ? `w:${ticket.slice(0, 32)}` : undefined;
 }
 
-/** The changes that put a ticket into effect. The first of them conflicts if the ticket has been used. */
+/** The changes that put a ticket into effect. If the ticket was already used, the swap fails at the first change. */
 export function planPermission(
   permission: Permission,
   record: WriteRecord,
@@ -78,9 +78,10 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
 }
 
 /**
- * Like `isReleased`, but for a call that has the same request id as the earlier call, as when an agent resumes from a
- * checkpoint and makes its old calls again. The ticket may have been meant for a new call, and must not let the old one
- * run twice. So the call stays blocked if it succeeded before, or if a later alike call has used the ticket.
+ * Like `isReleased`, but for a call that has the same request id as the earlier call. That happens when an agent
+ * resumes from a checkpoint and makes its old calls again. A ticket that released the earlier call may have been meant
+ * for a new call, and must not let the old call run twice. So this returns false if the earlier call was applied, or if
+ * a later alike call has already used the ticket.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
@@ -88,8 +89,9 @@ export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snap
 }
 
 /**
- * Returns the earlier calls that still block this one, the latest first. If one of them has been released, as by a
- * ticket, it and all older calls are left out, so that the model does not need a ticket for each.
+ * Returns the earlier calls that still block this call, the latest first. If an earlier call has been released, for
+ * example by a ticket, then that call and all older ones are left out. The model thus needs only one ticket, instead of
+ * one for each earlier call.
  */
 export function stillStanding(
   latestFirst: readonly StoredWrite[],
@@ -104,9 +106,9 @@ export function stillStanding(
 }
 
 /**
- * Whether the caller has seen the tool fail, and a call to another tool has since succeeded, which may have removed the
- * cause. The failed call then no longer blocks a retry. This guess is not used where a probe can find out what
- * happened.
+ * Whether the reason for a tool call's failure may have been fixed, so that the failed call no longer blocks a retry.
+ * That is assumed if the caller has received the tool's error, and a call to another tool has succeeded since. This
+ * guess is not used where a probe can find out what happened.
  */
 function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state !== "unknown" || write.probeHash !== undefined) return false;

@@ -36,7 +36,10 @@ export function refusalOf(likeness: Likeness, ending: CallEnding, repeat: Repeat
   return repeat === "doubtful" ? "repeats" : undefined;
 }
 
-/** How long another gateway has to record that it delivered a tool's response. After that, it counts as undelivered. */
+/**
+ * The time that another gateway gets to record that it has delivered a tool's response. If it has recorded nothing by
+ * then, the response counts as undelivered.
+ */
 const HANDOVER_TIME: Ms = 1000;
 
 interface CallRefusal {
@@ -88,13 +91,13 @@ export function decideCall(
 
 function refusal(write: Write, first: StoredWrite, permission: Permission, snapshot: Snapshot): CallRefusal {
   const { record } = first;
-  // In two cases the earlier call may be someone else's, so the refusal reveals no details of it. One is a call that is
-  // only similar, since several people may share a credential. The other is a caller that is known only by an access
-  // key id, which anybody could send.
+  // In two cases the earlier call may be someone else's, so the refusal reveals no details of it. In the first, the
+  // calls are only similar, and may come from two people who share a credential. In the second, the caller is known
+  // only by an access key id, which anybody could send.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  // A call with exactly the same arguments is reported as a match by `content`. `plan` then stores an alias from its
-  // request id to the earlier call, so that a retry with that id finds the earlier call too.
+  // A call with exactly the same arguments is reported as a match by `content`. `plan` then stores an alias from the
+  // new call's request id to the earlier call, so that a retry with that id finds the earlier call too.
   const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };

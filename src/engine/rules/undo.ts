@@ -21,8 +21,8 @@ export interface UndoRules {
   readonly targetIndex: string | undefined;
   /**
    * Returns the topics under which the write is recorded, such as "Ann deleted branch b". `crowded` is true if the
-   * write was not added to `targetIndex`, because too many claims compete for that record. It then gets one more topic,
-   * by which later requests can still find it.
+   * write was not added to `targetIndex`, because too many claims compete for that record. The write then gets an extra
+   * topic, so that later requests can still find it.
    */
   topics(crowded: boolean): readonly string[];
   /**
@@ -67,8 +67,8 @@ export function planStarted(
 
 /**
  * Returns the changes that record a write under its topics once it has ended as applied or unknown. The record from
- * `planStarted` is not enough, because it names only the latest write to start. If a second DELETE replaced it and then
- * got a 404, no trace would be left of the first DELETE, which succeeded.
+ * `planStarted` is not enough, because it names only the latest write to start. Suppose that a DELETE succeeds, and a
+ * second DELETE then overwrites that record and gets a 404. No trace of the successful DELETE would be left.
  */
 export function planFinished(
   topics: readonly string[],

@@ -7,8 +7,8 @@ import type { Undoing } from "./undo.ts";
 
 /**
  * Returns the later writes that undo `match`. If there are any, `write` is a new write rather than a duplicate of
- * `match`. Some of them are only guessed to undo it, from their path or wording. Those are left out if the caller has
- * not received the answer to `match`, because the caller is then probably just retrying.
+ * `match`. For some later writes, only their path or wording suggests that they undo `match`. These guesses are left
+ * out if the caller has not received the answer to `match`, because the caller is then probably just retrying.
  */
 export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot): Undoing[] {
   const { record } = match;

@@ -6,8 +6,8 @@ import type { Request } from "../channel.ts";
 // thread. Its result must not refer to the body, or a large body would stay in memory.
 
 /**
- * Examines a body, and may throw a ProblemError. A protocol may inspect a body a second time, and pass in `known` what
- * it has looked up since the first time. MCP passes the parameters of the called tool, for example.
+ * Examines a body, and may throw a ProblemError. A protocol may inspect a body once, look something up, and then
+ * inspect the body again with the result in `known`. For example, MCP looks up the parameters of the called tool.
  */
 export type Inspect<Found extends Inspection, Known = never> = (
   request: Request,

@@ -10,7 +10,8 @@ const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
 /**
  * A large answer that is waiting for memory gets it only if its caller would then hold at most this fraction of the
- * budget. Otherwise a caller's answers could use up its whole allowance, and its new requests would be refused.
+ * budget. Otherwise one caller's answers could fill all of `SHARE_OF_ONE_CALLER`, and that caller's new requests would
+ * be refused.
  */
 const SHARE_TO_WAIT_FOR = 1 / 2;
 /**
@@ -53,9 +54,9 @@ export class Budget {
   hasRoom({ held, caller }: Share, bytes: number): boolean {
     const spare = this.maxBytes * SHARE_OF_THE_SMALL;
     const ofCaller = this.byCaller.get(caller) ?? 0;
-    // A request that is nearly alone may use the whole budget. So the limit per caller applies only if the caller's
-    // other requests hold more than `spare`. Likewise, a large request must leave `spare` free only if all other
-    // requests together hold more than that.
+    // A request may use the whole budget if other requests hold little of it. So the limit per caller applies only if
+    // the caller's other requests hold more than `spare`. Likewise, a large request must leave `spare` free only if all
+    // other requests together hold more than `spare`.
     if (ofCaller - held > spare && ofCaller + bytes > this.maxBytes * SHARE_OF_ONE_CALLER) return false;
     const mustSpare = held + bytes > LARGE_BYTES && this.used - held > spare;
     return this.used + bytes <= this.maxBytes - (mustSpare ? spare : 0);
@@ -68,7 +69,7 @@ export class Budget {
     if (bytes < 0) this.serveWaiters();
   }
 
-  /** Counts the bytes that a share already holds against another caller. */
+  /** Moves the bytes that a share already holds from its present caller's total to the total of the caller `to`. */
   move({ caller, held }: Share, to: string): void {
     if (held === 0) return;
     this.addFor(caller, -held);
@@ -102,8 +103,8 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // If no request holds bytes that it waited for, this waiter gets its bytes even if they do not fit. Otherwise
-        // an answer that is too large ever to fit could never be read.
+        // If every request that was granted bytes after a wait has closed its share, this waiter gets its bytes even if
+        // they do not fit. Without this exception, an answer that is too large ever to fit could never be read.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

@@ -13,8 +13,8 @@ import { type LargeBody, SLICE_BYTES } from "./large-body.ts";
 const DISK = new Budget(4 * MAX_SPOOLED_BODY);
 
 /**
- * A body that is kept on disk. Its file is unlinked at once, so the system frees it when it is closed or the process
- * ends.
+ * A body that is kept on disk. Its file is unlinked at once, so the operating system frees the disk space when the file
+ * is closed or the process ends.
  */
 export class Spool implements LargeBody {
   length = 0;
@@ -22,8 +22,8 @@ export class Spool implements LargeBody {
   private file: Promise<FileHandle> | undefined;
 
   /**
-   * `memory` is the request's share of the memory budget, which is closed when the request ends, at the latest. The
-   * spool then closes its file and gives its disk space back.
+   * `memory` is the request's share of the memory budget. That share is closed no later than the end of the request.
+   * When it is closed, the spool closes its file and gives its disk space back.
    */
   constructor(memory: Share) {
     this.room = DISK.reserve(memory.caller);
