@@ -9,8 +9,9 @@ export class ServerClock {
 
   /**
    * Corrects the estimate with a new reading of the server's time. The server read its clock at some moment between the
-   * request and the reply, which gives a range of possible offsets. The offset changes only if it is outside that
-   * range, and then to the nearest end. A slow reply gives a wide range, and so cannot spoil a good estimate.
+   * request and the reply, which gives a range of possible offsets. If the current offset is outside that range, it
+   * moves to the nearer end of the range. Otherwise it stays as it is. A slow reply gives a wide range, and so cannot
+   * spoil a good estimate.
    */
   async correct(read: () => Promise<Ms>): Promise<void> {
     const asked = performance.now();

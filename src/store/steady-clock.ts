@@ -10,9 +10,10 @@ const JUMP: Ms = 30_000;
 const PATIENCE: Ms = 10 * 60_000;
 
 /**
- * A wall clock that ignores a sudden jump until it has lasted a while, and meanwhile keeps counting from the old time.
- * Entries expire by this clock, so a system clock that was briefly days ahead would otherwise erase all writes. The
- * clock must be read every few seconds, so that all who share a store accept a jump at about the same moment.
+ * A wall clock that ignores a sudden jump until the jump has lasted a while, and meanwhile keeps counting from the old
+ * time. Entries expire by this clock. If it followed a system clock that was briefly days ahead, all writes would be
+ * erased. Each thread or process that shares a store must read its SteadyClock every few seconds, so that they all
+ * accept a jump at about the same moment.
  */
 export class SteadyClock {
   private readonly wall: () => Ms;

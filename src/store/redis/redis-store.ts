@@ -58,7 +58,8 @@ export class RedisStore implements Store {
     const connection = new Connection(options);
     await connection.open();
     const store = new RedisStore(connection, options);
-    // `writegate check` stores only a test entry, so it need not lock older gateways out.
+    // `keepsFormat` is set by `writegate check`, which stores only a test entry. It need not lock out gateways that use
+    // an older store format, so that step is marked as done.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
     // The gateway refuses to start only if the store's format is unknown to it. After any other failure, such as Redis
@@ -112,8 +113,8 @@ export class RedisStore implements Store {
   }
 
   async list(query: Query): Promise<Page<StoredWrite>> {
-    // `writegate check` must not migrate the store, because that would lock out running gateways of format 1. So its
-    // listing leaves out their writes.
+    // `writegate check` sets `keepsFormat`. It must not migrate the store, because that would lock out running gateways
+    // that still use store format 1. So its listing leaves out the writes of those gateways.
     if (!this.keepsFormat) await this.migration.finish();
     return this.lists.list(query);
   }
@@ -155,9 +156,9 @@ export class RedisStore implements Store {
       const step = { changes: [change], kind, move: undefined };
       const [conflict] = await this.apply(scriptFor(step), [step], deadline);
       if (conflict instanceof StoreError) throw conflict;
-      // The write was added to the open set above, before its claim was stored. If the very first change conflicts,
-      // nothing was stored, so the write is removed from the set again. If a later change conflicts, a part of the
-      // claim is already stored, so the write must stay in the set.
+      // Before this loop, the write was added to the open set, which lists the writes that are in flight or unknown. If
+      // the first change conflicts, nothing was stored, so the write is removed from the set again. If a later change
+      // conflicts, a part of the claim is already stored, so the write must stay in the set.
       if (conflict && add && kind === "claim" && change === changes[0])
         sets.remove(add.set, [add.text]).catch(leaveToReader);
       if (conflict) return conflict;
@@ -184,8 +185,8 @@ export class RedisStore implements Store {
         throw new StoreError(fault);
       const results = await evaluate<SwapReply[] | null>(link, script, keys, args);
       if (results === null) throw new StoreError("a change reached Redis after its deadline");
-      // Claims and outcomes wait for the replicas. A failover that lost a claim would let its retry through, and one
-      // that lost an outcome would leave the write unknown.
+      // Claims and outcomes must reach the replicas. If a failover lost a claim, a retry of that write would be let
+      // through. If it lost an outcome, the write would be left unknown.
       const isAwaited = ({ kind }: Swap, at: number): boolean => kind !== undefined && results[at] === 1;
       const shortfall =
         replicas > 0 && swaps.some(isAwaited) ? await this.replicate(master, replicas) : undefined;
@@ -199,7 +200,7 @@ export class RedisStore implements Store {
 
   /** Waits for the replicas to confirm all that was sent to their master. Returns an error if too few do so in time. */
   private async replicate(master: Server, replicas: number): Promise<StoreError | undefined> {
-    // All callers in one turn of the event loop share one WAIT.
+    // All calls for one master in the same turn of the event loop share one WAIT.
     let wait = this.nextWaits.get(master);
     if (wait === undefined) {
       wait = nextTurn().then(() => {
@@ -222,8 +223,8 @@ function scriptFor({ changes, kind }: Swap): Script {
 }
 
 /**
- * Ignores a StoreError from updating a sorted set. At worst, the failure leaves an outdated member in the open set, and
- * `Lists` repairs such a member when it comes across it.
+ * Ignores a StoreError from updating a sorted set. At worst, the failure leaves an outdated member in the set of writes
+ * that are in flight or unknown. `Lists` repairs an outdated member when it reads one.
  */
 function leaveToReader(error: unknown): void {
   if (!(error instanceof StoreError)) throw error;

@@ -61,8 +61,9 @@ local function count(key, entry)
   return digits
 end`;
 
-// In a Lua script, making a `redis.call` or building a string costs more than the Redis command itself. So this script
-// reads the keys of all its swaps with one MGET, and the gateway sends it strings that are ready to be stored.
+// In a Lua script, the overhead of a `redis.call`, or of building a string, is larger than the cost of the Redis
+// command itself. So this script reads the keys of all its swaps with one MGET, and the gateway builds the strings to
+// be stored.
 const SWAP = `
 -- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the open and the applied set.
 -- ARGV is the deadline in ms, the least expiry of each set (both "" if KEYS has no sets), and then for each swap:
@@ -175,9 +176,9 @@ return counts`,
 );
 
 /**
- * Reads the server's clock. The script writes nothing, but it leaves out the `no-writes` flag on purpose, because a
- * replica rejects a script without that flag. If the master has been demoted to a replica, the next reading of the
- * clock therefore fails, and the gateway reconnects.
+ * Reads the server's clock. The script writes nothing, but it leaves out the `no-writes` flag on purpose, so that a
+ * replica refuses to run it. If the master has been demoted to a replica, the next reading of the clock therefore
+ * fails, and the gateway reconnects.
  */
 export const CLOCK = script(
   "flags=allow-oom",

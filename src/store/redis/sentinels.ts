@@ -4,8 +4,8 @@ import type { Ms } from "../../engine/policy.ts";
 import { within } from "../batcher.ts";
 import { connect, type Dialling, pairs, type Server } from "./link.ts";
 
-// node-redis's own Sentinel client is not used, because it resends a command after a failover, so that the command may
-// run twice.
+// node-redis's own Sentinel client is not used. It resends a command after a failover, and the command could then run
+// twice.
 
 type Sentinels = Pick<Dialling, "address" | "certificates">;
 
@@ -20,9 +20,9 @@ export const PROMOTING = "Sentinel is promoting a replica";
 
 const SENTINEL_TIMEOUT: Ms = 700;
 /**
- * Early in a failover, all sentinels but the one that leads it may still name the old master. So for this long, the
- * gateway trusts their answers only if the leader has answered too. After that, the other sentinels know of the
- * failover, or it has failed.
+ * One sentinel leads a failover, and at first the other sentinels may still name the old master. So for this long after
+ * a failover begins, the gateway trusts their answers only if the leader has answered too. After that time, either all
+ * sentinels know of the failover, or the failover has failed.
  */
 const LEADER_NEEDED: Ms = 5000;
 /**
@@ -56,15 +56,16 @@ export async function findMaster({ address, certificates }: Sentinels, leader?: 
 }
 
 async function ask(sentinel: Server, name: string): Promise<NamedMaster> {
-  // Both commands give the master's address. SENTINEL MASTER gives the old one until a failover has ended, so its
-  // address is used only if GET-MASTER-ADDR-BY-NAME fails, as it does if an ACL forbids it.
+  // Both commands give the master's address, but SENTINEL MASTER gives the old master's until a failover has ended. So
+  // the address is taken from GET-MASTER-ADDR-BY-NAME, unless that command fails, as it does if an ACL forbids it.
   const [state, current] = await Promise.all([
     sentinel.sendCommand<string[]>(["SENTINEL", "MASTER", name]).then(pairs),
     sentinel.sendCommand<string[] | null>(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name]).catch(() => null),
   ]);
   const [host, port] = current ?? [state.ip, state.port];
-  // In the state `wait_start`, a sentinel is only asking the others to vote for a failover. One that is cut off from
-  // them never gets the votes. If that state counted as a failover, the gateway would leave a healthy master.
+  // The state `wait_start` does not count as a failover, because the sentinel is only asking the other sentinels to
+  // vote for one. A sentinel that is cut off from the rest never gets the votes, and would otherwise make the gateway
+  // leave a healthy master.
   const leads = ![undefined, "wait_start"].includes(state["failover-state"]);
   return {
     node: { host, port: Number(port) },

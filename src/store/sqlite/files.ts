@@ -2,8 +2,9 @@ import { type BigIntStats, closeSync, openSync, readSync, realpathSync, statSync
 import { StoreError } from "../../engine/store-error.ts";
 
 /**
- * Detects that the database, its -wal or its -shm file has been deleted or replaced. SQLite would go on writing to the
- * old file, where neither another process nor a restart would see its claims.
+ * Detects that the database file, its -wal file or its -shm file has been deleted or replaced. SQLite would go on
+ * writing to the old file. No other process would see the claims stored there, and neither would this gateway after a
+ * restart.
  */
 export class StoreFiles {
   /** The main file's device and inode, which tell it from another file at the same path. */
@@ -34,7 +35,7 @@ export class StoreFiles {
     const [log] = this.companions.map(([path, id]) => statSame(path, id));
     const first = Buffer.alloc(1);
     const isEmpty = readSync(this.logDescriptor, first, 0, 1, 0) === 0;
-    // If the log was truncated from outside, the next commit leaves zeros where its header was.
+    // If another program has truncated the log, SQLite's next commit leaves zeros where the log's header was.
     if (!isEmpty && first[0] === 0 && this.logHadHeader) throw this.logEmptied();
     this.logHadHeader ||= first[0] !== 0;
     return Number(log.size);

@@ -19,7 +19,7 @@ const IN_STATE: Record<WriteState | "any", string> = {
   "in-flight": "unknown_at > ?1",
 };
 
-/** Lists the writes in the embedded store, from the indexes on their columns. */
+/** Lists the writes in the SQLite store, by using the indexes of its table. */
 export class SqliteLists {
   private readonly db: SqliteConnection;
   private readonly table: Table;

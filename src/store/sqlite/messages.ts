@@ -4,9 +4,10 @@ import type { Query, UnknownCount } from "../../engine/store.ts";
 import { asBuffer, latin1Of } from "../../util/bytes.ts";
 import { labelsOf } from "../labels.ts";
 
-// The messages between the gateway's thread and SQLite's. They are flat arrays of plain values, which are the fastest
-// to copy. A small body is sent as Latin-1 text, because a small Buffer would be copied with its whole pool. A large
-// body is sent as bytes, which stay off the JavaScript heap.
+// This file defines the messages between the gateway's thread and SQLite's thread. They use flat arrays of plain
+// values, which are the fastest to copy. A small body is sent as Latin-1 text, because a small Buffer is a slice of
+// Node's shared pool, and the whole pool would be copied. A large body is sent as bytes, which stay off the JavaScript
+// heap.
 
 const MAX_TEXT_BYTES = 32 * 1024;
 
@@ -17,7 +18,8 @@ export interface ThreadOptions {
   readonly maxBytes: number;
   readonly keepsFormat?: boolean;
   /**
-   * Set when a thread replaces one that has ended. The new thread fails unless the file is still the one with this id.
+   * The device and inode of the database file. It is set only for a thread that replaces one which has ended. The new
+   * thread fails if a different file is now at that path.
    */
   readonly fileId?: string;
 }

@@ -49,7 +49,8 @@ export function isBusy(error: unknown): boolean {
 }
 
 /**
- * Creates the file for its owner alone, because it holds the API's answers. SQLite gives -wal and -shm the same mode.
+ * Creates the database file so that only its owner can access it, because it holds the API's answers. SQLite gives the
+ * -wal and -shm files the same permissions.
  */
 function createPrivately(file: string): void {
   mkdirSync(dirname(file), { recursive: true });

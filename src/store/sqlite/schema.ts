@@ -28,7 +28,10 @@ const INDEXES = `
   CREATE INDEX writes_by_time ON records (sent_at, labels) WHERE sent_at IS NOT NULL;
   CREATE INDEX unsettled_writes ON records (sent_at) WHERE unknown_at IS NOT NULL;`;
 
-/** Upgrades format 1. Renaming the table keeps a gateway of format 1 that is still running from taking writes. */
+/**
+ * Upgrades a store from format 1. The table is renamed, so that a gateway which still uses format 1 cannot claim any
+ * more writes.
+ */
 const FROM_FORMAT_1 = `
   DROP TABLE IF EXISTS sets;
   DROP TABLE IF EXISTS members;

@@ -11,9 +11,9 @@ const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
 /**
- * If the store's latest write seems older than this at start-up, the first sweep is delayed. The store may only seem
- * idle because the system clock is wrongly ahead, and a sweep would then delete live entries as expired. The delay
- * gives the clock time to be corrected.
+ * At start-up, the first sweep is delayed if the store's latest write seems older than this. The write may only seem
+ * old because the system clock is wrongly ahead, and a sweep would then delete live entries as expired. The delay
+ * leaves time for the clock to be corrected.
  */
 const QUIET: Ms = 5 * 60_000;
 const FIRST_SWEEP_DELAY: Ms = 60_000;
@@ -56,8 +56,8 @@ export class Sweeper {
     if (performance.now() < this.startsAt) return false;
     const deleteSome = (): boolean => this.deleteExpired.run([now]).changes === ROWS_AT_ONCE;
     if (this.anyExpired.get([now]) !== undefined && (await this.briefly(deleteSome))) return true;
-    // The file starts to shrink only when over a third of it is free. Under a steady load, new entries soon reuse the
-    // free pages, so releasing fewer than that would be wasted work.
+    // The file starts to shrink only when over a third of it is free. Releasing a smaller share would be wasted work,
+    // because under a steady load new entries soon reuse the free pages.
     const { usedBytes, freeBytes } = this.table.space();
     if (freeBytes > usedBytes / 2) this.shrinking = true;
     if (!this.shrinking) return false;

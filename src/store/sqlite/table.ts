@@ -13,7 +13,7 @@ export interface Space {
 
 const LIVE = "key = ? AND expires_at > ?";
 
-/** The entries of the embedded store. Methods that change entries must be called inside a transaction. */
+/** The entries of the SQLite store. Methods that change entries must be called inside a transaction. */
 export class Table {
   private readonly sql: Record<
     "row" | "revisions" | "count" | "lastWrite" | "pages" | "increment" | "remove" | "put",

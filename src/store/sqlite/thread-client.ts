@@ -14,11 +14,14 @@ const RESTART_PAUSE: Ms = 500;
 /** Limits the requests that can pile up while the thread is stuck on its disk. */
 const MAX_UNANSWERED = 10_000;
 
-/** The gateway's end of the store's thread. If the thread ends, requests fail until a new one has the file open. */
+/**
+ * Sends the gateway's requests to SQLite's worker thread. If that thread ends, requests fail until a new thread has
+ * opened the database file.
+ */
 export class ThreadClient {
   /**
-   * The store's time on the gateway's side. The thread has a SteadyClock of its own, and the two must agree. So this
-   * one keeps the original `Date.now`, even if the program later replaces that function, as fake timers do.
+   * The store's clock in the gateway's thread. It must agree with the separate SteadyClock in the worker thread. So it
+   * keeps using the original `Date.now`, even if the program later replaces that function, as fake timers do.
    */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
   /**

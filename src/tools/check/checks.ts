@@ -55,8 +55,9 @@ export function checksFor(config: Config): Check[] {
 }
 
 /**
- * Checks the store. If it is an SQLite file that does not exist yet, a temporary file nearby is tested instead. The
- * real file would belong to whoever ran the check, and a gateway that runs as another user could not open it.
+ * Checks the store. If it is an SQLite file that does not exist yet, a temporary file nearby is tested instead. If the
+ * check created the real file, that file would belong to whoever ran the check, and a gateway that runs as another user
+ * could not open it.
  */
 async function checkStore(config: Config, warn: (message: string) => void): Promise<string> {
   if (typeof config.store !== "string" || existsSync(config.store))
@@ -90,8 +91,8 @@ async function exercise(config: Config, warn: (message: string) => void): Promis
     const attempt = { sentAt: store.now(), requestId: revision, contentKey: "" };
     const deadline = attempt.sentAt + TIME_LIMIT;
     const next = { revision, value: "{}", expiresAt: deadline };
-    // A store may ask more of a claim than of other changes: Redis, for one, waits for its replicas. The test entry is
-    // therefore written as a claim, so that the check fails where a real write would.
+    // A store may do more for a claim than for other changes. Redis, for example, waits for its replicas. The test
+    // entry is therefore written as a claim, so that the check fails whenever a real write would.
     await store.swap([{ key, expected: undefined, next }], deadline, { kind: "claim", key, attempt });
     const [entry] = await store.read([key], deadline);
     if (entry?.revision !== revision) throw new Error("it did not keep a test entry");

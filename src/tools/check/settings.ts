@@ -25,7 +25,8 @@ export function hiddenRoutes({ routes }: Config): string[] {
 }
 
 function covers(wider: RoutePattern, { method, segments }: RoutePattern): boolean {
-  // A trailing * may match nothing, so `/orders/*` also matches `/orders`. The wider route must then cover both.
+  // A trailing * may match nothing, so `/orders/*` also matches `/orders`. To cover such a route, `wider` must match
+  // the path both with and without the last segment.
   const paths = segments.at(-1) === "*" ? [segments.slice(0, -1), segments] : [segments];
   return paths.every((path) => matches(wider, method, path));
 }

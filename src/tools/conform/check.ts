@@ -85,7 +85,7 @@ function batchOf({ level, seed, runs }: Round): { cases: Case[]; seed: number; r
   return { cases, seed, rest: { level, seed: next, runs: runs - cases.length } };
 }
 
-/** Shrinks a failing case to the smallest one on which the port still gives a wrong answer. */
+/** Shrinks a failing case to the smallest one that the implementation under test still answers wrongly. */
 export async function shrink(port: Port, failed: FailedCase): Promise<FailedCase> {
   const { level, seed, runs } = failed.replay;
   let smallest = failed;

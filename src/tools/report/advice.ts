@@ -32,9 +32,9 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // The `transparent` preset lets an equal request through once the earlier answer was delivered. Behind another proxy
-  // the gateway cannot see that an answer was lost, so it would let retries through too. There, request ids are
-  // suggested instead.
+  // The `transparent` preset lets an equal request through once the earlier answer was delivered. A gateway behind
+  // another proxy cannot see that an answer was lost, so that preset would let retries through too. If any write came
+  // through a proxy, `requireRequestId` is therefore suggested instead.
   if (counts.proxied > 0)
     ask(
       "equalWrites",

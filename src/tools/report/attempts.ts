@@ -25,24 +25,25 @@ export class AttemptLog {
   constructor(requests: readonly LoggedRequest[]) {
     [this.first] = requests;
     const { line } = this.first;
-    // If all the requests are retries, the journal lacks the first attempt, for example because it began later. A
-    // stand-in for that attempt is built from what the first retry says about it.
+    // If all the requests are retries, the first attempt is missing from the journal, perhaps because it came before
+    // the journal began. A stand-in for that attempt is built from what the first retry's line says about it.
     const isRetry = (each: LoggedLine): boolean => isDuplicate(each) || each.verdict === "request_id_reused";
     if (requests.every((each) => isRetry(each.line) || isRuling(each.line))) this.addMissingFirst(line);
   }
 
   /**
-   * Adds the write's next request. If it is a duplicate, returns what became of it, and otherwise undefined. A request
-   * is a duplicate if an earlier attempt may have been stored, or if the gateway stopped it as one.
+   * Adds the write's next request. Returns what became of the request if it is a duplicate, and undefined if it is not.
+   * A request is a duplicate if the API may have stored an earlier attempt, or if the gateway stopped the request as a
+   * duplicate.
    */
   add(request: LoggedRequest): Fate | undefined {
     const { line, response } = request;
     if (isRuling(line)) return void this.addRuling(line);
     const id = recordIdOf(line);
     const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
-    // This duplicate never reached the API. Usually the gateway stopped it. But a line with a `mode` comes from a
-    // gateway that was stopping nothing (`observe` or `unguarded`), so there the connection to the API must have
-    // failed.
+    // This duplicate never reached the API. Usually that means that the gateway stopped it. But a line has a `mode`
+    // only if the gateway was stopping nothing (`observe` or `unguarded`). In that case, the connection to the API must
+    // have failed.
     if (response === "unasked" && fate !== "secondRecord") return line.mode ? "inconclusive" : "stopped";
 
     const content = this.numberOf(line.contentKey);

@@ -1,8 +1,8 @@
 import type { LoggedRequest } from "./request.ts";
 
 /**
- * How many requests are read after a bucket's first one before the bucket is closed. This bounds the report's memory,
- * but attempts that are further apart in the journal are not compared with each other.
+ * A bucket is closed once this many requests have been read after the request that opened it. The limit bounds the
+ * report's memory. The price is that attempts which are further apart in the journal are not compared with each other.
  */
 export const REACH = 50_000;
 

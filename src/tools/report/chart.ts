@@ -3,8 +3,9 @@ import type { Timeline } from "./timeline.ts";
 import { figure, lapse, moment } from "./words.ts";
 
 /**
- * Draws writes above duplicates, each on its own scale, because duplicates are often a hundredth of the writes.
- * The bars are HTML boxes and not a drawing, so that the text keeps its size on any screen.
+ * Draws a bar chart of the writes, and one of the duplicates below it. Each chart has its own scale, because there are
+ * often a hundred times as many writes as duplicates. The bars are HTML boxes and not a drawing, so that the text keeps
+ * its size on any screen.
  */
 export function timelineChart(timeline: Timeline): Markup {
   const periods = timeline.periods();

@@ -49,8 +49,8 @@ const MAX_ID_LENGTH = 200;
 const LAST_MEMBER = ',"arguments":';
 
 /**
- * Returns undefined for a line that is not the journal's. Text before the JSON, such as a BOM or a container's name, is
- * ignored.
+ * Parses one line of input. Returns undefined if it is not a journal line. Text before the JSON, such as a BOM or a
+ * container's name, is ignored.
  */
 export function entryOf(line: string): LoggedLine | undefined {
   const start = line.indexOf("{");

@@ -77,7 +77,10 @@ export interface WriteGroup {
   /** True if the gateway minted `requestId`, because the first attempt had none. */
   readonly minted: boolean;
   readonly attempts: readonly GroupAttempt[];
-  /** Pairs of ids as JSON text. Each pair has the id of a record, and that of a second record with the same content. */
+  /**
+   * Pairs of ids, as JSON text. Each pair names two records that the API made from the same content, the earlier one
+   * first.
+   */
   readonly pairs: readonly (readonly [string, string])[];
 }
 

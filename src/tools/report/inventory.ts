@@ -17,7 +17,7 @@ import { type Fate, Tally } from "./tally.ts";
 import { Timeline } from "./timeline.ts";
 
 export interface Findings {
-  /** The routes that had writes. Those on which the API itself does least to stop duplicates come first. */
+  /** The routes that had writes, sorted by how well the API itself stops duplicates on each, the weakest first. */
   readonly rows: readonly ReportRow[];
   /**
    * The routes with POSTs that the gateway recognised as logins, reads or git requests, and so did not treat as writes.
@@ -47,7 +47,8 @@ export class Inventory {
   private readonly rulings = { resolved: 0, forgotten: 0 };
   private readonly listedAttempts = new Map<ListName, number>();
   /**
-   * Every `LoggedRequest` needs a tally, but a ruling belongs to no route. Rulings get this one, which is never shown.
+   * A placeholder tally that the report never shows. It is given to rulings, because every `LoggedRequest` needs a
+   * tally, and a ruling belongs to no route.
    */
   private readonly uncounted = new Tally();
 

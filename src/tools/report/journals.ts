@@ -8,9 +8,9 @@ export interface JournalFile {
 }
 
 export interface JournalsRead {
-  /** Lines that could not be read as journal entries, such as other output in the same log. */
+  /** How many lines were read, not counting blank ones. This includes the lines in `skipped` and `copies`. */
   lines: number;
-  /** Lines that are not the journal's. */
+  /** How many lines could not be read as journal lines, such as other output in the same log. */
   skipped: number;
   /** Lines that were ignored because the same line had already been read from another of the journal files. */
   copies: number;
@@ -25,8 +25,8 @@ interface JournalCursor {
 }
 
 /**
- * When journals are merged by time, one may be read this many milliseconds past the next line of the others. A strict
- * order could mean switching files at every line.
+ * When several journals are merged by time, reading stays in one journal until it is this many milliseconds ahead of
+ * the earliest unread line in any other journal. A strict order could mean switching files at every line.
  */
 const LEAD_MS = 1000;
 const REMEMBERED_LINES = 100_000;

@@ -11,15 +11,19 @@ import {
 } from "./request.ts";
 
 // This module decides which requests are attempts at the same write. It first groups them as the gateway did. Then it
-// joins groups that the gateway saw as separate writes, if their content and timing suggest a retry. That second step
-// makes the report independent of the gateway's settings, under which some equal requests are never matched.
+// joins groups that the gateway saw as separate writes, if their content and timing suggest a retry. Under some
+// settings the gateway does not match equal requests, so the second step is needed to make the report independent of
+// the settings.
 
 /**
  * After a request whose answer was an error or may have been lost, a nearly equal request counts as a possible retry
  * for this long. Nearly equal means that only a timestamp, the request id or the caller differs.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
-/** How long a later request counts as a possible retry if the earlier one succeeded and its answer was delivered. */
+/**
+ * After a request that succeeded and whose answer was delivered, a nearly equal request counts as a possible retry for
+ * this long.
+ */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
 /**
@@ -75,9 +79,8 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // This request has the id of a write that was already applied, yet the gateway treated it as new. The gateway must
-    // have known something that the journal does not show, such as a different tenant, so it counts as a separate
-    // write.
+    // A request also starts a separate write if it has the id of an applied write, yet the gateway treated it as new.
+    // The gateway must then have known something that the journal does not show, such as a different tenant.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
@@ -94,7 +97,7 @@ interface Sighting {
 
 /**
  * Remembers the writes seen so far, to find the one that a new request retries. It keeps the latest request for each
- * content key, both by itself and combined with the caller or the request id.
+ * content key, for each pair of content key and caller, and for each pair of content key and request id.
  */
 class EarlierWrites {
   readonly lookalikes: Lookalike[] = [];
@@ -142,8 +145,9 @@ class EarlierWrites {
       ? pauseBetween(equal.request, request) <= DEFAULT_WINDOW
       : followsSoon(earlier.request, request);
     if (!isRecent) return undefined;
-    // Callers often repeat a PUT, a DELETE or a POST that may be a query on purpose. So such a request counts as a
-    // retry only if the earlier one failed, if its answer was lost, or if the API gave the two different record ids.
+    // Callers often repeat some requests on purpose: a PUT, a DELETE, or a POST that may be a query. Such a request
+    // counts as a retry only if the earlier request failed, if the earlier answer was lost, or if the API answered the
+    // two requests with different record ids.
     const isEveryday = namesItsRecord(line) || line.rule === "query";
     const hasOtherId = compareIds(recordIdOf(earlier.request.line), recordIdOf(line)) === "different";
     return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;

@@ -11,7 +11,7 @@ import { counted, DIFFERS, figure, GUARD_MEANINGS, NO_WRITES, takenFor } from ".
 
 /** The page needs nothing but its own styles, so nothing else may run or load in it. */
 const POLICY = "default-src 'none'; style-src 'unsafe-inline'";
-/** These limits keep the page small enough to mail. `--csv` and `--json` have the rest. */
+/** These limits keep the page small enough to mail. What they cut off is in the output of `--csv` and `--json`. */
 const MAX_GROUPS = 1000;
 const MAX_ATTEMPTS_OF_A_GROUP = 50;
 /** A table shows this many items and collapses the rest, so that the next section stays in sight. */
@@ -20,7 +20,7 @@ const OPEN_ROUTES = 12;
 
 type Section = readonly [anchor: string, title: string, content: Markup];
 
-/** Returns one page, with no script, that can be mailed or attached to a ticket. */
+/** Returns the report as one HTML page with no script, which can be mailed or attached to an issue. */
 export function asPage(report: JournalReport): string {
   const sections = sectionsOf(report).map(
     ([anchor, title, content]) => html`<section id="${anchor}"><h2>${title}</h2>${content}</section>\n`,

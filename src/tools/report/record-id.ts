@@ -29,8 +29,8 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
   const path = segmentsOf(line.resource).map(decodeSegment);
   const location = json === line.id ? evidence?.location : undefined;
   const segments = location === undefined ? undefined : segmentsOf(location);
-  // Under `mode: observe`, the journal says whether the id came from a Location header. In other modes it does not, so
-  // a string id is suspected of coming from one if the status is a redirect or a 202.
+  // Under `mode: observe`, the journal says whether the id came from a Location header. In other modes it does not say.
+  // There, a string id may have come from that header if the status is a redirect or a 202.
   const mayBeLocation =
     segments !== undefined || (json.startsWith('"') && !evidence && (redirects || status === 202));
 

@@ -2,8 +2,9 @@ import { detached, type LoggedLine } from "./entry.ts";
 import type { Tally } from "./tally.ts";
 
 /**
- * What the API said to a request. `failed` means that no answer came, or that the answer says nothing about the
- * request's content, such as a 5xx or a 429. `unasked` means that the request did not reach the API.
+ * What the API said to a request. `refused` means that the API rejected the request because of its content. `failed`
+ * means that no answer came, or that the answer says nothing about the content, as with a 5xx or a 429. `unasked` means
+ * that the request did not reach the API.
  */
 export type ApiResponse = "accepted" | "refused" | "failed" | "unasked";
 
@@ -87,7 +88,8 @@ function responseIn(line: LoggedLine): ApiResponse {
   if (!reachedApi(line)) return "unasked";
   if (outcome === "applied") return "accepted";
   // An MCP tool or a GraphQL resolver cannot answer 409. It can reject a duplicate only with an ordinary error, whose
-  // outcome the journal records as unknown. If the request repeats an applied write, that error counts as `refused`.
+  // outcome the journal records as unknown. If the request is a retry of an applied write, that error counts as
+  // `refused`.
   const failedDuplicate =
     protocol && layer === "upstream" && ["replayed", "self_duplicate"].includes(verdict);
   const isAboutContent =
@@ -101,9 +103,10 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // The earliest versions wrote no `mode`, so their journals do not say whether the gateway only observed and sent a
-  // duplicate on. The answer has to show it: if the gateway never gives such an answer with this verdict, as with a
-  // `replayed` request that was not applied, then it came from the API.
+  // Journals from the earliest versions of writegate have no `mode`, so they do not say whether the gateway was only
+  // observing and passed a duplicate on to the API. That is inferred from the answer. An answer must have come from the
+  // API if the gateway itself never gives it with this verdict. For example, a real replay never has the outcome
+  // `not-applied`.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

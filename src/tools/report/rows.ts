@@ -21,8 +21,8 @@ export const OTHERS = "(other routes)";
 export const NOT_FOUND = "(paths that the API does not have)";
 const MAX_NAME_LENGTH = 1200;
 /**
- * A path that only ever got 404 or 405 has its own row, unless there are more such paths than this. Then they probably
- * come from a vulnerability scanner, and all share one row.
+ * A path that only ever got 404 or 405 has its own row, as long as there are at most this many such paths. If there are
+ * more, they probably come from a vulnerability scanner, and they all share one row.
  */
 const FEW_NOT_FOUND = 10;
 
@@ -68,8 +68,8 @@ export class ReportRows {
   }
 
   /**
-   * Returns all rows, beginning with the routes on which the API does least to stop duplicates. Among equals, the route
-   * with the most duplicate records comes first.
+   * Returns all rows, sorted by how well the API itself stops duplicates on each route, the weakest first. Among routes
+   * with the same rating, the route with the most duplicate records comes first.
    */
   finish(): ReportRow[] {
     const joined = new Map<string, ReportRow>();

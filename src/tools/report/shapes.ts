@@ -10,8 +10,8 @@ export const ID = ":id";
  */
 const MAX_NAMES_AT_A_PLACE = 200;
 /**
- * When the many different segments after a collection are replaced with `:id`, one that has at least this share of the
- * collection's writes keeps its name. So a busy `/users/search` stays a route among thousands of user names.
+ * When the many different segments after a collection are replaced with `:id`, a segment keeps its name if it has at
+ * least this share of the collection's writes. So a busy `/users/search` stays a route among thousands of user names.
  */
 const STANDS_OUT = 0.01;
 /**
@@ -40,8 +40,8 @@ const NON_ASCII_ESCAPES = /(%[89a-f][\da-f])+/gi;
 
 const COLLECTION = /^(.{2,}s|people|u|user|org|repo|profile|account|member|tag|wiki)$/i;
 /**
- * These plurals look like collections, but the segment after them names an operation, as in `/tools/search`. It keeps
- * its name however many different ones there are.
+ * These plurals look like collections, but the segment after them names an operation, as in `/tools/search`. That
+ * segment is not taken for an id merely because there are many different operations.
  */
 const HOLDS_ROUTES = /^(api|method|service|action|operation|function|command|procedure|tool|hook|webhook)s$/i;
 

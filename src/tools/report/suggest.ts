@@ -33,7 +33,10 @@ interface SuggestedRoute {
   readonly rows: ReportRow[];
 }
 
-/** Returns a settings file with the routes that had duplicates or raise a question. */
+/**
+ * Returns the suggested settings file. It has the routes that had duplicates, or for which there is an option to
+ * suggest.
+ */
 export function suggestedSettings({ rows, rowsOfNoWrites, total }: Findings): string {
   if (rows.length === 0) return yamlOf({ heading: HEADING, routes: [] });
   const candidates = candidatesIn([...new Set([...rows, ...rowsOfNoWrites])]);
@@ -67,8 +70,8 @@ function candidatesIn(rows: readonly ReportRow[]): SuggestedRoute[] {
 }
 
 /**
- * Returns the `match` to suggest for a row. Returns undefined if a caller sent a path that a `match` would read as a
- * wildcard, because one POST to `/*` would otherwise produce a suggestion that covers every route.
+ * Returns the `match` to suggest for a row. Returns undefined if a caller sent a path that would act as a wildcard in a
+ * `match`. Otherwise, one POST to `/*` would produce a suggestion that covers every route.
  */
 function patternFor({ match, configured }: ReportRow): RoutePattern | undefined {
   if (match === undefined) return undefined;

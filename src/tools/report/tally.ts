@@ -76,8 +76,8 @@ export class Tally {
   readonly counts = { ...NO_COUNTS };
   readonly gaps = new Gaps();
   /**
-   * The writes on this route that the report lists, each with its attempts. A very large journal may have more than are
-   * kept here, and `counts` includes those too.
+   * The writes on this route that the report lists, each with its attempts. With a very large journal, some writes are
+   * left out of this array to save memory, but `counts` still includes them.
    */
   readonly groups: WriteGroup[] = [];
   /** For each symptom that was seen, the earliest journal line that shows it. The suggested settings cite its time. */

@@ -11,8 +11,8 @@ import { linesFor, verbAt } from "./operation-lines.ts";
 const MAX_SUMMARY_LENGTH = 80;
 
 /**
- * Drafts a route for each write of the API. If `base` is given, it goes before every path in place of the server's
- * path.
+ * Drafts a route for each write operation of the API. Each route's path begins with `base` if that is given, and
+ * otherwise with the path in the server's URL.
  */
 export function draftFrom(
   api: OpenApi,
@@ -102,9 +102,9 @@ function upstreamLines(server: string): DraftLine[] {
 }
 
 /**
- * Drafts `secrets.names` for API keys whose names the gateway would not recognise as credentials, so that it can tell
- * callers apart by them. A `caller` rule could do that too, but it would replace the usual credentials, whereas
- * `secrets.names` adds to them.
+ * Drafts `secrets.names` for API keys whose names the gateway would not recognise as credentials. With that option, the
+ * gateway can tell callers apart by those keys. A `caller` rule could do that too, but it would replace the usual
+ * credentials, whereas `secrets.names` adds to them.
  */
 function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   const unknown = apiKeys.filter(({ place, name }) =>

@@ -97,11 +97,12 @@ export class OpenApi {
   }
 
   /**
-   * Returns a schema and, recursively, those that it names in `$ref` or lists under `keywords`. A schema with a `$ref`
-   * is itself included, so the members beside the `$ref` count too.
+   * Returns a schema and, recursively, the schemas that it names in `$ref` or lists under one of `keywords`. A schema
+   * that has a `$ref` is returned as well as its target, so the members beside the `$ref` count too.
    */
   private partsOf(value: unknown, keywords: readonly string[]): OpenApiObject[] {
-    // Iterating a Set also visits what is added meanwhile, and each schema only once, so a cycle of references ends.
+    // A loop over a Set also visits the items that are added during the loop. The Set holds each schema only once, so
+    // the loop ends even if the references form a cycle.
     const parts = new Set([partOf(value)]);
     for (const part of parts) {
       if (typeof part.$ref === "string") parts.add(this.target(part.$ref));
@@ -112,7 +113,7 @@ export class OpenApi {
 
   private operation(path: string, item: OpenApiObject, method: string): OpenApiOperation {
     const own = this.follow(item[method]);
-    // An operation's parameter overrides one of the same name and location that is declared for its path.
+    // If the operation and its path both declare a parameter with the same name and location, the operation's wins.
     const declared = [...listOf(item.parameters), ...listOf(own.parameters)].map((each) => this.follow(each));
     const parameters = [
       ...new Map(declared.map((each) => [`${each.in} ${each.name}`.toLowerCase(), each])).values(),

@@ -15,7 +15,10 @@ import { wordsOf } from "../../util/words.ts";
 import type { DraftLine } from "./draft.ts";
 import type { OpenApi, OpenApiOperation } from "./openapi.ts";
 
-/** Matches the name of a header or member that holds a request id, once that is in lower case and has no `-` or `_`. */
+/**
+ * Matches the name of a header or member that holds a request id. The name must first be put in lower case, with every
+ * `-` and `_` removed.
+ */
 const REQUEST_ID = /idempotency(key|token|id)$|^(clientrequesttoken|repeatabilityrequestid|paypalrequestid)$/;
 
 const SUCCESS_FLAGS = ["ok", "success"];

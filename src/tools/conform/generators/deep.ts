@@ -10,13 +10,14 @@ const depth = fc.oneof(
   fc.constantFrom(1001, 10_001),
 );
 
-/** Well-formed JSON that nests deeply, mostly within two levels of the limit. */
+/** Well-formed JSON that nests deeply. Most of the texts are within two levels of `MAX_DEPTH`. */
 export const deepJsonText: fc.Arbitrary<string> = fc
   .tuple(
     depth,
     fc.constantFrom(["[", "]"], ['{"a":', "}"]),
-    // These values go at the deepest level. The string tests that brackets inside it do not count as nesting. `1e999`
-    // tests that a body which is too deep is an error, even though that number alone would have it hashed as raw bytes.
+    // These values go at the deepest level. The JSON string tests that brackets inside a string do not count as
+    // nesting. A body that holds `1e999` is normally hashed as raw bytes, so that value tests that too much nesting is
+    // an error even then.
     fc.constantFrom("0", "[]", "{}", "null", '"\\"[[{{"', '[{"a":null}]', "1e999"),
   )
   .map(([levels, [open, close], inmost]) => open.repeat(levels) + inmost + close.repeat(levels));

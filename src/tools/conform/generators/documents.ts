@@ -12,8 +12,8 @@ export const jsonText: fc.Arbitrary<string> = spelled(fc.oneof(scalar, { arbitra
 export const iJsonText: fc.Arbitrary<string> = spelled(portableTree);
 
 /**
- * Well-formed JSON that either cannot be canonicalised safely, such as an object with a repeated name, or comes close
- * to that. The content key must hash the first kind as raw bytes, and canonicalise the second.
+ * Well-formed JSON of two kinds. Some texts cannot be canonicalised safely, such as an object with a repeated name, and
+ * must be hashed as raw bytes for the content key. The rest narrowly avoid such a hazard, and must be canonicalised.
  */
 export const hazardousJsonText: fc.Arbitrary<string> = spelled(hazardousTree);
 
@@ -22,8 +22,8 @@ export const jsonValue: fc.Arbitrary<unknown> = jsonText.map((text) => JSON.pars
 
 export interface SpellingOptions {
   /**
-   * If true, the texts also vary in what the content key ignores but RFC 8785 does not: NFC or NFD, null members, and a
-   * BOM.
+   * If true, the texts also differ in ways that matter to RFC 8785 but not to the content key: they may use NFC or NFD,
+   * have null members, or begin with a BOM.
    */
   readonly loosely?: boolean;
 }

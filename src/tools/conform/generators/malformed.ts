@@ -46,8 +46,8 @@ const cutShort = fc.tuple(spelled(safeTree), fc.nat()).map(([text, at]) => {
 
 /**
  * Valid JSON followed by extra characters, which must be reported as a syntax error. The JSON may also hold a value
- * that cannot be canonicalised, such as `1e999`. That catches a parser which stops there, hashes the raw bytes, and
- * never sees the error.
+ * that cannot be canonicalised, such as `1e999`. A faulty parser stops at that value, hashes the raw bytes, and never
+ * sees the syntax error.
  */
 const withTail = fc
   .tuple(spelled(fc.oneof(safeTree, hazardousTree)), fc.constantFrom(",", "]", "}", " 1", "{}", "\0", "//"))

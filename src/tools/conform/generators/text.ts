@@ -1,8 +1,8 @@
 import fc from "fast-check";
 
 /**
- * The ranges that random characters come from. All were assigned by Unicode 14, so Python 3.11 and every later runtime
- * normalise them in the same way.
+ * The ranges that random characters come from. All these characters exist in Unicode 14, so Python 3.11 and every later
+ * runtime normalise them in the same way.
  */
 const RANGES = [
   [0x0, 0x7f],
