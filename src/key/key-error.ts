@@ -15,8 +15,8 @@ export class KeyError extends Error {
 }
 
 /**
- * Throws a TypeError unless `isRight` is truthy. A wrong argument would otherwise give a key that silently differs from
- * the gateway's.
+ * Checks an argument, and throws a TypeError unless `isRight` is truthy. Without the check, a wrong argument would
+ * silently give a content key that differs from the gateway's.
  */
 export function demand(isRight: unknown, name: string, what: string): asserts isRight {
   if (!isRight) throw new TypeError(`${name} must be ${what}`);

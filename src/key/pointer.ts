@@ -4,8 +4,8 @@ import { demand } from "./key-error.ts";
 export type Pointer = readonly string[];
 
 /**
- * Matches any JSON pointer except the empty one, which means the whole body. With that pointer under `ignore`, all
- * writes to a URL would get the same content key.
+ * Matches any JSON pointer except the empty pointer, which stands for the whole body. If `ignore` could list the whole
+ * body, all writes to a URL would get the same content key.
  */
 export const POINTER_SYNTAX = /^\/(?:[^~]|~[01])*$/;
 

@@ -36,7 +36,8 @@ function respell(text: string): string {
 
 /**
  * Sorts a query by parameter name. Parameters with the same name keep their order, because `a=1&a=2` and `a=2&a=1` are
- * different lists. `a[]=1&a[0]=2` also builds one list, so only the part of a name before `[` is compared.
+ * different lists. In `a[]=1&a[0]=2`, both parameters belong to the list `a`, so they must keep their order too. Names
+ * are therefore compared only up to the first `[`.
  */
 function sortQuery(query: string): string {
   return query

@@ -23,20 +23,22 @@ export function toolCallKey(call: ToolCall, options?: KeyOptions): string {
 }
 
 /**
- * Returns the text that takes the place of the HTTP method in a tool call's content key. That text is converted to
- * upper case before it is keyed. So the tool's name is hashed first, or `getUser` and `getuser` would share a key.
+ * Returns the text that takes the place of the HTTP method in a tool call's content key. The text holds a hash of the
+ * tool's name, and not the name itself. A method is converted to upper case before it is keyed, so without the hash
+ * `getUser` and `getuser` would share a key.
  */
 export function toolOperation(name: string, rounds: readonly string[]): string {
   return ["TOOL", sha256Hex(name), ...rounds].join(" ");
 }
 
 /**
- * An MCP server may ask for more input during a call, and the client replies with `inputResponses`. This returns a list
- * with the hash of one such reply, for use in the call's content key. The list is empty if the reply is empty.
+ * An MCP server may ask for more input during a call, and the client replies with `inputResponses`. Each question with
+ * its reply is a "round". Returns a list whose only item is the hash of the reply, for use in the call's content key.
+ * If the reply is empty, so is the list.
  */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
-  // The last line tests whether the reply is empty: either `{}`, or no bytes at all, which gives the form `bytes:`.
+  // The `return` statement tests whether the reply is empty: either `{}`, or zero bytes (`form` is then `bytes:`).
   // `fingerprint` has the same test, but calling it would add that function to the browser bundle.
   const { key, form, canonical } = explainKey(input, { nulls: "keep", numbers: "exact" });
   return canonical === "{}" || form === "bytes:" ? [] : [key];

@@ -45,7 +45,7 @@ export function withAllowTool(response: JsonDocument | undefined): string | unde
 
 /**
  * Redeems the ticket from a refusal, so that the refused call may run. `route` holds the options of the whole MCP
- * endpoint, and those of the refused tool are looked up in it.
+ * endpoint. The refused tool's own options are looked up in `route`.
  */
 export async function redeem(
   engine: Engine,

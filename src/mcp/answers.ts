@@ -83,8 +83,9 @@ export class ToolAnswers {
     const response = this.stored(verdict.first);
     const result = objectOf(response?.text).get("result") ?? "{}";
     const isTask = taskIn(resultIn(response)) !== undefined;
-    // Before MCP 2026-07-28, a client accepts a task if it asked for one, and a plain result if it did not. A stored
-    // response of the other kind cannot be replayed to it.
+    // A task is a handle that an MCP server returns in place of a result, so that the client can fetch the result
+    // later. In protocol versions before 2026-07-28, a client must get a task if it asked for a task, and a plain
+    // result otherwise. So a stored task cannot be replayed to a client that expects a plain result, nor the reverse.
     if (!response || (!wantsResultType && isTask !== wantsTask)) return undefined;
     if (!this.intent?.operation.route.tellsReplays) return this.respond(result);
     const told = isTask ? result : this.withNotice(result, excerptOf(response), replay, ticket);
@@ -178,9 +179,9 @@ export class ToolAnswers {
   }
 
   /**
-   * Adds a notice to a replayed result, to say that the call did not run again. Some hosts show the model only
-   * `structuredContent`, so the notice may be needed there too. If it cannot be added there, this returns undefined,
-   * and the call is refused instead of replayed.
+   * Adds a notice to a replayed result, to say that the call did not run again. The notice goes into `content`. It may
+   * also be needed in `structuredContent`, because some host applications show the model nothing else. If the notice is
+   * needed in `structuredContent` and cannot be added, this returns undefined, and the call is refused, not replayed.
    */
   private withNotice(
     result: string,
@@ -198,9 +199,9 @@ export class ToolAnswers {
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // `structuredContent` is left unchanged in two cases, where the caller is just getting the result it was waiting
-    // for. One is a retry with the same request id. The other is a call whose first result never reached the host,
-    // provided that the caller has made no other write since.
+    // `structuredContent` needs no notice if the caller is just getting the result that it was waiting for. That is so
+    // for a retry with the same request id. It is also so if the first call's answer was lost, and the caller has made
+    // no other write since.
     if (structured === undefined || verdict.by !== "content" || (verdict.lost && !verdict.followed))
       return told;
     if (this.tool?.closed || !structured.startsWith("{")) return undefined;

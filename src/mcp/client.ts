@@ -5,8 +5,8 @@ import type { JsonDocument } from "../json/document.ts";
 import type { KnownOfCall, McpInspection } from "./inspect.ts";
 
 /**
- * One client's session with a server. Some messages refer to a running call: a cancellation, or the user declining a
- * question from the server. The gateway uses the session only to find that call.
+ * One client's session with a server. The gateway uses the session only to find the running call that a later message
+ * refers to. The later message may cancel the call, or say that the user has declined a question from the server.
  */
 export interface Session {
   /** The server's session id. If the server has no sessions, this is a string that identifies the caller instead. */
@@ -25,7 +25,10 @@ export interface Incoming {
   readonly resource: string;
   /** A name for the server that people can read. */
   readonly server: string;
-  /** A hash that identifies the host's user, because several people may count as one caller. Only stdio sets it. */
+  /**
+   * A hash that identifies the person who runs the MCP host application. It is needed because several people may count
+   * as one caller. Only stdio sets it.
+   */
   readonly user?: string;
   /** `inspect`, `identify` and `session` may each throw a ProblemError. */
   inspect(known?: KnownOfCall): McpInspection | Promise<McpInspection>;
@@ -40,7 +43,8 @@ export interface Watcher {
   readonly route: Route;
   /**
    * Reads the response and stores what the gateway needs from it, such as the hints in a tool list. The caller's next
-   * call may depend on that, so the caller gets the response only afterwards. Observe mode does not wait.
+   * call may depend on what is stored, so the response is held back until this method has finished. Under
+   * `mode: observe`, the response is not held back.
    */
   learn(response: JsonDocument | undefined, recipient: Recipient): Promise<void>;
   /** Returns the text to send in the place of the response, or undefined to leave it alone. */

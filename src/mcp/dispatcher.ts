@@ -36,7 +36,10 @@ import { ALLOW_TOOL } from "./wording.ts";
 /** What the gateway does with one message from a client. */
 export type Dispatch =
   | Passing
-  /** The message asks about a task that the gateway made up to carry a refusal, so the gateway answers it. */
+  /**
+   * The message asks about an MCP task (a handle for fetching a result later) that the server does not know. The
+   * gateway made the task up, to give a refusal to a client that expected a task. So the gateway answers the message.
+   */
   | { readonly kind: "respond"; readonly text: string }
   /** The message is a cancellation that must not reach the server. */
   | { readonly kind: "ignore" }
@@ -158,16 +161,17 @@ export class Dispatcher implements CallServices {
     const mayWrite = hasOwnOptions || !route.stopsNextRepeat || !readsByName(call.tool);
     if (tool?.marked && !hasOwnOptions) {
       if (tool.readOnly) return { kind: "pass", route };
-      // The tool has `idempotentHint`, so it is not guarded. It may still change something, such as creating a folder
-      // whose absence made another tool fail. So if it succeeds, the caller's failed calls may be allowed to run again.
+      // The tool has `idempotentHint`, so it is not guarded. It may still remove the reason why another call failed,
+      // for example by creating a missing folder. So if it succeeds, the caller's failed calls may be allowed to run
+      // again.
       const learn = async (response: JsonDocument | undefined): Promise<void> => {
         if (outcomeIn(response, call.tool).says === "done") await failures.succeeded(call.tool);
       };
       const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
-    // `tool` is undefined only if the store failed while its hints were being read. Refuse now, because the engine
-    // would only wait for the store to fail a second time.
+    // `tool` is undefined only if the store failed while the tool's hints were being read. The call is refused here,
+    // because the engine would only wait for the store to fail a second time.
     if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
     const content = unlessProblem(found.content);
@@ -200,8 +204,9 @@ export class Dispatcher implements CallServices {
   }
 
   /**
-   * Forwards a request about a task, such as `tasks/get`. If a guarded call began the task, the gateway also reads the
-   * response, to store whether the task failed and whether the caller has received its result.
+   * Forwards a request about an MCP task, such as `tasks/get`. A task is a tool call's work that goes on in the
+   * background. If a guarded call began the task, the gateway also reads the response, to store whether the task failed
+   * and whether the caller has received its result.
    */
   private async aboutTask(
     message: Incoming,
@@ -224,14 +229,14 @@ export class Dispatcher implements CallServices {
   }
 
   /**
-   * Refuses a batch that holds a guarded call. MCP dropped batches in 2025-06-18, but servers still accept them, and
-   * would run the call unguarded.
+   * Refuses a JSON-RPC batch that holds a guarded call. Protocol version 2025-06-18 removed batches from MCP, but
+   * servers still accept them, and would run the call unguarded.
    */
   private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
-      // The endpoint's `mode` is the strictest of all its tools' modes. So a tool with a different mode is `off` or
-      // `observe`. Calls to such a tool are never stopped, so they are allowed in a batch.
+      // The endpoint's `mode` is the strictest of all its tools' modes. So a tool whose mode differs is less strict:
+      // `off` or `observe`. Neither of those modes ever stops a call, so calls to the tool are allowed in a batch.
       if (routeOfTool(route, tool).mode !== route.mode) continue;
       if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
       const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";
@@ -257,8 +262,8 @@ export class Dispatcher implements CallServices {
 }
 
 /**
- * Returns the "agent": a hash that identifies one caller of one MCP server, across all its sessions and tools. A tool
- * may override the `caller` option, so the endpoint's own option is used here to get one hash for all tools.
+ * Returns the "agent": a hash that identifies one caller of one MCP server, across all sessions and tools. The hash
+ * must be the same for every tool. So it uses the endpoint's `caller` option, even if a tool overrides that option.
  */
 async function agentOf(message: Incoming): Promise<string> {
   const { tenant, caller } = await message.identify(message.route);

@@ -32,8 +32,9 @@ export interface CallSetting {
   readonly hints: Hints;
   readonly session: Session;
   /**
-   * The caller, identified by the endpoint's options and not the tool's. Tasks are stored under this identity, because
-   * a later request about a task does not name the tool.
+   * The caller, as identified by the endpoint's options and not the tool's. If the call starts an MCP task (work that
+   * goes on in the background), the task is stored under this identity. The tool's options cannot be used, because a
+   * later request about the task does not name the tool.
    */
   readonly owner: Identity;
   readonly rounds: Rounds;
@@ -65,8 +66,8 @@ export class GuardedCall {
   }
 
   /**
-   * Runs the call through the engine. If the caller cancels it meanwhile, that is recorded, and by default the server
-   * is not told.
+   * Runs the call through the engine. If the caller cancels the call meanwhile, the cancellation is recorded, and by
+   * default it is not passed on to the server.
    */
   run<Value>(
     write: Write,
@@ -127,9 +128,9 @@ export class GuardedCall {
   }
 
   /**
-   * Runs the engine. The call may match an earlier call that started a task, and so was stored as applied before the
-   * work was done. In that case the server is asked about the task. If the task has failed, the earlier call's outcome
-   * is changed to unknown, and the engine runs again.
+   * Runs the engine. The call may match an earlier call that started an MCP task, which is work that goes on in the
+   * background. The earlier call was stored as applied before its task had finished, so the server is now asked about
+   * the task. If the task has failed, the earlier call's outcome is changed to unknown, and the engine runs again.
    */
   private async judge<Value>(
     write: Write,
@@ -150,8 +151,9 @@ export class GuardedCall {
     const stored = this.answers.stored(verdict.first);
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // The caller has already received the task's result, so the task did not fail: it has only expired since. A replay
-    // would point the caller to a task that the server no longer has, so the call is refused as a duplicate.
+    // The server's reply looks like a failure of the task. But if the caller has already received the task's result,
+    // the task has merely expired since. A replay would point the caller to a task that the server no longer has, so
+    // the call is refused as a duplicate.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

@@ -36,12 +36,13 @@ export interface ListedTool {
 }
 
 /**
- * A stored copy of what one `tools/list` response said about a tool. The store keeps up to two per tool: the latest
- * with a hint ("marked") and the latest without ("unmarked"). Each copy gets a random `id`.
+ * A stored copy of what one `tools/list` response said about a tool. The store keeps up to two copies per tool: the
+ * latest copy with a hint ("marked") and the latest copy without a hint ("unmarked"). Each copy gets a random `id`.
  *
- * If both exist, the tool is guarded, except for callers that were shown the hint after the unmarked copy was stored.
- * `Hints` recognises such a caller by saving the unmarked copy's `id` for it. If the tool is listed without a hint
- * again, the `id` changes, and the tool is guarded for that caller too.
+ * If both copies exist, the tool is guarded, except for callers that were shown the hint after the unmarked copy was
+ * stored. To recognise those callers, `Hints` saves the unmarked copy's `id` for each caller that is shown the hint. A
+ * caller is exempt only while its saved `id` matches. Listing the tool without a hint again changes the `id`, so the
+ * tool is then guarded for all callers.
  */
 interface StoredTool extends Partial<ListedTool> {
   readonly id: string;
@@ -124,8 +125,9 @@ export class Hints {
       marked ? this.listing("unmarked", name) : undefined,
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
-    // If the tool was listed without a hint and the store failed to save that, the store may still hold an older hint.
-    // This process remembers the tool, so that it does not let calls through unguarded because of that hint.
+    // If the tool was listed without a hint and the store failed to save that listing, the store may still hold an
+    // older hint. This process remembers the tool in `unsaved`, so that the older hint cannot let calls through
+    // unguarded.
     const key = digest(this.subject("unmarked", name));
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
@@ -134,8 +136,8 @@ export class Hints {
 
   /**
    * Returns what is known about a tool. A tool that has never been listed is treated as having no hint. If the store
-   * fails, this returns undefined, unless this process last saw the tool with a hint. That tool is reported as
-   * read-only, so that its calls still pass.
+   * fails and this process last saw the tool with a hint, the tool is reported as read-only, so that its calls still
+   * pass. For any other tool, a store failure gives undefined.
    */
   async of(name: string): Promise<ListedTool | undefined> {
     const [marked, unmarked] = await Promise.all([

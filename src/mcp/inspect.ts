@@ -24,8 +24,9 @@ import type { Parameter } from "./schema.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
 /**
- * What the store knows about a call: the inputs of its earlier rounds, and its tool's schema. Looking these up needs
- * the tool's name, so a call is inspected twice: first without them, and then with them.
+ * What the store knows about a call: the tool's schema, and the `inputResponses` that the client has already given
+ * during this call. The lookup needs the tool's name. So a call is inspected twice: first to find the name, and then
+ * again with what the store knows.
  */
 export interface KnownOfCall {
   readonly rounds: Inputs;
@@ -33,9 +34,9 @@ export interface KnownOfCall {
 }
 
 /**
- * A call can take several rounds, in which the client answers the server's questions with `inputResponses`. These
- * answers help to identify the call. `keys` goes into its content key. `similar` is the same without free text, and
- * goes into the key that matches similar calls.
+ * A call can take several rounds, in which the client replies to the server's questions with `inputResponses`. The
+ * replies help to identify the call. `keys` holds their hashes, which go into the call's content key. `similar` holds
+ * hashes of the replies without their free text, which go into the key that matches similar calls.
  */
 export interface Inputs {
   readonly keys: readonly string[];
@@ -43,9 +44,9 @@ export interface Inputs {
 }
 
 /**
- * Two calls are alike if their `alike` keys are equal, and similar if their `similar` keys are. `wording` maps each
- * argument that these keys may ignore, such as `reason`, to a hash of its value. A refusal uses that to tell the model
- * which arguments differ.
+ * Two calls are alike if their `alike` keys are equal, and similar if their `similar` keys are equal. These keys may
+ * ignore some arguments, such as `reason`. `wording` maps the name of each of those arguments to a hash of its value,
+ * so that a refusal can tell the model which arguments differ.
  */
 export interface LikenessKeys {
   readonly alike: string;

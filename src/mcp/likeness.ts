@@ -19,8 +19,8 @@ const EXPLANATION = /^(reason|reasoning|rationale|justification|explanation)$/i;
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 
 /**
- * Returns the arguments without what does not change the action: explanations such as `reason`, default values, and
- * quotes around numbers. Two calls are alike if this form is equal.
+ * Returns the arguments with three things removed that do not change the action: explanations such as `reason`, default
+ * values, and quotes around numbers. Two calls are alike if this function returns the same text for both.
  */
 export function alikeForm(json: string, parameters: Parameter | undefined): string {
   const whole = normalized(json, parameters, 0);
@@ -64,8 +64,8 @@ export function differences(first: CallFacts | undefined, second: CallFacts | un
 }
 
 /**
- * Applies `similarForm` to one round's `inputResponses`. A response that the host's model generated (MCP's "sampling")
- * counts as free text, so its content is ignored.
+ * Applies `similarForm` to the `inputResponses` with which a client has replied to a server's questions. A reply that
+ * the client's model generated (MCP's "sampling") counts as free text, so its content is ignored.
  */
 export function similarInputs(json: string): string {
   const given = membersOf(json).map(([name, value]) => [name, objectOf(value).has("model") ? "true" : value]);

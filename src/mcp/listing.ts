@@ -17,8 +17,8 @@ export class ToolLists {
   private readonly log: Log;
   private readonly memory: HintMemory = { lastMarked: new Set(), unsaved: new Set() };
   /**
-   * All tools that any page of any caller's list has shown so far. They are used to warn of options that name a tool or
-   * an argument which the server does not have.
+   * All tools that have appeared so far on any page of any caller's list. The gateway uses them to warn when an option
+   * names a tool or an argument that the server does not have.
    */
   private readonly gathered = new WeakMap<Route, Map<string, ListedTool>>();
 

@@ -19,11 +19,14 @@ export interface ToolRequest {
   readonly tool: string;
   readonly requestState: string | undefined;
   /**
-   * True if the request names its protocol version in `_meta`, as requests do since MCP 2026-07-28. Such a client
-   * expects a `resultType` member in every result.
+   * True if the request names its protocol version in `_meta`, as requests do in version 2026-07-28 and later. A client
+   * of those versions expects a `resultType` member in every result.
    */
   readonly wantsResultType: boolean;
-  /** True if the call asks for a task in place of a result, as MCP 2025-11-25 allows. */
+  /**
+   * True if the call asks for a task in place of a result, as protocol version 2025-11-25 allows. A task is a handle
+   * with which the client fetches the result later.
+   */
   readonly wantsTask: boolean;
   /**
    * The protocol's own members of `_meta`, as JSON text. The gateway copies them into the requests that it makes
@@ -90,7 +93,7 @@ export function toolCallOf(message: Message): ToolRequest & ToolInput {
   };
 }
 
-/** Whether the result of an elicitation says that the user declined or cancelled. */
+/** True if the user declined or cancelled an elicitation, which is a question from the server to the user. */
 export function isDeclined(result: string | undefined): boolean {
   return /^"(decline|cancel)"$/.test(objectOf(result).get("action") ?? "");
 }
@@ -104,8 +107,8 @@ export function looseId(id: string): string {
 }
 
 /**
- * Returns a test for the response to the request with this id. An error without an id also passes, because the server
- * may have failed before it read the request's id.
+ * Returns a predicate that recognises the response to the request with this id. It also accepts an error without an id,
+ * because the server may have failed before it read the request's id.
  */
 export function responseTo(id: string): Wanted {
   const own = looseId(id);

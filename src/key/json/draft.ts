@@ -31,8 +31,8 @@ export class Draft extends Source {
   unsafe: string | undefined;
 
   /**
-   * Makes the output jump in the buffer: the current byte range ("piece") ends at `end`, and the output continues with
-   * a new one from `start`. For example, `cut(5, 8)` leaves out bytes 5 to 7. Returns the new piece.
+   * Ends the current piece at the offset `end`, and continues the output with a new piece that starts at `start`. For
+   * example, `cut(5, 8)` leaves bytes 5 to 7 of the buffer out of the output. Returns the new piece.
    */
   cut(end: number, start: number): number {
     const piece = this.piece + ROW;

@@ -13,9 +13,9 @@ const ROW = 4;
 
 const DROPPED = -1;
 /**
- * NAME_PREFIX normally holds a name's first four bytes, which is enough to sort most names. A name with an escape or a
- * non-ASCII character gets this value instead, and is compared in full, because its bytes may not sort in the UTF-16
- * order that RFC 8785 demands.
+ * A member's NAME_PREFIX field normally holds the first four bytes of its name, which is enough to sort most names. If
+ * the name has an escape or a non-ASCII character, the field holds NOT_PLAIN instead, and the whole name is compared.
+ * The bytes of those names may not sort in the UTF-16 order that RFC 8785 demands.
  */
 const NOT_PLAIN = 0;
 
@@ -59,9 +59,9 @@ export class Members {
   }
 
   /**
-   * Finishes an object: pops its members (the rows from `base` on), and links them into the output sorted by name. They
-   * go after the piece `before`, which is the output up to the object, and ahead of the latest piece, which starts at
-   * its `}`. Returns false if no member is kept, in which case the caller must still write the `{`.
+   * Finishes an object: pops its members (the rows from `base` on), and links them into the output sorted by name. The
+   * members go between two pieces: `before`, which ends where the object begins, and the draft's latest piece, which
+   * starts at the object's `}`. Returns false if no member is kept. The calling code must then write the `{` itself.
    */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;

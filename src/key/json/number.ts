@@ -12,13 +12,13 @@ const LEADING_PLACES = 6;
 /** A decimal with up to this many significant digits is unchanged when it is converted to a double and back. */
 const SAFE_DIGITS = 15;
 /**
- * ECMAScript prints a double with at most this many significant digits. A number with more cannot have come from a
- * double, so the key keeps all its digits instead of rounding it.
+ * ECMAScript prints a double with at most this many significant digits. A number with more digits was not printed from
+ * a double, so it is not rounded: all its digits count towards the content key.
  */
 const DOUBLE_DIGITS = 17;
 /**
- * Numbers between about 1e-306 and 1e306 are safely within a double's range. Others are checked for overflow and
- * underflow.
+ * A number between about 1e-306 and 1e306 is safely within a double's range. A number outside those bounds is checked
+ * for overflow and underflow.
  */
 const SAFE_PLACES = 306;
 

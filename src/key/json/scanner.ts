@@ -44,8 +44,8 @@ export class Scanner {
   /** Set by `#selected`: true if the value that it just scanned is left out of the key by `ignore` or `only`. */
   #removed = false;
   /**
-   * True once a pointer in the `only` option has matched a non-null value in this body. If that never happens, `scan`
-   * keys the body as if `only` were not set.
+   * True once a pointer in the `only` option has matched a non-null value in this body. If this is still false at the
+   * end of the body, `scan` starts again without `only`.
    */
   #found = false;
 
@@ -65,8 +65,8 @@ export class Scanner {
     const end = draft.next(this.#value(start, 0, select(only, rules.ignore)));
     if (end < draft.size) throw draft.expected("the end of the body", end);
     visitor?.visitEnd();
-    // If the body has none of the fields that `only` lists, nothing of it would be left, and all such bodies would
-    // share one key. So it is scanned again without `only`.
+    // If the body has none of the fields that `only` lists, all of its content is left out. Every body without those
+    // fields would then get the same content key. To prevent that, the body is scanned again without `only`.
     return only.length > 0 && !this.#found ? this.scan(body, rules, visitor, []) : draft;
   }
 
@@ -166,8 +166,8 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // The object is empty, or all its members were left out. `chain` makes the `{` by overwriting the first member's
-      // comma, so it wrote none. The `{` is written here instead, just before the `}`.
+      // The object is empty, or all its members were left out. `chain` normally writes the `{` over the first member's
+      // comma, but there is no first member. So the `{` is written here, just before the `}`.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }

@@ -5,7 +5,7 @@ import type { Pointer } from "../pointer.ts";
  * `/a/b` becomes `/b`.
  */
 export interface Selection {
-  /** The pointers to the only parts that count towards the key. An empty list means that there is no such limit. */
+  /** If this list has any pointers, only the values that they point to count towards the content key. */
   readonly only: readonly Pointer[];
   readonly ignore: readonly Pointer[];
 }

@@ -1,5 +1,6 @@
 // A long fraction such as 0.30000000000000004 was usually printed from a double, and so is already in canonical form.
-// This file checks that with a few multiplications. Parsing the number and printing it again takes ten times as long.
+// This file confirms with a few multiplications that a fraction is canonical. The alternative, parsing the number and
+// printing it again, takes ten times as long.
 
 /** The powers of ten that a double holds exactly. */
 const POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
@@ -33,8 +34,8 @@ export function isShortest(high: number, low: number, places: number): boolean {
   const error = guessError - (double - guess) * scale;
 
   const gap = double + NUDGE * double - double;
-  // The test below assumes that the neighbouring doubles on both sides are equally far away. At a power of two the
-  // lower one is closer, so this gives up, and the caller parses and prints the number instead.
+  // The test below assumes that the doubles just above and just below `double` are equally far from it. At a power of
+  // two, the double below is closer. The function then returns false, and the number is parsed and printed instead.
   if (gap !== double - (double - NUDGE * double)) return false;
   const reach = (gap * scale) / 2;
   const pastShorter = (low % 10) - error;

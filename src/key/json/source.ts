@@ -75,8 +75,8 @@ export class Source {
   }
 
   expected(what: string, at: number): KeyError {
-    // If the body looks like UTF-16, the message says so. Windows tools save that encoding as "Unicode", and the cause
-    // is hard to see in an editor.
+    // If the body looks like UTF-16, the error message says so. Windows tools write UTF-16 when a file is saved as
+    // "Unicode", and the wrong encoding is hard to see in an editor.
     const [first, second] = this.bytes;
     const utf16 = this.size >= 2 && (first + second === 0xff + 0xfe || (first === 0) !== (second === 0));
     const cause = utf16 ? "UTF-8 but found UTF-16" : `${what} but found ${this.#describe(at)}`;

@@ -20,9 +20,9 @@ export function skipPlain(words: DataView, at: number): number {
 }
 
 /**
- * Tests four bytes at once for those that need attention in a JSON string: control characters, quotes, backslashes and
- * non-ASCII bytes. Each one found has its top bit set in the result. Only the lowest set bit is reliable, because a
- * borrow in the subtraction can also set higher ones.
+ * Tests four bytes at once for bytes that need attention in a JSON string: control characters, quotes, backslashes and
+ * non-ASCII bytes. The result has the top bit set in each byte that matches. Only the lowest match is reliable, because
+ * a borrow in the subtraction can also set the top bit of a higher byte.
  */
 function specialBytes(word: number): number {
   // The first term finds quotes and control characters: XOR with 0x02 turns a quote (0x22) into 0x20 and keeps control
@@ -138,6 +138,7 @@ function rankAt(source: Source, at: number): number {
   if (byte === QUOTE) return -1;
   if (byte === BACKSLASH) return escapedAt(source, at);
   // Names must sort in UTF-16 order, but these bytes are UTF-8. The two orders differ in one way: in UTF-16, U+E000 to
-  // U+FFFF (lead bytes 0xee and 0xef) come after all characters above U+FFFF. So those two bytes are ranked higher.
+  // U+FFFF come after all characters above U+FFFF. So the lead bytes of U+E000 to U+FFFF, which are 0xee and 0xef, are
+  // ranked above all other lead bytes.
   return byte === 0xee || byte === 0xef ? byte + 0x10 : byte;
 }

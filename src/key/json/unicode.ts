@@ -1,7 +1,7 @@
 const LONE_SURROGATE = /\p{Cs}/u;
 /**
- * NFC takes quadratic time on a run of combining marks. So a body with a run of more than 30, the limit for stream-safe
- * text in UAX #15, is keyed as raw bytes.
+ * Unicode normalisation (NFC) takes quadratic time on a run of combining marks. So a body with more than 30 marks in a
+ * row is keyed as raw bytes. UAX #15 sets the same limit of 30 for "stream-safe" text.
  */
 const LONG_RUN_OF_MARKS = /\p{M}{31}/u;
 /** Matches characters that combine with the one before them: marks, and the Hangul vowels and final consonants. */

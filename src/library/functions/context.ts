@@ -11,8 +11,8 @@ interface LazyMembers {
 const LAZY = Symbol("writegate's lazy members");
 
 /**
- * The same two getters serve every call. V8 keeps getters in its old generation, so a getter that was created for one
- * call would keep all of that call's data in memory until the next full garbage collection.
+ * All calls share these two getters. V8 allocates getters in the old generation of its heap. So if each call had its
+ * own getters, they would keep all of the call's data in memory until the next full garbage collection.
  */
 const GETTERS = { effectKey: getterOf("effectKey"), signal: getterOf("signal") };
 

@@ -33,17 +33,18 @@ export class WriteRefused extends Error {
 }
 
 /**
- * Used to tell a function's own NotApplied from one that it only passes on from a nested call. Guarded functions are
- * numbered in the order in which they start. When one throws a NotApplied, this map stores the highest number so far. A
- * function with that number or a lower one was already running, so if it throws the same error, it is passing it on.
+ * Distinguishes a NotApplied that a function threw itself from a NotApplied that came up from a nested call. Guarded
+ * functions are numbered in the order in which they start. When a function throws a NotApplied, this map stores the
+ * error with the number of the last function to have started. Any function numbered up to there was already running
+ * when the error was thrown. So if one of those functions throws the same error later, it is only passing the error on.
  */
 const spentAt = new WeakMap<NotApplied, number>();
 let functions = 0;
 
 /**
- * Call this when a guarded function starts. It returns a test of whether an error proves that the function did nothing.
- * Only a NotApplied that the function itself threw proves that. One that comes up from a nested guarded call does not,
- * because the outer function may have done other work before that call.
+ * Call this when a guarded function starts. It returns a predicate that is true if an error proves that the function
+ * did nothing. The only proof is a NotApplied that the function threw itself. A NotApplied from a nested guarded call
+ * is no proof, because the outer function may have done other work before the nested call.
  */
 export function watchErrors(): (error: unknown) => boolean {
   const number = ++functions;

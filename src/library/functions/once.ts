@@ -110,8 +110,8 @@ export class Once extends Flow {
     await this.serve(draining);
     const ending = this.ending as NonNullable<Once["ending"]>;
     if ("error" in ending) throw ending.error;
-    // `deliver` records in the store that the caller has got its answer. A call in a transaction skips this, because
-    // `runInTransaction` records that inside the transaction.
+    // `deliver` records in the store that the caller has got its answer. A call in a transaction skips `deliver`,
+    // because `runInTransaction` records the delivery inside the transaction.
     if (!this.call.transaction) this.caller.deliver();
     return ending;
   }
@@ -146,8 +146,8 @@ export class Once extends Flow {
   private async serve(draining: boolean): Promise<void> {
     const { call, route, services } = this;
     const { transaction, check } = call;
-    // Under `mode: observe`, a call in a transaction just runs and is not recorded. Observe mode writes its records
-    // outside the transaction, so after a rollback the store would still show the write as applied.
+    // Under `mode: observe`, a call in a transaction just runs and is not recorded. Observe mode would write the record
+    // outside the transaction, so after a rollback the store would wrongly show the write as applied.
     if (route.mode === "off" || (route.mode === "observe" && transaction)) {
       this.ending = await this.callWork();
       return;
@@ -202,9 +202,9 @@ export class Once extends Flow {
     const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
     this.ending = ran;
     this.caller.deliver();
-    // If the function did nothing, the result is REJECTED. The engine may store that, so that a retry gets the same
-    // effect key as this attempt. An observed call never takes its effect key from the store, so such a record would be
-    // useless. The engine is given NOT_APPLIED instead, which it does not store.
+    // If the function did nothing, `result` is REJECTED. The engine may store a REJECTED result, so that a retry gets
+    // the same effect key as this attempt. But an observed call never takes its effect key from the store, so storing
+    // the result would be useless. The engine is therefore given NOT_APPLIED, which it does not store.
     return {
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
@@ -309,7 +309,10 @@ function meansAbsence(value: unknown): boolean {
   );
 }
 
-/** Returns a value's JSON text. The text is empty for undefined, and undefined for a value that JSON cannot hold. */
+/**
+ * Returns a value's JSON text. For the value `undefined`, it returns an empty string. If JSON cannot hold the value, it
+ * returns undefined.
+ */
 function jsonOf(value: unknown): string | undefined {
   if (value instanceof EncodedValue) return value.json;
   try {

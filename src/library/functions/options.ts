@@ -42,8 +42,8 @@ export interface OnceOptions<Value> {
    */
   readonly after?: string | number;
   /**
-   * A Postgres connection with an open transaction. The call is recorded in that transaction, so the record and the
-   * function's effect commit together.
+   * A Postgres connection with an open transaction. The guard stores its record of the call in that transaction, so the
+   * record and the function's effect commit together.
    */
   readonly transaction?: Queryable;
 }
@@ -55,7 +55,7 @@ export interface OnceResult<Value> {
 }
 
 export type Work<Value> = (attempt: {
-  /** The call's request id, or the one that was minted for it. */
+  /** The call's request id. If the caller gave none, this is an id that the guard has minted. */
   readonly requestId: string;
   /** The idempotency key to pass to another system. All attempts of one call share it, and no other call has it. */
   readonly effectKey: string;

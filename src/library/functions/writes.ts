@@ -24,17 +24,17 @@ import type { FunctionCall } from "./options.ts";
 
 const CALLER = "x-caller";
 /**
- * The Host under which functions are stored. No real host has this name, so a function's write never matches that of
- * the HTTP request whose handler calls the function.
+ * The Host under which the writes of functions are stored. No real host has this name. So if an HTTP handler calls a
+ * guarded function, the function's write cannot be mistaken for a duplicate of the handler's own write.
  */
 const SITE = ["host", "the functions"];
 const RUN_LIMIT: Ms = 24 * 3_600_000;
 
 /** Returns a route as it applies to a function, which has no protocol and no probe of its own. */
 const forFunctions = memoizeWeakly((route: Route): Route => {
-  // This release gives the inputs `{ a: null }` and `{}` different content keys. Earlier releases left null members out
-  // of the key, and `route` may describe one of those. To tell the two kinds of key apart, the current key scheme gets
-  // an `f` at the end.
+  // A function's inputs `{ a: null }` and `{}` get different content keys, unless `route` describes the keys of an
+  // earlier release, which left null members out. The key scheme for keys that keep nulls gets an `f` at the end, so
+  // that it differs from the scheme for keys that leave them out.
   const keepsNulls = route.keying === KEYING;
   return {
     ...route,
@@ -49,7 +49,7 @@ const forFunctions = memoizeWeakly((route: Route): Route => {
 
 /**
  * Nothing renews the lease of a claim that is made inside a transaction. So the lease is set to the longest time that a
- * function may run. A shorter one could expire while the function is still at work.
+ * function may run. A shorter lease could expire while the function is still running.
  */
 const forTransactions = memoizeWeakly((route: Route): Route => ({ ...route, lease: RUN_LIMIT }));
 

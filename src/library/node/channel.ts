@@ -27,7 +27,7 @@ const SET_FOR_HANDLER = [
 /** What a framework knows about a request beyond Node's IncomingMessage. */
 export interface Routing {
   readonly url: string;
-  /** The client's address according to the framework, which takes it from a proxy's header if it trusts that proxy. */
+  /** The client's address according to the framework. Behind a trusted proxy, it comes from the proxy's header. */
   readonly ip: string | undefined;
   /** True if the framework matches paths whatever their letter case, as Express does. */
   readonly anyCase: boolean;
@@ -80,7 +80,7 @@ export function isBodyGone(raw: IncomingMessage): boolean {
   return mayHaveBody(raw) && (raw.readableDidRead || raw.readableEnded);
 }
 
-/** One request to an application on Node's HTTP server, whose handler stands in the place of the API. */
+/** One request to an application on Node's HTTP server. The application's handler plays the part of the API. */
 export class AppChannel implements Channel {
   readonly request: Request;
   readonly reply: AppReply;
@@ -144,7 +144,7 @@ export class AppChannel implements Channel {
   }
 
   countAsRead(): void {
-    // The proxy uses this call to keep a shutdown from waiting for a POST that only reads. Here there is nothing to do,
+    // In the proxy, this method keeps a shutdown from waiting for a POST that only reads. Here there is nothing to do,
     // because the application's own server decides what its shutdown waits for.
   }
 

@@ -21,8 +21,8 @@ const DIVERTED = [...HEADER_METHODS, "writeHead", "flushHeaders", "write", "end"
 const DIVERSION = Symbol("writegate's diversion");
 
 /**
- * If the caller hangs up after the handler has begun to answer, the handler is not told at once, so that it can finish
- * its answer. Returns how long that delay is. Under `mode: observe` there is none.
+ * Returns how long the news of a caller's hang-up is kept from a handler that has begun to answer. The delay lets the
+ * handler finish its answer. Under `mode: observe` there is no delay.
  */
 export function closeDelayOf({ mode }: BasicSettings): Ms {
   return mode === "observe" ? 0 : 5000;
@@ -48,9 +48,9 @@ function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
 }
 
 /**
- * Captures what a handler writes to a response, because the caller may get the answer only after it has been stored.
- * Node has no hook for that, so the response's methods are replaced. To the handler the response looks like any other,
- * and the guard reaches the real one through `bypass`.
+ * Captures what a handler writes to a response, because the answer must be stored before the caller gets it. Node has
+ * no hook for capturing a response, so the response's methods are replaced. The handler sees an ordinary response. The
+ * guard calls the original methods through `bypass`.
  */
 export class Diversion {
   private readonly response: ServerResponse;
@@ -76,10 +76,10 @@ export class Diversion {
       this.headers.setHeader(name, structuredClone(value ?? ""));
     this.real = exchangeMethods(response, [
       ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
-        // The headers that were really sent may differ from those that the handler set, as when the guard has answered
-        // with a timeout. Loggers and Lambda adapters need the real ones. So once the answer has gone out, `getHeaders`
-        // returns those. The other getters do so only after the handler has called `end`, because until then the
-        // handler may still read back its own headers.
+        // The sent headers may differ from the handler's headers, as when the guard has answered with a timeout.
+        // Loggers and Lambda adapters need the sent headers, so `getHeaders` returns them once the answer has gone out.
+        // `getHeader`, `hasHeader` and the like switch to the sent headers only when the handler has also called `end`,
+        // because until then the handler may still read back its own headers.
         const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
         if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
         const result = (this.headers[name] as Method)(...args);
@@ -138,8 +138,8 @@ export class Diversion {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
-        // If the handler had begun to answer, its time to finish is now over. If it had not, the call stays open, so
-        // that the answer which it gives later is still stored.
+        // If the handler has begun to answer, its time to finish is now over. If it has not begun, the call stays open,
+        // so that a later answer from the handler is still stored.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
       this.release = release;

@@ -78,7 +78,8 @@ function begin(host: InProcess, request: Guarded, reply: FastifyReply, done: (er
   request[CHANNEL] = channel as Guarded[typeof CHANNEL];
   reply.raw.once("close", () => {
     // A hook, such as one for authentication, may have answered before the handler was reached. Then the guard never
-    // ran, and so did not clean up. This resumes the paused socket, and frees the memory reserved for the body.
+    // ran, and so did not clean up. The next two lines do the cleanup: they resume the paused socket, and free the
+    // memory reserved for the body.
     shield.lower();
     if (!hooked.isGuarded) channel.memory.close();
     hooked.closedEarly();

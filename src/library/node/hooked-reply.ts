@@ -67,8 +67,8 @@ export class HookedReply extends AppReply {
   }
 
   /**
-   * Runs as the route's last `onSend` hook. It holds the handler's answer back until that is stored, and lets the
-   * guard's own answer through.
+   * Runs as the route's last `onSend` hook. An answer from the handler is held back until it is stored. An answer that
+   * the guard itself has sent, such as a replay, is let through.
    */
   hold(payload: unknown, release: Release): void {
     if (this.own) this.release(this.own, this.own.body, release);
@@ -95,8 +95,8 @@ export class HookedReply extends AppReply {
       this.setHead(answer);
       // An empty body is sent as undefined, because Fastify would add a Content-Type even for an empty Buffer.
       reply.send(answer.body.length > 0 ? answer.body : undefined);
-      // After a timeout the handler keeps running. Fastify would drop its late answer, so that is captured here, to be
-      // replayed to a retry.
+      // After a timeout the handler keeps running, and Fastify would drop its late answer. So `reply.send` is replaced
+      // to capture the late answer, which can then be replayed to a retry.
       if (this.call) reply.send = this.takeLate.bind(this);
       this.onOwnAnswer?.();
     }
@@ -174,8 +174,9 @@ export class HookedReply extends AppReply {
 
   private release(head: Head, payload: unknown, release: Release): void {
     const { reply, own, call } = this;
-    // The guard's own answer, such as a replay, has passed through the application's hooks, and one of them may have
-    // compressed it. The guard sends its original, uncompressed body, so any Content-Encoding would be wrong.
+    // The guard's own answer, such as a replay, has passed through the application's `onSend` hooks. A hook may have
+    // compressed the body and set Content-Encoding. But `hold` discards the hooks' version of the body and sends the
+    // guard's original. So the hook's Content-Encoding would be wrong, and is removed.
     if (own) reply.removeHeader("content-encoding");
     this.held?.headers.forEach((name) => void reply.removeHeader(name));
     this.setHead(head);

@@ -69,8 +69,8 @@ function asUnread(raw: IncomingMessage, wasReadable: boolean, next: () => void):
   if (raw.readableDidRead)
     Object.defineProperty(raw, "readableDidRead", { value: false, configurable: true });
   // An adapter for AWS Lambda sets `readable` to false as soon as the application's request listener returns. The guard
-  // works asynchronously, so that happens before the body parser has run, and the parser would not read the body. The
-  // flag is therefore set to true again while `next` runs.
+  // works asynchronously, so the listener returns before the body parser has run. The parser would then find `readable`
+  // false, and skip the body. So `readable` is set to true again while `next` runs.
   const isMarked = wasReadable && !raw.readable && !raw.readableEnded;
   if (isMarked) raw.readable = true;
   next();

@@ -28,9 +28,9 @@ export async function peekBody(
   const limit = bodyLimitOf(route);
   const length = Number(request.headers["content-length"]);
   if (length > limit) throw new ProblemError(tooLarge(limit));
-  // After one turn of the event loop, most bodies have arrived in full and can be read without adding a listener. This
-  // matters most for an empty body. A `readable` listener would make its stream emit `end` at once, and the
-  // application, which starts listening later, would wait for that event forever.
+  // After one turn of the event loop, most bodies have arrived in full and can be read without a `readable` listener.
+  // Avoiding the listener matters most for an empty body, because adding it would make the stream emit `end` at once.
+  // The application starts listening later, so it would miss `end` and wait forever.
   await endOfTurn();
   if (request.destroyed) return undefined;
   if (!mayHaveBody(request) || (request.complete && request.readableLength === 0 && !length))
@@ -107,8 +107,8 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
       );
     };
     request._read = readNextSlice;
-    // A stream does not call `_read` again until its last call has been answered with a `push`. This empty push does
-    // that, so that the next read reaches `readNextSlice`.
+    // A stream does not call `_read` again until the previous `_read` has been answered with a `push`. This empty push
+    // answers the previous `_read`, so that the next read reaches `readNextSlice`.
     push(Buffer.alloc(0));
   }
 }

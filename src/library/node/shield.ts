@@ -62,9 +62,9 @@ export class ShieldedCall extends LocalCall {
   }
 
   /**
-   * Passes the handler's status and headers to the guard. An answer without a Content-Length is streamed to the caller
-   * from now on, so the socket is resumed first. An answer with one is sent only when it is complete, so the socket
-   * stays paused until `finish`.
+   * Passes the handler's status and headers to the guard. If the answer has no Content-Length, it is streamed to the
+   * caller from now on, so the socket is resumed first. If it has a Content-Length, it is sent only when it is
+   * complete, so the socket stays paused until `finish`.
    */
   override start(head: Head): void {
     this.hasHead = true;

@@ -62,8 +62,8 @@ async function carryOut(
 let denoClient: object | undefined;
 
 /**
- * On Deno, returns `fetch` options that turn off connection reuse, because its `fetch` resends a POST by itself if a
- * reused connection breaks.
+ * On Deno, returns `fetch` options that turn off connection reuse. If a reused connection breaks, Deno's `fetch`
+ * resends a POST without being asked.
  */
 function withoutResending(): object | undefined {
   const { Deno } = globalThis as { Deno?: { createHttpClient(options: object): object } };

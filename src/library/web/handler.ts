@@ -46,8 +46,8 @@ export function guardHandler<Incoming extends Request, Rest extends unknown[]>(
     // If the caller has hung up, there is no response, but this still waits until the outcome is stored. A serverless
     // platform may stop the process as soon as this function returns.
     const response = await Promise.race([channel.reply.response.catch(() => guarding), guarding]);
-    // If the handler threw, its error is rethrown for the framework to handle. The exception is a write whose receipt
-    // shows that it committed despite the error: its caller gets the guard's success response.
+    // If the handler threw, its error is rethrown for the framework to handle, unless the write's receipt shows that
+    // the write committed despite the error. In that case the caller gets the guard's success response.
     if (channel.thrown && response.headers.get("write-outcome") !== "applied") throw channel.thrown.error;
     return channel.thrownAnswer?.deliver(response) ?? response;
   };
@@ -140,9 +140,9 @@ class HandlerChannel implements Channel {
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
     const call = new LocalCall();
-    // If the body is not the one that the caller sent, this request is a probe, and it is not sent. The only place to
-    // send it is the wrapped handler. That may serve a single route and ignore the URL, and would then run the probe as
-    // another write.
+    // If the body is not the one that the caller sent, this request is a probe, and it is not sent. A probe could only
+    // be sent to the wrapped handler. But a handler that serves a single route may ignore the URL, and would then run
+    // the probe as another write.
     if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
     if (call.begin(maySend)) void this.run(call, headers);
     return call;
@@ -159,7 +159,7 @@ class HandlerChannel implements Channel {
   }
 
   countAsRead(): void {
-    // The proxy uses this call to keep a shutdown from waiting for a POST that only reads. Here there is nothing to do,
+    // In the proxy, this method keeps a shutdown from waiting for a POST that only reads. Here there is nothing to do,
     // because the application's own server decides what its shutdown waits for.
   }
 

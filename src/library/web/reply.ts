@@ -24,8 +24,8 @@ export function webResponse(
 }
 
 /**
- * Turns the guard's answer into a web Response. An abort of the signal counts as a hang-up, and does not stop the
- * write.
+ * Turns the guard's answer into a web Response. If the request's AbortSignal fires, the caller is taken to have hung
+ * up, but the write goes on.
  */
 export class WebReply implements Reply {
   readonly response: Promise<Response>;

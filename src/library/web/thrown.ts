@@ -20,7 +20,7 @@ const NEXT_STATUS = /^NEXT_HTTP_ERROR_FALLBACK;(40[134])$|^NEXT_NOT_FOUND$/;
  */
 export function answerIn(thrown: unknown): ThrownAnswer | undefined {
   // A thrown Response is taken as the handler's answer only if its `url` is empty, which shows that the application
-  // made it. One with a URL was fetched from another server, and says nothing about this write's outcome.
+  // made it. A Response with a URL was fetched from another server, and says nothing about this write's outcome.
   if (thrown instanceof Response && thrown.url === "")
     return {
       response: thrown,
@@ -40,8 +40,8 @@ export function answerIn(thrown: unknown): ThrownAnswer | undefined {
   const [, location, status] = NEXT_REDIRECT.exec(digest) ?? [];
   if (location === undefined) return undefined;
   // Next.js's `redirect()` gives a 307 or 308 even after a successful write. The guard takes those statuses to mean
-  // "not applied", so it would let a retry run the write again. It is therefore shown a 302, which it takes as applied
-  // unless the redirect leads to a login page. `deliver` puts the original status back.
+  // "not applied", and would let a retry run the write again. So the guard is shown a 302 instead. A 302 counts as
+  // applied, unless it leads to a login page. `deliver` puts the original status back.
   return {
     response: new Response(null, { status: status === "303" ? 303 : 302, headers: { location } }),
     deliver: (guarded) =>

@@ -34,8 +34,8 @@ export async function ask(
 }
 
 /**
- * Copies into `Mcp-Param-` headers those arguments for which the tool's schema names a header. MCP 2026-07-28 demands
- * this in "Custom Headers from Tool Parameters".
+ * Copies each argument into an `Mcp-Param-` header, if the tool's schema names a header for that argument. MCP's
+ * protocol version 2026-07-28 demands this in the section "Custom Headers from Tool Parameters".
  */
 function mirror(json: string | undefined, parameter: Parameter | undefined, headers: HeaderList): void {
   if (json === undefined || parameter === undefined) return;

@@ -92,7 +92,7 @@ export class Mcp implements Protocol {
         call.run(write, execute, delivery, asks ? askingOver(channel) : undefined),
       declined: () => running.declined,
       stopped: running.stop?.signal,
-      // `wantsResultType` identifies a client of MCP 2026-07-28 or later, which cancels a call by disconnecting.
+      // `wantsResultType` is true for protocol version 2026-07-28 or later, where a client cancels by disconnecting.
       stopsByHangingUp: answers.call.wantsResultType,
     };
     return { ...intent, kind: "write", operation: { ...intent.operation, codec }, conduct };

@@ -29,7 +29,7 @@ export class ResponseStream implements AnswerStream {
   private readonly eventIds = new Set<string>();
   private resumer: Channel | undefined;
   private aborted: string | undefined;
-  /** How many bytes a slow caller has yet to read, and the highest that this number has been. */
+  /** `backlog` is how many bytes a slow caller has yet to read. `mostBacklog` is the largest backlog so far. */
   private readonly held = { backlog: 0, mostBacklog: 0 };
   /** Reserves enough of the `maxBuffered` memory budget to hold the largest event read so far. */
   private readonly room: AnswerRoom;
@@ -63,8 +63,8 @@ export class ResponseStream implements AnswerStream {
   }
 
   /**
-   * Lets the caller resume the stream. A server sends a stream to only one connection, so the caller's GET replaces the
-   * gateway's own connection, and the gateway goes on looking for the response there.
+   * Lets the caller resume the stream with a GET. A server sends a stream to only one connection. So the gateway drops
+   * its current connection, forwards the caller's GET, and looks for the response in the answer to that GET.
    */
   resumeFor(channel: Channel): Promise<void> {
     this.resumer?.reply.cut();
@@ -118,16 +118,17 @@ export class ResponseStream implements AnswerStream {
   }
 
   /**
-   * Resumes a stream that ended before its response, and returns false if it cannot. In MCP 2025-11-25 a server may
-   * close a stream whose events have ids, and continue it in answer to a GET. If that GET were left to the caller, the
-   * response would bypass the gateway and never be stored.
+   * Resumes a stream that ended before the JSON-RPC response arrived. Returns false if the stream cannot be resumed. In
+   * protocol version 2025-11-25, a server may close a stream whose events have ids, and continue it in answer to a GET.
+   * The gateway sends the GET. If the caller were left to do so, the response would bypass the gateway and never be
+   * stored.
    */
   private async resume(): Promise<boolean> {
     const { channel, target, route } = this;
     const { lastEventId, retryMs = 0 } = this.search;
     if (this.aborted || !lastEventId || /[^ -~]/.test(lastEventId)) return false;
-    // Pause for the time in the stream's `retry` field. Even if the caller is waiting to resume, pause for `MIN_PAUSE`,
-    // so that the server has time to notice that the previous connection has closed.
+    // Pause for the time in the stream's `retry` field. The pause ends early if the caller is waiting to resume. It
+    // always lasts at least `MIN_PAUSE`, so that the server has time to notice that the previous connection has closed.
     const pause = Math.min(Math.max(retryMs, MIN_PAUSE), MAX_PAUSE);
     for (let waited = 0; waited < pause && !(waited > 0 && this.resumer); waited += MIN_PAUSE)
       await sleep(MIN_PAUSE, undefined, { ref: false });

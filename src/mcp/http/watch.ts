@@ -21,7 +21,8 @@ interface HeldBack {
 }
 
 /**
- * Returns a function that relays an HTTP answer to the caller, and first shows the watcher the JSON-RPC response in it.
+ * Returns a function that relays an HTTP answer to the caller. The watcher sees the JSON-RPC response in that answer
+ * before the caller does.
  */
 export function watching(watcher: Watcher): NonNullable<Pass["relay"]> {
   const { id, route } = watcher;
