@@ -29,7 +29,7 @@ export interface HttpServices extends Services {
   readonly identifier: Identifier;
   readonly inspector: Inspector;
   readonly receipts: RouteReceipts;
-  /** The breakers are absent in the middleware, which has no upstream that could be down. */
+  /** Absent when the gateway runs as middleware inside an application, where no upstream could be down. */
   readonly breakers?: Pick<Breakers, "of">;
 }
 
@@ -130,9 +130,9 @@ export class Exchange extends Flow<HttpOperation> {
   protected override ownEvidence(): Partial<Evidence> {
     const { request, operation, write, timelessKey, location } = this;
     // `timelessKey` is an unsalted hash of the body, so a reader of the journal could find a short secret in the body
-    // by trying values. The key is therefore not journalled if the body is known to hold a secret. Nor is it if the
-    // route's settings name body fields, because a field that the route ignores is still in this hash and may be a
-    // secret.
+    // by trying values. The key is therefore left out of the journal if the body is known to hold a secret. It is also
+    // left out if the route's settings name any body fields: a field that the route ignores is still in this hash, and
+    // may be a secret.
     const mayShowKey = write && !write.holdsSecret && operation.route.bodyPointers.length === 0;
     return {
       says_retry: saysRetry(request.headers) || undefined,

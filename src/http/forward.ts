@@ -57,7 +57,7 @@ class Forwarder {
   private readonly write: Write;
   private readonly attempt: LiveAttempt;
   private hasTimedOut = false;
-  /** What the table of receipts has proved of this attempt. */
+  /** What the table of receipts has proved: this attempt's receipt if it committed, or "voided" if it never can. */
   private proof: Receipt | "voided" | undefined;
 
   constructor(exchange: Exchange, write: Write, attempt: LiveAttempt) {
@@ -248,8 +248,8 @@ class Forwarder {
     const late = reply.started;
     if (!late) this.begin(head, undefined);
     this.onStop(stream);
-    // When the write has been in flight for the longest time allowed, the stream is not cut off, because the caller may
-    // still be reading it. From then on, it is aborted as soon as the caller's connection is closed.
+    // `onLimit` is called when the write has been in flight for the longest time allowed. The caller may still be
+    // reading the stream then, so the stream is aborted only once the caller's connection has closed.
     const abortOnClose = (): void => reply.onClose(() => stream.abort(TIMEOUT));
     this.attempt.onLimit = abortOnClose;
     const received = await stream.answer(late ? undefined : reply);
@@ -318,8 +318,8 @@ class Forwarder {
 
   /** Sends the head of an answer that is passed on as it comes. */
   private begin({ status, headers }: Head, outcome: Outcome | undefined): void {
-    // The caller must not see the answer end before the outcome is stored. With a Content-Length it would know the end
-    // from the last byte, so that header is removed.
+    // The caller must not see the answer end before the outcome is stored. Content-Length is therefore removed: with
+    // that header, the caller would know that the answer is complete as soon as the last byte arrived.
     const open = headers.without((name) => name === "content-length");
     this.reply.start(status, setWriteHeaders(open, discloseAttempt(this.write, this.attempt, outcome)));
     this.reply.flush();
@@ -345,7 +345,7 @@ class Forwarder {
 
   /**
    * The write, for use in error messages. It is undefined if this attempt was sent without a claim. The store then has
-   * no record that could stop a retry, so the message must not promise that it will.
+   * no record of the write, so an error message must not promise that a retry will be stopped.
    */
   private get guardedWrite(): Write | undefined {
     return this.attempt.claimId === undefined ? undefined : this.write;

@@ -103,9 +103,9 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // On a route that keeps large bodies on disk, a body without a Content-Length turns out to be too large only after
-  // much of it has been written there. It is then too late to stream it to the API from its start, so it is refused
-  // even under `onOversize: forward`.
+  // A route may keep large bodies on disk. If a body has no Content-Length, much of it is already on disk when it turns
+  // out to be too large. It is then too late to stream the body to the API from its first byte, so the request is
+  // refused even under `onOversize: forward`.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
   if (onOversize !== "forward" || wasSpooled) return parsed;
   exchange.operation = parsed.operation;

@@ -45,7 +45,7 @@ export async function lookUp(
   request: Request,
 ): Promise<Response> {
   const contentKey = decodeSegment(pathOf(request.target).slice(LOOKUP_PATH.length)).trim().toLowerCase();
-  // A mistyped key gets a 400, because a 404 would make the caller send the write again.
+  // A mistyped key gets a 400. A 404 would mean "no such write", and the caller would then send the write again.
   if (!KEY_SYNTAX.test(contentKey)) return problemAnswer(NO_KEY);
 
   // A content key does not say which route its write used, and each route may identify callers in its own way. So the
@@ -64,8 +64,8 @@ export async function lookUp(
         identities.set(rule, identity);
       } catch (error) {
         if (!(error instanceof ProblemError)) throw error;
-        // The caller could not be identified in this route's way, so its writes on this route cannot be searched. If no
-        // write is found elsewhere, the caller gets this error, because "not found" might be false.
+        // The caller could not be identified under this route's settings, so its writes on this route cannot be
+        // searched. If no other route has the write, the caller gets this error, because "not found" might be untrue.
         whyNot = error.problem;
       }
     }),

@@ -41,8 +41,9 @@ export class Observer {
   }
 
   /**
-   * Journals an observed request that is not run through the engine. That happens in two cases: `mode: enforce` would
-   * have refused the request outright, or `rule` exempts it from guarding, as it does a POST that only searches.
+   * Journals an observed request that is not run through the engine. That happens in two cases. Either `mode: enforce`
+   * would have refused the request outright, or the built-in rule `rule` exempts the request from guarding, as `read`
+   * exempts a POST that only searches.
    */
   async note(verdict: string, rule?: Rule): Promise<void> {
     const { received, status } = await this.relaying;
@@ -76,7 +77,7 @@ async function relayAndRead(exchange: Exchange, call: UpstreamCall): Promise<Rel
     reply.send(response);
     return { received: head, status: response.status };
   }
-  // The reply gets a copy of the headers, because it adds its own to the list. Those must not end up in the stored
+  // `reply` gets a copy of the header list, because it adds headers of its own, which must not end up in the stored
   // answer.
   reply.start(head.status, new HeaderList(head.headers.flat));
   if (!call.readable) reply.flush();

@@ -13,15 +13,15 @@ import type { HeaderList } from "./message/header-list.ts";
 import { fetchAnswer } from "./relay.ts";
 
 /**
- * A probe copies the headers of the write's request, except these. They describe the write and not the probe, or they
- * would make the probe's GET conditional or turn it into another method.
+ * A probe copies the headers of the write's request, except these. Some of them describe the write and not the probe.
+ * The rest would make the probe's GET conditional, or override its method.
  */
 const OF_THE_WRITE =
   /^(content-|if-|accept$|accept-encoding$|range$|digest$|repr-digest$|(x-)?idempotency-key$|write-|mcp-|x-(http-)?method)/;
 
 /**
  * Returns a function that asks the API, with this request's credentials, whether the first attempt was applied. Returns
- * undefined if the route has no probe, or the request lacks the values that it needs.
+ * undefined if the route has no probe, or if the request lacks a value that the probe needs.
  */
 export function proberOf(channel: Channel, { content, operation }: Intent, log: Log): Prober | undefined {
   const params = content.probeParams;

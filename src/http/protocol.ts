@@ -23,7 +23,7 @@ export interface Protocol {
   readonly onlyWrites: boolean;
   /** Returns the codec that formats the refusal if this request is refused before its body has been parsed. */
   codecFor(request: Request): Codec;
-  /** Returns a `Pass` if the head alone shows that the request needs no guarding, so that its body is not buffered. */
+  /** Returns a `Pass` if the request's head alone shows that no guarding is needed. The body is then not buffered. */
   parseHead?(request: Request): Pass | undefined;
   /** Inspects the body and says what to do with the request. May throw a ProblemError. */
   parse(request: Request, body: Body, identify: Identify): Promise<Parsed>;
@@ -113,8 +113,8 @@ export interface Pass {
   /** A hook that is called as the request is sent. The answer is not relayed until the hook has finished. */
   onSend?(reply: Reply): Promise<void> | void;
   /**
-   * If this is set and the status is 200, it takes over passing the answer on to the caller, so that the protocol can
-   * read the body on the way. MCP reads the server's list of tools in this way, for example.
+   * If this hook is set and the API's status is 200, the hook is responsible for sending the answer to the caller. The
+   * protocol can then read the body on the way. MCP reads the server's list of tools like this, for example.
    */
   relay?(call: UpstreamCall, head: Head, channel: Channel): Promise<void>;
 }
@@ -144,8 +144,9 @@ export interface Codec {
    */
   refusal(problem: Problem, disclosure: Disclosure, duplicate?: DuplicateRequest): Response;
   /**
-   * Lets the protocol store what later requests will need from this answer, such as the id of an MCP task that the call
-   * has started. If it returns a problem, the caller gets that problem instead of the answer.
+   * Lets the protocol store what later requests will need from this answer. For example, a tool call may start a
+   * long-running job (an MCP "task"), whose id must be remembered. If this returns a problem, the caller gets that
+   * problem instead of the answer.
    */
   learn?(answer: Answer): Promise<Problem | undefined>;
   /** Returns a reader if the answer to the write is one event in a stream, and undefined otherwise. */

@@ -46,8 +46,8 @@ export async function relay(request: Request, call: UpstreamCall, reply: Reply):
 }
 
 /**
- * Returns true if the head shows that the answer is a stream. JSON without a Content-Length may be a stream or a single
- * document, and gives false.
+ * Returns true if the head shows that the answer is a stream. Returns false for JSON without a Content-Length, because
+ * the head does not show whether that is a stream or a single document.
  */
 export function isStream({ status, headers }: Head): boolean {
   if (status === 204 || status === 304) return false;

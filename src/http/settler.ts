@@ -30,9 +30,9 @@ export interface Apis {
 type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breakers" | "receipts">;
 
 /**
- * Settles unknown writes in the background, without waiting for a retry. It reads their receipts, or probes the API. No
- * caller's credentials are at hand then, so it probes only on routes whose probe has credentials of its own. It never
- * sends a write.
+ * Settles unknown writes in the background, without waiting for a retry. It reads their receipts, or probes the API.
+ * Without a request from the caller it has no caller's credentials, so it probes only on routes whose probe has
+ * credentials of its own. It never sends a write.
  */
 export class Settler {
   private readonly unknownWrites: UnknownWrites;
@@ -57,7 +57,7 @@ export class Settler {
     if (this.timer === undefined) this.runLater();
   }
 
-  /** Stops the settler, and resolves when the turn that is running has ended. */
+  /** Stops the settler. Resolves when the round of settling that is in progress has ended. */
   async close(): Promise<void> {
     this.apis = undefined;
     clearTimeout(this.timer);
@@ -115,9 +115,9 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways that share a store and pass the same `name` take turns, so that only one of them probes at a time. The
-    // name is a hash of the probe settings. A gateway with other settings may skip writes that this one can settle, so
-    // it must not take this one's turns.
+    // Gateways that share a store and pass the same `name` take turns, so that only one of them probes at a time.
+    // `name` is a hash of the probe settings, so that only gateways with equal settings share turns. A gateway with
+    // different settings might use up a turn and skip writes that this gateway can settle.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),

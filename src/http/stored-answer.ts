@@ -39,8 +39,8 @@ export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer 
   const { stored, isSensitive } = storable(answer, resource);
   const { storeKey } = answer.route;
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
-  // `resource` is the write's stored path, in which any secret has been masked. The answer might echo that secret, and
-  // this can no longer be checked. So a masked path makes the answer count as sensitive.
+  // `resource` is the write's stored path, in which any secret has been masked. The answer might echo that secret, but
+  // the gateway no longer has the secret to search for. So a masked path makes the answer count as sensitive.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 
@@ -60,8 +60,9 @@ function storable(
 }
 
 /**
- * Returns the stored answer. If the write was confirmed without an answer, as by a probe or an operator, it returns a
- * 200 that the gateway makes up. Returns undefined if there is neither, or if this request cannot decrypt the answer.
+ * Returns the stored answer. If the write was confirmed without an answer, as by a probe or an operator, returns a 200
+ * that the gateway makes up. Returns undefined if the write has no stored answer and was not confirmed in that way, or
+ * if this request cannot decrypt the stored answer.
  */
 export function storedAnswer(first: StoredWrite, intent: Intent): Answer | undefined {
   const { record } = first;

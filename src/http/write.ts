@@ -26,8 +26,9 @@ export function writeOfRequest(
   const { method, headers } = request;
   const { route } = intent.operation;
   const repeat = headers.tokens("write-repeat");
-  // Only an MCP tool call or a GraphQL mutation has an `action`. Its body says all that it does, so two things are used
-  // for plain HTTP writes only: the `keyHeaders` setting, and the rules that tell from method and URL what is undone.
+  // Only an MCP tool call or a GraphQL mutation has an `action`, and there the body alone says what the write does. The
+  // `keyHeaders` setting looks at headers, and the undo rules look at the method and the URL. Both therefore apply to
+  // plain HTTP writes only.
   const isPlain = intent.action === undefined;
   const arrival = {
     operation: method,
@@ -70,8 +71,9 @@ function undoOf(
 }
 
 /**
- * The store may hold writes from a gateway with other settings, which gives the same request different keys. This
- * computes the request's keys under each of those settings (`routes`), so that a retry still finds its first attempt.
+ * The store may hold writes from gateways whose settings give the same request different keys. `routes` holds those
+ * settings. This function computes the request's keys under each of them, so that a retry still finds its first
+ * attempt.
  */
 export async function rekeyingsOfRequest(
   { protocols, identifier }: HttpServices,

@@ -22,8 +22,8 @@ export class Backlog {
   write(lines: readonly string[]): void {
     const { output, limit } = this;
     if (output.writableLength === 0) this.endGap();
-    // Once dropping has begun, it goes on until the stream's buffer is empty. If it ended as soon as one line fitted, a
-    // slow reader would make it start and stop all the time, with a warning each time.
+    // Once lines are being dropped, they are dropped until the stream's buffer is empty. If writing resumed as soon as
+    // one line fitted, a slow reader would make the dropping start and stop all the time, with a warning each time.
     if (this.dropped === 0 && output.writableLength < limit.maxBytes) {
       output.write(`${lines.join("\n")}\n`);
       return;

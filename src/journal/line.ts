@@ -40,8 +40,8 @@ export interface JournalEntry {
   /** Set if a built-in rule took this POST for a login, a search or the like, and so guarded it less strictly. */
   readonly rule?: Rule;
   /**
-   * In observe mode, a duplicate is logged but still sent. This is then the id that the API gave the original write, as
-   * JSON text.
+   * Set for a duplicate in observe mode, where duplicates are logged but still sent. It is the id that the API gave the
+   * original write, as JSON text.
    */
   readonly first_id?: string;
   /**
@@ -74,7 +74,10 @@ export interface Evidence {
    * client put a fresh time in the body. Its form is `<name of the first timestamp field>:<hash of the rest>`.
    */
   readonly timeless_key?: string;
-  /** The path in the answer's Location header, such as `/orders/41`. It is set only if its last segment is `id`. */
+  /**
+   * The path in the answer's Location header, such as `/orders/41`. It is set only if its last segment is the id that
+   * the API gave the write (41 in this example).
+   */
   readonly location?: string;
   readonly preserve_host?: true;
   /** The caller is known only by its network address, which others may share. */

@@ -45,7 +45,7 @@ export class Log {
     this.info(`warning: ${message}`);
   }
 
-  /** Repeats a warning at most every ten seconds. Use it for a fault that every request would report. */
+  /** Logs a warning, but at most once every ten seconds. Use it for a fault that every request would report. */
   warnRarely(message: string): void {
     this.warnEvery(QUIET_PERIOD_MS, message);
   }

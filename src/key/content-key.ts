@@ -53,8 +53,7 @@ export function headOf(operation: string, resource: string, form: string): strin
 }
 
 /**
- * Returns a request's content key, which is the same however the JSON of its body is formatted. `spec/key.md` defines
- * it.
+ * Returns a request's content key, as `spec/key.md` defines it. The formatting of a JSON body does not change the key.
  */
 export function contentKey(input: KeyInput, options: KeyOptions = {}): string {
   return keyOf(preimageOf(input, options));

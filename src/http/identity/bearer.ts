@@ -18,8 +18,8 @@ export function tokenIn(headers: HeaderList): string | undefined {
 }
 
 /**
- * Reads whom a token names, without verifying it. Returns undefined if the JWT claim that the rule picks holds no
- * string or number.
+ * Returns the caller and the tenant that a token names, without verifying the token. The rule's `claim` says which JWT
+ * claim names the caller. Returns undefined if that claim holds no string or number.
  */
 export function bearerNamedBy(token: string, { claim, tenantClaim }: JwtRule): Bearer | undefined {
   // The claims are read as JSON text, because two different 64-bit ids may round to the same double.

@@ -37,16 +37,16 @@ export function identify(request: Request, route: CallerSettings): Identity {
     return withTenant(request, route, undefined, {
       caller: callerOf(listed),
       anonymous: listed.length === 0,
-      // `named` promises that the caller stays the same when its credentials change. Under a JWT rule that is not so
-      // here, because the token is unverified and its text is part of the hash. A new token makes a new caller.
+      // `named: true` promises that the caller keeps its identity when its credentials change. Under a JWT rule that
+      // promise cannot be made here: the unverified token's text is hashed, so a new token makes a new caller.
       named: ruleDecides && jwtRuleOf(route) === undefined,
       secret: holdsSecret(listed) ? listed.join("\n") : undefined,
     });
   }
 
   const { usual, others, signed, secret } = credentialsIn(headers, route);
-  // Without one of the usual credentials, the client's IP address goes into the hash too. The headers in `others` only
-  // look like credentials, and may be the same for all callers.
+  // If the request has no standard credential (`usual`), such as Authorization, the client's IP address is hashed too.
+  // `others` alone is not enough, because its values only look like credentials and may be the same for all callers.
   const parts = usual.length > 0 ? usual.concat(others) : ["", ...addresses, ...others];
   return withTenant(request, route, undefined, {
     caller: digest(parts),
@@ -98,8 +98,8 @@ export function siteOf(host: string): string | undefined {
 }
 
 /**
- * Returns true if a request to a local MCP server has a Host other than loopback. Such servers reject it, because it
- * may come from a web page that has pointed its own domain at a loopback address (DNS rebinding).
+ * Returns true if a request to a local MCP server has a Host other than loopback. Local MCP servers reject these
+ * requests, which may come from a web page that has pointed its own domain at a loopback address (DNS rebinding).
  */
 export function hasForeignHost({ headers, route }: Request): boolean {
   return route.isLocalMcp && !LOOPBACK.test(headers.get("host") ?? "localhost");
@@ -123,7 +123,8 @@ function withTenant(
   if (claimed !== undefined) parts.push(VERIFIED, claimed);
 
   // An MCP server rejects requests from web pages whose Origin it does not know. A replay never reaches the server, so
-  // it would bypass that check. Origin is therefore part of the identity: such a page matches no one else's write.
+  // it would bypass that check. Origin is therefore part of the caller's identity, so that a web page cannot get the
+  // replay of a write that came from another Origin.
   const page =
     route.protocol === "mcp" && route.keying !== FIRST_KEYING
       ? present(headers, hasForeignHost(request) ? ["host", "origin"] : ["origin"])
@@ -141,7 +142,8 @@ export function digestOfHeaders(headers: HeaderList, names: readonly string[]): 
 
 /**
  * Returns the headers and cookies that the route's `caller` rule lists, as alternating names and values. If the rule
- * lists none, it returns those of `CREDENTIAL_HEADERS` that the request has or, failing that, all its cookies.
+ * lists none, returns the request's `CREDENTIAL_HEADERS` instead. If the request has none of those, returns its
+ * cookies.
  */
 function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[] {
   if (rule === "shared") return ["shared"];
@@ -176,8 +178,8 @@ function holdsSecret(parts: readonly string[]): boolean {
 const PROGRAM_LENGTH = 8;
 
 /**
- * Describes the client program of a caller without credentials, which helps to tell apart such callers if they share an
- * IP address. Returns undefined if the caller has credentials.
+ * Describes the client program of a caller without credentials. The description helps to tell anonymous callers apart
+ * when they share an IP address. Returns undefined if the caller has credentials.
  */
 export function guestOf({ anonymous }: Identity, headers: HeaderList): Guest | undefined {
   if (!anonymous) return undefined;

@@ -13,8 +13,8 @@ import { CREDENTIAL_HEADERS } from "../message/header-names.ts";
 /** Everything in a request that looks like a credential or a session. In both lists, names and values alternate. */
 export interface Credentials {
   /**
-   * `usual` holds those of `CREDENTIAL_HEADERS`, such as Authorization, that the request has, or its cookies if it has
-   * none of them. `others` holds whatever else looks like a credential, such as a custom token header.
+   * `usual` holds the request's `CREDENTIAL_HEADERS`, such as Authorization. If the request has none of those headers,
+   * `usual` holds its cookies. `others` holds whatever else looks like a credential, such as a custom token header.
    */
   readonly usual: readonly string[];
   readonly others: readonly string[];
@@ -62,9 +62,9 @@ function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }:
  * Returns the cookies that go into the caller's identity. A cookie that changes between attempts would make a retry
  * look like another caller's write, so less stable kinds are used only if there is nothing better (see `kindOfCookie`):
  *
- * - If the request has a usual credential header, only `session` cookies are used.
- * - If it has some other credential header or a session cookie, `session` and `other` cookies are used.
- * - If it has none of these, `other` and `visitor` cookies are used.
+ * - If the request has one of `CREDENTIAL_HEADERS`, such as Authorization, only `session` cookies are used.
+ * - Otherwise, if it has a custom credential header or a `session` cookie, `session` and `other` cookies are used.
+ * - Otherwise, `other` cookies (such as preferences) and `visitor` cookies (such as analytics) are used.
  */
 function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: boolean): string {
   const jar = headers.all("cookie");

@@ -13,8 +13,8 @@ export class Identifier {
   private readonly readKeySet: ReadKeySet;
   private readonly log: Log;
   /**
-   * The verifiers by the JSON of their rule, so that routes with equal rules share the issuer's keys, even across a
-   * reload.
+   * The token verifiers, each keyed by its JWT rule as JSON text. Routes with equal rules therefore share one verifier
+   * and its cache of the issuer's keys, even across a reload of the settings.
    */
   private readonly byText = new Map<string, Promise<TokenVerifier>>();
   private readonly verifiers = new WeakMap<JwtRule, Promise<TokenVerifier>>();

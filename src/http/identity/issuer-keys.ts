@@ -29,8 +29,8 @@ export class IssuerKeys {
   private refreshAt = Number.POSITIVE_INFINITY;
   private lastBegun = Number.NEGATIVE_INFINITY;
   /**
-   * A fetch that has been asked for but has not begun, because fetches must be at least `PAUSE` apart. All calls of
-   * `latest` until it begins share it.
+   * A fetch that has been asked for but has not begun, because fetches must be at least `PAUSE` apart. Every call of
+   * `latest` during that wait shares this one fetch.
    */
   private next: Promise<Keys | undefined> | undefined;
 

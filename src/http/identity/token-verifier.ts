@@ -8,8 +8,8 @@ import { type Bearer, bearerNamedBy } from "./bearer.ts";
 import { IssuerKeys, type Keys, type ReadKeySet } from "./issuer-keys.ts";
 
 /**
- * How long before its start or after its expiry an API may still accept a token. Five minutes is the default of
- * ASP.NET, and the longest that is common.
+ * An API may accept a token this long before the token becomes valid, or this long after it expires. Five minutes is
+ * the default of ASP.NET, and the longest leeway in common use.
  */
 const API_LEEWAY: Ms = 5 * 60_000;
 /** How far the issuer's clock may be ahead of the gateway's before its new tokens are refused as not valid yet. */
@@ -55,11 +55,11 @@ export class TokenVerifier {
   }
 
   /**
-   * Returns whom a token names, or undefined if it is invalid or names nobody.
+   * Returns the caller and the tenant that a token names, or undefined if the token is invalid or names nobody.
    *
    * Throws a ProblemError, so that the request is refused, if the token has just expired, is not valid yet, or cannot
-   * be checked. The API might still accept such a token. The write would then be stored under the token's text, and a
-   * retry with a valid token would not find it.
+   * be checked. If the request were forwarded, the API might still accept the token. The gateway would have identified
+   * the caller by the token's text, so a retry with a valid token would look like another caller's write.
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);

@@ -7,13 +7,13 @@ import type { Reservation } from "../channel.ts";
  */
 const SMALL_ANSWER = 64 * 1024;
 /**
- * How large an answer without a Content-Length is assumed to be, when it waits for memory. An answer waits only once.
- * If it outgrows this size, it gets more memory only if some is free at that moment.
+ * The size that is assumed for an answer without a Content-Length when the answer waits for memory. An answer waits
+ * only once. If it then outgrows this size, it gets more memory only if some is free at that moment.
  */
 const USUAL_ANSWER = 2 ** 20;
 /**
- * An answer counts this many times against `maxBuffered`, because that many copies may exist at once: the chunks as
- * they arrived, the joined bytes, the form that is stored, and the form with the request id added.
+ * An answer is charged to `maxBuffered` at this multiple of its size, because this many copies may exist at once: the
+ * chunks as they arrived, the joined bytes, the stored copy, and the copy with the request id added.
  */
 const COPIES = 4;
 
@@ -55,8 +55,8 @@ export class AnswerRoom {
 
   /**
    * Call this when reading has ended at `size` bytes. It gives back the room that was not needed. For a large answer it
-   * returns a promise to await before parsing, which lets only one such answer go on per turn of the event loop.
-   * Parsing many in one turn would block the thread, and the store's replies would be handled too late.
+   * returns a promise to await before parsing. Only one of these promises resolves per turn of the event loop, because
+   * parsing many large answers in one turn would block the thread, and the store's replies would be handled too late.
    */
   endAt(size: number): Promise<void> | undefined {
     if (this.paidFor > size) this.memory.giveBack(COPIES * (this.paidFor - size));

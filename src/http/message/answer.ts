@@ -41,7 +41,7 @@ export class Answer {
   readonly body: Captured;
   readonly route: Route;
   private readonly codings: string[];
-  /** The body without its Content-Encoding, or undefined if it cannot be decompressed. */
+  /** The body, decompressed as its Content-Encoding header says. Undefined if it cannot be decompressed. */
   readonly plain: Uint8Array | undefined;
   private parsed: JsonDocument | undefined;
 
@@ -84,7 +84,7 @@ export class Answer {
   }
 
   /**
-   * Returns the JSON body with each of `members` added, unless it already has that name. `members` must be ASCII.
+   * Returns the JSON body with `members` added, except those whose names the body already has. `members` must be ASCII.
    * Returns undefined if there is nothing to add or the body is not a JSON object.
    */
   withMissing(members: RawMembers): Uint8Array | undefined {

@@ -12,7 +12,10 @@ export function isBrowser(headers: HeaderList): boolean {
   );
 }
 
-/** Whether a browser will show the answer to a person, as it does after a link or a form, and not hand it to a script. */
+/**
+ * Returns true if a browser will show the answer to a person, as it does after a link is followed or a form is
+ * submitted. Returns false if the answer goes to a script.
+ */
 export function navigates(headers: HeaderList): boolean {
   if (headers.get("sec-fetch-mode") === "navigate") return true;
   // A browser sends no Sec-Fetch headers to a plain http:// site, so there the Accept header has to decide.

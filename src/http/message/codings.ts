@@ -17,9 +17,9 @@ interface Coding {
   apply(bytes: Uint8Array): Uint8Array;
 }
 
-// The synchronous zlib functions are used on purpose. With them a thread decompresses one body at a time, so many
-// compression bombs that arrive together cannot fill the memory. They block the thread, but the limit on the
-// decompressed size also limits for how long.
+// The synchronous zlib functions are used on purpose. With them a thread decompresses one body at a time, so the memory
+// cannot be filled by many compression bombs arriving together. These functions block the thread, but only for a
+// bounded time, because the decompressed size is limited.
 const gzip: Coding = { undo: gunzipSync, apply: gzipSync };
 const CODINGS = new Map<string, Coding>([
   ["gzip", gzip],
@@ -38,7 +38,7 @@ const MAX_LAYERS = 3;
 
 export type Decoded = Uint8Array | "too-large" | "invalid";
 
-/** The codings of a message, in the order in which they were applied. */
+/** Returns the codings in a message's Content-Encoding, such as `gzip`, in the order in which they were applied. */
 export function codingsOf(headers: HeaderList): string[] {
   const named = headers.tokens("content-encoding");
   return named.length === 0 ? named : named.filter((name) => name !== "identity");
@@ -64,7 +64,10 @@ export function decode(bytes: Uint8Array, codings: readonly string[], maxBytes: 
   return decoded;
 }
 
-/** Returns a request's body without its Content-Encoding. Throws a ProblemError if it is invalid or grows too large. */
+/**
+ * Returns a request's body, decompressed as its Content-Encoding header says. Throws a ProblemError if the compressed
+ * data is invalid or the decompressed body is too large.
+ */
 export function plainBody({ headers, route }: Request, body: Uint8Array): Uint8Array {
   const plain = decode(body, codingsOf(headers), route.maxBody);
   if (plain === "too-large") throw new ProblemError(tooLarge(route.maxBody, " once it is decompressed"));
@@ -90,8 +93,8 @@ export function accepts(request: HeaderList, codings: readonly string[]): boolea
 }
 
 /**
- * Removes from Accept-Encoding the codings that the gateway cannot decompress. It could not read the created record's
- * id from an answer in such a coding.
+ * Removes from Accept-Encoding the codings that the gateway cannot decompress. If the API answered in one of them, the
+ * gateway could not read the created record's id.
  */
 export function offerOnlyKnownCodings(request: HeaderList): void {
   const offers = request.tokens("accept-encoding");

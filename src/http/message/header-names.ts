@@ -2,8 +2,8 @@ export const CREDENTIAL_HEADERS = ["authorization", "x-api-key", "api-key", "x-a
 export const REQUEST_ID_HEADERS = ["idempotency-key", "x-idempotency-key"];
 
 /**
- * Headers that are dropped from a stored answer. Besides credentials they include request ids, which an API may echo
- * and which a replay must not reveal to a caller that does not know them.
+ * Headers that are dropped from a stored answer: credentials and request ids. An API may echo a write's request id in
+ * its answer, and a replay must not reveal that id to a caller that does not already know it.
  */
 const NEVER_STORED = new Set([
   "set-cookie",

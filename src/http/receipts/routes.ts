@@ -28,8 +28,9 @@ export class RouteReceipts {
   private tables = new Map<string, OpenReceipts>();
   private routes = new Map<string, Receipts>();
   /**
-   * Finds a route's `Receipts` by the object that holds its `receipts` setting. Each route has its own such object, and
-   * a reload makes new ones, so a request that began before a reload still finds the entry that it began with.
+   * Each route's `Receipts`, keyed by the object that is the route's `receipts` setting. No two routes share that
+   * object, and a reload of the settings makes new objects. So a request that began before a reload still finds the
+   * `Receipts` that it began with.
    */
   private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
   /** The routes and tables that a reload has dropped, but that attempts in flight may still need. */
@@ -98,9 +99,9 @@ export class RouteReceipts {
       needsCaller = kept === undefined;
       return kept;
     });
-    // If the receipt's answer holds a credential, it may be stored only encrypted with the caller's secret. The gateway
-    // does not keep that secret, so it must wait for a retry to bring it. The write is therefore left unsettled until
-    // `unknownWindow` has passed, after which a retry is unlikely.
+    // If the receipt's answer holds a credential, the answer must be encrypted with the caller's secret before it is
+    // stored. The gateway does not keep that secret, and gets it again only with a retry. The write is therefore left
+    // unsettled until `unknownWindow` has passed, after which a retry is unlikely.
     const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
     return needsCaller && mayRetry ? { saw: "nothing" } : shown;
   }
@@ -113,8 +114,9 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // What this reload dropped is closed once the dropped routes' attempts have ended. That includes the routes that
-    // earlier reloads dropped, because one of them may still be using a table that is dropped only now.
+    // The routes and tables that this reload dropped are closed once the attempts on those routes have ended. The
+    // closing also waits for routes that earlier reloads dropped, because they may still use a table that is dropped
+    // only now.
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );

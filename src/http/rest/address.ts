@@ -21,8 +21,9 @@ export function selectorsOf(resource: string): [name: string, value: string][] {
 }
 
 /**
- * Returns the address of the record that a URL names. `/orders?id=5` and `/orders?order_id=5` have the same address as
- * `/orders/5`. Any other query is part of the address, so that `/orders?status=draft` is never taken for all orders.
+ * Returns a record's address: path segments that are equal for all URLs that name the record. `/orders?id=5` and
+ * `/orders?order_id=5` have the same address as `/orders/5`. Any other query that narrows the request down stays in the
+ * address, so that `/orders?status=draft` is never taken for all orders.
  */
 export function addressOf(resource: string): string[] {
   const path = plainSegments(resource);
@@ -38,8 +39,8 @@ export function idInQuery(resource: string): string | undefined {
 }
 
 /**
- * Returns true if a field names a member of the collection. In `orders`, `id` and `order_id` do, and `customer_id` does
- * not.
+ * Returns true if a field with this name identifies one record of the collection. For the collection `orders`, the
+ * fields `id` and `order_id` do, but `customer_id` does not.
  */
 export function namesMemberOf(collection: string, name: string): boolean {
   const words = wordsOf(name);

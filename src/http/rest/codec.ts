@@ -33,7 +33,7 @@ export const REST_CODEC: Codec = {
   refusal: (problem, { requestId, contentKey }) => problemAnswer(problem, requestId, contentKey),
 };
 
-/** Words refusals as a page, for a browser that will show the answer to a person. */
+/** Formats refusals as HTML pages, for a browser that will show the answer to a person. */
 export const PAGE_CODEC: Codec = {
   ...REST_CODEC,
   refusal: (problem, { requestId }, duplicate) =>
@@ -41,8 +41,8 @@ export const PAGE_CODEC: Codec = {
 };
 
 /**
- * Returns true if the stored answer may be replayed, as far as the retry's Accept header goes. It may not if the answer
- * has `Vary: Accept` and a media type that the retry does not accept.
+ * Returns true if the retry's Accept header allows the stored answer to be replayed. Returns false if the answer has
+ * `Vary: Accept` and a media type that the retry does not accept.
  */
 function suitsAccept(answer: HeaderList, request: HeaderList): boolean {
   if (!answer.tokens("vary").some((name) => name === "accept" || name === "*")) return true;

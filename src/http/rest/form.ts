@@ -18,8 +18,8 @@ export interface Form {
   /** The form as a JSON object with one member for each field name. The values of a repeated name form an array. */
   readonly json: string;
   /**
-   * True if `json` keeps all that sets this form apart from others. If it is false, two different forms could have the
-   * same JSON, so the form must be matched by its bytes.
+   * True if `json` has lost nothing that distinguishes this form from other forms. If false, two different forms could
+   * have the same JSON, so the form must be matched by its bytes.
    */
   readonly lossless: boolean;
 }

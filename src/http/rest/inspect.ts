@@ -34,7 +34,7 @@ export interface RestInspection extends Inspection {
 
 interface Shape extends Pick<RestInspection, "type" | "byFields"> {
   readonly raw: Uint8Array;
-  /** The body without its Content-Encoding, or undefined if it cannot be decompressed. */
+  /** The body, decompressed as its Content-Encoding header says. Undefined if it cannot be decompressed. */
   readonly plain: Uint8Array | undefined;
   readonly mayLogIn: boolean;
 }
@@ -124,7 +124,10 @@ export function routeUnder(rule: Rule | undefined, route: Route): Route {
   return { ...byIdAlone(route), keyOptions: { ...route.keyOptions, invalidJson: "forward" } };
 }
 
-/** Returns the decompressed body, or undefined if it is to be keyed as it came. May throw a ProblemError. */
+/**
+ * Returns the decompressed body, or undefined if the content key must be made from the raw bytes instead. May throw a
+ * ProblemError.
+ */
 function readable(request: Request, raw: Uint8Array): Uint8Array | undefined {
   if (!knowsCodings(request.headers)) return undefined;
   return unlessTransparent("invalid_encoding", request.route, () => plainBody(request, raw));

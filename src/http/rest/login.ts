@@ -36,8 +36,9 @@ const QUALIFIERS = setOf(`
 /** Whole field names that are typical of logins too, although `LOGIN_WORDS` and `QUALIFIERS` do not cover them. */
 const LOGIN_NAMES = setOf("code key type phone phone-number mobile tab-id auth-req-id data-type");
 /**
- * CouchDB and etcd send the user's name in a field with a general name such as `name`. These fields are accepted only
- * if they come with a password to a login path. Anywhere else they probably name a new record, which is a write.
+ * CouchDB and etcd send the user's name in a field with a general name such as `name`. These fields count as typical of
+ * logins only if the request also has a password and goes to a login path. In any other request they probably name a
+ * new record, so the request is a write.
  */
 const USER_NAMES = setOf("name id account");
 
@@ -72,8 +73,9 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
-  // From here on, the request lacks a user name or a password. If its path names a payment, a booking, a message or a
-  // single record, then a code or token in it may be approving an action on that. So it is treated as a write.
+  // A request that gets here lacks a user name or a password. If its path names a payment, a booking, a message or a
+  // single record, then a code or token in the request may approve an action on whatever the path names. The request is
+  // then treated as a write.
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");

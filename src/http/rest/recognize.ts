@@ -49,10 +49,11 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * Guards a POST more strictly if its path looks like a read but its fields show a payment. A `read`, which would be
- * sent unguarded, may then be a paid search. It becomes a `query`, so that a request that is evidently its retry is
- * stopped. A `query` with a payment or a price, such as listing an item for sale, becomes an ordinary write
- * (undefined).
+ * Returns a stricter rule for a POST whose path looks like a read but whose fields show a payment.
+ *
+ * A POST with the rule `read` would be sent unguarded, but with a payment it may be a paid search. Its rule becomes
+ * `query`, under which an evident retry is stopped. A POST with the rule `query` and a payment or a price, such as one
+ * that lists an item for sale, becomes an ordinary write. Undefined is then returned.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;

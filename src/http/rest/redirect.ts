@@ -26,12 +26,12 @@ const LEADS_ON = /=.*(\/|[2-9]|\d\d)/;
 const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (new|create|delete|destroy))?$/;
 
 /**
- * Returns the outcome of a write that was answered with a 302 or 303, which is normally `applied`. It is certainly
- * `not-applied` if the redirect goes to a login page that leads back to the write's own path, as `/login?next=/orders`
- * does for `POST /orders`.
+ * Returns the outcome of a write that was answered with a 302 or 303. The outcome is normally `applied`. It is
+ * certainly `not-applied` if the redirect goes to a login page that leads back to the write's own path, as
+ * `/login?next=/orders` does for `POST /orders`.
  *
  * Weaker signs of a rejection, such as a 302 to a bare `/login`, give `not-applied` as a guess. If the request pays or
- * sends something they give `unknown` instead, because a wrong guess would let a retry do that twice.
+ * sends something, the weaker signs give `unknown` instead, because a wrong guess would let a retry pay or send again.
  */
 export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;

@@ -27,9 +27,9 @@ export class Rest implements Protocol {
   }
 
   /**
-   * Decides from the path and the headers whether a request can stream to the API unguarded, as a git operation or a
-   * search with a large body can. Returns undefined if the body must be read first. That includes a small search,
-   * because its body may show a payment, and then it is guarded.
+   * Decides from the path and the headers whether a request can stream to the API unguarded. A git operation can, and
+   * so can a search with a large body. Returns undefined if the body must be read first. A small search is read first,
+   * because it must be guarded if its body shows a payment.
    */
   parseHead(request: Request): Pass | undefined {
     const rule = headRuleOf(request);
@@ -55,8 +55,8 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // `content` is undefined if the inspection found nothing to guard, as for a read without a request id. But a body
-      // that is too large to parse always gets a `content`, so such a read has to be recognised here as well.
+      // A read without a request id has nothing to guard, so its `content` is normally undefined. But a body that is
+      // too large to parse always gets a `content`. The second condition catches a read with a body that large.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);

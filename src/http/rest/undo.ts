@@ -30,8 +30,8 @@ const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
 /**
- * A number in a body is usually a quantity. In the fields that this matches, it may instead be the name of the created
- * record, as when `{"version": 3}` creates `/releases/3`.
+ * Matches the names of fields in which a number may name the created record, as when `{"version": 3}` creates
+ * `/releases/3`. Elsewhere in a body, a number is usually a quantity.
  */
 const REFERS = /^(labels?|tags?|version|)$/;
 /** Matches collections of people, in which a record is addressed by its user's id, as in `/members/7`. */
@@ -49,9 +49,9 @@ export interface UndoSubject extends Owner {
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * A route's `undoneBy` setting lists the requests that undo its writes. `undoes` holds the entries, from any route,
-   * that this request matches, and so says what it undoes. `undoneBy` holds the entries of this request's own route,
-   * and so says what would undo it.
+   * A route's `undoneBy` setting lists patterns for the requests that undo the route's writes. `undoes` holds the
+   * patterns, from any route, that this request matches: they say which writes this request undoes. `undoneBy` holds
+   * the patterns of this request's own route: they say which requests would undo this one.
    */
   readonly undoes: readonly string[];
   readonly undoneBy: readonly string[];
@@ -79,8 +79,9 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Some APIs update a record with a POST, which shows only when the answer has the same id as the path. Like a PATCH,
-   * such a POST may undo earlier writes to that path, so this returns one more topic to store it under.
+   * Some APIs update an existing record with a POST. The gateway can tell only from the answer, whose id is then the
+   * last segment of the path. Like a PATCH, an updating POST may undo earlier writes to its path. So this method
+   * returns one more topic to store the POST under.
    */
   topicsOnceApplied(id: string | undefined): string[] {
     const { tenant, operation, resource, policy } = this.subject;
@@ -138,9 +139,9 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the topics of the same caller's requests that would suggest that the earlier, matched write was undone,
-   * such as a `stop` after a `start`. Some depend on the earlier write's body, which is not stored. This request has
-   * the same content, so its body is used instead.
+   * Returns the topics of requests that suggest, but do not prove, that the caller has undone its earlier, matched
+   * write. An example is a `stop` after a `start`. Some topics depend on the earlier write's body, which is not stored.
+   * This request has the same content, so its body is used instead.
    */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;

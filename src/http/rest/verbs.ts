@@ -8,7 +8,7 @@ import { wordsOf } from "../../util/words.ts";
 /** A path, split before its last words. For `/chat/reactions.add`, `stem` is [chat, reactions] and `words` is [add]. */
 export interface Verb {
   readonly stem: readonly string[];
-  /** The words are in lower case, so `batch-retrieve` and `batchRetrieve` have the same two. */
+  /** The words are split and put in lower case, so `batch-retrieve` and `batchRetrieve` both give [batch, retrieve]. */
   readonly words: readonly string[];
   /**
    * True if the verb follows a dot, a colon or a leading underscore, as in `/users.list`, `/users:list` or `/_count`.
@@ -38,8 +38,9 @@ const READS_AS_METHOD = new Set("list get count describe history".split(" "));
 const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
 /**
  * Words that usually mean a read, but not always: in SQL over HTTP a `query` may be an INSERT, a `lookup` may be
- * billed, and to `validate` a voucher may use it up. Such a POST gets the rule `query`: an equal request is stopped
- * only if it is evidently a retry, for example because the first has not been answered yet.
+ * billed, and to `validate` a voucher may use it up. A POST with one of these verbs gets the rule `query`. A later,
+ * equal request is then stopped only if it is evidently a retry, for example because the POST has not been answered
+ * yet.
  */
 const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
@@ -63,8 +64,8 @@ const DELETES = new Set("delete destroy remove cancel void discard".split(" "));
 
 export const EXTENSION = /\.(json|xml|php|aspx?|do|cgi)$/i;
 /**
- * No opposites (such as `remove member` for `add member`) are sought for a verb with more words than this, because each
- * word adds look-ups in the store.
+ * If a verb has more words than this, the gateway does not look for its opposites (such as `remove member` for
+ * `add member`), because each word adds look-ups in the store.
  */
 const MAX_WORDS = 4;
 
@@ -148,9 +149,9 @@ export function oppositesOf({ words }: Verb): string[] {
 }
 
 /**
- * Returns true if a POST with this verb might undo a POST with another, as `stop` undoes `start`. Nearly any word
- * might, because an API may also have its `un` form: `pin` undoes `unpin`. Plurals such as `orders` are ruled
- * out, because they name collections, and most POSTs go to those.
+ * Returns true if a POST with this verb might undo a POST with a different verb, as `stop` undoes `start`. Nearly any
+ * word qualifies, because the API may also have that word with `un` in front: `pin` undoes `unpin`. Plurals such as
+ * `orders` are ruled out, because they name collections, and most POSTs go to collections.
  */
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;
