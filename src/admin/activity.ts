@@ -34,8 +34,8 @@ export class Activity {
 
   count(sample: Sample, action: string | undefined): void {
     const { verdict, outcome } = sample;
-    // These verdicts do not show whether the write became unknown, so the outcome is checked too. For example, a
-    // request that the API answered with a 5xx has the verdict `forwarded`, but is counted as `unknown`.
+    // The three verdicts below do not show whether the write became unknown, so the outcome is checked too. For
+    // example, a request that the API answered with a 5xx has the verdict `forwarded`, but is counted as `unknown`.
     const isUnknown =
       ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
     const kind = isUnknown ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");
@@ -108,8 +108,9 @@ class Chart {
   }
 
   /**
-   * Subtracts the timeout that happened at `time` from the chart. It was counted a moment after it happened, and the
-   * next step may have begun by then, so both steps are checked.
+   * Subtracts one timeout from the chart. The timeout happened at `time`, but was counted a moment later, when the next
+   * step may already have begun. So the count is looked for in the step that contains `time`, and then in the next
+   * step.
    */
   removeTimeout(time: Ms): void {
     const first = Math.floor(time / this.step);

@@ -78,8 +78,8 @@ export async function compare(asked: ComparisonRequest, routes: Routes): Promise
     return { equal: false, reasons, differences: differences.slice(0, MAX_DIFFERENCES), ...found };
   }
 
-  // The keys are equal. To find out why, each of `RULES` is turned off in turn and the keys are computed again. If they
-  // then differ, that rule is reported as a reason.
+  // The keys are equal. To find out why, each option in `RULES` is turned off in turn and the keys are computed again.
+  // If the keys then differ, that option is reported as a reason.
   const allOff: KeyOptions = Object.assign({}, ...RULES.map(([off]) => off));
   const needed = RULES.filter(([off]) => !sameKey(keyBoth(off))).map(([, says]) => says(route.keyOptions));
   const reasons = needed.length > 0 ? needed : [plainReason(asked, areForms, sameKey(keyBoth(allOff)))];
@@ -132,7 +132,7 @@ function whyNotJson(a: KeyedBody, b: KeyedBody): string[] {
 
 /**
  * Lists where two canonical bodies differ. They are compared as text, because parsing would round a 64-bit number. The
- * list stops at `MAX_DIFFERENCES + 1` entries: the extra one tells the caller that the list was cut short.
+ * list stops at `MAX_DIFFERENCES + 1` entries: the extra entry shows that there are more differences than the limit.
  */
 function differencesOf(a: string, b: string): Difference[] {
   const differences: Difference[] = [];

@@ -65,7 +65,10 @@ export interface Matches {
  */
 export interface Incident {
   readonly upstream: string;
-  /** `route` is null if the writes have several routes, and `cause` is null if they have several causes. */
+  /**
+   * `route` is the route that all the writes share. `cause` is their shared reason for becoming unknown, such as a
+   * timeout. Each of the two is null if it is not the same for all the writes.
+   */
   readonly route: string | null;
   readonly cause: string | null;
   /** `routes` and `causes` are sorted by count, the highest first. */
@@ -97,8 +100,8 @@ export interface Incidents {
 export interface Settled {
   readonly settled: number;
   /**
-   * The number of matching writes that were skipped, because the operator may not have seen their latest attempt. They
-   * were resent, or became unknown after `seen_at`, the time at which the operator was shown the list.
+   * The number of matching writes that were skipped because the operator may not have seen their latest attempt. A
+   * write is skipped if it was resent, or if it became unknown after `seen_at` (when the operator was shown the list).
    */
   readonly left: number;
   readonly next: string | null;
@@ -217,7 +220,10 @@ export function idAsJson(typed: string): string {
 
 export type RuledOutcome = "applied" | "not-applied";
 
-/** Returns the body of a call that resolves a write. The id is added as text, so that a 64-bit number stays whole. */
+/**
+ * Returns the request body for a ruling on one write. The id is inserted as JSON text, so that a 64-bit number keeps
+ * all its digits.
+ */
 export function resolution(
   members: { outcome: RuledOutcome; [name: string]: unknown },
   typedId?: string,

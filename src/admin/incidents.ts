@@ -15,7 +15,10 @@ const MAX_INCIDENTS = 1000;
 const MAX_PAGES = 100;
 const PAGE = 1000;
 
-/** Limits how many different routes, and how many causes, are counted for one incident. */
+/**
+ * For one incident, at most this many different routes are counted. The same limit applies to causes, which are the
+ * reasons why the writes became unknown.
+ */
 const MAX_NAMES = 1000;
 const SHOWN_NAMES = 20;
 

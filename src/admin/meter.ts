@@ -4,8 +4,8 @@ import type { JournalEntry } from "../journal/line.ts";
 import { pathOf } from "../key/path.ts";
 
 /**
- * The facts about one request that the metrics and the console count. They are kept few, because with `--workers` every
- * sample is sent from a worker to the primary process.
+ * The facts about one request that the metrics and the console count. A sample is kept small, because with `--workers`
+ * every sample is sent from a worker to the primary process.
  */
 export interface Sample
   extends Pick<JournalEntry, "route" | "operation" | "verdict" | "outcome" | "mode" | "ms"> {
@@ -46,9 +46,9 @@ export class LabelSet {
   private readonly known = new Set<string>();
 
   /**
-   * Returns the name if it is in the set or can be added, and otherwise undefined. A name is added only if its write
-   * was applied or is unknown. Otherwise a bot that tries random paths would fill the set with names that the API
-   * rejects.
+   * Returns the name if it is in the set or can be added, and otherwise undefined. A name is added only if the sample's
+   * write was applied or is unknown. Without that rule, a bot that tries random paths would fill the set with paths
+   * that the API rejects.
    */
   admit(name: string, { outcome }: Sample): string | undefined {
     if (this.known.has(name)) return name;

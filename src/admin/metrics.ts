@@ -86,8 +86,8 @@ export class Metrics {
   }
 
   /**
-   * Renders the metrics. While the store is down, `unknown` is undefined and its gauges are left out, because 0 would
-   * say that all is well.
+   * Renders the metrics. While the store is down, the unknown writes cannot be counted, and `unknown` is undefined. The
+   * gauges for unknown writes are then left out, because a value of 0 would suggest that all is well.
    */
   text(unknown: UnknownBacklog | undefined): Promise<string> {
     this.storeUp.set(unknown ? 1 : 0);

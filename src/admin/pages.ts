@@ -4,8 +4,9 @@ import type { FastifyInstance } from "fastify";
 import { builtFile } from "../util/built-file.ts";
 
 /**
- * Security headers for every answer of the admin listener. They make the browser refuse resources from other origins,
- * inline scripts and styles, embedding in a frame, and strings that are assigned to `innerHTML` and the like.
+ * Security headers for every answer of the admin listener. They make the browser block resources from other origins, as
+ * well as inline scripts and styles. They also forbid showing the page in a frame, and assigning strings to properties
+ * such as `innerHTML`.
  */
 export const SAFETY_HEADERS = {
   "Content-Security-Policy":

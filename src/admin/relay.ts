@@ -9,11 +9,11 @@ export interface MeterBatch {
 }
 
 /**
- * Samples past this number in one batch are dropped, so that a primary which has stopped reading cannot fill a worker's
- * memory.
+ * A batch holds at most this many samples, and further samples are dropped. Without a limit, samples would fill a
+ * worker's memory if the primary process stopped reading them.
  */
 const MAX_SAMPLES = 100_000;
-/** The pause between batches, so that a busy worker sends few. */
+/** The pause between batches. It keeps a busy worker from sending the primary process many small messages. */
 const PAUSE_MS = 20;
 
 /** A worker's meter. It sends every count to the primary process, one batch at a time. */

@@ -80,8 +80,9 @@ export class Rulings {
   }
 
   /**
-   * Settles one page of the unknown writes that match the filters. Pages are ordered by the time of sending, newest
-   * first. If a caller resends a write between two pages, the write moves to the front, so no later page settles it.
+   * Settles one page of the unknown writes that match the filters. The writes are listed by the time of sending, newest
+   * first. If a caller resends a write while the operator's client is paging through that list, the write moves to the
+   * front of the list, so no later page settles it.
    */
   async resolveAll(
     { outcome, seen_at: seenAt, ...selection }: RulingOnAll,

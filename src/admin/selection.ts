@@ -9,8 +9,8 @@ import type { Listed, WriteAdmin } from "../engine/write-admin.ts";
 import type { WriteFilter } from "./requests.ts";
 import { isOnRoute } from "./route-names.ts";
 
-// Filters a store's listing of writes by time, upstream, route and cause, so that no store has to implement these
-// filters.
+// Filters a store's listing of writes by time, upstream, route and cause (the reason why a write became unknown). The
+// filtering is done here so that no store has to implement it.
 
 export type SelectingQuery = Query & WriteFilter;
 
@@ -34,7 +34,7 @@ export async function select(
   maxRead = MAX_READ,
 ): Promise<Page<Listed>> {
   const { find, limit, since = 0, until, route, cause, except_cause: excepted, upstream } = query;
-  // A filter by cause implies the state `unknown`, because only an unknown write has a cause.
+  // A cause is the reason why a write became unknown. So a filter by cause implies the state `unknown`.
   const state = query.state ?? (cause === undefined ? undefined : "unknown");
   const fits = (write: Listed): boolean =>
     (upstream === undefined || isAt(upstreamOf(write.record, routes), upstream)) &&
@@ -43,7 +43,8 @@ export async function select(
     !excepted?.some((each) => hasCause(write, each)) &&
     (test?.(write) ?? true);
   const step = (route ?? cause ?? excepted ?? upstream ?? test) === undefined ? limit : READ_AT_ONCE;
-  // `until` is inclusive, and the store's times have fractions of a millisecond. So the list ends before `until + 1`.
+  // `until` includes the whole millisecond that it names, and the store's times have fractions of a millisecond. So the
+  // filter takes every write that was sent before `until + 1`.
   const end =
     until === undefined || until > writeAdmin.now() + FAR_AHEAD ? undefined : cursorBefore(until + 1);
   let cursor = [query.cursor, end].sort()[0];
@@ -88,8 +89,8 @@ export function causeOf({ layer, cause }: UnknownCause): string {
 }
 
 /**
- * True if the write's cause contains the typed words. Only whole words match, so `503` finds "upstream: status 503",
- * and `50` does not.
+ * True if the write's cause (the reason why it became unknown) contains the typed words. Only whole words match, so
+ * `503` finds "upstream: status 503", and `50` does not.
  */
 function hasCause({ failure }: Listed, typed: string): boolean {
   const words = (text: string): string =>

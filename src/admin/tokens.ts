@@ -2,7 +2,8 @@ import { hash, timingSafeEqual } from "node:crypto";
 import type { Config } from "../config/schema.ts";
 
 /**
- * The journal names each operator by the name of their token. The token in `admin.token` has none, so it gets this one.
+ * The journal names each operator by the name of their token. The token in the setting `admin.token` has no name, so
+ * the journal uses this name for it.
  */
 const UNNAMED = "admin.token";
 

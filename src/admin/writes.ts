@@ -74,9 +74,9 @@ export class Writes {
   }
 
   /**
-   * Finds writes by the beginning of a name, such as a request id, and lists exact matches first. A scan reaches only
-   * the latest writes. Unknown writes therefore get a scan of their own, or old ones would be hidden behind newer
-   * applied ones.
+   * Finds writes by the beginning of a name, such as a request id, and lists exact matches first. A scan reads only the
+   * latest `SEARCHED` writes, so newer applied writes could push an old unknown write out of its reach. A second scan
+   * therefore reads only unknown writes.
    */
   async search(prefix: string): Promise<Matches> {
     const { writeAdmin } = this;
@@ -163,9 +163,9 @@ export function notFound(): AdminProblem {
 }
 
 /**
- * Returns an item as JSON, and adds the member `id` from the text in `id_json`, so that a 64-bit id keeps all its
- * digits. An item that was parsed from JSON already has an `id`. That one is replaced, because JSON.parse may have
- * rounded it.
+ * Returns an item as JSON, with an added member `id`. Its value is copied as text from `id_json`, so that a 64-bit id
+ * keeps all its digits. If the item was itself parsed from JSON, it already has an `id`, which is replaced because
+ * JSON.parse may have rounded it.
  */
 export function itemJson(item: WriteItem): string {
   return withNewMembers(JSON.stringify({ ...item, id: undefined }), { id: item.id_json ?? "null" });

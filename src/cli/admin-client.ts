@@ -23,7 +23,7 @@ export class AdminClient {
     } while (cursor !== undefined);
   }
 
-  /** Yields the writes that have `name` as their handle, request id, content key or id in the API. */
+  /** Yields the writes whose handle (store key), request id, content key or API-assigned id equals `name`. */
   async *named(name: string): AsyncGenerator<WriteItem> {
     if (HANDLE.test(name)) yield await this.call<WriteItem>("GET", `writes/${name}`);
     else yield* this.list({ find: name });

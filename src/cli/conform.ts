@@ -69,7 +69,7 @@ export async function run(args: string[]): Promise<number> {
 
 /**
  * Checks the implementation under test against the fixed test vectors, and then against randomly generated cases. The
- * cases run even after a vector has failed, so that one known fault does not hide the others.
+ * random cases run even if a vector has failed, so that one known fault does not hide other faults.
  */
 async function conform(port: Port, round: Round, command: readonly string[]): Promise<boolean> {
   const vectors = vectorsFor(round.level);

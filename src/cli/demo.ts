@@ -55,7 +55,7 @@ export function demoTour({ url, adminUrl }: Gateway, adminToken: string | undefi
   const refund = post("/refunds", "billing", body, "refund-41");
   const payout = post("/payouts", "billing", '{"seller":7,"cents":9900}', "payout-7");
 
-  // Only the demo's own token is printed, because one that the user chose may also be in use elsewhere.
+  // The admin token is printed only if the demo generated it. A token that the user chose may also be in use elsewhere.
   const token = adminToken === DEMO_ADMIN.token ? adminToken : undefined;
   const program = fileURLToPath(new URL("main.js", import.meta.url)).replaceAll("'", "'\\''");
   const writes = (args: string): string =>

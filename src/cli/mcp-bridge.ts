@@ -19,8 +19,9 @@ import { adopt } from "./stdio.ts";
 
 const SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
 /**
- * How long the MCP server gets to exit after its input is closed, and again after it is sent SIGTERM. The gateway's
- * signals are a fallback for when the MCP host has died, because a running host sends its own signals sooner.
+ * How long the MCP server gets to exit at each stage of a shutdown. The gateway closes the server's input, sends
+ * SIGTERM after this time, and sends SIGKILL after this time again. These signals matter only if the MCP host has died,
+ * because a running host sends its own signals sooner.
  */
 const EXIT_GRACE: Ms = 5000;
 /**
@@ -108,7 +109,8 @@ async function stopWithHost(
 }
 
 /**
- * Passes signals on to the server. The first is held until the calls in flight end, and a second is passed on at once.
+ * Passes signals on to the MCP server. The first signal is held back until the tool calls in flight have ended. A
+ * second signal is passed on at once.
  */
 function passSignals(bridge: Bridge, child: ChildProcess, { drainTimeout }: Config): void {
   let timeout = drainTimeout;

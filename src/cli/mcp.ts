@@ -73,9 +73,10 @@ async function start([program, ...args]: readonly string[]): Promise<ChildProces
 }
 
 /**
- * Makes sure that the server dies with the gateway. A host may kill the gateway with SIGKILL, which cannot be passed
- * on. So a shell waits for a pipe from this process to close, and then kills the server. Windows needs none of this,
- * because there Node's children end with it.
+ * Makes sure that the MCP server dies with the gateway. The MCP host may kill the gateway with SIGKILL, which the
+ * gateway cannot catch and pass on. So this starts a shell that reads a pipe from the gateway. When the gateway dies,
+ * the pipe closes and the shell kills the server. Windows needs no shell, because there a Node process's children end
+ * when it does.
  */
 function tieToGateway(server: ChildProcess): void {
   if (process.platform === "win32") return;

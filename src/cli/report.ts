@@ -32,7 +32,10 @@ const OPTIONS = {
   help: { type: "boolean", short: "h" },
 } as const;
 
-/** How often progress is shown. A log gets it far less often than a terminal, where one line can be redrawn. */
+/**
+ * The interval between progress updates. It is far longer for a log than for a terminal, because a terminal can redraw
+ * one line while a log gains a line with each update.
+ */
 const PROGRESS_MS = { terminal: 100, log: 2000 };
 
 export async function run(args: string[]): Promise<number> {
@@ -44,8 +47,8 @@ export async function run(args: string[]): Promise<number> {
   const { json, csv, html } = values;
   const forms = (["json", "csv", "html"] as const).filter((form) => values[form] !== undefined);
   if (forms.length > 1) throw new UsageError(`use either --${forms[0]} or --${forms[1]}, not both`);
-  // In `report --html JOURNAL`, the user has forgotten the output file, and the report would overwrite the journal. So
-  // an existing file with content is overwritten only if its name ends in .html or .htm.
+  // A user who forgets the output file and types `report --html JOURNAL` would overwrite the journal with the report.
+  // So an existing file with content is overwritten only if its name ends in .html or .htm.
   if (html !== undefined && !/\.html?$/i.test(html) && (await stat(html).catch(() => undefined))?.size)
     throw new UsageError(
       `--html would overwrite ${html}. Name the page first, as in --html report.html JOURNAL`,

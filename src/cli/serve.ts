@@ -34,7 +34,10 @@ The journal goes to standard output, one line for each write. All else goes to s
 
 const OPTIONS = { ...SETTING_FLAGS, demo: { type: "boolean" } } as const;
 
-/** Signals within this time count as one, because Ctrl-C under `npm start` arrives from both the terminal and npm. */
+/**
+ * Signals that arrive within this time of each other count as one signal. Under `npm start`, one Ctrl-C reaches the
+ * gateway twice: from the terminal and from npm.
+ */
 const SAME_SIGNAL_MS = 500;
 
 export async function run(args: string[]): Promise<number> {

@@ -31,8 +31,9 @@ const adopted = { journal: [] as Stdio[], log: [] as Stdio[] };
 export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
   // Stream errors are ignored, because the requests in flight must finish even if nobody reads this output any more.
   stream.on("error", () => undefined);
-  // A terminal is made non-blocking only if libuv has reopened it for this process, which gives the handle a descriptor
-  // of its own. Otherwise the descriptor is shared with the user's shell, which would become non-blocking too.
+  // A terminal is made non-blocking only if libuv has reopened it for this process, in which case the handle's file
+  // descriptor differs from the stream's. A terminal that was not reopened is shared with the user's shell, so the
+  // shell's terminal would become non-blocking too.
   if (stream.isTTY && stream._handle?.fd !== stream.fd && process.platform !== "win32")
     stream._handle?.setBlocking?.(false);
   adopted[kind].push(stream);

@@ -18,7 +18,8 @@ import { openStore } from "../store/open-store.ts";
 import { AdminError, type Transport } from "./admin-transport.ts";
 
 /**
- * A command that opens the store directly needs no token, so its rulings have this as their `operator` in the journal.
+ * The journal's `operator` field normally holds the name of the operator's token. A command that opens the store
+ * directly uses no token, so its rulings get this value instead.
  */
 const NO_TOKEN = "--store";
 
@@ -49,8 +50,8 @@ export async function storeTransport(
   const journalFile = path === undefined ? undefined : appendingTo(`${path}.journal`);
   const journal = new Journal(journalFile ?? process.stderr, log);
   const store = await openStore(
-    // A gateway refuses a store that is set up so that it may lose data, because it could then let a duplicate through.
-    // This command sends no writes to the API, so it skips that check.
+    // A gateway refuses to use a store whose configuration can lose data, because a lost record could let a duplicate
+    // write through. This command sends no writes to the API, so it skips that check.
     { ...config, storeMayForget: true },
     (message) => log.warnOnce(message),
     (message) => log.info(message),

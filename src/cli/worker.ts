@@ -36,7 +36,8 @@ export type FromWorker =
 
 /** Runs a worker: gets its settings from the primary, and serves until it is told to stop or the primary dies. */
 export async function work(self: Worker, stopRequested: Promise<string>): Promise<void> {
-  // A worker ignores SIGHUP. A terminal sends it to all processes, and only the primary starts a reload.
+  // A worker ignores SIGHUP. A terminal sends that signal to the workers as well as to the primary process, but only
+  // the primary should start a reload.
   process.on("SIGHUP", () => undefined);
   const orphaned = primaryGone(self);
   const outputs = workerOutputs(orphaned);
@@ -88,8 +89,8 @@ function primaryGone(self: Worker): Promise<undefined> {
   self.on("error", () => undefined);
   return new Promise((resolve) => {
     self.once("disconnect", () => {
-      // When the primary dies, Node's cluster module exits the worker at once, unless `exitedAfterDisconnect` says that
-      // the disconnect was intended. The flag is set here so that the worker can finish its writes in flight.
+      // When the primary dies, Node's cluster module ends the worker at once, unless `exitedAfterDisconnect` says that
+      // the disconnect was intended. That flag is set here so that the worker can finish its writes in flight.
       if (!self.exitedAfterDisconnect) resolve(undefined);
       self.exitedAfterDisconnect = true;
     });

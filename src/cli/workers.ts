@@ -52,7 +52,8 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
   cluster.setupPrimary({ stdio: WORKER_STDIO });
   stdout.on("error", (error) => log.warnRarely(`cannot write the journal: ${error.message}`));
 
-  // Reloads and restarts of workers run one at a time, because a worker that started during a reload would miss it.
+  // A reload of the settings and a restart of a worker never overlap: all of them run one at a time. A worker that
+  // started during a reload would miss the new settings.
   let turn: Promise<unknown> = Promise.resolve();
   const inTurn = <T>(step: () => Promise<T>): Promise<T> => {
     const done = turn.then(step);

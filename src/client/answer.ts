@@ -11,9 +11,12 @@ export interface ParsedAnswer {
   readonly response: Response;
   /** The body's members. There are none unless the body is a JSON object. */
   readonly members: BodyMembers;
-  /** The id in the body, with all the digits of a number. */
+  /** The API's id for the write, taken from the body. A numeric id is kept as text, so that no digit is lost. */
   readonly id?: string;
-  /** The `reason` of a problem document that the gateway itself has sent. The API's answers have none. */
+  /**
+   * The `reason` member of the body, if the body is a problem document from the gateway itself. It is undefined for any
+   * answer from the API.
+   */
   readonly reason?: string;
   /** True if the body was declared as JSON, but the connection broke before its end. */
   readonly cut?: boolean;

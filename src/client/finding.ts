@@ -7,7 +7,8 @@ export interface Finding {
   /** The outcome of the attempt that got this answer. */
   readonly outcome: ClientOutcome;
   /**
-   * True if the gateway has looked the request id up in its store, so that the outcome holds for earlier attempts too.
+   * True if `outcome` also holds for the write's earlier attempts, because the gateway has looked up the request id in
+   * its store.
    */
   readonly conclusive: boolean;
   /** True if the gateway guards this route, and so would recognise a retry as the same write. */
@@ -17,8 +18,8 @@ export interface Finding {
 }
 
 /**
- * Refusals that the gateway may send without the headers Write-Outcome and Content-Key. The client normally tells by
- * those headers that a route is guarded, but one of these refusals proves it too.
+ * Refusals that the gateway may send without the headers Write-Outcome and Content-Key. Those headers are normally how
+ * the client knows that the gateway guards a route. A refusal in this list also proves that the route is guarded.
  */
 const EARLY_REFUSALS = [
   "body_timeout",
@@ -28,8 +29,8 @@ const EARLY_REFUSALS = [
   "token_expired",
 ];
 /**
- * These refusals say that the request clashes with a different write. The gateway searched its store and found that
- * write instead of this one, so no earlier attempt of this write was applied.
+ * These refusals say that the request clashes with a different write. When the gateway searched its store for the
+ * client's write, it found the different write instead. So no earlier attempt of the client's write was applied.
  */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 

@@ -46,7 +46,8 @@ async function keyOf(
 
 function resultOf({ response, members, id, reason }: ParsedAnswer, contentKey: string): LookupResult {
   if (reason === "write_not_found") return { outcome: "not-found", contentKey };
-  // The content key is checked too, because an API without a gateway may answer any path with a 200.
+  // The answer must also repeat the content key. If no gateway stands in front of the API, the API itself gets this
+  // lookup, and it may answer any path with a 200.
   if (response.status === 200 && members.content_key === contentKey) {
     const facts = { contentKey, requestId: textOf(members.request_id) };
     if (members.outcome === "applied") return { outcome: "applied", id, ...facts };

@@ -1,7 +1,7 @@
 export interface Pacing {
   /** The most times that one write is sent. Default: 5. */
   readonly attempts: number;
-  /** The longest that the first pause between attempts can be, in ms. It doubles with each attempt. Default: 500. */
+  /** The upper limit of the first pause between attempts, in ms. The limit doubles with each attempt. Default: 500. */
   readonly backoffMs: number;
   /** The limit of any pause, in ms. If `Retry-After` asks for more, the client stops retrying. Default: 60,000. */
   readonly maxPauseMs: number;

@@ -34,7 +34,8 @@ export async function fixRequest(
   const method = init.method?.toUpperCase() ?? "POST";
   if (!GUARDED_METHODS.includes(method)) throw new TypeError(`${method} is not a write. Use fetch for it.`);
   if (!path.startsWith("/")) throw new TypeError(`A path starts with "/", and "${path}" does not.`);
-  // The URL is concatenated and not resolved, so that a path such as //other.example cannot redirect the credentials.
+  // The path is appended to the gateway's URL as text. If it were resolved as a relative URL, a path such as
+  // //other.example would send the credentials to another host.
   const { origin, pathname } = gateway.baseUrl;
   const url = new URL(origin + pathname.replace(/\/$/, "") + path);
   const headers = headersFor(gateway, init);

@@ -51,8 +51,9 @@ export async function write(
   const requestId = given === undefined ? crypto.randomUUID() : given;
   const { url, ...request } = await fixRequest(gateway, path, init);
   identify(request.headers, requestId);
-  // The id is random here, so if the calling program runs again, the same write gets a new id and looks like a new
-  // write. `Write-Repeat: false` tells the gateway to stop a write with equal content even though its id is new.
+  // If the caller gave no request id, the client has made a random one. When the calling program runs again, the same
+  // write then gets a new id and looks like a new write. `Write-Repeat: false` tells the gateway to stop a write with
+  // the same content even though its id is new.
   if (given === undefined && !request.headers.has("write-repeat"))
     request.headers.set("write-repeat", "false");
   const { signal } = init;
@@ -108,8 +109,8 @@ function resultOf({ answer, finding, error }: AttemptResult, earlier: WriteResul
 }
 
 /**
- * Returns the later result, unless only the earlier one is `applied`. That happens when an applied write's answer broke
- * off, and the retry that was to fetch it again has failed.
+ * Returns `later`, unless `earlier` is `applied` and `later` is not. That happens if the write was applied but its
+ * answer was cut off, and the retry that should have fetched the whole answer failed.
  */
 function latestOf(earlier: WriteResult, later: WriteResult): WriteResult {
   const keepsEarlier = earlier.outcome === "applied" && later.outcome !== "applied";

@@ -18,8 +18,9 @@ import { MAX_DELAY } from "./values.ts";
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
 /**
- * A request is also looked up under the settings of other and former gateways, but under at most this many sets of
- * them. Each set that would give the request different keys costs one more parse of its body.
+ * A request is looked up under this gateway's own settings, and also under the settings of other gateways, running or
+ * stopped. This is the maximum number of those other sets of settings. Each set that would give the request different
+ * keys costs one more parse of its body.
  */
 const MAX_OTHER_SETTINGS = 8;
 
@@ -52,20 +53,24 @@ interface Own extends Keyed {
 export class FormerRoutes {
   /**
    * True if this gateway refuses writes because another running gateway uses the same store, perhaps for a different
-   * API. Each could then mistake the other's writes for its own. Normally `start` throws in that case, so this is set
-   * only if the store was down at the start and the other gateway was noticed later.
+   * API. Each gateway could then mistake the other's writes for its own. Normally `start` finds the other gateway and
+   * throws. So this flag is set only if the store was down during `start`, and the other gateway was noticed later.
    */
   hasRival = false;
   private readonly registry: Registry;
   private readonly log: Log;
   private own: Own;
   /**
-   * A reload of the settings can move this gateway from one registration to another. `nextId` is the id of the new one.
-   * `leftId` is the id of the old one, and is kept until this gateway has marked that one as stopped in the store.
+   * A reload of the settings can move this gateway from one registration to another. `nextId` is the id of the new
+   * registration. `leftId` is the id of the old registration, and is kept until this gateway has marked the old
+   * registration as stopped in the store.
    */
   private nextId: string | undefined;
   private leftId: string | undefined;
-  /** The settings of this gateway and of the others that serve or served this API, by registration id, latest first. */
+  /**
+   * The settings of every gateway that serves or once served this API, including this gateway. They are keyed by
+   * registration id, with the latest first.
+   */
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
   /**
@@ -97,9 +102,10 @@ export class FormerRoutes {
   }
 
   /**
-   * Prepares a reload, and returns a function that switches this gateway to the new settings. If they change a write's
-   * keys, they are first put in the store, and the other gateways get time to read them. Throws a SettingsError if the
-   * store is down then, or if more than `MAX_OTHER_SETTINGS` sets of settings would have to be tracked.
+   * Prepares a reload, and returns a function that switches this gateway to the new settings. If the new settings
+   * change a write's keys, they are first saved in the store, and the other gateways get time to read them. Throws a
+   * SettingsError if they must be saved while the store is down, or if more than `MAX_OTHER_SETTINGS` sets of settings
+   * would have to be tracked.
    */
   async prepare(config: Config, routes: Routes): Promise<() => void> {
     const next = ownOf(config, routes);
@@ -114,16 +120,18 @@ export class FormerRoutes {
   }
 
   /**
-   * Returns this request's route as other gateways, or earlier settings, define it. Only the versions that would give
-   * the request other keys than `route` does are returned, so that it can be looked up under those keys too.
+   * Returns the versions of this request's route that other gateways, or this gateway's earlier settings, define. The
+   * request can then also be looked up under the keys that those versions give it. A version that gives the same keys
+   * as `route` is left out.
    */
   routesOf(method: string, target: string, route: SchemeSettings): Route[] {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
       // A write that was stored under `doubtful` routes may have gone to another API, so its answer must never be
-      // replayed. Such a route is therefore made to look as if only its way of identifying callers differed from ours.
-      // A write that is found through such a route can get the request refused, but is never replayed.
+      // replayed. The lookup already has a case that works this way: if a route differs from ours only in how it
+      // identifies callers, a write found under it can get the request refused, but is never replayed. So a doubtful
+      // route is given our key scheme and a different caller scheme.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -191,8 +199,8 @@ export class FormerRoutes {
       if (changed) this.registeredAt = undefined;
       const isDue = this.registry.now() >= (this.registeredAt ?? 0) + HEARTBEAT;
       const list = await (isDue ? this.register() : this.registry.list());
-      // Gateways with equal settings share one registration in the store. When one of them stops, it marks that
-      // registration as stopped, although this gateway is still running. The next poll then registers it again.
+      // Gateways with equal settings share one registration in the store. So another gateway that stops may mark this
+      // gateway's registration as stopped. Clearing `registeredAt` makes the next poll register this gateway again.
       if (list?.some(({ id, process }) => id === this.own.registration.id && !process))
         this.registeredAt = undefined;
       if (list) await this.learn(list);
@@ -225,8 +233,9 @@ export class FormerRoutes {
     const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
       seenAt + retention + 3 * HEARTBEAT < now;
     const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
-    // Unknown writes outlast `retention`, so a registration is kept while one of them may be its gateways'. If a gateway
-    // crashed, its writes became unknown only when their lease ran out, which can take up to `MAX_DELAY`.
+    // Unknown writes are stored for longer than `retention`. So a registration is kept as long as any unknown write may
+    // have come from a gateway with that registration. `MAX_DELAY` is added for a gateway that crashed: its writes
+    // became unknown only when their leases ran out, which can take that long.
     const matters = (other: Registration): boolean =>
       !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT + MAX_DELAY;
     const list = await registry.update((all) => {
@@ -246,8 +255,8 @@ export class FormerRoutes {
   private refuseOtherApi(list: readonly Registration[]): void {
     const { config, registration: own } = this.own;
     // Two gateways with different upstreams normally may not share a store. A gateway that is embedded as a library has
-    // no upstream, so nothing shows that it serves a different API, and sharing with it is allowed. The exception is
-    // the default store, which two unrelated programs can end up sharing by accident.
+    // no upstream, so nothing shows that it serves a different API, and it may share a store with any gateway. It may
+    // not share the default store, though, because two unrelated programs can end up using that store by accident.
     const mayClash = (other: Registration): boolean =>
       config.store === DEFAULT_STORE || (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
@@ -310,8 +319,8 @@ export class FormerRoutes {
     const keying = await this.registry.settingsOf(other.id);
     if (keying === undefined) return undefined;
     const keyed = { keying: JSON.stringify(keying), routes: routesOfKeying(keying, own.config) };
-    // This process is about to reload to these same settings, and another worker process has merely stored them first.
-    // They are no conflict, so nothing is logged.
+    // These are the settings that this process is about to switch to in a reload. Another worker process has merely
+    // stored them first. They are not a conflict, so nothing is logged.
     if (other.id === this.nextId) return keyed;
 
     const differences = keyed.routes ? differencesOf(own.routes, keyed.routes) : ["some routes"];

@@ -99,8 +99,9 @@ export function withSchemes(route: Resolved, keying: number): Resolved & SchemeS
 }
 
 /**
- * Returns one key scheme and one caller scheme for a whole MCP route, so that a change to any tool's keys changes the
- * route's hashes. `named` has the schemes of the tools with options of their own, and `others` those of the rest.
+ * Returns one key scheme and one caller scheme for a whole MCP route. Both are hashed from the schemes of the route's
+ * tools, so a change to any tool's keys shows in the route's schemes. `named` has the schemes of each tool that has
+ * options of its own. `others` has the schemes that all remaining tools share.
  */
 export function schemesWithTools(
   others: SchemeSettings,

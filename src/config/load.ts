@@ -16,7 +16,9 @@ const LISTS = [
   "WRITEGATE_CORS_ORIGINS",
 ];
 
-/** Each setting outside `defaults` and `routes` has a variable: `tls.cert` has WRITEGATE_TLS_CERT. */
+/**
+ * Each setting outside `defaults` and `routes` has an environment variable, such as WRITEGATE_TLS_CERT for `tls.cert`.
+ */
 const VARIABLES = new Map(
   [
     ...Object.keys(settingsSchema.shape).filter((name) => !NOT_SCALAR.includes(name)),
@@ -70,9 +72,9 @@ export function loadWithValues(
 }
 
 /**
- * Returns a warning for each unknown WRITEGATE_ environment variable. It is only a warning, because the user may not
- * have set it: Kubernetes defines such variables for a service called writegate. The usual ones of those, such as
- * WRITEGATE_SERVICE_HOST, get no warning.
+ * Returns a warning for each WRITEGATE_ environment variable that is not a setting. This is not an error, because the
+ * user may not have set the variable: Kubernetes defines WRITEGATE_ variables for any service called writegate. The
+ * usual Kubernetes variables, such as WRITEGATE_SERVICE_HOST, get no warning.
  */
 export function variableWarnings(env: Environment): string[] {
   const expected = /^WRITEGATE_(CONFIG$|COMMAND$|SERVICE_|PORT(_\d|$))/;

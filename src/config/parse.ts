@@ -42,7 +42,10 @@ export function parseSettings(settings: unknown, locator: Locator = () => undefi
   throw new SettingsError(lines.join("\n"));
 }
 
-/** Returns a fault for each `tools` or `probe.tool` without `protocol: mcp`, where it would silently do nothing. */
+/**
+ * Returns a fault for each `tools` or `probe.tool` option that is set without `protocol: mcp`. Under any other
+ * protocol, these options would silently do nothing.
+ */
 function strayTools({ defaults, routes }: Config): [SettingPath, string][] {
   const fix = "set protocol: mcp, without which there are no tools";
   const speaksMcp = ({ protocol = defaults.protocol }: RouteOptions): boolean => protocol === "mcp";

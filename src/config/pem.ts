@@ -12,7 +12,7 @@ export function isPem(text: string): boolean {
   return text.includes("-----BEGIN ");
 }
 
-/** Returns the PEM text of a setting that holds either that text or the name of its file. */
+/** Returns a setting's PEM text. The setting's value is either the text itself or the name of a file that holds it. */
 export function readPem(setting: string, value: string): string {
   if (isPem(value)) return value;
   let text: string;

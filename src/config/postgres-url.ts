@@ -47,8 +47,8 @@ export function isPostgresUrl(text: string): boolean {
 export function parsePostgresUrl(text: string, env = process.env): PostgresAddress {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   const user = url?.username ? decode(url.username) : env.PGUSER;
-  // An @ after the host is rejected: it suggests that the password has an unencoded / or ?, and was partly read as the
-  // host.
+  // An @ after the host is rejected. It suggests that the password contains an unencoded / or ?, which makes the URL
+  // parser take part of the credentials for the host.
   if (
     !url?.host ||
     !user ||

@@ -2,8 +2,8 @@ const TOKEN = "writegate-admin-token";
 const PATIENCE_MS = 15_000;
 
 /**
- * Thrown if the gateway rejected a call, which means that nothing changed. After any other error, the call may have
- * taken effect.
+ * Thrown if the gateway refused a call to its admin API, which means that the call changed nothing. A call that fails
+ * with any other error may have taken effect.
  */
 export class Rejected extends Error {
   readonly reason: string;

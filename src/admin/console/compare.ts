@@ -7,8 +7,8 @@ const TYPING_PAUSE_MS = 150;
 
 const form = one<HTMLFormElement>("#compare");
 /**
- * The inputs for the two bodies. A text area turns every line break into LF, so a menu beside each lets the operator
- * say whether the real body has LF or CRLF.
+ * The inputs for the two request bodies to compare. A text area turns every line break into LF. So each text area has a
+ * menu in which the operator says whether the real body uses LF or CRLF.
  */
 const bodies = ["a", "b"].map((name) => ({
   name,
@@ -38,7 +38,10 @@ export function compareIfDue(): void {
   if (isDue) void compare();
 }
 
-/** Asks the gateway to compare the bodies, because only it knows the route's key options, and shows the result. */
+/**
+ * Asks the gateway to compare the bodies, and shows the result. The console cannot compare them itself, because only
+ * the gateway knows the route's options for content keys.
+ */
 async function compare(): Promise<void> {
   const turn = ++latest;
   isDue = false;

@@ -59,8 +59,9 @@ export class IncidentRow extends DecisionRow {
   }
 
   /**
-   * Updates the list of routes. The selected route stays even if it has no writes left, because the selection would
-   * otherwise fall back to "All routes" unnoticed.
+   * Updates the menu in which the operator limits a ruling to one route. The selected route stays in the menu even if
+   * it has no unknown writes left. If it were removed, the menu would fall back to "All routes" without the operator
+   * noticing.
    */
   private offerRoutes(names: readonly string[]): void {
     const { routes } = this;
@@ -72,8 +73,10 @@ export class IncidentRow extends DecisionRow {
   }
 
   /**
-   * Updates the checkboxes of causes. An unticked box stays even if its cause has no writes left. If it were removed, a
-   * new write with that cause would bring it back ticked, and the next ruling would include that write.
+   * Updates the row's checkboxes, one for each cause. A cause is the reason why a write became unknown, such as a
+   * timeout. The operator unticks a cause to leave its writes out of the ruling. An unticked checkbox is kept even when
+   * no unknown write has its cause any more. Checkboxes start out ticked, so if it were removed, a new write with that
+   * cause would bring it back ticked, and the next ruling would include that write.
    */
   private offerCauses(names: readonly string[]): void {
     for (const box of this.boxes) if (box.checked && !names.includes(box.value)) box.parentElement?.remove();

@@ -48,8 +48,8 @@ export class IncidentList {
   }
 
   /**
-   * Hides the controls in the rows of incidents that are no longer listed. Such a row stays only to show a ruling's
-   * result.
+   * Hides the controls in the row of each incident that is no longer listed. The row itself stays on the page only to
+   * show the result of a ruling.
    */
   closeEnded(): Promise<void> {
     return this.rows.verifyBeyond(this.incidents);
@@ -57,8 +57,8 @@ export class IncidentList {
 
   private keep({ incidents, seen_at, complete }: Incidents): void {
     const groups = incidents.filter(({ count }) => count > 1).sort((a, b) => b.count - a.count);
-    // An incident has no id, and its start and end move as writes join it or are settled. So it takes over the row of
-    // an earlier incident that has the same upstream and overlaps it in time.
+    // An incident has no id, and its start and end move as writes join it or are settled. So to find an incident's
+    // existing row, look in the previous list for an incident that has the same upstream and overlaps it in time.
     const earlier = new Set(this.incidents);
     this.incidents = groups.slice(0, SHOWN).map((incident) => {
       const same = [...earlier].find((other) => overlap(incident, other));

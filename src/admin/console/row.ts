@@ -8,8 +8,8 @@ export abstract class DecisionRow {
   /** A list sorts its rows by this time, the latest first. */
   readonly time: string;
   /**
-   * Set if the gateway did not answer the call that sent a ruling, so that the ruling may or may not have been
-   * recorded. Each refresh of the page calls this function to find out which.
+   * Set if a ruling was sent but the gateway did not answer. Each refresh of the page then calls this function to find
+   * out whether the ruling was recorded.
    */
   recheck: (() => Promise<void>) | undefined;
   private readonly controls: HTMLFieldSetElement;
@@ -46,7 +46,7 @@ export abstract class DecisionRow {
     );
   }
 
-  /** Disables the controls while `carryOut` runs, so that no second decision can be made meanwhile. */
+  /** Disables the controls while `carryOut` runs, so that the operator cannot make a second ruling meanwhile. */
   async decide(carryOut: () => Promise<void>): Promise<void> {
     this.recheck = undefined;
     this.controls.disabled = true;

@@ -1,8 +1,8 @@
 import type { DecisionRow } from "./row.ts";
 
 /**
- * After a ruling, a write or an incident leaves the list, but its row stays on the page to show the result. At most
- * this many such rows are kept.
+ * After a ruling, the gateway no longer lists the write or incident, but its row stays on the page to show the result.
+ * This is the maximum number of rows that stay for that reason.
  */
 const RESULTS_KEPT = 10;
 

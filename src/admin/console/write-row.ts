@@ -4,8 +4,9 @@ import { button, element, moment } from "./dom.ts";
 import { DecisionRow } from "./row.ts";
 
 /**
- * The row of a write, as of one attempt. A ruling from this row includes that attempt's `sent_at`, so the gateway
- * refuses it if the write has been sent again since, and the operator cannot settle an attempt that they have not seen.
+ * The row that shows one attempt of a write. A ruling made from this row includes that attempt's `sent_at`, and the
+ * gateway refuses the ruling if the write has been sent again since. So the operator cannot settle an attempt that they
+ * have not seen.
  */
 export class WriteRow extends DecisionRow {
   private readonly item: WriteItem;

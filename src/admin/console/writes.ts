@@ -19,7 +19,8 @@ interface View {
   readonly prefix?: string;
   readonly incident?: IncidentFilter;
   /**
-   * The cursor of each page that the operator has turned to, ending with the current one. Going back removes the last.
+   * The cursors of the pages that the operator has turned to. The last cursor is that of the current page, and going
+   * back one page removes it.
    */
   readonly cursors: readonly string[];
 }
@@ -27,8 +28,9 @@ interface View {
 interface ShownWrites extends WritePage {
   readonly note: string;
   /**
-   * Set if these writes are the result of a search. `exact` has the handles of the exact matches. `at` is when the
-   * search ran and `unknown` is how many writes were unknown then, which together decide when it must run again.
+   * Set if these writes are the result of a search. `exact` has the handles (store keys) of the exact matches. `at` is
+   * when the search ran, and `unknown` is how many writes were unknown then. `at` and `unknown` together decide when
+   * the search must run again.
    */
   readonly search?: {
     readonly exact: readonly string[];
@@ -106,8 +108,8 @@ export class WriteList {
     if (shown instanceof Error) return fill(one("#writes-note"), shown.message);
     this.shown = shown;
     fill(one("#writes-note"), shown.note);
-    // The incidents are not redrawn while the operator types in a write's row. They are above the writes on the page,
-    // so a change in their height would move that field.
+    // The incident list is not redrawn while the operator types in a write's row. That list is above the writes on the
+    // page, so a change in its height would move the field that the operator is typing in.
     if (!one("#writes").querySelector("input:focus")) this.incidents.draw();
     if (this.rows.isInUse) one("#waiting").hidden = !this.rows.lacks(shown.writes);
     else this.draw();
