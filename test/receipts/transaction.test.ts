@@ -235,6 +235,14 @@ describe.runIf(hasPostgres)("once in a transaction", () => {
     expect([await end("COMMIT"), await cents()]).toEqual(["COMMIT", []]);
   });
 
+  test("an adapter that loses the rows of an insert is named as the cause, and nothing runs", async () => {
+    const { begin } = await start();
+    const { client, call } = await begin();
+    const query = (text, values) =>
+      client.query(text, values).then((result) => (result.command === "INSERT" ? result.rowCount : result));
+    await expect(call({ transaction: { query } }, fails)).rejects.toThrow("resolves to { rows }");
+  });
+
   test("the function writegate_put gives a role no rights that it lacks on the table", async () => {
     const { as } = await start();
     const forged = JSON.stringify([{ id: "w:1", expiry: 0, record: "{}" }]);

@@ -60,7 +60,8 @@ export class PostgresTransaction implements Transaction {
     // Every call locks its keys in sorted order, so that two calls which need the same keys cannot deadlock.
     const sorted = keys.toSorted();
     const inserted = await this.beforeTurn(LOCK_IF_FIRST, sorted);
-    const session = (inserted?.[0] ?? (await this.beforeTurn(IDENTIFY))?.[0])?.session;
+    if (!Array.isArray(inserted)) throw new TypeError(NOT_POSTGRES);
+    const session = (inserted[0] ?? (await this.beforeTurn(IDENTIFY))?.[0])?.session;
     if (!session) throw new TypeError(NOT_POSTGRES);
     const [transaction, putFunction] = session.split(" ");
     if (putFunction) this.putSql = PUT_BY_FUNCTION;
