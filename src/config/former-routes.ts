@@ -47,8 +47,9 @@ interface Own extends Keyed {
 }
 
 /**
- * Tracks the settings of other gateways that use this store, or whose writes it still holds, so that a retry can also
- * be looked up under their keys. After a reload, this gateway's own former settings are tracked too.
+ * Tracks the settings of other gateways, so that a retry can also be looked up under the keys that they would compute.
+ * A gateway that has stopped counts for as long as the store holds its writes. After a reload, this gateway's own
+ * former settings are tracked too.
  */
 export class FormerRoutes {
   /**

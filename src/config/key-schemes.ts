@@ -31,8 +31,8 @@ const SCHEME_PARTS = {
  * How an option affects a write's keys:
  * - a name from `SCHEME_PARTS`: the option is hashed into the key scheme, as that part;
  * - `callerScheme`: it is hashed into the caller scheme, which covers the options that tell callers apart;
- * - `indirect`: it is not hashed itself, but the store keeps it, because the keys cannot be computed again without it.
- *   For example, `preset` supplies the defaults of other options;
+ * - `indirect`: it affects keys only through other options, which are hashed. For example, `preset` supplies their
+ *   defaults. The store keeps such an option, so that another gateway can compute the same keys;
  * - `none`: it has no effect on keys.
  */
 type KeyRole = keyof typeof SCHEME_PARTS | "callerScheme" | "indirect" | "none";

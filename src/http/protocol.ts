@@ -149,7 +149,10 @@ export interface Codec {
    * problem instead of the answer.
    */
   learn?(answer: Answer): Promise<Problem | undefined>;
-  /** Returns a reader if the answer to the write is one event in a stream, and undefined otherwise. */
+  /**
+   * The API may respond with a stream of events, of which only one answers the write. If so, this returns an object
+   * that reads the stream and picks that event out. Otherwise it returns undefined.
+   */
   streamOf?(call: UpstreamCall, head: Head, channel: Channel): AnswerStream | undefined;
 }
 

@@ -142,9 +142,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
             policy.window + policy.unknownWindow,
           ),
         ];
-  // If the content record is crowded, the write is left out of it in two cases: the record at `variantIndex` can find
-  // the write, or at least two equal writes are already listed. One listed write is not enough. If the API rejects that
-  // write, the whole content record may be deleted, and the next request with this content would find nothing to match.
+  // When many claims compete for the index record of this content, the new write is left out of it, provided that its
+  // duplicates are still stopped. They are if a second index record (`variantIndex`) finds the write, or if two equal
+  // writes are listed already. A single listed write is not enough. It may have created the index record, and a write
+  // that the API rejects may delete the index record that it created, unless another write has joined it.
   const staysOut =
     variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {

@@ -103,9 +103,9 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
 }
 
 /**
- * Returns the changes that record an ended write under its topics, because it may undo other writes (see `undo.ts`).
- * For a tool call, they also record the write as its caller's latest call. The list is empty if the write was not
- * applied.
+ * A write that is applied or unknown may have undone other writes (see `undo.ts`). This returns the store changes that
+ * let later requests see that. For a tool call, the changes also record it as its caller's latest call. A write that
+ * was not applied needs no changes.
  */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];

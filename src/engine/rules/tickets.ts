@@ -11,8 +11,10 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 // refusal, which the model hands back to say that it means to go on.
 
 /**
- * What a ticket allows. `retry`: the next alike call runs. `repeats`: alike calls run for the rest of `window`.
- * `similar`: calls that differ in their free text run, while an alike one is still stopped.
+ * Which calls a ticket lets through:
+ * - `retry`: one more call that makes the same action;
+ * - `repeats`: every call that makes the same action, for the rest of `window`;
+ * - `similar`: calls with other free text, such as a reworded message, but no call that makes the same action.
  */
 export type Permission = "retry" | "repeats" | "similar";
 

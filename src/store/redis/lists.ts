@@ -69,8 +69,8 @@ const SWEPT_AT_ONCE = 1000;
  */
 const COUNTED_EXACTLY = 1000;
 /**
- * A reader repairs an outdated member of the open set only once it is this old. A younger member may only seem
- * outdated: its claim may still be on the way to Redis, or its own gateway may be about to update it.
+ * The open set may list a write that is no longer open. A reader moves or removes that member, but only once the write
+ * is this old. Until then, its claim may still be on the way to Redis, or its own gateway may be about to move it.
  */
 const REPAIR_AFTER: Ms = 3 * STORE_TIMEOUT;
 
