@@ -8,8 +8,8 @@ let end: Promise<void> | undefined;
  * code stays in the CPU's caches.
  */
 export function endOfTurn(): Promise<void> {
-  // `end` is cleared only after the waiting requests have continued. If one of them calls `endOfTurn` again, it gets the
-  // resolved promise, and does not wait for a second turn.
+  // `end` is cleared only after the waiting requests have continued. If one of them calls `endOfTurn` again, it gets
+  // the resolved promise, and does not wait for a second turn.
   end ??= setImmediate().then(() => process.nextTick(beginTurn));
   return end;
 }
