@@ -1,6 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 
 let end: Promise<void> | undefined;
+/** True while the requests that have awaited `endOfTurn` are continuing. */
+let isEnding = false;
 
 /**
  * Resolves once the event loop has handled every socket that is readable in this turn. Requests that arrived together
@@ -8,14 +10,14 @@ let end: Promise<void> | undefined;
  * code stays in the CPU's caches.
  */
 export function endOfTurn(): Promise<void> {
-  // `end` is cleared only after the waiting requests have continued. If one of them calls `endOfTurn` again, it gets
-  // the resolved promise, and does not wait for a second turn.
-  end ??= setImmediate().then(() => process.nextTick(beginTurn));
+  end ??= setImmediate().then(() => {
+    end = undefined;
+    isEnding = true;
+    process.nextTick(() => {
+      isEnding = false;
+    });
+  });
   return end;
-}
-
-function beginTurn(): void {
-  end = undefined;
 }
 
 /**
@@ -23,7 +25,8 @@ function beginTurn(): void {
  * this to send their calls as one batch. The store can then work on that batch while the gateway reads new requests.
  */
 export function afterTurn(send: () => void): void {
-  void endOfTurn().then(() => process.nextTick(send));
+  if (isEnding) process.nextTick(send);
+  else void endOfTurn().then(() => process.nextTick(send));
 }
 
 const RESOLVED = Promise.resolve();

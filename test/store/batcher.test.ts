@@ -38,3 +38,13 @@ test("a caller that asks again as soon as it is answered lets the event loop run
     expect(hasTurned).toBe(true);
   }
 });
+
+test("code that has reached the end of a turn can wait for the end of the next", async () => {
+  await endOfTurn();
+  let hasTurned = false;
+  setImmediate(() => {
+    hasTurned = true;
+  });
+  await endOfTurn();
+  expect(hasTurned).toBe(true);
+});
