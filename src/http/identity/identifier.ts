@@ -2,6 +2,7 @@ import type { JwtRule } from "../../config/caller.ts";
 import type { CallerSettings } from "../../config/route.ts";
 import type { Identity } from "../../engine/write.ts";
 import type { Log } from "../../journal/log.ts";
+import { memoizeWeakly } from "../../util/memoize.ts";
 import type { Request } from "../channel.ts";
 import { tokenIn } from "./bearer.ts";
 import { identify, identifyBearer, jwtRuleOf } from "./caller.ts";
@@ -17,7 +18,7 @@ export class Identifier {
    * and its cache of the issuer's keys, even across a reload of the settings.
    */
   private readonly byText = new Map<string, Promise<TokenVerifier>>();
-  private readonly verifiers = new WeakMap<JwtRule, Promise<TokenVerifier>>();
+  private readonly verifierOf = memoizeWeakly((rule: JwtRule) => this.verifierFor(rule));
 
   constructor(readKeySet: ReadKeySet, log: Log) {
     this.readKeySet = readKeySet;
@@ -28,8 +29,7 @@ export class Identifier {
   async identify(request: Request, route: CallerSettings): Promise<Identity> {
     const rule = jwtRuleOf(route);
     const token = rule && tokenIn(request.headers);
-    const bearer =
-      token && (await (await (this.verifiers.get(rule) ?? this.verifierFor(rule))).bearerOf(token));
+    const bearer = token && (await (await this.verifierOf(rule)).bearerOf(token));
     return bearer ? identifyBearer(request, route, bearer) : identify(request, route);
   }
 
@@ -42,7 +42,6 @@ export class Identifier {
         ({ TokenVerifier }) => new TokenVerifier(rule, this.readKeySet, this.log),
       );
     this.byText.set(text, verifier);
-    this.verifiers.set(rule, verifier);
     return verifier;
   }
 }
