@@ -34,8 +34,9 @@ export class Activity {
 
   count(sample: Sample, action: string | undefined): void {
     const { verdict, outcome } = sample;
-    // The three verdicts below do not show whether the write became unknown, so the outcome is checked too. For
-    // example, a request that the API answered with a 5xx has the verdict `forwarded`, but is counted as `unknown`.
+    // The console normally counts a request by its verdict. But a request with one of the three verdicts below is
+    // counted as `unknown` if its write's outcome is unknown. An example is a `forwarded` request that the API answered
+    // with a 5xx.
     const isUnknown =
       ["forwarded", "internal_error", "upstream_lost"].includes(verdict) && outcome === "unknown";
     const kind = isUnknown ? outcome : (KIND_OF_VERDICT[verdict] ?? "other");
@@ -108,9 +109,9 @@ class Chart {
   }
 
   /**
-   * Subtracts one timeout from the chart. The timeout happened at `time`, but was counted a moment later, when the next
-   * step may already have begun. So the count is looked for in the step that contains `time`, and then in the next
-   * step.
+   * Lowers the chart's count of timeouts by one, for a request that timed out at `time`. The request was counted a
+   * moment after `time`, when the chart's next interval may already have begun. So if the interval that contains `time`
+   * has no timeouts, the next interval's count is lowered.
    */
   removeTimeout(time: Ms): void {
     const first = Math.floor(time / this.step);

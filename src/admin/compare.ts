@@ -46,8 +46,8 @@ export async function compare(asked: ComparisonRequest, routes: Routes): Promise
   const { operation, resource } = asked;
   const route = routes.find(operation, resource);
   const { protocol } = route;
-  // For an MCP tool call or a GraphQL mutation, the gateway computes the content key from only a part of the body. This
-  // function hashes whole bodies, so it would show keys that the gateway never uses.
+  // MCP and GraphQL routes are refused. For those, the gateway computes the content key from only a part of the body.
+  // This function hashes whole bodies, so it would show the wrong keys.
   if (protocol !== "http")
     throw invalid(`This route has protocol: ${protocol}. Only plain HTTP writes can be compared here.`);
   const requests = [asked.a, asked.b].map((body) => ({

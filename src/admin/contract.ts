@@ -153,8 +153,9 @@ export interface RouteTrust {
   readonly state: "trusted" | "unproven" | "distrusted";
   readonly detail: string;
   /**
-   * `missed_at` is when the gateway found that a successful write on the route had no proper receipt. `command` is the
-   * shell command that restores trust in the route. Both are null unless the route is distrusted.
+   * These two are null unless the route is distrusted. A route becomes distrusted when the gateway finds that the API
+   * has not committed a write's receipt together with its effect. `missed_at` is the time of that finding. `command` is
+   * the shell command with which an operator restores trust.
    */
   readonly missed_at: string | null;
   readonly command: string | null;

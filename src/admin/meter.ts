@@ -14,8 +14,9 @@ export interface Sample
   /** The request's path. It is set only if no route matched. */
   readonly path: string | undefined;
   /**
-   * A request that times out is reported once at the timeout, and a second time if its write later becomes unknown.
-   * Only the second sample sets this member. It gives the time of the timeout, so that the first count can be undone.
+   * A request that times out gives one sample at the timeout, and a second sample if its write later becomes unknown.
+   * Only the second sample sets this member. The console uses the time to find the timeout in its charts and remove it,
+   * so that the request is not counted twice.
    */
   readonly timedOutAt: number | undefined;
 }
@@ -39,16 +40,17 @@ const MAX_NAMES = 100;
 const MAX_LENGTH = 128;
 
 /**
- * The paths or tool names that get a count of their own. All others are counted together as "(other)". The set's size
- * is limited, because callers can make up any number of names, and each one takes memory.
+ * The paths or tool names that are counted separately in the metrics and the console. Names outside this set are
+ * counted together as "(other)". The set's size is limited, because callers can make up any number of names, and each
+ * name takes memory.
  */
 export class LabelSet {
   private readonly known = new Set<string>();
 
   /**
-   * Returns the name if it is in the set or can be added, and otherwise undefined. A name is added only if the sample's
-   * write was applied or is unknown. Without that rule, a bot that tries random paths would fill the set with paths
-   * that the API rejects.
+   * Returns `name` if this path or tool name gets a count of its own, and otherwise undefined. A new name gets one only
+   * when a write to it is applied or unknown. Without that rule, a bot that tries random paths would fill the set with
+   * paths that the API rejects.
    */
   admit(name: string, { outcome }: Sample): string | undefined {
     if (this.known.has(name)) return name;

@@ -52,7 +52,10 @@ export class Relay implements Meter {
   };
 }
 
-/** Receives the batches of all workers in the primary process, and adds them to its meter. */
+/**
+ * Runs in the primary process. Each worker sends its metrics there in batches, and this class adds them to the primary
+ * process's meter.
+ */
 export class Collector {
   private readonly meter: Meter;
   private readonly breakers = new Map<number, OpenBreakers>();

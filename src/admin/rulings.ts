@@ -81,8 +81,9 @@ export class Rulings {
 
   /**
    * Settles one page of the unknown writes that match the filters. The writes are listed by the time of sending, newest
-   * first. If a caller resends a write while the operator's client is paging through that list, the write moves to the
-   * front of the list, so no later page settles it.
+   * first.
+   * A caller may resend a write while the operator's client is paging through the list. That write then moves to the
+   * front of the list, which the client has already passed. So the remaining pages do not settle the new attempt.
    */
   async resolveAll(
     { outcome, seen_at: seenAt, ...selection }: RulingOnAll,

@@ -17,8 +17,9 @@ export type SelectingQuery = Query & WriteFilter;
 const READ_AT_ONCE = 1000;
 const MAX_READ = 20_000;
 /**
- * An `until` filter that lies more than this far in the future excludes no write, and is ignored. Otherwise it
- * would be turned into a cursor, and a cursor has too few digits for a date such as the year 9999.
+ * The `until` filter works by starting the listing at a cursor that encodes that time. A cursor has too few digits for
+ * a date such as the year 9999. So an `until` that is more than this far in the future is ignored. It would exclude no
+ * write anyway.
  */
 const FAR_AHEAD: Ms = 86_400_000;
 
@@ -43,8 +44,8 @@ export async function select(
     !excepted?.some((each) => hasCause(write, each)) &&
     (test?.(write) ?? true);
   const step = (route ?? cause ?? excepted ?? upstream ?? test) === undefined ? limit : READ_AT_ONCE;
-  // `until` includes the whole millisecond that it names, and the store's times have fractions of a millisecond. So the
-  // filter takes every write that was sent before `until + 1`.
+  // `until` is inclusive and in whole milliseconds, but the store's times have fractions. For example, `until: 1000`
+  // must include a write that was sent at 1000.7. So the range ends just before `until + 1`.
   const end =
     until === undefined || until > writeAdmin.now() + FAR_AHEAD ? undefined : cursorBefore(until + 1);
   let cursor = [query.cursor, end].sort()[0];

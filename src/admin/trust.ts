@@ -26,9 +26,9 @@ export class TrustAdmin {
   }
 
   /**
-   * Returns the trust state of each route that uses receipts. The settings may not show which routes do, for example
-   * when a command was run with only `--store`. In that case, every route for which the store has a trust state is
-   * returned.
+   * Returns the trust state of each route that uses receipts. If no route is configured to enforce receipts, the
+   * settings may just be incomplete, as when a command is run with only `--store`. The result then covers every known
+   * route that has a trust state in the store.
    */
   async list(): Promise<RouteTrust[]> {
     const configured = await this.configured();

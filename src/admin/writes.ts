@@ -16,8 +16,8 @@ const AWAITED_COUNTED = 1000;
 const AWAITED_SHOWN = 5;
 const MATCHES_SHOWN = 10;
 /**
- * A search by prefix scans at most this many writes. It cannot use the store's index, because that holds only hashes of
- * request ids and other names, and a hash cannot be looked up by a prefix of the name.
+ * When an operator searches by a prefix, such as the start of a request id, at most this many writes are scanned. The
+ * store's index cannot help, because it holds only hashes of whole values.
  */
 const SEARCHED = 5000;
 
@@ -74,9 +74,10 @@ export class Writes {
   }
 
   /**
-   * Finds writes by the beginning of a name, such as a request id, and lists exact matches first. A scan reads only the
-   * latest `SEARCHED` writes, so newer applied writes could push an old unknown write out of its reach. A second scan
-   * therefore reads only unknown writes.
+   * Finds the writes whose request id, path or other identifier starts with `prefix`, and lists exact matches first.
+   * It scans the store twice, and each scan reads at most the latest `SEARCHED` writes. One scan covers writes in any
+   * state. The second covers only unknown writes, so that an old unknown write is found even if many applied writes
+   * came after it.
    */
   async search(prefix: string): Promise<Matches> {
     const { writeAdmin } = this;
@@ -120,8 +121,8 @@ export function itemOf(
   const settledAt = "since" in record ? record.since : failure?.since;
   return {
     write: key,
-    // Of the writes that were not applied, the store lists only those whose receipt the gateway voided. So operators
-    // see this state as `voided`.
+    // A write that was not applied is shown to operators only if the gateway voided it. So this state is called
+    // `voided` here.
     outcome: state === "not-applied" ? "voided" : state,
     operation: record.action ?? record.operation,
     resource: record.resource,
@@ -163,9 +164,9 @@ export function notFound(): AdminProblem {
 }
 
 /**
- * Returns an item as JSON, with an added member `id`. Its value is copied as text from `id_json`, so that a 64-bit id
- * keeps all its digits. If the item was itself parsed from JSON, it already has an `id`, which is replaced because
- * JSON.parse may have rounded it.
+ * Returns an item as JSON, with a member `id` whose text is copied from `id_json`. Copying the text keeps all the
+ * digits of a 64-bit id. Any `id` that the item already has is replaced, because that value came from JSON.parse and
+ * may have been rounded.
  */
 export function itemJson(item: WriteItem): string {
   return withNewMembers(JSON.stringify({ ...item, id: undefined }), { id: item.id_json ?? "null" });

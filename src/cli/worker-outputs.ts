@@ -16,9 +16,9 @@ const PRIMARY_STDOUT = WORKER_STDIO.indexOf(1);
 const PRIMARY_STDERR = WORKER_STDIO.indexOf(2);
 
 /**
- * Returns a worker's journal and log streams, which normally go through pipes to the primary process. As soon as the
- * primary has died (`orphaned` resolves), they write directly to its stdout and stderr instead. Waiting for a pipe to
- * fail first would lose lines, because a dead primary's pipe may still accept data.
+ * Returns a worker's journal and log streams, which normally go through pipes to the primary process. If the primary
+ * dies, `orphaned` resolves, and both streams switch at once to the stdout and stderr that the primary was using.
+ * Switching only when a pipe fails would lose lines, because a dead primary's pipe may still accept data.
  */
 export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
   const journal = failOver(process.stdout, orphaned, () => adopt("journal", open(PRIMARY_STDOUT)));

@@ -200,9 +200,10 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
 }
 
 /**
- * Returns the parameters that tell the gateway which attempt of the write the operator has checked. `sent_at` is taken
- * only from the `--sent-at` flag. Taking it from the write that this command just looked up would defeat the check,
- * because the write may have been sent again since the operator looked at it.
+ * Returns the parameters that tell the gateway which attempt the operator has checked. The gateway refuses the ruling
+ * if the write has been sent again since that attempt.
+ * `sent_at` must come from the operator's `--sent-at` flag. The write that this command has just fetched always shows
+ * the latest attempt, so its `sent_at` would be accepted even if the operator had checked an older one.
  */
 function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };

@@ -7,8 +7,8 @@ export interface Finding {
   /** The outcome of the attempt that got this answer. */
   readonly outcome: ClientOutcome;
   /**
-   * True if `outcome` also holds for the write's earlier attempts, because the gateway has looked up the request id in
-   * its store.
+   * True if the answer also rules out that an earlier attempt of this write was applied. The gateway can tell, because
+   * it has looked up the write's request id in its store.
    */
   readonly conclusive: boolean;
   /** True if the gateway guards this route, and so would recognise a retry as the same write. */
@@ -29,8 +29,9 @@ const EARLY_REFUSALS = [
   "token_expired",
 ];
 /**
- * These refusals say that the request clashes with a different write. When the gateway searched its store for the
- * client's write, it found the different write instead. So no earlier attempt of the client's write was applied.
+ * These refusals say that the request clashes with a different write in the gateway's store. If an earlier attempt of
+ * the client's own write had been applied, the gateway would have matched the request to that attempt instead. So these
+ * refusals prove that no earlier attempt was applied.
  */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 
@@ -73,8 +74,10 @@ function isTransient(
   if (reason !== undefined) return members.retryable === true;
   if (outcome === "applied") return cut === true;
   if (headers.has("retry-after")) return true;
-  // If the outcome is unknown after a cut-off body, a 5xx, a 408 or a 499, a retry can help: the gateway will wait for
-  // the first attempt, probe the API for it, or replay its answer. With any other 4xx, an unknown outcome means that
-  // the gateway has already resent the write and the API rejected it. Another retry would end the same way.
+  // The outcome is unknown in two kinds of case:
+  // - After a cut-off body, a 5xx, a 408 or a 499. A retry can help, because the gateway will wait for the first
+  //   attempt, probe the API for it, or replay its answer.
+  // - After a 4xx other than those two. The gateway has already resent the write and the API rejected it, so another
+  //   retry would end the same way.
   return outcome === "unknown" && (cut === true || status >= 500 || status === 408 || status === 499);
 }

@@ -27,7 +27,7 @@ export type WriteResult = { readonly requestId: string } & (
       /** `rejected` means that this call applied nothing, and `unknown` that the write may have been applied. */
       readonly outcome: "rejected" | "unknown";
       readonly response?: Response;
-      /** Why the last attempt got no answer, or the reason of the signal that ended the call. */
+      /** Why the last attempt got no answer. If an AbortSignal ended the call, this is the signal's `reason`. */
       readonly error?: unknown;
     }
 );
@@ -109,8 +109,9 @@ function resultOf({ answer, finding, error }: AttemptResult, earlier: WriteResul
 }
 
 /**
- * Returns `later`, unless `earlier` is `applied` and `later` is not. That happens if the write was applied but its
- * answer was cut off, and the retry that should have fetched the whole answer failed.
+ * Returns the later result, except that an `applied` result is never replaced by another outcome. For example, a write
+ * is applied but its answer is cut off, and the retry that should fetch the whole answer fails. The earlier `applied`
+ * result is then kept.
  */
 function latestOf(earlier: WriteResult, later: WriteResult): WriteResult {
   const keepsEarlier = earlier.outcome === "applied" && later.outcome !== "applied";

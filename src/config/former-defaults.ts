@@ -7,15 +7,18 @@ import type { RouteOptions } from "./route-options.ts";
 /** The version of the defaults that affect keys. Raise it whenever one of those defaults changes. */
 export const KEYING = 2;
 /**
- * The value of `KEYING` for the first release, which parsed no forms, had no `keyHeaders` and recognised fewer
- * credentials.
+ * The version of the defaults in writegate's first release. That release parsed no forms, had no `keyHeaders` option
+ * and recognised fewer credentials.
  */
 export const FIRST_KEYING = 0;
 
 const KEY_HEADERS_OF_KEYING_1 =
   "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
 
-/** Returns the user's options, with the defaults of version `keying` filled in where they differ from today's. */
+/**
+ * Returns the route options as an earlier release would have understood the user's settings. `keying` is that release's
+ * value of `KEYING`. The release's defaults are filled in where they differ from today's.
+ */
 export function optionsUnder(
   keying: number,
   chosen: RouteOptions,

@@ -18,9 +18,9 @@ import { MAX_DELAY } from "./values.ts";
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
 /**
- * A request is looked up under this gateway's own settings, and also under the settings of other gateways, running or
- * stopped. This is the maximum number of those other sets of settings. Each set that would give the request different
- * keys costs one more parse of its body.
+ * Gateways with different settings may give the same request different keys. So a request is also looked up under the
+ * settings of other gateways, running or stopped. This constant limits how many other configurations are tried, because
+ * each one that gives different keys costs one more parse of the body.
  */
 const MAX_OTHER_SETTINGS = 8;
 
@@ -30,11 +30,11 @@ const TOO_MANY_CHANGES =
 const STORE_DOWN = "a change of how writes are keyed must be noted in the store, which is down. Try again";
 
 /**
- * The settings that decide a write's keys, as one group of gateways uses them. Gateways that share an upstream and
- * these settings have one record in the store, which is called their registration (see `registry.ts`).
+ * One set of the settings that decide a write's keys. All gateways that have these settings and the same upstream share
+ * a single registration in the store (see `registry.ts`).
  */
 interface Keyed {
-  /** The settings, as JSON text. */
+  /** The settings that decide a write's keys, as JSON text. */
   readonly keying: string;
   /** The routes that the settings describe, or undefined if this version cannot read the settings. */
   readonly routes: Routes | undefined;
@@ -47,15 +47,16 @@ interface Own extends Keyed {
 }
 
 /**
- * Tracks the settings of other gateways, so that a retry can also be looked up under the keys that they would compute.
- * A gateway that has stopped counts for as long as the store holds its writes. After a reload, this gateway's own
- * former settings are tracked too.
+ * Tracks the settings of the other gateways on this store. Different settings can give one request different keys, so a
+ * retry must also be looked up under the keys that those gateways would compute. A stopped gateway's settings are
+ * tracked for as long as the store holds its writes. After a reload, this gateway's own former settings are tracked
+ * too.
  */
 export class FormerRoutes {
   /**
-   * True if this gateway refuses writes because another running gateway uses the same store, perhaps for a different
-   * API. Each gateway could then mistake the other's writes for its own. Normally `start` finds the other gateway and
-   * throws. So this flag is set only if the store was down during `start`, and the other gateway was noticed later.
+   * True if this gateway refuses writes because it shares its store with a running gateway that may serve a different
+   * API. A write to one API could otherwise be mistaken for a duplicate of a write to the other API. Normally `start`
+   * detects this clash and throws, so the flag is set only if the store was down during `start`.
    */
   hasRival = false;
   private readonly registry: Registry;
@@ -75,8 +76,9 @@ export class FormerRoutes {
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
   /**
-   * The routes of stopped gateways that may or may not have served this API (`kinshipOf` explains why that can be
-   * unclear). A write that is found under these routes is never replayed.
+   * The routes of stopped gateways whose API is unclear. Such a gateway had no `api` name and used another upstream
+   * URL, so it served either this API at an old URL or a different API. A write that is found under these routes is
+   * never replayed, because its answer may come from the wrong API.
    */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
@@ -91,7 +93,10 @@ export class FormerRoutes {
     this.own = ownOf(config, routes);
   }
 
-  /** Throws a SettingsError if a running gateway on this store may serve another API. */
+  /**
+   * Registers this gateway in the store, and reads the other gateways' settings. Throws a SettingsError if a running
+   * gateway uses the same store and appears to serve a different API.
+   */
   async start(): Promise<void> {
     const list = (await this.register()) ?? [];
     await this.learn(list);
@@ -103,10 +108,10 @@ export class FormerRoutes {
   }
 
   /**
-   * Prepares a reload, and returns a function that switches this gateway to the new settings. If the new settings
-   * change a write's keys, they are first saved in the store, and the other gateways get time to read them. Throws a
-   * SettingsError if they must be saved while the store is down, or if more than `MAX_OTHER_SETTINGS` sets of settings
-   * would have to be tracked.
+   * Prepares a reload, and returns a function that switches this gateway to the new settings.
+   * The new settings may give a write different keys. In that case the settings are first saved in the store, and the
+   * other gateways get time to read them. A SettingsError is thrown if that save fails, or if requests would then have
+   * to be looked up under more than `MAX_OTHER_SETTINGS` other sets of settings.
    */
   async prepare(config: Config, routes: Routes): Promise<() => void> {
     const next = ownOf(config, routes);
@@ -121,18 +126,18 @@ export class FormerRoutes {
   }
 
   /**
-   * Returns the versions of this request's route that other gateways, or this gateway's earlier settings, define. The
-   * request can then also be looked up under the keys that those versions give it. A version that gives the same keys
-   * as `route` is left out.
+   * Other gateways, or this gateway before its settings changed, may have stored the same write under different keys.
+   * Returns the request's route as each of those other settings defines it, so that the write can be looked up under
+   * those keys too. Routes that give the same keys as `route` are left out.
    */
   routesOf(method: string, target: string, route: SchemeSettings): Route[] {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
-      // A write that was stored under `doubtful` routes may have gone to another API, so its answer must never be
-      // replayed. The lookup already has a case that works this way: if a route differs from ours only in how it
-      // identifies callers, a write found under it can get the request refused, but is never replayed. So a doubtful
-      // route is given our key scheme and a different caller scheme.
+      // The routes in `doubtful` come from stopped gateways that may have served another API. A write found under those
+      // routes may get this request refused, but its answer must never be replayed.
+      // The lookup applies exactly that rule to a route that has our key scheme but identifies callers differently. So
+      // a doubtful route is made to look like one: it gets our `keyScheme` and a made-up `callerScheme`.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -143,8 +148,8 @@ export class FormerRoutes {
   }
 
   /**
-   * The routes with the defaults of writegate's first release, which are needed to find the writes that it stored.
-   * Undefined if the store can no longer hold such writes.
+   * The routes with the defaults of writegate's first release. They are needed to find the writes that the first
+   * release stored. Undefined if none of those writes can still be in the store.
    */
   get first(): Routes | undefined {
     return this.differing.find(
@@ -200,8 +205,9 @@ export class FormerRoutes {
       if (changed) this.registeredAt = undefined;
       const isDue = this.registry.now() >= (this.registeredAt ?? 0) + HEARTBEAT;
       const list = await (isDue ? this.register() : this.registry.list());
-      // Gateways with equal settings share one registration in the store. So another gateway that stops may mark this
-      // gateway's registration as stopped. Clearing `registeredAt` makes the next poll register this gateway again.
+      // Gateways with equal settings share one registration in the store. When one of them stops, it may mark the
+      // shared registration as stopped, although this gateway is still running. If that has happened, `registeredAt` is
+      // cleared, so that the next poll registers this gateway again.
       if (list?.some(({ id, process }) => id === this.own.registration.id && !process))
         this.registeredAt = undefined;
       if (list) await this.learn(list);
@@ -222,9 +228,9 @@ export class FormerRoutes {
     const now = registry.now();
     const added: Registration[] = [{ ...own, seenAt: now }];
     if (before.length === 0 && (await registry.hasWrites())) {
-      // Every gateway registers its settings in the store, except those of writegate's first release. So if a store has
-      // writes but no registrations, that release wrote them. Its likely settings are registered here, so that retries
-      // of those writes are still recognised.
+      // The store has writes but no registrations. So the writes come from writegate's first release, the only release
+      // that did not register its settings. A guess at those settings is registered here, so that retries of the old
+      // writes are still recognised.
       const first = { ...added[0], id: `${own.id}.1`, api: undefined, process: undefined };
       if (await registry.putSettings(first.id, firstKeyingOf(config))) added.push(first);
     }
@@ -234,9 +240,11 @@ export class FormerRoutes {
     const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
       seenAt + retention + 3 * HEARTBEAT < now;
     const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
-    // Unknown writes are stored for longer than `retention`. So a registration is kept as long as any unknown write may
-    // have come from a gateway with that registration. `MAX_DELAY` is added for a gateway that crashed: its writes
-    // became unknown only when their leases ran out, which can take that long.
+    // A registration is normally dropped once `retention` has passed since its gateway was last seen. But unknown
+    // writes are stored for longer, and the registration's settings are needed to match their retries. So it is kept
+    // while the oldest unknown write is old enough to have come from that gateway.
+    // `MAX_DELAY` allows for a gateway that crashed. Its writes became unknown only when their leases ran out, which
+    // can take that long.
     const matters = (other: Registration): boolean =>
       !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT + MAX_DELAY;
     const list = await registry.update((all) => {
@@ -255,9 +263,9 @@ export class FormerRoutes {
 
   private refuseOtherApi(list: readonly Registration[]): void {
     const { config, registration: own } = this.own;
-    // Two gateways with different upstreams normally may not share a store. A gateway that is embedded as a library has
-    // no upstream, so nothing shows that it serves a different API, and it may share a store with any gateway. It may
-    // not share the default store, though, because two unrelated programs can end up using that store by accident.
+    // Two gateways with different upstreams are normally not allowed to share a store. A gateway that is embedded as a
+    // library is exempt: it has no upstream, so nothing shows that it serves a different API. The exemption does not
+    // apply to the default store, because two unrelated programs can end up using that store by accident.
     const mayClash = (other: Registration): boolean =>
       config.store === DEFAULT_STORE || (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
@@ -298,15 +306,16 @@ export class FormerRoutes {
     const own = this.own.registration;
     if (other.api === own.api) return "same api";
     if (other.api !== undefined && own.api !== undefined) return "another api";
-    // One of the two gateways has named its API with the setting `api`, and the other has not. They serve the same API
-    // if any gateway has used that name for the unnamed gateway's upstream URL.
+    // Only one of the two gateways has the setting `api`. Suppose that it has `api: shop`, and the unnamed gateway has
+    // the upstream `http://a`. The two serve the same API if some gateway has registered with both `api: shop` and the
+    // upstream `http://a`.
     const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
     const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
       [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // An operator may have added the setting `api` and changed the upstream URL in the same restart. Nothing in the
-    // store then connects the new name with the old URL. So a stopped gateway without a name is "doubtful": it may have
-    // served this API at its old URL, or a different API.
+    // Suppose that an operator adds the setting `api` and changes the upstream URL in the same restart. Nothing in the
+    // store then links the API's new name to its old URL. So if the other gateway has stopped and had no `api` setting,
+    // it may have served this API at the old URL, or a different API. The answer for that case is "doubtful".
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
@@ -320,8 +329,8 @@ export class FormerRoutes {
     const keying = await this.registry.settingsOf(other.id);
     if (keying === undefined) return undefined;
     const keyed = { keying: JSON.stringify(keying), routes: routesOfKeying(keying, own.config) };
-    // These are the settings that this process is about to switch to in a reload. Another worker process has merely
-    // stored them first. They are not a conflict, so nothing is logged.
+    // During a reload, another worker process may register the new settings before this process has switched to them.
+    // That is not a conflict, so no warning is logged.
     if (other.id === this.nextId) return keyed;
 
     const differences = keyed.routes ? differencesOf(own.routes, keyed.routes) : ["some routes"];
@@ -349,8 +358,9 @@ export class FormerRoutes {
   private findDiffering(): void {
     const { routes } = this.own;
     const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
-    // The list includes the current routes for the sake of requests that arrived just before a reload. Such a request
-    // still uses the old routes, so it must also be looked up under the keys that the current routes give it.
+    // The current routes are listed too. A request that arrived just before a reload still uses the old routes, while
+    // its duplicate may be stored under the keys that the current routes produce. The request has to check those keys
+    // as well.
     this.differing = others.length > 0 ? [routes, ...others] : [];
   }
 
@@ -387,7 +397,10 @@ function keysOtherwise(other: Keyed | undefined, routes: Routes): boolean {
   return other?.routes !== undefined && differencesOf(routes, other.routes).length > 0;
 }
 
-/** Returns the routes in `all` that key writes differently from `routes`. Equal settings are counted once. */
+/**
+ * Returns the routes of those settings in `all` that would give a write other keys than `routes` does. Settings that
+ * appear several times in `all` give only one result.
+ */
 function differingFrom(routes: Routes, all: readonly Keyed[]): Routes[] {
   const distinct = new Map(all.map((other) => [other.keying, other]));
   return [...distinct.values()].flatMap((other) => (keysOtherwise(other, routes) && other.routes) || []);

@@ -10,9 +10,10 @@ import type { RouteOptions } from "./route-options.ts";
 // up under the old keys.
 
 /**
- * The values that are hashed, in this order, into the key scheme. The hash for existing settings must not change,
- * because stored writes carry it. So add a new value only at the end, and make it undefined by default: undefined
- * values at the end are left out of the hash.
+ * The values that are hashed, in this order, into the key scheme. Stored writes carry that hash, so existing settings
+ * must always give the same hash.
+ * To add a value, put it last, and let it be undefined under the default settings. Trailing undefined values are not
+ * hashed, so existing hashes stay the same.
  */
 const SCHEME_PARTS = {
   protocol: (route) => route.protocol,
@@ -29,11 +30,11 @@ const SCHEME_PARTS = {
 
 /**
  * How an option affects a write's keys:
- * - a name from `SCHEME_PARTS`: the option is hashed into the key scheme, as that part;
- * - `callerScheme`: it is hashed into the caller scheme, which covers the options that tell callers apart;
- * - `indirect`: it affects keys only through other options, which are hashed. For example, `preset` supplies their
- *   defaults. The store keeps such an option, so that another gateway can compute the same keys;
- * - `none`: it has no effect on keys.
+ * - a name from `SCHEME_PARTS`: the option goes into that part of the key scheme.
+ * - `callerScheme`: the option goes into the caller scheme, a hash of the options that tell callers apart.
+ * - `indirect`: the option is not hashed itself, but influences options that are. For example, `preset` supplies their
+ *   defaults. It is still recorded in the store, so that another gateway can compute the same keys.
+ * - `none`: the option has no effect on keys.
  */
 type KeyRole = keyof typeof SCHEME_PARTS | "callerScheme" | "indirect" | "none";
 

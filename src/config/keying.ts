@@ -23,8 +23,9 @@ const NO_KEYS = "https://keys.invalid";
 
 export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
-  // The upstream's URL is replaced by a placeholder that keeps only `http:` or `https:`. That part affects keys: under
-  // the `transparent` preset, the Host header helps to identify the tenant only if the upstream is `http:`.
+  // Of the upstream's URL, only `http:` or `https:` is stored, with a placeholder for the host. The protocol is needed
+  // because it affects a write's keys: under the `transparent` preset, the Host header counts as part of the tenant
+  // only if the upstream uses `http:`.
   const scheme = `${upstream.protocol}//api.invalid`;
   return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, KEYED_OPTIONS) };
 }

@@ -10,7 +10,10 @@ import type { Routes } from "./routes.ts";
 const PAGE = 500;
 const MAX_PAGES = 20;
 
-/** Returns the names of the routes whose own upstream differs between `before` and `after`. */
+/**
+ * Returns the names of the routes whose `upstream` setting differs between `before` and `after`. A change of the
+ * top-level `upstream` does not count for the routes that use it.
+ */
 export function movedRoutes(before: Routes, after: Routes): string[] {
   const next = new Map(after.all().map((route) => [route.name, route]));
   return before.all().flatMap(({ name, pattern, ownUpstreamId }) => {

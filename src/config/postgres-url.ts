@@ -87,8 +87,9 @@ export function parsePostgresUrl(text: string, env = process.env): PostgresAddre
     password: decode(url.password) || env.PGPASSWORD || undefined,
     database: decode(url.pathname.slice(1)),
     schema,
-    // In the URL, `require` verifies the server's certificate. PGSSLMODE is shared with programs such as psql, so in
-    // that variable `require` keeps libpq's weaker meaning, which is called `encrypt` here.
+    // `sslmode=require` in the URL always verifies the server's certificate. `PGSSLMODE=require` is also read by
+    // programs such as psql, so it keeps libpq's meaning: use TLS, but verify the certificate only if a CA is
+    // configured. That mode is called `encrypt` here.
     sslMode: sslMode === "require" && !parameters.has("sslmode") ? "encrypt" : sslMode,
     sslFiles: { ca: given("sslrootcert"), cert: given("sslcert"), key: given("sslkey") },
     channelBinding: choice("channel_binding", BINDINGS) ?? "prefer",

@@ -5,9 +5,10 @@ import type { Routes } from "./routes.ts";
 const HEADER_VALUE = /^[ -~]+$/;
 
 /**
- * Whether the gateway probes this route's unknown writes in the background, without waiting for a retry. A background
- * probe needs the credentials in `probe.headers`. A route with its own upstream does not use a probe that it inherits
- * from `defaults`, because that probe's credentials would be sent to a different API.
+ * Whether the gateway probes this route's unknown writes in the background, without waiting for a retry. With no
+ * request to take credentials from, a background probe needs its own in `probe.headers`.
+ * Returns false if the route has its own upstream but inherits its probe from `defaults`. That probe's credentials are
+ * meant for the default upstream, and must not be sent to a different API.
  */
 export function hasOwnProbe({ probe, mode, ownUpstreamId }: Route, routes: Routes): boolean {
   if (probe?.headers === undefined || mode !== "enforce") return false;

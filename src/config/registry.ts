@@ -16,7 +16,10 @@ export interface Registration {
   readonly upstream: string;
   readonly shownUpstream: string;
   readonly seenAt: Ms;
-  /** How long these gateways keep an applied write. Their writes may stay in the store until `seenAt + retention`. */
+  /**
+   * How long the gateways with this registration keep an applied write. Their writes may stay in the store until
+   * `seenAt + retention`.
+   */
   readonly retention: Ms;
   /** The gateway process that last reported itself as running. Undefined once a gateway has reported its shutdown. */
   readonly process: { readonly host: string; readonly pid: number } | undefined;

@@ -10,8 +10,8 @@ export interface RoutePattern {
 }
 
 /**
- * The methods that cannot be writes. All but CONNECT are the methods that IANA lists as safe and Node can parse.
- * CONNECT is listed because the gateway never forwards it.
+ * The methods that cannot be writes. These are the methods that IANA lists as safe, as far as Node can parse them.
+ * CONNECT is added because the gateway never forwards it.
  */
 const NEVER_WRITES = ["GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND", "REPORT", "SEARCH", "QUERY", "CONNECT"];
 
@@ -92,9 +92,9 @@ export function linksMatching(links: readonly UndoLink[], method: string, target
 }
 
 /**
- * Returns a label that connects a write with the request that undoes it. The label consists of the link's two patterns
- * and the values of their shared parameters, so `POST /users/7/ban` and `DELETE /users/7/ban` get the same one. Pass
- * `link.route` as `pattern` for the write, and `link.by` for the request that undoes it.
+ * Returns a label that a write shares with the request that undoes it. For example, `POST /users/7/ban` and `DELETE
+ * /users/7/ban` get the same label, made of both route patterns and the user id 7.
+ * `pattern` is the pattern that `target` matched: `route` for the write, and `by` for the request that undoes it.
  */
 export function linkName(
   { route, by, shared }: UndoLink,

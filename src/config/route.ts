@@ -28,8 +28,8 @@ export interface OutcomeSigns {
   /** From the option `notApplied`. An answer that matches shows that the API did no work. */
   readonly notAppliedSigns: Signs;
   /**
-   * From the option `mayBeApplied`. An answer that matches shows that the API may have done part of the work, even if
-   * it also matches `notAppliedSigns`.
+   * From the option `mayBeApplied`. If an answer matches these signs, the API may have done part of the work. They take
+   * precedence over `notAppliedSigns`.
    */
   readonly mayBeAppliedSigns: Signs;
 }
@@ -55,7 +55,8 @@ export interface BodySettings extends BasicSettings, Pick<RouteOptions, "onOvers
 }
 
 /**
- * Identifies the options under which a write was stored, so that its retry is still found after they change. See
+ * Each stored write records the key scheme under which its keys were computed. If the options change later, a retry can
+ * then still be looked up under the old keys. These fields identify a route's current options for that purpose. See
  * `key-schemes.ts`.
  */
 export interface SchemeSettings {
@@ -63,7 +64,10 @@ export interface SchemeSettings {
   readonly keyScheme: string;
   /** A short hash of the options that tell callers and tenants apart. */
   readonly callerScheme: string;
-  /** The version of the defaults that affect keys. See `KEYING` in `former-defaults.ts`. */
+  /**
+   * Some defaults affect a write's keys, and may change between releases. This number says which version of those
+   * defaults the route uses. The current version is `KEYING`.
+   */
   readonly keying: number;
 }
 
@@ -81,8 +85,8 @@ export interface KeySettings
 }
 
 /**
- * How callers and tenants are told apart. `keyHeaders` and `requestIdFrom` are needed here because a header that they
- * name describes the write, and must not be mistaken for one of the caller's credentials.
+ * How callers and tenants are told apart. The settings `keyHeaders` and `requestIdFrom` are included because they can
+ * name headers. Those headers describe the write, and must not be mistaken for the caller's credentials.
  */
 export interface CallerSettings
   extends BasicSettings,
@@ -136,18 +140,24 @@ export interface Route
   extends Omit<Groups, "probe">,
     Pick<RouteOptions, "probe" | "recognize" | "modelMayRepeat" | "onCancel" | "tools" | "nulls"> {
   /**
-   * Used in place of `answeredWindow` for a request that may be only a read, such as `POST /orders/query`. It is 0
-   * unless the user sets `answeredWindow`, so that repeating an answered query fetches fresh data.
+   * Replaces `answeredWindow` for a request that is probably a read but could be a write, such as `POST /orders/query`.
+   * It equals the user's `answeredWindow` if that is set, and is 0 otherwise. With 0, a query that is repeated after
+   * its answer was delivered goes to the API again and gets fresh data.
    */
   readonly queryAnsweredWindow: Ms;
   /** The requests that undo a write on this route, from its option `undoneBy`. */
   readonly undoneBy: readonly UndoLink[];
-  /** The `undoneBy` entries of all routes, because a request on this route may undo a write on any other. */
+  /**
+   * The `undoneBy` entries of all routes together. A request on this route is checked against all of them, because it
+   * may undo a write that was made on another route.
+   */
   readonly undoLinks: readonly UndoLink[];
   /**
-   * The settings for MCP tools. `named` has those of each tool in the option `tools`, and `others` applies to all
-   * remaining tools. The gateway learns which tool is called only by reading the body. Until then it uses this route's
-   * own settings, which therefore have the strictest `mode` and the largest `maxBody` of all its tools.
+   * The settings for each MCP tool. A tool that is listed in the option `tools` has its settings in `named`. Every
+   * other tool uses `others`.
+   * The gateway uses this route's own settings until it has read the body, because only the body says which tool is
+   * called. Those settings must suit any tool, so the route has the strictest `mode` and the largest `maxBody` of all
+   * its tools.
    */
   readonly toolRoutes?: { readonly named: ReadonlyMap<string, Route>; readonly others: Route };
 }

@@ -84,8 +84,9 @@ export class Routes {
   }
 
   /**
-   * Returns the settings for POST of every route, and of every MCP tool that has options of its own. The settings for
-   * requests that match no route come last.
+   * Returns the settings of every route, and of every MCP tool that has its own options. A route's settings depend on
+   * the method, and this returns the ones for POST. The last item holds the defaults, which apply when no route
+   * matches.
    */
   all(): Route[] {
     const routes = new Set([
@@ -123,7 +124,8 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
 
 /**
  * Returns the longest time for which a write on this route is recognised by its content. A request that undoes the
- * write must be remembered for that long. `unknownWindow` counts too, because it still applies to an unknown write that
+ * write must be remembered for that long.
+ * The time can exceed `window`: a write that is unknown at first is recognised for all of `unknownWindow`, even if it
  * later proves to be applied.
  */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {

@@ -53,8 +53,9 @@ type AdmissionRound = Promise<Admitted | typeof AGAIN>;
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /**
- * The time limit for a swap that is sent without reading first. It is shorter than `STORE_TIMEOUT`, so that if the swap
- * hangs there is still time for a read, which may show that the request is a duplicate.
+ * To save a round trip, a request may guess what the store holds, and send a swap without reading first. This is the
+ * time limit for that swap. It is shorter than `STORE_TIMEOUT`, so that a swap that hangs leaves time for a read. The
+ * read may still show that the request is a duplicate.
  */
 const GUESS_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
@@ -66,9 +67,9 @@ const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
 /**
- * Requests that update the same index record queue for a lock on it. Once more than this many requests have been ahead
- * of a request, that request treats the record as "crowded". Its claim then updates only the index records that are
- * needed for safety.
+ * Requests that update the same index record wait in a queue for its lock. If a request has had more than this many
+ * others ahead of it, the record counts as "crowded". To avoid more waiting, the request's claim then skips every index
+ * update that is not needed for safety.
  */
 const CROWD = 8;
 
@@ -80,20 +81,25 @@ export class Admission implements RequestProgress {
   private readonly write: Write;
   private readonly prober: Prober | undefined;
   /**
-   * The time by which this request's store calls must finish. The request gets a new deadline after it has waited for a
-   * write in flight, probed the API, or queued for the lock on an index record (`underLock` has the exceptions).
+   * The time by which this request's store calls must finish. The deadline is renewed after the request has waited for
+   * a write in flight or probed the API. It is usually also renewed after a wait for the lock on an index record, but
+   * not if the queue was crowded or the lock's holder had a store failure.
    */
   private deadline: Ms = 0;
   private idleAtStart: Ms = 0;
   private suspect = false;
   private graceSpent = false;
-  /** How many requests have been ahead of this one in the queues for locks on index records (see `CROWD`). */
+  /**
+   * Requests that update the same index record queue for a lock on it. This counts the requests that this one has had
+   * to queue behind. Above `CROWD`, this request's claim updates only the index records that are needed for safety.
+   */
   private rivals = 0;
   /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
   /**
-   * When a swap conflicts with an earlier write, the store may also add this request to that write's count of requests.
-   * This field holds the conflict in which the store did so, to keep the request from being counted twice.
+   * The store counts the requests for each write. If this request's claim conflicts with an earlier write, the store
+   * may count the request as part of that same swap. The conflict, with the new count, is then kept here, so that the
+   * request is not counted a second time.
    */
   private counted: Conflict | undefined;
 
@@ -135,8 +141,11 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Whether the request may send its claim without reading the store first. That is safe only if every earlier write
-   * that could stop this request would make the claim conflict, and a conflicting claim stores nothing.
+   * Whether the request may send its claim without reading the store first. If the request is a duplicate, the claim
+   * must then fail and leave no trace. That takes two conditions:
+   * - Any earlier write that could stop this request is found under a key that the claim itself changes. The claim
+   *   expects those keys to be absent, so it conflicts.
+   * - The store is atomic, so that a claim which conflicts is not stored in part.
    */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
@@ -144,16 +153,21 @@ export class Admission implements RequestProgress {
     return store.atomic && dependsOnOwnKeysOnly(write) && mutex.waiting(write.contentIndex) === undefined;
   }
 
-  /** Guesses whether the request is new or a retry. If the guess is right, it needs one round trip to the store. */
+  /**
+   * Guesses whether the request is new or a retry, and queries the store in the way that suits the guess. After a right
+   * guess, one round trip to the store is enough.
+   */
   private guess(): AdmissionRound {
     return this.deps.recent.add(this.write.contentKey) ? this.findEarlier() : this.claimBlindly();
   }
 
   /**
-   * Looks for the earlier write of a request that is probably a retry. It sends a swap that stores nothing and expects
-   * two entries to be absent: the write's record, and the index record for its content. If either exists, the swap
-   * conflicts and returns that entry. If it is the write's record, the store may also add this request to the write's
-   * count of requests. Sending a claim would do all this too, but a claim costs more to build and send.
+   * Looks for the earlier write of a request that is probably a retry. The lookup is a swap that stores nothing. The
+   * swap expects two entries to be absent: the write's record, and the index record for its content. If either exists,
+   * the swap conflicts and returns that entry.
+   *
+   * Unlike a plain read, a conflicting swap lets the store add 1 to the write's count of requests in the same round
+   * trip. A claim would conflict in the same way, but costs more to build and send.
    */
   private async findEarlier(): AdmissionRound {
     const { store, runtime } = this.deps;
@@ -171,7 +185,10 @@ export class Admission implements RequestProgress {
     return AGAIN;
   }
 
-  /** Most writes are new, so they claim without reading first, as if the store were empty. */
+  /**
+   * Tries to claim the write without reading the store first, because most writes are new. If the store already has an
+   * entry that the claim expected to be absent, the claim fails with a conflict.
+   */
   private async claimBlindly(): AdmissionRound {
     const { store, mutex } = this.deps;
     const { write } = this;
@@ -191,8 +208,9 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Judges the request after a store error has made its claim fail. A full or locked store can often still be read, so
-   * a duplicate can get its usual verdict. If the read shows no duplicate, `error` is thrown.
+   * Called when a store error has kept this request from storing its claim. A full or locked store can often still be
+   * read, so the request is checked against it. A duplicate gets its usual verdict. For any other request, `error` is
+   * thrown.
    */
   private async withoutClaiming(failed: Claim, error: unknown): AdmissionRound {
     const planned = await this.plan();
@@ -247,13 +265,14 @@ export class Admission implements RequestProgress {
     }
     const wasCrowded = this.rivals > CROWD;
     this.rivals = Math.max(this.rivals, waiting) + 1;
-    // More than `CROWD` requests have now queued ahead of this one for the index record. The request plans again
-    // instead of waiting, because the new claim may be able to do without that record.
+    // Many requests have now been ahead of this one in the queue, so the index record counts as crowded. A claim skips
+    // a crowded record where that is safe. So the request plans again instead of waiting: its new claim may not need
+    // this lock.
     if (!wasCrowded && this.rivals > CROWD) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // Time spent waiting for the lock does not mean that the store is slow, so the request gets a new deadline. But
-    // once more than `CROWD` requests have been ahead of it, the request keeps its old deadline, so that it cannot
-    // queue for ever.
+    // The deadline is meant to detect a slow store, and this request was only waiting for the index record's lock. So
+    // the request gets a new deadline. The exception is a request that has already queued behind more than `CROWD`
+    // others. It keeps its old deadline, or it could go on queueing for ever.
     if (storeAnswered && !wasCrowded) this.startRound();
     return AGAIN;
   }
@@ -334,8 +353,9 @@ export class Admission implements RequestProgress {
     const change = { key, expected: entry.revision, next: write.entry };
     const conflict = await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record });
     const isVoid = run.result.saw === "void";
-    // If the earlier attempt was voided, the write is now stored as not applied, by this swap or by another gateway's.
-    // The probe's result is no longer needed, and the request is judged again as an ordinary retry.
+    // A void means that the earlier attempt can never commit, so the write is now stored as not applied. (If the swap
+    // conflicted, another gateway has normally stored the same outcome.) There is no answer to replay, so the probe's
+    // result is dropped and the request is judged again as an ordinary retry.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(key);

@@ -16,8 +16,9 @@ export interface Recipient {
    */
   onDelivered(listener: () => void): void;
   /**
-   * Calls the listener when the caller leaves, or at once if it has left already. Only a transport on which the caller
-   * can leave without closing the recipient, such as stdio, has this method. Elsewhere `onClose` does the job.
+   * Calls the listener when the caller leaves, or at once if it has left already. Most transports omit this method,
+   * because `onClose` reports that the caller has left. Stdio needs it: the MCP host can go away while its request
+   * stays open, waiting for the server's response.
    */
   onLeave?(listener: () => void): void;
 }
@@ -42,8 +43,8 @@ export class Delivery {
   /** Whether the caller has said that it no longer waits for this answer. */
   cancelled: (() => Promise<boolean>) | undefined;
   /**
-   * Records that the caller has given up on a tool call that is still running. It is undefined until `awaits` is
-   * called.
+   * Call this when the caller gives up on a tool call that is still running. It records the call's answer as lost. This
+   * member is undefined until the `awaits` method below sets it.
    */
   giveUp: (() => void) | undefined;
   private readonly engine: Engine;
@@ -66,8 +67,9 @@ export class Delivery {
   }
 
   /**
-   * Arranges for this attempt's answer to be recorded as lost as soon as the caller gives up waiting. Otherwise the
-   * caller's retry would look like a separate call, made on purpose while the first is still running.
+   * Marks this attempt's answer as lost as soon as the caller gives up waiting, even if the attempt is still running.
+   * Without the mark, the caller would still seem to be waiting for the first call. Its retry would then look like a
+   * second call that it made in parallel on purpose.
    */
   awaits(claimId: string, policy: Policy): void {
     const markLost = (): void => this.engine.mark(claimId, policy, "lost");
@@ -81,8 +83,8 @@ export class Delivery {
   }
 
   /**
-   * Declares that this request gets the answer of the attempt `claimId`. Once that answer is delivered, each of `marks`
-   * is stored as a fact about the attempt, such as "answered", or "failed" for a tool's error.
+   * Call this when the request is about to get the answer of the attempt `claimId`. Once the caller has received that
+   * answer, `marks` are stored for the attempt. The usual mark is "answered". For a tool's error it is "failed".
    */
   answers(claimId: string | undefined, policy: Policy, marks: readonly Mark[] = ["answered"]): void {
     if (claimId === undefined || marks.length === 0 || this.write !== undefined) return;
@@ -91,7 +93,9 @@ export class Delivery {
     this.expect(claimId, policy, notesAnswers(policy) ? marks : []);
   }
 
-  /** Declares that this request gets a replay, whose delivery then marks the earlier write as answered. */
+  /**
+   * Declares that this request gets a replay. Once the replay is delivered, the earlier write is marked as answered.
+   */
   replays({ first, lost }: Pick<Duplicate, "first" | "lost">, policy: Policy): void {
     const isHandle = "deferred" in first.record;
     if (this.write === undefined && !isHandle && (lost || notesAnswers(policy)))
@@ -99,9 +103,10 @@ export class Delivery {
   }
 
   /**
-   * The counterpart of `answers` and `replays` for observe mode, where every request is forwarded and gets the API's
-   * own answer. `judged` is what the engine would have done with the request. It decides which write is marked as
-   * answered: the request's own write, or the earlier write that would have been replayed.
+   * Declares which write to mark as answered in observe mode, where every request is forwarded and gets the API's own
+   * answer. `judged` is what the engine would have done with the request. If the engine would have sent the request,
+   * the request's own write is marked. If it would have replayed an earlier write's answer, the earlier write is
+   * marked.
    */
   observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
     if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);
@@ -113,7 +118,10 @@ export class Delivery {
     if (!this.reply.closed) this.goneOut();
   }
 
-  /** Returns when the answer went out, null if it never will, or undefined if it has not gone out within `wait`. */
+  /**
+   * Waits up to `wait` for the answer to go out, and returns the time at which it did. Returns null if the answer will
+   * never go out, or undefined if it still may.
+   */
   async outcome(wait: Ms): Promise<Ms | null | undefined> {
     if (this.at === undefined) {
       let timer: NodeJS.Timeout | undefined;

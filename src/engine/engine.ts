@@ -56,8 +56,10 @@ export class Engine {
   }
 
   /**
-   * Claims the write, has `execute` do it, and stores its result. If the write may not be claimed, `execute`
-   * is not called. If `execute` throws, the write is unknown, and the error is thrown again.
+   * Claims the write, calls `execute` to perform it, and stores its result. If `execute` throws, the write becomes
+   * unknown, and the error is rethrown.
+   * If no claim is made, as for a duplicate, `execute` is not called. The exception is a store outage, during which the
+   * route's settings may let the write run unguarded.
    */
   async run<Value>(write: Write, execute: Execute<Value>, prober?: Prober): Promise<Verdict<Value>> {
     const lease = await new Admission(this.deps, write, prober).admit();
@@ -157,8 +159,8 @@ export class Engine {
   }
 
   /**
-   * Takes a tool call that was sent without a claim, and records it as its caller's latest call. The call may have
-   * changed something, so the caller may now have a reason to repeat one of its earlier calls.
+   * Records that a caller has just made a tool call that was sent without a claim. That call may have changed
+   * something. So if the caller now repeats one of its earlier calls, the repeat is more likely to be intended.
    */
   async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
@@ -190,9 +192,9 @@ export class Engine {
 }
 
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // A write with a form body never counts as the first of its content. An earlier form may have had the same fields in
-  // different bytes, and would be listed in a different index record. So having created the index record does not prove
-  // that this write is the first.
+  // A write that creates the index record for its content is normally the first with that content. That does not hold
+  // for a form body, because the same fields can be encoded in different bytes, and each encoding has its own index
+  // record. So a write with a form body never counts as the first.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 
@@ -213,8 +215,9 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
     maySend: () => true,
-    // The effect key usually comes from the stored claim. Here there is none, so it is derived from the write's store
-    // key, which includes the request id. Only a retry with the same request id gets the same effect key.
+    // The effect key usually comes from the stored claim, but this attempt has no claim. The effect key is instead
+    // derived from the write's store key, which includes the request id. So a retry gets the same effect key only if it
+    // has the same request id.
     effectKey: () => effectKeyFrom(key),
   };
 }

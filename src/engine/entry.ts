@@ -25,7 +25,7 @@ export interface Listing {
   readonly names: readonly string[];
 }
 
-/** The lifetime of an entry that must last as long as the store, because every entry needs an expiry. */
+/** Every entry must have an expiry. An entry that should never expire is given this lifetime of 100 years. */
 export const FOREVER: Ms = 100 * 365 * 86_400_000;
 
 /** An expected revision that matches any entry, or none, and so makes a change unconditional. */
@@ -40,13 +40,14 @@ export interface Change {
   readonly expected: string | undefined;
   readonly next: Entry | undefined;
   /**
-   * True if this change stores a new write under the key. The store keeps a count of the requests for each write, and
-   * then restarts that count at 1.
+   * True if this change stores a new write under the key. The store counts the requests for each write, so it must
+   * reset this key's count to 1.
    */
   readonly restartsCount?: boolean;
   /**
-   * True if a conflict at this key most likely means that the request is a retry. The store may then add 1 to the
-   * entry's count of requests in the same round trip, which saves a separate call of `Store.count`.
+   * Set on a change that expects a write's key to be absent. If the store finds an entry there after all, the request
+   * is most likely a retry of that write. The store may then add 1 to the write's count of requests in the same round
+   * trip, which saves a separate call of `Store.count`.
    */
   readonly countsConflict?: boolean;
 }

@@ -16,8 +16,8 @@ export class KeyedMutex {
   }
 
   /**
-   * Releases the lock and wakes all waiters at once. Most of them will find that they are duplicates of the holder's
-   * write, and then no longer need the lock.
+   * Releases the lock and wakes all waiters at once. There is no need to pass the lock from one waiter to the next:
+   * most waiters are duplicates of the holder's write, and once they see that write they no longer need the lock.
    */
   unlock(key: string, succeeded: boolean): void {
     const waiters = this.waiters.get(key) ?? [];

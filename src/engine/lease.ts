@@ -14,9 +14,10 @@ import type { Waiters } from "./waiters.ts";
 
 export const SAVE_RETRY: Ms = 100;
 /**
- * A claim that failed with a store error may have been stored anyway, so it is rolled back in the background. At most
- * this many rollbacks are pending at once. Further failed claims are not rolled back, since a claim made late in an
- * outage is unlikely to have reached the store. If one did, it becomes an unknown write.
+ * A claim that failed with a store error may have been stored anyway, so it is rolled back in the background. This is
+ * the maximum number of pending rollbacks.
+ * Once the limit is reached, further failed claims are not rolled back. By then the store has been failing for a while,
+ * so those claims probably never reached it. A claim that did reach it becomes an unknown write.
  */
 const MAX_FAILED_CLAIMS = 1000;
 
@@ -30,14 +31,16 @@ export interface LeaseDeps {
   readonly runtime: Runtime;
   readonly waiters: Waiters;
   /**
-   * `open` is the number of leases that are not settled yet. `failed` is how many of those are being rolled back,
-   * because their claim met a store error. `abandoned` is true once the engine has closed, after which failed saves are
-   * no longer retried.
+   * - `open` counts the claims whose outcome is not saved yet.
+   * - `failed` counts the open claims that are being rolled back, because storing them failed with a store error.
+   * - `abandoned` is true once the engine has closed. From then on, a failure to save an outcome is not retried.
    */
   readonly leases: { open: number; failed: number; abandoned: boolean };
 }
 
-/** What is stored together with an outcome. A renewal of the lease passes none of these fields. */
+/**
+ * The extra arguments of `replace` when it stores an outcome. They are left out when `replace` only renews the lease.
+ */
 interface Settling {
   readonly outcome?: Outcome;
   readonly undoRecords?: readonly Change[];
@@ -46,7 +49,7 @@ interface Settling {
   readonly event?: WriteEvent;
 }
 
-/** An attempt in progress, as the function that sends it sees it. */
+/** An attempt in progress. The engine passes this object to the function that sends the write. */
 export interface LiveAttempt extends Attempt {
   /**
    * The id of the receipt that the API commits with the effect. Only a claimed write on a route with receipts has one.
@@ -163,8 +166,9 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // Once a failed claim's deadline has passed, the pause between tries to roll it back no longer keeps the process
-      // alive. The claim most likely never reached the store, so the process may exit without rolling it back.
+      // When this loop is rolling back a claim that failed with a store error, its timer keeps the process alive only
+      // until `mayLandUntil`. The claim most likely never reached the store, so after that time the process may exit
+      // without finishing the rollback.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();
@@ -225,8 +229,9 @@ export class Lease implements LiveAttempt {
     let conflict = await store.swap([{ key, expected, next }, ...undoRecords, ...cleanup], deadline, event);
     while (conflict) {
       if (conflict.key === key) {
-        // The record has changed, but maybe only through this lease's own renewal, or an earlier save whose reply was
-        // lost. If `mayRecord` still allows the save, it is tried again with the record's current revision.
+        // The record's revision has changed, but this claim may still hold the record. The change may have been this
+        // lease's own renewal, or an earlier save for which the store's reply was lost. So if `mayRecord` allows it,
+        // the save is tried again with the current revision.
         if (!mayRecord(this.planned, outcome, conflict.entry)) return false;
         expected = conflict.entry?.revision;
       } else if (!store.atomic) expected = next?.revision;

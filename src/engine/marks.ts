@@ -43,8 +43,9 @@ export class Marks {
   read(keys: readonly string[], deadline: Ms): Promise<(Entry | undefined)[]> {
     const stored = this.store.read(keys, deadline);
     if (this.unsaved.size === 0) return stored;
-    // The unsaved marks are looked up now, and not when the read returns. A mark that is saved meanwhile leaves
-    // `unsaved`, and may also be too late for the read, so it would be found in neither.
+    // Look in `unsaved` now, before the store's read returns. A mark could be saved while the read is under way, too
+    // late to be in the read's result. Saving also removes the mark from `unsaved`, so a later look would miss it in
+    // both places.
     const own = keys.map((key) => this.unsaved.get(key));
     const latest = (entry: Entry | undefined, at: number): Entry | Unsaved["entry"] | undefined =>
       own[at]?.expected === ANY ? own[at].entry : (entry ?? own[at]?.entry);
@@ -88,9 +89,10 @@ export class Marks {
   }
 
   /**
-   * Saves a mark, and keeps retrying until the mark expires. Giving up after one `window` would be too early. The mark
-   * is needed throughout the write's window, which starts only when the write's outcome is saved, and a store outage
-   * delays that save too.
+   * Saves a mark. If the store fails, it keeps retrying until the mark expires.
+   * It would be wrong to give up once the length of `window` has passed. The mark is needed until the write's window
+   * ends, and that window starts only when the write's outcome is saved. In a long store outage, the window may not
+   * even have started.
    */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;

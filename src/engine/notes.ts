@@ -4,7 +4,10 @@ import type { Ms } from "./policy.ts";
 import { logStoreError, type Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 
-/** Keeps what a gateway has learned about the API in the store, so that other gateways and restarts know it too. */
+/**
+ * Saves facts that a gateway has learned about the API. They are kept in the store, so they survive a restart and other
+ * gateways can read them.
+ */
 export class Notes {
   private readonly store: Store;
   private readonly runtime: Runtime;
@@ -51,7 +54,7 @@ export class Notes {
     const key = keyOf(subject);
     const deadline = store.now() + STORE_TIMEOUT;
     let [entry] = await store.read([key], deadline);
-    // The store fails each swap after the deadline, which ends this loop.
+    // This loop cannot run for ever, because `store.swap` rejects once the deadline has passed.
     for (;;) {
       const value = next(entry && JSON.parse(entry.value));
       const text = JSON.stringify(value);

@@ -21,16 +21,18 @@ export interface KeptAnswer {
 }
 
 export type NotKnownApplied =
-  /** `provedBy` is absent if the attempt was never sent. */
+  /** `provedBy` says what proved that the attempt was not applied. It is absent if the attempt was never sent. */
   | { readonly outcome: "not-applied"; readonly provedBy?: "rejection" | "void" }
   | { readonly outcome: "unknown"; readonly layer: Layer; readonly cause: string };
 
 /** What became of one attempt. */
 export type Result =
   /**
-   * The three optional fields below are set if an MCP tool returned an error. `response` is that error as it is stored,
-   * and `error` is the start of its text. `definite` is true if the error does not invite a retry. After a definite
-   * error, a similar call is allowed to run.
+   * The three optional fields below are set if an MCP tool returned an error.
+   * - `response` is that error as it is stored.
+   * - `error` is the start of its text.
+   * - `definite` is true if the text suggests neither a retry nor a timeout: true for "no such folder", but not for
+   *   "try again later". After a definite error, a similar call is allowed to run.
    */
   | (NotKnownApplied & {
       readonly response?: KeptAnswer;
@@ -41,7 +43,10 @@ export type Result =
       readonly outcome: "applied";
       /** The id that the API gave to what the write created, as JSON text. */
       readonly id?: string;
-      /** The paths of what the write created, if they cannot be derived from its id, such as the Location of a 201. */
+      /**
+       * The paths of what the write created, such as the Location of a 201. A path is left out if it can be derived
+       * from `id`.
+       */
       readonly created?: readonly string[];
       readonly response?: KeptAnswer;
       /** True if the caller has gone, and can no longer be given this answer. */

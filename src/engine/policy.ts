@@ -28,8 +28,8 @@ export interface Policy {
   /** True if the route's writes are tool calls. The engine then records which results have reached each caller. */
   readonly hasToolCalls: boolean;
   /**
-   * True if a tool call is refused when it equals its caller's most recent write, even though the result of that write
-   * was delivered. Otherwise such a call can count as a deliberate repeat.
+   * Applies when a caller has received a tool call's result, and its very next write is the same call again. If true,
+   * the second call is refused. Otherwise it can count as a deliberate repeat.
    */
   readonly stopsNextRepeat?: boolean;
   readonly timeout: Ms;
@@ -43,7 +43,10 @@ export interface Policy {
   readonly onStoreDown: "refuse" | "forward";
   /** How long the gateway keeps waiting for the API's answer after `timeout` has passed. */
   readonly lateAnswerWait: Ms;
-  /** How long work that cannot be aborted may run before it counts as unknown. The default is `flightLimit`. */
+  /**
+   * How long an attempt may run before its outcome counts as unknown. This matters for work that the gateway cannot
+   * abort, such as a function passed to `once`. The default is `flightLimit`.
+   */
   readonly runLimit?: Ms;
 }
 

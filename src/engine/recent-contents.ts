@@ -1,5 +1,8 @@
 const SLOT_BITS = 16;
-/** How many characters at the end of a content key are hashed. They are part of a hash already, so a few are enough. */
+/**
+ * How many characters from the end of a content key are used to choose its slot in the table below. A content key is
+ * itself a hash, so a few characters are enough.
+ */
 const DIGITS_READ = 8;
 
 /**

@@ -1,11 +1,12 @@
 import type { AliasRecord, WriteFacts, WriteRecord, WriteStatus } from "./record.ts";
 import { apiIdOf } from "./record.ts";
 
-// A write record is stored as a JSON array, because the names of its members would take a quarter of its bytes:
+// A write record is stored as a JSON array, because in an object the member names would take a quarter of the bytes:
 //   [requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme, {other facts},
 //    state, since or leaseUntil, id, response, {other members of its state}]
-// Format 1 has the same members in one object, with `claim` for `claimId` and `rules` for `keyScheme`.
-// In both formats `probeHash` is stored as `clues`, and an alias is an object.
+// Older gateways (store format 1) wrote one object instead, in which `claimId` is named `claim` and `keyScheme` is
+// named `rules`. In both formats, `probeHash` is stored under the name `clues`. An alias record is always stored as an
+// object.
 
 /** The `keyScheme` that is assumed for writes from the first release, which did not store one. */
 export const FIRST_SCHEME = "first";

@@ -19,13 +19,14 @@ export interface WriteFacts {
   readonly firstClaimId?: string;
   readonly sentAt: Ms;
   /**
-   * A hash of the request's values that a probe would look up, such as an order number. A retry may probe for this
-   * write only if it has the same values.
+   * A hash of the values that a probe takes from the request, such as an order number. When a retry probes for this
+   * write, the probe uses the retry's values. So the retry must have the same hash, or the probe would ask about a
+   * different order.
    */
   readonly probeHash?: string;
   /**
-   * A hash of the headers that make two writes with equal content different writes, such as If-Match (the route's
-   * `keyHeaders`). It is empty if the request had none of them.
+   * A hash of the request's values for the route's `keyHeaders`, such as If-Match. Two requests with equal content are
+   * different writes if these values differ. It is empty if the request had none of those headers.
    */
   readonly variant: string;
   /** For a form, a hash that is computed from its parsed fields. `contentKey` is always computed from its raw bytes. */
@@ -38,8 +39,9 @@ export interface WriteFacts {
    */
   readonly quoted?: true;
   /**
-   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. Another
-   * caller may then pick the same id by chance (see `Write.localId`).
+   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. If two
+   * callers' writes both have this flag, an equal id is taken for a coincidence, and not for a retry with refreshed
+   * credentials.
    */
   readonly localId?: true;
   /**
@@ -106,7 +108,11 @@ export interface Unknown {
    * call may run, because the model has probably corrected its arguments.
    */
   readonly definite?: true;
-  /** The head of the stored answer, as in `Applied`. An unknown write has one only if a tool returned an error. */
+  /**
+   * The head of the stored answer: all that a replay needs besides the body. Most unknown writes have no stored answer.
+   * The exception is a tool call that returned an error: the error is stored as its answer, and the outcome is unknown
+   * because the tool may have acted before it failed.
+   */
   readonly response?: object;
   readonly seal?: Seal;
 }
@@ -193,8 +199,9 @@ export interface LatestCallRecord {
 }
 
 /**
- * Records that an operator has freed an attempt, so that a later ruling can tell whether the write has been sent again
- * since. It is stored twice, so that it can be found by the write's key and by the write's content.
+ * Records which attempt an operator has freed. If the operator repeats the ruling, this record shows whether the write
+ * has been sent again in between, so that the new attempt is not freed by mistake. The record is stored twice: under
+ * the write's key, and under its caller and content key.
  */
 export interface RuledRecord {
   /** The claim id of the freed attempt. */
@@ -260,8 +267,8 @@ export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
 }
 
 /**
- * Returns when the write stops being recognised. An unknown write that was later confirmed as applied lasts at least as
- * long as if it had stayed unknown, because its caller may still be retrying.
+ * Returns the time until which retries of the write are recognised. If an unknown write is later confirmed as applied,
+ * that time does not move earlier, because its caller may still be retrying.
  */
 function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);

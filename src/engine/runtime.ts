@@ -22,8 +22,8 @@ export function systemRuntime(storeFailed: Runtime["storeFailed"]): Runtime {
       return () => clearTimeout(timer);
     },
     token: () => prefix + (tokens++).toString(36),
-    // Bun and Deno do not measure idle time, so there all time counts as idle. A timeout is then blamed on the store
-    // rather than on the gateway's load.
+    // Bun and Deno do not measure the event loop's idle time. On those runtimes, all elapsed time is reported as idle.
+    // The gateway then never looks busy, so a timeout is blamed on the store rather than on the gateway's load.
     idleTime: () => performance.nodeTiming?.idleTime ?? performance.now(),
     storeFailed,
   };

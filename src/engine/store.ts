@@ -5,10 +5,9 @@ import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
 
 /**
  * The operations that the engine needs from a store. A store contains no rules about writes.
- *
- * A `deadline` is a moment on the store's clock. A call that has not finished by then fails with a StoreError. A swap
- * that fails may have been applied, or may still be applied until its deadline. Once it has failed and the deadline has
- * passed, it can no longer take effect.
+ * A `deadline` is a moment on the store's clock. A call that has not finished by then fails with a StoreError. An error
+ * from `swap` does not prove that nothing changed: the swap may have been applied already, or may be applied later. But
+ * a failed swap cannot take effect after its deadline.
  */
 export interface Store {
   /**
@@ -58,10 +57,13 @@ export interface WriteEvent {
 }
 
 export interface Query {
-  /** A store need not look at writes that were sent before this. */
+  /** A hint that writes sent before this time are not wanted. A store may skip them, but may also return them. */
   readonly since?: Ms;
   readonly state?: WriteState;
-  /** A request id, a content key, or the API's id as plain text. */
+  /**
+   * Lists only the writes that have this request id, content key, or id from the API. The API's id is given as plain
+   * text, not as JSON.
+   */
   readonly find?: string;
   readonly limit: number;
   /** Where to continue: the `next` value of the previous page. */
@@ -86,9 +88,11 @@ export interface UnknownCount {
 export const STORE_TIMEOUT: Ms = 1500;
 
 /**
- * Runs a pure rule against the store. The rule looks keys up in a snapshot, which starts with the `known` entries and
- * notes the keys that it lacks. Those are read from the store, and the rule runs again, until it lacks none. Only the
- * result of that last run is returned, so the rule may return undefined while keys are missing.
+ * Runs a pure rule, and reads from the store whatever entries the rule needs.
+ *
+ * The rule looks keys up in a snapshot, which at first holds only the `known` entries. If the rule asks for keys that
+ * have not been read yet, they are read into the snapshot and the rule runs again. This repeats until a run asks for no
+ * new key, and that run's result is returned. The results of earlier runs are discarded, so they may be undefined.
  */
 export async function readUntilComplete<T>(
   store: Pick<Store, "now" | "read">,
@@ -109,12 +113,16 @@ export async function readUntilComplete<T>(
 }
 
 /**
- * If the wrapped clock jumps back by more than this, `strictlyRising` jumps back too. Otherwise the time that it
- * returns would almost stand still until the wrapped clock had caught up.
+ * `strictlyRising` hides a small backward jump of its clock by advancing only a microsecond per call until the clock
+ * has caught up. After a large jump, time would then almost stand still for a long while. So a backward jump of more
+ * than this is not hidden.
  */
 const SET_BACK: Ms = 1000;
 
-/** Wraps a millisecond clock so that each call returns a later moment than the one before. */
+/**
+ * Wraps a millisecond clock so that each call returns a later time than the previous call, unless the clock jumps back
+ * by more than `SET_BACK`.
+ */
 export function strictlyRising(clock: () => Ms): () => Ms {
   let last = 0;
   return () => {

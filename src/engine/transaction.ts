@@ -18,7 +18,10 @@ export interface Queryable {
   query(text: string, values: unknown[]): PromiseLike<{ rows: unknown[] }>;
 }
 
-/** The store keys that a call in a transaction reads, and locks first, if its write is new. */
+/**
+ * The store keys that a call in a transaction locks and reads before it does anything else. A new write normally needs
+ * to read no other keys.
+ */
 export type CallKeys = readonly [lastEffect: string, write: string, contentIndex: string, idIndex: string];
 
 /**
@@ -27,15 +30,15 @@ export type CallKeys = readonly [lastEffect: string, write: string, contentIndex
  */
 export interface Transaction extends Pick<Store, "now" | "read"> {
   /**
-   * Runs `call` once no other transaction holds any of these keys, and no other call is using this transaction. It gets
-   * the keys' entries, in the same order. If the keys cannot be locked, or `call` throws, only this call is rolled back,
-   * and the transaction's earlier work is kept.
+   * Locks the keys, and then runs `call` with their entries, in the order of `keys`. It first waits for other
+   * transactions that hold any of the keys, and for earlier `withLock` calls in this transaction. If locking fails or
+   * `call` throws, only the work of this `withLock` is rolled back. The transaction's earlier work is kept.
    */
   withLock<Value>(keys: CallKeys, call: (locked: readonly KeyedEntry[]) => Promise<Value>): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
   /**
-   * Runs `work`, and then stores `claim` and the changes that `outcomeOf` returns for its value. If `outcomeOf` returns
-   * undefined, all that `work` did is rolled back instead. Call this only inside `withLock`.
+   * Runs `work`, and passes its value to `outcomeOf`. If `outcomeOf` returns changes, they are stored together with
+   * `claim`. If it returns undefined, everything that `work` did is rolled back. Call this only inside `withLock`.
    */
   runClaimed<Value>(
     claim: readonly Change[],
@@ -48,8 +51,8 @@ export interface Transaction extends Pick<Store, "now" | "read"> {
 
 const NO_DEADLINE = Number.POSITIVE_INFINITY;
 /**
- * How long it is remembered that an effect key was used. No external service, such as a payment provider, remembers an
- * idempotency key for longer, so after this time the same key can safely be used again.
+ * How long the gateway remembers that an effect key was used. After this time the key can safely be used again, because
+ * no external service, such as a payment provider, remembers an idempotency key for longer.
  */
 const EFFECT_MEMORY: Ms = 90 * 86_400_000;
 
@@ -86,8 +89,9 @@ function runInTurn<Value>(
   return transaction.withLock([lastEffect, write.key, write.contentIndex, write.idIndex], async (locked) => {
     const { claim, decision, alias } = await planCall(transaction, write, token, locked);
     if (alias) await transaction.put([alias]);
-    // In a transaction, no request waits and no write is unknown. So if there is no claim, the decision can only be a
-    // replay or a refusal.
+    // A plan without a claim means that the call is a duplicate, and gets a replay or a refusal. The other decisions
+    // are for an earlier write that is in flight or unknown. That cannot happen here, because a write's record commits
+    // or rolls back together with its effect.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = locked;
@@ -109,7 +113,10 @@ function runInTurn<Value>(
   });
 }
 
-/** Plans a call from the entries that its lock has returned, and reads more only if the rules ask for them. */
+/**
+ * Plans a call. `locked` holds the entries that were read when the call's keys were locked. Further entries are read
+ * only if the rules need them.
+ */
 function planCall(
   transaction: Transaction,
   write: Write,
@@ -126,9 +133,10 @@ function planCall(
 }
 
 /**
- * Returns the key of the entry from which a call's effect key is computed. A rollback leaves no record, so a retry can
- * get the same effect key only by computing it from the call itself. But a deliberate repeat needs a new one. So this
- * entry's value goes into the computation too, and changes whenever an equal call uses its effect key and commits.
+ * Returns the store key of an entry whose value is hashed into a call's effect key.
+ * A retry after a rollback must get the same effect key. The rollback leaves no record, so the effect key has to be
+ * computed from the call itself. But a deliberate repeat is an equal call too, and must get a new effect key. The entry
+ * tells the two apart: its value changes each time an equal call reads its effect key and then commits.
  */
 function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
   return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;

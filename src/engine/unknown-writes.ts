@@ -6,8 +6,9 @@ import { logStoreError, type Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 
 /**
- * How far the gateways have come in their shared pass through the list of unknown writes. It is kept in the store as
- * JSON, so its fields must stay compatible.
+ * The gateways take turns to go through the list of unknown writes and check them. This records how far they have come
+ * in the current pass through the list. It is kept in the store as JSON, so its fields must stay compatible with other
+ * versions of the gateway.
  */
 interface PassProgress {
   /** The earliest time at which any gateway may begin the next turn. */
@@ -18,7 +19,10 @@ interface PassProgress {
    */
   readonly from: Ms;
   readonly to: Ms;
-  /** Where in the list the next turn continues. It is absent between passes. */
+  /**
+   * The position in the list of unknown writes at which the next gateway continues. It is absent once a pass through
+   * the list has finished, until the next pass begins.
+   */
   readonly cursor?: string;
 }
 
@@ -52,8 +56,9 @@ export class UnknownWrites {
   }
 
   /**
-   * Takes one turn, which calls `look` for the next few unknown writes that `pick` chooses. It does nothing if it is
-   * too early for the next turn. Gateways that pass the same `name` share one pass through the list.
+   * Gateways work through the list of unknown writes in turns, a few writes at a time. This takes one turn: it calls
+   * `look` for the next few writes that `pick` chooses. It does nothing if the next turn is not due yet. Gateways that
+   * use the same `name` share their position in the list, so each continues where the last one stopped.
    */
   async takeTurn(name: string, pick: Chooser, look: (write: StoredWrite) => Promise<void>): Promise<void> {
     const { store, runtime } = this;
@@ -65,8 +70,9 @@ export class UnknownWrites {
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
       const { writes, cursor } = await this.next(pass, pick);
-      // No write in the whole list is due, so no progress is stored. The next pass then starts at the same `from`, and
-      // no span of time is skipped.
+      // This turn went through the whole list and found no write that is due for a check, so nothing needs to be
+      // stored. A pass covers the writes that fell due since the last stored pass began, so the next pass covers this
+      // pass's time span too.
       if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
 
       const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });
@@ -80,7 +86,8 @@ export class UnknownWrites {
 
   /** Returns true if this is the only write in the store with its request id. */
   async hasUniqueId({ key, record }: StoredWrite): Promise<boolean> {
-    // A minted id is random and so unique. That saves a search, which may have to read every write in the store.
+    // A minted id is random, so no other write has it. This skips the search below, which may have to read every write
+    // in the store.
     if (record.minted) return true;
     const { writes, next } = await this.store.list({ find: record.requestId, limit: PAGE });
     return !next && writes.every((other) => other.key === key || other.record.requestId !== record.requestId);

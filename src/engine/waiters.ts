@@ -56,9 +56,11 @@ export class Waiters {
   }
 
   /**
-   * Tries to make room for a request of `caller`, and returns whether it did. It finds the caller with the most waiting
-   * requests. If that caller has at least two more of them than `caller` has, its oldest waiting request is turned
-   * away. This keeps any one caller from taking up all of `maxWaiters`.
+   * Tries to make room for a new request from `caller` when `maxWaiters` requests are already waiting. Returns true if
+   * it made room.
+   * The busiest caller is the one with the most waiting requests. If the busiest caller has at least two more waiting
+   * than `caller`, the busiest caller's oldest request is turned away. This keeps any one caller from locking the
+   * others out.
    */
   private makePlaceFor(caller: string): boolean {
     const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());

@@ -34,7 +34,7 @@ export interface Listed {
 }
 
 export type RulingResult =
-  /** The ruling was carried out. `write` shows the write as it was before that. */
+  /** The ruling was carried out. `write` shows the write as it was before the ruling. */
   | { readonly done: true; readonly write: Listed }
   | { readonly done: false; readonly why: "not-found" | Obstacle; readonly write?: Listed };
 

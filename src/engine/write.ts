@@ -30,8 +30,8 @@ export interface CallTraits {
   /** A hash of the call's arguments with their free text left out. Calls with the same hash are similar. */
   readonly similar: string;
   /**
-   * A hash of the caller and the tool's MCP server. It goes into the store keys of the records that say which tool
-   * calls this caller made last on that server.
+   * A hash of the caller and the tool's MCP server. The store remembers each caller's latest calls to each server,
+   * under keys that contain this hash.
    */
   readonly agent: string;
   /**
@@ -48,14 +48,21 @@ export interface Guest {
   readonly isBrowser: boolean;
 }
 
-/** A write as a way in (HTTP, MCP or a function) describes it, before `locate` adds its store keys. */
+/**
+ * The description of a write that an adapter (for HTTP, MCP or a function) produces. It has no store keys yet: `locate`
+ * adds them.
+ */
 export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly operation: string;
-  /** The tool or the mutation, where `operation` alone does not say what is done. */
+  /**
+   * The name of the MCP tool or the GraphQL mutation. For these writes, `operation` is just the HTTP method, which does
+   * not say what is done.
+   */
   readonly action?: string;
   /**
-   * True if `action` is left out of the write's store key. GraphQL sets this, because a retry may send the same
-   * mutation in another form, and so under another action name.
+   * True if `action` is left out of the write's store key. GraphQL sets this, because one mutation can arrive under
+   * different `action` names: for example, first as a persisted query's hash, and then as full text. The retry's
+   * request id must still find the write.
    */
   readonly idSpansActions?: boolean;
   /** The request's target, normalised as it is for the content key. */
@@ -80,8 +87,8 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
    */
   readonly form?: { readonly key: string; readonly blank: boolean };
   /**
-   * A hash of the headers that make two writes with equal content different writes, such as If-Match (the route's
-   * `keyHeaders`). It is empty if the request has none of them.
+   * A hash of the request's values for the route's `keyHeaders`, such as If-Match. Two requests with equal content are
+   * different writes if these headers differ. The hash is empty if the request has none of them.
    */
   readonly variant: string;
   readonly requestId: string;
@@ -130,9 +137,10 @@ export interface Write extends WriteDraft {
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
   /**
-   * The key of a second index record for finding equal writes. `contentIndex` groups writes by content key alone. This
-   * record groups them by `variant` as well, and uses `form.key` in place of the content key if there is a `form`. It
-   * is set only if the write has a `form` or a `variant`, and its route recognises retries by content.
+   * The store key of an index record that matches writes more precisely than `contentIndex`, which goes by content key
+   * alone. Writes share this record only if they also agree in headers such as If-Match (`variant`). Forms are compared
+   * by their parsed fields (`form.key`) instead of their raw bytes.
+   * Undefined if the write has neither a `variant` nor a `form`, or if its route does not recognise retries by content.
    */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
@@ -141,9 +149,10 @@ export interface Write extends WriteDraft {
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
   /**
-   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. Usually, a
-   * request with the same id and content as another caller's write is taken for a retry with refreshed credentials.
-   * That rule does not apply if both writes have this flag, because two callers may pick the same short id by chance.
+   * True if another caller could have picked the same request id by chance: the id is short, like "order-1", and the
+   * route's `caller` option identified the caller.
+   * When two callers send the same id and content, the gateway normally assumes that they are one caller, retrying with
+   * refreshed credentials. If both writes have this flag, it treats them as separate writes instead.
    */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */
@@ -221,7 +230,10 @@ export function mayCollide({ policy, blank }: WriteDraft): boolean {
   return policy.others === "collide" && !blank;
 }
 
-/** Returns the write under this gateway's key scheme, and then under each other scheme that the store has seen. */
+/**
+ * Returns one copy of the write for each key scheme that the store has seen. The copy for this gateway's scheme comes
+ * first.
+ */
 export function withRekeyed(write: Write): Write[] {
   return [write, ...write.rekeyed];
 }

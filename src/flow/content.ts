@@ -20,8 +20,8 @@ export interface Inspection {
 }
 
 /**
- * A value, or a function that computes it on demand. This is for values that few writes need. A large body is parsed in
- * a worker thread, which cannot send a function back, and so computes the value in advance.
+ * A value, or a function that computes it on demand. The function saves work when few writes need the value. If a large
+ * body is parsed in a worker thread, the value is computed in advance, because a worker cannot send a function back.
  */
 export type Lazy<Value> = Value | (() => Value);
 

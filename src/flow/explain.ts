@@ -31,8 +31,8 @@ export const REFUSALS = {
 export interface Dialect {
   readonly newId: string;
   /**
-   * Appended to `newId` on a route where a new request id alone does not make a new write. Over HTTP it is
-   * " and Write-Repeat: true".
+   * On some routes, a new request id alone does not make a new write. This phrase says what else is needed, and is
+   * appended to `newId`. Over HTTP the advice then reads "send a new Idempotency-Key and Write-Repeat: true".
    */
   readonly insist: string;
   /**

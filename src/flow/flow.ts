@@ -34,8 +34,9 @@ import {
 } from "./summary.ts";
 
 /**
- * Runs the write through the engine, which calls `execute` only if the write may be sent. Each way in supplies its own
- * version, so that it can add a probe, a transaction or its own bookkeeping.
+ * Runs the write through the engine, which calls `execute` only if the write may be sent. Each way in (such as the
+ * proxy or `once`) implements this function itself, so that it can give the engine a probe or a transaction, or do its
+ * own bookkeeping.
  */
 export type RunEngine = <Value>(execute: Execute<Value>) => Promise<Verdict<Value>>;
 
@@ -64,7 +65,10 @@ export interface DuplicateRequest {
 /** A duplicate request that is to get the earlier write's stored answer. */
 export interface Replay extends DuplicateRequest {
   readonly record: Applied;
-  /** The earlier write's request id. It is set only if the gateway minted that id, and this caller may be told it. */
+  /**
+   * The earlier write's request id. It is set only if two things hold: the gateway minted the id, and this caller is
+   * allowed to see it.
+   */
   readonly mintedId: string | undefined;
 }
 

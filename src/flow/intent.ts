@@ -79,10 +79,12 @@ export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings)
 
 /**
  * Computes the keys that this request would have under other settings, so that a retry still finds a write that was
- * stored before the settings changed. `others` holds the request's route, once for each version of the settings.
+ * stored before the settings changed. `others` has one route for each other version of the settings: the route that
+ * this request would match.
  *
- * `under` builds the write for one such route, or returns undefined if the request is not a write there. It identifies
- * the caller by that route's rules if `asFormerIdentity` is true, and otherwise keeps the present caller.
+ * The callback `under` builds the request's write for one of those routes, or returns undefined if that route does not
+ * treat the request as a write. If `asFormerIdentity` is true, the callback also identifies the caller by that route's
+ * rules. Otherwise it keeps the present caller.
  */
 export async function rekeyingsOf(
   own: SchemeSettings,

@@ -47,9 +47,10 @@ export function textOf(body: Uint8Array): string {
 }
 
 /**
- * Returns the body as text if it is valid JSON. Its Content-Type does not matter, because some servers ignore that
- * header. If the body is declared as JSON but is malformed, throws a ProblemError, unless the route has
- * `invalidJson: forward`. A server with a lenient parser might otherwise run a write that the gateway could not see.
+ * Returns the body as text if it is valid JSON. This holds for any Content-Type, because some servers ignore that
+ * header.
+ * Throws a ProblemError if the body is declared as JSON but is malformed, unless the route has `invalidJson: forward`.
+ * The gateway cannot tell whether such a body holds a write, yet a server with a lenient parser might run it.
  */
 export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boolean): string | undefined {
   if (body.length === 0) return undefined;

@@ -5,13 +5,19 @@ import { JsonDocument } from "../json/document.ts";
 import { plainText } from "../json/text.ts";
 import { digest } from "../util/digest.ts";
 
-/** The values that a request supplies for a probe's placeholders. If the probe is a tool, body values are JSON text. */
+/**
+ * The values that a request supplies for a probe's placeholders, by placeholder name. A value taken from the request's
+ * body is JSON text if the probe calls an MCP tool, and plain text otherwise.
+ */
 export type ProbeParams = ReadonlyMap<string, string>;
 
 /** A longer value counts as missing, so the write is not probed. No server would accept a URL that long. */
 const MAX_VALUE_LENGTH = 16 * 1024;
 
-/** Returns the request's values for the probe, or undefined if the route has no probe or a value is missing. */
+/**
+ * Takes from the request the values for the probe's placeholders, such as `{params.agent}` or `{body/order/ref}`.
+ * Returns undefined if the route has no probe, or if the request lacks one of the values.
+ */
 export function probeParamsIn(route: KeySettings, target: string, body: Uint8Array): ProbeParams | undefined {
   if (route.probe === undefined) return undefined;
   const params = new Map<string, string>();

@@ -30,8 +30,9 @@ export interface Reading {
   /** The beginning of the tool's error, for display in the list of writes. */
   readonly errorText?: string;
   /**
-   * True if the tool's error mentions neither a retry nor a timeout, as with "no such folder". Once the caller has
-   * received such an error, a similar call may run, because the model has probably corrected its arguments.
+   * True if the tool's error looks final, as "no such folder" does. An error looks final if it mentions neither a retry
+   * nor a timeout. Once the caller has received such an error, a similar call is allowed to run, because the model has
+   * probably corrected its arguments.
    */
   readonly definite?: boolean;
   /**
@@ -113,13 +114,13 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
 
 /**
  * Returns the marks to store once an attempt's answer has reached the caller. A mark records what the caller now knows:
- * `answered` if it got a result, and `failed` if it got a tool's error. `declined` is true if the tool asked its user a
- * question, such as for a confirmation, and the user said no.
+ * `answered` if it got a result, and `failed` if it got a tool's error. Pass `declined` if the tool asked its user a
+ * question, such as "Are you sure?", and the user said no.
  */
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
   if (result.outcome === "not-applied" || !result.response) return [];
-  // The tool failed because its user said no. `released` lets the same call run again, to ask the user anew.
+  // The `released` mark lets the model make the same call again, so that a user who said no can be asked once more.
   return declined ? ["failed", "released"] : ["failed"];
 }
 

@@ -20,7 +20,7 @@ const WEAK_SEAL =
   "an answer holds a credential, and its caller has no lasting secret to seal it with. It is sealed with the " +
   "request's own body, which a reader of the store may be able to guess. Set storeKey (WRITEGATE_STORE_KEY)";
 
-/** The kinds of secret that can seal an answer, the strongest first. */
+/** The kinds of secret with which a stored answer can be encrypted ("sealed"), the strongest first. */
 const SEALS = ["storeKey", "caller", "request"] as const;
 
 /** An answer in unencrypted form, either before it is stored or after it has been read back. */
@@ -30,8 +30,9 @@ export interface PlainAnswer {
 }
 
 /**
- * Returns the secret with which to encrypt or decrypt this request's answer under the given kind of seal. Returns
- * undefined if there is none, as for `caller` when the request carries no credential.
+ * Returns the secret that encrypts and decrypts this request's stored answer. `seal` says which secret to use: the
+ * route's `storeKey`, the caller's credential, or the request's own target and body. Returns undefined if that secret
+ * does not exist, for example if the caller has sent no credential.
  */
 function secretFor(seal: Seal, { operation: { route }, content, identity }: Intent): string | undefined {
   if (seal === "storeKey") return route.storeKey;
@@ -41,7 +42,10 @@ function secretFor(seal: Seal, { operation: { route }, content, identity }: Inte
   return identity.secret ?? (isInUrl ? print.resource : undefined);
 }
 
-/** Returns the answer as it is to be stored: sealed with the strongest secret at hand, if it needs a seal. */
+/**
+ * Returns the answer in the form in which it is stored. The answer is encrypted if it is sensitive or if `storeKey` is
+ * set. The strongest available secret is used.
+ */
 export function keep(answer: PlainAnswer, isSensitive: boolean, intent: Intent, log: Log): KeptAnswer {
   if (intent.operation.route.storeKey === undefined && !isSensitive) return answer;
   const seal = SEALS.find((each) => secretFor(each, intent) !== undefined) as Seal;
@@ -83,7 +87,10 @@ export function mayHoldCredential(plain: Uint8Array, resource: string, { secrets
   );
 }
 
-/** Returns the JSON to replay for a write that was confirmed as applied, if the API's real answer is not stored. */
+/**
+ * Returns the JSON that is replayed in place of the API's answer. When a probe, a receipt or an operator confirms that
+ * a write was applied, the store may have no real answer to replay.
+ */
 export function standInFor({ id }: Applied): string {
   return `{"id":${id ?? null},"replayed":true}`;
 }

@@ -22,8 +22,8 @@ export interface Summary {
   /** The HTTP status of the answer. It is absent for other ways in. */
   readonly status?: number;
   /**
-   * `requestId` and `content` identify the write that the entry is about, which may be an earlier write that the
-   * request matched. If they are absent, the entry uses the request's own.
+   * `requestId` and `content` identify the write that the journal line is about. That may be an earlier write which the
+   * request matched. If they are absent, the line shows the request's own id and content key.
    */
   readonly requestId?: string;
   readonly content?: Pick<WriteFacts, "contentKey" | "holdsSecret">;

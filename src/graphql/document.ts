@@ -37,8 +37,9 @@ export type Selected = Mutation | "read" | "unreadable";
 
 /** Returns the mutation that a request runs, or `read` if it runs a query or a subscription. */
 export function select(query: string, operationName: string | undefined): Selected {
-  // Without the word `mutation`, a GraphQL document can only read. But text that has no brace is not a document at all.
-  // It may be the name of a mutation that the server has stored, so it is not taken for a read.
+  // A GraphQL document needs the word `mutation` in order to write, so a document without that word is a read. The
+  // exception is text with no `{`, which is not a GraphQL document. It may be the name of a mutation that is stored on
+  // the server, so it counts as `unreadable`.
   if (!KEYWORD.test(query)) return query.includes("{") ? "read" : "unreadable";
   const document = parsed(query);
   if (document === undefined) return "unreadable";

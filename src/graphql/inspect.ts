@@ -15,13 +15,13 @@ import { hasSecretMember } from "../secrets/mask.ts";
 import { MAX_PARSED_LENGTH, mayHoldMutation, type Selected, select } from "./document.ts";
 import { type GraphqlParams, parametersIn } from "./request.ts";
 
-/** How a request that is, or may be, a mutation is to be guarded. */
+/** Says how to guard a request that is a mutation or may be one. */
 export interface Kind {
   /** The name that operators see: the mutation's root fields, if the request shows them. */
   readonly name: string;
   /**
-   * How a retry is recognised. With `id`, only the request id is compared, and not the content. That is used when the
-   * request may be a query, because a repeated query must get fresh data and not a replay.
+   * How a retry is recognised. With `id`, only the request id is compared. A request that may be a query uses `id`,
+   * because matching by content would answer a repeated query with a stale replay.
    */
   readonly matchedBy: "content" | "id";
   /**
@@ -31,8 +31,8 @@ export interface Kind {
   readonly doubtful?: boolean;
   /**
    * True if the mutation's text has arguments, as in `pay(amount: 5)`. The gateway treats a mutation's variables as its
-   * body, and never matches an empty body with another caller's write. A mutation with inline arguments is not empty
-   * even if it has no variables, and this flag says so.
+   * body, so this example would seem to have an empty body. A write with an empty body is never matched with another
+   * caller's write. This flag makes the body count as not empty, so that such a match stays possible.
    */
   readonly hasArguments?: boolean;
 }
@@ -177,8 +177,9 @@ function selectedBy({ query, operationName }: GraphqlParams): Selected {
 
 /**
  * Decides how to guard a request whose operation could not be determined, such as a URL-encoded form or a document that
- * does not parse. If one of its `texts` may hold a mutation, it is a write, and its whole body makes the content key.
- * Otherwise it is guarded only if it has a request id.
+ * does not parse. `texts` are the parts of the request that may contain GraphQL. If any text may hold a mutation, the
+ * request counts as a write, and its content key is computed from the whole body. Otherwise the request is guarded only
+ * if it has a request id.
  */
 function unread(texts: readonly string[]): { kind: Kind } {
   return { kind: texts.some(mayHoldMutation) ? { name: UNREAD, matchedBy: "content" } : OPAQUE };

@@ -4,9 +4,10 @@ import type { GraphqlInspection, Kind } from "./inspect.ts";
 
 const LIFETIME: Ms = 30 * 86_400_000;
 /**
- * While a persisted query is in use, its entry in the store is rewritten this often, so that it does not expire. The
- * gateway needs the query's text to learn that a hash stands for a mutation. A client sends the text only when the
- * server has forgotten the hash, which may never happen. So an expired entry might never be restored.
+ * How often the store entry of a persisted query is renewed while the query is in use.
+ * The entry says whether the query's hash stands for a mutation, which the gateway can learn only from the query's
+ * text. Once the server knows the hash, clients stop sending the text. So if the entry expired, the gateway might never
+ * be able to restore it.
  */
 const RENEWAL: Ms = 86_400_000;
 const SHORT_LIFETIME: Ms = 3_600_000;
@@ -31,9 +32,11 @@ export class PersistedQueries {
   }
 
   /**
-   * Returns how to guard a persisted query, or undefined if it only reads. `shown` is what the request itself suggests.
-   * If the request has the query's text, `shown` is stored for its hash. If it has only the hash, what was stored
-   * earlier is returned, and `shown` is the fallback.
+   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is the kind as judged from
+   * this request alone.
+   * - If the request has the query's text, `shown` is returned, and stored under the query's hash.
+   * - If the request has only the hash, the kind stored under that hash is returned. If none is stored, `shown` is
+   *   returned.
    */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,

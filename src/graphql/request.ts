@@ -12,7 +12,10 @@ export interface GraphqlParams {
   readonly hash: string | undefined;
 }
 
-/** Reads one request from its JSON. Throws a ProblemError if the JSON names a parameter ambiguously. */
+/**
+ * Reads the parameters of one request from its JSON. Throws a ProblemError if a parameter appears twice, or in the
+ * wrong letter case, such as "Query" for "query".
+ */
 export function parametersIn(json: string): GraphqlParams {
   const members = unambiguous(json, ["query", "operationName", "variables", "extensions"]);
   const query = stringIn(members.get("query")) || undefined;

@@ -18,8 +18,8 @@ export interface BreakerState {
   /** How many requests have failed in a row, counting both reads and writes. */
   readonly failures: number;
   /**
-   * The caller and route that all the failed writes have in common. An open breaker refuses only writes in this scope.
-   * If only one caller's writes have failed, for example, other callers are not refused.
+   * The writes that the breaker refuses while it is open. If all failed writes came from one caller, only that caller's
+   * writes are refused. In the same way, if all went to one route, only that route's writes are refused.
    */
   readonly scope?: Scope;
   /**
@@ -78,17 +78,18 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // While the breaker is closed, a failure is ignored as out of date if its request was sent before the breaker closed.
-  // While the breaker is open, every failure counts, however early its request was sent. The failure may show that more
-  // callers or routes are affected, and so widen the scope.
+  // This request failed, but it may have been sent before the breaker last opened or closed. If the breaker is now
+  // closed, such a failure is out of date, and is ignored. If the breaker is open, the failure still counts, because it
+  // may show that the breaker must cover more callers or routes.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // If the breaker is already open and a write outside its scope fails, the breaker opens afresh with the wider scope.
-  // The pause may have grown long, because it doubles with each write that is let through to test the API. It is reset
-  // to its shortest, so that callers who are now refused for the first time do not inherit a long wait.
+  // An open breaker may refuse only one caller or one route: its scope. If a write outside that scope fails, the
+  // breaker opens afresh with a wider scope.
+  // The pause before the next trial write is then reset to its shortest. It doubles with each trial and may have grown
+  // long, and the newly refused callers should not inherit that wait.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
@@ -104,7 +105,7 @@ export function covers({ scope: { caller, route } = {} }: BreakerState, write: S
   return (caller ?? write.caller) === write.caller && (route ?? write.route) === write.route;
 }
 
-/** Returns how long a write in the breaker's scope must wait, or 0 if it may be sent now. */
+/** Returns how much longer the breaker will refuse writes, or 0 if a write may be sent now. */
 export function refusesFor({ open }: BreakerState, now: Ms): Ms {
   return open ? Math.max(0, open.trialAt - now) : 0;
 }

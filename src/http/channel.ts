@@ -44,7 +44,10 @@ export interface Request {
   readonly site?: string;
 }
 
-/** Returns the value of `Request.verb`, which only a POST on a route with `protocol: http` has. */
+/**
+ * Returns the last words of a request's path, such as `cancel` in `/orders/7/cancel`. Returns undefined unless the
+ * request is a POST on a route with `protocol: http`.
+ */
 export function verbOfRequest(method: string, target: string, { protocol }: BasicSettings): Verb | undefined {
   return method === "POST" && protocol === "http" ? verbOf(target) : undefined;
 }
@@ -66,8 +69,10 @@ export interface Channel {
   /** True if the request arrived during a shutdown. */
   readonly draining: boolean;
   /**
-   * Returns the whole body, or undefined if the caller hangs up before its end. Throws a ProblemError past a limit. If
-   * the body was too large and the route has `onOversize: forward`, `sendAsItComes` can still send all of it.
+   * Returns the whole body, or undefined if the caller hangs up before the body ends. Throws a ProblemError if the body
+   * is too large, arrives too slowly, or does not fit in the memory that is left.
+   * If the route has `onOversize: forward`, `sendAsItComes` can still send the API a body that was too large, unless
+   * part of the body has already gone to disk.
    */
   readBody(): Promise<RequestBody | undefined>;
   /** The request's headers as the API is to get them. Each call gives a new list. */
@@ -146,16 +151,16 @@ export const UNCOUNTED: Reservation = {
 /** One request's share of `maxBuffered`, the limit on the memory that all buffered bodies and answers may take. */
 export interface Reservation {
   /**
-   * Names the caller that this share counts against, since each caller may use only a part of `maxBuffered`. Bytes that
-   * the share already holds move to that caller too. This is needed because the Fastify plugin reads a body before it
-   * knows who sent it.
+   * Charges this reservation to a caller, since each caller may use only a part of `maxBuffered`. The reservation may
+   * already hold bytes, because the Fastify plugin reads a body before it knows who sent it. Those bytes are charged to
+   * the caller too.
    */
   assignTo(caller: string): void;
-  /** Takes the bytes, or returns false if there is no room. With `regardless` it takes them even past the limit. */
+  /** Reserves this many bytes, or returns false if that would exceed the limit. `regardless` ignores the limit. */
   take(bytes: number, regardless?: boolean): boolean;
-  /** Takes the bytes once there is room. Returns false if the wait times out. */
+  /** Waits until `maxBuffered` has room for this many bytes, and reserves them. Returns false if the wait times out. */
   waitFor(bytes: number): Promise<boolean>;
   giveBack(bytes: number): void;
-  /** Gives back all that was taken. */
+  /** Gives back all the bytes that this reservation still holds. */
   close(): void;
 }

@@ -129,10 +129,11 @@ export class Exchange extends Flow<HttpOperation> {
 
   protected override ownEvidence(): Partial<Evidence> {
     const { request, operation, write, timelessKey, location } = this;
-    // `timelessKey` is an unsalted hash of the body, so a reader of the journal could find a short secret in the body
-    // by trying values. The key is therefore left out of the journal if the body is known to hold a secret. It is also
-    // left out if the route's settings name any body fields: a field that the route ignores is still in this hash, and
-    // may be a secret.
+    // `timelessKey` is an unsalted hash of the body. If the body holds a short secret, a reader of the journal could
+    // find the secret by hashing guesses. So the key is left out of the journal in two cases:
+    // - The body is known to hold a secret.
+    // - The route has an option that points into the body, such as `ignore`. A user may ignore a field because it is a
+    //   secret, and this hash includes ignored fields.
     const mayShowKey = write && !write.holdsSecret && operation.route.bodyPointers.length === 0;
     return {
       says_retry: saysRetry(request.headers) || undefined,

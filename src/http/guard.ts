@@ -103,9 +103,9 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // A route may keep large bodies on disk. If a body has no Content-Length, much of it is already on disk when it turns
-  // out to be too large. It is then too late to stream the body to the API from its first byte, so the request is
-  // refused even under `onOversize: forward`.
+  // `onOversize: forward` streams an oversized body to the API, so the bytes read so far must still be in memory. They
+  // are not if the route keeps large bodies on disk and the request has no Content-Length. Such a body turns out to be
+  // too large only after much of it has gone to disk. So the request is refused.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
   if (onOversize !== "forward" || wasSpooled) return parsed;
   exchange.operation = parsed.operation;

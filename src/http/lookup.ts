@@ -48,8 +48,9 @@ export async function lookUp(
   // A mistyped key gets a 400. A 404 would mean "no such write", and the caller would then send the write again.
   if (!KEY_SYNTAX.test(contentKey)) return problemAnswer(NO_KEY);
 
-  // A content key does not say which route its write used, and each route may identify callers in its own way. So the
-  // caller is identified once in each of those ways, and the write is looked for under all the resulting identities.
+  // The lookup has only a content key, which does not say which route the write used. Routes can identify callers
+  // differently, for example one by an API key and another by a JWT. So the caller's identity is worked out for each
+  // route's rule, and the write is searched for under every one of those identities.
   const { first } = formerRoutes;
   const rules = new Map(
     [...routes.all(), ...(first?.all() ?? [])].map((route) => [callerRuleOf(route), route]),

@@ -41,9 +41,10 @@ export class Observer {
   }
 
   /**
-   * Journals an observed request that is not run through the engine. That happens in two cases. Either `mode: enforce`
-   * would have refused the request outright, or the built-in rule `rule` exempts the request from guarding, as `read`
-   * exempts a POST that only searches.
+   * Journals an observed request that is not run through the engine. That happens in two cases:
+   * - `mode: enforce` would have refused the request outright.
+   * - A built-in rule exempts the request from guarding, for example because it is a POST that only searches. `rule`
+   *   then names that rule.
    */
   async note(verdict: string, rule?: Rule): Promise<void> {
     const { received, status } = await this.relaying;

@@ -157,7 +157,10 @@ export interface Codec {
 }
 
 export interface AnswerReading extends Reading {
-  /** The path of the created record as a caller would request it from the gateway, without the upstream's base path. */
+  /**
+   * The path of the created record, without the upstream's base path. A caller would use this path to reach the record
+   * through the gateway.
+   */
   readonly location?: string;
   /** The answer that is stored for replays. */
   readonly keep: Answer;
@@ -166,7 +169,10 @@ export interface AnswerReading extends Reading {
 export interface AnswerStream {
   /** The reply that the caller now listens on. It changes if the caller resumes the stream on another connection. */
   readonly reply: Reply | undefined;
-  /** Reads up to the event that answers the write, and passes all earlier events on to `reply`. */
+  /**
+   * Reads the API's event stream until the event with the write's answer arrives, and returns that answer. Earlier
+   * events, such as progress notifications, are passed on to `reply`.
+   */
   answer(reply: Reply | undefined): Promise<Answer | Failure>;
   /** Formats a body as the event that ends the stream. */
   lastEvent(body: Uint8Array): Uint8Array;

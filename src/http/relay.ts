@@ -114,8 +114,8 @@ export async function readAnswer(
 }
 
 /**
- * Interrupts `reading` once the call has lasted as long as a write may stay in flight. It is for calls on which the
- * engine sets no time limit of its own.
+ * Waits for `reading`, but interrupts the call to the API if it lasts longer than the route's `timeout` plus
+ * `lateAnswerWait`. Use this where the engine does not already limit the call's time.
  */
 export function interruptAtLimit<T>(call: UpstreamCall, route: Route, reading: Promise<T>): Promise<T> {
   const timer = setTimeout(() => call.interrupt(), call.startedAt + flightLimit(route) - performance.now());

@@ -41,8 +41,9 @@ export function resultOf(received: Answer | Failure, write: Write, exchange: Exc
   return {
     outcome: "applied",
     id,
-    // A later DELETE of a path in `created` is taken to undo this write. So Location is stored only from a 201, where
-    // it names the created record. After a 202 or a redirect it may name something else, such as a status page.
+    // `created` holds the path of the new record, so that a later DELETE of that path is seen to undo this write. The
+    // path comes from the Location header, but only if the status is 201. With a 202 or a redirect, Location may name
+    // something else, such as a status page.
     created:
       received.status === 201 && location && createdElsewhere(write, id, location) ? [location] : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
@@ -73,9 +74,10 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const resolved = resolveLocation(location, upstream, request.target);
   if (resolved === undefined) return undefined;
   const { url, path } = resolved;
-  // A redirect from http to https means that the API did not run the write, so a retry may be sent. That is only true
-  // if the request really came over http. If any header says that it came over https, the header is believed, even from
-  // an untrusted sender: wrongly judging the write as applied is the safer mistake, as it causes no duplicate.
+  // If a request came over http and is redirected to https, the API did not run the write, so a retry may be sent. If
+  // the request already came over https, the same redirect may follow a write that did run.
+  // So any header that says "https" is believed, even from an untrusted sender. A false header can only make the write
+  // count as applied. That is the safer mistake, because it causes no duplicate.
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );

@@ -115,9 +115,10 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways that share a store and pass the same `name` take turns, so that only one of them probes at a time.
-    // `name` is a hash of the probe settings, so that only gateways with equal settings share turns. A gateway with
-    // different settings might use up a turn and skip writes that this gateway can settle.
+    // Gateways that share a store and pass the same `name` work through the unknown writes together, and take turns to
+    // probe them. `name` is a hash of the probe settings, so gateways with different settings work separately.
+    // Otherwise a gateway could skip a write that it cannot probe, and a gateway that can probe that write would miss
+    // it.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),

@@ -31,16 +31,17 @@ export function keepAnswer(answer: Answer, intent: Intent, log: Log): KeptAnswer
 }
 
 /**
- * Works like `keepAnswer`, for a write that is settled without its caller's request, as by a receipt or a ruling. A
- * sensitive answer can then be encrypted only with the route's `storeKey`. If there is none, this returns undefined,
- * and the answer is not stored.
+ * Returns the answer to store for a write that is settled without its caller's request, as by a receipt or a ruling.
+ * The caller's credentials are not at hand then, so only the route's `storeKey` can encrypt the answer. If the answer
+ * is sensitive and the route has no `storeKey`, this returns undefined, and the answer is not stored.
  */
 export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer | undefined {
   const { stored, isSensitive } = storable(answer, resource);
   const { storeKey } = answer.route;
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
-  // `resource` is the write's stored path, in which any secret has been masked. The answer might echo that secret, but
-  // the gateway no longer has the secret to search for. So a masked path makes the answer count as sensitive.
+  // An answer may echo a secret from the request's URL, and must then not be stored unencrypted. The gateway cannot
+  // check for that here, because it has only the stored path (`resource`), in which secrets are masked. So if the path
+  // contains a mask, the answer is not stored.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 
@@ -60,9 +61,10 @@ function storable(
 }
 
 /**
- * Returns the stored answer. If the write was confirmed without an answer, as by a probe or an operator, returns a 200
- * that the gateway makes up. Returns undefined if the write has no stored answer and was not confirmed in that way, or
- * if this request cannot decrypt the stored answer.
+ * Returns the answer to replay for the write `first`:
+ * - its stored answer, if this request can decrypt it;
+ * - a 200 that the gateway makes up, if no answer was stored but the write was confirmed, as by a probe or an operator;
+ * - undefined otherwise.
  */
 export function storedAnswer(first: StoredWrite, intent: Intent): Answer | undefined {
   const { record } = first;
@@ -91,8 +93,9 @@ function isSensitiveHeader(name: string, value: string, { secrets }: BasicSettin
 }
 
 /**
- * Returns the id and the location of the record that the write created. Both are shown to operators. So a location that
- * holds a credential is left out, and so is the id if it is the last segment of that location.
+ * Returns the id and the location of the record that the write created. Operators see both, so a location that holds a
+ * credential is left out. If the id is the last segment of that location, the id may be the credential, and is left out
+ * too.
  */
 export function idAndLocationOf(
   reading: AnswerReading,

@@ -39,9 +39,9 @@ export function writeOfRequest(
     quoted: headers.get("idempotency-key")?.startsWith('"'),
     repeat: repeat.includes("true") || (repeat.includes("false") ? false : undefined),
     saysRetry: tracksAnswers(route) && saysRetry(headers),
-    // Callers without credentials may share an address. `guest` helps to tell them apart, by their User-Agent. MCP does
-    // not need it, because sessions tell its callers apart. Nor does an outgoing `fetch`, whose only caller is this
-    // program.
+    // Several callers without credentials may share one address, so `guest` holds a hash of the User-Agent to help tell
+    // them apart. It is left out in two cases. MCP callers are told apart by their sessions. An outgoing `fetch` has
+    // only one caller, which is this program.
     guest:
       route.protocol === "mcp" || request.origin !== undefined
         ? undefined

@@ -10,9 +10,9 @@ import { terminalLine } from "./terminal.ts";
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 /**
- * A verdict that only the metrics see. A request that times out is reported at once to the journal's `watch` callback,
- * although the API may still answer. If the write's outcome ends up unknown, the request is reported a second time with
- * this verdict.
+ * A verdict that is counted in the metrics, but never written to the journal. When a request times out, the metrics
+ * count it at once, although the API may still answer. If the write later ends as unknown, the request is reported to
+ * the metrics a second time, with this verdict.
  */
 export const BECAME_UNKNOWN = "became_unknown";
 

@@ -1,9 +1,11 @@
 import type { Layer, Outcome } from "../engine/outcome.ts";
 
 /**
- * The built-in rule that recognised a POST as something other than an ordinary write. `credentials` (a login), `git`
- * and `read` (such as a search) are safe to send twice, so they are guarded only if they have a request id. A `query`,
- * such as POST /lookup, might write. It stays guarded, but may be repeated as soon as it has been answered.
+ * The built-in rule that recognised a POST as something other than an ordinary write.
+ * - `credentials` (a login), `git` and `read` (such as a search): the request is safe to send twice, so it is guarded
+ *   only if it has a request id.
+ * - `query`: the request sounds like a read but might write, such as POST /validate. It stays guarded, but may be
+ *   repeated as soon as it has been answered.
  */
 export type Rule = "credentials" | "git" | "read" | "query";
 

@@ -59,7 +59,8 @@ export function present(json: string | undefined): string | undefined {
 }
 
 /**
- * Sets members in a JSON object, and replaces any that have the same names. A value that is no object counts as `{}`.
+ * Adds `members` to a JSON object, overwriting existing members of the same name. If `json` is not an object, `{}` is
+ * used instead.
  */
 export function withMembers(json: string | undefined, members: RawMembers): string {
   let object = json?.trimStart().startsWith("{") ? json : "{}";

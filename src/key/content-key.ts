@@ -40,7 +40,10 @@ interface Preimage {
   readonly why?: string;
   /** The bytes that are hashed. They may be in a shared buffer, which is overwritten when the next key is computed. */
   readonly bytes: Uint8Array;
-  /** The offset in `bytes` at which the body starts. Before it comes the text from `headOf`. */
+  /**
+   * The offset in `bytes` at which the body starts. The bytes before it hold the key's version, `operation`, `resource`
+   * and `form`.
+   */
   readonly start: number;
 }
 

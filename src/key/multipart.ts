@@ -5,8 +5,9 @@ import { encoder } from "./utf8.ts";
  * delimiters is written as its length in decimal, an LF, and its bytes.
  */
 export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
-  // Twice the body's size, plus 2, is always enough. A piece of n bytes is written in at most 2n + 2 bytes, and each
-  // piece but the first follows a delimiter of at least 2 bytes, which is not copied.
+  // The output is at most twice the body's size, plus 2. A piece of n bytes takes at most 2n + 2 bytes, including its
+  // length and LF. The dropped delimiter before a piece has at least 2 bytes, which makes up for that piece's "+ 2".
+  // Only the first piece has no delimiter before it.
   const payload = new Uint8Array(2 * body.length + 2);
   let length = 0;
   for (const piece of split(body, encoder.encode(`--${boundary}`))) {

@@ -11,8 +11,10 @@ export interface KeyOptions {
   /** Whether strings are normalised to Unicode's NFC. Default: `nfc`. */
   readonly unicode?: "nfc" | "keep";
   /**
-   * How numbers are keyed. `jcs` rounds a fraction of up to 17 digits to the nearest double, and `exact` keeps all
-   * digits of every number. Default: `jcs`.
+   * How numbers are keyed. Default: `jcs`.
+   * - `jcs` rounds a number to the nearest double, as RFC 8785 does. To keep large ids apart, it does not round
+   *   integers of up to 21 digits, or any number with more than 17 significant digits.
+   * - `exact` never rounds.
    */
   readonly numbers?: "jcs" | "exact";
   /** JSON pointers to values that are left out of the key. `*` stands for any name or index. */

@@ -10,13 +10,16 @@ export interface ToolCall {
   /** The call's arguments, as a value or as JSON in a string or in bytes. */
   readonly arguments?: unknown;
   /**
-   * The client's answers, if the server has asked for more input during this call. If it asked several times, give a
-   * list with the `inputResponses` of every round.
+   * During a call, the server may ask the client for more input. This is the client's reply. If the server asked
+   * several times, this is a list with the `inputResponses` of every round.
    */
   readonly inputResponses?: unknown;
 }
 
-/** Returns the content key that a route with `protocol: mcp` gives this call. JSON pointers start at the arguments. */
+/**
+ * Returns the content key that a route with `protocol: mcp` gives this call. The JSON pointers in `options` are
+ * relative to the call's arguments: `/title` means the argument `title`.
+ */
 export function toolCallKey(call: ToolCall, options?: KeyOptions): string {
   const operation = toolOperation(call.name, [call.inputResponses].flat().flatMap(roundOf));
   return contentKey({ operation, resource: call.resource, body: call.arguments ?? {} }, options);
@@ -38,8 +41,8 @@ export function toolOperation(name: string, rounds: readonly string[]): string {
  */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
-  // The `return` statement tests whether the reply is empty: either `{}`, or zero bytes (`form` is then `bytes:`).
-  // `fingerprint` has the same test, but calling it would add that function to the browser bundle.
+  // `inputResponses` counts as empty if it is `{}`, or if it has zero bytes, in which case `form` is `bytes:`. This
+  // test is copied from `fingerprint`, because importing that function would add it to the browser bundle.
   const { key, form, canonical } = explainKey(input, { nulls: "keep", numbers: "exact" });
   return canonical === "{}" || form === "bytes:" ? [] : [key];
 }

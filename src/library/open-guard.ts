@@ -33,7 +33,10 @@ export type GuardSettings = Omit<Settings, (typeof OF_SOCKETS)[number]>;
 /** A placeholder for `upstream`, which the settings schema requires. A guard never connects to it. */
 export const NO_UPSTREAM = "http://in-process.invalid";
 
-/** The running parts of a guard, on which the library and the sidecar are both built. */
+/**
+ * A started guard, which is writegate running without a proxy in front of an API. The library uses one, and so does the
+ * sidecar process that serves programs in other languages.
+ */
 export interface OpenGuard {
   readonly host: InProcess;
   readonly adminUrl: string | undefined;
@@ -82,8 +85,8 @@ export async function openGuard(settings: GuardSettings, outputs: Outputs): Prom
 }
 
 /**
- * Creates the guard's shared state and starts its admin listener. The receipt databases are opened last, so that if an
- * earlier step fails, `services` is the only thing left to close.
+ * Creates the guard's shared state and starts its admin listener. If this fails, the calling code closes only
+ * `services`. The receipt databases are therefore opened last, so that a failure cannot leave them open.
  */
 async function startHost(
   config: Config,

@@ -158,8 +158,9 @@ export class ToolAnswers {
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
-    // The refusal will quote the earlier call's error. So when the refusal is delivered, the store records that the
-    // caller has seen that error. From then on, a call with corrected arguments may be allowed to run.
+    // The refusal will quote the earlier call's error. So once the refusal is delivered, the store records that the
+    // caller has seen the error. A caller that has seen the error may be correcting its arguments rather than retrying
+    // blindly, so its next call may be allowed to run.
     if (failed && response) delivery.answers(record.claimId, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
@@ -199,9 +200,10 @@ export class ToolAnswers {
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // `structuredContent` needs no notice if the caller is just getting the result that it was waiting for. That is so
-    // for a retry with the same request id. It is also so if the first call's answer was lost, and the caller has made
-    // no other write since.
+    // The notice that the call was already made is now in `content`. It is normally added to `structuredContent` too.
+    // That is skipped in two cases, where the caller is only getting the result that it was waiting for:
+    // - The call is a retry with the same request id.
+    // - The first call's answer was lost, and the caller has made no other write since.
     if (structured === undefined || verdict.by !== "content" || (verdict.lost && !verdict.followed))
       return told;
     if (this.tool?.closed || !structured.startsWith("{")) return undefined;

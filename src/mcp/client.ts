@@ -26,8 +26,8 @@ export interface Incoming {
   /** A name for the server that people can read. */
   readonly server: string;
   /**
-   * A hash that identifies the person who runs the MCP host application. It is needed because several people may count
-   * as one caller. Only stdio sets it.
+   * A hash that identifies the person who runs the MCP host application. Several people may count as one caller, and
+   * the hash keeps one person from being shown the result of another's call. Only stdio sets it.
    */
   readonly user?: string;
   /** `inspect`, `identify` and `session` may each throw a ProblemError. */
@@ -59,7 +59,8 @@ export interface Passing {
   /** True if the message is known not to write, so that a shutdown need not wait for it to finish. */
   readonly reads?: boolean;
   /**
-   * Called when the message is sent to the server. The caller gets the response only once this function has finished.
+   * A hook that is called when the message is sent to the server. The server's response is held back from the MCP
+   * client until the hook has finished.
    */
   onSend?(recipient: Recipient): Promise<void> | void;
   readonly watcher?: Watcher;

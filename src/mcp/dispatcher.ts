@@ -41,7 +41,10 @@ export type Dispatch =
    * gateway made the task up, to give a refusal to a client that expected a task. So the gateway answers the message.
    */
   | { readonly kind: "respond"; readonly text: string }
-  /** The message is a cancellation that must not reach the server. */
+  /**
+   * The message cancels a guarded tool call. The gateway drops the message, because the server would stop the call
+   * without saying whether the write was applied.
+   */
   | { readonly kind: "ignore" }
   /** The gateway refuses the message. `answers` is set only if the message is a single tool call. */
   | {
@@ -262,8 +265,9 @@ export class Dispatcher implements CallServices {
 }
 
 /**
- * Returns the "agent": a hash that identifies one caller of one MCP server, across all sessions and tools. The hash
- * must be the same for every tool. So it uses the endpoint's `caller` option, even if a tool overrides that option.
+ * Returns a hash that identifies one caller of one MCP server, across all sessions and tools. This hash is called the
+ * "agent". A tool can override the `caller` option, which would give the same caller a different hash for that tool. So
+ * the endpoint's own `caller` option is always used here.
  */
 async function agentOf(message: Incoming): Promise<string> {
   const { tenant, caller } = await message.identify(message.route);

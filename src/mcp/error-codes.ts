@@ -3,6 +3,6 @@
 export const PARSE_ERROR = -32700;
 export const INVALID_REQUEST = -32600;
 export const METHOD_NOT_FOUND = -32601;
-/** An MCP server also gives this code for an unknown tool or task. */
+/** MCP servers use this code for an unknown tool or task, as well as for invalid parameters. */
 export const INVALID_PARAMS = -32602;
 export const INTERNAL_ERROR = -32603;

@@ -32,9 +32,9 @@ export interface CallSetting {
   readonly hints: Hints;
   readonly session: Session;
   /**
-   * The caller, as identified by the endpoint's options and not the tool's. If the call starts an MCP task (work that
-   * goes on in the background), the task is stored under this identity. The tool's options cannot be used, because a
-   * later request about the task does not name the tool.
+   * The identity under which an MCP task is stored, if this call starts one. A tool may have its own options for
+   * identifying the caller, but this identity always comes from the endpoint's options. A later request such as
+   * `tasks/get` does not name the tool, and must still arrive at the same identity.
    */
   readonly owner: Identity;
   readonly rounds: Rounds;
@@ -44,11 +44,14 @@ export interface CallSetting {
 /** The means by which the gateway sends its own requests, such as probes. Under `mode: observe`, it sends none. */
 export interface Asking {
   readonly ask: Ask;
-  /** Runs the route's probe, if the probe is an HTTP request to a URL. A probe that calls a tool uses `ask`. */
+  /** Runs the route's probe if the probe is an HTTP request. A probe that is a tool call is sent with `ask` above. */
   readonly prober?: Prober;
 }
 
-/** Takes one guarded tool call through the engine, and stores what later calls need to know of its response. */
+/**
+ * Takes one guarded tool call through the engine. It also stores the facts from the response that later requests need,
+ * such as the id of a task that the call started.
+ */
 export class GuardedCall {
   readonly intent: Intent;
   readonly answers: ToolAnswers;
@@ -95,8 +98,11 @@ export class GuardedCall {
   }
 
   /**
-   * Stores what later messages need to know about the response. If this returns a problem, the caller gets that problem
-   * in place of the response.
+   * Stores the facts from a tool call's response that later requests depend on:
+   * - If the server asks for more input, the inputs given so far, for the next round.
+   * - If the server has started a task, which write the task belongs to.
+   * - Whether the call succeeded or failed. A failed call may be allowed to run again once another tool has succeeded.
+   * If this returns a problem, the caller gets that problem in place of the response.
    */
   async learn(response: JsonDocument | undefined): Promise<Problem | undefined> {
     const { call, tool, owner, rounds, failures } = this.setting;
@@ -128,9 +134,10 @@ export class GuardedCall {
   }
 
   /**
-   * Runs the engine. The call may match an earlier call that started an MCP task, which is work that goes on in the
-   * background. The earlier call was stored as applied before its task had finished, so the server is now asked about
-   * the task. If the task has failed, the earlier call's outcome is changed to unknown, and the engine runs again.
+   * Runs the engine, with an extra check for MCP tasks. A call that starts a task is stored as applied at once,
+   * although the task may fail later. So if this call matches an earlier call that started a task, the server is asked
+   * for the task's status. If the task has failed, the earlier call's outcome is changed to unknown, and the engine
+   * runs again.
    */
   private async judge<Value>(
     write: Write,
@@ -151,9 +158,9 @@ export class GuardedCall {
     const stored = this.answers.stored(verdict.first);
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // The server's reply looks like a failure of the task. But if the caller has already received the task's result,
-    // the task has merely expired since. A replay would point the caller to a task that the server no longer has, so
-    // the call is refused as a duplicate.
+    // A task that has expired on the server also looks like a failure. If the caller has already received the task's
+    // result, the task cannot have failed, so it must have expired. A replay would point the caller to a task that the
+    // server no longer has, so the call is refused as a duplicate instead.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

@@ -28,8 +28,9 @@ export interface ListedTool {
    */
   readonly closed: boolean;
   /**
-   * True if the tool has `openWorldHint: false`, meaning that it acts only within its own server. If a call to it
-   * fails, another tool of that server may remove the cause. See `LocalFailures`.
+   * True if the tool has `openWorldHint: false`, meaning that it acts only within its own server. A failed call to such
+   * a tool may run again once another tool of that server has succeeded. For example, `create_directory` may have fixed
+   * a failed `write_file`. See `LocalFailures`.
    */
   readonly closedWorld: boolean;
   readonly parameters: Parameter | undefined;
@@ -39,10 +40,10 @@ export interface ListedTool {
  * A stored copy of what one `tools/list` response said about a tool. The store keeps up to two copies per tool: the
  * latest copy with a hint ("marked") and the latest copy without a hint ("unmarked"). Each copy gets a random `id`.
  *
- * If both copies exist, the tool is guarded, except for callers that were shown the hint after the unmarked copy was
- * stored. To recognise those callers, `Hints` saves the unmarked copy's `id` for each caller that is shown the hint. A
- * caller is exempt only while its saved `id` matches. Listing the tool without a hint again changes the `id`, so the
- * tool is then guarded for all callers.
+ * If both copies exist, the tool is exempt only for callers that saw the hint after the unmarked copy was stored. The
+ * `id` shows that order. Say the unmarked copy has id X when Bob is shown the hint. `Hints` then saves X for Bob, who
+ * is exempt for as long as the unmarked copy's id is X. The next listing without a hint replaces that copy and its id,
+ * so Bob's calls are guarded again.
  */
 interface StoredTool extends Partial<ListedTool> {
   readonly id: string;
@@ -64,13 +65,19 @@ function isClosed(schema: unknown): boolean {
   return (more !== true && JSON.stringify(more) !== "{}") || MAY_FORBID.some((keyword) => keyword in schema);
 }
 
-/** What one gateway process remembers about hints, for use when the store fails. */
+/**
+ * What one gateway process remembers about which tools have `readOnlyHint` or `idempotentHint`. It is used when the
+ * store fails.
+ */
 export interface HintMemory {
-  /** The tools that were last seen with a hint. Calls to them still pass unguarded while the store is down. */
+  /**
+   * The tools that had `readOnlyHint` or `idempotentHint` when this process last saw them. While the store is down,
+   * this set decides which calls pass unguarded.
+   */
   readonly lastMarked: Set<string>;
   /**
-   * The tools that were listed without a hint at a time when the store could not save the listing. This process guards
-   * them, even if the store still has an older listing with a hint.
+   * The tools whose latest listing had no read-only or idempotent hint, and could not be saved in the store. The store
+   * may still hold an older listing with a hint. This process ignores that hint, and guards calls to these tools.
    */
   readonly unsaved: Set<string>;
 }
@@ -100,8 +107,9 @@ export function toolsIn(list: unknown): ListedTool[] {
  * `idempotentHint`, either of which exempts a tool from guarding. Each tool is stored separately, so a partial list,
  * such as one page, does not affect the tools that it leaves out.
  *
- * A server may withdraw a hint, or show it only to some callers. So once any caller has been shown a tool without a
- * hint, the tool is guarded for all. The hint applies again to a caller whose own list shows it later.
+ * A server may withdraw a hint, or show it only to some callers. So if Ann's list shows a tool without a hint, the tool
+ * becomes guarded for every caller. If Bob then lists the tools and does get the hint, the tool is exempt again, but
+ * only for Bob.
  */
 export class Hints {
   private readonly notes: Notes;
@@ -125,9 +133,9 @@ export class Hints {
       marked ? this.listing("unmarked", name) : undefined,
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
-    // If the tool was listed without a hint and the store failed to save that listing, the store may still hold an
-    // older hint. This process remembers the tool in `unsaved`, so that the older hint cannot let calls through
-    // unguarded.
+    // Suppose that the server no longer marks this tool as read-only or idempotent, and the store has just failed to
+    // save that change. The store may still hold an older listing with the hint, which would let the tool's calls
+    // through unguarded. So this process notes the tool in `unsaved`, and guards it anyway.
     const key = digest(this.subject("unmarked", name));
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
@@ -135,9 +143,11 @@ export class Hints {
   }
 
   /**
-   * Returns what is known about a tool. A tool that has never been listed is treated as having no hint. If the store
-   * fails and this process last saw the tool with a hint, the tool is reported as read-only, so that its calls still
-   * pass. For any other tool, a store failure gives undefined.
+   * Returns what is known about a tool from earlier `tools/list` responses. A tool that was never listed is treated as
+   * having neither `readOnlyHint` nor `idempotentHint`.
+   *
+   * If the store fails, this normally returns undefined. The exception is a tool that had one of those two hints when
+   * this process last saw it. That tool is reported as read-only, so that its calls still pass.
    */
   async of(name: string): Promise<ListedTool | undefined> {
     const [marked, unmarked] = await Promise.all([

@@ -24,9 +24,9 @@ import type { Parameter } from "./schema.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
 /**
- * What the store knows about a call: the tool's schema, and the `inputResponses` that the client has already given
- * during this call. The lookup needs the tool's name. So a call is inspected twice: first to find the name, and then
- * again with what the store knows.
+ * The stored facts that are needed to inspect a tool call: the tool's schema, and the `inputResponses` that the client
+ * gave in earlier rounds of the call. Reading them from the store requires the tool's name, which is in the request's
+ * body. So a call is inspected twice: first to find the name, and then again with these facts.
  */
 export interface KnownOfCall {
   readonly rounds: Inputs;
@@ -34,9 +34,10 @@ export interface KnownOfCall {
 }
 
 /**
- * A call can take several rounds, in which the client replies to the server's questions with `inputResponses`. The
- * replies help to identify the call. `keys` holds their hashes, which go into the call's content key. `similar` holds
- * hashes of the replies without their free text, which go into the key that matches similar calls.
+ * Hashes of the replies (`inputResponses`) that the client has given to the server's questions during one call. Calls
+ * with different replies are different calls, so the hashes go into the call's keys:
+ * - `keys` covers the whole replies, and goes into the content key.
+ * - `similar` covers the replies without their free text, and is used to find similar calls.
  */
 export interface Inputs {
   readonly keys: readonly string[];
@@ -44,9 +45,10 @@ export interface Inputs {
 }
 
 /**
- * Two calls are alike if their `alike` keys are equal, and similar if their `similar` keys are equal. These keys may
- * ignore some arguments, such as `reason`. `wording` maps the name of each of those arguments to a hash of its value,
- * so that a refusal can tell the model which arguments differ.
+ * The hashes by which two tool calls are compared. The calls are alike if their `alike` hashes are equal, and similar
+ * if their `similar` hashes are equal.
+ * Calls can match even though some arguments differ, such as `reason`. `wording` has a hash of each argument that may
+ * differ, under the argument's name. A refusal uses `wording` to tell the model which arguments did differ.
  */
 export interface LikenessKeys {
   readonly alike: string;
@@ -60,8 +62,9 @@ export interface CallInspection extends Inspection {
   readonly content: NonNullable<Inspection["content"]>;
   readonly round: Inputs;
   /**
-   * The keys for matching alike and similar calls. They depend on the tool's schema, so they are set only when the
-   * message is inspected with a `KnownOfCall`.
+   * The keys for matching alike and similar calls. They depend on the tool's schema, which the message does not
+   * contain. So they are undefined until the message is inspected again with what the store knows about the call
+   * (`KnownOfCall`).
    */
   readonly likeness: LikenessKeys | undefined;
   /** The `ticket` argument. It is set only in a call of the gateway's own tool, `writegate_allow`. */
@@ -80,7 +83,10 @@ export type McpInspection =
       ));
 
 const TASK_METHODS = ["tasks/get", "tasks/result", "tasks/cancel"];
-/** If two calls differ in their `inputResponses`, a refusal lists this name among the arguments that differ. */
+/**
+ * A refusal lists the arguments in which two calls differ. The user's replies to a tool's requests for input are
+ * compared too, and appear in that list under this name.
+ */
 const INPUTS = "inputResponses";
 
 /** What the transport (HTTP or stdio) knows about a message, apart from its body. */

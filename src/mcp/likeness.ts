@@ -5,8 +5,9 @@ import { isList, itemsOf, membersOf, objectOf, stringIn } from "../json/text.ts"
 import { digest } from "../util/digest.ts";
 import { MAX_DEPTH, memberOf, type Parameter } from "./schema.ts";
 
-// Reduces a call's arguments to two forms, one to find alike calls and one to find similar calls. All arguments here
-// are JSON text.
+// This file normalises a tool call's arguments, so that calls can be compared as text. There are two normal forms: one
+// is the same for calls that are alike, and the other is the same for calls that are similar. A call's arguments are
+// always passed as JSON text.
 
 const MAX_NAMED = 32;
 const HASH_DIGITS = 8;
@@ -25,8 +26,8 @@ const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 export function alikeForm(json: string, parameters: Parameter | undefined): string {
   const whole = normalized(json, parameters, 0);
   const members = membersOf(whole);
-  // If a call has only explanation arguments, as with a tool that records the model's `reasoning`, they are kept.
-  // Otherwise all calls to that tool would be alike.
+  // Explanations such as `reason` are normally removed. But a tool may take nothing else, such as a tool that records
+  // the model's `reasoning`. Its arguments are kept, because removing them would make all calls to that tool alike.
   if (members.every(([name]) => EXPLANATION.test(name))) return whole;
   return objectText(
     members.flatMap(([name, value]) => {
@@ -45,8 +46,9 @@ export function similarForm(alike: string, parameters: Parameter | undefined): s
 }
 
 /**
- * Returns a hash of each argument that `alikeForm` or `similarForm` drops or changes, so that a refusal can name those
- * that differ.
+ * Two tool calls can count as alike or similar although some of their arguments differ, such as free text. Returns a
+ * hash of each argument that may differ in this way. By comparing the hashes of two calls, a refusal can name the
+ * arguments that changed.
  */
 export function wordingOf(json: string, parameters: Parameter | undefined): Record<string, string> {
   const mayDiffer = ([name, value]: [string, string]): boolean => {
@@ -64,8 +66,9 @@ export function differences(first: CallFacts | undefined, second: CallFacts | un
 }
 
 /**
- * Applies `similarForm` to the `inputResponses` with which a client has replied to a server's questions. A reply that
- * the client's model generated (MCP's "sampling") counts as free text, so its content is ignored.
+ * Reduces `inputResponses`, a client's replies to a server's questions, to the form in which similar calls are
+ * compared. That form leaves out free text. A reply that the client's model generated (MCP's "sampling") counts as free
+ * text as a whole, so its content is ignored.
  */
 export function similarInputs(json: string): string {
   const given = membersOf(json).map(([name, value]) => [name, objectOf(value).has("model") ? "true" : value]);
@@ -106,9 +109,11 @@ function areEqual(json: string, other: string): boolean {
 }
 
 /**
- * Removes free text from a value, and drops any part that then equals its schema's default. Returns `json` unchanged if
- * nothing was removed. If nothing is left, returns undefined, or `SOME_TEXT` for a required value that held only free
- * text.
+ * Removes free text from a JSON value, at any depth. Returns:
+ * - `json` itself, if there is nothing to remove
+ * - undefined, if what remains equals the schema's default, which is compared without its free text too
+ * - undefined, if nothing remains. A required value becomes the placeholder `SOME_TEXT` instead.
+ * - otherwise, what remains
  */
 function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
   const kept = withoutFreeText(json, parameter, depth);

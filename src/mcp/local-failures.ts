@@ -34,8 +34,8 @@ export class LocalFailures {
   }
 
   /**
-   * Call this when a tool that may write has succeeded. That may have removed the cause of the caller's failed calls to
-   * other tools, so those are allowed to run again.
+   * Call this when a tool that may write has succeeded. The caller's failed calls to other tools are then allowed to
+   * run again, because the success may have fixed their cause, for example by creating a missing folder.
    */
   async succeeded(tool: string): Promise<void> {
     const failures = await this.failures();
@@ -45,8 +45,9 @@ export class LocalFailures {
   }
 
   /**
-   * Reads the list of failed calls. Concurrent updates or a store outage may drop an entry. That cannot cause a
-   * duplicate: the only effect is that a retry of that call is still refused.
+   * Reads the list of the caller's failed calls, which a later success may allow to run again. Concurrent updates or a
+   * store outage may drop a call from the list. That cannot cause a duplicate: a retry of the dropped call just goes on
+   * being refused.
    */
   private async failures(): Promise<Failed[]> {
     return ((await this.notes.read(this.subject))?.value as Failed[] | undefined) ?? [];

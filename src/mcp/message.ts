@@ -29,8 +29,8 @@ export interface ToolRequest {
    */
   readonly wantsTask: boolean;
   /**
-   * The protocol's own members of `_meta`, as JSON text. The gateway copies them into the requests that it makes
-   * itself.
+   * The members of `_meta` whose names begin with `io.modelcontextprotocol/`, as JSON text. The gateway copies them
+   * into its own requests to the server. Undefined if `_meta` names no protocol version.
    */
   readonly protocolMeta: string | undefined;
   /** True if the call's `inputResponses` decline something that the server asked the user. */

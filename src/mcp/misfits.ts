@@ -10,9 +10,9 @@ import { memberOf, type Parameter } from "./schema.ts";
 type Tools = ReadonlyMap<string, ListedTool>;
 
 /**
- * Returns a warning that names the tools with neither `readOnlyHint` nor `idempotentHint`, if the route replays
- * results. A tool without these hints is guarded as a write. If it really only reads, a second call to it gets a stale
- * replay.
+ * Returns a warning that names the tools which have neither `readOnlyHint` nor `idempotentHint`. These tools are
+ * guarded as writes. If one of them really only reads, a second call to it gets a stale replay. There is no warning if
+ * the route does not replay results.
  */
 export function unhintedOf(route: Route, tools: Tools): string[] {
   const usual = route.toolRoutes?.others ?? route;
@@ -27,7 +27,10 @@ export function unhintedOf(route: Route, tools: Tools): string[] {
   ];
 }
 
-/** Returns a warning for each tool or argument that the route's options name, and that the server does not have. */
+/**
+ * A route's options can refer to tools and their arguments. This returns a warning for each tool or argument that does
+ * not exist on the server.
+ */
 export function misfitsOf(route: Route, tools: Tools): string[] {
   const where = route.name ?? "defaults";
   const usual = route.toolRoutes?.others ?? route;
@@ -68,7 +71,11 @@ export function misfitsOf(route: Route, tools: Tools): string[] {
   ];
 }
 
-/** Says why a pointer matches no argument of these tools. Returns undefined if it may match one. */
+/**
+ * Checks a JSON pointer from the settings against the tools' input schemas (`roots`). If the pointer names an argument
+ * that none of the tools has, returns a message that says so. Returns undefined if the pointer matches, or if the
+ * schemas say too little to tell.
+ */
 function faultIn(pointer: string, roots: readonly Parameter[]): string | undefined {
   let parents = roots;
   for (const step of parsePointer(pointer)) {

@@ -28,7 +28,10 @@ export interface Question {
   readonly parameters?: Parameter;
 }
 
-/** Returns the question as a JSON-RPC request, and the id of that request as JSON text. */
+/**
+ * Builds the JSON-RPC request for a call that the gateway itself makes to the server, such as a probe. Returns the
+ * request's body, and its id as JSON text.
+ */
 export function requestFor(
   { method, params }: Question,
   { protocolMeta }: ToolRequest,
@@ -61,9 +64,9 @@ export async function probeByTool(
 }
 
 /**
- * An earlier call's stored answer may be an MCP task: an id for work that the server finishes later. In that case, asks
- * the server for the task's status, and returns a failure if the task has failed or the server gives no status for it.
- * In every other case, returns undefined.
+ * Checks whether the background work of an earlier call has failed. If the call's stored answer holds an MCP task, this
+ * asks the server for the task's status. It returns a failure if the task has failed, or if the server gives no status.
+ * It returns undefined otherwise, and also if the answer holds no task.
  */
 export async function failureOfStored(
   ask: Ask,

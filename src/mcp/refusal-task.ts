@@ -10,7 +10,10 @@ import { INVALID_PARAMS } from "./error-codes.ts";
 
 const PREFIX = "writegate-refusal-";
 
-/** Adds a finished MCP task to a refusal. `result` is the refusal, in the form of a tool result as JSON text. */
+/**
+ * Returns the refusal with a made-up, finished task attached, for a client that asked for a task. `result` is the
+ * refusal as a tool result, in JSON text.
+ */
 export function asRefusalTask(result: string): string {
   const task = taskOf(PREFIX + Buffer.from(result).toString("base64url"));
   return withMembers(result, { task: JSON.stringify(task) });
@@ -33,7 +36,10 @@ export function responseOfRefusalTask(id: string, method: string, taskId: string
   return respond("result", { ...refusal.value, _meta: related });
 }
 
-/** The status is `completed`, because the official SDK does not fetch the result of a task that has `failed`. */
+/**
+ * Returns the made-up task that carries a refusal. Its status is `completed`, because the official SDK does not fetch
+ * the result of a `failed` task, and so would never show the refusal.
+ */
 function taskOf(taskId: string): object {
   const now = new Date().toISOString();
   return { taskId, status: "completed", ttl: null, createdAt: now, lastUpdatedAt: now };

@@ -39,8 +39,9 @@ const AMBIGUOUS = [
 ];
 
 /**
- * Matches the messages with which the MCP SDKs reject a call before running its tool. A match is trusted only if the
- * message also names the called tool, since it could otherwise be about a call that the tool itself made.
+ * Matches the error messages with which the MCP SDKs reject a call before running its tool. A match counts only if the
+ * message also names the called tool. A running tool may call a second tool and pass on its rejection, and that message
+ * would match too.
  */
 const OF_THE_CALL =
   /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;

@@ -10,9 +10,9 @@ import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
 /**
- * Two lists of inputs are stored for each `requestState`: one for the content key, and one for matching similar calls.
- * `KEYS` and `SIMILAR` are part of those lists' store keys, so changing either string would make the stored lists
- * unreachable.
+ * For each `requestState` that a server returns, the gateway stores two lists of the inputs from the call's earlier
+ * rounds. The `KEYS` list goes into the content key, and the `SIMILAR` list is used to match similar calls. These two
+ * strings are part of the store keys, so do not change them: lists that are already stored would no longer be found.
  */
 const KEYS = "state";
 const SIMILAR = "gist of state";
@@ -52,8 +52,9 @@ export class Rounds {
   }
 
   /**
-   * Returns the content key for this round. `withInputs` is the key computed from the arguments together with the
-   * inputs that `inputsOf` returned. Throws a ProblemError if the store is needed and fails.
+   * Returns the content key for this round. `withInputs` is a key computed from the tool's arguments and from all the
+   * input that the user has given in this and earlier rounds. Call `inputsOf` first, to collect that input. Throws a
+   * ProblemError if the store is needed and fails.
    */
   async key(withInputs: Fingerprint): Promise<Fingerprint> {
     const { print: first, requestId } = this.content;
@@ -73,10 +74,11 @@ export class Rounds {
   }
 
   /**
-   * Call this when the server asks for another round. It stores the inputs so far under the server's `requestState`,
-   * where the next round will look them up. Without them, the next round would be keyed by the state itself, which
-   * differs with each attempt, so its retry would not be recognised. Returns a problem if the store fails, unless the
-   * route has `onStoreDown: forward`.
+   * Call this when the server asks for another round. It stores the client's replies so far under the server's
+   * `requestState`, so that the next round can look them up and include them in its content key. Otherwise that key
+   * would have to include `requestState` itself. The state differs with each attempt, so a retry would get a new key
+   * and not be recognised.
+   * Returns a problem if the store fails, unless the route has `onStoreDown: forward`.
    */
   async continueUnder(requestState: string): Promise<Problem | undefined> {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
@@ -88,8 +90,9 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // If the store has no inputs for this `requestState`, a hash of the state stands in for the inputs of the earlier
-    // rounds. Calls with different inputs then still get different keys.
+    // The inputs of the call's earlier rounds are part of its key, and are stored under `requestState`. If the store
+    // does not have them, a hash of `requestState` is used in their place. Otherwise two calls that differed only in
+    // their earlier inputs would get the same key.
     return inputs ?? [digest([requestState])];
   }
 

@@ -35,8 +35,8 @@ export class RunningCalls {
   }
 
   /**
-   * Records which claim the call's attempt runs under. If the caller cancels the call, or has already done so, that
-   * claim's answer is stored as lost without waiting for the server.
+   * Records the claim under which a call runs. If the caller has cancelled the call, or cancels it later, the claim's
+   * answer is marked as lost. That happens at once, even if the server is still running the call.
    */
   claimed(session: Session, call: Running, claimId: string): void {
     const { route } = call;
@@ -81,8 +81,9 @@ export class RunningCalls {
   }
 
   /**
-   * True if the call was cancelled, at this gateway or another. Also true if the store cannot be read, because it is
-   * safer to assume that the caller did not get the result.
+   * True if the call was cancelled, at this gateway or another. The result of a cancelled call does not count as
+   * delivered. If the store cannot be read, this also returns true. That is the safer guess: if a result wrongly
+   * counted as delivered, a retry could be taken for a deliberate repeat.
    */
   async wasCancelled(session: Session, call: Running): Promise<boolean> {
     const note = session.isShared
@@ -111,7 +112,8 @@ export class RunningCalls {
     if (typeof claim === "string") this.engine.mark(claim, route, "lost");
     if (shielded !== undefined)
       await this.notes.write(["cancelled", session.id, looseId(id)], true, longestCallOn(route));
-    // This gateway's calls are checked again, because the call may have started here while the store was being read.
+    // The cancelled call may have started on this gateway while the store was being read. So `cancelHere` runs a second
+    // time.
     return cancelHere() ?? shielded === true;
   }
 

@@ -13,7 +13,7 @@ export interface Parameter {
   /** The name of the `Mcp-Param-` header that must repeat the value over HTTP. */
   readonly header?: string;
   readonly members?: readonly (readonly [name: string, parameter: Parameter])[];
-  /** Describes the items of a list, and those members of an object that the schema does not name. */
+  /** For an array, the schema of its items. For an object, the schema of any member that is not listed in `members`. */
   readonly rest?: Parameter;
 }
 

@@ -39,7 +39,7 @@ export class Tasks {
     await this.notes.write(subjectOf(taskId, owner), origin, flightLimit(route) + route.unknownWindow);
   }
 
-  /** Looks a task up. Returns undefined if it was not begun by a guarded call of this caller's. */
+  /** Returns the task with this id, if this caller started it with a guarded tool call. Otherwise returns undefined. */
   async of(taskId: string, owner: Identity, route: Route): Promise<Task | undefined> {
     const origin = (await this.notes.read(subjectOf(taskId, owner)))?.value as Origin | undefined;
     return origin && new Task(this.engine, origin, routeOfTool(route, origin.tool));
@@ -59,8 +59,9 @@ export class Task {
 
   /**
    * Reads a response to `tasks/get`, `tasks/result` or `tasks/cancel`. If the task has failed, the failure is stored.
-   * If the response carries the task's result or error, a mark is also stored once the response reaches the caller. No
-   * mark is stored if `isWanted` returns false, which means that the host has cancelled the request.
+   * If the response carries the task's result or error, the call that began the task is marked "answered" or "failed"
+   * once the response is delivered. The mark is skipped if `isWanted` then returns false, which means that the host has
+   * cancelled its request.
    */
   async learn(
     method: string,

@@ -18,15 +18,16 @@ export function readsByName(name: string): boolean {
     .toLowerCase()
     .split(/[^a-z\d]+/)
     .filter(Boolean);
-  // The reading verb may be the first word, or the second word after a prefix, as in `github_list_issues`. In a name of
-  // only two words, the second word is not taken as a verb, because it may be a noun, as in `deposit_check`.
+  // The reading verb is the first word, or it follows a one-word prefix, as in `github_list_issues`. A name of only two
+  // words is assumed to have no prefix, because its second word may be a noun, as in `deposit_check`.
   const verbAt = READING.has(words[0]) ? 0 : words.length > 2 && READING.has(words[1]) ? 1 : undefined;
   if (verbAt === undefined)
     return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));
   if (words[verbAt] === "check" && /^(in|out|off)$/.test(words[verbAt + 1] ?? "")) return false;
-  // If the name starts with a reading verb, a later word such as `post` is taken as a noun, as in `get_post`. It counts
-  // as a writing verb only after "and", "or" or "then", as in `get_or_create_user`. If the reading verb is the second
-  // word, any writing word makes the tool a write.
+  // The name has a reading verb, but may also have a writing word, such as `post` or `create`.
+  // - If the reading verb is the first word, a writing word makes the tool a write only after "and", "or" or "then". So
+  //   `get_post` reads, and `get_or_create_user` writes.
+  // - If the reading verb is the second word, any writing word makes the tool a write, as in `add_list_item`.
   return !words.some(
     (word, at) => WRITING.has(word) && (verbAt === 1 || /^(and|or|then)$/.test(words[at - 1])),
   );

@@ -101,8 +101,8 @@ function unknown(first: FirstCall | undefined, next: string, retryable: boolean)
 }
 
 /**
- * Returns the text that refuses a similar call. The earlier call may be another person's, so its result, error and age
- * stay hidden.
+ * Returns the text that refuses a similar call. Several people may share one credential, so the earlier call may be
+ * another person's. The text therefore does not reveal that call's result, error or age.
  */
 export function similarCall(names: readonly string[], ticket: string | undefined): string {
   const wayOut = ticket ? allow(ticket) : "tell the user that it was held back as a possible duplicate.";

@@ -2,8 +2,10 @@ import { basePathOf } from "../config/values.ts";
 import type { Request } from "../http/channel.ts";
 import type { HeaderList } from "../http/message/header-list.ts";
 
-// Callers use the gateway's address, but the API knows only its own. This file deals with the two consequences: answers
-// that point at the API's address, and requests that the API rejects because their Host was replaced.
+// Callers use the gateway's address, but the API knows only its own. This file deals with two consequences:
+// - The API's answers may point at the API's address, as in a Location header.
+// - The gateway puts the API's name in the Host header. The API may then reject a request that was signed for the
+//   gateway's name.
 
 const ADDRESS_HEADERS = [
   ["location", "Location"],
@@ -44,8 +46,8 @@ function throughGateway(address: string, upstream: URL, originOf: () => string):
   if (!path.startsWith(basePath) || !/^([/?#]|$)/.test(rest)) return undefined;
   const target = rest.startsWith("/") ? rest : `/${rest}`;
   const own = (origin && URL.parse(originOf())?.origin) || "";
-  // If the result would be a bare path such as `//name`, the address is left alone. A client would take `name` for a
-  // host.
+  // With no origin in front, a path such as `//name` would make the client take `name` for a host. In that case the
+  // API's address is not rewritten.
   return own === "" && /^\/[/\\]/.test(target) ? undefined : own + target;
 }
 

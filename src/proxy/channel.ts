@@ -80,9 +80,9 @@ export class ProxyChannel implements Channel {
       headers,
       route,
       verb: verbOfRequest(method, target, route),
-      // A caller that has no credentials is identified by these addresses. Without `trustProxy`, X-Forwarded-For could
-      // be forged, so it must not replace the socket's address. The header is still listed after that address, because
-      // it tells apart the clients behind one proxy.
+      // A caller without credentials is identified by its network addresses. Without `trustProxy`, X-Forwarded-For
+      // could be forged, so the socket's address is always included. X-Forwarded-For is included as well, because the
+      // clients behind one proxy all have the same socket address.
       addresses: settings.config.trustProxy
         ? [clientAddress]
         : [this.peerAddress, ...headers.all("x-forwarded-for")],
@@ -114,9 +114,9 @@ export class ProxyChannel implements Channel {
     const { request, fastify } = this;
     const headers = request.headers.endToEnd();
     const { preserveHost, isLocalMcp } = request.route;
-    // The caller's Host is normally dropped, so that the API sees its own address. But a local MCP server defends
-    // itself against DNS rebinding by rejecting any Host other than loopback. So a Host that is not loopback is passed
-    // on to a local MCP server, which can then still reject it.
+    // The gateway normally replaces the caller's Host with the API's own address. But a local MCP server defends itself
+    // against DNS rebinding by rejecting any Host other than loopback, and replacing the Host would defeat that
+    // defence. So for a local MCP server, a Host that is not loopback is passed on unchanged.
     const keepsHost = isLocalMcp ? hasForeignHost(request) : preserveHost;
     const earlier = headers.get("x-forwarded-for");
     return headers
@@ -212,7 +212,8 @@ export class ProxyChannel implements Channel {
 }
 
 /**
- * Returns the plain IPv4 form of `::ffff:a.b.c.d`, which a listener on `::` reports, so that both forms are one caller.
+ * Turns `::ffff:a.b.c.d` into `a.b.c.d`. A server that listens on `::` reports IPv4 clients in the longer form. Without
+ * this step, one client could count as two callers.
  */
 function unmapped(address = ""): string {
   return address.startsWith("::") ? address.replace(/^::ffff:(?=\d+\.)/, "") : address;

@@ -24,9 +24,10 @@ export function connectorFor({ upstreamCa, upstreamTls }: Config): buildConnecto
 }
 
 /**
- * Makes undici skip a 100 Continue that it did not ask for, as RFC 9110, section 15.2, requires. undici skips other
- * interim answers, but drops the connection at this one, and has no option for it. So its parser on the socket is
- * patched to see a 102 instead. Filtering the bytes would need a second HTTP parser.
+ * An API may send a 100 Continue that nobody asked for, and RFC 9110, section 15.2, requires a client to accept that.
+ * undici drops the connection instead, and no option changes this. It does skip other 1xx answers, so this function
+ * patches undici's parser to treat a 100 as a 102. The alternative, removing the 100 from the byte stream, would need a
+ * second HTTP parser.
  */
 function skipContinue(socket: Socket): void {
   const slot = Object.getOwnPropertySymbols(socket).find(({ description }) => description === "parser");

@@ -22,8 +22,8 @@ const MIN_PROGRESS_BYTES = 64 * 1024;
  */
 export const OVERHEAD_BYTES = 16 * 1024;
 /**
- * Each chunk after the first counts this much against `maxBuffered` besides its bytes. Otherwise a body that arrives
- * one byte at a time would use far more memory than is counted.
+ * The estimated memory overhead of keeping one chunk of a body. It is charged against `maxBuffered` for each chunk
+ * after the first. Otherwise a body that arrives one byte at a time would use far more memory than is counted.
  */
 const CHUNK_BYTES = 128;
 
@@ -132,8 +132,9 @@ async function spool(
 ): Promise<Spool | undefined> {
   if (request.destroyed) return undefined;
   const body = new Spool(memory);
-  // Under `mode: observe` the request is also being piped to the API. It is read through a pipe here as well, so that
-  // it flows only as fast as the slower of the disk and the API can take it.
+  // Under `mode: observe` the request is also being piped to the API. When a stream is piped to two destinations, Node
+  // pauses it while either one is full. So the request is read through a pipe here too, and neither the disk nor the
+  // API gets data faster than it can take it.
   const source = new PassThrough();
   for (const chunk of chunks.splice(0)) source.write(chunk);
   request.once("close", () => request.readableEnded || source.destroy()).pipe(source);
@@ -147,8 +148,9 @@ async function spool(
   } finally {
     clearInterval(progress);
     memory.giveBack(memory.held - OVERHEAD_BYTES);
-    // If the body was refused midway, the rest is read and discarded. Otherwise this pipe would fill up and pause the
-    // request, which under `mode: observe` is still streaming to the API.
+    // If the body was refused midway, the rest is read and discarded. Under `mode: observe`, the request is piped both
+    // to `source` and to the API. If nothing read `source`, it would fill up and pause the request, and the API would
+    // never get the rest of the body.
     source.resume();
   }
 }

@@ -99,8 +99,8 @@ export class HttpReply implements Reply {
   }
 
   flush(): void {
-    // Node writes a flushed head in the socket's default encoding. Only latin1 sends each character of a header as one
-    // byte.
+    // `flushHeaders` writes the headers in the socket's default encoding. UTF-8 would turn each non-ASCII byte of a
+    // header into two bytes. Latin-1 leaves the bytes as they are.
     this.request.socket.setDefaultEncoding("latin1");
     this.response.flushHeaders();
   }

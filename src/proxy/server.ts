@@ -53,8 +53,9 @@ export class Listener {
     this.app = createApp(settings);
     // Every request is taken over in the first hook, so that Fastify parses no body and its router rejects no method.
     this.app.addHook("onRequest", (request, reply) => void this.accept(request, reply));
-    // A load balancer may open a connection long before it sends the first request, and Node would close it after
-    // `headersTimeout`. So that is raised to at least `keepAlive`, the time for which any idle connection stays open.
+    // A load balancer may open a connection long before it sends the first request. Node closes a connection that has
+    // sent no request within `headersTimeout`. So `headersTimeout` is raised to at least `keepAlive`, and a new
+    // connection may stay idle for as long as a used one.
     this.app.server.headersTimeout = Math.max(this.app.server.headersTimeout, config.keepAlive);
     this.app.server.on("connect", refuseConnect);
     this.app.server.on("upgrade", (request, socket: Socket, early) => {

@@ -10,8 +10,9 @@ import type { Request, UpstreamCall, UpstreamRequest } from "../http/channel.ts"
 import { Upstreams } from "./upstreams.ts";
 
 /**
- * If a reload changes how a write's keys are computed, the write waits until this long after the reload. By then every
- * worker has the new settings, and the last claims made under the old ones have reached the store.
+ * For this long after a reload, a write is held back if the reload changed how its keys are computed. That gives every
+ * worker time to get the new settings, and claims made under the old keys time to reach the store. Otherwise a retry
+ * could miss the claim of its first request, and both would be sent.
  */
 const HANDOVER: Ms = 250;
 
@@ -26,8 +27,8 @@ export class ProxySettings {
   private handover: { readonly from: Routes; readonly done: Promise<void> } | undefined;
 
   /**
-   * Throws a SettingsError if a certificate, or an environment variable that a probe needs, cannot be used. It opens no
-   * connection, so unused settings need not be closed.
+   * Throws a SettingsError if a certificate, or an environment variable that a probe needs, cannot be used. The
+   * constructor opens no connection, so an instance that is never used can be dropped without closing it.
    */
   constructor(config: Config, routes: Routes) {
     checkProbeHeaders(routes);
@@ -38,8 +39,8 @@ export class ProxySettings {
   }
 
   /**
-   * Sends a request of the gateway's own, such as a probe. If a reload replaces these settings, that request is aborted
-   * as soon as the last caller's request that uses them has ended.
+   * Sends a request of the gateway's own, such as a probe. A reload may abort it: the old settings' connections are
+   * closed as soon as no caller is using them.
    */
   send(route: UpstreamSettings, request: Omit<UpstreamRequest, "body">): UpstreamCall {
     return this.upstreams.of(route).send(request);

@@ -87,9 +87,9 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
     socket: Duplex,
   ): void {
     this.socket = socket;
-    // `head` is resolved at once here, and not through `announce`, which waits for the end of this turn of the event
-    // loop. The code that awaits `head` adds the socket's error handler, so a socket error during that wait would go
-    // unhandled.
+    // The upgraded socket has no error handler until the code that awaits `head` adds one. So `head` is resolved at
+    // once. `announce` would delay that until the end of this turn of the event loop, and a socket error in the
+    // meantime would go unhandled.
     this.resolveHead({ status, headers: headersOf(controller) });
     this.finish("complete");
   }

@@ -15,8 +15,8 @@ export interface HttpRequest extends Omit<UpstreamRequest, "body"> {
 }
 
 /**
- * How long the gateway keeps an idle connection, after it has seen the API close an idle connection first. This is
- * shorter than any server's idle timeout, yet long enough for connections to be reused under load.
+ * The shortened keep-alive time for an API that has been seen to close idle connections before the gateway does. It is
+ * below any server's idle timeout, yet long enough for connections to be reused under load.
  */
 const WARY_KEEP_ALIVE: Ms = 25;
 const WARY_PERIOD: Ms = 10 * 60_000;
@@ -28,10 +28,11 @@ const CLOSED_BY_PEER = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
 const MAX_HEAD_BYTES = Math.max(256 * 1024, maxHeaderSize);
 
 /**
- * The connections to one API. Nothing is ever retried here. If the API closes an idle connection just as a write is
- * sent, the gateway cannot tell whether the write arrived, and its outcome becomes unknown. So the gateway closes idle
- * connections first, normally after `upstreamKeepAlive`. If the API closes one sooner than that, the gateway uses
- * `WARY_KEEP_ALIVE` instead for the next `WARY_PERIOD`.
+ * The connections to one API. Nothing is ever retried here.
+ * If the API closes an idle connection just as a write is sent, the gateway cannot tell whether the write arrived. To
+ * avoid that unknown outcome, the gateway tries to close idle connections before the API does. It normally closes them
+ * after `upstreamKeepAlive`. If the API is seen to close a connection first, the gateway switches to the much shorter
+ * `WARY_KEEP_ALIVE` for the next `WARY_PERIOD`.
  */
 export class Upstream {
   private readonly url: URL;

@@ -5,7 +5,7 @@ import type { Config } from "../config/schema.ts";
 import { connectorFor } from "./connector.ts";
 import { Upstream } from "./upstream.ts";
 
-/** The APIs that one set of settings names, each with connections of its own. */
+/** The upstream APIs of one configuration. Each API has its own connections. */
 export class Upstreams {
   private readonly byId = new Map<string, Upstream>();
 

@@ -43,7 +43,8 @@ export function maskParameters(text: string, secrets: Secrets): string {
 function masker(secrets: Secrets): (pair: string, name: string, value: string) => string {
   return (pair, name, value) => {
     const plain = decodeSegment(value);
-    // A value may be a URL with credentials of its own.
+    // A parameter's value may be a URL that has a secret parameter, as in `next=/login?token=abc`. The whole value is
+    // then masked.
     const nested = [...plain.matchAll(INNER_NAME)].some(([, inner]) => isSecretName(inner, secrets));
     return isSecretName(decodeSegment(name), secrets) || nested || isToken(plain) ? `${name}=${MASK}` : pair;
   };

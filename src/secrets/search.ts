@@ -48,14 +48,16 @@ export class SecretSearch {
   }
 
   visitName(start: number, end: number, valueStart: number): void {
-    // The start of the value is searched along with the name, so that `"password": null` is not taken for a secret.
+    // A member whose value is null, such as `"password": null`, is not a secret. The search can tell only if it sees
+    // the value, so the searched range includes the value's first four bytes.
     if (!this.isHarmlessName(start, end)) this.search(start, valueStart + "null".length);
   }
 
   visitValue(start: number, end: number): void {
     const { payload } = this;
-    // A string that is followed by CRLF is searched too. `hasSecretMember` takes it for the name of a multipart field,
-    // even in JSON, and this class must give the same result.
+    // In a multipart form, a field's name is a quoted string followed by CRLF. `hasSecretMember` looks for that pattern
+    // in any text, even in JSON. This class must give the same result, so it also searches a string value that is
+    // followed by CRLF.
     let mayHoldMember = payload[end] === CR;
     for (let at = start; at < end && !mayHoldMember; at++) {
       const byte = payload[at];

@@ -11,16 +11,18 @@ export class FunctionThrew extends Error {
 }
 
 /**
- * If a call loses its claim while the function runs, the sidecar tells the client. It starts to watch for that only
- * after this delay, because watching needs an AbortSignal, which is slow to create, and most functions end sooner.
+ * How long the client's function runs before the sidecar starts to watch the claim. From then on, the sidecar tells the
+ * client if the claim is lost. Watching needs an AbortSignal, which is slow to create. Most functions end within this
+ * delay, and so never pay that cost.
  */
 const WATCH_AFTER_MS = 20;
 
 type Ending = Extract<CallMessage, { type: "returned" | "threw" }>;
 
 /**
- * Stands in for the two callbacks of one `once` call: the function that makes the write, and the `check` that asks
- * whether it was applied. Both live in the client's process, so calling one here sends a message and awaits the reply.
+ * A `once` call has two callbacks: the function that makes the write, and `check`, which asks whether the write was
+ * applied. Both run in the client's process. This class stands in for them in the sidecar, by sending a message to the
+ * client and awaiting the reply.
  */
 export class RemoteFunction {
   private readonly id: number;

@@ -68,9 +68,9 @@ async function serveCalls(
 }
 
 /**
- * Loads the sidecar's settings. Each process of a program starts its own sidecar, and these sidecars would compete for
- * the same port, so a sidecar may not listen on one. Settings such as `listen` and `admin` are refused if the client
- * sent them. In a settings file they are ignored, because a gateway may use the same file.
+ * Loads the sidecar's settings. A sidecar never listens on a port, because each process of a program starts its own
+ * sidecar, and they would all compete for that port. So if the program passes a setting such as `listen` or `admin`,
+ * that is an error. In a settings file these settings are only ignored, because a gateway may use the same file.
  */
 function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMessage): GuardSettings {
   const isOfSockets = (name: string): boolean => name === "admin" || OF_SOCKETS.some((each) => each === name);
@@ -80,8 +80,8 @@ function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMes
     const { values } = loadWithValues({ ...settings, upstream: NO_UPSTREAM }, process.env, config);
     return Object.fromEntries(Object.entries(values).filter(([name]) => !isOfSockets(name)));
   } catch (error) {
-    // The client's settings were passed to the loader as command-line flags, so an error starts with a prefix such as
-    // `--store: `. The client used no flag, so the prefix is removed.
+    // `loadWithValues` treats these settings as command-line flags, so its errors start with a prefix such as `--store:
+    // `. The program that started the sidecar passed no flags, so the prefix is removed.
     if (error instanceof SettingsError) error.message = error.message.replace(/^--\S+: /gm, "");
     throw error;
   }

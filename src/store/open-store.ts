@@ -6,7 +6,10 @@ import type { Ms } from "../engine/policy.ts";
 import { STORE_TIMEOUT, type Store } from "../engine/store.ts";
 
 type StoreSettings = Pick<Config, "store" | "storeMayForget" | "maxStoreSize" | "storeCa" | "storeTls"> & {
-  /** True if the store is only being checked, and so must not be migrated to the current format. */
+  /**
+   * True if the store must not be migrated to the current format. `writegate check` sets this, because it only tests
+   * the store.
+   */
   readonly keepsFormat?: boolean;
 };
 type Say = (message: string) => void;

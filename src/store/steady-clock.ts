@@ -18,11 +18,15 @@ const PATIENCE: Ms = 10 * 60_000;
 export class SteadyClock {
   private readonly wall: () => Ms;
   private readonly startedAt = performance.now();
-  /** The wall clock minus the monotonic clock, as of the last reading that was accepted. */
+  /**
+   * The wall clock minus the monotonic clock. It is updated at each reading, except while a jump of the wall clock is
+   * being ignored. The time then comes from the monotonic clock plus this offset.
+   */
   private offset: Ms;
   /**
-   * When the machine booted, computed as the wall clock minus the uptime. After a suspend, the wall clock seems to have
-   * jumped, but the uptime has grown by as much, so this value stays the same. A real jump changes it.
+   * When the machine booted, computed as the wall clock minus the uptime. It is used to tell a suspend from a real jump
+   * of the wall clock. A suspend advances the wall clock and the uptime equally, so this value stays the same. A real
+   * jump changes this value.
    */
   private bootedAt: Ms;
   private jumpedAt: Ms | undefined;

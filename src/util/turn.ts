@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 
 let end: Promise<void> | undefined;
-/** True while the requests that have awaited `endOfTurn` are continuing. */
+/** True from the moment that the promise of `endOfTurn` resolves until the code that was awaiting it has run. */
 let isEnding = false;
 
 /**
@@ -21,8 +21,9 @@ export function endOfTurn(): Promise<void> {
 }
 
 /**
- * Calls `send` after the requests that await `endOfTurn` have continued, and before the next turn begins. A store uses
- * this to send their calls as one batch. The store can then work on that batch while the gateway reads new requests.
+ * Calls `send` at the very end of this turn of the event loop. By then, the requests that were waiting in `endOfTurn`
+ * have resumed and queued their store calls, so a store can send all those calls as one batch. The batch leaves before
+ * the next turn, so the store works on it while the gateway reads new requests.
  */
 export function afterTurn(send: () => void): void {
   if (isEnding) process.nextTick(send);

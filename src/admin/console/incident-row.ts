@@ -73,10 +73,10 @@ export class IncidentRow extends DecisionRow {
   }
 
   /**
-   * Updates the row's checkboxes, one for each cause. A cause is the reason why a write became unknown, such as a
-   * timeout. The operator unticks a cause to leave its writes out of the ruling. An unticked checkbox is kept even when
-   * no unknown write has its cause any more. Checkboxes start out ticked, so if it were removed, a new write with that
-   * cause would bring it back ticked, and the next ruling would include that write.
+   * Updates the row's checkboxes, one for each cause of its unknown writes, such as a timeout. The operator unticks a
+   * cause to leave the writes with that cause out of the ruling.
+   * An unticked checkbox stays even when no writes with its cause are left. Otherwise the operator's choice would be
+   * forgotten: the next write with that cause would get a new, ticked checkbox, and be included in the ruling.
    */
   private offerCauses(names: readonly string[]): void {
     for (const box of this.boxes) if (box.checked && !names.includes(box.value)) box.parentElement?.remove();

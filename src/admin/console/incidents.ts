@@ -6,8 +6,8 @@ import { RowList } from "./rows.ts";
 
 const SHOWN = 20;
 /**
- * To group writes into incidents, the gateway reads every unknown write. So the console asks again only after this
- * time, or sooner if the number of unknown writes has changed.
+ * How long the console waits before it fetches the incidents again. Fetching them is costly, because the gateway must
+ * read every unknown write to group them. The console fetches sooner if the number of unknown writes has changed.
  */
 const REGROUP_MS = 30_000;
 

@@ -76,8 +76,9 @@ export class WriteRow extends DecisionRow {
   }
 
   /**
-   * Reads the write to see whether a ruling that got no answer was recorded. If the write is unchanged, it is read
-   * again at the next refresh, because the ruling may still arrive.
+   * Called after the console has sent a ruling and got no answer. It fetches the write to see whether the ruling was
+   * recorded. If the write is unchanged, the ruling may still be on its way, so the check is repeated at the next
+   * refresh.
    */
   private async findOut(outcome: RuledOutcome, typedId: string): Promise<void> {
     const { item, recheck } = this;

@@ -29,8 +29,8 @@ interface ShownWrites extends WritePage {
   readonly note: string;
   /**
    * Set if these writes are the result of a search. `exact` has the handles (store keys) of the exact matches. `at` is
-   * when the search ran, and `unknown` is how many writes were unknown then. `at` and `unknown` together decide when
-   * the search must run again.
+   * when the search ran, and `unknown` is the total number of unknown writes at that time. A refresh repeats the search
+   * only if that total has changed, or if `SEARCH_AGAIN_MS` have passed.
    */
   readonly search?: {
     readonly exact: readonly string[];

@@ -29,14 +29,16 @@ export interface ReceiptsDeps {
 /** The receipts of successful writes are checked in batches. A batch starts this long after its first success. */
 const BATCH_PAUSE: Ms = 50;
 /**
- * A void is accepted as proof only after this wait. Another gateway may just have seen a success without a receipt,
- * which casts doubt on the API's handler, and it needs about this long to record that in the store.
+ * How long the gateway waits before it accepts a void as proof that an attempt was not applied. A void proves that only
+ * if the API's handler always writes a receipt. Another gateway may just have seen the handler succeed without one, and
+ * needs about this long to record that in the store.
  */
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
 /**
- * How many successful attempts may wait to have their receipts checked. Further attempts are not checked. That is
- * acceptable, because a handler that leaves out one receipt will leave out more, and a later check will catch it.
+ * At most this many successful attempts are queued to have their receipts checked. While the queue is full, further
+ * attempts go unchecked. That is acceptable: if the API's handler fails to write receipts, it will keep failing, and a
+ * later check will catch it.
  */
 const MAX_UNCHECKED = 2000;
 
@@ -81,9 +83,11 @@ export class Receipts {
   }
 
   /**
-   * Settles an attempt that the API has rejected. A rejection is believed even if the route's handler is not trusted.
-   * The attempt is still voided, because a copy of it may have committed or be about to, as when a service mesh has
-   * sent it twice.
+   * Settles an attempt that the API has rejected. The attempt is voided, because a service mesh, for example, may have
+   * sent it twice. The void finds the receipt if the second copy has committed, and otherwise keeps that copy from
+   * committing.
+   * Unlike in `settleFailure`, it does not matter whether the API's handler is trusted to write receipts. The rejection
+   * itself is the evidence that the attempt was not applied.
    */
   settleRejection(id: string): Promise<Proof> {
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
@@ -112,16 +116,18 @@ export class Receipts {
     if (row === "held") return "undecided";
     if (row === "missing") return "no-proof";
     if (row === "voided") return row;
-    // The receipt shows whether the API's handler writes receipts correctly, so it is queued for the check that decides
-    // whether the handler is trusted.
+    // A background check of receipts decides whether the API's handler can be trusted to write them correctly. The
+    // receipt that was just found is evidence of that, so it is queued for the check.
     this.expect(id);
     return row === "alone" ? "no-proof" : row;
   }
 
   /**
-   * Decides whether a void proves that the attempt was not applied. It first waits until a receipt has been found for
-   * every earlier successful attempt, at any gateway. A missing receipt shows that the API's handler can commit an
-   * effect without a receipt. The voided attempt may then have committed its effect too.
+   * Decides whether a void proves that the attempt was not applied. It does so only if the API's handler never commits
+   * an effect without a receipt.
+   * To check that, this waits for the receipts of all attempts that have succeeded on the route so far, at any gateway.
+   * If all are found, the void is proof. If one is missing, the void proves nothing, because the voided attempt may
+   * also have committed its effect without a receipt.
    */
   private async confirmVoid(id: string): Promise<Proof> {
     const { runtime, database, now } = this.deps;
@@ -150,8 +156,10 @@ export class Receipts {
   }
 
   /**
-   * Checks the receipts of all queued successful attempts, and returns the updated record of whether the handler is
-   * trusted. Only one check runs at a time, and all calls that are made meanwhile share the next one.
+   * Checks that each queued successful attempt has a receipt. Returns the updated record of whether the API's handler
+   * is trusted to write receipts.
+   * Only one check runs at a time. If this method is called several times during a check, those calls share a single
+   * check that runs afterwards.
    */
   private check(): Promise<Trust> {
     this.nextCheck ??= this.checking.then(() => {

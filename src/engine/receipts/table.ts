@@ -1,6 +1,6 @@
 import type { Ms } from "../policy.ts";
 
-/** The answer that a handler has committed together with its effect. The engine looks into none of it. */
+/** The answer that a handler has committed together with its effect. The engine passes it on without reading it. */
 export interface Receipt {
   readonly status: number;
   /** A JSON object as text, or null if the handler gave no headers. */
@@ -27,14 +27,15 @@ export interface ReceiptTable {
   /** Makes sure that this attempt can never commit, unless it has done so already. */
   void(id: string): Promise<TableRow>;
   find(id: string): Promise<TableRow>;
-  /** Returns those of these attempts that have no proper receipt. */
+  /** Checks the receipts of the attempts in `ids`. Returns the id and the `Mistake` of each attempt that has one. */
   mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>>;
 }
 
 /**
- * Returns the first part of a receipt id. The write's effect key is appended when the write is claimed. The id starts
- * with the time, so that the database can refuse very old receipts. Old voids are eventually deleted, and without that
- * check a long-delayed attempt could then commit after all.
+ * Returns the first part of a receipt id. The write's effect key is appended when the write is claimed.
+ *
+ * The id starts with the time, so that the database can refuse a very old receipt. This is needed because voids are
+ * eventually deleted. Once its void is gone, a long-delayed attempt could otherwise commit after all.
  */
 export function receiptPrefix(now: Ms, secret: string): string {
   return `${Math.floor(now)}.${secret}`;

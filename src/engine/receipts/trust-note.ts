@@ -4,8 +4,9 @@ import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
 
 /**
- * In effect, the record of a handler's trust never expires. If it expired, a handler that was caught leaving out
- * receipts could become trusted again by itself. Only an operator may restore that trust.
+ * The store records whether a route's handler is trusted to write its receipts. In effect, that record never expires.
+ * Otherwise the gateway would forget that it had caught a handler leaving out receipts, and could trust the handler
+ * again. Only an operator may restore that trust.
  */
 const LIFETIME: Ms = FOREVER;
 
@@ -35,7 +36,10 @@ export class TrustNote {
     return this.notes.get<Trust>(this.key);
   }
 
-  /** Returns the route's trust. If there is none yet, it is created from what version 0.3 stored for this database. */
+  /**
+   * Returns the stored record of whether the route's handler is trusted. If there is no record yet, one is created from
+   * the older records that writegate 0.3 kept for this route and database.
+   */
   async readOrStart(database: string): Promise<Trust> {
     const found = await this.read();
     if (found) return found;
@@ -43,9 +47,10 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // Version 0.3 did not record which API a route belonged to, so its records may be about another API's route of the
-    // same name. To be safe, if `api` is set, the route takes over only a report of a missing receipt from those
-    // records. It does not take over a report that the handler is trusted.
+    // Version 0.3 stored two times under a route's name: when its handler became trusted (`shownAt`), and when a
+    // receipt was missing (`missedAt`). It did not store which API the route belonged to. So if this route names an
+    // `api`, those times may belong to another API's route of the same name. To be safe, `shownAt` is then ignored,
+    // while `missedAt` still counts against the handler.
     const since = { [database]: (api === undefined && shownAt) || null };
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(

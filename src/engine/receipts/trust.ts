@@ -1,8 +1,9 @@
 import type { Ms } from "../policy.ts";
 import { issuedAt, type Mistake } from "./table.ts";
 
-// A void shows that an attempt has committed no receipt. That proves that it had no effect only if the API's handler
-// always commits the receipt and the effect together. These rules decide when a route's handler is trusted to do so.
+// A void shows that an attempt has committed no receipt. If the API's handler always commits the receipt and the effect
+// together, the void also proves that the attempt had no effect. The rules in this file decide when a route's handler
+// is trusted to commit both together.
 
 /**
  * What the gateways know about whether one route's handler in the API writes its receipts correctly. It is kept in the
@@ -10,13 +11,16 @@ import { issuedAt, type Mistake } from "./table.ts";
  */
 export interface Trust {
   /**
-   * For each database, the time since which the handler is known to write its receipts there, or null if that is not
-   * known yet. A void is proof only for an attempt that was sent at or after that time.
+   * For each database, when the handler became trusted to write its receipts there, or null if it is not trusted yet.
+   * If an attempt was sent before that time, a void does not prove that the attempt had no effect.
    */
   readonly since: Readonly<Record<string, Ms | null>>;
-  /** The handler's first mistake since trust was last restored. While this is set, no void counts as proof. */
+  /**
+   * Set when the handler is caught not committing a receipt together with its effect. It holds the first mistake since
+   * trust was last restored. While this is set, a void does not prove that an attempt had no effect.
+   */
   readonly miss?: { readonly at: Ms; readonly mistake: Mistake };
-  /** When an operator last restored trust. */
+  /** When an operator last told the gateway to trust this handler's receipts again. */
   readonly restoredAt?: Ms;
   /** Successes whose receipts have not shown up yet. They are stored so that any gateway can finish checking them. */
   readonly awaited: readonly Success[];
@@ -46,7 +50,8 @@ export const NO_TRUST: Trust = { since: {}, awaited: [] };
 export type TrustState = "trusted" | "unproven" | "distrusted";
 
 /**
- * Returns whether the route's handler is trusted in `database`. If none is given, trust in any one database is enough.
+ * Says whether the route's handler is trusted to write its receipts to `database`. If `database` is omitted, the
+ * handler counts as trusted if it is trusted for at least one database.
  */
 export function trustStateOf({ since, miss }: Trust, database?: string): TrustState {
   if (miss) return "distrusted";
@@ -60,7 +65,8 @@ export function voidCounts({ since, miss }: Trust, database: string, id: string)
 }
 
 export function afterCheck(trust: Trust, { database, askedAt, successes, mistakes }: ReceiptCheck): Trust {
-  // Attempts from before an operator restored trust are ignored, so that old mistakes do not end that trust again.
+  // An operator can restore trust in a handler after fixing it. Attempts from before that moment are ignored. Otherwise
+  // a mistake from before the fix would make the handler distrusted again.
   const relevant = successes.filter(({ id }) => issuedAt(id) >= (trust.restoredAt ?? 0));
   const failing = relevant.filter(({ id }) => mistakes.has(id));
   const missed = failing.find(
@@ -81,8 +87,9 @@ export function afterCheck(trust: Trust, { database, askedAt, successes, mistake
 }
 
 /**
- * Returns the trust record after an operator has declared the handler correct. This does not turn the voids of earlier
- * attempts into proof, because the faulty handler may have served those attempts.
+ * Returns the trust record after an operator has declared the API's handler correct. The new trust covers only attempts
+ * from now on. An earlier attempt may have been served by the faulty handler, so its void still does not prove that it
+ * had no effect.
  */
 export function restored(trust: Trust, now: Ms): Trust {
   const restoredAt = Math.floor(now);
@@ -90,7 +97,8 @@ export function restored(trust: Trust, now: Ms): Trust {
     database,
     trust.miss ? restoredAt : (time ?? restoredAt),
   ]);
-  // Setting `restoredAt` makes the checks ignore all earlier attempts, so it is set only when a recorded mistake is
-  // cleared. Otherwise those attempts are still checked, as they may reveal a mistake that nobody knows of yet.
+  // Receipts are not checked for attempts sent before `restoredAt`. So `restoredAt` is set only if the handler has a
+  // recorded mistake (`miss`) to clear. If it has none, earlier attempts must still be checked, because they may reveal
+  // a mistake that the operator does not know of yet.
   return { ...trust, ...(trust.miss && { miss: undefined, restoredAt }), since: Object.fromEntries(since) };
 }

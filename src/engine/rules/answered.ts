@@ -14,7 +14,10 @@ import type { Snapshot } from "./snapshot.ts";
 // If a caller has received its answer and then sends the same content again, it intends a new write. These rules track
 // whether an answer was delivered. In doubt it counts as undelivered, so that the request is treated as a retry.
 
-/** How long a gateway has to record that it delivered an answer, before other gateways treat it as undelivered. */
+/**
+ * A gateway is given this long to record that it delivered an answer. After that, other gateways treat the answer as
+ * undelivered.
+ */
 const RECORDING_TIME: Ms = 200;
 export const RECORDING_POLL: Ms = 10;
 
@@ -80,24 +83,29 @@ export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot):
 }
 
 /**
- * Returns the store key for the arrival time of the caller's latest failed request with this content. A request has
- * failed if the API rejected it or the gateway could not send it. A request whose headers say that it is a retry does
- * not update the entry, so the entry keeps the arrival time of the first try.
+ * Returns the key of the entry that records when this caller last made a failed request with this content. A request
+ * has failed if the API rejected it or the gateway could not send it. The entry holds that request's arrival time.
+ * Requests that a header marks as retries are not recorded. So if a request fails and its retries fail too, the entry
+ * keeps the arrival time of the original request.
  */
 export function refusalKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
 }
 
 /**
- * Whether a failure of this request has to be recorded. Suppose that a write succeeds, the caller repeats it on
- * purpose, and the repeat gets a 429. The SDK then retries, with a header that says so. Without a record of the
- * failure, that retry would be taken for a retry of the first write, and be swallowed.
+ * Whether a failure of this request has to be recorded.
+ * Suppose that a write succeeds, the caller repeats it on purpose, and the repeat gets a 429. The caller's SDK then
+ * sends the repeat again, with a header that marks it as a retry. If the failure was not recorded, the gateway knows
+ * only of the first write. It would replay that write's answer, and the repeat would be swallowed.
  */
 export function notesRefusal(write: Write): boolean {
   return mayRepeat(write) && (write.minted || !write.idMeansNew);
 }
 
-/** Whether the request arrived so long after `answeredAt` that it is a deliberate repeat, and no retry. */
+/**
+ * Whether the request counts as a deliberate repeat rather than a retry, because it arrived at least `answeredWindow`
+ * after the earlier write was answered.
+ */
 export function repeatsAt(write: Write, answeredAt: Ms): boolean {
   return mayRepeat(write) && write.arrivedAt >= answeredAt + write.policy.answeredWindow;
 }
@@ -105,9 +113,10 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // If a header says that this request is a retry, the original may be the answered write, or a later repeat that
-  // failed. If a failed request was recorded, its arrival time is used in place of this request's, to decide whether
-  // the caller meant a repeat. If none was recorded, this request counts as a retry of the answered write.
+  // A request is a deliberate repeat if its first try arrived at least `answeredWindow` after the stored write was
+  // answered. Normally this request is the first try. But if a header says that it is a retry, there are two cases:
+  // - An equal request has failed, for example with a 429, and its arrival time was recorded. That was the first try.
+  // - No failure was recorded. This request is then taken for a retry of the answered write.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
@@ -130,9 +139,10 @@ function mayRepeat(write: Write): boolean {
 }
 
 /**
- * Another gateway may have just delivered this write's answer, and not yet have recorded the delivery. A deliberate
- * repeat would then be mistaken for a retry. Returns when to read the store again, or undefined if there is no reason
- * to wait.
+ * Returns the time at which to read the store again, or undefined if there is no reason to wait.
+ * A request can count as a deliberate repeat once the store shows that the earlier write's answer was delivered.
+ * Another gateway may have just delivered that answer, but not recorded the delivery yet. Without a short wait for that
+ * record, the repeat would be mistaken for a retry.
  */
 export function answerExpectedAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms | undefined {
   if (!mayRepeat(write) || record.state !== "applied") return undefined;

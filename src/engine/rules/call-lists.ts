@@ -11,8 +11,8 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 const MAX_LISTED = 32;
 
 /**
- * Returns the caller's alike calls that are in flight or within their window, the latest first. Version 0.3 kept no
- * list of alike calls, so a call that it stored is found only if its content is equal.
+ * Returns the caller's alike calls that are in flight or within their window, the latest first. Calls stored by version
+ * 0.3 are not in the index of alike calls. They are found only if they have the same content as `write`.
  */
 export function alikeCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
   const equal = recentMatches(write, snapshot).filter(({ record }) => sameCaller(record, write));
@@ -29,7 +29,10 @@ function listedAlike(write: Write, snapshot: Snapshot): StoredWrite[] {
     );
 }
 
-/** Returns the caller's similar calls for which it has received neither a result nor a definite error, oldest first. */
+/**
+ * Returns the caller's calls that are similar to `write` and still open, oldest first. A call is open until the caller
+ * has received its result or a definite error.
+ */
 export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
   const hasEnded = (record: WriteRecord): boolean =>
     record.state === "applied"
@@ -43,8 +46,12 @@ export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
 }
 
 /**
- * Plans the changes that list a new call among its caller's alike and similar calls. Only one claim at a time can
- * update an index record, so under heavy contention a call is left out of the lists that can safely do without it.
+ * Plans the changes that add a new tool call to two index records: its caller's alike calls, and its caller's similar
+ * calls.
+ *
+ * Only one claim at a time can update an index record. So when many claims compete (`crowded`), the call is left out of
+ * the similar calls. It is also left out of the alike calls if its own request id already marks it as a new write
+ * (`idMeansNew`).
  */
 export function planCallJoins(
   write: Write,
@@ -64,8 +71,8 @@ export function planCallJoins(
   if (similarIndex !== undefined && !terms.crowded)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
   if (alikeIndex !== undefined && !(terms.crowded && !write.minted && write.idMeansNew)) {
-    // Earlier alike calls whose results the caller has received are dropped from the list. They are no longer needed,
-    // because any further alike call will match the new call instead.
+    // Once the caller has received a call's result, that call can be dropped from the index record of alike calls. The
+    // new call takes its place, and any further alike call will match the new call.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));
     joins.push(join(alikeIndex, kept));
   }

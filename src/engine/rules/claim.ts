@@ -10,7 +10,7 @@ import { planCallStarted } from "./later-calls.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { planStarted } from "./undo.ts";
 
-/** The right to send one attempt. It holds once the store has acknowledged all of `changes`. */
+/** The right to send one attempt. The attempt may be sent only after the store has acknowledged all of `changes`. */
 export interface Claim {
   readonly key: string;
   readonly facts: WriteFacts;
@@ -19,22 +19,30 @@ export interface Claim {
   readonly write: Write;
   readonly policy: Policy;
   /**
-   * The topics, such as "Ann deleted branch b", under which this write is recorded. A later request to create branch b
-   * looks that topic up, and so learns that the earlier creation was undone (see `undo.ts`).
+   * The topics under which this write is recorded, so that later requests can learn what it undid. Suppose that Ann
+   * creates branch b, deletes it, and creates it again. The deletion has the topic "Ann deleted branch b". The second
+   * creation finds that topic, and so is not taken for a duplicate of the first (see `undo.ts`).
    */
   readonly topics: readonly string[];
   readonly changes: readonly Change[];
-  /** The latest time at which the write's record can expire, if this gateway never stores an outcome. */
+  /**
+   * When to stop trying to store this attempt's outcome. By this time the claim has expired from the store, even if its
+   * lease was renewed for as long as possible.
+   */
   readonly lastsUntil: Ms;
   /** The unknown write that this attempt sends again. */
   readonly resends: StoredWrite | undefined;
   /** The entry that this claim replaces. It is restored if the attempt turns out not to be applied. */
   readonly previous: Entry | undefined;
   /**
-   * The changes that create the index records for the write's content and request id, if those did not exist before.
+   * The changes that create a new index record for the write's content or for its request id. Changes that add the
+   * write to an existing index record are not included.
    */
   readonly ownIndexes: readonly Change[];
-  /** The changes that store this write as the most recently started one for each of its `topics`. */
+  /**
+   * The changes that point each of the write's `topics` at this write, in place of any write that started earlier.
+   * Other requests can then find this write by its topic while it is still in flight.
+   */
   readonly started: readonly Change[];
   /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
   readonly contended: string | undefined;
@@ -72,8 +80,9 @@ export function planClaim(
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // The caller may have reused the request id of a write that was not applied, for example with a corrected body. This
-  // request is then no retry of that write, so the old record is overwritten and never restored.
+  // If this attempt is not applied, the record that it replaced (`previous`) is normally put back. There is one
+  // exception. The caller may reuse the request id of a write that was not applied for a different write, such as one
+  // with a corrected body. The old write's record is then overwritten for good.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;
@@ -115,9 +124,10 @@ export function planClaim(
   const take = { key, expected, next: sending, restartsCount: !resends, countsConflict: !expected };
   let changes: Change[] = [take, ...joins.all, ...started];
   if (!terms.atomic && !earlier) {
-    // This store applies changes one by one. If the gateway crashed between them, a `sending` record would later count
-    // as unknown, although nothing was sent. So the record starts as `reserved`, which simply disappears when it
-    // expires, and only the last change turns it into `sending`.
+    // The store is not atomic, so a crash can leave only some of these changes applied. If that left a `sending` record
+    // behind, the write would later count as unknown, although nothing was sent. So the first change stores the record
+    // as `reserved`, and only the last change turns it into `sending`. A `reserved` record that is left behind simply
+    // expires.
     const reserved = entryOf({ state: "reserved", leaseUntil: terms.deadline }, attempt, `${token}.r`);
     changes = [
       { ...take, next: reserved },

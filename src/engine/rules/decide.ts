@@ -22,7 +22,7 @@ import { isReleasedById, type Permission, stillStanding } from "./tickets.ts";
 import { decideCall, type Likeness } from "./tool-calls.ts";
 import { mayBeUndone, undoingsOf } from "./undone.ts";
 
-/** What is known of a request beyond what the store holds. */
+/** The state of a request that is kept in memory and not in the store: how long it may wait, and its latest probe. */
 export interface RequestProgress {
   /** The time at which the request has used up the route's `wait`. */
   readonly waitUntil: Ms;
@@ -52,20 +52,25 @@ interface About<Kind> {
   readonly answered?: boolean;
   readonly overtaken?: boolean;
   /**
-   * True if, after the earlier tool call, the caller sent another call that may write. Unlike `overtaken`, this can be
-   * true even if the earlier call's result never reached the caller.
+   * True if the caller has sent another tool call since `first`, and that other call may write. It does not matter
+   * whether the result of `first` reached the caller, whereas `overtaken` requires that it did.
    */
   readonly followed?: boolean;
   /** True if the write's first answer is known not to have reached its caller. */
   readonly lost?: boolean;
-  /** Why the stored answer is not replayed: the write may have been undone, or may be another anonymous caller's. */
+  /**
+   * Why the stored answer is not replayed.
+   * - `undone`: a later write may have undone the earlier write.
+   * - `guest`: the caller is anonymous, and the earlier write may belong to a different anonymous caller.
+   */
   readonly withheld?: "undone" | "guest";
 }
 
 /**
  * A decision about the caller's own earlier write.
- * - `confirm`: store what a probe or a receipt has proved, and then replay the write or send it again.
- * - `resend`: send the write again under its first request id, because it is unknown or was not applied.
+ * - `confirm`: a probe or a receipt has proved the write's outcome, so store that outcome. An applied write is then
+ *   replayed, and a write that was not applied is sent again.
+ * - `resend`: the write's outcome is `unknown` or `not-applied`, so send the write again under its first request id.
  */
 export type OwnDecision = About<OwnAnswer> | About<"probe" | "confirm"> | About<"resend">;
 
@@ -119,9 +124,10 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
 }
 
 /**
- * Prepares `former`, which is this request under a former identity, to be judged with today's options. The only
- * question is whether the request retries a write made under that identity. So `others` is set to `allow`, which keeps
- * other callers' writes with the same content from blocking it.
+ * `former` is this request as it would have looked under a former identity. Returns a copy of `former` with the
+ * request's current options. The copy is judged only to learn whether the request retries a write made under the former
+ * identity. Other callers' writes with the same content do not matter for that, so `others: "allow"` makes the rules
+ * ignore them.
  */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
@@ -159,8 +165,9 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
         return waitFor(match) ?? meetOwn(write, snapshot, progress, { first: match, by: "content" });
       return waitFor(match) ?? collisionWith(match);
     }
-    // If all the writes that would undo the match are still in flight, the request waits. The API may yet reject them,
-    // and the request would then be a duplicate after all.
+    // Suppose that the request matches an earlier POST, and a DELETE that would undo that POST is still in flight. If
+    // the API rejects the DELETE, the request is a duplicate after all. So the request waits, unless one of the undoing
+    // writes has already ended.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }
@@ -168,9 +175,9 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
 }
 
 /**
- * Whether equal content is enough to treat the stored write as this caller's own. It is not if the caller is known only
- * by the access key id in a signature that the gateway cannot verify. Anybody could send that id, so such a caller must
- * also send the write's request id.
+ * Whether equal content is enough to treat the stored write as this caller's own. Usually it is enough. The exception
+ * is a caller that is known only by the access key id in a signature which the gateway cannot verify. Anybody could
+ * send that access key id, so this caller must also send the write's request id.
  */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
   return (

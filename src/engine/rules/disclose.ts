@@ -5,7 +5,7 @@ import type { Identity, Write } from "../write.ts";
 import { mayBeSameGuest, mayLearnId } from "./guests.ts";
 import type { Answering, Attempt, Duplicate } from "./plan.ts";
 
-// These rules decide what a caller may be told about a write, so that it never learns of another caller's.
+// These rules decide what a caller may be told about a write. One caller must never learn of another caller's writes.
 
 /** What the gateway tells a caller about a write. */
 export interface Disclosure {
@@ -18,12 +18,18 @@ export interface Disclosure {
   readonly unguarded?: boolean;
 }
 
-/** Returns only what the request itself contained. This is for a request that matched no write of its own caller. */
+/**
+ * Tells the caller only what it knows from its own request: the content key, and the request id if the caller sent one.
+ * This is used when the request matched no earlier write that the caller may learn about.
+ */
 export function discloseNothing(write: Write): Disclosure {
   return { contentKey: write.contentKey, requestId: write.minted ? undefined : write.requestId };
 }
 
-/** Returns what the caller of a request that was sent may learn. `outcome` is undefined while the write is in flight. */
+/**
+ * Returns what a caller may be told once its request has been sent to the API. `outcome` is undefined while the write
+ * is in flight.
+ */
 export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome | undefined): Disclosure {
   const { resends, requestId } = attempt;
   return {
@@ -37,25 +43,27 @@ export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome
 }
 
 export function discloseDuplicate(write: Write, { kind, by, first, attempt, now }: Duplicate): Disclosure {
-  // A call that is only similar may have come from another person with the same credential, so nothing about it is
-  // shown.
+  // If the earlier tool call is only similar to this one, it may have come from another person with the same
+  // credential. So the caller is told nothing about the earlier call.
   if (by === "similar") return discloseNothing(write);
   const state = stateOf(first.record, now);
   return {
     contentKey: write.contentKey,
     requestId: firstRequestId(write, first.record.requestId),
     attempt,
-    // A request with other content is a different write, so it is not told the first write's outcome.
+    // A request that reuses a request id with different content is a different write, so it is not told the first
+    // write's outcome.
     outcome: state === "in-flight" || kind === "request_id_reused" ? undefined : state,
     replayed: kind === "replay" || kind === "self_duplicate",
   };
 }
 
 /**
- * Turns a replay into a refusal if the stored answer may belong to another anonymous caller. Two people behind one
- * address may send the same request, and the second must not learn the id of what the first created. So the request
- * must have the write's request id, or seem to come from the same client program. Browsers all look alike, so a browser
- * without the request id gets a replay only if the first answer was lost, as after a double click.
+ * Two anonymous people behind one IP address may send the same request, and the second must not learn the id of what
+ * the first created. So an anonymous caller's replay is turned into a refusal, unless one of these holds:
+ * - The request has the write's request id.
+ * - The request has a non-blank body, and seems to come from the same client program as the write. Browsers all look
+ *   alike, so for a browser the first answer must also have been lost, as after a double click.
  */
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;
@@ -91,8 +99,8 @@ export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolea
 }
 
 /**
- * Whether the same request, sent again, may turn an unknown outcome into a known one. `receiptMayTell` is true if the
- * table of receipts could not decide this time, but may next time.
+ * Whether sending the same request again may turn the write's unknown outcome into a known one. Pass true for
+ * `receiptMayTell` if the receipts have not yet shown whether the write was applied, but a later check may show it.
  */
 export function retrySettles(write: Write, receiptMayTell: boolean): boolean {
   const hasWay = write.policy.onUnknown === "resend" || write.probeHash !== undefined || receiptMayTell;

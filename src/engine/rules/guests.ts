@@ -4,8 +4,9 @@ import { type Guest, isBlank, type Write } from "../write.ts";
 // Decides whether a caller without credentials is plausibly the one who made an earlier write from the same address.
 
 /**
- * Whether the caller may be told the id of this write. Anonymous browsers all look alike, so a browser is told only if
- * it has sent the write's request id.
+ * Whether the caller may be told the id that the API returned for the stored write. An anonymous caller must seem to be
+ * the one who made that write. Anonymous browsers at one address all look alike, so a browser has to prove it by
+ * sending the stored write's request id.
  */
 export function mayLearnId(write: Write, record: WriteRecord): boolean {
   return hasIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
@@ -30,9 +31,12 @@ function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
 }
 
 /**
- * Whether a caller that looks a write up by its content key may see the id that the API returned. Anybody can compute a
- * content key. So an anonymous caller sees the id only if it seems to be the client program that made the write, it is
- * not a browser, and the write's body was not blank.
+ * Whether a caller that looks a write up by its content key may see the id that the API returned. A caller with
+ * credentials always may. An anonymous caller may be somebody else at the same address, and anybody can compute a
+ * content key. So all of these must hold for an anonymous caller:
+ * - It is not a browser, because anonymous browsers all look alike.
+ * - The write's body was not blank.
+ * - It seems to be the same client program that made the write.
  */
 export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
   return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));

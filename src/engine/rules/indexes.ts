@@ -12,14 +12,15 @@ import type { UndoRules } from "./undo.ts";
 // removes to keep the records small.
 
 /**
- * How many settled writes an index record keeps. A duplicate request is answered from the latest one alone, but older
- * ones are kept as a fallback, in case the latest is deleted or turns out not to have been applied.
+ * How many settled writes an index record keeps. Only the latest is needed to answer a duplicate request. But the
+ * latest may be deleted, or be declared not applied later on. An older write then takes its place.
  */
 const SETTLED_KEPT = 8;
 
 /**
- * An index record that lists this many writes in flight is called crowded. To avoid conflicts on it, new writes are
- * left out of it, as long as their duplicates can still be detected in another way.
+ * An index record that lists this many writes in flight is called crowded. Only one claim at a time can update an index
+ * record. So a new write is left out of a crowded record where that is safe, for example if the write can be found by
+ * its request id and the record already lists equal writes of the same caller.
  */
 const IN_FLIGHT_KEPT = 16;
 
@@ -36,15 +37,22 @@ export interface ClaimTerms {
 
 export interface Joins {
   readonly all: readonly Change[];
-  /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
+  /**
+   * The key of the index record that other claims are most likely to be updating at the same time, if any. This
+   * gateway's requests take turns on this key, so that their claims do not keep conflicting.
+   */
   readonly contended: string | undefined;
-  /** True if the write was not added to the list of writes to its target, because too many claims compete for it. */
+  /**
+   * True if the write was left out of its target's index record, because too many claims are competing to update that
+   * record.
+   */
   readonly targetIsCrowded: boolean;
 }
 
 /**
  * Plans the changes that add the write under `key` to its index records. Only one claim at a time can update an index
- * record, so under heavy contention a write is left out of the records that can safely do without it.
+ * record. So if many claims compete for a record, the write is left out of it where that is safe. For example, the
+ * record may already list an equal write of the same caller, which later requests will match instead.
  */
 export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const joins = planUsualJoins(write, snapshot, key, terms);
@@ -74,8 +82,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
       snapshot.now + flightLimit(policy) + lasts,
     );
 
-  // A caller can look its write up by request id for the time set in `retention`. The content record lasts at least as
-  // long, so that a lookup by content key does not stop working sooner.
+  // A caller can look its write up by request id for the time set in `retention`. A lookup by content key should work
+  // for just as long, so the index record for the content also lasts at least `retention`.
   const lasts = Math.max(policy.retention, policy.window + policy.unknownWindow);
   const idLasts = policy.unknownRetention + policy.retention;
   const targetIsCrowded = undo?.targetIndex !== undefined && isCrowded(undo.targetIndex);
@@ -89,9 +97,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(contentIndex) &&
     !snapshot.entry(idIndex)
   ) {
-    // An id record lets a retry find its write even if the retry's credentials have changed. The first write with a
-    // given content needs no id record. All callers read the same content record, so a retry finds that write at the
-    // front of the content record's list.
+    // A write is normally listed in two index records, one for its content and one for its request id. The id record
+    // lets a retry find the write even if the retry's credentials have changed.
+    // Here the id record is not needed. This is the first write with its content, so it will be first in the content
+    // record. All callers share that record, and a search by request id also checks the first write in it.
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
@@ -101,19 +110,22 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     };
   }
 
-  // Many callers may pick the same short request id, such as "1", and would then compete for one id record. So the
-  // write is not added while the record lists another write in flight. That is safe, because for a short id the record
-  // has only one job: to stop a retry whose caller the `caller` option fails to identify. Any one listed write is
-  // enough to stop that retry.
+  // Many callers may send the same content with the same short request id, such as "1". Their claims would all compete
+  // to update one id record. So a write with a short id is left out of that record while the record lists another write
+  // in flight.
+  //
+  // Leaving it out is safe. A retry from an identified caller finds its write without the id record. The record is
+  // needed only if the `caller` option cannot identify who sent the retry. That retry is stopped if the record lists
+  // any write with this id and content, no matter whose.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
   const byId = withThisId.some((found) => inFlight(found, snapshot))
     ? []
     : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
   if (!matchesContent(policy)) {
-    // This route does not detect duplicates by content. Its content record is needed only when a caller asks the
-    // gateway for a write's outcome and names the write by its content key. So if many requests are queued to update
-    // the record, this write is left out of it. The cost is that a caller who asks by this content key is told about an
-    // earlier write with the same content, and not about this write.
+    // This route does not detect duplicates by content. So the index record for the content has only one use: it lets a
+    // caller look up a write's outcome by content key. If many requests are already queued to update that index record,
+    // this write is not added to it. The cost is that a lookup by this content key then reports an earlier write with
+    // the same content.
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
@@ -122,9 +134,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
-  // Whether this write can safely be left out of an index record. Its own retries must be able to find it by request
-  // id. The record must also list a recent equal write of the same caller, which other requests with this content will
-  // match instead.
+  // Whether this write can safely be left out of an index record. Two conditions must hold:
+  // - Retries of this write are recognised by request id, so they do not need the index record.
+  // - The index record already lists a recent write with the same caller and content. A request that is matched by
+  //   content will find that write instead.
   const isCovered = (index: string): boolean =>
     !write.minted &&
     write.idMeansNew &&
@@ -142,10 +155,12 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
             policy.window + policy.unknownWindow,
           ),
         ];
-  // When many claims compete for the index record of this content, the new write is left out of it, provided that its
-  // duplicates are still stopped. They are if a second index record (`variantIndex`) finds the write, or if two equal
-  // writes are listed already. A single listed write is not enough. It may have created the index record, and a write
-  // that the API rejects may delete the index record that it created, unless another write has joined it.
+  // When many claims compete for this content's index record, the new write is left out of that record. This is safe
+  // only if the write's duplicates are still stopped, which is so in two cases:
+  // - A second index record (`variantIndex`) finds the write.
+  // - The record already lists two equal writes. One is not enough: if that write created the record and the API then
+  //   rejects the write, the record may be deleted. Once a second write is listed, a rejection no longer deletes the
+  //   record.
   const staysOut =
     variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
@@ -158,9 +173,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // If all callers share a content record, the first write in its list has no id record, because a search by request id
-  // also checks the front of that list. If this claim drops that write or moves it from the front, the search would
-  // miss it. So the write now gets an id record.
+  // When all callers share a content record, the first write in it needs no index record for its request id. A search
+  // by request id checks that first position too. But this claim may put a different write first, and the search would
+  // then miss the write that was first before. So that write now gets an index record for its request id.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -174,10 +189,11 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
 }
 
 /**
- * Returns the not-applied writes that stay in an index record, so that a retry can find its write by content and reuse
- * the effect key. Up to `SETTLED_KEPT` writes that the API rejected are kept, and as many other not-applied writes.
- * With one shared limit, a run of rejections could push out a voided write, which may already have had an effect in
- * another system.
+ * Chooses the not-applied writes that stay in an index record. They stay so that a retry can find its write by content
+ * and reuse the effect key.
+ * Writes that the API rejected and all other not-applied writes are counted separately, and the latest `SETTLED_KEPT`
+ * of each kind stay. Otherwise a run of rejections could push out a voided write. That write's effect key still
+ * matters, because the write may already have had an effect in another system.
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
@@ -187,9 +203,10 @@ function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
 }
 
 /**
- * Chooses the writes that stay in a content record. If all callers share the record, pruning may drop another caller's
- * latest write, which that caller must still be able to look up. Such writes are returned as `displaced`, to be moved
- * to a content record for that caller alone.
+ * Prunes the index record that lists the writes with one content. Returns the writes that stay in it as `kept`.
+ * If all callers share that record, pruning for one caller's request may drop a second caller's latest write. The
+ * second caller must still be able to look that write up. So the write is returned in `displaced`, to be moved to an
+ * index record for that caller alone.
  */
 function pruneMatches(
   index: string,
@@ -217,10 +234,11 @@ function pruneMatches(
 }
 
 /**
- * Chooses the writes that stay in the list of writes to one target, such as a URL path. All writes in flight stay. Up
- * to three settled writes stay too: the latest write, the latest whose content differs from that write's, and the
- * latest removal. After PUTs of A, B and A, for example, the B must stay, because it shows that the first A was
- * overwritten.
+ * An index record lists the writes to one target, such as a URL path. This chooses the writes that stay in that list:
+ * - every write in flight
+ * - the latest settled removal
+ * - the latest settled write for each of the two most recent contents. After PUTs of A, B and A, these are B and the
+ *   second A. B is needed to show that the first A was overwritten.
  */
 function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);

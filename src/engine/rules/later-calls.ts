@@ -6,17 +6,25 @@ import { isMarked, markedAt } from "./answered.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { planStarted, startedUnder } from "./undo.ts";
 
-// An agent may repeat a tool call on purpose, as when it runs the tests, edits a file and runs them again. The sign of
-// this is that it made other calls after the first result. So two records are kept for each caller: one names the call
-// that started last, and one holds the start and end times of the call that ended last. Both ignore calls that were not
-// applied.
+// An agent may repeat a tool call on purpose: it runs the tests, edits a file, and runs the tests again. What shows the
+// purpose is the other call, made between the first result and the repeat. To detect calls in between, two records are
+// kept for each caller:
+// - which of its calls started last;
+// - the start and end times of the call that ended last.
+// Both records ignore calls that were not applied.
 
-/** Returns the change that records a call as the one that its caller started last. A read-only call is not recorded. */
+/**
+ * Returns the change that records this tool call as its caller's most recently started call. A read-only call is not
+ * recorded.
+ */
 export function planCallStarted({ call, policy }: Write, key: string, now: Ms, revision: string): Change[] {
   return call?.mayWrite ? planStarted([call.agent], key, policy, now, revision) : [];
 }
 
-/** Returns the change that records the times of the call that its caller ended last. */
+/**
+ * The store keeps the start and end times of each caller's most recently ended call. This returns the change that sets
+ * those times.
+ */
 export function planCallEnded(
   agent: string,
   times: LatestCallRecord,
@@ -27,7 +35,7 @@ export function planCallEnded(
   return { key: `m:${agent}`, expected: ANY, next };
 }
 
-/** Whether the caller has started a call that may write since it was given this result. */
+/** Whether the caller, after receiving the result in `record`, has started another call that may be a write. */
 export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   // A result normally reaches the caller at about the time it is stored. It arrives later if the first answer was lost,
   // or if the tool ran in the background and the caller fetched the result afterwards. In those cases the recorded time
@@ -40,8 +48,9 @@ export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snaps
 }
 
 /**
- * Whether the caller has received this result, and another call may have changed things since. A replay may then be
- * stale.
+ * Whether a replay of the result in `record` may be out of date. That is so if the caller has already received the
+ * result, and another of its calls has started or ended since. For example, the caller set a status to "open", and then
+ * set it to "closed".
  */
 export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   if (call === undefined || !isMarked(record, "answered", snapshot)) return false;
@@ -50,8 +59,8 @@ export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snaps
 }
 
 /**
- * Whether the caller has started a call that may write since it sent the call in `record`. The later call may have
- * changed what the earlier one did.
+ * Whether the caller, after sending the call in `record`, has started another call that may be a write. The later call
+ * may have changed what the earlier one did.
  */
 export function isFollowed({ call }: Write, record: WriteFacts, snapshot: Snapshot): boolean {
   if (call === undefined) return false;
@@ -65,9 +74,11 @@ function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
 }
 
 /**
- * Returns the start and end times of the caller's most recently ended call. Version 0.3 kept one such record for each
- * connection, so the record for the connection in `record.session` is read too. Those older records have only an end
- * time, which is also used as the start time.
+ * Returns the start and end times of the caller's call that ended last. The store keeps these times in one entry for
+ * each caller.
+ * The store may also hold entries from version 0.3, which kept one for each connection. So the entry for the connection
+ * in `record.session` is returned too, if there is one. Those old entries have only an end time, which also serves as
+ * the start time.
  */
 function endedLast(
   { agent }: CallTraits,

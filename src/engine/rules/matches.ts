@@ -9,9 +9,10 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /**
- * Whether the hashes in `keyed` can be compared with those in a stored record. `keyed` is either the request itself
- * (`write`), which can be compared with any record, or a copy of it that was hashed under another key scheme. Such a
- * copy can be compared only with records that were stored under that scheme.
+ * Whether the hashes in `keyed` can be compared with those in a stored record.
+ * - If `keyed` is `write`, the request as this gateway hashed it, then it can be compared with any record.
+ * - Otherwise `keyed` is the same request, hashed under another key scheme. It can then be compared only with records
+ *   that were stored under that scheme.
  */
 export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
   return keyed === write || record.keyScheme === keyed.keyScheme;
@@ -52,8 +53,9 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
 }
 
 /**
- * Returns the writes of any caller that have this content and request id. Most are listed in the index record at
- * `idIndex`. The first write with a given content is listed only at `contentIndex`, so it is looked for there.
+ * Returns the writes of any caller that have this content and request id. Two index records are checked. The record at
+ * `idIndex` lists such writes, but may omit a write that was the first to have this content. That write is at the front
+ * of the record at `contentIndex`.
  */
 function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
@@ -74,9 +76,11 @@ export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrit
 }
 
 /**
- * Whether the request looks like a retry of `found` under changed credentials. `found` must have the same request id.
- * An equal id proves nothing if it is short and the `caller` rule identified both callers, because two different
- * callers may both pick an id such as "1".
+ * Whether the request looks like a retry of `found`, sent with changed credentials. Call this only with a `found` that
+ * has the request's id.
+ *
+ * The result is false if the id is short and the route's `caller` option identified the senders of both requests. They
+ * are then known to be two different callers, who may both have picked an id such as "1" by chance.
  */
 export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return (
@@ -87,13 +91,16 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
   );
 }
 
-/** Whether the request ids allow this request to be a retry of `record`, its caller's write with the same content. */
+/**
+ * `record` is an earlier write with the same caller and content as this request. Returns whether the request can be a
+ * retry of that write, judging by their request ids.
+ */
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // The stored write had no request id, while this request has one. The request may still be a retry, because the first
-  // request may have carried the same id unnoticed. For example, the gateway that stored the write may have been set to
-  // read ids from a different header.
+  // This request has a request id, but the gateway that stored the earlier write saw none. That gateway may have been
+  // set to read ids from a different header. So this request can still be a retry, if that gateway's settings would
+  // find no id in this request either.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 
@@ -101,7 +108,10 @@ export function hasSameVariant(record: WriteFacts, write: Write): boolean {
   return keyedLike(record, write).some(({ variant }) => variant === record.variant);
 }
 
-/** The writes with this content in one content record that are in flight or within their window, oldest first. */
+/**
+ * Returns the writes in the index record `index` that have the same content as `write`, oldest first. Only writes that
+ * are in flight or within their window are included.
+ */
 export function recentIn(index: string, write: Write, snapshot: Snapshot): StoredWrite[] {
   if (snapshot.entry(index) === undefined) return [];
   return snapshot
@@ -113,8 +123,9 @@ export function recentIn(index: string, write: Write, snapshot: Snapshot): Store
 }
 
 /**
- * Returns the writes that have the request's content and are in flight or within their window, oldest first. They must
- * also have its `variant`, which tells equal bodies apart, for example by the version that they expect.
+ * Returns the writes that have the request's content and are in flight or within their window, oldest first. A write
+ * must also have the request's `variant`. For example, two requests with equal bodies but different If-Match headers do
+ * not match.
  */
 export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
   if (!matchesContent(write.policy)) return [];
@@ -130,7 +141,7 @@ export function recentMatches(write: Write, snapshot: Snapshot): StoredWrite[] {
     .sort((a, b) => a.record.sentAt - b.record.sentAt);
 }
 
-/** A caller's writes with this content, whether or not they still match. */
+/** Returns a caller's indexed writes with this content key, including those whose window has ended. */
 export function writesOf({ tenant, caller }: Owner, contentKey: string, snapshot: Snapshot): WriteRecord[] {
   return [ALL_CALLERS, caller]
     .flatMap((scope) => snapshot.indexed(contentIndexOf(tenant, scope, contentKey)))

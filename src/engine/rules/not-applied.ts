@@ -11,9 +11,10 @@ import {
 } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// A write that was not applied may still have had an effect outside the API's database, such as a charge. So its record
-// stays, and its retry takes that record over, with the same request id and effect key. All other rules treat such a
-// record as absent.
+// A write that was not applied may still have had an effect outside the API's database, such as a charge. Its retry
+// must use the same effect key, or the payment provider would charge again. So the write's record is kept, and the
+// retry takes over its request id and effect key. Rules outside this file ignore the record of a write that was not
+// applied.
 
 /** The earlier write that a request retries, and how the two were matched. */
 export interface Retried {
@@ -30,9 +31,9 @@ export function retriedWrite(write: Write, snapshot: Snapshot): Retried | undefi
 }
 
 /**
- * Returns another caller's voided write with this request id and content. The request is probably a retry of that write
- * with refreshed credentials. If it were sent as a new write, it would get a new effect key, and could repeat an effect
- * in another system, such as a charge.
+ * Looks for a write by another caller that has this request's id and content, and whose receipt was voided. The request
+ * is then probably a retry of that write with refreshed credentials, and has to be refused. Sent as a new write, the
+ * request would get a new effect key, and could repeat an effect in another system, such as a charge.
  */
 export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   if (write.minted) return undefined;
@@ -48,8 +49,9 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
 
 /**
  * Whether a record is kept when the API rejects this write, so that a retry gets the same effect key. The record is
- * always kept if the caller sent a request id. Without an id, a retry is recognised only by its content, so a new write
- * with equal content might get the old effect key. That risk is accepted in two cases:
+ * always kept if the caller sent a request id.
+ * Without an id, a retry is recognised only by its content, so a new write with equal content might wrongly get the old
+ * effect key. The record is then kept only if the route has a `window`, and one of these holds:
  * - The route uses receipts. Its handler may charge a card and then roll back, and a retry must not charge again.
  * - The caller has credentials, and the route treats equal content within `window` as the same write anyway.
  */
@@ -58,9 +60,11 @@ export function remembersRejection({ minted, anonymous, receipt, policy }: Write
 }
 
 /**
- * Finds the caller's not-applied write by request id. Usually the content must be equal too. A caller that corrects a
- * rejected request and sends it under the same id therefore starts a new write. A voided write is found whatever the
- * content, because its handler may already have had an effect in another system.
+ * Finds the caller's not-applied write with this request id. Whether the content must be equal too depends on the
+ * write:
+ * - Usually it must. So if a caller corrects a rejected request and resends it under the same id, that is a new write.
+ * - For a voided write it need not. The handler may already have had an effect in another system, such as a charge. As
+ *   a new write, the request would get a new effect key, and could repeat that effect.
  */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {

@@ -13,11 +13,15 @@ export interface OwnProbe {
   /** The tenant and caller that the gateway would assign to a request with the probe's credentials. */
   readonly identity: Owner;
   /**
-   * True if the route has `caller: shared`. Different credentials then count as one caller, so the probe may have the
-   * same identity as a write and still be unable to see what that write created.
+   * True if the route has `caller: shared`, under which all credentials count as one caller. The gateway then takes the
+   * probe and a write to have the same caller, even if their credentials differ. The API still tells the two apart, and
+   * may hide what the write created from the probe.
    */
   readonly callersAreShared: boolean;
-  /** True if the operator has declared that the credentials can read every caller's records in their tenant. */
+  /**
+   * True if the operator has declared that the probe's credentials can read the records of every caller in the probe's
+   * tenant.
+   */
   readonly seesAll: boolean;
   readonly asksByRequestId: boolean;
 }
@@ -25,9 +29,11 @@ export interface OwnProbe {
 /** Which results of the gateway's own probe count as proof for a given write. */
 export interface ProbeTrust {
   /**
-   * Whether the write counts as applied if the probe finds a record at the API. `if id is unique` is used when the
-   * probe and the write have different callers, and the probe searches by a request id that is minted or long. A record
-   * that the probe finds is then proof only if no other stored write has the same request id.
+   * Whether the write counts as applied if the probe finds a record at the API.
+   * - `yes`: the probe has the same caller as the write.
+   * - `if id is unique`: the callers differ, so the record might come from someone else's write. But the probe searches
+   *   by a minted or long request id, so the record is proof if no other stored write has that id.
+   * - `no`: the callers differ, and the probe does not search by a minted or long request id.
    */
   readonly presence: "yes" | "if id is unique" | "no";
   readonly absence: boolean;
@@ -48,10 +54,10 @@ export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Pr
 }
 
 /**
- * Whether a write belongs to this tenant. A stored write does not name its tenant, so its store key is computed again
- * with this tenant and compared with the real key. The keys also differ if a credential in the write's URL was masked
- * before it was stored. Returning false is right in that case too, because a probe built from the masked URL would ask
- * about the wrong path.
+ * Whether a write belongs to this tenant. A stored write does not name its tenant, but the tenant is hashed into its
+ * store key. So the key is computed again with this tenant, and compared with the real key.
+ * If a credential in the write's URL was masked before it was stored, the keys differ even for the right tenant.
+ * Returning false is still correct, because a probe built from the masked URL would ask about the wrong path.
  */
 function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy): boolean {
   const form = record.form === undefined ? undefined : { key: record.form, blank: false };
@@ -77,9 +83,11 @@ const FIRST_LOOK: Ms = 1000;
 const LONGEST_GAP: Ms = 256_000;
 
 /**
- * Whether a probe of the write falls due after `from` and no later than `to`. A probe is due when the write has been
- * unknown for 1, 2, 4 … 256 seconds, and every 256 seconds after that. One more probe is due as soon as an empty result
- * would prove that the write was not applied. The schedule is fixed, so earlier probes need not be stored.
+ * Whether a probe of the write is scheduled for a time after `from` and no later than `to`. The schedule is fixed, so
+ * earlier probes need not be stored. Probes are due:
+ * - when the write has been unknown for 1, 2, 4 … 256 seconds, and every 256 seconds after that;
+ * - once more when the API can no longer be working on the write. From then on, a probe that finds nothing proves that
+ *   the write was not applied.
  */
 export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): boolean {
   const looksBy = (moment: Ms): number => {

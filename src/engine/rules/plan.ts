@@ -19,7 +19,7 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 export interface Attempt {
   /** The store key of the write's record. */
   readonly key: string;
-  /** A resend keeps the `requestId` and `minted` of the first attempt. */
+  /** If the write is being sent again, `requestId` and `minted` have the values from its first attempt. */
   readonly requestId: string;
   readonly minted: boolean;
   /** How many requests the write has had, this one included. It is undefined if the write is not guarded. */
@@ -38,7 +38,10 @@ export interface Duplicate extends Answering {
   readonly now: Ms;
 }
 
-/** A decision, with the store changes that it needs. A plan to send the write has a claim instead of a decision. */
+/**
+ * What to do with a request. If the write is to be sent, the plan has a `claim`, which holds the changes to store
+ * first. Otherwise the plan has a `decision`, such as to replay or to wait.
+ */
 export type Plan = {
   /** The caller's own earlier write that the request matched, if any. */
   readonly met: StoredWrite | undefined;

@@ -14,9 +14,10 @@ export interface ProbeRun {
 }
 
 /**
- * Whether this request can be used to probe for the stored write. The probe searches for values from this request,
- * whose body may differ from the first attempt's in formatting or free text. If those values differ from the ones that
- * the first attempt sent, the probe would say nothing about that attempt.
+ * A probe asks the API about a stored write by searching for values such as an order number. The values are taken from
+ * the current request, whose body may differ from the first attempt's in formatting or free text. Returns true if this
+ * request gives the same values as the first attempt did. With other values, the probe would say nothing about that
+ * attempt.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;

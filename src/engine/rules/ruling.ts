@@ -13,11 +13,15 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
 /** Identifies the attempt that a ruling is about. */
 export interface Subject {
-  /** When the attempt was sent. It is compared with the stored time after both are rounded down to milliseconds. */
+  /**
+   * The send time of the attempt that the operator saw. The ruling is refused if the stored write has a different send
+   * time. Fractions of a millisecond are ignored in that comparison.
+   */
   readonly sentAt?: Ms;
   /**
-   * True if the operator chose the write by its content key. That key may by now lead to a later retry with another
-   * request id, which the operator has not seen.
+   * True if the operator chose the write by its content key. Suppose that the operator frees a write, the caller
+   * retries it with a new request id, and the operator repeats the command. The content key now finds the retry, which
+   * the operator has not seen. With this flag, that retry counts as a newer attempt of the freed write.
    */
   readonly byContent?: boolean;
 }
@@ -51,8 +55,8 @@ export function unknownCauseOf(record: WriteRecord, now: Ms): UnknownCause | und
 }
 
 /**
- * Returns why a ruling cannot be carried out, or undefined if it can. For example, a write in flight may still get its
- * answer, and an operator may not overrule an answer from the API.
+ * Returns why a ruling cannot be carried out, or undefined if it can. For example, an operator cannot rule on a write
+ * in flight, because the API may still answer it. Nor can an operator overrule a success that the API has reported.
  */
 export function obstacleTo(ruling: Ruling, write: StoredWrite, snapshot: Snapshot): Obstacle | undefined {
   const { record } = write;
@@ -77,7 +81,11 @@ function correctsId(ruling: Ruling, record: WriteRecord): boolean {
   return ruling.correct === true || addsAnswer || (record.id === undefined && ruling.id !== undefined);
 }
 
-/** Whether the stored answer may contain the id that is being corrected, so that retries would still get the old id. */
+/**
+ * An operator may correct a write's id without supplying a new answer. Returns true if the stored answer may then still
+ * contain the old id, which retries would get in their replay. An encrypted answer cannot be searched, so it is assumed
+ * to contain the old id.
+ */
 function leavesOldIdInAnswer({ id, response }: GivenResult, { record, entry }: StoredWrite): boolean {
   if (record.state !== "applied" || record.id === undefined || record.id === id || response) return false;
   return (
@@ -105,17 +113,21 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
 }
 
 /**
- * Returns the keys of two records that hold the claim id of an attempt that an operator has freed. The first key is
- * derived from the write's key, and the second from its caller and content key. The next attempt replaces the write's
- * own record but not these two. So if the ruling is made again, they show that the write has been resent since.
+ * When an operator frees an attempt, its claim id is saved in two records. This returns their keys: one is derived from
+ * the write's key, and the other from the write's caller and content key.
+ *
+ * The two records guard against a ruling that is repeated. If the write's current claim id differs from the saved one,
+ * the write has been resent since the first ruling, and the new attempt must not be freed too.
  */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
 }
 
 /**
- * Plans the changes for a ruling. Unless the write is ruled applied, its next retry is sent. If the write is forgotten,
- * that retry counts as a new write.
+ * Plans the changes for a ruling. The ruling decides what happens to the write's next retry:
+ * - `applied`: the retry is not sent.
+ * - `not-applied`: the retry is sent as another attempt of the same write.
+ * - `forgotten`: the write's record is deleted, so the retry is sent as a new write.
  */
 export function planRuling(
   ruling: Ruling,
@@ -132,8 +144,10 @@ export function planRuling(
   }
   const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
-  // The records that name the freed attempt are stored first, because a store may apply the changes one by one and fail
-  // in between. If the write were freed without them, a repeated ruling could free its next attempt too.
+  // The `freed` records say which attempt the operator has freed. If the operator repeats the ruling after the write
+  // has been resent, these records keep the ruling from freeing the new attempt too.
+  // They come first in the list, because a store may apply the changes one by one and fail partway. The write must
+  // never be freed without them.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
   const after =
     ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
@@ -141,11 +155,12 @@ export function planRuling(
 }
 
 /**
- * Returns the ruling for one write when an operator settles many at once. `seenAt` is when the operator reviewed the
- * list. The result is undefined if the write is not unknown, or became unknown only after that review.
+ * When an operator settles a list of writes at once, this returns the ruling for one of them. `seenAt` is when the
+ * operator reviewed the list. Returns undefined if the write is not unknown, or became unknown only after the review.
  *
- * Without `seenAt`, nothing shows which attempt the operator saw. A `not-applied` ruling then has no `sentAt`, which
- * makes `obstacleTo` refuse it if the write has had more than one attempt.
+ * A ruling names the attempt that it is about by `sentAt`. Without `seenAt`, the operator may have seen an earlier
+ * attempt than the current one, so a `not-applied` ruling names no attempt. That ruling is later refused if the write
+ * has had more than one attempt, because it might free the wrong one.
  */
 export function rulingOnOneOf(
   outcome: Resolution["outcome"],

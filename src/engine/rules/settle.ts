@@ -19,18 +19,17 @@ import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
 
 /**
- * Whether this claim may still overwrite the stored `entry`. The claim wants to store `outcome` or, if `outcome` is
- * undefined, to renew its lease. It may do neither if the write has been resent or settled meanwhile.
- *
- * There is one exception. A success may arrive after the write was declared not applied or its entry was deleted. If
- * the write has not been retried yet, that success is stored, so that a retry does not apply the write again.
+ * Whether this claim may still overwrite the stored `entry` with `outcome`. An undefined `outcome` stands for a renewal
+ * of the lease. Normally the answer is no if the write has been resent or settled meanwhile.
+ * The exception is a late success, which arrives after the write was declared not applied or its entry was deleted. If
+ * no retry has been sent yet, the success is stored, so that a retry does not apply the write again.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
   const record = entry && parseRecord(entry.value);
   if (record === undefined || record.state === "not-applied") return outcome === "applied";
   if (record.state === "alias" || record.state === "applied") return false;
-  // An attempt that was stored as `unknown`, as after a timeout, may still get its answer. Only a definite outcome may
-  // then replace the record.
+  // An attempt that timed out is stored as `unknown`, but its answer may still arrive. So an `unknown` record may be
+  // overwritten, but only with the outcome `applied` or `not-applied`.
   const open = record.state !== "unknown" || (outcome !== undefined && outcome !== "unknown");
   return open && record.claimId === claim.facts.claimId;
 }
@@ -81,11 +80,13 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
 }
 
 /**
- * Returns the status to store for an attempt that was not applied, or undefined if no record of the attempt is kept. No
- * record is kept in these cases:
- * - The attempt was never sent.
- * - The API rejected the attempt, and `remembersRejection` is false for the write.
- * - The claim replaced an earlier attempt's record, which has to be put back.
+ * Returns the status to store for an attempt that was not applied, or undefined if no record of the attempt is kept.
+ * That depends on what shows that it was not applied:
+ * - A void: a record is kept, unless the attempt resent an unknown write. That write may still have been applied, so
+ *   its record is put back.
+ * - A rejection by the API: a record is kept if a retry should get the same effect key (see `remembersRejection`). But
+ *   if the claim replaced an earlier record, the earlier record is put back instead.
+ * - The attempt was never sent: no record is kept.
  */
 function rememberedAs(
   { write, previous, resends }: Claim,
@@ -103,9 +104,9 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
 }
 
 /**
- * A write that is applied or unknown may have undone other writes (see `undo.ts`). This returns the store changes that
- * let later requests see that. For a tool call, the changes also record it as its caller's latest call. A write that
- * was not applied needs no changes.
+ * An applied or unknown write may have undone earlier writes (see `undo.ts`). This returns the store changes that tell
+ * later requests about the undoing. If the write is a tool call, the changes also record it as its caller's latest
+ * call. A write that was not applied needs no changes.
  */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
@@ -123,10 +124,11 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 /**
  * Returns the changes that free space in the store after an attempt. They are not needed for correctness, so they are
  * tried only once.
- *
- * The index records that the claim created got the longest lifetime that any outcome might need. If no record of the
- * attempt is kept, those index records are now deleted. Otherwise they are made to expire sooner, but only if that at
- * least halves their remaining lifetime. An index record that another write has changed since the claim is left alone.
+ * A claim cannot know its outcome, so it creates its index records with the longest lifetime that any outcome could
+ * need. Now that the outcome is known:
+ * - If the store keeps no record of the attempt, these index records are deleted.
+ * - If it keeps one, their remaining lifetime is cut to what the outcome needs, provided that this saves at least half.
+ * - An index record that another write has changed since the claim is left alone.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;
@@ -153,8 +155,9 @@ function cutShort(indexes: readonly Change[], expiresAt: Ms, now: Ms, revision: 
 }
 
 /**
- * Returns a tool call, rewritten as unknown because its MCP task has failed. A task is work that an MCP server
- * continues after it has answered the call with a handle. The call was stored as applied when that handle arrived.
+ * An MCP server may answer a tool call with a handle, and finish the work later as a task. The call is stored as
+ * applied when the handle arrives. If the task then fails, this function returns the stored write with its outcome
+ * changed to unknown.
  */
 export function failedAs(
   before: StoredWrite,

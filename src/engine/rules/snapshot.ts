@@ -53,8 +53,9 @@ export class Snapshot {
     const entry = this.entry(key);
     const record = entry && this.parse(key, entry, parseRecord);
     if (record?.state !== "alias") return this.directWrite(key);
-    // Since the alias was stored, the write that it points at may have been rejected, and a different write may have
-    // reused its request id and so its key. The alias therefore holds only while the content is still the same.
+    // An alias can outlive the write that it was made for. If the API rejects that write, a different write can reuse
+    // its request id, and is then stored under the same key. So the alias counts only if the write that it points at
+    // has the content key saved in the alias.
     const first = this.directWrite(record.of);
     return first?.record.contentKey === record.contentKey ? first : undefined;
   }
@@ -76,7 +77,10 @@ export class Snapshot {
     return keys.map((key) => this.directWrite(key)).filter((found) => found !== undefined);
   }
 
-  /** Whether these keys, and all that were asked for before, have been read. */
+  /**
+   * Asks for these keys, and returns true if no key is waiting to be read from the store. A key that was asked for
+   * earlier and is still unread also makes the result false.
+   */
   knows(keys: readonly (string | undefined)[]): boolean {
     for (const key of keys) if (key !== undefined) this.entry(key);
     return this.unread.length === 0;

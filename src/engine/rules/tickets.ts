@@ -11,10 +11,11 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 // refusal, which the model hands back to say that it means to go on.
 
 /**
- * Which calls a ticket lets through:
- * - `retry`: one more call that makes the same action;
- * - `repeats`: every call that makes the same action, for the rest of `window`;
- * - `similar`: calls with other free text, such as a reworded message, but no call that makes the same action.
+ * A tool call is refused because of an earlier call. This says what the refusal's ticket lets through:
+ * - `retry`: one more call that does the same as the earlier call;
+ * - `repeats`: every call that does the same as the earlier call, for the rest of `window`;
+ * - `similar`: calls that differ from the earlier call in their free text, such as a reworded message. A call that does
+ *   the same as the earlier call is still stopped.
  */
 export type Permission = "retry" | "repeats" | "similar";
 
@@ -29,14 +30,18 @@ export interface Redeemed {
 }
 
 /**
- * Returns the ticket for a refusal. It holds the write's key and a hash of the claim id, which callers never see, so it
- * proves that this caller was told about this very attempt.
+ * Returns the ticket for a refusal. A ticket is the write's key, followed by a hash of the permission, the claim id and
+ * the caller. Callers never see a claim id, so they cannot forge the hash. A valid ticket therefore proves that this
+ * caller was told about this very attempt.
  */
 export function ticketFor({ key, record }: StoredWrite, caller: string, permission: Permission): string {
   return key.slice("w:".length) + digest([PURPOSES[permission], record.claimId, caller]).slice(0, 12);
 }
 
-/** Returns what a ticket allows, or undefined unless it was given to this caller for this attempt. */
+/**
+ * Returns what a ticket allows. The ticket must have been issued to `caller` for the attempt in `found`. For any other
+ * ticket, the result is undefined.
+ */
 export function permissionOf(ticket: string, found: StoredWrite, caller: string): Permission | undefined {
   return (Object.keys(PURPOSES) as Permission[]).find((each) => ticket === ticketFor(found, caller, each));
 }
@@ -46,7 +51,10 @@ export function keyInTicket(ticket: string): string | undefined {
   return /^[\da-f]{44}$/.test(ticket) ? `w:${ticket.slice(0, 32)}` : undefined;
 }
 
-/** The changes that put a ticket into effect. If the ticket was already used, the swap fails at the first change. */
+/**
+ * Returns the store changes that put a ticket into effect. The first change adds a mark that must not exist yet, so the
+ * swap fails if the ticket has already been used.
+ */
 export function planPermission(
   permission: Permission,
   record: WriteRecord,
@@ -72,18 +80,18 @@ export function mayRepeatFreely({ facts }: CallTraits, snapshot: Snapshot): bool
 }
 
 /**
- * Whether the earlier tool call in `record` has stopped blocking alike calls, usually because the model has used a
- * ticket for it. This holds whatever that call's outcome was.
+ * Whether the earlier tool call in `record` has been released, which means that it no longer blocks alike calls. A call
+ * is usually released because the model has used a ticket for it. The earlier call's outcome makes no difference here.
  */
 export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   return write.call !== undefined && isMarked(record, "released", snapshot);
 }
 
 /**
- * Like `isReleased`, but for a call that has the same request id as the earlier call. That happens when an agent
- * resumes from a checkpoint and makes its old calls again. A ticket that released the earlier call may have been meant
- * for a new call, and must not let the old call run twice. So this returns false if the earlier call was applied, or if
- * a later alike call has already used the ticket.
+ * Like `isReleased`, but for a request with the same request id as the earlier call, as when an agent resumes from a
+ * checkpoint and repeats its old calls.
+ * Suppose that the model has used a ticket to get past call A, because it wants to make an alike call B. The ticket
+ * must not let a repeat of A run as well. So this returns false if A was applied, or if B has already been sent.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
@@ -91,9 +99,9 @@ export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snap
 }
 
 /**
- * Returns the earlier calls that still block this call, the latest first. If an earlier call has been released, for
- * example by a ticket, then that call and all older ones are left out. The model thus needs only one ticket, instead of
- * one for each earlier call.
+ * Returns the earlier calls that still block this call, the latest first. An earlier call stops blocking when it is
+ * released, for example because the model has used a ticket for it. All calls older than a released call stop blocking
+ * too. Otherwise the model would need one ticket for each earlier call.
  */
 export function stillStanding(
   latestFirst: readonly StoredWrite[],
@@ -108,8 +116,9 @@ export function stillStanding(
 }
 
 /**
- * Whether the reason for a tool call's failure may have been fixed, so that the failed call no longer blocks a retry.
- * That is assumed if the caller has received the tool's error, and a call to another tool has succeeded since. This
+ * Whether the caller may have fixed what made a tool call fail. For example, `push` fails, the model calls `pull`, and
+ * then retries `push`. The failed call should not block that retry.
+ * A fix is assumed if the caller has received the tool's error, and a call to another tool has succeeded since. This
  * guess is not used where a probe can find out what happened.
  */
 function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {

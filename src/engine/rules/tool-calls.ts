@@ -9,8 +9,9 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./tickets.ts";
 
 // A model that retries often changes the wording of its arguments, and an MCP host may drop a result without saying so.
-// These rules therefore take a second look at a tool call that the general rules would let through. They rest on
-// guesses, so they may refuse or delay a call, but never replay a result to it.
+// These rules therefore take a second look at a tool call that the general rules would let through.
+// These rules only guess that a call is a retry. So they may refuse or delay the call, but they never answer it with a
+// replay. After a wrong guess, a replay would swallow a real write.
 
 /**
  * How two tool calls resemble each other. `alike` calls do the same thing: their arguments are equal, or differ only in
@@ -37,8 +38,9 @@ export function refusalOf(likeness: Likeness, ending: CallEnding, repeat: Repeat
 }
 
 /**
- * The time that another gateway gets to record that it has delivered a tool's response. If it has recorded nothing by
- * then, the response counts as undelivered.
+ * A gateway records the delivery of a tool's response a moment after it has stored the call's outcome. A new call that
+ * arrives in between waits for that record, until this long after the outcome. If there is still no record, the
+ * response counts as undelivered.
  */
 const HANDOVER_TIME: Ms = 1000;
 
@@ -75,13 +77,13 @@ export function decideCall(
     const decision = meet("alike", first);
     if (decision) return decision;
   }
-  // The model has just been given permission for this very call, usually by a ticket. The check for similar calls is
-  // skipped, so that the call is not refused a second time.
+  // An earlier alike call no longer blocks this call, usually because the model was refused and then used its ticket.
+  // The check for similar calls is skipped in that case, because it could refuse the same call again.
   if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
 
   for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
-    // The model was warned of this earlier call, and used its ticket to go on. So neither that call nor any older one
-    // blocks a similar call.
+    // A call was refused for being similar to `first`, and the model used the refusal's ticket to go ahead anyway. From
+    // then on, neither `first` nor any older call blocks a similar call.
     if (isMarked(first.record, "distinguished", snapshot)) break;
     const decision = meet("similar", first);
     if (decision) return decision;
@@ -96,8 +98,9 @@ function refusal(write: Write, first: StoredWrite, permission: Permission, snaps
   // only by an access key id, which anybody could send.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  // A call with exactly the same arguments is reported as a match by `content`. `plan` then stores an alias from the
-  // new call's request id to the earlier call, so that a retry with that id finds the earlier call too.
+  // If the two calls have exactly the same arguments, the match is reported as `content` instead of `alike`. Only a
+  // `content` match gets an alias from the new call's request id to the earlier call. The alias lets a retry with that
+  // id find the earlier call too.
   const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
@@ -124,15 +127,18 @@ function repeatOf(write: Write, call: CallTraits, record: WriteRecord, snapshot:
   return hasMovedOn(call, record, snapshot) || mayRepeatFreely(call, snapshot) ? "new" : "doubtful";
 }
 
-/** Returns when to check again, if the store does not yet show what became of the earlier call. */
+/**
+ * A new call has matched the earlier call `found`, and the store may not show yet how that call ended. This returns the
+ * time until which the new call should wait before it checks again, or undefined if there is no need to wait.
+ */
 function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapshot: Snapshot): Ms | undefined {
   const { record } = found;
   if (likeness === "alike" && inFlight(found, snapshot)) return settledAt(record);
   if (isMarked(record, "lost", snapshot) || "lost" in record) return undefined;
   if (!("since" in record)) {
-    // The earlier call looks in flight, but the gateway that sent it may have been killed. That gateway is known to be
-    // alive if it is this one, or if it has renewed the lease since the new call arrived. Otherwise the new call waits
-    // until the next renewal is overdue.
+    // The earlier call looks in flight, but its gateway may have been killed. That gateway is known to be alive if it
+    // is also handling the new call, or if it has renewed the lease since the new call arrived. Otherwise the new call
+    // waits to find out: either the lease is renewed, or the renewal becomes overdue.
     const isAlive =
       record.call?.gateway === write.call?.facts.gateway ||
       record.leaseUntil - write.policy.lease > write.arrivedAt;
@@ -147,8 +153,8 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
 }
 
 /**
- * Returns the time at which half of the lease has passed. A live gateway renews it after a third, so a lease that gets
- * this old has missed a renewal.
+ * Returns the time at which the lease's renewal is overdue, which is halfway through the lease. A gateway that is alive
+ * renews the lease earlier, a third of the way through.
  */
 function overdueAt({ policy }: Write, { leaseUntil }: { readonly leaseUntil: Ms }): Ms {
   return leaseUntil - policy.lease / 2;

@@ -5,43 +5,53 @@ import { flightLimit } from "../policy.ts";
 import type { Applied, IndexRecord, UndoRecord, WriteFacts } from "../record.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// Once a write has been undone, as a POST is by a DELETE, a request with the same content is a new write and no
-// duplicate. Each protocol says what undoes what, and this file keeps the records.
-//
-// A write that may undo others is recorded under topics, such as "Ann deleted branch b". A later request that matches
-// an applied write looks up the topics that would undo it. A topic's records are replaced without being read first, so
-// any number of writes can share a topic without conflicts.
+// A write can be undone by a later write, as a POST is by a DELETE. After that, sending the same POST again is a new
+// write rather than a duplicate. Each protocol says what undoes what, and this file keeps the records.
+// For example, Ann creates branch b and then deletes it. The DELETE is recorded under the topic "Ann deleted branch b".
+// When Ann sends the POST again, the gateway looks that topic up and finds the DELETE.
+// A topic's records are replaced without being read first, so any number of writes can share a topic without conflicts.
 
 /**
- * A protocol's undo rules for one request. They say how to record the request, so that it can later be seen to undo
- * other writes. They also find out whether an earlier write that the request matches has been undone.
+ * A protocol's undo rules, applied to one request. The rules answer two questions:
+ * - Which writes may this request undo? A DELETE, for example, is recorded so that a later request can find it.
+ * - If this request matches an earlier write, has that write been undone since?
  */
 export interface UndoRules {
-  /** The key of the record that lists the writes to the same target, if this write changes its target. */
+  /**
+   * The key of the index record that lists the writes to this write's target. It is set only if the write modifies the
+   * resource at that target, as a PUT or a DELETE does.
+   */
   readonly targetIndex: string | undefined;
   /**
-   * Returns the topics under which the write is recorded, such as "Ann deleted branch b". `crowded` is true if the
-   * write was not added to `targetIndex`, because too many claims compete for that record. The write then gets an extra
-   * topic, so that later requests can still find it.
+   * Returns the topics under which the write is recorded, such as "Ann deleted branch b".
+   *
+   * `crowded` is true if the write was left out of the list of writes to its target, because too many claims were
+   * competing to update that list. The write then also gets the topic "this target was changed", which later requests
+   * look up along with the list.
    */
   topics(crowded: boolean): readonly string[];
   /**
-   * Returns the topics that are known only once the API has answered with an id. For example, the id may show that a
-   * POST updated an existing record, and so may have undone an earlier update.
+   * Returns the topics that are known only once the API has answered with an id. For example, if `POST /calls/CA1` is
+   * answered with the id `CA1`, the POST did not create a record but updated one. It may therefore have undone an
+   * earlier update of that record.
    */
   topicsOnceApplied(id: string | undefined): readonly string[];
-  /** Whether a write in `targetIndex` removed the target. */
+  /** Whether an earlier write to the same target deleted that target, as an HTTP DELETE does. */
   removes(record: WriteFacts): boolean;
   /**
-   * Returns the writes of a kind that undoes `match`, such as a DELETE of the record that it created. The list may
-   * include writes that were sent before `match`, and those must be filtered out.
+   * Returns the writes that may have undone the earlier write `match`. For example, if `match` created a record, a
+   * DELETE of that record is returned. Timing is not checked here, so the calling code must drop any write that was
+   * sent before `match`.
    */
   undoingsOf(match: WriteFacts & Applied, snapshot: Snapshot): Undoing[];
 }
 
 /** A write that may undo another, and that the API has not rejected. */
 export interface Undoing extends UndoRecord {
-  /** The stored write, which may still be in flight. It is absent if the write is known to have ended. */
+  /**
+   * The undoing write as it is stored. It may still be in flight. This member is absent if the undoing was read from
+   * the short record that `planFinished` stores once a write has ended.
+   */
   readonly write?: StoredWrite;
   /**
    * True if there is no proof that this write undoes the earlier one, and only its path or wording suggests it, as with
@@ -50,7 +60,10 @@ export interface Undoing extends UndoRecord {
   readonly guessed?: boolean;
 }
 
-/** Returns the changes, stored with a claim, that make its write the most recently started one for each topic. */
+/**
+ * Returns one change for each topic, which records this write as the latest to start under that topic. The changes are
+ * stored together with the write's claim.
+ */
 export function planStarted(
   topics: readonly string[],
   key: string,
@@ -66,9 +79,11 @@ export function planStarted(
 }
 
 /**
- * Returns the changes that record a write under its topics once it has ended as applied or unknown. The record from
- * `planStarted` is not enough, because it names only the latest write to start. Suppose that a DELETE succeeds, and a
- * second DELETE then overwrites that record and gets a 404. No trace of the successful DELETE would be left.
+ * Returns the changes that record a write under its topics once it has ended as applied or unknown.
+ *
+ * The write was already recorded when it started, but the next write to start under the same topic overwrites that
+ * record. Suppose that a DELETE succeeds, and a second, equal DELETE gets a 404. Without a separate record of finished
+ * writes, no trace of the successful DELETE would be left.
  */
 export function planFinished(
   topics: readonly string[],
@@ -87,7 +102,7 @@ export function planFinished(
   });
 }
 
-/** Returns the write that `planStarted` has recorded last under this topic, as a list of at most one. */
+/** Returns the most recently started write for this topic, in a list. The list is empty if there is no such write. */
 export function startedUnder(topic: string, snapshot: Snapshot): StoredWrite[] {
   return snapshot.indexed(`s:${topic}`);
 }

@@ -3,12 +3,14 @@ import { isAnswerLost, isMarked, tracksAnswers } from "./answered.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { Undoing } from "./undo.ts";
 
-// Decides whether a write that a request matches has been undone. `undo.ts` keeps the records that this reads.
+// When a request matches an earlier write, these rules decide whether that write has since been undone. They read the
+// records that `undo.ts` stores.
 
 /**
  * Returns the later writes that undo `match`. If there are any, `write` is a new write rather than a duplicate of
- * `match`. For some later writes, only their path or wording suggests that they undo `match`. These guesses are left
- * out if the caller has not received the answer to `match`, because the caller is then probably just retrying.
+ * `match`.
+ * Sometimes the gateway only guesses, from a later write's path or wording, that it undoes `match`. A guess is ignored
+ * if the caller has not received the answer to `match`, because the caller is then probably just retrying.
  */
 export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot): Undoing[] {
   const { record } = match;

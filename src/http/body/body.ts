@@ -23,9 +23,9 @@ export interface Body {
     known?: Known,
   ): Found | Promise<Found>;
   /**
-   * Works like `inspect`, but also accepts a body that is too large to parse, if the route keeps such bodies on disk.
-   * The content key is then a hash of the raw bytes. The protocol's `inspect` function cannot run on such a body, so
-   * `unparsed` is called to fill in the fields that it would have added.
+   * Like the method above, but also accepts a body that is too large to parse, if the route keeps such bodies on disk.
+   * For such a body, the content key is a hash of the raw bytes, and the `inspect` callback is not called. The
+   * `unparsed` callback is called instead, to supply the protocol's own fields of the result.
    */
   inspectAnySize<Found extends Inspection>(
     inspect: Inspect<Found>,

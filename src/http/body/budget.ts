@@ -9,14 +9,15 @@ const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
 /**
- * A large answer that is waiting for memory gets it only if its caller would then hold at most this fraction of the
- * budget. Otherwise one caller's answers could fill all of `SHARE_OF_ONE_CALLER`, and that caller's new requests would
- * be refused.
+ * When memory is short, a large answer waits for it. The answer keeps waiting while its bytes would put its caller
+ * above this fraction of the budget. The fraction is lower than a caller's overall limit, `SHARE_OF_ONE_CALLER`, so
+ * that a caller's answers leave room for its new requests.
  */
 const SHARE_TO_WAIT_FOR = 1 / 2;
 /**
- * The longest that an answer waits for memory. Callers that read slowly can hold memory for a long time. Without this
- * limit, other writes would stay in flight all that time, waiting to read their answers.
+ * The longest that a write waits for the memory that it needs to read the API's answer. The write stays in flight while
+ * it waits. Callers that read slowly can hold the memory for a long time, so without this limit they could keep other
+ * writes in flight just as long.
  */
 const MAX_WAIT: Ms = 30_000;
 
@@ -32,13 +33,16 @@ interface WaitingShare {
  */
 export class Budget {
   used = 0;
-  /** How many requests have got their bytes through `wait` and have not yet closed their share. */
+  /**
+   * How many unfinished requests had to wait for bytes and were then granted them. A request stops being counted when
+   * it closes its `Share`, which gives its bytes back.
+   */
   granted = 0;
   private readonly maxBytes: number;
   private readonly byCaller = new Map<string, number>();
   /**
-   * For each caller, its requests that are waiting for bytes, oldest first. These queues need no length limit, because
-   * each waiting request already holds some of the budget.
+   * For each caller, its requests that are waiting for more bytes, oldest first. These queues need no length limit.
+   * Each waiting request already holds some of the budget, so the budget limits how many can wait.
    */
   private readonly waiting = new Map<string, Set<WaitingShare>>();
 
@@ -54,9 +58,10 @@ export class Budget {
   hasRoom({ held, caller }: Share, bytes: number): boolean {
     const spare = this.maxBytes * SHARE_OF_THE_SMALL;
     const ofCaller = this.byCaller.get(caller) ?? 0;
-    // A request may use the whole budget if other requests hold little of it. So the limit per caller applies only if
-    // the caller's other requests hold more than `spare`. Likewise, a large request must leave `spare` free only if all
-    // other requests together hold more than `spare`.
+    // Two limits protect other requests. Each is waived while those requests hold at most `spare` bytes, so that a lone
+    // request can use the whole budget.
+    // - One caller may hold at most `SHARE_OF_ONE_CALLER`. For the waiver, only that caller's other requests count.
+    // - A large request must leave `spare` free. For the waiver, all other requests count.
     if (ofCaller - held > spare && ofCaller + bytes > this.maxBytes * SHARE_OF_ONE_CALLER) return false;
     const mustSpare = held + bytes > LARGE_BYTES && this.used - held > spare;
     return this.used + bytes <= this.maxBytes - (mustSpare ? spare : 0);
@@ -69,7 +74,10 @@ export class Budget {
     if (bytes < 0) this.serveWaiters();
   }
 
-  /** Moves the bytes that a share already holds from its present caller's total to the total of the caller `to`. */
+  /**
+   * Counts the bytes that a request already holds against the caller `to`, instead of against its current caller. This
+   * is needed when a body is read before its sender is identified.
+   */
   move({ caller, held }: Share, to: string): void {
     if (held === 0) return;
     this.addFor(caller, -held);
@@ -103,8 +111,9 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // If every request that was granted bytes after a wait has closed its share, this waiter gets its bytes even if
-        // they do not fit. Without this exception, an answer that is too large ever to fit could never be read.
+        // A waiter normally gets its bytes only if they fit. The exception is when `granted` is 0, meaning that no
+        // earlier waiter still holds bytes. Without this exception, an answer that is too large ever to fit could never
+        // be read.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

@@ -105,8 +105,8 @@ export class Inspector {
 }
 
 /**
- * A body that has been read. From its first inspection until it is sent, its decompressed size counts against
- * `maxBuffered`.
+ * A request body that has been read in full. Inspecting a compressed body reveals its decompressed size. That size then
+ * counts against the memory limit `maxBuffered` until the body is sent.
  */
 export class BufferedBody implements Body {
   /** The bytes as the caller sent them. They are dropped once `take` has been called. */

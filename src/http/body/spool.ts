@@ -9,7 +9,7 @@ import { overloaded, ProblemError } from "../../flow/problem.ts";
 import { Budget, type Share } from "./budget.ts";
 import { type LargeBody, SLICE_BYTES } from "./large-body.ts";
 
-/** The disk space that all spools of this process share. */
+/** The disk space that this process may use for all the bodies that it keeps on disk. */
 const DISK = new Budget(4 * MAX_SPOOLED_BODY);
 
 /**

@@ -22,7 +22,8 @@ export function tokenIn(headers: HeaderList): string | undefined {
  * claim names the caller. Returns undefined if that claim holds no string or number.
  */
 export function bearerNamedBy(token: string, { claim, tenantClaim }: JwtRule): Bearer | undefined {
-  // The claims are read as JSON text, because two different 64-bit ids may round to the same double.
+  // The JWT's claims are read as JSON text. If they were parsed, two callers' different 64-bit ids could round to the
+  // same double.
   const claims = new JsonDocument(Buffer.from(token.split(".")[1] ?? "", "base64url"));
   const name = claims.textAt(pointerTo(claim));
   if (name === undefined || !/^(?:"[^"]|[-\d])/.test(name)) return undefined;

@@ -37,16 +37,18 @@ export function identify(request: Request, route: CallerSettings): Identity {
     return withTenant(request, route, undefined, {
       caller: callerOf(listed),
       anonymous: listed.length === 0,
-      // `named: true` promises that the caller keeps its identity when its credentials change. Under a JWT rule that
-      // promise cannot be made here: the unverified token's text is hashed, so a new token makes a new caller.
+      // `named: true` promises that the caller keeps its identity when its credentials change. That does not hold under
+      // a JWT rule. This function does not verify tokens, so it hashes the token's whole text instead of trusting its
+      // claims. A renewed token therefore looks like a new caller.
       named: ruleDecides && jwtRuleOf(route) === undefined,
       secret: holdsSecret(listed) ? listed.join("\n") : undefined,
     });
   }
 
   const { usual, others, signed, secret } = credentialsIn(headers, route);
-  // If the request has no standard credential (`usual`), such as Authorization, the client's IP address is hashed too.
-  // `others` alone is not enough, because its values only look like credentials and may be the same for all callers.
+  // The caller is identified by a hash of its credentials. `usual` holds the standard ones, such as Authorization.
+  // `others` holds values that only look like credentials, and may be the same for all callers. So if `usual` is empty,
+  // the client's IP address is added to tell callers apart.
   const parts = usual.length > 0 ? usual.concat(others) : ["", ...addresses, ...others];
   return withTenant(request, route, undefined, {
     caller: digest(parts),
@@ -151,8 +153,9 @@ function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[]
     const found = present(headers, CREDENTIAL_HEADERS);
     return found.length > 0 ? found : present(headers, ["cookie"]);
   }
-  // Under a JWT rule, a request gets here if its token was not verified. The headers that may carry the token are then
-  // included, so that two different tokens are two callers even if the headers that the rule lists are equal.
+  // Under a JWT rule, this code is reached only for a token that was not verified. The headers that may carry the
+  // token, such as Authorization, are then added to the headers that the rule lists. Otherwise two requests with
+  // different tokens could count as one caller.
   const names = rule.jwt ? [...new Set([...CREDENTIAL_HEADERS, ...rule.headers])] : rule.headers;
   return named(headers, names, rule.cookies);
 }

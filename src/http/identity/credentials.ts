@@ -59,12 +59,14 @@ function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }:
 }
 
 /**
- * Returns the cookies that go into the caller's identity. A cookie that changes between attempts would make a retry
- * look like another caller's write, so less stable kinds are used only if there is nothing better (see `kindOfCookie`):
+ * Returns the cookies that go into the caller's identity. Three kinds can be used, from most to least stable:
+ * `session`, `other` (such as preferences) and `visitor` (such as analytics). A cookie that changes between attempts
+ * would make a retry look like another caller's write. So the better the request's credentials, the fewer unstable
+ * cookies are used:
  *
- * - If the request has one of `CREDENTIAL_HEADERS`, such as Authorization, only `session` cookies are used.
- * - Otherwise, if it has a custom credential header or a `session` cookie, `session` and `other` cookies are used.
- * - Otherwise, `other` cookies (such as preferences) and `visitor` cookies (such as analytics) are used.
+ * - With a standard credential header, such as Authorization: only `session` cookies.
+ * - Otherwise, with a custom credential header or a `session` cookie: `session` and `other` cookies.
+ * - With none of these: `other` and `visitor` cookies.
  */
 function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: boolean): string {
   const jar = headers.all("cookie");

@@ -51,8 +51,8 @@ export class IssuerKeys {
   }
 
   /**
-   * Returns the keys from a fetch that begins after this call, so that they include every key in use now. Returns
-   * undefined if the fetch fails.
+   * Fetches the issuer's current keys, or returns undefined if the fetch fails. A fetch that is already under way is
+   * not reused, because it could miss a key that the issuer has just added.
    */
   async latest(): Promise<Keys | undefined> {
     if (typeof this.source !== "string") return this.keys;

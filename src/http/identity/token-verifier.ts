@@ -56,10 +56,10 @@ export class TokenVerifier {
 
   /**
    * Returns the caller and the tenant that a token names, or undefined if the token is invalid or names nobody.
-   *
-   * Throws a ProblemError, so that the request is refused, if the token has just expired, is not valid yet, or cannot
-   * be checked. If the request were forwarded, the API might still accept the token. The gateway would have identified
-   * the caller by the token's text, so a retry with a valid token would look like another caller's write.
+   * Throws a ProblemError, which refuses the request, if the token has just expired, is not valid yet, or cannot be
+   * checked. Forwarding the request would be unsafe, because the API might still accept the token and apply the write.
+   * The gateway would store that write under a caller derived from the token's raw text. A retry with a valid token
+   * would then seem to come from a different caller.
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);

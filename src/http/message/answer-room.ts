@@ -2,13 +2,14 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Reservation } from "../channel.ts";
 
 /**
- * An answer up to this size is read even if `maxBuffered` is used up. Making it wait would save no memory, because this
- * much arrives before a socket can be paused.
+ * When the memory limit `maxBuffered` is reached, the gateway pauses reading the API's answers. An answer up to this
+ * size is read anyway. Pausing would save no memory, because this many bytes arrive before a socket can be paused.
  */
 const SMALL_ANSWER = 64 * 1024;
 /**
- * The size that is assumed for an answer without a Content-Length when the answer waits for memory. An answer waits
- * only once. If it then outgrows this size, it gets more memory only if some is free at that moment.
+ * Before a large answer is read in full, the gateway waits until it can reserve memory for all of it. An answer without
+ * a Content-Length is assumed to have this size. If the answer turns out to be larger, there is no second wait: it gets
+ * more memory only if some is free at that moment.
  */
 const USUAL_ANSWER = 2 ** 20;
 /**
@@ -33,8 +34,9 @@ export class AnswerRoom {
   }
 
   /**
-   * Call this when `size` bytes of the answer have arrived. Once the answer is no longer small, it waits for room for
-   * the whole answer, whose size is `expected`. Returns undefined if the answer is still small or has already waited.
+   * Call this when `size` bytes of the answer have arrived. The first time that `size` exceeds `SMALL_ANSWER`, this
+   * returns a promise that waits for enough memory to hold the whole answer, estimated at `expected` bytes. Every other
+   * call returns undefined.
    */
   waitAt(size: number, expected = USUAL_ANSWER): Promise<void> | undefined {
     if (size <= SMALL_ANSWER || this.hasWaited) return undefined;
@@ -54,9 +56,10 @@ export class AnswerRoom {
   }
 
   /**
-   * Call this when reading has ended at `size` bytes. It gives back the room that was not needed. For a large answer it
-   * returns a promise to await before parsing. Only one of these promises resolves per turn of the event loop, because
-   * parsing many large answers in one turn would block the thread, and the store's replies would be handled too late.
+   * Call this when reading has ended at `size` bytes. It gives back the memory that was reserved but not needed.
+   * For a large answer it returns a promise, which must be awaited before the answer is parsed. The promises let only
+   * one large answer be parsed per turn of the event loop. Parsing many in one turn would block the thread, and replies
+   * from the store would be handled too late.
    */
   endAt(size: number): Promise<void> | undefined {
     if (this.paidFor > size) this.memory.giveBack(COPIES * (this.paidFor - size));

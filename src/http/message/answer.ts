@@ -15,8 +15,9 @@ export interface Captured {
 
 const MIN_READ_BYTES = 4 * 2 ** 20;
 /**
- * For MCP and GraphQL, more of an answer is read than for plain HTTP. They report success or failure in the body, not
- * in the status, so the outcome is known only if the whole body has been read.
+ * The lowest limit on how much of an MCP or GraphQL answer is read. It is higher than for plain HTTP, because these
+ * protocols report success or failure in the body, not in the status. The outcome is thus known only if the whole body
+ * has been read.
  */
 const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 

@@ -79,7 +79,10 @@ export function plainBody({ headers, route }: Request, body: Uint8Array): Uint8A
   return plain;
 }
 
-/** Compresses a body again. `codings` must be ones that `decode` has undone, because unknown codings are skipped. */
+/**
+ * Compresses a body again. Pass only codings that `decode` has undone. An unknown coding is silently skipped, so the
+ * result would not match its Content-Encoding.
+ */
 export function encode(bytes: Uint8Array, codings: readonly string[]): Uint8Array {
   return codings.reduce((encoded, name) => CODINGS.get(name)?.apply(encoded) ?? encoded, bytes);
 }

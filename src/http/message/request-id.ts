@@ -35,8 +35,8 @@ export function requestIdOf(
 }
 
 /**
- * Checks, without the body, whether `requestIdOf` is worth calling. Returns false only if the request certainly has no
- * request id and the route does not require one.
+ * Checks, without reading the body, whether `requestIdOf` is worth calling. Returns true if the headers hold a request
+ * id, if the body may hold one, or if the route requires one.
  */
 export function mayHaveRequestId(
   { requestIdFrom: from, requireRequestId }: KeySettings,

@@ -28,12 +28,15 @@ export class RouteReceipts {
   private tables = new Map<string, OpenReceipts>();
   private routes = new Map<string, Receipts>();
   /**
-   * Each route's `Receipts`, keyed by the object that is the route's `receipts` setting. No two routes share that
-   * object, and a reload of the settings makes new objects. So a request that began before a reload still finds the
-   * `Receipts` that it began with.
+   * Maps a route's `receipts` setting to the route's `Receipts`, by object identity. Each route has its own setting
+   * object, and a reload creates new ones. A request that began before a reload still holds the old object, so it still
+   * finds the `Receipts` that it began with.
    */
   private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
-  /** The routes and tables that a reload has dropped, but that attempts in flight may still need. */
+  /**
+   * The values that a reload has removed from `routes` and `tables`. They stay open for now, because attempts in flight
+   * may still need them.
+   */
   private readonly retiring = new Set<Receipts | OpenReceipts>();
   private drained: Promise<unknown> = Promise.resolve();
 
@@ -100,8 +103,9 @@ export class RouteReceipts {
       return kept;
     });
     // If the receipt's answer holds a credential, the answer must be encrypted with the caller's secret before it is
-    // stored. The gateway does not keep that secret, and gets it again only with a retry. The write is therefore left
-    // unsettled until `unknownWindow` has passed, after which a retry is unlikely.
+    // stored. The gateway does not keep that secret. So the write is left unknown for now, in case a retry arrives and
+    // brings the secret. Once `unknownWindow` has passed, a retry is unlikely, and the write is settled without its
+    // answer.
     const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
     return needsCaller && mayRetry ? { saw: "nothing" } : shown;
   }
@@ -114,9 +118,9 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // The routes and tables that this reload dropped are closed once the attempts on those routes have ended. The
-    // closing also waits for routes that earlier reloads dropped, because they may still use a table that is dropped
-    // only now.
+    // The routes and tables that this reload dropped are closed after two things have ended:
+    // - the attempts on the routes that this reload dropped;
+    // - the attempts on routes that earlier reloads dropped, which may still be using one of these tables.
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );

@@ -9,8 +9,8 @@ import { type Form, MULTIPART, URL_ENCODED } from "./form.ts";
  */
 export const MAX_SEARCHED_BYTES = 256 * 1024;
 /**
- * A body with more values than this is not searched, because no login or payment has so many. Objects and lists count
- * as values too.
+ * A body with more values than this is not searched for login or payment fields. No real login or payment is that
+ * large. Objects and lists count as values too.
  */
 const MAX_VALUES = 500;
 

@@ -146,8 +146,8 @@ function keyOfPlain(
 }
 
 /**
- * Runs `read`. If that throws a problem with this `reason` under the `transparent` preset, undefined is returned, so
- * that the body is forwarded and the API can judge it.
+ * Runs `read`, which may refuse the body for the given `reason`, such as `body_too_deep`. Under the `transparent`
+ * preset, that refusal is caught and undefined is returned. The body is then forwarded for the API to judge.
  */
 function unlessTransparent<T>(reason: Reason, { preset }: BasicSettings, read: () => T): T | undefined {
   try {

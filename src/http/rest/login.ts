@@ -69,20 +69,21 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   const { stem } = verb;
   const tradeAt = stem.findIndex(namesTrade);
   if (tradeAt !== -1 && stem.slice(tradeAt + 1).some(looksLikeId)) return false;
-  // Under `/payments`, a `token` or a `nonce` is likely to stand for a card, so the request is a write.
+  // In a path such as `/payments/authenticate`, a field named `token` or `nonce` probably stands for a card. The
+  // request is then a write, and not a login.
   if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
-  // A request that gets here lacks a user name or a password. If its path names a payment, a booking, a message or a
-  // single record, then a code or token in the request may approve an action on whatever the path names. The request is
-  // then treated as a write.
+  // The request lacks a user name or a password, so it may be a login by code or token. But a code can also approve an
+  // action, as in `/payments/authenticate`. So the request is treated as a write if its path names a payment, a
+  // booking, a message or a single record.
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");
   if (verb.words.includes("refresh") || (verb.words.join() === "verify" && names.includes("token")))
     return true;
-  // An empty POST with Basic credentials is a login, unless it goes to a plural such as /tokens, where it may create a
-  // record.
+  // An empty POST with Basic credentials counts as a login. The exception is a path that ends in a plural, such as
+  // /tokens, because a POST to a collection may create a record.
   return scheme === "basic" && given.length === 0 && verb.words.at(-1)?.endsWith("s") !== true;
 }
 

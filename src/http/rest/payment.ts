@@ -35,7 +35,10 @@ export function isPrice({ name }: Field): boolean {
   return PRICE.test(wordsOf(name).join(" "));
 }
 
-/** Whether a write pays or sends something, by the end of its path or by its body. */
+/**
+ * Whether a write pays or sends something. This is guessed from the last word of its path, and from the fields in its
+ * body.
+ */
 export function pays(verb: Verb | undefined, fields: Lazy<readonly Field[]> = []): boolean {
   return PAYS_OR_SENDS.test(verb?.words.at(-1) ?? "") || valueOfLazy(fields).some(isPayment);
 }

@@ -16,7 +16,8 @@ const NAMES_SESSION = /\b(sessions?|tokens?|auth|oauth2?|jwt)\b/;
 const MAKES_RECORD =
   /\b(sign ?up|regist\w+|keys?|reset|change|invit\w+|forgot|link|history|events?|attempts?)\b/;
 /**
- * If a path ends in one of these words, the segment before it says what the request is about, as in `/token/refresh`.
+ * Words that can end the path of a login or session request, as in `/token/refresh`. They prove nothing by themselves,
+ * so the previous segment (`token`) decides whether the request is about a session.
  */
 const STEPS = ["refresh", "renew", "verify", "create", "new", "obtain", "exchange", "local"];
 
@@ -40,8 +41,9 @@ export function isCsrfToken(name: string): boolean {
 }
 
 /**
- * Returns the kind of POST (`git`, `read` or `query`) that the path and the media type suggest, or undefined for an
- * ordinary write. The body has not been seen yet, so `unlessItPays` may still change the result.
+ * Returns the built-in rule that a POST's path and media type suggest: `git`, `read` (only reads) or `query` (probably
+ * only reads). Returns undefined for an ordinary write. The result is provisional: if the body later shows a payment,
+ * `unlessItPays` picks a stricter rule.
  */
 export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
   if (GIT.test(mediaType) || (mediaType === GIT_LFS && verb.words.join() === "batch")) return "git";
@@ -49,11 +51,12 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * Returns a stricter rule for a POST whose path looks like a read but whose fields show a payment.
+ * Makes the rule stricter for a POST whose path looks like a read, but whose fields show a payment or a price.
  *
- * A POST with the rule `read` would be sent unguarded, but with a payment it may be a paid search. Its rule becomes
- * `query`, under which an evident retry is stopped. A POST with the rule `query` and a payment or a price, such as one
- * that lists an item for sale, becomes an ordinary write. Undefined is then returned.
+ * - `read` (sent unguarded) becomes `query` (retries are stopped) if there is a payment. The POST may be a search that
+ *   costs money.
+ * - `query` becomes undefined (an ordinary write) if there is a payment or a price. For example, a POST to `/list` with
+ *   a price may put an item up for sale.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;

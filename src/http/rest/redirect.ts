@@ -84,8 +84,9 @@ function endsAtLogin(target: string): boolean {
 }
 
 /**
- * Returns true if the redirect only corrects the URL's scheme, slashes or letter case, which suggests that the server
- * did not run the write. It is false for a redirect to the very same URL, which is how a form shows its result.
+ * Returns true if the redirect only corrects the URL's scheme, slashes or letter case, as from `/orders` to `/orders/`.
+ * That suggests that the server did not run the write. A redirect to exactly the same URL gives false, because a server
+ * that has handled a form often redirects back to the form's page.
  */
 function respells({ from, to, toHttps }: Redirect): boolean {
   const [before, after] = [from, to].map(normalizeResource);

@@ -27,9 +27,11 @@ export class Rest implements Protocol {
   }
 
   /**
-   * Decides from the path and the headers whether a request can stream to the API unguarded. A git operation can, and
-   * so can a search with a large body. Returns undefined if the body must be read first. A small search is read first,
-   * because it must be guarded if its body shows a payment.
+   * Decides from the path and the headers whether a request can stream to the API unguarded, as a git operation does.
+   * Returns undefined if the body must be read first.
+   *
+   * A POST whose path looks like a search is a special case. A small body is read first, because the request must be
+   * guarded if the body shows that it is really a payment. A large body is streamed without that check.
    */
   parseHead(request: Request): Pass | undefined {
     const rule = headRuleOf(request);
@@ -55,8 +57,8 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A read without a request id has nothing to guard, so its `content` is normally undefined. But a body that is
-      // too large to parse always gets a `content`. The second condition catches a read with a body that large.
+      // A read without a request id has nothing to guard, so it passes. Normally its `content` is undefined. But if its
+      // body was too large to parse, `content` is set anyway, so the rule and the request id are checked as well.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);

@@ -15,23 +15,25 @@ import { pays } from "./payment.ts";
 import type { Verb } from "./verbs.ts";
 import { oppositesOf, verbName } from "./verbs.ts";
 
-// This file decides whether a plain HTTP write has been undone, in which case an equal request is sent again instead of
-// being stopped. Only two things are proof: a DELETE of the very record that the write created, and a request that the
-// route's `undoneBy` setting lists. All other signs are marked as guesses. The rules are in `spec/protocol.md`.
+// This file decides whether a plain HTTP write has been undone. If it has, an equal request is sent instead of being
+// stopped. Two things prove that a write was undone: a DELETE of the very record that the write created, and a request
+// that the route's `undoneBy` setting lists. Weaker evidence, such as `POST /unlock` after `POST /lock`, is marked as a
+// guess. A guess is ignored if the caller may still lack the write's answer. The rules are in `spec/protocol.md`.
 //
 // A topic is a hash that stands for an event, such as "Ann deleted /branches/b". The DELETE is stored under that topic.
 // If Ann then repeats the POST that created the branch, the gateway looks the topic up and finds the DELETE.
 
 /**
- * A POST to `/branches` with `{"name": "b"}` may have created `/branches/b`, so the gateway looks for a DELETE of such
- * a path for each value in the body. At most this many values are tried, because each costs two reads of the store.
+ * A value in a POST's body may be the name of the created record. For example, a POST to `/branches` with `{"name":
+ * "b"}` may have created `/branches/b`, so the gateway looks for a DELETE of that path. At most this many of the body's
+ * values are tried, because each costs two reads of the store.
  */
 const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
 /**
- * Matches the names of fields in which a number may name the created record, as when `{"version": 3}` creates
- * `/releases/3`. Elsewhere in a body, a number is usually a quantity.
+ * A number in a body is usually a quantity. But in a field that this pattern matches, a number may identify the created
+ * record. For example, `{"version": 3}` may create `/releases/3`.
  */
 const REFERS = /^(labels?|tags?|version|)$/;
 /** Matches collections of people, in which a record is addressed by its user's id, as in `/members/7`. */
@@ -43,15 +45,18 @@ export interface UndoSubject extends Owner {
   readonly operation: string;
   readonly resource: string;
   readonly policy: Policy;
-  /** The last words of the path, such as `start` in `/jobs/7/start`. It is set only for a POST. */
+  /** The action that the end of the path names, such as `start` in `/jobs/7/start`. It is set only for a POST. */
   readonly verb: Verb | undefined;
   /** The values in the body that may name a record. They are computed lazily, because most requests never need them. */
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * A route's `undoneBy` setting lists patterns for the requests that undo the route's writes. `undoes` holds the
-   * patterns, from any route, that this request matches: they say which writes this request undoes. `undoneBy` holds
-   * the patterns of this request's own route: they say which requests would undo this one.
+   * Both fields come from the routes' `undoneBy` settings. Suppose that the route `POST /bookings` has the setting
+   * `undoneBy: ["POST /bookings/:id/cancel"]`:
+   * - A request that cancels a booking has that pattern in `undoes`, which lists the patterns of any route that the
+   *   request matches.
+   * - A request that makes a booking has that pattern in `undoneBy`, which lists the patterns of the request's own
+   *   route.
    */
   readonly undoes: readonly string[];
   readonly undoneBy: readonly string[];
@@ -79,9 +84,9 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Some APIs update an existing record with a POST. The gateway can tell only from the answer, whose id is then the
-   * last segment of the path. Like a PATCH, an updating POST may undo earlier writes to its path. So this method
-   * returns one more topic to store the POST under.
+   * Returns an extra topic for a POST that turns out to have updated an existing record. Like a PATCH, such a POST may
+   * undo earlier writes to its path. Only the answer shows that it was an update: for example, `POST /users/7` is
+   * answered with the id 7.
    */
   topicsOnceApplied(id: string | undefined): string[] {
     const { tenant, operation, resource, policy } = this.subject;
@@ -105,7 +110,8 @@ export class RestUndo implements UndoRules {
       found.push(...onPath.filter(({ contentKey }) => contentKey !== match.contentKey).map(asGuess));
     }
     for (const path of this.pathsMadeBy(match)) {
-      // A DELETE whose query narrows it down is ignored. `DELETE /orders/41?item=3` deletes an item, not the order.
+      // A DELETE does not count as an undo if its query selects only a part of the record. For example, `DELETE
+      // /orders/41?item=3` deletes an item, not the order.
       const deletes = snapshot
         .indexed(pathIndexOf(tenant, path))
         .filter(({ record }) => this.removes(record) && selectorsOf(record.resource).length === 0);
@@ -117,8 +123,8 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the paths of the record that the matched write created. A DELETE of one of them, by any caller, undoes that
-   * write.
+   * Returns the paths at which an applied write created something, such as `/orders/7` for a `POST /orders` that
+   * returned the id 7. A DELETE of one of these paths, by any caller, undoes the write.
    */
   private pathsMadeBy({ created = [], id }: Applied): readonly string[] {
     const { operation, resource } = this.subject;
@@ -126,9 +132,10 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the topics of the requests that would prove that the earlier, matched write was undone. These are the
-   * requests that its route's `undoneBy` lists, and the same caller's DELETE of the record that it created, whether as
-   * `/orders/5` or as `/orders?id=5`.
+   * This request matches an earlier, applied write. Returns the topics of the requests that would prove that the
+   * earlier write was undone. There are two kinds:
+   * - a request that is listed in the route's `undoneBy` setting;
+   * - the same caller's DELETE of the created record, whether as `/orders/5` or as `/orders?id=5`.
    */
   private provenTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, undoneBy } = this.subject;
@@ -139,16 +146,17 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns the topics of requests that suggest, but do not prove, that the caller has undone its earlier, matched
-   * write. An example is a `stop` after a `start`. Some topics depend on the earlier write's body, which is not stored.
-   * This request has the same content, so its body is used instead.
+   * This request has matched an earlier write. Returns the topics of requests that suggest, but do not prove, that the
+   * caller has since undone that write. For example, a `stop` suggests that a `start` was undone.
+   * Some topics depend on the earlier write's body, which is not stored. This request has the same content, so its body
+   * is used instead.
    */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;
     const fields = valueOfLazy(this.subject.fields ?? []);
-    // No guesses are made for a payment, because a wrong one would pay twice. For example, a caller may check out,
-    // empty its cart, and then retry the checkout because the answer never reached it. The DELETE of the cart did not
-    // undo the checkout.
+    // The gateway never guesses that a payment was undone, because a wrong guess would let a retry pay again. For
+    // example, a caller may check out, empty its cart, and then retry the checkout because the answer never reached it.
+    // The DELETE of the cart did not undo the checkout.
     if (operation !== "POST" || pays(verb, fields)) return [];
 
     const path = plainSegments(resource);
@@ -199,9 +207,10 @@ export function mayBeName({ name, value }: Field): boolean {
 }
 
 /**
- * Returns the values in a POST's body that may name the record that it created, as `b` in `{"name": "b"}` names
- * `/branches/b`. If the API answered with an id of its own, numbers such as `quantity: 2` or `room_id: 7` are left out,
- * so that a `DELETE /orders/2` is not taken to undo the order that had this quantity.
+ * Returns the values in a POST's body that may be the name of the record that it created. For example, `POST /branches`
+ * with `{"name": "b"}` may create `/branches/b`.
+ * If the API has returned an `id` for the record, a number in the body is unlikely to be the record's name, so most
+ * numbers are left out. Otherwise `DELETE /orders/2` would seem to undo an order with `quantity: 2` or `room_id: 2`.
  */
 function namesIn(fields: readonly Field[], collection: string, id: string | undefined): string[] {
   const refers = (name: string): boolean => {

@@ -5,7 +5,11 @@ import { wordsOf } from "../../util/words.ts";
 // This file guesses what a POST does from its verb, which is the last words of its path, such as `search` in
 // `/users/search`. The `serve`, `report` and `routes` commands all use these word lists.
 
-/** A path, split before its last words. For `/chat/reactions.add`, `stem` is [chat, reactions] and `words` is [add]. */
+/**
+ * A path, split into its verb (`words`) and the parts before the verb (`stem`). The verb is the last segment. If that
+ * segment contains a dot or a colon, the verb is only what follows the last one. For `/chat/reactions.add`, `stem` is
+ * [chat, reactions] and `words` is [add].
+ */
 export interface Verb {
   readonly stem: readonly string[];
   /** The words are split and put in lower case, so `batch-retrieve` and `batchRetrieve` both give [batch, retrieve]. */
@@ -27,27 +31,31 @@ const READS = new Set(
   `search searchall msearch multisearch introspect batchretrieve bulkretrieve
    batchget bulkget batchread mget multiget counttokens fieldcaps`.split(/\s+/),
 );
-/** Matches batch reads of anything, such as `batch-retrieve-counts`, but not `batch-get-or-create`. */
+/**
+ * Matches a batch read that also names what it reads, such as `batch-retrieve-counts`. A name that goes on with "and"
+ * or "or", such as `batch-get-or-create`, does not match, because it may also write.
+ */
 const READS_MANY = /^(batch|bulk) (retrieve|get) (?!(.* )?(and|or) )/;
 /**
- * Words that mark a POST as read-only if they are an RPC method on a collection, as in `/users.list`. After a record's
- * id they do not, because `/items/7:list` may put the item on sale.
+ * Words that mark a POST as read-only when they name an RPC method of a collection, as in `/users.list`. They are not
+ * taken as read-only after a record's id, because `/items/7:list` may put item 7 on sale.
  */
 const READS_AS_METHOD = new Set("list get count describe history".split(" "));
 /** Words that mark a POST as read-only if they follow an underscore, as in Elasticsearch's `_count`. */
 const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
 /**
  * Words that usually mean a read, but not always: in SQL over HTTP a `query` may be an INSERT, a `lookup` may be
- * billed, and to `validate` a voucher may use it up. A POST with one of these verbs gets the rule `query`. A later,
- * equal request is then stopped only if it is evidently a retry, for example because the POST has not been answered
- * yet.
+ * billed, and to `validate` a voucher may use it up.
+ * A POST with one of these verbs is still guarded, but less strictly (the rule `query`). A second, equal POST is
+ * stopped only if it is evidently a retry, for example if it arrives before the first has been answered.
  */
 const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
 /**
- * Words that usually mean a read if they name an RPC method, as in `/users.info`. They get the cautious rule `query`
- * and not `read`, because the `.info` in a write to `/domains/example.info` looks just like a method.
+ * Words that usually mean a read if they name an RPC method, as in `/users.info`. But a write to
+ * `/domains/example.info` looks just the same. So these words get the rule `query`, which keeps the POST guarded,
+ * instead of the rule `read`.
  */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
@@ -90,14 +98,17 @@ const verbOfPath = memoize((target): Verb => {
 });
 
 /**
- * Returns a string that identifies a verb together with the path before it. Pass `words` to get the string for a
- * different verb on the same path.
+ * Returns a string that identifies a path by its stem and its verb, such as `/jobs/7` and `start` for `/jobs/7/start`.
+ * Pass `words`, such as "stop", to get the string for the same stem with another verb.
  */
 export function verbName({ stem, words: own }: Verb, words = own.join(" ")): string {
   return JSON.stringify([...stem, words]);
 }
 
-/** Returns `read` if a POST to this verb only reads, and `query` if it probably does. */
+/**
+ * Judges a POST by the last words of its path, such as `search` in `/users/search`. Returns `read` if the POST only
+ * reads, and `query` if it probably only reads.
+ */
 function readRuleOf(
   { stem, words, isMethod }: Pick<Verb, "stem" | "words" | "isMethod">,
   afterUnderscore: boolean,
@@ -105,8 +116,8 @@ function readRuleOf(
   const verb = words.join("");
   if (READS.has(verb) || READS_MANY.test(words.join(" "))) return "read";
   if (afterUnderscore && READS_AFTER_UNDERSCORE.has(verb)) return "read";
-  // These words mean a read only if no record's id comes before them. `/places/autocomplete` suggests words, but
-  // `/payments/41/autocomplete` completes a payment.
+  // `autocomplete` and RPC methods such as `.list` count as reads only if they do not follow a record's id. For
+  // example, `/places/autocomplete` suggests words, but `/payments/41/autocomplete` completes a payment.
   const readsCollection = verb === "autocomplete" || (isMethod && READS_AS_METHOD.has(verb));
   if (readsCollection && !looksLikeId(stem.at(-1) ?? "")) return "read";
   return MAY_WRITE.has(verb) || (isMethod && MAY_WRITE_AS_METHOD.has(verb)) ? "query" : undefined;
@@ -149,9 +160,9 @@ export function oppositesOf({ words }: Verb): string[] {
 }
 
 /**
- * Returns true if a POST with this verb might undo a POST with a different verb, as `stop` undoes `start`. Nearly any
- * word qualifies, because the API may also have that word with `un` in front: `pin` undoes `unpin`. Plurals such as
- * `orders` are ruled out, because they name collections, and most POSTs go to collections.
+ * Returns true if this verb might have an opposite that it undoes, as `stop` undoes `start`. Nearly any word might,
+ * because an opposite can be formed with `un`: `pin` undoes `unpin`. Plurals such as `orders` return false, because
+ * they name collections, and most POSTs go to collections.
  */
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;

@@ -20,9 +20,12 @@ const LONG_PIECE = 128;
  */
 export class Draft extends Source {
   #rows: Int32Array = new Int32Array(64 * ROW);
-  /** The latest piece of the output. It is still open: its end is set by the next call to `cut`. */
+  /**
+   * The position in `#rows` of the piece that is being written. The piece has no end offset until the next call to
+   * `cut`.
+   */
   piece = 0;
-  /** Where in `bytes` the last string handled by `draftString` can be read in its canonical form. */
+  /** The offset in `bytes` of the latest string's canonical form. `draftString` sets it. */
   lastString = 0;
   /**
    * Set if the JSON is valid but cannot be canonicalised safely, for example because an object repeats a name. It holds
@@ -62,8 +65,11 @@ export class Draft extends Source {
   }
 
   /**
-   * Makes the output show `text` in place of the input's bytes from `start` to `end`. If the caller has already
-   * appended the first part of the replacement to the buffer, `from` is the offset at which that part begins.
+   * Replaces the input's bytes from `start` to `end` with `text` in the output. The text is appended to the buffer, and
+   * the output takes it from there.
+   *
+   * A replacement can also be written in two steps. For `1.25e+30`, the caller appends `1.25` itself, and passes `e+30`
+   * as `text`. `from` is then the offset of `1.25` in the buffer.
    */
   replace(start: number, end: number, text: string, from: number = this.length): void {
     this.append(text);
@@ -72,7 +78,7 @@ export class Draft extends Source {
   }
 
   /**
-   * Builds the final output: the text `head`, followed by the canonical JSON, which is copied together from the pieces.
+   * Builds the final output by copying first the text `head`, and then each byte range of the canonical JSON in order.
    * The returned `start` is the offset at which the JSON begins.
    */
   gather(head: string): { bytes: Uint8Array; start: number } {
@@ -90,8 +96,9 @@ export class Draft extends Source {
       if (size >= LONG_PIECE) {
         bytes.copyWithin(to, start, start + size);
       } else {
-        // For speed, this copies eight bytes at a time as a float64. JavaScript may alter the bits of a NaN, but valid
-        // UTF-8 never reads as one: a NaN contains the byte 0xff, or 0x7f after a byte of 0xf0 or more.
+        // For speed, this copies eight bytes at a time as a float64. That would be unsafe if the bytes formed a NaN,
+        // because JavaScript may alter a NaN's bits. But every NaN contains either 0xff, or 0x7f after a byte of 0xf0
+        // or more. Valid UTF-8 contains neither.
         for (let at = 0; at < size; at += 8)
           words.setFloat64(to + at, words.getFloat64(start + at, true), true);
       }

@@ -3,7 +3,9 @@ import { type Draft, doubled } from "./draft.ts";
 import { compareStrings, stringAt } from "./string.ts";
 
 /**
- * The members are stored in one Int32Array, each as a row of these fields. A member is identified by its row's offset.
+ * To avoid allocations, each member of a JSON object is a row of `ROW` numbers in one Int32Array, and is identified by
+ * that row's offset. The other constants are the columns: the first and last piece of the member's output (see
+ * `Draft`), the offset of its name, and the first four bytes of its name.
  */
 const FIRST_PIECE = 0;
 const LAST_PIECE = 1;
@@ -13,9 +15,9 @@ const ROW = 4;
 
 const DROPPED = -1;
 /**
- * A member's NAME_PREFIX field normally holds the first four bytes of its name, which is enough to sort most names. If
- * the name has an escape or a non-ASCII character, the field holds NOT_PLAIN instead, and the whole name is compared.
- * The bytes of those names may not sort in the UTF-16 order that RFC 8785 demands.
+ * A member's NAME_PREFIX field normally holds the first four bytes of its name, which is enough to sort most names. But
+ * RFC 8785 sorts names by UTF-16 code units, and raw bytes can give a different order if a name has an escape or a
+ * non-ASCII character. In that case the field holds NOT_PLAIN, and the whole name is compared.
  */
 const NOT_PLAIN = 0;
 
@@ -59,9 +61,12 @@ export class Members {
   }
 
   /**
-   * Finishes an object: pops its members (the rows from `base` on), and links them into the output sorted by name. The
-   * members go between two pieces: `before`, which ends where the object begins, and the draft's latest piece, which
-   * starts at the object's `}`. Returns false if no member is kept. The calling code must then write the `{` itself.
+   * Finishes an object: takes its members (the rows from `base` on) off the stack, and adds them to the output in order
+   * of name.
+   * The output is a linked list of byte ranges, called pieces. The members are linked in after the piece `before`,
+   * which ends where the object begins. They are followed by the newest piece, which starts at the object's `}`.
+   * Returns false if no member was added. The `{` is written with the first member, so the calling code must then write
+   * the `{` itself.
    */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;

@@ -6,14 +6,16 @@ import type { Source } from "./source.ts";
 /** ECMAScript prints a number with an exponent if it has more than this many digits before the point. */
 const INTEGER_DIGITS = 21;
 /**
- * ECMAScript prints a fraction with an exponent if it has this many zeros after the point, or more, as 0.0000001 does.
+ * ECMAScript switches to an exponent once this many zeros follow the decimal point. So 0.000001 is printed as it is,
+ * but 0.0000001 is printed as 1e-7.
  */
 const LEADING_PLACES = 6;
 /** A decimal with up to this many significant digits is unchanged when it is converted to a double and back. */
 const SAFE_DIGITS = 15;
 /**
- * ECMAScript prints a double with at most this many significant digits. A number with more digits was not printed from
- * a double, so it is not rounded: all its digits count towards the content key.
+ * ECMAScript prints a double with at most this many significant digits. A number within this limit may be rounded to
+ * the nearest double before it goes into the content key. A longer number cannot have been printed from a double, so
+ * all its digits are kept.
  */
 const DOUBLE_DIGITS = 17;
 /**

@@ -21,9 +21,9 @@ import { draftString, skipPlain, stringAt } from "./string.ts";
 export const MAX_DEPTH = 512;
 
 /**
- * Receives the offsets of each string in a body, quotes included, so that a caller who needs the strings does not have
- * to parse the body a second time. Strings that `ignore` or `only` leave out of the key are visited too, and a string
- * may be visited twice.
+ * Receives the offsets of each string in a body, quotes included. Code that needs the strings then does not have to
+ * parse the body again. All strings are visited, even those that `ignore` or `only` leave out of the content key. A
+ * string may be visited twice.
  */
 export interface StringVisitor {
   visitName(start: number, end: number, valueStart: number): void;
@@ -93,8 +93,8 @@ export class Scanner {
   }
 
   /**
-   * Scans a member's value or an array item while `ignore` or `only` pointers apply. It also sets `#removed`, which
-   * tells the caller whether to leave that value out of the key.
+   * Scans a member's value or an array item at a place where the options `ignore` or `only` may exclude it. Sets
+   * `#removed` to true if the value must be left out of the content key.
    */
   #selected(at: number, depth: number, outer: Selection, name: string): number {
     const first = this.#draft.bytes[at];
@@ -166,8 +166,9 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // The object is empty, or all its members were left out. `chain` normally writes the `{` over the first member's
-      // comma, but there is no first member. So the `{` is written here, just before the `}`.
+      // The object is empty, or all its members were left out. In the draft, each member starts with a comma, and
+      // `chain` turns the first of those commas into the `{`. With no members it cannot, so the `{` is written here,
+      // just before the `}`.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }

@@ -18,9 +18,11 @@ const NUDGE = 2 ** -53 + 2 ** -105;
 const MARGIN = 1e-6;
 
 /**
- * Returns true if a decimal number is sure to keep its digits when ECMAScript parses it and prints it again. The number
- * is `(high × 10^8 + low) / 10^places`. It must have at most 17 digits, and the last must not be 0. In the code,
- * `error` and `reach` are measured in units of that last digit.
+ * Returns true if ECMAScript is sure to print a decimal number with the same digits after parsing it. For example,
+ * 0.10000000000000001 gives false, because it is printed as 0.1.
+ *
+ * The number is `(high × 10^8 + low) / 10^places`. It must have at most 17 digits, and must not end in 0. The variables
+ * `error` and `reach` are distances, measured so that 1 is a step in the number's last digit.
  */
 export function isShortest(high: number, low: number, places: number): boolean {
   if (places < 0 || places >= POWERS_OF_TEN.length) return false;
@@ -34,8 +36,9 @@ export function isShortest(high: number, low: number, places: number): boolean {
   const error = guessError - (double - guess) * scale;
 
   const gap = double + NUDGE * double - double;
-  // The test below assumes that the doubles just above and just below `double` are equally far from it. At a power of
-  // two, the double below is closer. The function then returns false, and the number is parsed and printed instead.
+  // The test below assumes that `double` lies midway between its two neighbours. That is not so at a power of two,
+  // where the lower neighbour is closer. Returning false is safe there: the number just takes the slow path, which
+  // parses and prints it.
   if (gap !== double - (double - NUDGE * double)) return false;
   const reach = (gap * scale) / 2;
   const pastShorter = (low % 10) - error;

@@ -32,9 +32,11 @@ function specialBytes(word: number): number {
 }
 
 /**
- * Adds the canonical form of the string at `start` to the output, and returns the offset after the string. The caller
- * has already skipped the ordinary ASCII before `at`. A needless escape, such as `\u0041` for `A`, is overwritten with
- * its character in the buffer. That always fits, because the character is shorter than its escape.
+ * Adds the canonical form of a JSON string to the output, and returns the offset after the string. The string begins at
+ * `start`. Scanning begins at `at`, because the bytes before it are known to be plain ASCII.
+ *
+ * A needless escape, such as `\u0041` for `A`, is decoded in place in the input buffer. There is always room, because a
+ * character is shorter than its escape.
  */
 export function draftString(draft: Draft, start: number, at: number, nfc: boolean): number {
   const { bytes, words } = draft;

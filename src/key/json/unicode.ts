@@ -23,8 +23,9 @@ const learned = new Uint8Array(0x10000);
  * characters can skip the slow call to `normalize`.
  */
 export function isInert(codePoint: number): boolean {
-  // Above U+FFFF, NFC also combines some ordinary letters, which the test below would miss. So in that range only emoji
-  // are taken to be unaffected by NFC.
+  // The test below relies on `COMBINING` to match every character that NFC can merge with the one before it. Above
+  // U+FFFF, NFC also merges some ordinary letters, which `COMBINING` does not match. So in that range only emoji count
+  // as inert.
   if (codePoint > 0xffff) return codePoint >= 0x1f300 && codePoint <= 0x1faff;
   if (learned[codePoint] === 0) {
     const character = String.fromCharCode(codePoint);

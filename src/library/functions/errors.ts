@@ -33,10 +33,12 @@ export class WriteRefused extends Error {
 }
 
 /**
- * Distinguishes a NotApplied that a function threw itself from a NotApplied that came up from a nested call. Guarded
- * functions are numbered in the order in which they start. When a function throws a NotApplied, this map stores the
- * error with the number of the last function to have started. Any function numbered up to there was already running
- * when the error was thrown. So if one of those functions throws the same error later, it is only passing the error on.
+ * Tells whether a guarded function threw a NotApplied itself, or only passed it on from a nested call.
+ *
+ * Guarded functions are numbered as they start. When one throws a NotApplied, this map stores the error with the
+ * highest number given out so far. For example, function 1 calls function 2, which throws, so the error is stored with
+ * 2. Function 1 then throws the same error. Its number is not above 2, so it had started before the first throw, and is
+ * only passing the error on.
  */
 const spentAt = new WeakMap<NotApplied, number>();
 let functions = 0;

@@ -202,9 +202,9 @@ export class Once extends Flow {
     const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
     this.ending = ran;
     this.caller.deliver();
-    // If the function did nothing, `result` is REJECTED. The engine may store a REJECTED result, so that a retry gets
-    // the same effect key as this attempt. But an observed call never takes its effect key from the store, so storing
-    // the result would be useless. The engine is therefore given NOT_APPLIED, which it does not store.
+    // If the function did nothing, `result` is REJECTED, which the engine may store so that a retry gets the same
+    // effect key. Under `mode: observe` that would be useless, because a call never takes its effect key from the
+    // store. So the engine is given NOT_APPLIED instead, which means the same outcome but is never stored.
     return {
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),

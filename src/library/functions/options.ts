@@ -36,8 +36,8 @@ export interface OnceOptions<Value> {
    */
   readonly check?: () => Value | Absent | Promise<Value | Absent>;
   /**
-   * How long to wait before believing a `check` that finds nothing, such as "30s". An earlier attempt's effect may
-   * still appear, so the function runs again only once the outcome has been unknown for this long. Default: the route's
+   * An earlier attempt's effect may appear late, so `check` can miss it at first. If `check` finds nothing, the
+   * function runs again only once the outcome has been unknown for this long, such as "30s". Default: the route's
    * `timeout`.
    */
   readonly after?: string | number;

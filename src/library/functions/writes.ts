@@ -24,17 +24,18 @@ import type { FunctionCall } from "./options.ts";
 
 const CALLER = "x-caller";
 /**
- * The Host under which the writes of functions are stored. No real host has this name. So if an HTTP handler calls a
- * guarded function, the function's write cannot be mistaken for a duplicate of the handler's own write.
+ * The writes of functions are stored under this made-up Host, which no HTTP request has. Suppose that the handler of
+ * `POST /refund` calls the guarded function `refund` with the same body. Without a separate Host, the function's write
+ * could be mistaken for a duplicate of the handler's write.
  */
 const SITE = ["host", "the functions"];
 const RUN_LIMIT: Ms = 24 * 3_600_000;
 
 /** Returns a route as it applies to a function, which has no protocol and no probe of its own. */
 const forFunctions = memoizeWeakly((route: Route): Route => {
-  // A function's inputs `{ a: null }` and `{}` get different content keys, unless `route` describes the keys of an
-  // earlier release, which left null members out. The key scheme for keys that keep nulls gets an `f` at the end, so
-  // that it differs from the scheme for keys that leave them out.
+  // By default, null members count in a function's content key, so the inputs `{ a: null }` and `{}` are different
+  // writes. Earlier releases left nulls out, and so does a route that recomputes their keys. The two kinds of key need
+  // different key schemes, so the current scheme gets the suffix `f`.
   const keepsNulls = route.keying === KEYING;
   return {
     ...route,
@@ -93,8 +94,9 @@ export class FunctionWrites {
   }
 
   /**
-   * Builds a call's write. It includes the keys that other settings or an earlier release would have given the same
-   * call, so that a retry still matches after a change.
+   * Builds the write for a function call. The call's first attempt may have been stored under other settings or by an
+   * earlier release, and so under other keys. The write carries those keys too, so that a retry still finds the first
+   * attempt.
    */
   writeOf(call: FunctionCall, intent: Intent, arrivedAt: Ms): Write {
     const { formerRoutes } = this.services;

@@ -138,7 +138,8 @@ export class AppChannel implements Channel {
 
   sendAsItComes(): UpstreamCall {
     const call = new ShieldedCall(this.shield);
-    // The handler starts only after the guard has read the body and put it back into the request stream.
+    // `readBody` may be called right after this method returns, so `this.reading` is looked at in a microtask. If the
+    // body is being read, the handler starts only after the body has been put back into the request stream.
     queueMicrotask(() => void Promise.allSettled([this.reading]).then(() => this.hand(call)));
     return call;
   }

@@ -21,8 +21,8 @@ const DIVERTED = [...HEADER_METHODS, "writeHead", "flushHeaders", "write", "end"
 const DIVERSION = Symbol("writegate's diversion");
 
 /**
- * Returns how long the news of a caller's hang-up is kept from a handler that has begun to answer. The delay lets the
- * handler finish its answer. Under `mode: observe` there is no delay.
+ * If the caller hangs up after the handler has begun to answer, the response's `close` event is delayed so that the
+ * handler can finish its answer. Returns the length of that delay. Under `mode: observe` there is no delay.
  */
 export function closeDelayOf({ mode }: BasicSettings): Ms {
   return mode === "observe" ? 0 : 5000;
@@ -76,10 +76,11 @@ export class Diversion {
       this.headers.setHeader(name, structuredClone(value ?? ""));
     this.real = exchangeMethods(response, [
       ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
-        // The sent headers may differ from the handler's headers, as when the guard has answered with a timeout.
-        // Loggers and Lambda adapters need the sent headers, so `getHeaders` returns them once the answer has gone out.
-        // `getHeader`, `hasHeader` and the like switch to the sent headers only when the handler has also called `end`,
-        // because until then the handler may still read back its own headers.
+        // The headers that were sent may differ from those that the handler set, as when the guard has answered with a
+        // timeout. Once the answer has gone out:
+        // - `getHeaders` returns the sent headers, because loggers and Lambda adapters need them.
+        // - `getHeader`, `hasHeader` and the like keep using the handler's headers until the handler calls `end`,
+        //   because it may still read back what it set. After that, they use the sent headers too.
         const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
         if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
         const result = (this.headers[name] as Method)(...args);
@@ -103,8 +104,9 @@ export class Diversion {
   }
 
   /**
-   * Runs `work` with the response's real methods put back. This also skips any wrappers that later middleware has put
-   * around those methods. The wrappers saw the answer when the handler wrote it, and must not process it twice.
+   * This class replaces the response's methods, such as `write` and `end`. `bypass` restores the originals while `work`
+   * runs. That also skips any wrappers that later middleware has put around the methods. Those wrappers already saw the
+   * answer when the handler wrote it, and must not process it twice.
    */
   bypass<Result>(work: () => Result): Result {
     const { response, real } = this;
@@ -138,8 +140,8 @@ export class Diversion {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
-        // If the handler has begun to answer, its time to finish is now over. If it has not begun, the call stays open,
-        // so that a later answer from the handler is still stored.
+        // A handler that has begun to answer gets no more time after `close`, so an unfinished answer counts as broken.
+        // If the handler has not begun to answer, the call stays open, so that a late answer is still stored.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
       this.release = release;
@@ -196,7 +198,8 @@ export class Diversion {
    */
   private announce(length?: number): void {
     if (this.announced) return;
-    // `writeHead` is called on the response, because other middleware wraps it to add headers at the last moment.
+    // If the handler has not called `writeHead`, it is called here. The call goes through `response.writeHead`, because
+    // other middleware may have wrapped that method to add headers at the last moment.
     if (this.status === undefined) this.response.writeHead(this.response.statusCode);
     this.announced = true;
     const status = this.status as number;

@@ -9,12 +9,13 @@ import { changedHeaders, closeDelayOf, Diversion } from "./diversion.ts";
 import { AppReply } from "./reply.ts";
 import type { Shield, ShieldedCall } from "./shield.ts";
 
-/** The callback of an `onSend` hook. */
+/** The `done` callback of a Fastify `onSend` hook. Calling it lets Fastify go on to send `payload`. */
 export type Release = (error: null, payload: unknown) => void;
 
 /**
- * Sends the guard's answers through Fastify's reply. The handler's answer waits in the route's last `onSend` hook until
- * it is stored. A handler that hijacks its reply skips all hooks, so its answer is captured by a Diversion instead.
+ * Sends the guard's answers through Fastify's reply. The handler's answer is held in the route's last `onSend` hook
+ * until it has been stored. A handler that hijacks its reply skips all hooks. Its answer is captured by a `Diversion`
+ * instead, which replaces the methods of the raw response.
  */
 export class HookedReply extends AppReply {
   isGuarded = false;

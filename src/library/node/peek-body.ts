@@ -78,9 +78,9 @@ function awaitBody(
 }
 
 /**
- * Saves a body to disk when it is too large to hold in memory and put back with `unshift`. The request's `push` is
- * replaced, so that the rest of the body goes to a file and not into the request stream. Its `_read` is then replaced
- * too, so that the application reads the whole body from that file.
+ * Saves a body to disk because it is too large for memory, and still lets the application read it from the request.
+ * First the request's `push` is replaced, so that the rest of the body goes to a file. Then the request's `_read` is
+ * replaced, so that the application reads the whole body from that file.
  */
 async function spool(request: IncomingMessage, memory: Share): Promise<Spool | undefined> {
   const body = new Spool(memory);

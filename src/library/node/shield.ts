@@ -13,9 +13,9 @@ export class Shield {
   private lowering: Promise<void> | undefined;
 
   /**
-   * Pauses the socket, so that Node does not notice a hang-up. Call this only once the whole request has arrived. An
-   * HTTP/2 socket is left alone, because other requests share it. That is safe, because an HTTP/2 request keeps its
-   * body after a hang-up.
+   * Pauses the socket, so that Node does not notice a hang-up and discard the request's body. Call this only once the
+   * whole request has arrived. An HTTP/2 socket is not paused, because other requests share it. That is safe, because
+   * Node keeps an HTTP/2 request's body after a hang-up.
    */
   raise({ socket, httpVersionMajor }: IncomingMessage): void {
     if (httpVersionMajor === 1 && socket instanceof Socket) this.socket = socket.pause();
@@ -26,8 +26,9 @@ export class Shield {
    * the callbacks run in the order of the calls.
    */
   lower(then: () => void = () => undefined): void {
-    // Two turns of the event loop are awaited, because Node reads its sockets, and so sees a hang-up, between the end
-    // of this turn and the end of the next.
+    // If the caller hung up while the socket was paused, Node finds out only when it next reads the socket. That read
+    // happens between the end of this turn of the event loop and the end of the next turn. So `then` waits until both
+    // turns have ended.
     if (this.socket?.resume()) this.lowering = endOfTurn().then(endOfTurn);
     this.socket = undefined;
     if (this.lowering) void this.lowering.then(then);
@@ -36,8 +37,9 @@ export class Shield {
 }
 
 /**
- * One run of the application's handler, while a Shield keeps the caller's socket paused. The socket is resumed just
- * before the guard gets the complete answer, so that the guard knows by then whether the caller has hung up.
+ * One run of the application's handler. While the handler runs, the caller's socket is paused, so that Node does not
+ * notice a hang-up. The socket is resumed just before the handler's complete answer is passed on to writegate. Node
+ * then notices any hang-up, so writegate knows whether the answer can still reach the caller.
  */
 export class ShieldedCall extends LocalCall {
   /** True once the handler has given its status and headers. */
@@ -62,9 +64,10 @@ export class ShieldedCall extends LocalCall {
   }
 
   /**
-   * Passes the handler's status and headers to the guard. If the answer has no Content-Length, it is streamed to the
-   * caller from now on, so the socket is resumed first. If it has a Content-Length, it is sent only when it is
-   * complete, so the socket stays paused until `finish`.
+   * Passes the handler's status and headers to the guard. The socket is still paused to hide a hang-up, and must be
+   * resumed before the answer starts to go out. An answer without a Content-Length is streamed from now on, so the
+   * socket is resumed here. An answer with a Content-Length is sent only once it is complete, so the socket stays
+   * paused until `finish`.
    */
   override start(head: Head): void {
     this.hasHead = true;

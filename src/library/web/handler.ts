@@ -140,9 +140,9 @@ class HandlerChannel implements Channel {
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
     const call = new LocalCall();
-    // If the body is not the one that the caller sent, this request is a probe, and it is not sent. A probe could only
-    // be sent to the wrapped handler. But a handler that serves a single route may ignore the URL, and would then run
-    // the probe as another write.
+    // This adapter does not send probes. It can call only the wrapped handler, and a handler that serves a single route
+    // may ignore the URL and run the probe as another write. A write always carries the body that was read from the
+    // caller, so any other request is a probe.
     if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
     if (call.begin(maySend)) void this.run(call, headers);
     return call;
@@ -159,8 +159,8 @@ class HandlerChannel implements Channel {
   }
 
   countAsRead(): void {
-    // In the proxy, this method keeps a shutdown from waiting for a POST that only reads. Here there is nothing to do,
-    // because the application's own server decides what its shutdown waits for.
+    // The proxy uses this method to note that a POST only reads, so that a shutdown need not wait for that POST. Here
+    // there is nothing to do, because the application's own server handles the shutdown.
   }
 
   private async run(call: LocalCall, headers: HeaderList): Promise<void> {

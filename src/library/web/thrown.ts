@@ -2,11 +2,15 @@
  * An answer that a handler gave by throwing, as with a thrown Response, or `redirect()` and `notFound()` in Next.js.
  */
 export interface ThrownAnswer {
-  /** The thrown answer as an ordinary Response, which the guard judges and stores. */
+  /**
+   * What the handler threw, as an ordinary Response. The guard reads the write's outcome from this Response, and stores
+   * it.
+   */
   readonly response: Response;
   /**
-   * Passes the guard's response to the framework. If the handler threw a Response object, this throws the guard's
-   * response in its place. After Next.js's `redirect()` or `notFound()`, it returns the response.
+   * Hands `guarded`, the response that the guard has decided on, to the framework. If the handler threw a Response, the
+   * framework expects one to be thrown, so this throws `guarded`. If the handler called Next.js's `redirect()` or
+   * `notFound()`, this returns the response to send.
    */
   deliver(guarded: Response): Response;
 }

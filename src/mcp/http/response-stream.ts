@@ -17,7 +17,10 @@ const MAX_PAUSE: Ms = 30_000;
 const MAX_EVENT_IDS = 1000;
 const OF_THE_POST = /^(content-|(x-)?idempotency-key$|write-)/;
 
-/** The event stream of a tool call. The gateway reads it until the response arrives, even if the caller has gone. */
+/**
+ * Reads the server-sent events with which an MCP server answers a tool call. It reads until the JSON-RPC response
+ * arrives, even if the caller has hung up, because that response shows the write's outcome.
+ */
 export class ResponseStream implements AnswerStream {
   private readonly channel: Channel;
   private readonly target: string;

@@ -14,7 +14,10 @@ import type { JsonDocument, Wanted } from "../../json/document.ts";
 import type { Watcher } from "../client.ts";
 import { responseTo } from "../message.ts";
 
-/** A JSON-RPC response that has been read, and the bytes of it that have not yet been sent to the caller. */
+/**
+ * `response` is the JSON-RPC response that was read from the server. `held` is the bytes that carry it, which are kept
+ * from the caller until the watcher has seen the response.
+ */
 interface HeldBack {
   readonly held?: Uint8Array;
   readonly response?: JsonDocument;

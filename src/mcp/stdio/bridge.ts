@@ -19,7 +19,10 @@ import { Turn } from "./turn.ts";
 export class Bridge {
   private readonly services: StdioServices;
   private readonly link: HostLink;
-  /** Each message that is still being dealt with, and the id by which it can be cancelled. */
+  /**
+   * The host's messages that are still being handled. A request maps to its JSON-RPC id, so that a cancellation can
+   * find it. Any other message maps to undefined.
+   */
   private readonly open = new Map<Turn, string | undefined>();
   /** This controller is aborted once the host has closed its end. */
   private readonly host = new AbortController();
@@ -47,8 +50,8 @@ export class Bridge {
     try {
       for await (const line of linesOf(input)) {
         if (line.length > 1) void this.take(new Turn(line, this.link, this.services.server));
-        // Let the event loop run once before the next line is read. A message that does not wait for the store is
-        // forwarded in that time, so later messages cannot overtake it.
+        // Let the event loop run once before the next line is read. That is enough time to forward the current message,
+        // unless it has to wait for the store. Without this pause, a later message could reach the server first.
         await nextTurn();
         await this.services.server.drained();
       }
@@ -59,8 +62,8 @@ export class Bridge {
 
   /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
   async drain(timeout: Ms): Promise<void> {
-    // If the host has already closed its end, calls are not refused. The host sent all of them before the shutdown,
-    // even those that the gateway has not yet begun to handle.
+    // If the host has already closed `input`, no call is refused. Some calls may still be waiting to be handled, but
+    // they are not new: the host sent them before the shutdown.
     this.draining = !this.host.signal.aborted;
     await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }

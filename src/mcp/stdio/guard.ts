@@ -23,7 +23,7 @@ import { identityOf, incomingOf, withheldFromOtherUser } from "./host.ts";
 import type { Sent, ServerLink } from "./server.ts";
 import type { Turn } from "./turn.ts";
 
-/** What all messages of one host share. */
+/** The services and state that are shared by all messages from one MCP host. */
 export interface StdioServices extends Services {
   readonly dispatcher: Dispatcher;
   readonly server: ServerLink;
@@ -150,8 +150,8 @@ export class StdioGuard extends Flow {
     const noted = onSend?.(turn);
     turn.onClose(() => sent.abort(CANCELLED));
     const [heard] = await Promise.all([sent.response, noted]);
-    // No response came, because the request was cancelled or the server has ended. The host gets no error in either
-    // case: if the server has ended, the gateway is about to close the host's connection too.
+    // No response came, and the host is sent no error. Either the host cancelled the request and expects no response,
+    // or the server has ended and the gateway is about to close the host's connection too.
     if ("sent" in heard) return turn.close();
     const response = watcher && new JsonDocument(heard);
     const learning = watcher?.learn(response, turn);

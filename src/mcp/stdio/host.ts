@@ -19,8 +19,8 @@ export interface HostFacts {
   /** True if a credential went into `hash`. The hash is then a secret, and is used to encrypt stored answers. */
   readonly isSecret: boolean;
   /**
-   * A hash of the environment variables that name a person, such as `DESK_USER`. It is kept apart from `hash`, because
-   * `hash` is part of store keys, and writes that are already stored would not be found if it changed.
+   * A hash of the environment variables that name a person, such as `DESK_USER`. Do not add these variables to `hash`.
+   * That would change the store keys, and writes that are already stored would no longer be found.
    */
   readonly user: string;
 }
@@ -37,9 +37,9 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
 }
 
 /**
- * Two people whose servers run with the same credentials count as one caller, so one person's call can match the
- * other's. In that case, returns the refusal for a similar call in place of `verdict`, because that refusal does not
- * reveal the earlier call's result.
+ * Hides one person's result from another person. Two people whose servers run with the same credentials count as one
+ * caller, so Bob's call can match Ann's earlier call. A replay would then show Ann's result to Bob. So Bob is refused
+ * as if his call were only similar to Ann's, because that kind of refusal reveals no result.
  */
 export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
   if (!("first" in verdict)) return verdict;

@@ -55,8 +55,9 @@ export class ServerLink {
         const awaited = kind === "response" && id !== undefined ? this.awaited.get(keyOfId(id)) : undefined;
         if (awaited) {
           awaited.end(awaited.hostId ? withId(line, awaited.hostId) : line);
-          // Let the event loop run once before the next line is read. A response that does not wait for the store is
-          // passed to the host in that time, so later messages cannot overtake it.
+          // Let the event loop run once before reading the next line, so that this response can reach the host first.
+          // Otherwise the server's next message could overtake it. A response that has to wait for the store can still
+          // be overtaken.
           await nextTurn();
         } else writeLine(host, line);
         await drained(host);

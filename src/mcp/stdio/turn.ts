@@ -3,7 +3,7 @@ import type { Envelope } from "./message.ts";
 import { envelopeOf } from "./message.ts";
 import type { Sent, ServerLink } from "./server.ts";
 
-/** The host's side of the bridge. */
+/** The gateway's stdio connection to the MCP host. */
 export interface HostLink {
   /** The signal is aborted once the host has closed its end. */
   readonly gone: AbortSignal;

@@ -15,9 +15,9 @@ const CLOSE_TIMEOUT: Ms = 250;
  */
 const NO_PASSWORD = " ";
 /**
- * If a commit's wait for the synchronous standby is cancelled, Postgres reports success and only sends a warning. This
- * is the name of the internal function that sends it. The warning is recognised by this name in its `routine` field,
- * because its text may be in any language.
+ * If a commit's wait for the synchronous standby is cancelled, Postgres still reports success, and only adds a warning.
+ * The warning's text may be in any language. So the warning is recognised by its `routine` field, which holds this name
+ * of an internal Postgres function.
  */
 const STANDBY_WAIT = "SyncRepWaitForLSN";
 
@@ -27,7 +27,10 @@ export const LOCK_NOT_AVAILABLE = "55P03";
 export class Connections {
   private readonly pool: pg.Pool;
   private readonly sockets = new Set<Socket>();
-  /** The allowed ways to connect, with or without TLS. New connections use the first. */
+  /**
+   * The TLS settings to try, in order. New connections use the first. With sslmode `prefer` or `allow` there are two,
+   * one with TLS and one without, and they swap places if the server rejects the first.
+   */
   private readonly encryptions: Encryption[];
 
   constructor(address: Omit<PostgresAddress, "schema">, encryptions: readonly Encryption[]) {
@@ -43,7 +46,8 @@ export class Connections {
       constructor() {
         super(settingsNow());
         if (channelBinding === "require") withholdPassword(this);
-        // A connection that fails in a query fails that query. Without a listener, it would also end the process.
+        // If the connection breaks during a query, the query fails and reports the error. The client also emits an
+        // `error` event, which would crash the process if it had no listener.
         this.on("error", () => undefined);
       }
     }
@@ -105,8 +109,8 @@ export class Connections {
   private newSocket(): Socket {
     const socket = new Socket();
     this.sockets.add(socket);
-    // After `pg` has closed its end of the socket, it would wait forever for an unresponsive server to close the
-    // server's end.
+    // To close a connection, `pg` half-closes the socket and waits for the server to close it too. With an unresponsive
+    // server it would wait forever, so the socket is destroyed as soon as it is half-closed.
     socket.once("finish", () => socket.destroy());
     return socket.once("close", () => this.sockets.delete(socket));
   }

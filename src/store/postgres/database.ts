@@ -33,9 +33,10 @@ export class Database {
   private readonly options: PostgresOptions;
   private readonly connections: Connections;
   /**
-   * Says why no query can run. It is set until the store has been set up, and again after the store is closed. Every
-   * query then fails with this message. Once the set-up has succeeded it never runs again. Otherwise, if someone
-   * dropped the tables, the gateway would silently create empty ones and forget all earlier writes.
+   * The reason why no query can run, if any. It is set until the store has been set up, and again after the store is
+   * closed. While it is set, every query fails with this message.
+   * A successful set-up is never repeated. If someone dropped the tables, a second set-up would silently create empty
+   * ones, and the gateway would forget all earlier writes.
    */
   private obstacle: string | undefined = "not connected";
   private closed = false;

@@ -28,8 +28,8 @@ export function isRefusal(error: unknown): boolean {
 }
 
 /**
- * Whether a failed connection may succeed with TLS switched on or off. It may if the server has no TLS, if the server
- * requires TLS, or if pg_hba.conf has rejected the connection as it was tried.
+ * Whether a connection that failed with TLS is worth retrying without TLS, or the other way round. That is the case if
+ * the server does not support TLS, if it requires TLS, or if pg_hba.conf rejected the connection (SQLSTATE 28000).
  */
 export function wantsOtherEncryption({ message, code }: NodeJS.ErrnoException): boolean {
   return code === "28000" || /does not support SSL|SSL required/.test(message);

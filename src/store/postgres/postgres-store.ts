@@ -25,7 +25,10 @@ const BYTES_AS_KEY = 65_536;
 const SWEPT_AT_ONCE = 500;
 
 interface QueuedSwap {
-  /** Each change, as the list that `fieldsOf` makes of it. */
+  /**
+   * One row for each change. A row holds the change's fields, in the order that the SQL function `change_entries` takes
+   * them.
+   */
   readonly changes: readonly unknown[][];
   readonly deadline: Ms;
 }
@@ -35,7 +38,7 @@ type UnappliedRow = { readonly swap: number } & (
   | { readonly key: string | null; readonly revision: null }
 );
 
-/** The store for gateways on many machines that have a PostgreSQL database. */
+/** A store in a PostgreSQL database, which gateways on many machines can share. */
 export class PostgresStore implements Store {
   readonly atomic = true;
   readonly now: () => Ms;
@@ -70,8 +73,8 @@ export class PostgresStore implements Store {
 
   async swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined> {
     if (changes.length === 0) return undefined;
-    // If Postgres could lose data, new claims are refused. The results of writes that are already in flight are still
-    // stored.
+    // `fault` is set if Postgres runs with `fsync` off, and so could lose a claim and let a duplicate through. New
+    // claims are then refused, but the results of writes that are already in flight are still stored.
     const isNew = event ? event.kind === "claim" : changes[0].expected === undefined;
     if (isNew && this.database.fault) throw new StoreError(this.database.fault);
     const size = changes.reduce((sum, { next }) => sum + 1 + (next?.body?.length ?? 0) / BYTES_AS_KEY, 0);

@@ -51,9 +51,10 @@ function routine(signature: string, body: string): string {
 /**
  * Defines the SQL function that locks keys. It takes advisory locks, because an absent key has no row to lock.
  *
- * A swap must not take effect after its deadline, but its commit may be slow and end later than that. The locks make
- * this harmless. They are held until the commit is visible, so any later call for one of the keys waits and then sees
- * the change, as if it had been made when the swap checked its deadline.
+ * A swap must not take effect after its deadline. But a swap can pass its deadline check and then commit slowly, after
+ * the deadline. The locks make that harmless, because they are held until the commit is visible. Any later read or swap
+ * of the same keys waits for the lock, and then sees the change. So the swap appears to have taken effect at its
+ * deadline check.
  */
 const lockKeys = (schema: string): string =>
   routine(

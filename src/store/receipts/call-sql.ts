@@ -19,25 +19,24 @@ const COLUMNS =
   "id, record, encode(body, 'hex') AS body, (date_part('epoch', expires_at) * 1000)::text AS expiry";
 
 /**
- * The start of SQL that locks a call's four keys (see `CallKeys`), in the order given. A key without a row cannot be
- * locked, so it gets a placeholder, which has no record and counts as absent.
- *
- * A placeholder expires now, and not in the distant past, because a sweep deletes rows a day after they expire. A sweep
- * locks the rows that it deletes until its transaction ends, so an earlier sweep could block the call's retries.
+ * The start of SQL that locks a call's four keys (see `CallKeys`), in the order given. Only a row can be locked, so a
+ * placeholder row is inserted for each key that has none. A placeholder holds no record, and counts as absent.
+ * A placeholder's expiry is set to now, so a sweep leaves it alone for a day. With an expiry in the distant past, the
+ * very next sweep would delete it. The sweep would keep the row locked until its own transaction ended, which could
+ * block the call's retries.
  */
 const INSERT_PLACEHOLDERS = `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(ARRAY[$1, $2, $3, $4]), now()`;
 
-/** SQL that locks all four keys, and returns their rows as they are once the locks are held. */
+/** SQL that locks a call's four store keys ($1 to $4), and returns their rows as they are once the locks are held. */
 export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expires_at = held.expires_at
   RETURNING ${TRANSACTION_ID} AS transaction, ${COLUMNS}`;
 
 /**
- * SQL that locks only the keys that are not in the table yet, and returns one result for each. For a call that is no
- * duplicate, that is all four, and the slower LOCK is not needed.
- *
- * It does nothing if the transaction has already written. This statement runs outside a savepoint, so a deadlock or a
- * lock timeout in it would make Postgres roll those writes back.
+ * A faster alternative to LOCK. It locks only those of a call's four keys that have no row yet, and returns one row for
+ * each key that it locked. For a new write, that is usually all four keys, and LOCK is then not needed.
+ * The statement does nothing if the transaction has already written something. It runs outside a savepoint, so a
+ * deadlock or a lock timeout here would make Postgres roll back those earlier writes.
  */
 export const LOCK_IF_FIRST = `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
   ON CONFLICT DO NOTHING RETURNING ${SESSION}`;
@@ -56,14 +55,18 @@ export const UPSERT = `INSERT INTO writegate_receipts (id, expires_at, record, b
   ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, record = excluded.record, body = excluded.body`;
 
 /**
- * Two ways to run UPSERT, which both return no row if it stored nothing. The function is faster, because Postgres keeps
- * a function's plans. A database lacks it until `writegate receipts` has upgraded the table.
+ * Two ways to run UPSERT. Both return no row if nothing was stored. Calling the function `writegate_put` is faster,
+ * because Postgres caches a function's query plans. But the function exists only after `writegate receipts` has
+ * upgraded the table.
  */
 export const PUT_BY_FUNCTION = "SELECT 1 WHERE writegate_put($1, $2)";
 export const PUT_DIRECTLY = `${UPSERT} RETURNING id`;
 
 export interface SessionRow {
-  /** The transaction's id. If the database has the function `writegate_put`, a space and that name follow. */
+  /**
+   * The transaction's id, such as "812". If the database has the function `writegate_put`, the value is "812
+   * writegate_put" instead.
+   */
   readonly session: string;
 }
 

@@ -179,14 +179,16 @@ END $writegate$;
 export const SWEPT_AT_ONCE = 1000;
 
 /**
- * Returns SQL that deletes some rows which expired more than a day ago. The extra day guards against a clock that is
- * set back. Once a void is deleted, only the expiry keeps its attempt from committing. If the clock then went back to
- * before that expiry, the attempt could commit after all.
+ * Returns SQL that deletes a batch of rows which expired more than a day ago.
+ * The extra day guards against a clock that is set back. A void row keeps an attempt from committing. After the void is
+ * deleted, the attempt is stopped only by the check that its receipt has expired. If the clock then went back to before
+ * the expiry time, the attempt could commit after all.
  */
 export function sweepOf(table: string, locking = ""): string {
   const isOld = "expires_at < now() - interval '1 day'";
-  // The outer DELETE tests the age again. It may have to wait for a row that a call of `once` has locked, and that call
-  // may store a new record in the row, which must not be deleted.
+  // The DELETE repeats the subquery's age test, because a selected row can change before it is deleted. A call of
+  // `once` may hold the row's lock, and store a new record in the row while the DELETE waits. The second test keeps
+  // that new record from being deleted.
   return `DELETE FROM ${table} WHERE ${isOld} AND id IN (
     SELECT id FROM ${table} WHERE ${isOld} ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} ${locking}
   ) RETURNING 1`;

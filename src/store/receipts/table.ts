@@ -81,8 +81,9 @@ export class PostgresReceipts implements ReceiptTable {
 
   /**
    * Looks up an attempt's receipt or void. An expired void is ignored, because it does not prove that the attempt
-   * failed. The void may have been inserted so late that the attempt's receipt had already been committed, had expired,
-   * and had been deleted.
+   * failed. For example, an attempt commits its receipt, and the receipt later expires and is deleted. A void can then
+   * still be inserted for that successful attempt. A void has the same expiry as the attempt's receipt, so this late
+   * void is expired from the start.
    */
   async find(id: string): Promise<TableRow> {
     const text = `SELECT status, alone, coalesce(octet_length(bytes) > ${MAX_ANSWER_BYTES}, false) AS "isTooLarge",

@@ -23,9 +23,9 @@ import { TransactionTurn } from "./turns.ts";
 const SWEEP_CHANCE = 0.01;
 const SWEEP = sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED");
 /**
- * How long to pause before each new try, when Postgres rejects a statement because the transaction is aborted. That
- * happens if a statement of another call in the same transaction has just failed. It lasts only until that call has
- * rolled back to its savepoint.
+ * Several calls may share one transaction. If one call's statement fails, Postgres rejects the other calls' statements
+ * until the failed call has rolled back to its savepoint. A rejected statement is therefore tried again after each of
+ * these pauses.
  */
 const ABORTED_PAUSES: readonly Ms[] = [5, 20, 100];
 const OTHERS_TIMEOUT: Ms = 30_000;
@@ -37,7 +37,10 @@ const OTHERS_TIMEOUT: Ms = 30_000;
 const SAVEPOINT_NAMES = 100;
 let savepoints = 0;
 
-/** Keeps the entries of one call of `once` in the table of receipts, through the caller's own connection. */
+/**
+ * Reads and writes the store entries for one call of `once`, inside the caller's own Postgres transaction. The entries
+ * are kept as rows in the table of receipts.
+ */
 export class PostgresTransaction implements Transaction {
   readonly now: () => Ms;
   private readonly client: Queryable;
@@ -121,7 +124,8 @@ export class PostgresTransaction implements Transaction {
   }
 
   othersEnded(): Promise<void> {
-    // The wait has a time limit to break a deadlock: the function of one of the other calls may be awaiting this call.
+    // A failed call waits here for the other calls in its transaction. One of those calls may be running a function
+    // that awaits the failed call, which is a deadlock. The time limit breaks that deadlock.
     return within(OTHERS_TIMEOUT, this.turn?.othersEnded() ?? Promise.resolve()).catch(() => undefined);
   }
 
@@ -134,7 +138,8 @@ export class PostgresTransaction implements Transaction {
     try {
       value = await work();
     } catch (error) {
-      // If the transaction has ended, nothing is rolled back, because the connection may be serving another by now.
+      // If the caller's transaction has already ended, no ROLLBACK is sent, because the connection may be running a
+      // different transaction by now.
       if ((error as Error | undefined)?.message === ENDED) throw error;
       await this.query(`ROLLBACK TO ${this.savepoint}`);
       await this.release();
@@ -145,8 +150,9 @@ export class PostgresTransaction implements Transaction {
   }
 
   /**
-   * Releases a savepoint, so that savepoints do not pile up. A transaction's first call skips this round trip, because
-   * it is usually the only call, and the commit releases its savepoint.
+   * Releases this call's savepoint, so that savepoints do not pile up when many `once` calls share a transaction. Most
+   * transactions have only one call. So the first call saves the round trip, and leaves its savepoint for the commit to
+   * release.
    */
   private release(): Promise<unknown> | undefined {
     return this.turn.isFirst ? undefined : this.query(`RELEASE ${this.savepoint}`);
@@ -166,7 +172,11 @@ export class PostgresTransaction implements Transaction {
     return rows;
   }
 
-  /** Runs a statement while another call may be using the transaction, and may have left it aborted for a moment. */
+  /**
+   * Runs a statement before this call has the transaction to itself. If another call's statement has just failed,
+   * Postgres rejects all statements until that call has rolled back to its savepoint. So a statement that is rejected
+   * for this reason is tried again after a pause.
+   */
   private async beforeTurn(text: string, values?: string[]): Promise<SessionRow[]> {
     for (const pause of ABORTED_PAUSES) {
       try {

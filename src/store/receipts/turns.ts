@@ -5,8 +5,9 @@ import { AsyncLocalStorage } from "node:async_hooks";
 // `once` calls `once` again, may start before the outer call has ended.
 
 /**
- * Limits how many transactions have a queue of calls in memory. The caller commits or rolls back without telling this
- * code, so a queue cannot be dropped when its transaction ends. Instead, the oldest empty queues go at this limit.
+ * Each transaction has a queue of calls in memory. The application commits or rolls back without telling this code, so
+ * a queue cannot be dropped when its transaction ends. Instead, the oldest empty queues are dropped when the number of
+ * queues reaches this limit.
  */
 const KEPT_QUEUES = 1000;
 
@@ -26,14 +27,17 @@ const currentTurn = new AsyncLocalStorage<TransactionTurn>();
 
 /** One call of `once` in a transaction. It waits in a queue until the earlier calls in that transaction have ended. */
 export class TransactionTurn {
-  /** If this call is nested in the function of another call in the same transaction, this is that other call. */
+  /** The nearest call of `once` in which this call is nested, counting only calls in the same transaction. */
   readonly outer: TransactionTurn | undefined;
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
-  /** Runs before a call that is nested in this one reads its rows. It stores this call's claim for that call to see. */
+  /**
+   * This call's function may itself call `once`. This hook runs before the inner call reads from the database. It
+   * stores the outer call's claim, so that the inner call can see that claim.
+   */
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
-  /** Like `outer`, the nearest call in which this one is nested, except that it may be in another transaction. */
+  /** The nearest call of `once` in which this call is nested, whichever transaction that call is in. */
   private readonly enclosing: TransactionTurn | undefined;
   private readonly queue: Queue;
   private readonly inner = new Queue();
@@ -64,14 +68,18 @@ export class TransactionTurn {
     return result;
   }
 
-  /** Resolves when all the calls that are in this call's queue at this moment have ended. */
+  /**
+   * Calls of `once` in one transaction run one at a time, from a queue. This resolves when every call that has joined
+   * this call's queue so far has ended.
+   */
   async othersEnded(): Promise<void> {
     await this.queue.drained;
   }
 
   /**
-   * Runs the function that was passed to `once`. It then waits for any nested calls that the function has not awaited,
-   * because they run inside this call's savepoint, and must end before that is released or rolled back.
+   * Runs the function that was passed to `once`. If the function starts nested calls of `once` and does not await them,
+   * this method waits for them too. The nested calls run inside the outer call's savepoint, so they must end before the
+   * savepoint is released or rolled back.
    */
   async runFunction<Value>(work: () => Promise<Value>): Promise<Value> {
     this.isInFunction = true;

@@ -65,8 +65,9 @@ export class Connection {
     this.durability = new Durability(options);
     if (options.address.topology !== "sentinel") return;
     this.promotions = new PromotionWatch(options, (oldMaster) => {
-      // The gateway leaves the old master if it is connected to it. It also does so if it has no link at the moment,
-      // because a link that is still being opened may lead to the old master.
+      // A failover is replacing `oldMaster`, so the gateway reconnects if it is connected to that server. It also
+      // starts over if it is not connected yet, because a connection that is still being opened may lead to
+      // `oldMaster`.
       if (this.held === undefined || this.held.link.master === oldMaster) this.leaveMaster();
     });
   }
@@ -126,8 +127,8 @@ export class Connection {
   }
 
   /**
-   * Closes all links at once, without waiting for their commands, and reconnects. During a failover, the old master
-   * goes on accepting claims for some seconds, and those claims are lost when it becomes a replica.
+   * Closes all connections to Redis and reconnects, without waiting for pending commands. This is urgent during a
+   * failover: the old master goes on accepting claims for some seconds, and loses them when it becomes a replica.
    */
   private leaveMaster(): void {
     if (this.closed) return;
@@ -187,8 +188,8 @@ export class Connection {
   }
 
   /**
-   * Checks every master, and returns the first reason why one could lose a claim. A master that does not answer now is
-   * checked before it gets its first claim.
+   * Checks whether any Redis master could lose a claim, and returns the first reason that it finds. If a master does
+   * not answer, its check is put off until just before the first claim is sent to it.
    */
   private async inspect(): Promise<string | undefined> {
     const all = this.held?.link
@@ -224,8 +225,8 @@ export class Connection {
   }
 
   /**
-   * Returns an error's message, or its code if it has no message, as when every address of a host name refuses the
-   * connection.
+   * Returns an error's message, or its code if the message is empty. For example, Node's error has an empty message
+   * when a host name has several addresses and all of them refuse the connection.
    */
   private describe(error: NodeJS.ErrnoException): string {
     const { address, certificates } = this.options;

@@ -5,9 +5,10 @@ import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /**
- * After a replica has disconnected from its master, claims still need that replica's confirmation for this long, so
- * they fail. This is deliberate: the replica may have disconnected because it is being promoted to master, and it would
- * then lack every claim that it had not confirmed. The sentinels announce a promotion within this time.
+ * When a replica disconnects from its master, the gateway goes on requiring that replica to confirm each claim for this
+ * long. Claims therefore fail during that time, which is deliberate. The replica may have disconnected because it is
+ * being promoted to master, and the new master would lack any claim accepted without it. The sentinels announce a
+ * promotion within this time.
  */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
@@ -38,11 +39,14 @@ interface MasterReport {
   readonly attached: number | undefined;
   /** How many replicas have finished their first sync, and so can confirm a claim. */
   readonly online: number;
-  /** The master has taken over from another master, whose replicas may not have followed yet. */
+  /** True if this master was a replica until a failover. The other replicas may not have connected to it yet. */
   readonly promoted: boolean;
 }
 
-/** Keeps track of whether each master would keep a claim through a crash, and of how many replicas must have it. */
+/**
+ * Tracks two things for each Redis master: whether a claim stored there would survive a crash, and how many replicas
+ * must confirm each claim.
+ */
 export class Durability {
   private readonly options: DurabilityOptions;
   private readonly known = new WeakMap<Server, Terms & { readonly seenAt: Ms }>();
@@ -51,7 +55,10 @@ export class Durability {
     this.options = options;
   }
 
-  /** Returns the result of a master's latest inspection. A master that has not been seen before is inspected first. */
+  /**
+   * Returns whether this master may be given claims, and how many replicas must confirm each claim. The answer is
+   * cached from the latest `inspect`. A master that has not been seen before is inspected first.
+   */
   async of(master: Server): Promise<Terms> {
     return this.known.get(master) ?? this.inspect(master);
   }
@@ -113,7 +120,7 @@ function unlessForbidden(error: unknown): undefined {
   if (!(error instanceof ErrorReply)) throw error;
 }
 
-/** Returns the settings, with their values, under which a crash loses what Redis has acknowledged. */
+/** Returns each Redis setting that lets a crash lose acknowledged changes, such as "appendonly no". */
 function unsynced(settings: MasterReport["settings"]): string[] {
   return SYNCED.map((line) => line.split(" "))
     .filter(([name, safe]) => (settings[name] ?? safe) !== safe)

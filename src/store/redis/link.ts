@@ -12,9 +12,11 @@ export interface Subscriber {
 }
 
 /**
- * A set of connections to Redis. After its first failure the whole link is replaced: its connections never reconnect,
- * resend a command, or queue one while offline. This has two effects. A claim that has failed is never sent later. And
- * WAIT, which confirms only the commands of its own connection, cannot miss one that was sent before a reconnect.
+ * A set of connections to Redis. After its first failure, the whole link is replaced. Its connections never reconnect,
+ * resend a command, or queue commands while offline. There are two reasons:
+ * - A claim that was reported as failed must never reach Redis later.
+ * - Redis's WAIT confirms only the commands that were sent on its own connection. After a reconnect, WAIT could succeed
+ *   without confirming a command that was sent on the old connection.
  */
 export interface Link {
   /** Sends a command to the master that holds `key`. Strings in the reply arrive as Buffers. */

@@ -35,8 +35,8 @@ export interface SortedSets {
 }
 
 /**
- * Selects the first `limit` members that sort strictly between `above` and `below`. If a `label` is given, only those
- * of them that carry it are returned.
+ * Selects the first `limit` members that sort strictly between `above` and `below`. If a `label` is given, the selected
+ * members are then filtered by that label, so fewer than `limit` may be returned.
  */
 export interface Range {
   readonly above: string;
@@ -60,17 +60,22 @@ export interface Ranged {
  */
 export const LAST = "~";
 const RECORDS_AT_ONCE = 100;
-/** Limits the members that one step of a search scans, because Redis serves nobody else during a script. */
+/**
+ * How many members of a sorted set one step of a search may scan. Each step runs as a script, and Redis serves no other
+ * client until the script ends.
+ */
 const LABELS_AT_ONCE = 2000;
 const SWEPT_AT_ONCE = 1000;
 /**
- * Limits the records that are read to count unknown writes. The open set holds the writes that are in flight or
- * unknown. Its members beyond this limit are not read, and all count as unknown, although some may be in flight.
+ * The most records that are read to count unknown writes. One index lists both the unknown writes and those in flight,
+ * and only a write's record tells which it is. Writes beyond this limit are all counted as unknown, so the count may be
+ * too high.
  */
 const COUNTED_EXACTLY = 1000;
 /**
- * The open set may list a write that is no longer open. A reader moves or removes that member, but only once the write
- * is this old. Until then, its claim may still be on the way to Redis, or its own gateway may be about to move it.
+ * The open set lists the writes that are in flight or unknown. A reader may find a listed write whose record is missing
+ * or has a known outcome. The reader corrects the set only after this delay, because the mismatch may be temporary. The
+ * write's claim may still be on its way to Redis, or the gateway that settled the write may be about to update the set.
  */
 const REPAIR_AFTER: Ms = 3 * STORE_TIMEOUT;
 
@@ -95,10 +100,11 @@ export class Lists {
   async list(query: Query): Promise<Page<StoredWrite>> {
     const { state, limit } = query;
     const inShard = async (shard: string): Promise<StoredWrite[]> => {
-      // A write moves from the open set to the applied set, so the open set is read first. If it were read second, a
-      // write that moved between the two reads would be missed. A query for applied writes can skip the open set,
-      // except on a cluster. There a write is moved only after its outcome has been stored, so an applied write may
-      // still be in the open set.
+      // When a write is applied, it moves from the open set to the applied set. So the open set is read first. In the
+      // opposite order, a write that moved between the two reads would be missed.
+      //
+      // A query for applied writes can skip the open set, except on a cluster. On a cluster, storing the outcome and
+      // moving the write are separate steps, so an applied write may still be in the open set.
       const found =
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
       if (state === "unknown" || state === "in-flight") return found;
@@ -129,7 +135,7 @@ export class Lists {
     return (await Promise.all(sets.map((set) => this.sets.size(set)))).every((size) => size === 0);
   }
 
-  /** Removes the members of some expired writes from one shard. Returns true if that shard may have more. */
+  /** Removes a batch of expired writes from the sorted sets of one shard. Returns true if that shard may have more. */
   async sweep(): Promise<boolean> {
     const shard = this.shards[this.sweeps % this.shards.length];
     const set = APPLIED + shard;
@@ -139,15 +145,19 @@ export class Lists {
       if (members.length > 0) await this.sets.remove(set, members);
       if (last !== undefined) return true;
     }
-    // A member of the open set does not show when its write expires. So the sweep reads the record of the oldest
-    // member, and `follow` removes that member if the record is gone.
+    // The `OPEN` set lists the writes whose outcome is not known yet. Its members do not say when their writes expire,
+    // so they cannot be swept by time as above. Instead, each sweep checks the oldest member: `follow` reads that
+    // member's write, and removes the member if the write is gone.
     const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
     await this.follow(OPEN + shard, members);
     this.sweeps++;
     return false;
   }
 
-  /** Adds each write to the set that matches its current record. */
+  /**
+   * Adds each write to a sorted set: `APPLIED` if its outcome is final, and `OPEN` if not, as when it is in flight or
+   * unknown.
+   */
   async add(writes: readonly StoredWrite[]): Promise<void> {
     await Promise.all(
       writes.map(({ key, entry, record }) => {
@@ -183,8 +193,10 @@ export class Lists {
   }
 
   /**
-   * Reads the writes that these members refer to. It also repairs outdated members of the open set: such a member is
-   * removed, and if its write still exists, the write is added to the set in which it now belongs.
+   * Reads the writes that these members of a sorted set point to.
+   * It also repairs the "open" set, which lists the writes that are in flight or unknown. An outdated member is removed
+   * from that set. If the member's write still exists, the write is listed again, in the set that fits its present
+   * state.
    */
   private async follow(set: string, members: readonly string[]): Promise<StoredWrite[]> {
     const askedAt = this.store.now();
@@ -193,8 +205,8 @@ export class Lists {
       (member, at) => member.startsWith(OPEN_GROUP) && isStale(member, writes[at], askedAt),
     );
     if (stale.length > 0) {
-      // The write's new member is added before the old one is removed, so that a concurrent reader cannot miss the
-      // write.
+      // Each write is added to its correct sorted set before its outdated member is removed. In the opposite order, a
+      // concurrent reader could find the write in neither set.
       await this.add(stale.flatMap((member) => writes[members.indexOf(member)] ?? []));
       await this.sets.remove(set, stale);
     }
@@ -205,14 +217,14 @@ export class Lists {
 }
 
 /**
- * Returns true if a member of the open set is out of date: its write is gone, has since been sent again as a new
- * attempt, or now has a known outcome.
+ * The open set is a Redis sorted set with one member for each attempt that is in flight or unknown. Returns true if
+ * this member no longer belongs there, because its write is gone, has been sent again, or now has a known outcome.
  */
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
   if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
   if (write === undefined) return true;
-  // If the write has been sent again, this member belongs to the earlier attempt. It must stay until the new attempt is
-  // settled: if the API rejects the new attempt, the record goes back to the earlier one.
+  // If the write has been sent again, `member` stands for the earlier attempt. It must stay in the set until the new
+  // attempt is settled, because the write's record reverts to the earlier attempt if the API rejects the new one.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
   return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;
 }

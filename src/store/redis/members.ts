@@ -4,34 +4,36 @@ import type { Ms } from "../../engine/policy.ts";
 import type { WriteEvent } from "../../engine/store.ts";
 import { labelsOf } from "../labels.ts";
 
-// Redis indexes writes in two sorted sets. The "open" set has the writes that are in flight or unknown, and the
-// "applied" set has those whose outcome is known. Every score is 0, so members sort by their text, which joins:
-//   group     two characters, the same for all writes that are kept about equally long (see `groupFor`)
-//   position  the time at which the write was sent, and its key
-//   labels    short hashes of the terms that it can be searched by, such as its request id
+// The Redis store indexes writes in two sorted sets. The "open" set lists the writes that are in flight or unknown. The
+// "applied" set lists the writes with a known outcome. Every score is 0, so Redis sorts the members as text. A member's
+// text has three parts, in this order:
+// - group: two characters, shared by the writes that are kept about equally long (see `groupFor`).
+// - position: the time at which the write was sent, and its key.
+// - labels: short hashes of the write's search terms, such as its request id.
+//
 // A member can be out of date, so a reader always checks it against the write's record.
 
 export const OPEN = "open";
 export const APPLIED = "applied";
 
 /**
- * The group of every member of the open set. A group is the two characters with which a member begins (see `groupFor`).
- * The groups of the applied set are base-36 numbers, so none of them can equal `OPEN_GROUP`.
+ * All members of the open set (the writes that are in flight or unknown) begin with these two characters. Members of
+ * the applied set begin with a base-36 number instead (see `groupFor`), so the two kinds cannot be confused.
  */
 export const OPEN_GROUP = "--";
 export const GROUP_LENGTH = 2;
 const POSITION_LENGTH = TIME_DIGITS + "w:".length + 32;
 export const LABELS_AT = GROUP_LENGTH + POSITION_LENGTH;
 /**
- * Applied writes are grouped by how long they are kept. Each group's longest lifetime is this multiple of the previous
- * group's, so about 19% longer.
+ * Applied writes are grouped by how long they are kept (see `groupFor`). From one group to the next, the longest
+ * lifetime grows by this factor, which is about 1.19.
  */
 const GROUP_STEP = 2 ** (1 / 4);
 
 /**
- * The open set expires as a whole. Each new claim extends the set's expiry to the claim's own expiry plus this margin.
- * A claim is renewed for as long as its write is running, but renewals do not extend the set's expiry. Without the
- * margin, the set could expire while a slow write is still in flight.
+ * The sorted set of in-flight and unknown writes is one Redis key, so all its members expire together. Each new claim
+ * keeps the set alive for this long after the claim is due to expire. The margin is needed because a slow write renews
+ * its claim, but not the set. Without the margin, the set could expire while that write is still in flight.
  */
 const OPEN_SLACK: Ms = 2 * 86_400_000;
 
@@ -51,16 +53,18 @@ export interface Move {
 }
 
 /**
- * Returns the suffixes of a set's shards. A cluster has sixteen, so that no single key takes the load of all claims.
+ * Returns the key suffixes for the shards of a sorted set that lists writes. On Redis Cluster, each set is split into
+ * sixteen shards, so that no single Redis key takes the load of all claims.
  */
 export function shardsOf(isCluster: boolean): string[] {
   return isCluster ? [..."0123456789abcdef"].map((digit) => `:${digit}`) : [""];
 }
 
 /**
- * Returns how the sorted sets must change when a write is claimed or settled. A claim adds the write to the open set,
- * and a known outcome moves it to the applied set. On a cluster, the sets and the claim cannot change atomically. There
- * the store adds the member first, so that a crash in between cannot leave a claim that no listing shows.
+ * Returns how the sorted sets must change when a write is claimed or settled. A claim adds the write to the "open" set,
+ * which lists the writes that are in flight or unknown. A known outcome moves the write to the "applied" set.
+ * On a cluster, a set and a claim cannot be changed atomically, so the store adds the write to the set first. In the
+ * opposite order, a crash between the two steps would leave a claimed write that is missing from every list of writes.
  */
 export function moveOf(
   { kind, key, attempt }: WriteEvent,
@@ -93,16 +97,19 @@ export function positionIn(member: string): string {
 }
 
 /**
- * Returns the group for a write that is kept for `lifetime`. Members sort by group, and then by the time of sending.
- * The writes of one group are kept about equally long, so its expired members come first, and the sweep can remove them
- * as one range without reading their records.
+ * Returns the group for a write that is kept for `lifetime`. A group is a prefix of the write's member in a sorted set,
+ * and writes with about the same lifetime share it. Within a group, members sort by the time of sending, so the expired
+ * ones come first. The sweep can then remove them as one range, without reading their records.
  */
 function groupFor(lifetime: Ms): string {
   const steps = Math.ceil(Math.log(Math.max(lifetime, 1)) / Math.log(GROUP_STEP));
   return steps.toString(36).padStart(GROUP_LENGTH, "0");
 }
 
-/** Returns the longest lifetime that a write in this group can have. */
+/**
+ * Writes are grouped by how long they are kept (see `groupFor`). Returns the longest time for which a write in `group`
+ * is kept.
+ */
 export function lifetimeOf(group: string): Ms {
   return GROUP_STEP ** Number.parseInt(group, 36);
 }

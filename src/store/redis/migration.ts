@@ -8,10 +8,10 @@ import { LAST, type Lists, type SortedSets } from "./lists.ts";
 // in both formats. Only the sorted sets that index the writes differ, so only their members are moved.
 
 const FORMAT_VERSION = "2";
-/** A gateway of format 1 adds each of its claims to one of these sorted sets. */
+/** Older gateways, which use store format 1, add each claim to one of these sorted sets. */
 const PENDING_SETS = Array.from({ length: 16 }, (_, number) => `d:${number}`);
 const UNKNOWN_SET = "u";
-/** The sorted set in which format 1 keeps the names of the sets of settled writes. */
+/** Format 1 spreads its settled writes over several sorted sets. This sorted set lists their names. */
 const SEGMENTS = "v";
 /**
  * The lifetime of the keys that lock out gateways of format 1 (the "fence"). The fence must last as long as the store.
@@ -19,12 +19,18 @@ const SEGMENTS = "v";
  */
 const FENCE_LIFETIME: Ms = 100 * 365 * 86_400_000;
 const FENCE_TRIES = 100;
-/** Members are migrated in small batches, because one member of format 1 may name up to 18 writes. */
+/**
+ * How many members of a sorted set are migrated in one batch. The number is small, because in format 1 each member may
+ * stand for up to 18 writes.
+ */
 const MEMBERS_AT_ONCE = 50;
 
 /** Upgrades a store from format 1 to format 2. Every step is safe to repeat, and to run in several gateways at once. */
 export class Migration {
-  /** True once gateways of format 1 are locked out. Until then, this gateway must not claim writes. */
+  /**
+   * True once older gateways, which use store format 1, can no longer claim writes in this store. Until then, this
+   * gateway must not claim writes.
+   */
   isFenced = false;
   private readonly connection: Connection;
   private readonly sets: SortedSets;
@@ -59,9 +65,9 @@ export class Migration {
   }
 
   /**
-   * Stores the format's number under `key`. If a sorted set of format 1 is there, its writes are first moved to the
-   * sorted sets of format 2. That may take several tries, because a gateway of format 1 can still be adding to the old
-   * set.
+   * Stores the string "2" under `key`, so that gateways of format 1 can no longer use the key as a sorted set. If such
+   * a set is still there, its writes are first moved to the sorted sets of format 2. That may take several tries,
+   * because a running gateway of format 1 can keep adding to the old set.
    */
   private async block(key: string, set?: string): Promise<void> {
     const send = <Reply>(...args: string[]): Promise<Reply> =>
@@ -73,7 +79,8 @@ export class Migration {
           `it has format ${format}, and this version reads ${FORMAT_VERSION}. Upgrade writegate`,
         );
       if (format || (await send("SET", key, FORMAT_VERSION, "NX", "PX", String(FENCE_LIFETIME)))) return;
-      // WRONGTYPE is harmless here: another gateway has already replaced the set with the format's number.
+      // WRONGTYPE means that the key is no longer a sorted set. That is harmless: another gateway has already moved the
+      // writes, and has stored the format's number under the key.
       if (set)
         await this.moveAll(set).catch(
           (error: Error) => /WRONGTYPE/.test(error.message) || Promise.reject(error),

@@ -24,7 +24,10 @@ import {
 } from "./scripts.ts";
 import { RedisSets } from "./sorted-sets.ts";
 
-/** The version of the entries' layout. It is part of each Redis key: the entry KEY is stored at `PREFIX1:KEY`. */
+/**
+ * The version of the entries' layout. In each Redis key, it stands between the configured prefix and the entry's own
+ * key. With the prefix `app:`, the entry `abc` is stored at `app:1:abc`.
+ */
 const ENTRY_LAYOUT = "1:";
 /**
  * How long Redis's WAIT command may wait for replicas. WAIT blocks all later commands on the same connection, so the
@@ -58,12 +61,14 @@ export class RedisStore implements Store {
     const connection = new Connection(options);
     await connection.open();
     const store = new RedisStore(connection, options);
-    // `keepsFormat` is set by `writegate check`, which stores only a test entry. It need not lock out gateways that use
-    // an older store format, so that step is marked as done.
+    // A gateway normally locks out gateways that use an older store format. `writegate check` has no need to, because
+    // it stores only a test entry. It sets `keepsFormat`, and the lockout is then skipped by marking it as done.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
-    // The gateway refuses to start only if the store's format is unknown to it. After any other failure, such as Redis
-    // being down, it starts anyway, and the first claim or listing tries the migration again.
+    // This step begins the migration of the store to the current format, by locking out gateways that use an older
+    // format. If the store has a format that this gateway does not know, the gateway refuses to start. After any other
+    // failure, such as Redis being down, the gateway starts anyway. The first claim or listing then tries this step
+    // again.
     await store.migration.fence().catch(async (error: Error) => {
       if (!(error instanceof FormatError)) return;
       await store.close();
@@ -113,8 +118,9 @@ export class RedisStore implements Store {
   }
 
   async list(query: Query): Promise<Page<StoredWrite>> {
-    // `writegate check` sets `keepsFormat`. It must not migrate the store, because that would lock out running gateways
-    // that still use store format 1. So its listing leaves out the writes of those gateways.
+    // Writes stored in format 1 show up in the list only after the migration. But migrating locks out running gateways
+    // that still use format 1, which `writegate check` must not do. So that command sets `keepsFormat`, and gets a list
+    // without those writes.
     if (!this.keepsFormat) await this.migration.finish();
     return this.lists.list(query);
   }
@@ -179,8 +185,9 @@ export class RedisStore implements Store {
     return this.connection.run(deadline, async (link) => {
       const master = await link.masterOf(keys[0]);
       const { fault, replicas } = await this.connection.durability.of(master);
-      // If Redis could lose data, new claims are refused. The results of writes that are already in flight are still
-      // stored.
+      // `fault` means that this Redis master could lose a claim, for example because it evicts keys when it is full. A
+      // lost claim would let a duplicate through, so new claims are refused. The results of writes that are already in
+      // flight are still stored.
       if (fault && (script === INSERTING_SWAP || swaps.some(({ kind }) => kind === "claim")))
         throw new StoreError(fault);
       const results = await evaluate<SwapReply[] | null>(link, script, keys, args);
@@ -223,8 +230,8 @@ function scriptFor({ changes, kind }: Swap): Script {
 }
 
 /**
- * Ignores a StoreError from updating a sorted set. At worst, the failure leaves an outdated member in the set of writes
- * that are in flight or unknown. `Lists` repairs an outdated member when it reads one.
+ * Ignores a StoreError from updating a sorted set that indexes writes. At worst, a write that has ended stays listed as
+ * in flight or unknown. That is harmless, because `Lists` corrects an outdated listing when it reads one.
  */
 function leaveToReader(error: unknown): void {
   if (!(error instanceof StoreError)) throw error;

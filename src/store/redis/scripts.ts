@@ -61,9 +61,9 @@ local function count(key, entry)
   return digits
 end`;
 
-// In a Lua script, the overhead of a `redis.call`, or of building a string, is larger than the cost of the Redis
-// command itself. So this script reads the keys of all its swaps with one MGET, and the gateway builds the strings to
-// be stored.
+// In a Lua script, each `redis.call` and each string concatenation costs more than a Redis command itself does. So this
+// script reads all the keys with one MGET instead of one GET each. For the same reason, the strings to be stored are
+// built by the gateway and not by the script.
 const SWAP = `
 -- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the open and the applied set.
 -- ARGV is the deadline in ms, the least expiry of each set (both "" if KEYS has no sets), and then for each swap:

@@ -11,7 +11,7 @@ type Sentinels = Pick<Dialling, "address" | "certificates">;
 
 export interface NamedMaster {
   readonly node: Node;
-  /** True if a failover is under way, so that a replica is about to replace this master or has just done so. */
+  /** True during a failover: a replica is about to replace this master, or has just replaced it. */
   readonly leaving: boolean;
   readonly epoch: number;
 }

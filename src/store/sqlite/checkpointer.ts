@@ -3,13 +3,13 @@ import { connect, MAX_LOG_BYTES, type SqliteConnection } from "./open.ts";
 import { FORMAT_VERSION } from "./schema.ts";
 
 /**
- * Makes SQLite's checkpoints, which copy the write-ahead log into the main file, while no other connection can commit.
+ * Runs SQLite's checkpoints, which copy the write-ahead log into the main file. A second connection holds the write
+ * lock during each checkpoint, so that nothing can commit meanwhile.
  *
- * This avoids a bug in SQLite before 3.51.3 (libsql bundles 3.45.1): commits can be lost if one of them resets the log
- * just as a checkpoint starts (https://sqlite.org/wal.html#walresetbug). The checkpoint modes that block writers do not
- * help, because they fall back to PASSIVE if they cannot get the write lock. So a second connection holds that lock
- * during each checkpoint. SQLite's own checkpoint at close is safe: it runs only on the last connection, under an
- * exclusive lock.
+ * This avoids a bug in SQLite before 3.51.3 (libsql bundles 3.45.1): if a commit resets the log just as a checkpoint
+ * starts, commits can be lost (https://sqlite.org/wal.html#walresetbug). The checkpoint modes that block writers do not
+ * help, because they fall back to PASSIVE if they cannot get the write lock. SQLite's own checkpoint at close is safe:
+ * it runs only on the last connection, under an exclusive lock.
  */
 export class Checkpointer {
   private readonly db: SqliteConnection;

@@ -50,7 +50,10 @@ export class StoreFiles {
   }
 }
 
-/** Throws a StoreError unless `file` is still the one with this `id`. */
+/**
+ * Throws a StoreError if the database file was deleted, replaced or emptied. `id` holds the device and inode numbers
+ * that the file had when it was opened.
+ */
 export function checkMainFile(file: string, id: string): void {
   if (statSame(file, id).size === 0n) throw lost(file, "emptied");
 }

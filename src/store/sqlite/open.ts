@@ -9,8 +9,9 @@ export type SqliteConnection = Database.Database;
 
 const OPEN_ATTEMPTS = 100;
 /**
- * The size of the write-ahead log at which a checkpoint is made. It is large to save disk writes. Keys are random, so
- * commits change pages all over the index, and a checkpoint copies each page only once, however often it has changed.
+ * The size of the write-ahead log at which a checkpoint is made. Keys are random, so commits change pages all over the
+ * index. A checkpoint copies each changed page once, however often the page has changed. A large log makes checkpoints
+ * rare, and so saves disk writes.
  */
 export const MAX_LOG_BYTES = 32 * 2 ** 20;
 
@@ -71,8 +72,9 @@ function prepare(db: SqliteConnection, keepsFormat: boolean): void {
   // On macOS a plain fsync stops at the drive's cache.
   db.exec("PRAGMA fullfsync = ON");
   db.exec("PRAGMA cache_size = -32768");
-  // SQLite reuses the log file after a checkpoint, and this setting makes it cut the file back to `MAX_LOG_BYTES`.
-  // `Checkpointer` relies on that: whenever the file is larger, it knows that the next checkpoint is due.
+  // `Checkpointer` makes a checkpoint whenever the log file is larger than `MAX_LOG_BYTES`. By default SQLite does not
+  // shrink the file after a checkpoint, so every later commit would trigger another one. This setting makes SQLite cut
+  // the file back to that size.
   db.exec(`PRAGMA journal_size_limit = ${MAX_LOG_BYTES}`);
   if (format !== FORMAT_VERSION) db.transaction(() => migrate(db)).immediate();
 }

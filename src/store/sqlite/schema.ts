@@ -58,8 +58,9 @@ export function formatOf(db: Database.Database): number {
 
 /** Creates or migrates the table, unless another process has just done so. Call this inside a transaction. */
 export function migrate(db: Database.Database): void {
-  // `user_version` cannot tell whether to migrate: a gateway of format 1 sets it back to 1 when it stops, even if the
-  // file has been migrated meanwhile. So this looks for the table `entries`, which only format 1 has.
+  // An old file is recognised by its table `entries`, which exists only in store format 1. `user_version` is not
+  // reliable for this: an older gateway sets it back to 1 when it stops, even if a newer gateway has already migrated
+  // the file.
   const [isOld] = numbersFrom(db, "SELECT count(*) FROM sqlite_schema WHERE name = 'entries'");
   if (formatOf(db) === BLANK) db.exec(TABLE + INDEXES);
   else if (isOld) {

@@ -6,7 +6,7 @@ import type { GroupCommit } from "./group-commit.ts";
 import type { SqliteConnection } from "./open.ts";
 import type { Table } from "./table.ts";
 
-/** Writes must wait for the sweep, so each of its steps is cut off after this long. */
+/** A sweep blocks writes while it runs, so it works in steps, and each step is cut off after this long. */
 const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;

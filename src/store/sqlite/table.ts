@@ -49,7 +49,8 @@ export class Table {
 
   /**
    * Applies the swaps in order. `full` means that the store has reached its size limit. No entry is evicted to make
-   * room. Instead, a swap that would add a key is refused with "full", unless it stores the outcome of a write.
+   * room, so a swap that would add a key is then refused with "full". A swap that stores a write's outcome is still
+   * accepted, because losing an outcome could cause a duplicate.
    */
   swapAll(swaps: readonly RowSwap[], full: boolean): SwapResult[] {
     // All revisions are read in one query, because the overhead of a call into SQLite is larger than the cost of

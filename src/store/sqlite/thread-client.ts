@@ -20,13 +20,14 @@ const MAX_UNANSWERED = 10_000;
  */
 export class ThreadClient {
   /**
-   * The store's clock in the gateway's thread. It must agree with the separate SteadyClock in the worker thread. So it
-   * keeps using the original `Date.now`, even if the program later replaces that function, as fake timers do.
+   * The store's clock in the gateway's thread. The worker thread has a clock of its own, and the two must agree. Fake
+   * timers would replace `Date.now` in the gateway's thread only, so this clock holds on to the original function.
    */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
   /**
-   * A timer that reads the clock every second. A SteadyClock notices a jump of the system time only when it is read.
-   * The thread reads its own clock every second too, so both accept a jump at about the same moment.
+   * A timer that calls `now` every second. A SteadyClock follows a jump of the system time only after a delay, which
+   * starts when the clock is next read. The worker thread also reads its clock every second, so the two clocks follow a
+   * jump at about the same moment.
    */
   private ticking: NodeJS.Timeout | undefined;
   private options: ThreadOptions;

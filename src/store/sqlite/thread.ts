@@ -35,7 +35,10 @@ async function start({ file, maxBytes, fileId, keepsFormat }: ThreadOptions): Pr
   const stopSweeping = keepSweeping(() => sweeper.step());
   const readAll = db.transaction((keys: string[]) => keys.map((key) => table.read(key)));
 
-  /** Checks the files, but skips the check if the database is locked, because a read should not wait for a lock. */
+  /**
+   * Throws if a database file was deleted, replaced or emptied. The check is skipped if the database is locked, because
+   * a read should not wait for a lock.
+   */
   const checkBeforeRead = (): void => {
     try {
       checkpointer.checkFiles();

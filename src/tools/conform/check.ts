@@ -74,8 +74,8 @@ export async function checkCases(
 }
 
 /**
- * Generates the next batch of a round. Each batch has its own seed, so that a late case can be reproduced without
- * generating all the cases before it.
+ * Generates the next batch of test cases. Each batch has its own seed, so that a failing case can be reproduced without
+ * generating all the earlier batches.
  */
 function batchOf({ level, seed, runs }: Round): { cases: Case[]; seed: number; rest: Round } {
   const cases = fc.sample(CASES[level], { seed, numRuns: Math.min(runs, BATCH) });

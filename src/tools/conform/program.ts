@@ -35,8 +35,8 @@ export class Program implements Port {
   /** How the process ended, once it has. */
   private ending: string | undefined;
   /**
-   * True once an answer has timed out. The program's input is then closed, to find out why. If the answer arrives after
-   * that, the program was buffering instead of answering line by line, and the error message says so.
+   * True once the program has failed to answer in time. Its input is then closed, which makes a program that buffers
+   * flush its answers. So if the answer arrives after that, the error message blames buffering and not slowness.
    */
   private overdue = false;
   private partialLine = "";

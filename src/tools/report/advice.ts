@@ -4,9 +4,9 @@ import type { DraftLine } from "../routes/draft.ts";
 import type { Symptom, Tally } from "./tally.ts";
 import { lapse, moment } from "./words.ts";
 
-// A journal cannot show what an API committed, or what a caller meant. So a suggested setting is active only if it is
-// safe whatever the truth is. Every other setting is commented out, with a question for the reader and the time of an
-// example request.
+// A journal cannot show what an API committed, or what a caller meant. So most suggested settings are written commented
+// out, each with a question for the reader and the time of an example request. A setting is left uncommented only if it
+// is safe in every case, such as a longer `timeout` for a slow API.
 
 const MINUTE_MS = 60_000;
 
@@ -32,9 +32,10 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // The `transparent` preset lets an equal request through once the earlier answer was delivered. A gateway behind
-  // another proxy cannot see that an answer was lost, so that preset would let retries through too. If any write came
-  // through a proxy, `requireRequestId` is therefore suggested instead.
+  // For callers that send equal writes on purpose, the usual advice is the `transparent` preset. It lets an equal
+  // request through once the earlier answer was delivered. But behind another proxy, an answer looks delivered even if
+  // it never reached the caller, so the preset would let retries through too. If any write came through a proxy, the
+  // advice is therefore `requireRequestId`.
   if (counts.proxied > 0)
     ask(
       "equalWrites",

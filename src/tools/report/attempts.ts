@@ -41,9 +41,10 @@ export class AttemptLog {
     if (isRuling(line)) return void this.addRuling(line);
     const id = recordIdOf(line);
     const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
-    // This duplicate never reached the API. Usually that means that the gateway stopped it. But a line has a `mode`
-    // only if the gateway was stopping nothing (`observe` or `unguarded`). In that case, the connection to the API must
-    // have failed.
+    // This duplicate never reached the API, for one of two reasons:
+    // - If the line has a `mode` (`observe` or `unguarded`), the gateway was letting everything through, so the
+    //   connection to the API must have failed.
+    // - Otherwise the gateway stopped the duplicate.
     if (response === "unasked" && fate !== "secondRecord") return line.mode ? "inconclusive" : "stopped";
 
     const content = this.numberOf(line.contentKey);
@@ -88,7 +89,8 @@ export class AttemptLog {
     if (response !== "accepted") return response === "refused" ? "refused" : "inconclusive";
     if (comparison === "same") {
       // An equal id proves little: the API may have added a second item to a cart, and returned the cart's id again.
-      // Unless the write is a PUT or a DELETE, only a 200 after a 201 shows that nothing new was made.
+      // Only two cases show that nothing new was made: the write is a PUT or a DELETE, or the first attempt got a 201
+      // and this attempt got a 200.
       const madeNothing = namesItsRecord(line) || (this.attempts[0].status === 201 && line.status === 200);
       return madeNothing ? "sameRecord" : "sameId";
     }

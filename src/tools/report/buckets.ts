@@ -19,8 +19,8 @@ interface Bucket {
 export class Buckets {
   private readonly byKey = new Map<string, Bucket>();
   /**
-   * A ring buffer with one slot for each of the last `REACH` requests. A slot holds the bucket that its request opened,
-   * if any, and that bucket is closed when the slot is reused.
+   * A ring buffer with one slot for each of the last `REACH` requests. If a request started a new bucket, its slot
+   * holds that bucket. `REACH` requests later the slot is reused, and the bucket is then passed to `onClose`.
    */
   private readonly opened = new Array<Bucket | undefined>(REACH);
   private readonly onClose: (requests: LoggedRequest[]) => void;

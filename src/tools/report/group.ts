@@ -23,8 +23,9 @@ export const REASONS = {
 export type GroupReason = keyof typeof REASONS;
 
 /**
- * The lists into which the report sorts its findings, the most urgent first. Each `WriteGroup` is on exactly one list.
- * It normally holds the attempts of one write, but on the `lookalike` list it holds two separate writes.
+ * The lists into which the report sorts its findings, the most urgent first. Each finding is a `WriteGroup`, and is on
+ * exactly one list. A group normally holds the attempts of one write. A group on the `lookalike` list holds two
+ * separate writes instead.
  */
 export const LISTS = {
   retried: {
@@ -55,13 +56,16 @@ export interface GroupAttempt {
   readonly time: number | undefined;
   readonly status: number | undefined;
   readonly outcome: "applied" | "not-applied" | "unknown";
-  /** The API's id as JSON text, so that a 64-bit number stays whole. */
+  /**
+   * The id that the API returned for this attempt. It is kept as JSON text, so that a 64-bit number loses no digits.
+   */
   readonly id: string | undefined;
   /** The path in the answer's Location, if the id was taken from there. */
   readonly location: string | undefined;
   readonly delivered: boolean | undefined;
   /**
-   * Numbers the different contents among a write's attempts, from 1. Attempts with the contents A, B, A get 1, 2, 1.
+   * A number that stands for the attempt's content. Attempts with equal content get the same number: the contents A, B,
+   * A get 1, 2, 1.
    */
   readonly content: number;
   /** Why this attempt is listed with those before it. The first attempt has no reason. */

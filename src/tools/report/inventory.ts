@@ -32,8 +32,8 @@ export interface Findings {
 /** Limits how many attempts each of the report's lists holds in memory. Further writes are counted but not listed. */
 const MAX_LISTED_ATTEMPTS = 200_000;
 /**
- * Once `MAX_LISTED_ATTEMPTS` is reached, a route may still list up to 5 writes, of up to 10 attempts each. Otherwise
- * one busy route could use up the limit and leave the others without examples.
+ * Even when one of the report's lists is full, each route may still add a few examples: up to 5 writes, of up to 10
+ * attempts each. Otherwise one busy route could fill the list and leave the other routes without examples.
  */
 const EXAMPLES = { groups: 5, attempts: 10 };
 
@@ -47,8 +47,8 @@ export class Inventory {
   private readonly rulings = { resolved: 0, forgotten: 0 };
   private readonly listedAttempts = new Map<ListName, number>();
   /**
-   * A placeholder tally that the report never shows. It is given to rulings, because every `LoggedRequest` needs a
-   * tally, and a ruling belongs to no route.
+   * Every `LoggedRequest` needs a `Tally`, which holds the counts of its route. A ruling belongs to no route, so it
+   * gets this placeholder, which the report never shows.
    */
   private readonly uncounted = new Tally();
 
@@ -195,7 +195,7 @@ function keysOf({ caller, operation, resource, requestId, contentKey, evidence }
     contentKey && `content ${contentKey}`,
     evidence?.timelessKey && `timeless ${caller} ${evidence.timelessKey}`,
   ];
-  // The hash keeps a key short, however long a caller has made its path.
+  // The keys are hashed to keep them short, because they include the request's path, which may be very long.
   return names.flatMap((name) =>
     name ? hash("sha256", `${operation}\n${resource}\n${name}`, "binary") : [],
   );

@@ -25,8 +25,9 @@ interface JournalCursor {
 }
 
 /**
- * When several journals are merged by time, reading stays in one journal until it is this many milliseconds ahead of
- * the earliest unread line in any other journal. A strict order could mean switching files at every line.
+ * Several journals are merged only roughly by time, because a strict order could mean switching files at every line.
+ * The merge stays with one journal until that journal's next line is this much later than the earliest unread line of
+ * the other journals.
  */
 const LEAD_MS = 1000;
 const REMEMBERED_LINES = 100_000;

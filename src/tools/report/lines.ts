@@ -32,7 +32,8 @@ export async function* linesOf(source: AsyncIterable<Buffer>): AsyncGenerator<st
 }
 
 /**
- * Decompresses the stream if it is gzipped. That is told from its first bytes, because standard input has no file name.
+ * Decompresses the stream if it is gzipped. Gzip is detected by the first bytes and not by a `.gz` suffix, because
+ * standard input has no file name.
  */
 async function gunzipped(source: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
   const [head, whole] = await peek(source);

@@ -10,20 +10,17 @@ import {
   wasDelivered,
 } from "./request.ts";
 
-// This module decides which requests are attempts at the same write. It first groups them as the gateway did. Then it
-// joins groups that the gateway saw as separate writes, if their content and timing suggest a retry. Under some
-// settings the gateway does not match equal requests, so the second step is needed to make the report independent of
-// the settings.
+// This module decides which requests are attempts at the same write. It first groups them as the gateway did. But the
+// gateway's settings may have made it miss retries: with `window: 0`, for example, it never matches requests by
+// content. The report should count those retries too, so a second step joins groups whose content and timing suggest a
+// retry.
 
 /**
- * After a request whose answer was an error or may have been lost, a nearly equal request counts as a possible retry
- * for this long. Nearly equal means that only a timestamp, the request id or the caller differs.
+ * How long the report looks for a retry of a request whose answer was an error or may have been lost. Within this time,
+ * a request counts as a possible retry if it differs only in a timestamp, the request id or the caller.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
-/**
- * After a request that succeeded and whose answer was delivered, a nearly equal request counts as a possible retry for
- * this long.
- */
+/** The same as `RETRY_AFTER_LOSS_MS`, but for when the earlier request succeeded and its answer was delivered. */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
 /**
@@ -67,8 +64,8 @@ function byArrival(a: LoggedRequest, b: LoggedRequest): number {
 }
 
 /**
- * Groups requests as the gateway matched them. A journal line has the request id of the write that its request made or
- * matched, so the lines with one caller and one id belong to one write.
+ * Groups requests into writes, as the gateway matched them. If a request matched an earlier write, its journal line
+ * shows the request id of that earlier write. So lines with the same caller and request id belong to one write.
  */
 function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][] {
   const writes: LoggedRequest[][] = [];
@@ -79,8 +76,9 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // A request also starts a separate write if it has the id of an applied write, yet the gateway treated it as new.
-    // The gateway must then have known something that the journal does not show, such as a different tenant.
+    // A request starts a new write if its caller and id have not been seen yet. It also starts a new write if that id's
+    // write was already applied and the gateway still treated the request as new. In that case the gateway knew
+    // something that the journal does not show, such as a different tenant.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
@@ -96,8 +94,9 @@ interface Sighting {
 }
 
 /**
- * Remembers the writes seen so far, to find the one that a new request retries. It keeps the latest request for each
- * content key, for each pair of content key and caller, and for each pair of content key and request id.
+ * Remembers the requests seen so far, so that a retry can be matched to its earlier write. A request can be looked up
+ * by content key alone, by content key and caller, or by content key and request id. Each look-up gives the latest
+ * request that matches.
  */
 class EarlierWrites {
   readonly lookalikes: Lookalike[] = [];
@@ -129,9 +128,9 @@ class EarlierWrites {
   private underOtherCredentials({ ownId = "", line }: LoggedRequest): LoggedRequest[] | undefined {
     const earlier = this.byIdAndContent.get(`${line.contentKey} ${ownId}`);
     if (earlier === undefined || earlier.request.line.caller === line.caller) return undefined;
-    // The two requests have the same request id and content, but different credentials. A long id shows that this is a
-    // retry. Two callers may pick the same short id by chance, so a short id counts only if the earlier request failed
-    // or its answer was lost.
+    // The two requests have the same request id and content, but different credentials. If the id is long, this request
+    // is a retry. A short id is weaker evidence, because two callers may pick the same one by chance. It counts only if
+    // there was also a reason to retry: the earlier request failed, or its answer was lost.
     return ownId.length >= UNIQUE_ID_LENGTH || lacksSuccess(earlier.request) ? earlier.write : undefined;
   }
 
@@ -145,9 +144,10 @@ class EarlierWrites {
       ? pauseBetween(equal.request, request) <= DEFAULT_WINDOW
       : followsSoon(earlier.request, request);
     if (!isRecent) return undefined;
-    // Callers often repeat some requests on purpose: a PUT, a DELETE, or a POST that may be a query. Such a request
-    // counts as a retry only if the earlier request failed, if the earlier answer was lost, or if the API answered the
-    // two requests with different record ids.
+    // Callers often repeat a PUT, a DELETE or a query-like POST on purpose. So a second equal request of these kinds
+    // counts as a retry only in these cases:
+    // - The earlier request failed, or its answer was lost.
+    // - The API returned different record ids for the two requests, which shows that each created a record.
     const isEveryday = namesItsRecord(line) || line.rule === "query";
     const hasOtherId = compareIds(recordIdOf(earlier.request.line), recordIdOf(line)) === "different";
     return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;

@@ -7,12 +7,15 @@ import { isId, withoutExtension } from "./shapes.ts";
 export interface RecordId {
   /** The id as the report shows it, in JSON. */
   readonly json: string;
-  /** The text by which two ids are compared: the whole id, or the whole path of the Location that it came from. */
+  /**
+   * The text by which two ids are compared. If the id came from a Location header, this is the header's whole path,
+   * without any file extension. Otherwise it is the whole id.
+   */
   readonly text: string;
   readonly isLocation: boolean;
   /**
    * True if the id may name something that existed before the request, such as the page that a redirect leads to, or
-   * the cart in `POST /carts/7/items`. Getting such an id twice does not show that only one record was made.
+   * the cart in `POST /carts/7/items`. Two attempts can then return the same id even though each made its own record.
    */
   readonly mayBeOlder: boolean;
   readonly isCreated: boolean;
@@ -29,16 +32,17 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
   const path = segmentsOf(line.resource).map(decodeSegment);
   const location = json === line.id ? evidence?.location : undefined;
   const segments = location === undefined ? undefined : segmentsOf(location);
-  // Under `mode: observe`, the journal says whether the id came from a Location header. In other modes it does not say.
-  // There, a string id may have come from that header if the status is a redirect or a 202.
+  // Only under `mode: observe` does the journal say whether the id came from a Location header. In other modes this has
+  // to be guessed: a string id may have come from that header if the status is a redirect or a 202.
   const mayBeLocation =
     segments !== undefined || (json.startsWith('"') && !evidence && (redirects || status === 202));
 
   let shown = json;
   if (mayBeLocation && !isId(withoutExtension(plainText(json)))) {
-    // The Location does not end in anything that looks like an id, so an earlier segment is tried, such as the 7 in
-    // `/exports/7/status`. If there is none, the last segment is the id only if it directly follows the collection that
-    // was posted to, as in `/orders/tea` after a POST to `/orders`, and the answer is not a redirect.
+    // The Location's last segment does not look like an id.
+    // - If an earlier segment does, that segment is used, such as the 7 in `/exports/7/status`.
+    // - Otherwise, the last segment is accepted if it directly follows the collection that was posted to, as in
+    //   `/orders/tea` after a POST to `/orders`. This second rule does not apply to redirects.
     const inner = segments?.findLast((segment, at) => isId(segment) && segment !== path[at]);
     if (inner !== undefined) shown = JSON.stringify(decodeSegment(inner));
     else if (redirects || segments === undefined || segments.at(-2) !== path.at(-1)) return undefined;
@@ -61,8 +65,8 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
 }
 
 /**
- * Says whether the ids from two answers name the same record or different ones. Returns undefined if they do not show
- * that, for example because one is missing.
+ * Says whether the ids from two answers name the same record or different records. Returns undefined if there is no way
+ * to tell, for example because an id is missing.
  */
 export function compareIds(first?: RecordId, second?: RecordId): "same" | "different" | undefined {
   if (!first || !second) return undefined;
@@ -72,8 +76,9 @@ export function compareIds(first?: RecordId, second?: RecordId): "same" | "diffe
   const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
   const segment = withoutExtension(plainText(inPath.json));
   if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
-  // One id came from a body and the other from a Location, and they differ. That may still be one record, with an id in
-  // its body and a slug or another number in its URL. So they count as two records only if both ids are numbers and the
-  // second answer was 201 Created.
+  // One id came from a body and the other from a Location header, and they differ. That alone does not show two
+  // records: one record may have an id in its body, and a slug or a different number in its URL. So more evidence is
+  // required. Both ids must be numbers, and the second answer must be a 201 Created, which says that it made a new
+  // record.
   return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

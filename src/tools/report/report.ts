@@ -12,8 +12,8 @@ export interface RoutedGroup extends WriteGroup {
 
 export interface JournalReport extends Findings, JournalsRead {
   /**
-   * The writes that reached the API more than once, on all routes. They are sorted by list, in the order of `LISTS`,
-   * and then oldest first.
+   * The writes that reached the API more than once, on all routes. They are sorted by the section of the report in
+   * which they appear (see `LISTS`). Within a section, the oldest comes first.
    */
   readonly groups: readonly RoutedGroup[];
   /** The suggested settings, as the text of a YAML file. */
@@ -39,8 +39,8 @@ export function groupsOn(list: ListName, { groups }: JournalReport): RoutedGroup
 }
 
 /**
- * Returns how many entries are missing from the report's lists, because the limit on memory let them be counted but not
- * kept.
+ * Returns how many entries are missing from the report's lists. To limit memory use, the report keeps only so many
+ * entries, and merely counts the rest.
  */
 export function unlistedIn({ total: { counts }, groups }: JournalReport): number {
   return LIST_NAMES.reduce((sum, list) => sum + counts[list], 0) - groups.length;

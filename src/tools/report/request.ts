@@ -17,7 +17,10 @@ export interface LoggedRequest {
   /** The counts of the request's route. */
   readonly tally: Tally;
   readonly response: ApiResponse;
-  /** The request id that the caller sent, if any. `line.requestId` may instead be minted, or be an earlier write's. */
+  /**
+   * The request id that the caller sent, if any. It can differ from `line.requestId`, which may hold an id that the
+   * gateway minted, or the id of an earlier write that this request matched.
+   */
   readonly ownId: string | undefined;
   readonly startedAt: number;
 }
@@ -41,7 +44,7 @@ export function requestOf(line: LoggedLine, tally: Tally): LoggedRequest {
   };
 }
 
-/** Whether the gateway matched this request with an earlier write of its caller's. */
+/** Whether the gateway matched this request with an earlier write from the same caller. */
 export function isDuplicate({ verdict }: LoggedLine): boolean {
   return DUPLICATE_VERDICTS.includes(verdict);
 }
@@ -87,9 +90,9 @@ function responseIn(line: LoggedLine): ApiResponse {
   const { outcome, layer, protocol, verdict, status = 0 } = line;
   if (!reachedApi(line)) return "unasked";
   if (outcome === "applied") return "accepted";
-  // An MCP tool or a GraphQL resolver cannot answer 409. It can reject a duplicate only with an ordinary error, whose
-  // outcome the journal records as unknown. If the request is a retry of an applied write, that error counts as
-  // `refused`.
+  // An MCP tool or a GraphQL resolver cannot reject a duplicate with a 409. It can only return an ordinary error, for
+  // which the journal records an unknown outcome. So when a retry of an applied write gets an error, the API is assumed
+  // to have rejected the duplicate, and the response counts as `refused`.
   const failedDuplicate =
     protocol && layer === "upstream" && ["replayed", "self_duplicate"].includes(verdict);
   const isAboutContent =
@@ -103,10 +106,10 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // Journals from the earliest versions of writegate have no `mode`, so they do not say whether the gateway was only
-  // observing and passed a duplicate on to the API. That is inferred from the answer. An answer must have come from the
-  // API if the gateway itself never gives it with this verdict. For example, a real replay never has the outcome
-  // `not-applied`.
+  // In observe mode, a duplicate still reaches the API. Journals from the earliest versions of writegate do not record
+  // the `mode`, so it is inferred from the answer. For example, a real replay never has the outcome `not-applied`. A
+  // line with the verdict `replayed` and that outcome must therefore describe the API's own answer. The other tests
+  // likewise look for answers that the gateway itself would not give.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

@@ -45,8 +45,9 @@ export class ReportRows {
 
   tallyFor(entry: LoggedLine): Tally {
     const { route, resource, operation, protocol } = entry;
-    // A path that got a 404 or 405 may be made up. `Shapes` does not count it, because many made-up paths under one
-    // collection would make the real routes there look like ids.
+    // A path that got a 404 or 405 may be made up, so it is not passed to `this.shapes`. That object takes a path
+    // segment for an id once it has seen many different values there. After many made-up paths under `/orders/`, it
+    // could turn the real route `/orders/search` into `/orders/:id`.
     const strays = route === undefined && isNotFound(entry);
     const overflow = (strays ? this.notFound : this.others).tally;
     const shape = route === undefined ? (strays ? shapeOf(resource) : this.shapes.fold(resource)) : undefined;

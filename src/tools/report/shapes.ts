@@ -5,18 +5,20 @@ import { detached } from "./entry.ts";
 export const ID = ":id";
 
 /**
- * If more than this many different segments follow a collection such as `/users`, those segments are taken for ids, not
- * routes.
+ * If a collection such as `/users` is followed by more than this many different segments (`/users/ann`, `/users/bob`
+ * and so on), the report merges those paths into the one route `/users/:id`.
  */
 const MAX_NAMES_AT_A_PLACE = 200;
 /**
- * When the many different segments after a collection are replaced with `:id`, a segment keeps its name if it has at
- * least this share of the collection's writes. So a busy `/users/search` stays a route among thousands of user names.
+ * If a collection such as `/users` is followed by many different segments, the report merges them into `/users/:id`. A
+ * segment is exempt if it has at least this share of the collection's writes. So a busy `/users/search` stays a route
+ * of its own among thousands of user names.
  */
 const STANDS_OUT = 0.01;
 /**
- * Limits how many different segments are remembered after one path prefix, to bound memory. It is far above
- * `MAX_NAMES_AT_A_PLACE`, so that a scanner's made-up paths are unlikely to use it up before a real route is seen.
+ * At most this many different segments are remembered after one path prefix, to bound memory. The limit is generous,
+ * because a vulnerability scanner requests many made-up paths. With a low limit, those paths could take all the slots
+ * before a real route is seen.
  */
 const MAX_COUNTED_AT_A_PLACE = 2000;
 const MAX_COUNTED = 20_000;
@@ -40,8 +42,8 @@ const NON_ASCII_ESCAPES = /(%[89a-f][\da-f])+/gi;
 
 const COLLECTION = /^(.{2,}s|people|u|user|org|repo|profile|account|member|tag|wiki)$/i;
 /**
- * These plurals look like collections, but the segment after them names an operation, as in `/tools/search`. That
- * segment is not taken for an id merely because there are many different operations.
+ * When many different segments follow a collection such as `/users`, the report takes them for ids. These plurals are
+ * exempt, because the segment after them names an operation, as in `/tools/search`.
  */
 const HOLDS_ROUTES = /^(api|method|service|action|operation|function|command|procedure|tool|hook|webhook)s$/i;
 
@@ -64,8 +66,9 @@ export class Shapes {
   private places = 0;
 
   /**
-   * Returns the path with `:id` in place of each segment that looks like an id, and counts the path for `foldCrowds`.
-   * Returns undefined if the path has too many segments, or if the limit on remembered segments leaves no room for it.
+   * Returns the path with `:id` in place of each segment that looks like an id. It also adds the path to the tree of
+   * all paths, from which `foldCrowds` later recognises further ids. Returns undefined if the path has too many
+   * segments, or if the tree has no room for it.
    */
   fold(resource: string): string | undefined {
     const segments = segmentsOf(resource);
@@ -106,8 +109,8 @@ export class Shapes {
 }
 
 /**
- * Replaces the ids in a path with `:id`, as `Shapes.fold` does, but keeps no statistics about the path. Returns
- * undefined if the path has too many segments.
+ * Replaces the ids in a path with `:id`, so that `/orders/7` becomes `/orders/:id`. Returns undefined if the path has
+ * too many segments. Unlike `Shapes.fold`, this does not record that the path was seen.
  */
 export function shapeOf(resource: string): string | undefined {
   const segments = segmentsOf(resource);

@@ -70,14 +70,14 @@ function candidatesIn(rows: readonly ReportRow[]): SuggestedRoute[] {
 }
 
 /**
- * Returns the `match` to suggest for a row. Returns undefined if a caller sent a path that would act as a wildcard in a
- * `match`. Otherwise, one POST to `/*` would produce a suggestion that covers every route.
+ * Returns the `match` to suggest for a row, or undefined if the row's path would act as a wildcard in a `match`. Paths
+ * come from callers, so without this check a single POST to `/*` would produce a suggestion that covers every route.
  */
 function patternFor({ match, configured }: ReportRow): RoutePattern | undefined {
   if (match === undefined) return undefined;
   if (configured) return patternOf(match);
-  // A row's path may have a suffix after an id, as in `/jobs/:id:run` or `/jobs/:id.json`. A parameter in a `match`
-  // always covers a whole segment, so the suffix is dropped.
+  // The report may show a path with a suffix after the id, as in `/jobs/:id:run` or `/jobs/:id.json`. In a route's
+  // `match` setting, a parameter always covers a whole segment. So both paths become `/jobs/:id`.
   const whole = match.replace(/\/:id[:.][^/]*/g, `/${ID}`);
   const pattern = patternOf(whole.replace(/[{}#]/g, encodeURIComponent));
   const spelled = segmentsOf(whole.slice(whole.indexOf("/")));
@@ -94,8 +94,8 @@ function routeFor({ pattern, rows }: SuggestedRoute): DraftRoute {
   const reason = summaryOf(tally);
   const protocol = rows.find((row) => row.protocol)?.protocol;
   if (protocol === undefined) {
-    // `mode: enforce` is not suggested if the route may be a login or a query. With that line, the gateway would treat
-    // its requests as writes, and stop harmless repeats.
+    // `mode: enforce` is not suggested if the route may be a login or a query. That setting would make the gateway
+    // treat the route's requests as writes, and so stop a harmless second login or query as a duplicate.
     const mayBeNoWrite = tally.rules.size > 0 || rows.some(namesNoWrite);
     const lines = mayBeNoWrite ? [] : [ENFORCE];
     return { pattern, reason, lines: [...lines, ...adviceFor(tally)] };

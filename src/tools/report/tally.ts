@@ -7,15 +7,17 @@ export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as cons
 export type ApiGuard = (typeof GUARDS)[number];
 
 /**
- * What became of a duplicate. `sameId` means that the API returned the same id again, which it might do even after a
- * second change. `sameRecord` means that it evidently made nothing new, as with a repeated PUT or a 200 after a 201.
+ * What became of a duplicate. Two of the values are easy to confuse:
+ * - `sameId`: the API returned the same id again. That does not prove that the duplicate changed nothing.
+ * - `sameRecord`: the API evidently created nothing new, as with a repeated PUT, or a 200 after a 201.
  */
 export type Fate =
   "secondRecord" | "acceptedWithoutId" | "refused" | "sameId" | "sameRecord" | "inconclusive" | "stopped";
 
 /**
- * A sign in the journal that a route may need another setting, such as retries that change a timestamp. The suggested
- * settings offer that setting as a comment, with a question for the reader.
+ * A pattern in the journal which suggests that a route needs a different setting. For example, `timestamp` means that
+ * retries change a timestamp in their body. In the settings that the report suggests, the fix for a symptom appears
+ * commented out, with a question that helps the reader decide on it.
  */
 export type Symptom =
   | "equalWrites"
@@ -53,7 +55,8 @@ const NO_COUNTS = {
   /** Requests with which a caller sent the same content again soon afterwards, but under a new request id. */
   repeats: 0,
 
-  // Each of these members counts the duplicates that ended with the `Fate` of the same name.
+  // These members count the duplicates by what became of them. For example, `secondRecord` counts the duplicates for
+  // which the API made a second record. The names are the values of `Fate`.
   secondRecord: 0,
   acceptedWithoutId: 0,
   refused: 0,
@@ -83,11 +86,11 @@ export class Tally {
   /** For each symptom that was seen, the earliest journal line that shows it. The suggested settings cite its time. */
   readonly symptoms = new Map<Symptom, LoggedLine>();
   /**
-   * The names of the built-in rules, such as `credentials` or `read`, by which the gateway recognised POSTs on this
-   * route as something other than ordinary writes. See `Rule` in journal/line.ts.
+   * The built-in rules that matched POSTs on this route, such as `credentials` for a login or `read` for a search. A
+   * POST that matches a rule is not treated as an ordinary write.
    */
   readonly rules = new Set<string>();
-  /** The longest time that the API took to accept an observed request. */
+  /** The slowest successful request on this route. Only requests under `mode: observe` count. */
   slowestMs = 0;
 
   note(symptom: Symptom, line: LoggedLine): void {
@@ -116,7 +119,10 @@ export class Tally {
     return sameRecord > 0 && sameId === 0 ? "idempotent" : "unobserved";
   }
 
-  /** The share of requests that had their own request id, or null if no line of the journal says. */
+  /**
+   * The fraction of requests that came with their own request id. It is null if the journal does not record, for any
+   * request, whether it had one.
+   */
   get requestIdShare(): number | null {
     const { withRequestId, withoutRequestId } = this.counts;
     return withRequestId + withoutRequestId === 0 ? null : withRequestId / (withRequestId + withoutRequestId);

@@ -32,7 +32,10 @@ export function counted(count: number, one: string, many = `${one}s`): string {
   return `${figure(count)} ${count === 1 ? one : many}`;
 }
 
-/** A share is never rounded to 100% or to 0%, because those would read as "all" and "none". */
+/**
+ * Formats a share as a percentage. 0.999 gives "99%" and 0.001 gives "<1%", because "100%" and "0%" would read as "all"
+ * and "none".
+ */
 export function percent(share: number | null): string {
   if (share === null) return "-";
   if (share > 0 && share < 0.01) return "<1%";

@@ -28,7 +28,10 @@ export interface RoutesDraft {
 
 type YamlRow = readonly [code: string, reason: string];
 
-/** Reasons are aligned no further right than this column, so that one long line cannot push them all off the screen. */
+/**
+ * A line of YAML may end in a `#` comment that gives its reason. These comments are aligned, but no further right than
+ * this column, so that one long line cannot push them all off the screen.
+ */
 const MAX_REASON_COLUMN = 44;
 
 /**
@@ -82,8 +85,8 @@ function flow(value: Value): string {
     return `{ ${members.join(", ")} }`;
   }
   if (typeof value !== "string") return String(value);
-  // A string that needs quotes is written as a JSON string, which is also valid YAML. It stays valid when `printable`
-  // later replaces control characters with `\u` escapes.
+  // A string that needs quotes is written as a JSON string, which is also valid YAML. Control characters in the output
+  // are later replaced with `\u` escapes, and YAML understands those only inside double quotes.
   const plain = /^[\w /:.~*%@-]+$/.test(value) && stringify(value, { lineWidth: 0 }) === `${value}\n`;
   return plain ? value : JSON.stringify(value);
 }

@@ -102,9 +102,10 @@ function upstreamLines(server: string): DraftLine[] {
 }
 
 /**
- * Drafts `secrets.names` for API keys whose names the gateway would not recognise as credentials. With that option, the
- * gateway can tell callers apart by those keys. A `caller` rule could do that too, but it would replace the usual
- * credentials, whereas `secrets.names` adds to them.
+ * The API may take its API keys in headers or query parameters whose names the gateway does not recognise as
+ * credentials. This drafts a `secrets.names` option with those names, so that the gateway can tell callers apart by
+ * their API keys. The `caller` option is not used for this, because it replaces the usual credentials, whereas
+ * `secrets.names` adds to them.
  */
 function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   const unknown = apiKeys.filter(({ place, name }) =>

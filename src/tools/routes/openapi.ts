@@ -97,8 +97,8 @@ export class OpenApi {
   }
 
   /**
-   * Returns a schema and, recursively, the schemas that it names in `$ref` or lists under one of `keywords`. A schema
-   * that has a `$ref` is returned as well as its target, so the members beside the `$ref` count too.
+   * Returns a schema and, recursively, the schemas that it names in `$ref` or lists under one of `keywords`. For `{
+   * $ref, required }`, the result has both that object and the target of the `$ref`, so `required` is not lost.
    */
   private partsOf(value: unknown, keywords: readonly string[]): OpenApiObject[] {
     // A loop over a Set also visits the items that are added during the loop. The Set holds each schema only once, so

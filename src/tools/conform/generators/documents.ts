@@ -22,8 +22,8 @@ export const jsonValue: fc.Arbitrary<unknown> = jsonText.map((text) => JSON.pars
 
 export interface SpellingOptions {
   /**
-   * If true, the texts also differ in ways that matter to RFC 8785 but not to the content key: they may use NFC or NFD,
-   * have null members, or begin with a BOM.
+   * If true, the generated texts may also switch between NFC and NFD, leave out null members, or begin with a BOM.
+   * These differences matter to RFC 8785, but the content key ignores them.
    */
   readonly loosely?: boolean;
 }

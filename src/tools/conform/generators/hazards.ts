@@ -19,8 +19,9 @@ function asStringOrName(texts: fc.Arbitrary<string>): fc.Arbitrary<Tree> {
 }
 
 /**
- * Well-formed JSON that tests when a body is too risky to canonicalise and must be hashed as raw bytes. It holds a
- * repeated member name, a lone surrogate, a long run of combining marks or an extreme number, or narrowly avoids one.
+ * Well-formed JSON that contains a hazard, or something that is almost a hazard. The hazards are a repeated member
+ * name, a lone surrogate, a long run of combining marks and an extreme number. A body with a hazard must be hashed as
+ * raw bytes and not canonicalised, so these cases test where an implementation draws that line.
  */
 export const hazardousTree: fc.Arbitrary<Tree> = planted(
   fc.oneof(

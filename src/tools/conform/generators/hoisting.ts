@@ -24,8 +24,9 @@ export class Hoisting<T> extends fc.Arbitrary<T> {
 
   shrink(value: T, context: unknown): fc.Stream<fc.Value<T>> {
     const parts = fc.Stream.of(...this.partsOf(value).map((part) => new fc.Value(part, undefined)));
-    // fast-check shrinks a value with the context that was made when the value was generated. A part that was taken out
-    // of a larger value has no context, so `whole` cannot shrink it, and only its own parts are tried.
+    // To shrink a value, the wrapped arbitrary (`whole`) needs the context that it made when it generated the value. A
+    // value that was taken out of a larger value has no context. It can therefore be shrunk only by splitting it into
+    // parts again.
     return context === undefined ? parts : this.whole.shrink(value, context).join(parts);
   }
 }

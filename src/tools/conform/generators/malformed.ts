@@ -45,9 +45,9 @@ const cutShort = fc.tuple(spelled(safeTree), fc.nat()).map(([text, at]) => {
 });
 
 /**
- * Valid JSON followed by extra characters, which must be reported as a syntax error. The JSON may also hold a value
- * that cannot be canonicalised, such as `1e999`. A faulty parser stops at that value, hashes the raw bytes, and never
- * sees the syntax error.
+ * Valid JSON followed by extra characters, which must be reported as a syntax error. The JSON sometimes holds a value
+ * that cannot be canonicalised, such as `1e999`. This catches a parser that gives up at that value and hashes the raw
+ * bytes, without reading on to the syntax error.
  */
 const withTail = fc
   .tuple(spelled(fc.oneof(safeTree, hazardousTree)), fc.constantFrom(",", "]", "}", " 1", "{}", "\0", "//"))

@@ -49,7 +49,10 @@ export const numberText: fc.Arbitrary<string> = spelled(
   fc.oneof({ withCrossShrink: true }, short, printed, nearBorder, withDigits(15, 23)),
 );
 
-/** A JSON number that every parser reads as a double, or as an integer that a double holds. */
+/**
+ * A JSON number that all parsers read as the same value. Some parsers read a large integer exactly, while others round
+ * it to a double. So an integer beyond the safe range gets a `.0`, which makes them all read it as a double.
+ */
 export const doubleText: fc.Arbitrary<string> = spelled(
   fc.oneof({ withCrossShrink: true }, short, printed, withDigits(15, 17)),
 ).map((text) => (/^-?\d+$/.test(text) && !Number.isSafeInteger(Number(text)) ? `${text}.0` : text));

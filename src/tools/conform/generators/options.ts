@@ -5,8 +5,8 @@ import { choice, chooser, type Style } from "./style.ts";
 import { childrenOf, type Tree } from "./tree.ts";
 
 /**
- * Lists of random choices, which `pointerInto` turns into JSON pointers once the body is known. A pointer generated
- * without the body would almost never match anything.
+ * Each walk is a list of random numbers, which choose a path down through a JSON body. `pointerInto` turns a walk into
+ * a JSON pointer once the body is known. A pointer generated without the body would almost never match anything.
  */
 const walks = fc.array(fc.array(choice, { minLength: 1, maxLength: 3 }), { maxLength: 2 });
 

@@ -83,13 +83,15 @@ export const text: fc.Arbitrary<string> = fc.oneof(
 );
 
 /**
- * A run of about 30 combining marks, to test both sides of a limit: a body with more than 30 in a row is hashed as raw
- * bytes instead of being canonicalised. Some Unicode normalisers insert a joiner character at that length.
+ * A run of about 30 combining marks. A body with more than 30 in a row must be hashed as raw bytes, because Unicode
+ * normalisers disagree on such a run: some insert a joiner character into it. The lengths here fall on both sides of
+ * that limit.
  */
 export const runOfMarks: fc.Arbitrary<string> = fc
   .tuple(
     fc.constantFrom("a", "", "\u{1e69}", "\u{d55c}"),
-    // The spacing mark U+0903 and the enclosing mark U+20DD count towards the limit of 30. U+1161 and U+FF9E do not.
+    // The spacing mark U+0903 and the enclosing mark U+20DD count towards the limit of 30 combining marks in a row.
+    // U+1161 and U+FF9E do not count.
     fc.array(fc.constantFrom(...MARKS, ..."\u{903}\u{20dd}\u{1161}\u{ff9e}"), { minLength: 1, maxLength: 3 }),
     fc.integer({ min: 28, max: 33 }),
   )
