@@ -10,7 +10,7 @@ import type { Collision, RequestProgress, Wait } from "./rules/decide.ts";
 import { withheldFromGuest } from "./rules/disclose.ts";
 import type { ClaimTerms } from "./rules/indexes.ts";
 import { type Answering, type Duplicate, dependsOnOwnKeysOnly, type Plan, plan } from "./rules/plan.ts";
-import { canProbe, confirmed, type ProbeRun } from "./rules/probe.ts";
+import { canProbe, type ProbeRun, planConfirmation } from "./rules/probe.ts";
 import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
 import { logStoreError } from "./runtime.ts";
 import { type Conflict, readUntilComplete, STORE_TIMEOUT } from "./store.ts";
@@ -67,11 +67,11 @@ const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
 /**
- * Requests that update the same index record wait in a queue for its lock. If a request has had more than this many
- * others ahead of it, the record counts as "crowded". To avoid more waiting, the request's claim then skips every index
- * update that is not needed for safety.
+ * Requests that update the same index record wait in a queue for its lock. The queue counts as long for a request that
+ * has had more than this many others ahead of it. To avoid more waiting, that request's claim skips every index update
+ * that is not needed for safety.
  */
-const CROWD = 8;
+const LONG_QUEUE = 8;
 
 /** Takes one request through the engine: it reads, claims and waits. All decisions are made by `rules/`. */
 export class Admission implements RequestProgress {
@@ -83,16 +83,13 @@ export class Admission implements RequestProgress {
   /**
    * The time by which this request's store calls must finish. The deadline is renewed after the request has waited for
    * a write in flight or probed the API. It is usually also renewed after a wait for the lock on an index record, but
-   * not if the queue was crowded or the lock's holder had a store failure.
+   * not if the queue was long or the lock's holder had a store failure.
    */
   private deadline: Ms = 0;
   private idleAtStart: Ms = 0;
   private suspect = false;
   private graceSpent = false;
-  /**
-   * Requests that update the same index record queue for a lock on it. This counts the requests that this one has had
-   * to queue behind. Above `CROWD`, this request's claim updates only the index records that are needed for safety.
-   */
+  /** How many other requests this request has had to queue behind, while it waited for locks on index records. */
   private rivals = 0;
   /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
@@ -234,7 +231,11 @@ export class Admission implements RequestProgress {
 
   private terms(deadline: Ms): ClaimTerms {
     const { runtime, store } = this.deps;
-    return { token: runtime.token(), atomic: store.atomic, deadline, crowded: this.rivals > CROWD };
+    return { token: runtime.token(), atomic: store.atomic, deadline, inLongQueue: this.inLongQueue() };
+  }
+
+  private inLongQueue(): boolean {
+    return this.rivals > LONG_QUEUE;
   }
 
   private follow(planned: Plan): AdmissionRound {
@@ -263,17 +264,16 @@ export class Admission implements RequestProgress {
         mutex.unlock(contended, succeeded);
       }
     }
-    const wasCrowded = this.rivals > CROWD;
+    const wasInLongQueue = this.inLongQueue();
     this.rivals = Math.max(this.rivals, waiting) + 1;
-    // Many requests have now been ahead of this one in the queue, so the index record counts as crowded. A claim skips
-    // a crowded record where that is safe. So the request plans again instead of waiting: its new claim may not need
-    // this lock.
-    if (!wasCrowded && this.rivals > CROWD) return AGAIN;
+    // The queue has just become long. In a long queue, a claim skips the index updates that are not needed for safety.
+    // So the request plans its claim again instead of waiting, because the new claim may not need this lock.
+    if (!wasInLongQueue && this.inLongQueue()) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
     // The deadline is meant to detect a slow store, and this request was only waiting for the index record's lock. So
-    // the request gets a new deadline. The exception is a request that has already queued behind more than `CROWD`
+    // the request gets a new deadline. The exception is a request that has already queued behind more than `LONG_QUEUE`
     // others. It keeps its old deadline, or it could go on queueing for ever.
-    if (storeAnswered && !wasCrowded) this.startRound();
+    if (storeAnswered && !wasInLongQueue) this.startRound();
     return AGAIN;
   }
 
@@ -348,17 +348,15 @@ export class Admission implements RequestProgress {
   private async confirm(): AdmissionRound {
     const { store, runtime, waiters } = this.deps;
     const run = this.lastProbe as ProbeRun;
-    const { key, entry, record } = run.about;
-    const write = confirmed(run, this.write.policy, store.now(), runtime.token());
-    const change = { key, expected: entry.revision, next: write.entry };
-    const conflict = await store.swap([change], this.deadline, { kind: "outcome", key, attempt: record });
+    const { write, change, event } = planConfirmation(run, this.write.policy, store.now(), runtime.token());
+    const conflict = await store.swap([change], this.deadline, event);
     const isVoid = run.result.saw === "void";
     // A void means that the earlier attempt can never commit, so the write is now stored as not applied. (If the swap
     // conflicted, another gateway has normally stored the same outcome.) There is no answer to replay, so the probe's
     // result is dropped and the request is judged again as an ordinary retry.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
-    waiters.wake(key);
+    waiters.wake(write.key);
     if (isVoid) return AGAIN;
     const by = this.write.minted ? "content" : "request-id";
     return this.answer({ kind: "replay", first: write, by, lost: true });

@@ -71,7 +71,7 @@ export class Engine {
       return { kind: "executed", value };
     } finally {
       if (result.outcome === "not-applied" && !isFirstOfItsContent(lease.planned))
-        this.deps.marks.addRefusal(write);
+        this.deps.marks.addFailure(write);
       await lease.settle(result);
     }
   }
@@ -84,7 +84,7 @@ export class Engine {
     if (stopped.kind === "store_unavailable" && goesOnWithoutStore(write.policy, stopped.suspect))
       return this.runUnguarded(write, execute);
     if (stopped.kind === "store_unavailable" || stopped.kind === "overloaded")
-      this.deps.marks.addRefusal(write);
+      this.deps.marks.addFailure(write);
     return stopped;
   }
 
@@ -93,7 +93,7 @@ export class Engine {
     const attempt = unguardedAttempt(write);
     const stopTimer = runtime.after(runLimitOf(write.policy), () => attempt.onLimit?.());
     const value = await execute(attempt).finally(stopTimer);
-    if (value.result.outcome === "not-applied") marks.addRefusal(write);
+    if (value.result.outcome === "not-applied") marks.addFailure(write);
     return { kind: "executed", value };
   }
 

@@ -1,6 +1,6 @@
 import { ANY, type Change, type Entry } from "./entry.ts";
 import type { Ms, Policy } from "./policy.ts";
-import { answerEntry, answerKeyOf, type Mark, notesRefusal, refusalKeyOf } from "./rules/answered.ts";
+import { answerEntry, answerKeyOf, failureKeyOf, type Mark, recordsFailure } from "./rules/answered.ts";
 import { logStoreError, type Runtime, sleep } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 import type { Write } from "./write.ts";
@@ -11,10 +11,10 @@ import type { Write } from "./write.ts";
  */
 const MAX_UNSAVED = 10_000;
 /**
- * During a store outage every write is refused, and each refusal may add a mark. Marks for refusals may fill only half
- * of the queue, so that room is left for other marks, such as those of delivered answers.
+ * During a store outage every write is refused, and each refused request may add a mark that says it failed. Those
+ * marks may fill only half of the queue, so that room is left for other marks, such as those of delivered answers.
  */
-const MAX_UNSAVED_REFUSALS = MAX_UNSAVED / 2;
+const MAX_UNSAVED_FAILURES = MAX_UNSAVED / 2;
 const SAVE_RETRY: Ms = 500;
 
 interface Unsaved extends Pick<Change, "expected"> {
@@ -65,10 +65,10 @@ export class Marks {
    * been a deliberate repeat of an earlier write. Without this record, a retry of the failed request would be taken for
    * a retry of the earlier write, and be stopped.
    */
-  addRefusal(write: Write): void {
-    if (!notesRefusal(write) || this.unsaved.size >= MAX_UNSAVED_REFUSALS) return;
+  addFailure(write: Write): void {
+    if (!recordsFailure(write) || this.unsaved.size >= MAX_UNSAVED_FAILURES) return;
     const entry = Promise.resolve(answerEntry(write.arrivedAt, write.policy, this.runtime.token()));
-    this.keep(refusalKeyOf(write), { expected: ANY, entry });
+    this.keep(failureKeyOf(write), { expected: ANY, entry });
   }
 
   /** Stops retrying, and waits briefly for the marks that are still being saved. */

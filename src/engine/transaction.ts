@@ -123,7 +123,7 @@ function planCall(
   token: string,
   locked: readonly KeyedEntry[],
 ): Plan | Promise<Plan> {
-  const terms = { token, atomic: true, deadline: NO_DEADLINE, crowded: false };
+  const terms = { token, atomic: true, deadline: NO_DEADLINE, inLongQueue: false };
   if (dependsOnOwnKeysOnly(write) && locked.every(({ entry }) => entry === undefined)) {
     const claim = planClaim(write, Snapshot.ofEmptyStore(transaction.now()), terms, undefined);
     return { claim, met: undefined, alias: undefined };

@@ -1,6 +1,6 @@
 import { positionOf } from "./listing.ts";
 import type { Ms, Policy } from "./policy.ts";
-import { confirmed, type ProbeRun } from "./rules/probe.ts";
+import { type ProbeRun, planConfirmation } from "./rules/probe.ts";
 import type { StoredWrite } from "./rules/snapshot.ts";
 import { logStoreError, type Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
@@ -96,10 +96,7 @@ export class UnknownWrites {
   /** Stores what the probe has proved. Returns false if the write has changed since the probe was sent. */
   async settle(run: ProbeRun, policy: Policy): Promise<boolean> {
     const { store, runtime } = this;
-    const { key, entry, record } = run.about;
-    const write = confirmed(run, policy, store.now(), runtime.token());
-    const change = { key, expected: entry.revision, next: write.entry };
-    const event = { kind: "outcome", key, attempt: record } as const;
+    const { change, event } = planConfirmation(run, policy, store.now(), runtime.token());
     return (await store.swap([change], store.now() + STORE_TIMEOUT, event)) === undefined;
   }
 

@@ -64,7 +64,7 @@ export class Receipts {
     this.checkLater(0);
   }
 
-  /** Queues a check that this attempt has a receipt, because the API has answered it with a success. */
+  /** Queues a check that this attempt has a receipt. Call it if the API answered a success, or a receipt was found. */
   expect(id: string): void {
     if (this.unchecked.length < MAX_UNCHECKED) this.unchecked.push({ id, answeredAt: this.deps.now() });
     this.checkLater(BATCH_PAUSE);

@@ -88,7 +88,7 @@ export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot):
  * Requests that a header marks as retries are not recorded. So if a request fails and its retries fail too, the entry
  * keeps the arrival time of the original request.
  */
-export function refusalKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
+export function failureKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
 }
 
@@ -98,7 +98,7 @@ export function refusalKeyOf({ tenant, caller, contentKey, form, variant }: Writ
  * sends the repeat again, with a header that marks it as a retry. If the failure was not recorded, the gateway knows
  * only of the first write. It would replay that write's answer, and the repeat would be swallowed.
  */
-export function notesRefusal(write: Write): boolean {
+export function recordsFailure(write: Write): boolean {
   return mayRepeat(write) && (write.minted || !write.idMeansNew);
 }
 
@@ -117,7 +117,7 @@ export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Sna
   // answered. Normally this request is the first try. But if a header says that it is a retry, there are two cases:
   // - An equal request has failed, for example with a 429, and its arrival time was recorded. That was the first try.
   // - No failure was recorded. This request is then taken for a retry of the answered write.
-  const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(refusalKeyOf(write))?.at : write.arrivedAt;
+  const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(failureKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
 

@@ -49,7 +49,7 @@ export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
  * Plans the changes that add a new tool call to two index records: its caller's alike calls, and its caller's similar
  * calls.
  *
- * Only one claim at a time can update an index record. So when many claims compete (`crowded`), the call is left out of
+ * Only one claim at a time can update an index record. So when the queue for that is long, the call is left out of
  * the similar calls. It is also left out of the alike calls if its own request id already marks it as a new write
  * (`idMeansNew`).
  */
@@ -57,7 +57,7 @@ export function planCallJoins(
   write: Write,
   snapshot: Snapshot,
   key: string,
-  terms: { readonly token: string; readonly crowded: boolean },
+  terms: { readonly token: string; readonly inLongQueue: boolean },
 ): Change[] {
   const { alikeIndex, similarIndex, policy } = write;
   const expiresAt = snapshot.now + flightLimit(policy) + policy.unknownWindow + policy.window;
@@ -68,9 +68,9 @@ export function planCallJoins(
     return { key: index, expected: snapshot.entry(index)?.revision, next };
   };
   const joins: Change[] = [];
-  if (similarIndex !== undefined && !terms.crowded)
+  if (similarIndex !== undefined && !terms.inLongQueue)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
-  if (alikeIndex !== undefined && !(terms.crowded && !write.minted && write.idMeansNew)) {
+  if (alikeIndex !== undefined && !(terms.inLongQueue && !write.minted && write.idMeansNew)) {
     // Once the caller has received a call's result, that call can be dropped from the index record of alike calls. The
     // new call takes its place, and any further alike call will match the new call.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));

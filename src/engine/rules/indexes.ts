@@ -18,9 +18,9 @@ import type { UndoRules } from "./undo.ts";
 const SETTLED_KEPT = 8;
 
 /**
- * An index record that lists this many writes in flight is called crowded. Only one claim at a time can update an index
- * record. So a new write is left out of a crowded record where that is safe, for example if the write can be found by
- * its request id and the record already lists equal writes of the same caller.
+ * An index record counts as crowded once it lists this many writes in flight. Only one claim at a time can update an
+ * index record, so claims for a crowded record would hold each other up. A new write is therefore left out of a crowded
+ * record, provided that its duplicates can still be found in another way.
  */
 const IN_FLIGHT_KEPT = 16;
 
@@ -32,7 +32,7 @@ export interface ClaimTerms {
   /** When the store will no longer accept the claim. */
   readonly deadline: Ms;
   /** True if many of this gateway's requests are queued for an index record that this claim needs. */
-  readonly crowded: boolean;
+  readonly inLongQueue: boolean;
 }
 
 export interface Joins {
@@ -64,7 +64,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   const { policy, contentIndex, variantIndex, idIndex, undo } = write;
   const revision = terms.token;
   const isCrowded = (index: string): boolean =>
-    terms.crowded ||
+    terms.inLongQueue ||
     snapshot.indexed(index).filter((found) => inFlight(found, snapshot)).length >= IN_FLIGHT_KEPT;
   const rewrite = (index: string, writes: readonly string[], until: Ms): Change => {
     const before = snapshot.entry(index);
@@ -129,7 +129,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
-    const content = terms.crowded && listed.length > 0 ? undefined : join(contentIndex, kept, lasts);
+    const content = terms.inLongQueue && listed.length > 0 ? undefined : join(contentIndex, kept, lasts);
     const all = [...target, ...(content ? [content] : []), ...byId];
     return { all, contended: all[0]?.key, targetIsCrowded };
   }

@@ -1,6 +1,8 @@
+import type { Change } from "../entry.ts";
 import type { ProbeResult } from "../outcome.ts";
 import type { Ms, Policy } from "../policy.ts";
 import { settledAt, type WriteRecord } from "../record.ts";
+import type { WriteEvent } from "../store.ts";
 import type { Write } from "../write.ts";
 import { sameContent } from "./matches.ts";
 import { confirmedAs, freedAs } from "./settle.ts";
@@ -33,14 +35,24 @@ export function absenceCountsFrom(record: WriteRecord, policy: Policy): Ms {
   return settledAt(record) + (policy.probe?.after ?? policy.timeout);
 }
 
-/** Returns the unknown write, rewritten as applied or as not applied, according to what a probe or receipt proved. */
-export function confirmed(
+/**
+ * Plans the swap that stores what a probe or a receipt has proved about an unknown write. `write` is the write as it
+ * will be stored: applied or not applied. The swap fails if the write has changed since the probe was sent.
+ */
+export function planConfirmation(
   { about, result }: ProbeRun,
   policy: Policy,
   now: Ms,
   revision: string,
-): StoredWrite {
-  if (result.saw !== "write")
-    return freedAs(about, result.saw === "void" ? "void" : "probe", policy, now, revision);
-  return confirmedAs(about, { ...result, confirmedBy: result.by ?? "probe" }, policy, now, revision);
+): { write: StoredWrite; change: Change; event: WriteEvent } {
+  const { key, entry, record } = about;
+  const write =
+    result.saw === "write"
+      ? confirmedAs(about, { ...result, confirmedBy: result.by ?? "probe" }, policy, now, revision)
+      : freedAs(about, result.saw === "void" ? "void" : "probe", policy, now, revision);
+  return {
+    write,
+    change: { key, expected: entry.revision, next: write.entry },
+    event: { kind: "outcome", key, attempt: record },
+  };
 }

@@ -4,7 +4,7 @@ import type { Queryable } from "../../engine/transaction.ts";
 import { bodyBytes } from "../../key/body-bytes.ts";
 import { isPlainJson, lossIn } from "./json-loss.ts";
 
-/** The type of a value after a round trip through JSON. A value that JSON cannot hold keeps its type. */
+/** The type of a value after a round trip through JSON. A Map, a Set and a Response keep their types. */
 export type AsJson<Value> = Value extends { toJSON(): infer Json }
   ? Json
   : Value extends ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | Response

@@ -94,14 +94,14 @@ interface Sighting {
 }
 
 /**
- * Remembers the requests seen so far, so that a retry can be matched to its earlier write. A request can be looked up
- * by content key alone, by content key and caller, or by content key and request id. Each look-up gives the latest
- * request that matches.
+ * Remembers the requests seen so far, so that a retry can be matched to its earlier write. There is one map
+ * for each way of matching, and each map holds the latest request that matches.
  */
 class EarlierWrites {
   readonly lookalikes: Lookalike[] = [];
   private readonly byIdAndContent = new Map<string, Sighting>();
   private readonly byCallerAndContent = new Map<string, Sighting>();
+  /** The "timeless" key is a content key that leaves out the timestamps in the body. */
   private readonly byCallerAndTimeless = new Map<string, Sighting>();
   private readonly byContent = new Map<string, Sighting>();
 
