@@ -16,47 +16,52 @@ export type Carrier<Call, Result> = (
 interface Batch<Call, Result> {
   readonly calls: Call[];
   readonly callers: { resolve(result: Result): void; reject(error: unknown): void }[];
+  readonly deadline: Ms;
 }
 
 /**
- * Sends all calls from one turn of the event loop to the store together, because a message to the store costs much more
- * than an extra call within that message.
+ * Sends calls to the store in batches, because a message to the store costs much more than an extra call within that
+ * message. A batch is sent at the end of the event loop's turn, or as soon as it has `maxCalls` calls.
  */
 export class Batcher<Call, Result> {
   private readonly carry: Carrier<Call, Result>;
-  private readonly schedule: (send: () => void) => void;
+  private readonly maxCalls: number;
   private readonly open = new Map<Ms, Batch<Call, Result>>();
 
-  /** `schedule` is called when a batch gets its first call, and decides when that batch is sent. */
-  constructor(carry: Carrier<Call, Result>, schedule = afterTurn) {
+  constructor(carry: Carrier<Call, Result>, maxCalls = MAX_BATCH) {
     this.carry = carry;
-    this.schedule = schedule;
+    this.maxCalls = maxCalls;
   }
 
   add(call: Call, exactDeadline: Ms): Promise<Result> {
     const deadline = Math.floor(exactDeadline / DEADLINE_STEP) * DEADLINE_STEP;
-    const { calls, callers } = this.open.get(deadline) ?? this.begin(deadline);
-    if (calls.push(call) === MAX_BATCH) this.open.delete(deadline);
-    return new Promise((resolve, reject) => callers.push({ resolve, reject }));
+    const batch = this.open.get(deadline) ?? this.begin(deadline);
+    const result = new Promise<Result>((resolve, reject) => batch.callers.push({ resolve, reject }));
+    if (batch.calls.push(call) === this.maxCalls) void this.send(batch);
+    return result;
   }
 
   private begin(deadline: Ms): Batch<Call, Result> {
-    const batch: Batch<Call, Result> = { calls: [], callers: [] };
+    const batch: Batch<Call, Result> = { calls: [], callers: [], deadline };
     this.open.set(deadline, batch);
-    this.schedule(async () => {
-      if (this.open.get(deadline) === batch) this.open.delete(deadline);
-      try {
-        const results = await this.carry(batch.calls, deadline);
-        for (const [at, caller] of batch.callers.entries()) {
-          const result = results[at];
-          if (result instanceof StoreError) caller.reject(result);
-          else caller.resolve(result);
-        }
-      } catch (error) {
-        for (const caller of batch.callers) caller.reject(error);
-      }
+    afterTurn(() => {
+      if (this.open.get(deadline) === batch) void this.send(batch);
     });
     return batch;
+  }
+
+  private async send({ calls, callers, deadline }: Batch<Call, Result>): Promise<void> {
+    this.open.delete(deadline);
+    try {
+      const results = await this.carry(calls, deadline);
+      for (const [at, caller] of callers.entries()) {
+        const result = results[at];
+        if (result instanceof StoreError) caller.reject(result);
+        else caller.resolve(result);
+      }
+    } catch (error) {
+      for (const caller of callers) caller.reject(error);
+    }
   }
 }
 

@@ -3,12 +3,12 @@ import { expect, test } from "vitest";
 import { Batcher } from "../../src/store/batcher.ts";
 import { endOfTurn } from "../../src/util/turn.ts";
 
-function recording() {
+function recording(maxCalls) {
   const batches = [];
   const batcher = new Batcher(async (calls) => {
     batches.push(calls);
     return calls;
-  });
+  }, maxCalls);
   return { batches, add: (call) => batcher.add(call, 1000) };
 }
 
@@ -25,6 +25,14 @@ test("the calls of one turn leave in one batch before the next turn, however man
   const sentByNextTurn = await new Promise((resolve) => setImmediate(() => resolve([...batches])));
   expect(sentByNextTurn).toEqual([["early", 0, 5, 50]]);
   expect(await results).toEqual(["early", 0, 50, 5]);
+});
+
+test("a full batch leaves at once and only once, and the rest leave at the end of the turn", async () => {
+  const { batches, add } = recording(2);
+  const results = Promise.all([1, 2, 3, 4, 5].map(add));
+  expect(batches.map(String)).toEqual(["1,2", "3,4"]);
+  expect(await results).toEqual([1, 2, 3, 4, 5]);
+  expect(batches.map(String)).toEqual(["1,2", "3,4", "5"]);
 });
 
 test("a caller that asks again as soon as it is answered lets the event loop run in between", async () => {

@@ -13,6 +13,12 @@ import { entryOf, rowChangeOf } from "./messages.ts";
 import { ThreadClient } from "./thread-client.ts";
 
 const ROWS_AT_ONCE = 200;
+/**
+ * Batches for SQLite's thread are small, so that the thread can start on the first requests while the gateway is still
+ * preparing the rest. With large batches, the two threads would take turns instead of working at the same time. Small
+ * batches do not overload a slow disk, because the thread commits all the batches that are waiting together.
+ */
+const CALLS_AT_ONCE = 24;
 
 /** The embedded store. The processes of one machine may share its file. */
 export class SqliteStore implements Store {
@@ -23,14 +29,15 @@ export class SqliteStore implements Store {
     flattened(async (keys: string[], deadline) =>
       (await this.thread.ask("read", keys, deadline)).map(entryOf),
     ),
+    CALLS_AT_ONCE,
   );
   private readonly counts = new Batcher(
     (keys: string[], deadline) => this.thread.ask("count", keys, deadline),
-    inNextTurn,
+    CALLS_AT_ONCE,
   );
   private readonly swaps = new Batcher(
     async (swaps: RowSwap[], deadline) => (await this.thread.ask("swap", swaps, deadline)).map(conflictIn),
-    inNextTurn,
+    CALLS_AT_ONCE,
   );
 
   static async open(file: string, maxBytes: number, keepsFormat = false): Promise<SqliteStore> {
@@ -85,11 +92,6 @@ export class SqliteStore implements Store {
   close(): Promise<void> {
     return this.thread.close();
   }
-}
-
-/** Lets a batch of changes grow for one more turn of the event loop, because each commit has a high fixed cost. */
-function inNextTurn(send: () => void): void {
-  setImmediate(send);
 }
 
 function conflictIn(result: SwapResult): Conflict | undefined | StoreError {
