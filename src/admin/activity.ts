@@ -109,9 +109,9 @@ class Chart {
   }
 
   /**
-   * Lowers the chart's count of timeouts by one, for a request that timed out at `time`. The request was counted a
-   * moment after `time`, when the chart's next interval may already have begun. So if the interval that contains `time`
-   * has no timeouts, the next interval's count is lowered.
+   * Removes one timeout from the chart, so that the request can be counted as unknown instead. `time` is when the
+   * request timed out. The timeout was added to the chart a moment after `time`, and so may have landed in the next
+   * interval. If the interval that contains `time` has no timeouts, one is therefore removed from the next interval.
    */
   removeTimeout(time: Ms): void {
     const first = Math.floor(time / this.step);

@@ -122,8 +122,9 @@ export class Admin implements Meter {
     app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFETY_HEADERS));
     app.get("/healthz", async () => "alive\n");
     app.get<{ Querystring: { exclude?: string } }>("/readyz", async ({ query }, reply) => {
-      // `?exclude=store` skips the check of the store. If the store is checked, its outage makes every pod unready.
-      // Kubernetes then stops all traffic to the pods, including read requests, which need no store.
+      // A store outage normally makes every pod unready. Kubernetes then stops all traffic to the pods, including read
+      // requests, which need no store. To avoid that, a readiness check can pass `?exclude=store`, which skips the
+      // check of the store.
       if (query.exclude === "store" && phase() === "ready") return "ready\n";
       const storeWorks = phase() === "ready" && (await health.storeWorks());
       if (phase() !== "ready") return reply.code(503).send(`${phase()}\n`);

@@ -5,8 +5,8 @@
 export const HANDLE = /^w:[\da-f]{32}$/i;
 
 /**
- * Returns the handle that `name` stands for, if `name` is a handle or an MCP ticket. A ticket begins with the 32 hex
- * digits of its write's handle.
+ * An operator may name a write by its handle (its store key) or by an MCP ticket. Returns the handle in both cases, and
+ * undefined if `name` is neither. A ticket begins with the 32 hex digits of its write's handle.
  */
 export function handleIn(name: string): string | undefined {
   const digits = /^(?:w:([\da-f]{32})|([\da-f]{32})[\da-f]{12})$/i.exec(name)?.slice(1).join("");
@@ -100,8 +100,9 @@ export interface Incidents {
 export interface Settled {
   readonly settled: number;
   /**
-   * The number of matching writes that were skipped because the operator may not have seen their latest attempt. A
-   * write is skipped if it was resent, or if it became unknown after `seen_at` (when the operator was shown the list).
+   * The number of matching writes that were skipped because the operator may not have seen their latest attempt. For
+   * example, a write is skipped if it became unknown after `seen_at`, the time when the operator was shown the list.
+   * Without `seen_at`, a `not-applied` ruling skips every write that has been resent.
    */
   readonly left: number;
   readonly next: string | null;

@@ -14,9 +14,9 @@ export interface Sample
   /** The request's path. It is set only if no route matched. */
   readonly path: string | undefined;
   /**
-   * A request that times out gives one sample at the timeout, and a second sample if its write later becomes unknown.
-   * Only the second sample sets this member. The console uses the time to find the timeout in its charts and remove it,
-   * so that the request is not counted twice.
+   * When the request timed out. A request that times out is counted at once as a timeout. If its write later becomes
+   * unknown, a second sample is sent, and only that sample has this member. The console then removes the timeout that
+   * it charted at this time, so that the request is not counted twice.
    */
   readonly timedOutAt: number | undefined;
 }

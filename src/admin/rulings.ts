@@ -82,8 +82,9 @@ export class Rulings {
   /**
    * Settles one page of the unknown writes that match the filters. The writes are listed by the time of sending, newest
    * first.
-   * A caller may resend a write while the operator's client is paging through the list. That write then moves to the
-   * front of the list, which the client has already passed. So the remaining pages do not settle the new attempt.
+   * This order keeps the ruling from settling an attempt that the operator has not seen. If a caller resends a write
+   * while the operator's client is paging, the write moves to the front of the list. The client has already passed the
+   * front, so no later page includes the write.
    */
   async resolveAll(
     { outcome, seen_at: seenAt, ...selection }: RulingOnAll,

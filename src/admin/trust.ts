@@ -26,9 +26,9 @@ export class TrustAdmin {
   }
 
   /**
-   * Returns the trust state of each route that uses receipts. If no route is configured to enforce receipts, the
-   * settings may just be incomplete, as when a command is run with only `--store`. The result then covers every known
-   * route that has a trust state in the store.
+   * Returns the trust state of each route that is configured to enforce receipts.
+   * There may be no such route just because the settings are incomplete, as when a command is run with only `--store`.
+   * In that case this looks up every known route, and returns the trust states that it finds.
    */
   async list(): Promise<RouteTrust[]> {
     const configured = await this.configured();

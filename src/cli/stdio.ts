@@ -31,9 +31,9 @@ const adopted = { journal: [] as Stdio[], log: [] as Stdio[] };
 export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
   // Stream errors are ignored, because the requests in flight must finish even if nobody reads this output any more.
   stream.on("error", () => undefined);
-  // A terminal's file descriptor is shared with the user's shell, so making it non-blocking would affect the shell too.
-  // But libuv usually reopens the terminal for this process alone, and the handle's `fd` then differs from the
-  // stream's. Only in that case is the terminal made non-blocking.
+  // The terminal is made non-blocking only if libuv has reopened it for this process alone, which it usually does. In
+  // that case `_handle.fd` differs from `stream.fd`. Otherwise the file descriptor is shared with the user's shell,
+  // which would become non-blocking too.
   if (stream.isTTY && stream._handle?.fd !== stream.fd && process.platform !== "win32")
     stream._handle?.setBlocking?.(false);
   adopted[kind].push(stream);
@@ -45,9 +45,9 @@ export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
  * pending output would keep the process alive.
  */
 export async function exitOnceRead(): Promise<void> {
-  // A worker's last write to the primary process may just have failed. The worker is then about to write the same text
-  // to a fallback stream. Waiting one turn of the event loop lets that happen first, so that the loop below waits for
-  // that text too.
+  // A worker may just have failed to send its last output to the primary process. It will then send that output to a
+  // fallback stream instead. Wait one turn of the event loop for that to happen, or the loop below would not see the
+  // pending output.
   await nextTurn();
   const unwritten = (): number => bytesLeft(adopted.journal) + bytesLeft(adopted.log);
   const end = performance.now() + LAST_LINES;

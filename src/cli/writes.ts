@@ -202,8 +202,9 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
 /**
  * Returns the parameters that tell the gateway which attempt the operator has checked. The gateway refuses the ruling
  * if the write has been sent again since that attempt.
- * `sent_at` must come from the operator's `--sent-at` flag. The write that this command has just fetched always shows
- * the latest attempt, so its `sent_at` would be accepted even if the operator had checked an older one.
+ * `sent_at` comes from the operator's `--sent-at` flag. Do not take it from the `WriteItem`, which was fetched a moment
+ * ago and so shows the latest attempt. The gateway would then accept the ruling even if the operator had checked an
+ * older attempt.
  */
 function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };

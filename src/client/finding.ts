@@ -7,8 +7,8 @@ export interface Finding {
   /** The outcome of the attempt that got this answer. */
   readonly outcome: ClientOutcome;
   /**
-   * True if the answer also rules out that an earlier attempt of this write was applied. The gateway can tell, because
-   * it has looked up the write's request id in its store.
+   * True if the answer proves that no attempt of this write was applied, neither this attempt nor an earlier one. The
+   * gateway knows about earlier attempts because it looks up the write's request id in its store.
    */
   readonly conclusive: boolean;
   /** True if the gateway guards this route, and so would recognise a retry as the same write. */
@@ -74,10 +74,9 @@ function isTransient(
   if (reason !== undefined) return members.retryable === true;
   if (outcome === "applied") return cut === true;
   if (headers.has("retry-after")) return true;
-  // The outcome is unknown in two kinds of case:
-  // - After a cut-off body, a 5xx, a 408 or a 499. A retry can help, because the gateway will wait for the first
-  //   attempt, probe the API for it, or replay its answer.
-  // - After a 4xx other than those two. The gateway has already resent the write and the API rejected it, so another
-  //   retry would end the same way.
+  // An unknown outcome is worth a retry after a cut-off body, a 5xx, a 408 or a 499. On the retry, the gateway will
+  // wait for the first attempt, probe the API for it, or replay its answer.
+  // Any other 4xx can also come with an unknown outcome: the gateway has resent an unknown write, and the API has
+  // rejected the second attempt. That is not worth a retry, because the API would reject it again.
   return outcome === "unknown" && (cut === true || status >= 500 || status === 408 || status === 499);
 }

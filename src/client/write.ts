@@ -61,8 +61,9 @@ export async function write(
     readAnswer(await gateway.fetch(url.href, { ...init, ...request }));
 
   let result: WriteResult = { outcome: "rejected", requestId };
-  // The route is assumed to be guarded until an answer shows otherwise. Without that assumption, the client could not
-  // retry when its first attempt gets no answer.
+  // An attempt that got no answer is safe to retry only if the gateway guards the route. But only an answer can show
+  // whether it does. So the client assumes a guarded route until an answer shows otherwise, or it could never retry an
+  // unanswered first attempt.
   let guarded = true;
   for (let attempt = 1; !signal?.aborted; attempt++) {
     const sent: AttemptResult = await send().then(

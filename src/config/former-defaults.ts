@@ -1,8 +1,8 @@
 import type { RouteOptions } from "./route-options.ts";
 
-// Stored keys are hashes of credentials and bodies, so they cannot be migrated when a default changes. While a store
-// has writes from an earlier release, a request is also looked up under the keys that the earlier release would have
-// made.
+// Some defaults affect a write's keys, so a new release may give the same request different keys. The stored keys
+// cannot be migrated, because they are hashes of credentials and bodies. So while a store has writes from an earlier
+// release, a request is also looked up under the keys that the earlier release would have made.
 
 /** The version of the defaults that affect keys. Raise it whenever one of those defaults changes. */
 export const KEYING = 2;
@@ -16,8 +16,9 @@ const KEY_HEADERS_OF_KEYING_1 =
   "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
 
 /**
- * Returns the route options as an earlier release would have understood the user's settings. `keying` is that release's
- * value of `KEYING`. The release's defaults are filled in where they differ from today's.
+ * Returns the user's route options with an earlier release's defaults filled in, where those differ from today's. The
+ * result gives a request the keys that the earlier release would have made. `keying` is the version number of that
+ * release's defaults.
  */
 export function optionsUnder(
   keying: number,

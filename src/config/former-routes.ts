@@ -30,8 +30,8 @@ const TOO_MANY_CHANGES =
 const STORE_DOWN = "a change of how writes are keyed must be noted in the store, which is down. Try again";
 
 /**
- * One set of the settings that decide a write's keys. All gateways that have these settings and the same upstream share
- * a single registration in the store (see `registry.ts`).
+ * The settings from which a gateway computes the keys of writes. Gateways share one registration in the store if they
+ * agree on these settings and on the upstream (see `registry.ts`).
  */
 interface Keyed {
   /** The settings that decide a write's keys, as JSON text. */
@@ -76,9 +76,9 @@ export class FormerRoutes {
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
   /**
-   * The routes of stopped gateways whose API is unclear. Such a gateway had no `api` name and used another upstream
-   * URL, so it served either this API at an old URL or a different API. A write that is found under these routes is
-   * never replayed, because its answer may come from the wrong API.
+   * The routes of stopped gateways that may have served a different API. A gateway is in doubt if it had no `api` name
+   * and used another upstream URL. That URL may be this API's old address, or it may belong to another API. So a write
+   * that one of these gateways stored is never replayed: its answer may come from the wrong API.
    */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
@@ -109,9 +109,10 @@ export class FormerRoutes {
 
   /**
    * Prepares a reload, and returns a function that switches this gateway to the new settings.
-   * The new settings may give a write different keys. In that case the settings are first saved in the store, and the
-   * other gateways get time to read them. A SettingsError is thrown if that save fails, or if requests would then have
-   * to be looked up under more than `MAX_OTHER_SETTINGS` other sets of settings.
+   *
+   * If the new settings give writes different keys, the settings are first saved in the store, and the other gateways
+   * get time to read them. Throws a SettingsError if that save fails. It also throws if the store's writes were keyed
+   * in more than `MAX_OTHER_SETTINGS` other ways, because a retry is looked up in at most that many other ways.
    */
   async prepare(config: Config, routes: Routes): Promise<() => void> {
     const next = ownOf(config, routes);
@@ -135,9 +136,9 @@ export class FormerRoutes {
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
       // The routes in `doubtful` come from stopped gateways that may have served another API. A write found under those
-      // routes may get this request refused, but its answer must never be replayed.
-      // The lookup applies exactly that rule to a route that has our key scheme but identifies callers differently. So
-      // a doubtful route is made to look like one: it gets our `keyScheme` and a made-up `callerScheme`.
+      // routes may cause this request to be refused, but its answer must never be replayed.
+      // The lookup already refuses instead of replaying when a route differs from ours only in how it identifies
+      // callers. To get the same treatment, a doubtful route is given our `keyScheme` and a made-up `callerScheme`.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -240,11 +241,13 @@ export class FormerRoutes {
     const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
       seenAt + retention + 3 * HEARTBEAT < now;
     const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
-    // A registration is normally dropped once `retention` has passed since its gateway was last seen. But unknown
-    // writes are stored for longer, and the registration's settings are needed to match their retries. So it is kept
-    // while the oldest unknown write is old enough to have come from that gateway.
-    // `MAX_DELAY` allows for a gateway that crashed. Its writes became unknown only when their leases ran out, which
-    // can take that long.
+    // A registration is normally dropped once `retention` has passed since its gateway was last seen. But that
+    // gateway's unknown writes are stored for longer, and their retries can be matched only with the settings in the
+    // registration. So the registration is kept while the store has a write that became unknown before the gateway
+    // stopped.
+    //
+    // If the gateway crashed, its writes became unknown later, when their leases ran out. `MAX_DELAY`, the longest
+    // possible lease, is added to cover those writes.
     const matters = (other: Registration): boolean =>
       !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT + MAX_DELAY;
     const list = await registry.update((all) => {
@@ -306,16 +309,16 @@ export class FormerRoutes {
     const own = this.own.registration;
     if (other.api === own.api) return "same api";
     if (other.api !== undefined && own.api !== undefined) return "another api";
-    // Only one of the two gateways has the setting `api`. Suppose that it has `api: shop`, and the unnamed gateway has
-    // the upstream `http://a`. The two serve the same API if some gateway has registered with both `api: shop` and the
-    // upstream `http://a`.
+    // Only one of the two gateways names its API with the setting `api`. Suppose that gateway A has `api: shop`, while
+    // gateway B has only the upstream `http://a`. If any registration has both `api: shop` and the upstream `http://a`,
+    // that URL is the shop, so A and B serve the same API.
     const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
     const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
       [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // Suppose that an operator adds the setting `api` and changes the upstream URL in the same restart. Nothing in the
-    // store then links the API's new name to its old URL. So if the other gateway has stopped and had no `api` setting,
-    // it may have served this API at the old URL, or a different API. The answer for that case is "doubtful".
+    // Suppose that an operator adds `api: shop` and changes the upstream from `http://a` to `http://b` in one restart.
+    // The store then shows a stopped gateway with `http://a` and no `api`, and nothing links that URL to the name
+    // `shop`. The stopped gateway may have served this API or a different one, so the answer is "doubtful".
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
@@ -358,9 +361,9 @@ export class FormerRoutes {
   private findDiffering(): void {
     const { routes } = this.own;
     const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
-    // The current routes are listed too. A request that arrived just before a reload still uses the old routes, while
-    // its duplicate may be stored under the keys that the current routes produce. The request has to check those keys
-    // as well.
+    // `differing` includes the current routes, for the sake of a request that arrived just before a reload. That
+    // request still computes its keys with the old routes. Its duplicate may have arrived after the reload, and be
+    // stored under the new keys. So the request must look under the new keys too.
     this.differing = others.length > 0 ? [routes, ...others] : [];
   }
 
@@ -398,8 +401,8 @@ function keysOtherwise(other: Keyed | undefined, routes: Routes): boolean {
 }
 
 /**
- * Returns the routes of those settings in `all` that would give a write other keys than `routes` does. Settings that
- * appear several times in `all` give only one result.
+ * Each element of `all` is one set of gateway settings. Picks the sets that compute a write's keys differently from
+ * `routes`, and returns the routes of each. Equal sets count only once.
  */
 function differingFrom(routes: Routes, all: readonly Keyed[]): Routes[] {
   const distinct = new Map(all.map((other) => [other.keying, other]));

@@ -100,9 +100,9 @@ export function withSchemes(route: Resolved, keying: number): Resolved & SchemeS
 }
 
 /**
- * Returns one key scheme and one caller scheme for a whole MCP route. Both are hashed from the schemes of the route's
- * tools, so a change to any tool's keys shows in the route's schemes. `named` has the schemes of each tool that has
- * options of its own. `others` has the schemes that all remaining tools share.
+ * Each tool of an MCP route has a key scheme and a caller scheme (a hash of the options that tell callers apart). This
+ * combines them into one pair for the whole route, which changes whenever any tool's pair does.
+ * `named` has the pair of each tool with options of its own. `others` is the pair that all remaining tools share.
  */
 export function schemesWithTools(
   others: SchemeSettings,

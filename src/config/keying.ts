@@ -64,8 +64,8 @@ function withOptions(config: Config, names: readonly string[]): object {
 }
 
 /**
- * Builds routes from the stored settings that affect keys. Returns undefined if a later version stored them, or if they
- * cannot be parsed.
+ * Each gateway stores those of its settings that affect keys. This builds routes from such stored settings. Returns
+ * undefined if they come from a newer version of writegate, or cannot be parsed.
  */
 export function routesOfKeying(keying: object, { upstream }: Config): Routes | undefined {
   // Early releases stored their settings without `version`, so it is inferred: those of version 1 include `upstream`,

@@ -11,8 +11,8 @@ const PAGE = 500;
 const MAX_PAGES = 20;
 
 /**
- * Returns the names of the routes whose `upstream` setting differs between `before` and `after`. A change of the
- * top-level `upstream` does not count for the routes that use it.
+ * Returns the names of the routes whose own `upstream` setting differs between `before` and `after`. A route that
+ * inherits the top-level `upstream` in both is never returned, even if that URL has changed.
  */
 export function movedRoutes(before: Routes, after: Routes): string[] {
   const next = new Map(after.all().map((route) => [route.name, route]));

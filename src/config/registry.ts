@@ -46,7 +46,7 @@ export class Registry {
     return this.store.now();
   }
 
-  /** Returns all registrations, the latest first. */
+  /** Returns all registrations, the latest first, or undefined if the store cannot be read. */
   async list(): Promise<Registration[] | undefined> {
     const entries = await this.store.read([LIST], this.deadline()).catch(quietly);
     return entries && JSON.parse(entries[0]?.value ?? "[]");

@@ -10,8 +10,8 @@ export interface RoutePattern {
 }
 
 /**
- * The methods that cannot be writes. These are the methods that IANA lists as safe, as far as Node can parse them.
- * CONNECT is added because the gateway never forwards it.
+ * The methods that cannot be writes. The list has every method that IANA registers as safe and that Node's HTTP parser
+ * accepts. It also has CONNECT, which the gateway never forwards.
  */
 const NEVER_WRITES = ["GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND", "REPORT", "SEARCH", "QUERY", "CONNECT"];
 
@@ -83,8 +83,8 @@ export function undoLink(route: RoutePattern | undefined, by: RoutePattern): Und
 }
 
 /**
- * Finds out what this request undoes. It returns a label (see `linkName`) for each `undoneBy` entry whose `by` pattern
- * the request matches. Earlier writes with one of these labels are undone by the request.
+ * Returns labels for the earlier writes that this request undoes under the `undoneBy` settings. For example, `DELETE
+ * /users/7/ban` gets the same label as an earlier `POST /users/7/ban`. The labels are made by `linkName` below.
  */
 export function linksMatching(links: readonly UndoLink[], method: string, target: string): string[] {
   const matching = links.filter(({ by }) => matches(by, method, plainSegmentsOf(target)));

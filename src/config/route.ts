@@ -25,7 +25,7 @@ export interface Signs {
 }
 
 export interface OutcomeSigns {
-  /** From the option `notApplied`. An answer that matches shows that the API did no work. */
+  /** From the option `notApplied`. If an answer matches these signs, the API did no work. */
   readonly notAppliedSigns: Signs;
   /**
    * From the option `mayBeApplied`. If an answer matches these signs, the API may have done part of the work. They take
@@ -55,8 +55,8 @@ export interface BodySettings extends BasicSettings, Pick<RouteOptions, "onOvers
 }
 
 /**
- * Each stored write records the key scheme under which its keys were computed. If the options change later, a retry can
- * then still be looked up under the old keys. These fields identify a route's current options for that purpose. See
+ * Identifies the options with which a route computes a write's keys. Each stored write records the key scheme that it
+ * was stored under. So if the options change later, a retry can still be looked up under the old keys. See
  * `key-schemes.ts`.
  */
 export interface SchemeSettings {
@@ -173,7 +173,8 @@ export function isSafe(method: string): boolean {
 }
 
 /**
- * Returns the route with content matching turned off, for a request whose content cannot tell a retry from a repeat.
+ * Returns a copy of the route that matches requests by request id only, and never by content. It is for requests such
+ * as logins, where equal content is no sign of a retry.
  */
 export function byIdAlone(route: Route): Route {
   return { ...route, window: 0, unknownWindow: 0 };

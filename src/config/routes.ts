@@ -16,8 +16,9 @@ export class Routes {
   private defaults: Map<string, Route>;
 
   /**
-   * `keying` selects a version of the defaults that affect keys. Pass an earlier version to compute the keys that an
-   * earlier release would have made, and so find the writes that it stored.
+   * Some defaults affect how a write's keys are computed, and these defaults differ between releases. `keying` is the
+   * version number of the defaults to use. Pass an earlier release's number to find the writes which that release
+   * stored.
    */
   constructor(config: Config, keying = KEYING) {
     const undoWindow = Math.max(
@@ -38,8 +39,9 @@ export class Routes {
             undoWindow,
             undoneBy: linksOf(config, { match: pattern, ...options }),
             undoLinks,
-            // With `recognize`, the gateway guards a request less strictly if it looks like a login or a read. A route
-            // that sets its own `window` or `mode` turns this off, because the user has said how to guard it.
+            // With `recognize`, the gateway guards a request less strictly if it looks like a login or a read. If a
+            // route sets its own `window` or `mode`, the user has said how to guard that route, so `recognize` is
+            // turned off.
             recognize: each.recognize !== false && options.window === undefined && options.mode === undefined,
           })),
         ]),

@@ -32,7 +32,10 @@ export function lacksStoreKey({ record, entry }: StoredWrite, keys: StoreKeys): 
 /** How many of the latest writes `checkStoreKeys` examines. The limit keeps a check or a reload quick. */
 const ANSWERS_TRIED = 1000;
 
-/** Throws a SettingsError if one of the latest stored answers needs a key that these settings do not have. */
+/**
+ * Checks that the latest stored answers can still be decrypted. Throws a SettingsError if one was encrypted with a
+ * `storeKey` that is not among `keys`.
+ */
 export async function checkStoreKeys(store: Pick<Store, "list">, keys: StoreKeys): Promise<void> {
   const { writes } = await store.list({ limit: ANSWERS_TRIED });
   const closed = writes.filter((write) => lacksStoreKey(write, keys)).length;

@@ -47,15 +47,17 @@ const AGAIN = undefined;
 type AdmissionRound = Promise<Admitted | typeof AGAIN>;
 
 /**
- * No lease can be renewed during a store outage. After the outage, a lease may therefore have run out although its
- * gateway is alive and about to save the outcome. A request that finds an expired lease waits this long for the
- * outcome, and then treats the write as unknown.
+ * How long a request waits for a write's outcome when it finds that the write's lease has expired. After the wait, the
+ * request treats the write as unknown.
+ * An expired lease does not always mean that its gateway has died. No lease can be renewed during a store outage, so
+ * the gateway may be alive and about to save the outcome.
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /**
- * To save a round trip, a request may guess what the store holds, and send a swap without reading first. This is the
- * time limit for that swap. It is shorter than `STORE_TIMEOUT`, so that a swap that hangs leaves time for a read. The
- * read may still show that the request is a duplicate.
+ * To save a round trip, a request may send a swap without reading the store first. For example, it may assume that its
+ * write is new, and claim it at once. This is the time limit for that swap.
+ * The limit is shorter than `STORE_TIMEOUT`. So if the swap hangs, there is still time to read the store and find out
+ * whether the request is a duplicate.
  */
 const GUESS_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
@@ -67,9 +69,8 @@ const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
 /**
- * Requests that update the same index record wait in a queue for its lock. The queue counts as long for a request that
- * has had more than this many others ahead of it. To avoid more waiting, that request's claim skips every index update
- * that is not needed for safety.
+ * Requests that update the same index record queue for its lock. Once a request has waited behind more than this many
+ * others, its claim updates only the index records that are needed for safety. That spares the request more waiting.
  */
 const LONG_QUEUE = 8;
 
@@ -94,9 +95,9 @@ export class Admission implements RequestProgress {
   /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
   /**
-   * The store counts the requests for each write. If this request's claim conflicts with an earlier write, the store
-   * may count the request as part of that same swap. The conflict, with the new count, is then kept here, so that the
-   * request is not counted a second time.
+   * The store counts how many requests each write has had. When this request's claim conflicts with an earlier write,
+   * the store may raise that write's count at once, and return the new count with the conflict. This field keeps that
+   * conflict, so that the request is not counted a second time.
    */
   private counted: Conflict | undefined;
 
@@ -138,11 +139,11 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Whether the request may send its claim without reading the store first. If the request is a duplicate, the claim
-   * must then fail and leave no trace. That takes two conditions:
-   * - Any earlier write that could stop this request is found under a key that the claim itself changes. The claim
-   *   expects those keys to be absent, so it conflicts.
-   * - The store is atomic, so that a claim which conflicts is not stored in part.
+   * Whether the request may send its claim without reading the store first. That is safe only if a duplicate's claim
+   * would fail and store nothing. So two conditions must hold:
+   * - An earlier write that could stop this request always has an entry under one of the keys in the claim. The claim
+   *   expects those keys to be absent, so a duplicate's claim fails.
+   * - The store is atomic, so no part of a failed claim is stored.
    */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
@@ -159,12 +160,11 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Looks for the earlier write of a request that is probably a retry. The lookup is a swap that stores nothing. The
-   * swap expects two entries to be absent: the write's record, and the index record for its content. If either exists,
-   * the swap conflicts and returns that entry.
-   *
-   * Unlike a plain read, a conflicting swap lets the store add 1 to the write's count of requests in the same round
-   * trip. A claim would conflict in the same way, but costs more to build and send.
+   * Looks for the earlier write of a request that is probably a retry. The lookup uses a swap rather than a read,
+   * because during a swap the store can also count the retry, which saves a round trip.
+   * The swap changes nothing. It only expects the write's record and its content record to be absent. If either exists,
+   * the swap fails and returns that entry. Sending a real claim would find the entry too, but a claim costs more to
+   * build and send.
    */
   private async findEarlier(): AdmissionRound {
     const { store, runtime } = this.deps;
@@ -206,8 +206,8 @@ export class Admission implements RequestProgress {
 
   /**
    * Called when a store error has kept this request from storing its claim. A full or locked store can often still be
-   * read, so the request is checked against it. A duplicate gets its usual verdict. For any other request, `error` is
-   * thrown.
+   * read, so this reads the store to see whether the request is a duplicate. A duplicate needs no claim, and gets its
+   * usual verdict. For any other request, `error` is thrown.
    */
   private async withoutClaiming(failed: Claim, error: unknown): AdmissionRound {
     const planned = await this.plan();
@@ -270,9 +270,10 @@ export class Admission implements RequestProgress {
     // So the request plans its claim again instead of waiting, because the new claim may not need this lock.
     if (!wasInLongQueue && this.inLongQueue()) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // The deadline is meant to detect a slow store, and this request was only waiting for the index record's lock. So
-    // the request gets a new deadline. The exception is a request that has already queued behind more than `LONG_QUEUE`
-    // others. It keeps its old deadline, or it could go on queueing for ever.
+    // The request has been waiting for the lock on an index record. That wait should not count against its deadline,
+    // which is meant to detect a slow store. So if the store answered the lock's holder, this request gets a new
+    // deadline. A request that has already queued behind more than `LONG_QUEUE` others gets no new deadline, or it
+    // could go on queueing for ever.
     if (storeAnswered && !wasInLongQueue) this.startRound();
     return AGAIN;
   }
@@ -351,9 +352,10 @@ export class Admission implements RequestProgress {
     const { write, change, event } = planConfirmation(run, this.write.policy, store.now(), runtime.token());
     const conflict = await store.swap([change], this.deadline, event);
     const isVoid = run.result.saw === "void";
-    // A void means that the earlier attempt can never commit, so the write is now stored as not applied. (If the swap
-    // conflicted, another gateway has normally stored the same outcome.) There is no answer to replay, so the probe's
-    // result is dropped and the request is judged again as an ordinary retry.
+    // If the check of the receipts voided the earlier attempt, that attempt can never commit. The swap above has then
+    // stored the write as not applied. (If the swap conflicted, another gateway has normally stored the same outcome.)
+    // A voided attempt has no answer to replay. So the check's result in `lastProbe` is dropped, and the request is
+    // judged again as an ordinary retry.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(write.key);

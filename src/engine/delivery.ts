@@ -43,8 +43,8 @@ export class Delivery {
   /** Whether the caller has said that it no longer waits for this answer. */
   cancelled: (() => Promise<boolean>) | undefined;
   /**
-   * Call this when the caller gives up on a tool call that is still running. It records the call's answer as lost. This
-   * member is undefined until the `awaits` method below sets it.
+   * Call this when the caller gives up on a tool call that is still running. It records the call's answer as lost. It
+   * is undefined until the call has been claimed, at which point `awaits` sets it.
    */
   giveUp: (() => void) | undefined;
   private readonly engine: Engine;
@@ -67,9 +67,9 @@ export class Delivery {
   }
 
   /**
-   * Marks this attempt's answer as lost as soon as the caller gives up waiting, even if the attempt is still running.
-   * Without the mark, the caller would still seem to be waiting for the first call. Its retry would then look like a
-   * second call that it made in parallel on purpose.
+   * Declares that the caller is waiting for the answer of the attempt `claimId`. If the caller gives up, the answer is
+   * marked as lost at once, even if the attempt is still running. Without the mark, the gateway would think that the
+   * caller is still waiting. It would then mistake the caller's retry for a second call, made in parallel on purpose.
    */
   awaits(claimId: string, policy: Policy): void {
     const markLost = (): void => this.engine.mark(claimId, policy, "lost");

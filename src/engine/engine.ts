@@ -104,7 +104,9 @@ export class Engine {
 
   /**
    * Redeems a ticket, so that the refused tool call may run when it is made again. Returns undefined if the store
-   * fails. `policyOf` returns undefined if the write's route accepts no tickets, which makes the ticket invalid.
+   * fails.
+   * A ticket names an earlier write, and `policyOf` looks up the policy of that write's route. For a route that accepts
+   * no tickets, `policyOf` must give no policy. The ticket is then invalid.
    */
   async redeem(
     ticket: string,
@@ -131,9 +133,9 @@ export class Engine {
   }
 
   /**
-   * Changes a tool call from applied to unknown. The tool had answered with the id of an MCP task (work that goes on in
-   * the background), and that task has now failed. Nothing changes if the caller already has the call's result. Returns
-   * false if the store fails.
+   * Changes a tool call's outcome from applied to unknown, because the MCP task that the call started has failed. The
+   * call had counted as applied since the tool answered with the task's id. Nothing changes if the caller has already
+   * received the task's final result. Returns false if the store fails.
    */
   async failTask(
     { key, claimId }: { readonly key: string; readonly claimId: string },
@@ -159,8 +161,9 @@ export class Engine {
   }
 
   /**
-   * Records that a caller has just made a tool call that was sent without a claim. That call may have changed
-   * something. So if the caller now repeats one of its earlier calls, the repeat is more likely to be intended.
+   * Records that a caller has just made an unguarded tool call which may have changed something. If the caller then
+   * sends one of its earlier calls again, that is more likely to be a deliberate repeat than a retry. For example, a
+   * model may run the tests again after it has edited a file.
    */
   async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
@@ -192,9 +195,9 @@ export class Engine {
 }
 
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // A write that creates the index record for its content is normally the first with that content. That does not hold
-  // for a form body, because the same fields can be encoded in different bytes, and each encoding has its own index
-  // record. So a write with a form body never counts as the first.
+  // If the claim had to create the index record for its content, no earlier write with that content is stored. Forms
+  // are the exception. The same fields can be encoded in different bytes, and each encoding has its own index record.
+  // So a write with a form body never counts as the first.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 
@@ -215,9 +218,8 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
     maySend: () => true,
-    // The effect key usually comes from the stored claim, but this attempt has no claim. The effect key is instead
-    // derived from the write's store key, which includes the request id. So a retry gets the same effect key only if it
-    // has the same request id.
+    // An effect key usually comes from the stored claim. Without a claim, it is derived from the write's store key,
+    // which includes the request id. So a retry gets the same effect key only if it has the same request id.
     effectKey: () => effectKeyFrom(key),
   };
 }

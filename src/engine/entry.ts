@@ -1,6 +1,6 @@
 import type { Ms } from "./policy.ts";
 
-/** What a store keeps under one key. It never looks inside `value` or `body`. */
+/** What a store keeps under one key. The store never looks inside `value` or `body`. */
 export interface Entry {
   /** A revision is never used twice for one key, so an equal revision means that nothing has changed. */
   readonly revision: string;
@@ -9,7 +9,10 @@ export interface Entry {
   readonly body?: Uint8Array;
   /** From this time on the entry counts as absent, even if the store has not deleted it yet. */
   readonly expiresAt: Ms;
-  /** Tells the store how to index a write record. A store need not return it when the entry is read. */
+  /**
+   * For a write record, the values under which the store indexes it. A store may leave this field out when the entry is
+   * read.
+   */
   readonly listing?: Listing;
 }
 
@@ -17,8 +20,8 @@ export interface Entry {
 export interface Listing {
   readonly sentAt: Ms;
   /**
-   * The time from which the write is listed as unknown, such as the end of its lease. It is undefined once the write is
-   * known to be applied or not applied.
+   * From this time on, the write is listed as unknown. For a write in flight, this is when its lease will end.
+   * Undefined once the write is known to be applied or not applied.
    */
   readonly unknownAt: Ms | undefined;
   /** The terms that find the write in a search: its request id, its content key and, once applied, the API's id. */

@@ -1,6 +1,7 @@
 /**
- * Makes this gateway's requests update a store record one at a time. It is needed only for speed. Without it the store
- * would still detect conflicting updates, but concurrent requests would have to retry over and over.
+ * A lock for each store record, so that only one request in this gateway updates the record at a time. The lock is
+ * needed only for speed. Without it the store would still detect conflicting updates, but concurrent requests would
+ * have to retry over and over.
  */
 export class KeyedMutex {
   private readonly waiters = new Map<string, ((succeeded: boolean) => void)[]>();

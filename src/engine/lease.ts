@@ -32,7 +32,8 @@ export interface LeaseDeps {
   readonly waiters: Waiters;
   /**
    * - `open` counts the claims whose outcome is not saved yet.
-   * - `failed` counts the open claims that are being rolled back, because storing them failed with a store error.
+   * - `failed` counts the open claims that are being rolled back after a store error. The store may have saved such a
+   *   claim despite the error.
    * - `abandoned` is true once the engine has closed. From then on, a failure to save an outcome is not retried.
    */
   readonly leases: { open: number; failed: number; abandoned: boolean };
@@ -166,9 +167,9 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // When this loop is rolling back a claim that failed with a store error, its timer keeps the process alive only
-      // until `mayLandUntil`. The claim most likely never reached the store, so after that time the process may exit
-      // without finishing the rollback.
+      // This loop also rolls back a claim whose swap failed with a store error. The store might still apply that swap
+      // until `mayLandUntil`, so the timer keeps the process alive until then. After that, the process may exit with
+      // the rollback unfinished. That is acceptable, because the claim most likely never reached the store.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();
@@ -229,9 +230,10 @@ export class Lease implements LiveAttempt {
     let conflict = await store.swap([{ key, expected, next }, ...undoRecords, ...cleanup], deadline, event);
     while (conflict) {
       if (conflict.key === key) {
-        // The record's revision has changed, but this claim may still hold the record. The change may have been this
-        // lease's own renewal, or an earlier save for which the store's reply was lost. So if `mayRecord` allows it,
-        // the save is tried again with the current revision.
+        // The write's record has a different revision than expected. That need not mean that another attempt has taken
+        // over. The new revision may come from this lease's own renewal, or from an earlier save whose reply from the
+        // store was lost. So `mayRecord` checks whether this claim may still overwrite the record. If it may, the save
+        // is repeated with the current revision.
         if (!mayRecord(this.planned, outcome, conflict.entry)) return false;
         expected = conflict.entry?.revision;
       } else if (!store.atomic) expected = next?.revision;

@@ -53,7 +53,10 @@ function fits({ key, record }: StoredWrite, { state, find, cursor }: Query, now:
   );
 }
 
-/** Returns a page of candidate writes before a cursor, the latest first. A page may be empty and still have a `next`. */
+/**
+ * Returns the page of writes that comes after `cursor` in a listing, the latest first. The page may include writes that
+ * do not fit the query, which `scanFor` filters out. A page may be empty and still have a `next`.
+ */
 export type Scan = (cursor: string | undefined) => Promise<Page<StoredWrite>>;
 
 /** Scans for the latest writes that fit the query, until there are no more or it has found more than `limit`. */

@@ -61,9 +61,9 @@ export class Marks {
   }
 
   /**
-   * Records that a request failed: the gateway refused it, or it was sent and not applied. The failed request may have
-   * been a deliberate repeat of an earlier write. Without this record, a retry of the failed request would be taken for
-   * a retry of the earlier write, and be stopped.
+   * Records that a request failed: the gateway refused it, or it was sent and not applied.
+   * Suppose that a write succeeds, the caller repeats it on purpose, and the repeat gets a 429. The caller then retries
+   * the repeat. Without this record, that retry would be taken for a retry of the first write, and be stopped.
    */
   addFailure(write: Write): void {
     if (!recordsFailure(write) || this.unsaved.size >= MAX_UNSAVED_FAILURES) return;
@@ -89,10 +89,9 @@ export class Marks {
   }
 
   /**
-   * Saves a mark. If the store fails, it keeps retrying until the mark expires.
-   * It would be wrong to give up once the length of `window` has passed. The mark is needed until the write's window
-   * ends, and that window starts only when the write's outcome is saved. In a long store outage, the window may not
-   * even have started.
+   * Saves a mark. If the store fails, this keeps retrying until the mark expires, even if that takes longer than the
+   * `window` setting. The mark is needed until the write's window ends, and the window starts only when the write's
+   * outcome is saved. A long store outage delays that save too.
    */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;

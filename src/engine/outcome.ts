@@ -12,8 +12,8 @@ export type Seal = "storeKey" | "caller" | "request";
 /** An answer as it is stored. The engine looks into none of it. */
 export interface KeptAnswer {
   /**
-   * What a replay needs besides the body, such as status and headers, as plain JSON. It is absent if it was encrypted
-   * into `body`.
+   * The answer's status, headers and the like, as plain JSON. An encrypted answer has no `head`, because its head is
+   * encrypted together with its body, and both are stored in `body`.
    */
   readonly head?: object;
   readonly seal?: Seal;
@@ -56,7 +56,9 @@ export type Result =
     };
 
 /**
- * What the API showed when it was asked about an unknown write:
+ * The result of asking the API about an unknown write. `saw` is one of:
+ * - `write`: the write was applied.
+ * - `absence`: the API reports that the write is not there.
  * - `void`: the attempt has not committed, and never can.
  * - `nothing`: the write stays unknown, but asking again later may help.
  * - `no-proof`: the write stays unknown, and asking again will not help.

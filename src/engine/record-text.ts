@@ -1,12 +1,14 @@
 import type { AliasRecord, WriteFacts, WriteRecord, WriteStatus } from "./record.ts";
 import { apiIdOf } from "./record.ts";
 
-// A write record is stored as a JSON array, because in an object the member names would take a quarter of the bytes:
-//   [requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme, {other facts},
-//    state, since or leaseUntil, id, response, {other members of its state}]
-// Older gateways (store format 1) wrote one object instead, in which `claimId` is named `claim` and `keyScheme` is
-// named `rules`. In both formats, `probeHash` is stored under the name `clues`. An alias record is always stored as an
-// object.
+// A write record is stored as a JSON array, because in an object the member names would take a quarter of the bytes. An
+// alias record is always stored as an object. The array holds, in this order:
+// - requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme
+// - an object with the remaining `WriteFacts`, in which `probeHash` is named `clues`
+// - state, since or leaseUntil, id, response
+// - an object with the remaining members of the `WriteStatus`
+// Store format 1 kept a write record as one object. There `claimId` is named `claim`, `keyScheme` is named `rules`, and
+// `probeHash` is named `clues`.
 
 /** The `keyScheme` that is assumed for writes from the first release, which did not store one. */
 export const FIRST_SCHEME = "first";

@@ -56,9 +56,11 @@ export interface WriteFacts {
   readonly session?: string;
   readonly call?: CallFacts;
   /**
-   * These two are set only for a caller without credentials. `program` is a hash of how its client describes itself,
-   * such as its User-Agent, and `blank` is true if the body was empty. `rules/guests.ts` uses them to tell apart
-   * callers that share an IP address.
+   * `program` and `blank` are set only for a caller without credentials, who may share an IP address with other people.
+   * They help to decide whether a later request from that address comes from the same person.
+   * - `program` is a hash of the headers that describe the client program, such as User-Agent.
+   * - `blank` is true if the body was empty. Anybody could send an empty body, so an equal body then says nothing about
+   *   who sent it.
    */
   readonly program?: string;
   readonly blank?: true;
@@ -104,14 +106,15 @@ export interface Unknown {
   /** The beginning of a tool's error, for display to operators. It is left out if it may hold a credential. */
   readonly error?: string;
   /**
-   * True if the tool's error mentions neither a retry nor a timeout. Once the caller has received that error, a similar
-   * call may run, because the model has probably corrected its arguments.
+   * True if the tool's error suggests neither a retry nor a timeout: "no such folder", for example, but not "try again
+   * later". Once the caller has received a definite error, a similar call may run. That call is probably the model's
+   * correction of its arguments, and not a retry.
    */
   readonly definite?: true;
   /**
-   * The head of the stored answer: all that a replay needs besides the body. Most unknown writes have no stored answer.
-   * The exception is a tool call that returned an error: the error is stored as its answer, and the outcome is unknown
-   * because the tool may have acted before it failed.
+   * The head of the stored answer, which is all that a replay needs besides the body. An unknown write has a stored
+   * answer only if it is a tool call that returned an error. The error is then stored as the answer. The outcome is
+   * still unknown, because the tool may have acted before it failed.
    */
   readonly response?: object;
   readonly seal?: Seal;
@@ -140,7 +143,7 @@ export interface Applied {
   readonly lost?: true;
   /** True if the answer only identifies a background task, and the task's result is still to come. */
   readonly deferred?: true;
-  /** What proved that the write was applied, if the API's own answer to it was never stored. */
+  /** Set if the API's own answer was never stored. It says which other source proved that the write was applied. */
   readonly confirmedBy?: "probe" | "receipt" | "operator";
   /** If the write was unknown before it was confirmed as applied, this is when it became unknown. */
   readonly unknownSince?: Ms;
@@ -199,9 +202,11 @@ export interface LatestCallRecord {
 }
 
 /**
- * Records which attempt an operator has freed. If the operator repeats the ruling, this record shows whether the write
- * has been sent again in between, so that the new attempt is not freed by mistake. The record is stored twice: under
- * the write's key, and under its caller and content key.
+ * Records which attempt an operator has freed. Suppose that the caller then sends the write again, and the operator
+ * repeats the ruling. The write's claim id now differs from the one in this record, so the new attempt is not freed by
+ * mistake.
+ * An operator can name a write by its key or by its content key. So this record is stored twice: under the write's key,
+ * and under the write's caller and content key.
  */
 export interface RuledRecord {
   /** The claim id of the freed attempt. */
@@ -267,8 +272,9 @@ export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
 }
 
 /**
- * Returns the time until which retries of the write are recognised. If an unknown write is later confirmed as applied,
- * that time does not move earlier, because its caller may still be retrying.
+ * Returns the time until which retries of the write are recognised.
+ * An unknown write may be recognised for longer (`ifUnknown`) than an applied one (`ifApplied`). If an unknown write is
+ * later confirmed as applied, it keeps the later of the two end times, because its caller may still be retrying.
  */
 function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);

@@ -1,4 +1,7 @@
-/** The store has failed, or has refused the gateway. */
+/**
+ * The store has failed, or the gateway cannot use it, for example because it is full or is set up in a way that can
+ * lose data.
+ */
 export class StoreError extends Error {
   override readonly name = "StoreError";
 }

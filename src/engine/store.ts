@@ -113,9 +113,9 @@ export async function readUntilComplete<T>(
 }
 
 /**
- * `strictlyRising` hides a small backward jump of its clock by advancing only a microsecond per call until the clock
- * has caught up. After a large jump, time would then almost stand still for a long while. So a backward jump of more
- * than this is not hidden.
+ * The largest backward jump of a clock that `strictlyRising` smooths over. After a backward jump, that function
+ * advances time by only a microsecond per call until the real clock has caught up. After a large jump, time would thus
+ * almost stand still for a long while, so a larger jump is followed at once.
  */
 const SET_BACK: Ms = 1000;
 

@@ -19,8 +19,8 @@ export interface Queryable {
 }
 
 /**
- * The store keys that a call in a transaction locks and reads before it does anything else. A new write normally needs
- * to read no other keys.
+ * The store keys that are locked and read first when `once` runs inside the caller's database transaction. A new write
+ * normally needs to read no other keys.
  */
 export type CallKeys = readonly [lastEffect: string, write: string, contentIndex: string, idIndex: string];
 
@@ -73,8 +73,9 @@ export async function runInTransaction<Value>(
       verdict.kind === "executed" ? verdict.value.result.outcome === "applied" : verdict.kind === "replay";
     return verdict;
   } finally {
-    // If the caller runs several calls with Promise.all, it rolls back as soon as one fails, and the others would go on
-    // running outside the transaction. So a failed call waits for the others before it returns.
+    // Suppose that the application runs several calls in one transaction with Promise.all. As soon as one call fails,
+    // the application rolls the transaction back. Any call that is still running would then continue outside the
+    // transaction. To prevent that, a failed call returns only after the remaining calls have ended.
     if (!hasSucceeded) await transaction.othersEnded();
   }
 }
@@ -89,9 +90,9 @@ function runInTurn<Value>(
   return transaction.withLock([lastEffect, write.key, write.contentIndex, write.idIndex], async (locked) => {
     const { claim, decision, alias } = await planCall(transaction, write, token, locked);
     if (alias) await transaction.put([alias]);
-    // A plan without a claim means that the call is a duplicate, and gets a replay or a refusal. The other decisions
-    // are for an earlier write that is in flight or unknown. That cannot happen here, because a write's record commits
-    // or rolls back together with its effect.
+    // A plan without a claim can only mean a duplicate here, which gets a replay or a refusal. The rules never ask for
+    // a wait, a probe or a resend, because those need an earlier write that is in flight or unknown. With transactions
+    // there is no such write, since a write's record commits or rolls back together with its effect.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = locked;
@@ -133,10 +134,11 @@ function planCall(
 }
 
 /**
- * Returns the store key of an entry whose value is hashed into a call's effect key.
- * A retry after a rollback must get the same effect key. The rollback leaves no record, so the effect key has to be
- * computed from the call itself. But a deliberate repeat is an equal call too, and must get a new effect key. The entry
- * tells the two apart: its value changes each time an equal call reads its effect key and then commits.
+ * Returns the store key of an entry that is shared by all equal calls. A call's effect key is a hash of this store key
+ * and the entry's value.
+ * The value changes whenever a call that has used its effect key commits. So a deliberate repeat after a commit gets a
+ * new effect key. A rollback leaves the value as it was, so a retry after a rollback gets the same effect key. The
+ * effect key could not simply be saved for the retry, because the rollback would erase it.
  */
 function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
   return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;
@@ -148,7 +150,8 @@ function appliedChanges(claim: Claim, result: Result, now: Ms): Change[] {
     { key, expected: facts.claimId, next: settled(claim, result, now, facts.claimId) },
     ...cleanupOf(claim, result, now, facts.claimId),
   ];
-  // A function's caller always gets its value, so the call counts as answered at once.
+  // The write is a function call in this process, so its return value cannot get lost on the way to the caller. The
+  // write is therefore marked as answered at once.
   const answer = {
     key: answerKeyOf(facts.claimId),
     expected: undefined,

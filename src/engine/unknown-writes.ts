@@ -11,7 +11,7 @@ import { STORE_TIMEOUT, type Store } from "./store.ts";
  * versions of the gateway.
  */
 interface PassProgress {
-  /** The earliest time at which any gateway may begin the next turn. */
+  /** The earliest time at which any gateway may check the next few unknown writes. */
   readonly nextAt: Ms;
   /**
    * The current pass handles the writes that became due for a check between `from` and `to`. `from` is when the
@@ -26,14 +26,20 @@ interface PassProgress {
   readonly cursor?: string;
 }
 
-/** Chooses the unknown writes to check: those whose next check fell due after `from` and no later than `to`. */
+/**
+ * Returns true if this unknown write should be checked now, because it became due for a check after `from` and no later
+ * than `to`.
+ */
 export type Chooser = (write: StoredWrite, from: Ms, to: Ms) => boolean;
 
 export const TURN_PAUSE: Ms = 1000;
 const WRITES_PER_TURN = 10;
 const PAGE = 100;
 const PAGES_PER_TURN = 5;
-/** If a gateway dies during its turn, another one takes over after this long. */
+/**
+ * Gateways take turns to check unknown writes. If a gateway dies during its turn, another gateway takes over after this
+ * long.
+ */
 const TURN_LIMIT: Ms = 30_000;
 const LIFETIME: Ms = 86_400_000;
 
@@ -56,9 +62,10 @@ export class UnknownWrites {
   }
 
   /**
-   * Gateways work through the list of unknown writes in turns, a few writes at a time. This takes one turn: it calls
-   * `look` for the next few writes that `pick` chooses. It does nothing if the next turn is not due yet. Gateways that
-   * use the same `name` share their position in the list, so each continues where the last one stopped.
+   * Takes one turn at the list of unknown writes: `pick` chooses the next few writes, and `look` is called for each.
+   * Does nothing if the next turn is not due yet.
+   * Gateways that pass the same `name` share their position in the list, so each turn continues where the previous turn
+   * stopped.
    */
   async takeTurn(name: string, pick: Chooser, look: (write: StoredWrite) => Promise<void>): Promise<void> {
     const { store, runtime } = this;
@@ -70,9 +77,8 @@ export class UnknownWrites {
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
       const { writes, cursor } = await this.next(pass, pick);
-      // This turn went through the whole list and found no write that is due for a check, so nothing needs to be
-      // stored. A pass covers the writes that fell due since the last stored pass began, so the next pass covers this
-      // pass's time span too.
+      // This one turn made a whole pass through the list, and found no write that is due for a check. The progress need
+      // not be saved. The next pass will then just cover a longer time span, which includes this pass's span.
       if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
 
       const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });

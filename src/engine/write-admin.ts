@@ -59,8 +59,9 @@ export class WriteAdmin {
   }
 
   async list(query: Query): Promise<Page<Listed>> {
-    // Stores cannot search for the state `not-applied`. A write in that state is listed only if it was voided, and
-    // every voided write carries the search term `VOIDED_NAME`. So the query searches for that term instead.
+    // A store cannot filter its list of writes by the state `not-applied`, so this searches for the term `VOIDED_NAME`
+    // instead. The result is the same: the only not-applied writes in the list are voided ones, and each of those
+    // carries that term.
     const find = query.find ?? (query.state === "not-applied" ? VOIDED_NAME : undefined);
     const { writes, next } = await this.store.list({ ...query, find });
     return { writes: writes.map((write) => this.listed(write)), next };

@@ -35,8 +35,9 @@ export interface CallTraits {
    */
   readonly agent: string;
   /**
-   * False if the tool's name suggests that it only reads, such as `get_user`. Its calls are still guarded against
-   * duplicates, but are not recorded as the caller's latest write.
+   * False if the tool's name suggests that it only reads, such as `get_user`. The call is still guarded against
+   * duplicates. But it is not recorded as the caller's latest write, because a read does not change what an earlier
+   * call did.
    */
   readonly mayWrite: boolean;
 }
@@ -49,8 +50,8 @@ export interface Guest {
 }
 
 /**
- * The description of a write that an adapter (for HTTP, MCP or a function) produces. It has no store keys yet: `locate`
- * adds them.
+ * A write as an adapter (for HTTP, MCP or a function) describes it to the engine. A draft has no store keys yet. The
+ * function `locate` computes them from the draft.
  */
 export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly operation: string;
@@ -60,9 +61,9 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
    */
   readonly action?: string;
   /**
-   * True if `action` is left out of the write's store key. GraphQL sets this, because one mutation can arrive under
-   * different `action` names: for example, first as a persisted query's hash, and then as full text. The retry's
-   * request id must still find the write.
+   * True if the tool's or mutation's name (`action`) is left out of the write's store key. GraphQL sets this, because
+   * two attempts of one mutation can get different names. For example, the first may send only a persisted query's
+   * hash, and the retry the full text. The retry must still find the write by its request id.
    */
   readonly idSpansActions?: boolean;
   /** The request's target, normalised as it is for the content key. */
@@ -117,7 +118,10 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly arrivedAt: Ms;
   /** Says which writes this one can undo, and which can undo it. It is absent if neither can happen. */
   readonly undo?: UndoRules;
-  /** Access to the API's receipts. It is absent on routes without receipts. */
+  /**
+   * Lets the engine check whether an attempt was applied, by looking for the receipt that the API commits. It is absent
+   * on routes without receipts.
+   */
   readonly receipt?: {
     /** The first part of the receipt id that this request will use if it is sent (see `receiptPrefix`). */
     readonly prefix: string;
@@ -137,10 +141,11 @@ export interface Write extends WriteDraft {
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
   /**
-   * The store key of an index record that matches writes more precisely than `contentIndex`, which goes by content key
-   * alone. Writes share this record only if they also agree in headers such as If-Match (`variant`). Forms are compared
-   * by their parsed fields (`form.key`) instead of their raw bytes.
-   * Undefined if the write has neither a `variant` nor a `form`, or if its route does not recognise retries by content.
+   * The store key of a second index record for the write's content. It is needed in two cases, where the content key
+   * alone cannot show which writes are equal:
+   * - The request has headers such as If-Match (`variant`). Equal writes must agree in those headers too.
+   * - The body is a form that is compared by its parsed fields (`form.key`). Equal forms may differ in their bytes.
+   * Undefined for any other write, or if the route does not recognise retries by content.
    */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
@@ -149,18 +154,19 @@ export interface Write extends WriteDraft {
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
   /**
-   * True if another caller could have picked the same request id by chance: the id is short, like "order-1", and the
-   * route's `caller` option identified the caller.
-   * When two callers send the same id and content, the gateway normally assumes that they are one caller, retrying with
-   * refreshed credentials. If both writes have this flag, it treats them as separate writes instead.
+   * When two callers send the same request id and content, the gateway normally assumes that they are one caller,
+   * retrying with refreshed credentials. If both writes have this flag, it treats them as separate writes instead. The
+   * flag is true if both of these hold:
+   * - The id is short, like "order-1", so another caller could have picked it by chance.
+   * - The route's `caller` option identified the caller, so refreshed credentials would not have changed its identity.
    */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */
   readonly rekeyed: readonly Write[];
   /**
-   * The same request under each of its former identities, to find writes from before `caller` or `tenantHeaders` were
-   * changed. A write that is found this way may belong to somebody else. So it can cause the request to be refused, but
-   * its answer is never replayed.
+   * One copy of this request for each of its former identities. The copies find writes that were stored before `caller`
+   * or `tenantHeaders` were changed. A write that is found this way may belong to somebody else. So a match can cause a
+   * refusal, but never a replay.
    */
   readonly formerIdentities: readonly Write[];
 }

@@ -14,7 +14,8 @@ export interface Inspection {
   /** The request's arguments as JSON text, if the route writes them to the journal. */
   readonly arguments?: string;
   /**
-   * The write's content, or the problem that kept it from being read. It is absent if the request is clearly no write.
+   * The write's content, or a problem that says why the body could not be read. Absent if the request is clearly not a
+   * write.
    */
   readonly content?: Content | Problem;
 }
@@ -43,8 +44,9 @@ export interface Content {
    */
   readonly fields?: Lazy<readonly Field[]>;
   /**
-   * A hash of the payload. Unlike the content key it is never stored, so it can serve as a secret with which to encrypt
-   * the stored answer (see `seal.ts`).
+   * A hash of the payload, which can serve as the secret that encrypts the stored answer (see `seal.ts`). A retry has
+   * the same payload, so it can compute the hash and decrypt the answer. The content key would not do as the secret,
+   * because anyone who reads the store can see it.
    */
   readonly digest: Lazy<string>;
   /**
@@ -98,7 +100,10 @@ export function orProblem<Value>(read: () => Value): Value | Problem {
   }
 }
 
-/** Returns the content, or throws the problem that `orProblem` returned in its place. */
+/**
+ * Takes either a request's content, or the problem that came up while the content was read. Returns the content, or
+ * throws the problem as a ProblemError.
+ */
 export function unlessProblem<Value extends Content | undefined>(content: Value | Problem): Value {
   if (content !== undefined && "reason" in content) throw new ProblemError(content);
   return content;

@@ -31,8 +31,9 @@ export const REFUSALS = {
 export interface Dialect {
   readonly newId: string;
   /**
-   * On some routes, a new request id alone does not make a new write. This phrase says what else is needed, and is
-   * appended to `newId`. Over HTTP the advice then reads "send a new Idempotency-Key and Write-Repeat: true".
+   * On some routes, a new request id alone does not make a new write. The refusal then appends this text to `newId`, to
+   * say what else the caller must send. Over HTTP the whole advice reads "send a new Idempotency-Key and Write-Repeat:
+   * true".
    */
   readonly insist: string;
   /**

@@ -9,7 +9,7 @@ import type { ProbeParams } from "./probe-params.ts";
 /** The longest that the gateway waits for the answer to a request of its own, such as a probe. */
 export const MAX_OWN_TIMEOUT: Ms = 10_000;
 
-/** What the API has shown in answer to a probe. */
+/** The API's answer to a probe, in a form that is the same for every protocol. */
 export interface Shown {
   /**
    * The JSON documents in the answer, in which the probe's JSON pointers, such as `idFrom`, are looked up. The list is

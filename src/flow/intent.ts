@@ -78,13 +78,13 @@ export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings)
 }
 
 /**
- * Computes the keys that this request would have under other settings, so that a retry still finds a write that was
- * stored before the settings changed. `others` has one route for each other version of the settings: the route that
- * this request would match.
- *
- * The callback `under` builds the request's write for one of those routes, or returns undefined if that route does not
- * treat the request as a write. If `asFormerIdentity` is true, the callback also identifies the caller by that route's
- * rules. Otherwise it keeps the present caller.
+ * Computes the keys that this request would have under other versions of the settings. With those keys, a retry still
+ * finds a write that was stored before the settings changed.
+ * - `others` holds the route that the request would match in each other version.
+ * - `under(route, asFormerIdentity)` builds the request's write as `route` would. It returns undefined if `route` does
+ *   not treat the request as a write.
+ * - If `asFormerIdentity` is true, `under` also identifies the caller as `route` would. Otherwise it keeps the present
+ *   caller.
  */
 export async function rekeyingsOf(
   own: SchemeSettings,

@@ -65,9 +65,10 @@ export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boole
 }
 
 /**
- * Returns the members of a JSON object whose names are in `known`. Throws a ProblemError if such a name appears twice,
- * or in another letter case, such as "Query" for "query". The server might then act on a different value than the
- * gateway saw: some parsers keep the first of two members, and Go's parser ignores letter case.
+ * Returns the members of a JSON object whose names are in `known`. Throws a ProblemError if a known name appears twice,
+ * or in another letter case, such as "Query" for "query".
+ * Without this check, the server could act on a different value than the gateway saw. Some parsers keep the first of
+ * two members with one name, and Go's parser ignores letter case.
  */
 export function unambiguous(json: string | undefined, known: readonly string[]): Map<string, string> {
   const members = new Map<string, string>();

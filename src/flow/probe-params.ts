@@ -11,7 +11,10 @@ import { digest } from "../util/digest.ts";
  */
 export type ProbeParams = ReadonlyMap<string, string>;
 
-/** A longer value counts as missing, so the write is not probed. No server would accept a URL that long. */
+/**
+ * The longest value that may fill a placeholder in a probe. If a request supplies a longer value, its write is not
+ * probed, because no server would accept so long a URL.
+ */
 const MAX_VALUE_LENGTH = 16 * 1024;
 
 /**

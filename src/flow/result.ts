@@ -23,7 +23,10 @@ export interface Reading {
   /** The outcome that the body reports. It is absent if the body does not say how the write went. */
   readonly inBody?: BodyOutcome;
   readonly json: JsonDocument | undefined;
-  /** The API's id as JSON text, taken from the place where this protocol usually has it. */
+  /**
+   * The id that the API gave to what the write created, as JSON text. It is read from the usual place for an id in this
+   * protocol's answers.
+   */
   readonly id: string | undefined;
   /** A tool's error as JSON text, shortened. It is stored, so that the refusal of a retry can quote it. */
   readonly error?: string;
@@ -120,7 +123,8 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
   if (result.outcome === "not-applied" || !result.response) return [];
-  // The `released` mark lets the model make the same call again, so that a user who said no can be asked once more.
+  // If the user declined, the call is also marked as `released`, which lets the model make the same call again. The
+  // user can then be asked once more, and may say yes this time.
   return declined ? ["failed", "released"] : ["failed"];
 }
 

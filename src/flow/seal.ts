@@ -11,10 +11,11 @@ import { latin1Of, NO_BYTES } from "../util/bytes.ts";
 import { valueOfLazy } from "./content.ts";
 import type { Intent } from "./intent.ts";
 
-// Encrypts ("seals") stored answers, so that a reader of the store cannot use the credentials in them. If `storeKey` is
-// set, every answer is sealed with it. Otherwise an answer is sealed only if it may hold a credential. The secret is
-// then something that every retry carries anyway: the caller's credential or, if there is none, the request's target
-// and body.
+// Encrypts ("seals") stored answers, so that a reader of the store cannot use the credentials in them.
+// - If `storeKey` is set, every answer is encrypted with that key.
+// - Otherwise an answer is encrypted only if it may hold a credential. The key must be something that every retry
+//   carries, so it comes from the caller's credential. If the caller has none, it comes from the request's target and
+//   body.
 
 const WEAK_SEAL =
   "an answer holds a credential, and its caller has no lasting secret to seal it with. It is sealed with the " +

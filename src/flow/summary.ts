@@ -51,8 +51,8 @@ export interface RequestOrigin {
 }
 
 /**
- * In observe mode, a journal entry records when the answer reached the caller. This is the longest that the entry waits
- * for that, in case the caller reads slowly.
+ * In observe mode, a journal entry includes the time at which the answer reached the caller. A caller may read slowly,
+ * so the gateway waits at most this long for the delivery before it writes the entry.
  */
 const DELIVERY_WAIT: Ms = 1000;
 

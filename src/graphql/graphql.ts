@@ -52,8 +52,9 @@ export class Graphql implements Protocol {
         identity: await identify(route),
         content: hasArguments ? { ...content, print: { ...content.print, blank: false } } : content,
         action: name,
-        // A retry may send the same mutation in another form (a persisted hash, text or a batch), and so under another
-        // `action` name. This flag leaves `action` out of the store key, so the request id still finds the write.
+        // A write's store key normally includes `action`, the mutation's name. But a retry may send the same mutation
+        // in another form (as a persisted hash, as text or in a batch), which changes that name. This flag leaves the
+        // name out of the key, so the retry's request id still finds the write.
         idSpansActions: true,
       };
     } catch (error) {

@@ -30,9 +30,9 @@ export interface Kind {
    */
   readonly doubtful?: boolean;
   /**
-   * True if the mutation's text has arguments, as in `pay(amount: 5)`. The gateway treats a mutation's variables as its
-   * body, so this example would seem to have an empty body. A write with an empty body is never matched with another
-   * caller's write. This flag makes the body count as not empty, so that such a match stays possible.
+   * True if the mutation's text has arguments, as in `pay(amount: 5)`. The mutation then does not count as having an
+   * empty body, even if it has no variables. This matters with `others: collide`, where one caller's write stops
+   * another caller's equal write only if the body is not empty.
    */
   readonly hasArguments?: boolean;
 }
@@ -90,7 +90,8 @@ async function read(request: Request, body: Uint8Array, json: string | undefined
   const inUrl = new URLSearchParams(target.slice(pathOf(target).length));
   const parameters = json === undefined ? parametersOfText(request, body, inUrl) : parametersIn(json);
   // `query` and `operationName` can be given in the URL as well as in the body, and servers differ on which they use.
-  // So the body is trusted to say what will run only if the URL has no `query` and no different `operationName`.
+  // So if the URL has a `query`, or names a different operation than the body does, the body alone cannot say what will
+  // run.
   const named = inUrl.get("operationName") ?? parameters?.operationName;
   if (parameters !== undefined && !inUrl.has("query") && named === parameters.operationName)
     return readOne(request, parameters);
@@ -186,9 +187,10 @@ function unread(texts: readonly string[]): { kind: Kind } {
 }
 
 /**
- * Returns a mutation's content key. `keyOf` hashes three inputs: `operation`, `resource` and `body`. The variables are
- * passed as `body`, so that options such as `ignore` apply to them. A hash of the mutation's text (`tokens`) goes into
- * `operation`, so that different mutations with equal variables get different keys.
+ * Returns a mutation's content key, in two steps. First the mutation's text (`tokens`) is hashed. That hash is then
+ * hashed together with the URL and the variables, so that different mutations with equal variables get different keys.
+ * In the second step the variables take the place of the request's body, so that options such as `ignore` apply to
+ * them.
  */
 function keyOfMutation(request: Request, tokens: readonly string[], variables: string): Fingerprint {
   const { keyOptions } = request.route;

@@ -32,11 +32,11 @@ export class PersistedQueries {
   }
 
   /**
-   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is the kind as judged from
-   * this request alone.
-   * - If the request has the query's text, `shown` is returned, and stored under the query's hash.
-   * - If the request has only the hash, the kind stored under that hash is returned. If none is stored, `shown` is
-   *   returned.
+   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is the result of judging this
+   * request alone.
+   * A request with the query's text shows what the query does, so `shown` is returned and stored under the query's
+   * hash. A later request with only the hash gets that stored result. If nothing is stored for the hash, `shown` is
+   * returned.
    */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,

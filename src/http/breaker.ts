@@ -78,18 +78,19 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // This request failed, but it may have been sent before the breaker last opened or closed. If the breaker is now
-  // closed, such a failure is out of date, and is ignored. If the breaker is open, the failure still counts, because it
-  // may show that the breaker must cover more callers or routes.
+  // This request failed. If it was sent before the breaker last closed, the failure is out of date, and is ignored.
+  // While the breaker is open, even an old request's failure counts. An open breaker may refuse only one caller or one
+  // route, and the failure may show that other callers or routes are affected too.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // An open breaker may refuse only one caller or one route: its scope. If a write outside that scope fails, the
+  // An open breaker's scope can be as narrow as one caller or one route. If a write outside that scope fails, the
   // breaker opens afresh with a wider scope.
-  // The pause before the next trial write is then reset to its shortest. It doubles with each trial and may have grown
-  // long, and the newly refused callers should not inherit that wait.
+  //
+  // The pause before the next trial write is then reset to its shortest. The old pause has doubled with each trial, and
+  // the newly refused callers should not have to wait that long.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }

@@ -45,8 +45,8 @@ export interface Request {
 }
 
 /**
- * Returns the last words of a request's path, such as `cancel` in `/orders/7/cancel`. Returns undefined unless the
- * request is a POST on a route with `protocol: http`.
+ * Returns the action that a POST's path names at its end, such as `cancel` in `/orders/7/cancel`. Returns undefined for
+ * any other method, and on a route whose `protocol` is not `http`.
  */
 export function verbOfRequest(method: string, target: string, { protocol }: BasicSettings): Verb | undefined {
   return method === "POST" && protocol === "http" ? verbOf(target) : undefined;
@@ -77,7 +77,10 @@ export interface Channel {
   readBody(): Promise<RequestBody | undefined>;
   /** The request's headers as the API is to get them. Each call gives a new list. */
   upstreamHeaders(): HeaderList;
-  /** Sends a request to the API, once. The body stops counting against `maxBuffered` when it has gone out. */
+  /**
+   * Sends a request to the API, and never retries it. Once the body has been sent, it no longer counts against
+   * `maxBuffered`.
+   */
   send(request: UpstreamRequest): UpstreamCall;
   /**
    * Streams the caller's request to the API as its body arrives. To get a copy of the body as well, call `readBody`
@@ -151,9 +154,9 @@ export const UNCOUNTED: Reservation = {
 /** One request's share of `maxBuffered`, the limit on the memory that all buffered bodies and answers may take. */
 export interface Reservation {
   /**
-   * Charges this reservation to a caller, since each caller may use only a part of `maxBuffered`. The reservation may
-   * already hold bytes, because the Fastify plugin reads a body before it knows who sent it. Those bytes are charged to
-   * the caller too.
+   * Counts this request's memory against `caller`, because each caller may use only a part of `maxBuffered`. Bytes that
+   * were reserved before this call are counted too. The Fastify plugin needs that, because it reads a body before it
+   * knows who sent it.
    */
   assignTo(caller: string): void;
   /** Reserves this many bytes, or returns false if that would exceed the limit. `regardless` ignores the limit. */

@@ -248,8 +248,9 @@ class Forwarder {
     const late = reply.started;
     if (!late) this.begin(head, undefined);
     this.onStop(stream);
-    // `onLimit` is called when the write has been in flight for the longest time allowed. The caller may still be
-    // reading the stream then, so the stream is aborted only once the caller's connection has closed.
+    // `onLimit` is called when the write has been in flight for the longest time allowed. Aborting the stream at that
+    // moment could cut off a caller that is still reading it. So the abort waits until the caller's connection has
+    // closed.
     const abortOnClose = (): void => reply.onClose(() => stream.abort(TIMEOUT));
     this.attempt.onLimit = abortOnClose;
     const received = await stream.answer(late ? undefined : reply);

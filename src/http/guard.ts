@@ -103,9 +103,9 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // `onOversize: forward` streams an oversized body to the API, so the bytes read so far must still be in memory. They
-  // are not if the route keeps large bodies on disk and the request has no Content-Length. Such a body turns out to be
-  // too large only after much of it has gone to disk. So the request is refused.
+  // `onOversize: forward` streams an oversized body to the API, which works only if the bytes read so far are still in
+  // memory. Suppose that the route keeps large bodies on disk, and the request has no Content-Length. By the time the
+  // body proves too large, much of it has already gone to disk. So that request is refused instead of forwarded.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
   if (onOversize !== "forward" || wasSpooled) return parsed;
   exchange.operation = parsed.operation;

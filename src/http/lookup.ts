@@ -65,8 +65,9 @@ export async function lookUp(
         identities.set(rule, identity);
       } catch (error) {
         if (!(error instanceof ProblemError)) throw error;
-        // The caller could not be identified under this route's settings, so its writes on this route cannot be
-        // searched. If no other route has the write, the caller gets this error, because "not found" might be untrue.
+        // The caller could not be identified under this route's rule, so the lookup cannot search the caller's writes
+        // on this route. The wanted write may be among them. So if the lookup finds nothing on the other routes, it
+        // answers with this error instead of "not found".
         whyNot = error.problem;
       }
     }),

@@ -75,7 +75,10 @@ export async function pump(call: UpstreamCall, reply: Reply): Promise<void> {
 /** The hooks through which `readAnswer` lets an answer be passed on to the caller while it is still being read. */
 export interface Relaying {
   onChunk(chunk: Uint8Array): void;
-  /** Returns true if the caller gets each chunk as it arrives. The reading must then not pause to wait for memory. */
+  /**
+   * Returns true if the caller gets each chunk as it arrives. `readAnswer` then never pauses to wait for free memory,
+   * because a pause would stall the caller's stream.
+   */
   isLive(): boolean;
 }
 

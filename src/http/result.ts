@@ -74,10 +74,11 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const resolved = resolveLocation(location, upstream, request.target);
   if (resolved === undefined) return undefined;
   const { url, path } = resolved;
-  // If a request came over http and is redirected to https, the API did not run the write, so a retry may be sent. If
-  // the request already came over https, the same redirect may follow a write that did run.
-  // So any header that says "https" is believed, even from an untrusted sender. A false header can only make the write
-  // count as applied. That is the safer mistake, because it causes no duplicate.
+  // A redirect to the https form of the request's own URL can mean two things. If the caller used http, the API only
+  // demands https and did not run the write, so a retry may be sent. If the caller already used https, the write may
+  // have run.
+  // Headers tell which scheme the caller used. A header that says "https" is believed even from an untrusted sender. At
+  // worst, a false header makes the write count as applied, which cannot cause a duplicate.
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );

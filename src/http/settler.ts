@@ -30,9 +30,9 @@ export interface Apis {
 type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breakers" | "receipts">;
 
 /**
- * Settles unknown writes in the background, without waiting for a retry. It reads their receipts, or probes the API.
- * Without a request from the caller it has no caller's credentials, so it probes only on routes whose probe has
- * credentials of its own. It never sends a write.
+ * Settles unknown writes in the background, without waiting for a retry. It reads their receipts or probes the API, and
+ * never sends a write. The caller's credentials are not available in the background, so a route is probed only if its
+ * probe has credentials of its own.
  */
 export class Settler {
   private readonly unknownWrites: UnknownWrites;
@@ -115,10 +115,10 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways that share a store and pass the same `name` work through the unknown writes together, and take turns to
-    // probe them. `name` is a hash of the probe settings, so gateways with different settings work separately.
-    // Otherwise a gateway could skip a write that it cannot probe, and a gateway that can probe that write would miss
-    // it.
+    // Gateways take turns to probe the unknown writes. Those that pass the same `name` share one position in the list,
+    // so each continues where the last one stopped. `name` is a hash of the probe settings, so that only gateways which
+    // can probe the same writes share a position. Otherwise gateway A could move the position past a write that only
+    // gateway B can probe, and B would miss that write.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),

@@ -39,9 +39,9 @@ export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer 
   const { stored, isSensitive } = storable(answer, resource);
   const { storeKey } = answer.route;
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
-  // An answer may echo a secret from the request's URL, and must then not be stored unencrypted. The gateway cannot
-  // check for that here, because it has only the stored path (`resource`), in which secrets are masked. So if the path
-  // contains a mask, the answer is not stored.
+  // There is no `storeKey`, so the answer can only be stored unencrypted. That is unsafe if the answer echoes a secret
+  // from the request's URL. The gateway cannot search the answer for that secret, because it has only the stored path
+  // (`resource`), in which secrets are masked. So if the path contains a mask, the answer is not stored.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 

@@ -26,9 +26,9 @@ export function writeOfRequest(
   const { method, headers } = request;
   const { route } = intent.operation;
   const repeat = headers.tokens("write-repeat");
-  // Only an MCP tool call or a GraphQL mutation has an `action`, and there the body alone says what the write does. The
-  // `keyHeaders` setting looks at headers, and the undo rules look at the method and the URL. Both therefore apply to
-  // plain HTTP writes only.
+  // `keyHeaders` and the undo rules apply only to plain HTTP writes, because they look at the headers, the method and
+  // the URL. For an MCP tool call or a GraphQL mutation, the body alone says what the write does. Only those two kinds
+  // of write have an `action`.
   const isPlain = intent.action === undefined;
   const arrival = {
     operation: method,

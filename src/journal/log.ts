@@ -11,7 +11,10 @@ export class Log {
   private readonly backlog: Backlog;
   private readonly lastSaid = new Map<string, number>();
 
-  /** Messages logged during start-up. They wait here from `holdBack` until `begin` has printed the heading. */
+  /**
+   * The messages logged during start-up. They are collected here after a call of `holdBack`, so that `begin` can print
+   * its heading before them.
+   */
   private held: { readonly quiet: boolean; readonly messages: string[] } | undefined;
 
   constructor(output: Writable) {

@@ -5,9 +5,10 @@ import { encoder } from "./utf8.ts";
  * delimiters is written as its length in decimal, an LF, and its bytes.
  */
 export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
-  // The output is at most twice the body's size, plus 2. A piece of n bytes takes at most 2n + 2 bytes, including its
-  // length and LF. The dropped delimiter before a piece has at least 2 bytes, which makes up for that piece's "+ 2".
-  // Only the first piece has no delimiter before it.
+  // The output needs at most 2 × the body's size + 2 bytes. A piece of n bytes is written as its length (at most n + 1
+  // digits), an LF, and the n bytes, so it needs at most 2n + 2. Every piece but the first follows a delimiter of at
+  // least 2 bytes. That delimiter is dropped, which frees the piece's extra 2 bytes. So only the first piece's extra 2
+  // bytes have to be added.
   const payload = new Uint8Array(2 * body.length + 2);
   let length = 0;
   for (const piece of split(body, encoder.encode(`--${boundary}`))) {

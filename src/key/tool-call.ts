@@ -35,14 +35,14 @@ export function toolOperation(name: string, rounds: readonly string[]): string {
 }
 
 /**
- * An MCP server may ask for more input during a call, and the client replies with `inputResponses`. Each question with
- * its reply is a "round". Returns a list whose only item is the hash of the reply, for use in the call's content key.
- * If the reply is empty, so is the list.
+ * An MCP server may ask for more input during a call, and the client replies with `inputResponses`. This returns what
+ * one reply adds to the call's content key: `[hash]` with the reply's hash, or `[]` if the reply is empty.
  */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
-  // `inputResponses` counts as empty if it is `{}`, or if it has zero bytes, in which case `form` is `bytes:`. This
-  // test is copied from `fingerprint`, because importing that function would add it to the browser bundle.
+  // `inputResponses` counts as empty if it is `{}` or has a length of zero bytes. `explainKey` reports a zero-length
+  // body as the form `bytes:`. The test is copied from `fingerprint`, because importing that function would add it to
+  // the browser bundle.
   const { key, form, canonical } = explainKey(input, { nulls: "keep", numbers: "exact" });
   return canonical === "{}" || form === "bytes:" ? [] : [key];
 }

@@ -25,7 +25,10 @@ import { adviceFor, alreadyDone, doneWithoutResult, similarCall } from "./wordin
 /** The member that is added to `structuredContent` to tell the model that a result is a replay. */
 const NOTICE = "writegate_notice";
 
-/** How refusals tell an MCP caller to repeat a write on purpose. No header is mentioned, as a model cannot set one. */
+/**
+ * The advice that a refusal gives an MCP caller who really wants to make the same write again. It mentions no header,
+ * because a model cannot set one.
+ */
 export const MCP: Dialect = { newId: "send a new request id", insist: "" };
 
 /** Returns a refusal as a JSON-RPC error. This is for a message that is not known to be a tool call. */
@@ -64,7 +67,10 @@ export class ToolAnswers {
     return withMembers(response.text, { result });
   }
 
-  /** Returns the stored result as the response to this call, or undefined if the client could not use it. */
+  /**
+   * Returns the stored result as the response to this call. Returns undefined if the result cannot be given in the form
+   * that the client expects, for example if the client asked for a task and a plain result was stored.
+   */
   replay(replay: Replay): string | undefined {
     const { verdict, record, mintedId } = replay;
     const { wantsTask, wantsResultType } = this.call;
@@ -158,9 +164,9 @@ export class ToolAnswers {
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
-    // The refusal will quote the earlier call's error. So once the refusal is delivered, the store records that the
-    // caller has seen the error. A caller that has seen the error may be correcting its arguments rather than retrying
-    // blindly, so its next call may be allowed to run.
+    // This refusal will quote the earlier call's error. Once the refusal is delivered, the earlier call gets the mark
+    // "failed", which records that the caller has seen the error. The mark can allow the caller's next call to run. For
+    // example, a call with changed arguments after "no such folder" is probably a correction, and not a blind retry.
     if (failed && response) delivery.answers(record.claimId, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
@@ -180,9 +186,11 @@ export class ToolAnswers {
   }
 
   /**
-   * Adds a notice to a replayed result, to say that the call did not run again. The notice goes into `content`. It may
-   * also be needed in `structuredContent`, because some host applications show the model nothing else. If the notice is
-   * needed in `structuredContent` and cannot be added, this returns undefined, and the call is refused, not replayed.
+   * Adds a notice to a replayed result, to say that the call did not run again. The notice always goes into `content`.
+   * It usually goes into `structuredContent` as well, because some host applications show the model only
+   * `structuredContent`.
+   * Returns undefined if the notice belongs in `structuredContent` but cannot be added, for example because the tool's
+   * output schema forbids extra members. The call is then refused instead of replayed.
    */
   private withNotice(
     result: string,
@@ -200,9 +208,10 @@ export class ToolAnswers {
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // The notice that the call was already made is now in `content`. It is normally added to `structuredContent` too.
-    // That is skipped in two cases, where the caller is only getting the result that it was waiting for:
-    // - The call is a retry with the same request id.
+    // `content` now has the notice that the call was already made. The notice normally goes into `structuredContent`
+    // too. But `structuredContent` is left unchanged if the caller is only retrying to get a result that it missed.
+    // There are two such cases:
+    // - The call has the same request id as the first call.
     // - The first call's answer was lost, and the caller has made no other write since.
     if (structured === undefined || verdict.by !== "content" || (verdict.lost && !verdict.followed))
       return told;

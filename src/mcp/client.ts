@@ -36,7 +36,7 @@ export interface Incoming {
   session(): Session | Promise<Session>;
 }
 
-/** What the gateway does with the response to a request that it does not guard. */
+/** Hooks that read, and may rewrite, the server's response to an unguarded request such as `tools/list`. */
 export interface Watcher {
   /** The JSON-RPC id of the request whose response is watched. */
   readonly id: string;

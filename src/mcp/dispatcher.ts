@@ -37,8 +37,8 @@ import { ALLOW_TOOL } from "./wording.ts";
 export type Dispatch =
   | Passing
   /**
-   * The message asks about an MCP task (a handle for fetching a result later) that the server does not know. The
-   * gateway made the task up, to give a refusal to a client that expected a task. So the gateway answers the message.
+   * The gateway answers the message itself. If a client expects a task and its call is refused, the gateway makes up a
+   * task whose result is the refusal. This message asks about one of those tasks, which the server has never heard of.
    */
   | { readonly kind: "respond"; readonly text: string }
   /**
@@ -46,7 +46,10 @@ export type Dispatch =
    * without saying whether the write was applied.
    */
   | { readonly kind: "ignore" }
-  /** The gateway refuses the message. `answers` is set only if the message is a single tool call. */
+  /**
+   * The gateway refuses the message. If the message is a single tool call, `answers` is set, and builds the response to
+   * that call.
+   */
   | {
       readonly kind: "refuse";
       readonly operation: Operation;
@@ -85,7 +88,10 @@ export class Dispatcher implements CallServices {
     this.lists = new ToolLists(notes, log);
   }
 
-  /** Decides how one message is handled. Throws a ProblemError if the message cannot be read or its caller verified. */
+  /**
+   * Decides how one message is handled. Throws a ProblemError if the message cannot be read, or if its caller cannot be
+   * verified.
+   */
   async read(message: Incoming): Promise<Dispatch> {
     const found = await message.inspect();
     switch (found.is) {
@@ -164,17 +170,17 @@ export class Dispatcher implements CallServices {
     const mayWrite = hasOwnOptions || !route.stopsNextRepeat || !readsByName(call.tool);
     if (tool?.marked && !hasOwnOptions) {
       if (tool.readOnly) return { kind: "pass", route };
-      // The tool has `idempotentHint`, so it is not guarded. It may still remove the reason why another call failed,
-      // for example by creating a missing folder. So if it succeeds, the caller's failed calls may be allowed to run
-      // again.
+      // The tool has `idempotentHint`, so this call is not guarded. Its response is still watched, because a success
+      // may fix what made an earlier call fail, for example by creating a missing folder. The gateway may then stop
+      // refusing retries of that earlier call.
       const learn = async (response: JsonDocument | undefined): Promise<void> => {
         if (outcomeIn(response, call.tool).says === "done") await failures.succeeded(call.tool);
       };
       const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
-    // `tool` is undefined only if the store failed while the tool's hints were being read. The call is refused here,
-    // because the engine would only wait for the store to fail a second time.
+    // `tool` is undefined only if the store failed while the tool's hints were being read. The call is refused at once.
+    // If it went on, the engine would try the store again, and the caller would have to wait for a second failure.
     if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
     const content = unlessProblem(found.content);
@@ -238,8 +244,9 @@ export class Dispatcher implements CallServices {
   private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
-      // The endpoint's `mode` is the strictest of all its tools' modes. So a tool whose mode differs is less strict:
-      // `off` or `observe`. Neither of those modes ever stops a call, so calls to the tool are allowed in a batch.
+      // A tool in `off` or `observe` mode may be called in a batch, because those modes never stop a call. The endpoint
+      // has the strictest mode of all its tools. So if a tool's mode differs from the endpoint's, it must be `off` or
+      // `observe`.
       if (routeOfTool(route, tool).mode !== route.mode) continue;
       if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
       const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";

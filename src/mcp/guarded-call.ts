@@ -25,7 +25,7 @@ export interface CallServices extends Pick<Services, "engine" | "log"> {
   readonly tasks: Tasks;
 }
 
-/** What the dispatcher has found out about a call before the engine judges it. */
+/** What is known about a tool call before the engine judges it. */
 export interface CallSetting {
   readonly call: ToolRequest;
   readonly tool: ListedTool | undefined;
@@ -41,7 +41,9 @@ export interface CallSetting {
   readonly failures: LocalFailures;
 }
 
-/** The means by which the gateway sends its own requests, such as probes. Under `mode: observe`, it sends none. */
+/**
+ * The functions with which the gateway sends its own requests, such as probes. They are not used under `mode: observe`.
+ */
 export interface Asking {
   readonly ask: Ask;
   /** Runs the route's probe if the probe is an HTTP request. A probe that is a tool call is sent with `ask` above. */
@@ -98,10 +100,11 @@ export class GuardedCall {
   }
 
   /**
-   * Stores the facts from a tool call's response that later requests depend on:
-   * - If the server asks for more input, the inputs given so far, for the next round.
-   * - If the server has started a task, which write the task belongs to.
-   * - Whether the call succeeded or failed. A failed call may be allowed to run again once another tool has succeeded.
+   * Stores what later requests will need from a tool call's response:
+   * - If the server asks for more input, it stores the inputs given so far, for the next round.
+   * - If the server has started a task, it stores which write the task belongs to.
+   * - Otherwise it notes the success or failure, because a failed call may be allowed to run again once another tool
+   *   has succeeded.
    * If this returns a problem, the caller gets that problem in place of the response.
    */
   async learn(response: JsonDocument | undefined): Promise<Problem | undefined> {
@@ -158,9 +161,9 @@ export class GuardedCall {
     const stored = this.answers.stored(verdict.first);
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // A task that has expired on the server also looks like a failure. If the caller has already received the task's
-    // result, the task cannot have failed, so it must have expired. A replay would point the caller to a task that the
-    // server no longer has, so the call is refused as a duplicate instead.
+    // The earlier call's task appears to have failed. But a task that has merely expired on the server appears that way
+    // too. If the caller has already received the task's result, the task succeeded and has since expired. A replay
+    // would then hand the caller the id of a task that no longer exists, so the call is refused as a duplicate instead.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

@@ -28,9 +28,10 @@ export interface ListedTool {
    */
   readonly closed: boolean;
   /**
-   * True if the tool has `openWorldHint: false`, meaning that it acts only within its own server. A failed call to such
-   * a tool may run again once another tool of that server has succeeded. For example, `create_directory` may have fixed
-   * a failed `write_file`. See `LocalFailures`.
+   * True if the tool has `openWorldHint: false`, meaning that it acts only within its own server. If the tool fails,
+   * the cause lies in that server too, and another of the server's tools may fix it. For example, `write_file` fails
+   * because a folder is missing. Once `create_directory` has succeeded, the gateway lets the failed call run again (see
+   * `LocalFailures`).
    */
   readonly closedWorld: boolean;
   readonly parameters: Parameter | undefined;
@@ -38,12 +39,12 @@ export interface ListedTool {
 
 /**
  * A stored copy of what one `tools/list` response said about a tool. The store keeps up to two copies per tool: the
- * latest copy with a hint ("marked") and the latest copy without a hint ("unmarked"). Each copy gets a random `id`.
+ * latest "marked" copy, which has `readOnlyHint` or `idempotentHint`, and the latest "unmarked" copy, which has
+ * neither. Each copy gets a new random `id`.
  *
- * If both copies exist, the tool is exempt only for callers that saw the hint after the unmarked copy was stored. The
- * `id` shows that order. Say the unmarked copy has id X when Bob is shown the hint. `Hints` then saves X for Bob, who
- * is exempt for as long as the unmarked copy's id is X. The next listing without a hint replaces that copy and its id,
- * so Bob's calls are guarded again.
+ * If both copies exist, a caller's calls skip the guard only if that caller saw the hint after the unmarked copy was
+ * stored. To track this, the gateway saves the unmarked copy's `id` for each caller that sees the hint. A later listing
+ * without the hint changes that `id`. The saved ids then no longer match, so those callers are guarded again.
  */
 interface StoredTool extends Partial<ListedTool> {
   readonly id: string;
@@ -76,8 +77,9 @@ export interface HintMemory {
    */
   readonly lastMarked: Set<string>;
   /**
-   * The tools whose latest listing had no read-only or idempotent hint, and could not be saved in the store. The store
-   * may still hold an older listing with a hint. This process ignores that hint, and guards calls to these tools.
+   * The tools for which the store may hold an outdated hint. A tool is added when `tools/list` shows it without a
+   * read-only or idempotent hint, and saving that fact in the store fails. This process guards calls to these tools,
+   * whatever hint the store has for them.
    */
   readonly unsaved: Set<string>;
 }

@@ -46,9 +46,9 @@ export function similarForm(alike: string, parameters: Parameter | undefined): s
 }
 
 /**
- * Two tool calls can count as alike or similar although some of their arguments differ, such as free text. Returns a
- * hash of each argument that may differ in this way. By comparing the hashes of two calls, a refusal can name the
- * arguments that changed.
+ * Returns a hash of each argument whose value may differ between two alike or similar calls, such as an argument with
+ * free text. When a call is refused for matching an earlier call, their hashes are compared, so that the refusal can
+ * name the arguments that changed.
  */
 export function wordingOf(json: string, parameters: Parameter | undefined): Record<string, string> {
   const mayDiffer = ([name, value]: [string, string]): boolean => {
@@ -109,11 +109,12 @@ function areEqual(json: string, other: string): boolean {
 }
 
 /**
- * Removes free text from a JSON value, at any depth. Returns:
- * - `json` itself, if there is nothing to remove
- * - undefined, if what remains equals the schema's default, which is compared without its free text too
- * - undefined, if nothing remains. A required value becomes the placeholder `SOME_TEXT` instead.
- * - otherwise, what remains
+ * Removes free text from a JSON value, at any depth, and returns what remains. If there is nothing to remove, that is
+ * `json` itself. There are two special cases:
+ * - If nothing remains, the result is the placeholder `SOME_TEXT` for a required value, and undefined for an optional
+ *   one.
+ * - If what remains equals the schema's default, the result is undefined. Free text is removed from the default before
+ *   this comparison.
  */
 function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
   const kept = withoutFreeText(json, parameter, depth);

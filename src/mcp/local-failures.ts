@@ -34,8 +34,9 @@ export class LocalFailures {
   }
 
   /**
-   * Call this when a tool that may write has succeeded. The caller's failed calls to other tools are then allowed to
-   * run again, because the success may have fixed their cause, for example by creating a missing folder.
+   * Call this when a tool that may write has succeeded. The success may have fixed whatever made the caller's earlier
+   * calls fail, for example by creating a missing folder. So retries of those calls are no longer refused. This applies
+   * only to failed calls to tools other than `tool`.
    */
   async succeeded(tool: string): Promise<void> {
     const failures = await this.failures();

@@ -64,9 +64,9 @@ export async function probeByTool(
 }
 
 /**
- * Checks whether the background work of an earlier call has failed. If the call's stored answer holds an MCP task, this
- * asks the server for the task's status. It returns a failure if the task has failed, or if the server gives no status.
- * It returns undefined otherwise, and also if the answer holds no task.
+ * Checks whether an earlier call's background task has failed, by asking the server for the task's status. Returns the
+ * failure, or undefined if there is none. A server that gives no status counts as a failure too. If the call's stored
+ * answer holds no task, nothing is asked and the result is undefined.
  */
 export async function failureOfStored(
   ask: Ask,

@@ -11,8 +11,8 @@ import { INVALID_PARAMS } from "./error-codes.ts";
 const PREFIX = "writegate-refusal-";
 
 /**
- * Returns the refusal with a made-up, finished task attached, for a client that asked for a task. `result` is the
- * refusal as a tool result, in JSON text.
+ * Adds a made-up, finished task to a refusal, because a client that asked for a task accepts no other response.
+ * `result` is the refusal as a tool result, in JSON text.
  */
 export function asRefusalTask(result: string): string {
   const task = taskOf(PREFIX + Buffer.from(result).toString("base64url"));

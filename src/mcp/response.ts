@@ -40,8 +40,8 @@ const AMBIGUOUS = [
 
 /**
  * Matches the error messages with which the MCP SDKs reject a call before running its tool. A match counts only if the
- * message also names the called tool. A running tool may call a second tool and pass on its rejection, and that message
- * would match too.
+ * message also names the called tool. For example, tool A may run, call tool B, and return the error "unknown tool B".
+ * That message matches, although A did run.
  */
 const OF_THE_CALL =
   /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;

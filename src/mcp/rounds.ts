@@ -11,8 +11,9 @@ import type { CallInspection, Inputs } from "./inspect.ts";
 
 /**
  * For each `requestState` that a server returns, the gateway stores two lists of the inputs from the call's earlier
- * rounds. The `KEYS` list goes into the content key, and the `SIMILAR` list is used to match similar calls. These two
- * strings are part of the store keys, so do not change them: lists that are already stored would no longer be found.
+ * rounds. One list goes into the content key, and the other is used to match similar calls.
+ * `KEYS` and `SIMILAR` name these lists in the store's keys. Do not change their values, or the lists that are already
+ * stored would no longer be found.
  */
 const KEYS = "state";
 const SIMILAR = "gist of state";
@@ -31,7 +32,10 @@ export class Rounds {
   private readonly route: Route;
   /** The call's content as it was in the first round, before any `inputResponses` were added. */
   private readonly content: Content;
-  /** Identifies this call and its caller in the keys of store entries. It is the same in every round. */
+  /**
+   * The tenant, the caller and the first round's content key. They are part of every store key that this class uses,
+   * and are the same in every round.
+   */
   private readonly subject: readonly string[];
   private inputs: Inputs = { keys: [], similar: [] };
 
@@ -52,18 +56,20 @@ export class Rounds {
   }
 
   /**
-   * Returns the content key for this round. `withInputs` is a key computed from the tool's arguments and from all the
-   * input that the user has given in this and earlier rounds. Call `inputsOf` first, to collect that input. Throws a
-   * ProblemError if the store is needed and fails.
+   * Returns the content key for this round. Once the user has given input, that key is `withInputs`, which covers the
+   * tool's arguments and the input of all rounds so far. Call `inputsOf` before this method. Throws a ProblemError if
+   * the store is needed and fails.
    */
   async key(withInputs: Fingerprint): Promise<Fingerprint> {
     const { print: first, requestId } = this.content;
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A retry with the same request id starts over at the first round, which has no inputs. The retry's content key
-    // would then differ from the key of the original call's last round, in which the write was made. So each round with
-    // inputs stores its content key under the request id, and a first round uses that stored key if there is one.
+    // A call that asks its user for input makes its write in the last round, under a content key that includes the
+    // inputs. But a retry starts over at the first round, which has no inputs yet, so its content key would not match
+    // the write's.
+    // To make the two match, each round with inputs stores its content key under the request id. The first round of a
+    // retry then uses the stored key.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
       this.need(await this.notes.write(subject, print.key, this.route.retention));
@@ -90,9 +96,9 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // The inputs of the call's earlier rounds are part of its key, and are stored under `requestState`. If the store
-    // does not have them, a hash of `requestState` is used in their place. Otherwise two calls that differed only in
-    // their earlier inputs would get the same key.
+    // The inputs of the call's earlier rounds are part of its content key, and are stored under `requestState`. If the
+    // store does not have them, a hash of `requestState` takes their place. An empty list would not do: two calls that
+    // differed only in their earlier inputs would get the same key.
     return inputs ?? [digest([requestState])];
   }
 

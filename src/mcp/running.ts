@@ -13,7 +13,10 @@ export interface Running {
   declined: boolean;
   /** Set only under `onCancel: stop`. A cancellation aborts this controller, which ends the call. */
   readonly stop: AbortController | undefined;
-  /** The claim of the attempt whose result the caller awaits. */
+  /**
+   * The claim id of the attempt that the caller is waiting for. If the caller cancels the call, that attempt's answer
+   * is marked as lost.
+   */
   claimId?: string;
   readonly route: Route;
   ended?: Promise<unknown>;
@@ -35,8 +38,8 @@ export class RunningCalls {
   }
 
   /**
-   * Records the claim under which a call runs. If the caller has cancelled the call, or cancels it later, the claim's
-   * answer is marked as lost. That happens at once, even if the server is still running the call.
+   * Records a running call's claim id, so that cancelling the call can mark its answer as lost. The mark does not wait
+   * for the server to finish the call. If the caller has already cancelled the call, the answer is marked as lost now.
    */
   claimed(session: Session, call: Running, claimId: string): void {
     const { route } = call;
@@ -112,8 +115,8 @@ export class RunningCalls {
     if (typeof claim === "string") this.engine.mark(claim, route, "lost");
     if (shielded !== undefined)
       await this.notes.write(["cancelled", session.id, looseId(id)], true, longestCallOn(route));
-    // The cancelled call may have started on this gateway while the store was being read. So `cancelHere` runs a second
-    // time.
+    // A cancellation can arrive before the call that it cancels. That call may have started on this gateway while the
+    // store was being read, so `cancelHere` looks for it again.
     return cancelHere() ?? shielded === true;
   }
 

@@ -58,10 +58,14 @@ export class Task {
   }
 
   /**
-   * Reads a response to `tasks/get`, `tasks/result` or `tasks/cancel`. If the task has failed, the failure is stored.
-   * If the response carries the task's result or error, the call that began the task is marked "answered" or "failed"
-   * once the response is delivered. The mark is skipped if `isWanted` then returns false, which means that the host has
-   * cancelled its request.
+   * Records what a response to `tasks/get`, `tasks/result` or `tasks/cancel` says about the tool call that began the
+   * task.
+   * - If the task has failed, the failure is stored at once.
+   * - If the response carries the task's result or error, the call is marked "answered" or "failed" when the response
+   *   is delivered.
+   *
+   * `isWanted` is checked at delivery. It returns false if the host has cancelled its request, and the call is then not
+   * marked.
    */
   async learn(
     method: string,
@@ -90,8 +94,8 @@ export function failureOfTask(
   if (response === undefined) return undefined;
   const result = resultIn(response);
   if (method === "tasks/get" && response.textAt("/error/code") === String(INVALID_PARAMS)) return LOST;
-  // Any result of `tasks/cancel` is taken to mean that the task is cancelled. In protocol version 2026-07-28 and later,
-  // that result is only an acknowledgement, and has no status to check.
+  // From protocol version 2026-07-28 on, the result of `tasks/cancel` is only an acknowledgement, with no status to
+  // check. So any result of `tasks/cancel` is taken to mean that the task is cancelled.
   if (result && (method === "tasks/cancel" || result.status === "cancelled"))
     return { cause: "its task was cancelled" };
   const outcome = callResponseIn(method, response);
@@ -102,8 +106,8 @@ export function failureOfTask(
 }
 
 /**
- * If a response about a task carries the tool's final result or error, returns that part in the form of a `tools/call`
- * response.
+ * Extracts the tool's final result or error from a response about a task, and returns it as a `tools/call` response.
+ * Returns undefined if the response holds neither.
  */
 function callResponseIn(method: string, response: JsonDocument): JsonDocument | undefined {
   if (method === "tasks/result") return response;

@@ -46,8 +46,8 @@ function throughGateway(address: string, upstream: URL, originOf: () => string):
   if (!path.startsWith(basePath) || !/^([/?#]|$)/.test(rest)) return undefined;
   const target = rest.startsWith("/") ? rest : `/${rest}`;
   const own = (origin && URL.parse(originOf())?.origin) || "";
-  // With no origin in front, a path such as `//name` would make the client take `name` for a host. In that case the
-  // API's address is not rewritten.
+  // If `own` is empty, the rewritten address is a bare path. A client would read a bare path such as `//name` as the
+  // host `name`, so in that case the API's address is not rewritten.
   return own === "" && /^\/[/\\]/.test(target) ? undefined : own + target;
 }
 

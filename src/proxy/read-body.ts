@@ -132,9 +132,9 @@ async function spool(
 ): Promise<Spool | undefined> {
   if (request.destroyed) return undefined;
   const body = new Spool(memory);
-  // Under `mode: observe` the request is also being piped to the API. When a stream is piped to two destinations, Node
-  // pauses it while either one is full. So the request is read through a pipe here too, and neither the disk nor the
-  // API gets data faster than it can take it.
+  // The body goes to disk through a pipe, because under `mode: observe` it is being piped to the API at the same time.
+  // With two pipes, Node pauses the request whenever either destination is full. So neither the disk nor the API gets
+  // data faster than it can take it.
   const source = new PassThrough();
   for (const chunk of chunks.splice(0)) source.write(chunk);
   request.once("close", () => request.readableEnded || source.destroy()).pipe(source);

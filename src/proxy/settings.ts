@@ -10,9 +10,9 @@ import type { Request, UpstreamCall, UpstreamRequest } from "../http/channel.ts"
 import { Upstreams } from "./upstreams.ts";
 
 /**
- * For this long after a reload, a write is held back if the reload changed how its keys are computed. That gives every
- * worker time to get the new settings, and claims made under the old keys time to reach the store. Otherwise a retry
- * could miss the claim of its first request, and both would be sent.
+ * If a reload changes how a route's keys are computed, the route's new writes wait until this long after the reload.
+ * During the wait, every worker gets the new settings, and any claim under the old keys reaches the store. Without the
+ * wait, a retry could miss the claim of its first request, and both would be sent.
  */
 const HANDOVER: Ms = 250;
 

@@ -55,9 +55,9 @@ export class SecretSearch {
 
   visitValue(start: number, end: number): void {
     const { payload } = this;
-    // In a multipart form, a field's name is a quoted string followed by CRLF. `hasSecretMember` looks for that pattern
-    // in any text, even in JSON. This class must give the same result, so it also searches a string value that is
-    // followed by CRLF.
+    // This value-by-value search must find the same secrets as a search of the whole text. The whole-text search takes
+    // any quoted string before a CRLF for the name of a multipart field, even in JSON. So a string value that is
+    // followed by CRLF is searched here too.
     let mayHoldMember = payload[end] === CR;
     for (let at = start; at < end && !mayHoldMember; at++) {
       const byte = payload[at];

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 
 let end: Promise<void> | undefined;
-/** True from the moment that the promise of `endOfTurn` resolves until the code that was awaiting it has run. */
+/** True while the requests that were waiting in `endOfTurn` are being resumed. */
 let isEnding = false;
 
 /**

@@ -48,8 +48,8 @@ export class IncidentList {
   }
 
   /**
-   * Hides the controls in the row of each incident that is no longer listed. The row itself stays on the page only to
-   * show the result of a ruling.
+   * When the gateway stops reporting an incident, the incident's row may stay on the page to show the result of a
+   * ruling. This hides the controls in those rows.
    */
   closeEnded(): Promise<void> {
     return this.rows.verifyBeyond(this.incidents);

@@ -29,9 +29,9 @@ export interface ReceiptsDeps {
 /** The receipts of successful writes are checked in batches. A batch starts this long after its first success. */
 const BATCH_PAUSE: Ms = 50;
 /**
- * How long the gateway waits before it accepts a void as proof that an attempt was not applied. A void proves that only
- * if the API's handler always writes a receipt. Another gateway may just have seen the handler succeed without one, and
- * needs about this long to record that in the store.
+ * How long the gateway waits before it accepts a void as proof that an attempt was not applied. The proof holds only if
+ * the API's handler always writes a receipt. Another gateway may just have seen the handler succeed without writing
+ * one. This wait gives that gateway time to record its finding in the store.
  */
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
@@ -42,7 +42,10 @@ const OUTAGE_PAUSE: Ms = 1000;
  */
 const MAX_UNCHECKED = 2000;
 
-/** Settles one route's attempts by their receipts, and checks that each of its successes has one. */
+/**
+ * Settles one route's attempts by their receipts. It also checks that the API has committed a receipt for each attempt
+ * that it answered with a success.
+ */
 export class Receipts {
   private readonly deps: ReceiptsDeps;
   private readonly attempts = new Set<Promise<unknown>>();
@@ -64,7 +67,11 @@ export class Receipts {
     this.checkLater(0);
   }
 
-  /** Queues a check that this attempt has a receipt. Call it if the API answered a success, or a receipt was found. */
+  /**
+   * Queues a background check of this attempt's receipt. These checks decide whether the API's handler is trusted to
+   * write receipts correctly. Call this when the API has answered with a success, to learn whether the handler wrote
+   * the receipt. Also call it when a receipt has been found, so that the receipt counts as evidence.
+   */
   expect(id: string): void {
     if (this.unchecked.length < MAX_UNCHECKED) this.unchecked.push({ id, answeredAt: this.deps.now() });
     this.checkLater(BATCH_PAUSE);
@@ -74,8 +81,9 @@ export class Receipts {
   settleFailure(id: string): Promise<Proof> {
     const { table, database } = this.deps;
     return this.orUndecided(async () => {
-      // A void keeps the attempt from ever committing. If the API's handler is not trusted to write receipts, a void
-      // proves nothing and could only make a slow write fail. In that case the receipt is just looked up.
+      // If the API's handler is trusted to write receipts, the attempt is voided, so that it can never commit.
+      // Otherwise its receipt is only looked up. With an untrusted handler, a void would not prove that the attempt had
+      // no effect. Yet the void could still make a slow attempt fail just before it would have succeeded.
       const mayVoid = voidCounts(await this.check(), database, id);
       const proof = this.proofIn(mayVoid ? await table.void(id) : await table.find(id), id);
       return proof === "voided" ? this.confirmVoid(id) : proof;
@@ -83,10 +91,11 @@ export class Receipts {
   }
 
   /**
-   * Settles an attempt that the API has rejected. The attempt is voided, because a service mesh, for example, may have
-   * sent it twice. The void finds the receipt if the second copy has committed, and otherwise keeps that copy from
-   * committing.
-   * Unlike in `settleFailure`, it does not matter whether the API's handler is trusted to write receipts. The rejection
+   * Settles an attempt that the API has rejected. A service mesh or another proxy may have sent the attempt twice, and
+   * the rejection covers only one copy. So the attempt is voided, which keeps a second copy from committing. If a
+   * second copy has already committed, its receipt is returned.
+   *
+   * Unlike `settleFailure`, this does not ask whether the API's handler is trusted to write receipts. The rejection
    * itself is the evidence that the attempt was not applied.
    */
   settleRejection(id: string): Promise<Proof> {
@@ -116,18 +125,19 @@ export class Receipts {
     if (row === "held") return "undecided";
     if (row === "missing") return "no-proof";
     if (row === "voided") return row;
-    // A background check of receipts decides whether the API's handler can be trusted to write them correctly. The
-    // receipt that was just found is evidence of that, so it is queued for the check.
+    // A receipt was found, so the attempt is queued for the background check of receipts, like any success. That check
+    // decides whether the API's handler is trusted, and this receipt may count for or against the handler.
     this.expect(id);
     return row === "alone" ? "no-proof" : row;
   }
 
   /**
-   * Decides whether a void proves that the attempt was not applied. It does so only if the API's handler never commits
-   * an effect without a receipt.
-   * To check that, this waits for the receipts of all attempts that have succeeded on the route so far, at any gateway.
-   * If all are found, the void is proof. If one is missing, the void proves nothing, because the voided attempt may
-   * also have committed its effect without a receipt.
+   * Decides whether a void proves that this attempt was not applied. A void is proof only if the API's handler never
+   * commits an effect without a receipt.
+   *
+   * The route's successful attempts, at any gateway, serve as a test of the handler: each of them should have a
+   * receipt. So this method waits for those receipts. If all are found, the void is proof. If one is missing, the
+   * voided attempt may also have committed without a receipt, so the void proves nothing.
    */
   private async confirmVoid(id: string): Promise<Proof> {
     const { runtime, database, now } = this.deps;

@@ -17,8 +17,9 @@ export interface Receipt {
 export type Mistake = "missing" | "alone";
 
 /**
- * What the table holds for an attempt. `held` means that a transaction has written the receipt, but has not yet
- * committed or rolled back. If a receipt is found, it may come from an earlier attempt of the same write.
+ * The result of looking up an attempt in the table of receipts.
+ * - A `Receipt` means that the write was committed, by this attempt or by an earlier attempt of the same write.
+ * - `held` means that a transaction has written the receipt, but has not yet committed or rolled back.
  */
 export type TableRow = Receipt | Mistake | "voided" | "held";
 
@@ -27,15 +28,19 @@ export interface ReceiptTable {
   /** Makes sure that this attempt can never commit, unless it has done so already. */
   void(id: string): Promise<TableRow>;
   find(id: string): Promise<TableRow>;
-  /** Checks the receipts of the attempts in `ids`. Returns the id and the `Mistake` of each attempt that has one. */
+  /**
+   * Checks the receipts of the attempts in `ids`. Returns only the ids whose receipt is missing or was committed
+   * without its effect, and says which is the case for each.
+   */
   mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>>;
 }
 
 /**
  * Returns the first part of a receipt id. The write's effect key is appended when the write is claimed.
  *
- * The id starts with the time, so that the database can refuse a very old receipt. This is needed because voids are
- * eventually deleted. Once its void is gone, a long-delayed attempt could otherwise commit after all.
+ * The id starts with the time, so that the database can refuse a very old receipt. A void keeps an attempt from
+ * committing, but voids are eventually deleted. Without the check on age, a voided attempt that was delayed for long
+ * enough could commit after all.
  */
 export function receiptPrefix(now: Ms, secret: string): string {
   return `${Math.floor(now)}.${secret}`;

@@ -4,9 +4,9 @@ import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
 
 /**
- * The store records whether a route's handler is trusted to write its receipts. In effect, that record never expires.
- * Otherwise the gateway would forget that it had caught a handler leaving out receipts, and could trust the handler
- * again. Only an operator may restore that trust.
+ * The store records whether a route's handler is trusted to write its receipts. A handler loses that trust if it is
+ * caught reporting a success without a receipt, and only an operator may restore it. So the record is kept for ever. If
+ * it expired, the gateway could start to trust the handler again by itself.
  */
 const LIFETIME: Ms = FOREVER;
 
@@ -17,8 +17,8 @@ export interface TrustSubject {
 }
 
 /**
- * Reads and changes the stored record of whether one route's handler is trusted to write its receipts. Each method
- * rejects with a StoreError if the store fails.
+ * For each route, the store records whether the API is trusted to write its receipts correctly. This class reads and
+ * changes that record for one route. Each method rejects with a StoreError if the store fails.
  */
 export class TrustNote {
   readonly subject: TrustSubject;
@@ -31,7 +31,10 @@ export class TrustNote {
     this.key = ["trust", subject.api ?? "", subject.route];
   }
 
-  /** Returns the route's trust, or undefined if no gateway has used receipts on this route. */
+  /**
+   * Returns the stored record of whether the route's handler is trusted to write its receipts. Returns undefined if no
+   * gateway has used receipts on this route.
+   */
   read(): Promise<Trust | undefined> {
     return this.notes.get<Trust>(this.key);
   }
@@ -47,10 +50,12 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // Version 0.3 stored two times under a route's name: when its handler became trusted (`shownAt`), and when a
-    // receipt was missing (`missedAt`). It did not store which API the route belonged to. So if this route names an
-    // `api`, those times may belong to another API's route of the same name. To be safe, `shownAt` is then ignored,
-    // while `missedAt` still counts against the handler.
+    // In version 0.3's records, `shownAt` is when the handler became trusted, and `missedAt` is when a receipt was
+    // found missing. Those records name the route but not its API. So if this route has the setting `api`, they may
+    // belong to another API's route of the same name.
+    //
+    // In that case `shownAt` is ignored, because wrongly trusting a handler could cause a duplicate write. `missedAt`
+    // is kept, because wrongly distrusting a handler only leaves writes unknown.
     const since = { [database]: (api === undefined && shownAt) || null };
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(

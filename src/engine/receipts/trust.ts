@@ -1,9 +1,9 @@
 import type { Ms } from "../policy.ts";
 import { issuedAt, type Mistake } from "./table.ts";
 
-// A void shows that an attempt has committed no receipt. If the API's handler always commits the receipt and the effect
-// together, the void also proves that the attempt had no effect. The rules in this file decide when a route's handler
-// is trusted to commit both together.
+// A void proves that an attempt committed no receipt. That means the attempt had no effect only if the API's handler
+// always commits the receipt and the effect together. A faulty handler could, for example, commit an order without its
+// receipt. The rules in this file decide when the gateway trusts a route's handler to have no such fault.
 
 /**
  * What the gateways know about whether one route's handler in the API writes its receipts correctly. It is kept in the
@@ -16,8 +16,8 @@ export interface Trust {
    */
   readonly since: Readonly<Record<string, Ms | null>>;
   /**
-   * Set when the handler is caught not committing a receipt together with its effect. It holds the first mistake since
-   * trust was last restored. While this is set, a void does not prove that an attempt had no effect.
+   * The handler's first mistake since trust was last restored. A mistake is a success whose receipt is missing, or was
+   * committed separately from the effect. While this is set, even a voided attempt may have had an effect.
    */
   readonly miss?: { readonly at: Ms; readonly mistake: Mistake };
   /** When an operator last told the gateway to trust this handler's receipts again. */
@@ -59,7 +59,11 @@ export function trustStateOf({ since, miss }: Trust, database?: string): TrustSt
   return times.some((time) => typeof time === "number") ? "trusted" : "unproven";
 }
 
-/** Whether a void of this attempt, in this database, proves that it was not applied. */
+/**
+ * Whether voiding the attempt `id` proves that the attempt was not applied. A void stops only a handler that commits a
+ * receipt with its effect. So the handler must be trusted to write receipts to `database`, and that trust must date
+ * from no later than the attempt.
+ */
 export function voidCounts({ since, miss }: Trust, database: string, id: string): boolean {
   return miss === undefined && (since[database] ?? Number.POSITIVE_INFINITY) <= issuedAt(id);
 }
@@ -97,8 +101,8 @@ export function restored(trust: Trust, now: Ms): Trust {
     database,
     trust.miss ? restoredAt : (time ?? restoredAt),
   ]);
-  // Receipts are not checked for attempts sent before `restoredAt`. So `restoredAt` is set only if the handler has a
-  // recorded mistake (`miss`) to clear. If it has none, earlier attempts must still be checked, because they may reveal
-  // a mistake that the operator does not know of yet.
+  // Setting `restoredAt` stops the checking of receipts for all earlier attempts. That is wanted only when the operator
+  // is clearing a recorded mistake (`miss`). Otherwise the checks must go on, because they may reveal a mistake that
+  // the operator does not know of yet.
   return { ...trust, ...(trust.miss && { miss: undefined, restoredAt }), since: Object.fromEntries(since) };
 }

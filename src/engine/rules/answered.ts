@@ -56,8 +56,10 @@ export function answerKeyOf(claimId: string, mark: Mark = "answered"): string {
 }
 
 /**
- * Whether the gateway records that an answer has reached its caller. It does so if `answeredWindow` is shorter than
- * `window`, and on every route with tool calls, because the rules for those depend on what the model has seen.
+ * Whether the gateway records that an answer has reached its caller. Two kinds of route need this:
+ * - A route whose `answeredWindow` is shorter than its `window`. There, an equal request counts as a new write sooner
+ *   if the first answer was delivered.
+ * - A route with tool calls. Whether a tool call may be repeated depends on which results the model has seen.
  */
 export function notesAnswers(policy: Policy): boolean {
   return tracksAnswers(policy) || policy.hasToolCalls;
@@ -83,10 +85,10 @@ export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot):
 }
 
 /**
- * Returns the key of the entry that records when this caller last made a failed request with this content. A request
- * has failed if the API rejected it or the gateway could not send it. The entry holds that request's arrival time.
- * Requests that a header marks as retries are not recorded. So if a request fails and its retries fail too, the entry
- * keeps the arrival time of the original request.
+ * Returns the key of the entry that holds the arrival time of this caller's last failed request with this content. A
+ * request has failed if the API rejected it or the gateway could not send it.
+ * A failure is not recorded if a header says that the request is a retry. So after several failed retries, the entry
+ * still shows when the original request arrived.
  */
 export function failureKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
@@ -113,18 +115,20 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // A request is a deliberate repeat if its first try arrived at least `answeredWindow` after the stored write was
-  // answered. Normally this request is the first try. But if a header says that it is a retry, there are two cases:
-  // - An equal request has failed, for example with a 429, and its arrival time was recorded. That was the first try.
-  // - No failure was recorded. This request is then taken for a retry of the answered write.
+  // A request is a deliberate repeat if it arrived at least `answeredWindow` after the stored write was answered. But
+  // if a header marks the request as a retry, what matters is which request it retries:
+  // - If an equal request is recorded as failed, for example with a 429, this request is taken for a retry of the
+  //   failed one. The failed request's arrival time then decides.
+  // - Otherwise this request is taken for a retry of the stored write, so it is not a repeat.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(failureKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
 
 /**
- * Returns the time until which a request with the same content matches this stored write. An applied tool call may
- * match for longer than usual, because the model may get its result late or never. It matches for `unknownWindow` while
- * the result is undelivered, and for `window` from the moment of delivery.
+ * Returns the time until which a request with the same content matches this stored write.
+ * For an applied tool call the usual time may be extended, because the model may get the result late or never:
+ * - If the result has not been delivered, the call matches for `unknownWindow` after it was applied.
+ * - If the result has been delivered, the call matches for `window` after the delivery.
  */
 export function matchEndsAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms {
   const { policy } = write;

@@ -11,8 +11,11 @@ import type { Snapshot, StoredWrite } from "./snapshot.ts";
 const MAX_LISTED = 32;
 
 /**
- * Returns the caller's alike calls that are in flight or within their window, the latest first. Calls stored by version
- * 0.3 are not in the index of alike calls. They are found only if they have the same content as `write`.
+ * Returns the caller's calls that are alike to the new call `write`, the latest first. Only calls that are in flight or
+ * within their window count.
+ *
+ * Version 0.3 did not add its calls to the index of alike calls. So the index of calls with equal content is searched
+ * too, which finds an old call if the new call repeats it exactly.
  */
 export function alikeCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
   const equal = recentMatches(write, snapshot).filter(({ record }) => sameCaller(record, write));
@@ -46,12 +49,11 @@ export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
 }
 
 /**
- * Plans the changes that add a new tool call to two index records: its caller's alike calls, and its caller's similar
- * calls.
- *
- * Only one claim at a time can update an index record. So when the queue for that is long, the call is left out of
- * the similar calls. It is also left out of the alike calls if its own request id already marks it as a new write
- * (`idMeansNew`).
+ * Plans the changes that add a new tool call to two of its caller's index records: the record of alike calls, and the
+ * record of similar calls.
+ * Only one claim at a time can update an index record, so claims may have to queue. To save time, a call in a long
+ * queue is not added to the record of similar calls. It is not added to the record of alike calls either, if the caller
+ * sent a request id and a new id means a new write (`idMeansNew`).
  */
 export function planCallJoins(
   write: Write,
@@ -71,8 +73,9 @@ export function planCallJoins(
   if (similarIndex !== undefined && !terms.inLongQueue)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
   if (alikeIndex !== undefined && !(terms.inLongQueue && !write.minted && write.idMeansNew)) {
-    // Once the caller has received a call's result, that call can be dropped from the index record of alike calls. The
-    // new call takes its place, and any further alike call will match the new call.
+    // The new call is added to the index record of alike calls. Earlier calls whose results have reached the caller are
+    // dropped from that record. They are no longer needed, because any later call that would match them also matches
+    // the new call.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));
     joins.push(join(alikeIndex, kept));
   }

@@ -40,8 +40,9 @@ export interface Claim {
    */
   readonly ownIndexes: readonly Change[];
   /**
-   * The changes that point each of the write's `topics` at this write, in place of any write that started earlier.
-   * Other requests can then find this write by its topic while it is still in flight.
+   * The changes that record this write as the latest one started for each of its `topics`. For example, a later request
+   * can then see that a DELETE of its record is still in flight. For a tool call that may write, one more change
+   * records it as its caller's latest call.
    */
   readonly started: readonly Change[];
   /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
@@ -81,8 +82,8 @@ export function planClaim(
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
   // If this attempt is not applied, the record that it replaced (`previous`) is normally put back. There is one
-  // exception. The caller may reuse the request id of a write that was not applied for a different write, such as one
-  // with a corrected body. The old write's record is then overwritten for good.
+  // exception. Suppose that the API rejected a write, and the caller now sends a corrected body under the same request
+  // id. That is a different write, so the old not-applied record is overwritten for good.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;

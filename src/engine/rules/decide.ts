@@ -52,8 +52,8 @@ interface About<Kind> {
   readonly answered?: boolean;
   readonly overtaken?: boolean;
   /**
-   * True if the caller has sent another tool call since `first`, and that other call may write. It does not matter
-   * whether the result of `first` reached the caller, whereas `overtaken` requires that it did.
+   * True if, since the earlier tool call, the caller has sent another tool call that may write. This holds whether or
+   * not the earlier call's result reached the caller.
    */
   readonly followed?: boolean;
   /** True if the write's first answer is known not to have reached its caller. */
@@ -124,10 +124,10 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
 }
 
 /**
- * `former` is this request as it would have looked under a former identity. Returns a copy of `former` with the
- * request's current options. The copy is judged only to learn whether the request retries a write made under the former
- * identity. Other callers' writes with the same content do not matter for that, so `others: "allow"` makes the rules
- * ignore them.
+ * Prepares the check for whether this request retries a write that was made under a former identity. `former` is the
+ * request with that identity. The result is `former` with the request's current options.
+ * Other callers' writes with the same content do not matter for this check, so `others: "allow"` makes the rules ignore
+ * them.
  */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
@@ -139,7 +139,8 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
     return { kind: "wait", on: found, until: Math.min(settledAt(found.record), progress.waitUntil) };
   };
 
-  // Once a request has probed a write, it is judged against that write, even if the write's window ends meanwhile.
+  // If the gateway has already probed an earlier write for this request, the request stays matched to that write. The
+  // write's window may have ended during the probe, and a new search by content would then miss the write.
   const named = progress.lastProbe
     ? snapshot.write(progress.lastProbe.about.key)
     : namedWrite(write, snapshot);
@@ -166,8 +167,9 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
       return waitFor(match) ?? collisionWith(match);
     }
     // Suppose that the request matches an earlier POST, and a DELETE that would undo that POST is still in flight. If
-    // the API rejects the DELETE, the request is a duplicate after all. So the request waits, unless one of the undoing
-    // writes has already ended.
+    // the API rejects the DELETE, the request is a duplicate after all. So the request waits for the DELETE.
+    // If several writes undo the POST, the request waits only while all of them are in flight. One that has ended is
+    // enough to make the request a new write.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }
@@ -175,9 +177,10 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
 }
 
 /**
- * Whether equal content is enough to treat the stored write as this caller's own. Usually it is enough. The exception
- * is a caller that is known only by the access key id in a signature which the gateway cannot verify. Anybody could
- * send that access key id, so this caller must also send the write's request id.
+ * Whether equal content is enough to treat the stored write as this caller's own. Usually it is.
+ * The exception is a signed request. The gateway cannot verify the signature, so it identifies the caller by the access
+ * key id that the signature names. Anybody could send that access key id. So this caller must also send the write's
+ * request id.
  */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
   return (

@@ -36,7 +36,8 @@ export function discloseAttempt(write: Write, attempt: Attempt, outcome: Outcome
     contentKey: write.contentKey,
     requestId: requestId === write.requestId ? requestId : firstRequestId(write, requestId),
     attempt: attempt.number,
-    // If a resend was not applied, the attempt before it still may have been.
+    // This attempt may be a resend of an unknown write. Even if the resend was not applied, the earlier attempt may
+    // have been applied, so the caller is told `unknown`.
     outcome: resends && outcome === "not-applied" ? "unknown" : outcome,
     unguarded: attempt.claimId === undefined,
   };
@@ -60,10 +61,13 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
 
 /**
  * Two anonymous people behind one IP address may send the same request, and the second must not learn the id of what
- * the first created. So an anonymous caller's replay is turned into a refusal, unless one of these holds:
+ * the first created. So an anonymous caller's replay is turned into a refusal, unless the request seems to come from
+ * the person who made the write. Any of these counts as evidence:
  * - The request has the write's request id.
- * - The request has a non-blank body, and seems to come from the same client program as the write. Browsers all look
- *   alike, so for a browser the first answer must also have been lost, as after a double click.
+ * - The request has a non-blank body and comes from the same client program, which is not a browser. Browsers are
+ *   excluded because many people use the same one.
+ * - The request has a non-blank body and comes from the same browser, and the first answer was lost, as after a double
+ *   click.
  */
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;
@@ -100,7 +104,7 @@ export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolea
 
 /**
  * Whether sending the same request again may turn the write's unknown outcome into a known one. Pass true for
- * `receiptMayTell` if the receipts have not yet shown whether the write was applied, but a later check may show it.
+ * `receiptMayTell` if a later check of the receipts may still show whether the write was applied.
  */
 export function retrySettles(write: Write, receiptMayTell: boolean): boolean {
   const hasWay = write.policy.onUnknown === "resend" || write.probeHash !== undefined || receiptMayTell;

@@ -4,9 +4,11 @@ import { type Guest, isBlank, type Write } from "../write.ts";
 // Decides whether a caller without credentials is plausibly the one who made an earlier write from the same address.
 
 /**
- * Whether the caller may be told the id that the API returned for the stored write. An anonymous caller must seem to be
- * the one who made that write. Anonymous browsers at one address all look alike, so a browser has to prove it by
- * sending the stored write's request id.
+ * Whether the caller may be told the id that the API returned for the stored write. A caller with credentials always
+ * may, and so may a caller that sends the write's request id.
+ * Any other caller may be somebody else at the same address. It is told the id only if it sends a non-blank body from
+ * the same client program that made the write. That program must not be a browser, because anonymous browsers all look
+ * alike.
  */
 export function mayLearnId(write: Write, record: WriteRecord): boolean {
   return hasIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);

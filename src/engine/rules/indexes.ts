@@ -20,7 +20,7 @@ const SETTLED_KEPT = 8;
 /**
  * An index record counts as crowded once it lists this many writes in flight. Only one claim at a time can update an
  * index record, so claims for a crowded record would hold each other up. A new write is therefore left out of a crowded
- * record, provided that its duplicates can still be found in another way.
+ * record where that is safe, for example if a second index record also lists the write.
  */
 const IN_FLIGHT_KEPT = 16;
 
@@ -50,9 +50,10 @@ export interface Joins {
 }
 
 /**
- * Plans the changes that add the write under `key` to its index records. Only one claim at a time can update an index
- * record. So if many claims compete for a record, the write is left out of it where that is safe. For example, the
- * record may already list an equal write of the same caller, which later requests will match instead.
+ * Plans the changes that add the write under `key` to its index records.
+ * Only one claim at a time can update an index record, so a crowded record makes claims wait. To avoid the wait, a
+ * claim skips a crowded record when that is safe. For example, the record may already list an equal write of the same
+ * caller. A later duplicate will match that listed write, so the new write need not be listed.
  */
 export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const joins = planUsualJoins(write, snapshot, key, terms);
@@ -97,10 +98,11 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(contentIndex) &&
     !snapshot.entry(idIndex)
   ) {
-    // A write is normally listed in two index records, one for its content and one for its request id. The id record
-    // lets a retry find the write even if the retry's credentials have changed.
-    // Here the id record is not needed. This is the first write with its content, so it will be first in the content
-    // record. All callers share that record, and a search by request id also checks the first write in it.
+    // A write is normally listed in both a content record and an id record. The id record lets a retry find the write
+    // even if the retry's credentials have changed.
+    //
+    // This write needs no id record. A search by request id also checks the first write in the content record that all
+    // callers share. That content record does not exist yet, so this write will be its first.
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
@@ -114,9 +116,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   // to update one id record. So a write with a short id is left out of that record while the record lists another write
   // in flight.
   //
-  // Leaving it out is safe. A retry from an identified caller finds its write without the id record. The record is
-  // needed only if the `caller` option cannot identify who sent the retry. That retry is stopped if the record lists
-  // any write with this id and content, no matter whose.
+  // The write's retries are still stopped. If the `caller` option identifies who sent a retry, the write is found
+  // without the id record. Otherwise the retry is stopped by any write in the id record that has the same id and
+  // content, and the other write in flight is one.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
   const byId = withThisId.some((found) => inFlight(found, snapshot))
     ? []
@@ -134,10 +136,12 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
-  // Whether this write can safely be left out of an index record. Two conditions must hold:
-  // - Retries of this write are recognised by request id, so they do not need the index record.
-  // - The index record already lists a recent write with the same caller and content. A request that is matched by
-  //   content will find that write instead.
+  // If an index record is crowded, this write may be left out of it. Returns true if the write's duplicates would still
+  // be stopped, which takes two conditions:
+  // - The write is identified by its caller's request id, so a retry with that id finds the write without the index
+  //   record.
+  // - The index record already lists a recent write with the same caller and content. A duplicate that has no request
+  //   id is stopped by that listed write.
   const isCovered = (index: string): boolean =>
     !write.minted &&
     write.idMeansNew &&
@@ -157,10 +161,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
         ];
   // When many claims compete for this content's index record, the new write is left out of that record. This is safe
   // only if the write's duplicates are still stopped, which is so in two cases:
-  // - A second index record (`variantIndex`) finds the write.
-  // - The record already lists two equal writes. One is not enough: if that write created the record and the API then
-  //   rejects the write, the record may be deleted. Once a second write is listed, a rejection no longer deletes the
-  //   record.
+  // - Duplicates are matched through another, more precise index record (`variantIndex`).
+  // - The content record already lists two equal writes, which duplicates will match instead.
+  // One listed write is not enough. If the API rejects the only write in a record, the record may be deleted.
   const staysOut =
     variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
@@ -173,9 +176,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // When all callers share a content record, the first write in it needs no index record for its request id. A search
-  // by request id checks that first position too. But this claim may put a different write first, and the search would
-  // then miss the write that was first before. So that write now gets an index record for its request id.
+  // A search by request id looks in two places: the id record, and the first write listed in the content record that
+  // all callers share. So a write that is listed first gets no id record.
+  // This claim may move that write out of first place, where the search would no longer find it. In that case the write
+  // gets its id record now.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -191,9 +195,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
 /**
  * Chooses the not-applied writes that stay in an index record. They stay so that a retry can find its write by content
  * and reuse the effect key.
- * Writes that the API rejected and all other not-applied writes are counted separately, and the latest `SETTLED_KEPT`
- * of each kind stay. Otherwise a run of rejections could push out a voided write. That write's effect key still
- * matters, because the write may already have had an effect in another system.
+ * The writes are split into two groups: those that the API rejected, and the rest. The latest `SETTLED_KEPT` of each
+ * group stay. With a single limit, a run of rejections could push out a voided write. A voided write's effect key still
+ * matters: its handler could not commit, but may already have called another system.
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
@@ -203,10 +207,10 @@ function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
 }
 
 /**
- * Prunes the index record that lists the writes with one content. Returns the writes that stay in it as `kept`.
- * If all callers share that record, pruning for one caller's request may drop a second caller's latest write. The
- * second caller must still be able to look that write up. So the write is returned in `displaced`, to be moved to an
- * index record for that caller alone.
+ * Prunes a content record, and returns the writes that stay in it as `kept`.
+ *
+ * Several callers may share the record, so pruning it for Ann's request may drop Bob's latest write. Bob must still be
+ * able to look his write up. So his write is returned in `displaced`, to be moved to an index record of his own.
  */
 function pruneMatches(
   index: string,
@@ -234,11 +238,12 @@ function pruneMatches(
 }
 
 /**
- * An index record lists the writes to one target, such as a URL path. This chooses the writes that stay in that list:
+ * Chooses which writes stay in a target record, the list of the writes to one path. These stay:
  * - every write in flight
- * - the latest settled removal
- * - the latest settled write for each of the two most recent contents. After PUTs of A, B and A, these are B and the
- *   second A. B is needed to show that the first A was overwritten.
+ * - the latest settled write that removes the target, such as a DELETE
+ * - the latest settled write
+ * - the latest settled write whose content differs from that of the latest. After PUTs of A, B and A, this is B.
+ *   Without B, nothing would show that the path has held anything but A.
  */
 function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);

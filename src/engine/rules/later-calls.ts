@@ -48,9 +48,9 @@ export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snaps
 }
 
 /**
- * Whether a replay of the result in `record` may be out of date. That is so if the caller has already received the
- * result, and another of its calls has started or ended since. For example, the caller set a status to "open", and then
- * set it to "closed".
+ * Whether the stored result in `record` may be too old to replay. That is so if the caller has already received the
+ * result, and another of its calls has started or ended since. For example, a caller sets a status to "open", then to
+ * "closed", then to "open" again. Replaying the first result would report "open" while the status stays "closed".
  */
 export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   if (call === undefined || !isMarked(record, "answered", snapshot)) return false;
@@ -74,11 +74,10 @@ function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
 }
 
 /**
- * Returns the start and end times of the caller's call that ended last. The store keeps these times in one entry for
- * each caller.
- * The store may also hold entries from version 0.3, which kept one for each connection. So the entry for the connection
- * in `record.session` is returned too, if there is one. Those old entries have only an end time, which also serves as
- * the start time.
+ * Returns when the caller's most recently ended call started and ended. The result has up to two items:
+ * - The times that the store keeps for this caller.
+ * - The time that version 0.3 kept for the connection in `record.session`. That version stored only when a call ended,
+ *   so the end time also serves as the start time.
  */
 function endedLast(
   { agent }: CallTraits,

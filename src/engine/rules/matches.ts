@@ -9,10 +9,9 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /**
- * Whether the hashes in `keyed` can be compared with those in a stored record.
- * - If `keyed` is `write`, the request as this gateway hashed it, then it can be compared with any record.
- * - Otherwise `keyed` is the same request, hashed under another key scheme. It can then be compared only with records
- *   that were stored under that scheme.
+ * Whether the hashes in `keyed` can be compared with those in a stored record. `write` is the request as this gateway
+ * hashed it, and can be compared with any record. `keyed` is either `write` itself or a rekeyed copy. A rekeyed copy
+ * can be compared only with records that were stored under the copy's key scheme.
  */
 export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
   return keyed === write || record.keyScheme === keyed.keyScheme;
@@ -53,9 +52,9 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
 }
 
 /**
- * Returns the writes of any caller that have this content and request id. Two index records are checked. The record at
- * `idIndex` lists such writes, but may omit a write that was the first to have this content. That write is at the front
- * of the record at `contentIndex`.
+ * Returns the writes of any caller that have this content and request id. The id record (`idIndex`) lists them, with
+ * one possible gap: the first write with this content may be listed only in the content record (`contentIndex`). So the
+ * first write in the content record is checked too.
  */
 function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
@@ -76,11 +75,11 @@ export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrit
 }
 
 /**
- * Whether the request looks like a retry of `found`, sent with changed credentials. Call this only with a `found` that
- * has the request's id.
- *
- * The result is false if the id is short and the route's `caller` option identified the senders of both requests. They
- * are then known to be two different callers, who may both have picked an id such as "1" by chance.
+ * `found` must be a stored write with the same request id as this request. Returns whether the request looks like a
+ * retry of that write, sent with changed credentials.
+ * Two different callers may both pick a short id, such as "1", by chance. So the result is false if the id is short and
+ * the route's `caller` option identified both callers. A caller identified by that option keeps its identity when its
+ * credentials change.
  */
 export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return (
@@ -98,9 +97,9 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // This request has a request id, but the gateway that stored the earlier write saw none. That gateway may have been
-  // set to read ids from a different header. So this request can still be a retry, if that gateway's settings would
-  // find no id in this request either.
+  // This request has a request id, but the earlier write was stored without one from its caller. The request may still
+  // be a retry, because the gateway that stored the write may have looked for ids in a different header. So the request
+  // is read with that gateway's settings. If they find no id in it, it can be a retry.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 

@@ -48,23 +48,24 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
 }
 
 /**
- * Whether a record is kept when the API rejects this write, so that a retry gets the same effect key. The record is
- * always kept if the caller sent a request id.
- * Without an id, a retry is recognised only by its content, so a new write with equal content might wrongly get the old
- * effect key. The record is then kept only if the route has a `window`, and one of these holds:
+ * Whether the gateway remembers a write that the API has rejected, so that a retry gets the same effect key. A write
+ * with the caller's own request id is always remembered.
+ * Without an id, a retry can be recognised only by its content. That is a risk, because a new write with equal content
+ * would get the old effect key too. Routes with a `window` take that risk in two cases:
  * - The route uses receipts. Its handler may charge a card and then roll back, and a retry must not charge again.
- * - The caller has credentials, and the route treats equal content within `window` as the same write anyway.
+ * - The caller has credentials, and the route treats all equal requests within `window` as one write anyway.
  */
 export function remembersRejection({ minted, anonymous, receipt, policy }: Write): boolean {
   return !minted || (policy.window > 0 && (receipt !== undefined || (!anonymous && !tracksAnswers(policy))));
 }
 
 /**
- * Finds the caller's not-applied write with this request id. Whether the content must be equal too depends on the
- * write:
- * - Usually it must. So if a caller corrects a rejected request and resends it under the same id, that is a new write.
- * - For a voided write it need not. The handler may already have had an effect in another system, such as a charge. As
- *   a new write, the request would get a new effect key, and could repeat that effect.
+ * Finds the caller's not-applied write that has this request's id and content. A request with the same id but other
+ * content is normally a new write, as when a caller corrects a rejected request and sends it again.
+ *
+ * A voided write is the exception: it is found by the id alone. Its handler may already have had an effect in another
+ * system, such as a charge. If the request counted as a new write, it would get a new effect key and could charge
+ * again.
  */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {

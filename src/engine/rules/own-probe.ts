@@ -5,17 +5,18 @@ import { type Owner, UNIQUE_ID_LENGTH, writeKeyOf } from "../write.ts";
 import { absenceCountsFrom } from "./probe.ts";
 import type { StoredWrite } from "./snapshot.ts";
 
-// A probe that the gateway sends by itself uses the route's credentials rather than those of the write's caller, so the
-// API may show it different data. It may miss what the caller created, or find what another caller created.
+// The gateway's own probes use credentials from the route's settings, not the credentials of the write's caller. So the
+// API may show the probe other data than it shows that caller. The probe may miss a record that the caller created, or
+// find one that somebody else created.
 
 /** A probe that the gateway sends by itself, with credentials from the route's settings. */
 export interface OwnProbe {
   /** The tenant and caller that the gateway would assign to a request with the probe's credentials. */
   readonly identity: Owner;
   /**
-   * True if the route has `caller: shared`, under which all credentials count as one caller. The gateway then takes the
-   * probe and a write to have the same caller, even if their credentials differ. The API still tells the two apart, and
-   * may hide what the write created from the probe.
+   * True if the route has `caller: shared`, under which all credentials count as one caller. The probe and a write then
+   * seem to have the same caller, even if their credentials differ. But the API still tells the credentials apart, so
+   * the probe may be unable to see the record that the write created.
    */
   readonly callersAreShared: boolean;
   /**
@@ -26,13 +27,18 @@ export interface OwnProbe {
   readonly asksByRequestId: boolean;
 }
 
-/** Which results of the gateway's own probe count as proof for a given write. */
+/**
+ * A probe with the route's credentials may see other data than the write's caller would. This says whether finding a
+ * record proves that the write was applied (`presence`), and whether finding none proves that it was not applied
+ * (`absence`).
+ */
 export interface ProbeTrust {
   /**
-   * Whether the write counts as applied if the probe finds a record at the API.
-   * - `yes`: the probe has the same caller as the write.
+   * Whether a record that the probe finds at the API proves that the write was applied. The probe has its own
+   * credentials, which may belong to a different caller than the write does.
+   * - `yes`: the probe and the write belong to the same caller.
    * - `if id is unique`: the callers differ, so the record might come from someone else's write. But the probe searches
-   *   by a minted or long request id, so the record is proof if no other stored write has that id.
+   *   by a request id that is minted or long. The record is proof if no other stored write has that id.
    * - `no`: the callers differ, and the probe does not search by a minted or long request id.
    */
   readonly presence: "yes" | "if id is unique" | "no";
@@ -40,8 +46,9 @@ export interface ProbeTrust {
 }
 
 /**
- * Returns what the probe can prove about this write: that it was applied (`presence`), that it was not (`absence`), or
- * both. Returns undefined if it can prove neither.
+ * Returns which of the probe's results would count as proof for this write. `presence` says whether finding a record
+ * proves that the write was applied. `absence` says whether finding none proves that it was not. Returns undefined if
+ * neither result would be proof.
  */
 export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): ProbeTrust | undefined {
   if (!isInTenant(probe.identity.tenant, write, policy)) return undefined;
@@ -56,8 +63,9 @@ export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Pr
 /**
  * Whether a write belongs to this tenant. A stored write does not name its tenant, but the tenant is hashed into its
  * store key. So the key is computed again with this tenant, and compared with the real key.
- * If a credential in the write's URL was masked before it was stored, the keys differ even for the right tenant.
- * Returning false is still correct, because a probe built from the masked URL would ask about the wrong path.
+ * If the write's URL held a credential, the stored URL is masked, and the keys differ even for the right tenant. The
+ * write is then not probed. That is as it should be, because a probe built from the masked URL would ask about the
+ * wrong path.
  */
 function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy): boolean {
   const form = record.form === undefined ? undefined : { key: record.form, blank: false };
@@ -84,10 +92,10 @@ const LONGEST_GAP: Ms = 256_000;
 
 /**
  * Whether a probe of the write is scheduled for a time after `from` and no later than `to`. The schedule is fixed, so
- * earlier probes need not be stored. Probes are due:
- * - when the write has been unknown for 1, 2, 4 … 256 seconds, and every 256 seconds after that;
- * - once more when the API can no longer be working on the write. From then on, a probe that finds nothing proves that
- *   the write was not applied.
+ * earlier probes need not be stored. Probes are due once the write has been unknown for:
+ * - 1, 2, 4 … 256 seconds, and every 256 seconds after that.
+ * - The time in the setting `probe.after`, or else in `timeout`. By then the API should have stopped working on the
+ *   write, so a probe that finds nothing can prove that the write was not applied.
  */
 export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): boolean {
   const looksBy = (moment: Ms): number => {

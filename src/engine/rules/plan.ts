@@ -31,7 +31,9 @@ export interface Attempt {
 
 export type Answering = Omit<OwnDecision, "kind"> & { readonly kind: OwnAnswer };
 
-/** A request that is answered from its caller's own earlier write. */
+/**
+ * A request that matches an earlier write of the same caller, and so gets a replay or a refusal instead of being sent.
+ */
 export interface Duplicate extends Answering {
   /** How many requests the earlier write has had, this one included. */
   readonly attempt: number;
@@ -86,8 +88,9 @@ export function plan(
 }
 
 /**
- * Returns true if the rules look for this write's duplicates only under its own key and in its index records. For a
- * tool call, or a write that had other keys under former settings, the rules read other keys too.
+ * Returns true if any duplicate of this write would be found in the write's own record or in its index records. That is
+ * not so for a tool call, for example, or for a request whose first attempt may be stored under the keys of former
+ * settings.
  */
 export function dependsOnOwnKeysOnly({ policy, undo, call, rekeyed, formerIdentities }: Write): boolean {
   return (
@@ -99,8 +102,8 @@ export function dependsOnOwnKeysOnly({ policy, undo, call, rekeyed, formerIdenti
 }
 
 /**
- * Plans an alias for a request that has a new request id, but duplicates an earlier write by content. The alias is a
- * record that points from the new id to that write, so that a retry with the new id finds the same write.
+ * A request may have a new request id and yet match an earlier write by content. This plans an alias for that case: an
+ * entry that points from the new id to the earlier write. A retry with the new id then finds the same write.
  */
 function planAlias(write: Write, snapshot: Snapshot, own: OwnDecision, revision: string): Change | undefined {
   const { policy } = write;

@@ -16,10 +16,10 @@ export interface ProbeRun {
 }
 
 /**
- * A probe asks the API about a stored write by searching for values such as an order number. The values are taken from
- * the current request, whose body may differ from the first attempt's in formatting or free text. Returns true if this
- * request gives the same values as the first attempt did. With other values, the probe would say nothing about that
- * attempt.
+ * Whether the current request can be used to probe for a stored write.
+ * A probe searches the API for values taken from the current request, such as an order number. But a request can match
+ * a stored write although their bodies differ, for example in free text. If the values to search for differ too, the
+ * probe would look for the wrong thing, so this returns false.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;

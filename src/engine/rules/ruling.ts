@@ -21,7 +21,8 @@ export interface Subject {
   /**
    * True if the operator chose the write by its content key. Suppose that the operator frees a write, the caller
    * retries it with a new request id, and the operator repeats the command. The content key now finds the retry, which
-   * the operator has not seen. With this flag, that retry counts as a newer attempt of the freed write.
+   * the operator has not seen. With this flag, the retry counts as a newer attempt of the freed write, so the repeated
+   * command is refused.
    */
   readonly byContent?: boolean;
 }
@@ -113,11 +114,12 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
 }
 
 /**
- * When an operator frees an attempt, its claim id is saved in two records. This returns their keys: one is derived from
- * the write's key, and the other from the write's caller and content key.
+ * Returns the keys of the two records that remember which attempt an operator has freed. One key is made from the
+ * write's key. The other is made from its caller and content key, for a ruling that names the write by its content.
  *
- * The two records guard against a ruling that is repeated. If the write's current claim id differs from the saved one,
- * the write has been resent since the first ruling, and the new attempt must not be freed too.
+ * Suppose that an operator frees an attempt, the caller sends the write again, and the operator repeats the ruling by
+ * mistake. The new attempt must not be freed. Its claim id differs from the one in these records, which is how the
+ * mistake is noticed.
  */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
@@ -144,10 +146,12 @@ export function planRuling(
   }
   const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
-  // The `freed` records say which attempt the operator has freed. If the operator repeats the ruling after the write
-  // has been resent, these records keep the ruling from freeing the new attempt too.
-  // They come first in the list, because a store may apply the changes one by one and fail partway. The write must
-  // never be freed without them.
+  // The `freed` records save the claim id of the attempt that the operator is freeing. Suppose that the write is then
+  // resent, and the operator repeats the ruling. The new attempt's claim id differs from the saved one, so the new
+  // attempt is not freed too.
+  //
+  // A store may apply the changes one by one and fail partway. The `freed` records therefore come first in the list, so
+  // that the write is never freed without them.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
   const after =
     ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
@@ -158,9 +162,9 @@ export function planRuling(
  * When an operator settles a list of writes at once, this returns the ruling for one of them. `seenAt` is when the
  * operator reviewed the list. Returns undefined if the write is not unknown, or became unknown only after the review.
  *
- * A ruling names the attempt that it is about by `sentAt`. Without `seenAt`, the operator may have seen an earlier
- * attempt than the current one, so a `not-applied` ruling names no attempt. That ruling is later refused if the write
- * has had more than one attempt, because it might free the wrong one.
+ * A ruling's `sentAt` says which attempt the operator means. Without `seenAt`, the gateway cannot tell whether the
+ * operator saw the current attempt or an earlier one. So a `not-applied` ruling then gets no `sentAt`, and is later
+ * refused if the write has had several attempts. Otherwise it could free an attempt that the operator never saw.
  */
 export function rulingOnOneOf(
   outcome: Resolution["outcome"],

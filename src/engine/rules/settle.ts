@@ -19,10 +19,11 @@ import { writeIn } from "./snapshot.ts";
 import { planFinished } from "./undo.ts";
 
 /**
- * Whether this claim may still overwrite the stored `entry` with `outcome`. An undefined `outcome` stands for a renewal
- * of the lease. Normally the answer is no if the write has been resent or settled meanwhile.
- * The exception is a late success, which arrives after the write was declared not applied or its entry was deleted. If
- * no retry has been sent yet, the success is stored, so that a retry does not apply the write again.
+ * Whether the attempt that holds `claim` may still store `outcome` in place of `entry`. An undefined `outcome` stands
+ * for a renewal of the lease.
+ * - If the write has since been resent, or stored as applied, the attempt may store nothing.
+ * - If the write has since been declared not applied, or its entry is gone, the attempt may store only a success.
+ *   Storing this late success keeps a retry from applying the write again.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
   const record = entry && parseRecord(entry.value);
@@ -80,13 +81,13 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
 }
 
 /**
- * Returns the status to store for an attempt that was not applied, or undefined if no record of the attempt is kept.
- * That depends on what shows that it was not applied:
- * - A void: a record is kept, unless the attempt resent an unknown write. That write may still have been applied, so
- *   its record is put back.
- * - A rejection by the API: a record is kept if a retry should get the same effect key (see `remembersRejection`). But
- *   if the claim replaced an earlier record, the earlier record is put back instead.
- * - The attempt was never sent: no record is kept.
+ * Returns the status to store for an attempt that was not applied. Returns undefined if the attempt leaves no record of
+ * its own. In that case, any record that its claim replaced is put back.
+ * - A voided attempt is recorded, unless it resent an unknown write. The first attempt of that write may have been
+ *   applied, so the write must stay unknown.
+ * - An attempt that the API rejected is recorded only if its claim replaced no record, and a retry should get the same
+ *   effect key (see `remembersRejection`).
+ * - An attempt that was never sent is not recorded.
  */
 function rememberedAs(
   { write, previous, resends }: Claim,
@@ -104,9 +105,10 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
 }
 
 /**
- * An applied or unknown write may have undone earlier writes (see `undo.ts`). This returns the store changes that tell
- * later requests about the undoing. If the write is a tool call, the changes also record it as its caller's latest
- * call. A write that was not applied needs no changes.
+ * Returns the store changes that record an applied or unknown write under its topics. For example, a DELETE is recorded
+ * so that a later repeat of the POST that it undid counts as a new write (see `undo.ts`).
+ * A tool call that may write is also recorded as its caller's latest call. A write that was not applied needs no
+ * changes.
  */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
@@ -122,13 +124,13 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 }
 
 /**
- * Returns the changes that free space in the store after an attempt. They are not needed for correctness, so they are
- * tried only once.
- * A claim cannot know its outcome, so it creates its index records with the longest lifetime that any outcome could
- * need. Now that the outcome is known:
- * - If the store keeps no record of the attempt, these index records are deleted.
- * - If it keeps one, their remaining lifetime is cut to what the outcome needs, provided that this saves at least half.
- * - An index record that another write has changed since the claim is left alone.
+ * Returns changes that save space in the store after an attempt. They are not needed for correctness, so they are tried
+ * only once.
+ *
+ * A claim is made before the outcome is known, so the index records that it creates get the longest lifetime that any
+ * outcome could need. If the store keeps nothing of the attempt, those index records are now deleted. Otherwise their
+ * lifetime is cut to what the outcome needs, if that at least halves it. An index record that another write has changed
+ * since the claim is left alone.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;

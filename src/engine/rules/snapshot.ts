@@ -78,8 +78,8 @@ export class Snapshot {
   }
 
   /**
-   * Asks for these keys, and returns true if no key is waiting to be read from the store. A key that was asked for
-   * earlier and is still unread also makes the result false.
+   * Queues any of these keys that have not been read from the store yet. Returns true if the queue of unread keys is
+   * empty. The queue also holds keys from earlier calls, so those can make the result false too.
    */
   knows(keys: readonly (string | undefined)[]): boolean {
     for (const key of keys) if (key !== undefined) this.entry(key);

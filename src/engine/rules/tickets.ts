@@ -7,8 +7,9 @@ import { answerEntry, answerKeyOf, isMarked, markedAt, repeatsAt } from "./answe
 import { alikeCalls } from "./call-lists.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// These rules let a tool call run although an earlier call would block it. Usually that takes a ticket: a token in the
-// refusal, which the model hands back to say that it means to go on.
+// These rules decide when a tool call may run even though an earlier call would block it. Usually the call needs a
+// ticket. The gateway puts the ticket in its refusal, and the model hands the ticket back to confirm that it wants the
+// call to run.
 
 /**
  * A tool call is refused because of an earlier call. This says what the refusal's ticket lets through:
@@ -30,9 +31,9 @@ export interface Redeemed {
 }
 
 /**
- * Returns the ticket for a refusal. A ticket is the write's key, followed by a hash of the permission, the claim id and
- * the caller. Callers never see a claim id, so they cannot forge the hash. A valid ticket therefore proves that this
- * caller was told about this very attempt.
+ * Returns the ticket for a refusal. A ticket is the earlier write's key, followed by a hash. The hash covers what the
+ * ticket allows (`permission`), the write's claim id and the caller. Callers never see a claim id, so they cannot forge
+ * the hash. A valid ticket therefore proves that this caller was told about this very attempt.
  */
 export function ticketFor({ key, record }: StoredWrite, caller: string, permission: Permission): string {
   return key.slice("w:".length) + digest([PURPOSES[permission], record.claimId, caller]).slice(0, 12);
@@ -90,8 +91,10 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
 /**
  * Like `isReleased`, but for a request with the same request id as the earlier call, as when an agent resumes from a
  * checkpoint and repeats its old calls.
- * Suppose that the model has used a ticket to get past call A, because it wants to make an alike call B. The ticket
- * must not let a repeat of A run as well. So this returns false if A was applied, or if B has already been sent.
+ * Suppose that the model has used a ticket to get past call A, and A now arrives again. This returns false in two
+ * cases:
+ * - A was applied, so running it again would be a duplicate.
+ * - An alike call has been sent since A. The ticket was for that one call, and must not let A run as well.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;

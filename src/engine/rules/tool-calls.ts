@@ -77,13 +77,15 @@ export function decideCall(
     const decision = meet("alike", first);
     if (decision) return decision;
   }
-  // An earlier alike call no longer blocks this call, usually because the model was refused and then used its ticket.
-  // The check for similar calls is skipped in that case, because it could refuse the same call again.
+  // If the latest alike call has been released, this call runs without the check for similar calls. A release usually
+  // means that this call was refused before, and that the model has used the refusal's ticket. The check for similar
+  // calls could otherwise refuse the call a second time.
   if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
 
   for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
-    // A call was refused for being similar to `first`, and the model used the refusal's ticket to go ahead anyway. From
-    // then on, neither `first` nor any older call blocks a similar call.
+    // The `distinguished` mark means that a call was refused for being similar to the earlier call `first`, and the
+    // model used its ticket to go ahead. After that, similar calls are no longer blocked by `first` or by older calls.
+    // The loop goes from newest to oldest, so it can stop here.
     if (isMarked(first.record, "distinguished", snapshot)) break;
     const decision = meet("similar", first);
     if (decision) return decision;
@@ -93,14 +95,14 @@ export function decideCall(
 
 function refusal(write: Write, first: StoredWrite, permission: Permission, snapshot: Snapshot): CallRefusal {
   const { record } = first;
-  // In two cases the earlier call may be someone else's, so the refusal reveals no details of it. In the first, the
-  // calls are only similar, and may come from two people who share a credential. In the second, the caller is known
-  // only by an access key id, which anybody could send.
+  // The refusal reveals no details of the earlier call if that call may be someone else's. That is so in two cases:
+  // - The calls are only similar, and may come from two people who share a credential.
+  // - The caller is known only by an access key id, which anybody could send.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  // If the two calls have exactly the same arguments, the match is reported as `content` instead of `alike`. Only a
-  // `content` match gets an alias from the new call's request id to the earlier call. The alias lets a retry with that
-  // id find the earlier call too.
+  // Two calls with exactly the same arguments are reported as a match by `content` instead of `alike`. The difference
+  // matters when the new call has its own request id. After a `content` match, that id is stored as an alias of the
+  // earlier call, so that a retry with the id finds the earlier call too. After an `alike` match, no alias is stored.
   const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
@@ -128,8 +130,8 @@ function repeatOf(write: Write, call: CallTraits, record: WriteRecord, snapshot:
 }
 
 /**
- * A new call has matched the earlier call `found`, and the store may not show yet how that call ended. This returns the
- * time until which the new call should wait before it checks again, or undefined if there is no need to wait.
+ * A new call has matched the earlier call `found`, but the store may not show yet how `found` ended. If waiting could
+ * make that clear, returns the time at which to read the store again. Otherwise returns undefined.
  */
 function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapshot: Snapshot): Ms | undefined {
   const { record } = found;

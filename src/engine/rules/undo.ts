@@ -25,9 +25,9 @@ export interface UndoRules {
   /**
    * Returns the topics under which the write is recorded, such as "Ann deleted branch b".
    *
-   * `crowded` is true if the write was left out of the list of writes to its target, because too many claims were
-   * competing to update that list. The write then also gets the topic "this target was changed", which later requests
-   * look up along with the list.
+   * `crowded` is true if the write was left out of its target record, because too many claims were competing to update
+   * that record. The write then also gets the topic "this target was changed". Later requests look up that topic as
+   * well as the target record, so they still notice the write.
    */
   topics(crowded: boolean): readonly string[];
   /**
@@ -49,8 +49,8 @@ export interface UndoRules {
 /** A write that may undo another, and that the API has not rejected. */
 export interface Undoing extends UndoRecord {
   /**
-   * The undoing write as it is stored. It may still be in flight. This member is absent if the undoing was read from
-   * the short record that `planFinished` stores once a write has ended.
+   * The full stored record of this write, which may still be in flight. It is absent if the write was found in the
+   * entry that a topic keeps for its latest finished write. That entry holds only `sentAt` and `contentKey`.
    */
   readonly write?: StoredWrite;
   /**
@@ -61,7 +61,7 @@ export interface Undoing extends UndoRecord {
 }
 
 /**
- * Returns one change for each topic, which records this write as the latest to start under that topic. The changes are
+ * Returns the store changes that record this write as the latest to start under each of its topics. The changes are
  * stored together with the write's claim.
  */
 export function planStarted(
@@ -102,7 +102,7 @@ export function planFinished(
   });
 }
 
-/** Returns the most recently started write for this topic, in a list. The list is empty if there is no such write. */
+/** Returns an array with at most one item: the write that started last under this topic. */
 export function startedUnder(topic: string, snapshot: Snapshot): StoredWrite[] {
   return snapshot.indexed(`s:${topic}`);
 }

@@ -9,8 +9,8 @@ import type { Undoing } from "./undo.ts";
 /**
  * Returns the later writes that undo `match`. If there are any, `write` is a new write rather than a duplicate of
  * `match`.
- * Sometimes the gateway only guesses, from a later write's path or wording, that it undoes `match`. A guess is ignored
- * if the caller has not received the answer to `match`, because the caller is then probably just retrying.
+ * Some undoings are only guessed from a path or wording, as with `POST /unlock` after `POST /lock`. These are left out
+ * if the caller never received the answer to `match`. That caller is probably just retrying.
  */
 export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot): Undoing[] {
   const { record } = match;

@@ -23,9 +23,9 @@ export interface Body {
     known?: Known,
   ): Found | Promise<Found>;
   /**
-   * Like the method above, but also accepts a body that is too large to parse, if the route keeps such bodies on disk.
-   * For such a body, the content key is a hash of the raw bytes, and the `inspect` callback is not called. The
-   * `unparsed` callback is called instead, to supply the protocol's own fields of the result.
+   * Like `inspect`, but also accepts a body that is too large to parse, if the route keeps such bodies on disk. For a
+   * body on disk, the content key is a hash of the raw bytes, and the `inspect` callback is skipped. Instead, the
+   * `unparsed` callback turns the generic `Inspection` into the protocol's own type, `Found`.
    */
   inspectAnySize<Found extends Inspection>(
     inspect: Inspect<Found>,

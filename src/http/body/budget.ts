@@ -9,9 +9,9 @@ const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
 /**
- * When memory is short, a large answer waits for it. The answer keeps waiting while its bytes would put its caller
- * above this fraction of the budget. The fraction is lower than a caller's overall limit, `SHARE_OF_ONE_CALLER`, so
- * that a caller's answers leave room for its new requests.
+ * When memory is short, a large answer waits until there is room for it. It also waits if its caller would then hold
+ * more than this fraction of the budget. The fraction is below a caller's overall limit, `SHARE_OF_ONE_CALLER`, so that
+ * a caller's answers leave room for its new requests.
  */
 const SHARE_TO_WAIT_FOR = 1 / 2;
 /**
@@ -34,8 +34,8 @@ interface WaitingShare {
 export class Budget {
   used = 0;
   /**
-   * How many unfinished requests had to wait for bytes and were then granted them. A request stops being counted when
-   * it closes its `Share`, which gives its bytes back.
+   * How many requests have had to wait for room in the budget, have got it, and are still running. While this is 0, the
+   * next waiting request gets its bytes even if they do not fit.
    */
   granted = 0;
   private readonly maxBytes: number;
@@ -58,10 +58,12 @@ export class Budget {
   hasRoom({ held, caller }: Share, bytes: number): boolean {
     const spare = this.maxBytes * SHARE_OF_THE_SMALL;
     const ofCaller = this.byCaller.get(caller) ?? 0;
-    // Two limits protect other requests. Each is waived while those requests hold at most `spare` bytes, so that a lone
-    // request can use the whole budget.
-    // - One caller may hold at most `SHARE_OF_ONE_CALLER`. For the waiver, only that caller's other requests count.
-    // - A large request must leave `spare` free. For the waiver, all other requests count.
+    // Two limits keep room for other requests:
+    // - One caller may hold at most `SHARE_OF_ONE_CALLER` of the budget. This applies only if that caller's other
+    //   requests hold more than `spare` bytes.
+    // - A large request must leave `spare` bytes free. This applies only if all other requests together hold more than
+    //   `spare` bytes.
+    // So a lone request can use the whole budget.
     if (ofCaller - held > spare && ofCaller + bytes > this.maxBytes * SHARE_OF_ONE_CALLER) return false;
     const mustSpare = held + bytes > LARGE_BYTES && this.used - held > spare;
     return this.used + bytes <= this.maxBytes - (mustSpare ? spare : 0);
@@ -111,9 +113,9 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // A waiter normally gets its bytes only if they fit. The exception is when `granted` is 0, meaning that no
-        // earlier waiter still holds bytes. Without this exception, an answer that is too large ever to fit could never
-        // be read.
+        // A waiting request normally gets its bytes only if they fit in the budget. But an answer that is larger than
+        // the budget allows would then never be read. So the request may exceed the budget if `granted` is 0, which
+        // means that every request that was served from these queues before has finished.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

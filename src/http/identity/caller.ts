@@ -143,9 +143,9 @@ export function digestOfHeaders(headers: HeaderList, names: readonly string[]): 
 }
 
 /**
- * Returns the headers and cookies that the route's `caller` rule lists, as alternating names and values. If the rule
- * lists none, returns the request's `CREDENTIAL_HEADERS` instead. If the request has none of those, returns its
- * cookies.
+ * Returns the credentials that identify a request's caller, as alternating names and values. They are the headers and
+ * cookies that the route's `caller` rule lists. Without such a list, they are the standard credential headers, such as
+ * Authorization. The Cookie header is the last resort, for a request with no standard credential header.
  */
 function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[] {
   if (rule === "shared") return ["shared"];

@@ -8,7 +8,10 @@ import type { Log } from "../../journal/log.ts";
 /** How often the keys are fetched again, which limits how long a key that the issuer has withdrawn is still accepted. */
 const REFRESH_EVERY: Ms = 5 * 60_000;
 const RETRY_EVERY: Ms = 10_000;
-/** The shortest time between two fetches. Any caller can cause a fetch, by sending a token that no known key fits. */
+/**
+ * The shortest time between two fetches of the issuer's keys. A token signed with an unknown key causes a fetch, so
+ * without this limit any caller could flood the issuer with requests.
+ */
 const PAUSE: Ms = 1000;
 
 /** Reads a JSON Web Key Set from a URL or a file. */

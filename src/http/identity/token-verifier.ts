@@ -56,10 +56,11 @@ export class TokenVerifier {
 
   /**
    * Returns the caller and the tenant that a token names, or undefined if the token is invalid or names nobody.
-   * Throws a ProblemError, which refuses the request, if the token has just expired, is not valid yet, or cannot be
-   * checked. Forwarding the request would be unsafe, because the API might still accept the token and apply the write.
-   * The gateway would store that write under a caller derived from the token's raw text. A retry with a valid token
-   * would then seem to come from a different caller.
+   *
+   * If the token has just expired, is not valid yet, or cannot be checked, this refuses the request with a
+   * ProblemError. The API might still accept such a token and apply the write, while the gateway could not tell whose
+   * write it was. A retry with a valid token would then seem to come from another caller, and could be applied a second
+   * time.
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);

@@ -21,8 +21,8 @@ const COPIES = 4;
 let lastTurn = Promise.resolve();
 
 /**
- * Reserves memory ("room") under `maxBuffered` for one answer from the API. If there is no room for a large answer, the
- * gateway stops reading its socket until there is.
+ * Reserves memory ("room") under `maxBuffered` for one answer from the API. If a large answer does not fit, the gateway
+ * pauses reading it until enough memory is free.
  */
 export class AnswerRoom {
   private readonly memory: Reservation;

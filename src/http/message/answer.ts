@@ -15,9 +15,9 @@ export interface Captured {
 
 const MIN_READ_BYTES = 4 * 2 ** 20;
 /**
- * The lowest limit on how much of an MCP or GraphQL answer is read. It is higher than for plain HTTP, because these
- * protocols report success or failure in the body, not in the status. The outcome is thus known only if the whole body
- * has been read.
+ * The gateway reads up to this much of an MCP or GraphQL answer, or more if `maxStoredResponse` is larger. These
+ * protocols report success or failure in the body, so the outcome is known only if the whole body is read. That is why
+ * this limit is higher than the one for plain HTTP.
  */
 const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 
@@ -76,8 +76,9 @@ export class Answer {
   }
 
   /**
-   * Works like `rewritten`, but returns the body uncompressed if the request's Accept-Encoding does not allow the
-   * answer's compression. Returns undefined if the body must be decompressed and cannot be.
+   * Returns the answer in an encoding that the request accepts. If `plain` is given, it replaces the body. The answer
+   * keeps its compression if the request's Accept-Encoding allows that, and is otherwise uncompressed. Returns
+   * undefined if the body must be decompressed and cannot be.
    */
   rewrittenFor(request: HeaderList, plain: Uint8Array | undefined): Response | undefined {
     if (accepts(request, this.codings)) return this.rewritten(plain);

@@ -46,8 +46,8 @@ export class RouteReceipts {
   }
 
   /**
-   * Loads what these routes need, and returns a function that switches over to them. The switch also closes the
-   * databases that no route names any more.
+   * Prepares a switch to these routes, by loading the Postgres driver if any of them uses receipts. Returns a function
+   * that makes the switch. A receipts database that no route uses any more is closed after the switch.
    */
   async prepare(routes: readonly Route[]): Promise<() => void> {
     const withReceipts = routes.filter(({ receipts }) => receipts !== undefined);
@@ -78,8 +78,9 @@ export class RouteReceipts {
   }
 
   /**
-   * Returns a prefix for the ids of this write's receipts, and a function that settles a failed attempt by looking up
-   * its receipt. Returns undefined if the route uses no receipts.
+   * Returns what a write needs in order to use receipts, or undefined if its route uses none. Each attempt's receipt id
+   * begins with `prefix`. After an attempt has failed, `settle` looks for its receipt to find out whether the write was
+   * applied.
    */
   receiptFor(intent: Intent): Write["receipt"] {
     const { engine, log } = this.services;
@@ -93,7 +94,10 @@ export class RouteReceipts {
     return { prefix: receiptPrefix(engine.now(), randomUUID()), settle };
   }
 
-  /** Settles an unknown attempt by its receipt in the background, when no retry from its caller is at hand. */
+  /**
+   * Uses an unknown attempt's receipt to find out its outcome. This runs in the background and not during a retry, so
+   * the caller's credentials are not available.
+   */
   async settleWithoutCaller(record: WriteRecord, route: Route): Promise<ProbeResult> {
     const proof = (await this.of(route)?.settleFailure(record.receipt as string)) ?? "undecided";
     let needsCaller = false;
@@ -118,9 +122,8 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // The routes and tables that this reload dropped are closed after two things have ended:
-    // - the attempts on the routes that this reload dropped;
-    // - the attempts on routes that earlier reloads dropped, which may still be using one of these tables.
+    // The dropped routes and tables are closed once the attempts on those routes have ended. This also waits for routes
+    // that earlier reloads dropped, because their attempts may still be using one of these tables.
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );

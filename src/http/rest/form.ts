@@ -38,8 +38,8 @@ export async function formIn(body: Uint8Array, type: string, contentType: string
   const json = JSON.stringify(
     Object.fromEntries([...byName].map(([name, all]) => [name, all.length > 1 ? all : all[0]])),
   );
-  // In `items[][sku]=1&items[][size]=M` the order of the fields says which belong together, and the JSON loses that
-  // order.
+  // In a form such as `items[][sku]=1&items[][size]=M`, only the order of the fields says which size goes with which
+  // sku. `json` groups the values by field name and loses that order, so it does not count as lossless.
   const ordered = parts.some(([name]) => name.includes("[]["));
   return { json, lossless: !ordered && !json.includes(UNDECODABLE) };
 }

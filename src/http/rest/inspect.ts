@@ -119,14 +119,17 @@ function ruleOf(
 export function routeUnder(rule: Rule | undefined, route: Route): Route {
   if (rule === undefined) return route;
   if (rule === "query") return { ...route, answeredWindow: route.queryAnsweredWindow };
-  // A read, a login or a git request is matched by its request id only. Its body is forwarded even if it is not valid
-  // JSON, because Elasticsearch accepts searches as newline-delimited JSON under application/json.
+  // Callers repeat reads, logins and git requests on purpose, so these are matched by request id only, and never by
+  // content.
+  // Their bodies are also forwarded even if they are not valid JSON. For example, an Elasticsearch search may be
+  // newline-delimited JSON that is sent as application/json.
   return { ...byIdAlone(route), keyOptions: { ...route.keyOptions, invalidJson: "forward" } };
 }
 
 /**
- * Returns the decompressed body, or undefined if the content key must be made from the raw bytes instead. May throw a
- * ProblemError.
+ * Returns the decompressed body. Returns undefined if the body's Content-Encoding is not supported, and the content key
+ * is then made from the raw bytes. A corrupt body also gives undefined under the `transparent` preset. Other failures
+ * throw a ProblemError.
  */
 function readable(request: Request, raw: Uint8Array): Uint8Array | undefined {
   if (!knowsCodings(request.headers)) return undefined;

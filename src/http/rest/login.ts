@@ -36,9 +36,9 @@ const QUALIFIERS = setOf(`
 /** Whole field names that are typical of logins too, although `LOGIN_WORDS` and `QUALIFIERS` do not cover them. */
 const LOGIN_NAMES = setOf("code key type phone phone-number mobile tab-id auth-req-id data-type");
 /**
- * CouchDB and etcd send the user's name in a field with a general name such as `name`. These fields count as typical of
- * logins only if the request also has a password and goes to a login path. In any other request they probably name a
- * new record, so the request is a write.
+ * Field names that usually name a new record, which makes the request a write. But CouchDB and etcd send the user's
+ * name in such a field at login. So these fields are accepted as login fields if the request also has a password and
+ * goes to a login path.
  */
 const USER_NAMES = setOf("name id account");
 
@@ -74,9 +74,9 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
-  // The request lacks a user name or a password, so it may be a login by code or token. But a code can also approve an
-  // action, as in `/payments/authenticate`. So the request is treated as a write if its path names a payment, a
-  // booking, a message or a single record.
+  // The request lacks a user name or a password. It may still be a login, made with a code or a token. But a code can
+  // also approve an action, as in `/payments/authenticate`, and that is a write. So the request is not a login if its
+  // path mentions a payment, a booking or a message, or has a record's id near its end.
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");

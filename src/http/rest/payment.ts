@@ -2,9 +2,9 @@ import { type Field, type Lazy, valueOfLazy } from "../../flow/content.ts";
 import { wordsOf } from "../../util/words.ts";
 import type { Verb } from "./verbs.ts";
 
-// This file finds signs that a request pays, books or sends something. Doing any of these twice is costly. So if a
-// request shows these signs, the gateway distrusts its own guess that the request is a login, is a read, or may be sent
-// again.
+// This file finds signs that a request pays, books or sends something. Doing any of these twice is costly.
+// Elsewhere the gateway guesses that some requests are safe to send twice, for example because they look like logins or
+// reads. These signs count against that guess.
 //
 // The patterns for names are matched against lower-case words joined by single spaces.
 

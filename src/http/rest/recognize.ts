@@ -51,12 +51,12 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * Makes the rule stricter for a POST whose path looks like a read, but whose fields show a payment or a price.
- *
- * - `read` (sent unguarded) becomes `query` (retries are stopped) if there is a payment. The POST may be a search that
- *   costs money.
- * - `query` becomes undefined (an ordinary write) if there is a payment or a price. For example, a POST to `/list` with
- *   a price may put an item up for sale.
+ * A POST's path may suggest that the request only reads. If the body shows a payment or a price, this returns a
+ * stricter classification:
+ * - `read` (certainly a read, and sent unguarded) becomes `query` if there is a payment. The POST may be a search that
+ *   costs money, so its retries must be stopped.
+ * - `query` (probably a read) becomes undefined, which means an ordinary write, if there is a payment or a price. For
+ *   example, a POST to `/list` with a price may put an item up for sale.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;

@@ -26,12 +26,13 @@ const LEADS_ON = /=.*(\/|[2-9]|\d\d)/;
 const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (new|create|delete|destroy))?$/;
 
 /**
- * Returns the outcome of a write that was answered with a 302 or 303. The outcome is normally `applied`. It is
- * certainly `not-applied` if the redirect goes to a login page that leads back to the write's own path, as
- * `/login?next=/orders` does for `POST /orders`.
- *
- * Weaker signs of a rejection, such as a 302 to a bare `/login`, give `not-applied` as a guess. If the request pays or
- * sends something, the weaker signs give `unknown` instead, because a wrong guess would let a retry pay or send again.
+ * Returns the outcome of a write that was answered with a 302 or 303. It is normally `applied`, but a redirect can also
+ * be a rejection:
+ * - If `POST /orders` is redirected to `/login?next=/orders`, the server wants the same path requested again after a
+ *   login. The outcome is certainly `not-applied`.
+ * - Some redirects only suggest a rejection, such as a 302 to a bare `/login`. The gateway then guesses `not-applied`.
+ * - It makes no such guess if the request pays or sends something, and returns `unknown` instead. A wrong guess would
+ *   let a retry pay or send again.
  */
 export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;

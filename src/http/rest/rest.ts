@@ -57,8 +57,9 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A read without a request id has nothing to guard, so it passes. Normally its `content` is undefined. But if its
-      // body was too large to parse, `content` is set anyway, so the rule and the request id are checked as well.
+      // A POST that only reads and has no request id needs no guarding, so it passes. Such a request normally has no
+      // `content`. The second condition covers a read whose body was too large to parse, because `content` is then set
+      // anyway.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);

@@ -16,9 +16,10 @@ import type { Verb } from "./verbs.ts";
 import { oppositesOf, verbName } from "./verbs.ts";
 
 // This file decides whether a plain HTTP write has been undone. If it has, an equal request is sent instead of being
-// stopped. Two things prove that a write was undone: a DELETE of the very record that the write created, and a request
-// that the route's `undoneBy` setting lists. Weaker evidence, such as `POST /unlock` after `POST /lock`, is marked as a
-// guess. A guess is ignored if the caller may still lack the write's answer. The rules are in `spec/protocol.md`.
+// stopped. `spec/protocol.md` has the full rules. There are two kinds of evidence:
+// - Proof: a DELETE of the very record that the write created, or a request that the route's `undoneBy` setting lists.
+// - A guess, such as `POST /unlock` after `POST /lock`. A guess is ignored if the caller may not have received the
+//   write's answer, because the equal request may then be a retry.
 //
 // A topic is a hash that stands for an event, such as "Ann deleted /branches/b". The DELETE is stored under that topic.
 // If Ann then repeats the POST that created the branch, the gateway looks the topic up and finds the DELETE.
@@ -32,8 +33,8 @@ const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
 /**
- * A number in a body is usually a quantity. But in a field that this pattern matches, a number may identify the created
- * record. For example, `{"version": 3}` may create `/releases/3`.
+ * Matches the names of body fields in which a number may identify the created record, instead of being a quantity. For
+ * example, `POST /releases` with `{"version": 3}` may create `/releases/3`. The pattern also matches the empty name.
  */
 const REFERS = /^(labels?|tags?|version|)$/;
 /** Matches collections of people, in which a record is addressed by its user's id, as in `/members/7`. */
@@ -51,12 +52,10 @@ export interface UndoSubject extends Owner {
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * Both fields come from the routes' `undoneBy` settings. Suppose that the route `POST /bookings` has the setting
-   * `undoneBy: ["POST /bookings/:id/cancel"]`:
-   * - A request that cancels a booking has that pattern in `undoes`, which lists the patterns of any route that the
-   *   request matches.
-   * - A request that makes a booking has that pattern in `undoneBy`, which lists the patterns of the request's own
-   *   route.
+   * These two fields link a write with the request that undoes it. Suppose that the route `POST /bookings` has the
+   * option `undoneBy: ["POST /bookings/:id/cancel"]`. That entry gives a label, which both requests get:
+   * - A request that makes a booking has the label in `undoneBy`.
+   * - A request that cancels a booking has the label in `undoes`.
    */
   readonly undoes: readonly string[];
   readonly undoneBy: readonly string[];
@@ -146,10 +145,10 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * This request has matched an earlier write. Returns the topics of requests that suggest, but do not prove, that the
-   * caller has since undone that write. For example, a `stop` suggests that a `start` was undone.
-   * Some topics depend on the earlier write's body, which is not stored. This request has the same content, so its body
-   * is used instead.
+   * Returns the topics of the requests that may have undone an earlier write. For example, a `stop` has probably undone
+   * a `start`, although that is only a guess.
+   * Some topics are computed from the earlier write's body, which is not stored. The current request has matched that
+   * write and has the same content, so the current body is used instead.
    */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;

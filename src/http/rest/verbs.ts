@@ -54,8 +54,8 @@ const MAY_WRITE = new Set(
 );
 /**
  * Words that usually mean a read if they name an RPC method, as in `/users.info`. But a write to
- * `/domains/example.info` looks just the same. So these words get the rule `query`, which keeps the POST guarded,
- * instead of the rule `read`.
+ * `/domains/example.info` looks just the same. So a POST with one of these words is still guarded, though less
+ * strictly: it may be repeated as soon as it has been answered.
  */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
@@ -137,8 +137,8 @@ export function meansDelete({ words }: Verb): boolean {
 }
 
 /**
- * Returns true if a name begins with a word for setting a value. Such a write may rightly be repeated: setting A, then
- * B, then A again is three real writes.
+ * Takes the words of an operation's name, and returns true if the first is a verb such as `update`, `set` or `rename`.
+ * An update may rightly be repeated: setting a value to A, then B, then A again is three real writes.
  */
 export function meansUpdate([first]: readonly string[]): boolean {
   return SETS.has(first);
@@ -160,9 +160,9 @@ export function oppositesOf({ words }: Verb): string[] {
 }
 
 /**
- * Returns true if this verb might have an opposite that it undoes, as `stop` undoes `start`. Nearly any word might,
- * because an opposite can be formed with `un`: `pin` undoes `unpin`. Plurals such as `orders` return false, because
- * they name collections, and most POSTs go to collections.
+ * Returns true if this verb might undo another, as `stop` undoes `start`. Nearly any word might, because its opposite
+ * can be formed with `un`: `pin` undoes `unpin`. A plural such as `orders` gives false, because it names a collection
+ * and not an action. That rules out most POSTs.
  */
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;

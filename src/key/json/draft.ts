@@ -21,8 +21,8 @@ const LONG_PIECE = 128;
 export class Draft extends Source {
   #rows: Int32Array = new Int32Array(64 * ROW);
   /**
-   * The position in `#rows` of the piece that is being written. The piece has no end offset until the next call to
-   * `cut`.
+   * The output is a list of byte ranges, called pieces. This is the index in `#rows` of the piece that is still being
+   * extended. That piece gets its end offset at the next call to `cut`.
    */
   piece = 0;
   /** The offset in `bytes` of the latest string's canonical form. `draftString` sets it. */
@@ -65,11 +65,11 @@ export class Draft extends Source {
   }
 
   /**
-   * Replaces the input's bytes from `start` to `end` with `text` in the output. The text is appended to the buffer, and
-   * the output takes it from there.
+   * Makes the output have `text` in place of the input's bytes from `start` to `end`. The text is appended to the
+   * buffer, and the output takes it from there.
    *
-   * A replacement can also be written in two steps. For `1.25e+30`, the caller appends `1.25` itself, and passes `e+30`
-   * as `text`. `from` is then the offset of `1.25` in the buffer.
+   * If the caller has already appended the first part of the replacement, `from` is the offset of that part. For
+   * example, to write `1.25e+30`, the caller may append `1.25` at `from`, and pass only `e+30` as `text`.
    */
   replace(start: number, end: number, text: string, from: number = this.length): void {
     this.append(text);

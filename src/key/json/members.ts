@@ -61,12 +61,12 @@ export class Members {
   }
 
   /**
-   * Finishes an object: takes its members (the rows from `base` on) off the stack, and adds them to the output in order
-   * of name.
-   * The output is a linked list of byte ranges, called pieces. The members are linked in after the piece `before`,
-   * which ends where the object begins. They are followed by the newest piece, which starts at the object's `}`.
-   * Returns false if no member was added. The `{` is written with the first member, so the calling code must then write
-   * the `{` itself.
+   * Finishes an object. Its members are the rows of the stack from `base` on. They are popped, and added to the output
+   * in order of name.
+   * The output is a linked list of byte ranges, called pieces. The resulting order is: the piece `before`, which ends
+   * where the object begins; then the members; then the current piece, which starts at the object's `}`.
+   * The `{` is written together with the first member. If there is no member to add, this returns false, and the
+   * calling code must write the `{` itself.
    */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;

@@ -65,8 +65,9 @@ export class Scanner {
     const end = draft.next(this.#value(start, 0, select(only, rules.ignore)));
     if (end < draft.size) throw draft.expected("the end of the body", end);
     visitor?.visitEnd();
-    // If the body has none of the fields that `only` lists, all of its content is left out. Every body without those
-    // fields would then get the same content key. To prevent that, the body is scanned again without `only`.
+    // The `only` option limits the content key to the listed fields. If a body has none of those fields, nothing of it
+    // would go into the key, and all such bodies would look like duplicates of each other. So such a body is scanned
+    // again without `only`.
     return only.length > 0 && !this.#found ? this.scan(body, rules, visitor, []) : draft;
   }
 
@@ -166,9 +167,9 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // The object is empty, or all its members were left out. In the draft, each member starts with a comma, and
-      // `chain` turns the first of those commas into the `{`. With no members it cannot, so the `{` is written here,
-      // just before the `}`.
+      // In the draft, each member starts with a comma, and an object's `{` is normally written over its first member's
+      // comma. But this object is empty, or all its members were left out. So the `{` is written just before the `}`
+      // instead.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }

@@ -19,10 +19,10 @@ const MARGIN = 1e-6;
 
 /**
  * Returns true if ECMAScript is sure to print a decimal number with the same digits after parsing it. For example,
- * 0.10000000000000001 gives false, because it is printed as 0.1.
- *
- * The number is `(high × 10^8 + low) / 10^places`. It must have at most 17 digits, and must not end in 0. The variables
- * `error` and `reach` are distances, measured so that 1 is a step in the number's last digit.
+ * 0.10000000000000001 gives false, because it is printed as 0.1. The number is `(high × 10^8 + low) / 10^places`. It
+ * must have at most 17 digits, and must not end in 0.
+ * In the code, `error` is the number minus its nearest double, and `reach` is half the gap between neighbouring
+ * doubles. Both are measured in units of the number's last digit.
  */
 export function isShortest(high: number, low: number, places: number): boolean {
   if (places < 0 || places >= POWERS_OF_TEN.length) return false;

@@ -8,8 +8,8 @@ const PADDING = 8;
 const SHORT_TEXT = 40;
 
 /**
- * A buffer that holds a copy of the JSON text, and after it room for output. Zero bytes follow the text. A zero byte is
- * invalid anywhere in JSON, so every scanning loop stops there without a bounds check.
+ * A buffer with three parts, in this order: a copy of the JSON text, some zero bytes, and room for output. A zero byte
+ * is invalid anywhere in JSON, so every scanning loop stops at the end of the text without a bounds check.
  *
  * Appending may move the data to a larger buffer. After any call that appends, read `bytes` and `words` again.
  */
@@ -34,7 +34,10 @@ export class Source {
     this.length += PADDING;
   }
 
-  /** Makes room to append `count` bytes, and padding. */
+  /**
+   * Makes sure that the buffer has room for `count` more bytes. It leaves spare bytes after those, because text is read
+   * and written eight bytes at a time.
+   */
   reserve(count: number): void {
     const needed = this.length + count + 2 * PADDING;
     if (needed <= this.bytes.length) return;

@@ -33,7 +33,7 @@ function specialBytes(word: number): number {
 
 /**
  * Adds the canonical form of a JSON string to the output, and returns the offset after the string. The string begins at
- * `start`. Scanning begins at `at`, because the bytes before it are known to be plain ASCII.
+ * `start`. The bytes from `start` up to `at` are known to be plain ASCII, and are not scanned again.
  *
  * A needless escape, such as `\u0041` for `A`, is decoded in place in the input buffer. There is always room, because a
  * character is shorter than its escape.

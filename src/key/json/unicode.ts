@@ -23,9 +23,8 @@ const learned = new Uint8Array(0x10000);
  * characters can skip the slow call to `normalize`.
  */
 export function isInert(codePoint: number): boolean {
-  // The test below relies on `COMBINING` to match every character that NFC can merge with the one before it. Above
-  // U+FFFF, NFC also merges some ordinary letters, which `COMBINING` does not match. So in that range only emoji count
-  // as inert.
+  // Above U+FFFF, only emoji are taken as safe. The general test below does not work in that range: it assumes that
+  // only `COMBINING` characters merge with the character before them, but there NFC also merges some ordinary letters.
   if (codePoint > 0xffff) return codePoint >= 0x1f300 && codePoint <= 0x1faff;
   if (learned[codePoint] === 0) {
     const character = String.fromCharCode(codePoint);

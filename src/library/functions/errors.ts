@@ -33,12 +33,11 @@ export class WriteRefused extends Error {
 }
 
 /**
- * Tells whether a guarded function threw a NotApplied itself, or only passed it on from a nested call.
+ * Used to tell whether a guarded function threw a NotApplied itself, or only passed it on from a nested call.
  *
- * Guarded functions are numbered as they start. When one throws a NotApplied, this map stores the error with the
- * highest number given out so far. For example, function 1 calls function 2, which throws, so the error is stored with
- * 2. Function 1 then throws the same error. Its number is not above 2, so it had started before the first throw, and is
- * only passing the error on.
+ * Guarded functions are numbered as they start. Each time one throws a NotApplied, this map stores the error with the
+ * number of the most recently started function. Suppose that a function later throws the same error. If its number is
+ * at most the stored one, it was already running at the earlier throw, so it is taken to be passing the error on.
  */
 const spentAt = new WeakMap<NotApplied, number>();
 let functions = 0;

@@ -181,8 +181,8 @@ export class Once extends Flow {
       ? this.judge(await this.callWork(attempt), intent)
       : this.heldUp(attempt);
     const finish = (): void => {
-      // In a transaction, the work of a call that failed has been rolled back. So the call is reported as not applied,
-      // even if its error would otherwise leave the outcome unknown.
+      // If a call fails inside a transaction, its work is rolled back. So the call is reported as not applied, even
+      // after an error that would normally leave the outcome unknown.
       const final = this.call.transaction && result.outcome !== "applied" ? NOT_APPLIED : result;
       this.answerAttempt(attempt, { result: final, marks: marksOf(final) }, () => {
         this.ending = ran;
@@ -202,9 +202,9 @@ export class Once extends Flow {
     const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
     this.ending = ran;
     this.caller.deliver();
-    // If the function did nothing, `result` is REJECTED, which the engine may store so that a retry gets the same
-    // effect key. Under `mode: observe` that would be useless, because a call never takes its effect key from the
-    // store. So the engine is given NOT_APPLIED instead, which means the same outcome but is never stored.
+    // If the function did nothing, `result` is REJECTED. The engine may store a rejected attempt, so that a retry can
+    // reuse its effect key. Under `mode: observe`, a retry never reads its effect key from the store, so that record
+    // would be useless. The engine is therefore given NOT_APPLIED, which has the same outcome but is never stored.
     return {
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
@@ -233,8 +233,9 @@ export class Once extends Flow {
     if (attempt) attempt.onLimit = attempt.onClaimEnded = abort;
     const frees = watchErrors();
     try {
-      // `effectKey` and `signal` are computed only if the function reads them. A signal is slow to create. And in a
-      // transaction, using the effect key means that an extra entry has to be stored.
+      // `effectKey` and `signal` are computed only if the function reads them, because each has a cost. A signal is
+      // slow to create. Reading the effect key inside a transaction costs an extra stored entry, which records that the
+      // key has been used.
       const given = contextOf(requestId, {
         effectKey() {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));

@@ -31,11 +31,15 @@ const CALLER = "x-caller";
 const SITE = ["host", "the functions"];
 const RUN_LIMIT: Ms = 24 * 3_600_000;
 
-/** Returns a route as it applies to a function, which has no protocol and no probe of its own. */
+/**
+ * Adapts a route for calls of a function. The route's protocol and probe settings do not apply to functions, so they
+ * are reset.
+ */
 const forFunctions = memoizeWeakly((route: Route): Route => {
   // By default, null members count in a function's content key, so the inputs `{ a: null }` and `{}` are different
-  // writes. Earlier releases left nulls out, and so does a route that recomputes their keys. The two kinds of key need
-  // different key schemes, so the current scheme gets the suffix `f`.
+  // writes. Earlier releases left nulls out. To find the writes that those releases stored, a route with an older
+  // `keying` version still leaves nulls out. The two ways of computing keys must not share a key scheme, so the current
+  // scheme gets the suffix `f`.
   const keepsNulls = route.keying === KEYING;
   return {
     ...route,

@@ -29,7 +29,7 @@ export interface Routing {
   readonly url: string;
   /** The client's address according to the framework. Behind a trusted proxy, it comes from the proxy's header. */
   readonly ip: string | undefined;
-  /** True if the framework matches paths whatever their letter case, as Express does. */
+  /** True if the framework ignores letter case when it matches paths, as Express does. */
   readonly anyCase: boolean;
 }
 

@@ -49,8 +49,8 @@ function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
 
 /**
  * Captures what a handler writes to a response, because the answer must be stored before the caller gets it. Node has
- * no hook for capturing a response, so the response's methods are replaced. The handler sees an ordinary response. The
- * guard calls the original methods through `bypass`.
+ * no hook for this, so the response's methods are replaced. The handler sees an ordinary response. To send the real
+ * answer, writegate calls the original methods through `bypass`.
  */
 export class Diversion {
   private readonly response: ServerResponse;
@@ -140,8 +140,9 @@ export class Diversion {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
-        // A handler that has begun to answer gets no more time after `close`, so an unfinished answer counts as broken.
-        // If the handler has not begun to answer, the call stays open, so that a late answer is still stored.
+        // A streaming handler usually stops when it sees `close`. So if the handler has begun its answer but not ended
+        // it, the answer now counts as broken. If the handler has not begun to answer, the gateway keeps waiting, so
+        // that a late answer is still stored.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
       this.release = release;
@@ -193,8 +194,8 @@ export class Diversion {
   }
 
   /**
-   * Passes the handler's status and headers to the call, once. `length` is the size of the whole body, if that is
-   * known.
+   * Passes the handler's status and headers to the guard, unless that has already been done. `length` is the size of
+   * the whole body, if that is known.
    */
   private announce(length?: number): void {
     if (this.announced) return;

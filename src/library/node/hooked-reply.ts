@@ -24,7 +24,10 @@ export class HookedReply extends AppReply {
   private onOwnAnswer: (() => void) | undefined;
   private call: ShieldedCall | undefined;
   private earlier: OutgoingHttpHeaders = {};
-  /** Set once the handler's answer waits in `onSend`: its headers, and the callback that lets it continue. */
+  /**
+   * Set once the guard's `onSend` hook is holding back the handler's answer. It has the answer's headers, and the
+   * callback that lets Fastify go on sending.
+   */
   private held: { readonly headers: HeaderList; readonly release: Release } | undefined;
   /** An answer that the guard itself has sent, such as a replay or a refusal. It passes through Fastify's hooks too. */
   private own: WholeAnswer | undefined;
@@ -36,7 +39,10 @@ export class HookedReply extends AppReply {
     this.route = route;
   }
 
-  /** Marks the request as guarded. `onOwnAnswer` is called if the guard answers before the handler has. */
+  /**
+   * Marks the request as guarded. `onOwnAnswer` is called if writegate sends an answer of its own, such as a replay or
+   * a refusal, in place of the handler's answer.
+   */
   guard(onOwnAnswer: () => void): void {
     this.isGuarded = true;
     this.onOwnAnswer = onOwnAnswer;
@@ -175,9 +181,9 @@ export class HookedReply extends AppReply {
 
   private release(head: Head, payload: unknown, release: Release): void {
     const { reply, own, call } = this;
-    // The guard's own answer, such as a replay, has passed through the application's `onSend` hooks. A hook may have
-    // compressed the body and set Content-Encoding. But `hold` discards the hooks' version of the body and sends the
-    // guard's original. So the hook's Content-Encoding would be wrong, and is removed.
+    // If the answer is the guard's own, such as a replay, the application's `onSend` hooks may have compressed it and
+    // set Content-Encoding. But the body is sent as the guard made it, without the hooks' changes. So that header would
+    // be wrong, and is removed.
     if (own) reply.removeHeader("content-encoding");
     this.held?.headers.forEach((name) => void reply.removeHeader(name));
     this.setHead(head);

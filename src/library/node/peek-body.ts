@@ -28,9 +28,10 @@ export async function peekBody(
   const limit = bodyLimitOf(route);
   const length = Number(request.headers["content-length"]);
   if (length > limit) throw new ProblemError(tooLarge(limit));
-  // After one turn of the event loop, most bodies have arrived in full and can be read without a `readable` listener.
-  // Avoiding the listener matters most for an empty body, because adding it would make the stream emit `end` at once.
-  // The application starts listening later, so it would miss `end` and wait forever.
+  // Wait one turn of the event loop. By then most bodies have arrived in full, and can be read without a `readable`
+  // listener.
+  // On an empty body, that listener would make the stream emit `end` at once. The application starts listening only
+  // later, so it would miss `end` and wait forever.
   await endOfTurn();
   if (request.destroyed) return undefined;
   if (!mayHaveBody(request) || (request.complete && request.readableLength === 0 && !length))

@@ -27,8 +27,8 @@ export class Shield {
    */
   lower(then: () => void = () => undefined): void {
     // If the caller hung up while the socket was paused, Node finds out only when it next reads the socket. That read
-    // happens between the end of this turn of the event loop and the end of the next turn. So `then` waits until both
-    // turns have ended.
+    // happens after this turn of the event loop, and before the next turn ends. So the callback is delayed until the
+    // end of the next turn.
     if (this.socket?.resume()) this.lowering = endOfTurn().then(endOfTurn);
     this.socket = undefined;
     if (this.lowering) void this.lowering.then(then);
@@ -64,10 +64,11 @@ export class ShieldedCall extends LocalCall {
   }
 
   /**
-   * Passes the handler's status and headers to the guard. The socket is still paused to hide a hang-up, and must be
-   * resumed before the answer starts to go out. An answer without a Content-Length is streamed from now on, so the
-   * socket is resumed here. An answer with a Content-Length is sent only once it is complete, so the socket stays
-   * paused until `finish`.
+   * Passes the handler's status and headers to the guard. The caller's socket is still paused, so Node has not noticed
+   * any hang-up. The socket must be resumed before the answer goes out, so that the guard learns whether the caller is
+   * still there.
+   * - An answer without a Content-Length is streamed from now on, so the socket is resumed here.
+   * - An answer with a Content-Length is sent only once it is complete, so the socket is resumed in `finish`.
    */
   override start(head: Head): void {
     this.hasHead = true;

@@ -3,14 +3,15 @@
  */
 export interface ThrownAnswer {
   /**
-   * What the handler threw, as an ordinary Response. The guard reads the write's outcome from this Response, and stores
-   * it.
+   * What the handler threw, as an ordinary Response. The guard uses this Response to work out the write's outcome, and
+   * stores it as the write's answer.
    */
   readonly response: Response;
   /**
-   * Hands `guarded`, the response that the guard has decided on, to the framework. If the handler threw a Response, the
-   * framework expects one to be thrown, so this throws `guarded`. If the handler called Next.js's `redirect()` or
-   * `notFound()`, this returns the response to send.
+   * Hands the guard's response, `guarded`, to the framework:
+   * - If the handler threw a Response, this throws `guarded`, because the framework expects a thrown Response.
+   * - If the handler called Next.js's `redirect()` or `notFound()`, this returns `guarded`, with a redirect's original
+   *   status put back.
    */
   deliver(guarded: Response): Response;
 }

@@ -15,8 +15,9 @@ import type { Watcher } from "../client.ts";
 import { responseTo } from "../message.ts";
 
 /**
- * `response` is the JSON-RPC response that was read from the server. `held` is the bytes that carry it, which are kept
- * from the caller until the watcher has seen the response.
+ * The part of the server's answer that has been read but not yet sent to the caller. It is held back so that the
+ * gateway sees the JSON-RPC response before the caller does. `held` is the raw bytes, and `response` is the response
+ * parsed from them.
  */
 interface HeldBack {
   readonly held?: Uint8Array;

@@ -62,8 +62,8 @@ export class Bridge {
 
   /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
   async drain(timeout: Ms): Promise<void> {
-    // If the host has already closed `input`, no call is refused. Some calls may still be waiting to be handled, but
-    // they are not new: the host sent them before the shutdown.
+    // A shutdown normally refuses the calls that are handled from now on. But if the host has already closed `input`,
+    // every waiting call was sent before the shutdown, so none is refused.
     this.draining = !this.host.signal.aborted;
     await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }
@@ -81,8 +81,9 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // If this message cancels a call, it first waits until that call has been sent to the server or has ended. Before
-      // then, the gateway does not know whether the call is guarded, and so whether to withhold the cancellation.
+      // A cancellation is kept from the server if the cancelled call is guarded, so that the write's outcome still
+      // arrives. The gateway may not know yet whether that call is guarded. So the cancellation waits until the call
+      // has been sent to the server or has ended.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

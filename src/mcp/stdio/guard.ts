@@ -150,8 +150,8 @@ export class StdioGuard extends Flow {
     const noted = onSend?.(turn);
     turn.onClose(() => sent.abort(CANCELLED));
     const [heard] = await Promise.all([sent.response, noted]);
-    // No response came, and the host is sent no error. Either the host cancelled the request and expects no response,
-    // or the server has ended and the gateway is about to close the host's connection too.
+    // No response came. There is no need to send the MCP client an error. Either the client cancelled the request and
+    // expects no response, or the server has ended and the gateway is about to close the client's connection too.
     if ("sent" in heard) return turn.close();
     const response = watcher && new JsonDocument(heard);
     const learning = watcher?.learn(response, turn);
@@ -160,7 +160,10 @@ export class StdioGuard extends Flow {
     await learning;
   }
 
-  /** Sends the message to the server whatever the engine's verdict, and passes the response back to the host. */
+  /**
+   * Sends the message to the server unguarded, and passes the response back to the host. This is used when the route
+   * does not enforce verdicts, or when a message that the engine cannot judge is let through.
+   */
   private async relay(): Promise<Uint8Array | Failure> {
     const heard = await (this.sent ?? this.turn.forward()).response;
     this.turn.answer("sent" in heard ? undefined : heard);

@@ -19,8 +19,9 @@ export interface HostFacts {
   /** True if a credential went into `hash`. The hash is then a secret, and is used to encrypt stored answers. */
   readonly isSecret: boolean;
   /**
-   * A hash of the environment variables that name a person, such as `DESK_USER`. Do not add these variables to `hash`.
-   * That would change the store keys, and writes that are already stored would no longer be found.
+   * A hash of the environment variables that name a person, such as `DESK_USER`. These variables must stay out of the
+   * `hash` member above, which goes into the store keys. If those keys changed, writes that are already stored would no
+   * longer be found.
    */
   readonly user: string;
 }
@@ -47,7 +48,7 @@ export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: Host
   return user === host.user ? verdict : { ...verdict, kind: "outcome_unknown", by: "similar" };
 }
 
-/** Presents one line from the host in the form that the dispatcher reads. */
+/** Wraps one line from the MCP client as an `Incoming`, the form of a message that stdio and HTTP have in common. */
 export function incomingOf(
   line: Uint8Array,
   route: Route,

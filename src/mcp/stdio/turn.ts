@@ -5,7 +5,7 @@ import type { Sent, ServerLink } from "./server.ts";
 
 /** The gateway's stdio connection to the MCP host. */
 export interface HostLink {
-  /** The signal is aborted once the host has closed its end. */
+  /** This signal is aborted once the MCP host has closed the connection. */
   readonly gone: AbortSignal;
   /** Sends a line to the host. Calls `done` only if the write succeeds and the host has not disconnected. */
   write(line: Uint8Array, done: () => void): void;
@@ -16,7 +16,10 @@ export class Turn implements Recipient {
   readonly startedAt = performance.now();
   readonly line: Uint8Array;
   readonly envelope: Envelope;
-  /** Resolves once the message has gone to the server, or has been dealt with. */
+  /**
+   * Resolves once the message has been sent to the server, or once the gateway has finished with the message without
+   * sending it.
+   */
   readonly dispatched: Promise<void>;
   closed = false;
   /** True while the message is, or may turn out to be, a guarded call. A shutdown waits for such messages. */

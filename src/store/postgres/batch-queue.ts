@@ -2,7 +2,10 @@ import type { Ms } from "../../engine/policy.ts";
 import { StoreError } from "../../engine/store-error.ts";
 import { type Carrier, within } from "../batcher.ts";
 
-/** Limits the keys in a batch. Each takes a lock, and by default Postgres has room for 64 locks per connection. */
+/**
+ * The most keys that a batch may have. Each key takes a lock, and by default Postgres has room for 64 locks per
+ * connection.
+ */
 export const MAX_BATCH_SIZE = 64;
 const MAX_WAITING = 10_000;
 

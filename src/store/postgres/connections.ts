@@ -60,7 +60,10 @@ export class Connections {
     }).on("error", () => undefined);
   }
 
-  /** Runs one statement as a transaction. It fails if its commit may not have reached the synchronous standby. */
+  /**
+   * Runs one statement as a transaction. Throws if Postgres committed but stopped waiting for the synchronous standby
+   * to confirm, because a failover could then lose the commit.
+   */
   async query<Row>(text: string, values: unknown[], timeout: Ms): Promise<Row[]> {
     const client = await this.connect();
     let unreplicated = false;

@@ -90,7 +90,10 @@ export class Database {
     }
   }
 
-  /** Sets the store up if that is still to do, and reads the server's settings and its clock. */
+  /**
+   * Sets up the store's schema, unless that is already done. Then reads the Postgres server's durability settings and
+   * clock.
+   */
   private async check(): Promise<void> {
     const { address, mayForget, warn } = this.options;
     try {

@@ -136,9 +136,10 @@ export class PostgresStore implements Store {
       ...changes[0].map((_, field) => changes.map((fields) => fields[field])),
     ];
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
-    // The statement must also turn on `synchronous_commit`. It does so in a subquery that is passed as the first
-    // argument of `change_entries`, because an argument is always evaluated. Elsewhere in the query, Postgres could
-    // skip it when the function returns no rows, as it does when all swaps succeed.
+    // The statement must also turn on `synchronous_commit`, and uses a subquery for that. The subquery is passed as the
+    // first argument of `change_entries`, because Postgres always evaluates an argument. If the subquery stood anywhere
+    // else, Postgres could skip it whenever `change_entries` returns no rows. That is what happens when all swaps
+    // succeed.
     const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
     for (const row of await this.call<UnappliedRow>("*", "change_entries", arrays, deadline, sizes)) {
       results[row.swap] =

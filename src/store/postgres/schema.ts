@@ -87,10 +87,11 @@ END`,
   );
 
 /**
- * Defines the SQL function that applies a batch of swaps. A swap is a list of changes that are made together or not at
- * all. `sizes` (the number of changes) and `deadlines` have one item per swap, and the other arrays one per change. The
- * function returns a row for each swap that it did not apply. The row holds the entry that conflicted, or a NULL key if
- * the swap was past its deadline.
+ * Defines the SQL function that applies a batch of swaps. Each swap is applied whole or not at all.
+ * `sizes` and `deadlines` have one item for each swap. The other arrays have one item for each change. For example, if
+ * `sizes` is [2, 1], the first two changes form the first swap, and the third change forms the second swap.
+ * The function returns a row for each swap that it did not apply. The row holds the entry that conflicted, or a NULL
+ * key if the swap was past its deadline.
  */
 const swapEntries = (schema: string): string =>
   routine(

@@ -21,9 +21,9 @@ const COLUMNS =
 /**
  * The start of SQL that locks a call's four keys (see `CallKeys`), in the order given. Only a row can be locked, so a
  * placeholder row is inserted for each key that has none. A placeholder holds no record, and counts as absent.
- * A placeholder's expiry is set to now, so a sweep leaves it alone for a day. With an expiry in the distant past, the
- * very next sweep would delete it. The sweep would keep the row locked until its own transaction ended, which could
- * block the call's retries.
+ * A sweep locks the rows that it deletes until its own transaction ends, so sweeping a fresh placeholder could block
+ * the call's retries. A placeholder's expiry is therefore set to now and no earlier: sweeps leave a row alone for a day
+ * after it expires.
  */
 const INSERT_PLACEHOLDERS = `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(ARRAY[$1, $2, $3, $4]), now()`;
@@ -33,10 +33,10 @@ export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expir
   RETURNING ${TRANSACTION_ID} AS transaction, ${COLUMNS}`;
 
 /**
- * A faster alternative to LOCK. It locks only those of a call's four keys that have no row yet, and returns one row for
- * each key that it locked. For a new write, that is usually all four keys, and LOCK is then not needed.
- * The statement does nothing if the transaction has already written something. It runs outside a savepoint, so a
- * deadlock or a lock timeout here would make Postgres roll back those earlier writes.
+ * A faster alternative to LOCK. Of the four store keys ($1 to $4), it locks only those that have no row yet, and
+ * returns a row for each. For a new write that is usually all four, and LOCK is then not needed.
+ * This statement runs outside a savepoint, so a deadlock or a lock timeout in it aborts the caller's whole transaction.
+ * To put no earlier work at risk, the statement does nothing if the transaction has already written something.
  */
 export const LOCK_IF_FIRST = `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
   ON CONFLICT DO NOTHING RETURNING ${SESSION}`;
@@ -64,8 +64,8 @@ export const PUT_DIRECTLY = `${UPSERT} RETURNING id`;
 
 export interface SessionRow {
   /**
-   * The transaction's id, such as "812". If the database has the function `writegate_put`, the value is "812
-   * writegate_put" instead.
+   * The transaction's id, followed by " writegate_put" if the database has that function: "812" or "812 writegate_put".
+   * The two facts share one column, because a second column would slow the driver down.
    */
   readonly session: string;
 }

@@ -99,9 +99,11 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   /**
-   * Checks that the API writes its receipts correctly. `ids` are the receipt ids of attempts that the API reported as
-   * successful. An id is returned as "alone" if its receipt was committed without any other change, and so does not
-   * prove that the write took effect. An id is returned as "missing" if no attempt of its write has a receipt.
+   * Finds the successful attempts whose receipts the API did not write correctly. `ids` are the receipt ids of attempts
+   * that the API reported as successful. The result maps each faulty id to its mistake:
+   * - "alone": the receipt's transaction changed nothing else, so the receipt does not prove that the write took
+   *   effect.
+   * - "missing": neither this attempt nor another attempt of the same write has a receipt.
    */
   async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
     if (ids.length === 0) return new Map();

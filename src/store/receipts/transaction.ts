@@ -107,9 +107,9 @@ export class PostgresTransaction implements Transaction {
     outcomeOf: (value: Value) => readonly Change[] | undefined,
   ): Promise<Value> {
     const { turn } = this;
-    // To save a round trip, the claim is normally stored together with its outcome, after the function has ended. Until
-    // then, only a call of `once` inside the function could read the claim. If such a call is made, it runs
-    // `storeClaim` first.
+    // To save a round trip, the claim is normally stored together with its outcome, after `work` has ended. Other
+    // transactions could not see the uncommitted claim anyway. But `work` may itself call `once` in this transaction,
+    // and that inner call must see the claim. So an inner call runs `storeClaim` first.
     let unstored = claim;
     const storeClaim = (): Promise<void> => {
       turn.beforeInnerCall = undefined;
@@ -173,9 +173,9 @@ export class PostgresTransaction implements Transaction {
   }
 
   /**
-   * Runs a statement before this call has the transaction to itself. If another call's statement has just failed,
-   * Postgres rejects all statements until that call has rolled back to its savepoint. So a statement that is rejected
-   * for this reason is tried again after a pause.
+   * Calls that share a transaction take turns. This runs a statement without waiting for this call's turn, so another
+   * call's statement may just have failed. Postgres then rejects all statements until the other call has rolled back to
+   * its savepoint. A statement that is rejected for this reason is tried again after a pause.
    */
   private async beforeTurn(text: string, values?: string[]): Promise<SessionRow[]> {
     for (const pause of ABORTED_PAUSES) {

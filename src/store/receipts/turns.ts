@@ -32,12 +32,15 @@ export class TransactionTurn {
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
   /**
-   * This call's function may itself call `once`. This hook runs before the inner call reads from the database. It
-   * stores the outer call's claim, so that the inner call can see that claim.
+   * Stores this call's claim early. To save a round trip, a claim is normally stored only after the call's function has
+   * ended. But the function may itself call `once`, and that inner call must be able to see the claim. So the inner
+   * call runs this hook before it reads from the database.
    */
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
-  /** The nearest call of `once` in which this call is nested, whichever transaction that call is in. */
+  /**
+   * The nearest call of `once` in which this call is nested. Unlike `outer`, it may belong to a different transaction.
+   */
   private readonly enclosing: TransactionTurn | undefined;
   private readonly queue: Queue;
   private readonly inner = new Queue();

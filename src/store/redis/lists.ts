@@ -25,7 +25,10 @@ import {
   shardsOf,
 } from "./members.ts";
 
-/** The sorted sets of one Redis or cluster. Members have no expiry of their own: a set expires as a whole. */
+/**
+ * Access to the sorted sets in Redis, whether it is a single server or a cluster. A set expires as a whole, and its
+ * members have no expiry of their own.
+ */
 export interface SortedSets {
   /** Adds members, and extends the set's expiry to at least `until`. */
   add(set: string, members: readonly string[], until: Ms): Promise<void>;
@@ -223,8 +226,9 @@ export class Lists {
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
   if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
   if (write === undefined) return true;
-  // If the write has been sent again, `member` stands for the earlier attempt. It must stay in the set until the new
-  // attempt is settled, because the write's record reverts to the earlier attempt if the API rejects the new one.
+  // If the write has been sent again, `member` stands for its earlier attempt. Should the API reject the new attempt,
+  // the write's record reverts to the earlier one, which must then still be listed. So `member` stays in the open set
+  // until the new attempt is settled.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
   return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;
 }

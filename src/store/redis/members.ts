@@ -63,8 +63,9 @@ export function shardsOf(isCluster: boolean): string[] {
 /**
  * Returns how the sorted sets must change when a write is claimed or settled. A claim adds the write to the "open" set,
  * which lists the writes that are in flight or unknown. A known outcome moves the write to the "applied" set.
- * On a cluster, a set and a claim cannot be changed atomically, so the store adds the write to the set first. In the
- * opposite order, a crash between the two steps would leave a claimed write that is missing from every list of writes.
+ * On a cluster, updating the set and storing the claim are two separate steps, and the gateway may crash between them.
+ * So the set is updated first. Otherwise a crash could leave a claimed write that is in no set, and operators would
+ * never see it listed.
  */
 export function moveOf(
   { kind, key, attempt }: WriteEvent,
@@ -97,9 +98,10 @@ export function positionIn(member: string): string {
 }
 
 /**
- * Returns the group for a write that is kept for `lifetime`. A group is a prefix of the write's member in a sorted set,
- * and writes with about the same lifetime share it. Within a group, members sort by the time of sending, so the expired
- * ones come first. The sweep can then remove them as one range, without reading their records.
+ * Returns the group for a write that is kept for `lifetime`. Writes with about the same lifetime share a group.
+ * In a Redis sorted set, each write's member starts with its group, followed by its send time. So within a group the
+ * oldest writes sort first, and they are also the first to expire. The sweep can remove them as one range, without
+ * reading their records.
  */
 function groupFor(lifetime: Ms): string {
   const steps = Math.ceil(Math.log(Math.max(lifetime, 1)) / Math.log(GROUP_STEP));

@@ -20,8 +20,8 @@ const SEGMENTS = "v";
 const FENCE_LIFETIME: Ms = 100 * 365 * 86_400_000;
 const FENCE_TRIES = 100;
 /**
- * How many members of a sorted set are migrated in one batch. The number is small, because in format 1 each member may
- * stand for up to 18 writes.
+ * How many members of an old sorted set are migrated in one batch. The number is small, because in the old layout
+ * (format 1) one member may stand for up to 18 writes.
  */
 const MEMBERS_AT_ONCE = 50;
 
@@ -65,9 +65,10 @@ export class Migration {
   }
 
   /**
-   * Stores the string "2" under `key`, so that gateways of format 1 can no longer use the key as a sorted set. If such
-   * a set is still there, its writes are first moved to the sorted sets of format 2. That may take several tries,
-   * because a running gateway of format 1 can keep adding to the old set.
+   * Locks gateways of format 1 out of the sorted set at `key`, by storing the string "2" there. Redis then rejects
+   * their sorted-set commands on that key.
+   * If the old set still exists, its writes are first moved to the sorted sets of format 2. That may take several
+   * tries, because a running gateway of format 1 can keep adding to the old set.
    */
   private async block(key: string, set?: string): Promise<void> {
     const send = <Reply>(...args: string[]): Promise<Reply> =>

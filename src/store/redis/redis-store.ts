@@ -61,8 +61,9 @@ export class RedisStore implements Store {
     const connection = new Connection(options);
     await connection.open();
     const store = new RedisStore(connection, options);
-    // A gateway normally locks out gateways that use an older store format. `writegate check` has no need to, because
-    // it stores only a test entry. It sets `keepsFormat`, and the lockout is then skipped by marking it as done.
+    // A gateway normally locks older gateways out of the store, because they use an older format. With `keepsFormat`,
+    // that lockout is marked as done, so that it never runs. `writegate check` sets `keepsFormat`, because it stores
+    // only a test entry and need not disturb older gateways.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
     // This step begins the migration of the store to the current format, by locking out gateways that use an older
@@ -118,9 +119,10 @@ export class RedisStore implements Store {
   }
 
   async list(query: Query): Promise<Page<StoredWrite>> {
-    // Writes stored in format 1 show up in the list only after the migration. But migrating locks out running gateways
-    // that still use format 1, which `writegate check` must not do. So that command sets `keepsFormat`, and gets a list
-    // without those writes.
+    // A store may still hold writes in the older format 1, which are listed only once they have been migrated. So the
+    // migration is normally finished first. However, a migration also locks out any running gateway that still uses
+    // format 1. `writegate check` must not disturb those gateways, so it sets `keepsFormat` and gets a list without the
+    // old writes.
     if (!this.keepsFormat) await this.migration.finish();
     return this.lists.list(query);
   }

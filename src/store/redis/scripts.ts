@@ -61,9 +61,9 @@ local function count(key, entry)
   return digits
 end`;
 
-// In a Lua script, each `redis.call` and each string concatenation costs more than a Redis command itself does. So this
-// script reads all the keys with one MGET instead of one GET each. For the same reason, the strings to be stored are
-// built by the gateway and not by the script.
+// In a Lua script, the overhead of a `redis.call` is larger than the cost of the command that it runs. So this script
+// reads all the keys with one MGET instead of one GET each. String concatenation in Lua is also slow, so the gateway,
+// and not the script, builds the strings to be stored.
 const SWAP = `
 -- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the open and the applied set.
 -- ARGV is the deadline in ms, the least expiry of each set (both "" if KEYS has no sets), and then for each swap:

@@ -20,9 +20,9 @@ export const PROMOTING = "Sentinel is promoting a replica";
 
 const SENTINEL_TIMEOUT: Ms = 700;
 /**
- * One sentinel leads a failover, and at first the other sentinels may still name the old master. So for this long after
- * a failover begins, the gateway trusts their answers only if the leader has answered too. After that time, either all
- * sentinels know of the failover, or the failover has failed.
+ * For this long after a failover begins, the gateway accepts a master's address only if the sentinel that leads the
+ * failover has answered. The other sentinels may still name the old master. After this time, either all sentinels know
+ * of the failover, or the failover has failed.
  */
 const LEADER_NEEDED: Ms = 5000;
 /**

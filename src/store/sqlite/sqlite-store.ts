@@ -15,8 +15,9 @@ import { ThreadClient } from "./thread-client.ts";
 const ROWS_AT_ONCE = 200;
 /**
  * Batches for SQLite's thread are small, so that the thread can start on the first requests while the gateway is still
- * preparing the rest. With large batches, the two threads would take turns instead of working at the same time. Small
- * batches do not overload a slow disk, because the thread commits all the batches that are waiting together.
+ * preparing the rest. With large batches, the two threads would take turns instead of working at the same time.
+ * Small batches do not mean many commits on a slow disk. If several batches are waiting, the thread writes them all in
+ * one commit.
  */
 const CALLS_AT_ONCE = 24;
 

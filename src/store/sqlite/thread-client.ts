@@ -25,9 +25,10 @@ export class ThreadClient {
    */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
   /**
-   * A timer that calls `now` every second. A SteadyClock follows a jump of the system time only after a delay, which
-   * starts when the clock is next read. The worker thread also reads its clock every second, so the two clocks follow a
-   * jump at about the same moment.
+   * A timer that calls `now` every second. If the system time jumps, a SteadyClock accepts the new time only after a
+   * delay. That delay starts at the first reading after the jump, so a clock that is rarely read would accept the new
+   * time late. The worker thread also reads its own clock every second, so both threads switch at about the same
+   * moment.
    */
   private ticking: NodeJS.Timeout | undefined;
   private options: ThreadOptions;

@@ -35,8 +35,9 @@ export class Program implements Port {
   /** How the process ended, once it has. */
   private ending: string | undefined;
   /**
-   * True once the program has failed to answer in time. Its input is then closed, which makes a program that buffers
-   * flush its answers. So if the answer arrives after that, the error message blames buffering and not slowness.
+   * True once the program has failed to answer in time. Its input is then closed. If the program was holding its
+   * answers in an output buffer, closing the input makes it flush them. So if the answers arrive after that, the error
+   * message blames buffering and not slowness.
    */
   private overdue = false;
   private partialLine = "";

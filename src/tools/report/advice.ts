@@ -32,10 +32,11 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // For callers that send equal writes on purpose, the usual advice is the `transparent` preset. It lets an equal
-  // request through once the earlier answer was delivered. But behind another proxy, an answer looks delivered even if
-  // it never reached the caller, so the preset would let retries through too. If any write came through a proxy, the
-  // advice is therefore `requireRequestId`.
+  // Some callers send equal writes on purpose. The usual advice for them is the `transparent` preset, which lets an
+  // equal request through once the earlier answer was delivered.
+  // That preset is unsafe behind another proxy. An answer that is lost beyond the proxy still looks delivered, so the
+  // caller's retry would get through. If any write came through a proxy, the advice is `requireRequestId` instead:
+  // request ids tell a retry from a new write.
   if (counts.proxied > 0)
     ask(
       "equalWrites",

@@ -25,16 +25,17 @@ export class AttemptLog {
   constructor(requests: readonly LoggedRequest[]) {
     [this.first] = requests;
     const { line } = this.first;
-    // If all the requests are retries, the first attempt is missing from the journal, perhaps because it came before
-    // the journal began. A stand-in for that attempt is built from what the first retry's line says about it.
+    // The journal may show only retries of this write, for example if the first attempt was made before the journal
+    // began. In that case, a stand-in for the first attempt is built from the journal line of the earliest retry.
     const isRetry = (each: LoggedLine): boolean => isDuplicate(each) || each.verdict === "request_id_reused";
     if (requests.every((each) => isRetry(each.line) || isRuling(each.line))) this.addMissingFirst(line);
   }
 
   /**
-   * Adds the write's next request. Returns what became of the request if it is a duplicate, and undefined if it is not.
-   * A request is a duplicate if the API may have stored an earlier attempt, or if the gateway stopped the request as a
-   * duplicate.
+   * Adds the write's next request. If the request is a duplicate, returns what became of it, such as `stopped` or
+   * `secondRecord`. Otherwise returns undefined.
+   * A request counts as a duplicate if the API may already have applied an earlier attempt. So a retry after a
+   * rejection is not a duplicate.
    */
   add(request: LoggedRequest): Fate | undefined {
     const { line, response } = request;
@@ -88,14 +89,17 @@ export class AttemptLog {
     if (response === "unasked") return "stopped";
     if (response !== "accepted") return response === "refused" ? "refused" : "inconclusive";
     if (comparison === "same") {
-      // An equal id proves little: the API may have added a second item to a cart, and returned the cart's id again.
-      // Only two cases show that nothing new was made: the write is a PUT or a DELETE, or the first attempt got a 201
-      // and this attempt got a 200.
+      // The API returned the same id as for an earlier attempt, but it may still have applied the write twice. For
+      // example, it may have added a second item to a cart, and returned the cart's id again. Only two cases show that
+      // nothing new was made:
+      // - The write is a PUT or a DELETE.
+      // - The first attempt got a 201, and this attempt got a 200.
       const madeNothing = namesItsRecord(line) || (this.attempts[0].status === 201 && line.status === 200);
       return madeNothing ? "sameRecord" : "sameId";
     }
-    // The API accepted this attempt, but the ids do not show whether it made a second record. If no earlier attempt is
-    // known to have been applied, this one may have made the only record, so nothing can be concluded.
+    // The API accepted this attempt, but the record ids do not show whether that made a duplicate record. If no earlier
+    // attempt is known to have been applied, this attempt may be the first that succeeded. The report then cannot tell
+    // whether there is a duplicate.
     if (!this.wasApplied) return "inconclusive";
     return namesItsRecord(line) ? "sameRecord" : "acceptedWithoutId";
   }

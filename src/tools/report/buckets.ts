@@ -1,8 +1,9 @@
 import type { LoggedRequest } from "./request.ts";
 
 /**
- * A bucket is closed once this many requests have been read after the request that opened it. The limit bounds the
- * report's memory. The price is that attempts which are further apart in the journal are not compared with each other.
+ * Requests that may belong to one write are collected in a "bucket". A bucket stays open until this many further
+ * requests have been read from the journal. The limit bounds the report's memory. The price is that attempts which are
+ * further apart in the journal are not compared with each other.
  */
 export const REACH = 50_000;
 
@@ -19,8 +20,9 @@ interface Bucket {
 export class Buckets {
   private readonly byKey = new Map<string, Bucket>();
   /**
-   * A ring buffer with one slot for each of the last `REACH` requests. If a request started a new bucket, its slot
-   * holds that bucket. `REACH` requests later the slot is reused, and the bucket is then passed to `onClose`.
+   * Closes each bucket `REACH` requests after it was opened. This is a ring buffer in which each request takes the next
+   * slot. If the request opens a bucket, the bucket is kept in that slot. When the slot comes round again, the bucket
+   * is passed to `onClose`.
    */
   private readonly opened = new Array<Bucket | undefined>(REACH);
   private readonly onClose: (requests: LoggedRequest[]) => void;

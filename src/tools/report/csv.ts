@@ -13,8 +13,9 @@ const FORMULA = /^\s*[=+\-@＝＋－＠]/;
 const CHANGED_AS_NUMBER = /^(\d{12,}|0\d+|\d+(\.\d*)?e[+-]?\d+|\d*\.\d+)$/i;
 
 /**
- * Returns CSV (RFC 4180) with a line for each attempt of each listed write. Unknown values are empty cells. The
- * `lookalike` list is left out, because its entries are pairs of separate writes.
+ * Returns the report's findings as CSV (RFC 4180), with one line for each attempt of a write. A missing value is an
+ * empty cell. Findings of the kind `lookalike` are left out, because they hold two separate writes and not the attempts
+ * of one.
  */
 export function asCsv({ groups }: JournalReport): string {
   const writes = groups.filter(({ list }) => list !== "lookalike");

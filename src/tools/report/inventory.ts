@@ -62,8 +62,8 @@ export class Inventory {
     if (line.mode === "observe" && (line.status ?? (line.outcome === "applied" ? 200 : 500)) < 400)
       tally.slowestMs = Math.max(tally.slowestMs, line.ms);
     if (line.rule !== undefined) tally.rules.add(line.rule);
-    // A POST that was recognised as a login, a read or a git request is not counted as a write. The exception is one
-    // that carries its own request id, because the gateway then treats it as a write too.
+    // A POST that was recognised as a login, a read or a git request normally does not count as a write. But if the
+    // caller sent a request id with the POST, the gateway treats it as a write, and so does this report.
     if (line.rule !== undefined && line.rule !== "query" && (line.requestId === undefined || line.minted)) {
       tally.counts.noWrites++;
       return;
@@ -168,8 +168,8 @@ function countRequest({ line, response, tally }: LoggedRequest): void {
 }
 
 /**
- * Records what a duplicate that the API accepted reveals about its route, such as answers that have no id, or retries
- * that change a timestamp. `adviceFor` later turns these symptoms into suggested settings.
+ * Looks at a duplicate that the API accepted, and records any symptoms on its route's tally. For example, the answer
+ * had no id, or the retry changed a timestamp. `adviceFor` later turns these symptoms into suggested settings.
  */
 function noteSymptoms(
   { line, tally, ownId }: LoggedRequest,
@@ -186,8 +186,9 @@ function noteSymptoms(
 }
 
 /**
- * Returns the keys by which a line is matched with others: its request id, its content key, and its content key without
- * timestamps. Lines that share a key may belong to one write, so they are collected in one bucket.
+ * Returns the keys by which a journal line is grouped with other lines that may belong to the same write. There are up
+ * to three: the request id, the content key, and a content key that ignores timestamps in the body. Lines that share a
+ * key are collected in one bucket.
  */
 function keysOf({ caller, operation, resource, requestId, contentKey, evidence }: LoggedLine): string[] {
   const names = [

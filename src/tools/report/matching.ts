@@ -10,17 +10,17 @@ import {
   wasDelivered,
 } from "./request.ts";
 
-// This module decides which requests are attempts at the same write. It first groups them as the gateway did. But the
-// gateway's settings may have made it miss retries: with `window: 0`, for example, it never matches requests by
-// content. The report should count those retries too, so a second step joins groups whose content and timing suggest a
-// retry.
+// This module decides which requests are attempts at the same write, in two steps. The first step groups the requests
+// as the gateway did. The second step joins groups whose content and timing suggest a retry. This finds the retries
+// that the gateway missed because of its settings: with `window: 0`, for example, it never matches requests by content.
 
 /**
- * How long the report looks for a retry of a request whose answer was an error or may have been lost. Within this time,
- * a request counts as a possible retry if it differs only in a timestamp, the request id or the caller.
+ * A caller that got an error, or may have got no answer, is likely to retry within this time. So the report matches
+ * loosely during that time. A later request counts as a possible retry even if a timestamp in its body, its request id
+ * or its caller has changed.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
-/** The same as `RETRY_AFTER_LOSS_MS`, but for when the earlier request succeeded and its answer was delivered. */
+/** How long the report looks for a retry of a request that succeeded, and whose answer was delivered. */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
 /**
@@ -76,9 +76,10 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // A request starts a new write if its caller and id have not been seen yet. It also starts a new write if that id's
-    // write was already applied and the gateway still treated the request as new. In that case the gateway knew
-    // something that the journal does not show, such as a different tenant.
+    // A request starts a new write in two cases:
+    // - No earlier request had the same caller and request id.
+    // - A write with this caller and id was already applied, yet the gateway treated the request as new. The gateway
+    //   must have seen a difference that the journal does not show, such as another tenant.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
@@ -117,7 +118,7 @@ class EarlierWrites {
     }
   }
 
-  /** Returns the earlier write that this request is a further attempt at, if there is one. */
+  /** If this request is a retry of an earlier write, returns that write's requests. */
   continuedBy(request: LoggedRequest): LoggedRequest[] | undefined {
     const write =
       request.ownId === undefined ? this.withEqualContent(request) : this.underOtherCredentials(request);

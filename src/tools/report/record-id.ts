@@ -76,9 +76,10 @@ export function compareIds(first?: RecordId, second?: RecordId): "same" | "diffe
   const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
   const segment = withoutExtension(plainText(inPath.json));
   if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
-  // One id came from a body and the other from a Location header, and they differ. That alone does not show two
-  // records: one record may have an id in its body, and a slug or a different number in its URL. So more evidence is
-  // required. Both ids must be numbers, and the second answer must be a 201 Created, which says that it made a new
-  // record.
+  // One id came from a body and the other from a Location header, and they differ. They may still name one record,
+  // which has an id in its body and a slug or another number in its URL. So they count as two records only if both of
+  // these hold:
+  // - The second answer is a 201 Created, which says that it made a new record.
+  // - Both ids are numbers, which rules out a slug.
   return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

@@ -50,7 +50,7 @@ export function isDuplicate({ verdict }: LoggedLine): boolean {
 }
 
 /**
- * True if the gateway sent this request as a write's first attempt, after looking for an earlier one and finding none.
+ * True if the gateway checked whether this request was a duplicate, found no earlier attempt, and sent it to the API.
  */
 export function isNewWrite({ verdict, attempt, mode }: LoggedLine): boolean {
   return SENT_VERDICTS.includes(verdict) && attempt === 1 && mode !== "unguarded";
@@ -106,10 +106,10 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // In observe mode, a duplicate still reaches the API. Journals from the earliest versions of writegate do not record
-  // the `mode`, so it is inferred from the answer. For example, a real replay never has the outcome `not-applied`. A
-  // line with the verdict `replayed` and that outcome must therefore describe the API's own answer. The other tests
-  // likewise look for answers that the gateway itself would not give.
+  // The line may still describe a duplicate that reached the API in observe mode, because the earliest versions of
+  // writegate did not journal the `mode`. The tests below detect this by looking for an answer that the gateway itself
+  // would never give. For example, a real replay never has the outcome `not-applied`. So if a `replayed` line has that
+  // outcome, the answer came from the API.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

@@ -66,9 +66,9 @@ export class Shapes {
   private places = 0;
 
   /**
-   * Returns the path with `:id` in place of each segment that looks like an id. It also adds the path to the tree of
-   * all paths, from which `foldCrowds` later recognises further ids. Returns undefined if the path has too many
-   * segments, or if the tree has no room for it.
+   * Returns the path with `:id` in place of each segment that looks like an id. It also counts the path, so that
+   * `foldCrowds` can later spot ids that look like words, such as the `alice` in `/users/alice`. Returns undefined if
+   * the path has too many segments, or if too many different paths have been counted already.
    */
   fold(resource: string): string | undefined {
     const segments = segmentsOf(resource);

@@ -2,7 +2,13 @@ import type { LoggedLine } from "./entry.ts";
 import { Gaps } from "./gaps.ts";
 import type { WriteGroup } from "./group.ts";
 
-/** How well the API itself stops duplicates on a route, the weakest first. */
+/**
+ * The ratings of how well the API itself stops duplicates on a route. The first three run from weakest to strongest:
+ * - `none`: the API ran a duplicate again.
+ * - `incidental`: the API refused a duplicate, perhaps only by luck.
+ * - `idempotent`: the API accepted a duplicate, and created nothing new.
+ * - `unobserved`: no duplicate has shown what the API does.
+ */
 export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as const;
 export type ApiGuard = (typeof GUARDS)[number];
 
@@ -52,7 +58,7 @@ const NO_COUNTS = {
   unknowns: 0,
   /** Requests that reused an earlier write's request id with different content. */
   mismatches: 0,
-  /** Requests with which a caller sent the same content again soon afterwards, but under a new request id. */
+  /** Requests that repeated the content of the same caller's recent write, but under a new request id. */
   repeats: 0,
 
   // These members count the duplicates by what became of them. For example, `secondRecord` counts the duplicates for
@@ -120,8 +126,8 @@ export class Tally {
   }
 
   /**
-   * The fraction of requests that came with their own request id. It is null if the journal does not record, for any
-   * request, whether it had one.
+   * The fraction of requests that came with their own request id. It is null if no journal line says whether its
+   * request had one.
    */
   get requestIdShare(): number | null {
     const { withRequestId, withoutRequestId } = this.counts;

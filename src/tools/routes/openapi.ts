@@ -97,8 +97,8 @@ export class OpenApi {
   }
 
   /**
-   * Returns a schema and, recursively, the schemas that it names in `$ref` or lists under one of `keywords`. For `{
-   * $ref, required }`, the result has both that object and the target of the `$ref`, so `required` is not lost.
+   * Returns a schema and, recursively, the schemas that it names in `$ref` or lists under one of `keywords`. A schema
+   * with a `$ref` is returned as well as its target, because it may have keywords of its own, such as `required`.
    */
   private partsOf(value: unknown, keywords: readonly string[]): OpenApiObject[] {
     // A loop over a Set also visits the items that are added during the loop. The Set holds each schema only once, so

@@ -12,12 +12,16 @@ export const jsonText: fc.Arbitrary<string> = spelled(fc.oneof(scalar, { arbitra
 export const iJsonText: fc.Arbitrary<string> = spelled(portableTree);
 
 /**
- * Well-formed JSON of two kinds. Some texts cannot be canonicalised safely, such as an object with a repeated name, and
- * must be hashed as raw bytes for the content key. The rest narrowly avoid such a hazard, and must be canonicalised.
+ * Well-formed JSON that tests the limits of canonicalisation. Some texts cannot be canonicalised safely, such as an
+ * object with a repeated name. Their content key must be a hash of the raw bytes. The other texts look much like those
+ * unsafe ones, but are safe and must be canonicalised.
  */
 export const hazardousJsonText: fc.Arbitrary<string> = spelled(hazardousTree);
 
-/** A parsed JSON value. No two member names of one object become equal when they are normalised to NFC. */
+/**
+ * A parsed JSON value. The member names of each object stay distinct even after NFC normalisation, so the value has a
+ * canonical form.
+ */
 export const jsonValue: fc.Arbitrary<unknown> = jsonText.map((text) => JSON.parse(text));
 
 export interface SpellingOptions {

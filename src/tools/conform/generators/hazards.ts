@@ -19,9 +19,9 @@ function asStringOrName(texts: fc.Arbitrary<string>): fc.Arbitrary<Tree> {
 }
 
 /**
- * Well-formed JSON that contains a hazard, or something that is almost a hazard. The hazards are a repeated member
- * name, a lone surrogate, a long run of combining marks and an extreme number. A body with a hazard must be hashed as
- * raw bytes and not canonicalised, so these cases test where an implementation draws that line.
+ * Some well-formed JSON must be hashed as raw bytes instead of being canonicalised. That is so if it has a repeated
+ * member name, a lone surrogate, a long run of combining marks or an extreme number. This generates such bodies, and
+ * also near misses, to test where an implementation draws the line.
  */
 export const hazardousTree: fc.Arbitrary<Tree> = planted(
   fc.oneof(

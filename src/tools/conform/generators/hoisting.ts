@@ -24,9 +24,8 @@ export class Hoisting<T> extends fc.Arbitrary<T> {
 
   shrink(value: T, context: unknown): fc.Stream<fc.Value<T>> {
     const parts = fc.Stream.of(...this.partsOf(value).map((part) => new fc.Value(part, undefined)));
-    // To shrink a value, the wrapped arbitrary (`whole`) needs the context that it made when it generated the value. A
-    // value that was taken out of a larger value has no context. It can therefore be shrunk only by splitting it into
-    // parts again.
+    // fast-check keeps a context with each generated value, and `whole` needs that context to shrink the value. A part
+    // that was taken out of a larger value has no context. So the only way to shrink a part is to try its own parts.
     return context === undefined ? parts : this.whole.shrink(value, context).join(parts);
   }
 }
