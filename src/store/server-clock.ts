@@ -7,16 +7,13 @@ export class ServerClock {
   private offset: Ms = performance.timeOrigin;
   readonly now = strictlyRising(() => Math.floor(performance.now() + this.offset));
 
-  /**
-   * Corrects the estimate with a new reading of the server's time. The server read its clock at some moment between the
-   * request and the reply, which gives a range of possible offsets. If the current offset is outside that range, it
-   * moves to the nearer end of the range. Otherwise it stays as it is. A slow reply gives a wide range, and so cannot
-   * spoil a good estimate.
-   */
+  /** Corrects the estimate with the server's time, which `read` fetches. */
   async correct(read: () => Promise<Ms>): Promise<void> {
     const asked = performance.now();
     const time = await read();
     const answered = performance.now();
+    // The server read its clock between `asked` and `answered`, which gives a range of possible offsets. The current
+    // offset is clamped to that range instead of being replaced, so that a slow reply cannot spoil a good estimate.
     this.offset = Math.min(Math.max(this.offset, time - answered), time - asked);
   }
 }

@@ -10,10 +10,8 @@ const JUMP: Ms = 30_000;
 const PATIENCE: Ms = 10 * 60_000;
 
 /**
- * A wall clock that ignores a sudden jump until the jump has lasted a while, and meanwhile keeps counting from the old
- * time. Entries expire by this clock. If it followed a system clock that was briefly days ahead, all writes would be
- * erased. Each thread or process that shares a store must read its SteadyClock every few seconds, so that they all
- * accept a jump at about the same moment.
+ * A wall clock that ignores a sudden jump until the jump has lasted a while. Entries expire by this clock, so a system
+ * clock that is briefly days ahead does not erase them all.
  */
 export class SteadyClock {
   private readonly wall: () => Ms;
@@ -23,11 +21,7 @@ export class SteadyClock {
    * being ignored. The time then comes from the monotonic clock plus this offset.
    */
   private offset: Ms;
-  /**
-   * When the machine booted, computed as the wall clock minus the uptime. It is used to tell a suspend from a real jump
-   * of the wall clock. A suspend advances the wall clock and the uptime equally, so this value stays the same. A real
-   * jump changes this value.
-   */
+  /** When the machine booted, computed as the wall clock minus the uptime. */
   private bootedAt: Ms;
   private jumpedAt: Ms | undefined;
 
@@ -37,6 +31,10 @@ export class SteadyClock {
     this.bootedAt = bootTime(wall());
   }
 
+  /**
+   * Each thread or process that shares a store must call this every few seconds, so that they all accept a jump of the
+   * wall clock at about the same moment.
+   */
   readonly now = (): Ms => {
     const wall = this.wall();
     const monotonic = performance.now();
@@ -49,6 +47,8 @@ export class SteadyClock {
   };
 
   private believes(step: Ms, wall: Ms, monotonic: Ms): boolean {
+    // Waking from a suspend looks like a jump, but the new time is right. The computed boot time tells the two apart: a
+    // real jump changes it, and a suspend does not.
     const hasSlept = Math.abs(bootTime(wall) - this.bootedAt) < JUMP;
     // A process that has just started accepts a backward jump at once. It may have started while the system clock was
     // wrongly ahead, and then this jump is the correction.

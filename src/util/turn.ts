@@ -5,9 +5,8 @@ let end: Promise<void> | undefined;
 let isEnding = false;
 
 /**
- * Resolves once the event loop has handled every socket that is readable in this turn. Requests that arrived together
- * and await this then continue as a batch: all run one step, then all run the next. That is faster, because each step's
- * code stays in the CPU's caches.
+ * Resolves once the event loop has handled every socket that is readable in this turn. Awaiting this makes requests
+ * that arrived together run in step, which is faster because their code stays in the CPU's caches.
  */
 export function endOfTurn(): Promise<void> {
   end ??= setImmediate().then(() => {
@@ -21,11 +20,11 @@ export function endOfTurn(): Promise<void> {
 }
 
 /**
- * Calls `send` at the very end of this turn of the event loop. By then, the requests that were waiting in `endOfTurn`
- * have resumed and queued their store calls, so a store can send all those calls as one batch. The batch leaves before
- * the next turn, so the store works on it while the gateway reads new requests.
+ * Calls `send` at the very end of this turn of the event loop. By then this turn's requests have queued their store
+ * calls, so `send` can send them as one batch.
  */
 export function afterTurn(send: () => void): void {
+  // `nextTick` sends the batch before the next turn, so the store works on it while the gateway reads new requests.
   if (isEnding) process.nextTick(send);
   else void endOfTurn().then(() => process.nextTick(send));
 }

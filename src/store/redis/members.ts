@@ -4,16 +4,12 @@ import type { Ms } from "../../engine/policy.ts";
 import type { WriteEvent } from "../../engine/store.ts";
 import { labelsOf } from "../labels.ts";
 
-// The Redis store indexes writes in two sorted sets. The "open" set lists the writes that are in flight or unknown. The
-// "applied" set lists the writes with a known outcome. Every score is 0, so Redis sorts the members as text. A member's
-// text has three parts, in this order:
-// - group: two characters, shared by the writes that are kept about equally long (see `groupFor`).
-// - position: the time at which the write was sent, and its key.
-// - labels: short hashes of the write's search terms, such as its request id.
-//
-// A member can be out of date, so a reader always checks it against the write's record.
+// The Redis store indexes writes in two sorted sets, with one member for each write. A member can be out of date, so a
+// reader always checks it against the write's record.
 
+/** The sorted set of the writes that are in flight or unknown. */
 export const OPEN = "open";
+/** The sorted set of the writes with a known outcome. */
 export const APPLIED = "applied";
 
 /**
@@ -31,9 +27,8 @@ export const LABELS_AT = GROUP_LENGTH + POSITION_LENGTH;
 const GROUP_STEP = 2 ** (1 / 4);
 
 /**
- * The sorted set of in-flight and unknown writes is one Redis key, so all its members expire together. Each new claim
- * keeps the set alive for this long after the claim is due to expire. The margin is needed because a slow write renews
- * its claim, but not the set. Without the margin, the set could expire while that write is still in flight.
+ * How long the set of in-flight and unknown writes outlives the expiry of a new claim. A slow write renews its claim
+ * but not the set, so without this margin the set could expire while the write is in flight.
  */
 const OPEN_SLACK: Ms = 2 * 86_400_000;
 
@@ -62,10 +57,7 @@ export function shardsOf(isCluster: boolean): string[] {
 
 /**
  * Returns how the sorted sets must change when a write is claimed or settled. A claim adds the write to the "open" set,
- * which lists the writes that are in flight or unknown. A known outcome moves the write to the "applied" set.
- * On a cluster, updating the set and storing the claim are two separate steps, and the gateway may crash between them.
- * So the set is updated first. Otherwise a crash could leave a claimed write that is in no set, and operators would
- * never see it listed.
+ * and a known outcome moves it to the "applied" set.
  */
 export function moveOf(
   { kind, key, attempt }: WriteEvent,
@@ -81,6 +73,12 @@ export function moveOf(
   return { add, until, remove: open.text === add?.text ? undefined : open };
 }
 
+/**
+ * Returns the member that stands for a write in a sorted set. Every score is 0, so Redis sorts by the member's text:
+ * - group: two characters, shared by the writes that are kept about equally long.
+ * - position: the time at which the write was sent, and its key.
+ * - labels: short hashes of the write's search terms, such as its request id.
+ */
 export function memberOf(
   key: string,
   { sentAt, unknownAt, names }: Listing,
@@ -98,10 +96,8 @@ export function positionIn(member: string): string {
 }
 
 /**
- * Returns the group for a write that is kept for `lifetime`. Writes with about the same lifetime share a group.
- * In a Redis sorted set, each write's member starts with its group, followed by its send time. So within a group the
- * oldest writes sort first, and they are also the first to expire. The sweep can remove them as one range, without
- * reading their records.
+ * Returns a two-character prefix that is shared by all writes which are kept for about `lifetime`. Among such writes
+ * the oldest expire first, so the sweep can remove them from a sorted set as one range, without reading their records.
  */
 function groupFor(lifetime: Ms): string {
   const steps = Math.ceil(Math.log(Math.max(lifetime, 1)) / Math.log(GROUP_STEP));

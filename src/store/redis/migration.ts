@@ -65,14 +65,13 @@ export class Migration {
   }
 
   /**
-   * Locks gateways of format 1 out of the sorted set at `key`, by storing the string "2" there. Redis then rejects
-   * their sorted-set commands on that key.
-   * If the old set still exists, its writes are first moved to the sorted sets of format 2. That may take several
-   * tries, because a running gateway of format 1 can keep adding to the old set.
+   * Replaces the sorted set at `key` with the string "2", so that gateways of format 1 can no longer use it. If `set`
+   * is given, that set's writes are first moved to format 2.
    */
   private async block(key: string, set?: string): Promise<void> {
     const send = <Reply>(...args: string[]): Promise<Reply> =>
       this.connection.run(this.connection.clock.now() + STORE_TIMEOUT, (link) => link.send<Reply>(key, args));
+    // Several tries may be needed, because a running gateway of format 1 can refill the set after it was emptied.
     for (let tries = 0; tries < FENCE_TRIES; tries++) {
       const [format] = await send<(Buffer | null)[]>("MGET", key);
       if (format && String(format) !== FORMAT_VERSION)

@@ -61,16 +61,13 @@ export class RedisStore implements Store {
     const connection = new Connection(options);
     await connection.open();
     const store = new RedisStore(connection, options);
-    // A gateway normally locks older gateways out of the store, because they use an older format. With `keepsFormat`,
-    // that lockout is marked as done, so that it never runs. `writegate check` sets `keepsFormat`, because it stores
-    // only a test entry and need not disturb older gateways.
+    // The fence locks gateways of an older format out of the store. With `keepsFormat` they must keep working, so the
+    // fence is marked as done and never runs.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
-    // This step begins the migration of the store to the current format, by locking out gateways that use an older
-    // format. If the store has a format that this gateway does not know, the gateway refuses to start. After any other
-    // failure, such as Redis being down, the gateway starts anyway. The first claim or listing then tries this step
-    // again.
     await store.migration.fence().catch(async (error: Error) => {
+      // Only an unknown store format stops the gateway from starting. After any other failure, such as Redis being
+      // down, the first claim or listing tries `fence` again.
       if (!(error instanceof FormatError)) return;
       await store.close();
       throw new StoreError(`cannot use the store ${options.address.shown}: ${error.message}`);
@@ -119,10 +116,8 @@ export class RedisStore implements Store {
   }
 
   async list(query: Query): Promise<Page<StoredWrite>> {
-    // A store may still hold writes in the older format 1, which are listed only once they have been migrated. So the
-    // migration is normally finished first. However, a migration also locks out any running gateway that still uses
-    // format 1. `writegate check` must not disturb those gateways, so it sets `keepsFormat` and gets a list without the
-    // old writes.
+    // Writes in the older format 1 are listed only once they have been migrated. With `keepsFormat`, migrating is not
+    // allowed, so the list lacks those writes.
     if (!this.keepsFormat) await this.migration.finish();
     return this.lists.list(query);
   }
@@ -159,14 +154,15 @@ export class RedisStore implements Store {
   private async swapInSteps({ changes, kind, move }: Swap, deadline: Ms): Promise<Conflict | undefined> {
     const { add, until = 0, remove } = move ?? {};
     const { sets } = this;
+    // The write is added to its sorted set before its claim is stored. In the opposite order, a crash between the two
+    // steps would leave a claimed write that operators never see listed.
     if (add && kind === "claim") await sets.add(add.set, [add.text], until, deadline);
     for (const change of changes) {
       const step = { changes: [change], kind, move: undefined };
       const [conflict] = await this.apply(scriptFor(step), [step], deadline);
       if (conflict instanceof StoreError) throw conflict;
-      // Before this loop, the write was added to the open set, which lists the writes that are in flight or unknown. If
-      // the first change conflicts, nothing was stored, so the write is removed from the set again. If a later change
-      // conflicts, a part of the claim is already stored, so the write must stay in the set.
+      // If a claim's first change conflicts, nothing was stored, so the write is taken off the list of writes in
+      // flight. After a later conflict it stays listed, because part of the claim is stored.
       if (conflict && add && kind === "claim" && change === changes[0])
         sets.remove(add.set, [add.text]).catch(leaveToReader);
       if (conflict) return conflict;

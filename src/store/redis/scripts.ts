@@ -61,9 +61,9 @@ local function count(key, entry)
   return digits
 end`;
 
-// In a Lua script, the overhead of a `redis.call` is larger than the cost of the command that it runs. So this script
-// reads all the keys with one MGET instead of one GET each. String concatenation in Lua is also slow, so the gateway,
-// and not the script, builds the strings to be stored.
+// Two choices keep this script fast:
+// - It reads the keys with MGET, because each `redis.call` costs more than the command that it runs.
+// - It gets the strings to store ready-made from the gateway, because concatenation is slow in Lua.
 const SWAP = `
 -- Makes many swaps, each all or nothing. KEYS is the keys of their changes, and then the open and the applied set.
 -- ARGV is the deadline in ms, the least expiry of each set (both "" if KEYS has no sets), and then for each swap:

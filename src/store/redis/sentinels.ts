@@ -20,9 +20,8 @@ export const PROMOTING = "Sentinel is promoting a replica";
 
 const SENTINEL_TIMEOUT: Ms = 700;
 /**
- * For this long after a failover begins, the gateway accepts a master's address only if the sentinel that leads the
- * failover has answered. The other sentinels may still name the old master. After this time, either all sentinels know
- * of the failover, or the failover has failed.
+ * For this long after a failover begins, only the sentinel that leads it is sure to know of it. After that, either all
+ * sentinels know, or the failover has failed.
  */
 const LEADER_NEEDED: Ms = 5000;
 /**
@@ -32,9 +31,8 @@ const LEADER_NEEDED: Ms = 5000;
 const NOTICES = ["+elected-leader", "+switch-master"];
 
 /**
- * Asks all sentinels for the master, and returns the newest answer, which is the one with the highest config epoch.
- * `leader` is the sentinel that has just begun a failover, if any. If it does not answer, this throws, because the
- * other sentinels may still name the old master.
+ * Asks all sentinels for the master, and returns the answer with the highest config epoch, which is the newest.
+ * `leader` is the sentinel that has just begun a failover, if any.
  */
 export async function findMaster({ address, certificates }: Sentinels, leader?: Node): Promise<NamedMaster> {
   const asking = new AbortController();
@@ -48,6 +46,7 @@ export async function findMaster({ address, certificates }: Sentinels, leader?: 
   clearTimeout(timeout);
   asking.abort();
 
+  // During a failover the leader must answer, because the other sentinels may still name the old master.
   if (leader && answers[address.nodes.indexOf(leader)].status === "rejected") throw new Error(PROMOTING);
   const masters = answers.flatMap((answer) => (answer.status === "fulfilled" ? [answer.value] : []));
   const [latest] = masters.sort((a, b) => b.epoch - a.epoch || Number(b.leaving) - Number(a.leaving));

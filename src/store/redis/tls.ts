@@ -3,16 +3,14 @@ import { type ConnectionOptions, checkServerIdentity } from "node:tls";
 import type { Certificates } from "../../config/pem.ts";
 import type { RedisAddress } from "../../config/redis-url.ts";
 
-/**
- * Returns the TLS options for connecting to `host`. The server's certificate must be valid for that host. In a cluster
- * it may instead be valid for any host in the store's URL, because cluster nodes are often reached by IP address and
- * share one certificate for the cluster's DNS name.
- */
+/** Returns the TLS options for connecting to `host`. */
 export function tlsOptions(
   { topology, nodes }: RedisAddress,
   host: string,
   certificates: Certificates | undefined,
 ): ConnectionOptions & { tls: true } {
+  // A cluster node's certificate may be for any host in the store's URL, instead of for `host`. Nodes are often reached
+  // by IP address, and share one certificate for the cluster's DNS name.
   const others = topology === "cluster" ? nodes.map((node) => node.host) : [];
   return {
     tls: true,

@@ -3,17 +3,15 @@ import { connect, MAX_LOG_BYTES, type SqliteConnection } from "./open.ts";
 import { FORMAT_VERSION } from "./schema.ts";
 
 /**
- * Runs SQLite's checkpoints, which copy the write-ahead log into the main file. A second connection holds the write
- * lock during each checkpoint, so that nothing can commit meanwhile.
+ * Runs SQLite's checkpoints, which copy the write-ahead log into the main file.
  *
- * This avoids a bug in SQLite before 3.51.3 (libsql bundles 3.45.1): if a commit resets the log just as a checkpoint
- * starts, commits can be lost (https://sqlite.org/wal.html#walresetbug). The checkpoint modes that block writers do not
- * help, because they fall back to PASSIVE if they cannot get the write lock. SQLite's own checkpoint at close is safe:
- * it runs only on the last connection, under an exclusive lock.
+ * Commits are blocked during each checkpoint. In SQLite before 3.51.3 (libsql bundles 3.45.1), a commit just as a
+ * checkpoint starts can cause data loss: https://sqlite.org/wal.html#walresetbug
  */
 export class Checkpointer {
   private readonly db: SqliteConnection;
   private readonly files: StoreFiles;
+  /** A second connection, which holds the write lock during each checkpoint. */
   private readonly lock: SqliteConnection;
 
   constructor(db: SqliteConnection, files: StoreFiles) {
@@ -63,12 +61,16 @@ export class Checkpointer {
     db.exec(`PRAGMA journal_size_limit = ${MAX_LOG_BYTES}`);
   }
 
+  // SQLite's own checkpoint at close needs no guard against commits. It runs only on the last connection, under an
+  // exclusive lock.
   close(): void {
     this.lock.close();
   }
 
   /** Makes a checkpoint under the write lock. Throws SQLITE_BUSY while another connection is writing. */
   private run(): void {
+    // The write lock is taken explicitly. SQLite's checkpoint modes that block writers are not enough, because they
+    // fall back to PASSIVE if they cannot get the lock.
     this.lock.exec("BEGIN IMMEDIATE");
     try {
       this.db.exec("PRAGMA wal_checkpoint(PASSIVE)");

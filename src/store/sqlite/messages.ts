@@ -5,9 +5,7 @@ import { asBuffer, latin1Of } from "../../util/bytes.ts";
 import { labelsOf } from "../labels.ts";
 
 // This file defines the messages between the gateway's thread and SQLite's thread. They use flat arrays of plain
-// values, which are the fastest to copy. A small body is sent as Latin-1 text, because a small Buffer is a slice of
-// Node's shared pool, and the whole pool would be copied. A large body is sent as bytes, which stay off the JavaScript
-// heap.
+// values, which are the fastest to copy.
 
 const MAX_TEXT_BYTES = 32 * 1024;
 
@@ -105,6 +103,8 @@ export function entryOf(row: Row | null): Entry | undefined {
 
 export function rowBodyOf(body: Uint8Array | null | undefined): RowBody {
   if (!body) return null;
+  // A small body is sent to the other thread as text, because sending a small Buffer would copy the whole shared pool
+  // that it is a slice of. A large body is sent as bytes, which stay off the JavaScript heap.
   return body.length <= MAX_TEXT_BYTES ? latin1Of(body) : body;
 }
 

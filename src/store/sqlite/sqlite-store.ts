@@ -14,10 +14,8 @@ import { ThreadClient } from "./thread-client.ts";
 
 const ROWS_AT_ONCE = 200;
 /**
- * Batches for SQLite's thread are small, so that the thread can start on the first requests while the gateway is still
- * preparing the rest. With large batches, the two threads would take turns instead of working at the same time.
- * Small batches do not mean many commits on a slow disk. If several batches are waiting, the thread writes them all in
- * one commit.
+ * The most calls in one batch for SQLite's thread. It is small, so that the thread can work on one batch while the
+ * gateway prepares the next. Small batches do not multiply commits, because all waiting batches share one.
  */
 const CALLS_AT_ONCE = 24;
 

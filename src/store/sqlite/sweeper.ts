@@ -10,12 +10,12 @@ import type { Table } from "./table.ts";
 const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
-/**
- * At start-up, the first sweep is delayed if the store's latest write seems older than this. The write may only seem
- * old because the system clock is wrongly ahead, and a sweep would then delete live entries as expired. The delay
- * leaves time for the clock to be corrected.
- */
+/** If the latest write seems older than this at start-up, the system clock may be wrongly ahead. */
 const QUIET: Ms = 5 * 60_000;
+/**
+ * If the system clock may be wrongly ahead, the first sweep waits this long for it to be corrected. Otherwise the sweep
+ * could delete live entries as expired.
+ */
 const FIRST_SWEEP_DELAY: Ms = 60_000;
 
 /** Deletes expired entries, and hands their space back to the file system, a little at a time. */

@@ -48,9 +48,8 @@ export class Table {
   }
 
   /**
-   * Applies the swaps in order. `full` means that the store has reached its size limit. No entry is evicted to make
-   * room, so a swap that would add a key is then refused with "full". A swap that stores a write's outcome is still
-   * accepted, because losing an outcome could cause a duplicate.
+   * Applies the swaps in order. `full` means that the store has reached its size limit. A swap that adds a key is then
+   * refused, unless it stores an outcome. No entry is evicted to make room.
    */
   swapAll(swaps: readonly RowSwap[], full: boolean): SwapResult[] {
     // All revisions are read in one query, because the overhead of a call into SQLite is larger than the cost of
@@ -71,6 +70,7 @@ export class Table {
         return [key, this.read(key), countsConflict ? this.count(key) : undefined];
     const inserts = ([key, , , , revision]: RowChange): boolean =>
       revision !== undefined && !revisions.get(key);
+    // Even a full store accepts a write's outcome, because losing the outcome could cause a duplicate.
     if (full && !isOutcome && changes.some(inserts)) return "full";
     for (const [key, , restartsCount, , revision, expiresAt, value, body, ...listing] of changes) {
       const isLive = revisions.get(key) !== undefined;

@@ -25,10 +25,8 @@ export class ThreadClient {
    */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
   /**
-   * A timer that calls `now` every second. If the system time jumps, a SteadyClock accepts the new time only after a
-   * delay. That delay starts at the first reading after the jump, so a clock that is rarely read would accept the new
-   * time late. The worker thread also reads its own clock every second, so both threads switch at about the same
-   * moment.
+   * A timer that reads `now` every second. The clock notices a jump of the system time only when it is read, and it
+   * must do so at about the same moment as the worker thread's clock.
    */
   private ticking: NodeJS.Timeout | undefined;
   private options: ThreadOptions;

@@ -54,16 +54,14 @@ export function checksFor(config: Config): Check[] {
   ];
 }
 
-/**
- * Checks the store. If it is an SQLite file that does not exist yet, a temporary file nearby is tested instead. If the
- * check created the real file, that file would belong to whoever ran the check, and a gateway that runs as another user
- * could not open it.
- */
+/** Checks the store. If it is an SQLite file that does not exist yet, a temporary file nearby is tested instead. */
 async function checkStore(config: Config, warn: (message: string) => void): Promise<string> {
   if (typeof config.store !== "string" || existsSync(config.store))
     return exercise(config, warn).catch((error: Error) =>
       error.message.includes(OLDER_FORMAT) ? OLDER_FORMAT : Promise.reject(error),
     );
+  // The check must not create the real SQLite file. That file would belong to whoever ran the check, and a gateway that
+  // runs as another user could not open it.
   let parent = resolve(config.store);
   while (!existsSync(parent)) parent = dirname(parent);
   const folder = await mkdtemp(join(parent, ".writegate-check-")).catch((error: NodeJS.ErrnoException) => {

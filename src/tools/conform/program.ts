@@ -34,11 +34,7 @@ export class Program implements Port {
   private fault: ProgramError | undefined;
   /** How the process ended, once it has. */
   private ending: string | undefined;
-  /**
-   * True once the program has failed to answer in time. Its input is then closed. If the program was holding its
-   * answers in an output buffer, closing the input makes it flush them. So if the answers arrive after that, the error
-   * message blames buffering and not slowness.
-   */
+  /** True once the program has failed to answer in time. */
   private overdue = false;
   private partialLine = "";
   private stderrTail = "";
@@ -120,6 +116,8 @@ export class Program implements Port {
 
   private async probe(): Promise<void> {
     this.overdue = true;
+    // Closing the program's input makes it flush its output. If the overdue answers arrive then, the error can blame
+    // buffering instead of slowness.
     await this.windUp();
     this.failUnanswered();
   }

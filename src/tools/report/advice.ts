@@ -4,15 +4,15 @@ import type { DraftLine } from "../routes/draft.ts";
 import type { Symptom, Tally } from "./tally.ts";
 import { lapse, moment } from "./words.ts";
 
-// A journal cannot show what an API committed, or what a caller meant. So most suggested settings are written commented
-// out, each with a question for the reader and the time of an example request. A setting is left uncommented only if it
-// is safe in every case, such as a longer `timeout` for a slow API.
+// A journal cannot show what an API committed, or what a caller meant. So the report suggests a setting outright only
+// if it is always safe, such as a longer `timeout` for a slow API.
 
 const MINUTE_MS = 60_000;
 
 /** Returns the suggested options for one route. */
 export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
   const lines: DraftLine[] = [];
+  // If the route showed `symptom`, this suggests a setting in commented-out form, with a question for the reader.
   const ask = (symptom: Symptom, option: string, value: DraftLine["value"], question: string): void => {
     const example = symptoms.get(symptom);
     if (example)
@@ -32,11 +32,8 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // Some callers send equal writes on purpose. The usual advice for them is the `transparent` preset, which lets an
-  // equal request through once the earlier answer was delivered.
-  // That preset is unsafe behind another proxy. An answer that is lost beyond the proxy still looks delivered, so the
-  // caller's retry would get through. If any write came through a proxy, the advice is `requireRequestId` instead:
-  // request ids tell a retry from a new write.
+  // Behind another proxy, the `transparent` preset is unsafe. An answer that is lost beyond that proxy still looks
+  // delivered, so the preset would let the caller's retry through. Request ids are suggested instead.
   if (counts.proxied > 0)
     ask(
       "equalWrites",

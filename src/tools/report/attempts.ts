@@ -25,22 +25,18 @@ export class AttemptLog {
   constructor(requests: readonly LoggedRequest[]) {
     [this.first] = requests;
     const { line } = this.first;
-    // The journal may show only retries of this write, for example if the first attempt was made before the journal
-    // began. In that case, a stand-in for the first attempt is built from the journal line of the earliest retry.
+    // The first attempt may be missing, for example because it was made before the journal began. If the journal shows
+    // only retries, a stand-in for the first attempt is built from the earliest one.
     const isRetry = (each: LoggedLine): boolean => isDuplicate(each) || each.verdict === "request_id_reused";
     if (requests.every((each) => isRetry(each.line) || isRuling(each.line))) this.addMissingFirst(line);
   }
 
-  /**
-   * Adds the write's next request. If the request is a duplicate, returns what became of it, such as `stopped` or
-   * `secondRecord`. Otherwise returns undefined.
-   * A request counts as a duplicate if the API may already have applied an earlier attempt. So a retry after a
-   * rejection is not a duplicate.
-   */
+  /** Adds the write's next request. If it is a duplicate, returns what became of it, such as `stopped`. */
   add(request: LoggedRequest): Fate | undefined {
     const { line, response } = request;
     if (isRuling(line)) return void this.addRuling(line);
     const id = recordIdOf(line);
+    // A request is a duplicate only if the API may have applied an earlier attempt. A retry after a rejection is not.
     const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
     // This duplicate never reached the API, for one of two reasons:
     // - If the line has a `mode` (`observe` or `unguarded`), the gateway was letting everything through, so the
@@ -89,17 +85,13 @@ export class AttemptLog {
     if (response === "unasked") return "stopped";
     if (response !== "accepted") return response === "refused" ? "refused" : "inconclusive";
     if (comparison === "same") {
-      // The API returned the same id as for an earlier attempt, but it may still have applied the write twice. For
-      // example, it may have added a second item to a cart, and returned the cart's id again. Only two cases show that
-      // nothing new was made:
-      // - The write is a PUT or a DELETE.
-      // - The first attempt got a 201, and this attempt got a 200.
+      // Getting the same id again does not prove that the duplicate was harmless. The API may have added a second item
+      // to a cart, and returned the cart's id both times. So more evidence is needed: a PUT, a DELETE, or a 201
+      // followed by a 200.
       const madeNothing = namesItsRecord(line) || (this.attempts[0].status === 201 && line.status === 200);
       return madeNothing ? "sameRecord" : "sameId";
     }
-    // The API accepted this attempt, but the record ids do not show whether that made a duplicate record. If no earlier
-    // attempt is known to have been applied, this attempt may be the first that succeeded. The report then cannot tell
-    // whether there is a duplicate.
+    // If no earlier attempt is known to have been applied, this accepted one may be the first that succeeded.
     if (!this.wasApplied) return "inconclusive";
     return namesItsRecord(line) ? "sameRecord" : "acceptedWithoutId";
   }

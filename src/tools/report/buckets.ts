@@ -1,28 +1,26 @@
 import type { LoggedRequest } from "./request.ts";
 
 /**
- * Requests that may belong to one write are collected in a "bucket". A bucket stays open until this many further
- * requests have been read from the journal. The limit bounds the report's memory. The price is that attempts which are
- * further apart in the journal are not compared with each other.
+ * Two requests are compared only if they are within this many requests of each other in the journal. The limit bounds
+ * the report's memory.
  */
 export const REACH = 50_000;
 
 interface Bucket {
   readonly keys: string[];
+  /** In journal order. A retry may come before its first attempt, because a line is written when its request ends. */
   readonly requests: LoggedRequest[];
 }
 
 /**
- * Collects requests that share a key, such as a request id or a content key, into buckets. A retry's journal line may
- * come before that of its first attempt, because lines are written when requests end. So a bucket is passed to
- * `onClose` only after `REACH` more requests have been read, or at the end of the journal.
+ * Collects requests that share a key, such as a request id or a content key, into buckets. A bucket is passed to
+ * `onClose` once `REACH` more requests have been read, or at the end of the journal.
  */
 export class Buckets {
   private readonly byKey = new Map<string, Bucket>();
   /**
-   * Closes each bucket `REACH` requests after it was opened. This is a ring buffer in which each request takes the next
-   * slot. If the request opens a bucket, the bucket is kept in that slot. When the slot comes round again, the bucket
-   * is passed to `onClose`.
+   * A ring buffer with one slot for each of the last `REACH` requests. A slot holds the bucket that its request opened,
+   * if any. That bucket is closed when the slot is reused.
    */
   private readonly opened = new Array<Bucket | undefined>(REACH);
   private readonly onClose: (requests: LoggedRequest[]) => void;

@@ -14,10 +14,10 @@ const CHANGED_AS_NUMBER = /^(\d{12,}|0\d+|\d+(\.\d*)?e[+-]?\d+|\d*\.\d+)$/i;
 
 /**
  * Returns the report's findings as CSV (RFC 4180), with one line for each attempt of a write. A missing value is an
- * empty cell. Findings of the kind `lookalike` are left out, because they hold two separate writes and not the attempts
- * of one.
+ * empty cell.
  */
 export function asCsv({ groups }: JournalReport): string {
+  // A `lookalike` finding is left out, because it holds two separate writes and not the attempts of one.
   const writes = groups.filter(({ list }) => list !== "lookalike");
   const lines = writes.flatMap(({ list, route, path, requestId, minted, attempts }, group) =>
     attempts.map(({ time, status, outcome, id, location, delivered, content, reason }, attempt) => {

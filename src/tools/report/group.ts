@@ -1,6 +1,5 @@
 // The report's main findings are groups. A group lists the attempts of one write that reached the API more than once.
-// It has only facts from the journal. It does not say which of the API's records to keep, because a journal cannot show
-// which one is in use.
+// It never says which of the resulting records to keep, because a journal cannot show which one is in use.
 
 /**
  * The reasons for which the report lists a request as a further attempt at an earlier write. `isRetry` is true if the

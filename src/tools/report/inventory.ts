@@ -62,8 +62,8 @@ export class Inventory {
     if (line.mode === "observe" && (line.status ?? (line.outcome === "applied" ? 200 : 500)) < 400)
       tally.slowestMs = Math.max(tally.slowestMs, line.ms);
     if (line.rule !== undefined) tally.rules.add(line.rule);
-    // A POST that was recognised as a login, a read or a git request normally does not count as a write. But if the
-    // caller sent a request id with the POST, the gateway treats it as a write, and so does this report.
+    // A POST that was recognised as a login, a read or a git request counts as a write only if its caller sent a
+    // request id. The gateway follows the same rule.
     if (line.rule !== undefined && line.rule !== "query" && (line.requestId === undefined || line.minted)) {
       tally.counts.noWrites++;
       return;
@@ -168,8 +168,8 @@ function countRequest({ line, response, tally }: LoggedRequest): void {
 }
 
 /**
- * Looks at a duplicate that the API accepted, and records any symptoms on its route's tally. For example, the answer
- * had no id, or the retry changed a timestamp. `adviceFor` later turns these symptoms into suggested settings.
+ * Notes on the route's tally any sign that the route needs other settings, such as a retry that changed a timestamp.
+ * The request must be a duplicate that the API accepted.
  */
 function noteSymptoms(
   { line, tally, ownId }: LoggedRequest,
@@ -185,15 +185,12 @@ function noteSymptoms(
   } else if (reason && !REASONS[reason].isRetry) tally.note("equalWrites", line);
 }
 
-/**
- * Returns the keys by which a journal line is grouped with other lines that may belong to the same write. There are up
- * to three: the request id, the content key, and a content key that ignores timestamps in the body. Lines that share a
- * key are collected in one bucket.
- */
+/** Returns up to three keys for a journal line. Lines that share a key may belong to the same write. */
 function keysOf({ caller, operation, resource, requestId, contentKey, evidence }: LoggedLine): string[] {
   const names = [
     requestId && `id ${caller} ${requestId}`,
     contentKey && `content ${contentKey}`,
+    // The "timeless" key is a content key that ignores timestamps in the body.
     evidence?.timelessKey && `timeless ${caller} ${evidence.timelessKey}`,
   ];
   // The keys are hashed to keep them short, because they include the request's path, which may be very long.

@@ -10,14 +10,11 @@ import {
   wasDelivered,
 } from "./request.ts";
 
-// This module decides which requests are attempts at the same write, in two steps. The first step groups the requests
-// as the gateway did. The second step joins groups whose content and timing suggest a retry. This finds the retries
-// that the gateway missed because of its settings: with `window: 0`, for example, it never matches requests by content.
+// This module decides which requests are attempts at the same write.
 
 /**
- * A caller that got an error, or may have got no answer, is likely to retry within this time. So the report matches
- * loosely during that time. A later request counts as a possible retry even if a timestamp in its body, its request id
- * or its caller has changed.
+ * How long the report looks for a retry of a request that failed, or whose answer may have been lost. The limit is for
+ * inexact matches, in which a timestamp, the request id or the caller has changed.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
 /** How long the report looks for a retry of a request that succeeded, and whose answer was delivered. */
@@ -43,7 +40,10 @@ export function writesIn(bucket: readonly LoggedRequest[]): {
 } {
   const earlier = new EarlierWrites();
   const writes: LoggedRequest[][] = [];
+  // Requests are first grouped as the gateway matched them.
   for (const requests of matchedByGateway(bucket.toSorted(byArrival))) {
+    // A group joins an earlier write if its content and timing suggest a retry. This finds the retries that the gateway
+    // missed because of its settings, such as `window: 0`.
     const write = earlier.continuedBy(requests[0]) ?? writes[writes.push([]) - 1];
     for (const request of requests) write.push(request);
     earlier.remember(write, requests);
@@ -76,10 +76,8 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // A request starts a new write in two cases:
-    // - No earlier request had the same caller and request id.
-    // - A write with this caller and id was already applied, yet the gateway treated the request as new. The gateway
-    //   must have seen a difference that the journal does not show, such as another tenant.
+    // The gateway may have treated a request as new although an applied write has the same caller and id. It then saw a
+    // difference that the journal does not show, such as another tenant, so the request starts a new write here too.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
@@ -129,9 +127,8 @@ class EarlierWrites {
   private underOtherCredentials({ ownId = "", line }: LoggedRequest): LoggedRequest[] | undefined {
     const earlier = this.byIdAndContent.get(`${line.contentKey} ${ownId}`);
     if (earlier === undefined || earlier.request.line.caller === line.caller) return undefined;
-    // The two requests have the same request id and content, but different credentials. If the id is long, this request
-    // is a retry. A short id is weaker evidence, because two callers may pick the same one by chance. It counts only if
-    // there was also a reason to retry: the earlier request failed, or its answer was lost.
+    // Two different callers may pick the same short request id by chance. So a short id marks a retry only if the
+    // earlier request failed or lost its answer.
     return ownId.length >= UNIQUE_ID_LENGTH || lacksSuccess(earlier.request) ? earlier.write : undefined;
   }
 
@@ -145,11 +142,9 @@ class EarlierWrites {
       ? pauseBetween(equal.request, request) <= DEFAULT_WINDOW
       : followsSoon(earlier.request, request);
     if (!isRecent) return undefined;
-    // Callers often repeat a PUT, a DELETE or a query-like POST on purpose. So a second equal request of these kinds
-    // counts as a retry only in these cases:
-    // - The earlier request failed, or its answer was lost.
-    // - The API returned different record ids for the two requests, which shows that each created a record.
+    // Callers often repeat a PUT, a DELETE or a query-like POST on purpose, so equal content does not prove a retry.
     const isEveryday = namesItsRecord(line) || line.rule === "query";
+    // Different record ids show that each of the two requests created a record.
     const hasOtherId = compareIds(recordIdOf(earlier.request.line), recordIdOf(line)) === "different";
     return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;
   }

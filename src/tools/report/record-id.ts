@@ -39,12 +39,11 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
 
   let shown = json;
   if (mayBeLocation && !isId(withoutExtension(plainText(json)))) {
-    // The Location's last segment does not look like an id.
-    // - If an earlier segment does, that segment is used, such as the 7 in `/exports/7/status`.
-    // - Otherwise, the last segment is accepted if it directly follows the collection that was posted to, as in
-    //   `/orders/tea` after a POST to `/orders`. This second rule does not apply to redirects.
+    // The Location's last segment does not look like an id, but an earlier one may, like the 7 in `/exports/7/status`.
     const inner = segments?.findLast((segment, at) => isId(segment) && segment !== path[at]);
     if (inner !== undefined) shown = JSON.stringify(decodeSegment(inner));
+    // A plain word is an id only directly after the collection that was posted to, like `tea` in `/orders/tea` after a
+    // POST to `/orders`. In a redirect, it is never an id.
     else if (redirects || segments === undefined || segments.at(-2) !== path.at(-1)) return undefined;
   } else if (
     segments &&
@@ -76,10 +75,7 @@ export function compareIds(first?: RecordId, second?: RecordId): "same" | "diffe
   const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
   const segment = withoutExtension(plainText(inPath.json));
   if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
-  // One id came from a body and the other from a Location header, and they differ. They may still name one record,
-  // which has an id in its body and a slug or another number in its URL. So they count as two records only if both of
-  // these hold:
-  // - The second answer is a 201 Created, which says that it made a new record.
-  // - Both ids are numbers, which rules out a slug.
+  // One record may have an id in its body, and a slug or another number in its Location. So a mismatch proves a second
+  // record only if the second answer is a 201 Created, and both ids are numbers (which rules out a slug).
   return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

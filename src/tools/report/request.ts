@@ -1,12 +1,15 @@
 import { detached, type LoggedLine } from "./entry.ts";
 import type { Tally } from "./tally.ts";
 
-/**
- * What the API said to a request. `refused` means that the API rejected the request because of its content. `failed`
- * means that no answer came, or that the answer says nothing about the content, as with a 5xx or a 429. `unasked` means
- * that the request did not reach the API.
- */
-export type ApiResponse = "accepted" | "refused" | "failed" | "unasked";
+/** What the API said to a request. */
+export type ApiResponse =
+  | "accepted"
+  // The API rejected the request because of its content.
+  | "refused"
+  // No answer came, or the answer says nothing about the content, as with a 5xx or a 429.
+  | "failed"
+  // The request did not reach the API.
+  | "unasked";
 
 /**
  * A journal line, with what the report has derived from it. It stays in memory until the other lines that may belong to
@@ -90,9 +93,8 @@ function responseIn(line: LoggedLine): ApiResponse {
   const { outcome, layer, protocol, verdict, status = 0 } = line;
   if (!reachedApi(line)) return "unasked";
   if (outcome === "applied") return "accepted";
-  // An MCP tool or a GraphQL resolver cannot reject a duplicate with a 409. It can only return an ordinary error, for
-  // which the journal records an unknown outcome. So when a retry of an applied write gets an error, the API is assumed
-  // to have rejected the duplicate, and the response counts as `refused`.
+  // An MCP tool or a GraphQL resolver has no 409, and can reject a duplicate only with an ordinary error. So its error
+  // on a retry of an applied write counts as `refused`.
   const failedDuplicate =
     protocol && layer === "upstream" && ["replayed", "self_duplicate"].includes(verdict);
   const isAboutContent =
@@ -106,10 +108,8 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // The line may still describe a duplicate that reached the API in observe mode, because the earliest versions of
-  // writegate did not journal the `mode`. The tests below detect this by looking for an answer that the gateway itself
-  // would never give. For example, a real replay never has the outcome `not-applied`. So if a `replayed` line has that
-  // outcome, the answer came from the API.
+  // Journals from the earliest versions have no `mode`, even for a duplicate that observe mode sent to the API. Such a
+  // line is recognised by an answer that the gateway itself never gives, such as a replay that is `not-applied`.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

@@ -37,19 +37,24 @@ export class ReportRows {
   private readonly others = sharedRow(OTHERS);
   private readonly notFound = sharedRow(NOT_FOUND);
   /**
-   * How many more rows of each kind may be made: `named` for configured routes, `chosen` for paths and tool names that
-   * callers chose, and `notFound` for paths that got a 404 or 405. The limits are separate, so that a flood of made-up
-   * paths cannot leave a configured route without a row.
+   * How many more rows of each kind may be made. The limits are separate, so that a flood of made-up paths cannot leave
+   * a configured route without a row.
    */
-  private readonly room = { named: MAX_ROWS, chosen: MAX_ROWS, notFound: 1000 };
+  private readonly room = {
+    // Rows for configured routes.
+    named: MAX_ROWS,
+    // Rows for paths and tool names that callers chose.
+    chosen: MAX_ROWS,
+    // Rows for paths that got a 404 or 405.
+    notFound: 1000,
+  };
 
   tallyFor(entry: LoggedLine): Tally {
     const { route, resource, operation, protocol } = entry;
-    // A path that got a 404 or 405 may be made up, so it is not passed to `this.shapes`. That object takes a path
-    // segment for an id once it has seen many different values there. After many made-up paths under `/orders/`, it
-    // could turn the real route `/orders/search` into `/orders/:id`.
     const strays = route === undefined && isNotFound(entry);
     const overflow = (strays ? this.notFound : this.others).tally;
+    // A path that got a 404 or 405 may be made up, so `this.shapes` must not learn from it. Many made-up paths under
+    // `/orders/` would make the `search` in the real route `/orders/search` look like an id.
     const shape = route === undefined ? (strays ? shapeOf(resource) : this.shapes.fold(resource)) : undefined;
     const match = route ?? (shape && `${protocol ? "POST" : operation} ${shape}`);
     if (match === undefined) return overflow;

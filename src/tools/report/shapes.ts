@@ -10,9 +10,8 @@ export const ID = ":id";
  */
 const MAX_NAMES_AT_A_PLACE = 200;
 /**
- * If a collection such as `/users` is followed by many different segments, the report merges them into `/users/:id`. A
- * segment is exempt if it has at least this share of the collection's writes. So a busy `/users/search` stays a route
- * of its own among thousands of user names.
+ * A path keeps its own route if it has at least this share of its collection's writes. So a busy `/users/search` is not
+ * merged into `/users/:id` along with thousands of user names.
  */
 const STANDS_OUT = 0.01;
 /**
@@ -66,9 +65,8 @@ export class Shapes {
   private places = 0;
 
   /**
-   * Returns the path with `:id` in place of each segment that looks like an id. It also counts the path, so that
-   * `foldCrowds` can later spot ids that look like words, such as the `alice` in `/users/alice`. Returns undefined if
-   * the path has too many segments, or if too many different paths have been counted already.
+   * Returns the path with `:id` in place of each segment that looks like an id, and counts the path for `foldCrowds`.
+   * Returns undefined if the path has too many segments, or if too many different paths have been counted.
    */
   fold(resource: string): string | undefined {
     const segments = segmentsOf(resource);

@@ -12,18 +12,21 @@ import type { WriteGroup } from "./group.ts";
 export const GUARDS = ["none", "incidental", "idempotent", "unobserved"] as const;
 export type ApiGuard = (typeof GUARDS)[number];
 
-/**
- * What became of a duplicate. Two of the values are easy to confuse:
- * - `sameId`: the API returned the same id again. That does not prove that the duplicate changed nothing.
- * - `sameRecord`: the API evidently created nothing new, as with a repeated PUT, or a 200 after a 201.
- */
+/** What became of a duplicate. */
 export type Fate =
-  "secondRecord" | "acceptedWithoutId" | "refused" | "sameId" | "sameRecord" | "inconclusive" | "stopped";
+  | "secondRecord"
+  | "acceptedWithoutId"
+  | "refused"
+  // The API returned the same id again. That does not prove that the duplicate changed nothing.
+  | "sameId"
+  // The API evidently created nothing new, as with a repeated PUT, or a 200 after a 201.
+  | "sameRecord"
+  | "inconclusive"
+  | "stopped";
 
 /**
  * A pattern in the journal which suggests that a route needs a different setting. For example, `timestamp` means that
- * retries change a timestamp in their body. In the settings that the report suggests, the fix for a symptom appears
- * commented out, with a question that helps the reader decide on it.
+ * retries change a timestamp in their body.
  */
 export type Symptom =
   | "equalWrites"

@@ -102,10 +102,8 @@ function upstreamLines(server: string): DraftLine[] {
 }
 
 /**
- * The API may take its API keys in headers or query parameters whose names the gateway does not recognise as
- * credentials. This drafts a `secrets.names` option with those names, so that the gateway can tell callers apart by
- * their API keys. The `caller` option is not used for this, because it replaces the usual credentials, whereas
- * `secrets.names` adds to them.
+ * Drafts a `secrets.names` option for the API keys whose header or query parameter the gateway would not recognise as a
+ * credential. The gateway needs those keys to tell callers apart.
  */
 function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   const unknown = apiKeys.filter(({ place, name }) =>
@@ -113,5 +111,6 @@ function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   );
   const names = [...new Set(unknown.map(({ name }) => name).filter(Boolean))];
   const reason = "the API takes keys under these names, which do not look like credentials";
+  // `secrets.names` adds to the usual credentials. The `caller` option is not used, because it would replace them.
   return names.length > 0 ? [{ option: "secrets", value: { names }, reason }] : [];
 }

@@ -96,15 +96,13 @@ export class OpenApi {
     };
   }
 
-  /**
-   * Returns a schema and, recursively, the schemas that it names in `$ref` or lists under one of `keywords`. A schema
-   * with a `$ref` is returned as well as its target, because it may have keywords of its own, such as `required`.
-   */
+  /** Returns a schema and, recursively, the schemas that it names in `$ref` or lists under one of `keywords`. */
   private partsOf(value: unknown, keywords: readonly string[]): OpenApiObject[] {
     // A loop over a Set also visits the items that are added during the loop. The Set holds each schema only once, so
     // the loop ends even if the references form a cycle.
     const parts = new Set([partOf(value)]);
     for (const part of parts) {
+      // A schema with a `$ref` is kept beside its target, because it may have keywords of its own, such as `required`.
       if (typeof part.$ref === "string") parts.add(this.target(part.$ref));
       for (const inner of keywords.flatMap((keyword) => listOf(part[keyword]))) parts.add(partOf(inner));
     }

@@ -12,9 +12,8 @@ export const jsonText: fc.Arbitrary<string> = spelled(fc.oneof(scalar, { arbitra
 export const iJsonText: fc.Arbitrary<string> = spelled(portableTree);
 
 /**
- * Well-formed JSON that tests the limits of canonicalisation. Some texts cannot be canonicalised safely, such as an
- * object with a repeated name. Their content key must be a hash of the raw bytes. The other texts look much like those
- * unsafe ones, but are safe and must be canonicalised.
+ * Well-formed JSON that is unsafe to canonicalise, such as an object with a repeated name, mixed with near misses that
+ * are safe.
  */
 export const hazardousJsonText: fc.Arbitrary<string> = spelled(hazardousTree);
 

@@ -19,9 +19,8 @@ function asStringOrName(texts: fc.Arbitrary<string>): fc.Arbitrary<Tree> {
 }
 
 /**
- * Some well-formed JSON must be hashed as raw bytes instead of being canonicalised. That is so if it has a repeated
- * member name, a lone surrogate, a long run of combining marks or an extreme number. This generates such bodies, and
- * also near misses, to test where an implementation draws the line.
+ * Generates JSON that must be hashed as raw bytes instead of being canonicalised. It also generates near misses, to
+ * test where an implementation draws the line.
  */
 export const hazardousTree: fc.Arbitrary<Tree> = planted(
   fc.oneof(

@@ -44,12 +44,10 @@ const cutShort = fc.tuple(spelled(safeTree), fc.nat()).map(([text, at]) => {
   return bytes.slice(0, 1 + (at % (bytes.length - 1)));
 });
 
-/**
- * Valid JSON followed by extra characters, which must be reported as a syntax error. The JSON sometimes holds a value
- * that cannot be canonicalised, such as `1e999`. This catches a parser that gives up at that value and hashes the raw
- * bytes, without reading on to the syntax error.
- */
+/** Valid JSON followed by extra characters, which must be reported as a syntax error. */
 const withTail = fc
+  // `hazardousTree` adds values that cannot be canonicalised, such as `1e999`. They catch a parser that stops at such a
+  // value and hashes the raw bytes, without reading on to the syntax error.
   .tuple(spelled(fc.oneof(safeTree, hazardousTree)), fc.constantFrom(",", "]", "}", " 1", "{}", "\0", "//"))
   .map((parts) => encoder.encode(parts.join("")));
 
