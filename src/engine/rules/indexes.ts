@@ -7,9 +7,8 @@ import { inFlight, isKnownById, recentIn, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import type { UndoRules } from "./undo.ts";
 
-// An index record lists the writes that share a content (a "content record"), a request id (an "id record") or a target
-// (a "target record"). This file plans how a claim adds its write to these records, and which older writes the claim
-// removes to keep the records small.
+// This file plans how a claim adds its write to the index records, and which older writes it drops to keep those
+// records small.
 
 /**
  * How many settled writes an index record keeps. Only the latest is needed to answer a duplicate request. But the
@@ -17,11 +16,7 @@ import type { UndoRules } from "./undo.ts";
  */
 const SETTLED_KEPT = 8;
 
-/**
- * An index record counts as crowded once it lists this many writes in flight. Only one claim at a time can update an
- * index record, so claims for a crowded record would hold each other up. A new write is therefore left out of a crowded
- * record where that is safe, for example if a second index record also lists the write.
- */
+/** An index record counts as crowded once it lists this many writes in flight. */
 const IN_FLIGHT_KEPT = 16;
 
 export interface ClaimTerms {
@@ -49,12 +44,7 @@ export interface Joins {
   readonly targetIsCrowded: boolean;
 }
 
-/**
- * Plans the changes that add the write under `key` to its index records.
- * Only one claim at a time can update an index record, so a crowded record makes claims wait. To avoid the wait, a
- * claim skips a crowded record when that is safe. For example, the record may already list an equal write of the same
- * caller. A later duplicate will match that listed write, so the new write need not be listed.
- */
+/** Plans the changes that add the write under `key` to its index records. */
 export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const joins = planUsualJoins(write, snapshot, key, terms);
   const ofCall = write.call ? planCallJoins(write, snapshot, key, terms) : [];
@@ -64,6 +54,8 @@ export function planJoins(write: Write, snapshot: Snapshot, key: string, terms: 
 function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: ClaimTerms): Joins {
   const { policy, contentIndex, variantIndex, idIndex, undo } = write;
   const revision = terms.token;
+  // Only one claim at a time can update an index record, so claims for a crowded record hold each other up. A claim
+  // therefore skips a crowded record where that is safe.
   const isCrowded = (index: string): boolean =>
     terms.inLongQueue ||
     snapshot.indexed(index).filter((found) => inFlight(found, snapshot)).length >= IN_FLIGHT_KEPT;
@@ -98,12 +90,9 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(contentIndex) &&
     !snapshot.entry(idIndex)
   ) {
-    // A write is normally listed in both a content record and an id record. The id record lets a retry find the write
-    // even if the retry's credentials have changed.
-    //
-    // This write needs no id record. A search by request id also checks the first write in the content record that all
-    // callers share. That content record does not exist yet, so this write will be its first.
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
+    // This write will be the first in the content record that all callers share. A search by request id checks that
+    // position too, so the write needs no id record.
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
       all: [first, noIdRecord, ...target],
@@ -113,38 +102,32 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   }
 
   // Many callers may send the same content with the same short request id, such as "1". Their claims would all compete
-  // to update one id record. So a write with a short id is left out of that record while the record lists another write
-  // in flight.
-  //
-  // The write's retries are still stopped. If the `caller` option identifies who sent a retry, the write is found
-  // without the id record. Otherwise the retry is stopped by any write in the id record that has the same id and
-  // content, and the other write in flight is one.
+  // for one id record, so a write with a short id may skip that record.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
-  const byId = withThisId.some((found) => inFlight(found, snapshot))
-    ? []
-    : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
+  // Skipping the id record is safe while it lists a write in flight, because that write has the same id and content. A
+  // retry either finds its own write through the `caller` option, or is stopped by the listed write.
+  const skipsIdRecord = withThisId.some((found) => inFlight(found, snapshot));
+  // The id record lets a retry find the write even if the caller's credentials have changed.
+  const byId = skipsIdRecord ? [] : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
   if (!matchesContent(policy)) {
-    // This route does not detect duplicates by content. So the index record for the content has only one use: it lets a
-    // caller look up a write's outcome by content key. If many requests are already queued to update that index record,
-    // this write is not added to it. The cost is that a lookup by this content key then reports an earlier write with
-    // the same content.
+    // This route does not detect duplicates by content. Its content record serves only to look up a write's outcome by
+    // content key.
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
+    // If many requests are queued for the content record, this write skips it. The cost is that a lookup by content key
+    // then reports an earlier write with the same content.
     const content = terms.inLongQueue && listed.length > 0 ? undefined : join(contentIndex, kept, lasts);
     const all = [...target, ...(content ? [content] : []), ...byId];
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
-  // If an index record is crowded, this write may be left out of it. Returns true if the write's duplicates would still
-  // be stopped, which takes two conditions:
-  // - The write is identified by its caller's request id, so a retry with that id finds the write without the index
-  //   record.
-  // - The index record already lists a recent write with the same caller and content. A duplicate that has no request
-  //   id is stopped by that listed write.
+  // Whether this write's duplicates would still be stopped if the write were left out of the index record `index`.
   const isCovered = (index: string): boolean =>
+    // A retry that carries the caller's request id finds this write without an index record.
     !write.minted &&
     write.idMeansNew &&
+    // A duplicate without a request id is stopped if `index` already lists an equal write of this caller.
     recentIn(index, write, snapshot).some(({ record }) => record.caller === write.caller);
   const variant =
     variantIndex === undefined || (isCovered(variantIndex) && isCrowded(variantIndex))
@@ -159,27 +142,27 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
             policy.window + policy.unknownWindow,
           ),
         ];
-  // When many claims compete for this content's index record, the new write is left out of that record. This is safe
-  // only if the write's duplicates are still stopped, which is so in two cases:
-  // - Duplicates are matched through another, more precise index record (`variantIndex`).
-  // - The content record already lists two equal writes, which duplicates will match instead.
-  // One listed write is not enough. If the API rejects the only write in a record, the record may be deleted.
+  // Whether it is safe to leave this write out of a crowded content record.
   const staysOut =
-    variantIndex !== undefined || (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
+    // If the write has a `variantIndex`, its duplicates are matched through that more precise index record.
+    variantIndex !== undefined ||
+    // Duplicates can match the equal writes that the content record already lists. It must list at least two, because
+    // the record may be deleted if the API rejects its only write.
+    (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
     const all = [...target, ...variant, ...byId];
     return { all, contended: all[0]?.key, targetIsCrowded };
   }
 
   const { kept, displaced } = pruneMatches(contentIndex, write, snapshot);
+  // Pruning a shared content record for Ann's request may drop Bob's latest write. Bob must still be able to look his
+  // write up, so it moves to a content record of his own.
   const moves = displaced.map(({ key: moved, record, entry }) => {
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // A search by request id looks in two places: the id record, and the first write listed in the content record that
-  // all callers share. So a write that is listed first gets no id record.
-  // This claim may move that write out of first place, where the search would no longer find it. In that case the write
-  // gets its id record now.
+  // The first write in a shared content record is found by request id even without an id record. If this claim moves
+  // that write out of first place, the write needs an id record, so one is created now.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -195,22 +178,19 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
 /**
  * Chooses the not-applied writes that stay in an index record. They stay so that a retry can find its write by content
  * and reuse the effect key.
- * The writes are split into two groups: those that the API rejected, and the rest. The latest `SETTLED_KEPT` of each
- * group stay. With a single limit, a run of rejections could push out a voided write. A voided write's effect key still
- * matters: its handler could not commit, but may already have called another system.
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
+  // Rejected writes have a limit of their own, so that a run of rejections cannot push out a voided write. A voided
+  // write still needs its effect key, because its handler may already have called another system.
   return [true, false].flatMap((rejected) =>
     all.filter(({ record }) => isRejection(record) === rejected).slice(-SETTLED_KEPT),
   );
 }
 
 /**
- * Prunes a content record, and returns the writes that stay in it as `kept`.
- *
- * Several callers may share the record, so pruning it for Ann's request may drop Bob's latest write. Bob must still be
- * able to look his write up. So his write is returned in `displaced`, to be moved to an index record of his own.
+ * Prunes a content record, and returns the writes that stay in it as `kept`. A dropped write that was its caller's
+ * latest is returned in `displaced`, to be moved to that caller's own content record.
  */
 function pruneMatches(
   index: string,
@@ -237,18 +217,12 @@ function pruneMatches(
   return { kept, displaced: [...latestOf.values()].filter((found) => !kept.includes(found)) };
 }
 
-/**
- * Chooses which writes stay in a target record, the list of the writes to one path. These stay:
- * - every write in flight
- * - the latest settled write that removes the target, such as a DELETE
- * - the latest settled write
- * - the latest settled write whose content differs from that of the latest. After PUTs of A, B and A, this is B.
- *   Without B, nothing would show that the path has held anything but A.
- */
+/** Chooses which writes stay in a target record, the list of the writes to one path. */
 function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);
   const settled = all.filter((found) => !inFlight(found, snapshot));
   const latest = settled.at(-1);
+  // After PUTs of A, B and A, `latestOther` is B. Without B, nothing would show that the path has held anything but A.
   const latestOther = settled.findLast(({ record }) => record.contentKey !== latest?.record.contentKey);
   const wanted = [latest, latestOther, settled.findLast(({ record }) => undo.removes(record))];
   return all.filter((found) => inFlight(found, snapshot) || wanted.includes(found));

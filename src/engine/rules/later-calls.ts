@@ -6,12 +6,8 @@ import { isMarked, markedAt } from "./answered.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { planStarted, startedUnder } from "./undo.ts";
 
-// An agent may repeat a tool call on purpose: it runs the tests, edits a file, and runs the tests again. What shows the
-// purpose is the other call, made between the first result and the repeat. To detect calls in between, two records are
-// kept for each caller:
-// - which of its calls started last;
-// - the start and end times of the call that ended last.
-// Both records ignore calls that were not applied.
+// An agent may repeat a tool call on purpose: it runs the tests, edits a file, and runs the tests again. The call in
+// between shows that the repeat is deliberate. This file checks whether a caller has made such a call in between.
 
 /**
  * Returns the change that records this tool call as its caller's most recently started call. A read-only call is not
@@ -48,12 +44,13 @@ export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snaps
 }
 
 /**
- * Whether the stored result in `record` may be too old to replay. That is so if the caller has already received the
- * result, and another of its calls has started or ended since. For example, a caller sets a status to "open", then to
- * "closed", then to "open" again. Replaying the first result would report "open" while the status stays "closed".
+ * Whether the stored result in `record` may be too old to replay. For example, a caller sets a status to "open", to
+ * "closed", and to "open" again. Replaying the first result would report "open" while the status stays "closed".
  */
 export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   if (call === undefined || !isMarked(record, "answered", snapshot)) return false;
+  // The caller has received the result in `record`. That result may be out of date if another of the caller's calls has
+  // ended or started since.
   const endedSince = endedLast(call, record, snapshot).some(({ at }) => at > record.since);
   return endedSince || hasMovedOn(call, record, snapshot);
 }
@@ -69,23 +66,24 @@ export function isFollowed({ call }: Write, record: WriteFacts, snapshot: Snapsh
   );
 }
 
+/** Returns the caller's most recently started call. Calls that were not applied are ignored. */
 function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
   return startedUnder(agent, snapshot).map(({ record }) => record);
 }
 
 /**
- * Returns when the caller's most recently ended call started and ended. The result has up to two items:
- * - The times that the store keeps for this caller.
- * - The time that version 0.3 kept for the connection in `record.session`. That version stored only when a call ended,
- *   so the end time also serves as the start time.
+ * Returns the start time (`sentAt`) and end time (`at`) of the caller's most recently ended call. Calls that were not
+ * applied are ignored.
  */
 function endedLast(
   { agent }: CallTraits,
   record: WriteFacts,
   snapshot: Snapshot,
 ): Required<LatestCallRecord>[] {
+  // Version 0.3 stored the latest call for each connection (`record.session`), so that entry is returned too.
   return [agent, record.session].flatMap((name) => {
     const times = name && snapshot.value<LatestCallRecord>(`m:${name}`);
+    // An entry from version 0.3 has only an end time, which then also serves as the start time.
     return times ? { sentAt: times.at, ...times } : [];
   });
 }

@@ -9,11 +9,11 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /**
- * Whether the hashes in `keyed` can be compared with those in a stored record. `write` is the request as this gateway
- * hashed it, and can be compared with any record. `keyed` is either `write` itself or a rekeyed copy. A rekeyed copy
- * can be compared only with records that were stored under the copy's key scheme.
+ * Whether the hashes in `keyed` can be compared with those in a stored record. `keyed` is either the request `write`
+ * itself or a rekeyed copy of it.
  */
 export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
+  // A rekeyed copy is hashed under another key scheme, so it fits only the records stored under that scheme.
   return keyed === write || record.keyScheme === keyed.keyScheme;
 }
 
@@ -51,15 +51,12 @@ export function namedWrite(write: Write, snapshot: Snapshot): StoredWrite | unde
   return undefined;
 }
 
-/**
- * Returns the writes of any caller that have this content and request id. The id record (`idIndex`) lists them, with
- * one possible gap: the first write with this content may be listed only in the content record (`contentIndex`). So the
- * first write in the content record is checked too.
- */
+/** Returns the writes of any caller that have this content and request id. */
 function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
   snapshot: Snapshot,
 ): StoredWrite[] {
+  // The first write in a shared content record may be missing from the id record, so it is checked separately.
   const first = snapshot.indexed(sharesContent ? contentIndex : undefined).at(0);
   return [...snapshot.indexed(idIndex), ...(first?.record.requestId === requestId ? [first] : [])];
 }
@@ -75,14 +72,13 @@ export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrit
 }
 
 /**
- * `found` must be a stored write with the same request id as this request. Returns whether the request looks like a
- * retry of that write, sent with changed credentials.
- * Two different callers may both pick a short id, such as "1", by chance. So the result is false if the id is short and
- * the route's `caller` option identified both callers. A caller identified by that option keeps its identity when its
- * credentials change.
+ * Whether the request looks like a retry of `found`, sent with changed credentials. `found` must have the same request
+ * id as the request.
  */
 export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return (
+    // Two callers may both pick a short id, such as "1", by chance. If the `caller` option identified both, they really
+    // are different callers, because an identity from that option survives a change of credentials.
     !(write.localId && found.record.localId) &&
     !sameCaller(found.record, write) &&
     sameContent(found.record, write) &&
@@ -97,9 +93,8 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // This request has a request id, but the earlier write was stored without one from its caller. The request may still
-  // be a retry, because the gateway that stored the write may have looked for ids in a different header. So the request
-  // is read with that gateway's settings. If they find no id in it, it can be a retry.
+  // The earlier write seems to have had no request id, but the gateway that stored it may have looked for ids in a
+  // different header. If that gateway would find no id in this request either, the request can be a retry.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 

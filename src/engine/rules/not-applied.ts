@@ -11,10 +11,8 @@ import {
 } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// A write that was not applied may still have had an effect outside the API's database, such as a charge. Its retry
-// must use the same effect key, or the payment provider would charge again. So the write's record is kept, and the
-// retry takes over its request id and effect key. Rules outside this file ignore the record of a write that was not
-// applied.
+// A write that was not applied may still have had an effect outside the API's database, such as a charge. To avoid a
+// second charge, its retry takes over its request id and effect key. This file finds the write that a request retries.
 
 /** The earlier write that a request retries, and how the two were matched. */
 export interface Retried {
@@ -31,9 +29,8 @@ export function retriedWrite(write: Write, snapshot: Snapshot): Retried | undefi
 }
 
 /**
- * Looks for a write by another caller that has this request's id and content, and whose receipt was voided. The request
- * is then probably a retry of that write with refreshed credentials, and has to be refused. Sent as a new write, the
- * request would get a new effect key, and could repeat an effect in another system, such as a charge.
+ * Finds another caller's voided write that has this request's id and content. If there is one, the request is probably
+ * a retry of it with refreshed credentials, and has to be refused.
  */
 export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   if (write.minted) return undefined;
@@ -41,32 +38,27 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
     .flatMap((index) => snapshot.notAppliedIn(index))
     .find(
       (found) =>
+        // A voided write's handler may already have called another system, for example to charge a card. If its retry
+        // were sent as a new write, it would get a new effect key and could charge again.
         isVoided(found.record) &&
         found.record.requestId === write.requestId &&
         isSameWriteOfAnother(found, write, snapshot),
     );
 }
 
-/**
- * Whether the gateway remembers a write that the API has rejected, so that a retry gets the same effect key. A write
- * with the caller's own request id is always remembered.
- * Without an id, a retry can be recognised only by its content. That is a risk, because a new write with equal content
- * would get the old effect key too. Routes with a `window` take that risk in two cases:
- * - The route uses receipts. Its handler may charge a card and then roll back, and a retry must not charge again.
- * - The caller has credentials, and the route treats all equal requests within `window` as one write anyway.
- */
+/** Whether the gateway remembers a write that the API has rejected, so that a retry gets the same effect key. */
 export function remembersRejection({ minted, anonymous, receipt, policy }: Write): boolean {
-  return !minted || (policy.window > 0 && (receipt !== undefined || (!anonymous && !tracksAnswers(policy))));
+  if (!minted) return true;
+  // Without a request id, a retry can be recognised only by its content, which requires a `window`.
+  if (policy.window <= 0) return false;
+  // On a route with receipts, the handler may charge a card and then roll back. A retry must not charge again.
+  if (receipt !== undefined) return true;
+  // A new write with equal content would get the old effect key too. That is acceptable if the caller has credentials
+  // and the route treats all equal requests within `window` as one write anyway.
+  return !anonymous && !tracksAnswers(policy);
 }
 
-/**
- * Finds the caller's not-applied write that has this request's id and content. A request with the same id but other
- * content is normally a new write, as when a caller corrects a rejected request and sends it again.
- *
- * A voided write is the exception: it is found by the id alone. Its handler may already have had an effect in another
- * system, such as a charge. If the request counted as a new write, it would get a new effect key and could charge
- * again.
- */
+/** Finds the caller's not-applied write that this request retries under the same request id. */
 function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   for (const keyed of withRekeyed(write)) {
     const found = keyed.minted ? undefined : snapshot.notApplied(keyed.key);
@@ -74,7 +66,12 @@ function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
     const { record } = found;
     const isOwn = isComparable(keyed, record, write) && sameCaller(record, write);
     const isCurrent = snapshot.now < idLastsUntil(record, write.policy);
-    if (isOwn && isCurrent && (isVoided(record) || sameContent(record, write))) return found;
+    if (!isOwn || !isCurrent) continue;
+    // A voided write matches by request id alone, because its handler may already have charged a card. As a new write,
+    // the request would get a new effect key and could charge again.
+    if (isVoided(record)) return found;
+    // The same request id with other content is a new write, as when a caller corrects a rejected request.
+    if (sameContent(record, write)) return found;
   }
   return undefined;
 }

@@ -87,23 +87,20 @@ export function plan(
   return { claim: planClaim(write, snapshot, terms, met), met, alias };
 }
 
-/**
- * Returns true if any duplicate of this write would be found in the write's own record or in its index records. That is
- * not so for a tool call, for example, or for a request whose first attempt may be stored under the keys of former
- * settings.
- */
+/** Whether the write's own record and its index records are enough to tell if the write is a duplicate. */
 export function dependsOnOwnKeysOnly({ policy, undo, call, rekeyed, formerIdentities }: Write): boolean {
   return (
     matchesContent(policy) &&
     undo?.targetIndex === undefined &&
     call === undefined &&
+    // If the settings have changed, the write's first attempt may be stored under the keys of the former settings.
     rekeyed.length + formerIdentities.length === 0
   );
 }
 
 /**
- * A request may have a new request id and yet match an earlier write by content. This plans an alias for that case: an
- * entry that points from the new id to the earlier write. A retry with the new id then finds the same write.
+ * Plans an alias for a request that has a new request id but matches an earlier write by content. A retry with the new
+ * id then finds the same write.
  */
 function planAlias(write: Write, snapshot: Snapshot, own: OwnDecision, revision: string): Change | undefined {
   const { policy } = write;

@@ -16,14 +16,15 @@ export interface ProbeRun {
 }
 
 /**
- * Whether the current request can be used to probe for a stored write.
- * A probe searches the API for values taken from the current request, such as an order number. But a request can match
- * a stored write although their bodies differ, for example in free text. If the values to search for differ too, the
- * probe would look for the wrong thing, so this returns false.
+ * Whether the current request can be used to probe for a stored write. A probe searches the API for values taken from
+ * the request, such as an order number.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;
+  // An empty hash means that the route's probe needs no values from the request.
   if (write.probeHash === "") return true;
+  // A request can match a stored write although their bodies differ, for example in free text. If the values to search
+  // for differ too, the probe would look for the wrong thing.
   return record.probeHash === undefined ? sameContent(record, write) : record.probeHash === write.probeHash;
 }
 

@@ -18,12 +18,7 @@ export interface Subject {
    * time. Fractions of a millisecond are ignored in that comparison.
    */
   readonly sentAt?: Ms;
-  /**
-   * True if the operator chose the write by its content key. Suppose that the operator frees a write, the caller
-   * retries it with a new request id, and the operator repeats the command. The content key now finds the retry, which
-   * the operator has not seen. With this flag, the retry counts as a newer attempt of the freed write, so the repeated
-   * command is refused.
-   */
+  /** True if the operator chose the write by its content key. */
   readonly byContent?: boolean;
 }
 
@@ -110,16 +105,14 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
   const [byHandle, ofContent] = freedKeysOf(write);
   const followsFreed = (key: string): boolean =>
     (snapshot.value<RuledRecord>(key)?.claim ?? claimId) !== claimId;
+  // Suppose that an operator frees a write by its content key, and the caller retries with a new request id. Repeating
+  // the command would free that retry, so `ofContent` is checked to recognise the retry as a resend.
   return resent === true || followsFreed(byHandle) || (byContent === true && followsFreed(ofContent));
 }
 
 /**
- * Returns the keys of the two records that remember which attempt an operator has freed. One key is made from the
- * write's key. The other is made from its caller and content key, for a ruling that names the write by its content.
- *
- * Suppose that an operator frees an attempt, the caller sends the write again, and the operator repeats the ruling by
- * mistake. The new attempt must not be freed. Its claim id differs from the one in these records, which is how the
- * mistake is noticed.
+ * Returns the keys of the two records that hold the claim id of an attempt that an operator has freed. The first is
+ * found by the write's key, and the second by its caller and content key.
  */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
@@ -146,25 +139,19 @@ export function planRuling(
   }
   const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
-  // The `freed` records save the claim id of the attempt that the operator is freeing. Suppose that the write is then
-  // resent, and the operator repeats the ruling. The new attempt's claim id differs from the saved one, so the new
-  // attempt is not freed too.
-  //
-  // A store may apply the changes one by one and fail partway. The `freed` records therefore come first in the list, so
-  // that the write is never freed without them.
+  // Suppose that an operator frees this attempt, the caller resends the write, and the operator repeats the ruling by
+  // mistake. The `freed` records save this attempt's claim id, so that the new attempt is not freed too.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
   const after =
     ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
+  // A store may apply the changes one by one and fail partway. The `freed` records come first, so that the write is
+  // never freed without them.
   return [...freed, { key, expected: entry.revision, next: after?.entry }];
 }
 
 /**
- * When an operator settles a list of writes at once, this returns the ruling for one of them. `seenAt` is when the
- * operator reviewed the list. Returns undefined if the write is not unknown, or became unknown only after the review.
- *
- * A ruling's `sentAt` says which attempt the operator means. Without `seenAt`, the gateway cannot tell whether the
- * operator saw the current attempt or an earlier one. So a `not-applied` ruling then gets no `sentAt`, and is later
- * refused if the write has had several attempts. Otherwise it could free an attempt that the operator never saw.
+ * Returns the ruling for one write in a list that an operator settles at once. `seenAt` is when the operator reviewed
+ * the list. Returns undefined if the write is not unknown, or became unknown only after the review.
  */
 export function rulingOnOneOf(
   outcome: Resolution["outcome"],
@@ -175,5 +162,7 @@ export function rulingOnOneOf(
   const since = unknownCauseOf(record, now)?.since;
   if (since === undefined || Math.floor(since) > (seenAt ?? now)) return undefined;
   if (outcome === "applied") return { outcome, id: undefined, sentAt: record.sentAt };
+  // Without `seenAt`, the operator may have seen an earlier attempt than this one, so the ruling gets no `sentAt`. Such
+  // a ruling is refused if the write has had several attempts.
   return { outcome, sentAt: seenAt === undefined ? undefined : record.sentAt };
 }

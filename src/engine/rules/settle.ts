@@ -21,26 +21,24 @@ import { planFinished } from "./undo.ts";
 /**
  * Whether the attempt that holds `claim` may still store `outcome` in place of `entry`. An undefined `outcome` stands
  * for a renewal of the lease.
- * - If the write has since been resent, or stored as applied, the attempt may store nothing.
- * - If the write has since been declared not applied, or its entry is gone, the attempt may store only a success.
- *   Storing this late success keeps a retry from applying the write again.
  */
 export function mayRecord(claim: Claim, outcome: Outcome | undefined, entry: Entry | undefined): boolean {
   const record = entry && parseRecord(entry.value);
+  // If the write was declared not applied, or its entry is gone, only a late success may be stored. Storing it keeps a
+  // retry from applying the write again.
   if (record === undefined || record.state === "not-applied") return outcome === "applied";
   if (record.state === "alias" || record.state === "applied") return false;
   // An attempt that timed out is stored as `unknown`, but its answer may still arrive. So an `unknown` record may be
   // overwritten, but only with the outcome `applied` or `not-applied`.
   const open = record.state !== "unknown" || (outcome !== undefined && outcome !== "unknown");
+  // A different claim id means that the write has been resent, so the entry now belongs to the newer attempt.
   return open && record.claimId === claim.facts.claimId;
 }
 
-/**
- * Whether the gateway may still start sending the write to the API. A gateway that has stalled until its lease ran out
- * must not send. By then a probe or an operator may have declared the write not applied and let a retry through.
- * Sending now could apply the write twice.
- */
+/** Whether the gateway may still start sending the write to the API. */
 export function maySend(leaseUntil: Ms, now: Ms): boolean {
+  // Once the lease has run out, a probe or an operator may have freed the write and let a retry through. A stalled
+  // gateway that sent the write after that could apply it twice.
   return now < leaseUntil;
 }
 
@@ -81,22 +79,21 @@ export function settled(claim: Claim, result: Result, now: Ms, revision: string)
 }
 
 /**
- * Returns the status to store for an attempt that was not applied. Returns undefined if the attempt leaves no record of
- * its own. In that case, any record that its claim replaced is put back.
- * - A voided attempt is recorded, unless it resent an unknown write. The first attempt of that write may have been
- *   applied, so the write must stay unknown.
- * - An attempt that the API rejected is recorded only if its claim replaced no record, and a retry should get the same
- *   effect key (see `remembersRejection`).
- * - An attempt that was never sent is not recorded.
+ * Returns the status to store for an attempt that was not applied, or undefined if the attempt leaves no record of its
+ * own.
  */
 function rememberedAs(
   { write, previous, resends }: Claim,
   { provedBy }: Extract<Result, { outcome: "not-applied" }>,
   since: Ms,
 ): NotAppliedStatus | undefined {
-  const isRemembered =
-    provedBy === "void" ? !resends : provedBy === "rejection" && !previous && remembersRejection(write);
-  return provedBy && isRemembered ? { state: "not-applied", since, provedBy } : undefined;
+  // A voided resend of an unknown write is not recorded. The first attempt may have been applied, so the write must
+  // stay unknown.
+  const keepsVoid = provedBy === "void" && !resends;
+  // A rejection is not recorded if the claim replaced an older record (`previous`), because that record is put back.
+  const keepsRejection = provedBy === "rejection" && !previous && remembersRejection(write);
+  // `provedBy` is undefined if the attempt was never sent.
+  return provedBy && (keepsVoid || keepsRejection) ? { state: "not-applied", since, provedBy } : undefined;
 }
 
 function putBack({ key, previous }: Claim, revision: string): Entry | undefined {
@@ -105,10 +102,8 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
 }
 
 /**
- * Returns the store changes that record an applied or unknown write under its topics. For example, a DELETE is recorded
- * so that a later repeat of the POST that it undid counts as a new write (see `undo.ts`).
- * A tool call that may write is also recorded as its caller's latest call. A write that was not applied needs no
- * changes.
+ * Returns the store changes that record a settled write under its topics. For example, a DELETE is recorded so that a
+ * later repeat of the POST that it undid counts as a new write.
  */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
@@ -116,6 +111,7 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
   const topics = asUpdate.length > 0 ? claim.topics.concat(asUpdate) : claim.topics;
   const finished = planFinished(topics, claim.facts, claim.policy, now, revision);
   const { call } = claim.write;
+  // A tool call that may write is also recorded as its caller's most recently ended call.
   if (!call?.mayWrite) return finished;
   return [
     ...finished,
@@ -126,17 +122,13 @@ export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: s
 /**
  * Returns changes that save space in the store after an attempt. They are not needed for correctness, so they are tried
  * only once.
- *
- * A claim is made before the outcome is known, so the index records that it creates get the longest lifetime that any
- * outcome could need. If the store keeps nothing of the attempt, those index records are now deleted. Otherwise their
- * lifetime is cut to what the outcome needs, if that at least halves it. An index record that another write has changed
- * since the claim is left alone.
  */
 export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   const { ownIndexes, policy, previous } = claim;
   if (result.outcome === "not-applied" && !previous) {
     const status = rememberedAs(claim, result, now);
     const expiresAt = status && expiryOf(status, policy);
+    // If the attempt leaves no record (`expiresAt` is undefined), the index records that it created are deleted.
     const gone = (expiresAt ? claim.started : [...ownIndexes, ...claim.started]).map(({ key, next }) => ({
       key,
       expected: next?.revision,
@@ -148,10 +140,16 @@ export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: strin
   return cutShort(ownIndexes, now + Math.max(policy.window, policy.retention), now, revision);
 }
 
+/**
+ * Makes the index records that a claim created expire earlier, at `expiresAt`. The claim was made before the outcome
+ * was known, so it gave them the longest lifetime that any outcome could need.
+ */
 function cutShort(indexes: readonly Change[], expiresAt: Ms, now: Ms, revision: string): Change[] {
   const changes: Change[] = [];
+  // The expiry is changed only if that at least halves the record's remaining lifetime.
   for (const { key, next } of indexes)
     if (next && expiresAt - now <= (next.expiresAt - now) / 2)
+      // `expected` ensures that a record is left alone if another write has changed it since the claim.
       changes.push({ key, expected: next.revision, next: { revision, value: next.value, expiresAt } });
   return changes;
 }

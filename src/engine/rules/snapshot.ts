@@ -22,9 +22,8 @@ interface Slot {
 }
 
 /**
- * The entries that have been read from the store so far. A key that has not been read looks absent, and asking for it
- * adds it to the list that `takeUnread` returns. This keeps the rules pure: the engine runs them, reads the keys that
- * they asked for, and runs them again.
+ * The entries that have been read from the store so far. The rules read from a snapshot instead of the store, which
+ * keeps them pure.
  */
 export class Snapshot {
   now: Ms;
@@ -44,6 +43,9 @@ export class Snapshot {
     return snapshot;
   }
 
+  /**
+   * Returns the entry under this key. A key that has not been read yet looks absent, and is queued for `takeUnread`.
+   */
   entry(key: string): Entry | undefined {
     return this.storeIsEmpty ? undefined : this.slot(key).entry;
   }
@@ -53,9 +55,8 @@ export class Snapshot {
     const entry = this.entry(key);
     const record = entry && this.parse(key, entry, parseRecord);
     if (record?.state !== "alias") return this.directWrite(key);
-    // An alias can outlive the write that it was made for. If the API rejects that write, a different write can reuse
-    // its request id, and is then stored under the same key. So the alias counts only if the write that it points at
-    // has the content key saved in the alias.
+    // If the API rejects the write that an alias points at, a different write can reuse its request id and so its key.
+    // Comparing the content keys ensures that the alias still points at the write that it was made for.
     const first = this.directWrite(record.of);
     return first?.record.contentKey === record.contentKey ? first : undefined;
   }
@@ -77,16 +78,13 @@ export class Snapshot {
     return keys.map((key) => this.directWrite(key)).filter((found) => found !== undefined);
   }
 
-  /**
-   * Queues any of these keys that have not been read from the store yet. Returns true if the queue of unread keys is
-   * empty. The queue also holds keys from earlier calls, so those can make the result false too.
-   */
+  /** Asks for these keys. Returns true if every key asked for so far, here or in an earlier call, has been read. */
   knows(keys: readonly (string | undefined)[]): boolean {
     for (const key of keys) if (key !== undefined) this.entry(key);
     return this.unread.length === 0;
   }
 
-  /** The keys that were asked for and not yet read. */
+  /** Returns the keys that were asked for and not yet read. The engine reads them, and then runs the rules again. */
   takeUnread(): string[] {
     const keys = this.unread;
     this.unread = [];

@@ -7,16 +7,14 @@ import { answerEntry, answerKeyOf, isMarked, markedAt, repeatsAt } from "./answe
 import { alikeCalls } from "./call-lists.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// These rules decide when a tool call may run even though an earlier call would block it. Usually the call needs a
-// ticket. The gateway puts the ticket in its refusal, and the model hands the ticket back to confirm that it wants the
-// call to run.
+// These rules decide when a tool call may run even though an earlier call would block it. Usually the model must
+// confirm the call by handing back the ticket that came with the refusal.
 
 /**
- * A tool call is refused because of an earlier call. This says what the refusal's ticket lets through:
- * - `retry`: one more call that does the same as the earlier call;
- * - `repeats`: every call that does the same as the earlier call, for the rest of `window`;
- * - `similar`: calls that differ from the earlier call in their free text, such as a reworded message. A call that does
- *   the same as the earlier call is still stopped.
+ * What a ticket lets through, after an earlier tool call has caused a refusal:
+ * - `retry`: one more call that is alike to the earlier call;
+ * - `repeats`: every alike call, for the rest of `window`;
+ * - `similar`: similar calls, such as one with a reworded message. Alike calls are still stopped.
  */
 export type Permission = "retry" | "repeats" | "similar";
 
@@ -30,12 +28,10 @@ export interface Redeemed {
   readonly record?: WriteRecord;
 }
 
-/**
- * Returns the ticket for a refusal. A ticket is the earlier write's key, followed by a hash. The hash covers what the
- * ticket allows (`permission`), the write's claim id and the caller. Callers never see a claim id, so they cannot forge
- * the hash. A valid ticket therefore proves that this caller was told about this very attempt.
- */
+/** Returns the ticket for a refusal: the earlier write's key, followed by a hash. */
 export function ticketFor({ key, record }: StoredWrite, caller: string, permission: Permission): string {
+  // Callers never see a claim id, so they cannot forge the hash. A valid ticket therefore proves that this caller was
+  // told about this very attempt.
   return key.slice("w:".length) + digest([PURPOSES[permission], record.claimId, caller]).slice(0, 12);
 }
 
@@ -89,29 +85,26 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
 }
 
 /**
- * Like `isReleased`, but for a request with the same request id as the earlier call, as when an agent resumes from a
- * checkpoint and repeats its old calls.
- * Suppose that the model has used a ticket to get past call A, and A now arrives again. This returns false in two
- * cases:
- * - A was applied, so running it again would be a duplicate.
- * - An alike call has been sent since A. The ticket was for that one call, and must not let A run as well.
+ * Like `isReleased`, but for a request with the same request id as the earlier call in `record`. This happens when an
+ * agent resumes from a checkpoint and repeats its old calls.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
+  // If the earlier call was applied, running it again would be a duplicate, even after a ticket has been used.
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
+  // If an alike call has been sent since the earlier call, the ticket was used for that alike call. The same ticket
+  // must not let the earlier call run again as well.
   return !alikeCalls(write, snapshot).some((later) => later.record.sentAt > record.sentAt);
 }
 
-/**
- * Returns the earlier calls that still block this call, the latest first. An earlier call stops blocking when it is
- * released, for example because the model has used a ticket for it. All calls older than a released call stop blocking
- * too. Otherwise the model would need one ticket for each earlier call.
- */
+/** Returns the earlier calls that still block this call, the latest first. */
 export function stillStanding(
   latestFirst: readonly StoredWrite[],
   write: Write,
   snapshot: Snapshot,
 ): readonly StoredWrite[] {
   if (write.call === undefined) return latestFirst;
+  // A released call stops blocking, and so do all older calls. Otherwise the model would need one ticket for each
+  // earlier call.
   const released = latestFirst.findIndex(({ record }) => isReleased(write, record, snapshot));
   return (released === -1 ? latestFirst : latestFirst.slice(0, released)).filter(
     ({ record }) => !mayBeFixed(write, record, snapshot),
@@ -121,11 +114,11 @@ export function stillStanding(
 /**
  * Whether the caller may have fixed what made a tool call fail. For example, `push` fails, the model calls `pull`, and
  * then retries `push`. The failed call should not block that retry.
- * A fix is assumed if the caller has received the tool's error, and a call to another tool has succeeded since. This
- * guess is not used where a probe can find out what happened.
  */
 function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
+  // If the request has a `probeHash`, a probe can find out what happened, so there is no need to guess.
   if (record.state !== "unknown" || write.probeHash !== undefined) return false;
   const seenAt = markedAt(record, "failed", snapshot);
+  // A fix is assumed if the caller has received the tool's error, and a call to another tool has succeeded since.
   return seenAt !== undefined && repeatsAt(write, seenAt) && isMarked(record, "fixed", snapshot);
 }

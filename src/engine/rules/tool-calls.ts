@@ -8,10 +8,8 @@ import { inFlight, sameContent } from "./matches.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 import { isReleased, mayRepeatFreely, type Permission, stillStanding } from "./tickets.ts";
 
-// A model that retries often changes the wording of its arguments, and an MCP host may drop a result without saying so.
-// These rules therefore take a second look at a tool call that the general rules would let through.
-// These rules only guess that a call is a retry. So they may refuse or delay the call, but they never answer it with a
-// replay. After a wrong guess, a replay would swallow a real write.
+// A model that retries often rewords its arguments, and an MCP host may drop a result without saying so. These rules
+// catch such retries among the tool calls that the general rules would let through.
 
 /**
  * How two tool calls resemble each other. `alike` calls do the same thing: their arguments are equal, or differ only in
@@ -53,6 +51,10 @@ interface CallRefusal {
   readonly overtaken?: boolean;
 }
 
+/**
+ * A call is refused or delayed, but never answered with a replay. These rules only guess that a call is a retry, and
+ * after a wrong guess a replay would swallow a real write.
+ */
 type CallDecision = CallRefusal | { readonly kind: "wait"; readonly on: StoredWrite; readonly until: Ms };
 
 /** Refuses or delays a tool call because of its caller's earlier calls. Returns undefined if the call may run. */
@@ -77,15 +79,13 @@ export function decideCall(
     const decision = meet("alike", first);
     if (decision) return decision;
   }
-  // If the latest alike call has been released, this call runs without the check for similar calls. A release usually
-  // means that this call was refused before, and that the model has used the refusal's ticket. The check for similar
-  // calls could otherwise refuse the call a second time.
+  // If the latest alike call has been released, the model has usually just used a ticket to let this call run. The
+  // check for similar calls is skipped, because it could refuse the call a second time.
   if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
 
   for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
-    // The `distinguished` mark means that a call was refused for being similar to the earlier call `first`, and the
-    // model used its ticket to go ahead. After that, similar calls are no longer blocked by `first` or by older calls.
-    // The loop goes from newest to oldest, so it can stop here.
+    // The `distinguished` mark means that the model has used a ticket to let similar calls past `first`. That ticket
+    // also covers all older calls, which are the ones left in this loop.
     if (isMarked(first.record, "distinguished", snapshot)) break;
     const decision = meet("similar", first);
     if (decision) return decision;
@@ -95,14 +95,12 @@ export function decideCall(
 
 function refusal(write: Write, first: StoredWrite, permission: Permission, snapshot: Snapshot): CallRefusal {
   const { record } = first;
-  // The refusal reveals no details of the earlier call if that call may be someone else's. That is so in two cases:
-  // - The calls are only similar, and may come from two people who share a credential.
-  // - The caller is known only by an access key id, which anybody could send.
+  // This refusal reveals no details of the earlier call, which may be someone else's. Similar calls may come from two
+  // people who share a credential. A `signed` caller is known only by an access key id, which anybody could send.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  // Two calls with exactly the same arguments are reported as a match by `content` instead of `alike`. The difference
-  // matters when the new call has its own request id. After a `content` match, that id is stored as an alias of the
-  // earlier call, so that a retry with the id finds the earlier call too. After an `alike` match, no alias is stored.
+  // Calls with exactly the same arguments are reported as a match by `content`. Only that kind of match stores the new
+  // call's request id as an alias, which lets a retry with that id find the earlier call.
   const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
@@ -130,8 +128,8 @@ function repeatOf(write: Write, call: CallTraits, record: WriteRecord, snapshot:
 }
 
 /**
- * A new call has matched the earlier call `found`, but the store may not show yet how `found` ended. If waiting could
- * make that clear, returns the time at which to read the store again. Otherwise returns undefined.
+ * Returns when to read the store again to learn how the earlier call `found` ended. Returns undefined if the new call
+ * gains nothing by waiting.
  */
 function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapshot: Snapshot): Ms | undefined {
   const { record } = found;
@@ -139,11 +137,12 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
   if (isMarked(record, "lost", snapshot) || "lost" in record) return undefined;
   if (!("since" in record)) {
     // The earlier call looks in flight, but its gateway may have been killed. That gateway is known to be alive if it
-    // is also handling the new call, or if it has renewed the lease since the new call arrived. Otherwise the new call
-    // waits to find out: either the lease is renewed, or the renewal becomes overdue.
+    // is also handling the new call, or if it has renewed the lease since the new call arrived.
     const isAlive =
       record.call?.gateway === write.call?.facts.gateway ||
       record.leaseUntil - write.policy.lease > write.arrivedAt;
+    // If the earlier call's gateway may be dead, the new call waits until the lease is renewed or the renewal is
+    // overdue.
     return isAlive ? undefined : overdueAt(write, record);
   }
   const isHandedOver =
