@@ -5,10 +5,8 @@ import { encoder } from "./utf8.ts";
  * delimiters is written as its length in decimal, an LF, and its bytes.
  */
 export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
-  // The output needs at most 2 × the body's size + 2 bytes. A piece of n bytes is written as its length (at most n + 1
-  // digits), an LF, and the n bytes, so it needs at most 2n + 2. Every piece but the first follows a delimiter of at
-  // least 2 bytes. That delimiter is dropped, which frees the piece's extra 2 bytes. So only the first piece's extra 2
-  // bytes have to be added.
+  // A piece of n bytes needs at most 2n + 2 bytes of output: n + 1 digits, an LF and the piece itself. Only the
+  // first piece's 2 extra bytes are added here, because each later piece follows a delimiter that is dropped.
   const payload = new Uint8Array(2 * body.length + 2);
   let length = 0;
   for (const piece of split(body, encoder.encode(`--${boundary}`))) {

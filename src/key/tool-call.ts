@@ -25,24 +25,21 @@ export function toolCallKey(call: ToolCall, options?: KeyOptions): string {
   return contentKey({ operation, resource: call.resource, body: call.arguments ?? {} }, options);
 }
 
-/**
- * Returns the text that takes the place of the HTTP method in a tool call's content key. The text holds a hash of the
- * tool's name, and not the name itself. A method is converted to upper case before it is keyed, so without the hash
- * `getUser` and `getuser` would share a key.
- */
+/** Returns the text that takes the place of the HTTP method in a tool call's content key. */
 export function toolOperation(name: string, rounds: readonly string[]): string {
+  // The name is hashed because a content key ignores the method's case. Otherwise the tools `getUser` and `getuser`
+  // would share a key.
   return ["TOOL", sha256Hex(name), ...rounds].join(" ");
 }
 
 /**
- * An MCP server may ask for more input during a call, and the client replies with `inputResponses`. This returns what
- * one reply adds to the call's content key: `[hash]` with the reply's hash, or `[]` if the reply is empty.
+ * Returns what one round's `inputResponses` add to a tool call's content key: a list with their hash, or an empty list
+ * if they are empty.
  */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
-  // `inputResponses` counts as empty if it is `{}` or has a length of zero bytes. `explainKey` reports a zero-length
-  // body as the form `bytes:`. The test is copied from `fingerprint`, because importing that function would add it to
-  // the browser bundle.
+  // `fingerprint` would also report whether the body is empty, but importing it would enlarge the browser bundle.
   const { key, form, canonical } = explainKey(input, { nulls: "keep", numbers: "exact" });
+  // The form `bytes:` means a body of zero bytes.
   return canonical === "{}" || form === "bytes:" ? [] : [key];
 }

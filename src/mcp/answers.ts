@@ -68,8 +68,8 @@ export class ToolAnswers {
   }
 
   /**
-   * Returns the stored result as the response to this call. Returns undefined if the result cannot be given in the form
-   * that the client expects, for example if the client asked for a task and a plain result was stored.
+   * Returns the stored result as the response to this call, or undefined if it cannot be given in the form that the
+   * client expects.
    */
   replay(replay: Replay): string | undefined {
     const { verdict, record, mintedId } = replay;
@@ -89,9 +89,8 @@ export class ToolAnswers {
     const response = this.stored(verdict.first);
     const result = objectOf(response?.text).get("result") ?? "{}";
     const isTask = taskIn(resultIn(response)) !== undefined;
-    // A task is a handle that an MCP server returns in place of a result, so that the client can fetch the result
-    // later. In protocol versions before 2026-07-28, a client must get a task if it asked for a task, and a plain
-    // result otherwise. So a stored task cannot be replayed to a client that expects a plain result, nor the reverse.
+    // Before protocol version 2026-07-28 (`wantsResultType` is false), a client must get a task if it asked for one,
+    // and a plain result otherwise. A stored result of the other kind cannot be replayed.
     if (!response || (!wantsResultType && isTask !== wantsTask)) return undefined;
     if (!this.intent?.operation.route.tellsReplays) return this.respond(result);
     const told = isTask ? result : this.withNotice(result, excerptOf(response), replay, ticket);
@@ -127,11 +126,7 @@ export class ToolAnswers {
     return kept && new JsonDocument(kept.body);
   }
 
-  /**
-   * Returns the text of a refusal for the model. It quotes the earlier call's result only if the two calls have the
-   * same request id, or are equal or alike. A call that is only similar may come from another person who shares the
-   * credential, so it is not shown the result.
-   */
+  /** Returns the text of a refusal for the model. */
   private adviceOn(
     problem: Problem,
     duplicate: DuplicateRequest | undefined,
@@ -145,6 +140,8 @@ export class ToolAnswers {
       return { text: adviceFor(problem, undefined) };
     const ticket = this.ticketOf(duplicate);
     const names = differences(verdict.first.record.call, write.call?.facts);
+    // A call that is only similar is not shown the earlier call's result, because it may come from another person who
+    // shares the credential.
     if (verdict.by === "similar") return { text: similarCall(names, ticket), ticket };
     const first = {
       ...this.firstCallIn(duplicate),
@@ -164,9 +161,8 @@ export class ToolAnswers {
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
-    // This refusal will quote the earlier call's error. Once the refusal is delivered, the earlier call gets the mark
-    // "failed", which records that the caller has seen the error. The mark can allow the caller's next call to run. For
-    // example, a call with changed arguments after "no such folder" is probably a correction, and not a blind retry.
+    // The refusal quotes the earlier call's error, so the mark "failed" records that the caller has seen it. A later
+    // call with changed arguments can then be taken for a correction, and not a blind retry.
     if (failed && response) delivery.answers(record.claimId, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
@@ -186,11 +182,8 @@ export class ToolAnswers {
   }
 
   /**
-   * Adds a notice to a replayed result, to say that the call did not run again. The notice always goes into `content`.
-   * It usually goes into `structuredContent` as well, because some host applications show the model only
-   * `structuredContent`.
-   * Returns undefined if the notice belongs in `structuredContent` but cannot be added, for example because the tool's
-   * output schema forbids extra members. The call is then refused instead of replayed.
+   * Adds a notice to a replayed result, to say that the call did not run again. Returns undefined if the notice cannot
+   * be added, in which case the call is refused instead of replayed.
    */
   private withNotice(
     result: string,
@@ -208,13 +201,14 @@ export class ToolAnswers {
     const blocks = itemsOf(members.get("content"));
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
-    // `content` now has the notice that the call was already made. The notice normally goes into `structuredContent`
-    // too. But `structuredContent` is left unchanged if the caller is only retrying to get a result that it missed.
-    // There are two such cases:
-    // - The call has the same request id as the first call.
-    // - The first call's answer was lost, and the caller has made no other write since.
-    if (structured === undefined || verdict.by !== "content" || (verdict.lost && !verdict.followed))
-      return told;
+    if (structured === undefined) return told;
+    // A call with the same request id only wants the result that it missed, so `structuredContent` needs no notice.
+    if (verdict.by !== "content") return told;
+    // If the first answer was lost and the caller has made no other write since, this call is a plain retry. Its
+    // `structuredContent` needs no notice.
+    if (verdict.lost && !verdict.followed) return told;
+    // Some host applications show the model only `structuredContent`, so the notice must go there too. That is
+    // impossible if it is not an object, or if the tool's output schema forbids extra members.
     if (this.tool?.closed || !structured.startsWith("{")) return undefined;
     return withMembers(told, {
       structuredContent: withMembers(structured, { [NOTICE]: JSON.stringify(notice) }),

@@ -42,9 +42,8 @@ export interface Watcher {
   readonly id: string;
   readonly route: Route;
   /**
-   * Reads the response and stores what the gateway needs from it, such as the hints in a tool list. The caller's next
-   * call may depend on what is stored, so the response is held back until this method has finished. Under
-   * `mode: observe`, the response is not held back.
+   * Stores what the gateway needs from the response, such as the hints in a tool list. Except under `mode: observe`,
+   * the response is held back until this finishes, because the caller's next call may depend on what is stored.
    */
   learn(response: JsonDocument | undefined, recipient: Recipient): Promise<void>;
   /** Returns the text to send in the place of the response, or undefined to leave it alone. */

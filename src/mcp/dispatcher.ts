@@ -37,8 +37,8 @@ import { ALLOW_TOOL } from "./wording.ts";
 export type Dispatch =
   | Passing
   /**
-   * The gateway answers the message itself. If a client expects a task and its call is refused, the gateway makes up a
-   * task whose result is the refusal. This message asks about one of those tasks, which the server has never heard of.
+   * The message asks about a task that the gateway made up to carry a refusal. The server has never heard of that task,
+   * so the gateway answers with `text`.
    */
   | { readonly kind: "respond"; readonly text: string }
   /**
@@ -135,13 +135,11 @@ export class Dispatcher implements CallServices {
     }
   }
 
-  /**
-   * Forwards a call to a tool with `mode: off`. If the tool may write, the call is still recorded as the caller's
-   * latest write. That matters if the caller then repeats an earlier guarded call: with another write in between, the
-   * repeat is more likely to be intended.
-   */
+  /** Forwards a call to a tool with `mode: off`. */
   private switchedOff(message: Incoming, name: string, route: Route): Passing {
     if (message.route.mode === "off" || readsByName(name)) return { kind: "pass", route };
+    // Even an unguarded write is recorded as the caller's latest write. If the caller then repeats an earlier guarded
+    // call, the write in between makes it more likely that the repeat is intended.
     const onSend = async (): Promise<void> => {
       try {
         const tool = await (await this.lists.hintsFor(message)).of(name);
@@ -170,17 +168,16 @@ export class Dispatcher implements CallServices {
     const mayWrite = hasOwnOptions || !route.stopsNextRepeat || !readsByName(call.tool);
     if (tool?.marked && !hasOwnOptions) {
       if (tool.readOnly) return { kind: "pass", route };
-      // The tool has `idempotentHint`, so this call is not guarded. Its response is still watched, because a success
-      // may fix what made an earlier call fail, for example by creating a missing folder. The gateway may then stop
-      // refusing retries of that earlier call.
+      // A call to an idempotent tool is not guarded, but its response is watched. Its success may fix an earlier failed
+      // call, for example by creating a missing folder, and so allow that call's retry.
       const learn = async (response: JsonDocument | undefined): Promise<void> => {
         if (outcomeIn(response, call.tool).says === "done") await failures.succeeded(call.tool);
       };
       const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
-    // `tool` is undefined only if the store failed while the tool's hints were being read. The call is refused at once.
-    // If it went on, the engine would try the store again, and the caller would have to wait for a second failure.
+    // `tool` is undefined only if the store has just failed. Refusing the call now saves the caller from waiting for
+    // the store to fail again in the engine.
     if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
     const content = unlessProblem(found.content);
@@ -212,11 +209,7 @@ export class Dispatcher implements CallServices {
     };
   }
 
-  /**
-   * Forwards a request about an MCP task, such as `tasks/get`. A task is a tool call's work that goes on in the
-   * background. If a guarded call began the task, the gateway also reads the response, to store whether the task failed
-   * and whether the caller has received its result.
-   */
+  /** Handles a request about a task, such as `tasks/get`. */
   private async aboutTask(
     message: Incoming,
     { id, method, taskId }: McpInspection & { is: "task" },
@@ -232,6 +225,8 @@ export class Dispatcher implements CallServices {
       recipient.onClose(this.calls.add(session, running));
       onAbandon(recipient, () => this.calls.giveUp(running));
     };
+    // A guarded call began this task, so the gateway stores whether the task failed and whether the caller has received
+    // its result.
     const learn: Watcher["learn"] = (response, recipient) =>
       task.learn(method, response, recipient, () => !running.cancelled);
     return { ...READING, onSend, watcher: { id, route: task.route, learn } };
@@ -244,9 +239,8 @@ export class Dispatcher implements CallServices {
   private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
-      // A tool in `off` or `observe` mode may be called in a batch, because those modes never stop a call. The endpoint
-      // has the strictest mode of all its tools. So if a tool's mode differs from the endpoint's, it must be `off` or
-      // `observe`.
+      // The endpoint has the strictest mode of all its tools, so a tool with a different mode is `off` or `observe`.
+      // Those modes never stop a call, so the tool is allowed in a batch.
       if (routeOfTool(route, tool).mode !== route.mode) continue;
       if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
       const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";
@@ -271,12 +265,9 @@ export class Dispatcher implements CallServices {
   }
 }
 
-/**
- * Returns a hash that identifies one caller of one MCP server, across all sessions and tools. This hash is called the
- * "agent". A tool can override the `caller` option, which would give the same caller a different hash for that tool. So
- * the endpoint's own `caller` option is always used here.
- */
+/** Returns the "agent": a hash that identifies one caller of one MCP server, across all sessions and tools. */
 async function agentOf(message: Incoming): Promise<string> {
+  // The endpoint's route is used because a tool's own `caller` option would give the same caller a different hash.
   const { tenant, caller } = await message.identify(message.route);
   return digest([tenant, caller, message.resource]);
 }

@@ -32,9 +32,8 @@ export interface CallSetting {
   readonly hints: Hints;
   readonly session: Session;
   /**
-   * The identity under which an MCP task is stored, if this call starts one. A tool may have its own options for
-   * identifying the caller, but this identity always comes from the endpoint's options. A later request such as
-   * `tasks/get` does not name the tool, and must still arrive at the same identity.
+   * The identity under which the call's task is stored, if it starts one. It comes from the endpoint's options and not
+   * the tool's, because a later `tasks/get` does not name the tool.
    */
   readonly owner: Identity;
   readonly rounds: Rounds;
@@ -100,23 +99,21 @@ export class GuardedCall {
   }
 
   /**
-   * Stores what later requests will need from a tool call's response:
-   * - If the server asks for more input, it stores the inputs given so far, for the next round.
-   * - If the server has started a task, it stores which write the task belongs to.
-   * - Otherwise it notes the success or failure, because a failed call may be allowed to run again once another tool
-   *   has succeeded.
-   * If this returns a problem, the caller gets that problem in place of the response.
+   * Stores what later requests will need from a tool call's response. If this returns a problem, the caller gets that
+   * problem in place of the response.
    */
   async learn(response: JsonDocument | undefined): Promise<Problem | undefined> {
     const { call, tool, owner, rounds, failures } = this.setting;
     const { attempt } = this;
     const { route } = this.running;
     const result = resultIn(response);
+    // If the server asks for more input, the inputs given so far are stored for the next round.
     if (result?.resultType === "input_required" && typeof result.requestState === "string")
       return rounds.continueUnder(result.requestState);
     const { taskId } = taskIn(result) ?? {};
     const { says } = outcomeIn(response, call.tool);
     if (typeof taskId === "string") {
+      // The server has started a task, so the gateway stores which write the task belongs to.
       if (attempt)
         await this.services.tasks.begin(
           taskId,
@@ -132,15 +129,14 @@ export class GuardedCall {
       response &&
       errorIn(response, route).definite
     )
+      // The failure is noted so that the call can be allowed to run again once another tool has succeeded.
       await failures.failed({ tool: call.tool, claim: attempt.claimId });
     return undefined;
   }
 
   /**
-   * Runs the engine, with an extra check for MCP tasks. A call that starts a task is stored as applied at once,
-   * although the task may fail later. So if this call matches an earlier call that started a task, the server is asked
-   * for the task's status. If the task has failed, the earlier call's outcome is changed to unknown, and the engine
-   * runs again.
+   * Runs the call through the engine. If it matches an earlier call whose task has since failed, that call's outcome is
+   * changed to unknown, and the engine runs again.
    */
   private async judge<Value>(
     write: Write,
@@ -159,11 +155,12 @@ export class GuardedCall {
     if (verdict.by === "similar" || (verdict.answered && verdict.kind !== "replay")) return verdict;
     const { key, record } = verdict.first;
     const stored = this.answers.stored(verdict.first);
+    // A call that starts a task is stored as applied at once, but the task may fail later. So the server is asked for
+    // the task's status.
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // The earlier call's task appears to have failed. But a task that has merely expired on the server appears that way
-    // too. If the caller has already received the task's result, the task succeeded and has since expired. A replay
-    // would then hand the caller the id of a task that no longer exists, so the call is refused as a duplicate instead.
+    // If the caller has already received the task's result, the task did not fail but has expired on the server. A
+    // replay would hand out the id of a task that no longer exists, so the call is refused as a duplicate.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

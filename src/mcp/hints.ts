@@ -27,26 +27,17 @@ export interface ListedTool {
    * to `structuredContent`, because the client might reject the result.
    */
   readonly closed: boolean;
-  /**
-   * True if the tool has `openWorldHint: false`, meaning that it acts only within its own server. If the tool fails,
-   * the cause lies in that server too, and another of the server's tools may fix it. For example, `write_file` fails
-   * because a folder is missing. Once `create_directory` has succeeded, the gateway lets the failed call run again (see
-   * `LocalFailures`).
-   */
+  /** True if the tool has `openWorldHint: false`, meaning that it acts only within its own server. */
   readonly closedWorld: boolean;
   readonly parameters: Parameter | undefined;
 }
 
 /**
- * A stored copy of what one `tools/list` response said about a tool. The store keeps up to two copies per tool: the
- * latest "marked" copy, which has `readOnlyHint` or `idempotentHint`, and the latest "unmarked" copy, which has
- * neither. Each copy gets a new random `id`.
- *
- * If both copies exist, a caller's calls skip the guard only if that caller saw the hint after the unmarked copy was
- * stored. To track this, the gateway saves the unmarked copy's `id` for each caller that sees the hint. A later listing
- * without the hint changes that `id`. The saved ids then no longer match, so those callers are guarded again.
+ * A stored copy of what one `tools/list` response said about a tool. The store keeps the tool's latest "marked" copy,
+ * which has `readOnlyHint` or `idempotentHint`, and its latest "unmarked" copy, which has neither.
  */
 interface StoredTool extends Partial<ListedTool> {
+  /** A random id that is new for each listing, even if the tool has not changed. */
   readonly id: string;
 }
 
@@ -77,9 +68,8 @@ export interface HintMemory {
    */
   readonly lastMarked: Set<string>;
   /**
-   * The tools for which the store may hold an outdated hint. A tool is added when `tools/list` shows it without a
-   * read-only or idempotent hint, and saving that fact in the store fails. This process guards calls to these tools,
-   * whatever hint the store has for them.
+   * The tools that were listed without a read-only or idempotent hint, but whose listing could not be saved. This
+   * process guards their calls, because any hint that the store has for them is outdated.
    */
   readonly unsaved: Set<string>;
 }
@@ -105,13 +95,8 @@ export function toolsIn(list: unknown): ListedTool[] {
 }
 
 /**
- * Stores what `tools/list` has said about one endpoint's tools, within one tenant. A "hint" here is `readOnlyHint` or
- * `idempotentHint`, either of which exempts a tool from guarding. Each tool is stored separately, so a partial list,
- * such as one page, does not affect the tools that it leaves out.
- *
- * A server may withdraw a hint, or show it only to some callers. So if Ann's list shows a tool without a hint, the tool
- * becomes guarded for every caller. If Bob then lists the tools and does get the hint, the tool is exempt again, but
- * only for Bob.
+ * Stores what `tools/list` has said about one endpoint's tools, within one tenant. Each tool is stored separately, so a
+ * partial list, such as one page, does not affect the tools that it leaves out.
  */
 export class Hints {
   private readonly notes: Notes;
@@ -135,28 +120,30 @@ export class Hints {
       marked ? this.listing("unmarked", name) : undefined,
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
-    // Suppose that the server no longer marks this tool as read-only or idempotent, and the store has just failed to
-    // save that change. The store may still hold an older listing with the hint, which would let the tool's calls
-    // through unguarded. So this process notes the tool in `unsaved`, and guards it anyway.
     const key = digest(this.subject("unmarked", name));
+    // If a listing without a hint could not be saved, an older hint in the store could let the tool's calls through
+    // unguarded. Adding the tool to `unsaved` makes this process guard it anyway.
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
+    // This caller's list shows the tool with a hint, but an earlier list showed it without. Saving the earlier listing
+    // under this caller records that the caller's hint is newer, so its calls can skip the guard.
     if (unmarked) await notes.write(this.subject(this.ownKind, name), unmarked, LIFETIME);
   }
 
   /**
-   * Returns what is known about a tool from earlier `tools/list` responses. A tool that was never listed is treated as
-   * having neither `readOnlyHint` nor `idempotentHint`.
-   *
-   * If the store fails, this normally returns undefined. The exception is a tool that had one of those two hints when
-   * this process last saw it. That tool is reported as read-only, so that its calls still pass.
+   * Returns what earlier `tools/list` responses said about a tool. A tool that was never listed counts as having no
+   * hints. May return undefined if the store fails.
    */
   async of(name: string): Promise<ListedTool | undefined> {
     const [marked, unmarked] = await Promise.all([
       this.listing("marked", name),
       this.listing("unmarked", name),
     ]);
+    // A server may withdraw a hint, or show it only to some callers. So once Ann's list shows a tool without its hint,
+    // the tool is guarded for Bob too, until Bob's own list shows the hint again.
     const overruled = marked && unmarked ? await this.listing(this.ownKind, name) : null;
+    // If the store fails, a tool that was read-only or idempotent when this process last saw it is reported as
+    // read-only, so that its calls still pass.
     if (marked === undefined || unmarked === undefined || overruled === undefined)
       return this.memory.lastMarked.has(this.localKey(name))
         ? {
@@ -171,6 +158,7 @@ export class Hints {
         : undefined;
     return this.remember({
       name,
+      // `overruled.id` equals `unmarked.id` only if this caller has seen the hint since the latest listing without it.
       marked:
         marked !== null && (unmarked === null || overruled?.id === unmarked.id) && !this.isUnsaved(name),
       readOnly: marked !== null && marked.readOnly !== false,

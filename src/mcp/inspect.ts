@@ -24,35 +24,37 @@ import type { Parameter } from "./schema.ts";
 import { ALLOW_TOOL } from "./wording.ts";
 
 /**
- * The stored facts that are needed to inspect a tool call: the tool's schema, and the `inputResponses` that the client
- * gave in earlier rounds of the call. Reading them from the store requires the tool's name, which is in the request's
- * body. So a call is inspected twice: first to find the name, and then again with these facts.
+ * What the store knows about a tool call. Looking it up requires the tool's name, so a call is inspected twice: first
+ * to find the name, and then again with these facts.
  */
 export interface KnownOfCall {
+  /** Hashes of the `inputResponses` that the client has given in the call's rounds so far. */
   readonly rounds: Inputs;
+  /** The tool's input schema. */
   readonly parameters: Parameter | undefined;
 }
 
 /**
  * Hashes of the replies (`inputResponses`) that the client has given to the server's questions during one call. Calls
- * with different replies are different calls, so the hashes go into the call's keys:
- * - `keys` covers the whole replies, and goes into the content key.
- * - `similar` covers the replies without their free text, and is used to find similar calls.
+ * with different replies are different calls.
  */
 export interface Inputs {
+  /** Hashes of the whole replies. They go into the content key. */
   readonly keys: readonly string[];
+  /** Hashes of the replies without their free text. They are used to find similar calls. */
   readonly similar: readonly string[];
 }
 
-/**
- * The hashes by which two tool calls are compared. The calls are alike if their `alike` hashes are equal, and similar
- * if their `similar` hashes are equal.
- * Calls can match even though some arguments differ, such as `reason`. `wording` has a hash of each argument that may
- * differ, under the argument's name. A refusal uses `wording` to tell the model which arguments did differ.
- */
+/** The hashes by which two tool calls are compared. */
 export interface LikenessKeys {
+  /** Two calls are alike if this hash is equal. */
   readonly alike: string;
+  /** Two calls are similar if this hash is equal. */
   readonly similar: string;
+  /**
+   * A hash of each argument that may differ between alike or similar calls, such as `reason`, by argument name. A
+   * refusal uses these hashes to tell the model which arguments changed.
+   */
   readonly wording: Record<string, string>;
 }
 

@@ -5,9 +5,8 @@ import { isList, itemsOf, membersOf, objectOf, stringIn } from "../json/text.ts"
 import { digest } from "../util/digest.ts";
 import { MAX_DEPTH, memberOf, type Parameter } from "./schema.ts";
 
-// This file normalises a tool call's arguments, so that calls can be compared as text. There are two normal forms: one
-// is the same for calls that are alike, and the other is the same for calls that are similar. A call's arguments are
-// always passed as JSON text.
+// This file normalises a tool call's arguments, so that alike or similar calls can be found by comparing text. The
+// arguments are always passed as JSON text.
 
 const MAX_NAMED = 32;
 const HASH_DIGITS = 8;
@@ -46,9 +45,8 @@ export function similarForm(alike: string, parameters: Parameter | undefined): s
 }
 
 /**
- * Returns a hash of each argument whose value may differ between two alike or similar calls, such as an argument with
- * free text. When a call is refused for matching an earlier call, their hashes are compared, so that the refusal can
- * name the arguments that changed.
+ * Returns a hash of each argument that may differ between alike or similar calls, such as an argument with free text.
+ * The hashes let a refusal name the arguments that changed.
  */
 export function wordingOf(json: string, parameters: Parameter | undefined): Record<string, string> {
   const mayDiffer = ([name, value]: [string, string]): boolean => {
@@ -109,15 +107,12 @@ function areEqual(json: string, other: string): boolean {
 }
 
 /**
- * Removes free text from a JSON value, at any depth, and returns what remains. If there is nothing to remove, that is
- * `json` itself. There are two special cases:
- * - If nothing remains, the result is the placeholder `SOME_TEXT` for a required value, and undefined for an optional
- *   one.
- * - If what remains equals the schema's default, the result is undefined. Free text is removed from the default before
- *   this comparison.
+ * Removes free text from a JSON value, at any depth. Returns what remains, or undefined if the whole value should be
+ * left out. If nothing remains of a required value, the result is the placeholder `SOME_TEXT`.
  */
 function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
   const kept = withoutFreeText(json, parameter, depth);
+  // A value is left out if it equals the schema's default, once free text has been removed from both.
   const usual = parameter?.default && withoutFreeText(parameter.default, parameter, depth);
   const isUsual = kept !== undefined && usual && areEqual(kept, usual);
   return isUsual ? undefined : (kept ?? (parameter?.required ? SOME_TEXT : undefined));

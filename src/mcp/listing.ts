@@ -49,8 +49,8 @@ export class ToolLists {
       const hints = await this.hintsFor(message);
       await Promise.all(tools.map((tool) => hints.learn(tool)));
     } catch (error) {
-      // Tool hints, such as `readOnlyHint`, are stored for each caller. If the caller cannot be identified just now,
-      // the hints are not stored. The error is ignored, so that the caller still gets its list of tools.
+      // Hints are stored for each caller, so none can be stored if the caller cannot be identified. That error is
+      // ignored, so that the caller still gets its list of tools.
       if (!(error instanceof ProblemError)) throw error;
     }
   }

@@ -12,9 +12,8 @@ interface Failed {
 }
 
 /**
- * Remembers one caller's failed calls to tools with `openWorldHint: false`. Such a tool can only fail for a reason
- * within its own server, which another tool may fix. For example, `write_file` fails because a folder is missing. Once
- * `create_directory` has succeeded, the same `write_file` call may run again.
+ * Remembers one caller's failed calls to tools that act only within their own server (`openWorldHint: false`). Another
+ * tool may fix such a failure: if `write_file` lacks a folder, it may run again after `create_directory` succeeds.
  */
 export class LocalFailures {
   private readonly notes: Notes;
@@ -34,9 +33,8 @@ export class LocalFailures {
   }
 
   /**
-   * Call this when a tool that may write has succeeded. The success may have fixed whatever made the caller's earlier
-   * calls fail, for example by creating a missing folder. So retries of those calls are no longer refused. This applies
-   * only to failed calls to tools other than `tool`.
+   * Call this when a tool that may write has succeeded. It allows retries of the caller's failed calls to other tools,
+   * because the success may have fixed what made them fail.
    */
   async succeeded(tool: string): Promise<void> {
     const failures = await this.failures();

@@ -64,9 +64,8 @@ export async function probeByTool(
 }
 
 /**
- * Checks whether an earlier call's background task has failed, by asking the server for the task's status. Returns the
- * failure, or undefined if there is none. A server that gives no status counts as a failure too. If the call's stored
- * answer holds no task, nothing is asked and the result is undefined.
+ * Asks the server about the task in an earlier call's stored answer. Returns the task's failure, or undefined if it has
+ * not failed or the answer holds no task.
  */
 export async function failureOfStored(
   ask: Ask,
@@ -81,6 +80,7 @@ export async function failureOfStored(
     params: { taskId: JSON.stringify(taskId) },
   });
   const failure = failureOfTask("tasks/get", response, route);
+  // A task for which the server gives no status counts as failed too.
   return failure ?? (resultIn(response) ? undefined : { cause: "the server does not show its task" });
 }
 

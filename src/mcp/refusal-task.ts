@@ -2,11 +2,8 @@ import { isRecord, JsonDocument } from "../json/document.ts";
 import { withMembers } from "../json/text.ts";
 import { INVALID_PARAMS } from "./error-codes.ts";
 
-// An MCP task is an id that a server returns at once, and by which the client fetches the call's result later. In
-// protocol version 2025-11-25, a client that has asked for a task accepts no other kind of response. So to refuse its
-// call, the gateway makes up a finished task whose result is the refusal. The whole refusal is encoded in the task's
-// id, so any gateway can answer a later `tasks/result`. This also keeps the refusal, which may quote an earlier result,
-// out of the store.
+// In protocol version 2025-11-25, a client that has asked for a task accepts no other kind of response. So to refuse
+// its call, the gateway makes up a finished task whose result is the refusal.
 
 const PREFIX = "writegate-refusal-";
 
@@ -15,6 +12,8 @@ const PREFIX = "writegate-refusal-";
  * `result` is the refusal as a tool result, in JSON text.
  */
 export function asRefusalTask(result: string): string {
+  // The whole refusal is encoded in the task's id, so that any gateway can answer a later `tasks/result`. This also
+  // keeps the refusal, which may quote an earlier result, out of the store.
   const task = taskOf(PREFIX + Buffer.from(result).toString("base64url"));
   return withMembers(result, { task: JSON.stringify(task) });
 }

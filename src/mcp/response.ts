@@ -27,9 +27,8 @@ const REFUSALS = [
 ];
 
 /**
- * These error codes do not show whether the tool ran. A server uses them to reject a call before running its tool. But
- * a running tool may also get one of them from its own request to the host or to another server, and then return that
- * error as its own.
+ * These error codes do not show whether the tool ran. A server uses them to reject a call, but a running tool may also
+ * get such an error from a request of its own, and return it.
  */
 const AMBIGUOUS = [
   INVALID_REQUEST,
@@ -38,11 +37,7 @@ const AMBIGUOUS = [
   -32021, // missing client capability
 ];
 
-/**
- * Matches the error messages with which the MCP SDKs reject a call before running its tool. A match counts only if the
- * message also names the called tool. For example, tool A may run, call tool B, and return the error "unknown tool B".
- * That message matches, although A did run.
- */
+/** Matches the error messages with which the MCP SDKs reject a call before running its tool. */
 const OF_THE_CALL =
   /unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool|task augmentation/i;
 
@@ -136,7 +131,9 @@ export function outcomeIn(response: JsonDocument | undefined, tool: string): Bod
     if (!AMBIGUOUS.includes(code)) return { says: code === INTERNAL_ERROR ? "failed" : "unclear", cause };
     const message = String(error.message);
     // An error without an id means that the server failed before it read the request, so the tool never ran.
-    const isRefusal = id == null || (OF_THE_CALL.test(message) && message.includes(tool));
+    if (id == null) return { says: "never ran" };
+    // The message must name the called tool. Tool A may have run, called tool B, and passed on "unknown tool B".
+    const isRefusal = OF_THE_CALL.test(message) && message.includes(tool);
     return isRefusal ? { says: "never ran" } : { says: "failed", cause };
   }
   const { resultType, isError } = result as Record<string, unknown>;

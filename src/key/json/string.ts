@@ -20,9 +20,8 @@ export function skipPlain(words: DataView, at: number): number {
 }
 
 /**
- * Tests four bytes at once for bytes that need attention in a JSON string: control characters, quotes, backslashes and
- * non-ASCII bytes. The result has the top bit set in each byte that matches. Only the lowest match is reliable, because
- * a borrow in the subtraction can also set the top bit of a higher byte.
+ * Tests four bytes at once, and sets the top bit of each that is a control character, a quote, a backslash or not
+ * ASCII. Only the lowest match is reliable, because a subtraction's borrow can also flag a higher byte.
  */
 function specialBytes(word: number): number {
   // The first term finds quotes and control characters: XOR with 0x02 turns a quote (0x22) into 0x20 and keeps control
@@ -32,11 +31,8 @@ function specialBytes(word: number): number {
 }
 
 /**
- * Adds the canonical form of a JSON string to the output, and returns the offset after the string. The string begins at
- * `start`. The bytes from `start` up to `at` are known to be plain ASCII, and are not scanned again.
- *
- * A needless escape, such as `\u0041` for `A`, is decoded in place in the input buffer. There is always room, because a
- * character is shorter than its escape.
+ * Adds the canonical form of the JSON string at `start` to the output, and returns the offset after the string. The
+ * scan begins at `at`, so the string's characters before `at` must be plain ASCII.
  */
 export function draftString(draft: Draft, start: number, at: number, nfc: boolean): number {
   const { bytes, words } = draft;
@@ -58,6 +54,8 @@ export function draftString(draft: Draft, start: number, at: number, nfc: boolea
       if (codePoint < SPACE || codePoint === QUOTE || codePoint === BACKSLASH || isSurrogate(codePoint)) {
         canonical &&= end === at + 2;
       } else {
+        // A needless escape, such as `\u0041` for `A`, is decoded in place in the input buffer. There is always room,
+        // because a character is shorter than its escape.
         while (pending < at) bytes[to++] = bytes[pending++];
         to = putCodePoint(bytes, to, codePoint);
         pending = end;
@@ -139,8 +137,7 @@ function rankAt(source: Source, at: number): number {
   const byte = source.bytes[at];
   if (byte === QUOTE) return -1;
   if (byte === BACKSLASH) return escapedAt(source, at);
-  // Names must sort in UTF-16 order, but these bytes are UTF-8. The two orders differ in one way: in UTF-16, U+E000 to
-  // U+FFFF come after all characters above U+FFFF. So the lead bytes of U+E000 to U+FFFF, which are 0xee and 0xef, are
-  // ranked above all other lead bytes.
+  // The UTF-8 lead bytes 0xee and 0xef begin the characters U+E000 to U+FFFF. UTF-16 order puts those characters after
+  // all others, even those above U+FFFF, so these two bytes get the highest ranks.
   return byte === 0xee || byte === 0xef ? byte + 0x10 : byte;
 }

@@ -32,25 +32,21 @@ export class WriteRefused extends Error {
   }
 }
 
-/**
- * Used to tell whether a guarded function threw a NotApplied itself, or only passed it on from a nested call.
- *
- * Guarded functions are numbered as they start. Each time one throws a NotApplied, this map stores the error with the
- * number of the most recently started function. Suppose that a function later throws the same error. If its number is
- * at most the stored one, it was already running at the earlier throw, so it is taken to be passing the error on.
- */
+/** For each NotApplied, how many guarded functions had started when one of them last threw it. */
 const spentAt = new WeakMap<NotApplied, number>();
+/** How many guarded functions have started so far. */
 let functions = 0;
 
 /**
  * Call this when a guarded function starts. It returns a predicate that is true if an error proves that the function
- * did nothing. The only proof is a NotApplied that the function threw itself. A NotApplied from a nested guarded call
- * is no proof, because the outer function may have done other work before the nested call.
+ * did nothing. The only proof is a NotApplied that the function threw itself.
  */
 export function watchErrors(): (error: unknown) => boolean {
   const number = ++functions;
   return (error) => {
     if (!(error instanceof NotApplied)) return false;
+    // If another guarded function has thrown this error since this function started, the error is taken to come from a
+    // nested call. That is no proof, because this function may have done other work before the nested call.
     const isOwn = (spentAt.get(error) ?? 0) < number;
     spentAt.set(error, functions);
     return isOwn;

@@ -202,10 +202,9 @@ export class Once extends Flow {
     const { result, ran } = this.judge(await this.callWork(unguardedAttempt(write)), intent);
     this.ending = ran;
     this.caller.deliver();
-    // If the function did nothing, `result` is REJECTED. The engine may store a rejected attempt, so that a retry can
-    // reuse its effect key. Under `mode: observe`, a retry never reads its effect key from the store, so that record
-    // would be useless. The engine is therefore given NOT_APPLIED, which has the same outcome but is never stored.
     return {
+      // The engine may store a REJECTED result so that a retry can reuse the effect key. Retries never do that under
+      // `mode: observe`, so the engine gets the plain NOT_APPLIED, which it does not store.
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
       layer: "upstream",
@@ -233,13 +232,13 @@ export class Once extends Flow {
     if (attempt) attempt.onLimit = attempt.onClaimEnded = abort;
     const frees = watchErrors();
     try {
-      // `effectKey` and `signal` are computed only if the function reads them, because each has a cost. A signal is
-      // slow to create. Reading the effect key inside a transaction costs an extra stored entry, which records that the
-      // key has been used.
       const given = contextOf(requestId, {
+        // The effect key is computed only on demand. Inside a transaction, reading it costs an extra stored entry,
+        // which records that the key has been used.
         effectKey() {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
         },
+        // The signal is created only on demand, because creating one is slow.
         signal() {
           // A timer normally aborts the signal when the claim's lease runs out. If the process was paused, that timer
           // may be overdue, so the lease is checked here too.
@@ -254,9 +253,8 @@ export class Once extends Flow {
   }
 
   /**
-   * Turns what a function returned or threw into its write's outcome. The value is converted to JSON and back even for
-   * the first call, so that this call and its replays return equal values. A value that JSON cannot hold is returned as
-   * it is, and not stored.
+   * Turns what a function returned or threw into its write's outcome. A value that JSON cannot hold is returned as it
+   * is, and not stored.
    */
   private judge(ran: Ran, intent: Intent): Done {
     if ("error" in ran) return { result: failureOf(ran), ran };
@@ -272,6 +270,7 @@ export class Once extends Flow {
     );
     return {
       result: result.outcome === "not-applied" ? REJECTED : result,
+      // Even the first call gets the value as parsed back from JSON, so that it and its replays return equal values.
       ran: text === undefined ? ran : { value: json?.value },
     };
   }

@@ -24,9 +24,8 @@ import type { FunctionCall } from "./options.ts";
 
 const CALLER = "x-caller";
 /**
- * The writes of functions are stored under this made-up Host, which no HTTP request has. Suppose that the handler of
- * `POST /refund` calls the guarded function `refund` with the same body. Without a separate Host, the function's write
- * could be mistaken for a duplicate of the handler's write.
+ * A made-up Host that keeps the writes of functions apart from HTTP writes. Without it, a call of the function `refund`
+ * could be taken for a duplicate of the HTTP request `POST /refund` whose handler made the call.
  */
 const SITE = ["host", "the functions"];
 const RUN_LIMIT: Ms = 24 * 3_600_000;
@@ -36,14 +35,13 @@ const RUN_LIMIT: Ms = 24 * 3_600_000;
  * are reset.
  */
 const forFunctions = memoizeWeakly((route: Route): Route => {
-  // By default, null members count in a function's content key, so the inputs `{ a: null }` and `{}` are different
-  // writes. Earlier releases left nulls out. To find the writes that those releases stored, a route with an older
-  // `keying` version still leaves nulls out. The two ways of computing keys must not share a key scheme, so the current
-  // scheme gets the suffix `f`.
+  // By default, `{ a: null }` and `{}` are different inputs to a function. But a route with an older `keying` version
+  // ignores null members, so that it finds the writes that an earlier release stored.
   const keepsNulls = route.keying === KEYING;
   return {
     ...route,
     keyOptions: { ...route.keyOptions, nulls: route.nulls ?? (keepsNulls ? "keep" : undefined) },
+    // Keeping nulls changes the keys, so it needs a key scheme of its own. The suffix `f` marks that scheme.
     keyScheme: keepsNulls ? `${route.keyScheme}f` : route.keyScheme,
     protocol: "http",
     hasToolCalls: false,

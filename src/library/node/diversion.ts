@@ -48,9 +48,8 @@ function flag(name: "headersSent" | "writableEnded"): PropertyDescriptor {
 }
 
 /**
- * Captures what a handler writes to a response, because the answer must be stored before the caller gets it. Node has
- * no hook for this, so the response's methods are replaced. The handler sees an ordinary response. To send the real
- * answer, writegate calls the original methods through `bypass`.
+ * Captures what a handler writes to a response, so that the answer can be stored before the caller gets it. Node has no
+ * hook for this, so this class replaces the response's methods.
  */
 export class Diversion {
   private readonly response: ServerResponse;
@@ -76,12 +75,10 @@ export class Diversion {
       this.headers.setHeader(name, structuredClone(value ?? ""));
     this.real = exchangeMethods(response, [
       ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
-        // The headers that were sent may differ from those that the handler set, as when the guard has answered with a
-        // timeout. Once the answer has gone out:
-        // - `getHeaders` returns the sent headers, because loggers and Lambda adapters need them.
-        // - `getHeader`, `hasHeader` and the like keep using the handler's headers until the handler calls `end`,
-        //   because it may still read back what it set. After that, they use the sent headers too.
+        // Loggers and Lambda adapters call `getHeaders` to learn which headers were really sent. The other getters show
+        // the handler's own headers until it calls `end`, because it may still read back what it set.
         const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
+        // The sent headers may differ from the handler's, as when the guard has answered with a timeout.
         if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
         const result = (this.headers[name] as Method)(...args);
         return result === this.headers ? response : result;
@@ -104,13 +101,13 @@ export class Diversion {
   }
 
   /**
-   * This class replaces the response's methods, such as `write` and `end`. `bypass` restores the originals while `work`
-   * runs. That also skips any wrappers that later middleware has put around the methods. Those wrappers already saw the
-   * answer when the handler wrote it, and must not process it twice.
+   * Runs `work` with the response's original methods, such as `write` and `end`, so that it can send the real answer.
    */
   bypass<Result>(work: () => Result): Result {
     const { response, real } = this;
     if (this.bypassing) return work();
+    // Restoring the original methods also skips any wrappers that later middleware has added. Those wrappers saw the
+    // answer when the handler wrote it, and must not process it twice.
     const outer = exchangeMethods(response, real);
     this.bypassing = true;
     try {
@@ -140,9 +137,8 @@ export class Diversion {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
-        // A streaming handler usually stops when it sees `close`. So if the handler has begun its answer but not ended
-        // it, the answer now counts as broken. If the handler has not begun to answer, the gateway keeps waiting, so
-        // that a late answer is still stored.
+        // A streaming handler usually stops at `close`, so an answer that it has begun but not ended counts as broken.
+        // A handler that has not begun is still awaited, so that its late answer can be stored.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
       this.release = release;

@@ -14,8 +14,7 @@ export type Release = (error: null, payload: unknown) => void;
 
 /**
  * Sends the guard's answers through Fastify's reply. The handler's answer is held in the route's last `onSend` hook
- * until it has been stored. A handler that hijacks its reply skips all hooks. Its answer is captured by a `Diversion`
- * instead, which replaces the methods of the raw response.
+ * until it has been stored.
  */
 export class HookedReply extends AppReply {
   isGuarded = false;
@@ -54,6 +53,7 @@ export class HookedReply extends AppReply {
     const { hijack } = reply;
     this.call = call;
     this.earlier = reply.getHeaders() as OutgoingHttpHeaders;
+    // A handler that hijacks its reply skips the `onSend` hooks, so its answer is captured from the raw response.
     const divertAndHijack = (): FastifyReply => {
       this.diversion ??= new Diversion(reply.raw, call, closeDelayOf(this.route));
       return hijack.call(reply);
@@ -181,9 +181,8 @@ export class HookedReply extends AppReply {
 
   private release(head: Head, payload: unknown, release: Release): void {
     const { reply, own, call } = this;
-    // If the answer is the guard's own, such as a replay, the application's `onSend` hooks may have compressed it and
-    // set Content-Encoding. But the body is sent as the guard made it, without the hooks' changes. So that header would
-    // be wrong, and is removed.
+    // The guard's own answer, such as a replay, is sent with its original body, even if an `onSend` hook has compressed
+    // it. A Content-Encoding from that hook would therefore be wrong.
     if (own) reply.removeHeader("content-encoding");
     this.held?.headers.forEach((name) => void reply.removeHeader(name));
     this.setHead(head);

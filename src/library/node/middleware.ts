@@ -68,9 +68,8 @@ function asUnread(raw: IncomingMessage, wasReadable: boolean, next: () => void):
   // The body is back in its stream, but Hono would refuse to read it while `readableDidRead` is true.
   if (raw.readableDidRead)
     Object.defineProperty(raw, "readableDidRead", { value: false, configurable: true });
-  // An adapter for AWS Lambda sets `readable` to false as soon as the application's request listener returns. The guard
-  // works asynchronously, so the listener returns before the body parser has run. The parser would then find `readable`
-  // false, and skip the body. So `readable` is set to true again while `next` runs.
+  // An adapter for AWS Lambda sets `readable` to false while the guard is still at work. The application's body parser
+  // would then skip the body, so `readable` is set to true while `next` runs.
   const isMarked = wasReadable && !raw.readable && !raw.readableEnded;
   if (isMarked) raw.readable = true;
   next();

@@ -28,12 +28,11 @@ export async function peekBody(
   const limit = bodyLimitOf(route);
   const length = Number(request.headers["content-length"]);
   if (length > limit) throw new ProblemError(tooLarge(limit));
-  // Wait one turn of the event loop. By then most bodies have arrived in full, and can be read without a `readable`
-  // listener.
-  // On an empty body, that listener would make the stream emit `end` at once. The application starts listening only
-  // later, so it would miss `end` and wait forever.
+  // After one turn of the event loop, most bodies have arrived in full, and can be read without a `readable` listener.
   await endOfTurn();
   if (request.destroyed) return undefined;
+  // An empty body must not get a `readable` listener. The stream would emit `end` before the application listens for
+  // it, and the application would wait forever.
   if (!mayHaveBody(request) || (request.complete && request.readableLength === 0 && !length))
     return Buffer.alloc(0);
   if (!(request.complete && request.readableLength === length))
@@ -78,17 +77,14 @@ function awaitBody(
   });
 }
 
-/**
- * Saves a body to disk because it is too large for memory, and still lets the application read it from the request.
- * First the request's `push` is replaced, so that the rest of the body goes to a file. Then the request's `_read` is
- * replaced, so that the application reads the whole body from that file.
- */
+/** Saves a body to disk because it is too large for memory, and still lets the application read it from the request. */
 async function spool(request: IncomingMessage, memory: Share): Promise<Spool | undefined> {
   const body = new Spool(memory);
   const [push, read] = [request.push.bind(request), request._read.bind(request)];
   const source = new Readable({ read });
   source.push(request.read(request.readableLength));
   const pushToSource = (chunk: unknown): boolean => source.push(chunk);
+  // Node delivers the rest of the body through `request.push`, so replacing that method diverts it to the file.
   request.push = pushToSource;
   request.once("close", () => source.destroy());
   async function* whole(): AsyncGenerator<Uint8Array> {
@@ -107,6 +103,7 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
         () => push(null),
       );
     };
+    // From now on, the application's reads of the request are served from the file.
     request._read = readNextSlice;
     // A stream does not call `_read` again until the previous `_read` has been answered with a `push`. This empty push
     // answers the previous `_read`, so that the next read reaches `readNextSlice`.

@@ -12,12 +12,10 @@ export class Shield {
   private socket: Socket | undefined;
   private lowering: Promise<void> | undefined;
 
-  /**
-   * Pauses the socket, so that Node does not notice a hang-up and discard the request's body. Call this only once the
-   * whole request has arrived. An HTTP/2 socket is not paused, because other requests share it. That is safe, because
-   * Node keeps an HTTP/2 request's body after a hang-up.
-   */
+  /** Pauses the socket, so that Node does not notice a hang-up. Call this only once the whole request has arrived. */
   raise({ socket, httpVersionMajor }: IncomingMessage): void {
+    // An HTTP/2 socket is not paused, because other requests share it. That is safe, because Node keeps an HTTP/2
+    // request's body after a hang-up.
     if (httpVersionMajor === 1 && socket instanceof Socket) this.socket = socket.pause();
   }
 
@@ -26,9 +24,8 @@ export class Shield {
    * the callbacks run in the order of the calls.
    */
   lower(then: () => void = () => undefined): void {
-    // If the caller hung up while the socket was paused, Node finds out only when it next reads the socket. That read
-    // happens after this turn of the event loop, and before the next turn ends. So the callback is delayed until the
-    // end of the next turn.
+    // Node notices a hang-up only when it next reads the socket. That read happens by the end of the next turn of the
+    // event loop, so the callback waits until then.
     if (this.socket?.resume()) this.lowering = endOfTurn().then(endOfTurn);
     this.socket = undefined;
     if (this.lowering) void this.lowering.then(then);
@@ -37,9 +34,8 @@ export class Shield {
 }
 
 /**
- * One run of the application's handler. While the handler runs, the caller's socket is paused, so that Node does not
- * notice a hang-up. The socket is resumed just before the handler's complete answer is passed on to writegate. Node
- * then notices any hang-up, so writegate knows whether the answer can still reach the caller.
+ * One run of the application's handler, during which the caller's socket is paused. The socket is resumed before the
+ * answer goes out, so that the guard learns whether the caller has hung up.
  */
 export class ShieldedCall extends LocalCall {
   /** True once the handler has given its status and headers. */
@@ -63,15 +59,11 @@ export class ShieldedCall extends LocalCall {
     });
   }
 
-  /**
-   * Passes the handler's status and headers to the guard. The caller's socket is still paused, so Node has not noticed
-   * any hang-up. The socket must be resumed before the answer goes out, so that the guard learns whether the caller is
-   * still there.
-   * - An answer without a Content-Length is streamed from now on, so the socket is resumed here.
-   * - An answer with a Content-Length is sent only once it is complete, so the socket is resumed in `finish`.
-   */
+  /** Passes the handler's status and headers to the guard. */
   override start(head: Head): void {
     this.hasHead = true;
+    // An answer with a Content-Length goes out only once it is complete, so the socket can stay paused until `finish`.
+    // Any other answer is streamed from now on, so the socket is resumed here.
     if (head.headers.get("content-length")) super.start(head);
     else this.shield.lower(() => super.start(head));
   }

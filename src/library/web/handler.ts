@@ -140,9 +140,8 @@ class HandlerChannel implements Channel {
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
     const call = new LocalCall();
-    // A request is a write only if it carries the body that was read from the caller. Any other request is a probe,
-    // which this adapter refuses to send. The adapter could only pass the probe to the wrapped handler. A handler that
-    // serves a single route may never look at the URL, and would then run the probe as another write.
+    // A request that does not carry the caller's body is a probe, and is refused. It could only go to the wrapped
+    // handler, which may ignore the URL and run the probe as another write.
     if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
     if (call.begin(maySend)) void this.run(call, headers);
     return call;

@@ -8,10 +8,7 @@ export interface ThrownAnswer {
    */
   readonly response: Response;
   /**
-   * Hands the guard's response, `guarded`, to the framework:
-   * - If the handler threw a Response, this throws `guarded`, because the framework expects a thrown Response.
-   * - If the handler called Next.js's `redirect()` or `notFound()`, this returns `guarded`, with a redirect's original
-   *   status put back.
+   * Hands the guard's response to the framework, by returning it or by throwing it, whichever the framework expects.
    */
   deliver(guarded: Response): Response;
 }
@@ -30,6 +27,7 @@ export function answerIn(thrown: unknown): ThrownAnswer | undefined {
     return {
       response: thrown,
       deliver: (guarded) => {
+        // The handler threw its Response, so the framework expects the guard's response to be thrown too.
         throw guarded;
       },
     };
@@ -44,11 +42,11 @@ export function answerIn(thrown: unknown): ThrownAnswer | undefined {
 
   const [, location, status] = NEXT_REDIRECT.exec(digest) ?? [];
   if (location === undefined) return undefined;
-  // Next.js's `redirect()` gives a 307 or 308 even after a successful write. The guard takes those statuses to mean
-  // "not applied", and would let a retry run the write again. So the guard is shown a 302 instead. A 302 counts as
-  // applied, unless it leads to a login page. `deliver` puts the original status back.
   return {
+    // Next.js redirects with a 307 or 308 even after a successful write, but the guard takes those statuses to mean
+    // "not applied". So the guard is shown a 302, which counts as applied unless it leads to a login page.
     response: new Response(null, { status: status === "303" ? 303 : 302, headers: { location } }),
+    // The caller gets the redirect's original status in place of the 302.
     deliver: (guarded) =>
       guarded.status === 302
         ? new Response(null, { status: Number(status), headers: guarded.headers })

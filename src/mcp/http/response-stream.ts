@@ -121,10 +121,8 @@ export class ResponseStream implements AnswerStream {
   }
 
   /**
-   * Resumes a stream that ended before the JSON-RPC response arrived. Returns false if the stream cannot be resumed. In
+   * Resumes a stream that ended before the JSON-RPC response arrived, or returns false if that is impossible. In
    * protocol version 2025-11-25, a server may close a stream whose events have ids, and continue it in answer to a GET.
-   * The gateway sends the GET. If the caller were left to do so, the response would bypass the gateway and never be
-   * stored.
    */
   private async resume(): Promise<boolean> {
     const { channel, target, route } = this;
@@ -140,6 +138,7 @@ export class ResponseStream implements AnswerStream {
     this.resumer = undefined;
     const headers = resumer?.upstreamHeaders() ?? channel.upstreamHeaders().set("Last-Event-ID", lastEventId);
     this.search.reset();
+    // The gateway sends the GET itself. If that were left to the caller, the response would never be stored.
     this.call = channel.send({
       method: "GET",
       target,

@@ -14,13 +14,11 @@ import type { JsonDocument, Wanted } from "../../json/document.ts";
 import type { Watcher } from "../client.ts";
 import { responseTo } from "../message.ts";
 
-/**
- * The part of the server's answer that has been read but not yet sent to the caller. It is held back so that the
- * gateway sees the JSON-RPC response before the caller does. `held` is the raw bytes, and `response` is the response
- * parsed from them.
- */
+/** The part of the server's answer that is held back, so that the gateway sees the JSON-RPC response first. */
 interface HeldBack {
+  /** The bytes that have been read but not yet sent to the caller. */
   readonly held?: Uint8Array;
+  /** The server's JSON-RPC response, parsed. */
   readonly response?: JsonDocument;
 }
 
