@@ -5,9 +5,7 @@ import { Snapshot, type StoredWrite } from "./rules/snapshot.ts";
 
 /**
  * The operations that the engine needs from a store. A store contains no rules about writes.
- * A `deadline` is a moment on the store's clock. A call that has not finished by then fails with a StoreError. An error
- * from `swap` does not prove that nothing changed: the swap may have been applied already, or may be applied later. But
- * a failed swap cannot take effect after its deadline.
+ * A call fails with a StoreError if it has not finished by its `deadline`, which is a moment on the store's clock.
  */
 export interface Store {
   /**
@@ -21,6 +19,7 @@ export interface Store {
   /**
    * Applies the changes in order, durably. Returns undefined if all were applied, or else the first entry that was not
    * at its expected revision.
+   * A swap that throws may have been applied already, or may still be applied until its deadline.
    */
   swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined>;
   /** Counts one more request for an entry without changing its revision. Returns undefined if the entry is absent. */
@@ -88,11 +87,8 @@ export interface UnknownCount {
 export const STORE_TIMEOUT: Ms = 1500;
 
 /**
- * Runs a pure rule, and reads from the store whatever entries the rule needs.
- *
- * The rule looks keys up in a snapshot, which at first holds only the `known` entries. If the rule asks for keys that
- * have not been read yet, they are read into the snapshot and the rule runs again. This repeats until a run asks for no
- * new key, and that run's result is returned. The results of earlier runs are discarded, so they may be undefined.
+ * Runs a pure rule on a snapshot of the store, and returns its result. If the rule asks for keys that the snapshot
+ * lacks, they are read and the rule runs again. `known` holds entries that have been read already.
  */
 export async function readUntilComplete<T>(
   store: Pick<Store, "now" | "read">,
@@ -105,6 +101,7 @@ export async function readUntilComplete<T>(
   for (;;) {
     const result = rule(snapshot);
     const keys = snapshot.takeUnread();
+    // Only the result of a run that lacked no key is used. So a rule may return undefined while keys are missing.
     if (keys.length === 0) return result as T;
     const entries = await store.read(keys, deadline);
     for (const [at, key] of keys.entries()) snapshot.add(key, entries[at]);
@@ -112,11 +109,7 @@ export async function readUntilComplete<T>(
   }
 }
 
-/**
- * The largest backward jump of a clock that `strictlyRising` smooths over. After a backward jump, that function
- * advances time by only a microsecond per call until the real clock has caught up. After a large jump, time would thus
- * almost stand still for a long while, so a larger jump is followed at once.
- */
+/** The largest backward jump of a clock that `strictlyRising` hides. */
 const SET_BACK: Ms = 1000;
 
 /**
@@ -127,6 +120,8 @@ export function strictlyRising(clock: () => Ms): () => Ms {
   let last = 0;
   return () => {
     const now = clock();
+    // Hiding a backward jump makes time almost stand still until the real clock has caught up. After a large jump that
+    // would take too long, so time jumps back too.
     last = now < last - SET_BACK ? now : Math.max(now, last + 0.001);
     return last;
   };

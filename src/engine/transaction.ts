@@ -30,9 +30,8 @@ export type CallKeys = readonly [lastEffect: string, write: string, contentIndex
  */
 export interface Transaction extends Pick<Store, "now" | "read"> {
   /**
-   * Locks the keys, and then runs `call` with their entries, in the order of `keys`. It first waits for other
-   * transactions that hold any of the keys, and for earlier `withLock` calls in this transaction. If locking fails or
-   * `call` throws, only the work of this `withLock` is rolled back. The transaction's earlier work is kept.
+   * Locks the keys, and runs `call` with their entries, in the order of `keys`. Calls of `withLock` in one transaction
+   * run one at a time. If one fails, only its own work is rolled back.
    */
   withLock<Value>(keys: CallKeys, call: (locked: readonly KeyedEntry[]) => Promise<Value>): Promise<Value>;
   put(changes: readonly Change[]): Promise<void>;
@@ -73,9 +72,8 @@ export async function runInTransaction<Value>(
       verdict.kind === "executed" ? verdict.value.result.outcome === "applied" : verdict.kind === "replay";
     return verdict;
   } finally {
-    // Suppose that the application runs several calls in one transaction with Promise.all. As soon as one call fails,
-    // the application rolls the transaction back. Any call that is still running would then continue outside the
-    // transaction. To prevent that, a failed call returns only after the remaining calls have ended.
+    // A failed call waits for the transaction's other calls to end. An application that uses Promise.all rolls back at
+    // the first failure, and calls that were still running would then continue outside the transaction.
     if (!hasSucceeded) await transaction.othersEnded();
   }
 }
@@ -90,21 +88,23 @@ function runInTurn<Value>(
   return transaction.withLock([lastEffect, write.key, write.contentIndex, write.idIndex], async (locked) => {
     const { claim, decision, alias } = await planCall(transaction, write, token, locked);
     if (alias) await transaction.put([alias]);
-    // A plan without a claim can only mean a duplicate here, which gets a replay or a refusal. The rules never ask for
-    // a wait, a probe or a resend, because those need an earlier write that is in flight or unknown. With transactions
-    // there is no such write, since a write's record commits or rolls back together with its effect.
+    // With transactions, no earlier write is ever seen in flight or unknown, so there is nothing to wait for or probe.
+    // A plan without a claim is therefore always a replay or a refusal of a duplicate.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = locked;
     let isKeyUsed = false;
     const effectKey = (): string => {
       isKeyUsed = true;
+      // The effect key is computed instead of saved, because a rollback would erase a saved key. A rollback leaves the
+      // `lastEffect` entry unchanged, so a retry computes the same key.
       return effectKeyFrom(`${lastEffect} ${predecessor.entry?.value ?? ""}`);
     };
     const outcomeOf = ({ result }: { result: Result }): Change[] | undefined => {
       if (result.outcome !== "applied") return undefined;
       const now = transaction.now();
       const next = { revision: token, value: JSON.stringify(token), expiresAt: now + EFFECT_MEMORY };
+      // Committing a new value to the `lastEffect` entry gives a later, deliberate repeat a new effect key.
       const effect = isKeyUsed ? [{ key: lastEffect, expected: undefined, next }] : [];
       return [...appliedChanges(claim, result, now), ...effect];
     };
@@ -133,13 +133,7 @@ function planCall(
   return readUntilComplete(transaction, NO_DEADLINE, rule, locked);
 }
 
-/**
- * Returns the store key of an entry that is shared by all equal calls. A call's effect key is a hash of this store key
- * and the entry's value.
- * The value changes whenever a call that has used its effect key commits. So a deliberate repeat after a commit gets a
- * new effect key. A rollback leaves the value as it was, so a retry after a rollback gets the same effect key. The
- * effect key could not simply be saved for the retry, because the rollback would erase it.
- */
+/** Returns the store key of the entry from which a call's effect key is computed. All equal calls share that entry. */
 function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
   return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;
 }

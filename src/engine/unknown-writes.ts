@@ -6,9 +6,8 @@ import { logStoreError, type Runtime } from "./runtime.ts";
 import { STORE_TIMEOUT, type Store } from "./store.ts";
 
 /**
- * The gateways take turns to go through the list of unknown writes and check them. This records how far they have come
- * in the current pass through the list. It is kept in the store as JSON, so its fields must stay compatible with other
- * versions of the gateway.
+ * How far the gateways have come in their shared pass through the list of unknown writes. It is stored as JSON, so its
+ * fields must stay compatible with other versions of the gateway.
  */
 interface PassProgress {
   /** The earliest time at which any gateway may check the next few unknown writes. */
@@ -61,14 +60,10 @@ export class UnknownWrites {
     return this.store.now();
   }
 
-  /**
-   * Takes one turn at the list of unknown writes: `pick` chooses the next few writes, and `look` is called for each.
-   * Does nothing if the next turn is not due yet.
-   * Gateways that pass the same `name` share their position in the list, so each turn continues where the previous turn
-   * stopped.
-   */
+  /** Calls `look` for the next few unknown writes that `pick` accepts. Does nothing if the next turn is not due yet. */
   async takeTurn(name: string, pick: Chooser, look: (write: StoredWrite) => Promise<void>): Promise<void> {
     const { store, runtime } = this;
+    // Gateways that pass the same `name` share this entry, so each continues in the list where the last one stopped.
     const key = `u:${name}`;
     try {
       const [entry] = await store.read([key], store.now() + STORE_TIMEOUT);
@@ -77,8 +72,7 @@ export class UnknownWrites {
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
       const { writes, cursor } = await this.next(pass, pick);
-      // This one turn made a whole pass through the list, and found no write that is due for a check. The progress need
-      // not be saved. The next pass will then just cover a longer time span, which includes this pass's span.
+      // If this turn went through the whole list and found nothing to check, there is no progress worth saving.
       if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
 
       const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });

@@ -56,14 +56,12 @@ export class Waiters {
   }
 
   /**
-   * Tries to make room for a new request from `caller` when `maxWaiters` requests are already waiting. Returns true if
-   * it made room.
-   * The busiest caller is the one with the most waiting requests. If the busiest caller has at least two more waiting
-   * than `caller`, the busiest caller's oldest request is turned away. This keeps any one caller from locking the
-   * others out.
+   * Tries to make room for `caller` by turning away a request of the caller that has the most requests waiting. This
+   * keeps one caller from locking the others out. Returns true if it made room.
    */
   private makePlaceFor(caller: string): boolean {
     const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());
+    // The busiest caller gives up a place only if it has at least two more requests waiting than `caller`.
     if (most.size <= (this.byCaller.get(caller)?.size ?? 0) + 1) return false;
     const [oldest] = most;
     oldest.wake(true);

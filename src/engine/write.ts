@@ -35,9 +35,8 @@ export interface CallTraits {
    */
   readonly agent: string;
   /**
-   * False if the tool's name suggests that it only reads, such as `get_user`. The call is still guarded against
-   * duplicates. But it is not recorded as the caller's latest write, because a read does not change what an earlier
-   * call did.
+   * False if the tool's name suggests that it only reads, such as `get_user`. Such a call is still guarded against
+   * duplicates, but is not recorded as the caller's latest write.
    */
   readonly mayWrite: boolean;
 }
@@ -60,11 +59,7 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
    * not say what is done.
    */
   readonly action?: string;
-  /**
-   * True if the tool's or mutation's name (`action`) is left out of the write's store key. GraphQL sets this, because
-   * two attempts of one mutation can get different names. For example, the first may send only a persisted query's
-   * hash, and the retry the full text. The retry must still find the write by its request id.
-   */
+  /** True if a retry with the same request id should find this write even if the retry has a different `action`. */
   readonly idSpansActions?: boolean;
   /** The request's target, normalised as it is for the content key. */
   readonly resource: string;
@@ -141,11 +136,8 @@ export interface Write extends WriteDraft {
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
   /**
-   * The store key of a second index record for the write's content. It is needed in two cases, where the content key
-   * alone cannot show which writes are equal:
-   * - The request has headers such as If-Match (`variant`). Equal writes must agree in those headers too.
-   * - The body is a form that is compared by its parsed fields (`form.key`). Equal forms may differ in their bytes.
-   * Undefined for any other write, or if the route does not recognise retries by content.
+   * The key of a second content record, which groups writes by `variant` and by a form's parsed fields (`form.key`). It
+   * is undefined if the write has neither, or if the route does not recognise retries by content.
    */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
@@ -154,19 +146,15 @@ export interface Write extends WriteDraft {
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
   /**
-   * When two callers send the same request id and content, the gateway normally assumes that they are one caller,
-   * retrying with refreshed credentials. If both writes have this flag, it treats them as separate writes instead. The
-   * flag is true if both of these hold:
-   * - The id is short, like "order-1", so another caller could have picked it by chance.
-   * - The route's `caller` option identified the caller, so refreshed credentials would not have changed its identity.
+   * True if the request id means something only to this caller, as "order-1" does. If two callers send the same id and
+   * content, and both writes have this flag, they count as separate writes.
    */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */
   readonly rekeyed: readonly Write[];
   /**
-   * One copy of this request for each of its former identities. The copies find writes that were stored before `caller`
-   * or `tenantHeaders` were changed. A write that is found this way may belong to somebody else. So a match can cause a
-   * refusal, but never a replay.
+   * One copy of this request for each former identity of its caller. A stored write that matches only a copy may be
+   * somebody else's, so it can cause a refusal, but never a replay.
    */
   readonly formerIdentities: readonly Write[];
 }
@@ -206,6 +194,8 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
   // body do not all compete for one.
   const sharesContent = matchesContent(policy) && mayCollide(draft);
   const scope = sharesContent ? ALL_CALLERS : caller;
+  // The content key alone cannot always show which writes are equal. It leaves out headers such as If-Match, and it
+  // differs for two forms that have the same fields but different bytes. Such writes get a second content record.
   const varies = matchesContent(policy) && (form !== undefined || variant !== "");
   const content = form?.key ?? contentKey;
   return Object.assign(draft, {
@@ -221,6 +211,8 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
     // The word "gist" is part of stored keys, so it must not change.
     similarIndex:
       call && policy.unknownWindow > 0 ? contentIndexOf(tenant, caller, `gist ${call.similar}`) : undefined,
+    // Two callers can pick the same short id by chance. But they might also be one caller that has refreshed its
+    // credentials. Only the route's `caller` option (`named`) rules that out.
     localId: draft.named === true && requestId.length < UNIQUE_ID_LENGTH,
     rekeyed,
     formerIdentities,

@@ -44,9 +44,8 @@ export interface Content {
    */
   readonly fields?: Lazy<readonly Field[]>;
   /**
-   * A hash of the payload, which can serve as the secret that encrypts the stored answer (see `seal.ts`). A retry has
-   * the same payload, so it can compute the hash and decrypt the answer. The content key would not do as the secret,
-   * because anyone who reads the store can see it.
+   * A hash of the payload, which can serve as the secret that encrypts the stored answer. A retry can compute it again.
+   * Unlike the content key, it is not visible in the store.
    */
   readonly digest: Lazy<string>;
   /**
@@ -62,13 +61,13 @@ export function valueOfLazy<Value>(lazy: Lazy<Value>): Value {
 
 /**
  * Returns the facts that every protocol needs about a payload. The payload is the part of the body to which a route's
- * JSON pointers apply, such as a GraphQL request's variables. If a `search` for secrets has already seen the payload
- * while the content key was computed, pass it in, so that the payload is not scanned twice.
+ * JSON pointers apply, such as a GraphQL request's variables.
  */
 export function factsOfPayload(
   route: KeySettings,
   target: string,
   payload: Uint8Array,
+  // If the payload has already been searched for secrets, pass that search in to avoid a second scan.
   search = new SecretSearch(payload, route.secrets),
 ): Pick<Content, "probeParams" | "digest" | "holdsSecret"> {
   return {

@@ -31,9 +31,8 @@ export const REFUSALS = {
 export interface Dialect {
   readonly newId: string;
   /**
-   * On some routes, a new request id alone does not make a new write. The refusal then appends this text to `newId`, to
-   * say what else the caller must send. Over HTTP the whole advice reads "send a new Idempotency-Key and Write-Repeat:
-   * true".
+   * Text that is appended to `newId` when a new request id alone would not make a new write. Over HTTP it is " and
+   * Write-Repeat: true".
    */
   readonly insist: string;
   /**
@@ -44,9 +43,8 @@ export interface Dialect {
 }
 
 /**
- * The advice for a write that is still unknown although its route uses receipts. The usual advice, to send the write
- * again with a new request id, is left out. A new id would mean a new effect key. A system that the API calls, such as
- * a payment provider, would then not recognise the retry, and could do its part of the write twice.
+ * The advice for a write that is still unknown although its route uses receipts. It must not suggest a new request id.
+ * That would change the effect key, so a payment provider could charge twice.
  */
 const ASK_OPERATOR =
   "Its receipt cannot settle that, and neither can a retry. An operator can, with: writegate writes resolve REQUEST_ID --applied or --not-applied";

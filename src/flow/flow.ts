@@ -93,8 +93,8 @@ export abstract class Flow<Asked extends Operation = Operation> {
   private readonly journal: Services["journal"];
   private hasEnded = false;
   /**
-   * The request's journal entry. It is kept only if the caller got a timeout while the write was still running. If the
-   * write later ends as unknown, the entry is needed to report that outcome to the journal.
+   * The request's journal entry, kept only if the caller got a timeout. The journal needs it if the write later ends as
+   * unknown.
    */
   private timeoutEntry: JournalEntry | undefined;
 

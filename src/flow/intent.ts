@@ -80,15 +80,13 @@ export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings)
 /**
  * Computes the keys that this request would have under other versions of the settings. With those keys, a retry still
  * finds a write that was stored before the settings changed.
- * - `others` holds the route that the request would match in each other version.
- * - `under(route, asFormerIdentity)` builds the request's write as `route` would. It returns undefined if `route` does
- *   not treat the request as a write.
- * - If `asFormerIdentity` is true, `under` also identifies the caller as `route` would. Otherwise it keeps the present
- *   caller.
  */
 export async function rekeyingsOf(
   own: SchemeSettings,
+  // The route that the request would match in each other version of the settings.
   others: readonly Route[],
+  // Builds the request's write with the settings of `route`, or returns undefined if it is no write there. With
+  // `asFormerIdentity`, the caller is also identified by those settings. Otherwise the present caller is kept.
   under: (route: Route, asFormerIdentity: boolean) => Promise<Write | undefined>,
 ): Promise<Rekeyings> {
   const keyedUnder = async (routes: readonly Route[], asFormerIdentity: boolean): Promise<Write[]> =>

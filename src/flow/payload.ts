@@ -47,18 +47,18 @@ export function textOf(body: Uint8Array): string {
 }
 
 /**
- * Returns the body as text if it is valid JSON. This holds for any Content-Type, because some servers ignore that
- * header.
- * Throws a ProblemError if the body is declared as JSON but is malformed, unless the route has `invalidJson: forward`.
- * The gateway cannot tell whether such a body holds a write, yet a server with a lenient parser might run it.
+ * Returns the body as text if it is valid JSON. Throws a ProblemError if it is declared as JSON but is malformed,
+ * unless the route has `invalidJson: forward`.
  */
 export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boolean): string | undefined {
   if (body.length === 0) return undefined;
   try {
+    // The body is parsed as JSON whatever its Content-Type, because some servers ignore that header.
     keyOf({ operation: "POST", resource: "/", body }, {});
     return textOf(body);
   } catch (error) {
     const malformed = error instanceof ProblemError && error.problem.reason === "invalid_json";
+    // Malformed JSON is normally refused, because it could hide a write that a server with a lenient parser would run.
     if (malformed && (!isSentAsJson || route.invalidJson === "forward")) return undefined;
     throw error;
   }
@@ -67,8 +67,6 @@ export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boole
 /**
  * Returns the members of a JSON object whose names are in `known`. Throws a ProblemError if a known name appears twice,
  * or in another letter case, such as "Query" for "query".
- * Without this check, the server could act on a different value than the gateway saw. Some parsers keep the first of
- * two members with one name, and Go's parser ignores letter case.
  */
 export function unambiguous(json: string | undefined, known: readonly string[]): Map<string, string> {
   const members = new Map<string, string>();
@@ -76,6 +74,8 @@ export function unambiguous(json: string | undefined, known: readonly string[]):
   for (const [name, value] of membersOf(json)) {
     const meant = folded.get(name.toUpperCase());
     if (meant === undefined) continue;
+    // Go's parser ignores letter case, and parsers differ on which of two members with one name they keep. So the
+    // server could act on a different value than the gateway saw.
     if (name !== meant || members.has(name))
       throw invalidRequest(
         `Servers differ on a "${meant}" that is repeated or in another letter case. Send it once, spelled so.`,

@@ -32,11 +32,7 @@ export interface Reading {
   readonly error?: string;
   /** The beginning of the tool's error, for display in the list of writes. */
   readonly errorText?: string;
-  /**
-   * True if the tool's error looks final, as "no such folder" does. An error looks final if it mentions neither a retry
-   * nor a timeout. Once the caller has received such an error, a similar call is allowed to run, because the model has
-   * probably corrected its arguments.
-   */
+  /** True if the tool's error suggests neither a retry nor a timeout: "no such folder", but not "try again later". */
   readonly definite?: boolean;
   /**
    * True if the tool has only started background work (an MCP "task") and answered with a handle for it. The real
@@ -116,15 +112,14 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
 }
 
 /**
- * Returns the marks to store once an attempt's answer has reached the caller. A mark records what the caller now knows:
- * `answered` if it got a result, and `failed` if it got a tool's error. Pass `declined` if the tool asked its user a
- * question, such as "Are you sure?", and the user said no.
+ * Returns the marks to store once an attempt's answer has reached the caller: `answered` for a result, and `failed` for
+ * a tool's error.
  */
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];
   if (result.outcome === "not-applied" || !result.response) return [];
-  // If the user declined, the call is also marked as `released`, which lets the model make the same call again. The
-  // user can then be asked once more, and may say yes this time.
+  // `declined` means that the tool asked its user a question, such as "Are you sure?", and the user said no. The mark
+  // `released` lets the model make the same call again, because the user may say yes next time.
   return declined ? ["failed", "released"] : ["failed"];
 }
 

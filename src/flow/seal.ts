@@ -12,10 +12,6 @@ import { valueOfLazy } from "./content.ts";
 import type { Intent } from "./intent.ts";
 
 // Encrypts ("seals") stored answers, so that a reader of the store cannot use the credentials in them.
-// - If `storeKey` is set, every answer is encrypted with that key.
-// - Otherwise an answer is encrypted only if it may hold a credential. The key must be something that every retry
-//   carries, so it comes from the caller's credential. If the caller has none, it comes from the request's target and
-//   body.
 
 const WEAK_SEAL =
   "an answer holds a credential, and its caller has no lasting secret to seal it with. It is sealed with the " +
@@ -37,6 +33,7 @@ export interface PlainAnswer {
  */
 function secretFor(seal: Seal, { operation: { route }, content, identity }: Intent): string | undefined {
   if (seal === "storeKey") return route.storeKey;
+  // Without `storeKey`, the secret must be something that every retry carries, or a retry could not decrypt the answer.
   const { print, digest } = content;
   if (seal === "request") return `${print.resource}\n${valueOfLazy(digest)}`;
   const isInUrl = maskCredentials(print.resource, route.secrets) !== print.resource;

@@ -50,10 +50,7 @@ export interface RequestOrigin {
   readonly xRequestId?: string;
 }
 
-/**
- * In observe mode, a journal entry includes the time at which the answer reached the caller. A caller may read slowly,
- * so the gateway waits at most this long for the delivery before it writes the entry.
- */
+/** In observe mode, the longest that a journal entry is held back to learn when the answer reached a slow caller. */
 const DELIVERY_WAIT: Ms = 1000;
 
 export function entryFor(

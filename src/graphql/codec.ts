@@ -11,7 +11,6 @@ const RESPONSE_TYPE = "application/graphql-response+json";
 /**
  * Returns the codec that reads the API's answer to a mutation, and formats replays and refusals as GraphQL responses.
  * `shape` is the number of requests in a batch, `single` for a lone request, or `unread` if the body has not been read.
- * The number is needed because the refusal of a batch has one response for each request in it.
  */
 export function graphqlCodec({ headers }: Request, shape: number | "single" | "unread"): Codec {
   return {
@@ -36,6 +35,7 @@ export function graphqlCodec({ headers }: Request, shape: number | "single" | "u
       const facts = { code: reason, retryable, offset, request_id: requestId, content_key: contentKey };
       const error = `{"message":${JSON.stringify(detail)},"extensions":${withNewMembers(JSON.stringify(facts), { id })}}`;
       const response = `{"errors":[${error}]${replayed ? ',"extensions":{"replayed":true}' : ""}}`;
+      // The refusal of a batch has one response for each request in the batch.
       const json = typeof shape === "number" ? `[${Array(shape).fill(response).join(",")}]` : response;
 
       // A client that does not accept application/graphql-response+json treats any status other than 200 as a network

@@ -37,9 +37,8 @@ export type Selected = Mutation | "read" | "unreadable";
 
 /** Returns the mutation that a request runs, or `read` if it runs a query or a subscription. */
 export function select(query: string, operationName: string | undefined): Selected {
-  // A GraphQL document needs the word `mutation` in order to write, so a document without that word is a read. The
-  // exception is text with no `{`, which is not a GraphQL document. It may be the name of a mutation that is stored on
-  // the server, so it counts as `unreadable`.
+  // A document without the word `mutation` is a read. But text without a `{` is no document at all, and may be the name
+  // of a mutation that is stored on the server.
   if (!KEYWORD.test(query)) return query.includes("{") ? "read" : "unreadable";
   const document = parsed(query);
   if (document === undefined) return "unreadable";

@@ -52,9 +52,8 @@ export class Graphql implements Protocol {
         identity: await identify(route),
         content: hasArguments ? { ...content, print: { ...content.print, blank: false } } : content,
         action: name,
-        // A write's store key normally includes `action`, the mutation's name. But a retry may send the same mutation
-        // in another form (as a persisted hash, as text or in a batch), which changes that name. This flag leaves the
-        // name out of the key, so the retry's request id still finds the write.
+        // One mutation can get different names: its first attempt may send a persisted query's hash, and its retry the
+        // full text. This flag lets the retry's request id find the write anyway.
         idSpansActions: true,
       };
     } catch (error) {

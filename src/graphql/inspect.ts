@@ -30,9 +30,8 @@ export interface Kind {
    */
   readonly doubtful?: boolean;
   /**
-   * True if the mutation's text has arguments, as in `pay(amount: 5)`. The mutation then does not count as having an
-   * empty body, even if it has no variables. This matters with `others: collide`, where one caller's write stops
-   * another caller's equal write only if the body is not empty.
+   * True if the mutation's text has arguments, as in `pay(amount: 5)`. Its body then does not count as empty, even if
+   * it has no variables.
    */
   readonly hasArguments?: boolean;
 }
@@ -89,9 +88,8 @@ async function read(request: Request, body: Uint8Array, json: string | undefined
   const { target } = request;
   const inUrl = new URLSearchParams(target.slice(pathOf(target).length));
   const parameters = json === undefined ? parametersOfText(request, body, inUrl) : parametersIn(json);
-  // `query` and `operationName` can be given in the URL as well as in the body, and servers differ on which they use.
-  // So if the URL has a `query`, or names a different operation than the body does, the body alone cannot say what will
-  // run.
+  // Servers differ on whether the URL or the body wins. So the body is trusted only if the URL has no `query`, and does
+  // not name a different operation.
   const named = inUrl.get("operationName") ?? parameters?.operationName;
   if (parameters !== undefined && !inUrl.has("query") && named === parameters.operationName)
     return readOne(request, parameters);
@@ -142,9 +140,7 @@ function readOne(request: Request, parameters: GraphqlParams): Candidate {
     hasArguments: mutation.hasArguments,
   };
 
-  // With a persisted query, a client first sends only the query's hash. If the server does not know it, the client
-  // sends the hash with the text, and a later retry has only the hash again. All three requests must count as one
-  // write, so the key is made from the hash and not from the text.
+  // A persisted query is keyed by its hash and not by its text, because a retry may send only the hash.
   if (hash !== undefined) {
     const unparsed = { ...unread([query ?? ""]).kind, name: `(persisted ${hash.slice(0, 12)})` };
     return {
@@ -177,21 +173,15 @@ function selectedBy({ query, operationName }: GraphqlParams): Selected {
 }
 
 /**
- * Decides how to guard a request whose operation could not be determined, such as a URL-encoded form or a document that
- * does not parse. `texts` are the parts of the request that may contain GraphQL. If any text may hold a mutation, the
- * request counts as a write, and its content key is computed from the whole body. Otherwise the request is guarded only
- * if it has a request id.
+ * Decides how to guard a request whose operation could not be determined, such as one whose document does not parse.
+ * `texts` are the parts of the request that may contain GraphQL.
  */
 function unread(texts: readonly string[]): { kind: Kind } {
+  // A request that shows no sign of a mutation is `OPAQUE`: it is guarded only if it has a request id.
   return { kind: texts.some(mayHoldMutation) ? { name: UNREAD, matchedBy: "content" } : OPAQUE };
 }
 
-/**
- * Returns a mutation's content key, in two steps. First the mutation's text (`tokens`) is hashed. That hash is then
- * hashed together with the URL and the variables, so that different mutations with equal variables get different keys.
- * In the second step the variables take the place of the request's body, so that options such as `ignore` apply to
- * them.
- */
+/** Returns a mutation's content key, which covers its text (`tokens`), the URL and the variables. */
 function keyOfMutation(request: Request, tokens: readonly string[], variables: string): Fingerprint {
   const { keyOptions } = request.route;
   const document = keyOf(
@@ -202,6 +192,7 @@ function keyOfMutation(request: Request, tokens: readonly string[], variables: s
     {
       operation: `MUTATION ${document.key}`,
       resource: resourceOf(request.target, request.route),
+      // The variables stand in for the body, so that options such as `ignore` apply to them.
       body: variables,
     },
     keyOptions,

@@ -4,10 +4,8 @@ import type { GraphqlInspection, Kind } from "./inspect.ts";
 
 const LIFETIME: Ms = 30 * 86_400_000;
 /**
- * How often the store entry of a persisted query is renewed while the query is in use.
- * The entry says whether the query's hash stands for a mutation, which the gateway can learn only from the query's
- * text. Once the server knows the hash, clients stop sending the text. So if the entry expired, the gateway might never
- * be able to restore it.
+ * How often the store entry of a persisted query is renewed while the query is in use. An expired entry might be lost
+ * for good: restoring it needs the query's text, which clients stop sending once the server knows the hash.
  */
 const RENEWAL: Ms = 86_400_000;
 const SHORT_LIFETIME: Ms = 3_600_000;
@@ -19,9 +17,8 @@ interface Note {
 }
 
 /**
- * Remembers whether the hash of a persisted query stands for a mutation or a read. This is learned from a request that
- * has both the hash and the text, and only if the hash really is that of the text. Without that check, a caller could
- * send a mutation's hash with the text of a read. Other callers' requests for that mutation would then pass unguarded.
+ * Remembers whether the hash of a persisted query stands for a mutation or a read. It learns this from requests that
+ * have both the hash and the text.
  */
 export class PersistedQueries {
   private readonly notes: Notes;
@@ -32,11 +29,8 @@ export class PersistedQueries {
   }
 
   /**
-   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is the result of judging this
-   * request alone.
-   * A request with the query's text shows what the query does, so `shown` is returned and stored under the query's
-   * hash. A later request with only the hash gets that stored result. If nothing is stored for the hash, `shown` is
-   * returned.
+   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is what this request alone
+   * suggests. It is the fallback if nothing is known about the hash.
    */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,
@@ -48,6 +42,8 @@ export class PersistedQueries {
     const known = remembered.get(key);
     if (known && performance.now() < known.storedAt + RENEWAL) return known.kind;
 
+    // A request's text can be trusted here, because it has already been checked against the hash. Otherwise a caller
+    // could get a mutation's hash stored as a read, and that mutation would then pass unguarded for everyone.
     const note = hasText
       ? { kind: shown }
       : (known ?? ((await notes.read(stored))?.value as Note | undefined));

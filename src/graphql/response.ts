@@ -25,9 +25,8 @@ function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome 
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // "failed" means that a resolver reported an error, perhaps after it committed. Some servers send a 400 for every
-  // answer without data, so even with a 400 the write may have been applied. A higher 4xx, such as 403 or 409, was
-  // chosen on purpose by the resolver, and is trusted to mean that the write was rejected.
+  // After a resolver's error, the write may have been applied unless the status, such as 403 or 409, shows a deliberate
+  // rejection. A 400 does not show that, because some servers send it for every answer without data.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };
@@ -51,9 +50,8 @@ function verdictOf(response: unknown): BodyOutcome["says"] {
 }
 
 /**
- * Returns true if the error shows that the request was rejected before any resolver ran. A missing `path` usually means
- * that no resolver ran, but it is no proof: Hasura also omits `path` when it fails after doing the work. So the proof
- * must come from the error's code, message or location.
+ * Returns true if the error shows that the request was rejected before any resolver ran. A missing `path` is not
+ * enough, because Hasura also omits it when it fails after doing the work.
  */
 function provesNothingRan(error: unknown): boolean {
   if (!isRecord(error)) return false;

@@ -78,20 +78,16 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // This request failed. If it was sent before the breaker last closed, the failure is out of date, and is ignored.
-  // While the breaker is open, even an old request's failure counts. An open breaker may refuse only one caller or one
-  // route, and the failure may show that other callers or routes are affected too.
+  // A closed breaker ignores the failure of a request that was sent before it closed. An open breaker counts even an
+  // old failure, which may show that more callers or routes are affected.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // An open breaker's scope can be as narrow as one caller or one route. If a write outside that scope fails, the
-  // breaker opens afresh with a wider scope.
-  //
-  // The pause before the next trial write is then reset to its shortest. The old pause has doubled with each trial, and
-  // the newly refused callers should not have to wait that long.
+  // A breaker that is open for just one caller or route opens afresh, with a wider scope, if another one fails.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
+  // Opening afresh resets the pause, so that newly refused callers do not inherit one that has grown with each trial.
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
 

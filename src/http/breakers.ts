@@ -78,11 +78,7 @@ export class Breaker {
     return wait;
   }
 
-  /**
-   * Returns a function through which the write's answer, failure or timeout is reported to the breaker. It may be
-   * called twice: at the timeout, and again when the call ends. A second failure is then not counted, but a good late
-   * answer does count as a sign that the API is up.
-   */
+  /** Returns a function that reports the write's answer, failure or timeout to the breaker. */
   watchWrite(
     route: UpstreamSettings,
     write: Write,
@@ -91,6 +87,8 @@ export class Breaker {
     let failed = false;
     return (received) => {
       const health = healthByWrite(received);
+      // A write that times out is reported again when its call ends. It must not count as a second failure, but a good
+      // late answer still shows that the API is up.
       if (failed && health === "down") return;
       failed = health === "down";
       const failure = failed
@@ -117,14 +115,11 @@ export class Breaker {
   }
 }
 
-/**
- * Returns a write's caller and endpoint, by which the breaker groups failures. The endpoint is the route's `match`
- * pattern, unless that has a `*` and so covers many endpoints. In that case it is the write's path, with each segment
- * that has a digit treated as an id: `/orders/17/pay` becomes `/orders/:id/pay`. A tool call or a mutation also has
- * its action appended.
- */
+/** Returns a write's caller and endpoint, by which the breaker groups failures. */
 function scopeOf({ pattern }: BasicSettings, { caller, resource, action }: Write): Scope {
+  // The route's `match` pattern names the endpoint, unless it has a `*` and so covers many endpoints.
   const named = pattern && !pattern.segments.includes("*") ? pattern.segments : undefined;
+  // Without a usable pattern, the endpoint is guessed from the path: `/orders/17/pay` becomes `/orders/:id/pay`.
   const segments = named ?? segmentsOf(resource).map((each) => (/\d/.test(each) ? ":id" : each));
   return { caller, route: [...segments, action].join("/") };
 }

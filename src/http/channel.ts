@@ -36,11 +36,13 @@ export interface Request {
   readonly peer: string;
   readonly isHttp10?: boolean;
   /**
-   * `origin` is set for an outgoing `fetch`, and is the origin that it calls. `site` is set in the middleware, and is
-   * the host name that the request is addressed to. Either becomes part of the tenant, so that equal writes to
-   * different hosts are not taken for duplicates.
+   * For an outgoing `fetch`, the origin that it calls. It becomes part of the tenant, so that equal writes to different
+   * hosts are not taken for duplicates.
    */
   readonly origin?: string;
+  /**
+   * In the middleware, the host name that the request is addressed to. Like `origin`, it becomes part of the tenant.
+   */
   readonly site?: string;
 }
 
@@ -71,8 +73,6 @@ export interface Channel {
   /**
    * Returns the whole body, or undefined if the caller hangs up before the body ends. Throws a ProblemError if the body
    * is too large, arrives too slowly, or does not fit in the memory that is left.
-   * If the route has `onOversize: forward`, `sendAsItComes` can still send the API a body that was too large, unless
-   * part of the body has already gone to disk.
    */
   readBody(): Promise<RequestBody | undefined>;
   /** The request's headers as the API is to get them. Each call gives a new list. */
@@ -85,6 +85,8 @@ export interface Channel {
   /**
    * Streams the caller's request to the API as its body arrives. To get a copy of the body as well, call `readBody`
    * straight afterwards, before any bytes have gone by.
+   * Under `onOversize: forward`, this also works after `readBody` has found the body too large, unless part of the body
+   * has already gone to disk.
    */
   sendAsItComes(): UpstreamCall;
   /**
@@ -154,9 +156,8 @@ export const UNCOUNTED: Reservation = {
 /** One request's share of `maxBuffered`, the limit on the memory that all buffered bodies and answers may take. */
 export interface Reservation {
   /**
-   * Counts this request's memory against `caller`, because each caller may use only a part of `maxBuffered`. Bytes that
-   * were reserved before this call are counted too. The Fastify plugin needs that, because it reads a body before it
-   * knows who sent it.
+   * Counts this request's memory against `caller`'s part of `maxBuffered`. That includes bytes that were reserved
+   * before the caller was known.
    */
   assignTo(caller: string): void;
   /** Reserves this many bytes, or returns false if that would exceed the limit. `regardless` ignores the limit. */

@@ -129,11 +129,8 @@ export class Exchange extends Flow<HttpOperation> {
 
   protected override ownEvidence(): Partial<Evidence> {
     const { request, operation, write, timelessKey, location } = this;
-    // `timelessKey` is an unsalted hash of the body. If the body holds a short secret, a reader of the journal could
-    // find the secret by hashing guesses. So the key is left out of the journal in two cases:
-    // - The body is known to hold a secret.
-    // - The route has an option that points into the body, such as `ignore`. A user may ignore a field because it is a
-    //   secret, and this hash includes ignored fields.
+    // `timelessKey` is an unsalted hash of the whole body, so a reader of the journal could use it to guess a short
+    // secret. A field that the route names in an option such as `ignore` is assumed to be a possible secret too.
     const mayShowKey = write && !write.holdsSecret && operation.route.bodyPointers.length === 0;
     return {
       says_retry: saysRetry(request.headers) || undefined,

@@ -5,11 +5,9 @@ import { flightLimit } from "../policy.ts";
 import type { Applied, IndexRecord, UndoRecord, WriteFacts } from "../record.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// A write can be undone by a later write, as a POST is by a DELETE. After that, sending the same POST again is a new
-// write rather than a duplicate. Each protocol says what undoes what, and this file keeps the records.
-// For example, Ann creates branch b and then deletes it. The DELETE is recorded under the topic "Ann deleted branch b".
-// When Ann sends the POST again, the gateway looks that topic up and finds the DELETE.
-// A topic's records are replaced without being read first, so any number of writes can share a topic without conflicts.
+// This file records the writes that can undo others. Suppose that Ann creates branch b with a POST, and then deletes
+// it. The DELETE is recorded under the topic "Ann deleted branch b". If Ann sends the POST again, the gateway finds the
+// DELETE under that topic, and treats the POST as a new write.
 
 /**
  * A protocol's undo rules, applied to one request. The rules answer two questions:
@@ -25,9 +23,8 @@ export interface UndoRules {
   /**
    * Returns the topics under which the write is recorded, such as "Ann deleted branch b".
    *
-   * `crowded` is true if the write was left out of its target record, because too many claims were competing to update
-   * that record. The write then also gets the topic "this target was changed". Later requests look up that topic as
-   * well as the target record, so they still notice the write.
+   * Pass `crowded` if the write's target record was too crowded to list it. The result then includes the topic "this
+   * target was changed", so that later requests can still find the write.
    */
   topics(crowded: boolean): readonly string[];
   /**
@@ -49,8 +46,8 @@ export interface UndoRules {
 /** A write that may undo another, and that the API has not rejected. */
 export interface Undoing extends UndoRecord {
   /**
-   * The full stored record of this write, which may still be in flight. It is absent if the write was found in the
-   * entry that a topic keeps for its latest finished write. That entry holds only `sentAt` and `contentKey`.
+   * The full stored record of this write, which may still be in flight. It is absent if the write was found as a
+   * topic's latest finished write, for which only a summary is kept.
    */
   readonly write?: StoredWrite;
   /**
@@ -74,17 +71,12 @@ export function planStarted(
   return topics.map((topic) => {
     const value = JSON.stringify({ writes: [key] } satisfies IndexRecord);
     const expiresAt = now + flightLimit(policy) + policy.undoWindow;
+    // The old entry is overwritten whatever its revision, so writes that share a topic never conflict.
     return { key: `s:${topic}`, expected: ANY, next: { revision, value, expiresAt } };
   });
 }
 
-/**
- * Returns the changes that record a write under its topics once it has ended as applied or unknown.
- *
- * The write was already recorded when it started, but the next write to start under the same topic overwrites that
- * record. Suppose that a DELETE succeeds, and a second, equal DELETE gets a 404. Without a separate record of finished
- * writes, no trace of the successful DELETE would be left.
- */
+/** Returns the changes that record a write under its topics once it has ended as applied or unknown. */
 export function planFinished(
   topics: readonly string[],
   { sentAt, contentKey }: WriteFacts,
@@ -95,6 +87,8 @@ export function planFinished(
   return topics.map((topic) => {
     const value = JSON.stringify({ sentAt, contentKey } satisfies UndoRecord);
     return {
+      // A topic keeps its latest finished write (`f:`) apart from its latest started write (`s:`). Otherwise a second
+      // DELETE that gets a 404 would overwrite the only trace of the first DELETE, which succeeded.
       key: `f:${topic}`,
       expected: ANY,
       next: { revision, value, expiresAt: now + policy.undoWindow },

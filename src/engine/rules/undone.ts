@@ -6,18 +6,15 @@ import type { Undoing } from "./undo.ts";
 // When a request matches an earlier write, these rules decide whether that write has since been undone. They read the
 // records that `undo.ts` stores.
 
-/**
- * Returns the later writes that undo `match`. If there are any, `write` is a new write rather than a duplicate of
- * `match`.
- * Some undoings are only guessed from a path or wording, as with `POST /unlock` after `POST /lock`. These are left out
- * if the caller never received the answer to `match`. That caller is probably just retrying.
- */
+/** Returns the later writes that undo the earlier write `match`. If there are any, `write` is not a duplicate of it. */
 export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot): Undoing[] {
   const { record } = match;
   if (record.state !== "applied") return [];
   const isUnanswered = (): boolean =>
     isAnswerLost(record, snapshot) ||
     (tracksAnswers(write.policy) && !isMarked(record, "answered", snapshot));
+  // A caller that never got the answer to `match` is probably just retrying. So for that caller, a mere guess that
+  // `match` was undone (such as `POST /unlock` after `POST /lock`) does not count.
   return laterUndoings(match, write, snapshot).filter(({ guessed }) => !(guessed && isUnanswered()));
 }
 

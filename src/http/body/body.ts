@@ -1,9 +1,8 @@
 import type { Inspection } from "../../flow/content.ts";
 import type { Request } from "../channel.ts";
 
-// To "inspect" a body is to do all the work on it that grows with its size, such as parsing and hashing. Each protocol
-// does that work in one `Inspect` function. The function takes and returns plain values, so that it can run on a worker
-// thread. Its result must not refer to the body, or a large body would stay in memory.
+// To "inspect" a body is to do all the work on it that grows with its size, such as parsing and hashing. That work may
+// run on a worker thread, so an `Inspect` function takes and returns only plain values.
 
 /**
  * Examines a body, and may throw a ProblemError. A protocol may inspect a body once, look something up, and then
@@ -11,6 +10,7 @@ import type { Request } from "../channel.ts";
  */
 export type Inspect<Found extends Inspection, Known = never> = (
   request: Request,
+  // The result must not refer to `raw`, or a large body would stay in memory.
   raw: Uint8Array,
   known?: Known,
 ) => Found | Promise<Found>;
@@ -23,13 +23,13 @@ export interface Body {
     known?: Known,
   ): Found | Promise<Found>;
   /**
-   * Like `inspect`, but also accepts a body that is too large to parse, if the route keeps such bodies on disk. For a
-   * body on disk, the content key is a hash of the raw bytes, and the `inspect` callback is skipped. Instead, the
-   * `unparsed` callback turns the generic `Inspection` into the protocol's own type, `Found`.
+   * Like `inspect`, but also accepts a body that is kept on disk because it is too large to parse. The content key of
+   * such a body is a hash of its raw bytes.
    */
   inspectAnySize<Found extends Inspection>(
     inspect: Inspect<Found>,
     request: Request,
+    // Called instead of `inspect` for a body on disk. It turns the generic result into the protocol's own type.
     unparsed: (found: Inspection, request: Request) => Found,
   ): Found | Promise<Found>;
 }

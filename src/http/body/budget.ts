@@ -9,15 +9,13 @@ const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
 /**
- * When memory is short, a large answer waits until there is room for it. It also waits if its caller would then hold
- * more than this fraction of the budget. The fraction is below a caller's overall limit, `SHARE_OF_ONE_CALLER`, so that
- * a caller's answers leave room for its new requests.
+ * A large answer waits if its caller would otherwise hold more than this fraction of the budget. It is below
+ * `SHARE_OF_ONE_CALLER`, so that a caller's answers leave room for its new requests.
  */
 const SHARE_TO_WAIT_FOR = 1 / 2;
 /**
- * The longest that a write waits for the memory that it needs to read the API's answer. The write stays in flight while
- * it waits. Callers that read slowly can hold the memory for a long time, so without this limit they could keep other
- * writes in flight just as long.
+ * The longest that a write waits for memory to read the API's answer into. Without a limit, slow callers that hold the
+ * memory could keep other callers' writes in flight.
  */
 const MAX_WAIT: Ms = 30_000;
 
@@ -33,10 +31,7 @@ interface WaitingShare {
  */
 export class Budget {
   used = 0;
-  /**
-   * How many requests have had to wait for room in the budget, have got it, and are still running. While this is 0, the
-   * next waiting request gets its bytes even if they do not fit.
-   */
+  /** How many running requests got their bytes by waiting in a queue. */
   granted = 0;
   private readonly maxBytes: number;
   private readonly byCaller = new Map<string, number>();
@@ -58,13 +53,10 @@ export class Budget {
   hasRoom({ held, caller }: Share, bytes: number): boolean {
     const spare = this.maxBytes * SHARE_OF_THE_SMALL;
     const ofCaller = this.byCaller.get(caller) ?? 0;
-    // Two limits keep room for other requests:
-    // - One caller may hold at most `SHARE_OF_ONE_CALLER` of the budget. This applies only if that caller's other
-    //   requests hold more than `spare` bytes.
-    // - A large request must leave `spare` bytes free. This applies only if all other requests together hold more than
-    //   `spare` bytes.
-    // So a lone request can use the whole budget.
+    // One caller may hold only `SHARE_OF_ONE_CALLER` of the budget. The limit is waived while the caller's other
+    // requests hold little, so that a lone request can use the whole budget.
     if (ofCaller - held > spare && ofCaller + bytes > this.maxBytes * SHARE_OF_ONE_CALLER) return false;
+    // A large request must leave `spare` bytes free for small requests, unless all other requests together hold little.
     const mustSpare = held + bytes > LARGE_BYTES && this.used - held > spare;
     return this.used + bytes <= this.maxBytes - (mustSpare ? spare : 0);
   }
@@ -113,9 +105,8 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // A waiting request normally gets its bytes only if they fit in the budget. But an answer that is larger than
-        // the budget allows would then never be read. So the request may exceed the budget if `granted` is 0, which
-        // means that every request that was served from these queues before has finished.
+        // One request at a time may exceed the budget, or an answer that is larger than the budget could never be read.
+        // It may do so once all requests that were served from these queues have finished.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

@@ -16,17 +16,15 @@ import { requestIdOf } from "../message/request-id.ts";
 import type { LargeBody } from "./large-body.ts";
 
 /**
- * The content key of a multipart body normally leaves out the boundary, because a client may pick a new one for a
- * retry. If the body has more parts or a longer boundary than these limits allow, it is hashed as it is, boundary
- * included. (RFC 2046 allows a boundary only 70 characters.)
+ * A multipart body that exceeds either of these limits is hashed whole, including its boundaries. (RFC 2046 allows a
+ * boundary only 70 characters.)
  */
 const MAX_PARTS = 10_000;
 const MAX_BOUNDARY_LENGTH = 200;
 
 /**
- * Computes the content key of a body that is too large to parse. It hashes the raw bytes a slice at a time, by the rule
- * that `spec/key.md` gives for bodies that are not JSON. A compressed body is hashed as it is, so that a small upload
- * cannot make the gateway inflate a gigabyte. May throw a ProblemError.
+ * Computes the content key of a body that is too large to parse, by the rule in `spec/key.md` for bodies that are not
+ * JSON. May throw a ProblemError.
  */
 export async function contentOfLarge(request: Request, body: LargeBody): Promise<Content> {
   const { method, target, headers, route } = request;
@@ -36,11 +34,13 @@ export async function contentOfLarge(request: Request, body: LargeBody): Promise
     throw new ProblemError(tooLarge(route.maxBody, " for a route whose request id is in the body"));
   const requestId = requestIdOf(route, headers, NO_BYTES);
   const resource = normalizeResource(resourceOf(target, route));
+  // A compressed body is hashed as it is, so that a small upload cannot make the gateway inflate a gigabyte.
   const type = codingsOf(headers).length > 0 ? "" : mediaTypeOf(request);
   const hash = createHash("sha256").update(headOf(method, resource, `bytes:${type}`));
   const boundary = type.startsWith("multipart/")
     ? boundaryOf(headers.first("content-type") ?? "")
     : undefined;
+  // The boundaries of a multipart body are left out of the hash, because a client may pick a new one for a retry.
   const pieces = boundary ? await piecesOf(body, Buffer.from(`--${boundary}`)) : undefined;
   for (const [start, end] of pieces ?? []) await feed(hash.update(`${end - start}\n`), body.read(start, end));
   if (pieces === undefined) await feed(hash, body.read());
