@@ -34,17 +34,13 @@ export function onAbandon(recipient: Recipient, listener: () => void): void {
   else recipient.onClose(unlessDelivered);
 }
 
-/**
- * Tells the engine when a write's answer has reached its caller, or never will. That takes two facts: which write the
- * answer belongs to, and when it went out. They can come in either order, because observe mode forwards a request
- * without waiting for the engine, so this class waits for both.
- */
+/** Tells the engine when a write's answer has reached its caller, or never will. */
 export class Delivery {
   /** Whether the caller has said that it no longer waits for this answer. */
   cancelled: (() => Promise<boolean>) | undefined;
   /**
-   * Call this when the caller gives up on a tool call that is still running. It records the call's answer as lost. It
-   * is undefined until the call has been claimed, at which point `awaits` sets it.
+   * Marks a running tool call's answer as lost. Call it when the caller gives up. It is undefined until `awaits` has
+   * been called.
    */
   giveUp: (() => void) | undefined;
   private readonly engine: Engine;
@@ -66,14 +62,12 @@ export class Delivery {
     return this.at === undefined && this.reply.closed;
   }
 
-  /**
-   * Declares that the caller is waiting for the answer of the attempt `claimId`. If the caller gives up, the answer is
-   * marked as lost at once, even if the attempt is still running. Without the mark, the gateway would think that the
-   * caller is still waiting. It would then mistake the caller's retry for a second call, made in parallel on purpose.
-   */
+  /** Declares that the caller is waiting for the attempt `claimId`. If it gives up, the answer is marked as lost. */
   awaits(claimId: string, policy: Policy): void {
     const markLost = (): void => this.engine.mark(claimId, policy, "lost");
     this.giveUp = markLost;
+    // The answer is marked as lost even if the attempt is still running. Otherwise the caller would seem to be still
+    // waiting, and its retry would be mistaken for a second call, made in parallel on purpose.
     onAbandon(this.reply, markLost);
   }
 
@@ -103,13 +97,13 @@ export class Delivery {
   }
 
   /**
-   * Declares which write to mark as answered in observe mode, where every request is forwarded and gets the API's own
-   * answer. `judged` is what the engine would have done with the request. If the engine would have sent the request,
-   * the request's own write is marked. If it would have replayed an earlier write's answer, the earlier write is
-   * marked.
+   * Declares which write to mark as answered in observe mode, where every request is forwarded. `judged` is what the
+   * engine would otherwise have done with the request.
    */
   observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
+    // If the engine would have sent the request, the request's own write is marked.
     if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);
+    // If the engine would have replayed an earlier write's answer, that earlier write is marked.
     else if (judged.kind === "replay" && marks.includes("answered")) this.replays(judged, policy);
   }
 
@@ -149,6 +143,8 @@ export class Delivery {
 
   private tell(): void {
     const { at, write } = this;
+    // The answer can go out before its write is known, because observe mode forwards a request without waiting for the
+    // engine. So the marks wait until both the write and the time of delivery are known.
     if (at === undefined || !write) return;
     const cancelled = this.cancelled?.();
     for (const mark of write.marks) this.engine.mark(write.claimId, write.policy, mark, at, cancelled);

@@ -56,10 +56,8 @@ export class Engine {
   }
 
   /**
-   * Claims the write, calls `execute` to perform it, and stores its result. If `execute` throws, the write becomes
-   * unknown, and the error is rethrown.
-   * If no claim is made, as for a duplicate, `execute` is not called. The exception is a store outage, during which the
-   * route's settings may let the write run unguarded.
+   * Claims the write, calls `execute` to perform it, and stores its result, unless the request is stopped. If `execute`
+   * throws, the write becomes unknown, and the error is rethrown.
    */
   async run<Value>(write: Write, execute: Execute<Value>, prober?: Prober): Promise<Verdict<Value>> {
     const lease = await new Admission(this.deps, write, prober).admit();
@@ -81,6 +79,7 @@ export class Engine {
     stopped: Stopped,
     execute: Execute<Value>,
   ): Stopped | Promise<Verdict<Value>> {
+    // During a store outage, the route's settings may let the write run without a claim.
     if (stopped.kind === "store_unavailable" && goesOnWithoutStore(write.policy, stopped.suspect))
       return this.runUnguarded(write, execute);
     if (stopped.kind === "store_unavailable" || stopped.kind === "overloaded")
@@ -105,12 +104,11 @@ export class Engine {
   /**
    * Redeems a ticket, so that the refused tool call may run when it is made again. Returns undefined if the store
    * fails.
-   * A ticket names an earlier write, and `policyOf` looks up the policy of that write's route. For a route that accepts
-   * no tickets, `policyOf` must give no policy. The ticket is then invalid.
    */
   async redeem(
     ticket: string,
     caller: string,
+    /** Returns the policy of the write that the ticket names, or undefined if that write's route takes no tickets. */
     policyOf: (record: WriteRecord) => Policy | undefined,
   ): Promise<Redeemed | undefined> {
     const { store, runtime } = this.deps;
@@ -133,9 +131,8 @@ export class Engine {
   }
 
   /**
-   * Changes a tool call's outcome from applied to unknown, because the MCP task that the call started has failed. The
-   * call had counted as applied since the tool answered with the task's id. Nothing changes if the caller has already
-   * received the task's final result. Returns false if the store fails.
+   * Changes a tool call's outcome from applied to unknown, because the MCP task that it started has failed. Returns
+   * false if the store fails.
    */
   async failTask(
     { key, claimId }: { readonly key: string; readonly claimId: string },
@@ -147,10 +144,12 @@ export class Engine {
     try {
       const found = await readUntilComplete(marks, deadline, (snapshot) => {
         const write = snapshot.directWrite(key);
+        // If the caller has already received the task's final result, the call is left as it is.
         return write && !isMarked(write.record, "answered", snapshot) ? write : undefined;
       });
       if (found?.record.claimId !== claimId || found.record.state !== "applied" || found.record.confirmedBy)
         return true;
+      // The call has counted as applied ever since the tool answered with the task's id.
       const write = failedAs(found, failure, policy, store.now(), runtime.token());
       const change = { key, expected: found.entry.revision, next: write.entry };
       await store.swap([change], deadline, { kind: "outcome", key, attempt: write.record });
@@ -161,9 +160,8 @@ export class Engine {
   }
 
   /**
-   * Records that a caller has just made an unguarded tool call which may have changed something. If the caller then
-   * sends one of its earlier calls again, that is more likely to be a deliberate repeat than a retry. For example, a
-   * model may run the tests again after it has edited a file.
+   * Records that a caller has made an unguarded tool call that may have changed something, such as editing a file. If
+   * the caller then runs its tests again, that is more likely a deliberate repeat than a retry.
    */
   async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
@@ -194,10 +192,10 @@ export class Engine {
   }
 }
 
+/** Whether no earlier write with this content is stored. That is so if the claim created the content's index record. */
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // If the claim had to create the index record for its content, no earlier write with that content is stored. Forms
-  // are the exception. The same fields can be encoded in different bytes, and each encoding has its own index record.
-  // So a write with a form body never counts as the first.
+  // A form never counts as the first, because its fields may have been sent before in another encoding, which has its
+  // own index record.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 
@@ -218,8 +216,8 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
     maySend: () => true,
-    // An effect key usually comes from the stored claim. Without a claim, it is derived from the write's store key,
-    // which includes the request id. So a retry gets the same effect key only if it has the same request id.
+    // There is no claim to take the effect key from, so it is derived from the write's store key. A retry then gets the
+    // same effect key only if it has the same request id.
     effectKey: () => effectKeyFrom(key),
   };
 }

@@ -48,9 +48,8 @@ export interface Change {
    */
   readonly restartsCount?: boolean;
   /**
-   * Set on a change that expects a write's key to be absent. If the store finds an entry there after all, the request
-   * is most likely a retry of that write. The store may then add 1 to the write's count of requests in the same round
-   * trip, which saves a separate call of `Store.count`.
+   * If true, and the key turns out to hold a write already, the store may add 1 to that write's count of requests. Such
+   * a conflict usually means a retry, and counting it here saves a call of `Store.count`.
    */
   readonly countsConflict?: boolean;
 }

@@ -1,7 +1,6 @@
 /**
- * A lock for each store record, so that only one request in this gateway updates the record at a time. The lock is
- * needed only for speed. Without it the store would still detect conflicting updates, but concurrent requests would
- * have to retry over and over.
+ * Makes this gateway's requests take turns to update a store record. It is needed only for speed: without it,
+ * concurrent updates would conflict in the store and be retried over and over.
  */
 export class KeyedMutex {
   private readonly waiters = new Map<string, ((succeeded: boolean) => void)[]>();

@@ -13,12 +13,7 @@ import { type Conflict, STORE_TIMEOUT, type Store, type WriteEvent } from "./sto
 import type { Waiters } from "./waiters.ts";
 
 export const SAVE_RETRY: Ms = 100;
-/**
- * A claim that failed with a store error may have been stored anyway, so it is rolled back in the background. This is
- * the maximum number of pending rollbacks.
- * Once the limit is reached, further failed claims are not rolled back. By then the store has been failing for a while,
- * so those claims probably never reached it. A claim that did reach it becomes an unknown write.
- */
+/** The most claims that may be waiting to be rolled back after a store error. */
 const MAX_FAILED_CLAIMS = 1000;
 
 const PAST_LIMIT: Result = outcomeOfFailure({ sent: true, cause: TIMEOUT });
@@ -30,13 +25,14 @@ export interface LeaseDeps {
   readonly store: Store;
   readonly runtime: Runtime;
   readonly waiters: Waiters;
-  /**
-   * - `open` counts the claims whose outcome is not saved yet.
-   * - `failed` counts the open claims that are being rolled back after a store error. The store may have saved such a
-   *   claim despite the error.
-   * - `abandoned` is true once the engine has closed. From then on, a failure to save an outcome is not retried.
-   */
-  readonly leases: { open: number; failed: number; abandoned: boolean };
+  readonly leases: {
+    /** The number of claims whose outcome is not saved yet. */
+    open: number;
+    /** The number of open claims that are being rolled back after a store error. */
+    failed: number;
+    /** True once the engine has closed. From then on, a failure to save an outcome is not retried. */
+    abandoned: boolean;
+  };
 }
 
 /**
@@ -121,9 +117,11 @@ export class Lease implements LiveAttempt {
       }
       return conflict;
     } catch (error) {
-      // Despite the error, the store may have saved the claim, or may still do so until the deadline. So the claim is
-      // rolled back in the background, unless too many rollbacks are pending.
+      // If many failed claims are already being rolled back, the store has been down for a while and probably never got
+      // this one. So this claim is left alone. At worst, it becomes an unknown write.
       if (leases.failed >= MAX_FAILED_CLAIMS) this.end();
+      // Despite the error, the store may have saved the claim, or may still do so until the deadline. So the claim is
+      // rolled back in the background.
       else void this.takeBack(deadline + SAVE_RETRY);
       throw error;
     }
@@ -158,6 +156,10 @@ export class Lease implements LiveAttempt {
     this.deps.leases.failed--;
   }
 
+  /**
+   * Keeps trying to save the result. When a claim is rolled back after a store error, `mayLandUntil` is the time until
+   * which the store might still save that claim. Otherwise it is 0.
+   */
   private async keepSaving(result: Result, mayLandUntil: Ms): Promise<void> {
     const { store, runtime, leases } = this.deps;
     while (this.result === result && !leases.abandoned && store.now() < this.planned.lastsUntil) {
@@ -167,9 +169,8 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // This loop also rolls back a claim whose swap failed with a store error. The store might still apply that swap
-      // until `mayLandUntil`, so the timer keeps the process alive until then. After that, the process may exit with
-      // the rollback unfinished. That is acceptable, because the claim most likely never reached the store.
+      // A rollback keeps the process alive only until `mayLandUntil`. After that the process may exit with the rollback
+      // unfinished, because the claim most likely never reached the store.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();
@@ -230,10 +231,8 @@ export class Lease implements LiveAttempt {
     let conflict = await store.swap([{ key, expected, next }, ...undoRecords, ...cleanup], deadline, event);
     while (conflict) {
       if (conflict.key === key) {
-        // The write's record has a different revision than expected. That need not mean that another attempt has taken
-        // over. The new revision may come from this lease's own renewal, or from an earlier save whose reply from the
-        // store was lost. So `mayRecord` checks whether this claim may still overwrite the record. If it may, the save
-        // is repeated with the current revision.
+        // An unexpected revision need not mean that another attempt has taken over the record. It may come from this
+        // lease's own renewal, or from an earlier save whose reply was lost.
         if (!mayRecord(this.planned, outcome, conflict.entry)) return false;
         expected = conflict.entry?.revision;
       } else if (!store.atomic) expected = next?.revision;

@@ -54,8 +54,8 @@ function fits({ key, record }: StoredWrite, { state, find, cursor }: Query, now:
 }
 
 /**
- * Returns the page of writes that comes after `cursor` in a listing, the latest first. The page may include writes that
- * do not fit the query, which `scanFor` filters out. A page may be empty and still have a `next`.
+ * Returns the page of writes after `cursor`, the latest first. The page may include writes that do not fit the query.
+ * It may also be empty and still have a `next`.
  */
 export type Scan = (cursor: string | undefined) => Promise<Page<StoredWrite>>;
 

@@ -60,14 +60,12 @@ export class Marks {
     this.keep(answerKeyOf(claimId, mark), { expected: undefined, entry });
   }
 
-  /**
-   * Records that a request failed: the gateway refused it, or it was sent and not applied.
-   * Suppose that a write succeeds, the caller repeats it on purpose, and the repeat gets a 429. The caller then retries
-   * the repeat. Without this record, that retry would be taken for a retry of the first write, and be stopped.
-   */
+  /** Records that a request failed: the gateway refused it, or it was sent and not applied. */
   addFailure(write: Write): void {
     if (!recordsFailure(write) || this.unsaved.size >= MAX_UNSAVED_FAILURES) return;
     const entry = Promise.resolve(answerEntry(write.arrivedAt, write.policy, this.runtime.token()));
+    // Suppose that a caller repeats a successful write on purpose, gets a 429, and retries. Without a record of the
+    // 429, that retry would be taken for a retry of the first write, and the repeat would be swallowed.
     this.keep(failureKeyOf(write), { expected: ANY, entry });
   }
 
@@ -88,13 +86,11 @@ export class Marks {
       .finally(() => isLatest() && this.unsaved.delete(key));
   }
 
-  /**
-   * Saves a mark. If the store fails, this keeps retrying until the mark expires, even if that takes longer than the
-   * `window` setting. The mark is needed until the write's window ends, and the window starts only when the write's
-   * outcome is saved. A long store outage delays that save too.
-   */
+  /** Saves a mark. If the store fails, this keeps retrying until the mark expires at `until`. */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;
+    // The mark is worth saving even after an outage that is longer than the `window` setting. The write's window starts
+    // only when its outcome is saved, and the outage delays that too.
     do {
       try {
         await store.swap([change], store.now() + STORE_TIMEOUT);

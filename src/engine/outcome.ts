@@ -27,16 +27,12 @@ export type NotKnownApplied =
 
 /** What became of one attempt. */
 export type Result =
-  /**
-   * The three optional fields below are set if an MCP tool returned an error.
-   * - `response` is that error as it is stored.
-   * - `error` is the start of its text.
-   * - `definite` is true if the text suggests neither a retry nor a timeout: true for "no such folder", but not for
-   *   "try again later". After a definite error, a similar call is allowed to run.
-   */
   | (NotKnownApplied & {
+      /** The stored form of the error, if an MCP tool returned one. */
       readonly response?: KeptAnswer;
+      /** The start of the error's text, if an MCP tool returned an error. */
       readonly error?: string;
+      /** True for a tool error, such as "no such folder", that suggests neither a retry nor a timeout. */
       readonly definite?: boolean;
     })
   | {

@@ -1,14 +1,11 @@
 import type { AliasRecord, WriteFacts, WriteRecord, WriteStatus } from "./record.ts";
 import { apiIdOf } from "./record.ts";
 
-// A write record is stored as a JSON array, because in an object the member names would take a quarter of the bytes. An
-// alias record is always stored as an object. The array holds, in this order:
+// A write record is stored as a JSON array, because member names would take a quarter of the bytes. In order, it holds:
 // - requestId, contentKey, caller, operation, resource, claimId, sentAt, keyScheme
 // - an object with the remaining `WriteFacts`, in which `probeHash` is named `clues`
 // - state, since or leaseUntil, id, response
 // - an object with the remaining members of the `WriteStatus`
-// Store format 1 kept a write record as one object. There `claimId` is named `claim`, `keyScheme` is named `rules`, and
-// `probeHash` is named `clues`.
 
 /** The `keyScheme` that is assumed for writes from the first release, which did not store one. */
 export const FIRST_SCHEME = "first";
@@ -72,6 +69,8 @@ export function recordText(facts: string, status: WriteStatus): string {
 
 export function parseRecord(text: string): WriteRecord | AliasRecord {
   const stored = JSON.parse(text);
+  // An alias record is always stored as an object. So is a write record in store format 1, where some members have
+  // other names.
   if (!Array.isArray(stored)) {
     const {
       claim: claimId,

@@ -56,13 +56,11 @@ export interface WriteFacts {
   readonly session?: string;
   readonly call?: CallFacts;
   /**
-   * `program` and `blank` are set only for a caller without credentials, who may share an IP address with other people.
-   * They help to decide whether a later request from that address comes from the same person.
-   * - `program` is a hash of the headers that describe the client program, such as User-Agent.
-   * - `blank` is true if the body was empty. Anybody could send an empty body, so an equal body then says nothing about
-   *   who sent it.
+   * For an anonymous caller, a hash of the headers that describe its client program, such as User-Agent. It helps to
+   * tell apart people who share an IP address.
    */
   readonly program?: string;
+  /** True if an anonymous caller sent an empty body. Anybody could send the same, so it identifies nobody. */
   readonly blank?: true;
   /** True if this attempt resends an earlier one whose outcome stayed unknown. */
   readonly resent?: true;
@@ -106,15 +104,13 @@ export interface Unknown {
   /** The beginning of a tool's error, for display to operators. It is left out if it may hold a credential. */
   readonly error?: string;
   /**
-   * True if the tool's error suggests neither a retry nor a timeout: "no such folder", for example, but not "try again
-   * later". Once the caller has received a definite error, a similar call may run. That call is probably the model's
-   * correction of its arguments, and not a retry.
+   * True for a tool error, such as "no such folder", that suggests neither a retry nor a timeout. Once the caller has
+   * received it, a similar call is probably a correction, and so may run.
    */
   readonly definite?: true;
   /**
-   * The head of the stored answer, which is all that a replay needs besides the body. An unknown write has a stored
-   * answer only if it is a tool call that returned an error. The error is then stored as the answer. The outcome is
-   * still unknown, because the tool may have acted before it failed.
+   * If a tool returned an error, this is the head of that stored answer. The call's outcome is still unknown, because
+   * the tool may have acted before it failed.
    */
   readonly response?: object;
   readonly seal?: Seal;
@@ -201,13 +197,7 @@ export interface LatestCallRecord {
   readonly at: Ms;
 }
 
-/**
- * Records which attempt an operator has freed. Suppose that the caller then sends the write again, and the operator
- * repeats the ruling. The write's claim id now differs from the one in this record, so the new attempt is not freed by
- * mistake.
- * An operator can name a write by its key or by its content key. So this record is stored twice: under the write's key,
- * and under the write's caller and content key.
- */
+/** Records which attempt an operator has freed, so that repeating the ruling does not also free a later attempt. */
 export interface RuledRecord {
   /** The claim id of the freed attempt. */
   readonly claim: string;
@@ -272,14 +262,14 @@ export function matchLastsUntil(record: WriteStatus, policy: Policy): Ms {
 }
 
 /**
- * Returns the time until which retries of the write are recognised.
- * An unknown write may be recognised for longer (`ifUnknown`) than an applied one (`ifApplied`). If an unknown write is
- * later confirmed as applied, it keeps the later of the two end times, because its caller may still be retrying.
+ * Returns the time until which retries of the write are recognised. `ifApplied` and `ifUnknown` say how long that lasts
+ * for an applied write and for an unknown one.
  */
 function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);
   if (record.state !== "applied") return settledAt(record) + ifUnknown;
   const { since, unknownSince } = record;
+  // Confirming an unknown write as applied never shortens its time, because its caller may still be retrying.
   return Math.max(since + ifApplied, unknownSince === undefined ? 0 : unknownSince + ifUnknown);
 }
 

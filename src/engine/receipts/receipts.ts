@@ -29,9 +29,8 @@ export interface ReceiptsDeps {
 /** The receipts of successful writes are checked in batches. A batch starts this long after its first success. */
 const BATCH_PAUSE: Ms = 50;
 /**
- * How long the gateway waits before it accepts a void as proof that an attempt was not applied. The proof holds only if
- * the API's handler always writes a receipt. Another gateway may just have seen the handler succeed without writing
- * one. This wait gives that gateway time to record its finding in the store.
+ * How long to wait before a void is accepted as proof. Another gateway may just have seen the API's handler succeed
+ * without a receipt, which makes voids worthless. The wait lets that gateway record its finding.
  */
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
@@ -68,9 +67,8 @@ export class Receipts {
   }
 
   /**
-   * Queues a background check of this attempt's receipt. These checks decide whether the API's handler is trusted to
-   * write receipts correctly. Call this when the API has answered with a success, to learn whether the handler wrote
-   * the receipt. Also call it when a receipt has been found, so that the receipt counts as evidence.
+   * Queues a background check of this attempt's receipt, as evidence of whether the API's handler can be trusted. Call
+   * this when the API has answered with a success, or when a receipt has been found.
    */
   expect(id: string): void {
     if (this.unchecked.length < MAX_UNCHECKED) this.unchecked.push({ id, answeredAt: this.deps.now() });
@@ -81,9 +79,8 @@ export class Receipts {
   settleFailure(id: string): Promise<Proof> {
     const { table, database } = this.deps;
     return this.orUndecided(async () => {
-      // If the API's handler is trusted to write receipts, the attempt is voided, so that it can never commit.
-      // Otherwise its receipt is only looked up. With an untrusted handler, a void would not prove that the attempt had
-      // no effect. Yet the void could still make a slow attempt fail just before it would have succeeded.
+      // The attempt is voided only if the API's handler is trusted to write receipts. With an untrusted handler, a void
+      // would prove nothing, and could make a slow attempt fail just before it would have succeeded.
       const mayVoid = voidCounts(await this.check(), database, id);
       const proof = this.proofIn(mayVoid ? await table.void(id) : await table.find(id), id);
       return proof === "voided" ? this.confirmVoid(id) : proof;
@@ -91,14 +88,11 @@ export class Receipts {
   }
 
   /**
-   * Settles an attempt that the API has rejected. A service mesh or another proxy may have sent the attempt twice, and
-   * the rejection covers only one copy. So the attempt is voided, which keeps a second copy from committing. If a
-   * second copy has already committed, its receipt is returned.
-   *
-   * Unlike `settleFailure`, this does not ask whether the API's handler is trusted to write receipts. The rejection
-   * itself is the evidence that the attempt was not applied.
+   * Settles an attempt that the API has rejected. A service mesh may have sent a second copy of it, so the attempt is
+   * voided to keep that copy from committing. If the copy has already committed, its receipt is returned.
    */
   settleRejection(id: string): Promise<Proof> {
+    // The API's handler need not be trusted here, because the rejection itself shows that the attempt was not applied.
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
   }
 
@@ -125,19 +119,14 @@ export class Receipts {
     if (row === "held") return "undecided";
     if (row === "missing") return "no-proof";
     if (row === "voided") return row;
-    // A receipt was found, so the attempt is queued for the background check of receipts, like any success. That check
-    // decides whether the API's handler is trusted, and this receipt may count for or against the handler.
+    // The receipt that was found is evidence of whether the API's handler can be trusted, so it is queued for a check.
     this.expect(id);
     return row === "alone" ? "no-proof" : row;
   }
 
   /**
-   * Decides whether a void proves that this attempt was not applied. A void is proof only if the API's handler never
-   * commits an effect without a receipt.
-   *
-   * The route's successful attempts, at any gateway, serve as a test of the handler: each of them should have a
-   * receipt. So this method waits for those receipts. If all are found, the void is proof. If one is missing, the
-   * voided attempt may also have committed without a receipt, so the void proves nothing.
+   * Decides whether a void proves that this attempt was not applied. It does only if the API's handler never commits an
+   * effect without a receipt.
    */
   private async confirmVoid(id: string): Promise<Proof> {
     const { runtime, database, now } = this.deps;
@@ -145,7 +134,10 @@ export class Receipts {
     const askedAt = now();
     do {
       const trust = await this.check();
+      // If the handler has lost its trust, the voided attempt too may have committed without a receipt.
       if (!voidCounts(trust, database, id)) return "no-proof";
+      // Each success on this route, at any gateway, should have a receipt. The void counts as proof once the receipts
+      // of all successes up to `askedAt` have been found.
       if (trust.awaited.every(({ answeredAt }) => answeredAt > askedAt)) return "voided";
       await sleep(runtime, BATCH_PAUSE);
     } while (now() < askedAt + COMMIT_GRACE + OUTAGE_PAUSE);
@@ -166,12 +158,10 @@ export class Receipts {
   }
 
   /**
-   * Checks that each queued successful attempt has a receipt. Returns the updated record of whether the API's handler
-   * is trusted to write receipts.
-   * Only one check runs at a time. If this method is called several times during a check, those calls share a single
-   * check that runs afterwards.
+   * Checks that each queued success has a receipt. Returns the updated record of whether the API's handler is trusted.
    */
   private check(): Promise<Trust> {
+    // Only one check runs at a time. All calls that come during a check share a single check that runs afterwards.
     this.nextCheck ??= this.checking.then(() => {
       const trust = this.checkBatch();
       this.checking = trust.catch(() => undefined);

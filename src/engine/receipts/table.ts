@@ -16,12 +16,14 @@ export interface Receipt {
  */
 export type Mistake = "missing" | "alone";
 
-/**
- * The result of looking up an attempt in the table of receipts.
- * - A `Receipt` means that the write was committed, by this attempt or by an earlier attempt of the same write.
- * - `held` means that a transaction has written the receipt, but has not yet committed or rolled back.
- */
-export type TableRow = Receipt | Mistake | "voided" | "held";
+/** The result of looking up an attempt in the table of receipts. */
+export type TableRow =
+  /** The write was committed, by this attempt or by an earlier one. */
+  | Receipt
+  | Mistake
+  | "voided"
+  /** A transaction has written the receipt, but has not yet committed or rolled back. */
+  | "held";
 
 /** The table into which an API commits a receipt with each effect. Its methods reject with a StoreError. */
 export interface ReceiptTable {
@@ -35,14 +37,10 @@ export interface ReceiptTable {
   mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>>;
 }
 
-/**
- * Returns the first part of a receipt id. The write's effect key is appended when the write is claimed.
- *
- * The id starts with the time, so that the database can refuse a very old receipt. A void keeps an attempt from
- * committing, but voids are eventually deleted. Without the check on age, a voided attempt that was delayed for long
- * enough could commit after all.
- */
+/** Returns the first part of a receipt id. The write's effect key is appended when the write is claimed. */
 export function receiptPrefix(now: Ms, secret: string): string {
+  // The id starts with the time, so that the database can refuse a very old receipt. Otherwise a long-delayed attempt
+  // could commit once its void has been cleaned up.
   return `${Math.floor(now)}.${secret}`;
 }
 

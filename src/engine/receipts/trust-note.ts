@@ -4,9 +4,8 @@ import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
 
 /**
- * The store records whether a route's handler is trusted to write its receipts. A handler loses that trust if it is
- * caught reporting a success without a receipt, and only an operator may restore it. So the record is kept for ever. If
- * it expired, the gateway could start to trust the handler again by itself.
+ * The record of a handler's trust never expires. Otherwise a handler that was caught omitting a receipt could become
+ * trusted again without an operator's approval.
  */
 const LIFETIME: Ms = FOREVER;
 
@@ -17,8 +16,8 @@ export interface TrustSubject {
 }
 
 /**
- * For each route, the store records whether the API is trusted to write its receipts correctly. This class reads and
- * changes that record for one route. Each method rejects with a StoreError if the store fails.
+ * Reads and changes the stored record of whether one route's handler is trusted to write its receipts. Each method
+ * rejects with a StoreError if the store fails.
  */
 export class TrustNote {
   readonly subject: TrustSubject;
@@ -47,16 +46,15 @@ export class TrustNote {
     const found = await this.read();
     if (found) return found;
     const { api, route } = this.subject;
+    // `shownAt` is when the handler became trusted, and `missedAt` is when a receipt was found missing.
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // In version 0.3's records, `shownAt` is when the handler became trusted, and `missedAt` is when a receipt was
-    // found missing. Those records name the route but not its API. So if this route has the setting `api`, they may
-    // belong to another API's route of the same name.
-    //
-    // In that case `shownAt` is ignored, because wrongly trusting a handler could cause a duplicate write. `missedAt`
-    // is kept, because wrongly distrusting a handler only leaves writes unknown.
+    // Version 0.3's records name no API, so on a route with the `api` setting they may belong to another API. `shownAt`
+    // is then ignored, because wrongly trusting a handler could cause a duplicate write.
     const since = { [database]: (api === undefined && shownAt) || null };
+    // `missedAt` counts even if it may be another API's, because wrongly distrusting a handler only leaves writes
+    // unknown.
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(
       this.key,

@@ -1,9 +1,8 @@
 import type { Ms } from "../policy.ts";
 import { issuedAt, type Mistake } from "./table.ts";
 
-// A void proves that an attempt committed no receipt. That means the attempt had no effect only if the API's handler
-// always commits the receipt and the effect together. A faulty handler could, for example, commit an order without its
-// receipt. The rules in this file decide when the gateway trusts a route's handler to have no such fault.
+// These rules decide when a route's handler is trusted to commit each effect together with its receipt. Without that
+// trust a void proves nothing, because the handler may have committed an order, say, and written no receipt.
 
 /**
  * What the gateways know about whether one route's handler in the API writes its receipts correctly. It is kept in the
@@ -16,8 +15,8 @@ export interface Trust {
    */
   readonly since: Readonly<Record<string, Ms | null>>;
   /**
-   * The handler's first mistake since trust was last restored. A mistake is a success whose receipt is missing, or was
-   * committed separately from the effect. While this is set, even a voided attempt may have had an effect.
+   * Set when the handler is first caught reporting a success without a valid receipt. No void then counts as proof
+   * until an operator restores trust.
    */
   readonly miss?: { readonly at: Ms; readonly mistake: Mistake };
   /** When an operator last told the gateway to trust this handler's receipts again. */
@@ -60,9 +59,8 @@ export function trustStateOf({ since, miss }: Trust, database?: string): TrustSt
 }
 
 /**
- * Whether voiding the attempt `id` proves that the attempt was not applied. A void stops only a handler that commits a
- * receipt with its effect. So the handler must be trusted to write receipts to `database`, and that trust must date
- * from no later than the attempt.
+ * Whether a void would prove that the attempt `id` was not applied. The handler must be trusted for `database`, and
+ * must already have been trusted when the attempt was made.
  */
 export function voidCounts({ since, miss }: Trust, database: string, id: string): boolean {
   return miss === undefined && (since[database] ?? Number.POSITIVE_INFINITY) <= issuedAt(id);
@@ -101,8 +99,7 @@ export function restored(trust: Trust, now: Ms): Trust {
     database,
     trust.miss ? restoredAt : (time ?? restoredAt),
   ]);
-  // Setting `restoredAt` stops the checking of receipts for all earlier attempts. That is wanted only when the operator
-  // is clearing a recorded mistake (`miss`). Otherwise the checks must go on, because they may reveal a mistake that
-  // the operator does not know of yet.
+  // `restoredAt` is set only if there is a `miss` to clear, because it ends the checks of all earlier attempts. Those
+  // checks could still reveal a mistake that the operator does not know of.
   return { ...trust, ...(trust.miss && { miss: undefined, restoredAt }), since: Object.fromEntries(since) };
 }

@@ -21,20 +21,25 @@ import type { Snapshot } from "./snapshot.ts";
 const RECORDING_TIME: Ms = 200;
 export const RECORDING_POLL: Ms = 10;
 
+/** Whether an equal request counts as a new write sooner if the first write's answer was delivered. */
 export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
   return answeredWindow < window;
 }
 
-/**
- * A mark is a small record that states one fact about an attempt, and is stored after the attempt was sent:
- * - `answered`: its result has reached the caller.
- * - `failed`: its tool's error has reached the caller.
- * - `lost`: the caller gave up before the result had gone out.
- * - `released`: the caller's next alike call may run.
- * - `distinguished`: calls that differ from it in their free text may run.
- * - `fixed`: it failed, and a later call to another tool has succeeded, which may have removed the cause.
- */
-export type Mark = "answered" | "failed" | "lost" | "released" | "distinguished" | "fixed";
+/** A fact about an attempt that is stored after the attempt was sent. */
+export type Mark =
+  /** The attempt's result has reached the caller. */
+  | "answered"
+  /** The tool's error has reached the caller. */
+  | "failed"
+  /** The caller gave up before the result had gone out. */
+  | "lost"
+  /** The caller's next alike call may run. */
+  | "released"
+  /** Calls that differ from this call in their free text may run. */
+  | "distinguished"
+  /** The call failed, but a later call to another tool has succeeded and may have removed the cause. */
+  | "fixed";
 
 /** The suffix of each mark's store key. These must not change, or marks stored by earlier versions would be missed. */
 const KEY_ENDINGS: Record<Mark, string> = {
@@ -55,13 +60,9 @@ export function answerKeyOf(claimId: string, mark: Mark = "answered"): string {
   return `a:${claimId}${KEY_ENDINGS[mark]}`;
 }
 
-/**
- * Whether the gateway records that an answer has reached its caller. Two kinds of route need this:
- * - A route whose `answeredWindow` is shorter than its `window`. There, an equal request counts as a new write sooner
- *   if the first answer was delivered.
- * - A route with tool calls. Whether a tool call may be repeated depends on which results the model has seen.
- */
+/** Whether the route records that an answer has reached its caller. */
 export function notesAnswers(policy: Policy): boolean {
+  // Tool calls always need the record, because whether one may be repeated depends on which results the model has seen.
   return tracksAnswers(policy) || policy.hasToolCalls;
 }
 
@@ -85,22 +86,20 @@ export function isAnswerLost(record: WriteRecord & Applied, snapshot: Snapshot):
 }
 
 /**
- * Returns the key of the entry that holds the arrival time of this caller's last failed request with this content. A
- * request has failed if the API rejected it or the gateway could not send it.
- * A failure is not recorded if a header says that the request is a retry. So after several failed retries, the entry
- * still shows when the original request arrived.
+ * Returns the key of the entry that says when this caller's last failed request with this content arrived. A request
+ * has failed if the API rejected it or the gateway could not send it.
  */
 export function failureKeyOf({ tenant, caller, contentKey, form, variant }: Write): string {
   return `t:${digest([tenant, caller, form?.key ?? contentKey, variant])}`;
 }
 
 /**
- * Whether a failure of this request has to be recorded.
- * Suppose that a write succeeds, the caller repeats it on purpose, and the repeat gets a 429. The caller's SDK then
- * sends the repeat again, with a header that marks it as a retry. If the failure was not recorded, the gateway knows
- * only of the first write. It would replay that write's answer, and the repeat would be swallowed.
+ * Whether a failure of this request has to be recorded, so that its retry is not taken for a retry of an earlier write
+ * with the same content.
  */
 export function recordsFailure(write: Write): boolean {
+  // `mayRepeat` leaves out requests that a header marks as retries. So after several failed retries, the record still
+  // shows when the original request arrived.
   return mayRepeat(write) && (write.minted || !write.idMeansNew);
 }
 
@@ -112,29 +111,24 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
   return mayRepeat(write) && write.arrivedAt >= answeredAt + write.policy.answeredWindow;
 }
 
+/** Whether the request is a deliberate repeat, first sent at least `answeredWindow` after `record` was answered. */
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // A request is a deliberate repeat if it arrived at least `answeredWindow` after the stored write was answered. But
-  // if a header marks the request as a retry, what matters is which request it retries:
-  // - If an equal request is recorded as failed, for example with a 429, this request is taken for a retry of the
-  //   failed one. The failed request's arrival time then decides.
-  // - Otherwise this request is taken for a retry of the stored write, so it is not a repeat.
+  // A request that a header marks as a retry is dated by the last equal request that failed, for example with a 429. If
+  // none failed, it must be a retry of the stored write, and so is not a repeat.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(failureKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
 
-/**
- * Returns the time until which a request with the same content matches this stored write.
- * For an applied tool call the usual time may be extended, because the model may get the result late or never:
- * - If the result has not been delivered, the call matches for `unknownWindow` after it was applied.
- * - If the result has been delivered, the call matches for `window` after the delivery.
- */
+/** Returns the time until which a request with the same content matches this stored write. */
 export function matchEndsAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms {
   const { policy } = write;
   const usual = matchLastsUntil(record, policy);
   if (write.call === undefined || record.state !== "applied") return usual;
   const at = markedAt(record, "answered", snapshot);
+  // A model may get a tool's result late or never, so an applied call may match for longer than usual. It matches for
+  // `window` after its result was delivered, or for `unknownWindow` if there has been no delivery.
   return Math.max(usual, at === undefined ? record.since + policy.unknownWindow : at + policy.window);
 }
 
@@ -143,15 +137,15 @@ function mayRepeat(write: Write): boolean {
 }
 
 /**
- * Returns the time at which to read the store again, or undefined if there is no reason to wait.
- * A request can count as a deliberate repeat once the store shows that the earlier write's answer was delivered.
- * Another gateway may have just delivered that answer, but not recorded the delivery yet. Without a short wait for that
- * record, the repeat would be mistaken for a retry.
+ * Returns when to check the store again for the stored write's "answered" mark, or undefined if there is no reason to
+ * wait for one.
  */
 export function answerExpectedAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms | undefined {
   if (!mayRepeat(write) || record.state !== "applied") return undefined;
   const { now } = snapshot;
   const cameLater = write.arrivedAt > record.since + write.policy.answeredWindow;
+  // Another gateway may have just delivered the answer, and not stored the mark yet. Without a short wait for the mark,
+  // a deliberate repeat would be mistaken for a retry.
   const awaited =
     cameLater && now < record.since + RECORDING_TIME && !snapshot.entry(answerKeyOf(record.claimId));
   return awaited ? now + RECORDING_POLL : undefined;

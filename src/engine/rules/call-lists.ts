@@ -13,11 +13,9 @@ const MAX_LISTED = 32;
 /**
  * Returns the caller's calls that are alike to the new call `write`, the latest first. Only calls that are in flight or
  * within their window count.
- *
- * Version 0.3 did not add its calls to the index of alike calls. So the index of calls with equal content is searched
- * too, which finds an old call if the new call repeats it exactly.
  */
 export function alikeCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
+  // Calls stored by version 0.3 are missing from the index of alike calls, so they are looked up by equal content.
   const equal = recentMatches(write, snapshot).filter(({ record }) => sameCaller(record, write));
   const byKey = new Map([...equal, ...listedAlike(write, snapshot)].map((found) => [found.key, found]));
   return [...byKey.values()].sort((a, b) => b.record.sentAt - a.record.sentAt);
@@ -48,13 +46,7 @@ export function openCalls(write: Write, snapshot: Snapshot): StoredWrite[] {
     );
 }
 
-/**
- * Plans the changes that add a new tool call to two of its caller's index records: the record of alike calls, and the
- * record of similar calls.
- * Only one claim at a time can update an index record, so claims may have to queue. To save time, a call in a long
- * queue is not added to the record of similar calls. It is not added to the record of alike calls either, if the caller
- * sent a request id and a new id means a new write (`idMeansNew`).
- */
+/** Plans the changes that add a new tool call to its caller's index records of alike calls and of similar calls. */
 export function planCallJoins(
   write: Write,
   snapshot: Snapshot,
@@ -70,12 +62,13 @@ export function planCallJoins(
     return { key: index, expected: snapshot.entry(index)?.revision, next };
   };
   const joins: Change[] = [];
+  // Claims queue to update an index record. To save time, a call in a long queue skips the record of similar calls.
   if (similarIndex !== undefined && !terms.inLongQueue)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
+  // A call in a long queue skips the record of alike calls only if its caller's request id marks it as a new write.
   if (alikeIndex !== undefined && !(terms.inLongQueue && !write.minted && write.idMeansNew)) {
-    // The new call is added to the index record of alike calls. Earlier calls whose results have reached the caller are
-    // dropped from that record. They are no longer needed, because any later call that would match them also matches
-    // the new call.
+    // Answered calls are dropped from the record of alike calls, because any later call that would match them also
+    // matches the new call.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));
     joins.push(join(alikeIndex, kept));
   }

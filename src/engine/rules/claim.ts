@@ -19,9 +19,8 @@ export interface Claim {
   readonly write: Write;
   readonly policy: Policy;
   /**
-   * The topics under which this write is recorded, so that later requests can learn what it undid. Suppose that Ann
-   * creates branch b, deletes it, and creates it again. The deletion has the topic "Ann deleted branch b". The second
-   * creation finds that topic, and so is not taken for a duplicate of the first (see `undo.ts`).
+   * The topics under which this write is recorded, such as "Ann deleted branch b". If Ann then creates b again, that
+   * topic shows that she is not retrying its first creation.
    */
   readonly topics: readonly string[];
   readonly changes: readonly Change[];
@@ -40,9 +39,8 @@ export interface Claim {
    */
   readonly ownIndexes: readonly Change[];
   /**
-   * The changes that record this write as the latest one started for each of its `topics`. For example, a later request
-   * can then see that a DELETE of its record is still in flight. For a tool call that may write, one more change
-   * records it as its caller's latest call.
+   * The changes that let later requests see that this write has started, such as a DELETE that is still in flight.
+   * There is one for each of `topics`, and one more for a tool call that may write.
    */
   readonly started: readonly Change[];
   /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
@@ -81,9 +79,8 @@ export function planClaim(
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // If this attempt is not applied, the record that it replaced (`previous`) is normally put back. There is one
-  // exception. Suppose that the API rejected a write, and the caller now sends a corrected body under the same request
-  // id. That is a different write, so the old not-applied record is overwritten for good.
+  // Suppose that the API rejected a write, and the caller now sends a corrected body under the same request id. That is
+  // a different write, so the rejected write's record is not kept to be restored later.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;
@@ -125,14 +122,13 @@ export function planClaim(
   const take = { key, expected, next: sending, restartsCount: !resends, countsConflict: !expected };
   let changes: Change[] = [take, ...joins.all, ...started];
   if (!terms.atomic && !earlier) {
-    // The store is not atomic, so a crash can leave only some of these changes applied. If that left a `sending` record
-    // behind, the write would later count as unknown, although nothing was sent. So the first change stores the record
-    // as `reserved`, and only the last change turns it into `sending`. A `reserved` record that is left behind simply
-    // expires.
+    // On a store that is not atomic, a crash can interrupt these changes. So the record starts as `reserved`, which
+    // simply expires if it is left behind.
     const reserved = entryOf({ state: "reserved", leaseUntil: terms.deadline }, attempt, `${token}.r`);
     changes = [
       { ...take, next: reserved },
       ...changes.slice(1),
+      // `sending` is stored last, because if a crash left it behind, an unsent write would count as unknown.
       { key, expected: reserved.revision, next: sending },
     ];
   }

@@ -66,13 +66,13 @@ interface About<Kind> {
   readonly withheld?: "undone" | "guest";
 }
 
-/**
- * A decision about the caller's own earlier write.
- * - `confirm`: a probe or a receipt has proved the write's outcome, so store that outcome. An applied write is then
- *   replayed, and a write that was not applied is sent again.
- * - `resend`: the write's outcome is `unknown` or `not-applied`, so send the write again under its first request id.
- */
-export type OwnDecision = About<OwnAnswer> | About<"probe" | "confirm"> | About<"resend">;
+/** A decision about the caller's own earlier write. */
+export type OwnDecision =
+  | About<OwnAnswer>
+  /** `probe` asks the API about an unknown write. `confirm` stores the outcome that a probe or a receipt has proved. */
+  | About<"probe" | "confirm">
+  /** The write is unknown or was not applied, and is to be sent again under its first request id. */
+  | About<"resend">;
 
 /** A decision to wait, and to judge the request again when the write `on` changes or at the time `until`. */
 export interface Wait {
@@ -123,13 +123,9 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
   return isMismatch ? { kind: "request_id_reused", ...retried } : { kind: "resend", ...retried };
 }
 
-/**
- * Prepares the check for whether this request retries a write that was made under a former identity. `former` is the
- * request with that identity. The result is `former` with the request's current options.
- * Other callers' writes with the same content do not matter for this check, so `others: "allow"` makes the rules ignore
- * them.
- */
+/** Returns `former`, which is the request under a former identity, with the request's current options. */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
+  // Only the former identity's own writes are of interest, so `others: "allow"` ignores those of other callers.
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
 }
 
@@ -139,8 +135,8 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
     return { kind: "wait", on: found, until: Math.min(settledAt(found.record), progress.waitUntil) };
   };
 
-  // If the gateway has already probed an earlier write for this request, the request stays matched to that write. The
-  // write's window may have ended during the probe, and a new search by content would then miss the write.
+  // A request that has probed a write stays matched to it. A new search by content could miss that write, because its
+  // window may have ended during the probe.
   const named = progress.lastProbe
     ? snapshot.write(progress.lastProbe.about.key)
     : namedWrite(write, snapshot);
@@ -166,23 +162,19 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
         return waitFor(match) ?? meetOwn(write, snapshot, progress, { first: match, by: "content" });
       return waitFor(match) ?? collisionWith(match);
     }
-    // Suppose that the request matches an earlier POST, and a DELETE that would undo that POST is still in flight. If
-    // the API rejects the DELETE, the request is a duplicate after all. So the request waits for the DELETE.
-    // If several writes undo the POST, the request waits only while all of them are in flight. One that has ended is
-    // enough to make the request a new write.
+    // Suppose that the request matches a POST, and a DELETE that would undo the POST is still in flight. The request
+    // waits, because it is a duplicate after all if the API rejects the DELETE.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
+    // There is no need to wait if any of the undoing writes has ended, because one is enough to undo the match.
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }
   return { kind: "forward" };
 }
 
-/**
- * Whether equal content is enough to treat the stored write as this caller's own. Usually it is.
- * The exception is a signed request. The gateway cannot verify the signature, so it identifies the caller by the access
- * key id that the signature names. Anybody could send that access key id. So this caller must also send the write's
- * request id.
- */
+/** Whether equal content is enough, without the request id, to treat the stored write as this caller's own. */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
+  // The gateway cannot verify a signature. It knows the caller of a signed request only by the access key id, which
+  // anybody could send.
   return (
     !write.signed ||
     keyedLike(record, write).some(({ signed, caller }) => !signed && caller === record.caller)

@@ -60,18 +60,14 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
 }
 
 /**
- * Two anonymous people behind one IP address may send the same request, and the second must not learn the id of what
- * the first created. So an anonymous caller's replay is turned into a refusal, unless the request seems to come from
- * the person who made the write. Any of these counts as evidence:
- * - The request has the write's request id.
- * - The request has a non-blank body and comes from the same client program, which is not a browser. Browsers are
- *   excluded because many people use the same one.
- * - The request has a non-blank body and comes from the same browser, and the first answer was lost, as after a double
- *   click.
+ * Turns an anonymous caller's replay into a refusal, unless the caller seems to be the person who made the write.
+ * Somebody else behind the same IP address must not learn the id of what that person created.
  */
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;
   if (kind !== "replay" && kind !== "self_duplicate") return answering;
+  // Anonymous browsers all look alike, so a matching browser is usually too little evidence. It is enough if the first
+  // answer was lost, as after a double click.
   const isDoubleClick = kind === "replay" && lost === true;
   const mayKnow = isDoubleClick ? mayBeSameGuest(write, first.record) : mayLearnId(write, first.record);
   return mayKnow ? answering : { ...answering, kind: "self_duplicate", withheld: "guest" };
@@ -103,8 +99,8 @@ export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolea
 }
 
 /**
- * Whether sending the same request again may turn the write's unknown outcome into a known one. Pass true for
- * `receiptMayTell` if a later check of the receipts may still show whether the write was applied.
+ * Whether sending the same request again may turn the write's unknown outcome into a known one. `receiptMayTell` is
+ * true if a receipt may still show the outcome.
  */
 export function retrySettles(write: Write, receiptMayTell: boolean): boolean {
   const hasWay = write.policy.onUnknown === "resend" || write.probeHash !== undefined || receiptMayTell;

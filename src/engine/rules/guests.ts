@@ -3,24 +3,17 @@ import { type Guest, isBlank, type Write } from "../write.ts";
 
 // Decides whether a caller without credentials is plausibly the one who made an earlier write from the same address.
 
-/**
- * Whether the caller may be told the id that the API returned for the stored write. A caller with credentials always
- * may, and so may a caller that sends the write's request id.
- * Any other caller may be somebody else at the same address. It is told the id only if it sends a non-blank body from
- * the same client program that made the write. That program must not be a browser, because anonymous browsers all look
- * alike.
- */
+/** Whether the caller may be told the id that the API returned for the stored write. */
 export function mayLearnId(write: Write, record: WriteRecord): boolean {
+  // Anonymous browsers all look alike, so a browser is told only if it sends the write's request id.
   return hasIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
 }
 
-/**
- * Whether the request may come from the same person as the stored write. This is always true of a caller with
- * credentials. An anonymous caller may share its address with others, so it must either send the write's request id, or
- * send a non-blank body from the same client program (judged by headers such as User-Agent).
- */
+/** Whether the request may come from the same person as the stored write. It always may if it has credentials. */
 export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
   const { guest } = write;
+  // An anonymous caller may share its address with others. So it must send either the write's request id, or a
+  // non-blank body from the same client program.
   return guest === undefined || hasIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));
 }
 
@@ -33,13 +26,11 @@ function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
 }
 
 /**
- * Whether a caller that looks a write up by its content key may see the id that the API returned. A caller with
- * credentials always may. An anonymous caller may be somebody else at the same address, and anybody can compute a
- * content key. So all of these must hold for an anonymous caller:
- * - It is not a browser, because anonymous browsers all look alike.
- * - The write's body was not blank.
- * - It seems to be the same client program that made the write.
+ * Whether a caller that looks a write up by its content key may see the id that the API returned. `guest` is undefined
+ * for a caller with credentials, who always may.
  */
 export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
+  // Anybody at the same address can compute a content key, so an anonymous caller must also use the client program that
+  // made the write. That is too little evidence if the program is a browser, or if the body was blank.
   return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));
 }
