@@ -108,13 +108,10 @@ class Chart {
     return this.ring[slot].counts;
   }
 
-  /**
-   * Removes one timeout from the chart, so that the request can be counted as unknown instead. `time` is when the
-   * request timed out. The timeout was added to the chart a moment after `time`, and so may have landed in the next
-   * interval. If the interval that contains `time` has no timeouts, one is therefore removed from the next interval.
-   */
+  /** Removes from the chart one request that timed out at `time`. */
   removeTimeout(time: Ms): void {
     const first = Math.floor(time / this.step);
+    // A timeout is charted a moment after it happens, so it may have landed in the interval that follows `time`.
     const steps = [first, first + 1].map((number) => this.ring.find((step) => step?.number === number));
     const counts = steps.find((step) => step && step.counts.timeout > 0)?.counts;
     if (counts) counts.timeout--;

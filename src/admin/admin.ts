@@ -122,9 +122,8 @@ export class Admin implements Meter {
     app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFETY_HEADERS));
     app.get("/healthz", async () => "alive\n");
     app.get<{ Querystring: { exclude?: string } }>("/readyz", async ({ query }, reply) => {
-      // A store outage normally makes every pod unready. Kubernetes then stops all traffic to the pods, including read
-      // requests, which need no store. To avoid that, a readiness check can pass `?exclude=store`, which skips the
-      // check of the store.
+      // `?exclude=store` lets a pod stay ready during a store outage. Kubernetes then keeps sending it traffic, so read
+      // requests, which need no store, are still served.
       if (query.exclude === "store" && phase() === "ready") return "ready\n";
       const storeWorks = phase() === "ready" && (await health.storeWorks());
       if (phase() !== "ready") return reply.code(503).send(`${phase()}\n`);

@@ -105,9 +105,8 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     return reply.code(204).send();
   });
   app.delete<OneWrite>("/writes/:write", async (request, reply) => {
-    // This call deletes the record of a write. `sent_at` names the attempt that the operator has checked, so that the
-    // record of a later attempt is not deleted by mistake. `sent_at` is accepted in both the query and the body. If
-    // only the query were read, a client that put `sent_at` in the body would silently lose this protection.
+    // A client can pass `sent_at` to have the write deleted only if it has not been resent since that time. The body is
+    // read as well as the query, so that this safeguard is not silently ignored when a client puts it there.
     const inBody = (request.body as Buffer | undefined)?.length ? documentIn(request).value : {};
     const named = { ...parsed(namedAttempt, inBody), ...parsed(namedAttempt, request.query) };
     await rulings.forget(request.params.write, subjectOf(named), operatorOf(request));

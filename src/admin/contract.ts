@@ -5,10 +5,10 @@
 export const HANDLE = /^w:[\da-f]{32}$/i;
 
 /**
- * An operator may name a write by its handle (its store key) or by an MCP ticket. Returns the handle in both cases, and
- * undefined if `name` is neither. A ticket begins with the 32 hex digits of its write's handle.
+ * Takes a write's handle (its store key) or an MCP ticket, and returns the handle. Returns undefined for other text.
  */
 export function handleIn(name: string): string | undefined {
+  // A ticket is the 32 hex digits of its write's handle, followed by 12 more.
   const digits = /^(?:w:([\da-f]{32})|([\da-f]{32})[\da-f]{12})$/i.exec(name)?.slice(1).join("");
   return digits && `w:${digits.toLowerCase()}`;
 }
@@ -100,9 +100,8 @@ export interface Incidents {
 export interface Settled {
   readonly settled: number;
   /**
-   * The number of matching writes that were skipped because the operator may not have seen their latest attempt. For
-   * example, a write is skipped if it became unknown after `seen_at`, the time when the operator was shown the list.
-   * Without `seen_at`, a `not-applied` ruling skips every write that has been resent.
+   * The number of matching writes that were skipped because the operator may not have seen their latest attempt. An
+   * example is a write that became unknown after the operator was shown the list.
    */
   readonly left: number;
   readonly next: string | null;
@@ -154,11 +153,11 @@ export interface RouteTrust {
   readonly state: "trusted" | "unproven" | "distrusted";
   readonly detail: string;
   /**
-   * These two are null unless the route is distrusted. A route becomes distrusted when the gateway finds that the API
-   * has not committed a write's receipt together with its effect. `missed_at` is the time of that finding. `command` is
-   * the shell command with which an operator restores trust.
+   * When the gateway found a write whose receipt the API had not committed together with its effect. Null unless the
+   * route is distrusted.
    */
   readonly missed_at: string | null;
+  /** The shell command with which an operator restores trust. Null unless the route is distrusted. */
   readonly command: string | null;
 }
 
@@ -191,12 +190,12 @@ export interface KeyedBody {
 }
 
 /**
- * One place where two compared bodies differ. `a` and `b` are their values at the JSON pointer, as JSON text, or null
- * if that body has no value there. If the bodies were compared as bytes, `a` and `b` are the whole bodies, each quoted
- * as a JSON string.
+ * One place where two compared bodies, `a` and `b`, differ. If they were compared as bytes and not as JSON, the members
+ * `a` and `b` hold the whole bodies, each quoted as a JSON string.
  */
 export interface Difference {
   readonly pointer: string;
+  /** The first body's value at `pointer`, as JSON text. Null if that body has no value there. */
   readonly a: string | null;
   readonly b: string | null;
 }

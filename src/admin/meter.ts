@@ -14,9 +14,8 @@ export interface Sample
   /** The request's path. It is set only if no route matched. */
   readonly path: string | undefined;
   /**
-   * When the request timed out. A request that times out is counted at once as a timeout. If its write later becomes
-   * unknown, a second sample is sent, and only that sample has this member. The console then removes the timeout that
-   * it charted at this time, so that the request is not counted twice.
+   * Set only on a follow-up sample, which reports that the write of a timed-out request has become unknown. It is the
+   * time at which that request timed out.
    */
   readonly timedOutAt: number | undefined;
 }
@@ -47,13 +46,11 @@ const MAX_LENGTH = 128;
 export class LabelSet {
   private readonly known = new Set<string>();
 
-  /**
-   * Returns `name` if this path or tool name gets a count of its own, and otherwise undefined. A new name gets one only
-   * when a write to it is applied or unknown. Without that rule, a bot that tries random paths would fill the set with
-   * paths that the API rejects.
-   */
+  /** Returns `name` if this path or tool name gets a count of its own, and otherwise undefined. */
   admit(name: string, { outcome }: Sample): string | undefined {
     if (this.known.has(name)) return name;
+    // A new name is added only if the API may have applied the write. Otherwise a bot that tries random paths would
+    // fill the set with paths that the API rejects.
     const taken = outcome === "applied" || outcome === "unknown";
     if (!taken || name.length > MAX_LENGTH || this.known.size >= MAX_NAMES) return undefined;
     this.known.add(name);

@@ -79,13 +79,7 @@ export class Rulings {
     if (!result.done) throw refusalOf(result, subject);
   }
 
-  /**
-   * Settles one page of the unknown writes that match the filters. The writes are listed by the time of sending, newest
-   * first.
-   * This order keeps the ruling from settling an attempt that the operator has not seen. If a caller resends a write
-   * while the operator's client is paging, the write moves to the front of the list. The client has already passed the
-   * front, so no later page includes the write.
-   */
+  /** Settles one page of the unknown writes that match the filters. */
   async resolveAll(
     { outcome, seen_at: seenAt, ...selection }: RulingOnAll,
     operator: Operator,
@@ -94,6 +88,8 @@ export class Rulings {
     const now = writeAdmin.now();
     if (seenAt !== undefined && seenAt > now + CLOCK_TOLERANCE)
       throw invalid("seen_at: use the time at which the writes were shown, which is not in the future");
+    // The pages must run from the most recently sent write to the oldest. A write that is resent during the paging then
+    // moves to a page that is already done, so its new attempt is not settled without the operator seeing it.
     const { writes, next } = await select(writeAdmin, this.routes, {
       ...selection,
       state: "unknown",

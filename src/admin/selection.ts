@@ -17,9 +17,8 @@ export type SelectingQuery = Query & WriteFilter;
 const READ_AT_ONCE = 1000;
 const MAX_READ = 20_000;
 /**
- * The `until` filter works by starting the listing at a cursor that encodes that time. A cursor has too few digits for
- * a date such as the year 9999. So an `until` that is more than this far in the future is ignored. It would exclude no
- * write anyway.
+ * An `until` filter that is more than this far in the future is ignored, since it excludes no write. This keeps dates
+ * such as the year 9999 out of the listing's cursor, which has too few digits for them.
  */
 const FAR_AHEAD: Ms = 86_400_000;
 

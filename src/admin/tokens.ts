@@ -7,12 +7,10 @@ import type { Config } from "../config/schema.ts";
  */
 const UNNAMED = "admin.token";
 
-/**
- * Returns the name of the given token, or undefined if the token is wrong. One token can be both in `admin.tokens`,
- * under a name, and in `admin.token`. That happens if an operator starts the gateway from a shell that has their
- * personal token in WRITEGATE_ADMIN_TOKEN. The name from `admin.tokens` is then preferred.
- */
+/** Returns the name of the given token, or undefined if the token is wrong. */
 export function nameOfToken(given: string, admin: Config["admin"]): string | undefined {
+  // The named tokens come first, so that a token which is also in `admin.token` keeps its name. That happens when an
+  // operator starts the gateway with their personal token in WRITEGATE_ADMIN_TOKEN.
   const known = [...Object.entries(admin?.tokens ?? {}), [UNNAMED, admin?.token] as const];
   // Hashes are compared because they all have one length, so the time taken does not reveal a token's length.
   const digest = (token: string): Buffer => hash("sha256", token, "buffer");

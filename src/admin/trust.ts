@@ -26,12 +26,12 @@ export class TrustAdmin {
   }
 
   /**
-   * Returns the trust state of each route that is configured to enforce receipts.
-   * There may be no such route just because the settings are incomplete, as when a command is run with only `--store`.
-   * In that case this looks up every known route, and returns the trust states that it finds.
+   * Returns the trust state of each route that is configured to enforce receipts. If there is no such route, it returns
+   * whatever trust states the store holds for the other routes.
    */
   async list(): Promise<RouteTrust[]> {
     const configured = await this.configured();
+    // A command that is run with only `--store` may lack the settings that say which routes use receipts.
     return configured.length > 0 ? configured : this.describe(this.routes.all());
   }
 

@@ -75,9 +75,6 @@ export class Writes {
 
   /**
    * Finds the writes whose request id, path or other identifier starts with `prefix`, and lists exact matches first.
-   * It scans the store twice, and each scan reads at most the latest `SEARCHED` writes. One scan covers writes in any
-   * state. The second covers only unknown writes, so that an old unknown write is found even if many applied writes
-   * came after it.
    */
   async search(prefix: string): Promise<Matches> {
     const { writeAdmin } = this;
@@ -87,6 +84,8 @@ export class Writes {
     const [byHandle, ...pages] = await Promise.all([
       writeAdmin.show(handleIn(start) ?? ""),
       writeAdmin.list({ find: prefix, limit }),
+      // A scan stops after the latest `SEARCHED` writes. Unknown writes get a scan of their own, so that an old one is
+      // found even if many applied writes came after it.
       select(writeAdmin, this.routes, { state: "unknown", limit }, begins, SEARCHED),
       select(writeAdmin, this.routes, { limit }, begins, SEARCHED),
     ]);

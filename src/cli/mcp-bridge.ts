@@ -18,11 +18,7 @@ import { stateFolder } from "./state-folder.ts";
 import { adopt } from "./stdio.ts";
 
 const SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
-/**
- * How long the MCP server gets to exit at each stage of a shutdown. The gateway closes the server's input, sends
- * SIGTERM after this time, and sends SIGKILL after this time again. These signals matter only if the MCP host has died,
- * because a running host sends its own signals sooner.
- */
+/** How long the MCP server gets to exit at each stage of a shutdown: after its input is closed, and after SIGTERM. */
 const EXIT_GRACE: Ms = 5000;
 /**
  * How long to keep reading a server's output after it has exited. A child of the server may hold the pipe open forever.
@@ -102,6 +98,7 @@ async function stopWithHost(
 ): Promise<void> {
   await bridge.drain(drainTimeout);
   server.end();
+  // These signals matter only if the MCP host has died. A host that is still running sends its own signals sooner.
   for (const signal of ["SIGTERM", "SIGKILL"] as const) {
     await sleep(EXIT_GRACE, undefined, { ref: false });
     child.kill(signal);

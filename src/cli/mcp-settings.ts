@@ -54,8 +54,7 @@ export function mcpSettings(
 
 /**
  * Matches the names of environment variables that say what an MCP server acts on, such as `DATABASE_URL`. Their values
- * become part of the caller's identity. The whole environment cannot be used, because many variables change when the
- * MCP host restarts the server, and a retry would then seem to come from a new caller.
+ * become part of the caller's identity.
  */
 const TARGET =
   /DATABASE|KUBECONFIG|^PG|(^|_)(DB|UR[LI]|DSN|HOST|ENDPOINT|FILE|DIR|PROFILE|REGION|ACCOUNT|TENANT|PROJECT|WORKSPACE|ORG|TEAM|KEY|PAT)(_|$)/i;
@@ -73,16 +72,19 @@ const AMBIENT =
 const PERSON = /(^|_)(USER_?ID|EMAIL)$|(?<!^SUDO)_USER(_?NAME)?$/i;
 
 /**
- * Derives the caller's identity from the environment that the MCP server runs in: its credentials, the variables that
- * match `TARGET`, and its working folder if the command has a relative path. The same command line may be run for two
- * accounts, databases or projects, and a call for one must not be taken for a retry of a call for the other.
+ * Derives the caller's identity from the MCP server's environment. One command line may be run for two accounts or
+ * databases, and a call for one must not be taken for a retry of a call for the other.
  */
 export function hostFacts(command: readonly string[], { secrets }: Config): HostFacts {
   const isSecret = (name: string): boolean =>
     namesSecretMember(name, secrets) && !name.startsWith("WRITEGATE_");
   const isTarget = (name: string): boolean =>
     TARGET.test(name) && !AMBIENT.test(name) && /\w/.test(process.env[name] ?? "");
+  // Only credentials and variables such as `DATABASE_URL` identify the caller. Many other variables change when the MCP
+  // host restarts the server, and would make a retry seem to come from a new caller.
   const names = Object.keys(process.env).filter((name) => isSecret(name) || isTarget(name));
+  // A command with a relative path, such as `node server.js`, depends on the working folder. The folder is then part of
+  // the caller's identity.
   const isRelative = command.some((word) => !isAbsolute(word) && existsSync(word));
   const facts = [isRelative && process.cwd(), ...names.sort().map((name) => `${name}=${process.env[name]}`)];
   const people = Object.entries(process.env).filter(([name]) => PERSON.test(name) && !AMBIENT.test(name));

@@ -73,13 +73,13 @@ async function start([program, ...args]: readonly string[]): Promise<ChildProces
 }
 
 /**
- * Makes sure that the MCP server dies with the gateway. The MCP host may kill the gateway with SIGKILL, which the
- * gateway cannot catch and pass on. So this starts a shell that reads a pipe from the gateway. When the gateway dies,
- * the pipe closes and the shell kills the server. Windows needs no shell, because there a Node process's children end
- * when it does.
+ * Makes sure that the MCP server dies with the gateway, even if the gateway gets a SIGKILL, which it cannot pass on.
  */
 function tieToGateway(server: ChildProcess): void {
+  // On Windows, the children of a Node process already end when it does.
   if (process.platform === "win32") return;
+  // A helper shell waits on a pipe from the gateway. If the gateway dies, the pipe closes and the shell kills the
+  // server, whose pid is `$0`.
   const script = 'trap "" HUP INT TERM; read -r line || kill -KILL "$0"';
   const watcher = spawn("/bin/sh", ["-c", script, String(server.pid)], {
     stdio: ["pipe", "ignore", "ignore"],

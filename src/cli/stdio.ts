@@ -31,9 +31,8 @@ const adopted = { journal: [] as Stdio[], log: [] as Stdio[] };
 export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
   // Stream errors are ignored, because the requests in flight must finish even if nobody reads this output any more.
   stream.on("error", () => undefined);
-  // The terminal is made non-blocking only if libuv has reopened it for this process alone, which it usually does. In
-  // that case `_handle.fd` differs from `stream.fd`. Otherwise the file descriptor is shared with the user's shell,
-  // which would become non-blocking too.
+  // A terminal is made non-blocking only if libuv has reopened it under a new file descriptor, `_handle.fd`. The
+  // original descriptor is shared with the user's shell, which would become non-blocking too.
   if (stream.isTTY && stream._handle?.fd !== stream.fd && process.platform !== "win32")
     stream._handle?.setBlocking?.(false);
   adopted[kind].push(stream);
@@ -45,9 +44,8 @@ export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
  * pending output would keep the process alive.
  */
 export async function exitOnceRead(): Promise<void> {
-  // A worker may just have failed to send its last output to the primary process. It will then send that output to a
-  // fallback stream instead. Wait one turn of the event loop for that to happen, or the loop below would not see the
-  // pending output.
+  // If a worker has just failed to send output to the primary process, it is about to write that output to a fallback
+  // stream. Waiting one turn of the event loop lets the count of unwritten bytes include it.
   await nextTurn();
   const unwritten = (): number => bytesLeft(adopted.journal) + bytesLeft(adopted.log);
   const end = performance.now() + LAST_LINES;

@@ -5,20 +5,26 @@ import { isatty, WriteStream } from "node:tty";
 import type { Outputs } from "../startup.ts";
 import { adopt } from "./stdio.ts";
 
-/**
- * The `stdio` option for starting a worker. A worker pipes its journal and log through the primary process instead of
- * inheriting stdout and stderr, for two reasons. Long lines that several processes write to one pipe can get mixed up.
- * And Node switches an inherited stream to blocking mode whenever a child starts or exits, so a slow reader would stall
- * the gateway. The last two entries hand over the primary's own stdout and stderr, for use if the primary dies.
- */
-export const WORKER_STDIO = ["ignore", "pipe", "pipe", "ipc", 1, 2];
+/** The `stdio` option for starting a worker. */
+export const WORKER_STDIO = [
+  "ignore",
+  // The journal is piped through the primary process, because long lines can get mixed up if several processes write to
+  // one stdout.
+  "pipe",
+  // The log is piped, like the journal, so that a slow reader cannot stall the gateway. Node would switch an inherited
+  // stream to blocking mode whenever a child starts or exits.
+  "pipe",
+  "ipc",
+  // The worker also gets the primary's own stdout and stderr, for use if the primary dies.
+  1,
+  2,
+];
 const PRIMARY_STDOUT = WORKER_STDIO.indexOf(1);
 const PRIMARY_STDERR = WORKER_STDIO.indexOf(2);
 
 /**
- * Returns a worker's journal and log streams, which normally go through pipes to the primary process. If the primary
- * dies, `orphaned` resolves, and both streams switch at once to the stdout and stderr that the primary was using.
- * Switching only when a pipe fails would lose lines, because a dead primary's pipe may still accept data.
+ * Returns a worker's journal and log streams, which go through pipes to the primary process. Once `orphaned` reports
+ * that the primary has died, they go straight to the stdout and stderr that it was using.
  */
 export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
   const journal = failOver(process.stdout, orphaned, () => adopt("journal", open(PRIMARY_STDOUT)));
@@ -32,6 +38,7 @@ export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
  */
 function failOver(usual: Writable, lost: Promise<unknown>, openSpare: () => Writable): Writable {
   let spare: Writable | undefined;
+  // Switch without waiting for a write to fail. A pipe to a dead process may still accept lines, which nobody reads.
   void lost.then(() => {
     spare ??= openSpare();
   });

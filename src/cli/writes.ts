@@ -202,11 +202,10 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
 /**
  * Returns the parameters that tell the gateway which attempt the operator has checked. The gateway refuses the ruling
  * if the write has been sent again since that attempt.
- * `sent_at` comes from the operator's `--sent-at` flag. Do not take it from the `WriteItem`, which was fetched a moment
- * ago and so shows the latest attempt. The gateway would then accept the ruling even if the operator had checked an
- * older attempt.
  */
 function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
+  // `sent_at` must come from the operator's flag. The `WriteItem` was fetched a moment ago, so its `sent_at` names the
+  // latest attempt, which the operator may never have seen.
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };
 }
 

@@ -6,10 +6,7 @@ export type ClientOutcome = "applied" | "collision" | "rejected" | "unknown";
 export interface Finding {
   /** The outcome of the attempt that got this answer. */
   readonly outcome: ClientOutcome;
-  /**
-   * True if the answer proves that no attempt of this write was applied, neither this attempt nor an earlier one. The
-   * gateway knows about earlier attempts because it looks up the write's request id in its store.
-   */
+  /** True if the answer proves that neither this attempt nor any earlier attempt of the write was applied. */
   readonly conclusive: boolean;
   /** True if the gateway guards this route, and so would recognise a retry as the same write. */
   readonly guarded: boolean;
@@ -29,9 +26,8 @@ const EARLY_REFUSALS = [
   "token_expired",
 ];
 /**
- * These refusals say that the request clashes with a different write in the gateway's store. If an earlier attempt of
- * the client's own write had been applied, the gateway would have matched the request to that attempt instead. So these
- * refusals prove that no earlier attempt was applied.
+ * Refusals that say the request clashes with a different write. They prove that no earlier attempt of the client's own
+ * write was applied, because the gateway would have matched the request to that attempt instead.
  */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 
@@ -74,9 +70,11 @@ function isTransient(
   if (reason !== undefined) return members.retryable === true;
   if (outcome === "applied") return cut === true;
   if (headers.has("retry-after")) return true;
-  // An unknown outcome is worth a retry after a cut-off body, a 5xx, a 408 or a 499. On the retry, the gateway will
-  // wait for the first attempt, probe the API for it, or replay its answer.
-  // Any other 4xx can also come with an unknown outcome: the gateway has resent an unknown write, and the API has
-  // rejected the second attempt. That is not worth a retry, because the API would reject it again.
-  return outcome === "unknown" && (cut === true || status >= 500 || status === 408 || status === 499);
+  if (outcome !== "unknown") return false;
+  // A retry can clear up an unknown outcome, because the gateway then waits for the first attempt, probes the API for
+  // it, or replays its answer.
+  if (cut === true || status >= 500) return true;
+  // A 4xx such as 400 comes with an unknown outcome when the API rejects a resend of an unknown write. The API would
+  // reject it again, so only 408 (timeout) and 499 (connection closed) are worth a retry.
+  return status === 408 || status === 499;
 }

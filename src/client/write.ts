@@ -5,9 +5,8 @@ import { type Description, fixRequest, type GatewayAccess } from "./request.ts";
 
 export interface WriteInit extends Description {
   /**
-   * The write's Idempotency-Key. If a job may run more than once, store an id with the job and pass it on every run, so
-   * that the write is made only once. By default the client makes a new UUID, and asks the gateway to recognise
-   * duplicates by their content as well.
+   * The write's Idempotency-Key. If a job may run more than once, store an id with the job and pass it on every run.
+   * If it is left out, the client makes a new UUID, and asks the gateway to recognise duplicates by their content too.
    */
   readonly requestId?: string;
 }
@@ -51,9 +50,8 @@ export async function write(
   const requestId = given === undefined ? crypto.randomUUID() : given;
   const { url, ...request } = await fixRequest(gateway, path, init);
   identify(request.headers, requestId);
-  // If the caller gave no request id, the client has made a random one. When the calling program runs again, the same
-  // write then gets a new id and looks like a new write. `Write-Repeat: false` tells the gateway to stop a write with
-  // the same content even though its id is new.
+  // A random request id changes each time the calling program runs, so it cannot reveal a duplicate from an earlier
+  // run. `Write-Repeat: false` tells the gateway to stop a write with the same content even though its id is new.
   if (given === undefined && !request.headers.has("write-repeat"))
     request.headers.set("write-repeat", "false");
   const { signal } = init;
@@ -61,9 +59,8 @@ export async function write(
     readAnswer(await gateway.fetch(url.href, { ...init, ...request }));
 
   let result: WriteResult = { outcome: "rejected", requestId };
-  // An attempt that got no answer is safe to retry only if the gateway guards the route. But only an answer can show
-  // whether it does. So the client assumes a guarded route until an answer shows otherwise, or it could never retry an
-  // unanswered first attempt.
+  // The client assumes that the gateway guards the route against duplicates until an answer shows otherwise. Without
+  // that assumption, it could never retry a first attempt that got no answer.
   let guarded = true;
   for (let attempt = 1; !signal?.aborted; attempt++) {
     const sent: AttemptResult = await send().then(

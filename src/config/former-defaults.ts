@@ -1,8 +1,7 @@
 import type { RouteOptions } from "./route-options.ts";
 
-// Some defaults affect a write's keys, so a new release may give the same request different keys. The stored keys
-// cannot be migrated, because they are hashes of credentials and bodies. So while a store has writes from an earlier
-// release, a request is also looked up under the keys that the earlier release would have made.
+// A new release may change a default that affects a write's keys. Stored keys are hashes and cannot be migrated. So
+// this file keeps the defaults of earlier releases, with which a retry can be looked up under its old keys.
 
 /** The version of the defaults that affect keys. Raise it whenever one of those defaults changes. */
 export const KEYING = 2;
@@ -16,9 +15,8 @@ const KEY_HEADERS_OF_KEYING_1 =
   "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
 
 /**
- * Returns the user's route options with an earlier release's defaults filled in, where those differ from today's. The
- * result gives a request the keys that the earlier release would have made. `keying` is the version number of that
- * release's defaults.
+ * Returns route options that give a request the same keys as an earlier release did. They are the user's `chosen`
+ * options combined with that release's defaults, whose version number is `keying`.
  */
 export function optionsUnder(
   keying: number,

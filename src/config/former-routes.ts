@@ -18,9 +18,8 @@ import { MAX_DELAY } from "./values.ts";
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
 /**
- * Gateways with different settings may give the same request different keys. So a request is also looked up under the
- * settings of other gateways, running or stopped. This constant limits how many other configurations are tried, because
- * each one that gives different keys costs one more parse of the body.
+ * A request is looked up under the keys of at most this many other gateway configurations. The number is limited
+ * because each configuration costs one more parse of the body.
  */
 const MAX_OTHER_SETTINGS = 8;
 
@@ -47,16 +46,13 @@ interface Own extends Keyed {
 }
 
 /**
- * Tracks the settings of the other gateways on this store. Different settings can give one request different keys, so a
- * retry must also be looked up under the keys that those gateways would compute. A stopped gateway's settings are
- * tracked for as long as the store holds its writes. After a reload, this gateway's own former settings are tracked
- * too.
+ * Tracks the settings of every gateway, running or stopped, that may have writes to this API in the store. Different
+ * settings can give one request different keys, so a retry must be looked up under each gateway's keys.
  */
 export class FormerRoutes {
   /**
-   * True if this gateway refuses writes because it shares its store with a running gateway that may serve a different
-   * API. A write to one API could otherwise be mistaken for a duplicate of a write to the other API. Normally `start`
-   * detects this clash and throws, so the flag is set only if the store was down during `start`.
+   * True if a running gateway on the same store may serve a different API. Writes are then refused, because a write to
+   * one API could be mistaken for a duplicate of a write to the other.
    */
   hasRival = false;
   private readonly registry: Registry;
@@ -76,9 +72,8 @@ export class FormerRoutes {
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
   /**
-   * The routes of stopped gateways that may have served a different API. A gateway is in doubt if it had no `api` name
-   * and used another upstream URL. That URL may be this API's old address, or it may belong to another API. So a write
-   * that one of these gateways stored is never replayed: its answer may come from the wrong API.
+   * The routes of stopped gateways that had another upstream URL and no `api` name. That URL may be this API's old
+   * address or a different API, so the answers that those gateways stored are never replayed.
    */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
@@ -108,18 +103,18 @@ export class FormerRoutes {
   }
 
   /**
-   * Prepares a reload, and returns a function that switches this gateway to the new settings.
-   *
-   * If the new settings give writes different keys, the settings are first saved in the store, and the other gateways
-   * get time to read them. Throws a SettingsError if that save fails. It also throws if the store's writes were keyed
-   * in more than `MAX_OTHER_SETTINGS` other ways, because a retry is looked up in at most that many other ways.
+   * Prepares a reload, and returns a function that switches this gateway to the new settings. Throws a SettingsError if
+   * retries might go unrecognised after the switch.
    */
   async prepare(config: Config, routes: Routes): Promise<() => void> {
     const next = ownOf(config, routes);
     this.nextId = next.registration.id;
     if (keysOtherwise(this.own, routes)) {
+      // A retry is looked up under at most `MAX_OTHER_SETTINGS` other settings. With more, some writes would be missed.
       if (differingFrom(routes, [this.own, ...this.known.values()]).length > MAX_OTHER_SETTINGS)
         throw new SettingsError(TOO_MANY_CHANGES);
+      // The new settings give writes different keys, which other gateways must be able to look up. So save the settings
+      // in the store, and wait until those gateways have polled it.
       if (!(await this.inTurn(() => this.announce(next)))) throw new SettingsError(STORE_DOWN);
       await sleep(POLL * 1.5);
     }
@@ -127,18 +122,16 @@ export class FormerRoutes {
   }
 
   /**
-   * Other gateways, or this gateway before its settings changed, may have stored the same write under different keys.
-   * Returns the request's route as each of those other settings defines it, so that the write can be looked up under
-   * those keys too. Routes that give the same keys as `route` are left out.
+   * Returns the request's route under each other configuration that gives it different keys than `route` does. An
+   * earlier attempt may be stored under those keys, by another gateway or by this one before a reload.
    */
   routesOf(method: string, target: string, route: SchemeSettings): Route[] {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
-      // The routes in `doubtful` come from stopped gateways that may have served another API. A write found under those
-      // routes may cause this request to be refused, but its answer must never be replayed.
-      // The lookup already refuses instead of replaying when a route differs from ours only in how it identifies
-      // callers. To get the same treatment, a doubtful route is given our `keyScheme` and a made-up `callerScheme`.
+      // A doubtful gateway may have served another API, so its stored answers must not be replayed. The made-up
+      // `callerScheme` makes its writes count as stored under a former identity, and a request that matches such a
+      // write gets a refusal instead of a replay.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -213,6 +206,8 @@ export class FormerRoutes {
         this.registeredAt = undefined;
       if (list) await this.learn(list);
     }).catch((error: Error) => {
+      // A gateway for a different API on this store normally makes `start` throw a SettingsError. If the store was down
+      // during `start`, that error is thrown by a later poll and arrives here.
       const isRival = error instanceof SettingsError;
       this.hasRival ||= isRival;
       this.log.warnRarely(
@@ -238,18 +233,17 @@ export class FormerRoutes {
     if (this.registeredAt === undefined && !(await registry.putSettings(own.id, keyingOf(config))))
       return before;
 
+    // A registration lapses when its gateway has not been seen for `retention`, the time for which writes are kept.
     const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
       seenAt + retention + 3 * HEARTBEAT < now;
     const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
-    // A registration is normally dropped once `retention` has passed since its gateway was last seen. But that
-    // gateway's unknown writes are stored for longer, and their retries can be matched only with the settings in the
-    // registration. So the registration is kept while the store has a write that became unknown before the gateway
-    // stopped.
-    //
-    // If the gateway crashed, its writes became unknown later, when their leases ran out. `MAX_DELAY`, the longest
-    // possible lease, is added to cover those writes.
-    const matters = (other: Registration): boolean =>
-      !hasLapsed(other) || oldestUnknown <= other.seenAt + 3 * HEARTBEAT + MAX_DELAY;
+    // A write can become unknown after its gateway has crashed, when its lease runs out. `MAX_DELAY` is the longest
+    // possible lease.
+    const mayHaveUnknownWrites = ({ seenAt }: Registration): boolean =>
+      oldestUnknown <= seenAt + 3 * HEARTBEAT + MAX_DELAY;
+    // Unknown writes are stored for longer than others. A lapsed registration is kept while its gateway may have any,
+    // because their retries can be matched only with that gateway's settings.
+    const matters = (other: Registration): boolean => !hasLapsed(other) || mayHaveUnknownWrites(other);
     const list = await registry.update((all) => {
       if (!this.hasRegistered) this.refuseOtherApi(all);
       const others = all.map((other) =>
@@ -266,11 +260,12 @@ export class FormerRoutes {
 
   private refuseOtherApi(list: readonly Registration[]): void {
     const { config, registration: own } = this.own;
-    // Two gateways with different upstreams are normally not allowed to share a store. A gateway that is embedded as a
-    // library is exempt: it has no upstream, so nothing shows that it serves a different API. The exemption does not
-    // apply to the default store, because two unrelated programs can end up using that store by accident.
     const mayClash = (other: Registration): boolean =>
-      config.store === DEFAULT_STORE || (hasUpstream(own) && hasUpstream(other));
+      // The default store is always checked, because two unrelated programs can end up using it by accident.
+      config.store === DEFAULT_STORE ||
+      // A gateway that is embedded as a library may share a store that the user chose. It has no upstream, so nothing
+      // suggests that it serves another API.
+      (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
     if (rival === undefined) return;
     throw new SettingsError(
@@ -309,19 +304,19 @@ export class FormerRoutes {
     const own = this.own.registration;
     if (other.api === own.api) return "same api";
     if (other.api !== undefined && own.api !== undefined) return "another api";
-    // Only one of the two gateways names its API with the setting `api`. Suppose that gateway A has `api: shop`, while
-    // gateway B has only the upstream `http://a`. If any registration has both `api: shop` and the upstream `http://a`,
-    // that URL is the shop, so A and B serve the same API.
+    // At this point, exactly one of the two gateways names its API with the setting `api`.
     const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
     const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
       [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
+    // Suppose that one gateway has `api: shop`, and the other has only the upstream `http://a`. They serve the same API
+    // if any registration has both that name and that upstream.
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // Suppose that an operator adds `api: shop` and changes the upstream from `http://a` to `http://b` in one restart.
-    // The store then shows a stopped gateway with `http://a` and no `api`, and nothing links that URL to the name
-    // `shop`. The stopped gateway may have served this API or a different one, so the answer is "doubtful".
+    // True if an upstream that was registered without an `api` name is already known to be this API.
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
+    // Suppose that an operator adds `api: shop` and changes the upstream URL in one restart. Nothing then links the
+    // stopped gateway's URL to the name `shop`, so that gateway may have served this API or a different one.
     const mayHaveMoved = named === own && !hasPast && namesAt(other).length === 0 && !this.isRunning(other);
     return mayHaveMoved && hasUpstream(own) && hasUpstream(other) ? "doubtful" : "another api";
   }
@@ -361,9 +356,8 @@ export class FormerRoutes {
   private findDiffering(): void {
     const { routes } = this.own;
     const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
-    // `differing` includes the current routes, for the sake of a request that arrived just before a reload. That
-    // request still computes its keys with the old routes. Its duplicate may have arrived after the reload, and be
-    // stored under the new keys. So the request must look under the new keys too.
+    // The current routes are included for requests that arrived just before a reload. Such a request still uses the old
+    // routes, but its duplicate may already be stored under the new keys.
     this.differing = others.length > 0 ? [routes, ...others] : [];
   }
 

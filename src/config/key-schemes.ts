@@ -12,8 +12,6 @@ import type { RouteOptions } from "./route-options.ts";
 /**
  * The values that are hashed, in this order, into the key scheme. Stored writes carry that hash, so existing settings
  * must always give the same hash.
- * To add a value, put it last, and let it be undefined under the default settings. Trailing undefined values are not
- * hashed, so existing hashes stay the same.
  */
 const SCHEME_PARTS = {
   protocol: (route) => route.protocol,
@@ -26,17 +24,22 @@ const SCHEME_PARTS = {
   tenantHost: (route) => route.tenantHost,
   api: (route) => route.api,
   idSpansContent: (route) => route.onMismatch !== "new-write",
+  // Add a new value here, at the end, and let it be undefined under the default settings. Trailing undefined values are
+  // not hashed, so existing hashes stay the same.
 } satisfies Record<string, (route: Resolved) => unknown>;
 
-/**
- * How an option affects a write's keys:
- * - a name from `SCHEME_PARTS`: the option goes into that part of the key scheme.
- * - `callerScheme`: the option goes into the caller scheme, a hash of the options that tell callers apart.
- * - `indirect`: the option is not hashed itself, but influences options that are. For example, `preset` supplies their
- *   defaults. It is still recorded in the store, so that another gateway can compute the same keys.
- * - `none`: the option has no effect on keys.
- */
-type KeyRole = keyof typeof SCHEME_PARTS | "callerScheme" | "indirect" | "none";
+/** How an option affects a write's keys. */
+type KeyRole =
+  /** The option is hashed into the key scheme, as part of the value with this name. */
+  | keyof typeof SCHEME_PARTS
+  /** The option goes into the caller scheme, a hash of the options that tell callers apart. */
+  | "callerScheme"
+  /**
+   * The option is not hashed itself, but influences options that are. For example, `preset` supplies their defaults.
+   */
+  | "indirect"
+  /** The option has no effect on keys. */
+  | "none";
 
 /** How each route option affects keys. The type makes the compiler reject a new option until it is listed here. */
 const KEY_ROLES: Record<keyof RouteOptions, KeyRole> = {
@@ -100,9 +103,8 @@ export function withSchemes(route: Resolved, keying: number): Resolved & SchemeS
 }
 
 /**
- * Each tool of an MCP route has a key scheme and a caller scheme (a hash of the options that tell callers apart). This
- * combines them into one pair for the whole route, which changes whenever any tool's pair does.
- * `named` has the pair of each tool with options of its own. `others` is the pair that all remaining tools share.
+ * Combines the schemes of an MCP route's tools into schemes for the whole route, which change whenever a tool's do.
+ * `named` is for the tools with options of their own, and `others` is for all remaining tools.
  */
 export function schemesWithTools(
   others: SchemeSettings,

@@ -26,8 +26,7 @@ export function movedRoutes(before: Routes, after: Routes): string[] {
 
 /**
  * Throws a SettingsError if a reload would send retries of earlier writes to another upstream, where they would not be
- * recognised. Changing a route's `upstream` is always refused. Adding, removing or reordering routes is refused only if
- * it changes the upstream for the path of a recent or unknown write in the store.
+ * recognised.
  */
 export async function checkMovedRoutes(
   store: Pick<Store, "list">,
@@ -36,6 +35,7 @@ export async function checkMovedRoutes(
 ): Promise<void> {
   const refusal = (name: string | undefined): Error =>
     new SettingsError(`${name}: upstream: ${UNRECOGNISED}`);
+  // A change to a route's own `upstream` is refused whatever the store holds.
   const [moved] = movedRoutes(before, after);
   if (moved) throw refusal(moved);
   const [old, now] = [before, after].map((routes) => routes.all().map(({ name }) => name));
@@ -43,6 +43,8 @@ export async function checkMovedRoutes(
     ({ ownUpstreamId }) => ownUpstreamId === undefined,
   );
   if (hasOneApi || old.join("\n") === now.join("\n")) return;
+  // Routes have been added, removed or reordered, so a path may now match a route with another upstream. The reload is
+  // refused if that is so for any unknown or recent write.
   for (const state of ["unknown", undefined] as const) {
     let cursor: string | undefined;
     for (let pages = 0; pages === 0 || (cursor && pages < MAX_PAGES); pages++) {

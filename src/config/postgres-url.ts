@@ -87,10 +87,9 @@ export function parsePostgresUrl(text: string, env = process.env): PostgresAddre
     password: decode(url.password) || env.PGPASSWORD || undefined,
     database: decode(url.pathname.slice(1)),
     schema,
-    // The mode `require` has two meanings, depending on where it is set:
-    // - As `sslmode=require` in the URL, it always verifies the server's certificate.
-    // - As `PGSSLMODE=require`, it uses TLS but verifies the certificate only if a CA is configured. This code calls
-    //   that mode `encrypt`. It is libpq's meaning, and is kept because programs such as psql read the same variable.
+    // `sslmode=require` in the URL always verifies the server's certificate. `PGSSLMODE=require` is shared with
+    // programs such as psql, so it keeps libpq's weaker meaning, here called `encrypt`: verify only if a CA is
+    // configured.
     sslMode: sslMode === "require" && !parameters.has("sslmode") ? "encrypt" : sslMode,
     sslFiles: { ca: given("sslrootcert"), cert: given("sslcert"), key: given("sslkey") },
     channelBinding: choice("channel_binding", BINDINGS) ?? "prefer",

@@ -4,14 +4,12 @@ import type { Routes } from "./routes.ts";
 
 const HEADER_VALUE = /^[ -~]+$/;
 
-/**
- * Whether the gateway probes this route's unknown writes in the background, without waiting for a retry. With no
- * request to take credentials from, a background probe needs its own in `probe.headers`.
- * Returns false if the route has its own upstream but inherits its probe from `defaults`. That probe's credentials are
- * meant for the default upstream, and must not be sent to a different API.
- */
+/** Whether the gateway probes this route's unknown writes in the background, without waiting for a retry. */
 export function hasOwnProbe({ probe, mode, ownUpstreamId }: Route, routes: Routes): boolean {
+  // A background probe has no request to take credentials from, so it needs its own in `probe.headers`.
   if (probe?.headers === undefined || mode !== "enforce") return false;
+  // A probe that is inherited from `defaults` has credentials for the default upstream. They must not be sent to a
+  // route's own upstream, which is a different API.
   return ownUpstreamId === undefined || !probesOf(routes.unmatched("POST")).includes(probe);
 }
 

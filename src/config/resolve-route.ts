@@ -40,6 +40,9 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
   const impliesHost =
     (config.defaults.preset ?? config.preset) === "transparent" && upstream.protocol === "http:";
   const preserveHost = config.preserveHost ?? impliesHost;
+  // Unless the user sets `preserveHost`, the port in the Host header is not part of the tenant. A retry through a
+  // second gateway on another port then still has the same tenant.
+  const hostPart = config.preserveHost ? "whole" : "name";
   return {
     ...options,
     preset,
@@ -84,10 +87,8 @@ export function resolve(config: Config, chosen: RouteOptions & { upstream?: URL 
       config.trustProxy === false &&
       [config.listen.host, upstream.hostname].every((host) => LOOPBACK.test(host)),
     preserveHost,
-    // If the caller's Host header is passed on, the API may use it to choose the account, so Host is part of the
-    // tenant. The port is included only if the user set `preserveHost`. If `preserveHost` comes from the preset, the
-    // port is left out, so that a retry through a second gateway on another port still has the same tenant.
-    tenantHost: config.preserveHost ? "whole" : preserveHost ? "name" : undefined,
+    // An API that gets the caller's Host header may choose the account by it, so Host is then part of the tenant.
+    tenantHost: preserveHost ? hostPart : undefined,
     journalsArguments: config.journal.arguments,
     keyOptions: { nulls, unicode, numbers, only, ignore: leftOut, invalidJson },
     notAppliedSigns: signsIn(options.notApplied),

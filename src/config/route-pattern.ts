@@ -92,12 +92,12 @@ export function linksMatching(links: readonly UndoLink[], method: string, target
 }
 
 /**
- * Returns a label that a write shares with the request that undoes it. For example, `POST /users/7/ban` and `DELETE
- * /users/7/ban` get the same label, made of both route patterns and the user id 7.
- * `pattern` is the pattern that `target` matched: `route` for the write, and `by` for the request that undoes it.
+ * Returns a label that a write shares with the request that undoes it. For example, `POST /users/7/ban` and
+ * `DELETE /users/7/ban` get the same label, made of both route patterns and the user id 7.
  */
 export function linkName(
   { route, by, shared }: UndoLink,
+  // The pattern that `target` matched: `route` for the write, or `by` for the request that undoes it.
   pattern: RoutePattern | undefined,
   target: string,
 ): string {

@@ -54,11 +54,7 @@ export interface BodySettings extends BasicSettings, Pick<RouteOptions, "onOvers
   readonly spools: boolean;
 }
 
-/**
- * Identifies the options with which a route computes a write's keys. Each stored write records the key scheme that it
- * was stored under. So if the options change later, a retry can still be looked up under the old keys. See
- * `key-schemes.ts`.
- */
+/** Identifies the options with which a route computes a write's keys. See `key-schemes.ts`. */
 export interface SchemeSettings {
   /** A short hash of the options that decide a write's keys. */
   readonly keyScheme: string;
@@ -140,9 +136,8 @@ export interface Route
   extends Omit<Groups, "probe">,
     Pick<RouteOptions, "probe" | "recognize" | "modelMayRepeat" | "onCancel" | "tools" | "nulls"> {
   /**
-   * Replaces `answeredWindow` for a request that is probably a read but could be a write, such as `POST /orders/query`.
-   * It equals the user's `answeredWindow` if that is set, and is 0 otherwise. With 0, a query that is repeated after
-   * its answer was delivered goes to the API again and gets fresh data.
+   * Replaces `answeredWindow` for a request that is probably a read, such as `POST /orders/query`. It is 0 unless the
+   * user sets `answeredWindow`, so that repeating an answered query gets fresh data from the API.
    */
   readonly queryAnsweredWindow: Ms;
   /** The requests that undo a write on this route, from its option `undoneBy`. */
@@ -155,9 +150,6 @@ export interface Route
   /**
    * The settings for each MCP tool. A tool that is listed in the option `tools` has its settings in `named`. Every
    * other tool uses `others`.
-   * The gateway uses this route's own settings until it has read the body, because only the body says which tool is
-   * called. Those settings must suit any tool, so the route has the strictest `mode` and the largest `maxBody` of all
-   * its tools.
    */
   readonly toolRoutes?: { readonly named: ReadonlyMap<string, Route>; readonly others: Route };
 }

@@ -16,9 +16,8 @@ export class Routes {
   private defaults: Map<string, Route>;
 
   /**
-   * Some defaults affect how a write's keys are computed, and these defaults differ between releases. `keying` is the
-   * version number of the defaults to use. Pass an earlier release's number to find the writes which that release
-   * stored.
+   * `keying` is the version number of the defaults that affect a write's keys. Pass an earlier release's number to find
+   * the writes that it stored.
    */
   constructor(config: Config, keying = KEYING) {
     const undoWindow = Math.max(
@@ -39,9 +38,8 @@ export class Routes {
             undoWindow,
             undoneBy: linksOf(config, { match: pattern, ...options }),
             undoLinks,
-            // With `recognize`, the gateway guards a request less strictly if it looks like a login or a read. If a
-            // route sets its own `window` or `mode`, the user has said how to guard that route, so `recognize` is
-            // turned off.
+            // `recognize` relaxes the guard on requests that look like logins or reads. It is off if the route sets its
+            // own `window` or `mode`, because the user has then said how to guard that route.
             recognize: each.recognize !== false && options.window === undefined && options.mode === undefined,
           })),
         ]),
@@ -117,6 +115,8 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
   const all = [others, ...named.values()];
   return {
     ...others,
+    // Only a request's body says which tool it calls. Until the body is read, the route's own settings apply, so its
+    // `mode` and `maxBody` must suit every tool.
     mode: STRICTEST_FIRST.find((mode) => all.some((route) => route.mode === mode)) ?? others.mode,
     maxBody: Math.max(...all.map((route) => route.maxBody)),
     ...schemesWithTools(others, named),
@@ -124,13 +124,9 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
   };
 }
 
-/**
- * Returns the longest time for which a write on this route is recognised by its content. A request that undoes the
- * write must be remembered for that long.
- * The time can exceed `window`: a write that is unknown at first is recognised for all of `unknownWindow`, even if it
- * later proves to be applied.
- */
+/** Returns the longest time for which a write on this route is recognised by its content. */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {
+  // A write that is unknown at first is recognised for all of `unknownWindow`, even if it later proves to be applied.
   return Math.max(window, unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW));
 }
 

@@ -47,17 +47,12 @@ const AGAIN = undefined;
 type AdmissionRound = Promise<Admitted | typeof AGAIN>;
 
 /**
- * How long a request waits for a write's outcome when it finds that the write's lease has expired. After the wait, the
- * request treats the write as unknown.
- * An expired lease does not always mean that its gateway has died. No lease can be renewed during a store outage, so
- * the gateway may be alive and about to save the outcome.
+ * How long a request waits for the outcome of a write whose lease has expired, before it treats the write as unknown.
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /**
- * To save a round trip, a request may send a swap without reading the store first. For example, it may assume that its
- * write is new, and claim it at once. This is the time limit for that swap.
- * The limit is shorter than `STORE_TIMEOUT`. So if the swap hangs, there is still time to read the store and find out
- * whether the request is a duplicate.
+ * The time limit for a swap that a request sends before it has read the store. It is shorter than `STORE_TIMEOUT`, so
+ * that if the swap hangs, there is still time to read the store and recognise a duplicate.
  */
 const GUESS_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
@@ -69,8 +64,7 @@ const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
 /**
- * Requests that update the same index record queue for its lock. Once a request has waited behind more than this many
- * others, its claim updates only the index records that are needed for safety. That spares the request more waiting.
+ * The queue for the lock on an index record counts as long once a request has waited behind more than this many others.
  */
 const LONG_QUEUE = 8;
 
@@ -82,9 +76,8 @@ export class Admission implements RequestProgress {
   private readonly write: Write;
   private readonly prober: Prober | undefined;
   /**
-   * The time by which this request's store calls must finish. The deadline is renewed after the request has waited for
-   * a write in flight or probed the API. It is usually also renewed after a wait for the lock on an index record, but
-   * not if the queue was long or the lock's holder had a store failure.
+   * The time by which this request's store calls must finish. `startRound` renews it after the request has spent time
+   * on something else, such as waiting for a write in flight or probing the API.
    */
   private deadline: Ms = 0;
   private idleAtStart: Ms = 0;
@@ -95,9 +88,8 @@ export class Admission implements RequestProgress {
   /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
   /**
-   * The store counts how many requests each write has had. When this request's claim conflicts with an earlier write,
-   * the store may raise that write's count at once, and return the new count with the conflict. This field keeps that
-   * conflict, so that the request is not counted a second time.
+   * Set if the store has already added this request to an earlier write's count of requests, which it may do when it
+   * reports a conflict with that write. It keeps the request from being counted twice.
    */
   private counted: Conflict | undefined;
 
@@ -140,15 +132,16 @@ export class Admission implements RequestProgress {
 
   /**
    * Whether the request may send its claim without reading the store first. That is safe only if a duplicate's claim
-   * would fail and store nothing. So two conditions must hold:
-   * - An earlier write that could stop this request always has an entry under one of the keys in the claim. The claim
-   *   expects those keys to be absent, so a duplicate's claim fails.
-   * - The store is atomic, so no part of a failed claim is stored.
+   * would fail and store nothing.
    */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
     const { write } = this;
-    return store.atomic && dependsOnOwnKeysOnly(write) && mutex.waiting(write.contentIndex) === undefined;
+    // A store that is not atomic may keep part of a failed claim.
+    if (!store.atomic) return false;
+    // A claim checks only the write's own keys, so it would miss an earlier write that is stored under other keys.
+    if (!dependsOnOwnKeysOnly(write)) return false;
+    return mutex.waiting(write.contentIndex) === undefined;
   }
 
   /**
@@ -160,15 +153,14 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Looks for the earlier write of a request that is probably a retry. The lookup uses a swap rather than a read,
-   * because during a swap the store can also count the retry, which saves a round trip.
-   * The swap changes nothing. It only expects the write's record and its content record to be absent. If either exists,
-   * the swap fails and returns that entry. Sending a real claim would find the entry too, but a claim costs more to
-   * build and send.
+   * Looks for the earlier write of a request that is probably a retry. Sending a claim would find that write too, but a
+   * claim costs more to build and send.
    */
   private async findEarlier(): AdmissionRound {
     const { store, runtime } = this.deps;
     const { key, contentIndex } = this.write;
+    // These expectations make a swap that acts as a read: it stores no entry, and fails with the existing one if either
+    // key is taken. Unlike a read, a swap can also count the retry in the same round trip.
     const expectations = [
       { key, expected: undefined, next: undefined, countsConflict: true },
       { key: contentIndex, expected: undefined, next: undefined },
@@ -205,11 +197,11 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Called when a store error has kept this request from storing its claim. A full or locked store can often still be
-   * read, so this reads the store to see whether the request is a duplicate. A duplicate needs no claim, and gets its
-   * usual verdict. For any other request, `error` is thrown.
+   * Handles a request whose claim failed with a store error. A duplicate needs no claim, and gets its usual verdict.
+   * For any other request, `error` is thrown.
    */
   private async withoutClaiming(failed: Claim, error: unknown): AdmissionRound {
+    // A store that is full or locked can often still be read, which is enough to recognise a duplicate.
     const planned = await this.plan();
     const { claim, decision, met } = planned;
     const about = decision?.kind === "wait" ? decision.on : met;
@@ -240,6 +232,8 @@ export class Admission implements RequestProgress {
 
   private follow(planned: Plan): AdmissionRound {
     const { claim, met } = planned;
+    // The earlier write's lease has expired, but its gateway may be alive, since no lease can be renewed during a store
+    // outage. So wait once, briefly, in case that gateway is about to save the outcome.
     if (met?.record.state === "sending" && !this.graceSpent) {
       this.graceSpent = true;
       const now = this.deps.store.now();
@@ -270,11 +264,11 @@ export class Admission implements RequestProgress {
     // So the request plans its claim again instead of waiting, because the new claim may not need this lock.
     if (!wasInLongQueue && this.inLongQueue()) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // The request has been waiting for the lock on an index record. That wait should not count against its deadline,
-    // which is meant to detect a slow store. So if the store answered the lock's holder, this request gets a new
-    // deadline. A request that has already queued behind more than `LONG_QUEUE` others gets no new deadline, or it
-    // could go on queueing for ever.
-    if (storeAnswered && !wasInLongQueue) this.startRound();
+    // A request in a long queue keeps its old deadline, or it could go on queueing for ever.
+    if (wasInLongQueue) return AGAIN;
+    // The deadline is meant to detect a slow store. If the store answered the request that held the lock, the store is
+    // working, so the time spent waiting for the lock does not count.
+    if (storeAnswered) this.startRound();
     return AGAIN;
   }
 
@@ -352,13 +346,12 @@ export class Admission implements RequestProgress {
     const { write, change, event } = planConfirmation(run, this.write.policy, store.now(), runtime.token());
     const conflict = await store.swap([change], this.deadline, event);
     const isVoid = run.result.saw === "void";
-    // If the check of the receipts voided the earlier attempt, that attempt can never commit. The swap above has then
-    // stored the write as not applied. (If the swap conflicted, another gateway has normally stored the same outcome.)
-    // A voided attempt has no answer to replay. So the check's result in `lastProbe` is dropped, and the request is
-    // judged again as an ordinary retry.
+    // A voided attempt is now stored as not applied, by the swap above or normally by a gateway that got there first.
+    // Dropping the probe's result lets the request be judged again as an ordinary retry.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(write.key);
+    // A voided attempt can never commit, so it has no answer to replay.
     if (isVoid) return AGAIN;
     const by = this.write.minted ? "content" : "request-id";
     return this.answer({ kind: "replay", first: write, by, lost: true });

@@ -73,12 +73,12 @@ export class IncidentRow extends DecisionRow {
   }
 
   /**
-   * Updates the row's checkboxes, one for each cause of its unknown writes, such as a timeout. The operator unticks a
-   * cause to leave the writes with that cause out of the ruling.
-   * An unticked checkbox stays even when no writes with its cause are left. Otherwise the operator's choice would be
-   * forgotten: the next write with that cause would get a new, ticked checkbox, and be included in the ruling.
+   * Shows one checkbox for each cause of the row's unknown writes, such as a timeout. The operator unticks a cause to
+   * leave its writes out of the ruling.
    */
   private offerCauses(names: readonly string[]): void {
+    // An unticked checkbox is never removed. If it were, the next write with that cause would bring it back ticked, and
+    // undo the operator's choice.
     for (const box of this.boxes) if (box.checked && !names.includes(box.value)) box.parentElement?.remove();
     for (const value of names.filter((name) => !this.boxes.some((box) => box.value === name))) {
       const box = Object.assign(element("input", ""), { type: "checkbox", checked: true, value });

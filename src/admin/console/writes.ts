@@ -27,14 +27,13 @@ interface View {
 
 interface ShownWrites extends WritePage {
   readonly note: string;
-  /**
-   * Set if these writes are the result of a search. `exact` has the handles (store keys) of the exact matches. `at` is
-   * when the search ran, and `unknown` is the total number of unknown writes at that time. A refresh repeats the search
-   * only if that total has changed, or if `SEARCH_AGAIN_MS` have passed.
-   */
+  /** Set if these writes are the result of a search. */
   readonly search?: {
+    /** The handles (store keys) of the writes that match the search text exactly. */
     readonly exact: readonly string[];
+    /** When the search ran. */
     readonly at: number;
+    /** The total number of unknown writes when the search ran. */
     readonly unknown: number | undefined;
   };
 }
