@@ -10,22 +10,19 @@ import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
 /**
- * For each `requestState` that a server returns, the gateway stores two lists of the inputs from the call's earlier
- * rounds. One list goes into the content key, and the other is used to match similar calls.
- * `KEYS` and `SIMILAR` name these lists in the store's keys. Do not change their values, or the lists that are already
- * stored would no longer be found.
+ * Names the stored list of a call's earlier inputs that goes into its content key. Do not change the value: it is part
+ * of existing store keys.
  */
 const KEYS = "state";
+/**
+ * Names the stored list of a call's earlier inputs that is used to match similar calls. Do not change the value: it is
+ * part of existing store keys.
+ */
 const SIMILAR = "gist of state";
 
 /**
  * Computes the content key of a tool call that may take several rounds. In each round the server may ask for more
- * input, and the client then sends the call again with that input ("Multi Round-Trip Requests" in protocol version
- * 2026-07-28).
- *
- * The server packs the inputs of earlier rounds into a `requestState`, which differs with each attempt. If that state
- * were part of the key, a retry would not be recognised. If it were ignored, calls with different inputs would match.
- * So the gateway stores which inputs led to each state, and puts those inputs in the key instead of the state.
+ * input, and the client then sends the call again with that input ("Multi Round-Trip Requests" in MCP 2026-07-28).
  */
 export class Rounds {
   private readonly notes: Notes;
@@ -48,6 +45,8 @@ export class Rounds {
 
   /** Returns the inputs of this round and of all before it. Throws a ProblemError if the store is needed and fails. */
   async inputsOf({ call, round }: CallInspection): Promise<Inputs> {
+    // The server's `requestState` stands for the earlier inputs, but it differs with each attempt. A content key that
+    // included it would not match a retry, so the inputs themselves are looked up in the store.
     const [keys, similar] = await Promise.all(
       [KEYS, SIMILAR].map((kind) => this.earlier(kind, call.requestState)),
     );
@@ -56,22 +55,20 @@ export class Rounds {
   }
 
   /**
-   * Returns the content key for this round. Once the user has given input, that key is `withInputs`, which covers the
-   * tool's arguments and the input of all rounds so far. Call `inputsOf` before this method. Throws a ProblemError if
-   * the store is needed and fails.
+   * Returns the content key for this round. Call `inputsOf` first. Throws a ProblemError if the store is needed and
+   * fails.
    */
   async key(withInputs: Fingerprint): Promise<Fingerprint> {
     const { print: first, requestId } = this.content;
+    // Once the user has given input, the key is `withInputs`, which covers the tool's arguments and all input so far.
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A call that asks its user for input makes its write in the last round, under a content key that includes the
-    // inputs. But a retry starts over at the first round, which has no inputs yet, so its content key would not match
-    // the write's.
-    // To make the two match, each round with inputs stores its content key under the request id. The first round of a
-    // retry then uses the stored key.
+    // A retry starts over at the first round, without the user's inputs. To match the write, which was made in the last
+    // round, the retry needs that round's content key. So that key is stored under the request id.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
+      // Any round with inputs may turn out to be the last, so each one stores its key.
       this.need(await this.notes.write(subject, print.key, this.route.retention));
       return print;
     }
@@ -80,11 +77,8 @@ export class Rounds {
   }
 
   /**
-   * Call this when the server asks for another round. It stores the client's replies so far under the server's
-   * `requestState`, so that the next round can look them up and include them in its content key. Otherwise that key
-   * would have to include `requestState` itself. The state differs with each attempt, so a retry would get a new key
-   * and not be recognised.
-   * Returns a problem if the store fails, unless the route has `onStoreDown: forward`.
+   * Call this when the server asks for another round. It stores the inputs so far under `requestState`, where the next
+   * round looks them up. Returns a problem if the store fails, unless the route has `onStoreDown: forward`.
    */
   async continueUnder(requestState: string): Promise<Problem | undefined> {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
@@ -96,9 +90,8 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // The inputs of the call's earlier rounds are part of its content key, and are stored under `requestState`. If the
-    // store does not have them, a hash of `requestState` takes their place. An empty list would not do: two calls that
-    // differed only in their earlier inputs would get the same key.
+    // If the earlier inputs are not in the store, a hash of `requestState` stands in for them. With an empty list, two
+    // calls that differ only in those inputs would get the same content key.
     return inputs ?? [digest([requestState])];
   }
 

@@ -23,9 +23,8 @@ export interface Running {
 }
 
 /**
- * Tracks the guarded calls that are running in each session. If a call is cancelled or its session ends, the server
- * stops it without saying how far it got, so the write's outcome would be unknown. To prevent that, the gateway by
- * default keeps cancellations from the server, and delays the end of a session until its calls have finished.
+ * Tracks the guarded calls that are running in each session, so that the gateway can let them finish. A server that is
+ * told to cancel a call, or to end its session, stops without saying whether the write took effect.
  */
 export class RunningCalls {
   private readonly notes: Notes;
@@ -37,13 +36,11 @@ export class RunningCalls {
     this.engine = engine;
   }
 
-  /**
-   * Records a running call's claim id, so that cancelling the call can mark its answer as lost. The mark does not wait
-   * for the server to finish the call. If the caller has already cancelled the call, the answer is marked as lost now.
-   */
+  /** Records a running call's claim id, so that a cancellation can mark the call's answer as lost right away. */
   claimed(session: Session, call: Running, claimId: string): void {
     const { route } = call;
     call.claimId = claimId;
+    // If the call was cancelled before it had a claim id, its answer is marked as lost now.
     if (call.cancelled) this.giveUp(call);
     if (session.isShared) void this.notes.write(["claim", session.id, call.id], claimId, flightLimit(route));
   }
@@ -83,15 +80,13 @@ export class RunningCalls {
     return work;
   }
 
-  /**
-   * True if the call was cancelled, at this gateway or another. The result of a cancelled call does not count as
-   * delivered. If the store cannot be read, this also returns true. That is the safer guess: if a result wrongly
-   * counted as delivered, a retry could be taken for a deliberate repeat.
-   */
+  /** True if the call was cancelled, at this gateway or another. Its result then does not count as delivered. */
   async wasCancelled(session: Session, call: Running): Promise<boolean> {
     const note = session.isShared
       ? await this.notes.read(["cancelled", session.id, call.id])
       : { value: false };
+    // If the store cannot be read (`note` is undefined), the safer guess is that the call was cancelled. If its result
+    // wrongly counted as delivered, a retry could be taken for a deliberate repeat.
     return call.cancelled || note === undefined || note.value === true;
   }
 

@@ -59,13 +59,7 @@ export class Task {
 
   /**
    * Records what a response to `tasks/get`, `tasks/result` or `tasks/cancel` says about the tool call that began the
-   * task.
-   * - If the task has failed, the failure is stored at once.
-   * - If the response carries the task's result or error, the call is marked "answered" or "failed" when the response
-   *   is delivered.
-   *
-   * `isWanted` is checked at delivery. It returns false if the host has cancelled its request, and the call is then not
-   * marked.
+   * task. `isWanted` returns false once the host has cancelled its request for this response.
    */
   async learn(
     method: string,
@@ -75,8 +69,11 @@ export class Task {
   ): Promise<void> {
     const { engine, origin, route } = this;
     const failure = failureOfTask(method, response, route);
+    // A failure is stored at once, whether or not the response reaches the host.
     if (failure) await engine.failTask({ key: origin.key, claimId: origin.claim }, failure, route);
     const mark = failure ? "failed" : "answered";
+    // If the response carries the task's result or error, the call is marked as answered or failed once the host has
+    // received that response.
     if (failure?.definite || (response && callResponseIn(method, response)))
       recipient.onDelivered(() => isWanted() && engine.mark(origin.claim, route, mark));
   }

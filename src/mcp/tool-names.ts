@@ -1,6 +1,5 @@
-// Guesses from a tool's name whether it only reads, because many servers give no hints. A model may repeat calls to a
-// reading tool, for example to poll a job. A write mistaken for a read could be duplicated, whereas a read mistaken for
-// a write is only refused until the model uses a ticket. So an ambiguous name counts as a write.
+// Guesses from a tool's name whether it only reads, because many servers give no hints. A model must be free to repeat
+// a read, for example to poll a job.
 
 const wordsIn = (text: string): ReadonlySet<string> => new Set(text.split(/\s+/));
 
@@ -21,14 +20,14 @@ export function readsByName(name: string): boolean {
   // The reading verb is the first word, or it follows a one-word prefix, as in `github_list_issues`. A name of only two
   // words is assumed to have no prefix, because its second word may be a noun, as in `deposit_check`.
   const verbAt = READING.has(words[0]) ? 0 : words.length > 2 && READING.has(words[1]) ? 1 : undefined;
+  // A name with no clear sign of reading counts as a write, which is the safer mistake. A write taken for a read could
+  // be duplicated, whereas a read taken for a write only needs a ticket to be repeated.
   if (verbAt === undefined)
     return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));
   if (words[verbAt] === "check" && /^(in|out|off)$/.test(words[verbAt + 1] ?? "")) return false;
-  // The name has a reading verb, but may also have a writing word, such as `post` or `create`.
-  // - If the reading verb is the first word, a writing word makes the tool a write only after "and", "or" or "then". So
-  //   `get_post` reads, and `get_or_create_user` writes.
-  // - If the reading verb is the second word, any writing word makes the tool a write, as in `add_list_item`.
-  return !words.some(
-    (word, at) => WRITING.has(word) && (verbAt === 1 || /^(and|or|then)$/.test(words[at - 1])),
-  );
+  // If the reading verb is the second word, any writing word makes the tool a write, as in `add_list_item`.
+  if (verbAt === 1) return !words.some((word) => WRITING.has(word));
+  // In a name that starts with a reading verb, a writing word counts only after "and", "or" or "then". So `get_post`
+  // reads, and `get_or_create_user` writes.
+  return !words.some((word, at) => WRITING.has(word) && /^(and|or|then)$/.test(words[at - 1]));
 }

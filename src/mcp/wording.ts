@@ -2,9 +2,10 @@ import type { Ms } from "../engine/policy.ts";
 import { ago } from "../flow/explain.ts";
 import type { Problem } from "../flow/problem.ts";
 
-// The texts that a model reads. They say what did not happen, what the first call returned, and what to do next. They
-// never advise setting a header or a request id, which a model cannot do. Nor may they lead it to change its arguments,
-// because the changed call could get past the guard as a new write.
+// The texts that the gateway gives a model about its tool calls. When you write one:
+// - Say what did not happen, what the first call returned, and what to do next.
+// - Never advise setting a header or a request id, which a model cannot do.
+// - Never suggest changing the arguments, because the changed call could get past the guard as a new write.
 
 export const ALLOW_TOOL = "writegate_allow";
 
@@ -29,17 +30,15 @@ export interface FirstCall {
   readonly ticket: string | undefined;
 }
 
-/**
- * Returns the notice that goes before a replayed result. If the notice offers a ticket, it also quotes the result. Some
- * hosts show a model only the first content block, which is this notice. Without the quote, the model would see no
- * result, and would use the ticket to run the call again.
- */
+/** Returns the notice that goes before a replayed result. */
 export function alreadyDone({
   age,
   said,
   overtaken,
   ticket,
 }: Omit<FirstCall, "cause" | "differences">): string {
+  // A notice that offers a ticket also quotes the result, because some hosts show the model nothing but this notice. A
+  // model that saw no result would use the ticket to run the call again.
   const quote = ticket && said ? ` It returned ${JSON.stringify(said)}.` : "";
   const since = overtaken ? OVERTAKEN : "";
   return `${NOT_RUN}. This was already done ${ago(age)}, and was not done again. This is the result of that first call.${quote}${since}${again(ticket)}`;

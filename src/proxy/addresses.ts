@@ -2,10 +2,8 @@ import { basePathOf } from "../config/values.ts";
 import type { Request } from "../http/channel.ts";
 import type { HeaderList } from "../http/message/header-list.ts";
 
-// Callers use the gateway's address, but the API knows only its own. This file deals with two consequences:
-// - The API's answers may point at the API's address, as in a Location header.
-// - The gateway puts the API's name in the Host header. The API may then reject a request that was signed for the
-//   gateway's name.
+// Callers use the gateway's address, but the API knows only its own. This file rewrites the API's address in answers,
+// and detects when the API rejects a request because the gateway replaced its Host header.
 
 const ADDRESS_HEADERS = [
   ["location", "Location"],
@@ -46,8 +44,8 @@ function throughGateway(address: string, upstream: URL, originOf: () => string):
   if (!path.startsWith(basePath) || !/^([/?#]|$)/.test(rest)) return undefined;
   const target = rest.startsWith("/") ? rest : `/${rest}`;
   const own = (origin && URL.parse(originOf())?.origin) || "";
-  // If `own` is empty, the rewritten address is a bare path. A client would read a bare path such as `//name` as the
-  // host `name`, so in that case the API's address is not rewritten.
+  // With no origin in front of it, a path such as `//name` would be read as the host `name`. Such an address is
+  // therefore not rewritten.
   return own === "" && /^\/[/\\]/.test(target) ? undefined : own + target;
 }
 

@@ -114,9 +114,8 @@ export class ProxyChannel implements Channel {
     const { request, fastify } = this;
     const headers = request.headers.endToEnd();
     const { preserveHost, isLocalMcp } = request.route;
-    // The gateway normally replaces the caller's Host with the API's own address. But a local MCP server defends itself
-    // against DNS rebinding by rejecting any Host other than loopback, and replacing the Host would defeat that
-    // defence. So for a local MCP server, a Host that is not loopback is passed on unchanged.
+    // A local MCP server blocks DNS rebinding by rejecting any Host that is not loopback. The gateway passes such a
+    // Host on unchanged, so that the server can still reject it.
     const keepsHost = isLocalMcp ? hasForeignHost(request) : preserveHost;
     const earlier = headers.get("x-forwarded-for");
     return headers

@@ -24,16 +24,17 @@ export function connectorFor({ upstreamCa, upstreamTls }: Config): buildConnecto
 }
 
 /**
- * An API may send a 100 Continue that nobody asked for, and RFC 9110, section 15.2, requires a client to accept that.
- * undici drops the connection instead, and no option changes this. It does skip other 1xx answers, so this function
- * patches undici's parser to treat a 100 as a 102. The alternative, removing the 100 from the byte stream, would need a
- * second HTTP parser.
+ * Makes undici accept a 100 Continue that nobody asked for, as RFC 9110, section 15.2, requires. By itself, undici
+ * would drop the connection.
  */
 function skipContinue(socket: Socket): void {
+  // undici has no option to accept a 100, so its parser is patched. Removing the 100 from the byte stream instead would
+  // need a second HTTP parser.
   const slot = Object.getOwnPropertySymbols(socket).find(({ description }) => description === "parser");
   const parser: AnswerParser | undefined = slot && Reflect.get(socket, slot);
   const onHead = parser?.onHeadersComplete;
   if (!onHead) return;
+  // undici skips the other 1xx answers, so a 100 is passed to it as a 102.
   const onAnyHead: typeof onHead = (status, upgrade, keepAlive) =>
     onHead.call(parser, status === 100 ? 102 : status, upgrade, keepAlive);
   parser.onHeadersComplete = onAnyHead;

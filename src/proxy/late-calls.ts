@@ -11,8 +11,7 @@ const SHARE_OF_FILES = 1 / 4;
 
 /**
  * Limits the number of late calls: calls to an API that still await an answer after their caller has timed out or left.
- * Each holds a socket, so a hung API could use up all file descriptors. When the limit is exceeded, the gateway picks
- * the upstream with the most late calls, and aborts the oldest of them. That write's outcome becomes unknown.
+ * Each holds a socket, so a hung API could use up all file descriptors.
  */
 export class LateCalls {
   private readonly log: Log;
@@ -32,6 +31,7 @@ export class LateCalls {
     if (total <= FEW) return;
     this.limit ??= Math.max(FEW, Math.min(MOST, Math.floor(maxOpenFiles() * SHARE_OF_FILES)));
     if (total <= this.limit) return;
+    // The upstream with the most late calls loses its oldest one. That write's outcome becomes unknown.
     const [longest] = lists.sort((a, b) => b.length - a.length);
     longest.shift()?.abort("too many late answers were awaited");
     this.log.warnRarely(

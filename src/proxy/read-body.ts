@@ -132,9 +132,8 @@ async function spool(
 ): Promise<Spool | undefined> {
   if (request.destroyed) return undefined;
   const body = new Spool(memory);
-  // The body goes to disk through a pipe, because under `mode: observe` it is being piped to the API at the same time.
-  // With two pipes, Node pauses the request whenever either destination is full. So neither the disk nor the API gets
-  // data faster than it can take it.
+  // The body goes to disk through a pipe, because under `mode: observe` it is also being piped to the API. Node then
+  // reads the request only as fast as the slower of the two can take it.
   const source = new PassThrough();
   for (const chunk of chunks.splice(0)) source.write(chunk);
   request.once("close", () => request.readableEnded || source.destroy()).pipe(source);
@@ -148,9 +147,8 @@ async function spool(
   } finally {
     clearInterval(progress);
     memory.giveBack(memory.held - OVERHEAD_BYTES);
-    // If the body was refused midway, the rest is read and discarded. Under `mode: observe`, the request is piped both
-    // to `source` and to the API. If nothing read `source`, it would fill up and pause the request, and the API would
-    // never get the rest of the body.
+    // This discards the rest of a body that was refused midway. Left unread, `source` would fill up and pause the
+    // request, which under `mode: observe` still has to reach the API.
     source.resume();
   }
 }

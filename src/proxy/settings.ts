@@ -10,9 +10,8 @@ import type { Request, UpstreamCall, UpstreamRequest } from "../http/channel.ts"
 import { Upstreams } from "./upstreams.ts";
 
 /**
- * If a reload changes how a route's keys are computed, the route's new writes wait until this long after the reload.
- * During the wait, every worker gets the new settings, and any claim under the old keys reaches the store. Without the
- * wait, a retry could miss the claim of its first request, and both would be sent.
+ * How long after a reload a route's new writes are held back, if the reload changed how their keys are computed. In
+ * that time, every worker gets the new settings, and claims under the old keys reach the store.
  */
 const HANDOVER: Ms = 250;
 
@@ -53,15 +52,12 @@ export class ProxySettings {
     this.handover = { from: routes, done };
   }
 
-  /**
-   * Returns a promise to await before claiming, if a reload has just changed how this write's keys are computed. An
-   * equal request from before the reload may still be under way with the old keys. The two requests would claim
-   * different keys, and both would be sent. So the new request waits long enough for the earlier request's claim to
-   * reach the store, where the new request can find it.
-   */
+  /** Returns a promise to await before claiming, if a reload has just changed how this write's keys are computed. */
   handoverFor({ method, target, route }: Request): Promise<void> | undefined {
     const { handover } = this;
     if (handover === undefined || route.mode !== "enforce") return undefined;
+    // Suppose a request arrives just before the reload, and its retry just after, with different keys. Both would be
+    // sent, unless the retry waits until it can find the first request's claim in the store.
     return keyAlike(handover.from.find(method, target), route) ? undefined : handover.done;
   }
 }

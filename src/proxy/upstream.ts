@@ -27,17 +27,13 @@ const CLOSED_BY_PEER = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
  */
 const MAX_HEAD_BYTES = Math.max(256 * 1024, maxHeaderSize);
 
-/**
- * The connections to one API. Nothing is ever retried here.
- * If the API closes an idle connection just as a write is sent, the gateway cannot tell whether the write arrived. To
- * avoid that unknown outcome, the gateway tries to close idle connections before the API does. It normally closes them
- * after `upstreamKeepAlive`. If the API is seen to close a connection first, the gateway switches to the much shorter
- * `WARY_KEEP_ALIVE` for the next `WARY_PERIOD`.
- */
+/** The connections to one API. Nothing is ever retried here. */
 export class Upstream {
   private readonly url: URL;
   private readonly basePath: string;
+  /** The pool that is normally used. It closes idle connections after `upstreamKeepAlive`. */
   private readonly usual: Pool;
+  /** The pool that is used until `waryUntil`. It closes idle connections within `WARY_KEEP_ALIVE`. */
   private readonly wary: Pool;
   private readonly reuse: boolean;
 
@@ -57,6 +53,8 @@ export class Upstream {
       });
     this.usual = poolWith(Math.max(upstreamKeepAlive, 1));
     this.wary = poolWith(Math.min(Math.max(upstreamKeepAlive, 1), WARY_KEEP_ALIVE));
+    // If the API closes an idle connection just as a write is sent, the write's outcome is unknown. So once the API is
+    // seen to close a connection, the gateway switches for a while to the `wary` pool, which closes them sooner.
     this.usual.on("disconnect", (_origin, _targets, error) => {
       if (CLOSED_BY_PEER.includes(error.code)) this.waryUntil = performance.now() + WARY_PERIOD;
     });

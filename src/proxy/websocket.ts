@@ -6,14 +6,14 @@ import type { ProxyChannel } from "./channel.ts";
 
 /**
  * A request that counts as an upgrade only if it is a WebSocket handshake or a CONNECT. By default, Node hands every
- * request with an Upgrade header to the `upgrade` listener, with its body unread. But Java's HTTP client offers an
- * upgrade to h2c on each POST, and such a POST must be guarded like any other write.
+ * request with an Upgrade header to the `upgrade` listener, with its body unread.
  */
 export class GatewayRequest extends IncomingMessage {
   declare private upgradeOffered: boolean;
 
   get upgrade(): boolean {
     if (!this.upgradeOffered) return false;
+    // Java's HTTP client offers an upgrade to h2c on each POST. Such a POST must be guarded like any other write.
     return (
       this.method === "CONNECT" ||
       (this.method === "GET" && this.headers.upgrade?.toLowerCase() === "websocket")

@@ -67,12 +67,12 @@ const ANY_MEMBER =
 const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
 
 /**
- * Whether a text has a member with a secret-looking name. If so, the journal disguises the write's content key, because
- * someone could otherwise find a short secret by hashing guesses until the key matches. Nothing is masked because of
- * this test, so false alarms cost little and it can be broad.
+ * Whether a text has a member with a secret-looking name. If so, the journal disguises the write's content key, so that
+ * nobody can find a short secret by hashing guesses until the key matches.
  */
 export function hasSecretMember(text: string, { names }: Secrets): boolean {
   ANY_MEMBER.lastIndex = 0;
+  // This search can afford to be broad, because a false alarm only disguises a content key and masks no text.
   for (let found = ANY_MEMBER.exec(text); found; found = ANY_MEMBER.exec(text))
     if (looksSecret(found[1]) || (names.length > 0 && names.includes(found[1].toLowerCase()))) return true;
   return false;

@@ -10,24 +10,19 @@ const GREATER_THAN = 0x3e;
 const SLOT_BITS = 10;
 const MAX_REMEMBERED_NAME = 128;
 /**
- * Caches member names that were found not to look secret, because an API's bodies repeat the same names. There is one
- * array for each `secrets` setting. The array is a hash table, indexed by a hash of a name's bytes. Each slot holds the
- * latest harmless name with that hash, including its quotes. A Map is not used, because each look-up would first have
- * to turn the bytes into a string, and that would be most of a search's cost.
+ * For each `secrets` setting, a cache of the member names that were found not to look secret. It pays off because an
+ * API's bodies repeat the same names.
  */
 const harmlessNamesUnder = memoizeWeakly((_secrets: Secrets) => new Array<string>(2 ** SLOT_BITS).fill(""));
 
 /**
  * Finds out whether a payload has a member with a secret-looking name, such as `password`. It gives the same result as
- * `hasSecretMember` on the whole text, but faster.
- *
- * The JSON scanner that computes the content key reports each name and string to this class, as its `StringVisitor`. A
- * name is searched unless it is cached as harmless. A string is searched only if it may contain members of its own, as
- * `"a=1&token=x"` does. If the scanner did not read the payload to its end as JSON, the whole payload is searched.
+ * `hasSecretMember`, but faster, by acting as the `StringVisitor` of the JSON scan that computes the content key.
  */
 export class SecretSearch {
   private readonly payload: Buffer;
   private readonly secrets: Secrets;
+  /** A hash table of names that do not look secret. Each slot holds the latest name with its hash, quotes included. */
   private readonly harmless: string[];
   private hasFound = false;
   private hasSeenAll = false;
@@ -43,6 +38,7 @@ export class SecretSearch {
    * earlier call gives the same result, but is slower.
    */
   holdsSecret(): boolean {
+    // If the payload was not scanned to its end as JSON, all of it is searched now.
     if (!this.hasSeenAll) this.search(0, this.payload.length);
     return this.hasFound;
   }
@@ -55,10 +51,10 @@ export class SecretSearch {
 
   visitValue(start: number, end: number): void {
     const { payload } = this;
-    // This value-by-value search must find the same secrets as a search of the whole text. The whole-text search takes
-    // any quoted string before a CRLF for the name of a multipart field, even in JSON. So a string value that is
-    // followed by CRLF is searched here too.
+    // `hasSecretMember` takes any quoted string before a CRLF for the name of a multipart field, even in JSON. To give
+    // the same result, this method searches such a string too.
     let mayHoldMember = payload[end] === CR;
+    // A string with `:`, `=` or `>` in it may contain members of its own, as `"a=1&token=x"` does.
     for (let at = start; at < end && !mayHoldMember; at++) {
       const byte = payload[at];
       mayHoldMember = byte === COLON || byte === EQUALS || byte === GREATER_THAN;
@@ -77,6 +73,8 @@ export class SecretSearch {
   private isHarmlessName(start: number, end: number): boolean {
     const { payload, harmless } = this;
     if (end - start > MAX_REMEMBERED_NAME) return false;
+    // The name is hashed straight from its bytes. A Map would need the name as a string, and making that string would
+    // be most of a search's cost.
     let hash = 0;
     for (let at = start; at < end; at++) hash = Math.imul(hash ^ payload[at], 0x9e3779b1);
     const slot = hash >>> (32 - SLOT_BITS);

@@ -52,9 +52,11 @@ const SESSION_COOKIE = /sess|sid$|id$|logged|remember|^__(host|secure)-|^\.aspne
 const OPAQUE_VALUE = /[\w%+/=-]{16}/;
 
 /**
- * Classifies a cookie by how well it identifies the caller. A `balancer` cookie, which a load balancer sets, says
- * nothing about the caller. A `visitor` cookie, for analytics or against CSRF, may change at any moment. A `session`
- * cookie looks like a credential. Any `other` cookie is likely to hold a preference.
+ * Classifies a cookie by how well it identifies the caller:
+ * - `balancer`: set by a load balancer, and says nothing about the caller.
+ * - `visitor`: used for analytics or against CSRF, and may change at any moment.
+ * - `session`: looks like a credential.
+ * - `other`: probably holds a preference.
  */
 export function kindOfCookie(name: string, value: string): "balancer" | "visitor" | "session" | "other" {
   if (BALANCER_COOKIE.test(name)) return "balancer";

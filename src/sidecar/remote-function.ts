@@ -10,11 +10,7 @@ export class FunctionThrew extends Error {
   override readonly name = "FunctionThrew";
 }
 
-/**
- * How long the client's function runs before the sidecar starts to watch the claim. From then on, the sidecar tells the
- * client if the claim is lost. Watching needs an AbortSignal, which is slow to create. Most functions end within this
- * delay, and so never pay that cost.
- */
+/** How long the client's function runs before the sidecar starts to watch for the loss of its claim. */
 const WATCH_AFTER_MS = 20;
 
 type Ending = Extract<CallMessage, { type: "returned" | "threw" }>;
@@ -46,6 +42,8 @@ export class RemoteFunction {
     const { id } = this;
     this.wasAsked = true;
     this.send({ type: "run", id, requestId: attempt.requestId, effectKey: attempt.effectKey });
+    // The watch for a lost claim starts after a delay, because `attempt.signal` is slow to create. Most functions end
+    // sooner, and never pay that cost.
     const watch = setTimeout(() => this.reportLoss(attempt.signal), WATCH_AFTER_MS);
     const ending = await new Promise<Ending>((resolve) => {
       this.onEnding = resolve;

@@ -67,17 +67,15 @@ async function serveCalls(
   }
 }
 
-/**
- * Loads the sidecar's settings. A sidecar never listens on a port, because each process of a program starts its own
- * sidecar, and they would all compete for that port. So if the program passes a setting such as `listen` or `admin`,
- * that is an error. In a settings file these settings are only ignored, because a gateway may use the same file.
- */
+/** Loads the sidecar's settings. Throws if the program passes a setting for a socket, such as `listen` or `admin`. */
 function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMessage): GuardSettings {
   const isOfSockets = (name: string): boolean => name === "admin" || OF_SOCKETS.some((each) => each === name);
   const stray = Object.keys(settings).find(isOfSockets);
+  // A sidecar never listens on a port. Each process of a program starts its own sidecar, so they would compete for it.
   if (stray) throw new SettingsError(`${stray}: a sidecar has no socket of its own. Leave it out`);
   try {
     const { values } = loadWithValues({ ...settings, upstream: NO_UPSTREAM }, process.env, config);
+    // Socket settings from a settings file are ignored rather than refused, because a gateway may use the same file.
     return Object.fromEntries(Object.entries(values).filter(([name]) => !isOfSockets(name)));
   } catch (error) {
     // `loadWithValues` treats these settings as command-line flags, so its errors start with a prefix such as `--store:

@@ -81,9 +81,8 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // A cancellation is kept from the server if the cancelled call is guarded, so that the write's outcome still
-      // arrives. The gateway may not know yet whether that call is guarded. So the cancellation waits until the call
-      // has been sent to the server or has ended.
+      // A cancellation waits until the call that it cancels has been sent or has ended. Only then does the gateway know
+      // whether that call is guarded, in which case the cancellation is kept from the server.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

@@ -150,8 +150,8 @@ export class StdioGuard extends Flow {
     const noted = onSend?.(turn);
     turn.onClose(() => sent.abort(CANCELLED));
     const [heard] = await Promise.all([sent.response, noted]);
-    // No response came. There is no need to send the MCP client an error. Either the client cancelled the request and
-    // expects no response, or the server has ended and the gateway is about to close the client's connection too.
+    // No response came, because the client cancelled the request or the server has ended. The client needs no error: it
+    // either expects no response, or is about to be disconnected.
     if ("sent" in heard) return turn.close();
     const response = watcher && new JsonDocument(heard);
     const learning = watcher?.learn(response, turn);
@@ -160,10 +160,7 @@ export class StdioGuard extends Flow {
     await learning;
   }
 
-  /**
-   * Sends the message to the server unguarded, and passes the response back to the host. This is used when the route
-   * does not enforce verdicts, or when a message that the engine cannot judge is let through.
-   */
+  /** Sends the message to the server unguarded, and passes the response back to the host. */
   private async relay(): Promise<Uint8Array | Failure> {
     const heard = await (this.sent ?? this.turn.forward()).response;
     this.turn.answer("sent" in heard ? undefined : heard);

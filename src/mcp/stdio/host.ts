@@ -19,9 +19,8 @@ export interface HostFacts {
   /** True if a credential went into `hash`. The hash is then a secret, and is used to encrypt stored answers. */
   readonly isSecret: boolean;
   /**
-   * A hash of the environment variables that name a person, such as `DESK_USER`. These variables must stay out of the
-   * `hash` member above, which goes into the store keys. If those keys changed, writes that are already stored would no
-   * longer be found.
+   * A hash of the environment variables that name a person, such as `DESK_USER`. They are kept out of `hash`, because
+   * adding them would change the store keys of existing writes.
    */
   readonly user: string;
 }
@@ -38,13 +37,13 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
 }
 
 /**
- * Hides one person's result from another person. Two people whose servers run with the same credentials count as one
- * caller, so Bob's call can match Ann's earlier call. A replay would then show Ann's result to Bob. So Bob is refused
- * as if his call were only similar to Ann's, because that kind of refusal reveals no result.
+ * Hides one person's result from another person. Two people count as one caller if their servers run with the same
+ * credentials, so Bob's call could otherwise get a replay of Ann's result.
  */
 export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
   if (!("first" in verdict)) return verdict;
   const { user = host.user } = verdict.first.record.call ?? {};
+  // If another person made the first call, this one is refused as merely similar. Such a refusal reveals no result.
   return user === host.user ? verdict : { ...verdict, kind: "outcome_unknown", by: "similar" };
 }
 

@@ -32,12 +32,7 @@ export class Database {
   fault: string | undefined;
   private readonly options: PostgresOptions;
   private readonly connections: Connections;
-  /**
-   * The reason why no query can run, if any. It is set until the store has been set up, and again after the store is
-   * closed. While it is set, every query fails with this message.
-   * A successful set-up is never repeated. If someone dropped the tables, a second set-up would silently create empty
-   * ones, and the gateway would forget all earlier writes.
-   */
+  /** The message with which every query fails while the store is not yet set up, or is closed. Otherwise undefined. */
   private obstacle: string | undefined = "not connected";
   private closed = false;
 
@@ -97,6 +92,8 @@ export class Database {
   private async check(): Promise<void> {
     const { address, mayForget, warn } = this.options;
     try {
+      // A successful set-up is never repeated. If someone dropped the tables, a second set-up would silently create
+      // empty ones, and the gateway would forget all earlier writes.
       if (this.obstacle !== undefined)
         await this.send(setUpStatement(address.schema, this.options.keepsFormat), [], SET_UP_TIMEOUT);
       const [{ fsync, hasUnawaitedStandby }] = await this.send<PostgresDurability>(

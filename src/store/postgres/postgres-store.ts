@@ -104,13 +104,11 @@ export class PostgresStore implements Store {
     return this.database.close();
   }
 
-  /**
-   * Deletes a few expired entries, and says whether there may be more. It skips locked rows, so it never waits. An
-   * entry must have expired both by the server's clock and by `steadyNow`, a time that ignores sudden jumps. Otherwise
-   * a server clock that jumped ahead would make the sweep delete live entries.
-   */
+  /** Deletes a few expired entries, and says whether there may be more. It skips locked rows, so it never waits. */
   private async sweep(steadyNow: Ms): Promise<boolean> {
     const { schema } = this.database;
+    // An entry must have expired both by the server's clock and by `steadyNow`, a time that ignores sudden jumps.
+    // Otherwise a server clock that jumped ahead would make the sweep delete live entries.
     const deleted = await this.database.query(
       `DELETE FROM ${schema}.entries WHERE key = ANY (ARRAY(
         SELECT key FROM ${schema}.entries WHERE expires_at <= least(${STATEMENT_TIME}, $1)
@@ -136,11 +134,10 @@ export class PostgresStore implements Store {
       ...changes[0].map((_, field) => changes.map((fields) => fields[field])),
     ];
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
-    // The statement must also turn on `synchronous_commit`, and uses a subquery for that. The subquery is passed as the
-    // first argument of `change_entries`, because Postgres always evaluates an argument. If the subquery stood anywhere
-    // else, Postgres could skip it whenever `change_entries` returns no rows. That is what happens when all swaps
-    // succeed.
+    // `synchronous_commit` is turned on inside the first argument of `change_entries`, because Postgres always
+    // evaluates an argument. Anywhere else in the statement, Postgres could skip it when the function returns no rows.
     const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
+    // `change_entries` returns rows only for the swaps that it did not apply.
     for (const row of await this.call<UnappliedRow>("*", "change_entries", arrays, deadline, sizes)) {
       results[row.swap] =
         row.key === null

@@ -18,9 +18,9 @@ export const CLOCK = "(date_part('epoch', clock_timestamp()) * 1000)";
 export const STATEMENT_TIME = "(date_part('epoch', statement_timestamp()) * 1000)";
 
 /**
- * The settings of each SQL function. `lock_timeout` ends a call that is still waiting for a lock when the gateway has
- * given up on it, which frees its connection. `enable_seqscan` is off because Postgres caches a function's plans: a
- * full scan that it chose while the table was small would still be used once the table is large.
+ * The settings of each SQL function:
+ * - `lock_timeout` frees the connection of a call that still waits for a lock after the gateway has given up on it.
+ * - `enable_seqscan` is off, so that a full scan planned for a small table does not stay cached as the table grows.
  */
 const FUNCTION_SETTINGS = `SET lock_timeout = ${STORE_TIMEOUT} SET enable_seqscan = off`;
 
@@ -48,17 +48,12 @@ function routine(signature: string, body: string): string {
   return `CREATE FUNCTION ${signature} LANGUAGE plpgsql ${FUNCTION_SETTINGS} AS ${pg.escapeLiteral(body)};`;
 }
 
-/**
- * Defines the SQL function that locks keys. It takes advisory locks, because an absent key has no row to lock.
- *
- * A swap must not take effect after its deadline. But a swap can pass its deadline check and then commit slowly, after
- * the deadline. The locks make that harmless, because they are held until the commit is visible. Any later read or swap
- * of the same keys waits for the lock, and then sees the change. So the swap appears to have taken effect at its
- * deadline check.
- */
+/** Defines the SQL function that locks keys. It takes advisory locks, because an absent key has no row to lock. */
 const lockKeys = (schema: string): string =>
   routine(
     `${schema}.lock_keys(keys text[], shared boolean) RETURNS void`,
+    // The locks are held until the commit is visible. Suppose a swap passes its deadline check but commits slowly. A
+    // later read or swap of its keys waits for that commit, so the swap never appears to take effect past its deadline.
     `
 DECLARE id bigint;
 BEGIN
@@ -86,19 +81,17 @@ BEGIN
 END`,
   );
 
-/**
- * Defines the SQL function that applies a batch of swaps. Each swap is applied whole or not at all.
- * `sizes` and `deadlines` have one item for each swap. The other arrays have one item for each change. For example, if
- * `sizes` is [2, 1], the first two changes form the first swap, and the third change forms the second swap.
- * The function returns a row for each swap that it did not apply. The row holds the entry that conflicted, or a NULL
- * key if the swap was past its deadline.
- */
+/** Defines the SQL function that applies a batch of swaps. Each swap is applied whole or not at all. */
 const swapEntries = (schema: string): string =>
   routine(
+    // `sizes` and `deadlines` have one item for each swap, and the other arrays have one for each change. If `sizes` is
+    // [2, 1], the first two changes form one swap, and the third change forms another.
     `${schema}.change_entries(
       sizes integer[], deadlines float8[], keys text[], expected text[], restarts boolean[], revisions text[],
       expiries float8[], texts text[], bodies bytea[], sent bigint[], unknown_from float8[], name_lists text[]
     ) RETURNS TABLE (swap integer, key text, revision text, expires_at float8, value text, body bytea)`,
+    // The function returns a row for each swap that it did not apply. The row holds the entry that conflicted, or a
+    // NULL key if the swap was past its deadline.
     `
 #variable_conflict use_column
 DECLARE

@@ -1,9 +1,8 @@
-// When `once` is given a `transaction`, it runs this SQL on the caller's own connection. That may belong to any driver,
-// or be a wrapper around an ORM. So:
-// - All values are sent and returned as text, so that it does not matter how the driver converts types.
+// When `once` is given a `transaction`, it runs this SQL on the caller's own connection, through any driver or ORM. So:
+// - All values are sent and returned as text, because drivers convert types differently.
 // - Each parameter appears once and in order, so that a wrapper can replace $1, $2 and so on with question marks.
-// - The statements cannot be prepared, so Postgres plans them at every call, which takes longer than running them.
-//   To keep planning cheap, the statements that every call needs select from no table and have no WITH clause.
+// - Nothing can be prepared, so the statements that every call needs must be cheap to plan: they select from no table
+//   and have no WITH clause.
 
 /**
  * SQL for the id of the open transaction. The caller's client object cannot serve as that id: several objects may wrap
@@ -20,12 +19,12 @@ const COLUMNS =
 
 /**
  * The start of SQL that locks a call's four keys (see `CallKeys`), in the order given. Only a row can be locked, so a
- * placeholder row is inserted for each key that has none. A placeholder holds no record, and counts as absent.
- * A sweep locks the rows that it deletes until its own transaction ends, so sweeping a fresh placeholder could block
- * the call's retries. A placeholder's expiry is therefore set to now and no earlier: sweeps leave a row alone for a day
- * after it expires.
+ * key that has no row gets a placeholder row, which holds no record.
  */
-const INSERT_PLACEHOLDERS = `INSERT INTO writegate_receipts AS held (id, expires_at)
+const INSERT_PLACEHOLDERS =
+  // A placeholder expires now and no earlier, so that sweeps leave it alone for a day. A sweep that deleted a fresh
+  // placeholder would hold its lock until commit, and could block the call's retries.
+  `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(ARRAY[$1, $2, $3, $4]), now()`;
 
 /** SQL that locks a call's four store keys ($1 to $4), and returns their rows as they are once the locks are held. */
@@ -33,12 +32,13 @@ export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expir
   RETURNING ${TRANSACTION_ID} AS transaction, ${COLUMNS}`;
 
 /**
- * A faster alternative to LOCK. Of the four store keys ($1 to $4), it locks only those that have no row yet, and
- * returns a row for each. For a new write that is usually all four, and LOCK is then not needed.
- * This statement runs outside a savepoint, so a deadlock or a lock timeout in it aborts the caller's whole transaction.
- * To put no earlier work at risk, the statement does nothing if the transaction has already written something.
+ * A faster alternative to LOCK. It locks only those of the four store keys ($1 to $4) that have no row yet, and returns
+ * a row for each. For a new write that is usually all four, and LOCK is then not needed.
  */
-export const LOCK_IF_FIRST = `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
+export const LOCK_IF_FIRST =
+  // The WHERE clause skips the locking if the transaction has already written something. This statement runs outside a
+  // savepoint, so a deadlock or a lock timeout in it would lose that earlier work.
+  `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
   ON CONFLICT DO NOTHING RETURNING ${SESSION}`;
 
 export const IDENTIFY = `SELECT ${SESSION}`;

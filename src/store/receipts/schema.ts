@@ -178,17 +178,13 @@ END $writegate$;
 
 export const SWEPT_AT_ONCE = 1000;
 
-/**
- * Returns SQL that deletes a batch of rows which expired more than a day ago.
- * The extra day guards against a clock that is set back. A void row keeps an attempt from committing. After the void is
- * deleted, the attempt is stopped only by the check that its receipt has expired. If the clock then went back to before
- * the expiry time, the attempt could commit after all.
- */
+/** Returns SQL that deletes a batch of rows which expired more than a day ago. */
 export function sweepOf(table: string, locking = ""): string {
+  // The extra day guards against a clock that is set back. Once a void is deleted, only the expiry time keeps its
+  // attempt from committing, and setting the clock back could make that attempt valid again.
   const isOld = "expires_at < now() - interval '1 day'";
-  // The DELETE repeats the subquery's age test, because a selected row can change before it is deleted. A call of
-  // `once` may hold the row's lock, and store a new record in the row while the DELETE waits. The second test keeps
-  // that new record from being deleted.
+  // The DELETE tests the age again, because a call of `once` may store a new record in a selected row while the DELETE
+  // waits for that row's lock.
   return `DELETE FROM ${table} WHERE ${isOld} AND id IN (
     SELECT id FROM ${table} WHERE ${isOld} ORDER BY expires_at LIMIT ${SWEPT_AT_ONCE} ${locking}
   ) RETURNING 1`;

@@ -15,9 +15,8 @@ import { SYNCHRONOUS_COMMIT } from "../synchronous-commit.ts";
 import { expirySql, SWEPT_AT_ONCE, sweepOf, writeKeySql } from "./schema.ts";
 
 /**
- * How long the insert of a void waits for a lock. It has to wait if the API has inserted the same attempt's receipt in
- * a transaction that is still open. The insert gives up quickly and is tried again after each of `VOID_PAUSES`, so that
- * the API's long transactions cannot tie up all of the gateway's connections.
+ * How long the insert of a void waits for a lock. It is short, so that the API's long transactions cannot tie up all of
+ * the gateway's connections.
  */
 const LOCK_TIMEOUT: Ms = 10;
 const VOID_PAUSES: readonly Ms[] = [0, 50, 150, 300, 500, 1000];
@@ -69,9 +68,12 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   async void(id: string): Promise<TableRow> {
+    // A void gets the same expiry time as the attempt's receipt would have.
     const voiding = `INSERT INTO ${this.table} (id, expires_at)
       SELECT $1, ${expirySql("$1::text")} FROM ${SYNCHRONOUS_COMMIT} AS durable, set_config('lock_timeout', '${LOCK_TIMEOUT}', true) AS brief
       ON CONFLICT DO NOTHING`;
+    // The insert times out if the API has inserted this attempt's receipt in a transaction that is still open. It is
+    // then tried again after a pause.
     for (const pause of VOID_PAUSES) {
       await sleep(pause);
       if (await this.query(voiding, [id], [LOCK_NOT_AVAILABLE, COMMITTED_MEANWHILE])) return this.find(id);
@@ -79,13 +81,10 @@ export class PostgresReceipts implements ReceiptTable {
     return "held";
   }
 
-  /**
-   * Looks up an attempt's receipt or void. An expired void is ignored, because it does not prove that the attempt
-   * failed. For example, an attempt commits its receipt, and the receipt later expires and is deleted. A void can then
-   * still be inserted for that successful attempt. A void has the same expiry as the attempt's receipt, so this late
-   * void is expired from the start.
-   */
+  /** Looks up an attempt's receipt or void. */
   async find(id: string): Promise<TableRow> {
+    // An expired void is ignored, because it does not prove that the attempt failed. The attempt may have committed a
+    // receipt that expired and was deleted before the void was inserted.
     const text = `SELECT status, alone, coalesce(octet_length(bytes) > ${MAX_ANSWER_BYTES}, false) AS "isTooLarge",
         CASE WHEN octet_length(bytes) <= ${MAX_ANSWER_BYTES} THEN bytes END AS answer,
         CASE WHEN octet_length(headers) <= ${MAX_HEADER_BYTES} THEN headers END AS headers
@@ -99,15 +98,13 @@ export class PostgresReceipts implements ReceiptTable {
   }
 
   /**
-   * Finds the successful attempts whose receipts the API did not write correctly. `ids` are the receipt ids of attempts
-   * that the API reported as successful. The result maps each faulty id to its mistake:
-   * - "alone": the receipt's transaction changed nothing else, so the receipt does not prove that the write took
-   *   effect.
-   * - "missing": neither this attempt nor another attempt of the same write has a receipt.
+   * Takes the receipt ids of attempts that the API reported as successful. Returns the `Mistake` for each one whose
+   * receipt is missing or was committed without its effect.
    */
   async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
     if (ids.length === 0) return new Map();
     const rows = await this.rows();
+    // An attempt's receipt counts as missing only if no other attempt of the same write has one either.
     const text = `SELECT id, own.alone FROM unnest($1::text[]) AS wanted (id)
       LEFT JOIN LATERAL (SELECT status, alone FROM ${rows} AS kept WHERE kept.id = wanted.id LIMIT 1) AS own ON true
       WHERE own.alone OR (own.status IS NULL

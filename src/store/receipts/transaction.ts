@@ -108,14 +108,14 @@ export class PostgresTransaction implements Transaction {
   ): Promise<Value> {
     const { turn } = this;
     // To save a round trip, the claim is normally stored together with its outcome, after `work` has ended. Other
-    // transactions could not see the uncommitted claim anyway. But `work` may itself call `once` in this transaction,
-    // and that inner call must see the claim. So an inner call runs `storeClaim` first.
+    // transactions could not see the uncommitted claim anyway.
     let unstored = claim;
     const storeClaim = (): Promise<void> => {
       turn.beforeInnerCall = undefined;
       unstored = [];
       return this.put(claim);
     };
+    // If `work` itself calls `once` in this transaction, that inner call must see the claim, so it is stored early.
     turn.beforeInnerCall = storeClaim;
     const value = await turn.runFunction(work);
     const outcome = outcomeOf(value);
@@ -172,16 +172,14 @@ export class PostgresTransaction implements Transaction {
     return rows;
   }
 
-  /**
-   * Calls that share a transaction take turns. This runs a statement without waiting for this call's turn, so another
-   * call's statement may just have failed. Postgres then rejects all statements until the other call has rolled back to
-   * its savepoint. A statement that is rejected for this reason is tried again after a pause.
-   */
+  /** Runs a statement without waiting for the other calls of `once` in this transaction to end. */
   private async beforeTurn(text: string, values?: string[]): Promise<SessionRow[]> {
     for (const pause of ABORTED_PAUSES) {
       try {
         return await this.query(text, values);
       } catch (error) {
+        // If another call in this transaction has just failed, Postgres rejects every statement until that call has
+        // rolled back to its savepoint. Such a rejection is temporary, so the statement is tried again.
         if (!isAborted(error)) throw error;
       }
       await sleep(pause);

@@ -1,8 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
 // This file makes the calls of `once` in one transaction run one at a time. Each call sets a savepoint, and rolling
-// back to it would also undo the work of any call that ran beside it. Only a nested call, where the function passed to
-// `once` calls `once` again, may start before the outer call has ended.
+// back to it would also undo the work of any call that ran beside it.
 
 /**
  * Each transaction has a queue of calls in memory. The application commits or rolls back without telling this code, so
@@ -32,9 +31,8 @@ export class TransactionTurn {
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
   /**
-   * Stores this call's claim early. To save a round trip, a claim is normally stored only after the call's function has
-   * ended. But the function may itself call `once`, and that inner call must be able to see the claim. So the inner
-   * call runs this hook before it reads from the database.
+   * Stores this call's claim, if it is not stored yet. A nested call of `once` runs this hook first, so that it sees
+   * the claim when it reads from the database.
    */
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
@@ -54,6 +52,8 @@ export class TransactionTurn {
     this.enclosing = running[0];
     this.transaction = transaction;
     this.outer = outer;
+    // A call that is made from inside another call's function cannot wait for that outer call to end. So it joins the
+    // outer call's own queue instead of the transaction's.
     this.queue = outer?.inner ?? queueOf(transaction);
     this.isFirst = outer === undefined && this.queue.isUnused;
   }
@@ -79,17 +79,14 @@ export class TransactionTurn {
     await this.queue.drained;
   }
 
-  /**
-   * Runs the function that was passed to `once`. If the function starts nested calls of `once` and does not await them,
-   * this method waits for them too. The nested calls run inside the outer call's savepoint, so they must end before the
-   * savepoint is released or rolled back.
-   */
+  /** Runs the function that was passed to `once`, and waits for any nested calls of `once` that it did not await. */
   async runFunction<Value>(work: () => Promise<Value>): Promise<Value> {
     this.isInFunction = true;
     try {
       return await currentTurn.run(this, work);
     } finally {
       this.isInFunction = false;
+      // Nested calls run inside this call's savepoint, so they must end before it is released or rolled back.
       if (this.inner.length > 0) await this.inner.drained;
     }
   }

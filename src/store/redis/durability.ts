@@ -5,10 +5,8 @@ import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /**
- * When a replica disconnects from its master, the gateway goes on requiring that replica to confirm each claim for this
- * long. Claims therefore fail during that time, which is deliberate. The replica may have disconnected because it is
- * being promoted to master, and the new master would lack any claim accepted without it. The sentinels announce a
- * promotion within this time.
+ * How long a replica is still required to confirm claims after it has disconnected from its master. If the replica is
+ * being promoted to master, the sentinels announce that within this time.
  */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
@@ -72,6 +70,8 @@ export class Durability {
     const needsReplica = !mayForget && !promoted && unsynced(settings).length > 0;
     const wanted = address.replicas ?? Math.max(online, needsReplica && attached ? 1 : 0);
     const [before, now] = [this.known.get(master), performance.now()];
+    // When a replica disconnects, its confirmation is still required for `DETACH_GRACE`, so claims fail on purpose. The
+    // replica may be about to become the master, and would then lack any claim that was accepted without it.
     const lingers = before !== undefined && before.replicas > wanted && now < before.seenAt + DETACH_GRACE;
     const terms = {
       ...(lingers ? before : { replicas: wanted, seenAt: now }),

@@ -12,11 +12,8 @@ export interface Subscriber {
 }
 
 /**
- * A set of connections to Redis. After its first failure, the whole link is replaced. Its connections never reconnect,
- * resend a command, or queue commands while offline. There are two reasons:
- * - A claim that was reported as failed must never reach Redis later.
- * - Redis's WAIT confirms only the commands that were sent on its own connection. After a reconnect, WAIT could succeed
- *   without confirming a command that was sent on the old connection.
+ * A set of connections to Redis. They never reconnect, resend a command, or queue commands while offline. After its
+ * first failure, the whole link is replaced.
  */
 export interface Link {
   /** Sends a command to the master that holds `key`. Strings in the reply arrive as Buffers. */
@@ -120,7 +117,10 @@ function socketFor({ address, certificates }: Dialling, node: Node): Node {
 function clientOptions() {
   return {
     RESP: 2 as const,
+    // Reconnecting is off, because Redis's WAIT confirms only the commands that were sent on its own connection. After
+    // a reconnect, WAIT could succeed without confirming a claim from the old connection.
     socket: { reconnectStrategy: false as const, connectTimeout: 1000 },
+    // Commands are not queued while offline, because a claim that was reported as failed must never reach Redis later.
     disableOfflineQueue: true,
     disableClientInfo: true,
     commandsQueueMaxLength: MAX_QUEUED_COMMANDS,

@@ -76,9 +76,8 @@ const SWEPT_AT_ONCE = 1000;
  */
 const COUNTED_EXACTLY = 1000;
 /**
- * The open set lists the writes that are in flight or unknown. A reader may find a listed write whose record is missing
- * or has a known outcome. The reader corrects the set only after this delay, because the mismatch may be temporary. The
- * write's claim may still be on its way to Redis, or the gateway that settled the write may be about to update the set.
+ * The open set lists the writes that are in flight or unknown. If it disagrees with a write's record, a reader repairs
+ * the set only after this delay, because the mismatch may be temporary.
  */
 const REPAIR_AFTER: Ms = 3 * STORE_TIMEOUT;
 
@@ -103,12 +102,11 @@ export class Lists {
   async list(query: Query): Promise<Page<StoredWrite>> {
     const { state, limit } = query;
     const inShard = async (shard: string): Promise<StoredWrite[]> => {
-      // When a write is applied, it moves from the open set to the applied set. So the open set is read first. In the
-      // opposite order, a write that moved between the two reads would be missed.
-      //
-      // A query for applied writes can skip the open set, except on a cluster. On a cluster, storing the outcome and
-      // moving the write are separate steps, so an applied write may still be in the open set.
+      // The open set is read before the applied set, because a write moves from the first to the second when it is
+      // applied. In the opposite order, a write that moved between the two reads would be missed.
       const found =
+        // On a cluster, even a query for applied writes must read the open set. There, a write leaves that set in a
+        // separate step, after its outcome is stored.
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
       if (state === "unknown" || state === "in-flight") return found;
       for (const group of await this.groupsIn(APPLIED + shard))
@@ -148,9 +146,8 @@ export class Lists {
       if (members.length > 0) await this.sets.remove(set, members);
       if (last !== undefined) return true;
     }
-    // The `OPEN` set lists the writes whose outcome is not known yet. Its members do not say when their writes expire,
-    // so they cannot be swept by time as above. Instead, each sweep checks the oldest member: `follow` reads that
-    // member's write, and removes the member if the write is gone.
+    // Members of the open set do not say when their writes expire, so they cannot be swept by time. Instead, each sweep
+    // passes the oldest member to `follow`, which removes it if its write is gone.
     const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
     await this.follow(OPEN + shard, members);
     this.sweeps++;
@@ -196,10 +193,8 @@ export class Lists {
   }
 
   /**
-   * Reads the writes that these members of a sorted set point to.
-   * It also repairs the "open" set, which lists the writes that are in flight or unknown. An outdated member is removed
-   * from that set. If the member's write still exists, the write is listed again, in the set that fits its present
-   * state.
+   * Reads the writes that these members of a sorted set point to. It also repairs any outdated members of the open set,
+   * which should list only the writes that are in flight or unknown.
    */
   private async follow(set: string, members: readonly string[]): Promise<StoredWrite[]> {
     const askedAt = this.store.now();
@@ -224,12 +219,13 @@ export class Lists {
  * this member no longer belongs there, because its write is gone, has been sent again, or now has a known outcome.
  */
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
+  // A recent member is left alone, because its write's claim may still be on its way to Redis.
   if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
   if (write === undefined) return true;
-  // If the write has been sent again, `member` stands for its earlier attempt. Should the API reject the new attempt,
-  // the write's record reverts to the earlier one, which must then still be listed. So `member` stays in the open set
-  // until the new attempt is settled.
+  // If the write has been sent again, the member for its earlier attempt stays until the new attempt is settled. It may
+  // still be needed, because the write's record reverts to the earlier attempt if the API rejects the new one.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
+  // The gateway that has just settled the write is given time to update the open set itself.
   return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;
 }
 
