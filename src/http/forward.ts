@@ -248,9 +248,8 @@ class Forwarder {
     const late = reply.started;
     if (!late) this.begin(head, undefined);
     this.onStop(stream);
-    // `onLimit` is called when the write has been in flight for the longest time allowed. Aborting the stream at that
-    // moment could cut off a caller that is still reading it. So the abort waits until the caller's connection has
-    // closed.
+    // When the attempt reaches its time limit, the caller may still be reading the stream. So the stream is aborted
+    // only once the caller's connection has closed.
     const abortOnClose = (): void => reply.onClose(() => stream.abort(TIMEOUT));
     this.attempt.onLimit = abortOnClose;
     const received = await stream.answer(late ? undefined : reply);
@@ -286,9 +285,7 @@ class Forwarder {
     // MCP answers are requested uncompressed, because a compressed stream cannot be read event by event.
     if (route.protocol === "mcp") headers.set("Accept-Encoding", "identity");
     else offerOnlyKnownCodings(headers);
-    // An id that the gateway minted is normally not sent as Idempotency-Key. Go's HTTP client resends a POST by itself
-    // if it has that header, so a Go proxy between the gateway and the API could send the write twice. The exception is
-    // a route with `onUnknown: resend`, which declares that resending is safe.
+    // `brought` is true if this request itself supplied the attempt's request id.
     const brought = !write.minted && write.requestId === requestId;
     // An API may treat a quoted and an unquoted id as two keys, so a resend spells the id as the first attempt did.
     const first = this.attempt.resends?.record;
@@ -297,6 +294,8 @@ class Forwarder {
       first.keyScheme !== FIRST_SCHEME &&
       headers.get("idempotency-key") &&
       Boolean(first.quoted) !== write.quoted;
+    // A minted id is sent as Idempotency-Key only if the route allows resending. Go's HTTP client may resend a POST
+    // that has this header, so a Go proxy in front of the API could duplicate the write.
     if (brought ? respelled : !minted || route.onUnknown === "resend") {
       headers.set("Idempotency-Key", headerForm(requestId, first?.quoted));
       if (headers.get("x-idempotency-key")) headers.set("X-Idempotency-Key", headerForm(requestId));

@@ -103,10 +103,10 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // `onOversize: forward` streams an oversized body to the API, which works only if the bytes read so far are still in
-  // memory. Suppose that the route keeps large bodies on disk, and the request has no Content-Length. By the time the
-  // body proves too large, much of it has already gone to disk. So that request is refused instead of forwarded.
+  // On a route that spools large bodies to disk, a body without a Content-Length is partly on disk by the time it
+  // proves too large.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
+  // An oversized body can be forwarded only if the bytes read so far are still in memory.
   if (onOversize !== "forward" || wasSpooled) return parsed;
   exchange.operation = parsed.operation;
   return { kind: "pass", route: parsed.operation.route, unguarded: true, outlivesCaller: true };

@@ -48,13 +48,12 @@ export async function lookUp(
   // A mistyped key gets a 400. A 404 would mean "no such write", and the caller would then send the write again.
   if (!KEY_SYNTAX.test(contentKey)) return problemAnswer(NO_KEY);
 
-  // The lookup has only a content key, which does not say which route the write used. Routes can identify callers
-  // differently, for example one by an API key and another by a JWT. So the caller's identity is worked out for each
-  // route's rule, and the write is searched for under every one of those identities.
   const { first } = formerRoutes;
   const rules = new Map(
     [...routes.all(), ...(first?.all() ?? [])].map((route) => [callerRuleOf(route), route]),
   );
+  // A content key does not say which route the write used, and each route may identify callers differently. So the
+  // caller is identified once under each rule, and all of those identities are searched.
   const identities = new Map<string, Identity>();
   let whyNot = NOT_FOUND;
   await Promise.all(
@@ -65,9 +64,8 @@ export async function lookUp(
         identities.set(rule, identity);
       } catch (error) {
         if (!(error instanceof ProblemError)) throw error;
-        // The caller could not be identified under this route's rule, so the lookup cannot search the caller's writes
-        // on this route. The wanted write may be among them. So if the lookup finds nothing on the other routes, it
-        // answers with this error instead of "not found".
+        // The wanted write may be on this route, which cannot be searched without the caller's identity. So if no other
+        // route has the write, the answer is this error instead of "not found".
         whyNot = error.problem;
       }
     }),

@@ -41,9 +41,7 @@ export function resultOf(received: Answer | Failure, write: Write, exchange: Exc
   return {
     outcome: "applied",
     id,
-    // `created` holds the path of the new record, so that a later DELETE of that path is seen to undo this write. The
-    // path comes from the Location header, but only if the status is 201. With a 202 or a redirect, Location may name
-    // something else, such as a status page.
+    // Only a 201's Location is taken as the new record's path. With a 202 or a redirect, it may name a status page.
     created:
       received.status === 201 && location && createdElsewhere(write, id, location) ? [location] : undefined,
     response: fits ? keepAnswer(answer, intent, exchange.log) : undefined,
@@ -53,9 +51,8 @@ export function resultOf(received: Answer | Failure, write: Write, exchange: Exc
 }
 
 /**
- * Returns true if a POST has created its record at a path that cannot be derived from its id. `POST /orders` with the
- * id 7 is assumed to create `/orders/7`. Any other path has to be stored, so that a later DELETE of it is recognised as
- * undoing the POST.
+ * Returns true if a POST created its record somewhere other than the usual path, which is `/orders/7` for a
+ * `POST /orders` with the id 7. Such a path must be stored, so that deleting it undoes the POST.
  */
 function createdElsewhere(
   { operation, resource, undo }: Write,
@@ -74,14 +71,11 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const resolved = resolveLocation(location, upstream, request.target);
   if (resolved === undefined) return undefined;
   const { url, path } = resolved;
-  // A redirect to the https form of the request's own URL can mean two things. If the caller used http, the API only
-  // demands https and did not run the write, so a retry may be sent. If the caller already used https, the write may
-  // have run.
-  // Headers tell which scheme the caller used. A header that says "https" is believed even from an untrusted sender. At
-  // worst, a false header makes the write count as applied, which cannot cause a duplicate.
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );
+  // A header that says that the caller used https is believed even from an untrusted sender. At worst, the write then
+  // counts as applied, which cannot cause a duplicate.
   const wasPlain =
     upstream.protocol === "http:" &&
     !protocols.includes("https") &&
@@ -89,6 +83,8 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   return {
     from: request.target,
     to: path + url.search,
+    // A redirect from http to https suggests that the API did not run the write. That does not follow if the caller
+    // already used https.
     toHttps: wasPlain && url.protocol === "https:",
     pays: () => pays(request.verb, parsed?.content.fields),
   };

@@ -31,8 +31,7 @@ type SettlerDeps = Pick<HttpServices, "identifier" | "journal" | "log" | "breake
 
 /**
  * Settles unknown writes in the background, without waiting for a retry. It reads their receipts or probes the API, and
- * never sends a write. The caller's credentials are not available in the background, so a route is probed only if its
- * probe has credentials of its own.
+ * never sends a write.
  */
 export class Settler {
   private readonly unknownWrites: UnknownWrites;
@@ -115,10 +114,8 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways take turns to probe the unknown writes. Those that pass the same `name` share one position in the list,
-    // so each continues where the last one stopped. `name` is a hash of the probe settings, so that only gateways which
-    // can probe the same writes share a position. Otherwise gateway A could move the position past a write that only
-    // gateway B can probe, and B would miss that write.
+    // Gateways with the same `name` share one position in the list of unknown writes. The name is a hash of the probe
+    // settings, so that no gateway moves that position past a write that only another can probe.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),

@@ -32,16 +32,15 @@ export function keepAnswer(answer: Answer, intent: Intent, log: Log): KeptAnswer
 
 /**
  * Returns the answer to store for a write that is settled without its caller's request, as by a receipt or a ruling.
- * The caller's credentials are not at hand then, so only the route's `storeKey` can encrypt the answer. If the answer
- * is sensitive and the route has no `storeKey`, this returns undefined, and the answer is not stored.
+ * Returns undefined if the answer cannot be stored safely.
  */
 export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer | undefined {
   const { stored, isSensitive } = storable(answer, resource);
   const { storeKey } = answer.route;
+  // The caller's credentials are not at hand, so only the route's `storeKey` can encrypt the answer.
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
-  // There is no `storeKey`, so the answer can only be stored unencrypted. That is unsafe if the answer echoes a secret
-  // from the request's URL. The gateway cannot search the answer for that secret, because it has only the stored path
-  // (`resource`), in which secrets are masked. So if the path contains a mask, the answer is not stored.
+  // A mask in `resource` hides a secret from the request's URL. The answer may echo that secret, which is no longer
+  // known and cannot be searched for. So such an answer is treated as sensitive.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 

@@ -26,9 +26,8 @@ export function writeOfRequest(
   const { method, headers } = request;
   const { route } = intent.operation;
   const repeat = headers.tokens("write-repeat");
-  // `keyHeaders` and the undo rules apply only to plain HTTP writes, because they look at the headers, the method and
-  // the URL. For an MCP tool call or a GraphQL mutation, the body alone says what the write does. Only those two kinds
-  // of write have an `action`.
+  // An MCP tool call or a GraphQL mutation has an `action`, and only its body says what it does. So `keyHeaders` and
+  // the undo rules, which look at the headers and the URL, apply only to plain HTTP.
   const isPlain = intent.action === undefined;
   const arrival = {
     operation: method,

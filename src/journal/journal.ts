@@ -10,9 +10,8 @@ import { terminalLine } from "./terminal.ts";
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 /**
- * A verdict that is counted in the metrics, but never written to the journal. When a request times out, the metrics
- * count it at once, although the API may still answer. If the write later ends as unknown, the request is reported to
- * the metrics a second time, with this verdict.
+ * A verdict for the metrics only, never for the journal. It reports that a write has ended as unknown, after its
+ * request was already counted at the timeout.
  */
 export const BECAME_UNKNOWN = "became_unknown";
 

@@ -37,18 +37,16 @@ export function identify(request: Request, route: CallerSettings): Identity {
     return withTenant(request, route, undefined, {
       caller: callerOf(listed),
       anonymous: listed.length === 0,
-      // `named: true` promises that the caller keeps its identity when its credentials change. That does not hold under
-      // a JWT rule. This function does not verify tokens, so it hashes the token's whole text instead of trusting its
-      // claims. A renewed token therefore looks like a new caller.
+      // `named` means that the caller keeps its identity when its credentials change. It is false under a JWT rule,
+      // because this function hashes the token's whole text, so a renewed token looks like a new caller.
       named: ruleDecides && jwtRuleOf(route) === undefined,
       secret: holdsSecret(listed) ? listed.join("\n") : undefined,
     });
   }
 
   const { usual, others, signed, secret } = credentialsIn(headers, route);
-  // The caller is identified by a hash of its credentials. `usual` holds the standard ones, such as Authorization.
-  // `others` holds values that only look like credentials, and may be the same for all callers. So if `usual` is empty,
-  // the client's IP address is added to tell callers apart.
+  // The values in `others` only look like credentials, and may be the same for all callers. So without a `usual`
+  // credential, such as Authorization, the client's IP address is added to tell callers apart.
   const parts = usual.length > 0 ? usual.concat(others) : ["", ...addresses, ...others];
   return withTenant(request, route, undefined, {
     caller: digest(parts),
@@ -124,9 +122,8 @@ function withTenant(
   if (place !== undefined) parts.push("host", place);
   if (claimed !== undefined) parts.push(VERIFIED, claimed);
 
-  // An MCP server rejects requests from web pages whose Origin it does not know. A replay never reaches the server, so
-  // it would bypass that check. Origin is therefore part of the caller's identity, so that a web page cannot get the
-  // replay of a write that came from another Origin.
+  // An MCP server checks a web page's Origin, but a replay never reaches the server. So Origin is part of the caller's
+  // identity, which keeps one page from getting the replay of another's write.
   const page =
     route.protocol === "mcp" && route.keying !== FIRST_KEYING
       ? present(headers, hasForeignHost(request) ? ["host", "origin"] : ["origin"])
@@ -143,14 +140,14 @@ export function digestOfHeaders(headers: HeaderList, names: readonly string[]): 
 }
 
 /**
- * Returns the credentials that identify a request's caller, as alternating names and values. They are the headers and
- * cookies that the route's `caller` rule lists. Without such a list, they are the standard credential headers, such as
- * Authorization. The Cookie header is the last resort, for a request with no standard credential header.
+ * Returns the headers and cookies that the route's `caller` rule lists, as alternating names and values. If it lists
+ * none, returns the standard credential headers, such as Authorization.
  */
 function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[] {
   if (rule === "shared") return ["shared"];
   if (rule === undefined || rule.headers.length + rule.cookies.length === 0) {
     const found = present(headers, CREDENTIAL_HEADERS);
+    // The whole Cookie header is the last resort, for a request with no standard credential header.
     return found.length > 0 ? found : present(headers, ["cookie"]);
   }
   // Under a JWT rule, this code is reached only for a token that was not verified. The headers that may carry the

@@ -59,14 +59,8 @@ function hasOtherJob(name: string, { requestIdFrom, keyHeaders, tenantHeaders }:
 }
 
 /**
- * Returns the cookies that go into the caller's identity. Three kinds can be used, from most to least stable:
- * `session`, `other` (such as preferences) and `visitor` (such as analytics). A cookie that changes between attempts
- * would make a retry look like another caller's write. So the better the request's credentials, the fewer unstable
- * cookies are used:
- *
- * - With a standard credential header, such as Authorization: only `session` cookies.
- * - Otherwise, with a custom credential header or a `session` cookie: `session` and `other` cookies.
- * - With none of these: `other` and `visitor` cookies.
+ * Returns the cookies that go into the caller's identity. `besideUsual` says that the request has a standard credential
+ * header, such as Authorization, and `besideOthers` that it has a custom one.
  */
 function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: boolean): string {
   const jar = headers.all("cookie");
@@ -81,7 +75,11 @@ function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: bool
     });
   const of = (...kinds: string[]): string =>
     cookies.flatMap(({ text, kind }) => (kinds.includes(kind) ? text : [])).join("; ");
+  // A cookie that changes between attempts makes a retry look like another caller's write. So beside a standard
+  // credential, only the stable `session` cookies are used.
   if (besideUsual) return of("session");
+  // `visitor` cookies, such as those for analytics, change most often. They are used only if the request has neither a
+  // credential header nor a `session` cookie.
   return besideOthers || of("session") ? of("session", "other") : of("other", "visitor");
 }
 

@@ -19,9 +19,11 @@ export type ReadKeySet = (source: string) => Promise<KeySet>;
 export type Keys = ReturnType<typeof createLocalJWKSet>;
 
 /**
- * Caches a token issuer's public keys. jose's own cache (`createRemoteJWKSet`) is not used: it drops its keys when the
- * issuer is down, and for a while after each fetch it rejects a new key as unknown. In both cases a valid token would
- * go unverified, and a retry with that token would look like another caller's write.
+ * Caches a token issuer's public keys.
+ *
+ * jose's `createRemoteJWKSet` is not used, because it can fail to verify a valid token:
+ * - It drops its keys when the issuer is down.
+ * - For a while after each fetch, it rejects a newly added key.
  */
 export class IssuerKeys {
   private readonly source: JwtRule["jwks"];
@@ -50,6 +52,8 @@ export class IssuerKeys {
       this.refreshAt = performance.now() + RETRY_EVERY;
       void this.latest();
     }
+    // Old keys are better than none: if a retry's token went unverified, the retry would look like another caller's
+    // write.
     return this.keys;
   }
 

@@ -55,12 +55,8 @@ export class TokenVerifier {
   }
 
   /**
-   * Returns the caller and the tenant that a token names, or undefined if the token is invalid or names nobody.
-   *
-   * If the token has just expired, is not valid yet, or cannot be checked, this refuses the request with a
-   * ProblemError. The API might still accept such a token and apply the write, while the gateway could not tell whose
-   * write it was. A retry with a valid token would then seem to come from another caller, and could be applied a second
-   * time.
+   * Returns the caller and the tenant that a token names, or undefined if the token is invalid or names nobody. Throws
+   * a ProblemError if the token has just expired, is not valid yet, or cannot be checked.
    */
   async bearerOf(token: string): Promise<Bearer | undefined> {
     const hash = sha256Hex(token);
@@ -69,6 +65,8 @@ export class TokenVerifier {
     const bearer = known && known.keys === keys ? known.bearer : await this.verify(token, hash, keys);
     const now = Date.now();
     if (bearer === undefined || now >= bearer.validUntil + API_LEEWAY) return undefined;
+    // The API might still accept a token that is just outside its period of validity. The write would then have no
+    // verified caller, so a retry with a valid token could be applied again. Such a token is therefore refused.
     if (now >= bearer.validUntil) throw new ProblemError(EXPIRED);
     const early = bearer.validFrom - CLOCK_SKEW - now;
     if (early > 0) throw new ProblemError({ retryAfterMs: early, ...TOO_EARLY });
@@ -81,6 +79,8 @@ export class TokenVerifier {
     let claims = keys ? await this.claimsOf(token, keys) : NO_FIT;
     if (claims === NO_FIT) {
       keys = await this.issuerKeys.latest();
+      // Without keys, the request is refused. If it were sent unverified, a verified retry would look like another
+      // caller's write.
       if (keys === undefined) throw new ProblemError(NO_KEYS);
       claims = await this.claimsOf(token, keys);
     }

@@ -6,11 +6,7 @@ import type { Reservation } from "../channel.ts";
  * size is read anyway. Pausing would save no memory, because this many bytes arrive before a socket can be paused.
  */
 const SMALL_ANSWER = 64 * 1024;
-/**
- * Before a large answer is read in full, the gateway waits until it can reserve memory for all of it. An answer without
- * a Content-Length is assumed to have this size. If the answer turns out to be larger, there is no second wait: it gets
- * more memory only if some is free at that moment.
- */
+/** The size that is assumed when memory is reserved for a large answer without a Content-Length. */
 const USUAL_ANSWER = 2 ** 20;
 /**
  * An answer is charged to `maxBuffered` at this multiple of its size, because this many copies may exist at once: the
@@ -39,6 +35,7 @@ export class AnswerRoom {
    * call returns undefined.
    */
   waitAt(size: number, expected = USUAL_ANSWER): Promise<void> | undefined {
+    // An answer waits only once. If it outgrows the estimate, it gets more memory only if some is free at that moment.
     if (size <= SMALL_ANSWER || this.hasWaited) return undefined;
     this.hasWaited = true;
     const wanted = Math.max(size, expected);
@@ -56,14 +53,14 @@ export class AnswerRoom {
   }
 
   /**
-   * Call this when reading has ended at `size` bytes. It gives back the memory that was reserved but not needed.
-   * For a large answer it returns a promise, which must be awaited before the answer is parsed. The promises let only
-   * one large answer be parsed per turn of the event loop. Parsing many in one turn would block the thread, and replies
-   * from the store would be handled too late.
+   * Call this when reading has ended at `size` bytes, to give back unused memory. If it returns a promise, await that
+   * before parsing the answer.
    */
   endAt(size: number): Promise<void> | undefined {
     if (this.paidFor > size) this.memory.giveBack(COPIES * (this.paidFor - size));
     if (size <= SMALL_ANSWER) return undefined;
+    // Only one large answer is parsed per turn of the event loop. Parsing many in one turn would block the thread and
+    // delay the store's replies.
     lastTurn = lastTurn.then(() => nextTurn());
     return lastTurn;
   }

@@ -15,9 +15,8 @@ export interface Captured {
 
 const MIN_READ_BYTES = 4 * 2 ** 20;
 /**
- * The gateway reads up to this much of an MCP or GraphQL answer, or more if `maxStoredResponse` is larger. These
- * protocols report success or failure in the body, so the outcome is known only if the whole body is read. That is why
- * this limit is higher than the one for plain HTTP.
+ * MCP and GraphQL answers get a higher read limit than plain HTTP, because only their whole body shows whether the
+ * write succeeded.
  */
 const MIN_PROTOCOL_READ_BYTES = 32 * 2 ** 20;
 
@@ -76,8 +75,7 @@ export class Answer {
   }
 
   /**
-   * Returns the answer in an encoding that the request accepts. If `plain` is given, it replaces the body. The answer
-   * keeps its compression if the request's Accept-Encoding allows that, and is otherwise uncompressed. Returns
+   * Returns the answer in an encoding that the request accepts, with `plain` as its body if that is given. Returns
    * undefined if the body must be decompressed and cannot be.
    */
   rewrittenFor(request: HeaderList, plain: Uint8Array | undefined): Response | undefined {

@@ -46,8 +46,7 @@ export class RouteReceipts {
   }
 
   /**
-   * Prepares a switch to these routes, by loading the Postgres driver if any of them uses receipts. Returns a function
-   * that makes the switch. A receipts database that no route uses any more is closed after the switch.
+   * Loads the Postgres driver if any of these routes uses receipts. Returns a function that switches to these routes.
    */
   async prepare(routes: readonly Route[]): Promise<() => void> {
     const withReceipts = routes.filter(({ receipts }) => receipts !== undefined);
@@ -69,6 +68,7 @@ export class RouteReceipts {
         this.routes.set(routeKey, receipts);
         this.byAddress.set(address, receipts);
       }
+      // A receipts database that no route uses any more is closed once its attempts have ended.
       this.retire(droppedFrom(before.routes, this.routes), droppedFrom(before.tables, this.tables));
     };
   }
@@ -77,16 +77,13 @@ export class RouteReceipts {
     return receipts && mode === "enforce" ? this.byAddress.get(receipts) : undefined;
   }
 
-  /**
-   * Returns what a write needs in order to use receipts, or undefined if its route uses none. Each attempt's receipt id
-   * begins with `prefix`. After an attempt has failed, `settle` looks for its receipt to find out whether the write was
-   * applied.
-   */
+  /** Returns what a write needs in order to use receipts, or undefined if its route uses none. */
   receiptFor(intent: Intent): Write["receipt"] {
     const { engine, log } = this.services;
     const { route } = intent.operation;
     const receipts = this.of(route);
     if (receipts === undefined) return undefined;
+    // After an attempt has failed, `settle` looks for its receipt to find out whether the write was applied.
     const settle = async (id: string): Promise<ProbeResult> =>
       shownBy(await receipts.settleFailure(id), route, intent.content.print, (answer) =>
         keepAnswer(answer, intent, log),
@@ -100,17 +97,17 @@ export class RouteReceipts {
    */
   async settleWithoutCaller(record: WriteRecord, route: Route): Promise<ProbeResult> {
     const proof = (await this.of(route)?.settleFailure(record.receipt as string)) ?? "undecided";
+    // `needsCaller` is set if the answer cannot be stored unless it is encrypted with the caller's secret.
     let needsCaller = false;
     const shown = shownBy(proof, route, record, (answer) => {
       const kept = keepWithoutCaller(answer, record.resource);
       needsCaller = kept === undefined;
       return kept;
     });
-    // If the receipt's answer holds a credential, the answer must be encrypted with the caller's secret before it is
-    // stored. The gateway does not keep that secret. So the write is left unknown for now, in case a retry arrives and
-    // brings the secret. Once `unknownWindow` has passed, a retry is unlikely, and the write is settled without its
-    // answer.
+    // Once `unknownWindow` has passed, a retry is unlikely, so the write is settled even if its answer cannot be
+    // stored.
     const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
+    // Only a retry brings the caller's secret. So a write whose answer needs it stays unknown while a retry may come.
     return needsCaller && mayRetry ? { saw: "nothing" } : shown;
   }
 
@@ -122,8 +119,8 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // The dropped routes and tables are closed once the attempts on those routes have ended. This also waits for routes
-    // that earlier reloads dropped, because their attempts may still be using one of these tables.
+    // Before closing, this waits for the attempts on the dropped routes. It also waits for the routes that earlier
+    // reloads dropped (`this.drained`), because their attempts may use the same tables.
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );

@@ -119,20 +119,18 @@ function ruleOf(
 export function routeUnder(rule: Rule | undefined, route: Route): Route {
   if (rule === undefined) return route;
   if (rule === "query") return { ...route, answeredWindow: route.queryAnsweredWindow };
-  // Callers repeat reads, logins and git requests on purpose, so these are matched by request id only, and never by
-  // content.
-  // Their bodies are also forwarded even if they are not valid JSON. For example, an Elasticsearch search may be
-  // newline-delimited JSON that is sent as application/json.
-  return { ...byIdAlone(route), keyOptions: { ...route.keyOptions, invalidJson: "forward" } };
+  return {
+    // Callers repeat reads, logins and git requests on purpose, so these are matched by request id only.
+    ...byIdAlone(route),
+    // Invalid JSON is forwarded, because an Elasticsearch search may send newline-delimited JSON as application/json.
+    keyOptions: { ...route.keyOptions, invalidJson: "forward" },
+  };
 }
 
-/**
- * Returns the decompressed body. Returns undefined if the body's Content-Encoding is not supported, and the content key
- * is then made from the raw bytes. A corrupt body also gives undefined under the `transparent` preset. Other failures
- * throw a ProblemError.
- */
+/** Returns the decompressed body, or undefined if the content key must be made from the raw bytes instead. */
 function readable(request: Request, raw: Uint8Array): Uint8Array | undefined {
   if (!knowsCodings(request.headers)) return undefined;
+  // A corrupt body throws a ProblemError, except under the `transparent` preset, where it gives undefined.
   return unlessTransparent("invalid_encoding", request.route, () => plainBody(request, raw));
 }
 

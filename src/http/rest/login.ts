@@ -35,11 +35,7 @@ const QUALIFIERS = setOf(`
 
 /** Whole field names that are typical of logins too, although `LOGIN_WORDS` and `QUALIFIERS` do not cover them. */
 const LOGIN_NAMES = setOf("code key type phone phone-number mobile tab-id auth-req-id data-type");
-/**
- * Field names that usually name a new record, which makes the request a write. But CouchDB and etcd send the user's
- * name in such a field at login. So these fields are accepted as login fields if the request also has a password and
- * goes to a login path.
- */
+/** The fields in which CouchDB and etcd send the user's name at login. */
 const USER_NAMES = setOf("name id account");
 
 const USER = /\b(user ?(name|id)?|uname|usr|login|log|identifier|identity|e?mail|handle|client id)\b/;
@@ -57,6 +53,8 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   const names = given.map(({ name }) => wordsOf(name).join(" "));
   const subject = subjectOfLogin(verb);
   const hasPassword = names.some((name) => PASSWORD.test(name));
+  // A field such as `name` usually names a new record. It is taken for a user name only beside a password, on a login
+  // path.
   const mayNameUser = hasPassword && (subject === "login" || /^(session|auth)$/.test(verb.words.join(" ")));
   const isUserName = (name: string): boolean => mayNameUser && USER_NAMES.has(name);
   if (given.some(isPayment) || !names.every((name) => belongsToLogin(name) || isUserName(name))) return false;
@@ -74,9 +72,8 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (tradeAt !== -1 && names.some((name) => name === "token" || name === "nonce")) return false;
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
-  // The request lacks a user name or a password. It may still be a login, made with a code or a token. But a code can
-  // also approve an action, as in `/payments/authenticate`, and that is a write. So the request is not a login if its
-  // path mentions a payment, a booking or a message, or has a record's id near its end.
+  // A code or token can log a user in, but it can also approve an action, as in `/payments/authenticate`. So it does
+  // not count as a login if the path names a payment, booking or message, or has an id near its end.
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");

@@ -2,12 +2,10 @@ import { type Field, type Lazy, valueOfLazy } from "../../flow/content.ts";
 import { wordsOf } from "../../util/words.ts";
 import type { Verb } from "./verbs.ts";
 
-// This file finds signs that a request pays, books or sends something. Doing any of these twice is costly.
-// Elsewhere the gateway guesses that some requests are safe to send twice, for example because they look like logins or
-// reads. These signs count against that guess.
-//
-// The patterns for names are matched against lower-case words joined by single spaces.
+// This file finds signs that a request pays, books or sends something. Doing that twice is costly, so these signs count
+// against any guess that a request is safe to send again.
 
+// The patterns for field names are matched against lower-case words joined by single spaces, such as `total amount`.
 const AMOUNT =
   /^((total|payment|charge|transaction) )?amount( (value|money amount|(in )?cents|minor))?$|^cents$/;
 const MEANS_OF_PAYMENT =

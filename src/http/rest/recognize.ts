@@ -51,15 +51,13 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * A POST's path may suggest that the request only reads. If the body shows a payment or a price, this returns a
- * stricter classification:
- * - `read` (certainly a read, and sent unguarded) becomes `query` if there is a payment. The POST may be a search that
- *   costs money, so its retries must be stopped.
- * - `query` (probably a read) becomes undefined, which means an ordinary write, if there is a payment or a price. For
- *   example, a POST to `/list` with a price may put an item up for sale.
+ * Takes the rule that a POST's path suggests, and returns a stricter one if the fields show a payment or a price.
+ * Undefined stands for an ordinary write.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
+  // A search with a payment may cost money, so it becomes a `query`, whose retries are stopped.
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;
+  // A `query` with a payment or a price is an ordinary write. For example, `POST /list` may put an item up for sale.
   return rule === "query" && fields.some((field) => isPayment(field) || isPrice(field)) ? undefined : rule;
 }
 

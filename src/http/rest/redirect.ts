@@ -27,21 +27,20 @@ const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (ne
 
 /**
  * Returns the outcome of a write that was answered with a 302 or 303. It is normally `applied`, but a redirect can also
- * be a rejection:
- * - If `POST /orders` is redirected to `/login?next=/orders`, the server wants the same path requested again after a
- *   login. The outcome is certainly `not-applied`.
- * - Some redirects only suggest a rejection, such as a 302 to a bare `/login`. The gateway then guesses `not-applied`.
- * - It makes no such guess if the request pays or sends something, and returns `unknown` instead. A wrong guess would
- *   let a retry pay or send again.
+ * be a rejection, such as one to a login page.
  */
 export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;
+  // `guess` is for redirects that only suggest a rejection, such as a 302 to a bare `/login`. A write that pays or
+  // sends something stays unknown, because a wrong guess would let a retry do it again.
   const guess = (): Outcome => (redirect.pays() ? "unknown" : "not-applied");
   const isSingleSignOn = startsSingleSignOn(to);
   if (!(isLoginPage(to) || isSingleSignOn) || isLoginPage(from))
     return status === 302 && respells(redirect) ? guess() : "applied";
 
   const query = to.split(/[?&]/).slice(1).map(decodeSegment);
+  // A redirect from `POST /orders` to `/login?next=/orders` asks for the request again after a login, so the write was
+  // not applied.
   if (query.some((pair) => endsWithPath(pair, from))) return "not-applied";
   if (status !== 302 || endsAtLogin(from)) return "applied";
   // A redirect to `/login?next=/orders/41` may mean that order 41 was made, and that its anonymous buyer must log in to
@@ -86,11 +85,11 @@ function endsAtLogin(target: string): boolean {
 
 /**
  * Returns true if the redirect only corrects the URL's scheme, slashes or letter case, as from `/orders` to `/orders/`.
- * That suggests that the server did not run the write. A redirect to exactly the same URL gives false, because a server
- * that has handled a form often redirects back to the form's page.
+ * That suggests that the server did not run the write.
  */
 function respells({ from, to, toHttps }: Redirect): boolean {
   const [before, after] = [from, to].map(normalizeResource);
+  // A redirect to the very same URL is no correction: after handling a form, a server often redirects back to its page.
   if (before === after) return toHttps;
   return [tidy(before), tidy(before).toLowerCase()].includes(tidy(after));
 }

@@ -29,9 +29,6 @@ export class Rest implements Protocol {
   /**
    * Decides from the path and the headers whether a request can stream to the API unguarded, as a git operation does.
    * Returns undefined if the body must be read first.
-   *
-   * A POST whose path looks like a search is a special case. A small body is read first, because the request must be
-   * guarded if the body shows that it is really a payment. A large body is streamed without that check.
    */
   parseHead(request: Request): Pass | undefined {
     const rule = headRuleOf(request);
@@ -40,6 +37,8 @@ export class Rest implements Protocol {
     const length = headers.get("content-length");
     const mayBeSmall =
       length === undefined ? route.spools : Number(length) <= Math.min(SMALL_BODY, route.maxBody);
+    // What looks like a search may really be a payment, so a small body is read to check. A large one streams
+    // unchecked.
     if (rule === "read" && mayBeSmall) return undefined;
     return { kind: "pass", rule, reads: rule === "read" };
   }
@@ -57,9 +56,8 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A POST that only reads and has no request id needs no guarding, so it passes. Such a request normally has no
-      // `content`. The second condition covers a read whose body was too large to parse, because `content` is then set
-      // anyway.
+      // A read without a request id passes unguarded. It usually has no `content`, but does have one if its body was
+      // too large to parse.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);

@@ -15,26 +15,18 @@ import { pays } from "./payment.ts";
 import type { Verb } from "./verbs.ts";
 import { oppositesOf, verbName } from "./verbs.ts";
 
-// This file decides whether a plain HTTP write has been undone. If it has, an equal request is sent instead of being
-// stopped. `spec/protocol.md` has the full rules. There are two kinds of evidence:
-// - Proof: a DELETE of the very record that the write created, or a request that the route's `undoneBy` setting lists.
-// - A guess, such as `POST /unlock` after `POST /lock`. A guess is ignored if the caller may not have received the
-//   write's answer, because the equal request may then be a retry.
-//
-// A topic is a hash that stands for an event, such as "Ann deleted /branches/b". The DELETE is stored under that topic.
-// If Ann then repeats the POST that created the branch, the gateway looks the topic up and finds the DELETE.
+// This file decides whether a plain HTTP write has been undone, so that an equal request may be sent again.
+// `spec/protocol.md` has the full rules.
 
 /**
- * A value in a POST's body may be the name of the created record. For example, a POST to `/branches` with `{"name":
- * "b"}` may have created `/branches/b`, so the gateway looks for a DELETE of that path. At most this many of the body's
- * values are tried, because each costs two reads of the store.
+ * At most this many values in a POST's body are tried as the name of the created record. Each costs two store reads.
  */
 const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
 /**
- * Matches the names of body fields in which a number may identify the created record, instead of being a quantity. For
- * example, `POST /releases` with `{"version": 3}` may create `/releases/3`. The pattern also matches the empty name.
+ * Matches body fields whose number may name the created record. For example, `POST /releases` with `{"version": 3}` may
+ * create `/releases/3`.
  */
 const REFERS = /^(labels?|tags?|version|)$/;
 /** Matches collections of people, in which a record is addressed by its user's id, as in `/members/7`. */
@@ -52,15 +44,21 @@ export interface UndoSubject extends Owner {
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * These two fields link a write with the request that undoes it. Suppose that the route `POST /bookings` has the
-   * option `undoneBy: ["POST /bookings/:id/cancel"]`. That entry gives a label, which both requests get:
-   * - A request that makes a booking has the label in `undoneBy`.
-   * - A request that cancels a booking has the label in `undoes`.
+   * One label for each `undoneBy` entry that lists this request. For example, if the route `POST /bookings` has
+   * `undoneBy: ["POST /bookings/:id/cancel"]`, a cancellation has that entry's label here.
    */
   readonly undoes: readonly string[];
+  /**
+   * One label for each `undoneBy` entry of this request's own route. This request is undone by any request that has one
+   * of these labels in `undoes`.
+   */
   readonly undoneBy: readonly string[];
 }
 
+/**
+ * Links writes with the requests that undo them, by topics. For example, Ann's `DELETE /branches/b` is stored under a
+ * topic. If she then repeats the POST that created the branch, that topic is looked up and shows the DELETE.
+ */
 export class RestUndo implements UndoRules {
   readonly targetIndex: string | undefined;
   private readonly subject: UndoSubject;
@@ -83,13 +81,13 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns an extra topic for a POST that turns out to have updated an existing record. Like a PATCH, such a POST may
-   * undo earlier writes to its path. Only the answer shows that it was an update: for example, `POST /users/7` is
-   * answered with the id 7.
+   * Returns an extra topic if the answer shows that a POST updated an existing record, as when `POST /users/7` returns
+   * the id 7.
    */
   topicsOnceApplied(id: string | undefined): string[] {
     const { tenant, operation, resource, policy } = this.subject;
     const updates = operation === "POST" && policy.undoWindow > 0 && namesItself(resource, id);
+    // Like a PATCH, a POST that updates a record may undo earlier writes to its path.
     return updates ? [pathTopic(tenant, resource)] : [];
   }
 
@@ -130,32 +128,27 @@ export class RestUndo implements UndoRules {
     return operation === "POST" && id ? [...created, childPath(resource, id)] : created;
   }
 
-  /**
-   * This request matches an earlier, applied write. Returns the topics of the requests that would prove that the
-   * earlier write was undone. There are two kinds:
-   * - a request that is listed in the route's `undoneBy` setting;
-   * - the same caller's DELETE of the created record, whether as `/orders/5` or as `/orders?id=5`.
-   */
+  /** Returns the topics of the requests that would prove that the given earlier write was undone. */
   private provenTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, undoneBy } = this.subject;
+    // One proof is a request that the route's `undoneBy` setting lists.
     const topics = undoneBy.map((name) => digest([tenant, caller, "route", name]));
+    // The same caller's DELETE of the created record is a proof, whether as `/orders/5` or as `/orders?id=5`.
     if (operation === "POST" && id)
       topics.push(deletion(tenant, caller, [...plainSegments(resource), plainText(id)]));
     return topics;
   }
 
   /**
-   * Returns the topics of the requests that may have undone an earlier write. For example, a `stop` has probably undone
-   * a `start`, although that is only a guess.
-   * Some topics are computed from the earlier write's body, which is not stored. The current request has matched that
-   * write and has the same content, so the current body is used instead.
+   * Returns the topics of the requests that may have undone the given earlier write, as a `stop` probably undoes a
+   * `start`.
    */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;
+    // The earlier write's body is not stored. This request has the same content, so its fields are used instead.
     const fields = valueOfLazy(this.subject.fields ?? []);
-    // The gateway never guesses that a payment was undone, because a wrong guess would let a retry pay again. For
-    // example, a caller may check out, empty its cart, and then retry the checkout because the answer never reached it.
-    // The DELETE of the cart did not undo the checkout.
+    // A payment is never guessed to be undone. Suppose that a caller checks out, deletes its cart, and retries the
+    // checkout. If the DELETE counted as an undo, the caller would pay twice.
     if (operation !== "POST" || pays(verb, fields)) return [];
 
     const path = plainSegments(resource);
@@ -184,6 +177,10 @@ export class RestUndo implements UndoRules {
   }
 }
 
+/**
+ * Marks an undo as only a guess. A guess is ignored if the caller may have missed the write's answer, because an equal
+ * request may then be a retry.
+ */
 function asGuess(undoing: Undoing): Undoing {
   return { ...undoing, guessed: true };
 }
@@ -208,8 +205,6 @@ export function mayBeName({ name, value }: Field): boolean {
 /**
  * Returns the values in a POST's body that may be the name of the record that it created. For example, `POST /branches`
  * with `{"name": "b"}` may create `/branches/b`.
- * If the API has returned an `id` for the record, a number in the body is unlikely to be the record's name, so most
- * numbers are left out. Otherwise `DELETE /orders/2` would seem to undo an order with `quantity: 2` or `room_id: 2`.
  */
 function namesIn(fields: readonly Field[], collection: string, id: string | undefined): string[] {
   const refers = (name: string): boolean => {
@@ -218,6 +213,8 @@ function namesIn(fields: readonly Field[], collection: string, id: string | unde
       REFERS.test(words) || namesMemberOf(collection, name) || (PEOPLE.test(collection) && PERSON.test(words))
     );
   };
+  // If the API returned an `id`, most numbers in the body are left out. Otherwise `DELETE /orders/2` would seem to undo
+  // an order with `quantity: 2`.
   const names = fields.filter(({ name, value }) => id === undefined || !/^\d+$/.test(value) || refers(name));
   return [...new Set(names.map(({ value }) => value))].slice(0, MAX_NAMES);
 }

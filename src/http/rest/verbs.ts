@@ -6,9 +6,8 @@ import { wordsOf } from "../../util/words.ts";
 // `/users/search`. The `serve`, `report` and `routes` commands all use these word lists.
 
 /**
- * A path, split into its verb (`words`) and the parts before the verb (`stem`). The verb is the last segment. If that
- * segment contains a dot or a colon, the verb is only what follows the last one. For `/chat/reactions.add`, `stem` is
- * [chat, reactions] and `words` is [add].
+ * A path, split into its verb (`words`) and the parts before it (`stem`).
+ * For `/chat/reactions.add`, `stem` is [chat, reactions] and `words` is [add].
  */
 export interface Verb {
   readonly stem: readonly string[];
@@ -44,18 +43,15 @@ const READS_AS_METHOD = new Set("list get count describe history".split(" "));
 /** Words that mark a POST as read-only if they follow an underscore, as in Elasticsearch's `_count`. */
 const READS_AFTER_UNDERSCORE = new Set("count explain validate analyze find".split(" "));
 /**
- * Words that usually mean a read, but not always: in SQL over HTTP a `query` may be an INSERT, a `lookup` may be
- * billed, and to `validate` a voucher may use it up.
- * A POST with one of these verbs is still guarded, but less strictly (the rule `query`). A second, equal POST is
- * stopped only if it is evidently a retry, for example if it arrives before the first has been answered.
+ * Words that usually mean a read, but not always: an SQL `query` may be an INSERT, a `lookup` may be billed, and to
+ * `validate` a voucher may use it up.
  */
 const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
 /**
- * Words that usually mean a read if they name an RPC method, as in `/users.info`. But a write to
- * `/domains/example.info` looks just the same. So a POST with one of these words is still guarded, though less
- * strictly: it may be repeated as soon as it has been answered.
+ * Words that usually mean a read if they name an RPC method, as in `/users.info`. That is not certain, because a write
+ * to `/domains/example.info` looks the same.
  */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
@@ -84,6 +80,7 @@ export function verbOf(target: string): Verb {
 const verbOfPath = memoize((target): Verb => {
   const stem = segmentsOf(target).map(decodeSegment);
   const last = (stem.pop() ?? "").replace(EXTENSION, "");
+  // The verb is the last segment, or only the part after that segment's last dot or colon.
   const start = Math.max(last.lastIndexOf("."), last.lastIndexOf(":")) + 1;
   if (start > 0) stem.push(last.slice(0, start - 1));
   const words = wordsOf(last.slice(start));
@@ -120,6 +117,8 @@ function readRuleOf(
   // example, `/places/autocomplete` suggests words, but `/payments/41/autocomplete` completes a payment.
   const readsCollection = verb === "autocomplete" || (isMethod && READS_AS_METHOD.has(verb));
   if (readsCollection && !looksLikeId(stem.at(-1) ?? "")) return "read";
+  // A POST that might write gets the rule `query`. It stays guarded, but an equal POST is stopped only if it is
+  // evidently a retry, as when the first is not answered yet.
   return MAY_WRITE.has(verb) || (isMethod && MAY_WRITE_AS_METHOD.has(verb)) ? "query" : undefined;
 }
 
@@ -136,10 +135,7 @@ export function meansDelete({ words }: Verb): boolean {
   return DELETES.has(words.join(""));
 }
 
-/**
- * Takes the words of an operation's name, and returns true if the first is a verb such as `update`, `set` or `rename`.
- * An update may rightly be repeated: setting a value to A, then B, then A again is three real writes.
- */
+/** Returns true if an operation's name, given as words, begins with a verb such as `update`, `set` or `rename`. */
 export function meansUpdate([first]: readonly string[]): boolean {
   return SETS.has(first);
 }
@@ -159,13 +155,11 @@ export function oppositesOf({ words }: Verb): string[] {
   });
 }
 
-/**
- * Returns true if this verb might undo another, as `stop` undoes `start`. Nearly any word might, because its opposite
- * can be formed with `un`: `pin` undoes `unpin`. A plural such as `orders` gives false, because it names a collection
- * and not an action. That rules out most POSTs.
- */
+/** Returns true if this verb might undo another, as `stop` undoes `start`. */
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;
   if (words.some((word) => PAIRED.has(word) || word.startsWith("un"))) return true;
+  // Nearly any word can be an opposite, as `pin` is of `unpin`. A plural such as `orders` cannot, because it names a
+  // collection. That rules out most POSTs.
   return words.length > 0 && /^[a-z]{3,}$/.test(words.join("")) && !/[^su]s$/.test(words.join(""));
 }

@@ -13,17 +13,12 @@ const ROW = 3;
 const LONG_PIECE = 128;
 
 /**
- * The canonical JSON while it is being built. It is a linked list of "pieces", which are byte ranges in the buffer that
- * holds the input. Most input is canonical already, so a new piece starts only where bytes must be left out, replaced
- * or reordered. Sorting an object's members only changes links. `gather` then copies each byte once, however deeply it
- * is nested.
+ * The canonical JSON while it is being built, as a linked list of "pieces": byte ranges in the buffer that holds the
+ * input. A new piece starts only where bytes must be left out, replaced or reordered.
  */
 export class Draft extends Source {
   #rows: Int32Array = new Int32Array(64 * ROW);
-  /**
-   * The output is a list of byte ranges, called pieces. This is the index in `#rows` of the piece that is still being
-   * extended. That piece gets its end offset at the next call to `cut`.
-   */
+  /** The last piece of the output, as an offset in `#rows`. It has no end until the next call to `cut`. */
   piece = 0;
   /** The offset in `bytes` of the latest string's canonical form. `draftString` sets it. */
   lastString = 0;
@@ -48,6 +43,7 @@ export class Draft extends Source {
     return piece;
   }
 
+  /** Makes `next` follow `piece` in the output. No bytes move, so sorting nested objects needs no copying. */
   link(piece: number, next: number): void {
     this.#rows[piece + NEXT] = next;
   }
@@ -65,11 +61,10 @@ export class Draft extends Source {
   }
 
   /**
-   * Makes the output have `text` in place of the input's bytes from `start` to `end`. The text is appended to the
-   * buffer, and the output takes it from there.
+   * Outputs `text` in place of the input's bytes from `start` to `end`.
    *
-   * If the caller has already appended the first part of the replacement, `from` is the offset of that part. For
-   * example, to write `1.25e+30`, the caller may append `1.25` at `from`, and pass only `e+30` as `text`.
+   * If the replacement's first part is already appended to the buffer, pass its offset as `from`. For example, to
+   * output `1.25e+30`, append `1.25` and pass only `e+30` as `text`.
    */
   replace(start: number, end: number, text: string, from: number = this.length): void {
     this.append(text);
@@ -96,9 +91,8 @@ export class Draft extends Source {
       if (size >= LONG_PIECE) {
         bytes.copyWithin(to, start, start + size);
       } else {
-        // For speed, this copies eight bytes at a time as a float64. That would be unsafe if the bytes formed a NaN,
-        // because JavaScript may alter a NaN's bits. But every NaN contains either 0xff, or 0x7f after a byte of 0xf0
-        // or more. Valid UTF-8 contains neither.
+        // Copying eight bytes as a float64 is fast, but JavaScript may alter the bits of a NaN. Valid UTF-8 never forms
+        // a NaN, which needs either a 0xff byte, or 0x7f after a byte of 0xf0 or more.
         for (let at = 0; at < size; at += 8)
           words.setFloat64(to + at, words.getFloat64(start + at, true), true);
       }

@@ -2,22 +2,22 @@ import { OPEN_BRACE } from "./ascii.ts";
 import { type Draft, doubled } from "./draft.ts";
 import { compareStrings, stringAt } from "./string.ts";
 
-/**
- * To avoid allocations, each member of a JSON object is a row of `ROW` numbers in one Int32Array, and is identified by
- * that row's offset. The other constants are the columns: the first and last piece of the member's output (see
- * `Draft`), the offset of its name, and the first four bytes of its name.
- */
+// To avoid allocations, each member of a JSON object is a row of `ROW` numbers in one Int32Array. A member is
+// identified by its row's offset, and the constants below are the columns.
+
+/** The first and the last piece (byte range) of the member's output. See `Draft`. */
 const FIRST_PIECE = 0;
 const LAST_PIECE = 1;
+/** The offset of the member's name in the buffer. */
 const NAME = 2;
+/** The first four bytes of the member's name, which are enough to sort most names. */
 const NAME_PREFIX = 3;
 const ROW = 4;
 
 const DROPPED = -1;
 /**
- * A member's NAME_PREFIX field normally holds the first four bytes of its name, which is enough to sort most names. But
- * RFC 8785 sorts names by UTF-16 code units, and raw bytes can give a different order if a name has an escape or a
- * non-ASCII character. In that case the field holds NOT_PLAIN, and the whole name is compared.
+ * The NAME_PREFIX of a name with an escape or a non-ASCII character. Such a name is compared in full, because its bytes
+ * may not sort in the UTF-16 order that RFC 8785 requires.
  */
 const NOT_PLAIN = 0;
 
@@ -31,8 +31,7 @@ const MAX_GUESSED_MEMBERS = 256;
 
 /**
  * Collects the members of the JSON objects being scanned, and sorts each object's members when it ends. It is a stack,
- * because objects nest. Every member is written with a leading comma, as `,"name":value`, so that any order works.
- * After sorting, the first member's comma is overwritten with `{`.
+ * because objects nest.
  */
 export class Members {
   readonly #draft: Draft;
@@ -61,25 +60,24 @@ export class Members {
   }
 
   /**
-   * Finishes an object. Its members are the rows of the stack from `base` on. They are popped, and added to the output
-   * in order of name.
-   * The output is a linked list of byte ranges, called pieces. The resulting order is: the piece `before`, which ends
-   * where the object begins; then the members; then the current piece, which starts at the object's `}`.
-   * The `{` is written together with the first member. If there is no member to add, this returns false, and the
-   * calling code must write the `{` itself.
+   * Pops an object's members, which are the rows from `base` on, and links them into the output in order of name.
+   * Returns false if no member is kept, in which case the calling code must write the `{`.
    */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;
     const rows = this.#rows;
     const order = this.#orderFrom(base, hash);
+    // `before` is the piece of output that ends where the object begins.
     let last = before;
     for (let at = 0; at < order.length; at++) {
       const member = base + order[at];
       if (rows[member + LAST_PIECE] === DROPPED) continue;
+      // Every member is drafted as `,"name":value`. The first member's comma becomes the object's `{`.
       if (last === before) draft.beginWith(rows[member + FIRST_PIECE], OPEN_BRACE);
       draft.link(last, rows[member + FIRST_PIECE]);
       last = rows[member + LAST_PIECE];
     }
+    // The draft's current piece starts at the object's `}`.
     draft.link(last, draft.piece);
     this.top = base;
     return last !== before;

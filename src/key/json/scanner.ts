@@ -65,9 +65,8 @@ export class Scanner {
     const end = draft.next(this.#value(start, 0, select(only, rules.ignore)));
     if (end < draft.size) throw draft.expected("the end of the body", end);
     visitor?.visitEnd();
-    // The `only` option limits the content key to the listed fields. If a body has none of those fields, nothing of it
-    // would go into the key, and all such bodies would look like duplicates of each other. So such a body is scanned
-    // again without `only`.
+    // A body with none of the fields that `only` lists is scanned again without that option. Otherwise all such bodies
+    // would get the same content key.
     return only.length > 0 && !this.#found ? this.scan(body, rules, visitor, []) : draft;
   }
 
@@ -167,9 +166,7 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // In the draft, each member starts with a comma, and an object's `{` is normally written over its first member's
-      // comma. But this object is empty, or all its members were left out. So the `{` is written just before the `}`
-      // instead.
+      // The object has no members to output, so `chain` wrote no `{`. It is written here, over the byte before the `}`.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }

@@ -19,10 +19,9 @@ const MARGIN = 1e-6;
 
 /**
  * Returns true if ECMAScript is sure to print a decimal number with the same digits after parsing it. For example,
- * 0.10000000000000001 gives false, because it is printed as 0.1. The number is `(high × 10^8 + low) / 10^places`. It
- * must have at most 17 digits, and must not end in 0.
- * In the code, `error` is the number minus its nearest double, and `reach` is half the gap between neighbouring
- * doubles. Both are measured in units of the number's last digit.
+ * 0.10000000000000001 gives false, because it is printed as 0.1.
+ *
+ * The number is `(high × 10^8 + low) / 10^places`. It must have at most 17 digits, and must not end in 0.
  */
 export function isShortest(high: number, low: number, places: number): boolean {
   if (places < 0 || places >= POWERS_OF_TEN.length) return false;
@@ -33,6 +32,7 @@ export function isShortest(high: number, low: number, places: number): boolean {
   const guess = digits / scale;
   const guessError = digits - guess * scale - productError(guess, scale) + lostDigits;
   const double = guess + guessError / scale;
+  // `error` is the number minus its nearest double, in units of the number's last digit.
   const error = guessError - (double - guess) * scale;
 
   const gap = double + NUDGE * double - double;
@@ -40,6 +40,7 @@ export function isShortest(high: number, low: number, places: number): boolean {
   // where the lower neighbour is closer. Returning false is safe there: the number just takes the slow path, which
   // parses and prints it.
   if (gap !== double - (double - NUDGE * double)) return false;
+  // `reach` is half the gap between neighbouring doubles, in units of the number's last digit.
   const reach = (gap * scale) / 2;
   const pastShorter = (low % 10) - error;
   const nearest = Math.abs(error) < Math.min(reach, 0.5) - MARGIN;

@@ -7,13 +7,9 @@ const PADDING = 8;
 /** ASCII text up to this length is converted in a loop, which is faster than calling TextEncoder or TextDecoder. */
 const SHORT_TEXT = 40;
 
-/**
- * A buffer with three parts, in this order: a copy of the JSON text, some zero bytes, and room for output. A zero byte
- * is invalid anywhere in JSON, so every scanning loop stops at the end of the text without a bounds check.
- *
- * Appending may move the data to a larger buffer. After any call that appends, read `bytes` and `words` again.
- */
+/** A buffer with three parts, in this order: a copy of the JSON text, some zero bytes, and room for output. */
 export class Source {
+  /** Appending may move the data to a larger buffer. After any call that appends, read `bytes` and `words` again. */
   bytes = new Uint8Array();
   words = new DataView(this.bytes.buffer);
   /** The length of the JSON text, in bytes. */
@@ -26,6 +22,7 @@ export class Source {
     this.reserve(2 * body.length + 1024);
     this.bytes.set(body);
     this.size = this.length = body.length;
+    // A zero byte is invalid anywhere in JSON, so this padding stops every scanning loop without a bounds check.
     this.pad();
   }
 
