@@ -153,8 +153,8 @@ export interface RouteTrust {
   readonly state: "trusted" | "unproven" | "distrusted";
   readonly detail: string;
   /**
-   * When the gateway found a write whose receipt the API had not committed together with its effect. Null unless the
-   * route is distrusted.
+   * The time at which the route became distrusted, because the API had applied a write without committing its receipt
+   * in the same transaction. Null unless the route is distrusted.
    */
   readonly missed_at: string | null;
   /** The shell command with which an operator restores trust. Null unless the route is distrusted. */

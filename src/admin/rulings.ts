@@ -88,8 +88,8 @@ export class Rulings {
     const now = writeAdmin.now();
     if (seenAt !== undefined && seenAt > now + CLOCK_TOLERANCE)
       throw invalid("seen_at: use the time at which the writes were shown, which is not in the future");
-    // The pages must run from the most recently sent write to the oldest. A write that is resent during the paging then
-    // moves to a page that is already done, so its new attempt is not settled without the operator seeing it.
+    // Pages must be ordered by send time, newest first. If a write is resent during paging, it then moves to a page
+    // that is already done and is skipped. That is intended, because the operator has not seen the new attempt.
     const { writes, next } = await select(writeAdmin, this.routes, {
       ...selection,
       state: "unknown",

@@ -31,7 +31,8 @@ export class TrustAdmin {
    */
   async list(): Promise<RouteTrust[]> {
     const configured = await this.configured();
-    // A command that is run with only `--store` may lack the settings that say which routes use receipts.
+    // A command that is run with only `--store` may not know which routes use receipts, so it falls back to checking
+    // every route.
     return configured.length > 0 ? configured : this.describe(this.routes.all());
   }
 

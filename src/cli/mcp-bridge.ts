@@ -98,7 +98,8 @@ async function stopWithHost(
 ): Promise<void> {
   await bridge.drain(drainTimeout);
   server.end();
-  // These signals matter only if the MCP host has died. A host that is still running sends its own signals sooner.
+  // Kill the MCP server if it does not exit by itself. This is a fallback for when the MCP host has died, because a
+  // running host sends its own signals sooner.
   for (const signal of ["SIGTERM", "SIGKILL"] as const) {
     await sleep(EXIT_GRACE, undefined, { ref: false });
     child.kill(signal);

@@ -26,8 +26,8 @@ const EARLY_REFUSALS = [
   "token_expired",
 ];
 /**
- * Refusals that say the request clashes with a different write. They prove that no earlier attempt of the client's own
- * write was applied, because the gateway would have matched the request to that attempt instead.
+ * Refusals that say the request clashes with a different write. The gateway checks first for an applied attempt of the
+ * client's own write, so these refusals prove that there is none.
  */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 

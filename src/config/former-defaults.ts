@@ -15,8 +15,8 @@ const KEY_HEADERS_OF_KEYING_1 =
   "if-match upload-offset upload-length upload-metadata x-amz-copy-source x-shopify-topic x-github-event";
 
 /**
- * Returns route options that give a request the same keys as an earlier release did. They are the user's `chosen`
- * options combined with that release's defaults, whose version number is `keying`.
+ * Returns route options that give a request the same keys as an earlier release did. `keying` is the version of that
+ * release's defaults, and `chosen` holds the options that the user set.
  */
 export function optionsUnder(
   keying: number,

@@ -72,8 +72,8 @@ export class FormerRoutes {
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
   /**
-   * The routes of stopped gateways that had another upstream URL and no `api` name. That URL may be this API's old
-   * address or a different API, so the answers that those gateways stored are never replayed.
+   * The routes of stopped gateways that may or may not have served this API: they had a different upstream URL and no
+   * `api` name. Their stored answers are never replayed, because those could be another API's.
    */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
@@ -110,7 +110,8 @@ export class FormerRoutes {
     const next = ownOf(config, routes);
     this.nextId = next.registration.id;
     if (keysOtherwise(this.own, routes)) {
-      // A retry is looked up under at most `MAX_OTHER_SETTINGS` other settings. With more, some writes would be missed.
+      // A retry is looked up under at most `MAX_OTHER_SETTINGS` other configurations. A reload that would exceed this
+      // limit is refused, because some retries would go unrecognised.
       if (differingFrom(routes, [this.own, ...this.known.values()]).length > MAX_OTHER_SETTINGS)
         throw new SettingsError(TOO_MANY_CHANGES);
       // The new settings give writes different keys, which other gateways must be able to look up. So save the settings
@@ -122,16 +123,15 @@ export class FormerRoutes {
   }
 
   /**
-   * Returns the request's route under each other configuration that gives it different keys than `route` does. An
-   * earlier attempt may be stored under those keys, by another gateway or by this one before a reload.
+   * An earlier attempt may have been stored under other settings, by another gateway or before a reload. Returns the
+   * routes that the request matches under those settings. Routes that compute the same keys as `route` are left out.
    */
   routesOf(method: string, target: string, route: SchemeSettings): Route[] {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
-      // A doubtful gateway may have served another API, so its stored answers must not be replayed. The made-up
-      // `callerScheme` makes its writes count as stored under a former identity, and a request that matches such a
-      // write gets a refusal instead of a replay.
+      // Routes in `doubtful` come from a gateway that may have served a different API, so that gateway's answers must
+      // not be replayed. With a made-up `callerScheme`, a request that matches one of those writes is refused instead.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -206,8 +206,8 @@ export class FormerRoutes {
         this.registeredAt = undefined;
       if (list) await this.learn(list);
     }).catch((error: Error) => {
-      // A gateway for a different API on this store normally makes `start` throw a SettingsError. If the store was down
-      // during `start`, that error is thrown by a later poll and arrives here.
+      // A SettingsError means that another gateway uses this store for a different API. Normally `start` throws that
+      // error. But if the store was down during `start`, a later poll throws it instead.
       const isRival = error instanceof SettingsError;
       this.hasRival ||= isRival;
       this.log.warnRarely(
@@ -237,12 +237,12 @@ export class FormerRoutes {
     const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
       seenAt + retention + 3 * HEARTBEAT < now;
     const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
-    // A write can become unknown after its gateway has crashed, when its lease runs out. `MAX_DELAY` is the longest
-    // possible lease.
+    // Whether the oldest unknown write is old enough to be this gateway's. After a crash, a write becomes unknown only
+    // when its lease expires, up to `MAX_DELAY` later.
     const mayHaveUnknownWrites = ({ seenAt }: Registration): boolean =>
       oldestUnknown <= seenAt + 3 * HEARTBEAT + MAX_DELAY;
-    // Unknown writes are stored for longer than others. A lapsed registration is kept while its gateway may have any,
-    // because their retries can be matched only with that gateway's settings.
+    // An unknown write is stored for longer than `retention`. Recognising its retry requires the settings of the
+    // gateway that stored it. So a lapsed registration is kept while that gateway may still have unknown writes.
     const matters = (other: Registration): boolean => !hasLapsed(other) || mayHaveUnknownWrites(other);
     const list = await registry.update((all) => {
       if (!this.hasRegistered) this.refuseOtherApi(all);
@@ -261,10 +261,11 @@ export class FormerRoutes {
   private refuseOtherApi(list: readonly Registration[]): void {
     const { config, registration: own } = this.own;
     const mayClash = (other: Registration): boolean =>
-      // The default store is always checked, because two unrelated programs can end up using it by accident.
+      // Two unrelated programs can end up sharing the default store by accident, so any other gateway on that store may
+      // clash with this one.
       config.store === DEFAULT_STORE ||
-      // A gateway that is embedded as a library may share a store that the user chose. It has no upstream, so nothing
-      // suggests that it serves another API.
+      // In a store that the user chose, two gateways clash only if both have an upstream. A gateway that runs as a
+      // library has none, so there is no sign that it serves a different API.
       (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
     if (rival === undefined) return;
@@ -311,12 +312,12 @@ export class FormerRoutes {
     // Suppose that one gateway has `api: shop`, and the other has only the upstream `http://a`. They serve the same API
     // if any registration has both that name and that upstream.
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // True if an upstream that was registered without an `api` name is already known to be this API.
+    // True if this API is already known to have had an upstream that was once registered without an `api` name.
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
-    // Suppose that an operator adds `api: shop` and changes the upstream URL in one restart. Nothing then links the
-    // stopped gateway's URL to the name `shop`, so that gateway may have served this API or a different one.
+    // Suppose that a gateway restarts with a new upstream URL and, for the first time, `api: shop`. Its old
+    // registration has only the old URL, so there is no way to tell whether that URL was also `shop`.
     const mayHaveMoved = named === own && !hasPast && namesAt(other).length === 0 && !this.isRunning(other);
     return mayHaveMoved && hasUpstream(own) && hasUpstream(other) ? "doubtful" : "another api";
   }
@@ -356,8 +357,8 @@ export class FormerRoutes {
   private findDiffering(): void {
     const { routes } = this.own;
     const others = differingFrom(routes, [...this.known.values()]).slice(0, MAX_OTHER_SETTINGS);
-    // The current routes are included for requests that arrived just before a reload. Such a request still uses the old
-    // routes, but its duplicate may already be stored under the new keys.
+    // The current routes are listed too. A request that arrived just before a reload still uses the old routes, and
+    // must be able to find a duplicate stored under the current routes' keys.
     this.differing = others.length > 0 ? [routes, ...others] : [];
   }
 
@@ -395,8 +396,8 @@ function keysOtherwise(other: Keyed | undefined, routes: Routes): boolean {
 }
 
 /**
- * Each element of `all` is one set of gateway settings. Picks the sets that compute a write's keys differently from
- * `routes`, and returns the routes of each. Equal sets count only once.
+ * Returns the routes of each configuration in `all` that computes keys differently from `routes`. Duplicate
+ * configurations count once.
  */
 function differingFrom(routes: Routes, all: readonly Keyed[]): Routes[] {
   const distinct = new Map(all.map((other) => [other.keying, other]));

@@ -30,7 +30,7 @@ const SCHEME_PARTS = {
 
 /** How an option affects a write's keys. */
 type KeyRole =
-  /** The option is hashed into the key scheme, as part of the value with this name. */
+  /** The name of the entry in `SCHEME_PARTS` through which the option is hashed into the key scheme. */
   | keyof typeof SCHEME_PARTS
   /** The option goes into the caller scheme, a hash of the options that tell callers apart. */
   | "callerScheme"
@@ -103,8 +103,8 @@ export function withSchemes(route: Resolved, keying: number): Resolved & SchemeS
 }
 
 /**
- * Combines the schemes of an MCP route's tools into schemes for the whole route, which change whenever a tool's do.
- * `named` is for the tools with options of their own, and `others` is for all remaining tools.
+ * Combines the schemes of an MCP route's tools, so that changing any tool's scheme changes the route's scheme. `named`
+ * covers the tools with options of their own, and `others` covers the rest.
  */
 export function schemesWithTools(
   others: SchemeSettings,

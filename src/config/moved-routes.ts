@@ -43,8 +43,8 @@ export async function checkMovedRoutes(
     ({ ownUpstreamId }) => ownUpstreamId === undefined,
   );
   if (hasOneApi || old.join("\n") === now.join("\n")) return;
-  // Routes have been added, removed or reordered, so a path may now match a route with another upstream. The reload is
-  // refused if that is so for any unknown or recent write.
+  // Routes have been added, removed or reordered. The reload is refused if any unknown or recent write would now match
+  // a route with a different upstream.
   for (const state of ["unknown", undefined] as const) {
     let cursor: string | undefined;
     for (let pages = 0; pages === 0 || (cursor && pages < MAX_PAGES); pages++) {

@@ -126,7 +126,8 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
 
 /** Returns the longest time for which a write on this route is recognised by its content. */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {
-  // A write that is unknown at first is recognised for all of `unknownWindow`, even if it later proves to be applied.
+  // The longer window counts. A write that starts out unknown keeps its `unknownWindow`, even if it later proves to be
+  // applied.
   return Math.max(window, unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW));
 }
 

@@ -159,8 +159,8 @@ export class Admission implements RequestProgress {
   private async findEarlier(): AdmissionRound {
     const { store, runtime } = this.deps;
     const { key, contentIndex } = this.write;
-    // These expectations make a swap that acts as a read: it stores no entry, and fails with the existing one if either
-    // key is taken. Unlike a read, a swap can also count the retry in the same round trip.
+    // This swap stores no entry. It expects both keys to be empty, so an earlier write comes back as a conflict. A read
+    // would find that write too, but a swap can also increment its request count in the same round trip.
     const expectations = [
       { key, expected: undefined, next: undefined, countsConflict: true },
       { key: contentIndex, expected: undefined, next: undefined },
@@ -201,7 +201,8 @@ export class Admission implements RequestProgress {
    * For any other request, `error` is thrown.
    */
   private async withoutClaiming(failed: Claim, error: unknown): AdmissionRound {
-    // A store that is full or locked can often still be read, which is enough to recognise a duplicate.
+    // The claim may have failed only because the store is full or locked. Reads often still work then, and a read is
+    // enough to recognise a duplicate.
     const planned = await this.plan();
     const { claim, decision, met } = planned;
     const about = decision?.kind === "wait" ? decision.on : met;
@@ -346,8 +347,8 @@ export class Admission implements RequestProgress {
     const { write, change, event } = planConfirmation(run, this.write.policy, store.now(), runtime.token());
     const conflict = await store.swap([change], this.deadline, event);
     const isVoid = run.result.saw === "void";
-    // A voided attempt is now stored as not applied, by the swap above or normally by a gateway that got there first.
-    // Dropping the probe's result lets the request be judged again as an ordinary retry.
+    // After a void, the write is stored as not applied. Even a conflict normally just means that another gateway stored
+    // that first. So the probe's result is dropped, and the request is judged again as an ordinary retry.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(write.key);

@@ -97,13 +97,14 @@ export class Delivery {
   }
 
   /**
-   * Declares which write to mark as answered in observe mode, where every request is forwarded. `judged` is what the
-   * engine would otherwise have done with the request.
+   * In observe mode, chooses the write to mark as answered once this request's answer is delivered. `judged` is what
+   * the engine would have done with the request outside observe mode.
    */
   observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
-    // If the engine would have sent the request, the request's own write is marked.
+    // The engine would have forwarded this request too, so the marks go to the request's own write.
     if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);
-    // If the engine would have replayed an earlier write's answer, that earlier write is marked.
+    // Outside observe mode, this request would have got an earlier write's answer. So that earlier write is the one to
+    // mark as answered.
     else if (judged.kind === "replay" && marks.includes("answered")) this.replays(judged, policy);
   }
 
@@ -143,8 +144,8 @@ export class Delivery {
 
   private tell(): void {
     const { at, write } = this;
-    // The answer can go out before its write is known, because observe mode forwards a request without waiting for the
-    // engine. So the marks wait until both the write and the time of delivery are known.
+    // Observe mode forwards a request without waiting for the engine, so the answer can go out before `write` is set.
+    // The marks are stored once both have happened.
     if (at === undefined || !write) return;
     const cancelled = this.cancelled?.();
     for (const mark of write.marks) this.engine.mark(write.claimId, write.policy, mark, at, cancelled);

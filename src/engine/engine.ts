@@ -149,7 +149,8 @@ export class Engine {
       });
       if (found?.record.claimId !== claimId || found.record.state !== "applied" || found.record.confirmedBy)
         return true;
-      // The call has counted as applied ever since the tool answered with the task's id.
+      // The call was stored as applied when the tool returned the task's id. The task has now failed, so the outcome
+      // becomes unknown.
       const write = failedAs(found, failure, policy, store.now(), runtime.token());
       const change = { key, expected: found.entry.revision, next: write.entry };
       await store.swap([change], deadline, { kind: "outcome", key, attempt: write.record });
@@ -194,8 +195,8 @@ export class Engine {
 
 /** Whether no earlier write with this content is stored. That is so if the claim created the content's index record. */
 function isFirstOfItsContent({ write, ownIndexes }: Claim): boolean {
-  // A form never counts as the first, because its fields may have been sent before in another encoding, which has its
-  // own index record.
+  // For a form body, a new index record proves nothing. The same fields may have been sent before in another encoding,
+  // and so be listed in another index record.
   return !write.form && ownIndexes.some(({ key }) => key === write.contentIndex);
 }
 
@@ -216,8 +217,8 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
     maySend: () => true,
-    // There is no claim to take the effect key from, so it is derived from the write's store key. A retry then gets the
-    // same effect key only if it has the same request id.
+    // The effect key normally comes from the claim, but this write has none. So the write's store key is used, which a
+    // retry shares only if it has the same request id.
     effectKey: () => effectKeyFrom(key),
   };
 }

@@ -117,8 +117,8 @@ export class Lease implements LiveAttempt {
       }
       return conflict;
     } catch (error) {
-      // If many failed claims are already being rolled back, the store has been down for a while and probably never got
-      // this one. So this claim is left alone. At worst, it becomes an unknown write.
+      // If many rollbacks are already pending, this claim is not rolled back. The store has been down for a while, so
+      // it probably never got the claim. At worst, the write's outcome becomes unknown.
       if (leases.failed >= MAX_FAILED_CLAIMS) this.end();
       // Despite the error, the store may have saved the claim, or may still do so until the deadline. So the claim is
       // rolled back in the background.
@@ -157,8 +157,9 @@ export class Lease implements LiveAttempt {
   }
 
   /**
-   * Keeps trying to save the result. When a claim is rolled back after a store error, `mayLandUntil` is the time until
-   * which the store might still save that claim. Otherwise it is 0.
+   * Keeps trying to save the result.
+   * A claim that failed with a store error may still reach the store until `mayLandUntil`. Its rollback is therefore
+   * retried until then, even if no claim is found. For any other result, pass 0.
    */
   private async keepSaving(result: Result, mayLandUntil: Ms): Promise<void> {
     const { store, runtime, leases } = this.deps;
@@ -169,8 +170,8 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // A rollback keeps the process alive only until `mayLandUntil`. After that the process may exit with the rollback
-      // unfinished, because the claim most likely never reached the store.
+      // Once `mayLandUntil` has passed, the claim most likely never reached the store and needs no rollback. So from
+      // then on, this sleep does not keep the process alive.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();

@@ -89,8 +89,8 @@ export class Marks {
   /** Saves a mark. If the store fails, this keeps retrying until the mark expires at `until`. */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;
-    // The mark is worth saving even after an outage that is longer than the `window` setting. The write's window starts
-    // only when its outcome is saved, and the outage delays that too.
+    // The retries do not stop after `window`. A write's window starts only when its outcome is saved, which a store
+    // outage also delays. So the mark may still be needed after a long outage.
     do {
       try {
         await store.swap([change], store.now() + STORE_TIMEOUT);

@@ -32,7 +32,10 @@ export type Result =
       readonly response?: KeptAnswer;
       /** The start of the error's text, if an MCP tool returned an error. */
       readonly error?: string;
-      /** True for a tool error, such as "no such folder", that suggests neither a retry nor a timeout. */
+      /**
+       * True if a tool's error reads as final, like "no such folder". An error that mentions a timeout or says "try
+       * again" is not definite.
+       */
       readonly definite?: boolean;
     })
   | {

@@ -269,7 +269,8 @@ function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);
   if (record.state !== "applied") return settledAt(record) + ifUnknown;
   const { since, unknownSince } = record;
-  // Confirming an unknown write as applied never shortens its time, because its caller may still be retrying.
+  // If the write was unknown before it was confirmed as applied, its caller may still be retrying. So retries are
+  // recognised for at least as long as if the write had stayed unknown.
   return Math.max(since + ifApplied, unknownSince === undefined ? 0 : unknownSince + ifUnknown);
 }
 

@@ -101,7 +101,8 @@ export async function readUntilComplete<T>(
   for (;;) {
     const result = rule(snapshot);
     const keys = snapshot.takeUnread();
-    // Only the result of a run that lacked no key is used. So a rule may return undefined while keys are missing.
+    // The result is used only once the rule has had every key that it asked for. Until then, the rule may return
+    // undefined.
     if (keys.length === 0) return result as T;
     const entries = await store.read(keys, deadline);
     for (const [at, key] of keys.entries()) snapshot.add(key, entries[at]);
@@ -109,7 +110,7 @@ export async function readUntilComplete<T>(
   }
 }
 
-/** The largest backward jump of a clock that `strictlyRising` hides. */
+/** If the clock jumps back by at most this much, the time from `strictlyRising` still keeps rising. */
 const SET_BACK: Ms = 1000;
 
 /**
@@ -120,8 +121,8 @@ export function strictlyRising(clock: () => Ms): () => Ms {
   let last = 0;
   return () => {
     const now = clock();
-    // Hiding a backward jump makes time almost stand still until the real clock has caught up. After a large jump that
-    // would take too long, so time jumps back too.
+    // After a small backward jump, the returned time almost stands still until the clock catches up. After a large
+    // jump, catching up would take too long, so the returned time jumps back too.
     last = now < last - SET_BACK ? now : Math.max(now, last + 0.001);
     return last;
   };

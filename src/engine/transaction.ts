@@ -96,15 +96,16 @@ function runInTurn<Value>(
     let isKeyUsed = false;
     const effectKey = (): string => {
       isKeyUsed = true;
-      // The effect key is computed instead of saved, because a rollback would erase a saved key. A rollback leaves the
-      // `lastEffect` entry unchanged, so a retry computes the same key.
+      // A retry must get the same effect key, but a rollback would erase a saved key. So the key is computed from the
+      // `lastEffect` entry, which changes only when a call commits.
       return effectKeyFrom(`${lastEffect} ${predecessor.entry?.value ?? ""}`);
     };
     const outcomeOf = ({ result }: { result: Result }): Change[] | undefined => {
       if (result.outcome !== "applied") return undefined;
       const now = transaction.now();
       const next = { revision: token, value: JSON.stringify(token), expiresAt: now + EFFECT_MEMORY };
-      // Committing a new value to the `lastEffect` entry gives a later, deliberate repeat a new effect key.
+      // Effect keys are computed from the `lastEffect` entry. The entry is changed here so that a later, deliberate
+      // repeat gets a different effect key.
       const effect = isKeyUsed ? [{ key: lastEffect, expected: undefined, next }] : [];
       return [...appliedChanges(claim, result, now), ...effect];
     };

@@ -136,8 +136,8 @@ export interface Write extends WriteDraft {
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
   /**
-   * The key of a second content record, which groups writes by `variant` and by a form's parsed fields (`form.key`). It
-   * is undefined if the write has neither, or if the route does not recognise retries by content.
+   * The key of a second content record, which also groups writes by their `keyHeaders` values (such as If-Match) and
+   * their form fields. It is undefined if the write has neither, or if the route does not recognise retries by content.
    */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
@@ -194,8 +194,9 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
   // body do not all compete for one.
   const sharesContent = matchesContent(policy) && mayCollide(draft);
   const scope = sharesContent ? ALL_CALLERS : caller;
-  // The content key alone cannot always show which writes are equal. It leaves out headers such as If-Match, and it
-  // differs for two forms that have the same fields but different bytes. Such writes get a second content record.
+  // A write gets a second content record (`variantIndex`) if its content key is not enough to find equal writes:
+  // - It has a header such as If-Match, which the content key leaves out.
+  // - Its body is a form, whose fields can be encoded as different bytes.
   const varies = matchesContent(policy) && (form !== undefined || variant !== "");
   const content = form?.key ?? contentKey;
   return Object.assign(draft, {
@@ -211,8 +212,9 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
     // The word "gist" is part of stored keys, so it must not change.
     similarIndex:
       call && policy.unknownWindow > 0 ? contentIndexOf(tenant, caller, `gist ${call.similar}`) : undefined,
-    // Two callers can pick the same short id by chance. But they might also be one caller that has refreshed its
-    // credentials. Only the route's `caller` option (`named`) rules that out.
+    // Two callers may pick the same short id by chance. But what looks like two callers may be one caller with
+    // refreshed credentials. So a short id is local only if the route's `caller` option identified the caller
+    // (`named`).
     localId: draft.named === true && requestId.length < UNIQUE_ID_LENGTH,
     rekeyed,
     formerIdentities,

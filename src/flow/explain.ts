@@ -31,8 +31,8 @@ export const REFUSALS = {
 export interface Dialect {
   readonly newId: string;
   /**
-   * Text that is appended to `newId` when a new request id alone would not make a new write. Over HTTP it is " and
-   * Write-Repeat: true".
+   * Extra advice that follows the `newId` phrase when a new request id is not enough to make a new write. Over HTTP,
+   * the two together read "send a new Idempotency-Key and Write-Repeat: true".
    */
   readonly insist: string;
   /**

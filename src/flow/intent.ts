@@ -85,8 +85,9 @@ export async function rekeyingsOf(
   own: SchemeSettings,
   // The route that the request would match in each other version of the settings.
   others: readonly Route[],
-  // Builds the request's write with the settings of `route`, or returns undefined if it is no write there. With
-  // `asFormerIdentity`, the caller is also identified by those settings. Otherwise the present caller is kept.
+  // Builds the write that the request would be under `route`, or returns undefined if `route` does not treat it as a
+  // write. The caller is identified by `route` only if `asFormerIdentity` is true, and otherwise by the current
+  // settings.
   under: (route: Route, asFormerIdentity: boolean) => Promise<Write | undefined>,
 ): Promise<Rekeyings> {
   const keyedUnder = async (routes: readonly Route[], asFormerIdentity: boolean): Promise<Write[]> =>

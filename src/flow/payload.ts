@@ -58,7 +58,8 @@ export function jsonIn(body: Uint8Array, route: KeySettings, isSentAsJson: boole
     return textOf(body);
   } catch (error) {
     const malformed = error instanceof ProblemError && error.problem.reason === "invalid_json";
-    // Malformed JSON is normally refused, because it could hide a write that a server with a lenient parser would run.
+    // A malformed body that is declared as JSON is refused by default. A server with a lenient parser could find a
+    // write in it that the gateway missed.
     if (malformed && (!isSentAsJson || route.invalidJson === "forward")) return undefined;
     throw error;
   }

@@ -32,7 +32,10 @@ export interface Reading {
   readonly error?: string;
   /** The beginning of the tool's error, for display in the list of writes. */
   readonly errorText?: string;
-  /** True if the tool's error suggests neither a retry nor a timeout: "no such folder", but not "try again later". */
+  /**
+   * True if the tool's error sounds final, such as "no such folder". An error that mentions a timeout or invites a
+   * retry is not definite.
+   */
   readonly definite?: boolean;
   /**
    * True if the tool has only started background work (an MCP "task") and answered with a handle for it. The real
@@ -112,8 +115,8 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
 }
 
 /**
- * Returns the marks to store once an attempt's answer has reached the caller: `answered` for a result, and `failed` for
- * a tool's error.
+ * Returns the marks to store once an attempt's answer has reached the caller: `answered` if the write was applied, or
+ * `failed` if a tool returned an error.
  */
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];

@@ -29,8 +29,8 @@ export class PersistedQueries {
   }
 
   /**
-   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is what this request alone
-   * suggests. It is the fallback if nothing is known about the hash.
+   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is the kind that was inferred
+   * from this request alone. It is returned if the query's hash is not known yet.
    */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,
@@ -42,8 +42,9 @@ export class PersistedQueries {
     const known = remembered.get(key);
     if (known && performance.now() < known.storedAt + RENEWAL) return known.kind;
 
-    // A request's text can be trusted here, because it has already been checked against the hash. Otherwise a caller
-    // could get a mutation's hash stored as a read, and that mutation would then pass unguarded for everyone.
+    // If the request includes the query's text, that text has already been checked against the hash. Without that
+    // check, a caller could send a read with a mutation's hash, and the mutation would then pass unguarded for
+    // everyone.
     const note = hasText
       ? { kind: shown }
       : (known ?? ((await notes.read(stored))?.value as Note | undefined));

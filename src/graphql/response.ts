@@ -25,8 +25,8 @@ function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome 
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // After a resolver's error, the write may have been applied unless the status, such as 403 or 409, shows a deliberate
-  // rejection. A 400 does not show that, because some servers send it for every answer without data.
+  // A resolver can commit and then throw, so the write may have been applied. A status above 400, such as 403, is left
+  // to decide the outcome. A 400 proves nothing, because some servers send it whenever `data` is missing.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };

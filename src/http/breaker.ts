@@ -78,16 +78,19 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // A closed breaker ignores the failure of a request that was sent before it closed. An open breaker counts even an
-  // old failure, which may show that more callers or routes are affected.
+  // A request may have been sent before the breaker last opened or closed. If the breaker is now closed, that request's
+  // failure is outdated. If it is open, the failure still counts, because it may reveal another affected caller or
+  // route.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
   if (write?.options === undefined) return failed;
   const { after, pause } = write.options;
-  // A breaker that is open for just one caller or route opens afresh, with a wider scope, if another one fails.
+  // An open breaker may cover just one caller or route. If a write outside that scope fails, the breaker opens afresh
+  // with a wider scope.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
-  // Opening afresh resets the pause, so that newly refused callers do not inherit one that has grown with each trial.
+  // The pause grows with each failed trial request. It is reset when the breaker widens its scope, so that newly
+  // affected callers do not start with a long wait.
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
 

@@ -248,8 +248,8 @@ class Forwarder {
     const late = reply.started;
     if (!late) this.begin(head, undefined);
     this.onStop(stream);
-    // When the attempt reaches its time limit, the caller may still be reading the stream. So the stream is aborted
-    // only once the caller's connection has closed.
+    // The attempt's time limit must not cut off a caller that is still reading the stream. So after the limit, the
+    // stream is aborted only once the caller's connection has closed.
     const abortOnClose = (): void => reply.onClose(() => stream.abort(TIMEOUT));
     this.attempt.onLimit = abortOnClose;
     const received = await stream.answer(late ? undefined : reply);

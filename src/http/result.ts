@@ -74,8 +74,8 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );
-  // A header that says that the caller used https is believed even from an untrusted sender. At worst, the write then
-  // counts as applied, which cannot cause a duplicate.
+  // These headers are believed even from an untrusted sender. If they falsely claim https, a redirect to https may be
+  // mistaken for a success. The write then counts as applied, which cannot cause a duplicate.
   const wasPlain =
     upstream.protocol === "http:" &&
     !protocols.includes("https") &&

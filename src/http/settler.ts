@@ -114,8 +114,8 @@ export class Settler {
       else this.deps.log.warnOnce(outOfReach(route));
       return trust !== undefined;
     };
-    // Gateways with the same `name` share one position in the list of unknown writes. The name is a hash of the probe
-    // settings, so that no gateway moves that position past a write that only another can probe.
+    // Gateways share a cursor into the list of unknown writes, but only if their probe settings have the same hash.
+    // Otherwise a gateway could move the cursor past a write that only a gateway with different settings can probe.
     const name = digest([JSON.stringify([...probes])]);
     await this.unknownWrites.takeTurn(name, choose, (write) =>
       this.look(apis, write, trusted.get(write) as ProbeTrust),

@@ -31,7 +31,7 @@ export function keepAnswer(answer: Answer, intent: Intent, log: Log): KeptAnswer
 }
 
 /**
- * Returns the answer to store for a write that is settled without its caller's request, as by a receipt or a ruling.
+ * Returns the answer to store when a receipt or a ruling settles a write and no request from its caller is at hand.
  * Returns undefined if the answer cannot be stored safely.
  */
 export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer | undefined {
@@ -39,8 +39,8 @@ export function keepWithoutCaller(answer: Answer, resource: string): KeptAnswer 
   const { storeKey } = answer.route;
   // The caller's credentials are not at hand, so only the route's `storeKey` can encrypt the answer.
   if (storeKey !== undefined) return sealed(stored, "storeKey", storeKey);
-  // A mask in `resource` hides a secret from the request's URL. The answer may echo that secret, which is no longer
-  // known and cannot be searched for. So such an answer is treated as sensitive.
+  // If `resource` is masked, the request's URL held a secret that the answer may echo. The secret is no longer known,
+  // so the answer cannot be checked for it and is not stored.
   return isSensitive || resource.includes(MASK) ? undefined : stored;
 }
 

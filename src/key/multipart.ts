@@ -5,8 +5,8 @@ import { encoder } from "./utf8.ts";
  * delimiters is written as its length in decimal, an LF, and its bytes.
  */
 export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
-  // A piece of n bytes needs at most 2n + 2 bytes of output: n + 1 digits, an LF and the piece itself. Only the
-  // first piece's 2 extra bytes are added here, because each later piece follows a delimiter that is dropped.
+  // A piece of n bytes takes at most 2n + 2 bytes with its length prefix. Dropping the delimiter before a piece saves
+  // at least 2 bytes, so only the first piece needs the `+ 2`.
   const payload = new Uint8Array(2 * body.length + 2);
   let length = 0;
   for (const piece of split(body, encoder.encode(`--${boundary}`))) {

@@ -38,8 +38,8 @@ export function toolOperation(name: string, rounds: readonly string[]): string {
  */
 export function roundOf(inputResponses: unknown): string[] {
   const input = { operation: "INPUTS", resource: "/", body: inputResponses ?? {} };
-  // `fingerprint` would also report whether the body is empty, but importing it would enlarge the browser bundle.
+  // `fingerprint` would be simpler here than `explainKey`, but importing it would enlarge the browser bundle.
   const { key, form, canonical } = explainKey(input, { nulls: "keep", numbers: "exact" });
-  // The form `bytes:` means a body of zero bytes.
+  // For a body of zero bytes, `explainKey` sets `form` to "bytes:".
   return canonical === "{}" || form === "bytes:" ? [] : [key];
 }

@@ -140,8 +140,8 @@ export class ToolAnswers {
       return { text: adviceFor(problem, undefined) };
     const ticket = this.ticketOf(duplicate);
     const names = differences(verdict.first.record.call, write.call?.facts);
-    // A call that is only similar is not shown the earlier call's result, because it may come from another person who
-    // shares the credential.
+    // If the two calls are only similar, they may come from two people who share a credential. So the earlier call's
+    // result is not shown.
     if (verdict.by === "similar") return { text: similarCall(names, ticket), ticket };
     const first = {
       ...this.firstCallIn(duplicate),
@@ -202,7 +202,8 @@ export class ToolAnswers {
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
     if (structured === undefined) return told;
-    // A call with the same request id only wants the result that it missed, so `structuredContent` needs no notice.
+    // A call that matched by request id is a plain retry, and expects the first call's result. So `structuredContent`
+    // need not say that the call did not run again.
     if (verdict.by !== "content") return told;
     // If the first answer was lost and the caller has made no other write since, this call is a plain retry. Its
     // `structuredContent` needs no notice.

@@ -239,8 +239,8 @@ export class Dispatcher implements CallServices {
   private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
-      // The endpoint has the strictest mode of all its tools, so a tool with a different mode is `off` or `observe`.
-      // Those modes never stop a call, so the tool is allowed in a batch.
+      // A tool in `off` or `observe` mode is never stopped, so it may be in a batch. `route.mode` is the strictest mode
+      // of any tool, so a tool whose mode differs must be in one of those two.
       if (routeOfTool(route, tool).mode !== route.mode) continue;
       if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
       const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";
@@ -267,7 +267,8 @@ export class Dispatcher implements CallServices {
 
 /** Returns the "agent": a hash that identifies one caller of one MCP server, across all sessions and tools. */
 async function agentOf(message: Incoming): Promise<string> {
-  // The endpoint's route is used because a tool's own `caller` option would give the same caller a different hash.
+  // The hash must be the same for every tool. A tool's route may have its own `caller` option, so the endpoint's route
+  // is used instead.
   const { tenant, caller } = await message.identify(message.route);
   return digest([tenant, caller, message.resource]);
 }

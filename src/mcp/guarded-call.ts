@@ -159,8 +159,8 @@ export class GuardedCall {
     // the task's status.
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // If the caller has already received the task's result, the task did not fail but has expired on the server. A
-    // replay would hand out the id of a task that no longer exists, so the call is refused as a duplicate.
+    // The server reports a failure, but the caller has already received the task's result. So the task has merely
+    // expired. A replay would return that expired task's id, so the call is refused as a duplicate.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

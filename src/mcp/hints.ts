@@ -33,8 +33,8 @@ export interface ListedTool {
 }
 
 /**
- * A stored copy of what one `tools/list` response said about a tool. The store keeps the tool's latest "marked" copy,
- * which has `readOnlyHint` or `idempotentHint`, and its latest "unmarked" copy, which has neither.
+ * What one `tools/list` response said about a tool. Responses may disagree, so the store keeps up to two versions of
+ * each tool: the latest with `readOnlyHint` or `idempotentHint` ("marked"), and the latest with neither ("unmarked").
  */
 interface StoredTool extends Partial<ListedTool> {
   /** A random id that is new for each listing, even if the tool has not changed. */
@@ -121,12 +121,13 @@ export class Hints {
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
     const key = digest(this.subject("unmarked", name));
-    // If a listing without a hint could not be saved, an older hint in the store could let the tool's calls through
-    // unguarded. Adding the tool to `unsaved` makes this process guard it anyway.
+    // Suppose that a tool has lost its hint, such as `readOnlyHint`, and saving that change failed. The store's old
+    // hint could then let the tool's calls through unguarded. So this process remembers the tool in `unsaved`, and
+    // guards it anyway.
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
-    // This caller's list shows the tool with a hint, but an earlier list showed it without. Saving the earlier listing
-    // under this caller records that the caller's hint is newer, so its calls can skip the guard.
+    // An earlier listing (`unmarked`) showed this tool without a hint, but this caller has now seen it with one. Record
+    // that the earlier listing is overruled for this caller, so that its calls can skip the guard.
     if (unmarked) await notes.write(this.subject(this.ownKind, name), unmarked, LIFETIME);
   }
 
@@ -158,7 +159,8 @@ export class Hints {
         : undefined;
     return this.remember({
       name,
-      // `overruled.id` equals `unmarked.id` only if this caller has seen the hint since the latest listing without it.
+      // `unmarked` is the latest listing that showed the tool without a hint. If this caller has seen the hint since
+      // then, `overruled` is a copy of that listing, and the hint counts again.
       marked:
         marked !== null && (unmarked === null || overruled?.id === unmarked.id) && !this.isUnsaved(name),
       readOnly: marked !== null && marked.readOnly !== false,

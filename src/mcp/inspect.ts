@@ -41,7 +41,7 @@ export interface KnownOfCall {
 export interface Inputs {
   /** Hashes of the whole replies. They go into the content key. */
   readonly keys: readonly string[];
-  /** Hashes of the replies without their free text. They are used to find similar calls. */
+  /** Hashes of the client's `inputResponses` with any free text left out. They are used to find similar calls. */
   readonly similar: readonly string[];
 }
 
@@ -52,8 +52,8 @@ export interface LikenessKeys {
   /** Two calls are similar if this hash is equal. */
   readonly similar: string;
   /**
-   * A hash of each argument that may differ between alike or similar calls, such as `reason`, by argument name. A
-   * refusal uses these hashes to tell the model which arguments changed.
+   * Maps the name of each argument that the comparison ignores, such as `reason`, to a hash of its value. A refusal
+   * uses these hashes to tell the model which arguments changed.
    */
   readonly wording: Record<string, string>;
 }

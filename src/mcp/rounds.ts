@@ -10,12 +10,12 @@ import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
 /**
- * Names the stored list of a call's earlier inputs that goes into its content key. Do not change the value: it is part
- * of existing store keys.
+ * A call's inputs from earlier rounds are stored in two lists. This names the list that goes into the content key. Do
+ * not change the value: it is part of existing store keys.
  */
 const KEYS = "state";
 /**
- * Names the stored list of a call's earlier inputs that is used to match similar calls. Do not change the value: it is
+ * The name under which a call's earlier inputs are stored for matching similar calls. Do not change the value: it is
  * part of existing store keys.
  */
 const SIMILAR = "gist of state";
@@ -64,8 +64,9 @@ export class Rounds {
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A retry starts over at the first round, without the user's inputs. To match the write, which was made in the last
-    // round, the retry needs that round's content key. So that key is stored under the request id.
+    // A write is made in a call's last round, so its content key includes the user's inputs. A retry starts over
+    // without those inputs and cannot compute that key. So the key is stored under the request id, where the retry can
+    // find it.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
       // Any round with inputs may turn out to be the last, so each one stores its key.

@@ -110,8 +110,8 @@ export class RunningCalls {
     if (typeof claim === "string") this.engine.mark(claim, route, "lost");
     if (shielded !== undefined)
       await this.notes.write(["cancelled", session.id, looseId(id)], true, longestCallOn(route));
-    // A cancellation can arrive before the call that it cancels. That call may have started on this gateway while the
-    // store was being read, so `cancelHere` looks for it again.
+    // Look for the call on this gateway again. The cancellation may have overtaken the call, and the call may have
+    // started while the store was being read.
     return cancelHere() ?? shielded === true;
   }
 

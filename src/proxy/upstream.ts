@@ -33,7 +33,10 @@ export class Upstream {
   private readonly basePath: string;
   /** The pool that is normally used. It closes idle connections after `upstreamKeepAlive`. */
   private readonly usual: Pool;
-  /** The pool that is used until `waryUntil`. It closes idle connections within `WARY_KEEP_ALIVE`. */
+  /**
+   * The pool that is used for a while after the API has closed a connection. It closes idle connections within
+   * `WARY_KEEP_ALIVE`.
+   */
   private readonly wary: Pool;
   private readonly reuse: boolean;
 

@@ -22,7 +22,10 @@ const harmlessNamesUnder = memoizeWeakly((_secrets: Secrets) => new Array<string
 export class SecretSearch {
   private readonly payload: Buffer;
   private readonly secrets: Secrets;
-  /** A hash table of names that do not look secret. Each slot holds the latest name with its hash, quotes included. */
+  /**
+   * A hash table of names that do not look secret, stored with their quotes. On a collision, the new name replaces the
+   * old one.
+   */
   private readonly harmless: string[];
   private hasFound = false;
   private hasSeenAll = false;
@@ -51,8 +54,8 @@ export class SecretSearch {
 
   visitValue(start: number, end: number): void {
     const { payload } = this;
-    // `hasSecretMember` takes any quoted string before a CRLF for the name of a multipart field, even in JSON. To give
-    // the same result, this method searches such a string too.
+    // This class must give the same result as `hasSecretMember`. That function treats a quoted string at the end of a
+    // CRLF line as a multipart field name, even in JSON. So those strings are searched here too.
     let mayHoldMember = payload[end] === CR;
     // A string with `:`, `=` or `>` in it may contain members of its own, as `"a=1&token=x"` does.
     for (let at = start; at < end && !mayHoldMember; at++) {

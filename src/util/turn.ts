@@ -5,8 +5,8 @@ let end: Promise<void> | undefined;
 let isEnding = false;
 
 /**
- * Resolves once the event loop has handled every socket that is readable in this turn. Awaiting this makes requests
- * that arrived together run in step, which is faster because their code stays in the CPU's caches.
+ * Resolves once the event loop has handled every socket that is readable in this turn. Requests that await this then
+ * run their next step back to back. That is faster, because the step's code stays in the CPU's caches.
  */
 export function endOfTurn(): Promise<void> {
   end ??= setImmediate().then(() => {
@@ -24,7 +24,8 @@ export function endOfTurn(): Promise<void> {
  * calls, so `send` can send them as one batch.
  */
 export function afterTurn(send: () => void): void {
-  // `nextTick` sends the batch before the next turn, so the store works on it while the gateway reads new requests.
+  // `nextTick` runs `send` before the event loop reads its sockets again. The store can then work on the batch while
+  // the gateway reads new requests.
   if (isEnding) process.nextTick(send);
   else void endOfTurn().then(() => process.nextTick(send));
 }

@@ -48,8 +48,8 @@ export class IncidentList {
   }
 
   /**
-   * When the gateway stops reporting an incident, the incident's row may stay on the page to show the result of a
-   * ruling. This hides the controls in those rows.
+   * Hides the controls of incidents that the gateway no longer reports. Their rows may stay on the page to show the
+   * result of a ruling.
    */
   closeEnded(): Promise<void> {
     return this.rows.verifyBeyond(this.incidents);

@@ -92,7 +92,8 @@ export class Receipts {
    * voided to keep that copy from committing. If the copy has already committed, its receipt is returned.
    */
   settleRejection(id: string): Promise<Proof> {
-    // The API's handler need not be trusted here, because the rejection itself shows that the attempt was not applied.
+    // The rejection itself shows that the attempt was not applied. So there is no need to check that the API's handler
+    // always writes receipts.
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
   }
 
@@ -119,14 +120,15 @@ export class Receipts {
     if (row === "held") return "undecided";
     if (row === "missing") return "no-proof";
     if (row === "voided") return row;
-    // The receipt that was found is evidence of whether the API's handler can be trusted, so it is queued for a check.
+    // The receipt is queued for the background check that decides whether the API's handler is trusted. For example, a
+    // receipt that was committed without its effect (`alone`) ends that trust.
     this.expect(id);
     return row === "alone" ? "no-proof" : row;
   }
 
   /**
-   * Decides whether a void proves that this attempt was not applied. It does only if the API's handler never commits an
-   * effect without a receipt.
+   * Decides whether a void proves that this attempt was not applied. The proof holds only if the API's handler commits
+   * a receipt with every effect.
    */
   private async confirmVoid(id: string): Promise<Proof> {
     const { runtime, database, now } = this.deps;
@@ -134,10 +136,11 @@ export class Receipts {
     const askedAt = now();
     do {
       const trust = await this.check();
-      // If the handler has lost its trust, the voided attempt too may have committed without a receipt.
+      // The void proves nothing unless the API's handler has been trusted to write receipts since this attempt began.
+      // An untrusted handler may have committed the effect without a receipt.
       if (!voidCounts(trust, database, id)) return "no-proof";
-      // Each success on this route, at any gateway, should have a receipt. The void counts as proof once the receipts
-      // of all successes up to `askedAt` have been found.
+      // A recent success at any gateway may yet turn out to have no receipt, which would make this void worthless. So
+      // the void counts only after the receipts of all successes up to `askedAt` have been found.
       if (trust.awaited.every(({ answeredAt }) => answeredAt > askedAt)) return "voided";
       await sleep(runtime, BATCH_PAUSE);
     } while (now() < askedAt + COMMIT_GRACE + OUTAGE_PAUSE);

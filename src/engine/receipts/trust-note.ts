@@ -4,8 +4,8 @@ import type { Ms } from "../policy.ts";
 import { NO_TRUST, restored, type Trust } from "./trust.ts";
 
 /**
- * The record of a handler's trust never expires. Otherwise a handler that was caught omitting a receipt could become
- * trusted again without an operator's approval.
+ * The record of whether a handler is trusted to write receipts never expires. If it did, a handler that once omitted a
+ * receipt could start afresh and regain trust without an operator's approval.
  */
 const LIFETIME: Ms = FOREVER;
 
@@ -50,11 +50,11 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // Version 0.3's records name no API, so on a route with the `api` setting they may belong to another API. `shownAt`
-    // is then ignored, because wrongly trusting a handler could cause a duplicate write.
+    // Version 0.3's records do not say which API they belong to. So on a route with the `api` setting, `shownAt` may be
+    // about another API's handler, and is ignored. Trusting a handler by mistake could cause a duplicate write.
     const since = { [database]: (api === undefined && shownAt) || null };
-    // `missedAt` counts even if it may be another API's, because wrongly distrusting a handler only leaves writes
-    // unknown.
+    // A missing receipt (`missedAt`) is carried over even if it may belong to another API. Wrongly distrusting a
+    // handler is safe: it only leaves some outcomes unknown.
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(
       this.key,

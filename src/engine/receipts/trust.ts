@@ -99,7 +99,7 @@ export function restored(trust: Trust, now: Ms): Trust {
     database,
     trust.miss ? restoredAt : (time ?? restoredAt),
   ]);
-  // `restoredAt` is set only if there is a `miss` to clear, because it ends the checks of all earlier attempts. Those
-  // checks could still reveal a mistake that the operator does not know of.
+  // Attempts from before `restoredAt` are no longer checked for mistakes. So `restoredAt` is set only if the handler
+  // has been caught in a mistake (`miss`). Otherwise it could hide a mistake that nobody has seen yet.
   return { ...trust, ...(trust.miss && { miss: undefined, restoredAt }), since: Object.fromEntries(since) };
 }

@@ -21,7 +21,7 @@ import type { Snapshot } from "./snapshot.ts";
 const RECORDING_TIME: Ms = 200;
 export const RECORDING_POLL: Ms = 10;
 
-/** Whether an equal request counts as a new write sooner if the first write's answer was delivered. */
+/** Whether delivering a write's answer shortens the time in which an equal request counts as a retry. */
 export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
   return answeredWindow < window;
 }
@@ -36,7 +36,7 @@ export type Mark =
   | "lost"
   /** The caller's next alike call may run. */
   | "released"
-  /** Calls that differ from this call in their free text may run. */
+  /** The model has used a ticket, so this call no longer blocks similar calls. */
   | "distinguished"
   /** The call failed, but a later call to another tool has succeeded and may have removed the cause. */
   | "fixed";
@@ -94,12 +94,12 @@ export function failureKeyOf({ tenant, caller, contentKey, form, variant }: Writ
 }
 
 /**
- * Whether a failure of this request has to be recorded, so that its retry is not taken for a retry of an earlier write
- * with the same content.
+ * Whether a failure of this request must be recorded. Suppose that a deliberate repeat gets a 429 and is retried.
+ * Without a record of the 429, the retry would get a replay of the original write's answer.
  */
 export function recordsFailure(write: Write): boolean {
-  // `mayRepeat` leaves out requests that a header marks as retries. So after several failed retries, the record still
-  // shows when the original request arrived.
+  // The record must keep the original request's arrival time, so failed retries must not overwrite it. `mayRepeat`
+  // ensures this: it is false if a header marks the request as a retry.
   return mayRepeat(write) && (write.minted || !write.idMeansNew);
 }
 
@@ -111,12 +111,15 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
   return mayRepeat(write) && write.arrivedAt >= answeredAt + write.policy.answeredWindow;
 }
 
-/** Whether the request is a deliberate repeat, first sent at least `answeredWindow` after `record` was answered. */
+/**
+ * Whether the request is a deliberate repeat of the write in `record`. It is if the caller waited at least
+ * `answeredWindow` after that write's answer before first sending the request.
+ */
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // A request that a header marks as a retry is dated by the last equal request that failed, for example with a 429. If
-  // none failed, it must be a retry of the stored write, and so is not a repeat.
+  // If a header says that this request is a retry, what counts is when its first try arrived. That first try is taken
+  // to be the last equal request that failed, say with a 429. If none failed, this request is retrying `record` itself.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(failureKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }

@@ -62,13 +62,15 @@ export function planCallJoins(
     return { key: index, expected: snapshot.entry(index)?.revision, next };
   };
   const joins: Change[] = [];
-  // Claims queue to update an index record. To save time, a call in a long queue skips the record of similar calls.
+  // Claims queue to update an index record. If the queue is long, the call saves time by not adding itself to the index
+  // record of similar calls.
   if (similarIndex !== undefined && !terms.inLongQueue)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
-  // A call in a long queue skips the record of alike calls only if its caller's request id marks it as a new write.
+  // The call is added to the index record of alike calls. To save time in a long queue, this step is skipped if the
+  // caller's own request id shows that the call is a new write.
   if (alikeIndex !== undefined && !(terms.inLongQueue && !write.minted && write.idMeansNew)) {
-    // Answered calls are dropped from the record of alike calls, because any later call that would match them also
-    // matches the new call.
+    // The new call replaces the answered calls in this index record. All of these calls are alike, so the new call is
+    // enough to detect a later duplicate.
     const kept = listedAlike(write, snapshot).filter(({ record }) => !isMarked(record, "answered", snapshot));
     joins.push(join(alikeIndex, kept));
   }

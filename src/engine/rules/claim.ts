@@ -19,8 +19,8 @@ export interface Claim {
   readonly write: Write;
   readonly policy: Policy;
   /**
-   * The topics under which this write is recorded, such as "Ann deleted branch b". If Ann then creates b again, that
-   * topic shows that she is not retrying its first creation.
+   * The topics under which this write is recorded, such as "Ann deleted branch b". If Ann later creates branch b again,
+   * the recorded deletion shows that her request is a new write and not a retry.
    */
   readonly topics: readonly string[];
   readonly changes: readonly Change[];
@@ -79,8 +79,8 @@ export function planClaim(
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // Suppose that the API rejected a write, and the caller now sends a corrected body under the same request id. That is
-  // a different write, so the rejected write's record is not kept to be restored later.
+  // `previous` is restored if this attempt is not applied. But a caller may reuse a rejected write's request id for a
+  // corrected body. That is a different write, so the rejected write's record is dropped for good.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;
@@ -122,13 +122,14 @@ export function planClaim(
   const take = { key, expected, next: sending, restartsCount: !resends, countsConflict: !expected };
   let changes: Change[] = [take, ...joins.all, ...started];
   if (!terms.atomic && !earlier) {
-    // On a store that is not atomic, a crash can interrupt these changes. So the record starts as `reserved`, which
-    // simply expires if it is left behind.
+    // On a store that is not atomic, a crash can leave these changes half done. So the write is first stored as
+    // `reserved`, a state that expires harmlessly after a crash.
     const reserved = entryOf({ state: "reserved", leaseUntil: terms.deadline }, attempt, `${token}.r`);
     changes = [
       { ...take, next: reserved },
       ...changes.slice(1),
-      // `sending` is stored last, because if a crash left it behind, an unsent write would count as unknown.
+      // The record changes to `sending` last. If it changed earlier, a crash partway through would make a write that
+      // was never sent count as unknown.
       { key, expected: reserved.revision, next: sending },
     ];
   }

@@ -125,7 +125,8 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
 
 /** Returns `former`, which is the request under a former identity, with the request's current options. */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
-  // Only the former identity's own writes are of interest, so `others: "allow"` ignores those of other callers.
+  // Only the former identity's own writes matter here. Setting `others: "allow"` makes the rules ignore other callers'
+  // writes.
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
 }
 
@@ -165,7 +166,7 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
     // Suppose that the request matches a POST, and a DELETE that would undo the POST is still in flight. The request
     // waits, because it is a duplicate after all if the API rejects the DELETE.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
-    // There is no need to wait if any of the undoing writes has ended, because one is enough to undo the match.
+    // One finished DELETE is enough to undo the POST, so the request waits only if all such writes are still in flight.
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }
   return { kind: "forward" };
@@ -173,8 +174,8 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
 
 /** Whether equal content is enough, without the request id, to treat the stored write as this caller's own. */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
-  // The gateway cannot verify a signature. It knows the caller of a signed request only by the access key id, which
-  // anybody could send.
+  // A signature does not prove who the caller is, because the gateway cannot verify it. The gateway only reads the
+  // access key id, which anybody could send.
   return (
     !write.signed ||
     keyedLike(record, write).some(({ signed, caller }) => !signed && caller === record.caller)

@@ -66,8 +66,8 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;
   if (kind !== "replay" && kind !== "self_duplicate") return answering;
-  // Anonymous browsers all look alike, so a matching browser is usually too little evidence. It is enough if the first
-  // answer was lost, as after a double click.
+  // Two people's browsers can look alike, so a matching browser usually does not prove that this is the same person. It
+  // is accepted as proof if the first answer was lost, as happens after a double click.
   const isDoubleClick = kind === "replay" && lost === true;
   const mayKnow = isDoubleClick ? mayBeSameGuest(write, first.record) : mayLearnId(write, first.record);
   return mayKnow ? answering : { ...answering, kind: "self_duplicate", withheld: "guest" };

@@ -17,7 +17,7 @@ import type { UndoRules } from "./undo.ts";
 const SETTLED_KEPT = 8;
 
 /** An index record counts as crowded once it lists this many writes in flight. */
-const IN_FLIGHT_KEPT = 16;
+const CROWDED_AT = 16;
 
 export interface ClaimTerms {
   /** A value that is unique to this attempt. It becomes the claim id, and the revision of the claim's entries. */
@@ -58,7 +58,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   // therefore skips a crowded record where that is safe.
   const isCrowded = (index: string): boolean =>
     terms.inLongQueue ||
-    snapshot.indexed(index).filter((found) => inFlight(found, snapshot)).length >= IN_FLIGHT_KEPT;
+    snapshot.indexed(index).filter((found) => inFlight(found, snapshot)).length >= CROWDED_AT;
   const rewrite = (index: string, writes: readonly string[], until: Ms): Change => {
     const before = snapshot.entry(index);
     const value = JSON.stringify({ writes } satisfies IndexRecord);
@@ -91,8 +91,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(idIndex)
   ) {
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
-    // This write will be the first in the content record that all callers share. A search by request id checks that
-    // position too, so the write needs no id record.
+    // This write needs no id record. It will be listed first in the shared content record, and a search by request id
+    // always checks the first write listed there.
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
       all: [first, noIdRecord, ...target],
@@ -101,11 +101,11 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     };
   }
 
-  // Many callers may send the same content with the same short request id, such as "1". Their claims would all compete
-  // for one id record, so a write with a short id may skip that record.
+  // Many callers may send the same content with the same short request id, such as "1". So that their claims do not all
+  // compete for one id record, a claim skips updating that record when it is safe to.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
-  // Skipping the id record is safe while it lists a write in flight, because that write has the same id and content. A
-  // retry either finds its own write through the `caller` option, or is stopped by the listed write.
+  // Skipping is safe if the id record already lists a write in flight. A retry from the same caller finds this write
+  // without the id record. A retry that seems to come from another caller is stopped by the listed write.
   const skipsIdRecord = withThisId.some((found) => inFlight(found, snapshot));
   // The id record lets a retry find the write even if the caller's credentials have changed.
   const byId = skipsIdRecord ? [] : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
@@ -127,7 +127,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     // A retry that carries the caller's request id finds this write without an index record.
     !write.minted &&
     write.idMeansNew &&
-    // A duplicate without a request id is stopped if `index` already lists an equal write of this caller.
+    // A duplicate without a request id does need `index`. But it is stopped anyway if `index` already lists another
+    // equal write by this caller.
     recentIn(index, write, snapshot).some(({ record }) => record.caller === write.caller);
   const variant =
     variantIndex === undefined || (isCovered(variantIndex) && isCrowded(variantIndex))
@@ -146,8 +147,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   const staysOut =
     // If the write has a `variantIndex`, its duplicates are matched through that more precise index record.
     variantIndex !== undefined ||
-    // Duplicates can match the equal writes that the content record already lists. It must list at least two, because
-    // the record may be deleted if the API rejects its only write.
+    // The content record already lists an equal write, which will stop duplicates. Two listed writes are required,
+    // because a record with just one may be deleted if the API rejects that write.
     (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
     const all = [...target, ...variant, ...byId];
@@ -161,8 +162,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // The first write in a shared content record is found by request id even without an id record. If this claim moves
-  // that write out of first place, the write needs an id record, so one is created now.
+  // When callers share a content record, its first write needs no id record, because a search by request id checks that
+  // position too. If this claim removes the write from that position, the write gets an id record now.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -181,8 +182,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
-  // Rejected writes have a limit of their own, so that a run of rejections cannot push out a voided write. A voided
-  // write still needs its effect key, because its handler may already have called another system.
+  // Rejected and voided writes are limited separately, so that many rejections cannot push out a voided write. A voided
+  // write's handler may already have charged a card, for example, so its retry needs the same effect key.
   return [true, false].flatMap((rejected) =>
     all.filter(({ record }) => isRejection(record) === rejected).slice(-SETTLED_KEPT),
   );
@@ -222,7 +223,8 @@ function undoingsToKeep(undo: UndoRules, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.indexed(undo.targetIndex);
   const settled = all.filter((found) => !inFlight(found, snapshot));
   const latest = settled.at(-1);
-  // After PUTs of A, B and A, `latestOther` is B. Without B, nothing would show that the path has held anything but A.
+  // The latest write with different content is kept, because it may have undone an earlier write. After PUTs of A, B
+  // and A, for example, B shows that the first A was overwritten.
   const latestOther = settled.findLast(({ record }) => record.contentKey !== latest?.record.contentKey);
   const wanted = [latest, latestOther, settled.findLast(({ record }) => undo.removes(record))];
   return all.filter((found) => inFlight(found, snapshot) || wanted.includes(found));

@@ -80,7 +80,8 @@ function endedLast(
   record: WriteFacts,
   snapshot: Snapshot,
 ): Required<LatestCallRecord>[] {
-  // Version 0.3 stored the latest call for each connection (`record.session`), so that entry is returned too.
+  // Version 0.3 stored the latest call under the connection (`record.session`) instead of the caller (`agent`), so both
+  // keys are read.
   return [agent, record.session].flatMap((name) => {
     const times = name && snapshot.value<LatestCallRecord>(`m:${name}`);
     // An entry from version 0.3 has only an end time, which then also serves as the start time.

@@ -56,7 +56,8 @@ function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
   snapshot: Snapshot,
 ): StoredWrite[] {
-  // The first write in a shared content record may be missing from the id record, so it is checked separately.
+  // To save an entry, the first write in a shared content record may be stored without an id record. So that write is
+  // checked separately.
   const first = snapshot.indexed(sharesContent ? contentIndex : undefined).at(0);
   return [...snapshot.indexed(idIndex), ...(first?.record.requestId === requestId ? [first] : [])];
 }
@@ -77,8 +78,8 @@ export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrit
  */
 export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return (
-    // Two callers may both pick a short id, such as "1", by chance. If the `caller` option identified both, they really
-    // are different callers, because an identity from that option survives a change of credentials.
+    // `localId` means that the request id is short, such as "1", and that the caller's identity does not change with
+    // its credentials. If both writes have the flag, two different callers have simply picked the same id.
     !(write.localId && found.record.localId) &&
     !sameCaller(found.record, write) &&
     sameContent(found.record, write) &&
@@ -93,8 +94,8 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // The earlier write seems to have had no request id, but the gateway that stored it may have looked for ids in a
-  // different header. If that gateway would find no id in this request either, the request can be a retry.
+  // The earlier write was stored without a request id. But its gateway may read ids from a different header, and so may
+  // have missed one. This request can be a retry if that gateway would miss its id too.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 

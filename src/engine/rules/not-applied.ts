@@ -53,8 +53,9 @@ export function remembersRejection({ minted, anonymous, receipt, policy }: Write
   if (policy.window <= 0) return false;
   // On a route with receipts, the handler may charge a card and then roll back. A retry must not charge again.
   if (receipt !== undefined) return true;
-  // A new write with equal content would get the old effect key too. That is acceptable if the caller has credentials
-  // and the route treats all equal requests within `window` as one write anyway.
+  // Remembering has a cost: a new write with equal content would be mistaken for a retry and reuse the effect key. That
+  // is acceptable if the caller has credentials and the route already treats all equal requests within `window` as one
+  // write.
   return !anonymous && !tracksAnswers(policy);
 }
 
@@ -67,8 +68,8 @@ function namedBy(write: Write, snapshot: Snapshot): StoredWrite | undefined {
     const isOwn = isComparable(keyed, record, write) && sameCaller(record, write);
     const isCurrent = snapshot.now < idLastsUntil(record, write.policy);
     if (!isOwn || !isCurrent) continue;
-    // A voided write matches by request id alone, because its handler may already have charged a card. As a new write,
-    // the request would get a new effect key and could charge again.
+    // The handler of a voided write may already have charged a card. So a request with the same request id counts as a
+    // retry even if its content differs. Otherwise it would get a new effect key and could charge again.
     if (isVoided(record)) return found;
     // The same request id with other content is a new write, as when a caller corrects a rejected request.
     if (sameContent(record, write)) return found;

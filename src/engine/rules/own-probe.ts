@@ -88,7 +88,8 @@ export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): bo
     if (age < FIRST_LOOK) return 0;
     return 1 + Math.floor(Math.log2(Math.min(age, LONGEST_GAP) / FIRST_LOOK)) + Math.floor(age / LONGEST_GAP);
   };
-  // One more probe is due at the first moment when finding nothing can prove that the write was not applied.
+  // An empty probe result proves that the write was not applied, but only after a waiting period. An extra probe is due
+  // as soon as that period ends.
   const countsFrom = absenceCountsFrom(record, policy);
   return looksBy(from) < looksBy(to) || (from < countsFrom && countsFrom <= to);
 }

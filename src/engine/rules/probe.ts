@@ -23,8 +23,8 @@ export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;
   // An empty hash means that the route's probe needs no values from the request.
   if (write.probeHash === "") return true;
-  // A request can match a stored write although their bodies differ, for example in free text. If the values to search
-  // for differ too, the probe would look for the wrong thing.
+  // This request may match the stored write and still have a different body. The probe must search for the stored
+  // write's values, so the request is usable only if it has the same values.
   return record.probeHash === undefined ? sameContent(record, write) : record.probeHash === write.probeHash;
 }
 

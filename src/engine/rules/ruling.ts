@@ -105,14 +105,14 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
   const [byHandle, ofContent] = freedKeysOf(write);
   const followsFreed = (key: string): boolean =>
     (snapshot.value<RuledRecord>(key)?.claim ?? claimId) !== claimId;
-  // Suppose that an operator frees a write by its content key, and the caller retries with a new request id. Repeating
-  // the command would free that retry, so `ofContent` is checked to recognise the retry as a resend.
+  // Suppose that an operator frees a write by its content key, and the caller retries with a new request id. The retry
+  // must count as a resend. Otherwise, running the operator's command again would free the retry too.
   return resent === true || followsFreed(byHandle) || (byContent === true && followsFreed(ofContent));
 }
 
 /**
- * Returns the keys of the two records that hold the claim id of an attempt that an operator has freed. The first is
- * found by the write's key, and the second by its caller and content key.
+ * When an operator frees an attempt, its claim id is stored in two entries. Returns their keys. The first is derived
+ * from the write's key, and the second from the write's caller and content key.
  */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
@@ -162,7 +162,7 @@ export function rulingOnOneOf(
   const since = unknownCauseOf(record, now)?.since;
   if (since === undefined || Math.floor(since) > (seenAt ?? now)) return undefined;
   if (outcome === "applied") return { outcome, id: undefined, sentAt: record.sentAt };
-  // Without `seenAt`, the operator may have seen an earlier attempt than this one, so the ruling gets no `sentAt`. Such
-  // a ruling is refused if the write has had several attempts.
+  // `sentAt` names the attempt that the operator reviewed. Without `seenAt` there is no telling which attempt that was,
+  // so `sentAt` is left out. The ruling will then be refused if the write has been resent.
   return { outcome, sentAt: seenAt === undefined ? undefined : record.sentAt };
 }

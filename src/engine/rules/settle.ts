@@ -87,10 +87,10 @@ function rememberedAs(
   { provedBy }: Extract<Result, { outcome: "not-applied" }>,
   since: Ms,
 ): NotAppliedStatus | undefined {
-  // A voided resend of an unknown write is not recorded. The first attempt may have been applied, so the write must
-  // stay unknown.
+  // Voiding a resend of an unknown write proves nothing about the first attempt, which may have been applied. So the
+  // write must stay unknown.
   const keepsVoid = provedBy === "void" && !resends;
-  // A rejection is not recorded if the claim replaced an older record (`previous`), because that record is put back.
+  // If the claim replaced an older record (`previous`), that record is restored instead of storing the rejection.
   const keepsRejection = provedBy === "rejection" && !previous && remembersRejection(write);
   // `provedBy` is undefined if the attempt was never sent.
   return provedBy && (keepsVoid || keepsRejection) ? { state: "not-applied", since, provedBy } : undefined;
@@ -128,7 +128,8 @@ export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: strin
   if (result.outcome === "not-applied" && !previous) {
     const status = rememberedAs(claim, result, now);
     const expiresAt = status && expiryOf(status, policy);
-    // If the attempt leaves no record (`expiresAt` is undefined), the index records that it created are deleted.
+    // The claim's `started` entries are always deleted. If no record of the write is kept (`expiresAt` is undefined),
+    // the index records that the claim created are deleted too.
     const gone = (expiresAt ? claim.started : [...ownIndexes, ...claim.started]).map(({ key, next }) => ({
       key,
       expected: next?.revision,

@@ -55,8 +55,8 @@ export class Snapshot {
     const entry = this.entry(key);
     const record = entry && this.parse(key, entry, parseRecord);
     if (record?.state !== "alias") return this.directWrite(key);
-    // If the API rejects the write that an alias points at, a different write can reuse its request id and so its key.
-    // Comparing the content keys ensures that the alias still points at the write that it was made for.
+    // An alias can outlive its write. If the API rejects the write, a different write may be stored under the same key.
+    // The content keys then differ, and the alias is ignored.
     const first = this.directWrite(record.of);
     return first?.record.contentKey === record.contentKey ? first : undefined;
   }
@@ -78,7 +78,10 @@ export class Snapshot {
     return keys.map((key) => this.directWrite(key)).filter((found) => found !== undefined);
   }
 
-  /** Asks for these keys. Returns true if every key asked for so far, here or in an earlier call, has been read. */
+  /**
+   * Queues these keys to be read from the store, unless they have been read already. Returns true if no key is waiting
+   * to be read, counting keys that earlier calls queued.
+   */
   knows(keys: readonly (string | undefined)[]): boolean {
     for (const key of keys) if (key !== undefined) this.entry(key);
     return this.unread.length === 0;

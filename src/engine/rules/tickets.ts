@@ -85,14 +85,13 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
 }
 
 /**
- * Like `isReleased`, but for a request with the same request id as the earlier call in `record`. This happens when an
- * agent resumes from a checkpoint and repeats its old calls.
+ * Whether a ticket lets the earlier call in `record` run again under its original request id. An agent reuses request
+ * ids when it resumes from a checkpoint and repeats its old calls.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   // If the earlier call was applied, running it again would be a duplicate, even after a ticket has been used.
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
-  // If an alike call has been sent since the earlier call, the ticket was used for that alike call. The same ticket
-  // must not let the earlier call run again as well.
+  // A ticket allows only one run. If a newer alike call has been sent, that call has used up the ticket.
   return !alikeCalls(write, snapshot).some((later) => later.record.sentAt > record.sentAt);
 }
 
@@ -103,8 +102,8 @@ export function stillStanding(
   snapshot: Snapshot,
 ): readonly StoredWrite[] {
   if (write.call === undefined) return latestFirst;
-  // A released call stops blocking, and so do all older calls. Otherwise the model would need one ticket for each
-  // earlier call.
+  // Once a call has been released, usually with a ticket, neither it nor any older call blocks this one. Otherwise the
+  // model would need a ticket for each earlier call.
   const released = latestFirst.findIndex(({ record }) => isReleased(write, record, snapshot));
   return (released === -1 ? latestFirst : latestFirst.slice(0, released)).filter(
     ({ record }) => !mayBeFixed(write, record, snapshot),
@@ -119,6 +118,7 @@ function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): bool
   // If the request has a `probeHash`, a probe can find out what happened, so there is no need to guess.
   if (record.state !== "unknown" || write.probeHash !== undefined) return false;
   const seenAt = markedAt(record, "failed", snapshot);
-  // A fix is assumed if the caller has received the tool's error, and a call to another tool has succeeded since.
+  // The cause of the failure counts as fixed if the caller received the error and then called another tool
+  // successfully.
   return seenAt !== undefined && repeatsAt(write, seenAt) && isMarked(record, "fixed", snapshot);
 }

@@ -79,8 +79,8 @@ export function decideCall(
     const decision = meet("alike", first);
     if (decision) return decision;
   }
-  // If the latest alike call has been released, the model has usually just used a ticket to let this call run. The
-  // check for similar calls is skipped, because it could refuse the call a second time.
+  // The `released` mark on the latest alike call usually means that the model has just used a ticket to let this call
+  // run. So the check for similar calls is skipped, because it could refuse this call again.
   if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
 
   for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
@@ -141,8 +141,7 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
     const isAlive =
       record.call?.gateway === write.call?.facts.gateway ||
       record.leaseUntil - write.policy.lease > write.arrivedAt;
-    // If the earlier call's gateway may be dead, the new call waits until the lease is renewed or the renewal is
-    // overdue.
+    // If that gateway may be dead, wait to see whether it renews the lease on time.
     return isAlive ? undefined : overdueAt(write, record);
   }
   const isHandedOver =

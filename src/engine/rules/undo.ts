@@ -22,9 +22,8 @@ export interface UndoRules {
   readonly targetIndex: string | undefined;
   /**
    * Returns the topics under which the write is recorded, such as "Ann deleted branch b".
-   *
-   * Pass `crowded` if the write's target record was too crowded to list it. The result then includes the topic "this
-   * target was changed", so that later requests can still find the write.
+   * `crowded` means that the write was left out of its crowded target record. The topic "this target was changed" is
+   * then added, so that later requests still learn of the change.
    */
   topics(crowded: boolean): readonly string[];
   /**
@@ -46,8 +45,8 @@ export interface UndoRules {
 /** A write that may undo another, and that the API has not rejected. */
 export interface Undoing extends UndoRecord {
   /**
-   * The full stored record of this write, which may still be in flight. It is absent if the write was found as a
-   * topic's latest finished write, for which only a summary is kept.
+   * The write's full record. The write may still be in flight. Absent if only a topic's summary of a finished write was
+   * read.
    */
   readonly write?: StoredWrite;
   /**

@@ -29,7 +29,8 @@ export interface Body {
   inspectAnySize<Found extends Inspection>(
     inspect: Inspect<Found>,
     request: Request,
-    // Called instead of `inspect` for a body on disk. It turns the generic result into the protocol's own type.
+    // For a body on disk, this is called instead of `inspect`. It adds the protocol's own fields to `found`, which
+    // already has the hash of the body.
     unparsed: (found: Inspection, request: Request) => Found,
   ): Found | Promise<Found>;
 }

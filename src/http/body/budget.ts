@@ -9,8 +9,8 @@ const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
 /**
- * A large answer waits if its caller would otherwise hold more than this fraction of the budget. It is below
- * `SHARE_OF_ONE_CALLER`, so that a caller's answers leave room for its new requests.
+ * The gateway pauses reading a large answer that would take its caller past this fraction of the budget. The fraction
+ * is below `SHARE_OF_ONE_CALLER`, so that the caller still has room for new requests.
  */
 const SHARE_TO_WAIT_FOR = 1 / 2;
 /**
@@ -105,8 +105,8 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // One request at a time may exceed the budget, or an answer that is larger than the budget could never be read.
-        // It may do so once all requests that were served from these queues have finished.
+        // An answer may be larger than the whole budget, and must still be read. So a request that does not fit is let
+        // through anyway, once all requests that were served from these queues have finished.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

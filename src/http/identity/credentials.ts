@@ -75,8 +75,8 @@ function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: bool
     });
   const of = (...kinds: string[]): string =>
     cookies.flatMap(({ text, kind }) => (kinds.includes(kind) ? text : [])).join("; ");
-  // A cookie that changes between attempts makes a retry look like another caller's write. So beside a standard
-  // credential, only the stable `session` cookies are used.
+  // If the request has a standard credential header, only the stable `session` cookies are used. Other cookies may
+  // change between attempts, which would make a retry seem to come from another caller.
   if (besideUsual) return of("session");
   // `visitor` cookies, such as those for analytics, change most often. They are used only if the request has neither a
   // credential header nor a `session` cookie.

@@ -35,7 +35,8 @@ export class AnswerRoom {
    * call returns undefined.
    */
   waitAt(size: number, expected = USUAL_ANSWER): Promise<void> | undefined {
-    // An answer waits only once. If it outgrows the estimate, it gets more memory only if some is free at that moment.
+    // Reading pauses for memory only once per answer. If the answer later outgrows `expected`, it can take only memory
+    // that is already free.
     if (size <= SMALL_ANSWER || this.hasWaited) return undefined;
     this.hasWaited = true;
     const wanted = Math.max(size, expected);

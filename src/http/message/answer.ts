@@ -75,8 +75,8 @@ export class Answer {
   }
 
   /**
-   * Returns the answer in an encoding that the request accepts, with `plain` as its body if that is given. Returns
-   * undefined if the body must be decompressed and cannot be.
+   * Returns the answer in an encoding that the request accepts. `plain` is an optional, uncompressed replacement for
+   * the body. Returns undefined if the original body needs decompressing and that fails.
    */
   rewrittenFor(request: HeaderList, plain: Uint8Array | undefined): Response | undefined {
     if (accepts(request, this.codings)) return this.rewritten(plain);

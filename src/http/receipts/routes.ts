@@ -97,7 +97,7 @@ export class RouteReceipts {
    */
   async settleWithoutCaller(record: WriteRecord, route: Route): Promise<ProbeResult> {
     const proof = (await this.of(route)?.settleFailure(record.receipt as string)) ?? "undecided";
-    // `needsCaller` is set if the answer cannot be stored unless it is encrypted with the caller's secret.
+    // True if storing the answer would require encrypting it with the caller's secret.
     let needsCaller = false;
     const shown = shownBy(proof, route, record, (answer) => {
       const kept = keepWithoutCaller(answer, record.resource);
@@ -107,7 +107,8 @@ export class RouteReceipts {
     // Once `unknownWindow` has passed, a retry is unlikely, so the write is settled even if its answer cannot be
     // stored.
     const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
-    // Only a retry brings the caller's secret. So a write whose answer needs it stays unknown while a retry may come.
+    // If storing the answer requires the caller's secret, the write stays unknown for now. A retry may still come and
+    // bring that secret.
     return needsCaller && mayRetry ? { saw: "nothing" } : shown;
   }
 

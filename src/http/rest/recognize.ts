@@ -51,13 +51,14 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * Takes the rule that a POST's path suggests, and returns a stricter one if the fields show a payment or a price.
- * Undefined stands for an ordinary write.
+ * Returns a stricter rule than `rule` if the POST's fields show a payment or a price, and otherwise `rule` itself. An
+ * undefined rule means that the POST is an ordinary write.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
-  // A search with a payment may cost money, so it becomes a `query`, whose retries are stopped.
+  // A search that includes a payment may cost money. It therefore gets the stricter rule `query`, which stops retries.
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;
-  // A `query` with a payment or a price is an ordinary write. For example, `POST /list` may put an item up for sale.
+  // A request that looks like a query is an ordinary write if it includes a payment or a price. For example, `POST
+  // /list` may put an item up for sale.
   return rule === "query" && fields.some((field) => isPayment(field) || isPrice(field)) ? undefined : rule;
 }
 

@@ -31,8 +31,9 @@ const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (ne
  */
 export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   const { from, to } = redirect;
-  // `guess` is for redirects that only suggest a rejection, such as a 302 to a bare `/login`. A write that pays or
-  // sends something stays unknown, because a wrong guess would let a retry do it again.
+  // Some redirects, such as a 302 to `/login`, probably mean a rejection but do not prove it. The write is then guessed
+  // to be not applied. A payment or message stays unknown instead, because a wrong guess would let a retry send it
+  // twice.
   const guess = (): Outcome => (redirect.pays() ? "unknown" : "not-applied");
   const isSingleSignOn = startsSingleSignOn(to);
   if (!(isLoginPage(to) || isSingleSignOn) || isLoginPage(from))
@@ -89,7 +90,8 @@ function endsAtLogin(target: string): boolean {
  */
 function respells({ from, to, toHttps }: Redirect): boolean {
   const [before, after] = [from, to].map(normalizeResource);
-  // A redirect to the very same URL is no correction: after handling a form, a server often redirects back to its page.
+  // A redirect to the same path and query is a correction only if it switches to HTTPS. Otherwise the server has
+  // probably handled a form, and is redirecting back to the form's page.
   if (before === after) return toHttps;
   return [tidy(before), tidy(before).toLowerCase()].includes(tidy(after));
 }

@@ -37,8 +37,8 @@ export class Rest implements Protocol {
     const length = headers.get("content-length");
     const mayBeSmall =
       length === undefined ? route.spools : Number(length) <= Math.min(SMALL_BODY, route.maxBody);
-    // What looks like a search may really be a payment, so a small body is read to check. A large one streams
-    // unchecked.
+    // The path suggests a search, but a search must be guarded if its body has payment fields. So a small body is
+    // inspected first. A large body streams to the API unchecked.
     if (rule === "read" && mayBeSmall) return undefined;
     return { kind: "pass", rule, reads: rule === "read" };
   }
@@ -56,8 +56,8 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A read without a request id passes unguarded. It usually has no `content`, but does have one if its body was
-      // too large to parse.
+      // A read without a request id passes unguarded. Most reads have no `content`. But a body that is too large to
+      // parse is hashed anyway, so such a read does have `content`.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);

@@ -44,20 +44,20 @@ export interface UndoSubject extends Owner {
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * One label for each `undoneBy` entry that lists this request. For example, if the route `POST /bookings` has
-   * `undoneBy: ["POST /bookings/:id/cancel"]`, a cancellation has that entry's label here.
+   * Labels for the earlier writes that this request undoes according to the `undoneBy` option. For example, `DELETE
+   * /users/7/ban` may get a label that stands for `POST /users/7/ban`.
    */
   readonly undoes: readonly string[];
   /**
-   * One label for each `undoneBy` entry of this request's own route. This request is undone by any request that has one
-   * of these labels in `undoes`.
+   * Labels for the requests that can undo this one, from its route's `undoneBy` option. For example, a booking has the
+   * same label here that its cancellation has in `undoes`.
    */
   readonly undoneBy: readonly string[];
 }
 
 /**
- * Links writes with the requests that undo them, by topics. For example, Ann's `DELETE /branches/b` is stored under a
- * topic. If she then repeats the POST that created the branch, that topic is looked up and shows the DELETE.
+ * Finds out whether a REST write has been undone. For example, Ann creates a branch with a POST, deletes it, and sends
+ * the POST again. The DELETE was stored under the topic "Ann deleted this branch", where the second POST finds it.
  */
 export class RestUndo implements UndoRules {
   readonly targetIndex: string | undefined;
@@ -131,21 +131,23 @@ export class RestUndo implements UndoRules {
   /** Returns the topics of the requests that would prove that the given earlier write was undone. */
   private provenTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, undoneBy } = this.subject;
-    // One proof is a request that the route's `undoneBy` setting lists.
+    // A request that is listed in the route's `undoneBy` setting proves that the write was undone.
     const topics = undoneBy.map((name) => digest([tenant, caller, "route", name]));
-    // The same caller's DELETE of the created record is a proof, whether as `/orders/5` or as `/orders?id=5`.
+    // A POST is also proven undone if the same caller deletes the record that it created, as with `DELETE /orders/5` or
+    // `DELETE /orders?id=5`.
     if (operation === "POST" && id)
       topics.push(deletion(tenant, caller, [...plainSegments(resource), plainText(id)]));
     return topics;
   }
 
   /**
-   * Returns the topics of the requests that may have undone the given earlier write, as a `stop` probably undoes a
-   * `start`.
+   * Returns the topics of the requests that may have undone the given earlier write. For example, a `stop` probably
+   * undoes a `start`.
    */
   private guessedTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, verb } = this.subject;
-    // The earlier write's body is not stored. This request has the same content, so its fields are used instead.
+    // The earlier write's body is not stored, so the fields are read from the current request, which has the same
+    // content.
     const fields = valueOfLazy(this.subject.fields ?? []);
     // A payment is never guessed to be undone. Suppose that a caller checks out, deletes its cart, and retries the
     // checkout. If the DELETE counted as an undo, the caller would pay twice.

@@ -117,8 +117,8 @@ function readRuleOf(
   // example, `/places/autocomplete` suggests words, but `/payments/41/autocomplete` completes a payment.
   const readsCollection = verb === "autocomplete" || (isMethod && READS_AS_METHOD.has(verb));
   if (readsCollection && !looksLikeId(stem.at(-1) ?? "")) return "read";
-  // A POST that might write gets the rule `query`. It stays guarded, but an equal POST is stopped only if it is
-  // evidently a retry, as when the first is not answered yet.
+  // These verbs usually read, but might write. So the POST gets the rule `query`, which stops only evident retries,
+  // such as an equal POST that arrives before the first is answered.
   return MAY_WRITE.has(verb) || (isMethod && MAY_WRITE_AS_METHOD.has(verb)) ? "query" : undefined;
 }
 
@@ -159,7 +159,7 @@ export function oppositesOf({ words }: Verb): string[] {
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;
   if (words.some((word) => PAIRED.has(word) || word.startsWith("un"))) return true;
-  // Nearly any word can be an opposite, as `pin` is of `unpin`. A plural such as `orders` cannot, because it names a
-  // collection. That rules out most POSTs.
+  // Nearly any word can undo its "un" form, as `pin` undoes `unpin`. The exception is a plural, which names a
+  // collection. Most POSTs go to one, such as `/orders`.
   return words.length > 0 && /^[a-z]{3,}$/.test(words.join("")) && !/[^su]s$/.test(words.join(""));
 }

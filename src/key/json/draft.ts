@@ -18,7 +18,9 @@ const LONG_PIECE = 128;
  */
 export class Draft extends Source {
   #rows: Int32Array = new Int32Array(64 * ROW);
-  /** The last piece of the output, as an offset in `#rows`. It has no end until the next call to `cut`. */
+  /**
+   * The offset in `#rows` of the piece that is being built. Its `END` column is not set until the next call to `cut`.
+   */
   piece = 0;
   /** The offset in `bytes` of the latest string's canonical form. `draftString` sets it. */
   lastString = 0;

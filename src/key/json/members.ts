@@ -5,7 +5,10 @@ import { compareStrings, stringAt } from "./string.ts";
 // To avoid allocations, each member of a JSON object is a row of `ROW` numbers in one Int32Array. A member is
 // identified by its row's offset, and the constants below are the columns.
 
-/** The first and the last piece (byte range) of the member's output. See `Draft`. */
+/**
+ * A member's canonical JSON is a linked list of byte ranges, called pieces. These columns hold its first and last
+ * piece.
+ */
 const FIRST_PIECE = 0;
 const LAST_PIECE = 1;
 /** The offset of the member's name in the buffer. */
@@ -72,12 +75,12 @@ export class Members {
     for (let at = 0; at < order.length; at++) {
       const member = base + order[at];
       if (rows[member + LAST_PIECE] === DROPPED) continue;
-      // Every member is drafted as `,"name":value`. The first member's comma becomes the object's `{`.
+      // Every member is output as `,"name":value`. For the first member, the comma is replaced with the object's `{`.
       if (last === before) draft.beginWith(rows[member + FIRST_PIECE], OPEN_BRACE);
       draft.link(last, rows[member + FIRST_PIECE]);
       last = rows[member + LAST_PIECE];
     }
-    // The draft's current piece starts at the object's `}`.
+    // Link the last member to the object's closing `}`, which is where `draft.piece` starts.
     draft.link(last, draft.piece);
     this.top = base;
     return last !== before;

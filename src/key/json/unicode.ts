@@ -23,8 +23,8 @@ const learned = new Uint8Array(0x10000);
  * characters can skip the slow call to `normalize`.
  */
 export function isInert(codePoint: number): boolean {
-  // Above U+FFFF, NFC merges even some ordinary letters with the character before them, which the `COMBINING` test
-  // would miss. So in that range only emoji count as inert.
+  // Above U+FFFF, the `COMBINING` pattern misses some letters that NFC merges with the previous character. So in that
+  // range, return true only for emoji.
   if (codePoint > 0xffff) return codePoint >= 0x1f300 && codePoint <= 0x1faff;
   if (learned[codePoint] === 0) {
     const character = String.fromCharCode(codePoint);

@@ -32,7 +32,7 @@ export class WriteRefused extends Error {
   }
 }
 
-/** For each NotApplied, how many guarded functions had started when one of them last threw it. */
+/** For each NotApplied error, the value of the counter `functions` when a guarded function last threw that error. */
 const spentAt = new WeakMap<NotApplied, number>();
 /** How many guarded functions have started so far. */
 let functions = 0;
@@ -45,8 +45,8 @@ export function watchErrors(): (error: unknown) => boolean {
   const number = ++functions;
   return (error) => {
     if (!(error instanceof NotApplied)) return false;
-    // If another guarded function has thrown this error since this function started, the error is taken to come from a
-    // nested call. That is no proof, because this function may have done other work before the nested call.
+    // Another guarded function may have thrown this same error while this function was running. The error is then
+    // assumed to come from a nested call, and does not prove that this outer function did nothing.
     const isOwn = (spentAt.get(error) ?? 0) < number;
     spentAt.set(error, functions);
     return isOwn;

@@ -203,8 +203,8 @@ export class Once extends Flow {
     this.ending = ran;
     this.caller.deliver();
     return {
-      // The engine may store a REJECTED result so that a retry can reuse the effect key. Retries never do that under
-      // `mode: observe`, so the engine gets the plain NOT_APPLIED, which it does not store.
+      // The engine may store a rejection, so that a retry can reuse the write's effect key. Under `mode: observe`,
+      // effect keys are never reused. So a rejection is reported as plain NOT_APPLIED, which is not stored.
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
       layer: "upstream",
@@ -233,8 +233,8 @@ export class Once extends Flow {
     const frees = watchErrors();
     try {
       const given = contextOf(requestId, {
-        // The effect key is computed only on demand. Inside a transaction, reading it costs an extra stored entry,
-        // which records that the key has been used.
+        // The effect key is computed only on demand. Inside a transaction, the store must record that the key was used,
+        // which costs an extra entry.
         effectKey() {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
         },

@@ -137,8 +137,8 @@ export class Diversion {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
-        // A streaming handler usually stops at `close`, so an answer that it has begun but not ended counts as broken.
-        // A handler that has not begun is still awaited, so that its late answer can be stored.
+        // If the handler has begun its answer, stop waiting for more, because a streaming handler usually quits at
+        // `close`. Otherwise keep waiting, so that a late answer can still be stored.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
       this.release = release;

@@ -12,9 +12,12 @@ export class Shield {
   private socket: Socket | undefined;
   private lowering: Promise<void> | undefined;
 
-  /** Pauses the socket, so that Node does not notice a hang-up. Call this only once the whole request has arrived. */
+  /**
+   * Starts hiding hang-ups from the application, by pausing the socket. Call this only once the whole request has
+   * arrived.
+   */
   raise({ socket, httpVersionMajor }: IncomingMessage): void {
-    // An HTTP/2 socket is not paused, because other requests share it. That is safe, because Node keeps an HTTP/2
+    // An HTTP/2 socket is not paused, because other requests share it. Under HTTP/2 the application can still read the
     // request's body after a hang-up.
     if (httpVersionMajor === 1 && socket instanceof Socket) this.socket = socket.pause();
   }
@@ -34,8 +37,8 @@ export class Shield {
 }
 
 /**
- * One run of the application's handler, during which the caller's socket is paused. The socket is resumed before the
- * answer goes out, so that the guard learns whether the caller has hung up.
+ * One run of the application's handler. The caller's socket is paused meanwhile, to hide a hang-up from the handler. It
+ * is resumed just before the answer is sent, so that writegate learns whether the caller is still there.
  */
 export class ShieldedCall extends LocalCall {
   /** True once the handler has given its status and headers. */
@@ -62,8 +65,8 @@ export class ShieldedCall extends LocalCall {
   /** Passes the handler's status and headers to the guard. */
   override start(head: Head): void {
     this.hasHead = true;
-    // An answer with a Content-Length goes out only once it is complete, so the socket can stay paused until `finish`.
-    // Any other answer is streamed from now on, so the socket is resumed here.
+    // The socket must be resumed before any of the answer goes out. An answer with a Content-Length is buffered, so
+    // resuming can wait until `finish`. Any other answer starts streaming now.
     if (head.headers.get("content-length")) super.start(head);
     else this.shield.lower(() => super.start(head));
   }

@@ -62,8 +62,8 @@ export class Bridge {
 
   /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
   async drain(timeout: Ms): Promise<void> {
-    // A shutdown normally refuses the calls that are handled from now on. But if the host has already closed `input`,
-    // every waiting call was sent before the shutdown, so none is refused.
+    // If the host has already closed `input`, no new call can arrive. The calls that are still waiting were sent before
+    // the shutdown, so they are not refused.
     this.draining = !this.host.signal.aborted;
     await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }
@@ -81,8 +81,8 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // A cancellation waits until the call that it cancels has been sent or has ended. Only then does the gateway know
-      // whether that call is guarded, in which case the cancellation is kept from the server.
+      // The server must not see the cancellation of a guarded call. The gateway knows whether a call is guarded only
+      // once the call has been sent or has ended, so the cancellation waits until then.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

@@ -43,7 +43,8 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
 export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
   if (!("first" in verdict)) return verdict;
   const { user = host.user } = verdict.first.record.call ?? {};
-  // If another person made the first call, this one is refused as merely similar. Such a refusal reveals no result.
+  // If Ann made the first call, Bob gets the refusal that is meant for similar calls, because that refusal does not
+  // quote Ann's result.
   return user === host.user ? verdict : { ...verdict, kind: "outcome_unknown", by: "similar" };
 }
 

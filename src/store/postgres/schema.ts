@@ -52,8 +52,9 @@ function routine(signature: string, body: string): string {
 const lockKeys = (schema: string): string =>
   routine(
     `${schema}.lock_keys(keys text[], shared boolean) RETURNS void`,
-    // The locks are held until the commit is visible. Suppose a swap passes its deadline check but commits slowly. A
-    // later read or swap of its keys waits for that commit, so the swap never appears to take effect past its deadline.
+    // A swap may meet its deadline but then commit slowly. Its locks are held until the commit is visible, so later
+    // reads and swaps of those keys wait for it. Nobody can therefore read the old values after the deadline and then
+    // see the swap take effect.
     `
 DECLARE id bigint;
 BEGIN

@@ -22,8 +22,8 @@ const COLUMNS =
  * key that has no row gets a placeholder row, which holds no record.
  */
 const INSERT_PLACEHOLDERS =
-  // A placeholder expires now and no earlier, so that sweeps leave it alone for a day. A sweep that deleted a fresh
-  // placeholder would hold its lock until commit, and could block the call's retries.
+  // Sweeps delete rows a day after they expire, so `now()` keeps a placeholder for a day. If a sweep deleted a fresh
+  // placeholder, the sweep would lock that row until it commits, and could block the call's retries.
   `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(ARRAY[$1, $2, $3, $4]), now()`;
 
@@ -32,12 +32,12 @@ export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expir
   RETURNING ${TRANSACTION_ID} AS transaction, ${COLUMNS}`;
 
 /**
- * A faster alternative to LOCK. It locks only those of the four store keys ($1 to $4) that have no row yet, and returns
- * a row for each. For a new write that is usually all four, and LOCK is then not needed.
+ * A faster alternative to LOCK for a new write, whose four store keys ($1 to $4) usually have no rows yet. It locks
+ * keys by inserting their missing rows, and returns one row per insert. If it inserts all four, LOCK is not needed.
  */
 export const LOCK_IF_FIRST =
-  // The WHERE clause skips the locking if the transaction has already written something. This statement runs outside a
-  // savepoint, so a deadlock or a lock timeout in it would lose that earlier work.
+  // A deadlock or a lock timeout here would abort the whole transaction, because there is no savepoint. So the WHERE
+  // clause skips the locking if the transaction already has writes to lose.
   `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
   ON CONFLICT DO NOTHING RETURNING ${SESSION}`;
 

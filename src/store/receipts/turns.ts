@@ -31,8 +31,8 @@ export class TransactionTurn {
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
   /**
-   * Stores this call's claim, if it is not stored yet. A nested call of `once` runs this hook first, so that it sees
-   * the claim when it reads from the database.
+   * Stores this call's claim, if it is not stored yet. A nested call of `once` runs this hook before reading the
+   * database, so that the read finds the claim.
    */
   beforeInnerCall: (() => Promise<void>) | undefined;
   readonly transaction: string;
@@ -52,8 +52,8 @@ export class TransactionTurn {
     this.enclosing = running[0];
     this.transaction = transaction;
     this.outer = outer;
-    // A call that is made from inside another call's function cannot wait for that outer call to end. So it joins the
-    // outer call's own queue instead of the transaction's.
+    // Calls of `once` in one transaction wait in a queue. A nested call would deadlock there, because it would wait
+    // behind the outer call that is waiting for it. So each call has a separate queue for its nested calls.
     this.queue = outer?.inner ?? queueOf(transaction);
     this.isFirst = outer === undefined && this.queue.isUnused;
   }

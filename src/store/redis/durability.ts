@@ -5,8 +5,8 @@ import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /**
- * How long a replica is still required to confirm claims after it has disconnected from its master. If the replica is
- * being promoted to master, the sentinels announce that within this time.
+ * After a replica disconnects, claims still need its confirmation for this long, and so they fail. The replica may be
+ * becoming the master, and this delay gives the sentinels time to announce that.
  */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
@@ -70,8 +70,9 @@ export class Durability {
     const needsReplica = !mayForget && !promoted && unsynced(settings).length > 0;
     const wanted = address.replicas ?? Math.max(online, needsReplica && attached ? 1 : 0);
     const [before, now] = [this.known.get(master), performance.now()];
-    // When a replica disconnects, its confirmation is still required for `DETACH_GRACE`, so claims fail on purpose. The
-    // replica may be about to become the master, and would then lack any claim that was accepted without it.
+    // After a replica disconnects, claims still need its confirmation for `DETACH_GRACE`, so they fail. This is
+    // deliberate: the replica may be about to become the master, and it would be missing any claim accepted in the
+    // meantime.
     const lingers = before !== undefined && before.replicas > wanted && now < before.seenAt + DETACH_GRACE;
     const terms = {
       ...(lingers ? before : { replicas: wanted, seenAt: now }),

@@ -105,8 +105,8 @@ export class Lists {
       // The open set is read before the applied set, because a write moves from the first to the second when it is
       // applied. In the opposite order, a write that moved between the two reads would be missed.
       const found =
-        // On a cluster, even a query for applied writes must read the open set. There, a write leaves that set in a
-        // separate step, after its outcome is stored.
+        // On a cluster, a write is moved out of the open set only after its outcome is stored. So a query for applied
+        // writes must read the open set too.
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
       if (state === "unknown" || state === "in-flight") return found;
       for (const group of await this.groupsIn(APPLIED + shard))
@@ -146,8 +146,8 @@ export class Lists {
       if (members.length > 0) await this.sets.remove(set, members);
       if (last !== undefined) return true;
     }
-    // Members of the open set do not say when their writes expire, so they cannot be swept by time. Instead, each sweep
-    // passes the oldest member to `follow`, which removes it if its write is gone.
+    // The `OPEN` set lists writes that have no final outcome yet. It holds no expiry times, so each sweep looks up its
+    // oldest member, and removes that member if the write is gone.
     const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
     await this.follow(OPEN + shard, members);
     this.sweeps++;
@@ -219,11 +219,12 @@ export class Lists {
  * this member no longer belongs there, because its write is gone, has been sent again, or now has a known outcome.
  */
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
-  // A recent member is left alone, because its write's claim may still be on its way to Redis.
+  // A recently added member is never stale. Its write may look missing only because the claim has not reached Redis
+  // yet.
   if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
   if (write === undefined) return true;
-  // If the write has been sent again, the member for its earlier attempt stays until the new attempt is settled. It may
-  // still be needed, because the write's record reverts to the earlier attempt if the API rejects the new one.
+  // This member is for an earlier attempt of a write that has been sent again. Keep the member until the new attempt is
+  // settled: if the API rejects the new attempt, the write reverts to the earlier one.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
   // The gateway that has just settled the write is given time to update the open set itself.
   return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;

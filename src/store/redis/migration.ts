@@ -71,7 +71,8 @@ export class Migration {
   private async block(key: string, set?: string): Promise<void> {
     const send = <Reply>(...args: string[]): Promise<Reply> =>
       this.connection.run(this.connection.clock.now() + STORE_TIMEOUT, (link) => link.send<Reply>(key, args));
-    // Several tries may be needed, because a running gateway of format 1 can refill the set after it was emptied.
+    // The sorted set must be empty before it can be replaced. An old gateway that is still running can refill it, so
+    // several tries may be needed.
     for (let tries = 0; tries < FENCE_TRIES; tries++) {
       const [format] = await send<(Buffer | null)[]>("MGET", key);
       if (format && String(format) !== FORMAT_VERSION)

@@ -161,8 +161,8 @@ export class RedisStore implements Store {
       const step = { changes: [change], kind, move: undefined };
       const [conflict] = await this.apply(scriptFor(step), [step], deadline);
       if (conflict instanceof StoreError) throw conflict;
-      // If a claim's first change conflicts, nothing was stored, so the write is taken off the list of writes in
-      // flight. After a later conflict it stays listed, because part of the claim is stored.
+      // If a claim conflicts on its first change, nothing was stored, so the write is removed from the sorted set
+      // again. If the conflict is on a later change, part of the claim is stored, so the write stays in the set.
       if (conflict && add && kind === "claim" && change === changes[0])
         sets.remove(add.set, [add.text]).catch(leaveToReader);
       if (conflict) return conflict;

@@ -46,7 +46,8 @@ export async function findMaster({ address, certificates }: Sentinels, leader?: 
   clearTimeout(timeout);
   asking.abort();
 
-  // During a failover the leader must answer, because the other sentinels may still name the old master.
+  // The sentinel that leads a failover is the first to know the new master. Without its answer the lookup fails,
+  // because the other sentinels may still name the old master.
   if (leader && answers[address.nodes.indexOf(leader)].status === "rejected") throw new Error(PROMOTING);
   const masters = answers.flatMap((answer) => (answer.status === "fulfilled" ? [answer.value] : []));
   const [latest] = masters.sort((a, b) => b.epoch - a.epoch || Number(b.leaving) - Number(a.leaving));

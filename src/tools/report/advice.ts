@@ -32,8 +32,9 @@ export function adviceFor({ counts, symptoms, slowestMs }: Tally): DraftLine[] {
       reason: `the API took up to ${lapse(slowestMs)}`,
     });
   }
-  // Behind another proxy, the `transparent` preset is unsafe. An answer that is lost beyond that proxy still looks
-  // delivered, so the preset would let the caller's retry through. Request ids are suggested instead.
+  // The `transparent` preset lets an equal request through once the first answer has been delivered. Behind another
+  // proxy, an answer can look delivered and still get lost, so a retry would run twice. Request ids are suggested
+  // instead.
   if (counts.proxied > 0)
     ask(
       "equalWrites",

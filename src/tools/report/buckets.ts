@@ -14,7 +14,7 @@ interface Bucket {
 
 /**
  * Collects requests that share a key, such as a request id or a content key, into buckets. A bucket is passed to
- * `onClose` once `REACH` more requests have been read, or at the end of the journal.
+ * `onClose` when its first request is `REACH` requests old, or when the journal ends.
  */
 export class Buckets {
   private readonly byKey = new Map<string, Bucket>();

@@ -168,8 +168,8 @@ function countRequest({ line, response, tally }: LoggedRequest): void {
 }
 
 /**
- * Notes on the route's tally any sign that the route needs other settings, such as a retry that changed a timestamp.
- * The request must be a duplicate that the API accepted.
+ * Checks a duplicate that the API accepted for signs that its route needs different settings, such as a retry with a
+ * changed timestamp. Each sign is added to the route's tally.
  */
 function noteSymptoms(
   { line, tally, ownId }: LoggedRequest,

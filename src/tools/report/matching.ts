@@ -76,8 +76,8 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // The gateway may have treated a request as new although an applied write has the same caller and id. It then saw a
-    // difference that the journal does not show, such as another tenant, so the request starts a new write here too.
+    // The journal omits some things that tell writes apart, such as the tenant. So if the gateway treated a request as
+    // new, it starts a new write here too, even if an applied write has the same caller and request id.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);

@@ -75,7 +75,8 @@ export function compareIds(first?: RecordId, second?: RecordId): "same" | "diffe
   const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
   const segment = withoutExtension(plainText(inPath.json));
   if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
-  // One record may have an id in its body, and a slug or another number in its Location. So a mismatch proves a second
-  // record only if the second answer is a 201 Created, and both ids are numbers (which rules out a slug).
+  // Here one id is from a body, the other is from a Location, and they differ. They could still name one record, for
+  // example by number and by slug. So they count as different only if both are numbers and the second answer is a 201
+  // Created.
   return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

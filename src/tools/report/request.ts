@@ -108,8 +108,8 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // Journals from the earliest versions have no `mode`, even for a duplicate that observe mode sent to the API. Such a
-  // line is recognised by an answer that the gateway itself never gives, such as a replay that is `not-applied`.
+  // Old journals have no `mode`, so they do not say whether a duplicate was sent to the API. The checks below look for
+  // answers that only the API gives. For example, the gateway's own replays are never `not-applied`.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

@@ -43,7 +43,7 @@ export class ReportRows {
   private readonly room = {
     // Rows for configured routes.
     named: MAX_ROWS,
-    // Rows for paths and tool names that callers chose.
+    // Rows whose names come from requests, such as a tool name or a path with no configured route.
     chosen: MAX_ROWS,
     // Rows for paths that got a 404 or 405.
     notFound: 1000,
@@ -53,8 +53,9 @@ export class ReportRows {
     const { route, resource, operation, protocol } = entry;
     const strays = route === undefined && isNotFound(entry);
     const overflow = (strays ? this.notFound : this.others).tally;
-    // A path that got a 404 or 405 may be made up, so `this.shapes` must not learn from it. Many made-up paths under
-    // `/orders/` would make the `search` in the real route `/orders/search` look like an id.
+    // `this.shapes` learns that a path segment is an id by seeing many different values there. Paths that got a 404 or
+    // 405 are kept out of it. Otherwise many made-up paths under `/orders/` would make `search` in `/orders/search`
+    // look like an id.
     const shape = route === undefined ? (strays ? shapeOf(resource) : this.shapes.fold(resource)) : undefined;
     const match = route ?? (shape && `${protocol ? "POST" : operation} ${shape}`);
     if (match === undefined) return overflow;

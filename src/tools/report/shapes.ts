@@ -65,7 +65,8 @@ export class Shapes {
   private places = 0;
 
   /**
-   * Returns the path with `:id` in place of each segment that looks like an id, and counts the path for `foldCrowds`.
+   * Returns the path with `:id` in place of each segment that looks like an id. Also counts the segments, so that
+   * `foldCrowds` can later spot other ids, as in `/users/alice`.
    * Returns undefined if the path has too many segments, or if too many different paths have been counted.
    */
   fold(resource: string): string | undefined {

@@ -111,6 +111,7 @@ function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   );
   const names = [...new Set(unknown.map(({ name }) => name).filter(Boolean))];
   const reason = "the API takes keys under these names, which do not look like credentials";
-  // `secrets.names` adds to the usual credentials. The `caller` option is not used, because it would replace them.
+  // The `caller` option could name these keys too, but the gateway would then ignore standard credentials such as
+  // Authorization. `secrets.names` keeps those in use.
   return names.length > 0 ? [{ option: "secrets", value: { names }, reason }] : [];
 }

@@ -24,7 +24,8 @@ export const deepJsonText: fc.Arbitrary<string> = fc
       // Brackets inside a string must not count as nesting.
       '"\\"[[{{"',
       '[{"a":null}]',
-      // This number normally gets a body hashed as raw bytes, but a body that nests too deeply must still be an error.
+      // A body with this out-of-range number is normally hashed as raw bytes. But if the body also nests too deeply,
+      // the result must be an error.
       "1e999",
     ),
   )

@@ -24,8 +24,8 @@ export class Hoisting<T> extends fc.Arbitrary<T> {
 
   shrink(value: T, context: unknown): fc.Stream<fc.Value<T>> {
     const parts = fc.Stream.of(...this.partsOf(value).map((part) => new fc.Value(part, undefined)));
-    // `whole` can shrink a value only with the context that was generated with it. An extracted part has no context, so
-    // it shrinks only to its own parts.
+    // `whole.shrink` needs the context that `whole.generate` attached to the value. A part that was taken out of a
+    // larger value has no context, so it can only be split further.
     return context === undefined ? parts : this.whole.shrink(value, context).join(parts);
   }
 }

@@ -90,8 +90,8 @@ export const text: fc.Arbitrary<string> = fc.oneof(
 export const runOfMarks: fc.Arbitrary<string> = fc
   .tuple(
     fc.constantFrom("a", "", "\u{1e69}", "\u{d55c}"),
-    // The last four characters test what counts as a combining mark in a run. U+0903 (a spacing mark) and U+20DD (an
-    // enclosing mark) count. U+1161 and U+FF9E do not, because Unicode classes them as letters.
+    // The four extra characters test what counts as a combining mark. U+0903 (a spacing mark) and U+20DD (an enclosing
+    // mark) count. U+1161 and U+FF9E do not, because Unicode classes them as letters.
     fc.array(fc.constantFrom(...MARKS, ..."\u{903}\u{20dd}\u{1161}\u{ff9e}"), { minLength: 1, maxLength: 3 }),
     fc.integer({ min: 28, max: 33 }),
   )
