@@ -22,7 +22,7 @@ export interface Guard {
   once<Value>(options: OnceOptions<NoInfer<Value>>, work: Work<Value>): Promise<OnceResult<Value>>;
   /** A `fetch` whose writes are guarded. A refusal is returned as a Response, the same one that the proxy would send. */
   readonly fetch: typeof fetch;
-  /** Wraps a function from a web Request to its Response, as in Hono, Next.js, Bun and Deno. */
+  /** Guards a handler that takes a web Request and returns a Response, as in Hono, Next.js, Bun and Deno. */
   handler<Incoming extends Request, Rest extends unknown[]>(
     handler: Handler<Incoming, Rest>,
   ): (request: Incoming, ...rest: Rest) => Promise<Response>;

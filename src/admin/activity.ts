@@ -111,7 +111,8 @@ class Chart {
   /** Removes from the chart one request that timed out at `time`. */
   removeTimeout(time: Ms): void {
     const first = Math.floor(time / this.step);
-    // A timeout is charted a moment after it happens, so it may have landed in the interval that follows `time`.
+    // The timeout was added to the chart slightly after `time`. By then the next interval may have begun, so both
+    // intervals are searched.
     const steps = [first, first + 1].map((number) => this.ring.find((step) => step?.number === number));
     const counts = steps.find((step) => step && step.counts.timeout > 0)?.counts;
     if (counts) counts.timeout--;

@@ -144,8 +144,8 @@ export interface RouteRow {
 }
 
 /**
- * Whether the gateway trusts that the API commits a receipt with every write on a route. Only on a trusted route can
- * the gateway void a failed attempt and conclude that it was not applied. On other routes the write stays unknown.
+ * Whether the API is trusted to commit a receipt with every write on a route. If so, the gateway can void an unknown
+ * attempt to prove that it was not applied. If not, an attempt without a receipt stays unknown.
  */
 export interface RouteTrust {
   readonly route: string;

@@ -14,8 +14,8 @@ export interface Sample
   /** The request's path. It is set only if no route matched. */
   readonly path: string | undefined;
   /**
-   * Set only on a follow-up sample, which reports that the write of a timed-out request has become unknown. It is the
-   * time at which that request timed out.
+   * If a request times out and its write later becomes unknown, a second sample reports that change. Only the second
+   * sample has this field, which says when the request timed out.
    */
   readonly timedOutAt: number | undefined;
 }
@@ -46,7 +46,9 @@ const MAX_LENGTH = 128;
 export class LabelSet {
   private readonly known = new Set<string>();
 
-  /** Returns `name` if this path or tool name gets a count of its own, and otherwise undefined. */
+  /**
+   * Returns `name` if it is in the set or can be added now. Returns undefined if it must be counted under "(other)".
+   */
   admit(name: string, { outcome }: Sample): string | undefined {
     if (this.known.has(name)) return name;
     // A new name is added only if the API may have applied the write. Otherwise a bot that tries random paths would

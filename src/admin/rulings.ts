@@ -88,8 +88,8 @@ export class Rulings {
     const now = writeAdmin.now();
     if (seenAt !== undefined && seenAt > now + CLOCK_TOLERANCE)
       throw invalid("seen_at: use the time at which the writes were shown, which is not in the future");
-    // Pages must be ordered by send time, newest first. If a write is resent during paging, it then moves to a page
-    // that is already done and is skipped. That is intended, because the operator has not seen the new attempt.
+    // This relies on the list being ordered by send time, newest first. A write that is resent during paging moves to
+    // the front, so later pages skip it. It must be skipped, because the operator has not seen the new attempt.
     const { writes, next } = await select(writeAdmin, this.routes, {
       ...selection,
       state: "unknown",

@@ -20,14 +20,17 @@ export class TrustAdmin {
     this.routes = routes;
   }
 
-  /** Returns the trust state of each route whose settings have both `receipts` and `mode: enforce`. */
+  /**
+   * For each route that has `receipts` and `mode: enforce`, returns whether the API is trusted to write its receipts
+   * correctly.
+   */
   configured(): Promise<RouteTrust[]> {
     return this.describe(this.routes.all().filter(({ receipts, mode }) => receipts && mode === "enforce"));
   }
 
   /**
-   * Returns the trust state of each route that is configured to enforce receipts. If there is no such route, it returns
-   * whatever trust states the store holds for the other routes.
+   * Returns the trust state of each route that is configured to enforce receipts. If none is, it returns the trust
+   * state of any route that has one in the store.
    */
   async list(): Promise<RouteTrust[]> {
     const configured = await this.configured();

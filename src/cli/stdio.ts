@@ -40,12 +40,12 @@ export function adopt(kind: keyof typeof adopted, stream: Stdio): Writable {
 }
 
 /**
- * Gives the readers time to take the remaining output. If some is still unread after that, this forces an exit, because
- * pending output would keep the process alive.
+ * Gives the programs that read the journal and the log time to read the rest. If they are too slow, this forces an
+ * exit, because unread output would keep the process alive.
  */
 export async function exitOnceRead(): Promise<void> {
-  // If a worker has just failed to send output to the primary process, it is about to write that output to a fallback
-  // stream. Waiting one turn of the event loop lets the count of unwritten bytes include it.
+  // A worker that cannot reach the primary process writes its output to a fallback stream instead. Wait one turn of the
+  // event loop, so that this output is counted below.
   await nextTurn();
   const unwritten = (): number => bytesLeft(adopted.journal) + bytesLeft(adopted.log);
   const end = performance.now() + LAST_LINES;

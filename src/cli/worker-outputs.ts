@@ -11,8 +11,8 @@ export const WORKER_STDIO = [
   // The journal is piped through the primary process, because long lines can get mixed up if several processes write to
   // one stdout.
   "pipe",
-  // The log is piped, like the journal, so that a slow reader cannot stall the gateway. Node would switch an inherited
-  // stream to blocking mode whenever a child starts or exits.
+  // The log is piped too. Node would switch an inherited stderr to blocking mode whenever a child starts or exits, and
+  // a slow reader could then stall the gateway.
   "pipe",
   "ipc",
   // The worker also gets the primary's own stdout and stderr, for use if the primary dies.
@@ -38,7 +38,8 @@ export function workerOutputs(orphaned: Promise<unknown>): Required<Outputs> {
  */
 function failOver(usual: Writable, lost: Promise<unknown>, openSpare: () => Writable): Writable {
   let spare: Writable | undefined;
-  // Switch without waiting for a write to fail. A pipe to a dead process may still accept lines, which nobody reads.
+  // Switch to the spare stream as soon as `lost` resolves. Waiting for a write to fail would lose lines, because a pipe
+  // to a dead process may still accept them.
   void lost.then(() => {
     spare ??= openSpare();
   });

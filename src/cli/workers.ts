@@ -52,8 +52,8 @@ export async function startWorkers({ config, values }: Loaded, log: Log): Promis
   cluster.setupPrimary({ stdio: WORKER_STDIO });
   stdout.on("error", (error) => log.warnRarely(`cannot write the journal: ${error.message}`));
 
-  // A reload of the settings and a restart of a worker never overlap: all of them run one at a time. A worker that
-  // started during a reload would miss the new settings.
+  // Settings reloads and worker restarts share one queue and run one at a time. Otherwise a worker that started during
+  // a reload would miss the new settings.
   let turn: Promise<unknown> = Promise.resolve();
   const inTurn = <T>(step: () => Promise<T>): Promise<T> => {
     const done = turn.then(step);

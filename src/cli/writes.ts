@@ -204,8 +204,8 @@ async function forget(admin: AdminClient, flags: Flags, name: string): Promise<v
  * if the write has been sent again since that attempt.
  */
 function subjectOf({ content_key }: WriteItem, name: string, flags: Flags): QueryParameters {
-  // Use the operator's `--sent-at` flag, not the `sent_at` of the write that was just fetched. The fetched time is that
-  // of the latest attempt, which the operator may never have seen.
+  // `sent_at` identifies the attempt that the operator checked, so it must come from the `--sent-at` flag. The write
+  // that was just fetched may show a newer attempt, which the operator has never seen.
   return { sent_at: timeIn(flags, "sent-at"), by_content: name === content_key || undefined };
 }
 

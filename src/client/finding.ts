@@ -15,8 +15,8 @@ export interface Finding {
 }
 
 /**
- * Refusals that the gateway may send without the headers Write-Outcome and Content-Key. Those headers are normally how
- * the client knows that the gateway guards a route. A refusal in this list also proves that the route is guarded.
+ * The client normally recognises a guarded route by the header Write-Outcome or Content-Key. These refusals may have
+ * neither header, but they still prove that the route is guarded.
  */
 const EARLY_REFUSALS = [
   "body_timeout",
@@ -26,8 +26,8 @@ const EARLY_REFUSALS = [
   "token_expired",
 ];
 /**
- * Refusals that say the request clashes with a different write. The gateway checks first for an applied attempt of the
- * client's own write, so these refusals prove that there is none.
+ * Refusals that say the request clashes with a different write. They also prove that the client's own write was not
+ * applied, because the gateway checks for that before it checks for a clash.
  */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 
@@ -74,7 +74,7 @@ function isTransient(
   // A retry can clear up an unknown outcome, because the gateway then waits for the first attempt, probes the API for
   // it, or replays its answer.
   if (cut === true || status >= 500) return true;
-  // A 4xx such as 400 comes with an unknown outcome when the API rejects a resend of an unknown write. The API would
-  // reject it again, so only 408 (timeout) and 499 (connection closed) are worth a retry.
+  // If an unknown write is resent and the API rejects it, say with a 400, the outcome stays unknown. Another retry
+  // would be rejected too, so only 408 (timeout) and 499 (connection closed) are retried.
   return status === 408 || status === 499;
 }

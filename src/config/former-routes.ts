@@ -72,8 +72,8 @@ export class FormerRoutes {
   private known = new Map<string, Keyed>();
   private differing: Routes[] = [];
   /**
-   * The routes of stopped gateways that may or may not have served this API: they had a different upstream URL and no
-   * `api` name. Their stored answers are never replayed, because those could be another API's.
+   * The routes of stopped gateways that had no `api` name and a different upstream URL from this gateway's. That URL
+   * may have been this API's old address, or another API. So those gateways' stored answers are never replayed.
    */
   private doubtful = new Set<Routes | undefined>();
   private registeredAt: Ms | undefined;
@@ -110,8 +110,9 @@ export class FormerRoutes {
     const next = ownOf(config, routes);
     this.nextId = next.registration.id;
     if (keysOtherwise(this.own, routes)) {
-      // A retry is looked up under at most `MAX_OTHER_SETTINGS` other configurations. A reload that would exceed this
-      // limit is refused, because some retries would go unrecognised.
+      // To recognise a retry, the gateway also looks it up with the keys that other settings would give it, such as the
+      // settings before a reload. It tries at most `MAX_OTHER_SETTINGS` of these, so a reload that needs more is
+      // refused.
       if (differingFrom(routes, [this.own, ...this.known.values()]).length > MAX_OTHER_SETTINGS)
         throw new SettingsError(TOO_MANY_CHANGES);
       // The new settings give writes different keys, which other gateways must be able to look up. So save the settings
@@ -130,8 +131,9 @@ export class FormerRoutes {
     if (this.differing.length === 0) return [];
     const found = this.differing.map((routes) => {
       const other = routes.find(method, target);
-      // Routes in `doubtful` come from a gateway that may have served a different API, so that gateway's answers must
-      // not be replayed. With a made-up `callerScheme`, a request that matches one of those writes is refused instead.
+      // Routes in `doubtful` come from a gateway that may have served a different API, so its answers must not be
+      // replayed. The made-up `callerScheme` makes its writes count as those of a former identity, so a retry is
+      // refused, not replayed.
       return this.doubtful.has(routes)
         ? { ...other, keyScheme: route.keyScheme, callerScheme: "doubtful" }
         : other;
@@ -237,8 +239,8 @@ export class FormerRoutes {
     const hasLapsed = ({ seenAt, retention }: Registration): boolean =>
       seenAt + retention + 3 * HEARTBEAT < now;
     const oldestUnknown = (before.some(hasLapsed) && (await registry.oldestUnknown())) || 0;
-    // Whether the oldest unknown write is old enough to be this gateway's. After a crash, a write becomes unknown only
-    // when its lease expires, up to `MAX_DELAY` later.
+    // A gateway can have left unknown writes only if the store's oldest one dates from before that gateway stopped.
+    // `MAX_DELAY` is added because, after a crash, writes become unknown only when their leases expire.
     const mayHaveUnknownWrites = ({ seenAt }: Registration): boolean =>
       oldestUnknown <= seenAt + 3 * HEARTBEAT + MAX_DELAY;
     // An unknown write is stored for longer than `retention`. Recognising its retry requires the settings of the
@@ -264,8 +266,8 @@ export class FormerRoutes {
       // Two unrelated programs can end up sharing the default store by accident, so any other gateway on that store may
       // clash with this one.
       config.store === DEFAULT_STORE ||
-      // In a store that the user chose, two gateways clash only if both have an upstream. A gateway that runs as a
-      // library has none, so there is no sign that it serves a different API.
+      // If the user chose the store, a clash needs evidence of two different APIs, which means two upstreams to
+      // compare. A gateway that runs as a library has no upstream, so it never clashes in that store.
       (hasUpstream(own) && hasUpstream(other));
     const rival = list.find((other) => this.mayBeOtherApi(other) && mayClash(other) && this.isRunning(other));
     if (rival === undefined) return;
@@ -309,15 +311,16 @@ export class FormerRoutes {
     const [named, unnamed] = own.api === undefined ? [other, own] : [own, other];
     const namesAt = ({ upstream }: Pick<Registration, "upstream">): string[] =>
       [own, ...list].flatMap((each) => (each.upstream === upstream && each.api) || []);
-    // Suppose that one gateway has `api: shop`, and the other has only the upstream `http://a`. They serve the same API
-    // if any registration has both that name and that upstream.
+    // A registration that has both an `api` name and an upstream shows which API is at that upstream. So the unnamed
+    // gateway's API is looked up by its upstream.
     if (namesAt(unnamed).some((name) => name === named.api)) return "same api";
-    // True if this API is already known to have had an upstream that was once registered without an `api` name.
+    // True if a registration without an `api` name is already known to belong to this API. That is so if its upstream
+    // is also registered under this gateway's `api` name.
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
-    // Suppose that a gateway restarts with a new upstream URL and, for the first time, `api: shop`. Its old
-    // registration has only the old URL, so there is no way to tell whether that URL was also `shop`.
+    // Suppose that this gateway restarted with two changes: a new upstream URL, and its first `api` name. Its
+    // registration from before the restart shares neither URL nor name with it, and so looks just like another API's.
     const mayHaveMoved = named === own && !hasPast && namesAt(other).length === 0 && !this.isRunning(other);
     return mayHaveMoved && hasUpstream(own) && hasUpstream(other) ? "doubtful" : "another api";
   }

@@ -30,7 +30,7 @@ const SCHEME_PARTS = {
 
 /** How an option affects a write's keys. */
 type KeyRole =
-  /** The name of the entry in `SCHEME_PARTS` through which the option is hashed into the key scheme. */
+  /** The option is hashed into the key scheme, as part of this entry of `SCHEME_PARTS`. */
   | keyof typeof SCHEME_PARTS
   /** The option goes into the caller scheme, a hash of the options that tell callers apart. */
   | "callerScheme"

@@ -23,9 +23,8 @@ const NO_KEYS = "https://keys.invalid";
 
 export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
-  // Of the upstream's URL, only `http:` or `https:` is stored, with a placeholder for the host. The protocol is needed
-  // because it affects a write's keys: under the `transparent` preset, the Host header counts as part of the tenant
-  // only if the upstream uses `http:`.
+  // The upstream's host is replaced with a placeholder. Its scheme is kept because it can affect a write's keys: under
+  // the `transparent` preset, the Host header tells tenants apart for an `http:` upstream, but not for `https:`.
   const scheme = `${upstream.protocol}//api.invalid`;
   return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, KEYED_OPTIONS) };
 }

@@ -72,9 +72,9 @@ export function loadWithValues(
 }
 
 /**
- * Returns a warning for each WRITEGATE_ environment variable that is not a setting. This is not an error, because the
- * user may not have set the variable: Kubernetes defines WRITEGATE_ variables for any service called writegate. The
- * usual Kubernetes variables, such as WRITEGATE_SERVICE_HOST, get no warning.
+ * Returns a warning for each unknown WRITEGATE_ environment variable. It is only a warning, because Kubernetes creates
+ * such variables by itself for a service called writegate. The usual ones, such as WRITEGATE_SERVICE_HOST, get no
+ * warning.
  */
 export function variableWarnings(env: Environment): string[] {
   const expected = /^WRITEGATE_(CONFIG$|COMMAND$|SERVICE_|PORT(_\d|$))/;

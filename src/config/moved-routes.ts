@@ -35,7 +35,7 @@ export async function checkMovedRoutes(
 ): Promise<void> {
   const refusal = (name: string | undefined): Error =>
     new SettingsError(`${name}: upstream: ${UNRECOGNISED}`);
-  // A change to a route's own `upstream` is refused whatever the store holds.
+  // A reload that changes a route's own `upstream` is always refused, even if the store has no writes for that route.
   const [moved] = movedRoutes(before, after);
   if (moved) throw refusal(moved);
   const [old, now] = [before, after].map((routes) => routes.all().map(({ name }) => name));

@@ -3,7 +3,7 @@ import { nearestTo } from "./nearest.ts";
 import { type RouteOptions, routeOptions } from "./route-options.ts";
 import { type Config, settingsSchema } from "./schema.ts";
 
-/** A setting is wrong. The message names the place and the fix, one fault a line. */
+/** The settings are invalid. The message has one line for each mistake, saying where it is and how to fix it. */
 export class SettingsError extends Error {
   override readonly name = "SettingsError";
 }

@@ -83,8 +83,8 @@ export function undoLink(route: RoutePattern | undefined, by: RoutePattern): Und
 }
 
 /**
- * Returns labels for the earlier writes that this request undoes under the `undoneBy` settings. For example, `DELETE
- * /users/7/ban` gets the same label as an earlier `POST /users/7/ban`. The labels are made by `linkName` below.
+ * Returns a label for each `undoneBy` rule under which this request undoes a write. The undone write has the same
+ * label, which is how `DELETE /users/7/ban` finds an earlier `POST /users/7/ban`.
  */
 export function linksMatching(links: readonly UndoLink[], method: string, target: string): string[] {
   const matching = links.filter(({ by }) => matches(by, method, plainSegmentsOf(target)));
@@ -97,7 +97,8 @@ export function linksMatching(links: readonly UndoLink[], method: string, target
  */
 export function linkName(
   { route, by, shared }: UndoLink,
-  // The pattern that `target` matched: `route` for the write, or `by` for the request that undoes it.
+  // The route pattern that `target` matched. Pass `route` if `target` is the original write's, and `by` if it is the
+  // undoing request's.
   pattern: RoutePattern | undefined,
   target: string,
 ): string {

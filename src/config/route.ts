@@ -81,8 +81,8 @@ export interface KeySettings
 }
 
 /**
- * How callers and tenants are told apart. The settings `keyHeaders` and `requestIdFrom` are included because they can
- * name headers. Those headers describe the write, and must not be mistaken for the caller's credentials.
+ * How callers and tenants are told apart. `keyHeaders` and `requestIdFrom` are needed here so that the headers they
+ * name are not mistaken for the caller's credentials.
  */
 export interface CallerSettings
   extends BasicSettings,

@@ -16,8 +16,8 @@ export class Routes {
   private defaults: Map<string, Route>;
 
   /**
-   * `keying` is the version number of the defaults that affect a write's keys. Pass an earlier release's number to find
-   * the writes that it stored.
+   * Defaults that affect a write's keys may change between releases. `keying` selects a version of those defaults. Pass
+   * an older version to look up writes stored by an older release.
    */
   constructor(config: Config, keying = KEYING) {
     const undoWindow = Math.max(
@@ -126,8 +126,8 @@ function withTools(options: RouteOptions, routeOf: (options: RouteOptions) => Ro
 
 /** Returns the longest time for which a write on this route is recognised by its content. */
 function longestMatchOf({ window = DEFAULT_WINDOW, unknownWindow }: RouteOptions): Ms {
-  // The longer window counts. A write that starts out unknown keeps its `unknownWindow`, even if it later proves to be
-  // applied.
+  // `unknownWindow` can matter even for an applied write. A write that was unknown at first keeps that window after it
+  // proves to be applied.
   return Math.max(window, unknownWindow ?? (window === 0 ? 0 : DEFAULT_UNKNOWN_WINDOW));
 }
 

@@ -51,8 +51,8 @@ type AdmissionRound = Promise<Admitted | typeof AGAIN>;
  */
 const LAPSED_LEASE_GRACE: Ms = 5 * SAVE_RETRY;
 /**
- * The time limit for a swap that a request sends before it has read the store. It is shorter than `STORE_TIMEOUT`, so
- * that if the swap hangs, there is still time to read the store and recognise a duplicate.
+ * Most writes are new, so a request may try a swap without reading the store first. This is that swap's time limit. It
+ * is below `STORE_TIMEOUT`, which leaves time to read the store for a duplicate if the swap hangs.
  */
 const GUESS_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 
@@ -63,9 +63,7 @@ const GUESS_TIMEOUT: Ms = STORE_TIMEOUT - 400;
 const IDLE_WAIT: Ms = STORE_TIMEOUT / 3;
 const BEHIND = { kind: "overloaded", behind: true } as const;
 
-/**
- * The queue for the lock on an index record counts as long once a request has waited behind more than this many others.
- */
+/** A request is in a "long queue" if it has waited behind more than this many requests for locks on index records. */
 const LONG_QUEUE = 8;
 
 /** Takes one request through the engine: it reads, claims and waits. All decisions are made by `rules/`. */
@@ -88,8 +86,8 @@ export class Admission implements RequestProgress {
   /** The entry that the last claim conflicted with. The next plan uses it instead of reading it again. */
   private conflict: Conflict | undefined;
   /**
-   * Set if the store has already added this request to an earlier write's count of requests, which it may do when it
-   * reports a conflict with that write. It keeps the request from being counted twice.
+   * Each write has a count of its requests. When a claim conflicts with an earlier write, the store may raise that
+   * write's count at once. The conflict is then kept here, so that this request is not counted twice.
    */
   private counted: Conflict | undefined;
 
@@ -131,22 +129,23 @@ export class Admission implements RequestProgress {
   }
 
   /**
-   * Whether the request may send its claim without reading the store first. That is safe only if a duplicate's claim
-   * would fail and store nothing.
+   * Whether the request may send its claim without reading the store first. The request may be a duplicate, so this is
+   * safe only if the earlier write would make the whole claim fail.
    */
   private mayClaimBlindly(): boolean {
     const { store, mutex } = this.deps;
     const { write } = this;
     // A store that is not atomic may keep part of a failed claim.
     if (!store.atomic) return false;
-    // A claim checks only the write's own keys, so it would miss an earlier write that is stored under other keys.
+    // Some duplicates can be found only by reading extra keys, such as the keys used before a settings change. A claim
+    // does not check those keys, so it would let the duplicate through.
     if (!dependsOnOwnKeysOnly(write)) return false;
     return mutex.waiting(write.contentIndex) === undefined;
   }
 
   /**
-   * Guesses whether the request is new or a retry, and queries the store in the way that suits the guess. After a right
-   * guess, one round trip to the store is enough.
+   * If this process has seen the content key recently, the request is probably a retry, so look for the earlier write
+   * first. Otherwise try to claim the write at once. A right guess needs only one round trip to the store.
    */
   private guess(): AdmissionRound {
     return this.deps.recent.add(this.write.contentKey) ? this.findEarlier() : this.claimBlindly();
@@ -233,8 +232,8 @@ export class Admission implements RequestProgress {
 
   private follow(planned: Plan): AdmissionRound {
     const { claim, met } = planned;
-    // The earlier write's lease has expired, but its gateway may be alive, since no lease can be renewed during a store
-    // outage. So wait once, briefly, in case that gateway is about to save the outcome.
+    // The earlier write's lease has expired. Its gateway may still be alive, because a store outage could have kept it
+    // from renewing the lease. So wait once, briefly, for that gateway to save the outcome.
     if (met?.record.state === "sending" && !this.graceSpent) {
       this.graceSpent = true;
       const now = this.deps.store.now();
@@ -261,14 +260,14 @@ export class Admission implements RequestProgress {
     }
     const wasInLongQueue = this.inLongQueue();
     this.rivals = Math.max(this.rivals, waiting) + 1;
-    // The queue has just become long. In a long queue, a claim skips the index updates that are not needed for safety.
-    // So the request plans its claim again instead of waiting, because the new claim may not need this lock.
+    // When many requests wait for one lock, their claims skip optional index updates. This request has just found that
+    // many are waiting. So it plans its claim again, because without those updates it may not need the lock.
     if (!wasInLongQueue && this.inLongQueue()) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // A request in a long queue keeps its old deadline, or it could go on queueing for ever.
+    // In a long queue the deadline is not extended, or a request could wait for ever.
     if (wasInLongQueue) return AGAIN;
-    // The deadline is meant to detect a slow store. If the store answered the request that held the lock, the store is
-    // working, so the time spent waiting for the lock does not count.
+    // This request has been waiting for another request's lock. If the store answered that other request, this request
+    // gets a new deadline. The deadline is there to detect a slow store, not a busy lock.
     if (storeAnswered) this.startRound();
     return AGAIN;
   }
@@ -347,8 +346,8 @@ export class Admission implements RequestProgress {
     const { write, change, event } = planConfirmation(run, this.write.policy, store.now(), runtime.token());
     const conflict = await store.swap([change], this.deadline, event);
     const isVoid = run.result.saw === "void";
-    // After a void, the write is stored as not applied. Even a conflict normally just means that another gateway stored
-    // that first. So the probe's result is dropped, and the request is judged again as an ordinary retry.
+    // A void is stored as "not applied", and the request is then judged again as an ordinary retry. The probe's result
+    // is dropped even if the swap failed, because another gateway has usually stored the same outcome.
     if (isVoid) this.lastProbe = undefined;
     if (conflict) return AGAIN;
     waiters.wake(write.key);

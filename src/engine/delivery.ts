@@ -66,12 +66,15 @@ export class Delivery {
   awaits(claimId: string, policy: Policy): void {
     const markLost = (): void => this.engine.mark(claimId, policy, "lost");
     this.giveUp = markLost;
-    // The answer is marked as lost even if the attempt is still running. Otherwise the caller would seem to be still
-    // waiting, and its retry would be mistaken for a second call, made in parallel on purpose.
+    // When the caller gives up, mark the answer as lost at once, even if the attempt is still running. Otherwise a
+    // retry would look like a deliberate parallel call from a caller that is still waiting.
     onAbandon(this.reply, markLost);
   }
 
-  /** Watches a connection for the delivery of the answer. A caller that reconnects is watched on the new one too. */
+  /**
+   * Notes when the answer has been delivered through `reply`. If the caller reconnects, call this again with the new
+   * connection.
+   */
   watch(reply: Recipient): void {
     reply.onDelivered(() => this.goneOut());
   }
@@ -97,14 +100,13 @@ export class Delivery {
   }
 
   /**
-   * In observe mode, chooses the write to mark as answered once this request's answer is delivered. `judged` is what
-   * the engine would have done with the request outside observe mode.
+   * In observe mode every request is forwarded, even a duplicate. This chooses which write is marked as answered when
+   * the answer is delivered. `judged` is what enforce mode would have done with the request.
    */
   observes(judged: Attempt | Stopped, policy: Policy, marks: readonly Mark[]): void {
-    // The engine would have forwarded this request too, so the marks go to the request's own write.
+    // Even outside observe mode, this request would have been sent. So its own write is the one to mark.
     if (!("kind" in judged)) this.answers(judged.claimId, policy, marks);
-    // Outside observe mode, this request would have got an earlier write's answer. So that earlier write is the one to
-    // mark as answered.
+    // The engine would have replayed an earlier write's answer, so that earlier write is marked as answered.
     else if (judged.kind === "replay" && marks.includes("answered")) this.replays(judged, policy);
   }
 
@@ -144,8 +146,8 @@ export class Delivery {
 
   private tell(): void {
     const { at, write } = this;
-    // Observe mode forwards a request without waiting for the engine, so the answer can go out before `write` is set.
-    // The marks are stored once both have happened.
+    // Storing the marks needs both `at` (when the answer went out) and `write`. Either may be set first, because
+    // observe mode forwards a request without waiting for the engine.
     if (at === undefined || !write) return;
     const cancelled = this.cancelled?.();
     for (const mark of write.marks) this.engine.mark(write.claimId, write.policy, mark, at, cancelled);

@@ -144,7 +144,7 @@ export class Engine {
     try {
       const found = await readUntilComplete(marks, deadline, (snapshot) => {
         const write = snapshot.directWrite(key);
-        // If the caller has already received the task's final result, the call is left as it is.
+        // The outcome stays `applied` if the caller has already received the task's final result.
         return write && !isMarked(write.record, "answered", snapshot) ? write : undefined;
       });
       if (found?.record.claimId !== claimId || found.record.state !== "applied" || found.record.confirmedBy)
@@ -161,8 +161,9 @@ export class Engine {
   }
 
   /**
-   * Records that a caller has made an unguarded tool call that may have changed something, such as editing a file. If
-   * the caller then runs its tests again, that is more likely a deliberate repeat than a retry.
+   * Records that a caller made an unguarded tool call that may have changed something. This helps to tell repeats from
+   * retries. For example, if an agent runs tests, edits a file and runs the tests again, the second run is probably
+   * deliberate.
    */
   async noteCall(agent: string, policy: Policy): Promise<void> {
     const { store, runtime } = this.deps;
@@ -217,8 +218,8 @@ export function unguardedAttempt({
     onLimit: undefined,
     onClaimEnded: undefined,
     maySend: () => true,
-    // The effect key normally comes from the claim, but this write has none. So the write's store key is used, which a
-    // retry shares only if it has the same request id.
+    // Without a claim, the effect key is derived from the write's store key. A retry therefore gets the same effect key
+    // only if it has the same request id.
     effectKey: () => effectKeyFrom(key),
   };
 }

@@ -56,7 +56,10 @@ export interface LiveAttempt extends Attempt {
   effectKey(): string;
   /** Call this right before the first byte goes out. If it returns false, send nothing and report `not-applied`. */
   maySend(): boolean;
-  /** Called when the attempt reaches its time limit. Unless it then ends promptly, the write is stored as unknown. */
+  /**
+   * Called when the attempt reaches its time limit. If the attempt has no result after a short grace period, the write
+   * is stored as unknown.
+   */
   onLimit: (() => void) | undefined;
   /**
    * Called if the lease has run out or the claim has been taken away. A retry may then be let through, so work that is
@@ -117,8 +120,8 @@ export class Lease implements LiveAttempt {
       }
       return conflict;
     } catch (error) {
-      // If many rollbacks are already pending, this claim is not rolled back. The store has been down for a while, so
-      // it probably never got the claim. At worst, the write's outcome becomes unknown.
+      // If many failed claims already await a rollback, the store has been down for a while. It probably never got this
+      // claim, so the rollback is skipped. At worst, the write's outcome becomes unknown.
       if (leases.failed >= MAX_FAILED_CLAIMS) this.end();
       // Despite the error, the store may have saved the claim, or may still do so until the deadline. So the claim is
       // rolled back in the background.
@@ -158,8 +161,8 @@ export class Lease implements LiveAttempt {
 
   /**
    * Keeps trying to save the result.
-   * A claim that failed with a store error may still reach the store until `mayLandUntil`. Its rollback is therefore
-   * retried until then, even if no claim is found. For any other result, pass 0.
+   * `mayLandUntil` is 0 except when rolling back a claim that failed with a store error. That claim may still reach the
+   * store until `mayLandUntil`, so the rollback is repeated until then, even if it finds no claim.
    */
   private async keepSaving(result: Result, mayLandUntil: Ms): Promise<void> {
     const { store, runtime, leases } = this.deps;
@@ -170,8 +173,8 @@ export class Lease implements LiveAttempt {
       } catch (error) {
         logStoreError(runtime, error);
       }
-      // Once `mayLandUntil` has passed, the claim most likely never reached the store and needs no rollback. So from
-      // then on, this sleep does not keep the process alive.
+      // A rollback that still fails after `mayLandUntil` is probably not needed, because the claim most likely never
+      // reached the store. From then on, this sleep lets the process exit.
       await sleep(runtime, SAVE_RETRY, mayLandUntil > 0 && now > mayLandUntil);
     }
     if (this.result === result) this.end();

@@ -11,8 +11,8 @@ import type { Write } from "./write.ts";
  */
 const MAX_UNSAVED = 10_000;
 /**
- * During a store outage every write is refused, and each refused request may add a mark that says it failed. Those
- * marks may fill only half of the queue, so that room is left for other marks, such as those of delivered answers.
+ * During a store outage every write is refused, and each refusal may add a failure mark. Failure marks stop at half of
+ * `MAX_UNSAVED`, to leave room for other marks, such as those of delivered answers.
  */
 const MAX_UNSAVED_FAILURES = MAX_UNSAVED / 2;
 const SAVE_RETRY: Ms = 500;
@@ -89,8 +89,8 @@ export class Marks {
   /** Saves a mark. If the store fails, this keeps retrying until the mark expires at `until`. */
   private async save(change: Change, until: Ms, isLatest: () => boolean): Promise<void> {
     const { store, runtime } = this;
-    // The retries do not stop after `window`. A write's window starts only when its outcome is saved, which a store
-    // outage also delays. So the mark may still be needed after a long outage.
+    // Saving is retried even for longer than `window`. A write's window starts only once its outcome is saved, so after
+    // a long store outage the window may be just starting, and the mark is still needed.
     do {
       try {
         await store.swap([change], store.now() + STORE_TIMEOUT);

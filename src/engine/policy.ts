@@ -28,8 +28,8 @@ export interface Policy {
   /** True if the route's writes are tool calls. The engine then records which results have reached each caller. */
   readonly hasToolCalls: boolean;
   /**
-   * Applies when a caller has received a tool call's result, and its very next write is the same call again. If true,
-   * the second call is refused. Otherwise it can count as a deliberate repeat.
+   * If true, a caller that has received a tool's result may not make the same call again as its very next write. If
+   * false, that second call can count as a deliberate repeat.
    */
   readonly stopsNextRepeat?: boolean;
   readonly timeout: Ms;

@@ -29,7 +29,10 @@ export interface WriteFacts {
    * different writes if these values differ. It is empty if the request had none of those headers.
    */
   readonly variant: string;
-  /** For a form, a hash that is computed from its parsed fields. `contentKey` is always computed from its raw bytes. */
+  /**
+   * If the body is a form, a hash of the parsed fields. Unlike `contentKey`, this hash is equal for two forms that
+   * encode the same fields differently.
+   */
   readonly form?: string;
   /** Identifies the settings under which the write's keys were computed. */
   readonly keyScheme: string;
@@ -39,9 +42,9 @@ export interface WriteFacts {
    */
   readonly quoted?: true;
   /**
-   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. If two
-   * callers' writes both have this flag, an equal id is taken for a coincidence, and not for a retry with refreshed
-   * credentials.
+   * True if the request id is short, like "order-1", and the caller was identified by the route's `caller` option. That
+   * identity survives a change of credentials. So if two callers' writes have this flag and the same id, the match is a
+   * coincidence and not a retry.
    */
   readonly localId?: true;
   /**
@@ -104,8 +107,8 @@ export interface Unknown {
   /** The beginning of a tool's error, for display to operators. It is left out if it may hold a credential. */
   readonly error?: string;
   /**
-   * True for a tool error, such as "no such folder", that suggests neither a retry nor a timeout. Once the caller has
-   * received it, a similar call is probably a correction, and so may run.
+   * True if a tool's error reads as final, like "no such folder" and unlike "timed out" or "try again". After the
+   * caller receives a final error, a similar call is probably a correction, so it may run.
    */
   readonly definite?: true;
   /**
@@ -269,8 +272,8 @@ function lastsUntil(record: WriteStatus, ifApplied: Ms, ifUnknown: Ms): Ms {
   if (isRejection(record)) return settledAt(record) + Math.min(ifApplied, REJECTION_LIFETIME);
   if (record.state !== "applied") return settledAt(record) + ifUnknown;
   const { since, unknownSince } = record;
-  // If the write was unknown before it was confirmed as applied, its caller may still be retrying. So retries are
-  // recognised for at least as long as if the write had stayed unknown.
+  // An unknown write may later be confirmed as applied, while its caller is still retrying. So the confirmation must
+  // not shorten the time for which retries are recognised.
   return Math.max(since + ifApplied, unknownSince === undefined ? 0 : unknownSince + ifUnknown);
 }
 

@@ -22,7 +22,10 @@ export interface Store {
    * A swap that throws may have been applied already, or may still be applied until its deadline.
    */
   swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined>;
-  /** Counts one more request for an entry without changing its revision. Returns undefined if the entry is absent. */
+  /**
+   * Increments the entry's request counter and returns the new count, or undefined if the entry is absent. The entry's
+   * revision does not change.
+   */
   count(key: string, deadline: Ms): Promise<number | undefined>;
   /** Lists the writes of all gateways. A write is listed from the moment of its claim, even if its gateway dies. */
   list(query: Query): Promise<Page<StoredWrite>>;
@@ -101,7 +104,7 @@ export async function readUntilComplete<T>(
   for (;;) {
     const result = rule(snapshot);
     const keys = snapshot.takeUnread();
-    // The result is used only once the rule has had every key that it asked for. Until then, the rule may return
+    // If the rule asked for no unread keys, its result is final. Otherwise the result is discarded, and may be
     // undefined.
     if (keys.length === 0) return result as T;
     const entries = await store.read(keys, deadline);

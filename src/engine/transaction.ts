@@ -72,8 +72,8 @@ export async function runInTransaction<Value>(
       verdict.kind === "executed" ? verdict.value.result.outcome === "applied" : verdict.kind === "replay";
     return verdict;
   } finally {
-    // A failed call waits for the transaction's other calls to end. An application that uses Promise.all rolls back at
-    // the first failure, and calls that were still running would then continue outside the transaction.
+    // A failure is reported only after the transaction's other calls have ended. Otherwise an application that uses
+    // Promise.all would roll back at once, and those calls would run on outside the transaction.
     if (!hasSucceeded) await transaction.othersEnded();
   }
 }
@@ -88,24 +88,24 @@ function runInTurn<Value>(
   return transaction.withLock([lastEffect, write.key, write.contentIndex, write.idIndex], async (locked) => {
     const { claim, decision, alias } = await planCall(transaction, write, token, locked);
     if (alias) await transaction.put([alias]);
-    // With transactions, no earlier write is ever seen in flight or unknown, so there is nothing to wait for or probe.
-    // A plan without a claim is therefore always a replay or a refusal of a duplicate.
+    // An earlier write becomes visible only when its transaction commits, so it is never in flight or unknown. If there
+    // is no claim, the decision can only be to replay or refuse a duplicate.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = locked;
     let isKeyUsed = false;
     const effectKey = (): string => {
       isKeyUsed = true;
-      // A retry must get the same effect key, but a rollback would erase a saved key. So the key is computed from the
-      // `lastEffect` entry, which changes only when a call commits.
+      // A retry after a rollback must get the same effect key. Saving the key would not work, because the rollback
+      // would erase it. So the key is derived from the entry at `lastEffect`, which changes only when a call commits.
       return effectKeyFrom(`${lastEffect} ${predecessor.entry?.value ?? ""}`);
     };
     const outcomeOf = ({ result }: { result: Result }): Change[] | undefined => {
       if (result.outcome !== "applied") return undefined;
       const now = transaction.now();
       const next = { revision: token, value: JSON.stringify(token), expiresAt: now + EFFECT_MEMORY };
-      // Effect keys are computed from the `lastEffect` entry. The entry is changed here so that a later, deliberate
-      // repeat gets a different effect key.
+      // The call was applied, so its effect key must not be used again. Changing the `lastEffect` entry gives a later
+      // repeat a new effect key.
       const effect = isKeyUsed ? [{ key: lastEffect, expected: undefined, next }] : [];
       return [...appliedChanges(claim, result, now), ...effect];
     };
@@ -134,7 +134,10 @@ function planCall(
   return readUntilComplete(transaction, NO_DEADLINE, rule, locked);
 }
 
-/** Returns the store key of the entry from which a call's effect key is computed. All equal calls share that entry. */
+/**
+ * Returns the store key of an entry that all equal calls share. The entry identifies the last of them that used an
+ * effect key and committed. The next call's effect key is computed from that entry.
+ */
 function lastEffectKeyOf({ tenant, caller, contentKey, requestId, minted, idMeansNew }: Write): string {
   return `e:${digest([tenant, caller, contentKey, !minted && idMeansNew ? requestId : ""])}`;
 }

@@ -63,7 +63,8 @@ export class UnknownWrites {
   /** Calls `look` for the next few unknown writes that `pick` accepts. Does nothing if the next turn is not due yet. */
   async takeTurn(name: string, pick: Chooser, look: (write: StoredWrite) => Promise<void>): Promise<void> {
     const { store, runtime } = this;
-    // Gateways that pass the same `name` share this entry, so each continues in the list where the last one stopped.
+    // This entry records how far the scan of unknown writes has got. Gateways that pass the same `name` share the
+    // entry, so each turn resumes where the previous turn stopped.
     const key = `u:${name}`;
     try {
       const [entry] = await store.read([key], store.now() + STORE_TIMEOUT);
@@ -86,8 +87,8 @@ export class UnknownWrites {
 
   /** Returns true if this is the only write in the store with its request id. */
   async hasUniqueId({ key, record }: StoredWrite): Promise<boolean> {
-    // A minted id is random, so no other write has it. This skips the search below, which may have to read every write
-    // in the store.
+    // A minted id is random, and therefore unique. Returning early avoids a search that may read every write in the
+    // store.
     if (record.minted) return true;
     const { writes, next } = await this.store.list({ find: record.requestId, limit: PAGE });
     return !next && writes.every((other) => other.key === key || other.record.requestId !== record.requestId);

@@ -61,7 +61,8 @@ export class Waiters {
    */
   private makePlaceFor(caller: string): boolean {
     const most = [...this.byCaller.values()].reduce((a, b) => (b.size > a.size ? b : a), new Set());
-    // The busiest caller gives up a place only if it has at least two more requests waiting than `caller`.
+    // The busiest caller must have at least two more requests waiting than `caller`. With a lead of only one, the two
+    // callers would just swap positions.
     if (most.size <= (this.byCaller.get(caller)?.size ?? 0) + 1) return false;
     const [oldest] = most;
     oldest.wake(true);

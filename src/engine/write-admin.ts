@@ -59,8 +59,8 @@ export class WriteAdmin {
   }
 
   async list(query: Query): Promise<Page<Listed>> {
-    // A store cannot search for the state `not-applied`. But the only not-applied writes that it lists are voided ones,
-    // and a search for `VOIDED_NAME` finds those.
+    // Stores cannot filter by the state `not-applied`, so this searches for the term `VOIDED_NAME` instead. That misses
+    // nothing, because a store lists a not-applied write only if it was voided.
     const find = query.find ?? (query.state === "not-applied" ? VOIDED_NAME : undefined);
     const { writes, next } = await this.store.list({ ...query, find });
     return { writes: writes.map((write) => this.listed(write)), next };

@@ -100,8 +100,8 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly call?: CallTraits;
   readonly guest?: Guest;
   /**
-   * A hash of the request's values that a probe would look up, such as an order number in the body. It is empty if the
-   * route's probe needs no values, and undefined if the request cannot be probed.
+   * A hash of the values that a probe takes from this request, such as an order number. The hash is an empty string if
+   * the probe needs no values, and undefined if the request cannot be probed.
    */
   readonly probeHash: string | undefined;
   /** True if a header from an SDK or a proxy says that this request is a retry, such as `x-envoy-attempt-count: 2`. */
@@ -111,7 +111,10 @@ export interface WriteDraft extends Omit<Identity, "secret"> {
    * deliberate repeat, but one that arrives before that answer cannot be.
    */
   readonly arrivedAt: Ms;
-  /** Says which writes this one can undo, and which can undo it. It is absent if neither can happen. */
+  /**
+   * The rules for how this write undoes others, and how others undo it. Absent if the write can neither undo nor be
+   * undone.
+   */
   readonly undo?: UndoRules;
   /**
    * Lets the engine check whether an attempt was applied, by looking for the receipt that the API commits. It is absent
@@ -136,8 +139,9 @@ export interface Write extends WriteDraft {
   /** True if the record at `contentIndex` lists other callers' writes too. */
   readonly sharesContent: boolean;
   /**
-   * The key of a second content record, which also groups writes by their `keyHeaders` values (such as If-Match) and
-   * their form fields. It is undefined if the write has neither, or if the route does not recognise retries by content.
+   * The key of a second content record, for a write that has a form body or a `keyHeaders` header such as If-Match.
+   * That record lists writes with the same form fields and header values. Undefined if the route does not match by
+   * content.
    */
   readonly variantIndex: string | undefined;
   /** The key of the record that lists the writes with this request id and content, whoever their caller is. */
@@ -146,15 +150,15 @@ export interface Write extends WriteDraft {
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
   /**
-   * True if the request id means something only to this caller, as "order-1" does. If two callers send the same id and
-   * content, and both writes have this flag, they count as separate writes.
+   * True if another caller could pick the same request id by chance, as with "order-1". Two callers' writes with the
+   * same id and content count as separate writes if both have this flag.
    */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */
   readonly rekeyed: readonly Write[];
   /**
-   * One copy of this request for each former identity of its caller. A stored write that matches only a copy may be
-   * somebody else's, so it can cause a refusal, but never a replay.
+   * One copy of this request for each former identity of its caller. Several callers may have shared a former identity.
+   * So a stored write that is found only through a copy can cause a refusal, but never a replay.
    */
   readonly formerIdentities: readonly Write[];
 }
@@ -194,9 +198,10 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
   // body do not all compete for one.
   const sharesContent = matchesContent(policy) && mayCollide(draft);
   const scope = sharesContent ? ALL_CALLERS : caller;
-  // A write gets a second content record (`variantIndex`) if its content key is not enough to find equal writes:
-  // - It has a header such as If-Match, which the content key leaves out.
-  // - Its body is a form, whose fields can be encoded as different bytes.
+  // In two cases, the content key alone does not tell whether writes are equal. The write then gets a second content
+  // record, `variantIndex`:
+  // - Writes with the same content key may differ in a header such as If-Match.
+  // - Forms with the same fields may be encoded differently, and so have different content keys.
   const varies = matchesContent(policy) && (form !== undefined || variant !== "");
   const content = form?.key ?? contentKey;
   return Object.assign(draft, {
@@ -212,9 +217,9 @@ export function locate(draft: WriteDraft, { rekeyed, formerIdentities } = NO_REK
     // The word "gist" is part of stored keys, so it must not change.
     similarIndex:
       call && policy.unknownWindow > 0 ? contentIndexOf(tenant, caller, `gist ${call.similar}`) : undefined,
-    // Two callers may pick the same short id by chance. But what looks like two callers may be one caller with
-    // refreshed credentials. So a short id is local only if the route's `caller` option identified the caller
-    // (`named`).
+    // Two callers may pick the same short id, such as "1", so the id counts only for its own caller. This requires the
+    // route's `caller` option (`named`). Without that option, a retry with refreshed credentials looks like a second
+    // caller.
     localId: draft.named === true && requestId.length < UNIQUE_ID_LENGTH,
     rekeyed,
     formerIdentities,

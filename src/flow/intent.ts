@@ -83,11 +83,10 @@ export function writeOf(intent: Intent, arrival: Arrival, rekeyings?: Rekeyings)
  */
 export async function rekeyingsOf(
   own: SchemeSettings,
-  // The route that the request would match in each other version of the settings.
+  // For every other version of the settings, the route that the request would match.
   others: readonly Route[],
-  // Builds the write that the request would be under `route`, or returns undefined if `route` does not treat it as a
-  // write. The caller is identified by `route` only if `asFormerIdentity` is true, and otherwise by the current
-  // settings.
+  // Builds the request's write with the settings in `route`. Returns undefined if those settings do not treat the
+  // request as a write. The caller is identified by the current settings, unless `asFormerIdentity` is true.
   under: (route: Route, asFormerIdentity: boolean) => Promise<Write | undefined>,
 ): Promise<Rekeyings> {
   const keyedUnder = async (routes: readonly Route[], asFormerIdentity: boolean): Promise<Write[]> =>

@@ -50,7 +50,10 @@ export interface RequestOrigin {
   readonly xRequestId?: string;
 }
 
-/** In observe mode, the longest that a journal entry is held back to learn when the answer reached a slow caller. */
+/**
+ * In observe mode, a journal entry records when the answer reached the caller. The gateway waits at most this long for
+ * the delivery, and then writes the entry without that time.
+ */
 const DELIVERY_WAIT: Ms = 1000;
 
 export function entryFor(

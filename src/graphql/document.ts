@@ -59,8 +59,8 @@ export function select(query: string, operationName: string | undefined): Select
 }
 
 /**
- * Returns true if the text contains the word `mutation`, unless parsing it shows that it only reads. Any text can be
- * passed, not only valid GraphQL.
+ * Whether arbitrary text may hold a GraphQL mutation. Returns false only if the text lacks the word `mutation`, or
+ * parses as a read.
  */
 export function mayHoldMutation(text: string): boolean {
   return KEYWORD.test(text) && select(text, undefined) !== "read";

@@ -52,8 +52,8 @@ export class Graphql implements Protocol {
         identity: await identify(route),
         content: hasArguments ? { ...content, print: { ...content.print, blank: false } } : content,
         action: name,
-        // One mutation can get different names: its first attempt may send a persisted query's hash, and its retry the
-        // full text. This flag lets the retry's request id find the write anyway.
+        // A retry may have a different `action` than the first attempt, if one sends a persisted query's hash and the
+        // other sends the full text. This flag lets the request id match them anyway.
         idSpansActions: true,
       };
     } catch (error) {

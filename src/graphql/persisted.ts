@@ -29,8 +29,8 @@ export class PersistedQueries {
   }
 
   /**
-   * Returns how to guard a persisted query, or undefined if the query only reads. `shown` is the kind that was inferred
-   * from this request alone. It is returned if the query's hash is not known yet.
+   * Returns how to guard a persisted query, or undefined if the query only reads. If the query's hash is not known yet,
+   * returns `shown`, which is the answer inferred from this request alone.
    */
   async kindOf(
     { subject, hasText }: NonNullable<GraphqlInspection["persisted"]>,
@@ -42,9 +42,9 @@ export class PersistedQueries {
     const known = remembered.get(key);
     if (known && performance.now() < known.storedAt + RENEWAL) return known.kind;
 
-    // If the request includes the query's text, that text has already been checked against the hash. Without that
-    // check, a caller could send a read with a mutation's hash, and the mutation would then pass unguarded for
-    // everyone.
+    // The kind of a query is saved under its hash, for all callers. So the query's text, if present, has already been
+    // checked against the hash. Otherwise an attacker could get a mutation's hash saved as a read, which is never
+    // guarded.
     const note = hasText
       ? { kind: shown }
       : (known ?? ((await notes.read(stored))?.value as Note | undefined));

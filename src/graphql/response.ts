@@ -25,8 +25,9 @@ function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome 
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // A resolver can commit and then throw, so the write may have been applied. A status above 400, such as 403, is left
-  // to decide the outcome. A 400 proves nothing, because some servers send it whenever `data` is missing.
+  // An error does not prove that nothing was written, because a resolver can commit and then throw. Nor does a 400,
+  // which some servers send whenever `data` is missing. With a higher status, such as 403, the status decides the
+  // outcome.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };

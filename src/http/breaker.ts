@@ -78,9 +78,8 @@ export function afterRequest(
   const isNews = sentAt >= state.since;
   if (health === "up")
     return state.failures === 0 || !isNews ? state : { failures: 0, since: state.open ? now : state.since };
-  // A request may have been sent before the breaker last opened or closed. If the breaker is now closed, that request's
-  // failure is outdated. If it is open, the failure still counts, because it may reveal another affected caller or
-  // route.
+  // A failure is outdated if its request was sent before the breaker's last change of state. A closed breaker ignores
+  // an outdated failure. An open breaker counts it, because it may show that more callers or routes are affected.
   if (!isNews && !state.open) return state;
   const scope = write ? commonTo(state.scope ?? write.scope, write.scope) : state.scope;
   const failed = { ...state, scope, failures: state.failures + 1 };
@@ -89,8 +88,8 @@ export function afterRequest(
   // An open breaker may cover just one caller or route. If a write outside that scope fails, the breaker opens afresh
   // with a wider scope.
   const opens = state.open ? !covers(state, write.scope) : failed.failures >= after;
-  // The pause grows with each failed trial request. It is reset when the breaker widens its scope, so that newly
-  // affected callers do not start with a long wait.
+  // When an open breaker is extended to more callers or routes, its pause goes back to the initial length. Otherwise
+  // those callers would start with a pause that failed trial requests had already lengthened.
   return opens ? { ...failed, since: now, open: { pause, trialAt: now + pause } } : failed;
 }
 

@@ -84,9 +84,9 @@ export interface Channel {
   send(request: UpstreamRequest): UpstreamCall;
   /**
    * Streams the caller's request to the API as its body arrives. To get a copy of the body as well, call `readBody`
-   * straight afterwards, before any bytes have gone by.
-   * Under `onOversize: forward`, this also works after `readBody` has found the body too large, unless part of the body
-   * has already gone to disk.
+   * straight afterwards.
+   * Under `onOversize: forward`, this method can also forward a body that `readBody` has rejected as too large,
+   * provided that the part read so far is all in memory.
    */
   sendAsItComes(): UpstreamCall;
   /**
@@ -114,7 +114,7 @@ export interface UpstreamRequest {
 export interface UpstreamCall {
   readonly startedAt: Ms;
   readonly head: Promise<Head | Failure>;
-  /** Whether any byte of the request may have left. */
+  /** Whether any byte of the request may have been sent to the API. */
   readonly sent: boolean;
   /** The state is `open` while more of the answer may still arrive. */
   readonly state: "open" | "complete" | "broken";

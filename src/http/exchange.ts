@@ -129,8 +129,9 @@ export class Exchange extends Flow<HttpOperation> {
 
   protected override ownEvidence(): Partial<Evidence> {
     const { request, operation, write, timelessKey, location } = this;
-    // `timelessKey` is an unsalted hash of the whole body, so a reader of the journal could use it to guess a short
-    // secret. A field that the route names in an option such as `ignore` is assumed to be a possible secret too.
+    // `timelessKey` is an unsalted hash of the body, so a reader of the journal could brute-force a short secret from
+    // it. It is left out if the body holds a secret. It is also left out if an option such as `ignore` names a body
+    // field, since that field might be secret.
     const mayShowKey = write && !write.holdsSecret && operation.route.bodyPointers.length === 0;
     return {
       says_retry: saysRetry(request.headers) || undefined,

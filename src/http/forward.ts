@@ -294,8 +294,9 @@ class Forwarder {
       first.keyScheme !== FIRST_SCHEME &&
       headers.get("idempotency-key") &&
       Boolean(first.quoted) !== write.quoted;
-    // A minted id is sent as Idempotency-Key only if the route allows resending. Go's HTTP client may resend a POST
-    // that has this header, so a Go proxy in front of the API could duplicate the write.
+    // A minted id is sent as Idempotency-Key only under `onUnknown: resend`, where the API needs it to spot a resend.
+    // Elsewhere the header is a risk: Go's HTTP client may retry a POST that has it, so a Go proxy could duplicate the
+    // write.
     if (brought ? respelled : !minted || route.onUnknown === "resend") {
       headers.set("Idempotency-Key", headerForm(requestId, first?.quoted));
       if (headers.get("x-idempotency-key")) headers.set("X-Idempotency-Key", headerForm(requestId));
@@ -353,8 +354,8 @@ class Forwarder {
 }
 
 /**
- * Tells a stream of JSON lines from a single JSON document that is arriving slowly, given the bytes so far. Returns
- * true for a stream, which is assumed if nothing has arrived yet or if the first line is a whole JSON value.
+ * Guesses from the bytes so far whether an answer is a stream of JSON lines rather than one slow JSON document. It
+ * counts as a stream if nothing has arrived yet, or if the first line is a whole JSON value.
  */
 function beginsStream(bytes: Uint8Array): boolean {
   const [firstLine] = textOf(bytes).trimStart().split("\n", 1);

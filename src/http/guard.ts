@@ -103,8 +103,8 @@ async function parse({ inspector }: HttpServices, exchange: Exchange): Promise<P
 function orOversize(exchange: Exchange, parsed: Parsed | undefined): Parsed | undefined {
   if (parsed?.kind !== "refuse" || parsed.problem.reason !== "body_too_large") return parsed;
   const { onOversize, spools, mode } = parsed.operation.route;
-  // On a route that spools large bodies to disk, a body without a Content-Length is partly on disk by the time it
-  // proves too large.
+  // Without a Content-Length, a body is found to be too large only while it is being read. If the route spools bodies,
+  // part of the body is on disk by then.
   const wasSpooled = spools && mode !== "observe" && !exchange.request.headers.get("content-length");
   // An oversized body can be forwarded only if the bytes read so far are still in memory.
   if (onOversize !== "forward" || wasSpooled) return parsed;

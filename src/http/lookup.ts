@@ -52,8 +52,8 @@ export async function lookUp(
   const rules = new Map(
     [...routes.all(), ...(first?.all() ?? [])].map((route) => [callerRuleOf(route), route]),
   );
-  // A content key does not say which route the write used, and each route may identify callers differently. So the
-  // caller is identified once under each rule, and all of those identities are searched.
+  // Routes may identify callers in different ways, and a content key does not say which route the write used. So the
+  // gateway identifies the caller in each of those ways, and searches under every resulting identity.
   const identities = new Map<string, Identity>();
   let whyNot = NOT_FOUND;
   await Promise.all(

@@ -51,8 +51,8 @@ export function resultOf(received: Answer | Failure, write: Write, exchange: Exc
 }
 
 /**
- * Returns true if a POST created its record somewhere other than the usual path, which is `/orders/7` for a
- * `POST /orders` with the id 7. Such a path must be stored, so that deleting it undoes the POST.
+ * A `POST /orders` that returns the id 7 usually creates `/orders/7`. Returns true if `location` is a different path.
+ * The location must then be stored, so that a DELETE of it undoes the POST.
  */
 function createdElsewhere(
   { operation, resource, undo }: Write,
@@ -74,8 +74,8 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );
-  // These headers are believed even from an untrusted sender. If they falsely claim https, a redirect to https may be
-  // mistaken for a success. The write then counts as applied, which cannot cause a duplicate.
+  // A caller can forge these headers, but that cannot cause a duplicate. At worst, a write that was only redirected to
+  // https is recorded as applied.
   const wasPlain =
     upstream.protocol === "http:" &&
     !protocols.includes("https") &&

@@ -92,9 +92,8 @@ function isSensitiveHeader(name: string, value: string, { secrets }: BasicSettin
 }
 
 /**
- * Returns the id and the location of the record that the write created. Operators see both, so a location that holds a
- * credential is left out. If the id is the last segment of that location, the id may be the credential, and is left out
- * too.
+ * Returns the id and the location of the record that the write created. Operators see both, so credentials must be kept
+ * out. If the location holds a credential, the location is omitted. If it also ends in the id, the id is omitted too.
  */
 export function idAndLocationOf(
   reading: AnswerReading,

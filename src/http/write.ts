@@ -26,8 +26,8 @@ export function writeOfRequest(
   const { method, headers } = request;
   const { route } = intent.operation;
   const repeat = headers.tokens("write-repeat");
-  // An MCP tool call or a GraphQL mutation has an `action`, and only its body says what it does. So `keyHeaders` and
-  // the undo rules, which look at the headers and the URL, apply only to plain HTTP.
+  // Only MCP tool calls and GraphQL mutations have an `action`. What they do depends on the body alone, so they skip
+  // `keyHeaders` and the URL-based undo rules.
   const isPlain = intent.action === undefined;
   const arrival = {
     operation: method,

@@ -10,8 +10,8 @@ import { terminalLine } from "./terminal.ts";
 const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 /**
- * A verdict for the metrics only, never for the journal. It reports that a write has ended as unknown, after its
- * request was already counted at the timeout.
+ * A request that times out is logged at once, while its write goes on. If that write later ends as unknown, this
+ * verdict tells the metrics. It never appears in the journal.
  */
 export const BECAME_UNKNOWN = "became_unknown";
 

@@ -94,9 +94,8 @@ function partsOf(json: string, opening: string): string[] {
 }
 
 /**
- * Returns the position of each item of the outermost array, or of each name and value of the outermost object. No
- * library's JSON tokenizer is used, because it would also decode every nested string, which takes seconds for a large
- * body.
+ * Returns the position of each item of the outermost array, or of each name and value of the outermost object. A
+ * library tokenizer would be too slow: it decodes every nested string, which takes seconds for a large body.
  */
 function spansOf(json: string, opening: string): Span[] {
   if (!json.trimStart().startsWith(opening)) return [];

@@ -5,8 +5,8 @@ import { encoder } from "./utf8.ts";
  * delimiters is written as its length in decimal, an LF, and its bytes.
  */
 export function withoutBoundary(body: Uint8Array, boundary: string): Uint8Array {
-  // A piece of n bytes takes at most 2n + 2 bytes with its length prefix. Dropping the delimiter before a piece saves
-  // at least 2 bytes, so only the first piece needs the `+ 2`.
+  // Twice the body's size, plus 2, is always enough. A piece of n bytes becomes at most 2n + 2 bytes. Every piece but
+  // the first gets its extra 2 bytes from the delimiter that was removed before it.
   const payload = new Uint8Array(2 * body.length + 2);
   let length = 0;
   for (const piece of split(body, encoder.encode(`--${boundary}`))) {

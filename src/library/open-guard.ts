@@ -11,8 +11,8 @@ import { FunctionWrites } from "./functions/writes.ts";
 import { InProcess } from "./in-process.ts";
 
 /**
- * The settings that apply only to the proxy, which listens on a port and connects to an upstream. A guard does neither,
- * and rejects them.
+ * The settings for listening on a port and connecting to an upstream. Only the proxy does those things, so the
+ * in-process library rejects these settings.
  */
 export const OF_SOCKETS = [
   "upstream",

@@ -31,8 +31,8 @@ export function offersAllow(route: Route): boolean {
 }
 
 /**
- * Adds the gateway's tool to the last page of a `tools/list` response. Returns undefined if the response needs no
- * change.
+ * Adds the tool that redeems tickets to the last page of a `tools/list` response. Returns undefined if the response
+ * needs no change.
  */
 export function withAllowTool(response: JsonDocument | undefined): string | undefined {
   const { tools, nextCursor } = resultIn(response) ?? {};
@@ -44,8 +44,8 @@ export function withAllowTool(response: JsonDocument | undefined): string | unde
 }
 
 /**
- * Redeems the ticket from a refusal, so that the refused call may run. `route` holds the options of the whole MCP
- * endpoint. The refused tool's own options are looked up in `route`.
+ * Redeems the ticket from a refusal, so that the refused call may run. Pass the whole MCP endpoint's `route`: this
+ * function applies the refused tool's own options itself.
  */
 export async function redeem(
   engine: Engine,

@@ -161,8 +161,8 @@ export class ToolAnswers {
     const { record } = first;
     const response = this.stored(first);
     const failed = record.state === "unknown" ? record : undefined;
-    // The refusal quotes the earlier call's error, so the mark "failed" records that the caller has seen it. A later
-    // call with changed arguments can then be taken for a correction, and not a blind retry.
+    // This refusal quotes the earlier call's error, so record that the caller has seen that error. If the caller then
+    // changes the arguments and calls again, the new call may be a correction rather than a retry.
     if (failed && response) delivery.answers(record.claimId, write.policy, ["failed"]);
     return {
       age: now - record.sentAt,
@@ -202,11 +202,10 @@ export class ToolAnswers {
     const told = withMembers(result, { content: `[${[textBlock(notice), ...blocks].join(",")}]` });
     const structured = present(members.get("structuredContent"));
     if (structured === undefined) return told;
-    // A call that matched by request id is a plain retry, and expects the first call's result. So `structuredContent`
-    // need not say that the call did not run again.
+    // A call that matched by request id is a plain retry, and expects the first call's result. Its `structuredContent`
+    // needs no notice.
     if (verdict.by !== "content") return told;
-    // If the first answer was lost and the caller has made no other write since, this call is a plain retry. Its
-    // `structuredContent` needs no notice.
+    // The call is also a plain retry if the first answer was lost and the caller has made no other write since.
     if (verdict.lost && !verdict.followed) return told;
     // Some host applications show the model only `structuredContent`, so the notice must go there too. That is
     // impossible if it is not an object, or if the tool's output schema forbids extra members.

@@ -50,7 +50,7 @@ export interface Watcher {
   rewrite?(response: JsonDocument | undefined): string | undefined;
 }
 
-/** Says that a message is not guarded, and goes to the server unchanged. */
+/** The decision to pass a message to the server unchanged, without guarding it. */
 export interface Passing {
   readonly kind: "pass";
   /** The route with the called tool's own options applied. If it is set, it is used instead of the endpoint's route. */

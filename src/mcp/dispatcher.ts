@@ -168,16 +168,16 @@ export class Dispatcher implements CallServices {
     const mayWrite = hasOwnOptions || !route.stopsNextRepeat || !readsByName(call.tool);
     if (tool?.marked && !hasOwnOptions) {
       if (tool.readOnly) return { kind: "pass", route };
-      // A call to an idempotent tool is not guarded, but its response is watched. Its success may fix an earlier failed
-      // call, for example by creating a missing folder, and so allow that call's retry.
+      // A call to an idempotent tool is not guarded, but the gateway notes whether it succeeds. For example, once
+      // `create_directory` has succeeded, an earlier `write_file` that failed for lack of a folder may be retried.
       const learn = async (response: JsonDocument | undefined): Promise<void> => {
         if (outcomeIn(response, call.tool).says === "done") await failures.succeeded(call.tool);
       };
       const onSend = mayWrite ? () => this.engine.noteCall(agent, route) : undefined;
       return { kind: "pass", route, onSend, watcher: { id: call.id, route, learn } };
     }
-    // `tool` is undefined only if the store has just failed. Refusing the call now saves the caller from waiting for
-    // the store to fail again in the engine.
+    // `tool` is undefined only if the store failed during the lookup above. The call is refused now, so that the caller
+    // does not have to wait for a second store failure.
     if (!tool && !goesOnWithoutStore(route)) throw new ProblemError(REFUSALS.store_unavailable);
 
     const content = unlessProblem(found.content);
@@ -239,8 +239,8 @@ export class Dispatcher implements CallServices {
   private async batch(message: Incoming, tools: readonly string[]): Promise<Dispatch> {
     const { route } = message;
     for (const tool of tools) {
-      // A tool in `off` or `observe` mode is never stopped, so it may be in a batch. `route.mode` is the strictest mode
-      // of any tool, so a tool whose mode differs must be in one of those two.
+      // Only a tool in `enforce` mode is barred from a batch. `route.mode` is the strictest mode of any tool, so a tool
+      // with a different mode cannot be in `enforce` mode.
       if (routeOfTool(route, tool).mode !== route.mode) continue;
       if (!isNamed(route, tool) && (await (await this.lists.hintsFor(message)).of(tool))?.marked) continue;
       const detail = "A tools/call in a batch cannot be guarded, so nothing was sent. Send it on its own.";
@@ -267,8 +267,8 @@ export class Dispatcher implements CallServices {
 
 /** Returns the "agent": a hash that identifies one caller of one MCP server, across all sessions and tools. */
 async function agentOf(message: Incoming): Promise<string> {
-  // The hash must be the same for every tool. A tool's route may have its own `caller` option, so the endpoint's route
-  // is used instead.
+  // Each tool may have its own `caller` option, but the hash must be the same for all tools. So the caller is
+  // identified with the options of the whole MCP endpoint (`message.route`).
   const { tenant, caller } = await message.identify(message.route);
   return digest([tenant, caller, message.resource]);
 }

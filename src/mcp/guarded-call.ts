@@ -32,8 +32,8 @@ export interface CallSetting {
   readonly hints: Hints;
   readonly session: Session;
   /**
-   * The identity under which the call's task is stored, if it starts one. It comes from the endpoint's options and not
-   * the tool's, because a later `tasks/get` does not name the tool.
+   * If the call starts a task, the task is stored under this identity. A later `tasks/get` must compute the same
+   * identity without knowing the tool. So the identity uses the endpoint's options and ignores the tool's.
    */
   readonly owner: Identity;
   readonly rounds: Rounds;
@@ -129,14 +129,15 @@ export class GuardedCall {
       response &&
       errorIn(response, route).definite
     )
-      // The failure is noted so that the call can be allowed to run again once another tool has succeeded.
+      // Another tool may fix the cause of this failure, for example by creating a missing folder. The failure is
+      // recorded so that a retry can be allowed once another tool has succeeded.
       await failures.failed({ tool: call.tool, claim: attempt.claimId });
     return undefined;
   }
 
   /**
-   * Runs the call through the engine. If it matches an earlier call whose task has since failed, that call's outcome is
-   * changed to unknown, and the engine runs again.
+   * Runs the call through the engine. The call may duplicate an earlier write that is stored as applied, but whose task
+   * has since failed. In that case the write is changed to unknown, and the engine decides again.
    */
   private async judge<Value>(
     write: Write,
@@ -159,8 +160,8 @@ export class GuardedCall {
     // the task's status.
     const failure = stored && (await failureOfStored(asking.ask, stored, route));
     if (!failure) return verdict;
-    // The server reports a failure, but the caller has already received the task's result. So the task has merely
-    // expired. A replay would return that expired task's id, so the call is refused as a duplicate.
+    // If the caller has already received the task's result, the reported failure only means that the server has since
+    // forgotten the task. A replay would hand out a useless task id, so the call is refused as a duplicate.
     if (verdict.answered) return { ...verdict, kind: "self_duplicate" };
     const isStored = await engine.failTask({ key, claimId: record.claimId }, failure, route);
     return isStored ? engine.run(write, execute, prober) : { kind: "store_unavailable", suspect: true };

@@ -68,8 +68,8 @@ export interface HintMemory {
    */
   readonly lastMarked: Set<string>;
   /**
-   * The tools that were listed without a read-only or idempotent hint, but whose listing could not be saved. This
-   * process guards their calls, because any hint that the store has for them is outdated.
+   * The tools for which this process failed to store that they have no read-only or idempotent hint. The store may
+   * still hold an old hint, so this process guards their calls whatever the store says.
    */
   readonly unsaved: Set<string>;
 }
@@ -121,13 +121,13 @@ export class Hints {
       notes.write(this.subject(marked ? "marked" : "unmarked", name), listing, LIFETIME),
     ]);
     const key = digest(this.subject("unmarked", name));
-    // Suppose that a tool has lost its hint, such as `readOnlyHint`, and saving that change failed. The store's old
-    // hint could then let the tool's calls through unguarded. So this process remembers the tool in `unsaved`, and
-    // guards it anyway.
+    // The server may stop listing a tool as read-only or idempotent. If that change cannot be saved, the store's
+    // outdated hint would let the tool's calls skip the guard. So the change is kept in memory, in `unsaved`.
     if (!marked && !saved && this.memory.unsaved.size < MAX_REMEMBERED) this.memory.unsaved.add(key);
     else if (saved) this.memory.unsaved.delete(key);
-    // An earlier listing (`unmarked`) showed this tool without a hint, but this caller has now seen it with one. Record
-    // that the earlier listing is overruled for this caller, so that its calls can skip the guard.
+    // The server has listed this tool to this caller with a hint such as `readOnlyHint`. An earlier `tools/list`
+    // (`unmarked`) had no such hint, which keeps the tool guarded. Record that this caller's calls may ignore that
+    // earlier list.
     if (unmarked) await notes.write(this.subject(this.ownKind, name), unmarked, LIFETIME);
   }
 
@@ -140,11 +140,12 @@ export class Hints {
       this.listing("marked", name),
       this.listing("unmarked", name),
     ]);
-    // A server may withdraw a hint, or show it only to some callers. So once Ann's list shows a tool without its hint,
-    // the tool is guarded for Bob too, until Bob's own list shows the hint again.
+    // A server may withdraw a hint such as `readOnlyHint`, or show it only to some callers. So if Ann's `tools/list`
+    // shows a tool without the hint, the gateway stops trusting the hint for everyone. It trusts the hint for Bob again
+    // once Bob's own `tools/list` shows it.
     const overruled = marked && unmarked ? await this.listing(this.ownKind, name) : null;
-    // If the store fails, a tool that was read-only or idempotent when this process last saw it is reported as
-    // read-only, so that its calls still pass.
+    // If the store has failed, this process falls back on its own memory. A tool last seen as read-only or idempotent
+    // is reported as read-only, so its calls are still let through.
     if (marked === undefined || unmarked === undefined || overruled === undefined)
       return this.memory.lastMarked.has(this.localKey(name))
         ? {
@@ -159,8 +160,9 @@ export class Hints {
         : undefined;
     return this.remember({
       name,
-      // `unmarked` is the latest listing that showed the tool without a hint. If this caller has seen the hint since
-      // then, `overruled` is a copy of that listing, and the hint counts again.
+      // A hint that has been withdrawn counts again only if this caller has seen it since the latest withdrawal. The
+      // ids show this: `unmarked` is the latest withdrawal, and `overruled` is the last withdrawal after which this
+      // caller saw the hint.
       marked:
         marked !== null && (unmarked === null || overruled?.id === unmarked.id) && !this.isUnsaved(name),
       readOnly: marked !== null && marked.readOnly !== false,

@@ -39,7 +39,7 @@ export interface KnownOfCall {
  * with different replies are different calls.
  */
 export interface Inputs {
-  /** Hashes of the whole replies. They go into the content key. */
+  /** Hashes of the client's `inputResponses`, including any free text. They go into the content key. */
   readonly keys: readonly string[];
   /** Hashes of the client's `inputResponses` with any free text left out. They are used to find similar calls. */
   readonly similar: readonly string[];
@@ -64,9 +64,8 @@ export interface CallInspection extends Inspection {
   readonly content: NonNullable<Inspection["content"]>;
   readonly round: Inputs;
   /**
-   * The keys for matching alike and similar calls. They depend on the tool's schema, which the message does not
-   * contain. So they are undefined until the message is inspected again with what the store knows about the call
-   * (`KnownOfCall`).
+   * The keys for matching alike and similar calls. Computing them needs the tool's schema, which comes from the store.
+   * They are undefined until the store has been read and the message inspected a second time.
    */
   readonly likeness: LikenessKeys | undefined;
   /** The `ticket` argument. It is set only in a call of the gateway's own tool, `writegate_allow`. */

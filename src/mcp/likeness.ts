@@ -25,8 +25,8 @@ const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 export function alikeForm(json: string, parameters: Parameter | undefined): string {
   const whole = normalized(json, parameters, 0);
   const members = membersOf(whole);
-  // Explanations such as `reason` are normally removed. But a tool may take nothing else, such as a tool that records
-  // the model's `reasoning`. Its arguments are kept, because removing them would make all calls to that tool alike.
+  // If every argument is an explanation, as in a tool that only records `reasoning`, none is removed. Otherwise all
+  // calls to that tool would be alike.
   if (members.every(([name]) => EXPLANATION.test(name))) return whole;
   return objectText(
     members.flatMap(([name, value]) => {
@@ -45,8 +45,8 @@ export function similarForm(alike: string, parameters: Parameter | undefined): s
 }
 
 /**
- * Returns a hash of each argument that may differ between alike or similar calls, such as an argument with free text.
- * The hashes let a refusal name the arguments that changed.
+ * Returns a hash of each free-text argument, and of any other argument that may differ between alike or similar calls.
+ * By comparing two calls' hashes, a refusal can name the arguments that changed.
  */
 export function wordingOf(json: string, parameters: Parameter | undefined): Record<string, string> {
   const mayDiffer = ([name, value]: [string, string]): boolean => {
@@ -64,9 +64,8 @@ export function differences(first: CallFacts | undefined, second: CallFacts | un
 }
 
 /**
- * Reduces `inputResponses`, a client's replies to a server's questions, to the form in which similar calls are
- * compared. That form leaves out free text. A reply that the client's model generated (MCP's "sampling") counts as free
- * text as a whole, so its content is ignored.
+ * Removes free text from `inputResponses`, a client's replies to a server's questions, so that calls can be compared
+ * for similarity. If a model wrote a reply (MCP's "sampling"), all of that reply's content is ignored.
  */
 export function similarInputs(json: string): string {
   const given = membersOf(json).map(([name, value]) => [name, objectOf(value).has("model") ? "true" : value]);
@@ -112,7 +111,8 @@ function areEqual(json: string, other: string): boolean {
  */
 function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
   const kept = withoutFreeText(json, parameter, depth);
-  // A value is left out if it equals the schema's default, once free text has been removed from both.
+  // Passing an argument's default is the same as omitting the argument, so such a value is left out. The value and the
+  // default are compared without their free text.
   const usual = parameter?.default && withoutFreeText(parameter.default, parameter, depth);
   const isUsual = kept !== undefined && usual && areEqual(kept, usual);
   return isUsual ? undefined : (kept ?? (parameter?.required ? SOME_TEXT : undefined));

@@ -12,8 +12,9 @@ interface Failed {
 }
 
 /**
- * Remembers one caller's failed calls to tools that act only within their own server (`openWorldHint: false`). Another
- * tool may fix such a failure: if `write_file` lacks a folder, it may run again after `create_directory` succeeds.
+ * Remembers one caller's failed calls to tools that act only within their own server (`openWorldHint: false`), so that
+ * they can be allowed again later. For example, a `write_file` that failed on a missing folder may be retried once
+ * `create_directory` has succeeded.
  */
 export class LocalFailures {
   private readonly notes: Notes;
@@ -44,9 +45,8 @@ export class LocalFailures {
   }
 
   /**
-   * Reads the list of the caller's failed calls, which a later success may allow to run again. Concurrent updates or a
-   * store outage may drop a call from the list. That cannot cause a duplicate: a retry of the dropped call just goes on
-   * being refused.
+   * Reads the list of the caller's failed calls. Concurrent updates or a store outage may drop a call from the list.
+   * That is safe: retries of the dropped call stay refused, even after another tool succeeds.
    */
   private async failures(): Promise<Failed[]> {
     return ((await this.notes.read(this.subject))?.value as Failed[] | undefined) ?? [];

@@ -132,7 +132,8 @@ export function outcomeIn(response: JsonDocument | undefined, tool: string): Bod
     const message = String(error.message);
     // An error without an id means that the server failed before it read the request, so the tool never ran.
     if (id == null) return { says: "never ran" };
-    // The message must name the called tool. Tool A may have run, called tool B, and passed on "unknown tool B".
+    // An error such as "unknown tool B" proves that the call never ran only if B is the tool that was called. If tool A
+    // was called, A may have run and then failed to call B.
     const isRefusal = OF_THE_CALL.test(message) && message.includes(tool);
     return isRefusal ? { says: "never ran" } : { says: "failed", cause };
   }

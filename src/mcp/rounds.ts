@@ -10,13 +10,13 @@ import { digest } from "../util/digest.ts";
 import type { CallInspection, Inputs } from "./inspect.ts";
 
 /**
- * A call's inputs from earlier rounds are stored in two lists. This names the list that goes into the content key. Do
- * not change the value: it is part of existing store keys.
+ * The name under which a call's inputs from earlier rounds are stored for computing its content key. Do not change the
+ * value: it is part of existing store keys.
  */
 const KEYS = "state";
 /**
- * The name under which a call's earlier inputs are stored for matching similar calls. Do not change the value: it is
- * part of existing store keys.
+ * Names the second list of earlier inputs, which is used to find similar calls. Do not change the value: it is part of
+ * existing store keys.
  */
 const SIMILAR = "gist of state";
 
@@ -45,8 +45,8 @@ export class Rounds {
 
   /** Returns the inputs of this round and of all before it. Throws a ProblemError if the store is needed and fails. */
   async inputsOf({ call, round }: CallInspection): Promise<Inputs> {
-    // The server's `requestState` stands for the earlier inputs, but it differs with each attempt. A content key that
-    // included it would not match a retry, so the inputs themselves are looked up in the store.
+    // The content key must cover the inputs of earlier rounds. The server's `requestState` cannot stand in for them,
+    // because a retry gets a different `requestState`. So it is used only to look those inputs up in the store.
     const [keys, similar] = await Promise.all(
       [KEYS, SIMILAR].map((kind) => this.earlier(kind, call.requestState)),
     );
@@ -64,12 +64,12 @@ export class Rounds {
     const print = this.inputs.keys.length === 0 ? first : { ...withInputs, blank: false };
     if (requestId === undefined) return print;
 
-    // A write is made in a call's last round, so its content key includes the user's inputs. A retry starts over
-    // without those inputs and cannot compute that key. So the key is stored under the request id, where the retry can
-    // find it.
+    // A call may ask the user for input, which becomes part of the write's content key. A retry starts again without
+    // that input, so it cannot compute the same key. It looks the key up by request id instead.
     const subject = ["last round", requestId, ...this.subject];
     if (print !== first) {
-      // Any round with inputs may turn out to be the last, so each one stores its key.
+      // The gateway cannot know yet which round is the last. So every round with inputs overwrites the stored content
+      // key with its own.
       this.need(await this.notes.write(subject, print.key, this.route.retention));
       return print;
     }
@@ -91,8 +91,8 @@ export class Rounds {
   private async earlier(kind: string, requestState: string | undefined): Promise<readonly string[]> {
     if (requestState === undefined) return [];
     const inputs = (await this.read([kind, requestState, ...this.subject])) as string[] | undefined;
-    // If the earlier inputs are not in the store, a hash of `requestState` stands in for them. With an empty list, two
-    // calls that differ only in those inputs would get the same content key.
+    // If the store lacks the inputs of earlier rounds, a hash of the server's `requestState` stands in for them. Simply
+    // leaving them out would give one content key to calls that differ only in those inputs.
     return inputs ?? [digest([requestState])];
   }
 

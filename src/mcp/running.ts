@@ -36,7 +36,10 @@ export class RunningCalls {
     this.engine = engine;
   }
 
-  /** Records a running call's claim id, so that a cancellation can mark the call's answer as lost right away. */
+  /**
+   * Records a running call's claim id. If the client cancels the call, the gateway needs this id to mark the call's
+   * answer as lost.
+   */
   claimed(session: Session, call: Running, claimId: string): void {
     const { route } = call;
     call.claimId = claimId;
@@ -85,8 +88,8 @@ export class RunningCalls {
     const note = session.isShared
       ? await this.notes.read(["cancelled", session.id, call.id])
       : { value: false };
-    // If the store cannot be read (`note` is undefined), the safer guess is that the call was cancelled. If its result
-    // wrongly counted as delivered, a retry could be taken for a deliberate repeat.
+    // If the store cannot be read (`note` is undefined), the call is assumed to be cancelled. Otherwise a result that
+    // the caller never got could count as delivered, and the caller's retry could run as a deliberate repeat.
     return call.cancelled || note === undefined || note.value === true;
   }
 
@@ -110,8 +113,8 @@ export class RunningCalls {
     if (typeof claim === "string") this.engine.mark(claim, route, "lost");
     if (shielded !== undefined)
       await this.notes.write(["cancelled", session.id, looseId(id)], true, longestCallOn(route));
-    // Look for the call on this gateway again. The cancellation may have overtaken the call, and the call may have
-    // started while the store was being read.
+    // A cancellation can arrive before its call. The call may have started on this gateway while the store was being
+    // read, so look for it again.
     return cancelHere() ?? shielded === true;
   }
 

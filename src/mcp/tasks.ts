@@ -72,8 +72,8 @@ export class Task {
     // A failure is stored at once, whether or not the response reaches the host.
     if (failure) await engine.failTask({ key: origin.key, claimId: origin.claim }, failure, route);
     const mark = failure ? "failed" : "answered";
-    // If the response carries the task's result or error, the call is marked as answered or failed once the host has
-    // received that response.
+    // This response may carry the task's final result or error. If so, the tool call that began the task is marked as
+    // answered or failed, but only once the response has reached the host.
     if (failure?.definite || (response && callResponseIn(method, response)))
       recipient.onDelivered(() => isWanted() && engine.mark(origin.claim, route, mark));
   }

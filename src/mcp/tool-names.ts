@@ -25,7 +25,8 @@ export function readsByName(name: string): boolean {
   if (verbAt === undefined)
     return /^(status|progress)$/.test(words.at(-1) ?? "") && !words.some((word) => WRITING.has(word));
   if (words[verbAt] === "check" && /^(in|out|off)$/.test(words[verbAt + 1] ?? "")) return false;
-  // If the reading verb is the second word, any writing word makes the tool a write, as in `add_list_item`.
+  // In `add_list_item`, the second word looks like a reading verb, but the tool writes. So a name of this shape counts
+  // as a read only if it has no word such as "add".
   if (verbAt === 1) return !words.some((word) => WRITING.has(word));
   // In a name that starts with a reading verb, a writing word counts only after "and", "or" or "then". So `get_post`
   // reads, and `get_or_create_user` writes.

@@ -44,8 +44,8 @@ function throughGateway(address: string, upstream: URL, originOf: () => string):
   if (!path.startsWith(basePath) || !/^([/?#]|$)/.test(rest)) return undefined;
   const target = rest.startsWith("/") ? rest : `/${rest}`;
   const own = (origin && URL.parse(originOf())?.origin) || "";
-  // With no origin in front of it, a path such as `//name` would be read as the host `name`. Such an address is
-  // therefore not rewritten.
+  // If the rewritten URL would be relative and start with `//`, the original is kept. A client would read `//name` as a
+  // host, not a path.
   return own === "" && /^\/[/\\]/.test(target) ? undefined : own + target;
 }
 

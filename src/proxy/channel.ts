@@ -39,8 +39,8 @@ export interface ProxyState {
   readonly log: Log;
   /**
    * How many requests are under way. A shutdown waits up to `drainTimeout` for writes, and only briefly for reads.
-   * These are counters, because a Set of requests would keep many finished ones in memory until a full garbage
-   * collection.
+   * Counters use less memory than a Set of requests. Requests deleted from a Set can stay in memory until a full
+   * garbage collection.
    */
   readonly busy: { reads: number; writes: number };
   draining: boolean;

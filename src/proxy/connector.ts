@@ -34,7 +34,7 @@ function skipContinue(socket: Socket): void {
   const parser: AnswerParser | undefined = slot && Reflect.get(socket, slot);
   const onHead = parser?.onHeadersComplete;
   if (!onHead) return;
-  // undici skips the other 1xx answers, so a 100 is passed to it as a 102.
+  // undici ignores a 102 Processing, so the 100 is passed to it as a 102.
   const onAnyHead: typeof onHead = (status, upgrade, keepAlive) =>
     onHead.call(parser, status === 100 ? 102 : status, upgrade, keepAlive);
   parser.onHeadersComplete = onAnyHead;

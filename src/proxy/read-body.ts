@@ -132,8 +132,8 @@ async function spool(
 ): Promise<Spool | undefined> {
   if (request.destroyed) return undefined;
   const body = new Spool(memory);
-  // The body goes to disk through a pipe, because under `mode: observe` it is also being piped to the API. Node then
-  // reads the request only as fast as the slower of the two can take it.
+  // Under `mode: observe`, the request is already piped to the API. Using a second pipe for the disk makes Node read
+  // the request at the pace of the slower destination.
   const source = new PassThrough();
   for (const chunk of chunks.splice(0)) source.write(chunk);
   request.once("close", () => request.readableEnded || source.destroy()).pipe(source);

@@ -52,12 +52,16 @@ export class ProxySettings {
     this.handover = { from: routes, done };
   }
 
-  /** Returns a promise to await before claiming, if a reload has just changed how this write's keys are computed. */
+  /**
+   * If a reload has just changed how this write's keys are computed, returns a short delay to await before the write is
+   * claimed.
+   */
   handoverFor({ method, target, route }: Request): Promise<void> | undefined {
     const { handover } = this;
     if (handover === undefined || route.mode !== "enforce") return undefined;
-    // Suppose a request arrives just before the reload, and its retry just after, with different keys. Both would be
-    // sent, unless the retry waits until it can find the first request's claim in the store.
+    // A request may arrive just before the reload, and its retry just after. The retry waits so that the first
+    // request's claim can reach the store. Otherwise both would be sent, because claims with different keys do not
+    // conflict.
     return keyAlike(handover.from.find(method, target), route) ? undefined : handover.done;
   }
 }

@@ -34,8 +34,8 @@ function refuse(socket: Socket, problem: Problem): void {
   const { _httpMessage: pending } = socket as { _httpMessage?: ServerResponse };
   const mayAnswer = !pending || (!pending.req.complete && !pending.headersSent);
   if (socket.writable && mayAnswer) socket.end(bytesOf(problem));
-  // Unless a response is pending on this socket, the socket stays open for a while. The caller may still be sending.
-  // Closing at once would then reset the connection, and the caller would lose the refusal.
+  // Closing a socket while the caller is still sending resets the connection, and the caller loses the refusal. So the
+  // close is delayed, unless a response is pending on this socket.
   if (pending) socket.destroySoon();
   else setTimeout(() => socket.destroy(), LINGER_MS).unref();
 }

@@ -87,9 +87,8 @@ export class HttpCall implements UpstreamCall, Dispatcher.DispatchHandler {
     socket: Duplex,
   ): void {
     this.socket = socket;
-    // The upgraded socket has no error handler until the code that awaits `head` adds one. So `head` is resolved at
-    // once. `announce` would delay that until the end of this turn of the event loop, and a socket error in the
-    // meantime would go unhandled.
+    // Resolve `head` at once, instead of deferring it with `announce`. The code that awaits `head` adds the socket's
+    // error handler, so a socket error during any delay would go unhandled.
     this.resolveHead({ status, headers: headersOf(controller) });
     this.finish("complete");
   }

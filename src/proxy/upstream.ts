@@ -34,8 +34,8 @@ export class Upstream {
   /** The pool that is normally used. It closes idle connections after `upstreamKeepAlive`. */
   private readonly usual: Pool;
   /**
-   * The pool that is used for a while after the API has closed a connection. It closes idle connections within
-   * `WARY_KEEP_ALIVE`.
+   * A pool that closes idle connections sooner than `usual` does. It is used for a while after the API has closed a
+   * connection, to avoid sending a write on a connection that the API is about to close.
    */
   private readonly wary: Pool;
   private readonly reuse: boolean;
@@ -56,8 +56,8 @@ export class Upstream {
       });
     this.usual = poolWith(Math.max(upstreamKeepAlive, 1));
     this.wary = poolWith(Math.min(Math.max(upstreamKeepAlive, 1), WARY_KEEP_ALIVE));
-    // If the API closes an idle connection just as a write is sent, the write's outcome is unknown. So once the API is
-    // seen to close a connection, the gateway switches for a while to the `wary` pool, which closes them sooner.
+    // If the API closes an idle connection just as a write is sent, the write's outcome is unknown. So after the API
+    // closes a connection, the gateway uses the `wary` pool for a while. That pool closes idle connections sooner.
     this.usual.on("disconnect", (_origin, _targets, error) => {
       if (CLOSED_BY_PEER.includes(error.code)) this.waryUntil = performance.now() + WARY_PERIOD;
     });

@@ -46,7 +46,7 @@ export async function tunnel(channel: ProxyChannel): Promise<void> {
   reply.start(101, head.headers.set("Connection", "Upgrade").set("Upgrade", "websocket"));
   reply.flush();
   const caller = channel.raw.socket;
-  // Either side may end a tunnel in any way, and that is no fault of the gateway's.
+  // Errors are ignored, because it is normal for either side to drop the connection abruptly.
   await pipeline(caller, api, caller).catch(() => undefined);
   api.destroy();
   caller.destroy();

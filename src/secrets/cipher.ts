@@ -25,8 +25,8 @@ export function decrypt(bytes: Uint8Array, secret: string): Buffer | undefined {
 }
 
 /**
- * Derives the encryption key from a secret. The store also holds a hash of the caller's secret, so the key is derived
- * in a different way, and cannot be computed from that hash.
+ * Derives the encryption key from a secret. A plain hash would not do: the store already holds a hash of the caller's
+ * secret, and reading the store must not reveal the key.
  */
 function keyFrom(secret: string, nonce: Uint8Array): Buffer {
   return createHmac("sha256", nonce).update("writegate seal\n").update(secret).digest();

@@ -10,7 +10,10 @@ export const MASK = "***";
 export interface Secrets {
   /** The names of secret query parameters, headers and JSON members, in lower case. */
   readonly names: readonly string[];
-  /** Path patterns, split into segments. `:name` marks a secret segment, and `*` matches any other. */
+  /**
+   * Path patterns, split into segments. Both `:name` and `*` match any one segment, but only `:name` marks it as
+   * secret.
+   */
   readonly paths: readonly (readonly string[])[];
 }
 

@@ -16,8 +16,8 @@ const MAX_REMEMBERED_NAME = 128;
 const harmlessNamesUnder = memoizeWeakly((_secrets: Secrets) => new Array<string>(2 ** SLOT_BITS).fill(""));
 
 /**
- * Finds out whether a payload has a member with a secret-looking name, such as `password`. It gives the same result as
- * `hasSecretMember`, but faster, by acting as the `StringVisitor` of the JSON scan that computes the content key.
+ * Detects whether a payload has a member with a secret-looking name, such as `password`. To avoid a second pass over
+ * the payload, it checks each string during the JSON scan that computes the content key.
  */
 export class SecretSearch {
   private readonly payload: Buffer;
@@ -54,8 +54,8 @@ export class SecretSearch {
 
   visitValue(start: number, end: number): void {
     const { payload } = this;
-    // This class must give the same result as `hasSecretMember`. That function treats a quoted string at the end of a
-    // CRLF line as a multipart field name, even in JSON. So those strings are searched here too.
+    // To `hasSecretMember`, a quoted string followed by CRLF looks like a multipart field name, even in JSON. This
+    // class must agree with that function, so it searches those strings too.
     let mayHoldMember = payload[end] === CR;
     // A string with `:`, `=` or `>` in it may contain members of its own, as `"a=1&token=x"` does.
     for (let at = start; at < end && !mayHoldMember; at++) {

@@ -32,8 +32,8 @@ export class SteadyClock {
   }
 
   /**
-   * Each thread or process that shares a store must call this every few seconds, so that they all accept a jump of the
-   * wall clock at about the same moment.
+   * Every thread or process that shares a store must call this every few seconds. A clock follows a jump `PATIENCE`
+   * after it first sees the jump, so a rarely read clock would follow later than the others.
    */
   readonly now = (): Ms => {
     const wall = this.wall();
@@ -50,8 +50,8 @@ export class SteadyClock {
     // Waking from a suspend looks like a jump, but the new time is right. The computed boot time tells the two apart: a
     // real jump changes it, and a suspend does not.
     const hasSlept = Math.abs(bootTime(wall) - this.bootedAt) < JUMP;
-    // A process that has just started accepts a backward jump at once. It may have started while the system clock was
-    // wrongly ahead, and then this jump is the correction.
+    // A jump is normally accepted only after it has lasted for `PATIENCE`. But a new process may have started while the
+    // system clock was wrongly ahead. So it takes a backward jump for the correction, and accepts it at once.
     const mayEndJump = step < 0 && monotonic < this.startedAt + PATIENCE;
     if (hasSlept || mayEndJump) return true;
     this.jumpedAt ??= monotonic;

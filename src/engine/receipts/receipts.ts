@@ -29,8 +29,8 @@ export interface ReceiptsDeps {
 /** The receipts of successful writes are checked in batches. A batch starts this long after its first success. */
 const BATCH_PAUSE: Ms = 50;
 /**
- * How long to wait before a void is accepted as proof. Another gateway may just have seen the API's handler succeed
- * without a receipt, which makes voids worthless. The wait lets that gateway record its finding.
+ * How long to wait before trusting a void. A void proves nothing if the API's handler can succeed without writing a
+ * receipt. Another gateway may just have seen that happen, and needs this time to record it.
  */
 const NOTING_TIME: Ms = 3 * BATCH_PAUSE;
 const OUTAGE_PAUSE: Ms = 1000;
@@ -59,8 +59,8 @@ export class Receipts {
   }
 
   /**
-   * Reads from the store whether the route's handler is trusted, and finishes any receipt checks that a dead gateway
-   * has left behind.
+   * Reads from the store whether the API is trusted to write receipts on this route. Also finishes any receipt checks
+   * that a dead gateway has left behind.
    */
   start(): void {
     this.checkLater(0);
@@ -92,14 +92,14 @@ export class Receipts {
    * voided to keep that copy from committing. If the copy has already committed, its receipt is returned.
    */
   settleRejection(id: string): Promise<Proof> {
-    // The rejection itself shows that the attempt was not applied. So there is no need to check that the API's handler
-    // always writes receipts.
+    // A void normally counts as proof only if the API is trusted to write receipts. That check is skipped here, because
+    // the rejection already shows that the attempt was not applied.
     return this.orUndecided(async () => this.proofIn(await this.deps.table.void(id), id));
   }
 
   /**
-   * Makes `drain` wait for this attempt. If a reload of the settings removes the route, the table of receipts then
-   * stays open until the attempt has ended.
+   * Tracks an attempt in flight, so that `drain` waits for it. This keeps a reload of the settings from closing the
+   * table of receipts while the attempt still needs it.
    */
   hold<Value>(attempt: Promise<Value>): Promise<Value> {
     this.attempts.add(attempt);
@@ -120,8 +120,8 @@ export class Receipts {
     if (row === "held") return "undecided";
     if (row === "missing") return "no-proof";
     if (row === "voided") return row;
-    // The receipt is queued for the background check that decides whether the API's handler is trusted. For example, a
-    // receipt that was committed without its effect (`alone`) ends that trust.
+    // Queue the receipt for a background check of the API's handler. If the row is `alone`, the handler did not commit
+    // the effect in the receipt's transaction, and the check will stop trusting that handler.
     this.expect(id);
     return row === "alone" ? "no-proof" : row;
   }
@@ -139,8 +139,8 @@ export class Receipts {
       // The void proves nothing unless the API's handler has been trusted to write receipts since this attempt began.
       // An untrusted handler may have committed the effect without a receipt.
       if (!voidCounts(trust, database, id)) return "no-proof";
-      // A recent success at any gateway may yet turn out to have no receipt, which would make this void worthless. So
-      // the void counts only after the receipts of all successes up to `askedAt` have been found.
+      // The gateways may still be looking for the receipts of recent successful writes. If one is missing, the handler
+      // loses trust and this void proves nothing. So wait until every success up to `askedAt` has been checked.
       if (trust.awaited.every(({ answeredAt }) => answeredAt > askedAt)) return "voided";
       await sleep(runtime, BATCH_PAUSE);
     } while (now() < askedAt + COMMIT_GRACE + OUTAGE_PAUSE);
@@ -161,7 +161,8 @@ export class Receipts {
   }
 
   /**
-   * Checks that each queued success has a receipt. Returns the updated record of whether the API's handler is trusted.
+   * Checks that the attempts which the API reported as successful have receipts. Returns the updated record of whether
+   * the API's handler is trusted.
    */
   private check(): Promise<Trust> {
     // Only one check runs at a time. All calls that come during a check share a single check that runs afterwards.

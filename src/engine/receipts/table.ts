@@ -39,8 +39,8 @@ export interface ReceiptTable {
 
 /** Returns the first part of a receipt id. The write's effect key is appended when the write is claimed. */
 export function receiptPrefix(now: Ms, secret: string): string {
-  // The id starts with the time, so that the database can refuse a very old receipt. Otherwise a long-delayed attempt
-  // could commit once its void has been cleaned up.
+  // A void blocks an attempt from committing, but voids are eventually deleted. So the id starts with the time, which
+  // lets the database refuse an attempt so old that its void may be gone.
   return `${Math.floor(now)}.${secret}`;
 }
 

@@ -50,11 +50,11 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // Version 0.3's records do not say which API they belong to. So on a route with the `api` setting, `shownAt` may be
-    // about another API's handler, and is ignored. Trusting a handler by mistake could cause a duplicate write.
+    // If the route sets `api`, other APIs may share the store. Version 0.3 did not record which API a trusted handler
+    // belonged to. So `shownAt` is ignored: trusting the wrong handler could cause a duplicate write.
     const since = { [database]: (api === undefined && shownAt) || null };
-    // A missing receipt (`missedAt`) is carried over even if it may belong to another API. Wrongly distrusting a
-    // handler is safe: it only leaves some outcomes unknown.
+    // `missedAt` may also be about another API's handler, but it is kept. Distrusting a handler by mistake is safe,
+    // because it only leaves some outcomes unknown.
     const miss = missedAt === undefined ? undefined : ({ at: missedAt, mistake: "missing" } as const);
     return (await this.notes.update<Trust>(
       this.key,

@@ -11,7 +11,7 @@ import { issuedAt, type Mistake } from "./table.ts";
 export interface Trust {
   /**
    * For each database, when the handler became trusted to write its receipts there, or null if it is not trusted yet.
-   * If an attempt was sent before that time, a void does not prove that the attempt had no effect.
+   * An attempt sent before that time may have committed without a receipt, so its void proves nothing.
    */
   readonly since: Readonly<Record<string, Ms | null>>;
   /**
@@ -89,9 +89,9 @@ export function afterCheck(trust: Trust, { database, askedAt, successes, mistake
 }
 
 /**
- * Returns the trust record after an operator has declared the API's handler correct. The new trust covers only attempts
- * from now on. An earlier attempt may have been served by the faulty handler, so its void still does not prove that it
- * had no effect.
+ * Returns the trust record after an operator has declared the API's handler correct. Only attempts from now on are
+ * trusted. The faulty handler may have applied an earlier attempt without a receipt, so voiding that attempt proves
+ * nothing.
  */
 export function restored(trust: Trust, now: Ms): Trust {
   const restoredAt = Math.floor(now);
@@ -99,7 +99,7 @@ export function restored(trust: Trust, now: Ms): Trust {
     database,
     trust.miss ? restoredAt : (time ?? restoredAt),
   ]);
-  // Attempts from before `restoredAt` are no longer checked for mistakes. So `restoredAt` is set only if the handler
-  // has been caught in a mistake (`miss`). Otherwise it could hide a mistake that nobody has seen yet.
+  // Setting `restoredAt` stops the gateway from checking earlier attempts, which could hide a mistake that has not been
+  // found yet. So it is set only when there is a known mistake (`miss`) to clear.
   return { ...trust, ...(trust.miss && { miss: undefined, restoredAt }), since: Object.fromEntries(since) };
 }

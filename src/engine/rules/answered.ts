@@ -21,7 +21,10 @@ import type { Snapshot } from "./snapshot.ts";
 const RECORDING_TIME: Ms = 200;
 export const RECORDING_POLL: Ms = 10;
 
-/** Whether delivering a write's answer shortens the time in which an equal request counts as a retry. */
+/**
+ * Whether a write's window gets shorter once its answer has been delivered. If so, the shorter `answeredWindow` applies
+ * from then on.
+ */
 export function tracksAnswers({ answeredWindow, window }: Policy): boolean {
   return answeredWindow < window;
 }
@@ -36,7 +39,9 @@ export type Mark =
   | "lost"
   /** The caller's next alike call may run. */
   | "released"
-  /** The model has used a ticket, so this call no longer blocks similar calls. */
+  /**
+   * This call had blocked a similar call, and the model overrode that with a ticket. It no longer blocks similar calls.
+   */
   | "distinguished"
   /** The call failed, but a later call to another tool has succeeded and may have removed the cause. */
   | "fixed";
@@ -62,7 +67,8 @@ export function answerKeyOf(claimId: string, mark: Mark = "answered"): string {
 
 /** Whether the route records that an answer has reached its caller. */
 export function notesAnswers(policy: Policy): boolean {
-  // Tool calls always need the record, because whether one may be repeated depends on which results the model has seen.
+  // A route with tool calls always records delivery, because whether a call may be repeated depends on which results
+  // the model has seen.
   return tracksAnswers(policy) || policy.hasToolCalls;
 }
 
@@ -94,12 +100,13 @@ export function failureKeyOf({ tenant, caller, contentKey, form, variant }: Writ
 }
 
 /**
- * Whether a failure of this request must be recorded. Suppose that a deliberate repeat gets a 429 and is retried.
- * Without a record of the 429, the retry would get a replay of the original write's answer.
+ * Whether a failure of this request must be recorded. Suppose that a caller places an order, then deliberately places
+ * an equal one, which gets a 429. Unless the 429 is recorded, retrying the second order would replay the first order's
+ * answer.
  */
 export function recordsFailure(write: Write): boolean {
-  // The record must keep the original request's arrival time, so failed retries must not overwrite it. `mayRepeat`
-  // ensures this: it is false if a header marks the request as a retry.
+  // The record holds the time at which the first try arrived, and a failed retry must not overwrite that time. So
+  // `mayRepeat` excludes requests that a header marks as retries.
   return mayRepeat(write) && (write.minted || !write.idMeansNew);
 }
 
@@ -112,14 +119,15 @@ export function repeatsAt(write: Write, answeredAt: Ms): boolean {
 }
 
 /**
- * Whether the request is a deliberate repeat of the write in `record`. It is if the caller waited at least
- * `answeredWindow` after that write's answer before first sending the request.
+ * Whether the request is a deliberate repeat of the write in `record`. The request counts as a repeat if its first try
+ * arrived at least `answeredWindow` after that write was answered.
  */
 export function repeatsAnswered(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   const at = tracksAnswers(write.policy) ? markedAt(record, "answered", snapshot) : undefined;
   if (at === undefined) return false;
-  // If a header says that this request is a retry, what counts is when its first try arrived. That first try is taken
-  // to be the last equal request that failed, say with a 429. If none failed, this request is retrying `record` itself.
+  // A header may say that this request is a retry. The wait is then measured up to the last equal request that failed,
+  // say with a 429, because that is the request being retried. If none failed, this request is a retry of `record`
+  // itself.
   const beganAt = write.saysRetry ? snapshot.value<AnswerRecord>(failureKeyOf(write))?.at : write.arrivedAt;
   return beganAt !== undefined && beganAt >= at + write.policy.answeredWindow;
 }
@@ -130,8 +138,9 @@ export function matchEndsAt(write: Write, record: WriteRecord, snapshot: Snapsho
   const usual = matchLastsUntil(record, policy);
   if (write.call === undefined || record.state !== "applied") return usual;
   const at = markedAt(record, "answered", snapshot);
-  // A model may get a tool's result late or never, so an applied call may match for longer than usual. It matches for
-  // `window` after its result was delivered, or for `unknownWindow` if there has been no delivery.
+  // A model may get a tool's result late or never, so the window of an applied call is extended. It lasts at least
+  // `window` from the delivery of the result. Without a delivery, it lasts at least `unknownWindow` from when the call
+  // was applied.
   return Math.max(usual, at === undefined ? record.since + policy.unknownWindow : at + policy.window);
 }
 
@@ -140,15 +149,15 @@ function mayRepeat(write: Write): boolean {
 }
 
 /**
- * Returns when to check the store again for the stored write's "answered" mark, or undefined if there is no reason to
- * wait for one.
+ * The write in `record` may be about to get its "answered" mark. Returns when to read the store again for that mark, or
+ * undefined if there is no reason to wait.
  */
 export function answerExpectedAt(write: Write, record: WriteRecord, snapshot: Snapshot): Ms | undefined {
   if (!mayRepeat(write) || record.state !== "applied") return undefined;
   const { now } = snapshot;
   const cameLater = write.arrivedAt > record.since + write.policy.answeredWindow;
-  // Another gateway may have just delivered the answer, and not stored the mark yet. Without a short wait for the mark,
-  // a deliberate repeat would be mistaken for a retry.
+  // A request can count as a deliberate repeat only if the earlier write is marked as answered. Another gateway may
+  // have just delivered that answer and still be storing the mark, so wait briefly for it.
   const awaited =
     cameLater && now < record.since + RECORDING_TIME && !snapshot.entry(answerKeyOf(record.claimId));
   return awaited ? now + RECORDING_POLL : undefined;

@@ -62,12 +62,12 @@ export function planCallJoins(
     return { key: index, expected: snapshot.entry(index)?.revision, next };
   };
   const joins: Change[] = [];
-  // Claims queue to update an index record. If the queue is long, the call saves time by not adding itself to the index
-  // record of similar calls.
+  // If many claims are waiting to update an index record, this call is left out of the index of similar calls. That
+  // saves time, and the update is not needed for safety.
   if (similarIndex !== undefined && !terms.inLongQueue)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
-  // The call is added to the index record of alike calls. To save time in a long queue, this step is skipped if the
-  // caller's own request id shows that the call is a new write.
+  // The call adds itself to the index record of alike calls. It skips this only if many claims are queuing for an index
+  // record, and the caller's own request id shows that the call is a new write.
   if (alikeIndex !== undefined && !(terms.inLongQueue && !write.minted && write.idMeansNew)) {
     // The new call replaces the answered calls in this index record. All of these calls are alike, so the new call is
     // enough to detect a later duplicate.

@@ -39,8 +39,8 @@ export interface Claim {
    */
   readonly ownIndexes: readonly Change[];
   /**
-   * The changes that let later requests see that this write has started, such as a DELETE that is still in flight.
-   * There is one for each of `topics`, and one more for a tool call that may write.
+   * The changes that record this write as started, under each of its `topics`. A later request can then find, say, a
+   * DELETE that is still in flight. A tool call that may write is also recorded as its caller's latest call.
    */
   readonly started: readonly Change[];
   /** The key of the record that concurrent claims are most likely to conflict on, if there is one. */
@@ -79,8 +79,8 @@ export function planClaim(
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // `previous` is restored if this attempt is not applied. But a caller may reuse a rejected write's request id for a
-  // corrected body. That is a different write, so the rejected write's record is dropped for good.
+  // `previous` is the entry that this claim overwrites. It is put back if this attempt is not applied. The exception is
+  // a rejected write whose request id is being reused for a corrected body: its record is never put back.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;

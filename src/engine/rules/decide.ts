@@ -66,7 +66,7 @@ interface About<Kind> {
   readonly withheld?: "undone" | "guest";
 }
 
-/** A decision about the caller's own earlier write. */
+/** A decision on a request that matches an earlier write by the same caller. */
 export type OwnDecision =
   | About<OwnAnswer>
   /** `probe` asks the API about an unknown write. `confirm` stores the outcome that a probe or a receipt has proved. */
@@ -123,7 +123,10 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
   return isMismatch ? { kind: "request_id_reused", ...retried } : { kind: "resend", ...retried };
 }
 
-/** Returns `former`, which is the request under a former identity, with the request's current options. */
+/**
+ * `former` is the same request under a former identity. Returns a copy of `former` that uses the current request's
+ * options.
+ */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
   // Only the former identity's own writes matter here. Setting `others: "allow"` makes the rules ignore other callers'
   // writes.
@@ -166,13 +169,14 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
     // Suppose that the request matches a POST, and a DELETE that would undo the POST is still in flight. The request
     // waits, because it is a duplicate after all if the API rejects the DELETE.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
-    // One finished DELETE is enough to undo the POST, so the request waits only if all such writes are still in flight.
+    // If there are several DELETEs, the request waits only if all are still in flight. One finished DELETE has already
+    // undone the POST.
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }
   return { kind: "forward" };
 }
 
-/** Whether equal content is enough, without the request id, to treat the stored write as this caller's own. */
+/** Whether the request identifies its caller reliably enough to count as a retry of `record` on equal content alone. */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
   // A signature does not prove who the caller is, because the gateway cannot verify it. The gateway only reads the
   // access key id, which anybody could send.

@@ -66,8 +66,8 @@ export function discloseDuplicate(write: Write, { kind, by, first, attempt, now 
 export function withheldFromGuest(write: Write, answering: Answering): Answering {
   const { kind, first, lost } = answering;
   if (kind !== "replay" && kind !== "self_duplicate") return answering;
-  // Two people's browsers can look alike, so a matching browser usually does not prove that this is the same person. It
-  // is accepted as proof if the first answer was lost, as happens after a double click.
+  // A matching browser is normally too weak a proof of identity, because two people's browsers can look alike. It is
+  // enough if the first answer was lost, because that suggests one person's double click.
   const isDoubleClick = kind === "replay" && lost === true;
   const mayKnow = isDoubleClick ? mayBeSameGuest(write, first.record) : mayLearnId(write, first.record);
   return mayKnow ? answering : { ...answering, kind: "self_duplicate", withheld: "guest" };
@@ -93,7 +93,10 @@ function firstRequestId(write: Write, requestId: string): string | undefined {
   return write.anonymous ? discloseNothing(write).requestId : requestId;
 }
 
-/** Whether the same request, sent again, would be matched to this write while the write is in the given state. */
+/**
+ * Whether a retry would be recognised while this write is in `state`. With the caller's own request id, it would.
+ * Without one, the route needs a nonzero window to match the retry by content.
+ */
 export function retryMeets(write: Write, state: "in-flight" | "unknown"): boolean {
   return !write.minted || (state === "in-flight" ? write.policy.window : write.policy.unknownWindow) > 0;
 }

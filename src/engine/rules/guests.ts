@@ -5,15 +5,18 @@ import { type Guest, isBlank, type Write } from "../write.ts";
 
 /** Whether the caller may be told the id that the API returned for the stored write. */
 export function mayLearnId(write: Write, record: WriteRecord): boolean {
-  // Anonymous browsers all look alike, so a browser gets the API's id only if it sends the write's request id.
+  // Two people's browsers can send identical headers. So an anonymous browser is told the id only if it sends the
+  // stored write's request id.
   return hasIdOf(write, record) || (mayBeSameGuest(write, record) && !write.guest?.isBrowser);
 }
 
-/** Whether the request may come from the same person as the stored write. It always may if it has credentials. */
+/**
+ * Whether the request may come from the person who made the stored write. Always true for a request with credentials.
+ */
 export function mayBeSameGuest(write: Write, record: WriteRecord): boolean {
   const { guest } = write;
-  // Several anonymous people may share one IP address. So an anonymous request also needs the stored write's request
-  // id, or else a non-blank body and the same client program.
+  // Several anonymous people may share one IP address, so the address is not enough. An anonymous request must either
+  // carry the stored write's request id, or come from the same client program with a non-blank body.
   return guest === undefined || hasIdOf(write, record) || (!isBlank(write) && sameProgram(guest, record));
 }
 
@@ -30,7 +33,7 @@ function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
  * for a caller with credentials, who always may.
  */
 export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
-  // Anybody at the same address could compute the content key. So an anonymous caller sees the id only if it uses the
-  // same client program as the write did. Browsers and blank bodies never qualify, because they all look alike.
+  // Anonymous callers can share an IP address, so the caller must also use the client program that sent the write. Even
+  // that proves too little if the program is a browser or the body was blank, because strangers would often match.
   return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));
 }

@@ -91,8 +91,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     !snapshot.entry(idIndex)
   ) {
     const first = join(contentIndex, [], Math.max(lasts, idLasts));
-    // This write needs no id record. It will be listed first in the shared content record, and a search by request id
-    // always checks the first write listed there.
+    // This write is the first in a new shared content record. A search by request id also checks the first write in
+    // that record, so it will find this write without an id record.
     const noIdRecord = { key: idIndex, expected: undefined, next: undefined };
     return {
       all: [first, noIdRecord, ...target],
@@ -101,11 +101,13 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     };
   }
 
-  // Many callers may send the same content with the same short request id, such as "1". So that their claims do not all
-  // compete for one id record, a claim skips updating that record when it is safe to.
+  // Many callers may send the same content with the same short request id, such as "1". Their claims would all compete
+  // to update one id record, so a claim may skip that update.
   const withThisId = write.localId ? snapshot.indexed(idIndex) : [];
-  // Skipping is safe if the id record already lists a write in flight. A retry from the same caller finds this write
-  // without the id record. A retry that seems to come from another caller is stopped by the listed write.
+  // The update can be skipped if the id record already lists another write that is in flight. A retry of our write is
+  // still stopped:
+  // - From the same caller, the retry finds our write without the id record.
+  // - With changed credentials, the retry is blocked by the other write.
   const skipsIdRecord = withThisId.some((found) => inFlight(found, snapshot));
   // The id record lets a retry find the write even if the caller's credentials have changed.
   const byId = skipsIdRecord ? [] : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
@@ -115,8 +117,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const listed = snapshot.keysIn(contentIndex);
     const kept =
       listed.length < SETTLED_KEPT ? listed : keysOf(snapshot.indexed(contentIndex)).slice(1 - SETTLED_KEPT);
-    // If many requests are queued for the content record, this write skips it. The cost is that a lookup by content key
-    // then reports an earlier write with the same content.
+    // If many requests are waiting to update the content record, this write is not added to it. A lookup by content key
+    // will then find an earlier write with the same content instead.
     const content = terms.inLongQueue && listed.length > 0 ? undefined : join(contentIndex, kept, lasts);
     const all = [...target, ...(content ? [content] : []), ...byId];
     return { all, contended: all[0]?.key, targetIsCrowded };
@@ -127,8 +129,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     // A retry that carries the caller's request id finds this write without an index record.
     !write.minted &&
     write.idMeansNew &&
-    // A duplicate without a request id does need `index`. But it is stopped anyway if `index` already lists another
-    // equal write by this caller.
+    // A duplicate without a request id is caught through `index`. For that, it is enough that `index` already lists
+    // another equal write by this caller.
     recentIn(index, write, snapshot).some(({ record }) => record.caller === write.caller);
   const variant =
     variantIndex === undefined || (isCovered(variantIndex) && isCrowded(variantIndex))
@@ -145,10 +147,10 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
         ];
   // Whether it is safe to leave this write out of a crowded content record.
   const staysOut =
-    // If the write has a `variantIndex`, its duplicates are matched through that more precise index record.
+    // The write has a second content record (`variantIndex`), through which its duplicates will still find it.
     variantIndex !== undefined ||
-    // The content record already lists an equal write, which will stop duplicates. Two listed writes are required,
-    // because a record with just one may be deleted if the API rejects that write.
+    // An equal write in the content record will stop the duplicates. The record must list at least two writes, though:
+    // if it lists only one and the API rejects that write, the record may be deleted.
     (isCovered(contentIndex) && snapshot.keysIn(contentIndex).length > 1);
   if (staysOut && isCrowded(contentIndex)) {
     const all = [...target, ...variant, ...byId];
@@ -162,8 +164,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
     const ownIndex = contentIndexOf(write.tenant, record.caller, write.contentKey);
     return rewrite(ownIndex, [...snapshot.keysIn(ownIndex).slice(-SETTLED_KEPT), moved], entry.expiresAt);
   });
-  // When callers share a content record, its first write needs no id record, because a search by request id checks that
-  // position too. If this claim removes the write from that position, the write gets an id record now.
+  // The first write in a shared content record needs no id record, because lookups by request id also check that write.
+  // If this claim replaces or drops the first write, an id record is created so that it can still be found.
   const first = write.sharesContent ? snapshot.indexed(contentIndex).at(0) : undefined;
   if (first && (first.key === key || kept[0]?.key !== first.key) && isKnownById(first, write, snapshot)) {
     const { form, contentKey, requestId } = first.record;
@@ -182,16 +184,18 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
-  // Rejected and voided writes are limited separately, so that many rejections cannot push out a voided write. A voided
-  // write's handler may already have charged a card, for example, so its retry needs the same effect key.
+  // The latest rejected writes and the latest voided writes each get their own quota, so that rejections never evict a
+  // voided write. A voided write may already have charged a card, and only the same effect key keeps its retry from
+  // charging again.
   return [true, false].flatMap((rejected) =>
     all.filter(({ record }) => isRejection(record) === rejected).slice(-SETTLED_KEPT),
   );
 }
 
 /**
- * Prunes a content record, and returns the writes that stay in it as `kept`. A dropped write that was its caller's
- * latest is returned in `displaced`, to be moved to that caller's own content record.
+ * Drops old writes from a content record, and returns the rest as `kept`. Callers may share the record, so this can
+ * drop another caller's latest write. Those writes are returned as `displaced`, so that each can move to its caller's
+ * own content record.
  */
 function pruneMatches(
   index: string,

@@ -44,8 +44,8 @@ export function hasMovedOn(call: CallTraits, record: WriteFacts & Applied, snaps
 }
 
 /**
- * Whether the stored result in `record` may be too old to replay. For example, a caller sets a status to "open", to
- * "closed", and to "open" again. Replaying the first result would report "open" while the status stays "closed".
+ * Whether a later call may have made the result in `record` out of date. For example, a caller sets a status to "open",
+ * then "closed", then "open" again. Replaying the first result would report "open" while the status stays "closed".
  */
 export function isOvertaken({ call }: Write, record: WriteFacts & Applied, snapshot: Snapshot): boolean {
   if (call === undefined || !isMarked(record, "answered", snapshot)) return false;
@@ -72,8 +72,8 @@ function startedLast({ agent }: CallTraits, snapshot: Snapshot): WriteFacts[] {
 }
 
 /**
- * Returns the start time (`sentAt`) and end time (`at`) of the caller's most recently ended call. Calls that were not
- * applied are ignored.
+ * Returns the start time (`sentAt`) and end time (`at`) of the caller's last call to end. Calls that were not applied
+ * are ignored. The result is a list, because the times may be stored under two keys.
  */
 function endedLast(
   { agent }: CallTraits,

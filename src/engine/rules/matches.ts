@@ -9,8 +9,8 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
 }
 
 /**
- * Whether the hashes in `keyed` can be compared with those in a stored record. `keyed` is either the request `write`
- * itself or a rekeyed copy of it.
+ * Whether the hashes in `keyed` can be compared with those in `record`. The original request, `write`, can be compared
+ * with any record. A rekeyed copy can be compared only with records of the same key scheme.
  */
 export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
   // A rekeyed copy is hashed under another key scheme, so it fits only the records stored under that scheme.
@@ -56,8 +56,8 @@ function writesWithId(
   { idIndex, contentIndex, sharesContent, requestId }: Write,
   snapshot: Snapshot,
 ): StoredWrite[] {
-  // To save an entry, the first write in a shared content record may be stored without an id record. So that write is
-  // checked separately.
+  // The id record may not list every match. To save space, the first write in a content record that all callers share
+  // may have no id record. So that write's request id is checked directly.
   const first = snapshot.indexed(sharesContent ? contentIndex : undefined).at(0);
   return [...snapshot.indexed(idIndex), ...(first?.record.requestId === requestId ? [first] : [])];
 }
@@ -73,13 +73,14 @@ export function sameWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrit
 }
 
 /**
- * Whether the request looks like a retry of `found`, sent with changed credentials. `found` must have the same request
- * id as the request.
+ * `found` is a stored write with the same request id as this request. Returns whether the request looks like a retry of
+ * `found` whose credentials have changed.
  */
 export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return (
-    // `localId` means that the request id is short, such as "1", and that the caller's identity does not change with
-    // its credentials. If both writes have the flag, two different callers have simply picked the same id.
+    // Two different callers can easily pick the same short request id, such as "1". `localId` flags a short id from a
+    // caller whose identity survives a change of credentials. If both writes have the flag, changed credentials cannot
+    // explain why their callers differ.
     !(write.localId && found.record.localId) &&
     !sameCaller(found.record, write) &&
     sameContent(found.record, write) &&
@@ -94,8 +95,8 @@ export function isSameWriteOfAnother(found: StoredWrite, write: Write, snapshot:
 export function mayRetry(write: Write, record: WriteRecord): boolean {
   const byContent = write.minted || !write.idMeansNew;
   if (byContent || !record.minted) return byContent;
-  // The earlier write was stored without a request id. But its gateway may read ids from a different header, and so may
-  // have missed one. This request can be a retry if that gateway would miss its id too.
+  // The earlier write was stored without a request id. It may have had one, in a header that its gateway did not read.
+  // So this request can be a retry if that gateway's settings would miss this request's id too.
   return keyedLike(record, write).some(({ minted }) => minted);
 }
 

@@ -29,8 +29,8 @@ export function retriedWrite(write: Write, snapshot: Snapshot): Retried | undefi
 }
 
 /**
- * Finds another caller's voided write that has this request's id and content. If there is one, the request is probably
- * a retry of it with refreshed credentials, and has to be refused.
+ * Finds a voided write that has this request's id and content, but a different caller. The request is then probably a
+ * retry of that write, sent with refreshed credentials.
  */
 export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWrite | undefined {
   if (write.minted) return undefined;
@@ -38,8 +38,8 @@ export function voidedWriteOfAnother(write: Write, snapshot: Snapshot): StoredWr
     .flatMap((index) => snapshot.notAppliedIn(index))
     .find(
       (found) =>
-        // A voided write's handler may already have called another system, for example to charge a card. If its retry
-        // were sent as a new write, it would get a new effect key and could charge again.
+        // Voiding does not undo what the handler did in other systems, such as charging a card. So the retry must not
+        // be sent as a new write: it would get a new effect key and could charge again.
         isVoided(found.record) &&
         found.record.requestId === write.requestId &&
         isSameWriteOfAnother(found, write, snapshot),
@@ -51,11 +51,12 @@ export function remembersRejection({ minted, anonymous, receipt, policy }: Write
   if (!minted) return true;
   // Without a request id, a retry can be recognised only by its content, which requires a `window`.
   if (policy.window <= 0) return false;
-  // On a route with receipts, the handler may charge a card and then roll back. A retry must not charge again.
+  // On a route with receipts, the handler may charge a card and then roll back its transaction. The retry needs the
+  // same effect key, or the card would be charged twice.
   if (receipt !== undefined) return true;
-  // Remembering has a cost: a new write with equal content would be mistaken for a retry and reuse the effect key. That
-  // is acceptable if the caller has credentials and the route already treats all equal requests within `window` as one
-  // write.
+  // If the rejection is remembered, a new write with equal content is mistaken for a retry and reuses the effect key.
+  // That is acceptable only for a caller with credentials, on a route that treats equal requests within `window` as one
+  // write anyway.
   return !anonymous && !tracksAnswers(policy);
 }
 

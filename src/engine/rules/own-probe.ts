@@ -25,25 +25,29 @@ export interface OwnProbe {
 /** Says which results of a probe count as proof of a write's outcome. */
 export interface ProbeTrust {
   /**
-   * Whether a record that the probe finds at the API proves that the write was applied. With `if id is unique`, it does
-   * so only if no other stored write has the same request id.
+   * Whether finding a record proves that the write was applied. The value "if id is unique" means yes, unless another
+   * stored write has the same request id.
    */
   readonly presence: "yes" | "if id is unique" | "no";
   /** Whether finding no record proves that the write was not applied. */
   readonly absence: boolean;
 }
 
-/** Returns which of the probe's results would count as proof for this write, or undefined if none would. */
+/**
+ * Returns whether finding a record, or finding none, would prove this write's outcome. Returns undefined if the probe
+ * can prove nothing.
+ */
 export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): ProbeTrust | undefined {
   if (!isInTenant(probe.identity.tenant, write, policy)) return undefined;
   const { caller, minted, requestId } = write.record;
   const isOwn = caller === probe.identity.caller;
   const hasRareId = probe.asksByRequestId && (minted || requestId.length >= UNIQUE_ID_LENGTH);
-  // If the probe and the write have different callers, a record that the probe finds may come from someone else's
-  // write. A search by a minted or long request id makes that unlikely.
+  // If the probe uses another caller's credentials, what it finds at the API may have been created by a different
+  // write. A find then counts only if the probe searched by a request id that is unlikely to be reused: a minted or
+  // long one.
   const presence = isOwn ? "yes" : hasRareId ? "if id is unique" : "no";
-  // Under `caller: shared`, `isOwn` can be true although the probe and the write use different credentials. The API may
-  // then hide the write's record from the probe, so finding nothing is no proof.
+  // Under `caller: shared`, different credentials count as one caller. The API may then hide what the write created
+  // from the probe's credentials, so finding nothing proves nothing.
   const absence = policy.probe?.absent !== undefined && (probe.seesAll || (isOwn && !probe.callersAreShared));
   return presence === "no" && !absence ? undefined : { presence, absence };
 }
@@ -55,8 +59,9 @@ export function trustIn(probe: OwnProbe, write: StoredWrite, policy: Policy): Pr
 function isInTenant(tenant: string, { key, record }: StoredWrite, policy: Policy): boolean {
   const form = record.form === undefined ? undefined : { key: record.form, blank: false };
   return [false, true].some(
-    // If the write's URL held a credential, the stored URL is masked and the keys never match. The write is then not
-    // probed, which is right: a probe built from the masked URL would ask about the wrong path.
+    // If the write's URL held a credential, the stored URL is masked, so the recomputed key differs from `key`. The
+    // write is then not probed. That is intended, because a probe built from the masked URL would ask about the wrong
+    // path.
     (idSpansActions) => writeKeyOf({ ...record, tenant, form, idSpansActions, policy }) === key,
   );
 }
@@ -88,8 +93,8 @@ export function isDue(record: WriteRecord, policy: Policy, from: Ms, to: Ms): bo
     if (age < FIRST_LOOK) return 0;
     return 1 + Math.floor(Math.log2(Math.min(age, LONGEST_GAP) / FIRST_LOOK)) + Math.floor(age / LONGEST_GAP);
   };
-  // An empty probe result proves that the write was not applied, but only after a waiting period. An extra probe is due
-  // as soon as that period ends.
+  // A probe that does not find the write counts as proof only from `countsFrom` on. So one extra probe is scheduled for
+  // that moment.
   const countsFrom = absenceCountsFrom(record, policy);
   return looksBy(from) < looksBy(to) || (from < countsFrom && countsFrom <= to);
 }

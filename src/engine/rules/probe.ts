@@ -16,15 +16,15 @@ export interface ProbeRun {
 }
 
 /**
- * Whether the current request can be used to probe for a stored write. A probe searches the API for values taken from
- * the request, such as an order number.
+ * A probe searches the API for values from a write's request, such as an order number. Returns whether the current
+ * request can supply those values for the stored write in `record`.
  */
 export function canProbe(write: Write, record: WriteRecord): boolean {
   if (write.probeHash === undefined) return false;
   // An empty hash means that the route's probe needs no values from the request.
   if (write.probeHash === "") return true;
-  // This request may match the stored write and still have a different body. The probe must search for the stored
-  // write's values, so the request is usable only if it has the same values.
+  // A request can match a stored write although their bodies differ. The probe would then search for the wrong values,
+  // unless the values that it uses (`probeHash`) are equal in both.
   return record.probeHash === undefined ? sameContent(record, write) : record.probeHash === write.probeHash;
 }
 

@@ -8,8 +8,8 @@ import { type RuledRecord, stateOf, type Unknown, type WriteRecord } from "../re
 import { type Confirmation, confirmedAs, freedAs } from "./settle.ts";
 import type { Snapshot, StoredWrite } from "./snapshot.ts";
 
-// The rules for what an operator may do to a write. A ruling never lets a retry through if the write has had a newer
-// attempt than the one that the operator saw, because that attempt may have been applied.
+// The rules for what an operator may do to a write. An operator cannot free a write that has been sent again since they
+// looked at it, because the newer attempt may have been applied.
 
 /** Identifies the attempt that a ruling is about. */
 export interface Subject {
@@ -105,14 +105,15 @@ function wasResent({ byContent }: Subject, write: StoredWrite, snapshot: Snapsho
   const [byHandle, ofContent] = freedKeysOf(write);
   const followsFreed = (key: string): boolean =>
     (snapshot.value<RuledRecord>(key)?.claim ?? claimId) !== claimId;
-  // Suppose that an operator frees a write by its content key, and the caller retries with a new request id. The retry
-  // must count as a resend. Otherwise, running the operator's command again would free the retry too.
+  // Suppose that an operator frees a write by its content key, and the caller retries with a new request id. That retry
+  // counts as resent too. Otherwise an operator who ran the same command twice would also free the retry, without
+  // having checked it.
   return resent === true || followsFreed(byHandle) || (byContent === true && followsFreed(ofContent));
 }
 
 /**
- * When an operator frees an attempt, its claim id is stored in two entries. Returns their keys. The first is derived
- * from the write's key, and the second from the write's caller and content key.
+ * Returns the keys of the two entries that remember which attempt an operator has freed. One is found by the write's
+ * key. The other is found by caller and content, because a retry may have a new request id.
  */
 function freedKeysOf({ key, record }: StoredWrite): string[] {
   return [[key], [record.caller, record.contentKey]].map((names) => `r:${digest(names)}`);
@@ -139,13 +140,13 @@ export function planRuling(
   }
   const value = JSON.stringify({ claim: record.claimId } satisfies RuledRecord);
   const next = { revision, value, expiresAt: Math.max(entry.expiresAt, now + policy.unknownRetention) };
-  // Suppose that an operator frees this attempt, the caller resends the write, and the operator repeats the ruling by
-  // mistake. The `freed` records save this attempt's claim id, so that the new attempt is not freed too.
+  // The freed attempt's claim id is saved, in case the operator repeats the ruling by mistake after the caller has
+  // resent the write. The new attempt has a different claim id, so it is recognised as a resend and is not freed.
   const freed = freedKeysOf(write).map((each) => ({ key: each, expected: ANY, next }));
   const after =
     ruling.outcome === "forgotten" ? undefined : freedAs(write, "operator", policy, now, revision);
-  // A store may apply the changes one by one and fail partway. The `freed` records come first, so that the write is
-  // never freed without them.
+  // The order matters, because a store may fail partway through these changes. If the write were freed before its claim
+  // id was saved, a repeated ruling could free the next attempt too.
   return [...freed, { key, expected: entry.revision, next: after?.entry }];
 }
 
@@ -162,7 +163,7 @@ export function rulingOnOneOf(
   const since = unknownCauseOf(record, now)?.since;
   if (since === undefined || Math.floor(since) > (seenAt ?? now)) return undefined;
   if (outcome === "applied") return { outcome, id: undefined, sentAt: record.sentAt };
-  // `sentAt` names the attempt that the operator reviewed. Without `seenAt` there is no telling which attempt that was,
-  // so `sentAt` is left out. The ruling will then be refused if the write has been resent.
+  // `sentAt` ties the ruling to the attempt that the operator reviewed. If the review time is not given, that attempt
+  // cannot be identified. The ruling then names no attempt, and is refused if the write has ever been resent.
   return { outcome, sentAt: seenAt === undefined ? undefined : record.sentAt };
 }

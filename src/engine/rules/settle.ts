@@ -87,10 +87,11 @@ function rememberedAs(
   { provedBy }: Extract<Result, { outcome: "not-applied" }>,
   since: Ms,
 ): NotAppliedStatus | undefined {
-  // Voiding a resend of an unknown write proves nothing about the first attempt, which may have been applied. So the
-  // write must stay unknown.
+  // A void proves only that this attempt was not applied. If an earlier attempt is unknown (`resends`), the write must
+  // stay unknown, so the void is not stored.
   const keepsVoid = provedBy === "void" && !resends;
-  // If the claim replaced an older record (`previous`), that record is restored instead of storing the rejection.
+  // If the claim replaced an older record (`previous`), the rejection is not stored, because the older record will be
+  // put back.
   const keepsRejection = provedBy === "rejection" && !previous && remembersRejection(write);
   // `provedBy` is undefined if the attempt was never sent.
   return provedBy && (keepsVoid || keepsRejection) ? { state: "not-applied", since, provedBy } : undefined;
@@ -102,8 +103,8 @@ function putBack({ key, previous }: Claim, revision: string): Entry | undefined 
 }
 
 /**
- * Returns the store changes that record a settled write under its topics. For example, a DELETE is recorded so that a
- * later repeat of the POST that it undid counts as a new write.
+ * Returns the store changes which record that this write may have undone others. For example, once a DELETE of an order
+ * is recorded, the POST that created the order may be sent again.
  */
 export function undoRecordsOf(claim: Claim, result: Result, now: Ms, revision: string): Change[] {
   if (result.outcome === "not-applied") return [];
@@ -128,8 +129,8 @@ export function cleanupOf(claim: Claim, result: Result, now: Ms, revision: strin
   if (result.outcome === "not-applied" && !previous) {
     const status = rememberedAs(claim, result, now);
     const expiresAt = status && expiryOf(status, policy);
-    // The claim's `started` entries are always deleted. If no record of the write is kept (`expiresAt` is undefined),
-    // the index records that the claim created are deleted too.
+    // The write was not applied, so the entries that announced its start are deleted. If the write's record is not kept
+    // (`expiresAt` is undefined), the index records that its claim created are deleted too.
     const gone = (expiresAt ? claim.started : [...ownIndexes, ...claim.started]).map(({ key, next }) => ({
       key,
       expected: next?.revision,

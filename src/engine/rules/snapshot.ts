@@ -55,8 +55,8 @@ export class Snapshot {
     const entry = this.entry(key);
     const record = entry && this.parse(key, entry, parseRecord);
     if (record?.state !== "alias") return this.directWrite(key);
-    // An alias can outlive its write. If the API rejects the write, a different write may be stored under the same key.
-    // The content keys then differ, and the alias is ignored.
+    // The write that an alias points to may have been rejected, and its key reused by a different write. So the alias
+    // is followed only if it has the same content key as the write now stored there.
     const first = this.directWrite(record.of);
     return first?.record.contentKey === record.contentKey ? first : undefined;
   }
@@ -79,8 +79,8 @@ export class Snapshot {
   }
 
   /**
-   * Queues these keys to be read from the store, unless they have been read already. Returns true if no key is waiting
-   * to be read, counting keys that earlier calls queued.
+   * Queues any of these keys that have not yet been read from the store. Returns true if the whole queue is empty, so a
+   * key from an earlier call can also make it return false.
    */
   knows(keys: readonly (string | undefined)[]): boolean {
     for (const key of keys) if (key !== undefined) this.entry(key);

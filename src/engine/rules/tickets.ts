@@ -85,8 +85,8 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
 }
 
 /**
- * Whether a ticket lets the earlier call in `record` run again under its original request id. An agent reuses request
- * ids when it resumes from a checkpoint and repeats its old calls.
+ * An agent that resumes from a checkpoint repeats its old calls with their original request ids. Returns whether a
+ * ticket lets this repeated call run. `record` is the earlier call with the same id.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
   // If the earlier call was applied, running it again would be a duplicate, even after a ticket has been used.
@@ -102,8 +102,8 @@ export function stillStanding(
   snapshot: Snapshot,
 ): readonly StoredWrite[] {
   if (write.call === undefined) return latestFirst;
-  // Once a call has been released, usually with a ticket, neither it nor any older call blocks this one. Otherwise the
-  // model would need a ticket for each earlier call.
+  // Only calls newer than the latest released call can still block. A call is usually released with a ticket. If older
+  // calls went on blocking, the model would need a ticket for each of them.
   const released = latestFirst.findIndex(({ record }) => isReleased(write, record, snapshot));
   return (released === -1 ? latestFirst : latestFirst.slice(0, released)).filter(
     ({ record }) => !mayBeFixed(write, record, snapshot),
@@ -115,7 +115,8 @@ export function stillStanding(
  * then retries `push`. The failed call should not block that retry.
  */
 function mayBeFixed(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
-  // If the request has a `probeHash`, a probe can find out what happened, so there is no need to guess.
+  // If a probe can ask what became of the failed call (`probeHash` is set), the gateway relies on the probe instead of
+  // guessing that the failure was fixed.
   if (record.state !== "unknown" || write.probeHash !== undefined) return false;
   const seenAt = markedAt(record, "failed", snapshot);
   // The cause of the failure counts as fixed if the caller received the error and then called another tool

@@ -79,13 +79,13 @@ export function decideCall(
     const decision = meet("alike", first);
     if (decision) return decision;
   }
-  // The `released` mark on the latest alike call usually means that the model has just used a ticket to let this call
-  // run. So the check for similar calls is skipped, because it could refuse this call again.
+  // If the latest alike call is marked `released`, the model has usually just used a ticket to let the new call run.
+  // The check for similar calls is then skipped, because it could refuse the new call a second time.
   if (alike.length > 0 && isReleased(write, alike[0].record, snapshot)) return undefined;
 
   for (const first of stillStanding(openCalls(write, snapshot).reverse(), write, snapshot)) {
-    // The `distinguished` mark means that the model has used a ticket to let similar calls past `first`. That ticket
-    // also covers all older calls, which are the ones left in this loop.
+    // The `distinguished` mark means that the model has used a ticket to say that its new call is not a retry of
+    // `first`. The ticket also covers all older calls, so the loop can stop.
     if (isMarked(first.record, "distinguished", snapshot)) break;
     const decision = meet("similar", first);
     if (decision) return decision;
@@ -95,12 +95,13 @@ export function decideCall(
 
 function refusal(write: Write, first: StoredWrite, permission: Permission, snapshot: Snapshot): CallRefusal {
   const { record } = first;
-  // This refusal reveals no details of the earlier call, which may be someone else's. Similar calls may come from two
-  // people who share a credential. A `signed` caller is known only by an access key id, which anybody could send.
+  // In two cases the earlier call may be someone else's, so the refusal reveals none of its details:
+  // - The calls are only similar. They may come from two people who share a credential.
+  // - The caller is known only by the access key id in an unverified signature, which anybody could send.
   if (permission === "similar" || write.signed)
     return { kind: "outcome_unknown", first, by: "similar", permission };
-  // Calls with exactly the same arguments are reported as a match by `content`. Only that kind of match stores the new
-  // call's request id as an alias, which lets a retry with that id find the earlier call.
+  // A call with exactly the same arguments must be reported as a match by `content`, not `alike`. Only then is its
+  // request id saved as an alias, so that retries with that id find the earlier call.
   const meeting = { first, by: sameContent(record, write) ? "content" : "alike", permission } as const;
   if (record.state !== "applied")
     return { kind: inFlight(first, snapshot) ? "in_progress" : "outcome_unknown", ...meeting };
@@ -141,7 +142,7 @@ function clearerAt(likeness: Likeness, write: Write, found: StoredWrite, snapsho
     const isAlive =
       record.call?.gateway === write.call?.facts.gateway ||
       record.leaseUntil - write.policy.lease > write.arrivedAt;
-    // If that gateway may be dead, wait to see whether it renews the lease on time.
+    // If the earlier call's gateway may be dead, wait to see whether it renews the lease on time.
     return isAlive ? undefined : overdueAt(write, record);
   }
   const isHandedOver =

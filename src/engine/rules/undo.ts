@@ -22,14 +22,14 @@ export interface UndoRules {
   readonly targetIndex: string | undefined;
   /**
    * Returns the topics under which the write is recorded, such as "Ann deleted branch b".
-   * `crowded` means that the write was left out of its crowded target record. The topic "this target was changed" is
-   * then added, so that later requests still learn of the change.
+   * Pass `crowded` if contention kept the write out of its target record. The topic "this target was changed" is then
+   * added, so that later requests still learn of the change.
    */
   topics(crowded: boolean): readonly string[];
   /**
-   * Returns the topics that are known only once the API has answered with an id. For example, if `POST /calls/CA1` is
-   * answered with the id `CA1`, the POST did not create a record but updated one. It may therefore have undone an
-   * earlier update of that record.
+   * Returns the topics that depend on the id in the API's answer. For example, `POST /calls/CA1` may return the id
+   * `CA1`. That id was already in the path, so the POST updated an existing record, and may have undone an earlier
+   * update.
    */
   topicsOnceApplied(id: string | undefined): readonly string[];
   /** Whether an earlier write to the same target deleted that target, as an HTTP DELETE does. */
@@ -45,8 +45,8 @@ export interface UndoRules {
 /** A write that may undo another, and that the API has not rejected. */
 export interface Undoing extends UndoRecord {
   /**
-   * The write's full record. The write may still be in flight. Absent if only a topic's summary of a finished write was
-   * read.
+   * The write's full record, which may show it as still in flight. Absent if the write was found only through an
+   * `UndoRecord`, which holds just its send time and content key.
    */
   readonly write?: StoredWrite;
   /**
@@ -86,8 +86,8 @@ export function planFinished(
   return topics.map((topic) => {
     const value = JSON.stringify({ sentAt, contentKey } satisfies UndoRecord);
     return {
-      // A topic keeps its latest finished write (`f:`) apart from its latest started write (`s:`). Otherwise a second
-      // DELETE that gets a 404 would overwrite the only trace of the first DELETE, which succeeded.
+      // Each new write overwrites the topic's `s:` entry when it starts, even a repeated DELETE that then gets a 404.
+      // This separate `f:` entry keeps the earlier, successful DELETE from being forgotten.
       key: `f:${topic}`,
       expected: ANY,
       next: { revision, value, expiresAt: now + policy.undoWindow },

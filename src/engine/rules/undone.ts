@@ -19,8 +19,8 @@ export function undoingsOf(match: StoredWrite, write: Write, snapshot: Snapshot)
 }
 
 /**
- * Whether any later write may have undone `match`, even if that is only a guess from its path or wording. A replay
- * could then report a success that no longer holds, such as the id of a deleted record.
+ * Whether a later write may have undone `match`. Even a guess counts, such as `POST /unlock` after `POST /lock`.
+ * Replaying an undone write would mislead the caller, for example with the id of a deleted record.
  */
 export function mayBeUndone(match: StoredWrite, write: Write, snapshot: Snapshot): boolean {
   return laterUndoings(match, write, snapshot).length > 0;

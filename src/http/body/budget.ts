@@ -9,8 +9,8 @@ const LARGE_BYTES = 256 * 1024;
 const SHARE_OF_THE_SMALL = 1 / 8;
 const SHARE_OF_ONE_CALLER = 3 / 4;
 /**
- * The gateway pauses reading a large answer that would take its caller past this fraction of the budget. The fraction
- * is below `SHARE_OF_ONE_CALLER`, so that the caller still has room for new requests.
+ * If a large answer would make one caller hold more than this fraction of the byte budget, the gateway waits before
+ * reading on. The fraction is below `SHARE_OF_ONE_CALLER`, to leave room for that caller's new requests.
  */
 const SHARE_TO_WAIT_FOR = 1 / 2;
 /**
@@ -31,7 +31,7 @@ interface WaitingShare {
  */
 export class Budget {
   used = 0;
-  /** How many running requests got their bytes by waiting in a queue. */
+  /** How many unfinished requests have been given bytes from this budget after waiting in a queue. */
   granted = 0;
   private readonly maxBytes: number;
   private readonly byCaller = new Map<string, number>();
@@ -45,7 +45,10 @@ export class Budget {
     this.maxBytes = maxBytes;
   }
 
-  /** Opens the share of one request. The share must be closed, or its bytes are never given back. */
+  /**
+   * Returns a `Share`, which tracks the bytes that one request holds. Close it when the request ends, or those bytes
+   * never return to the budget.
+   */
   reserve(caller = ""): Share {
     return new Share(this, caller);
   }
@@ -105,8 +108,8 @@ export class Budget {
       for (const { share, bytes, finish } of queue) {
         const ofCaller = this.byCaller.get(share.caller) ?? 0;
         const fits = ofCaller + bytes <= this.maxBytes * SHARE_TO_WAIT_FOR && this.hasRoom(share, bytes);
-        // An answer may be larger than the whole budget, and must still be read. So a request that does not fit is let
-        // through anyway, once all requests that were served from these queues have finished.
+        // An answer must be read even if it is larger than the whole budget. So a waiting request may exceed the
+        // budget, but only when no other request holds bytes that it got by waiting.
         if (this.granted > 0 && !fits) break;
         finish(true);
       }

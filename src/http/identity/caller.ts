@@ -37,8 +37,8 @@ export function identify(request: Request, route: CallerSettings): Identity {
     return withTenant(request, route, undefined, {
       caller: callerOf(listed),
       anonymous: listed.length === 0,
-      // `named` means that the caller keeps its identity when its credentials change. It is false under a JWT rule,
-      // because this function hashes the token's whole text, so a renewed token looks like a new caller.
+      // `named` means that the caller keeps its identity when its credentials change. That is not so here if the route
+      // identifies callers by JWT: this function hashes the whole token, so a renewed token looks like a new caller.
       named: ruleDecides && jwtRuleOf(route) === undefined,
       secret: holdsSecret(listed) ? listed.join("\n") : undefined,
     });
@@ -150,9 +150,9 @@ function listedCredentials(headers: HeaderList, rule: Route["caller"]): string[]
     // The whole Cookie header is the last resort, for a request with no standard credential header.
     return found.length > 0 ? found : present(headers, ["cookie"]);
   }
-  // Under a JWT rule, this code is reached only for a token that was not verified. The headers that may carry the
-  // token, such as Authorization, are then added to the headers that the rule lists. Otherwise two requests with
-  // different tokens could count as one caller.
+  // If the rule has `jwt`, only an unverified token gets here. The standard credential headers, such as Authorization,
+  // are then included too, because they may carry that token. Otherwise requests with different tokens could count as
+  // one caller.
   const names = rule.jwt ? [...new Set([...CREDENTIAL_HEADERS, ...rule.headers])] : rule.headers;
   return named(headers, names, rule.cookies);
 }

@@ -78,8 +78,8 @@ function cookiesIn(headers: HeaderList, besideUsual: boolean, besideOthers: bool
   // If the request has a standard credential header, only the stable `session` cookies are used. Other cookies may
   // change between attempts, which would make a retry seem to come from another caller.
   if (besideUsual) return of("session");
-  // `visitor` cookies, such as those for analytics, change most often. They are used only if the request has neither a
-  // credential header nor a `session` cookie.
+  // `visitor` cookies, such as those for analytics, often change, which would make a retry seem to come from another
+  // caller. So they are used only if the request has no credential header and no `session` cookie.
   return besideOthers || of("session") ? of("session", "other") : of("other", "visitor");
 }
 

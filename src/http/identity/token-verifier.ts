@@ -65,8 +65,8 @@ export class TokenVerifier {
     const bearer = known && known.keys === keys ? known.bearer : await this.verify(token, hash, keys);
     const now = Date.now();
     if (bearer === undefined || now >= bearer.validUntil + API_LEEWAY) return undefined;
-    // The API might still accept a token that is just outside its period of validity. The write would then have no
-    // verified caller, so a retry with a valid token could be applied again. Such a token is therefore refused.
+    // A token that has just expired, or is not valid yet, is refused here because the API might still accept it. The
+    // gateway could not tie that write to its caller, so a retry with a valid token would look like a new write.
     if (now >= bearer.validUntil) throw new ProblemError(EXPIRED);
     const early = bearer.validFrom - CLOCK_SKEW - now;
     if (early > 0) throw new ProblemError({ retryAfterMs: early, ...TOO_EARLY });

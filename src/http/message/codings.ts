@@ -80,8 +80,8 @@ export function plainBody({ headers, route }: Request, body: Uint8Array): Uint8A
 }
 
 /**
- * Compresses a body again. Pass only codings that `decode` has undone. An unknown coding is silently skipped, so the
- * result would not match its Content-Encoding.
+ * Compresses a body that `decode` has decompressed. `codings` must all be supported: an unsupported one is silently
+ * skipped, and the body then does not match its Content-Encoding.
  */
 export function encode(bytes: Uint8Array, codings: readonly string[]): Uint8Array {
   return codings.reduce((encoded, name) => CODINGS.get(name)?.apply(encoded) ?? encoded, bytes);

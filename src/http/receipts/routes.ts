@@ -28,9 +28,8 @@ export class RouteReceipts {
   private tables = new Map<string, OpenReceipts>();
   private routes = new Map<string, Receipts>();
   /**
-   * Maps a route's `receipts` setting to the route's `Receipts`, by object identity. Each route has its own setting
-   * object, and a reload creates new ones. A request that began before a reload still holds the old object, so it still
-   * finds the `Receipts` that it began with.
+   * Finds a route's `Receipts` from the route's settings object. A reload creates new settings objects. A request that
+   * began before the reload still holds the old object, and so keeps using the same `Receipts`.
    */
   private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
   /**
@@ -97,15 +96,14 @@ export class RouteReceipts {
    */
   async settleWithoutCaller(record: WriteRecord, route: Route): Promise<ProbeResult> {
     const proof = (await this.of(route)?.settleFailure(record.receipt as string)) ?? "undecided";
-    // True if storing the answer would require encrypting it with the caller's secret.
+    // Becomes true if the answer cannot be stored, because it must be encrypted with the caller's secret.
     let needsCaller = false;
     const shown = shownBy(proof, route, record, (answer) => {
       const kept = keepWithoutCaller(answer, record.resource);
       needsCaller = kept === undefined;
       return kept;
     });
-    // Once `unknownWindow` has passed, a retry is unlikely, so the write is settled even if its answer cannot be
-    // stored.
+    // A retry is expected only until `unknownWindow` has passed.
     const mayRetry = this.services.engine.now() < settledAt(record) + route.unknownWindow;
     // If storing the answer requires the caller's secret, the write stays unknown for now. A retry may still come and
     // bring that secret.
@@ -120,8 +118,8 @@ export class RouteReceipts {
   private retire(routes: readonly Receipts[], tables: readonly OpenReceipts[]): void {
     const dropped = [...routes, ...tables];
     for (const each of dropped) this.retiring.add(each);
-    // Before closing, this waits for the attempts on the dropped routes. It also waits for the routes that earlier
-    // reloads dropped (`this.drained`), because their attempts may use the same tables.
+    // The dropped routes and tables are closed once their attempts have ended. Routes dropped by earlier reloads may
+    // still use the same tables, so their attempts are awaited too (`this.drained`).
     this.drained = Promise.all([this.drained, ...routes.map((receipts) => receipts.drain())]).then(() =>
       closeAll(dropped.filter((each) => this.retiring.delete(each))),
     );

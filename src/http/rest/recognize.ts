@@ -51,11 +51,12 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * Returns a stricter rule than `rule` if the POST's fields show a payment or a price, and otherwise `rule` itself. An
- * undefined rule means that the POST is an ordinary write.
+ * Takes the rule that a POST's path suggests, and makes it stricter if the POST's fields involve money. `read` may
+ * become `query`, and `query` may become undefined, which means an ordinary write.
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
-  // A search that includes a payment may cost money. It therefore gets the stricter rule `query`, which stops retries.
+  // A request that looks like a read but has a payment field may charge money, as a paid search does. Its rule changes
+  // from `read` to `query`, under which the gateway keeps retries from reaching the API.
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;
   // A request that looks like a query is an ordinary write if it includes a payment or a price. For example, `POST
   // /list` may put an item up for sale.

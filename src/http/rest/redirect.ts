@@ -21,7 +21,10 @@ export interface Redirect {
 /** Matches actions, such as signing up, after which a redirect to the login page means that the write succeeded. */
 const ENDS_AT_LOGIN =
   /\b(sign ?(up|out|off)|log ?(out|off)|regist\w+|passwords?|reset|confirm\w*|verif\w+|activat\w+|invit\w+|unlock|install|setup)\b/;
-/** Matches a query parameter that may point to a new record: its value is a path, or a number other than 0 and 1. */
+/**
+ * Matches a query parameter that may point to a new record, such as `next=/orders/41` or `order=41`. The values 0 and 1
+ * do not match, because they are usually flags.
+ */
 const LEADS_ON = /=.*(\/|[2-9]|\d\d)/;
 const OF_ACCOUNTS = /^(users?|accounts?|members?|sessions?|me|profile|join)( (new|create|delete|destroy))?$/;
 
@@ -44,8 +47,8 @@ export function outcomeOfRedirect(status: number, redirect: Redirect): Outcome {
   // not applied.
   if (query.some((pair) => endsWithPath(pair, from))) return "not-applied";
   if (status !== 302 || endsAtLogin(from)) return "applied";
-  // A redirect to `/login?next=/orders/41` may mean that order 41 was made, and that its anonymous buyer must log in to
-  // see it. So the outcome is unknown if the login page's query may point to a new record.
+  // A redirect to `/login?next=/orders/41` looks like a rejection. But it may mean "order 41 was created; log in to see
+  // it". So the outcome is unknown if the query may point to a new record.
   return !isSingleSignOn && query.some((pair) => LEADS_ON.test(pair)) ? "unknown" : guess();
 }
 
@@ -90,8 +93,8 @@ function endsAtLogin(target: string): boolean {
  */
 function respells({ from, to, toHttps }: Redirect): boolean {
   const [before, after] = [from, to].map(normalizeResource);
-  // A redirect to the same path and query is a correction only if it switches to HTTPS. Otherwise the server has
-  // probably handled a form, and is redirecting back to the form's page.
+  // A redirect to the same path and query counts only if it switches from HTTP to HTTPS. Without that switch, the
+  // server has probably handled a form and is sending the browser back to the form's page.
   if (before === after) return toHttps;
   return [tidy(before), tidy(before).toLowerCase()].includes(tidy(after));
 }

@@ -56,8 +56,8 @@ export class Rest implements Protocol {
     };
     try {
       const content = unlessProblem(found.content);
-      // A read without a request id passes unguarded. Most reads have no `content`. But a body that is too large to
-      // parse is hashed anyway, so such a read does have `content`.
+      // A read without a request id passes unguarded. Usually its body is not hashed, so `content` is undefined. The
+      // second test covers a read whose body was too large to parse, because such a body is always hashed.
       if (content === undefined || (rule === "read" && content.requestId === undefined))
         return { kind: "pass", rule, reads: rule === "read" };
       const identity = await identify(request.route);

@@ -19,14 +19,15 @@ import { oppositesOf, verbName } from "./verbs.ts";
 // `spec/protocol.md` has the full rules.
 
 /**
- * At most this many values in a POST's body are tried as the name of the created record. Each costs two store reads.
+ * A value in a POST's body may name the new record, as `{"name": "b"}` names `/branches/b`. At most this many values
+ * are checked for a later DELETE, because each check costs two store reads.
  */
 const MAX_NAMES = 24;
 const MAX_DEPTH = 16;
 const MAX_NAME_LENGTH = 255;
 /**
- * Matches body fields whose number may name the created record. For example, `POST /releases` with `{"version": 3}` may
- * create `/releases/3`.
+ * Matches the names of body fields whose numeric value may identify the created record. For example, `POST /releases`
+ * with `{"version": 3}` may create `/releases/3`.
  */
 const REFERS = /^(labels?|tags?|version|)$/;
 /** Matches collections of people, in which a record is addressed by its user's id, as in `/members/7`. */
@@ -44,13 +45,13 @@ export interface UndoSubject extends Owner {
   readonly fields: Lazy<readonly Field[]> | undefined;
   readonly hasBody?: boolean;
   /**
-   * Labels for the earlier writes that this request undoes according to the `undoneBy` option. For example, `DELETE
-   * /users/7/ban` may get a label that stands for `POST /users/7/ban`.
+   * Strings that identify the writes which this request undoes, according to the `undoneBy` option. For example,
+   * `DELETE /users/7/ban` may have a string here that identifies `POST /users/7/ban`.
    */
   readonly undoes: readonly string[];
   /**
-   * Labels for the requests that can undo this one, from its route's `undoneBy` option. For example, a booking has the
-   * same label here that its cancellation has in `undoes`.
+   * Labels that link this request to the requests that can undo it, under the route's `undoneBy` option. A later
+   * request undoes this one if its `undoes` contains one of these labels.
    */
   readonly undoneBy: readonly string[];
 }
@@ -81,8 +82,8 @@ export class RestUndo implements UndoRules {
   }
 
   /**
-   * Returns an extra topic if the answer shows that a POST updated an existing record, as when `POST /users/7` returns
-   * the id 7.
+   * Returns the topic for "this path was changed" if the answer shows that a POST updated an existing record. An
+   * example is a `POST /users/7` that returns the id 7.
    */
   topicsOnceApplied(id: string | undefined): string[] {
     const { tenant, operation, resource, policy } = this.subject;
@@ -128,7 +129,7 @@ export class RestUndo implements UndoRules {
     return operation === "POST" && id ? [...created, childPath(resource, id)] : created;
   }
 
-  /** Returns the topics of the requests that would prove that the given earlier write was undone. */
+  /** Returns the topics of the requests that are certain to undo the given write. */
   private provenTopics({ caller, id }: WriteFacts & Applied): string[] {
     const { tenant, operation, resource, undoneBy } = this.subject;
     // A request that is listed in the route's `undoneBy` setting proves that the write was undone.
@@ -180,8 +181,8 @@ export class RestUndo implements UndoRules {
 }
 
 /**
- * Marks an undo as only a guess. A guess is ignored if the caller may have missed the write's answer, because an equal
- * request may then be a retry.
+ * Marks an undo as a guess, as when `POST /unlock` seems to undo `POST /lock`. If the caller may have missed the answer
+ * to `/lock`, the guess is ignored, and a second `/lock` counts as a retry.
  */
 function asGuess(undoing: Undoing): Undoing {
   return { ...undoing, guessed: true };
@@ -215,8 +216,8 @@ function namesIn(fields: readonly Field[], collection: string, id: string | unde
       REFERS.test(words) || namesMemberOf(collection, name) || (PEOPLE.test(collection) && PERSON.test(words))
     );
   };
-  // If the API returned an `id`, most numbers in the body are left out. Otherwise `DELETE /orders/2` would seem to undo
-  // an order with `quantity: 2`.
+  // If the API gave the record an `id`, a number in the body is unlikely to be its name, except in a field such as
+  // `version`. For example, `DELETE /orders/2` does not undo an order with `quantity: 2`.
   const names = fields.filter(({ name, value }) => id === undefined || !/^\d+$/.test(value) || refers(name));
   return [...new Set(names.map(({ value }) => value))].slice(0, MAX_NAMES);
 }
@@ -234,8 +235,8 @@ function namesItself(resource: string, id: string | undefined): boolean {
 }
 
 /**
- * Returns the topic for the event "this caller deleted this address". The segments are joined before hashing, so that
- * `/branches/fix%2Fa` and `/branches/fix/a` give the same topic.
+ * Returns the topic for the event "this caller deleted the record at `address`". `address` holds decoded path segments.
+ * They are joined with slashes, so that `/branches/fix%2Fa` and `/branches/fix/a` give the same topic.
  */
 function deletion(tenant: string, caller: string, address: readonly string[]): string {
   return digest([tenant, caller, "delete", address.join("/").normalize("NFC")]);

@@ -31,8 +31,8 @@ const READS = new Set(
    batchget bulkget batchread mget multiget counttokens fieldcaps`.split(/\s+/),
 );
 /**
- * Matches a batch read that also names what it reads, such as `batch-retrieve-counts`. A name that goes on with "and"
- * or "or", such as `batch-get-or-create`, does not match, because it may also write.
+ * Matches a batch read's verb followed by a noun, such as `batch-retrieve-counts`. It does not match if "and" or "or"
+ * comes later, because an action such as `batch-get-or-create` may write.
  */
 const READS_MANY = /^(batch|bulk) (retrieve|get) (?!(.* )?(and|or) )/;
 /**
@@ -50,8 +50,8 @@ const MAY_WRITE = new Set(
   "query list count get find range validate preview estimate lookup retrieve autocomplete".split(" "),
 );
 /**
- * Words that usually mean a read if they name an RPC method, as in `/users.info`. That is not certain, because a write
- * to `/domains/example.info` looks the same.
+ * RPC method names that usually mean a read, as in `/users.info`. Such a POST may still write: in
+ * `/domains/example.info`, the `.info` is part of a domain name and not a method.
  */
 const MAY_WRITE_AS_METHOD = new Set("info describe history suggest explain analyze".split(" "));
 
@@ -159,7 +159,7 @@ export function oppositesOf({ words }: Verb): string[] {
 function mayBeOpposite(words: readonly string[]): boolean {
   if (words.length > MAX_WORDS) return false;
   if (words.some((word) => PAIRED.has(word) || word.startsWith("un"))) return true;
-  // Nearly any word can undo its "un" form, as `pin` undoes `unpin`. The exception is a plural, which names a
-  // collection. Most POSTs go to one, such as `/orders`.
+  // Any other word might undo its "un" form, as `pin` undoes `unpin`. Plurals are excluded, because a plural such as
+  // `/orders` names a collection and is not a verb.
   return words.length > 0 && /^[a-z]{3,}$/.test(words.join("")) && !/[^su]s$/.test(words.join(""));
 }

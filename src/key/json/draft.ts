@@ -64,9 +64,7 @@ export class Draft extends Source {
 
   /**
    * Outputs `text` in place of the input's bytes from `start` to `end`.
-   *
-   * If the replacement's first part is already appended to the buffer, pass its offset as `from`. For example, to
-   * output `1.25e+30`, append `1.25` and pass only `e+30` as `text`.
+   * If `from` is given, the replacement is everything in the buffer from that offset on, followed by `text`.
    */
   replace(start: number, end: number, text: string, from: number = this.length): void {
     this.append(text);

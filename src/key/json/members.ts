@@ -13,14 +13,14 @@ const FIRST_PIECE = 0;
 const LAST_PIECE = 1;
 /** The offset of the member's name in the buffer. */
 const NAME = 2;
-/** The first four bytes of the member's name, which are enough to sort most names. */
+/** This column holds the first four bytes of the member's name, which are enough to sort most names. */
 const NAME_PREFIX = 3;
 const ROW = 4;
 
 const DROPPED = -1;
 /**
- * The NAME_PREFIX of a name with an escape or a non-ASCII character. Such a name is compared in full, because its bytes
- * may not sort in the UTF-16 order that RFC 8785 requires.
+ * Stored in place of a name's first four bytes if the name has an escape or a non-ASCII character. Such names are
+ * compared in full, because their bytes may not sort in the UTF-16 order that RFC 8785 requires.
  */
 const NOT_PLAIN = 0;
 
@@ -63,8 +63,8 @@ export class Members {
   }
 
   /**
-   * Pops an object's members, which are the rows from `base` on, and links them into the output in order of name.
-   * Returns false if no member is kept, in which case the calling code must write the `{`.
+   * Appends one object's members to the output, sorted by name, and pops them off the stack. They start at offset
+   * `base`. Returns false if the object is output as empty. The calling code must then write its `{`.
    */
   chain(base: number, before: number, hash: number): boolean {
     const draft = this.#draft;

@@ -166,7 +166,8 @@ export class Scanner {
 
     draft.cut(end, at);
     if (!members.chain(base, before, hash)) {
-      // The object has no members to output, so `chain` wrote no `{`. It is written here, over the byte before the `}`.
+      // Normally `chain` writes the `{` along with the first member. This object has no members to output, so the byte
+      // before its `}` is overwritten with `{` to give `{}`.
       draft.bytes[at - 1] = OPEN_BRACE;
       draft.cut(at, at - 1);
     }

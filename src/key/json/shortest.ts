@@ -40,8 +40,8 @@ export function isShortest(high: number, low: number, places: number): boolean {
   // where the lower neighbour is closer. Returning false is safe there: the number just takes the slow path, which
   // parses and prints it.
   if (gap !== double - (double - NUDGE * double)) return false;
-  // Any decimal that is closer to `double` than `reach` parses as `double`. Like `error`, `reach` is in units of the
-  // number's last digit.
+  // `reach` is half the gap between adjacent doubles, so any decimal within that distance of `double` parses as
+  // `double`. Like `error`, it is in units of the number's last digit.
   const reach = (gap * scale) / 2;
   const pastShorter = (low % 10) - error;
   const nearest = Math.abs(error) < Math.min(reach, 0.5) - MARGIN;

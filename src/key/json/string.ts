@@ -32,7 +32,7 @@ function specialBytes(word: number): number {
 
 /**
  * Adds the canonical form of the JSON string at `start` to the output, and returns the offset after the string. The
- * scan begins at `at`, so the string's characters before `at` must be plain ASCII.
+ * bytes between the opening quote and `at` are not checked again, so they must be ASCII without escapes.
  */
 export function draftString(draft: Draft, start: number, at: number, nfc: boolean): number {
   const { bytes, words } = draft;

@@ -32,7 +32,10 @@ export class WriteRefused extends Error {
   }
 }
 
-/** For each NotApplied error, the value of the counter `functions` when a guarded function last threw that error. */
+/**
+ * For each NotApplied error, how many guarded functions had started when it was last thrown. This is used to detect an
+ * error that was passed up from a nested call.
+ */
 const spentAt = new WeakMap<NotApplied, number>();
 /** How many guarded functions have started so far. */
 let functions = 0;
@@ -45,8 +48,8 @@ export function watchErrors(): (error: unknown) => boolean {
   const number = ++functions;
   return (error) => {
     if (!(error instanceof NotApplied)) return false;
-    // Another guarded function may have thrown this same error while this function was running. The error is then
-    // assumed to come from a nested call, and does not prove that this outer function did nothing.
+    // A NotApplied may have bubbled up from a nested guarded call, and then proves nothing about the outer function. So
+    // the error is ignored if any guarded function has already thrown it since this one started.
     const isOwn = (spentAt.get(error) ?? 0) < number;
     spentAt.set(error, functions);
     return isOwn;

@@ -203,8 +203,8 @@ export class Once extends Flow {
     this.ending = ran;
     this.caller.deliver();
     return {
-      // The engine may store a rejection, so that a retry can reuse the write's effect key. Under `mode: observe`,
-      // effect keys are never reused. So a rejection is reported as plain NOT_APPLIED, which is not stored.
+      // A rejection's details are dropped, so that the engine does not store it. Storing it would only let a retry
+      // reuse the effect key, which never happens under `mode: observe`.
       result: result.outcome === "not-applied" ? NOT_APPLIED : result,
       marks: marksOf(result),
       layer: "upstream",
@@ -233,8 +233,8 @@ export class Once extends Flow {
     const frees = watchErrors();
     try {
       const given = contextOf(requestId, {
-        // The effect key is computed only on demand. Inside a transaction, the store must record that the key was used,
-        // which costs an extra entry.
+        // The effect key is computed only if the function asks for it. Inside a transaction, handing out the key costs
+        // an extra store entry, which records that the key was used.
         effectKey() {
           return attempt?.effectKey() ?? effectKeyFrom(JSON.stringify([operation, caller, requestId]));
         },
@@ -253,8 +253,8 @@ export class Once extends Flow {
   }
 
   /**
-   * Turns what a function returned or threw into its write's outcome. A value that JSON cannot hold is returned as it
-   * is, and not stored.
+   * Turns a function's return value or error into the write's outcome. If the value cannot be serialized as JSON, the
+   * caller still gets it, but it is not stored.
    */
   private judge(ran: Ran, intent: Intent): Done {
     if ("error" in ran) return { result: failureOf(ran), ran };

@@ -57,7 +57,10 @@ export interface OnceResult<Value> {
 export type Work<Value> = (attempt: {
   /** The call's request id. If the caller gave none, this is an id that the guard has minted. */
   readonly requestId: string;
-  /** The idempotency key to pass to another system. All attempts of one call share it, and no other call has it. */
+  /**
+   * The idempotency key to pass to another system. It is unique to this write, and stays the same when the write is
+   * retried.
+   */
   readonly effectKey: string;
   /** This signal aborts if the call's claim is lost, after which another worker may run the same call. */
   readonly signal: AbortSignal;

@@ -24,8 +24,8 @@ import type { FunctionCall } from "./options.ts";
 
 const CALLER = "x-caller";
 /**
- * A made-up Host that keeps the writes of functions apart from HTTP writes. Without it, a call of the function `refund`
- * could be taken for a duplicate of the HTTP request `POST /refund` whose handler made the call.
+ * A made-up Host that keeps function calls apart from HTTP writes. Suppose that the handler of `POST /refund` calls the
+ * function `refund`. Without this Host, the call could be taken for a duplicate of the request.
  */
 const SITE = ["host", "the functions"];
 const RUN_LIMIT: Ms = 24 * 3_600_000;
@@ -41,7 +41,8 @@ const forFunctions = memoizeWeakly((route: Route): Route => {
   return {
     ...route,
     keyOptions: { ...route.keyOptions, nulls: route.nulls ?? (keepsNulls ? "keep" : undefined) },
-    // Keeping nulls changes the keys, so it needs a key scheme of its own. The suffix `f` marks that scheme.
+    // Keeping null members changes an input's content key, so the route needs a different key scheme. The suffix `f`
+    // marks that scheme.
     keyScheme: keepsNulls ? `${route.keyScheme}f` : route.keyScheme,
     protocol: "http",
     hasToolCalls: false,

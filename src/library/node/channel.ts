@@ -138,8 +138,8 @@ export class AppChannel implements Channel {
 
   sendAsItComes(): UpstreamCall {
     const call = new ShieldedCall(this.shield);
-    // `readBody` may be called right after this method returns, so `this.reading` is looked at in a microtask. If the
-    // body is being read, the handler starts only after the body has been put back into the request stream.
+    // `readBody` takes the body out of the request stream and then puts it back. The handler must not start in between.
+    // The microtask lets it also wait for a `readBody` that is called right after this method returns.
     queueMicrotask(() => void Promise.allSettled([this.reading]).then(() => this.hand(call)));
     return call;
   }

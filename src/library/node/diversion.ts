@@ -75,8 +75,9 @@ export class Diversion {
       this.headers.setHeader(name, structuredClone(value ?? ""));
     this.real = exchangeMethods(response, [
       ...HEADER_METHODS.map((name, at) => (...args: never[]): unknown => {
-        // Loggers and Lambda adapters call `getHeaders` to learn which headers were really sent. The other getters show
-        // the handler's own headers until it calls `end`, because it may still read back what it set.
+        // `getHeaders` should show the headers that were really sent, because loggers and Lambda adapters rely on it.
+        // Getters such as `getHeader` do so only after `end`, because until then the handler may read back its own
+        // headers.
         const asksSent = name === "getHeaders" || (this.writableEnded && /^(get|has)/.test(name));
         // The sent headers may differ from the handler's, as when the guard has answered with a timeout.
         if (this.hasGoneOut && asksSent) return (this.real[at] as Method).apply(response, args);
@@ -137,8 +138,8 @@ export class Diversion {
         this.release = undefined;
         clearTimeout(timer);
         emit.call(response, "close");
-        // If the handler has begun its answer, stop waiting for more, because a streaming handler usually quits at
-        // `close`. Otherwise keep waiting, so that a late answer can still be stored.
+        // A streaming handler usually quits at `close`, so an answer that has begun is ended here. If the handler has
+        // not begun to answer, the call stays open, so that a late answer can still be stored.
         if (call.hasHead) call.finish(this.writableEnded ? "complete" : "broken");
       };
       this.release = release;

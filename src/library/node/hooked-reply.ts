@@ -181,8 +181,8 @@ export class HookedReply extends AppReply {
 
   private release(head: Head, payload: unknown, release: Release): void {
     const { reply, own, call } = this;
-    // The guard's own answer, such as a replay, is sent with its original body, even if an `onSend` hook has compressed
-    // it. A Content-Encoding from that hook would therefore be wrong.
+    // An `onSend` hook may have compressed the guard's own answer, such as a replay. The hook's output is discarded and
+    // the original body is sent, so the hook's Content-Encoding must be removed.
     if (own) reply.removeHeader("content-encoding");
     this.held?.headers.forEach((name) => void reply.removeHeader(name));
     this.setHead(head);

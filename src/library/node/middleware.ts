@@ -15,7 +15,9 @@ const BEHIND_PARSER =
   "writegate's middleware is mounted behind a body parser, which has already read the body. " +
   "Mount it first: app.use(guard.middleware), and then app.use(express.json())";
 
-/** Guards one request to an application on Express, Connect or node:http. `next` goes on to its handler. */
+/**
+ * Guards one request to an Express, Connect or node:http application. Calling `next` runs the application's handler.
+ */
 export function middleware(
   host: InProcess,
   raw: AppRequest,

@@ -84,7 +84,8 @@ async function spool(request: IncomingMessage, memory: Share): Promise<Spool | u
   const source = new Readable({ read });
   source.push(request.read(request.readableLength));
   const pushToSource = (chunk: unknown): boolean => source.push(chunk);
-  // Node delivers the rest of the body through `request.push`, so replacing that method diverts it to the file.
+  // Node delivers the rest of the body by calling `request.push`. That method is replaced, so that the chunks go to
+  // `source` and from there to disk.
   request.push = pushToSource;
   request.once("close", () => source.destroy());
   async function* whole(): AsyncGenerator<Uint8Array> {

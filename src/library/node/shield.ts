@@ -17,8 +17,8 @@ export class Shield {
    * arrived.
    */
   raise({ socket, httpVersionMajor }: IncomingMessage): void {
-    // An HTTP/2 socket is not paused, because other requests share it. Under HTTP/2 the application can still read the
-    // request's body after a hang-up.
+    // An HTTP/2 socket is not paused, because that would stall the other requests on it. Even without a pause, an
+    // HTTP/2 body stays readable after a hang-up.
     if (httpVersionMajor === 1 && socket instanceof Socket) this.socket = socket.pause();
   }
 
@@ -65,8 +65,8 @@ export class ShieldedCall extends LocalCall {
   /** Passes the handler's status and headers to the guard. */
   override start(head: Head): void {
     this.hasHead = true;
-    // The socket must be resumed before any of the answer goes out. An answer with a Content-Length is buffered, so
-    // resuming can wait until `finish`. Any other answer starts streaming now.
+    // The caller's socket is paused while the handler runs, and must be resumed before the answer is sent. An answer
+    // without a Content-Length starts streaming now. An answer with one is buffered until `finish`.
     if (head.headers.get("content-length")) super.start(head);
     else this.shield.lower(() => super.start(head));
   }

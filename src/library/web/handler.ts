@@ -140,8 +140,8 @@ class HandlerChannel implements Channel {
 
   send({ headers, body, maySend }: UpstreamRequest): UpstreamCall {
     const call = new LocalCall();
-    // Probes are refused, because they could only be sent to the wrapped handler. That handler may ignore the URL and
-    // run a probe as another write. Any request without the caller's own body is a probe.
+    // A request that does not carry the caller's body is a probe, and is refused. The probe could only go to the
+    // wrapped handler, which may ignore the URL and run it as another write.
     if (body === undefined || body !== this.read) call.abort("guard.handler sends no probe");
     if (call.begin(maySend)) void this.run(call, headers);
     return call;

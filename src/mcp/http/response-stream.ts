@@ -138,7 +138,7 @@ export class ResponseStream implements AnswerStream {
     this.resumer = undefined;
     const headers = resumer?.upstreamHeaders() ?? channel.upstreamHeaders().set("Last-Event-ID", lastEventId);
     this.search.reset();
-    // The gateway sends the GET itself. If that were left to the caller, the response would never be stored.
+    // The gateway resumes the stream itself, because it must see the response in order to store it.
     this.call = channel.send({
       method: "GET",
       target,

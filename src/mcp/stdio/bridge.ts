@@ -62,8 +62,8 @@ export class Bridge {
 
   /** Refuses new calls from now on, and resolves once none is in flight, or after `timeout`. */
   async drain(timeout: Ms): Promise<void> {
-    // If the host has already closed `input`, no new call can arrive. The calls that are still waiting were sent before
-    // the shutdown, so they are not refused.
+    // If the host has closed its pipe, no new calls can arrive, so nothing needs refusing. Calls that it sent before
+    // closing the pipe may still run.
     this.draining = !this.host.signal.aborted;
     await until(() => ![...this.open.keys()].some(({ isPending }) => isPending), timeout);
   }
@@ -81,8 +81,8 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // The server must not see the cancellation of a guarded call. The gateway knows whether a call is guarded only
-      // once the call has been sent or has ended, so the cancellation waits until then.
+      // A cancellation is passed to the server only if the cancelled call is not guarded. So first wait until the call
+      // has been sent or has ended, because only then is it known whether the call is guarded.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

@@ -19,8 +19,8 @@ export interface HostFacts {
   /** True if a credential went into `hash`. The hash is then a secret, and is used to encrypt stored answers. */
   readonly isSecret: boolean;
   /**
-   * A hash of the environment variables that name a person, such as `DESK_USER`. They are kept out of `hash`, because
-   * adding them would change the store keys of existing writes.
+   * A hash of the environment variables that name a person, such as `DESK_USER`. Do not add these variables to `hash`:
+   * it is part of the store keys, so existing writes would no longer be found.
    */
   readonly user: string;
 }
@@ -43,8 +43,8 @@ export function identityOf({ hash, isSecret }: HostFacts, route: CallerSettings)
 export function withheldFromOtherUser<Value>(verdict: Verdict<Value>, host: HostFacts): Verdict<Value> {
   if (!("first" in verdict)) return verdict;
   const { user = host.user } = verdict.first.record.call ?? {};
-  // If Ann made the first call, Bob gets the refusal that is meant for similar calls, because that refusal does not
-  // quote Ann's result.
+  // If another person made the first call, return the refusal for similar calls, because that refusal does not quote
+  // the first call's result.
   return user === host.user ? verdict : { ...verdict, kind: "outcome_unknown", by: "similar" };
 }
 

@@ -134,8 +134,8 @@ export class PostgresStore implements Store {
       ...changes[0].map((_, field) => changes.map((fields) => fields[field])),
     ];
     const results: (Conflict | undefined | StoreError)[] = swaps.map(() => undefined);
-    // `synchronous_commit` is turned on inside the first argument of `change_entries`, because Postgres always
-    // evaluates an argument. Anywhere else in the statement, Postgres could skip it when the function returns no rows.
+    // This subquery turns on `synchronous_commit` as a side effect. It is passed as an argument to `change_entries` so
+    // that it always runs. Elsewhere in the statement, Postgres could skip it if the function returned no rows.
     const sizes = `(SELECT $1::integer[] FROM ${SYNCHRONOUS_COMMIT})`;
     // `change_entries` returns rows only for the swaps that it did not apply.
     for (const row of await this.call<UnappliedRow>("*", "change_entries", arrays, deadline, sizes)) {

@@ -52,9 +52,8 @@ function routine(signature: string, body: string): string {
 const lockKeys = (schema: string): string =>
   routine(
     `${schema}.lock_keys(keys text[], shared boolean) RETURNS void`,
-    // A swap may meet its deadline but then commit slowly. Its locks are held until the commit is visible, so later
-    // reads and swaps of those keys wait for it. Nobody can therefore read the old values after the deadline and then
-    // see the swap take effect.
+    // A swap may start before its deadline but commit after it. The locks are held until the commit is visible, so a
+    // read after the deadline waits for the swap and sees its new values. Other swaps of those keys wait too.
     `
 DECLARE id bigint;
 BEGIN
@@ -163,7 +162,10 @@ ALTER FUNCTION ${schema}.read_entries RENAME TO get_entries;
 ALTER FUNCTION ${schema}.swap_entries RENAME TO change_entries;
 UPDATE ${schema}.writegate_format SET version = ${FORMAT_VERSION};`;
 
-/** A statement that makes the store if it is not there, and fails if what is there cannot be used. */
+/**
+ * Returns SQL that creates the store if it does not exist. The SQL fails if the database's encoding or the existing
+ * store's format is unsupported.
+ */
 export function setUpStatement(schemaName: string, keepsFormat = false): string {
   const [schema, name] = [pg.escapeIdentifier(schemaName), pg.escapeLiteral(schemaName)];
   const parts = [tables, lockKeys, readEntries, swapEntries, countRequests].map((part) => part(schema));

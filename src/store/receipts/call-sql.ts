@@ -22,8 +22,8 @@ const COLUMNS =
  * key that has no row gets a placeholder row, which holds no record.
  */
 const INSERT_PLACEHOLDERS =
-  // Sweeps delete rows a day after they expire, so `now()` keeps a placeholder for a day. If a sweep deleted a fresh
-  // placeholder, the sweep would lock that row until it commits, and could block the call's retries.
+  // A placeholder expires at `now()`, and sweeps leave it alone until a day after that. With an earlier expiry, a sweep
+  // could lock the row to delete it, and so block the call's retries.
   `INSERT INTO writegate_receipts AS held (id, expires_at)
   SELECT unnest(ARRAY[$1, $2, $3, $4]), now()`;
 
@@ -32,12 +32,12 @@ export const LOCK = `${INSERT_PLACEHOLDERS} ON CONFLICT (id) DO UPDATE SET expir
   RETURNING ${TRANSACTION_ID} AS transaction, ${COLUMNS}`;
 
 /**
- * A faster alternative to LOCK for a new write, whose four store keys ($1 to $4) usually have no rows yet. It locks
- * keys by inserting their missing rows, and returns one row per insert. If it inserts all four, LOCK is not needed.
+ * A faster alternative to LOCK for a new write. It inserts a placeholder row for each key ($1 to $4) that has no row
+ * yet. Inserting a row also locks it, so if four rows come back, LOCK is not needed.
  */
 export const LOCK_IF_FIRST =
-  // A deadlock or a lock timeout here would abort the whole transaction, because there is no savepoint. So the WHERE
-  // clause skips the locking if the transaction already has writes to lose.
+  // This runs without a savepoint, so a deadlock or a lock timeout would abort the whole transaction. To avoid losing
+  // work, the WHERE clause inserts nothing if the transaction has already changed any data.
   `${INSERT_PLACEHOLDERS} WHERE pg_current_xact_id_if_assigned() IS NULL
   ON CONFLICT DO NOTHING RETURNING ${SESSION}`;
 

@@ -180,8 +180,8 @@ export const SWEPT_AT_ONCE = 1000;
 
 /** Returns SQL that deletes a batch of rows which expired more than a day ago. */
 export function sweepOf(table: string, locking = ""): string {
-  // The extra day guards against a clock that is set back. Once a void is deleted, only the expiry time keeps its
-  // attempt from committing, and setting the clock back could make that attempt valid again.
+  // An attempt cannot commit after its expiry time, so an expired void is no longer needed to block it. Rows are kept a
+  // day longer in case the clock is set back, which could let the attempt commit after all.
   const isOld = "expires_at < now() - interval '1 day'";
   // The DELETE tests the age again, because a call of `once` may store a new record in a selected row while the DELETE
   // waits for that row's lock.

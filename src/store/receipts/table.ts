@@ -104,7 +104,7 @@ export class PostgresReceipts implements ReceiptTable {
   async mistakesAmong(ids: readonly string[]): Promise<Map<string, Mistake>> {
     if (ids.length === 0) return new Map();
     const rows = await this.rows();
-    // A receipt from any attempt of the same write is enough, so "missing" means that the whole write has no receipt.
+    // An attempt's receipt counts as missing only if no other attempt of the same write has a receipt either.
     const text = `SELECT id, own.alone FROM unnest($1::text[]) AS wanted (id)
       LEFT JOIN LATERAL (SELECT status, alone FROM ${rows} AS kept WHERE kept.id = wanted.id LIMIT 1) AS own ON true
       WHERE own.alone OR (own.status IS NULL

@@ -30,9 +30,8 @@ const SWEEP = sweepOf("writegate_receipts", "FOR UPDATE SKIP LOCKED");
 const ABORTED_PAUSES: readonly Ms[] = [5, 20, 100];
 const OTHERS_TIMEOUT: Ms = 30_000;
 /**
- * Savepoints cycle through this many names. A call may still be running after its transaction has ended and the
- * connection has begun another. If all savepoints had one name, that late call could roll back a savepoint of the new
- * transaction.
+ * Savepoints cycle through this many names. A call of `once` may outlive its transaction, and try to roll back while
+ * the connection is in the next transaction. With only one name, it could roll back to another call's savepoint.
  */
 const SAVEPOINT_NAMES = 100;
 let savepoints = 0;
@@ -124,8 +123,8 @@ export class PostgresTransaction implements Transaction {
   }
 
   othersEnded(): Promise<void> {
-    // A failed call waits here for the other calls in its transaction. One of those calls may be running a function
-    // that awaits the failed call, which is a deadlock. The time limit breaks that deadlock.
+    // A failed call waits here for the other calls in its transaction. The time limit prevents a deadlock: if call A
+    // awaits call B and B fails, each would wait for the other.
     return within(OTHERS_TIMEOUT, this.turn?.othersEnded() ?? Promise.resolve()).catch(() => undefined);
   }
 
@@ -150,9 +149,8 @@ export class PostgresTransaction implements Transaction {
   }
 
   /**
-   * Releases this call's savepoint, so that savepoints do not pile up when many `once` calls share a transaction. Most
-   * transactions have only one call. So the first call saves the round trip, and leaves its savepoint for the commit to
-   * release.
+   * Releases this call's savepoint, so that savepoints do not pile up in a transaction with many `once` calls. The
+   * first call skips this to avoid a round trip, since it is usually the only call.
    */
   private release(): Promise<unknown> | undefined {
     return this.turn.isFirst ? undefined : this.query(`RELEASE ${this.savepoint}`);

@@ -26,7 +26,7 @@ const currentTurn = new AsyncLocalStorage<TransactionTurn>();
 
 /** One call of `once` in a transaction. It waits in a queue until the earlier calls in that transaction have ended. */
 export class TransactionTurn {
-  /** The nearest call of `once` in which this call is nested, counting only calls in the same transaction. */
+  /** If calls of `once` are nested, this is the innermost enclosing call that uses the same transaction. */
   readonly outer: TransactionTurn | undefined;
   /** True if no other call has used this transaction before. */
   readonly isFirst: boolean;
@@ -71,10 +71,7 @@ export class TransactionTurn {
     return result;
   }
 
-  /**
-   * Calls of `once` in one transaction run one at a time, from a queue. This resolves when every call that has joined
-   * this call's queue so far has ended.
-   */
+  /** Resolves when all the calls of `once` that are now in this queue have ended. */
   async othersEnded(): Promise<void> {
     await this.queue.drained;
   }

@@ -166,7 +166,8 @@ export class Connection {
         this.promotions?.leader(),
       );
       await this.readClock(link);
-      // This checks that the ACL allows sorted-set commands. Otherwise every claim would fail halfway through.
+      // Fail now if Redis's ACL forbids sorted-set commands. Without those commands, every claim would fail halfway
+      // through.
       await link.send(`${address.prefix}b`, ["ZCARD", `${address.prefix}b`]);
       // The URL may describe a single server that is really a node of a cluster. This script detects that: its two keys
       // are in different hash slots, so a cluster rejects it.

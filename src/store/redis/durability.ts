@@ -5,8 +5,9 @@ import { forgetful } from "../../engine/store-error.ts";
 import { pairs, type Server } from "./link.ts";
 
 /**
- * After a replica disconnects, claims still need its confirmation for this long, and so they fail. The replica may be
- * becoming the master, and this delay gives the sentinels time to announce that.
+ * A replica that disconnects may be turning into the new master, so the old master cannot be trusted alone. For this
+ * long, claims still require that replica's confirmation, and therefore fail. That gives the sentinels time to announce
+ * a failover.
  */
 const DETACH_GRACE: Ms = 3000;
 const SETTINGS = ["maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"];
@@ -70,9 +71,9 @@ export class Durability {
     const needsReplica = !mayForget && !promoted && unsynced(settings).length > 0;
     const wanted = address.replicas ?? Math.max(online, needsReplica && attached ? 1 : 0);
     const [before, now] = [this.known.get(master), performance.now()];
-    // After a replica disconnects, claims still need its confirmation for `DETACH_GRACE`, so they fail. This is
-    // deliberate: the replica may be about to become the master, and it would be missing any claim accepted in the
-    // meantime.
+    // When a replica disconnects, the required number of confirmations stays the same for `DETACH_GRACE`, so claims
+    // fail. This is deliberate: the replica may be about to become the master, and would lack any claim accepted
+    // without it.
     const lingers = before !== undefined && before.replicas > wanted && now < before.seenAt + DETACH_GRACE;
     const terms = {
       ...(lingers ? before : { replicas: wanted, seenAt: now }),

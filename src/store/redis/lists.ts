@@ -105,8 +105,8 @@ export class Lists {
       // The open set is read before the applied set, because a write moves from the first to the second when it is
       // applied. In the opposite order, a write that moved between the two reads would be missed.
       const found =
-        // On a cluster, a write is moved out of the open set only after its outcome is stored. So a query for applied
-        // writes must read the open set too.
+        // The open set lists the writes that are in flight or unknown. On a cluster it may also list applied writes,
+        // because storing the outcome and moving the write are separate steps.
         state !== "applied" || this.isCluster ? await this.scan(OPEN + shard, OPEN_GROUP, query) : [];
       if (state === "unknown" || state === "in-flight") return found;
       for (const group of await this.groupsIn(APPLIED + shard))
@@ -146,8 +146,8 @@ export class Lists {
       if (members.length > 0) await this.sets.remove(set, members);
       if (last !== undefined) return true;
     }
-    // The `OPEN` set lists writes that have no final outcome yet. It holds no expiry times, so each sweep looks up its
-    // oldest member, and removes that member if the write is gone.
+    // Members of the `OPEN` set (writes in flight or unknown) have no expiry time, so they cannot be removed by range.
+    // Instead, each sweep checks the oldest member, and removes it if its write is gone.
     const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
     await this.follow(OPEN + shard, members);
     this.sweeps++;
@@ -219,14 +219,15 @@ export class Lists {
  * this member no longer belongs there, because its write is gone, has been sent again, or now has a known outcome.
  */
 function isStale(member: string, write: StoredWrite | undefined, now: Ms): boolean {
-  // A recently added member is never stale. Its write may look missing only because the claim has not reached Redis
-  // yet.
+  // A member can reach Redis before its write's claim does. So a recently added member is kept, even if its write is
+  // missing.
   if (positionIn(member) > timeText(now - REPAIR_AFTER)) return false;
   if (write === undefined) return true;
-  // This member is for an earlier attempt of a write that has been sent again. Keep the member until the new attempt is
-  // settled: if the API rejects the new attempt, the write reverts to the earlier one.
+  // The write has been resent, and this member stands for the earlier attempt. If the API rejects the resend, the write
+  // goes back to that earlier attempt. So the member is kept until the resend is settled.
   if (!pointsAt(member, write)) return "since" in write.record && write.record.since < now - REPAIR_AFTER;
-  // The gateway that has just settled the write is given time to update the open set itself.
+  // The gateway that settles a write normally removes the member itself. So the member counts as stale only if it is
+  // still there `REPAIR_AFTER` later.
   return isFinal(write.record) && settledAt(write.record) < now - REPAIR_AFTER;
 }
 

@@ -13,16 +13,16 @@ export const OPEN = "open";
 export const APPLIED = "applied";
 
 /**
- * All members of the open set (the writes that are in flight or unknown) begin with these two characters. Members of
- * the applied set begin with a base-36 number instead (see `groupFor`), so the two kinds cannot be confused.
+ * The prefix of every member of the open set (the writes that are in flight or unknown). Members of the applied set
+ * begin with a base-36 number instead, so the prefix shows which set a member belongs to.
  */
 export const OPEN_GROUP = "--";
 export const GROUP_LENGTH = 2;
 const POSITION_LENGTH = TIME_DIGITS + "w:".length + 32;
 export const LABELS_AT = GROUP_LENGTH + POSITION_LENGTH;
 /**
- * Applied writes are grouped by how long they are kept (see `groupFor`). From one group to the next, the longest
- * lifetime grows by this factor, which is about 1.19.
+ * Applied writes are grouped by how long they are kept (see `groupFor`). Each group's upper limit is about 1.19 times
+ * that of the group before it.
  */
 const GROUP_STEP = 2 ** (1 / 4);
 

@@ -80,8 +80,8 @@ export class Migration {
           `it has format ${format}, and this version reads ${FORMAT_VERSION}. Upgrade writegate`,
         );
       if (format || (await send("SET", key, FORMAT_VERSION, "NX", "PX", String(FENCE_LIFETIME)))) return;
-      // WRONGTYPE means that the key is no longer a sorted set. That is harmless: another gateway has already moved the
-      // writes, and has stored the format's number under the key.
+      // A WRONGTYPE error is harmless. It means that another gateway was quicker, and has already migrated this sorted
+      // set and replaced it with a string.
       if (set)
         await this.moveAll(set).catch(
           (error: Error) => /WRONGTYPE/.test(error.message) || Promise.reject(error),

@@ -61,13 +61,13 @@ export class RedisStore implements Store {
     const connection = new Connection(options);
     await connection.open();
     const store = new RedisStore(connection, options);
-    // The fence locks gateways of an older format out of the store. With `keepsFormat` they must keep working, so the
-    // fence is marked as done and never runs.
+    // `fence` locks out gateways that use an older store format. With `keepsFormat`, those gateways must keep working.
+    // Setting `isFenced` here ensures that `fence` never runs.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
     await store.migration.fence().catch(async (error: Error) => {
       // Only an unknown store format stops the gateway from starting. After any other failure, such as Redis being
-      // down, the first claim or listing tries `fence` again.
+      // down, the gateway starts and sets up the fence later, when it first claims or lists writes.
       if (!(error instanceof FormatError)) return;
       await store.close();
       throw new StoreError(`cannot use the store ${options.address.shown}: ${error.message}`);
@@ -161,8 +161,8 @@ export class RedisStore implements Store {
       const step = { changes: [change], kind, move: undefined };
       const [conflict] = await this.apply(scriptFor(step), [step], deadline);
       if (conflict instanceof StoreError) throw conflict;
-      // If a claim conflicts on its first change, nothing was stored, so the write is removed from the sorted set
-      // again. If the conflict is on a later change, part of the claim is stored, so the write stays in the set.
+      // If a claim's first change conflicts, none of the claim was stored, so the addition to the sorted set above is
+      // undone. After a later conflict, part of the claim is stored, so the write must stay listed.
       if (conflict && add && kind === "claim" && change === changes[0])
         sets.remove(add.set, [add.text]).catch(leaveToReader);
       if (conflict) return conflict;

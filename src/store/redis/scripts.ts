@@ -11,9 +11,9 @@ import type { Link } from "./link.ts";
 import type { Move } from "./members.ts";
 import { APPLIED, LABELS_AT, OPEN, OPEN_GROUP } from "./members.ts";
 
-// Each entry is stored as one Redis string, which takes less memory than a hash and lets one MGET read many entries.
-// The string begins with the entry's count of requests, as ten digits. LF is a line feed:
-//   <count><revision> LF <expiresAt> LF <value> LF <body>
+// Each entry is stored as one Redis string, which takes less memory than a hash and lets one MGET read many entries. In
+// the layout below, <count> is how many requests the write has had, as ten digits, and LF is a line feed:
+// <count><revision> LF <expiresAt> LF <value> LF <body>
 
 const COUNT_DIGITS = 10;
 const FIRST_COUNT = "1".padStart(COUNT_DIGITS, "0");

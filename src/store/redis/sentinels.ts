@@ -63,9 +63,9 @@ async function ask(sentinel: Server, name: string): Promise<NamedMaster> {
     sentinel.sendCommand<string[] | null>(["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name]).catch(() => null),
   ]);
   const [host, port] = current ?? [state.ip, state.port];
-  // The state `wait_start` does not count as a failover, because the sentinel is only asking the other sentinels to
-  // vote for one. A sentinel that is cut off from the rest never gets the votes, and would otherwise make the gateway
-  // leave a healthy master.
+  // In the state `wait_start`, a sentinel has only proposed a failover, and is waiting for votes. The gateway ignores
+  // this state, because a sentinel that is cut off from the network proposes a failover even when the master is
+  // healthy.
   const leads = ![undefined, "wait_start"].includes(state["failover-state"]);
   return {
     node: { host, port: Number(port) },

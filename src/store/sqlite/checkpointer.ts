@@ -5,8 +5,8 @@ import { FORMAT_VERSION } from "./schema.ts";
 /**
  * Runs SQLite's checkpoints, which copy the write-ahead log into the main file.
  *
- * Commits are blocked during each checkpoint. In SQLite before 3.51.3 (libsql bundles 3.45.1), a commit just as a
- * checkpoint starts can cause data loss: https://sqlite.org/wal.html#walresetbug
+ * This class blocks commits during each checkpoint, to avoid a bug in SQLite before 3.51.3 (libsql bundles 3.45.1). A
+ * commit just as a checkpoint starts can lose data: https://sqlite.org/wal.html#walresetbug
  */
 export class Checkpointer {
   private readonly db: SqliteConnection;
@@ -61,16 +61,16 @@ export class Checkpointer {
     db.exec(`PRAGMA journal_size_limit = ${MAX_LOG_BYTES}`);
   }
 
-  // SQLite's own checkpoint at close needs no guard against commits. It runs only on the last connection, under an
-  // exclusive lock.
+  // Closing the database also runs a checkpoint, but no commit can race with it: SQLite runs it only on the last
+  // connection, under an exclusive lock.
   close(): void {
     this.lock.close();
   }
 
   /** Makes a checkpoint under the write lock. Throws SQLITE_BUSY while another connection is writing. */
   private run(): void {
-    // The write lock is taken explicitly. SQLite's checkpoint modes that block writers are not enough, because they
-    // fall back to PASSIVE if they cannot get the lock.
+    // A second connection holds the write lock, so nobody can commit during the checkpoint. SQLite's FULL mode is no
+    // substitute: if it cannot get the lock, it runs the checkpoint without it.
     this.lock.exec("BEGIN IMMEDIATE");
     try {
       this.db.exec("PRAGMA wal_checkpoint(PASSIVE)");

@@ -35,7 +35,8 @@ export class StoreFiles {
     const [log] = this.companions.map(([path, id]) => statSame(path, id));
     const first = Buffer.alloc(1);
     const isEmpty = readSync(this.logDescriptor, first, 0, 1, 0) === 0;
-    // If another program has truncated the log, SQLite's next commit leaves zeros where the log's header was.
+    // A zero in place of the log's header means that another program has truncated the log. SQLite keeps writing at its
+    // old offset, and the gap before that offset reads as zeros.
     if (!isEmpty && first[0] === 0 && this.logHadHeader) throw this.logEmptied();
     this.logHadHeader ||= first[0] !== 0;
     return Number(log.size);

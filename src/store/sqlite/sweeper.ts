@@ -10,7 +10,10 @@ import type { Table } from "./table.ts";
 const STEP: Ms = 4;
 const ROWS_AT_ONCE = 32;
 const PAGES_AT_ONCE = 32;
-/** If the store's latest write is older than this at start-up, the system clock may have jumped forward. */
+/**
+ * A forward jump of the system clock makes every stored write look old. So a jump is suspected if, at start-up, even
+ * the newest write is older than this.
+ */
 const QUIET: Ms = 5 * 60_000;
 /**
  * If the system clock may be wrongly ahead, the first sweep waits this long for it to be corrected. Otherwise the sweep

@@ -20,13 +20,13 @@ const MAX_UNANSWERED = 10_000;
  */
 export class ThreadClient {
   /**
-   * The store's clock in the gateway's thread. The worker thread has a clock of its own, and the two must agree. Fake
-   * timers would replace `Date.now` in the gateway's thread only, so this clock holds on to the original function.
+   * The store's clock in this thread. It must agree with the worker thread's clock, which fake timers cannot reach. So
+   * it keeps the original `Date.now`, and ignores fake timers too.
    */
   readonly now = strictlyRising(new SteadyClock(Date.now).now);
   /**
-   * A timer that reads `now` every second. The clock notices a jump of the system time only when it is read, and it
-   * must do so at about the same moment as the worker thread's clock.
+   * A timer that calls `now` every second. A clock follows a jump of the system time ten minutes after first seeing it.
+   * Without the timer, an idle gateway would see the jump late, and disagree with the worker thread's clock.
    */
   private ticking: NodeJS.Timeout | undefined;
   private options: ThreadOptions;

@@ -38,10 +38,9 @@ export class AttemptLog {
     const id = recordIdOf(line);
     // A request is a duplicate only if the API may have applied an earlier attempt. A retry after a rejection is not.
     const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
-    // This duplicate never reached the API, for one of two reasons:
-    // - If the line has a `mode` (`observe` or `unguarded`), the gateway was letting everything through, so the
-    //   connection to the API must have failed.
-    // - Otherwise the gateway stopped the duplicate.
+    // This duplicate never reached the API, which normally means that the gateway stopped it. But a line with a `mode`
+    // comes from a gateway that was letting everything through. In that case the connection to the API must have
+    // failed.
     if (response === "unasked" && fate !== "secondRecord") return line.mode ? "inconclusive" : "stopped";
 
     const content = this.numberOf(line.contentKey);

@@ -49,9 +49,7 @@ export type ListName = keyof typeof LISTS;
 export const LIST_NAMES = Object.keys(LISTS) as ListName[];
 
 export interface GroupAttempt {
-  /**
-   * When the attempt arrived. Undefined for a first attempt that is not in the journal, and is inferred from its retry.
-   */
+  /** When the attempt arrived. Undefined if the journal has no line for this attempt, but only for its retry. */
   readonly time: number | undefined;
   readonly status: number | undefined;
   readonly outcome: "applied" | "not-applied" | "unknown";

@@ -25,9 +25,8 @@ interface JournalCursor {
 }
 
 /**
- * Several journals are merged only roughly by time, because a strict order could mean switching files at every line.
- * The merge stays with one journal until that journal's next line is this much later than the earliest unread line of
- * the other journals.
+ * When journals are merged by time, one journal may be read this far ahead of the others. A strict order could mean
+ * switching files at every line.
  */
 const LEAD_MS = 1000;
 const REMEMBERED_LINES = 100_000;

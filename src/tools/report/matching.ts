@@ -13,8 +13,8 @@ import {
 // This module decides which requests are attempts at the same write.
 
 /**
- * How long the report looks for a retry of a request that failed, or whose answer may have been lost. The limit is for
- * inexact matches, in which a timestamp, the request id or the caller has changed.
+ * How long the report looks for a retry after a request has failed or may have lost its answer. This limit applies only
+ * if the retry differs from the request in a timestamp, its request id or its caller.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
 /** How long the report looks for a retry of a request that succeeded, and whose answer was delivered. */
@@ -42,8 +42,8 @@ export function writesIn(bucket: readonly LoggedRequest[]): {
   const writes: LoggedRequest[][] = [];
   // Requests are first grouped as the gateway matched them.
   for (const requests of matchedByGateway(bucket.toSorted(byArrival))) {
-    // A group joins an earlier write if its content and timing suggest a retry. This finds the retries that the gateway
-    // missed because of its settings, such as `window: 0`.
+    // The gateway's settings, such as `window: 0`, can make it miss a retry. So these requests are added to an earlier
+    // write if their content and timing suggest that they retry it.
     const write = earlier.continuedBy(requests[0]) ?? writes[writes.push([]) - 1];
     for (const request of requests) write.push(request);
     earlier.remember(write, requests);
@@ -76,8 +76,8 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     const key = `${line.caller} ${line.requestId}`;
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
-    // The journal omits some things that tell writes apart, such as the tenant. So if the gateway treated a request as
-    // new, it starts a new write here too, even if an applied write has the same caller and request id.
+    // Two different writes can have the same caller and request id, for example in two tenants. The journal does not
+    // show the tenant. So once a write is applied, a request that the gateway treated as new starts another group.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
@@ -144,7 +144,8 @@ class EarlierWrites {
     if (!isRecent) return undefined;
     // Callers often repeat a PUT, a DELETE or a query-like POST on purpose, so equal content does not prove a retry.
     const isEveryday = namesItsRecord(line) || line.rule === "query";
-    // Different record ids show that each of the two requests created a record.
+    // If the two answers have different record ids, the API created two records. That is no harmless repeat, so it is
+    // reported as a duplicate.
     const hasOtherId = compareIds(recordIdOf(earlier.request.line), recordIdOf(line)) === "different";
     return !isEveryday || hasOtherId || lacksSuccess(earlier.request) ? earlier.write : undefined;
   }

@@ -42,8 +42,8 @@ export function recordIdOf(line: LoggedLine, json = line.id): RecordId | undefin
     // The Location's last segment does not look like an id, but an earlier one may, like the 7 in `/exports/7/status`.
     const inner = segments?.findLast((segment, at) => isId(segment) && segment !== path[at]);
     if (inner !== undefined) shown = JSON.stringify(decodeSegment(inner));
-    // A plain word is an id only directly after the collection that was posted to, like `tea` in `/orders/tea` after a
-    // POST to `/orders`. In a redirect, it is never an id.
+    // After a POST to `/orders`, the `tea` in the Location `/orders/tea` counts as an id, because it directly follows
+    // `orders`. Any other ordinary word does not count, and neither does a word in a redirect.
     else if (redirects || segments === undefined || segments.at(-2) !== path.at(-1)) return undefined;
   } else if (
     segments &&
@@ -75,8 +75,7 @@ export function compareIds(first?: RecordId, second?: RecordId): "same" | "diffe
   const [inPath, inBody] = first.isLocation ? [first, second] : [second, first];
   const segment = withoutExtension(plainText(inPath.json));
   if (`/${inBody.text}`.endsWith(`/${segment}`)) return same;
-  // Here one id is from a body, the other is from a Location, and they differ. They could still name one record, for
-  // example by number and by slug. So they count as different only if both are numbers and the second answer is a 201
-  // Created.
+  // The id in one answer's body differs from the id in the other's Location. Both may still name one record, such as
+  // `7` and `my-post`. Two records are assumed only if both ids are numbers and the second answer says 201 Created.
   return second.isCreated && /^\d+$/.test(inBody.text + segment) ? "different" : undefined;
 }

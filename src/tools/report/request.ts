@@ -93,8 +93,8 @@ function responseIn(line: LoggedLine): ApiResponse {
   const { outcome, layer, protocol, verdict, status = 0 } = line;
   if (!reachedApi(line)) return "unasked";
   if (outcome === "applied") return "accepted";
-  // An MCP tool or a GraphQL resolver has no 409, and can reject a duplicate only with an ordinary error. So its error
-  // on a retry of an applied write counts as `refused`.
+  // MCP tools and GraphQL resolvers cannot answer a duplicate with a 409, so they return an ordinary error. An error in
+  // answer to a retry of an applied write is therefore counted as "refused", not "failed".
   const failedDuplicate =
     protocol && layer === "upstream" && ["replayed", "self_duplicate"].includes(verdict);
   const isAboutContent =
@@ -108,8 +108,8 @@ function reachedApi(line: LoggedLine): boolean {
     return false;
   if (mode !== undefined || firstId !== undefined || SENT_VERDICTS.includes(verdict)) return true;
   if (layer === "upstream" || layer === "network") return true;
-  // Old journals have no `mode`, so they do not say whether a duplicate was sent to the API. The checks below look for
-  // answers that only the API gives. For example, the gateway's own replays are never `not-applied`.
+  // Old journals have no `mode`, so they do not say whether a duplicate reached the API. That is inferred from the
+  // answer. For example, the gateway never replays a `not-applied` answer, so that answer must have come from the API.
   if (verdict === "replayed") return outcome !== undefined && outcome !== "applied";
   if (status !== undefined && status < 400) return outcome === "applied" && layer === undefined;
   return outcome === "not-applied" && isDuplicate(line);

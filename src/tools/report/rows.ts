@@ -53,9 +53,9 @@ export class ReportRows {
     const { route, resource, operation, protocol } = entry;
     const strays = route === undefined && isNotFound(entry);
     const overflow = (strays ? this.notFound : this.others).tally;
-    // `this.shapes` learns that a path segment is an id by seeing many different values there. Paths that got a 404 or
-    // 405 are kept out of it. Otherwise many made-up paths under `/orders/` would make `search` in `/orders/search`
-    // look like an id.
+    // `fold` counts the different values of each path segment, and a segment with many values is taken for an id. Paths
+    // that got a 404 or 405 skip `fold`. Otherwise a flood of made-up paths under `/orders/` would turn the real route
+    // `/orders/search` into `/orders/:id`.
     const shape = route === undefined ? (strays ? shapeOf(resource) : this.shapes.fold(resource)) : undefined;
     const match = route ?? (shape && `${protocol ? "POST" : operation} ${shape}`);
     if (match === undefined) return overflow;

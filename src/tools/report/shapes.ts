@@ -10,8 +10,8 @@ export const ID = ":id";
  */
 const MAX_NAMES_AT_A_PLACE = 200;
 /**
- * A path keeps its own route if it has at least this share of its collection's writes. So a busy `/users/search` is not
- * merged into `/users/:id` along with thousands of user names.
+ * When the report merges `/users/ann`, `/users/bob` and so on into `/users/:id`, a busy path such as `/users/search`
+ * should stay separate. It does if it gets at least this fraction of the writes under `/users`.
  */
 const STANDS_OUT = 0.01;
 /**
@@ -41,8 +41,8 @@ const NON_ASCII_ESCAPES = /(%[89a-f][\da-f])+/gi;
 
 const COLLECTION = /^(.{2,}s|people|u|user|org|repo|profile|account|member|tag|wiki)$/i;
 /**
- * When many different segments follow a collection such as `/users`, the report takes them for ids. These plurals are
- * exempt, because the segment after them names an operation, as in `/tools/search`.
+ * Plurals that are not collections of records. The segment after such a plural names an operation, as in
+ * `/tools/search`. So the report does not treat it as an id just because it has many different values.
  */
 const HOLDS_ROUTES = /^(api|method|service|action|operation|function|command|procedure|tool|hook|webhook)s$/i;
 
@@ -65,9 +65,10 @@ export class Shapes {
   private places = 0;
 
   /**
-   * Returns the path with `:id` in place of each segment that looks like an id. Also counts the segments, so that
-   * `foldCrowds` can later spot other ids, as in `/users/alice`.
-   * Returns undefined if the path has too many segments, or if too many different paths have been counted.
+   * Replaces each path segment that looks like an id with `:id`. Returns undefined if the path is too deep, or too many
+   * different paths have been seen.
+   * Some ids look like words, as in `/users/alice`. The segments are counted here, so that `foldCrowds` can later
+   * recognise such ids by how many different ones occur.
    */
   fold(resource: string): string | undefined {
     const segments = segmentsOf(resource);

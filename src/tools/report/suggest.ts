@@ -34,8 +34,8 @@ interface SuggestedRoute {
 }
 
 /**
- * Returns the suggested settings file. It has the routes that had duplicates, or for which there is an option to
- * suggest.
+ * Returns the suggested settings file. A route is listed if it had duplicates, needs an option, or serves MCP or
+ * GraphQL.
  */
 export function suggestedSettings({ rows, rowsOfNoWrites, total }: Findings): string {
   if (rows.length === 0) return yamlOf({ heading: HEADING, routes: [] });

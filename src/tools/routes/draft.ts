@@ -85,8 +85,8 @@ function flow(value: Value): string {
     return `{ ${members.join(", ")} }`;
   }
   if (typeof value !== "string") return String(value);
-  // A string that needs quotes is written as a JSON string, which is also valid YAML. Control characters in the output
-  // are later replaced with `\u` escapes, and YAML understands those only inside double quotes.
+  // Strings are quoted as in JSON, with double quotes. Single quotes would not work: a later step turns control
+  // characters into `\u` escapes, which YAML reads only inside double quotes.
   const plain = /^[\w /:.~*%@-]+$/.test(value) && stringify(value, { lineWidth: 0 }) === `${value}\n`;
   return plain ? value : JSON.stringify(value);
 }

@@ -61,8 +61,8 @@ function segmentFor(segment: string): string | undefined {
 }
 
 /**
- * Merges two routes with the same match, such as `/{job}:run` and `/{job}:search`. Only options that suit both are
- * kept.
+ * Merges two routes that have the same `match`, keeping only the options on which they agree. For example, the OpenAPI
+ * paths `/{job}:run` and `/{job}:search` both become `/:job`.
  */
 function joined(first: DraftRoute, second: DraftRoute): DraftRoute {
   const agreed = ({ option, value, tentative }: DraftLine): boolean =>
@@ -111,7 +111,7 @@ function secretLines({ apiKeys }: OpenApi): DraftLine[] {
   );
   const names = [...new Set(unknown.map(({ name }) => name).filter(Boolean))];
   const reason = "the API takes keys under these names, which do not look like credentials";
-  // The `caller` option could name these keys too, but the gateway would then ignore standard credentials such as
-  // Authorization. `secrets.names` keeps those in use.
+  // The draft uses `secrets.names`, which adds to the standard credentials such as Authorization. Listing the API keys
+  // in the `caller` option would make the gateway ignore the standard credentials.
   return names.length > 0 ? [{ option: "secrets", value: { names }, reason }] : [];
 }

@@ -102,7 +102,8 @@ export class OpenApi {
     // the loop ends even if the references form a cycle.
     const parts = new Set([partOf(value)]);
     for (const part of parts) {
-      // A schema with a `$ref` is kept beside its target, because it may have keywords of its own, such as `required`.
+      // Both the schema with the `$ref` and the schema that it points to are returned, because each may have keywords
+      // of its own, such as `required`.
       if (typeof part.$ref === "string") parts.add(this.target(part.$ref));
       for (const inner of keywords.flatMap((keyword) => listOf(part[keyword]))) parts.add(partOf(inner));
     }

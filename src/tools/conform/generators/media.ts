@@ -23,8 +23,8 @@ export const otherType: fc.Arbitrary<string> = fc.constantFrom(
 );
 
 /**
- * Each pair has a multipart boundary as it is written in Content-Type, and the same boundary as it appears in the body.
- * Some contain dashes, so that matches can overlap: the delimiter `--a--a` is found twice in `--a--a--a`.
+ * Multipart boundaries, each as a pair: its spelling in Content-Type, and its spelling in the body.
+ * The boundaries with dashes test delimiters that overlap. For example, `--a--a` occurs twice in `--a--a--a`.
  */
 const BOUNDARIES = [
   ["b", "b"],

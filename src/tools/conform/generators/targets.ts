@@ -1,8 +1,8 @@
 import fc from "fast-check";
 
 /**
- * Pieces of a path. The content key normalises some of them. It must leave the others as they are, although URL
- * libraries often change them.
+ * Pieces from which test paths are built. The content key must normalise some, such as `%41` to `A`. It must keep
+ * others unchanged, such as `/../`, which URL libraries often resolve.
  */
 const PIECES = [
   ...["a", "B", "/", "//", ".", "/../", "/./", "+", " ", "#", ";", ":", "@", "~", "\\", "|", "[", "]"],
