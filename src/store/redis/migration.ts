@@ -65,8 +65,8 @@ export class Migration {
   }
 
   /**
-   * Replaces the sorted set at `key` with the string "2", so that gateways of format 1 can no longer use it. If `set`
-   * is given, that set's writes are first moved to format 2.
+   * Stores the string "2" at `key`, so that gateways of format 1 cannot use that key. If `set` is given, it names the
+   * old sorted set at `key`, whose writes are first moved to format 2.
    */
   private async block(key: string, set?: string): Promise<void> {
     const send = <Reply>(...args: string[]): Promise<Reply> =>

@@ -62,7 +62,7 @@ export class RedisStore implements Store {
     await connection.open();
     const store = new RedisStore(connection, options);
     // `fence` locks out gateways that use an older store format. With `keepsFormat`, those gateways must keep working.
-    // Setting `isFenced` here ensures that `fence` never runs.
+    // Setting `isFenced` here stops a claim from running `fence`.
     store.migration.isFenced = options.keepsFormat === true;
     if (options.keepsFormat) return store;
     await store.migration.fence().catch(async (error: Error) => {

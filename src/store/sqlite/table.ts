@@ -70,7 +70,7 @@ export class Table {
         return [key, this.read(key), countsConflict ? this.count(key) : undefined];
     const inserts = ([key, , , , revision]: RowChange): boolean =>
       revision !== undefined && !revisions.get(key);
-    // Even a full store accepts a write's outcome, because losing the outcome could cause a duplicate.
+    // Even a full store accepts a write's outcome, because the write would otherwise be left unknown.
     if (full && !isOutcome && changes.some(inserts)) return "full";
     for (const [key, , restartsCount, , revision, expiresAt, value, body, ...listing] of changes) {
       const isLive = revisions.get(key) !== undefined;

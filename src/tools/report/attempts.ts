@@ -36,7 +36,7 @@ export class AttemptLog {
     const { line, response } = request;
     if (isRuling(line)) return void this.addRuling(line);
     const id = recordIdOf(line);
-    // A request is a duplicate only if the API may have applied an earlier attempt. A retry after a rejection is not.
+    // A request that reached the API is a duplicate only if the API may have applied an earlier attempt.
     const fate = this.mayBeStored ? this.fateOf(request, id) : undefined;
     // This duplicate never reached the API, which normally means that the gateway stopped it. But a line with a `mode`
     // comes from a gateway that was letting everything through. In that case the connection to the API must have

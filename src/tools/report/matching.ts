@@ -17,7 +17,10 @@ import {
  * if the retry differs from the request in a timestamp, its request id or its caller.
  */
 const RETRY_AFTER_LOSS_MS = 60_000;
-/** How long the report looks for a retry of a request that succeeded, and whose answer was delivered. */
+/**
+ * How long the report looks for a retry after a request has succeeded and its answer was delivered. This limit applies
+ * only if the retry differs from the request in a timestamp or its request id.
+ */
 const RETRY_AFTER_ANSWER_MS = 10_000;
 
 /**

@@ -85,7 +85,7 @@ function flow(value: Value): string {
     return `{ ${members.join(", ")} }`;
   }
   if (typeof value !== "string") return String(value);
-  // Strings are quoted as in JSON, with double quotes. Single quotes would not work: a later step turns control
+  // A string that needs quotes is written as JSON. Single quotes would not work: `printable` later turns control
   // characters into `\u` escapes, which YAML reads only inside double quotes.
   const plain = /^[\w /:.~*%@-]+$/.test(value) && stringify(value, { lineWidth: 0 }) === `${value}\n`;
   return plain ? value : JSON.stringify(value);
