@@ -106,8 +106,8 @@ function areEqual(json: string, other: string): boolean {
 }
 
 /**
- * Removes free text from a JSON value, at any depth. Returns what remains, or undefined if the whole value should be
- * left out. If nothing remains of a required value, the result is the placeholder `SOME_TEXT`.
+ * Removes free text from a JSON value, down to `MAX_DEPTH`. Returns what remains, or undefined if the whole value
+ * should be left out. A required value that held only free text becomes `SOME_TEXT`.
  */
 function reduce(json: string, parameter: Parameter | undefined, depth: number): string | undefined {
   const kept = withoutFreeText(json, parameter, depth);
@@ -124,6 +124,7 @@ function withoutFreeText(json: string, parameter: Parameter | undefined, depth: 
   if (depth >= MAX_DEPTH) return json;
   const parts = isList(json) ? itemsOf(json).map((item) => ["", item]) : membersOf(json);
   const reduced = parts.map(([name, value]) => [name, reduce(value, memberOf(parameter, name), depth + 1)]);
+  // If nothing was removed, the text must be returned unchanged, because callers compare texts to detect a removal.
   if (reduced.every(([, value], at) => value === parts[at][1])) return json;
   const kept = reduced.filter(([, value]) => value !== undefined) as string[][];
   if (kept.length === 0) return undefined;

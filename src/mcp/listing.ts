@@ -49,8 +49,8 @@ export class ToolLists {
       const hints = await this.hintsFor(message);
       await Promise.all(tools.map((tool) => hints.learn(tool)));
     } catch (error) {
-      // Hints are stored for each caller, so none can be stored if the caller cannot be identified. That error is
-      // ignored, so that the caller still gets its list of tools.
+      // Storing hints needs the caller's identity. If the caller cannot be identified, no hints are stored, but the
+      // caller still gets its list of tools.
       if (!(error instanceof ProblemError)) throw error;
     }
   }

@@ -7,10 +7,7 @@ import { INVALID_PARAMS } from "./error-codes.ts";
 
 const PREFIX = "writegate-refusal-";
 
-/**
- * Adds a made-up, finished task to a refusal, because a client that asked for a task accepts no other response.
- * `result` is the refusal as a tool result, in JSON text.
- */
+/** Adds a made-up, finished task to a refusal. `result` is the refusal as a tool result, in JSON text. */
 export function asRefusalTask(result: string): string {
   // The whole refusal is encoded in the task's id, so that any gateway can answer a later `tasks/result`. This also
   // keeps the refusal, which may quote an earlier result, out of the store.

@@ -46,7 +46,7 @@ export class Rounds {
   /** Returns the inputs of this round and of all before it. Throws a ProblemError if the store is needed and fails. */
   async inputsOf({ call, round }: CallInspection): Promise<Inputs> {
     // The content key must cover the inputs of earlier rounds. The server's `requestState` cannot stand in for them,
-    // because a retry gets a different `requestState`. So it is used only to look those inputs up in the store.
+    // because a retry gets a different `requestState`. So it is used to look those inputs up in the store.
     const [keys, similar] = await Promise.all(
       [KEYS, SIMILAR].map((kind) => this.earlier(kind, call.requestState)),
     );
@@ -85,6 +85,7 @@ export class Rounds {
     const save = (kind: string, inputs: readonly string[]): Promise<boolean> =>
       this.notes.write([kind, requestState, ...this.subject], inputs, this.route.retention);
     const saved = await Promise.all([save(KEYS, this.inputs.keys), save(SIMILAR, this.inputs.similar)]);
+    // Without the stored inputs, the next round is keyed by `requestState`, and its retry would not be recognised.
     return !saved.includes(false) || goesOnWithoutStore(this.route) ? undefined : REFUSALS.store_unavailable;
   }
 

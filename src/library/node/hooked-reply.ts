@@ -39,8 +39,8 @@ export class HookedReply extends AppReply {
   }
 
   /**
-   * Marks the request as guarded. `onOwnAnswer` is called if writegate sends an answer of its own, such as a replay or
-   * a refusal, in place of the handler's answer.
+   * Marks the request as guarded. `onOwnAnswer` is called if the guard sends an answer of its own, such as a replay or
+   * a refusal, before the handler has answered.
    */
   guard(onOwnAnswer: () => void): void {
     this.isGuarded = true;
