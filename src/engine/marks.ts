@@ -64,8 +64,8 @@ export class Marks {
   addFailure(write: Write): void {
     if (!recordsFailure(write) || this.unsaved.size >= MAX_UNSAVED_FAILURES) return;
     const entry = Promise.resolve(answerEntry(write.arrivedAt, write.policy, this.runtime.token()));
-    // Suppose that a caller repeats a successful write on purpose, gets a 429, and retries. Without a record of the
-    // 429, that retry would be taken for a retry of the first write, and the repeat would be swallowed.
+    // The failed request may have been a deliberate repeat. Without this record, its retry could be taken for a retry
+    // of the first write, and be swallowed.
     this.keep(failureKeyOf(write), { expected: ANY, entry });
   }
 

@@ -50,7 +50,7 @@ export class TrustNote {
     const [shownAt, missedAt] = await Promise.all(
       ["shown", "missed"].map((kind) => this.notes.get<Ms>([kind, "receipts", route, database])),
     );
-    // If the route sets `api`, other APIs may share the store. Version 0.3 did not record which API a trusted handler
+    // If `api` is set, other APIs may share the store. Version 0.3 did not record which API a trusted handler
     // belonged to. So `shownAt` is ignored: trusting the wrong handler could cause a duplicate write.
     const since = { [database]: (api === undefined && shownAt) || null };
     // `missedAt` may also be about another API's handler, but it is kept. Distrusting a handler by mistake is safe,

@@ -15,7 +15,7 @@ export interface Trust {
    */
   readonly since: Readonly<Record<string, Ms | null>>;
   /**
-   * Set when the handler is first caught reporting a success without a valid receipt. No void then counts as proof
+   * Set when a receipt is first found to be missing, or committed without its effect. No void then counts as proof
    * until an operator restores trust.
    */
   readonly miss?: { readonly at: Ms; readonly mistake: Mistake };
@@ -89,9 +89,8 @@ export function afterCheck(trust: Trust, { database, askedAt, successes, mistake
 }
 
 /**
- * Returns the trust record after an operator has declared the API's handler correct. Only attempts from now on are
- * trusted. The faulty handler may have applied an earlier attempt without a receipt, so voiding that attempt proves
- * nothing.
+ * Returns the trust record after an operator has declared the API's handler correct. Earlier attempts gain no trust
+ * from this, because the faulty handler may have applied them without a receipt.
  */
 export function restored(trust: Trust, now: Ms): Trust {
   const restoredAt = Math.floor(now);

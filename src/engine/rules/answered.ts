@@ -100,9 +100,8 @@ export function failureKeyOf({ tenant, caller, contentKey, form, variant }: Writ
 }
 
 /**
- * Whether a failure of this request must be recorded. Suppose that a caller places an order, then deliberately places
- * an equal one, which gets a 429. Unless the 429 is recorded, retrying the second order would replay the first order's
- * answer.
+ * Whether a failure of this request must be recorded. Suppose that a deliberate repeat gets a 429, and the SDK retries
+ * with a header that says so. Without the record, that retry would match the first write and be swallowed.
  */
 export function recordsFailure(write: Write): boolean {
   // The record holds the time at which the first try arrived, and a failed retry must not overwrite that time. So

@@ -62,8 +62,8 @@ export function planCallJoins(
     return { key: index, expected: snapshot.entry(index)?.revision, next };
   };
   const joins: Change[] = [];
-  // If many claims are waiting to update an index record, this call is left out of the index of similar calls. That
-  // saves time, and the update is not needed for safety.
+  // If many claims are waiting to update an index record, this call is left out of the index of similar calls. The
+  // cost is that a reworded retry of this call may go undetected.
   if (similarIndex !== undefined && !terms.inLongQueue)
     joins.push(join(similarIndex, openCalls(write, snapshot)));
   // The call adds itself to the index record of alike calls. It skips this only if many claims are queuing for an index

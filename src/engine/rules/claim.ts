@@ -79,8 +79,8 @@ export function planClaim(
   const resends = earlier?.record.state === "not-applied" ? undefined : earlier;
   // No record can exist under an id that was minted a moment ago, so the read is skipped.
   const found = write.minted && !earlier ? undefined : snapshot.entry(key);
-  // `previous` is the entry that this claim overwrites. It is put back if this attempt is not applied. The exception is
-  // a rejected write whose request id is being reused for a corrected body: its record is never put back.
+  // A new write may reuse the request id of a write that was not applied, for example with a corrected body. The old
+  // record is then overwritten and never restored.
   const previous = found && !earlier && snapshot.notApplied(key) ? undefined : found;
   const { requestId, minted, contentKey, caller, keyScheme, localId, holdsSecret, quoted } =
     earlier?.record ?? write;

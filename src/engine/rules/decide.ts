@@ -128,8 +128,8 @@ function meetNotApplied(write: Write, snapshot: Snapshot): Decision | undefined 
  * options.
  */
 function judgedLike({ policy, idMeansNew, localId, saysRetry }: Write, former: Write): Write {
-  // Only the former identity's own writes matter here. Setting `others: "allow"` makes the rules ignore other callers'
-  // writes.
+  // Only the former identity's own writes matter here. Setting `others: "allow"` keeps another caller's write from
+  // blocking the request merely because it has the same content.
   return { ...former, idMeansNew, localId, saysRetry, policy: { ...policy, others: "allow" } };
 }
 
@@ -169,8 +169,8 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
     // Suppose that the request matches a POST, and a DELETE that would undo the POST is still in flight. The request
     // waits, because it is a duplicate after all if the API rejects the DELETE.
     const waits = undoings.map((undoing) => undoing.write && waitFor(undoing.write));
-    // If there are several DELETEs, the request waits only if all are still in flight. One finished DELETE has already
-    // undone the POST.
+    // If there are several DELETEs, the request waits only if all are still in flight. A DELETE that is applied or
+    // unknown already counts as undoing the POST.
     if (waits[0] && waits.every(Boolean)) return waits[0];
   }
   return { kind: "forward" };
@@ -178,8 +178,8 @@ function decideAs(write: Write, snapshot: Snapshot, progress: RequestProgress): 
 
 /** Whether the request identifies its caller reliably enough to count as a retry of `record` on equal content alone. */
 function provesOwnership(write: Write, record: WriteRecord): boolean {
-  // A signature does not prove who the caller is, because the gateway cannot verify it. The gateway only reads the
-  // access key id, which anybody could send.
+  // The gateway cannot verify a signature. It only reads the access key id, which anybody could send. So a caller known
+  // only by its signature must also send the write's request id.
   return (
     !write.signed ||
     keyedLike(record, write).some(({ signed, caller }) => !signed && caller === record.caller)

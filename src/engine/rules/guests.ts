@@ -33,6 +33,8 @@ function sameProgram(guest: Guest, { program }: WriteRecord): boolean {
  * for a caller with credentials, who always may.
  */
 export function mayLookUpId(guest: Guest | undefined, record: WriteRecord): boolean {
+  // Anybody can compute a content key, so knowing the key does not prove that the caller made the write.
+
   // Anonymous callers can share an IP address, so the caller must also use the client program that sent the write. Even
   // that proves too little if the program is a browser or the body was blank, because strangers would often match.
   return guest === undefined || (!guest.isBrowser && !record.blank && sameProgram(guest, record));

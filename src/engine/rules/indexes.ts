@@ -107,7 +107,7 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
   // The update can be skipped if the id record already lists another write that is in flight. A retry of our write is
   // still stopped:
   // - From the same caller, the retry finds our write without the id record.
-  // - With changed credentials, the retry is blocked by the other write.
+  // - If the `caller` option fails to identify the retry's caller, the other write blocks the retry.
   const skipsIdRecord = withThisId.some((found) => inFlight(found, snapshot));
   // The id record lets a retry find the write even if the caller's credentials have changed.
   const byId = skipsIdRecord ? [] : [join(idIndex, keysOf(withThisId).slice(1 - SETTLED_KEPT), idLasts)];
@@ -184,9 +184,8 @@ function planUsualJoins(write: Write, snapshot: Snapshot, key: string, terms: Cl
  */
 function notAppliedToKeep(index: string, snapshot: Snapshot): StoredWrite[] {
   const all = snapshot.notAppliedIn(index);
-  // The latest rejected writes and the latest voided writes each get their own quota, so that rejections never evict a
-  // voided write. A voided write may already have charged a card, and only the same effect key keeps its retry from
-  // charging again.
+  // Rejected writes have a quota of their own, so that they never evict a voided write. A voided write may already have
+  // charged a card, and its retry needs the same effect key.
   return [true, false].flatMap((rejected) =>
     all.filter(({ record }) => isRejection(record) === rejected).slice(-SETTLED_KEPT),
   );

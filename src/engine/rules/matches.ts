@@ -13,7 +13,6 @@ export function inFlight(found: StoredWrite, snapshot: Snapshot): boolean {
  * with any record. A rekeyed copy can be compared only with records of the same key scheme.
  */
 export function isComparable(keyed: Write, record: WriteFacts, write: Write): boolean {
-  // A rekeyed copy is hashed under another key scheme, so it fits only the records stored under that scheme.
   return keyed === write || record.keyScheme === keyed.keyScheme;
 }
 
