@@ -104,7 +104,7 @@ export function covers({ scope: { caller, route } = {} }: BreakerState, write: S
   return (caller ?? write.caller) === write.caller && (route ?? write.route) === write.route;
 }
 
-/** Returns how much longer the breaker will refuse writes, or 0 if a write may be sent now. */
+/** Returns how much longer the breaker will refuse the writes in its scope, or 0 if one may be sent now. */
 export function refusesFor({ open }: BreakerState, now: Ms): Ms {
   return open ? Math.max(0, open.trialAt - now) : 0;
 }

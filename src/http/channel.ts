@@ -72,7 +72,7 @@ export interface Channel {
   readonly draining: boolean;
   /**
    * Returns the whole body, or undefined if the caller hangs up before the body ends. Throws a ProblemError if the body
-   * is too large, arrives too slowly, or does not fit in the memory that is left.
+   * is too large, arrives too slowly, or does not fit in the memory or disk space that is left.
    */
   readBody(): Promise<RequestBody | undefined>;
   /** The request's headers as the API is to get them. Each call gives a new list. */

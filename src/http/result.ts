@@ -74,8 +74,8 @@ function redirectIn({ status, headers }: Head, { request, channel, parsed }: Exc
   const protocols = [request.headers, channel.upstreamHeaders()].flatMap((each) =>
     each.tokens("x-forwarded-proto"),
   );
-  // A caller can forge these headers, but that cannot cause a duplicate. At worst, a write that was only redirected to
-  // https is recorded as applied.
+  // A header that says https is believed, even from an untrusted caller. If the header lies, a write that was only
+  // redirected to https is recorded as applied, which causes no duplicate.
   const wasPlain =
     upstream.protocol === "http:" &&
     !protocols.includes("https") &&

@@ -52,8 +52,7 @@ export class IssuerKeys {
       this.refreshAt = performance.now() + RETRY_EVERY;
       void this.latest();
     }
-    // Old keys are better than none: if a retry's token went unverified, the retry would look like another caller's
-    // write.
+    // Old keys are better than none. Without keys, requests with valid tokens are refused while the issuer is down.
     return this.keys;
   }
 

@@ -28,8 +28,8 @@ export class RouteReceipts {
   private tables = new Map<string, OpenReceipts>();
   private routes = new Map<string, Receipts>();
   /**
-   * Finds a route's `Receipts` from the route's settings object. A reload creates new settings objects. A request that
-   * began before the reload still holds the old object, and so keeps using the same `Receipts`.
+   * Finds a route's `Receipts` from its `receipts` settings object. A reload creates new objects, so a request that
+   * began before the reload keeps the `Receipts` that it began with.
    */
   private readonly byAddress = new WeakMap<ReceiptsAddress, Receipts>();
   /**
@@ -65,6 +65,7 @@ export class RouteReceipts {
           this.routes.get(routeKey) ?? before.routes.get(routeKey) ?? this.start(route, table, warn);
         this.tables.set(tableKey, table);
         this.routes.set(routeKey, receipts);
+        // No two routes share an `address` object, even if they name the same database.
         this.byAddress.set(address, receipts);
       }
       // A receipts database that no route uses any more is closed once its attempts have ended.

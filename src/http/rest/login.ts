@@ -73,7 +73,7 @@ export function isLogin(verb: Verb, fields: readonly Field[], scheme: string | u
   if (hasPassword && names.some((name) => USER.test(name) || isUserName(name))) return true;
 
   // A code or token may approve an action instead of logging a user in. That is assumed if the path names a payment,
-  // booking or message (`/payments/authenticate`), or one particular record (`/requests/7/verify`).
+  // booking or message (`/payments/authenticate`), or one particular record (`/requests/7/authenticate`).
   if (tradeAt !== -1 || verb.words.some(namesTrade) || stem.slice(-2).some(looksLikeId)) return false;
   if (grant !== undefined || names.some((name) => SECRET.test(name))) return true;
   if (subject === "login") return scheme !== undefined || names.includes("token");

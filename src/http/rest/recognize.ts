@@ -56,7 +56,7 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   // A request that looks like a read but has a payment field may charge money, as a paid search does. Its rule changes
-  // from `read` to `query`, under which the gateway keeps retries from reaching the API.
+  // from `read` to `query`, under which the gateway stops evident retries.
   if (rule === "read") return fields.some(isPayment) ? "query" : rule;
   // A request that looks like a query is an ordinary write if it includes a payment or a price. For example, `POST
   // /list` may put an item up for sale.

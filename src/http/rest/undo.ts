@@ -51,7 +51,7 @@ export interface UndoSubject extends Owner {
   readonly undoes: readonly string[];
   /**
    * Labels that link this request to the requests that can undo it, under the route's `undoneBy` option. A later
-   * request undoes this one if its `undoes` contains one of these labels.
+   * request from the same caller undoes this one if its `undoes` contains one of these labels.
    */
   readonly undoneBy: readonly string[];
 }
