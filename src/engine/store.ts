@@ -19,7 +19,8 @@ export interface Store {
   /**
    * Applies the changes in order, durably. Returns undefined if all were applied, or else the first entry that was not
    * at its expected revision.
-   * A swap that throws may have been applied already, or may still be applied until its deadline.
+   * A swap that throws may have been applied already, or may still be applied until its deadline. The store must
+   * ensure that it cannot take effect after that.
    */
   swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined>;
   /**
@@ -113,7 +114,6 @@ export async function readUntilComplete<T>(
   }
 }
 
-/** If the clock jumps back by at most this much, the time from `strictlyRising` still keeps rising. */
 const SET_BACK: Ms = 1000;
 
 /**

@@ -88,8 +88,8 @@ function runInTurn<Value>(
   return transaction.withLock([lastEffect, write.key, write.contentIndex, write.idIndex], async (locked) => {
     const { claim, decision, alias } = await planCall(transaction, write, token, locked);
     if (alias) await transaction.put([alias]);
-    // An earlier write becomes visible only when its transaction commits, so it is never in flight or unknown. If there
-    // is no claim, the decision can only be to replay or refuse a duplicate.
+    // In a transaction, the rules never make a call wait, and no write is left unknown. So if there is no claim, the
+    // decision can only be to replay or refuse a duplicate.
     if (!claim) return { ...decision, attempt: 2, now: transaction.now() } as Duplicate;
 
     const [predecessor] = locked;

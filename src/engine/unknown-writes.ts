@@ -73,7 +73,8 @@ export class UnknownWrites {
       if (now < last.nextAt) return;
       const pass = last.cursor === undefined ? { ...last, from: last.to, to: now } : last;
       const { writes, cursor } = await this.next(pass, pick);
-      // If this turn went through the whole list and found nothing to check, there is no progress worth saving.
+      // If this turn went through the whole list and found nothing to check, no progress is saved. The next pass then
+      // starts at the same `from`, so no span of time is skipped.
       if (writes.length === 0 && cursor === undefined && last.cursor === undefined) return;
 
       const taken = await this.save(key, entry?.revision, { ...last, nextAt: now + TURN_LIMIT });

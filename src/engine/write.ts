@@ -55,8 +55,8 @@ export interface Guest {
 export interface WriteDraft extends Omit<Identity, "secret"> {
   readonly operation: string;
   /**
-   * The name of the MCP tool or the GraphQL mutation. For these writes, `operation` is just the HTTP method, which does
-   * not say what is done.
+   * The name of the MCP tool, the GraphQL mutation or the guarded function. For these writes, `operation` is just a
+   * method such as POST, which does not say what is done.
    */
   readonly action?: string;
   /** True if a retry with the same request id should find this write even if the retry has a different `action`. */
@@ -150,8 +150,8 @@ export interface Write extends WriteDraft {
   readonly alikeIndex: string | undefined;
   readonly similarIndex: string | undefined;
   /**
-   * True if another caller could pick the same request id by chance, as with "order-1". Two callers' writes with the
-   * same id and content count as separate writes if both have this flag.
+   * True if the request id is short, like "order-1", and the route's `caller` option identified the caller. If two
+   * callers' writes both have this flag, an equal id is taken for a coincidence.
    */
   readonly localId: boolean;
   /** The same request, keyed under each other key scheme that gateways have used on this store. */

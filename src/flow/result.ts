@@ -115,8 +115,8 @@ export function fitsStore(body: Uint8Array, { maxStoredResponse }: AnswerSetting
 }
 
 /**
- * Returns the marks to store once an attempt's answer has reached the caller: `answered` if the write was applied, or
- * `failed` if a tool returned an error.
+ * Returns the marks to store once an attempt's answer has reached the caller: `answered` if the caller got the
+ * write's result, or `failed` if it got a tool's error. A task's handle is not a result.
  */
 export function marksOf(result: Result, declined = false): Mark[] {
   if (result.outcome === "applied") return result.deferred ? [] : ["answered"];

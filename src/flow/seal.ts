@@ -33,8 +33,8 @@ export interface PlainAnswer {
  */
 function secretFor(seal: Seal, { operation: { route }, content, identity }: Intent): string | undefined {
   if (seal === "storeKey") return route.storeKey;
-  // The remaining kinds of secret are taken from the request. They use only parts that stay the same in a retry, so
-  // that the retry can decrypt the answer.
+  // The remaining kinds of secret are taken from the request. A retry can decrypt the answer only if it repeats that
+  // secret exactly.
   const { print, digest } = content;
   if (seal === "request") return `${print.resource}\n${valueOfLazy(digest)}`;
   const isInUrl = maskCredentials(print.resource, route.secrets) !== print.resource;

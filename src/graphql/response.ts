@@ -25,9 +25,8 @@ function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome 
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // An error does not prove that nothing was written, because a resolver can commit and then throw. Nor does a 400,
-  // which some servers send whenever `data` is missing. With a higher status, such as 403, the status decides the
-  // outcome.
+  // Some servers send a 400 whenever `data` is missing, even if a resolver has committed. A higher 4xx, such as 403, is
+  // taken to be the resolver's own choice, so that status decides the outcome.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };

@@ -163,7 +163,7 @@ export function rulingOnOneOf(
   const since = unknownCauseOf(record, now)?.since;
   if (since === undefined || Math.floor(since) > (seenAt ?? now)) return undefined;
   if (outcome === "applied") return { outcome, id: undefined, sentAt: record.sentAt };
-  // `sentAt` ties the ruling to the attempt that the operator reviewed. If the review time is not given, that attempt
-  // cannot be identified. The ruling then names no attempt, and is refused if the write has ever been resent.
+  // Without `seenAt`, nothing shows which attempt the operator reviewed, so the ruling names none. It is then refused
+  // if the current attempt resends one that was unknown, or one that an operator freed.
   return { outcome, sentAt: seenAt === undefined ? undefined : record.sentAt };
 }

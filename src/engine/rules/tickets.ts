@@ -89,9 +89,10 @@ export function isReleased(write: Write, record: WriteRecord, snapshot: Snapshot
  * ticket lets this repeated call run. `record` is the earlier call with the same id.
  */
 export function isReleasedById(write: Write, record: WriteRecord, snapshot: Snapshot): boolean {
-  // If the earlier call was applied, running it again would be a duplicate, even after a ticket has been used.
+  // An applied call must not run again under its old id. The ticket that released it may have been meant for a new
+  // call.
   if (record.state === "applied" || !isReleased(write, record, snapshot)) return false;
-  // A ticket allows only one run. If a newer alike call has been sent, that call has used up the ticket.
+  // If a newer alike call has been sent, that call has already used the ticket.
   return !alikeCalls(write, snapshot).some((later) => later.record.sentAt > record.sentAt);
 }
 
