@@ -105,8 +105,8 @@ export async function api(app: FastifyInstance, parts: ApiParts): Promise<void> 
     return reply.code(204).send();
   });
   app.delete<OneWrite>("/writes/:write", async (request, reply) => {
-    // A client can pass `sent_at` to have the write deleted only if it has not been resent since that time. The body is
-    // read as well as the query, so that this safeguard is not silently ignored when a client puts it there.
+    // If a client passes `sent_at`, the write is deleted only if its latest attempt was sent at exactly that time. Both
+    // the query and the body are read, so that this safeguard is never silently ignored.
     const inBody = (request.body as Buffer | undefined)?.length ? documentIn(request).value : {};
     const named = { ...parsed(namedAttempt, inBody), ...parsed(namedAttempt, request.query) };
     await rulings.forget(request.params.write, subjectOf(named), operatorOf(request));

@@ -26,8 +26,8 @@ const EARLY_REFUSALS = [
   "token_expired",
 ];
 /**
- * Refusals that say the request clashes with a different write. They also prove that the client's own write was not
- * applied, because the gateway checks for that before it checks for a clash.
+ * Refusals that say the request clashes with a different write. The gateway looked for the client's write and found the
+ * other one instead. So the client concludes that no earlier attempt was applied.
  */
 const NOT_THIS_WRITE = ["request_id_reused", "third_party_collision"];
 

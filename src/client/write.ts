@@ -5,8 +5,8 @@ import { type Description, fixRequest, type GatewayAccess } from "./request.ts";
 
 export interface WriteInit extends Description {
   /**
-   * The write's Idempotency-Key. If a job may run more than once, store an id with the job and pass it on every run.
-   * If it is left out, the client makes a new UUID, and asks the gateway to recognise duplicates by their content too.
+   * The write's Idempotency-Key. If a job may run more than once, pass the same id on every run, so that the write is
+   * made only once. By default the client makes a new UUID, and asks the gateway to match duplicates by content too.
    */
   readonly requestId?: string;
 }

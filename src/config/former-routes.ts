@@ -18,8 +18,8 @@ import { MAX_DELAY } from "./values.ts";
 const POLL: Ms = 1000;
 const HEARTBEAT: Ms = 10_000;
 /**
- * A request is looked up under the keys of at most this many other gateway configurations. The number is limited
- * because each configuration costs one more parse of the body.
+ * A request is looked up under the keys of at most this many other gateway configurations. Each configuration that
+ * gives the request different keys costs one more parse of its body.
  */
 const MAX_OTHER_SETTINGS = 8;
 

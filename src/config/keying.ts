@@ -23,7 +23,7 @@ const NO_KEYS = "https://keys.invalid";
 
 export function keyingOf(config: Config): object {
   const { api, preset, upstream } = config;
-  // The upstream's host is replaced with a placeholder. Its scheme is kept because it can affect a write's keys: under
+  // The upstream's URL is replaced with a placeholder. Its scheme is kept because it can affect a write's keys: under
   // the `transparent` preset, the Host header tells tenants apart for an `http:` upstream, but not for `https:`.
   const scheme = `${upstream.protocol}//api.invalid`;
   return { version: KEYING, api, preset, upstream: scheme, ...withOptions(config, KEYED_OPTIONS) };
