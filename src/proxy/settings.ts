@@ -59,9 +59,8 @@ export class ProxySettings {
   handoverFor({ method, target, route }: Request): Promise<void> | undefined {
     const { handover } = this;
     if (handover === undefined || route.mode !== "enforce") return undefined;
-    // A request may arrive just before the reload, and its retry just after. The retry waits so that the first
-    // request's claim can reach the store. Otherwise both would be sent, because claims with different keys do not
-    // conflict.
+    // A request may arrive just before the reload, and its retry just after. Their keys differ, so both could be sent.
+    // The retry waits for the first claim to reach the store, and then finds it under the old keys.
     return keyAlike(handover.from.find(method, target), route) ? undefined : handover.done;
   }
 }

@@ -33,10 +33,7 @@ export class Upstream {
   private readonly basePath: string;
   /** The pool that is normally used. It closes idle connections after `upstreamKeepAlive`. */
   private readonly usual: Pool;
-  /**
-   * A pool that closes idle connections sooner than `usual` does. It is used for a while after the API has closed a
-   * connection, to avoid sending a write on a connection that the API is about to close.
-   */
+  /** A pool that closes idle connections sooner than `usual` does. */
   private readonly wary: Pool;
   private readonly reuse: boolean;
 
@@ -57,7 +54,7 @@ export class Upstream {
     this.usual = poolWith(Math.max(upstreamKeepAlive, 1));
     this.wary = poolWith(Math.min(Math.max(upstreamKeepAlive, 1), WARY_KEEP_ALIVE));
     // If the API closes an idle connection just as a write is sent, the write's outcome is unknown. So after the API
-    // closes a connection, the gateway uses the `wary` pool for a while. That pool closes idle connections sooner.
+    // closes a connection, the gateway uses the `wary` pool for a while.
     this.usual.on("disconnect", (_origin, _targets, error) => {
       if (CLOSED_BY_PEER.includes(error.code)) this.waryUntil = performance.now() + WARY_PERIOD;
     });

@@ -75,7 +75,7 @@ const looksSecret = memoize((name) => namesSecret(decodeSegment(name)));
  */
 export function hasSecretMember(text: string, { names }: Secrets): boolean {
   ANY_MEMBER.lastIndex = 0;
-  // This search can afford to be broad. A false alarm only makes the journal hide the write's real content key.
+  // This search can afford to be broad. A false alarm masks nothing, and only hides the write's hashes in the journal.
   for (let found = ANY_MEMBER.exec(text); found; found = ANY_MEMBER.exec(text))
     if (looksSecret(found[1]) || (names.length > 0 && names.includes(found[1].toLowerCase()))) return true;
   return false;

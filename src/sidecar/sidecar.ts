@@ -78,8 +78,8 @@ function settingsOf({ settings, config = process.env.WRITEGATE_CONFIG }: OpenMes
     // Socket settings from a settings file are ignored rather than refused, because a gateway may use the same file.
     return Object.fromEntries(Object.entries(values).filter(([name]) => !isOfSockets(name)));
   } catch (error) {
-    // `loadWithValues` treats these settings as command-line flags, so its errors start with a prefix such as `--store:
-    // `. The program that started the sidecar passed no flags, so the prefix is removed.
+    // `loadWithValues` treats these settings as command-line flags, so its errors start with a prefix such as
+    // `--store: `. The program that started the sidecar passed no flags, so the prefix is removed.
     if (error instanceof SettingsError) error.message = error.message.replace(/^--\S+: /gm, "");
     throw error;
   }

@@ -81,8 +81,8 @@ export class Bridge {
     open.set(turn, kind === "request" && id !== undefined ? keyOfId(id) : undefined);
     try {
       for (const [call] of cancelled) call.isUnwanted = true;
-      // A cancellation is passed to the server only if the cancelled call is not guarded. So first wait until the call
-      // has been sent or has ended, because only then is it known whether the call is guarded.
+      // The cancellation of a guarded call may have to be withheld from the server. So first wait until the call has
+      // been sent or has ended, because only then is it known whether the call is guarded.
       await Promise.all(cancelled.map(([call]) => call.dispatched));
       await new StdioGuard(services, turn).run(draining);
       for (const [call] of cancelled) call.close();

@@ -73,8 +73,8 @@ export class PostgresStore implements Store {
 
   async swap(changes: readonly Change[], deadline: Ms, event?: WriteEvent): Promise<Conflict | undefined> {
     if (changes.length === 0) return undefined;
-    // `fault` is set if Postgres runs with `fsync` off, and so could lose a claim and let a duplicate through. New
-    // claims are then refused, but the results of writes that are already in flight are still stored.
+    // With `fsync` off, Postgres could lose a claim, so new claims are refused unless `storeMayForget` is set. The
+    // results of writes that are already in flight are still stored.
     const isNew = event ? event.kind === "claim" : changes[0].expected === undefined;
     if (isNew && this.database.fault) throw new StoreError(this.database.fault);
     const size = changes.reduce((sum, { next }) => sum + 1 + (next?.body?.length ?? 0) / BYTES_AS_KEY, 0);

@@ -1,8 +1,8 @@
 // When `once` is given a `transaction`, it runs this SQL on the caller's own connection, through any driver or ORM. So:
 // - All values are sent and returned as text, because drivers convert types differently.
 // - Each parameter appears once and in order, so that a wrapper can replace $1, $2 and so on with question marks.
-// - Nothing can be prepared, so the statements that every call needs must be cheap to plan: they select from no table
-//   and have no WITH clause.
+// - Nothing can be prepared, and planning a statement takes longer than running it. To keep planning cheap, the
+//   statements that every call needs select from no table and have no WITH clause.
 
 /**
  * SQL for the id of the open transaction. The caller's client object cannot serve as that id: several objects may wrap

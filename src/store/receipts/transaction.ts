@@ -153,6 +153,7 @@ export class PostgresTransaction implements Transaction {
    * first call skips this to avoid a round trip, since it is usually the only call.
    */
   private release(): Promise<unknown> | undefined {
+    // A savepoint that is left open does no harm, because the commit releases it.
     return this.turn.isFirst ? undefined : this.query(`RELEASE ${this.savepoint}`);
   }
 

@@ -146,7 +146,7 @@ export class Lists {
       if (members.length > 0) await this.sets.remove(set, members);
       if (last !== undefined) return true;
     }
-    // Members of the `OPEN` set (writes in flight or unknown) have no expiry time, so they cannot be removed by range.
+    // A member of the `OPEN` set does not show when its write expires, so these members cannot be removed by range.
     // Instead, each sweep checks the oldest member, and removes it if its write is gone.
     const { members } = await this.sets.range(OPEN + shard, { above: "", below: LAST, limit: 1 });
     await this.follow(OPEN + shard, members);
