@@ -65,7 +65,7 @@ export interface WriteFacts {
   readonly program?: string;
   /** True if an anonymous caller sent an empty body. Anybody could send the same, so it identifies nobody. */
   readonly blank?: true;
-  /** True if this attempt resends an earlier one whose outcome stayed unknown. */
+  /** True if an earlier attempt of this write ended as unknown, even if that attempt was later found not applied. */
   readonly resent?: true;
   /** The id of the receipt that the API is to commit together with this attempt's effect. */
   readonly receipt?: string;

@@ -16,6 +16,7 @@ async function probing(probe = {}, options = {}, more = {}) {
   const usually = ({ request, response }) => {
     const id = found.get(request.url.split("/").at(-1));
     if (request.method === "POST") json(response, 502, {});
+    else if (id === "no answer") json(response, 503, {});
     else json(response, id ? 200 : 404, { id });
   };
   const headers = { Authorization: { env: "PROBE_TOKEN" }, ...probe.headers };
@@ -61,6 +62,19 @@ test("unknown writes are settled and journalled with no retry, and nothing is re
   expect([gate.outputs.log.text, gate.outputs.journal.text, ...stored].join()).not.toContain(
     "probes-own-token",
   );
+});
+
+test("after a probe has freed a write, a ruling that names no attempt does not free its retry", async () => {
+  const { api, gate, found, post, unknown } = await probing({ seesAll: true });
+  await post("gone");
+  await expect.poll(unknown).toEqual([]);
+  found.set("gone", "no answer");
+  await post("gone");
+  const [retry] = await gate.admin.list({ outcome: "unknown" });
+  expect((await gate.admin.resolve(retry, { outcome: "not-applied" })).body?.reason).toBe("attempt_changed");
+  expect([await unknown(), api.writes.length]).toEqual([["gone"], 2]);
+  const named = { outcome: "not-applied", sent_at: retry.sent_at };
+  expect((await gate.admin.resolve(retry, named)).status).toBe(204);
 });
 
 test.each([

@@ -1,7 +1,7 @@
 import type { Change, Entry } from "../entry.ts";
 import { listingOf } from "../listing.ts";
 import { flightLimit, type Ms, type Policy } from "../policy.ts";
-import { expiryOf, type WriteFacts, type WriteStatus } from "../record.ts";
+import { expiryOf, isRejection, type WriteFacts, type WriteStatus } from "../record.ts";
 import { factsText, recordText } from "../record-text.ts";
 import { isBlank, type Write } from "../write.ts";
 import { effectKeyOf } from "./effect-key.ts";
@@ -108,7 +108,7 @@ export function planClaim(
     call: write.call?.facts,
     program: write.guest?.program,
     blank: (write.guest && isBlank(write)) || undefined,
-    resent: resends && (true as const),
+    resent: (earlier && !isRejection(earlier.record)) || undefined,
     receipt: write.receipt && `${write.receipt.prefix}.${effectKeyOf({ firstClaimId, claimId: token })}`,
   };
 

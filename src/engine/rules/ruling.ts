@@ -164,6 +164,6 @@ export function rulingOnOneOf(
   if (since === undefined || Math.floor(since) > (seenAt ?? now)) return undefined;
   if (outcome === "applied") return { outcome, id: undefined, sentAt: record.sentAt };
   // Without `seenAt`, nothing shows which attempt the operator reviewed, so the ruling names none. It is then refused
-  // if the current attempt resends one that was unknown, or one that an operator freed.
+  // if an earlier attempt of the write was also unknown, because the operator may have reviewed that one.
   return { outcome, sentAt: seenAt === undefined ? undefined : record.sentAt };
 }
