@@ -72,8 +72,8 @@ function expressApp(express, shop, guard, { waits = true } = {}) {
     );
 }
 
-async function fastifyApp(shop, guard) {
-  const app = Fastify();
+async function fastifyApp(shop, guard, options) {
+  const app = Fastify(options);
   if (guard) await app.register(guard.fastify);
   const hooks = {
     onRequest: () => shop.at("hook"),

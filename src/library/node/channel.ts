@@ -72,7 +72,9 @@ export function requestOf(
 function setHeader(raw: IncomingMessage, name: string, value: string | undefined): void {
   if (value === undefined) delete raw.headers[name];
   else raw.headers[name] = value;
-  if (raw.rawHeaders?.length) raw.rawHeaders = new HeaderList(raw.rawHeaders).set(name, value).flat;
+  const { rawHeaders } = raw;
+  // The array is changed in place, because an HTTP/2 request does not let `rawHeaders` be replaced.
+  if (rawHeaders?.length) rawHeaders.splice(0, Infinity, ...new HeaderList(rawHeaders).set(name, value).flat);
 }
 
 /** True if something before the guard, such as a body parser, has already read the body. */

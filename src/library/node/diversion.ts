@@ -2,6 +2,7 @@ import { type OutgoingHttpHeaders, OutgoingMessage, type ServerResponse } from "
 import type { BasicSettings } from "../../config/route.ts";
 import type { Ms } from "../../engine/policy.ts";
 import { HeaderList } from "../../http/message/header-list.ts";
+import { streamOf } from "./http2.ts";
 import type { ShieldedCall } from "./shield.ts";
 
 type Method = (...args: never[]) => unknown;
@@ -128,10 +129,14 @@ export class Diversion {
     const { response, call } = this;
     const { emit } = response;
     const { socket } = response.req ?? {};
+    const http2 = response.req && streamOf(response.req);
     const emitUnlessClose = (name: string, ...args: unknown[]): boolean => {
-      if (name !== "close" || this.writableEnded || call.state !== "open")
-        return emit.call(response, name, ...args);
-      const isHangUp = socket?.readableEnded || socket?.errored || response.writableFinished;
+      const isAnswering = !this.writableEnded && call.state === "open";
+      // HTTP/2 emits `finish` even after a hang-up. That would make a handler's `pipe` stop in mid-answer.
+      if (isAnswering && name === "finish" && http2?.aborted) return true;
+      if (!isAnswering || name !== "close") return emit.call(response, name, ...args);
+      const isHangUp =
+        http2?.aborted || socket?.readableEnded || socket?.errored || response.writableFinished;
       if (!isHangUp) call.abort("the handler closed the connection");
       const timer = setTimeout(() => this.release?.(), isHangUp && call.hasHead ? delay : 0);
       const release = (): void => {

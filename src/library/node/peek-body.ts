@@ -8,6 +8,7 @@ import type { Share } from "../../http/body/budget.ts";
 import type { RequestBody } from "../../http/body/large-body.ts";
 import { Spool } from "../../http/body/spool.ts";
 import { endOfTurn } from "../../util/turn.ts";
+import { streamOf } from "./http2.ts";
 
 export function mayHaveBody({ headers, httpVersionMajor }: IncomingMessage): boolean {
   const length = headers["content-length"];
@@ -30,13 +31,14 @@ export async function peekBody(
   if (length > limit) throw new ProblemError(tooLarge(limit));
   // After one turn of the event loop, most bodies have arrived in full, and can be read without a `readable` listener.
   await endOfTurn();
-  if (request.destroyed) return undefined;
+  const http2 = streamOf(request);
+  if ((http2 ?? request).destroyed) return undefined;
+  const hasArrived = http2 ? http2.readableEnded : request.complete;
   // An empty body must not get a `readable` listener. The stream would emit `end` before the application listens for
   // it, and the application would wait forever.
-  if (!mayHaveBody(request) || (request.complete && request.readableLength === 0 && !length))
+  if (!mayHaveBody(request) || (hasArrived && request.readableLength === 0 && !length))
     return Buffer.alloc(0);
-  if (!(request.complete && request.readableLength === length))
-    return await awaitBody(request, route, memory);
+  if (!(hasArrived && request.readableLength === length)) return await awaitBody(request, route, memory);
   if (!memory.take(length)) throw new ProblemError(NO_ROOM);
   // `read` is given a size, because without one the streams of Bun and Deno return only their first chunk.
   const body = request.read(length) as Buffer;
@@ -72,7 +74,10 @@ function awaitBody(
       stop();
       resolve(body ?? spool(request, memory));
     };
-    const onClose = (): void => resolve(undefined);
+    const onClose = (): void => {
+      stop();
+      resolve(undefined);
+    };
     request.on("readable", onReadable).on("close", onClose);
   });
 }

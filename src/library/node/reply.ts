@@ -1,8 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { ServerHttp2Stream } from "node:http2";
 import type { Response } from "../../http/channel.ts";
 import type { HeaderList } from "../../http/message/header-list.ts";
 import { HttpReply } from "../../proxy/reply.ts";
 import type { Diversion } from "./diversion.ts";
+import { cutStream, onStreamDelivered, streamOf } from "./http2.ts";
 import type { Shield } from "./shield.ts";
 
 /**
@@ -13,14 +15,21 @@ export class AppReply extends HttpReply {
   diversion: Diversion | undefined;
   protected readonly shield: Shield;
   protected hasStarted = false;
+  private readonly http2: ServerHttp2Stream | undefined;
 
   constructor(request: IncomingMessage, response: ServerResponse, shield: Shield) {
     super(request, response, () => undefined);
     this.shield = shield;
+    this.http2 = streamOf(request);
   }
 
   override get started(): boolean {
     return this.hasStarted;
+  }
+
+  override onDelivered(listener: () => void): void {
+    if (this.http2) onStreamDelivered(this.http2, listener);
+    else super.onDelivered(listener);
   }
 
   override send(response: Response): void {
@@ -29,7 +38,8 @@ export class AppReply extends HttpReply {
   }
 
   protected sendNow(response: Response): void {
-    if (this.diversion === undefined) super.send(response);
+    // Under HTTP/1, `super.send` closes the connection if the caller is still uploading. HTTP/2 has no need for that.
+    if (this.diversion === undefined && this.http2 === undefined) super.send(response);
     else
       this.bypass(() => {
         this.start(response.status, response.headers);
@@ -69,7 +79,8 @@ export class AppReply extends HttpReply {
   }
 
   override cut(): void {
-    this.bypass(() => super.cut());
+    if (this.http2) cutStream(this.http2);
+    else this.bypass(() => super.cut());
   }
 
   private bypass<Result>(work: () => Result): Result {
