@@ -319,8 +319,8 @@ export class FormerRoutes {
     const hasPast = list.some(
       (each) => each.api === undefined && namesAt(each).some((name) => name === own.api),
     );
-    // Suppose that this gateway restarted with two changes: a new upstream URL, and its first `api` name. Its
-    // registration from before the restart shares neither URL nor name with it, and so looks just like another API's.
+    // A user may change `upstream` and add the `api` setting in the same restart. The gateway's old registration then
+    // has another URL and no name, just as another API's would. The two cases look the same, so the result is doubtful.
     const mayHaveMoved = named === own && !hasPast && namesAt(other).length === 0 && !this.isRunning(other);
     return mayHaveMoved && hasUpstream(own) && hasUpstream(other) ? "doubtful" : "another api";
   }

@@ -25,8 +25,8 @@ function outcomeIn(answer: Answer, body: JsonDocument | undefined): BodyOutcome 
   if (incremental) return { says: "done" };
 
   const verdicts = [body?.value].flat().map(verdictOf);
-  // Some servers send a 400 whenever `data` is missing, even if a resolver has committed. A higher 4xx, such as 403, is
-  // taken to be the resolver's own choice, so that status decides the outcome.
+  // A 400 does not prove that nothing was applied: some servers send one whenever `data` is missing, even after a
+  // resolver has committed. So the body decides the outcome, unless the status is higher, such as 403.
   const failed = verdicts.includes("failed") && answer.status <= 400;
   if (failed || (verdicts.includes("done") && verdicts.includes("unclear")))
     return { says: "failed", cause: "errors" };

@@ -32,8 +32,8 @@ export class SteadyClock {
   }
 
   /**
-   * Every thread or process that shares a store must call this every few seconds. A clock follows a jump `PATIENCE`
-   * after it first sees the jump, so a rarely read clock would follow later than the others.
+   * Every thread or process that shares a store must call this every few seconds. A jump of the system time is
+   * noticed only here, so a clock that is rarely read would adopt the new time later than the other clocks.
    */
   readonly now = (): Ms => {
     const wall = this.wall();

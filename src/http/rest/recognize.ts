@@ -51,8 +51,8 @@ export function ruleOfHead(verb: Verb, mediaType: string): Rule | undefined {
 }
 
 /**
- * Takes the rule that a POST's path suggests, and makes it stricter if the POST's fields involve money. `read` may
- * become `query`, and `query` may become undefined, which means an ordinary write.
+ * Guards a POST one step more strictly than its path suggests, if its fields involve money. The steps are `read` (not
+ * guarded), `query` (only evident retries are stopped) and undefined (an ordinary write).
  */
 export function unlessItPays(rule: Rule | undefined, fields: readonly Field[]): Rule | undefined {
   // A request that looks like a read but has a payment field may charge money, as a paid search does. Its rule changes

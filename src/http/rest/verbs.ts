@@ -23,8 +23,8 @@ export interface Verb {
 }
 
 /**
- * Verbs that mark a POST as read-only. A verb's words are joined and must equal an entry, so `saved-search` and
- * `research` do not match.
+ * A POST only reads if its path ends in one of these words, as `/orders/search` does. Separators are ignored, so
+ * `batch-get` matches `batchget`. The whole name must match, so `saved-search` and `research` do not.
  */
 const READS = new Set(
   `search searchall msearch multisearch introspect batchretrieve bulkretrieve

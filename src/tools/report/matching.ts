@@ -80,7 +80,7 @@ function matchedByGateway(requests: readonly LoggedRequest[]): LoggedRequest[][]
     let write = line.requestId === undefined ? undefined : byId.get(key);
     if (write === undefined && isRuling(line)) continue;
     // Two different writes can have the same caller and request id, for example in two tenants. The journal does not
-    // show the tenant. So once a write is applied, a request that the gateway treated as new starts another group.
+    // show the tenant. So after a write is applied, a request that the gateway treated as new is a second write.
     if (write === undefined || (isNewWrite(line) && applied.has(write))) write = writes[writes.push([]) - 1];
     write.push(request);
     byId.set(key, write);
