@@ -8,7 +8,6 @@ import { type Problem, ProblemError, setting } from "../flow/problem.ts";
 import type { Share } from "../http/body/budget.ts";
 import type { RequestBody } from "../http/body/large-body.ts";
 import { Spool } from "../http/body/spool.ts";
-import { SMALL_BODY } from "../http/channel.ts";
 import { endOfTurn } from "../util/turn.ts";
 
 /**
@@ -48,13 +47,11 @@ export async function readBody(
   if (length > bodyLimitOf(route)) throw new ProblemError(tooLarge(bodyLimitOf(route)));
   if (!memory.take(OVERHEAD_BYTES)) throw new ProblemError(NO_ROOM);
   if (length > route.maxBody) return spool(request, [], timeout, memory);
-  // Most bodies arrive in the same packet as their headers. Node has buffered such a body by the next microtask, so it
-  // can be read without listeners or a timer.
-  const mayComeAtOnce = length > 0 && length <= SMALL_BODY && request.readableFlowing === null;
-  if (mayComeAtOnce) await undefined;
-  const isWhole = mayComeAtOnce && request.readableLength === length;
-  if (!isWhole && request.destroyed) return undefined;
-  const body = isWhole ? takeWhole(request, memory) : await collect(request, route, timeout, memory);
+  if (request.destroyed) return undefined;
+  // Most bodies arrive in the same packet as their headers, and can be read without listeners or a timer.
+  const isBuffered = length > 0 && request.readableLength === length && request.readableFlowing === null;
+  if (isBuffered && request.complete) return takeWhole(request, memory);
+  const body = await collect(request, route, timeout, memory);
   await endOfTurn();
   return body;
 }
@@ -62,9 +59,6 @@ export async function readBody(
 function takeWhole(request: IncomingMessage, memory: Share): Buffer {
   if (!memory.take(request.readableLength)) throw new ProblemError(NO_ROOM);
   const body = request.read(request.readableLength) as Buffer;
-  // Node would set `complete` only a moment later. Until then `HttpReply.send` would think that the caller is still
-  // uploading, and would close the connection after its answer.
-  request.complete = true;
   request.resume();
   return body;
 }

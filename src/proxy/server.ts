@@ -11,6 +11,7 @@ import type { HttpServices } from "../http/exchange.ts";
 import { guard } from "../http/guard.ts";
 import { isLookup, lookUp } from "../http/lookup.ts";
 import { HUNG_UP, relay } from "../http/relay.ts";
+import { endOfTurn } from "../util/turn.ts";
 import { until } from "../util/until.ts";
 import { ProxyChannel, type ProxyState } from "./channel.ts";
 import { preflightAnswer } from "./cors.ts";
@@ -153,7 +154,9 @@ export class Listener {
       if (isSafe(method)) reply.onClose(() => call.abort(HUNG_UP));
       return relay(request, call, reply);
     }
-    return guard(this.deps, request, channel);
+    // Writes that arrive together are guarded together, after Node has parsed them all. That is faster than guarding
+    // each one in the middle of the parsing, and by then a small body has arrived in full.
+    return endOfTurn().then(() => guard(this.deps, request, channel));
   }
 }
 
