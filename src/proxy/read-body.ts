@@ -8,6 +8,7 @@ import { type Problem, ProblemError, setting } from "../flow/problem.ts";
 import type { Share } from "../http/body/budget.ts";
 import type { RequestBody } from "../http/body/large-body.ts";
 import { Spool } from "../http/body/spool.ts";
+import { SMALL_BODY } from "../http/channel.ts";
 import { endOfTurn } from "../util/turn.ts";
 
 /**
@@ -34,6 +35,11 @@ const TOO_SLOW: Problem = {
 
 export function hasBody({ headers }: IncomingMessage): boolean {
   return headers["transfer-encoding"] !== undefined || Number(headers["content-length"]) > 0;
+}
+
+export function hasSmallBody({ headers }: IncomingMessage): boolean {
+  const length = Number(headers["content-length"]);
+  return length > 0 && length <= SMALL_BODY;
 }
 
 /** Returns the whole body, or undefined if the caller hangs up before its end. Throws a ProblemError past a limit. */

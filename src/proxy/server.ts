@@ -16,6 +16,7 @@ import { until } from "../util/until.ts";
 import { ProxyChannel, type ProxyState } from "./channel.ts";
 import { preflightAnswer } from "./cors.ts";
 import { LateCalls } from "./late-calls.ts";
+import { hasSmallBody } from "./read-body.ts";
 import { screen } from "./screen.ts";
 import type { ProxySettings } from "./settings.ts";
 import { refuseConnect, refuseUnreadable } from "./unreadable.ts";
@@ -154,8 +155,9 @@ export class Listener {
       if (isSafe(method)) reply.onClose(() => call.abort(HUNG_UP));
       return relay(request, call, reply);
     }
-    // Writes that arrive together are guarded together, after Node has parsed them all. That is faster than guarding
-    // each one in the middle of the parsing, and by then a small body has arrived in full.
+    if (!hasSmallBody(channel.raw)) return guard(this.deps, request, channel);
+    // Small writes that arrive together are guarded together, after Node has parsed them all. That is faster than
+    // guarding each one in the middle of the parsing.
     return endOfTurn().then(() => guard(this.deps, request, channel));
   }
 }
