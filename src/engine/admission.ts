@@ -264,11 +264,9 @@ export class Admission implements RequestProgress {
     // many are waiting. So it plans its claim again, because without those updates it may not need the lock.
     if (!wasInLongQueue && this.inLongQueue()) return AGAIN;
     const storeAnswered = await mutex.unlocked(contended);
-    // In a long queue the deadline is not extended, or a request could wait for ever.
-    if (wasInLongQueue) return AGAIN;
-    // This request has been waiting for another request's lock. If the store answered that other request, this request
-    // gets a new deadline. The deadline is there to detect a slow store, not a busy lock.
-    if (storeAnswered) this.startRound();
+    // The deadline is there to detect a slow store, not a busy lock. So this request gets a new deadline if the store
+    // answered the lock's holder. In a long queue it gets none, or it could wait for ever.
+    if (storeAnswered && !wasInLongQueue) this.startRound();
     return AGAIN;
   }
 
