@@ -170,7 +170,7 @@ function reasonFor({ line, ownId }: LoggedRequest, previous: LoggedRequest | und
   const { evidence, caller, contentKey, requestId } = line;
   const before = previous?.line;
   if (evidence?.anonymous && (ownId?.length ?? 0) < UNIQUE_ID_LENGTH) return "anonymous";
-  if (ownId !== undefined) return before && before.caller !== caller ? "otherCredentials" : "sameId";
+  if (ownId !== undefined) return before && before.caller !== caller ? "otherCredentials" : "sameRequestId";
   if (before && before.contentKey !== contentKey && before.requestId !== requestId) return "timestamp";
   if (before && wasDelivered(before) === false) return "afterLoss";
   if (before ? before.outcome !== "applied" : line.verdict === "outcome_unknown") return "afterError";

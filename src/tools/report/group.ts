@@ -6,7 +6,7 @@
  * reason is good evidence of a retry, and false if the caller may have meant a separate write.
  */
 export const REASONS = {
-  sameId: { isRetry: true, text: "same request id" },
+  sameRequestId: { isRetry: true, text: "same request id" },
   otherCredentials: { isRetry: true, text: "same request id, other credentials" },
   afterLoss: { isRetry: true, text: "same content, after a lost answer" },
   afterError: { isRetry: true, text: "same content, after an error" },
