@@ -155,6 +155,8 @@ export class Listener {
       if (isSafe(method)) reply.onClose(() => call.abort(HUNG_UP));
       return relay(request, call, reply);
     }
+    // A large body is read at once. A delay would make uploads overlap for longer, and their half-read bodies would
+    // take up the memory that small writes need.
     if (!hasSmallBody(channel.raw)) return guard(this.deps, request, channel);
     // Small writes that arrive together are guarded together, after Node has parsed them all. That is faster than
     // guarding each one in the middle of the parsing.
