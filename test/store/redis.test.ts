@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { createClient } from "redis";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { parseRedisUrl } from "../../src/config/redis-url.ts";
 import { RedisStore } from "../../src/store/redis/redis-store.ts";
@@ -10,7 +12,7 @@ import { guarded, received } from "../support/gateway.ts";
 import { hasRedis } from "../support/has-redis.ts";
 import { linkTo } from "../support/link.ts";
 import { ROOT } from "../support/process.ts";
-import { RedisFarm } from "../support/redis-farm.ts";
+import { RedisFarm, until } from "../support/redis-farm.ts";
 import { scratch } from "../support/scratch.ts";
 import { storeContract } from "./contract.ts";
 
@@ -119,6 +121,65 @@ describe.runIf(hasRedis)("connecting", () => {
     const { gate } = await onRedis(["appendfsync no", `user default on nopass ~* +@all ${rules}`]);
     expect(gate.outputs.log.text.match(/^warning.*/gm)).toEqual([expect.stringContaining(hidden)]);
     expect((await gate.post("/a", ROW)).status).toBe(201);
+  });
+
+  describe("to a Redis whose default user is off", () => {
+    const KEEPS_RIGHTS = /^user default off .*$/m.exec(readFileSync(`${ROOT}docs/redis.md`, "utf8"))[0];
+    const storeAt = ({ port }) => `redis://gate:hunter2@127.0.0.1:${port}`;
+    const restart = (redis) => redis.kill().then(() => redis.start());
+    /** Whether the installed Redis has the fault. Versions without it must be accepted. */
+    const skipsScripts = async () => {
+      const redis = await newFarm().server(["user default on nopass ~* +get", "user admin on >a ~* +@all"]);
+      const admin = createClient({ url: `redis://admin:a@127.0.0.1:${redis.port}`, RESP: 2 });
+      await (await admin.connect()).eval("redis.call('SET', 'a', 1) redis.call('SET', 'b', 1)");
+      admin.destroy();
+      await restart(redis);
+      return (await redis.call("GET", "a")) === null;
+    };
+
+    test("is refused if a restart would lose claims", async () => {
+      const store = storeAt(await newFarm().server(["user default off", ACL]));
+      if (await skipsScripts()) await expect(guarded({}, { store })).rejects.toThrow(KEEPS_RIGHTS);
+      else expect((await (await guarded({}, { store })).gate.post("/a", ROW)).status).toBe(201);
+    });
+
+    test("with the manual's rule, a write is replayed after a restart", async () => {
+      const redis = await newFarm().server([KEEPS_RIGHTS, ACL]);
+      const { api, gate } = await guarded({}, { store: storeAt(redis) });
+      await gate.post("/a", ROW, K1);
+      await restart(redis);
+      expect([(await untilServed(gate, "/a", ROW, K1)).body.replayed, api.writes.length]).toEqual([true, 1]);
+    });
+
+    test("if the gateway may not ask beforehand, it refuses writes from the loss until the repair", async () => {
+      const redis = await newFarm().server(["user default off", ACL.replace(" +acl|dryrun", "")]);
+      const { api, gate } = await guarded({}, { store: storeAt(redis) });
+      await gate.post("/a", ROW, K1);
+      await gate.post("/a", ROW, K1);
+      await restart(redis);
+      if (await skipsScripts()) {
+        expect(gate.outputs.log.text).toContain("Add +acl|dryrun");
+        await until(async () => {
+          expect((await gate.post("/a", ROW, K1)).status).toBe(503);
+          return gate.outputs.log.text.includes("Redis skipped changes");
+        }, "the refusal");
+        const file = join(redis.folder, "redis.conf");
+        writeFileSync(file, readFileSync(file, "utf8").replace("user default off", KEEPS_RIGHTS));
+        await restart(redis);
+      }
+      expect([(await untilServed(gate, "/a", ROW, K1)).body.replayed, api.writes.length]).toEqual([true, 1]);
+    });
+  });
+
+  test("a key that holds only a count is absent, for a read and for a swap", async () => {
+    const redis = await newFarm().server();
+    const store = await open(redis.url);
+    await redis.call("SETRANGE", "writegate:1:k", 0, "0000000002");
+    const deadline = store.now() + 5000;
+    expect(await store.read(["k"], deadline)).toEqual([undefined]);
+    const next = { revision: "r", value: "v", expiresAt: Math.ceil(deadline) + 60_000 };
+    expect(await store.swap([{ key: "k", expected: undefined, next }], deadline)).toBeUndefined();
+    expect(await store.read(["k"], deadline)).toEqual([next]);
   });
 
   test("a Redis without a log that once had a replica, and restarts from its snapshot, is refused", async () => {

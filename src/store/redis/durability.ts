@@ -1,8 +1,8 @@
-import { ErrorReply } from "redis";
 import type { RedisAddress } from "../../config/redis-url.ts";
 import type { Ms } from "../../engine/policy.ts";
 import { forgetful } from "../../engine/store-error.ts";
-import { pairs, type Server } from "./link.ts";
+import { checkReplay, type InfoField } from "./aof-replay.ts";
+import { pairs, type Server, unlessForbidden } from "./link.ts";
 
 /**
  * A replica that disconnects may be turning into the new master, so the old master cannot be trusted alone. For this
@@ -25,7 +25,7 @@ export interface Terms {
 }
 
 export interface DurabilityOptions {
-  readonly address: Pick<RedisAddress, "replicas">;
+  readonly address: Pick<RedisAddress, "replicas" | "login" | "prefix">;
   readonly mayForget?: boolean;
   readonly warn: (message: string) => void;
 }
@@ -34,6 +34,7 @@ export interface DurabilityOptions {
 interface MasterReport {
   readonly settings: Readonly<Record<string, string | undefined>>;
   readonly allowsInfo: boolean;
+  readonly field: InfoField;
   /** How many replicas the master has. Undefined if it allows neither INFO nor ROLE. */
   readonly attached: number | undefined;
   /** How many replicas have finished their first sync, and so can confirm a claim. */
@@ -65,8 +66,10 @@ export class Durability {
   async inspect(master: Server): Promise<Terms> {
     const { address, mayForget, warn } = this.options;
     const report = await reportOf(master);
-    const { settings, attached = address.replicas, online, promoted } = report;
+    const { settings, attached = address.replicas, online, promoted, field } = report;
     if (!mayForget) for (const warning of warningsAbout(report, address)) warn(warning);
+    const replay = mayForget || settings.appendonly === "no" ? {} : await checkReplay(master, field, address);
+    if (replay.warning) warn(replay.warning);
 
     const needsReplica = !mayForget && !promoted && unsynced(settings).length > 0;
     const wanted = address.replicas ?? Math.max(online, needsReplica && attached ? 1 : 0);
@@ -77,9 +80,10 @@ export class Durability {
     const lingers = before !== undefined && before.replicas > wanted && now < before.seenAt + DETACH_GRACE;
     const terms = {
       ...(lingers ? before : { replicas: wanted, seenAt: now }),
-      fault: mayForget ? undefined : faultIn(settings, attached, needsReplica),
+      fault: mayForget ? undefined : (faultIn(settings, attached, needsReplica) ?? replay.fault),
     };
-    this.known.set(master, terms);
+    // A master that is still loading its data may yet skip some of it, so it is inspected again before the next claim.
+    if (field("loading") !== "1") this.known.set(master, terms);
     return terms;
   }
 }
@@ -92,7 +96,7 @@ async function reportOf(master: Server): Promise<MasterReport> {
     master.sendCommand<string[]>(["CONFIG", "GET", ...SETTINGS]).catch(unlessForbidden),
   ]);
   if (info === undefined) return reportWithoutInfo(master, pairs(config));
-  const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, "m").exec(info)?.[1];
+  const field: InfoField = (name) => new RegExp(`^${name}:(\\S+)`, "m").exec(info)?.[1];
   const shown = {
     "maxmemory-policy": field("maxmemory_policy"),
     appendonly: { 0: "no", 1: "yes" }[field("aof_enabled") ?? ""],
@@ -100,6 +104,7 @@ async function reportOf(master: Server): Promise<MasterReport> {
   return {
     settings: { ...shown, ...pairs(config) },
     allowsInfo: true,
+    field,
     attached: Number(field("connected_slaves") ?? 0),
     online: info.match(/^slave\d+:.*state=online/gm)?.length ?? 0,
     // `second_repl_offset` is set after a promotion, but also after a restart from an RDB file. So the server counts as
@@ -115,11 +120,14 @@ async function reportOf(master: Server): Promise<MasterReport> {
 async function reportWithoutInfo(master: Server, settings: MasterReport["settings"]): Promise<MasterReport> {
   const role = await master.sendCommand<unknown[]>(["ROLE"]).catch(unlessForbidden);
   const attached = role && (Array.isArray(role[2]) ? role[2].length : 0);
-  return { settings, allowsInfo: false, attached, online: attached ?? 0, promoted: false };
-}
-
-function unlessForbidden(error: unknown): undefined {
-  if (!(error instanceof ErrorReply)) throw error;
+  return {
+    settings,
+    allowsInfo: false,
+    field: () => undefined,
+    attached,
+    online: attached ?? 0,
+    promoted: false,
+  };
 }
 
 /** Returns each Redis setting that lets a crash lose acknowledged changes, such as "appendonly no". */

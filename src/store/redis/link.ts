@@ -1,4 +1,4 @@
-import { createCluster, RESP_TYPES, type RedisArgument, RedisClient } from "redis";
+import { createCluster, ErrorReply, RESP_TYPES, type RedisArgument, RedisClient } from "redis";
 import type { Certificates } from "../../config/pem.ts";
 import type { Login, Node, RedisAddress } from "../../config/redis-url.ts";
 import { tlsOptions } from "./tls.ts";
@@ -143,6 +143,11 @@ function opened(
     });
     client.connect().then(resolve, reject);
   });
+}
+
+/** Ignores an error reply from Redis, such as a missing permission. Any other failure is thrown again. */
+export function unlessForbidden(error: unknown): undefined {
+  if (!(error instanceof ErrorReply)) throw error;
 }
 
 export function pairs(flat: readonly string[]): Record<string, string> {

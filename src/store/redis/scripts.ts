@@ -14,6 +14,9 @@ import { APPLIED, LABELS_AT, OPEN, OPEN_GROUP } from "./members.ts";
 // Each entry is stored as one Redis string, which takes less memory than a hash and lets one MGET read many entries. In
 // the layout below, <count> is how many requests the write has had, as ten digits, and LF is a line feed:
 // <count><revision> LF <expiresAt> LF <value> LF <body>
+//
+// If Redis loses an entry at a restart but replays a later change of its count, the key holds nothing but that count.
+// Such a key is treated as absent.
 
 const COUNT_DIGITS = 10;
 const FIRST_COUNT = "1".padStart(COUNT_DIGITS, "0");
@@ -81,7 +84,9 @@ local keyCount = ARGV[2] == "" and #KEYS or #KEYS - 2
 local stored, counts = {}, {}
 for from = 1, keyCount, 1000 do
   local entries = call("MGET", unpack(KEYS, from, math.min(from + 999, keyCount)))
-  for i = 1, #entries do stored[KEYS[from + i - 1]] = entries[i] or nil end
+  for i, entry in ipairs(entries) do
+    if entry and #entry > ${COUNT_DIGITS} then stored[KEYS[from + i - 1]] = entry end
+  end
 end
 
 local results, opened, applied, closed, k, a = {}, {}, {}, {}, 0, 4
@@ -249,7 +254,7 @@ function packed({ revision, value, body }: Entry, expiry: string): RedisArgument
 }
 
 export function entryIn(stored: Buffer | null): Entry | undefined {
-  if (stored === null) return undefined;
+  if (stored === null || stored.length <= COUNT_DIGITS) return undefined;
   const revisionEnd = stored.indexOf(LF);
   const expiryEnd = stored.indexOf(LF, revisionEnd + 1);
   const valueEnd = stored.indexOf(LF, expiryEnd + 1);
