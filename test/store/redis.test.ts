@@ -17,9 +17,8 @@ import { scratch } from "../support/scratch.ts";
 import { storeContract } from "./contract.ts";
 
 const DURABLE = ["appendonly yes", "appendfsync always"];
-const ACL = /^user gate on >PASSWORD .*$/m
-  .exec(readFileSync(`${ROOT}docs/redis.md`, "utf8"))[0]
-  .replace("PASSWORD", "hunter2");
+const MANUAL = readFileSync(`${ROOT}docs/redis.md`, "utf8");
+const ACL = /^user gate on >PASSWORD .*$/m.exec(MANUAL)[0].replace("PASSWORD", "hunter2");
 const K1 = { id: "K1" };
 const ROW = { n: 1 };
 
@@ -124,7 +123,7 @@ describe.runIf(hasRedis)("connecting", () => {
   });
 
   describe("to a Redis whose default user is off", () => {
-    const KEEPS_RIGHTS = /^user default off .*$/m.exec(readFileSync(`${ROOT}docs/redis.md`, "utf8"))[0];
+    const KEEPS_RIGHTS = /^user default off .*$/m.exec(MANUAL)[0];
     const storeAt = ({ port }) => `redis://gate:hunter2@127.0.0.1:${port}`;
     const restart = (redis) => redis.kill().then(() => redis.start());
     /** Whether the installed Redis has the fault. Versions without it must be accepted. */

@@ -32,14 +32,14 @@ export interface ReplayCheck {
 /** Checks that a master with an append-only file gets all claims back from that file when it restarts. */
 export async function checkReplay(
   master: Server,
-  field: InfoField,
+  field: InfoField | undefined,
   { login: { username = "default" }, prefix }: Pick<RedisAddress, "login" | "prefix">,
 ): Promise<ReplayCheck> {
   // Valkey reports itself as Redis 7.2 in this field, so it is always checked.
-  const version = field("redis_version") ?? "0";
+  const version = field?.("redis_version") ?? "0";
   if (version.localeCompare(FIXED_IN, "en", { numeric: true }) >= 0) return {};
   // Redis counts each change that fails during the replay as an unexpected error.
-  if (Number(field("unexpected_error_replies")) > 0 && field("errorstat_NOPERM"))
+  if (field && Number(field("unexpected_error_replies")) > 0 && field("errorstat_NOPERM"))
     return { fault: HAS_SKIPPED };
   // If the gateway itself is the default user, that user may make every change that the gateway has made.
   if (username === "default") return {};

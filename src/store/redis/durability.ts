@@ -33,8 +33,8 @@ export interface DurabilityOptions {
 /** What a master reports about its durability. A setting is undefined if the hosting provider hides it. */
 interface MasterReport {
   readonly settings: Readonly<Record<string, string | undefined>>;
-  readonly allowsInfo: boolean;
-  readonly field: InfoField;
+  /** Undefined if the master forbids INFO. */
+  readonly field: InfoField | undefined;
   /** How many replicas the master has. Undefined if it allows neither INFO nor ROLE. */
   readonly attached: number | undefined;
   /** How many replicas have finished their first sync, and so can confirm a claim. */
@@ -83,7 +83,7 @@ export class Durability {
       fault: mayForget ? undefined : (faultIn(settings, attached, needsReplica) ?? replay.fault),
     };
     // A master that is still loading its data may yet skip some of it, so it is inspected again before the next claim.
-    if (field("loading") !== "1") this.known.set(master, terms);
+    if (field?.("loading") !== "1") this.known.set(master, terms);
     return terms;
   }
 }
@@ -103,7 +103,6 @@ async function reportOf(master: Server): Promise<MasterReport> {
   };
   return {
     settings: { ...shown, ...pairs(config) },
-    allowsInfo: true,
     field,
     attached: Number(field("connected_slaves") ?? 0),
     online: info.match(/^slave\d+:.*state=online/gm)?.length ?? 0,
@@ -120,14 +119,7 @@ async function reportOf(master: Server): Promise<MasterReport> {
 async function reportWithoutInfo(master: Server, settings: MasterReport["settings"]): Promise<MasterReport> {
   const role = await master.sendCommand<unknown[]>(["ROLE"]).catch(unlessForbidden);
   const attached = role && (Array.isArray(role[2]) ? role[2].length : 0);
-  return {
-    settings,
-    allowsInfo: false,
-    field: () => undefined,
-    attached,
-    online: attached ?? 0,
-    promoted: false,
-  };
+  return { settings, field: undefined, attached, online: attached ?? 0, promoted: false };
 }
 
 /** Returns each Redis setting that lets a crash lose acknowledged changes, such as "appendonly no". */
@@ -158,14 +150,14 @@ function faultIn(
 }
 
 function warningsAbout(report: MasterReport, { replicas }: DurabilityOptions["address"]): string[] {
-  const { settings, allowsInfo, attached = 0, promoted } = report;
+  const { settings, field, attached = 0, promoted } = report;
   const hidden = SETTINGS.filter((name) => settings[name] === undefined);
   const warnings: string[] = [];
   if (hidden.length > 0)
     warnings.push(
       `Redis's settings cannot be read (${hidden.join(", ")}), and are taken to be safe. Allow INFO and CONFIG GET, or check them against docs/redis.md`,
     );
-  else if (!allowsInfo)
+  else if (field === undefined)
     warnings.push(
       "Redis does not let this user run INFO, so the gateway cannot see a replica that is still syncing, or a failover. Add +info to the user",
     );
